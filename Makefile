@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .tools/bin/uv
+SYNC := $(UV) sync --frozen --quiet --python $(PYTHON) --no-python-downloads
+
+.PHONY: demo setup test lint bench clean
+
+# --inexact keeps whatever `make setup` has added.
+demo: $(UV)
+	$(SYNC) --inexact --no-dev --extra report
+	$(BIN)/factorloom demo --out demo
+
+setup: $(UV)
+	$(SYNC) --all-extras
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv .tools .bench demo dist
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet --disable-pip-version-check 'uv>=0.8'

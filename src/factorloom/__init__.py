@@ -1,0 +1,36 @@
+"""Factorisation models on sparse events: click prediction and time-aware place recommendation.
+
+The public API is the names below, and the modules `errors`, `tensor`, `spark` and `keras`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from factorloom._click.estimators import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor
+    from factorloom._loading import load
+
+__version__ = "0.1.0"
+
+__all__ = ["FFMClassifier", "FFMRegressor", "FMClassifier", "FMRegressor", "load"]
+
+# Imported on first use, so that `--help` starts without Numba or scikit-learn.
+_HOMES = {
+    "FFMClassifier": "_click.estimators",
+    "FFMRegressor": "_click.estimators",
+    "FMClassifier": "_click.estimators",
+    "FMRegressor": "_click.estimators",
+    "load": "_loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("errors", "tensor", "spark", "keras"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

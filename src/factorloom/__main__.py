@@ -1,0 +1,5 @@
+"""`python -m factorloom`."""
+
+from factorloom._cli.main import run
+
+run()

@@ -1,0 +1,64 @@
+"""The `factorloom` command: its groups, and how it ends."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from factorloom import __version__
+from factorloom._cli import info, poi
+from factorloom._cli.options import command_group
+from factorloom.errors import FactorloomError, FactorloomWarning
+
+app = command_group("Factorisation models on sparse events: will they click, and where will they go at this hour?")
+app.add_typer(poi.app, name="poi")
+app.command()(info.info)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"factorloom {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command. A fault that the user can mend is a message and exit status 2, never a traceback."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", FactorloomWarning)
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="factorloom")
+        except FactorloomError as error:
+            _refuse(str(error))
+        except MemoryError:
+            _refuse("out of memory; try fewer factors, a higher --min-count or less data")
+        except OSError as error:
+            _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def run() -> None:
+    """The entry point of the installed command."""
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # Unwind, removing draft files.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Idle BLAS threads would spin on the kernels' cores.
+    main()

@@ -1,0 +1,48 @@
+"""Flags that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from factorloom.errors import InputError
+
+READING = "Reading files"
+RUNNING = "Running"
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.", show_default=False)]
+ModelOutput = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")]
+CsvOutput = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write CSV to this file.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML report.")]
+Json = Annotated[bool, typer.Option("--json", help="Give the result as one JSON object.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Do not escape text that a spreadsheet would run as a formula.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Random seed.", rich_help_panel=RUNNING)]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="Threads to use.", show_default="all cores", rich_help_panel=RUNNING)
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or notices.", rich_help_panel=RUNNING)]
+
+
+def command_group(summary: str) -> typer.Typer:
+    """A group of commands, styled like the others."""
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def split_names(lists: list[str] | None) -> list[str]:
+    """The names in a flag written as `A,B`, which may be repeated."""
+    return [name.strip() for names in lists or [] for name in names.split(",") if name.strip()]
+
+
+def split_pairs(pairs: list[str] | None, flag: str, form: str) -> dict[str, str]:
+    """The values of a repeated flag written as `KEY=VALUE`."""
+    parts = [pair.partition("=") for pair in pairs or []]
+    for key, sign, value in parts:
+        if not (key and value):
+            raise InputError(f"{flag} takes {form}, not {key + sign + value!r}")
+    return {key.strip(): value for key, _, value in parts}

@@ -1,0 +1,57 @@
+"""Results on standard output, for people or as JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def print_result(result: Mapping[str, Any], as_json: bool) -> None:
+    """Print facts a line each, and lists of records as tables; or all of it as one JSON object."""
+    if as_json:
+        print(json.dumps(result, indent=2, allow_nan=False, default=lambda number: number.item()))
+        return
+    tables = {name: value for name, value in result.items() if _is_records(value)}
+    facts = {name.replace("_", " "): value for name, value in result.items() if name not in tables}
+    for name, value in facts.items():
+        print(f"{name:<{max(map(len, facts))}}  {_cell(value)}")
+    for name, records in tables.items():
+        print(f"\n{name.replace('_', ' ')}")
+        print_table(records)
+
+
+def print_table(records: Sequence[Mapping[str, Any]]) -> None:
+    """Print records in aligned columns, numbers to the right. No cell is ever cut short."""
+    from rich.cells import cell_len
+
+    columns = []
+    for name in dict.fromkeys(name for record in records for name in record):
+        values = [record.get(name) for record in records]
+        cells = [_cell(name), *map(_cell, values)]
+        width = max(map(cell_len, cells))
+        numeric = all(isinstance(value, int | float | None) for value in values)
+        pads = [" " * (width - cell_len(cell)) for cell in cells]
+        columns.append([pad + cell if numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)])
+    for line in zip(*columns, strict=True):
+        print("  ".join(line).rstrip())
+
+
+def _is_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, Mapping) for item in value)
+
+
+def _cell(value: Any) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:.4f}" if 1e-3 <= abs(value) < 10 else f"{value:.5g}"
+        case Mapping():
+            return ", ".join(f"{name} {_cell(item)}" for name, item in value.items())
+        case list() | tuple():
+            return ", ".join(map(_cell, value))
+    # Control characters in users' text must not drive the terminal.
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))

@@ -1,0 +1,1 @@
+"""Factorization machines on raw tables and sparse text."""

@@ -1,0 +1,37 @@
+"""Opening a model file of any kind."""
+
+from typing import Any
+
+from factorloom._runtime.files import PathLike
+from factorloom._storage import decoding, read_model
+from factorloom.errors import ModelFileError
+
+
+def open_model(path: PathLike) -> Any:
+    """A `ClickModel` or a `Recommender`, without the cost of importing scikit-learn."""
+    kind, contents = read_model(path)
+    with decoding(path):
+        if kind == "click":
+            from factorloom._click.model import ClickModel
+
+            return ClickModel.from_contents(contents)
+        if kind == "poi":
+            from factorloom._poi.registry import recommender_from_contents
+
+            return recommender_from_contents(contents)
+    raise ModelFileError(f"{path} holds a kind of model, {kind!r}, that this release does not know; upgrade Factorloom")
+
+
+def load(path: PathLike) -> Any:
+    """Open a saved model: a fitted scikit-learn estimator for clicks, or a recommender for places.
+
+    Loading runs no code from the file. A damaged or newer file raises `ModelFileError`.
+    """
+    from factorloom._click.model import ClickModel
+
+    model = open_model(path)
+    if isinstance(model, ClickModel):
+        from factorloom._click.estimators import estimator_for
+
+        return estimator_for(model)
+    return model

@@ -1,0 +1,1 @@
+"""Place recommendation from check-ins."""

@@ -1,0 +1,26 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from factorloom.errors import MissingExtraError
+
+_MODULES = {
+    "report": ("jinja2", "plotly"),
+    "tune": ("optuna",),
+    "serve": ("fastapi", "uvicorn", "prometheus_client"),
+    "spark": ("pyspark", "pandas"),
+    "keras": ("keras",),
+}
+
+
+def has_extra(extra: str) -> bool:
+    """Whether an extra is installed."""
+    return all(find_spec(module) is not None for module in _MODULES[extra])
+
+
+def require_extra(extra: str) -> None:
+    """Name the install command if an extra is missing. Call it before the work that would be lost."""
+    if not has_extra(extra):
+        raise MissingExtraError(
+            f"this needs the '{extra}' extra; in a clone of Factorloom, run: pip install '.[{extra}]'"
+        )

@@ -1,0 +1,48 @@
+"""Large allocations: refused early when they cannot fit, and aligned for vector loads."""
+
+import contextlib
+import math
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from factorloom.errors import InputError
+
+_CACHE_LINE = 64
+
+
+def memory_limit() -> float:
+    """The bytes that this process may use: the least of the machine's, the container's and its own limit."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    with contextlib.suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def describe_bytes(size: float) -> str:
+    """A size such as `1.5 GB`."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size / 1e3:.1f} kB"
+
+
+def require_memory(size: float, what: str, advice: str) -> None:
+    """Refuse, before it is allocated, something that would take most of the memory."""
+    if size > 1e7 and size > 0.8 * (limit := memory_limit()):
+        raise InputError(f"{what} needs {describe_bytes(size)} of memory, of {describe_bytes(limit)} in all; {advice}")
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line. NumPy asks for huge pages for large ones."""
+    size = math.prod(shape)
+    block = np.zeros(size + 2 * _CACHE_LINE // 4, np.float32)
+    skip = -block.ctypes.data % _CACHE_LINE // 4
+    return block[skip : skip + size].reshape(shape)

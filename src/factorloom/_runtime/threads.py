@@ -1,0 +1,53 @@
+"""Threads for kernels that release the GIL.
+
+A pool lives for one job. A module-level pool would hang after a fork, and Numba's own `parallel=True` survives
+neither a fork nor calls from two threads.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Self, TypeVar
+
+from factorloom.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 1024
+
+
+def thread_count(threads: int | None) -> int:
+    """The number of threads to use. None and -1 mean every core that this process may run on."""
+    if threads is None or threads == -1:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"threads must be between 1 and {MAX_THREADS}, not {threads}")
+    return threads
+
+
+class Workers:
+    """A pool for the length of a `with` block. With one thread, or one task, the work runs in the caller."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.count = thread_count(threads)
+        self._pool = ThreadPoolExecutor(self.count)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Call `function` on each item, and give the results in order."""
+        tasks = list(items)
+        if self.count == 1 or len(tasks) == 1:
+            return [function(task) for task in tasks]
+        return list(self._pool.map(function, tasks))
+
+    def over(self, size: int, function: Callable[[int, int], Result], *, grain: int = 256) -> list[Result]:
+        """Call `function(start, stop)` on pieces of `range(size)`, each of at least `grain` items."""
+        pieces = max(1, min(4 * self.count, size // grain)) if self.count > 1 else 1
+        return self.map(lambda span: function(*span), pairwise(size * piece // pieces for piece in range(pieces + 1)))

@@ -1,0 +1,1 @@
+"""Seeded simulators for the demo, the tests and the benchmarks."""
