@@ -1,0 +1,32 @@
+"""The one reader behind every command: files and in-memory tables in, cells and their conversions out."""
+
+from factorloom._tables.formats import detect_format, open_table
+from factorloom._tables.numbers import is_missing, number_of, to_numbers, try_numbers
+from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
+from factorloom._tables.streams import open_bytes
+from factorloom._tables.table import Batch, Table, name_key
+from factorloom._tables.text import text_of, to_text
+from factorloom._tables.times import Times, time_of, to_times, try_times
+from factorloom._tables.writing import write_csv
+
+__all__ = [
+    "MAX_LINE_BYTES",
+    "Batch",
+    "ReadOptions",
+    "Table",
+    "Times",
+    "detect_format",
+    "is_missing",
+    "name_key",
+    "number_of",
+    "open_bytes",
+    "open_table",
+    "text_of",
+    "time_of",
+    "to_numbers",
+    "to_text",
+    "to_times",
+    "try_numbers",
+    "try_times",
+    "write_csv",
+]

@@ -1,0 +1,182 @@
+"""CSV and its kin. Polars parses each chunk; one that it cannot vouch for is parsed line by line."""
+
+import csv
+import functools
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from factorloom._runtime.files import PathLike
+from factorloom._tables.grid import SAMPLE_ROWS, Grid, HeaderHints, Row
+from factorloom._tables.numbers import settle_decimal
+from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
+from factorloom._tables.streams import ByteStream, decode, open_bytes
+from factorloom._tables.table import Batch, batch_rows, check_width
+from factorloom.errors import InputError
+
+_SEPARATORS = "\t;,| "  # In a tie the earlier wins: commas and spaces are the likelier to be inside cells.
+_SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)
+_SAMPLE_BYTES = 2**18
+_CHUNK_BYTES = 24 * 2**20
+_QUOTE = ord('"')
+
+
+class DelimitedTable(Grid):
+    """Text with one row to a line, or more where a quoted cell holds line breaks."""
+
+    _unit = "line"
+
+    def __init__(self, path: PathLike, options: ReadOptions, hints: HeaderHints, quoted: bool = True) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        self._path, self.name, self._quoted = path, str(path), quoted
+        with open_bytes(path, options) as stream:
+            start = stream.read_lines(_SAMPLE_BYTES, 1)
+            lines = _split_lines(decode(start, self.name, 1))
+            self._line_bytes = len(start) / max(len(lines), 1)
+            declared = _SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
+            if declared:
+                lines[0] = "\n"
+            self._separator = declared[1] if declared else _find_separator(lines[:100], hints)
+            check_width(lines[0].count(self._separator) + 1 if lines else 0, self.name)
+            records = list(itertools.islice(self._records(lines, stream, 1), SAMPLE_ROWS))
+        super().__init__(self.name, [row for _, _, row in records], hints, options)
+        self._lines_above = records[self._rows_above - 1][1] if self._rows_above else 0
+
+    @functools.cached_property
+    def decimal(self) -> str:
+        if self.options.decimal:
+            return self.options.decimal
+        mark = settle_decimal(self._sample, self._separator, self.name)
+        if mark == ",":
+            self._tell("reading commas in numbers as decimal marks (--decimal changes this)")
+        return mark
+
+    def _blocks(self) -> Iterator[Batch]:
+        size = min(int(batch_rows(self._width) * self._line_bytes), _CHUNK_BYTES)
+        with open_bytes(self._path, self.options) as stream:
+            for _ in range(self._lines_above):
+                stream.readline()
+            line = self._lines_above + 1
+            while chunk := stream.read_lines(size, line):
+                if (cells := self._parse_regular(chunk)) is not None:
+                    block, line = self._batch(cells, range(line, line + cells.height)), line + cells.height
+                else:
+                    block, line = self._parse_by_line(chunk, stream, line)
+                self.fraction_read = stream.fraction_read
+                yield block
+
+    def _parse_regular(self, chunk: bytes) -> pl.DataFrame | None:
+        """The cells, if every line is a row of the header's width."""
+        quoted = self._quoted and b'"' in chunk
+        if self._separator == " " or self._width == 1 or (quoted and f'{self._separator} "'.encode() in chunk):
+            return None
+        try:
+            cells = pl.read_csv(
+                chunk,
+                has_header=False,
+                separator=self._separator,
+                quote_char='"' if quoted else None,
+                null_values="" if quoted else None,
+                infer_schema=False,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        if cells.width != self._width:
+            return None
+        codes = np.frombuffer(chunk, np.uint8)
+        if quoted and np.count_nonzero(codes == ord("\n")) + (not chunk.endswith(b"\n")) != cells.height:
+            return None
+        # Polars refuses a long row but pads a short one, which only the count of separators shows.
+        if cells.to_series(-1).has_nulls():
+            separators = codes == ord(self._separator)
+            if quoted:
+                separators &= ~np.logical_xor.accumulate(codes == _QUOTE)
+            if np.count_nonzero(separators) != cells.height * (self._width - 1):
+                return None
+        return cells
+
+    def _parse_by_line(self, chunk: bytes, stream: ByteStream, first_line: int) -> tuple[Batch, int]:
+        """The chunk's rows, and the number of the line after them."""
+        rows, numbers, last = [], [], first_line
+        lines = _split_lines(decode(chunk, self.name, first_line))
+        for line, last, row in self._records(lines, stream, first_line):  # noqa: B007
+            numbers.append(line)
+            rows.append(row if len(row) == self._width else self._fitted(row, line))
+        columns = (pl.Series(str(at), cells, pl.String) for at, cells in enumerate(zip(*rows, strict=True)))
+        return self._batch(pl.DataFrame([series.replace("", None) for series in columns]), np.array(numbers)), last + 1
+
+    def _fitted(self, row: Row, line: int) -> Row:
+        """A row of another width, if it differs from the header only by empty cells that belong to no column."""
+        if not "".join(row).strip():
+            return [""] * self._width
+        if len(row) > max(self._positions) and not "".join(row[self._width :]).strip():
+            return (row + [""] * self._width)[: self._width]
+        advice = f"put quotes around a cell that holds {self._separator!r}"
+        raise InputError(
+            f"{self.name}, line {line}: {len(row)} cell(s) starting with {row[0][:40]!r}, where the table has "
+            f"{self._width} columns; {advice if len(row) > self._width else 'complete or remove this line'}"
+        )
+
+    def _records(self, lines: list[str], stream: ByteStream, first_line: int) -> Iterator[tuple[int, int, Row]]:
+        """Each row that starts in `lines`, after its first and last line number. The last may run on in `stream`."""
+        rest = self._run_on(stream, first_line + len(lines))
+        reader = csv.reader(
+            self._unpadded(itertools.chain(lines, rest)),
+            delimiter=self._separator,
+            quoting=csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
+        )
+        while reader.line_num < len(lines):
+            line = first_line + reader.line_num
+            try:
+                row = next(reader)
+            except csv.Error as error:
+                cause = "a quote is not closed, or text follows its closing mark"
+                if "new-line" in str(error):
+                    cause = "a carriage return stands inside the line"
+                raise InputError(f"{self.name}, line {line}: {cause}") from None
+            yield line, first_line + reader.line_num - 1, row
+
+    def _unpadded(self, lines: Iterable[str]) -> Iterable[str]:
+        return (line.strip() + "\n" for line in lines) if self._separator == " " else lines
+
+    def _run_on(self, stream: ByteStream, first_line: int) -> Iterator[str]:
+        for line in itertools.count(first_line):
+            if not (text := decode(stream.read_lines(0, line), self.name, line)):
+                return
+            yield text
+
+
+def _split_lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="\n").readlines()
+
+
+def _find_separator(lines: list[str], hints: HeaderHints) -> str:
+    """The separator that uncovers the needed names, and then splits the most lines into equally many cells."""
+    lines = [re.sub(r'"[^"]*"', lambda cell: re.sub(r"[^\w]", "", cell[0]), line).strip(" \r\n") for line in lines]
+    lines = [line for line in lines if line.strip()]
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = [
+            re.split(" +" if separator == " " else re.escape(separator), line, maxsplit=MAX_COLUMNS) for line in lines
+        ]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if not widths:
+            return 0, 0
+        agreeing = max(widths.values())
+        # Spaces and bars are common in a table of one column, so they must split every line alike.
+        if separator in " |" and agreeing < len(rows) - (separator == "|") * len(rows) // 4:
+            return 0, 0
+        return max(hints.matches(row) for row in rows[:20] if len(row) > 1) if separator != " " else 0, agreeing
+
+    merits = {separator: merit(separator) for separator in _SEPARATORS[:-1]}
+    best = max(merits, key=merits.__getitem__)
+    if any(merits[best]) and (merits[best][0] or "," in best or best in lines[0] or 2 * merits[best][1] > len(lines)):
+        return best
+    return " " if any(merit(" ")) and len(lines) > 1 else ","

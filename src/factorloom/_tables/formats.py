@@ -1,0 +1,158 @@
+"""Which format a file is in, and the table for each."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from factorloom._runtime.files import PathLike
+from factorloom._tables.delimited import DelimitedTable
+from factorloom._tables.grid import HeaderHints, Row
+from factorloom._tables.json_lines import JsonLinesTable
+from factorloom._tables.options import ReadOptions
+from factorloom._tables.streams import ENCODING_ADVICE, open_bytes
+from factorloom._tables.table import Table
+from factorloom._tables.typed import MemoryTable, ParquetTable, parquet_parts
+from factorloom._tables.workbook import WorkbookTable
+from factorloom.errors import InputError
+
+_ALIASES = {"tsv": "csv", "libfm": "libsvm"}
+_SUFFIXES = {
+    ".ffm": "libffm",
+    ".libffm": "libffm",
+    ".svm": "libsvm",
+    ".libsvm": "libsvm",
+    ".libfm": "libsvm",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as xlsx or CSV",
+    b"BZh91AY": "compressed with bzip2; unpack it, or use gzip",
+    b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
+    b"\xff\xfe": "UTF-16 text; pass --encoding utf-16",
+    b"\xfe\xff": "UTF-16 text; pass --encoding utf-16",
+    b"version https://git-lfs": "a Git LFS pointer; fetch its data with `git lfs pull`",
+}
+_CRITEO_COLUMNS = ["label", *(f"I{at}" for at in range(1, 14)), *(f"C{at}" for at in range(1, 27))]
+_CRITEO_LINE = re.compile(r"([01]\t)?(-?\d*\t){13}([0-9a-f]{8})?(\t([0-9a-f]{8})?){25}")
+_SPARSE_LINE = re.compile(r"\s*([^\s:,;]+\s+)?(qid:\S+\s+)?\d+:[^\s,;]+(\s+[^\s,;]+)*\s*")
+_FIXED_COLUMNS = {
+    "criteo": [_CRITEO_COLUMNS, _CRITEO_COLUMNS[1:]],
+    "snap": [["user", "time", "lat", "lon", "place"]],
+    "tsmc2014": [["user", "place", "category id", "category", "lat", "lon", "offset", "time"]],
+}
+_TSMC_LINE = re.compile(r"\d+(\t[0-9a-f]{24}){2}\t[^\t]*(\t-?[\d.]+){3}\t\w{3} \w{3} .*")
+
+
+def detect_format(path: PathLike, options: ReadOptions) -> str:
+    """One of csv, parquet, xlsx, jsonl, criteo, libffm, libsvm, snap and tsmc2014."""
+    if Path(path).is_dir():
+        if options.format in (None, "parquet") and parquet_parts(Path(path)):
+            return "parquet"
+        raise InputError(f"{path} is a folder with no Parquet files; name a file")
+    signature = _signature(path)
+    named = _ALIASES.get(options.format or "", options.format)
+    by_suffix = _SUFFIXES.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
+    if named in ("parquet", "xlsx"):
+        return named
+    if signature.startswith(b"PAR1\x15"):
+        return "parquet"
+    if signature.startswith(b"PK\x03\x04"):
+        if Path(path).suffix.lower() == ".zip":
+            raise InputError(f"{path} is a zip archive; unpack it, or use gzip")
+        return "xlsx"
+    lines = _first_lines(path, options)
+    return named or _text_format(lines) or by_suffix or "csv"
+
+
+def open_table(
+    source: Any,
+    options: ReadOptions = ReadOptions(),  # noqa: B008
+    *,
+    needs: Sequence[str] = (),
+    name_columns: Callable[[list[Row]], list[str] | None] | None = None,
+) -> Table:
+    """Open a file or an in-memory table.
+
+    `needs` are names that help to find the header. `name_columns` is given the first rows of a text file or sheet, and
+    returns names for the columns if those rows have no header.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return MemoryTable(source, options)
+    hints = HeaderHints(needs, name_columns)
+    match found := detect_format(source, options):
+        case "csv":
+            return DelimitedTable(source, options, hints)
+        case "parquet":
+            return ParquetTable(source, options)
+        case "xlsx":
+            return WorkbookTable(source, options, hints)
+        case "jsonl":
+            return JsonLinesTable(source, options)
+        case "libffm" | "libsvm":
+            raise InputError(f"{source} is {found} text, but a table with named columns is needed here")
+    return _open_fixed(source, options, found)
+
+
+def _open_fixed(path: PathLike, options: ReadOptions, layout: str) -> Table:
+    """A public data set's own layout: no header, no quotes."""
+
+    def names(rows: list[Row]) -> list[str]:
+        for columns in _FIXED_COLUMNS[layout]:
+            if len(columns) == len(rows[0]):
+                return columns
+        raise InputError(f"{path} has {len(rows[0])} columns, but {layout} has {len(_FIXED_COLUMNS[layout][0])}")
+
+    hints = HeaderHints(name_columns=names, titles=False)
+    try:
+        if layout == "tsmc2014" and options.encoding == "utf-8":
+            DelimitedTable(path, options, hints, quoted=False).read([])
+    except InputError:  # It is published in Latin-1, and often saved again as UTF-8.
+        options = ReadOptions("latin-1", options.format, options.decimal, options.date_order)
+    return DelimitedTable(path, options, hints, quoted=False)
+
+
+def _signature(path: PathLike) -> bytes:
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"{path} is a pipe or a device, which cannot be read twice; save the data to a file")
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(8)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _first_lines(path: PathLike, options: ReadOptions) -> list[str]:
+    with open_bytes(path, options) as stream:
+        start = stream.read_lines(2**16, 1)
+        at_end = not stream.peek(1)
+    for signature, what in _UNREADABLE.items():
+        if start.startswith(signature):
+            raise InputError(f"{path} is {what}")
+    if at_end and not start.strip():
+        raise InputError(f"{path} is empty")
+    if b"\0" in start.partition(b"\n")[0] or start.count(b"\0") > len(start) / 4:
+        raise InputError(f"{path} is not {options.encoding} text; if it is text at all, {ENCODING_ADVICE}")
+    return [line.rstrip("\r") for line in start.decode(errors="replace").split("\n") if line.strip()][:200]
+
+
+def _text_format(lines: list[str]) -> str | None:
+    first = lines[0] if lines else ""
+    if re.match(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))', first):
+        return "jsonl"
+    if _CRITEO_LINE.fullmatch(first):
+        return "criteo"
+    if _TSMC_LINE.fullmatch(first):
+        return "tsmc2014"
+    # Sparse text has no header, and its first rows may hold a label alone.
+    rows = [tokens for line in lines if (tokens := line.partition("#")[0].split()[:50])]
+    featured = [tokens for tokens in rows if len(tokens) > 1 or ":" in tokens[0]]
+    if not featured or not _SPARSE_LINE.fullmatch(" ".join(featured[0])):
+        return None
+    if rows[0] is not featured[0] and not re.fullmatch(r"[-+.\deE]+", rows[0][0]):
+        return None
+    colons = [token.count(":") for tokens in featured for token in tokens if re.match(r"\d+:", token)]
+    return "libffm" if 2 * sum(count > 1 for count in colons) >= len(colons) else "libsvm"

@@ -1,0 +1,36 @@
+"""What a user can say about a file, and the limits on what is read."""
+
+import io
+from dataclasses import dataclass
+
+from factorloom.errors import InputError
+
+FORMATS = ("csv", "tsv", "parquet", "xlsx", "jsonl", "criteo", "libffm", "libsvm", "libfm", "snap", "tsmc2014")
+
+MAX_LINE_BYTES = 16 * 2**20
+MAX_COLUMNS = 20_000
+MAX_WORKBOOK_BYTES = 2**30
+MAX_SHEET_CELLS = 50_000_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. Whatever is None is settled from the file itself."""
+
+    encoding: str = "utf-8"
+    format: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"unknown --encoding {self.encoding!r}; try utf-8, cp1252, latin-1 or utf-16") from None
+        for flag, value, choices in (
+            ("--format", self.format, FORMATS),
+            ("--decimal", self.decimal, (".", ",")),
+            ("--date-order", self.date_order, ("dmy", "mdy", "ymd")),
+        ):
+            if value is not None and value not in choices:
+                raise InputError(f"{flag} takes one of {', '.join(map(repr, choices))}, not {value!r}")

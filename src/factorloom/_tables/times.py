@@ -1,0 +1,185 @@
+"""Cells as times. A text is cut into date, clock and zone, and each distinct part is parsed once."""
+
+import datetime
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from factorloom._tables.numbers import first_unread, try_numbers
+from factorloom._tables.table import Batch
+from factorloom._tables.text import text_of, to_text
+from factorloom.errors import InputError
+
+# `year` follows the zone in `Tue Apr 03 18:00:09 +0000 2012`.
+_PARTS = (
+    r"(?i)^(?P<date>[^:]*?)(?:(?:T|,? +|,? at |_)(?P<clock>[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?)(?:[.,][0-9]+)?"
+    r"\s*(?P<half>[AP]\.?M\.?)? *(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[+-][0-9]{1,2}(?::?[0-9]{2})?)?(?P<year> [0-9]{4})?)?$"
+)
+_COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])(?:T?([0-2][0-9])([0-5][0-9])([0-5][0-9])?(Z|[+-][0-9]{4})?)?$"
+_YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})")
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+_DAY = 86_400
+_EPOCH = datetime.date(1970, 1, 1)
+# Epoch times run from 1973 to 2200, so that their size tells seconds from milli-, micro- and nanoseconds.
+_EARLIEST, _LATEST = 1e8, 7.3e9
+
+
+class Times(NamedTuple):
+    """Whole seconds as float64: the wall clock since 1970 (NaN if missing), and its lead over UTC (NaN if no zone)."""
+
+    wall: np.ndarray
+    offset: np.ndarray
+
+
+def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
+    """The wall clock and offset of one time, as in `Times`."""
+    text = text_of(value) or ""
+    parts = re.match(_PARTS, text)
+    if parts and parts["clock"]:
+        date = parts["date"] + (parts["year"] or "")
+        wall = _date_seconds(date, date_order or _settle_order([date], "the time"))
+        wall += _clock_seconds(parts["clock"] + (parts["half"] or ""))
+        offset = zone_seconds(parts["zone"] or "")
+    else:
+        wall, offset = (float(part[0]) for part in try_times(pl.Series([text]), date_order, "the time"))
+    if math.isnan(wall):
+        raise InputError(f"{text[:60]!r} is not a date and time; write it like 2024-03-31T19:30 or 2024-03-31T19:30Z")
+    return wall, offset
+
+
+def to_times(batch: Batch, column: str) -> Times:
+    """A column as times. A cell that is neither missing nor a time is refused by line."""
+    series = batch.cells.get_column(column)
+    times = try_times(series, batch.table.options.date_order, f"{batch.table.name}, column {column!r}")
+    if (row := first_unread(series, pl.Series(np.isnan(times.wall)))) is not None:
+        raise batch.refuse(row, column, "is not a date and time, such as 2024-03-31 19:30, nor epoch seconds")
+    return times
+
+
+def try_times(series: pl.Series, date_order: str | None = None, name: str = "the times") -> Times:
+    """Each cell's time, or NaN. The whole column settles whether day or month comes first; if it cannot, it raises."""
+    if series.dtype.is_temporal() and series.dtype not in (pl.Time, pl.Duration):
+        return _typed_times(series)
+    text = series if series.dtype == pl.String else to_text(series)
+    times = _iso_times(text)
+    if (rows := np.flatnonzero(np.isnan(times.wall) & text.is_not_null().to_numpy())).size:
+        times.wall[rows], times.offset[rows] = _other_times(text.gather(rows), date_order, name)
+    return times
+
+
+def zone_seconds(zone: str) -> float:
+    """The lead over UTC of `Z`, `+0530` or `UTC-5`; NaN for anything else."""
+    if zone.upper() in ("Z", "UTC", "GMT"):
+        return 0.0
+    parts = re.fullmatch(r"(?i)(?:UTC|GMT)?([+-]?)(\d{1,2}):?(\d\d)?", zone)
+    return (-60.0 if parts[1] == "-" else 60.0) * (60 * int(parts[2]) + int(parts[3] or 0)) if parts else math.nan
+
+
+def clock_seconds(series: pl.Series) -> np.ndarray:
+    """Seconds since midnight of texts such as `19:30` and `7 pm`, or NaN."""
+    return _each_distinct(to_text(series), _clock_seconds)
+
+
+def _seconds(moments: pl.Series) -> np.ndarray:
+    return moments.dt.epoch("s").cast(pl.Float64).to_numpy(writable=True)
+
+
+def _typed_times(series: pl.Series) -> Times:
+    if getattr(series.dtype, "time_zone", None) is None:
+        return Times(_seconds(series), np.full(len(series), np.nan))
+    wall = _seconds(series.dt.replace_time_zone(None))
+    return Times(wall, wall - _seconds(series))
+
+
+def _iso_times(text: pl.Series) -> Times:
+    """The fast path: the cells that are spelled like the first, if that is ISO 8601 in UTC or with no zone."""
+    first = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(Z|\+00:?00|)", text.drop_nulls().first() or "")  # type: ignore[arg-type]
+    if not first:
+        return Times(np.full(len(text), np.nan), np.full(len(text), np.nan))
+    wall = _seconds(text.str.to_datetime(f"%Y-%m-%d{first[1]}%H:%M:%S{first[2]}", strict=False, cache=False))
+    wall[wall < -2.3e9] = np.nan  # A two-digit year, which is not ISO.
+    return Times(wall, np.full(len(text), 0.0 if first[2] else np.nan))
+
+
+def _other_times(text: pl.Series, date_order: str | None, name: str) -> Times:
+    text = text.str.strip_chars()
+    if (compact := text.str.contains(_COMPACT)).any():
+        spelled = text.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6$7").str.replace(r" ::$|:(Z|[+-]....)?$", "$1")
+        text = spelled.zip_with(compact, text)
+    wall = _epoch_seconds(text)
+    offset = np.zeros(len(text))
+    if (rows := np.flatnonzero(np.isnan(wall))).size:
+        parts = text.gather(rows).str.extract_groups(_PARTS).struct.unnest()
+        dates = parts["date"] + parts["year"].fill_null("")
+        order = date_order or _settle_order(dates.drop_nulls().unique().sort(), name)
+        clocks = parts["clock"].fill_null("0:00") + parts["half"].fill_null("")
+        wall[rows] = _each_distinct(dates, lambda date: _date_seconds(date, order))
+        wall[rows] += _each_distinct(clocks, _clock_seconds)
+        offset[rows] = _each_distinct(parts["zone"], zone_seconds)
+    return Times(wall, offset)
+
+
+def _epoch_seconds(text: pl.Series) -> np.ndarray:
+    numbers = try_numbers(text.str.replace(",", ".", literal=True)).to_numpy()
+    seconds = np.full(len(text), np.nan)
+    for per_second in (1, 1e3, 1e6, 1e9):
+        fits = (numbers >= _EARLIEST * per_second) & (numbers < _LATEST * per_second)
+        seconds[fits] = np.floor(numbers[fits] / per_second)
+    return seconds
+
+
+def _each_distinct(text: pl.Series, convert: Callable[[str], float]) -> np.ndarray:
+    distinct = text.drop_nulls().unique()
+    values = pl.Series([convert(cell) for cell in distinct], dtype=pl.Float64)
+    return text.replace_strict(distinct, values, default=None, return_dtype=pl.Float64).cast(pl.Float64).to_numpy()
+
+
+def _clock_seconds(clock: str) -> float:
+    parts = re.fullmatch(r"(?i)(\d{1,2})(?::([0-5]\d)(?::([0-5]\d|60)(?:\.\d+)?)?)?\s*(?:([AP])\.?M\.?)?", clock)
+    if not parts:
+        return math.nan
+    hour, minute, second = (int(part or 0) for part in parts.groups()[:3])
+    if hour > (12 if parts[4] else 23):
+        return math.nan
+    if parts[4]:
+        hour = hour % 12 + 12 * (parts[4].upper() == "P")
+    return 3600 * hour + 60 * minute + min(second, 59)
+
+
+def _settle_order(dates: Iterable[str], name: str) -> str:
+    """Whether day or month comes first in dates like 03/04/2024."""
+    found = [parts for date in dates if (parts := _YEAR_LAST.fullmatch(date))]
+    day_first = next((parts[0] for parts in found if int(parts[1]) > 12), None)
+    month_first = next((parts[0] for parts in found if int(parts[3]) > 12), None)
+    if day_first and month_first:
+        raise InputError(f"{name}: {day_first!r} has the day first, but {month_first!r} the month; use one order")
+    # Dates with points are written day first everywhere.
+    doubtful = next((parts[0] for parts in found if int(parts[1]) != int(parts[3]) and parts[2] != "."), None)
+    if doubtful and not (day_first or month_first):
+        raise InputError(f"{name}: does the day or the month come first in {doubtful!r}? Pass --date-order dmy or mdy")
+    return "mdy" if month_first else "dmy"
+
+
+def _date_seconds(date: str, order: str) -> float:
+    words = [word for word in re.findall(r"[^\W\d_]+", date.lower()) if word not in ("st", "nd", "rd", "th", *"年月日")]
+    words = [word for word in words if len(word) < 3 or not any(day.startswith(word) for day in WEEKDAYS)]
+    months = [at for word in words for at, month in enumerate(_MONTHS, 1) if len(word) > 2 and month.startswith(word)]
+    numbers = re.findall(r"\d+", date)
+    if len(words) != len(months) or len(months) > 1 or len(numbers) + len(months) != 3:
+        return math.nan
+    year_first = len(numbers[0]) == 4 or (order == "ymd" and len(numbers[-1]) != 4)
+    year = numbers.pop(0 if year_first else -1)
+    if not months and not year_first and (order == "ymd" or not _YEAR_LAST.fullmatch(date)):
+        return math.nan
+    try:
+        rest = [int(number) for number in numbers]
+        month, day = (*months, *rest) if months or year_first or order == "mdy" else reversed(rest)
+        century = {4: 0, 2: 2000 if int(year) < 69 else 1900}[len(year)]
+        return (datetime.date(century + int(year), month, day) - _EPOCH).days * _DAY
+    except (ValueError, KeyError, OverflowError):
+        return math.nan

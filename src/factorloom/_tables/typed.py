@@ -1,0 +1,135 @@
+"""Tables whose columns have types of their own: Parquet, and those already in memory."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from factorloom._runtime.files import PathLike
+from factorloom._tables.options import ReadOptions
+from factorloom._tables.table import Batch, Table, batch_rows
+from factorloom._tables.text import text_of
+from factorloom.errors import InputError
+
+
+class ParquetTable(Table):
+    """A Parquet file, or a folder of them, whose `name=value` subfolders give columns too."""
+
+    def __init__(self, path: PathLike, options: ReadOptions) -> None:
+        self.name, folder = str(path), Path(path).is_dir()
+        files = parquet_parts(Path(path).absolute()) if folder else [Path(path).absolute()]
+        with self._reading():
+            self._frame = pl.scan_parquet(files, glob=False, hive_partitioning=folder, try_parse_hive_dates=False)
+            names = self._frame.collect_schema().names()
+            self._height = self._frame.select(pl.len()).collect().item()
+        super().__init__(self.name, names, options)
+
+    def _batches(self, columns: list[str]) -> Iterator[Batch]:
+        chosen = self._frame.select(pl.nth(self.columns.index(column)).alias(column) for column in columns)
+        done = 0
+        with self._reading():
+            for cells in chosen.collect_batches(chunk_size=batch_rows(len(columns))):
+                done += cells.height
+                self.fraction_read = done / max(self._height, 1)
+                yield self._batch(cells, range(done - cells.height + 1, done + 1))
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise InputError(f"{self.name} is not readable Parquet: {str(error).splitlines()[0]}") from error
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """The data files of a folder, without the markers and checksums that Spark leaves."""
+    files = (file for file in folder.rglob("*") if file.suffix.lower() in (".parquet", ".pq") and file.is_file())
+    return sorted(file for file in files if not any(part[0] in "._" for part in file.relative_to(folder).parts))
+
+
+class MemoryTable(Table):
+    """A pandas, Polars or Arrow table, a 2-D array, a dict of columns or a list of dicts. Rows count from 0."""
+
+    def __init__(self, source: Any, options: ReadOptions) -> None:
+        columns = _columns_of(source)
+        super().__init__("the table", [str(name) for name, _ in columns], options)
+        self._values = {name: values for name, (_, values) in zip(self.columns, columns, strict=True)}
+        for name, values in self._values.items():
+            if isinstance(values, str | bytes) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
+                raise InputError(f"column {name!r} must be a list of values, one for each row")
+        lengths = {len(values) for values in self._values.values()}
+        if len(lengths) > 1:
+            raise InputError(f"the table's columns differ in length: from {min(lengths):,} to {max(lengths):,}")
+        self._height = max(lengths, default=len(source) if isinstance(source, list) else 0)
+
+    def read(self, columns: Sequence[str] | None = None) -> Batch:
+        chosen = self._chosen(columns)
+        for name in chosen:
+            self._values[name] = _as_series(self._values[name]).alias(name)
+        cells = pl.DataFrame([self._values[name] for name in chosen], height=self._height)
+        return self._batch(cells, range(self._height))
+
+    def _batches(self, columns: list[str]) -> Iterator[Batch]:
+        cells, step = self.read(columns).cells, batch_rows(len(columns))
+        for start in range(0, self._height, step):
+            stop = min(start + step, self._height)
+            self.fraction_read = stop / self._height
+            yield self._batch(cells.slice(start, step), range(start, stop))
+
+
+def _is_pandas(value: Any, kind: str) -> bool:
+    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+
+
+def _columns_of(source: Any) -> list[tuple[Any, Any]]:
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    if isinstance(source, pl.DataFrame):
+        return [(series.name, series) for series in source]
+    if isinstance(source, Mapping) or _is_pandas(source, "DataFrame"):
+        return list(source.items())
+    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
+        names = dict.fromkeys(name for row in source for name in row)
+        return [(name, [row.get(name) for row in source]) for name in names]
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
+        return _columns_of(pl.DataFrame(source))
+    array = np.asarray(source, dtype=object if isinstance(source, list | tuple) else None)
+    if array.dtype.names:
+        return [(name, array[name]) for name in array.dtype.names]
+    if array.ndim != 2:
+        raise InputError(
+            f"expected a path, a data frame, a 2-D array, a dict of columns or a list of dicts, "
+            f"not a {array.ndim}-D {type(source).__name__}"
+        )
+    return [(f"x{at}", array[:, at]) for at in range(array.shape[1])]
+
+
+def _as_series(values: Any) -> pl.Series:
+    """A column with its own type, or as text if its values are of mixed types."""
+    if isinstance(values, pl.Series):
+        return values
+    with contextlib.suppress(TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
+        if _is_pandas(values, "Series"):
+            series = pl.Series(pl.from_pandas(values.rename("")))
+        elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            series = pl.Series(values)
+        elif isinstance(values, np.ndarray) and values.dtype.kind == "M":
+            series = pl.Series(values.astype("datetime64[us]"))
+        else:
+            series = _plain_series(values.tolist() if isinstance(values, np.ndarray) else list(values))
+        if series.dtype != pl.Object:
+            return series
+    return pl.Series([text_of(value) for value in values], dtype=pl.String)
+
+
+def _plain_series(values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int, float} and all(abs(value) < 2**53 for value in values if type(value) is int):
+        return pl.Series(values, dtype=pl.Float64)
+    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+        return pl.Series(values)
+    return pl.Series([text_of(value) for value in values], dtype=pl.String)
