@@ -14,7 +14,7 @@ import polars as pl
 from factorloom._runtime.files import PathLike
 from factorloom._tables.grid import SAMPLE_ROWS, Grid, HeaderHints, Row
 from factorloom._tables.numbers import settle_decimal
-from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
+from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
 from factorloom._tables.streams import ByteStream, decode, open_bytes
 from factorloom._tables.table import Batch, batch_rows, check_width
 from factorloom.errors import InputError
@@ -23,6 +23,7 @@ _SEPARATORS = "\t;,| "  # In a tie the earlier wins: commas and spaces are the l
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)
 _SAMPLE_BYTES = 2**18
 _CHUNK_BYTES = 24 * 2**20
+_QUOTED = re.compile(r'"[^"]*"')
 _QUOTE = ord('"')
 
 
@@ -159,24 +160,21 @@ def _split_lines(text: str) -> list[str]:
 
 def _find_separator(lines: list[str], hints: HeaderHints) -> str:
     """The separator that uncovers the needed names, and then splits the most lines into equally many cells."""
-    lines = [re.sub(r'"[^"]*"', lambda cell: re.sub(r"[^\w]", "", cell[0]), line).strip(" \r\n") for line in lines]
-    lines = [line for line in lines if line.strip()]
+    bare = [_QUOTED.sub(lambda cell: re.sub(r"\W", "", cell[0]) or "_", line).strip(" \r\n") for line in lines]
+    bare = [line for line in bare if line.strip()]
+    bare = [line for line in bare if not line.startswith("#")] or bare
 
     def merit(separator: str) -> tuple[int, int]:
-        rows = [
-            re.split(" +" if separator == " " else re.escape(separator), line, maxsplit=MAX_COLUMNS) for line in lines
-        ]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if not widths:
-            return 0, 0
-        agreeing = max(widths.values())
-        # Spaces and bars are common in a table of one column, so they must split every line alike.
-        if separator in " |" and agreeing < len(rows) - (separator == "|") * len(rows) // 4:
-            return 0, 0
-        return max(hints.matches(row) for row in rows[:20] if len(row) > 1) if separator != " " else 0, agreeing
+        rows = [re.split(" +" if separator == " " else re.escape(separator), line) for line in bare]
+        rows = [row for row in rows if len(row) > 1]
+        agreeing = max(Counter(map(len, rows)).values(), default=0)
+        if separator == " ":  # Spaces and bars are common inside cells, so they need more proof.
+            return 0, agreeing if agreeing == len(bare) > 1 else 0
+        named = max(map(hints.matches, rows[:20]), default=0)
+        return named, 0 if separator == "|" and not named and agreeing < len(bare) else agreeing
 
-    merits = {separator: merit(separator) for separator in _SEPARATORS[:-1]}
+    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    if any(merits[separator][1] > 1 for separator in _SEPARATORS[:-1]):
+        del merits[" "]  # With one space in each time, it would agree on every line.
     best = max(merits, key=merits.__getitem__)
-    if any(merits[best]) and (merits[best][0] or "," in best or best in lines[0] or 2 * merits[best][1] > len(lines)):
-        return best
-    return " " if any(merit(" ")) and len(lines) > 1 else ","
+    return best if any(merits[best]) else ","

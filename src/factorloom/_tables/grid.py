@@ -96,7 +96,7 @@ def _first_table_row(rows: list[Row], hints: HeaderHints) -> int:
     body = [rows[at] for at in filled[len(filled) // 2 :][:_TITLE_ROWS]]
     width = min(len(_used_columns(body)), sorted(map(len, body))[len(body) // 2])
     counts = {at: sum(map(bool, rows[at])) for at in filled[:_TITLE_ROWS]}
-    wide = [at for at, count in counts.items() if 2 * count > width]
+    wide = [at for at, count in counts.items() if 2 * count > width and (rows[at][0] != "#" or count == width)]
     # Export details, such as `Date,2024-01-31`, are narrower than the table and end in an empty row.
     full = next((at for at in wide if counts[at] >= width), 0)
     details = full > 0 and not any(rows[full - 1]) and all(counts[at] <= 2 for at in wide if at < full)

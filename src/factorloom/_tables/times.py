@@ -43,7 +43,7 @@ def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
     if parts and parts["clock"]:
         date = parts["date"] + (parts["year"] or "")
         wall = _date_seconds(date, date_order or _settle_order([date], "the time"))
-        wall += _clock_seconds(parts["clock"] + (parts["half"] or ""))
+        wall += clock_seconds(parts["clock"] + (parts["half"] or ""))
         offset = zone_seconds(parts["zone"] or "")
     else:
         wall, offset = (float(part[0]) for part in try_times(pl.Series([text]), date_order, "the time"))
@@ -80,11 +80,6 @@ def zone_seconds(zone: str) -> float:
     return (-60.0 if parts[1] == "-" else 60.0) * (60 * int(parts[2]) + int(parts[3] or 0)) if parts else math.nan
 
 
-def clock_seconds(series: pl.Series) -> np.ndarray:
-    """Seconds since midnight of texts such as `19:30` and `7 pm`, or NaN."""
-    return _each_distinct(to_text(series), _clock_seconds)
-
-
 def _seconds(moments: pl.Series) -> np.ndarray:
     return moments.dt.epoch("s").cast(pl.Float64).to_numpy(writable=True)
 
@@ -119,7 +114,7 @@ def _other_times(text: pl.Series, date_order: str | None, name: str) -> Times:
         order = date_order or _settle_order(dates.drop_nulls().unique().sort(), name)
         clocks = parts["clock"].fill_null("0:00") + parts["half"].fill_null("")
         wall[rows] = _each_distinct(dates, lambda date: _date_seconds(date, order))
-        wall[rows] += _each_distinct(clocks, _clock_seconds)
+        wall[rows] += _each_distinct(clocks, clock_seconds)
         offset[rows] = _each_distinct(parts["zone"], zone_seconds)
     return Times(wall, offset)
 
@@ -139,7 +134,8 @@ def _each_distinct(text: pl.Series, convert: Callable[[str], float]) -> np.ndarr
     return text.replace_strict(distinct, values, default=None, return_dtype=pl.Float64).cast(pl.Float64).to_numpy()
 
 
-def _clock_seconds(clock: str) -> float:
+def clock_seconds(clock: str) -> float:
+    """Seconds since midnight of a text such as `19:30` or `7 pm`, or NaN."""
     parts = re.fullmatch(r"(?i)(\d{1,2})(?::([0-5]\d)(?::([0-5]\d|60)(?:\.\d+)?)?)?\s*(?:([AP])\.?M\.?)?", clock)
     if not parts:
         return math.nan

@@ -1,0 +1,181 @@
+"""From a table of check-ins, with its friends and places, to `Checkins`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from factorloom._poi.checkins import Checkins, Visits
+from factorloom._poi.reading.companions import PlaceList, codes_of, place_labels, read_friends
+from factorloom._poi.reading.local_time import check_timezone, fixed_zone, zones_at
+from factorloom._poi.reading.moments import Moments, choose_time_roles, read_moments
+from factorloom._poi.reading.positions import false_positions, h3_cells, read_coordinates
+from factorloom._poi.reading.roles import Roles, checked_columns, missing_role, open_events, require_given
+from factorloom._runtime.messages import notice, warn
+from factorloom._tables import Batch, ReadOptions, Table, to_text
+from factorloom._tables.text import redo
+from factorloom.errors import InputError
+
+_FINEST_H3 = 15
+
+
+def read_checkins(
+    source: Any,
+    *,
+    friends: Any = None,
+    places: Any = None,
+    columns: Mapping[str, str] | None = None,
+    timezone: str = "auto",
+    h3_resolution: int | None = None,
+    encoding: str = "utf-8",
+    format: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+) -> Checkins:
+    """Read check-ins from a file or a data frame.
+
+    Args:
+        source: A table with a user, a place, and a time or an hour in each row; coordinates are optional.
+        friends: A table with two columns of user ids.
+        places: A table of place ids with any of name, category, lat and lon.
+        columns: The column for a role, such as `{"user": "member_no"}`, where its name is not recognised.
+        timezone: The clock on which UTC times are shown: `auto` (each place's own), `UTC` or `Area/City`.
+        h3_resolution: Use H3 hexagons of this resolution, from 0 to 15, as the places. At 9 they are 350 m across.
+        encoding: The encoding of text files.
+        format: The format of `source`, if it is not recognised.
+        decimal: The decimal mark, if the file leaves it open.
+        date_order: `dmy`, `mdy` or `ymd`, if the dates leave it open.
+    """
+    options, given = ReadOptions(encoding, format, decimal, date_order), checked_columns(columns)
+    timezone, companion_options = check_timezone(timezone), replace(options, format=None)
+    if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
+        raise InputError(f"--h3-resolution takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
+    listed = None if places is None else PlaceList(places, companion_options, given)
+    table, roles = _open(source, options, given, listed, binned=h3_resolution is not None)
+    notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
+
+    visits, moments = _read_visits(table.read(list(roles.values())), roles, given, h3_resolution)
+    if listed:
+        labels, coordinates = listed.facts(visits.place_ids)
+        names = _merged(labels.get("name"), visits.place_names)
+        categories = _merged(labels.get("category"), visits.place_categories)
+        visits = replace(visits, place_names=names, place_categories=categories, listed_coordinates=coordinates)
+    if friends is not None:
+        links, dropped = read_friends(friends, companion_options, visits.user_ids)
+        visits = replace(visits, friends=links, dropped=visits.dropped | _counted(dropped))
+    for reason, count in visits.dropped.items():
+        notice(f"Dropped {count:,} {reason}")
+    return Checkins(_with_local_times(visits, moments, timezone, table.name))
+
+
+def _open(
+    source: Any, options: ReadOptions, given: Roles, listed: PlaceList | None, binned: bool
+) -> tuple[Table, Roles]:
+    table, roles = open_events(source, options, given)
+    in_places = {role for role, name in given.items() if listed and role != "place" and listed.table.find(name)}
+    require_given(table, roles, {role: name for role, name in given.items() if role not in in_places})
+    roles = choose_time_roles(table, roles, given)
+    if binned:
+        roles = {role: column for role, column in roles.items() if role not in ("place", "name", "category")}
+    other_ways = {
+        "place": ", or bin the coordinates with --h3-resolution 9" * ("lat" in roles),
+        "time": " or hour=NAME",
+    }
+    for role in ("user", *(("lat", "lon") if binned else ("place",)), "hour" if "hour" in roles else "time"):
+        if role not in roles:
+            raise missing_role(table, role, other_ways.get(role, ""))
+    return table, roles
+
+
+def _read_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int | None) -> tuple[Visits, Moments]:
+    """The usable rows, still without their local times."""
+    moments, coordinates = read_moments(batch, roles), read_coordinates(batch, roles, given)
+    ids = {role: to_text(batch.cells[roles[role]], batch.decimal) for role in ("user", "place") if role in roles}
+    faults = {f"with no {role}": texts.is_null().to_numpy() for role, texts in ids.items()}
+    faults["with no time"] = np.isnan(moments.times.wall)
+    if moments.weekday is not None:
+        faults["with no weekday"] = np.isnan(moments.weekday)
+    if coordinates is not None:
+        faults |= false_positions(coordinates)
+        faults["with no coordinates"] = np.isnan(coordinates[:, 0]) & (h3_resolution is not None)
+    keep, dropped = _usable_rows(faults, batch)
+    ids = {role: texts.filter(keep) for role, texts in ids.items()}
+    if coordinates is not None:
+        coordinates = coordinates[keep]
+        if h3_resolution is not None:
+            ids["place"] = h3_cells(coordinates, int(h3_resolution))
+    user_ids, place_ids = (ids[role].unique().sort().alias(role) for role in ("user", "place"))
+    user, place = codes_of(ids["user"], user_ids), codes_of(ids["place"], place_ids)
+    place_of_row = np.full(len(keep), -1)
+    place_of_row[keep] = place
+    labels = place_labels(batch.cells, roles, place_of_row, len(place_ids))
+    visits = Visits(
+        user_ids,
+        place_ids,
+        user,
+        place,
+        minute=np.zeros(len(user), np.int16),
+        coordinates=coordinates,
+        place_names=labels.get("name"),
+        place_categories=labels.get("category"),
+        roles=roles,
+        dropped=dropped,
+    )
+    return visits, moments.filter(keep)
+
+
+def _usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
+    """Which rows have no fault, and the count of the others, each under its first fault."""
+    keep, dropped = np.ones(batch.cells.height, bool), {}
+    for reason, rows in faults.items():
+        dropped[f"check-ins {reason}"] = int(np.count_nonzero(keep & rows))
+        keep &= ~rows
+    dropped = _counted(dropped)
+    if not keep.any():
+        causes = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        raise InputError(f"{batch.table.name} has no usable check-ins: {causes or 'there are no rows'}")
+    if keep.mean() < 0.5:
+        warn(f"{batch.table.name}: most rows were dropped, the first at {batch.where(int(keep.argmin()))}")
+    return keep, dropped
+
+
+def _with_local_times(visits: Visits, moments: Moments, timezone: str, name: str) -> Visits:
+    zones = row_zones = None
+    if timezone == "auto":
+        located = visits.coordinates is not None or visits.listed_coordinates is not None
+        zones = zones_at(visits.place_coordinates) if located else pl.Series([None] * visits.n_places, dtype=pl.String)
+        zones = _without_gaps(zones, visits, moments, name) if moments.zoned.any() and zones.has_nulls() else zones
+        row_zones = zones.gather(visits.place)
+    minute, weekday = moments.local(timezone, row_zones)
+    return replace(
+        visits,
+        minute=minute.astype(np.int16),
+        weekday=None if weekday is None else weekday.astype(np.int8),
+        time=moments.instants().astype(np.int64) if moments.dated else None,
+        place_zones=zones,
+        timezone=timezone,
+    )
+
+
+def _without_gaps(zones: pl.Series, visits: Visits, moments: Moments, name: str) -> pl.Series:
+    """A zone for each place with no coordinates, so that a query in UTC can be made local too."""
+    rows = pl.DataFrame({"place": visits.place, "user": visits.user, "zone": zones.gather(visits.place)})
+    written = pl.Series(moments.times.offset).fill_nan(None)
+    written = redo(pl.repeat(None, len(written), dtype=pl.String, eager=True), written, written != 0, fixed_zone)
+    if moments.zones is not None:
+        written = moments.zones.fill_null(written)
+    commonest = pl.col("zone").drop_nulls().mode().min()
+    rows = rows.with_columns(zone=pl.coalesce("zone", pl.lit(written), commonest.over("user"), commonest))
+    if rows["zone"].null_count() == rows.height:
+        warn(f"{name} has UTC times but no coordinates, so its hours stay in UTC; pass --timezone, or --places")
+    return rows.group_by("place").agg(commonest).sort("place")["zone"]
+
+
+def _merged(first: pl.Series | None, second: pl.Series | None) -> pl.Series | None:
+    return second if first is None else first if second is None else first.fill_null(second)
+
+
+def _counted(counts: dict[str, int]) -> dict[str, int]:
+    return {reason: count for reason, count in counts.items() if count}

@@ -1,0 +1,57 @@
+"""Coordinates: reading them, telling the false ones, and binning them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from factorloom._poi.reading.roles import Roles, missing_role
+from factorloom._tables import Batch, to_numbers
+from factorloom.errors import InputError
+
+# Hardly anyone checks in beyond these latitudes.
+_SOUTHMOST, _NORTHMOST = -60, 84
+
+
+def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np.ndarray | None:
+    """Rows × (lat, lon), NaN where either is missing; None if the table has no coordinates."""
+    if "lat" not in roles and "lon" not in roles:
+        return None
+    for role in ("lat", "lon"):
+        if role not in roles:
+            raise missing_role(batch.table, role)
+    lat, lon = to_numbers(batch, roles["lat"]), to_numbers(batch, roles["lon"])
+    if _look_swapped(lat, lon, polar_allowed="lat" in given):
+        raise InputError(
+            f"{batch.table.name}: latitude and longitude look swapped; pass --column lat={roles['lon']} "
+            f"--column lon={roles['lat']} (or --column lat={roles['lat']}, if the places really are polar)"
+        )
+    coordinates = np.column_stack([lat, lon])
+    coordinates[np.isnan(lat + lon)] = np.nan
+    return coordinates
+
+
+def false_positions(coordinates: np.ndarray) -> dict[str, np.ndarray]:
+    """The rows whose coordinates cannot be true, by reason."""
+    lat, lon = coordinates.T
+    return {"at 0,0": (lat == 0) & (lon == 0), "out of range": (np.abs(lat) > 90) | (np.abs(lon) > 180)}
+
+
+def h3_cells(coordinates: np.ndarray, resolution: int) -> pl.Series:
+    """The H3 hexagon that holds each position."""
+    from h3 import latlng_to_cell
+
+    lats, lons = coordinates.T.tolist()
+    return pl.Series([latlng_to_cell(*spot, resolution) for spot in zip(lats, lons, strict=True)], dtype=pl.String)
+
+
+def _look_swapped(lat: np.ndarray, lon: np.ndarray, polar_allowed: bool) -> bool:
+    south, north = (-90, 90) if polar_allowed else (_SOUTHMOST, _NORTHMOST)
+
+    def only_right_as(first: np.ndarray, second: np.ndarray) -> int:
+        plausible = (first >= _SOUTHMOST) & (first <= _NORTHMOST) & (np.abs(second) <= 180)
+        return int(np.count_nonzero(plausible & ((second < south) | (second > north))))
+
+    swapped, rows = only_right_as(lon, lat), np.count_nonzero(~np.isnan(lat + lon))
+    # In Europe and Africa either order is plausible, so worldwide data shows a swap in only some rows.
+    return 2 * swapped > rows or (swapped > max(20, rows / 10) and only_right_as(lat, lon) < swapped / 10)

@@ -1,0 +1,60 @@
+"""Tables that are put to a fitted model: queries, test check-ins and a newcomer's history."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from factorloom._poi.reading.moments import TIME_ROLES, choose_time_roles, read_moments
+from factorloom._poi.reading.roles import checked_columns, missing_role, open_events, require_given
+from factorloom._tables import Batch, ReadOptions, to_text
+
+
+def read_rows(
+    source: Any,
+    needs: Sequence[str],
+    *,
+    timezone: str,
+    zones: Callable[[pl.DataFrame], pl.Series | None],
+    columns: Mapping[str, str] | None = None,
+    options: ReadOptions = ReadOptions(),  # noqa: B008
+) -> pl.DataFrame:
+    """Every row, in order, with those of `user` and `place` that are needed, and the local `minute` and `weekday`.
+
+    `needs` holds any of user, place and time; a row that lacks one is refused. Where the table has no time or no
+    weekday, they are null. `zones` is given the id columns, and returns the zone that each row happens in.
+    """
+    given = checked_columns(columns)
+    table, roles = open_events(source, options, given)
+    require_given(table, roles, given)
+    roles = choose_time_roles(table, roles, given)
+    roles = {role: column for role, column in roles.items() if role in needs or role in TIME_ROLES}
+    clock = roles.get("time") or roles.get("hour")
+    for role in needs:
+        if not (clock if role == "time" else role in roles):
+            raise missing_role(table, role, " or hour=NAME" * (role == "time"))
+    batch = table.read(list(roles.values()))
+    rows = pl.DataFrame([_ids(batch, roles[role]).alias(role) for role in needs if role != "time"])
+    minute = weekday = np.full(batch.cells.height, np.nan)
+    if clock:
+        moments = read_moments(batch, roles)
+        if "time" in needs:
+            _refuse_gaps(batch, clock, np.isnan(moments.times.wall))
+        minute, days = moments.local(timezone, zones(rows) if timezone == "auto" and moments.zoned.any() else None)
+        weekday = weekday if days is None else days
+    return rows.with_columns(
+        pl.Series("minute", minute, nan_to_null=True).cast(pl.Int16),
+        pl.Series("weekday", weekday, nan_to_null=True).cast(pl.Int8),
+    )
+
+
+def _ids(batch: Batch, column: str) -> pl.Series:
+    ids = to_text(batch.cells[column], batch.decimal)
+    _refuse_gaps(batch, column, ids.is_null().to_numpy())
+    return ids
+
+
+def _refuse_gaps(batch: Batch, column: str, missing: np.ndarray) -> None:
+    if missing.any():
+        raise batch.refuse(int(missing.argmax()), column, "needs a value")
