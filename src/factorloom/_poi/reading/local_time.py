@@ -18,7 +18,6 @@ from factorloom.errors import InputError
 
 DAY = 86_400
 HOUR_FORM = "an hour from 0 to 23, nor a time of day such as 19:30"
-WEEKDAY_FORM = "a weekday: give its English name, or 0 for Monday to 6 for Sunday"
 _THURSDAY = 3  # 1 January 1970.
 _LARGEST_OFFSET_HOURS = 14
 
@@ -99,11 +98,13 @@ def minute_of(hour: Any) -> int | None:
     return int(seconds + 1e-6) // 60 if 0 <= seconds < DAY - 1e-6 else None
 
 
-def weekday_of(day: Any) -> int | None:
-    """0 to 6 for such a number or for `Mon` to `Sunday`; None for anything else."""
+def weekday_of(day: Any, monday: int = 0) -> int | None:
+    """0 to 6 for `Mon` to `Sunday`, or for a number that counts from `monday`; None for anything else."""
     text = (text_of(day) or "").lower().rstrip(".")
-    matches = (at for at, name in enumerate(WEEKDAYS) if text == str(at) or (len(text) > 1 and name.startswith(text)))
-    return next(matches, None)
+    for at, name in enumerate(WEEKDAYS):
+        if text == str(at + monday) or (len(text) > 1 and name.startswith(text)):
+            return at
+    return None
 
 
 def _wall_clock(instants: np.ndarray, zone: str) -> np.ndarray:

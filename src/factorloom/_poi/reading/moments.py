@@ -10,7 +10,6 @@ import polars as pl
 from factorloom._poi.reading.local_time import (
     DAY,
     HOUR_FORM,
-    WEEKDAY_FORM,
     clock_fields,
     local_seconds,
     minute_of,
@@ -35,6 +34,7 @@ class Moments:
     dated: bool
     weekday: np.ndarray | None = None  # From a column of its own; NaN where missing.
     zones: pl.Series | None = None  # From an offset column.
+    monday: int = 0  # The number that the weekday column gives to Monday.
 
     @property
     def zoned(self) -> np.ndarray:
@@ -47,6 +47,7 @@ class Moments:
             self.dated,
             None if self.weekday is None else self.weekday[keep],
             None if self.zones is None else self.zones.filter(keep),
+            self.monday,
         )
 
     def local(self, timezone: str, zones: pl.Series | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -88,8 +89,8 @@ def choose_time_roles(table: Table, roles: Roles, given: Mapping[str, str]) -> R
     return {role: column for role, column in roles.items() if role not in unused}
 
 
-def read_moments(batch: Batch, roles: Roles) -> Moments:
-    """The times in the columns that `choose_time_roles` left."""
+def read_moments(batch: Batch, roles: Roles, monday: int | None = None) -> Moments:
+    """The times in the columns that `choose_time_roles` left. `monday` is its number in the training data."""
     if "time" in roles:
         times = to_times(batch, roles["time"])
         if any(mark in name_key(roles["time"]) for mark in ("utc", "gmt")):
@@ -105,8 +106,14 @@ def read_moments(batch: Batch, roles: Roles) -> Moments:
         return Moments(Times(wall + to_times(batch, roles["date"]).wall // DAY * DAY, no_zone), True)
     if "weekday" not in roles:
         return Moments(Times(wall, no_zone), False)
-    weekday = _convert(batch, roles["weekday"], weekday_of, pl.Float64, WEEKDAY_FORM)
-    return Moments(Times(wall, no_zone), False, weekday.to_numpy())
+    days = set(to_text(batch.cells[roles["weekday"]].unique()))
+    # A 0 or a 7 shows the numbering. Without either, it is the training data's, or else that of ISO 8601.
+    first = 0 if "0" in days else 1 if "7" in days else int("1" in days) if monday is None else monday
+    if monday is None and days & set("01234567"):
+        notice(f"{batch.table.name}: reading weekday {first} as Monday")
+    form = f"a weekday: give its English name, or {first} for Monday to {first + 6} for Sunday"
+    weekday = _convert(batch, roles["weekday"], lambda day: weekday_of(day, first), pl.Float64, form)
+    return Moments(Times(wall, no_zone), False, weekday.to_numpy(), monday=first)
 
 
 def _convert(batch: Batch, column: str, convert: Callable[[str], Any], dtype: Any, form: str) -> pl.Series:

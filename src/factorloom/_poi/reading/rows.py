@@ -17,6 +17,7 @@ def read_rows(
     *,
     timezone: str,
     zones: Callable[[pl.DataFrame], pl.Series | None],
+    monday: int = 0,
     columns: Mapping[str, str] | None = None,
     options: ReadOptions = ReadOptions(),  # noqa: B008
 ) -> pl.DataFrame:
@@ -24,6 +25,7 @@ def read_rows(
 
     `needs` holds any of user, place and time; a row that lacks one is refused. Where the table has no time or no
     weekday, they are null. `zones` is given the id columns, and returns the zone that each row happens in.
+    `monday` is its number in the training data.
     """
     given = checked_columns(columns)
     table, roles = open_events(source, options, given)
@@ -38,7 +40,7 @@ def read_rows(
     rows = pl.DataFrame([_ids(batch, roles[role]).alias(role) for role in needs if role != "time"])
     minute = weekday = np.full(batch.cells.height, np.nan)
     if clock:
-        moments = read_moments(batch, roles)
+        moments = read_moments(batch, roles, monday)
         if "time" in needs:
             _refuse_gaps(batch, clock, np.isnan(moments.times.wall))
         minute, days = moments.local(timezone, zones(rows) if timezone == "auto" and moments.zoned.any() else None)
