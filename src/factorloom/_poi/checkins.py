@@ -38,6 +38,7 @@ class Visits:
     # int32, links × 2: each friendship once, the lower code first.
     friends: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
     timezone: str = "auto"  # The rule that made times local: auto, UTC or Area/City.
+    monday: int = 0  # The number that the weekday column gave to Monday; queries are read the same way.
     roles: dict[str, str] = field(default_factory=dict)  # The column that played each role.
     dropped: dict[str, int] = field(default_factory=dict)  # Rows and links left out, counted by reason.
 
@@ -77,6 +78,10 @@ class Visits:
         if self.listed_coordinates is not None:
             found = np.where(np.isnan(self.listed_coordinates), found, self.listed_coordinates)
         return found
+
+    def place_label(self, place: int) -> str:
+        """A place's name, or its id if it has none."""
+        return (self.place_names is not None and self.place_names[int(place)]) or self.place_ids[int(place)]
 
     def take(self, rows: np.ndarray) -> "Visits":
         """Some rows, by mask or index. Codes keep their meaning, so some users and places may have no check-in."""

@@ -1,0 +1,62 @@
+"""Scores from one or more decompositions: a single inner product, with their components side by side."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from factorloom._poi.checkins import Visits
+from factorloom._poi.products import ProductIndex
+from factorloom._poi.queries import Eligible, Queries, Ranking
+from factorloom._poi.tenmf.member import Member
+
+_BLOCK_QUERIES = 1 << 14
+_BLOCK_FLOATS = 1 << 20
+
+
+class Blend:
+    """A weighted sum of the members' scores."""
+
+    def __init__(self, members: Sequence[Member], weights: Sequence[float]) -> None:
+        self.members, self.weights = list(members), [float(weight) for weight in weights]
+        self.parts = [(member, weight) for member, weight in zip(members, self.weights, strict=True) if weight]
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The vector of each place."""
+        factors = [member.places for member, _ in self.parts]
+        return factors[0] if len(factors) == 1 else np.hstack(factors)
+
+    @cached_property
+    def index(self) -> ProductIndex:
+        return ProductIndex(self.places)
+
+    def vectors(self, queries: Queries) -> np.ndarray:
+        """The vector of each query."""
+        return np.hstack([member.users[queries.user] * member.at(queries) * weight for member, weight in self.parts])
+
+    def newcomer_vectors(self, history: Visits, queries: Queries) -> np.ndarray:
+        """The same for a user who was not in training."""
+        parts = [weight * member.parts_of_user(history)[1].sum(0) * member.at(queries) for member, weight in self.parts]
+        return np.hstack(parts)
+
+    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
+        ranking = Ranking.empty(len(queries), k)
+        for start in range(0, len(queries), _BLOCK_QUERIES):
+            block = queries[rows := slice(start, start + _BLOCK_QUERIES)]
+            ranking.put(rows, self.index.top(self.vectors(block), block.user, k, eligible, threads))
+        return ranking
+
+    def score_pairs(self, queries: Queries, places: np.ndarray) -> np.ndarray:
+        """The score of each place in row i of `places`, for query i."""
+        scores = np.empty(places.shape, np.float32)
+        step = max(1, _BLOCK_FLOATS // max(1, places.shape[1] * self.places.shape[1]))
+        for start in range(0, len(queries), step):
+            rows = slice(start, start + step)
+            scores[rows] = (self.places[places[rows]] @ self.vectors(queries[rows])[:, :, None])[:, :, 0]
+        return scores
+
+    def cosines(self, place: int) -> np.ndarray:
+        """The cosine between one place's vector and each place's."""
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.places, self.places))
+        return self.places @ self.places[place] / np.maximum(lengths * lengths[place], np.float32(1e-30))

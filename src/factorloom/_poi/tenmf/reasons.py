@@ -1,0 +1,43 @@
+"""Why TenMF lists a place. A user's factors are a sum over their own visits, so each score is too."""
+
+import numpy as np
+
+from factorloom._poi.checkins import Visits
+from factorloom._poi.queries import Queries
+from factorloom._poi.tenmf.blend import Blend
+
+_NAMED_SHARE = 0.15  # A visited place is named if it gives this much of what the visits add.
+_MOST_NAMED = 2
+_TIMELY = 1.25
+
+
+def explain(blend: Blend, visits: Visits, queries: Queries, places: np.ndarray) -> list[str]:
+    """For each query and its place: the visited places that raise it most, and whether the hour does."""
+    reasons = [""] * len(queries)
+    order = np.argsort(queries.user, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(queries.user[order])) + 1) if len(order) else []:
+        history = visits.take(np.flatnonzero(visits.user == queries.user[rows[0]]))
+        for row, reason in zip(rows, _of_one_user(blend, history, queries[rows], places[rows]), strict=True):
+            reasons[row] = reason
+    return reasons
+
+
+def _of_one_user(blend: Blend, history: Visits, queries: Queries, places: np.ndarray) -> list[str]:
+    visited = np.unique(history.place)
+    added, now, usual = np.zeros((len(visited), len(places))), np.zeros(len(places)), np.zeros(len(places))
+    for member, weight in blend.parts:
+        user, targets = member.users[queries.user[0]], weight * member.places[places]
+        cell_places, parts = member.parts_of_user(history)
+        np.add.at(added, np.searchsorted(visited, cell_places), parts @ (targets * member.at(queries)).T)
+        now += targets * member.at(queries) @ user
+        usual += targets * member.profiles[-1].mean(axis=0) @ user
+    timely = (usual > 0) & (now > _TIMELY * usual)
+    return [_in_words(history, visited, *terms) for terms in zip(added.T, timely, strict=True)]
+
+
+def _in_words(history: Visits, visited: np.ndarray, added: np.ndarray, timely: bool) -> str:
+    best = np.argsort(-added, kind="stable")[:_MOST_NAMED]
+    named = best[added[best] > _NAMED_SHARE * added.clip(min=0).sum()]
+    names = " and ".join(history.place_label(place) for place in visited[named])
+    because = f"goes with {names}, where they have been" if names else "goes with their places as a whole"
+    return because + "; suits this hour" * bool(timely)

@@ -1,0 +1,68 @@
+"""A weighted graph over the rows of a factor."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from factorloom._runtime.kernel import bare_kernel, inline
+from factorloom._runtime.simd import at, load, splat, store, total
+from factorloom.errors import InputError
+
+
+class Graph(NamedTuple):
+    """A symmetric matrix A by rows, and the sum of each row."""
+
+    starts: np.ndarray  # int64
+    others: np.ndarray  # int32
+    weights: np.ndarray  # float32
+    degrees: np.ndarray  # float32
+
+    @classmethod
+    def of(cls, matrix: Any, size: int) -> "Graph":
+        """From a dense or sparse matrix. Self-links add nothing to the objective, and are dropped."""
+        links = csr_array(matrix, dtype=np.float32, copy=True)
+        if links.shape != (size, size):
+            raise InputError(f"the graph of a mode with {size:,} rows must be {size:,} × {size:,}, not {links.shape}")
+        links.check_format()
+        if not (np.isfinite(links.data) & (links.data >= 0)).all():
+            raise InputError("a graph's weights must be finite and not negative")
+        if abs(links - links.T).max() > 1e-6 * links.data.max(initial=0):
+            raise InputError("a graph must be symmetric; use graph.maximum(graph.T)")
+        links.data[links.indices == np.repeat(np.arange(size), np.diff(links.indptr))] = 0
+        links.eliminate_zeros()
+        return cls(links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data, links.sum(axis=1))
+
+
+@inline
+def _pull_span(graph: Graph, factor: np.ndarray, row: int, out: int, column: int, lanes: int) -> None:
+    first, last = graph.starts[row], graph.starts[row + 1]
+    others, weights = graph.others[first:last], graph.weights[first:last]
+    own, partial = load(at(factor, row), column, lanes), splat(0, lanes)
+    for link in range(len(others)):
+        partial += (load(at(factor, others[link]), column, lanes) - own) * weights[link]
+    store(out, column, partial)
+
+
+@bare_kernel
+def pull_rows(graph: Graph, factor: np.ndarray, start: int, stop: int, pull: np.ndarray) -> float:
+    """Write these rows of A F, and give their part of tr(Fᵀ L F).
+
+    Differences between neighbours are summed, since the trace of a smooth factor would be lost in rounding otherwise.
+    """
+    width, roughness = factor.shape[1], 0.0
+    for row in range(start, stop):
+        out, partial = at(pull, row), splat(0, 16)
+        for column in range(0, width, 48):
+            if width - column >= 48:
+                _pull_span(graph, factor, row, out, column, 48)
+            elif width - column == 32:
+                _pull_span(graph, factor, row, out, column, 32)
+            else:
+                _pull_span(graph, factor, row, out, column, 16)
+        for column in range(0, width, 16):
+            own, difference = load(at(factor, row), column, 16), load(out, column, 16)
+            partial += own * difference
+            store(out, column, difference + own * graph.degrees[row])
+        roughness -= total(partial)
+    return roughness

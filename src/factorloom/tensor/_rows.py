@@ -1,0 +1,249 @@
+"""Updating the rows of one factor, each on its own.
+
+Row i solves (G + shift_i I + Σ extra z zᵀ) x = pull_i + Σ target z, where the sums run over its stored cells, z is a
+cell's design vector, and G is the element-wise product of the other factors' Gram matrices. The pull and the shift
+carry the L2 term and whatever ties the row to others, so any range of rows can be updated by any thread or machine.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from factorloom._runtime.kernel import bare_kernel, inline
+from factorloom._runtime.memory import aligned_zeros
+from factorloom._runtime.simd import at, load, prefetch, splat, store
+from factorloom.tensor._sparse import Cells
+from factorloom.tensor._vectors import QUAD, combine, dot, multiply_quad, padded, triple_dot
+
+CG_STEPS = 3
+_TILE = 16  # Cells whose rows stay in the first-level cache between their two uses.
+_TINY = 1e-30
+
+
+class Design(NamedTuple):
+    """The cells of a mode, and the padded tables that they index."""
+
+    cells: Cells
+    left: np.ndarray
+    right: np.ndarray
+
+
+class RowSystems:
+    """The systems of one mode's rows. `shift` has a float32 for each row; `pull` is padded, or has no rows if zero."""
+
+    def __init__(self, design: Design, gram: np.ndarray, shift: np.ndarray, pull: np.ndarray) -> None:
+        self._terms = design, shift, pull
+        self._gram = padded(gram)
+        self._exact = not len(design.cells.extra)
+        if self._exact:
+            values, vectors = np.linalg.eigh(gram)
+            floored = np.maximum(values, 1e-7 * values[-1] + _TINY)  # Below this, float32 sees only noise.
+            self._basis = padded(vectors), padded(vectors.T), _padded_with_ones(floored)
+
+    def solve(self, factor: np.ndarray, start: int, stop: int, steps: int = CG_STEPS) -> None:
+        """Update these rows in place: exactly if no cell has a confidence, else by conjugate-gradient steps."""
+        work = aligned_zeros(6, QUAD, factor.shape[1])
+        if self._exact:
+            _solve_exactly(*self._terms, *self._basis, factor, start, stop, work)
+        else:
+            diagonal = _padded_with_ones(np.maximum(np.diag(self._gram), _TINY))
+            _solve_by_cg(*self._terms, self._gram, diagonal, factor, start, stop, steps, work)
+
+    def residuals(self, factor: np.ndarray, start: int, stop: int, out: np.ndarray, *, targets: bool = True) -> None:
+        """Write the right side less the left at these rows of `factor`; with the cells' targets, or as if zero."""
+        work = aligned_zeros(6, QUAD, factor.shape[1])
+        _residuals(*self._terms, self._gram, factor, start, stop, np.float32(targets), out, work)
+
+
+def _padded_with_ones(values: np.ndarray) -> np.ndarray:
+    return np.pad(values.astype(np.float32), (0, -len(values) % 16), constant_values=1)
+
+
+@inline
+def _add_span(design: Design, first: int, last: int, weights: int, out: int, column: int, lanes: int) -> None:
+    lefts, rights = design.cells.left[first:last], design.cells.right[first:last]
+    partial = load(out, column, lanes)
+    for cell in range(len(lefts)):
+        left, right = at(design.left, lefts[cell]), at(design.right, rights[cell])
+        partial += load(left, column, lanes) * load(right, column, lanes) * load(weights, cell, 1)
+    store(out, column, partial)
+
+
+@inline
+def _add_cells(design: Design, first: int, last: int, weights: int, out: int) -> None:
+    """out += Σ weight × z over a range of cells."""
+    width = design.left.shape[1]
+    for column in range(0, width, 48):
+        if width - column >= 48:
+            _add_span(design, first, last, weights, out, column, 48)
+        elif width - column == 32:
+            _add_span(design, first, last, weights, out, column, 32)
+        else:
+            _add_span(design, first, last, weights, out, column, 16)
+
+
+@inline
+def _predict(design: Design, cell: int, row: int) -> float:
+    index = np.uint64(cell)
+    left, right = at(design.left, design.cells.left[index]), at(design.right, design.cells.right[index])
+    return triple_dot(left, right, row, design.left.shape[1])
+
+
+@inline
+def _fetch_ahead(design: Design, cell: int) -> None:
+    lefts = design.cells.left
+    ahead = at(design.left, lefts[np.uint64(min(cell + 6, len(lefts) - 1))])
+    for column in range(0, design.left.shape[1], 16):
+        prefetch(ahead, column)
+
+
+@inline
+def _start_from_pull(pull: np.ndarray, row: int, out: int, width: int) -> None:
+    for column in range(0, width, 16):
+        store(out, column, load(at(pull, row), column, 16) if len(pull) else splat(0, 16))
+
+
+@bare_kernel
+def _apply(
+    design: Design,
+    shift: np.ndarray,
+    gram: np.ndarray,
+    first_row: int,
+    count: int,
+    targets: float,
+    quad: np.ndarray,
+    out: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """out = targets × Σ target z - (system matrix) quad, for up to four rows."""
+    cells, width = design.cells, quad.shape[1]
+    multiply_quad(quad, gram, out)
+    for member in range(count):
+        row, vector, result = first_row + member, at(quad, member), at(out, member)
+        combine(result, -1, result, -shift[row], vector, width)
+        for first in range(cells.starts[row], cells.starts[row + 1], _TILE):
+            last = min(first + _TILE, cells.starts[row + 1])
+            for cell in range(first, last):
+                _fetch_ahead(design, cell)
+                weight = targets * cells.target[cell]
+                if len(cells.extra):
+                    weight -= cells.extra[cell] * _predict(design, cell, vector)
+                store(at(weights, 0), cell - first, weight)
+            _add_cells(design, first, last, at(weights, 0), result)
+
+
+@inline
+def _copy_rows(source: np.ndarray, source_row: int, out: np.ndarray, out_row: int, count: int) -> None:
+    for column in range(0, count * out.shape[1], 16):
+        store(at(out, out_row), column, load(at(source, source_row), column, 16))
+
+
+@inline
+def _add_pull(pull: np.ndarray, first_row: int, count: int, out: np.ndarray) -> None:
+    if len(pull):
+        combine(at(out, 0), 1, at(out, 0), 1, at(pull, first_row), count * out.shape[1])
+
+
+@bare_kernel
+def _residuals(
+    design: Design,
+    shift: np.ndarray,
+    pull: np.ndarray,
+    gram: np.ndarray,
+    factor: np.ndarray,
+    start: int,
+    stop: int,
+    targets: float,
+    out: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    for row in range(start, stop, QUAD):
+        count = min(QUAD, stop - row)
+        _copy_rows(factor, row, work[0], 0, count)
+        _apply(design, shift, gram, row, count, targets, work[0], work[1], work[2])
+        _add_pull(pull, row, count, work[1])
+        _copy_rows(work[1], 0, out, row, count)
+
+
+@inline
+def _precondition(residual: int, diagonal: np.ndarray, shift: float, out: int) -> float:
+    """out = residual / (diagonal + shift). Gives the product of the two."""
+    for column in range(0, len(diagonal), 16):
+        store(out, column, load(residual, column, 16) / (load(at(diagonal, 0), column, 16) + shift))
+    return dot(residual, out, len(diagonal))
+
+
+@bare_kernel
+def _solve_by_cg(
+    design: Design,
+    shift: np.ndarray,
+    pull: np.ndarray,
+    gram: np.ndarray,
+    diagonal: np.ndarray,
+    factor: np.ndarray,
+    start: int,
+    stop: int,
+    steps: int,
+    work: np.ndarray,
+) -> None:
+    """Conjugate gradients from the present rows, four in step, preconditioned by the diagonal of G and the shift."""
+    residual, direction, image, scaled, weights, sizes = work[0], work[1], work[2], work[3], work[4], work[5, 0]
+    width = factor.shape[1]
+    for row in range(start, stop, QUAD):
+        count = min(QUAD, stop - row)
+        _copy_rows(factor, row, direction, 0, count)
+        _apply(design, shift, gram, row, count, np.float32(1), direction, residual, weights)
+        _add_pull(pull, row, count, residual)
+        for member in range(count):
+            sizes[member] = _precondition(at(residual, member), diagonal, shift[row + member], at(direction, member))
+        for _ in range(steps):
+            _apply(design, shift, gram, row, count, np.float32(0), direction, image, weights)
+            for member in range(count):
+                x, r, p = at(factor, row + member), at(residual, member), at(direction, member)
+                curvature, size = -dot(p, at(image, member), width), sizes[member]
+                if curvature > _TINY and size > _TINY:
+                    combine(x, 1, x, size / curvature, p, width)
+                    combine(r, 1, r, size / curvature, at(image, member), width)
+                    sizes[member] = _precondition(r, diagonal, shift[row + member], at(scaled, 0))
+                    combine(p, 1, at(scaled, 0), sizes[member] / size, p, width)
+
+
+@bare_kernel
+def _solve_exactly(
+    design: Design,
+    shift: np.ndarray,
+    pull: np.ndarray,
+    into_basis: np.ndarray,
+    from_basis: np.ndarray,
+    eigenvalues: np.ndarray,
+    factor: np.ndarray,
+    start: int,
+    stop: int,
+    work: np.ndarray,
+) -> None:
+    """With no confidence, every row's matrix is diagonal in the eigenvectors of G."""
+    cells, width, plain, rotated = design.cells, factor.shape[1], work[0], work[1]
+    for row in range(start, stop, QUAD):
+        count = min(QUAD, stop - row)
+        for member in range(count):
+            _start_from_pull(pull, row + member, at(plain, member), width)
+            first, last = cells.starts[row + member], cells.starts[row + member + 1]
+            if first < last:
+                _add_cells(design, first, last, at(cells.target, first), at(plain, member))
+        multiply_quad(plain, into_basis, rotated)
+        for member in range(count):
+            _precondition(at(rotated, member), eigenvalues, shift[row + member], at(rotated, member))
+        multiply_quad(rotated, from_basis, plain)
+        _copy_rows(plain, 0, factor, row, count)
+
+
+@bare_kernel
+def stored_loss(design: Design, factor: np.ndarray, start: int, stop: int) -> float:
+    """Σ (½ extra × prediction - target) × prediction over these rows' cells: the part of the loss that needs them."""
+    cells, loss = design.cells, 0.0
+    for row in range(start, stop):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            predicted = _predict(design, cell, at(factor, row))
+            extra = cells.extra[cell] if len(cells.extra) else np.float32(0)
+            loss += (np.float32(0.5) * extra * predicted - cells.target[cell]) * predicted
+    return loss

@@ -1,0 +1,76 @@
+"""Vector loops shared by the kernels, over rows padded with zeros to whole vectors.
+
+A sum of many rows is kept in registers, a span of 48, 32 or 16 columns at a time.
+"""
+
+import numpy as np
+
+from factorloom._runtime.kernel import inline
+from factorloom._runtime.memory import aligned_zeros
+from factorloom._runtime.simd import at, load, splat, store, total
+
+LANES = 16
+QUAD = 4  # Rows multiplied by a matrix together, so that the matrix is read once for all of them.
+
+
+def padded_width(rank: int) -> int:
+    return -(-rank // LANES) * LANES
+
+
+def padded(rows: np.ndarray) -> np.ndarray:
+    """An aligned float32 copy whose rows are filled out with zeros to whole vectors."""
+    copy = aligned_zeros(len(rows), padded_width(rows.shape[1]))
+    copy[:, : rows.shape[1]] = rows
+    return copy
+
+
+@inline
+def dot(first: int, second: int, width: int) -> float:
+    partial = splat(0, 16)
+    for column in range(0, width, 16):
+        partial += load(first, column, 16) * load(second, column, 16)
+    return total(partial)
+
+
+@inline
+def triple_dot(first: int, second: int, third: int, width: int) -> float:
+    partial = splat(0, 16)
+    for column in range(0, width, 16):
+        partial += load(first, column, 16) * load(second, column, 16) * load(third, column, 16)
+    return total(partial)
+
+
+@inline
+def combine(out: int, scale: float, first: int, other_scale: float, second: int, width: int) -> None:
+    """out = scale × first + other_scale × second."""
+    for column in range(0, width, 16):
+        store(out, column, load(first, column, 16) * scale + load(second, column, 16) * other_scale)
+
+
+@inline
+def multiply_span(rows: tuple, matrix: int, depth: int, stride: int, out: np.ndarray, column: int, lanes: int) -> None:
+    """Some columns of the product of four rows, given by address, and a matrix whose rows are `stride` floats apart."""
+    first = second = third = fourth = splat(0, lanes)
+    for index in range(depth):
+        line = load(matrix, index * stride + column, lanes)
+        first += line * load(rows[0], index, 1)
+        second += line * load(rows[1], index, 1)
+        third += line * load(rows[2], index, 1)
+        fourth += line * load(rows[3], index, 1)
+    store(at(out, 0), column, first)
+    store(at(out, 1), column, second)
+    store(at(out, 2), column, third)
+    store(at(out, 3), column, fourth)
+
+
+@inline
+def multiply_quad(quad: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """out = quad @ matrix, for four rows. The matrix has padded columns, and no padded rows."""
+    rows, (depth, width) = (at(quad, 0), at(quad, 1), at(quad, 2), at(quad, 3)), matrix.shape
+    for column in range(0, width, 48):
+        if width - column >= 48:
+            multiply_span(rows, at(matrix, 0), depth, width, out, column, 48)
+        elif width - column == 32:
+            multiply_span(rows, at(matrix, 0), depth, width, out, column, 32)
+        else:
+            multiply_span(rows, at(matrix, 0), depth, width, out, column, 16)
