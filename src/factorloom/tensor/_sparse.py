@@ -101,7 +101,7 @@ def cell_keys(indices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 
 class Cells(NamedTuple):
-    """Stored cells by row. A cell's design vector z is the product of a row of a left table and one of a right table."""
+    """Stored cells by row. A cell's design vector z is a row of a left table times a row of a right one."""
 
     starts: np.ndarray  # int64: where each row's cells start, and where the last stop.
     left: np.ndarray  # int32

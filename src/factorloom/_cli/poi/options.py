@@ -1,0 +1,74 @@
+"""Flags that the place commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from factorloom._cli.options import READING, split_pairs
+from factorloom.errors import InputError
+
+if TYPE_CHECKING:
+    from factorloom._poi.checkins import Checkins
+    from factorloom._poi.recommender import Recommender
+
+CheckinsFile = Annotated[
+    Path, typer.Argument(metavar="CHECKINS", help="A user, a place and a time in each row.", show_default=False)
+]
+Friends = Annotated[Path | None, typer.Option(metavar="FILE", help="Two columns of user ids.")]
+Places = Annotated[Path | None, typer.Option(metavar="FILE", help="Places' names, categories or coordinates.")]
+Split = Annotated[
+    str | None,
+    typer.Option(
+        metavar="future|random",
+        help="Hold out the latest check-ins, or a share of each user's places.",
+        show_default="future, or random without dates",
+    ),
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="The column for user, place, lat, lon, time, hour or weekday. May be repeated.",
+        rich_help_panel=READING,
+    ),
+]
+Timezone = Annotated[
+    str,
+    typer.Option(
+        metavar="ZONE",
+        help="The clock for UTC times: auto (each place's own), UTC or Area/City.",
+        rich_help_panel=READING,
+    ),
+]
+H3Resolution = Annotated[
+    int | None,
+    typer.Option(metavar="0-15", help="Use H3 hexagons as the places; 9 is 350 m across.", rich_help_panel=READING),
+]
+
+
+def named_columns(columns: list[str] | None) -> dict[str, str]:
+    return split_pairs(columns, "--column", "ROLE=NAME")
+
+
+def open_checkins(
+    source: Path, columns: list[str] | None, file_format: str | None, date_order: str | None, **options: Any
+) -> "Checkins":
+    """Check-ins from the reading flags. `options` are those of `read_checkins` that need no change."""
+    from factorloom._poi.reading import read_checkins
+
+    file_format, date_order = (text and text.lower() for text in (file_format, date_order))
+    return read_checkins(source, columns=named_columns(columns), format=file_format, date_order=date_order, **options)
+
+
+def open_recommender(path: Path, threads: int | None = None) -> "Recommender":
+    """A saved place model, which will answer on this many threads."""
+    from factorloom._loading import open_model
+    from factorloom._poi.recommender import Recommender
+    from factorloom._runtime.threads import thread_count
+
+    if not isinstance(model := open_model(path), Recommender):
+        raise InputError(f"{path} is a click model; use the click commands")
+    model._threads = thread_count(threads)
+    return model

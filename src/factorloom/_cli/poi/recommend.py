@@ -1,0 +1,170 @@
+"""`factorloom poi recommend` and `similar`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
+from factorloom._cli.poi.options import Columns, named_columns, open_recommender
+from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.results import print_result, print_table
+from factorloom._runtime.messages import notice, showing
+from factorloom.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from factorloom._poi.recommender import Recommender
+    from factorloom._tables import ReadOptions
+
+_WHICH = "Which places"
+_IDS = "A,B|@FILE"
+
+K = Annotated[int, typer.Option("-k", metavar="N", help="Places in each list.")]
+Near = Annotated[
+    str | None, typer.Option(metavar="LAT,LON", help="List only places near here.", rich_help_panel=_WHICH)
+]
+WithinKm = Annotated[float | None, typer.Option(metavar="R", help="The radius for --near.", rich_help_panel=_WHICH)]
+Allow = Annotated[str | None, typer.Option(metavar=_IDS, help="List only these places.", rich_help_panel=_WHICH)]
+Exclude = Annotated[str | None, typer.Option(metavar=_IDS, help="Never list these places.", rich_help_panel=_WHICH)]
+
+
+def recommend(
+    model_file: ModelFile,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="The user to recommend for.")] = None,
+    hour: Annotated[str | None, typer.Option(metavar="H", help="The local hour, or a time such as 19:30.")] = None,
+    weekday: Annotated[str | None, typer.Option(metavar="DAY", help="The day that goes with --hour.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="A date and time, in place of --hour.")] = None,
+    queries: Annotated[Path | None, typer.Option(metavar="FILE", help="Many queries: user, and hour or time.")] = None,
+    history: Annotated[str | None, typer.Option(metavar=_IDS, help="A new user's places, with no refit.")] = None,
+    k: K = 10,
+    explain: Annotated[bool, typer.Option("--explain", help="Give the main reasons for each place.")] = False,
+    near: Near = None,
+    within_km: WithinKm = None,
+    allow: Allow = None,
+    exclude: Exclude = None,
+    include_visited: Annotated[
+        bool,
+        typer.Option("--include-visited", help="Also list places that the user has been to.", rich_help_panel=_WHICH),
+    ] = False,
+    output: CsvOutput = None,
+    exact: Exact = False,
+    columns: Columns = None,
+    encoding: Encoding = "utf-8",
+    file_format: Format = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    threads: Threads = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """List the best places for a user and a time, or for each row of a file."""
+    if queries is not None and (user, hour, weekday, at, history) != (None,) * 5:
+        raise InputError("--queries gives the users and times; drop --user, --hour, --weekday, --at and --history")
+    if queries is None and ((user is None and history is None) or (hour is None) == (at is None)):
+        raise InputError("give --user or --history, with one of --hour and --at; or give --queries")
+    _check_output(output, model_file, queries, history, allow, exclude)
+    with showing(not quiet):
+        model, options = open_recommender(model_file, threads), read_options(encoding, file_format, decimal, date_order)
+        scope = _scope(model, near, within_km, allow, exclude, options)
+        if queries is None:
+            when: dict[str, Any] = {"hour": hour, "weekday": weekday, "at": at and _unambiguous(at, options)}
+            new = _places(model, history, options)
+            table = model.recommend(
+                user, k=k, history=new, include_visited=include_visited, explain=explain, **when, **scope
+            )
+        else:
+            request = model._request(k, visited=include_visited, explain=explain, **scope)
+            table = model._answer(request, queries, named_columns(columns), options)
+        _show(table, output, exact, as_json)
+
+
+def similar(
+    model_file: ModelFile,
+    place: Annotated[str, typer.Option(metavar="ID", help="The place to find others like.")],
+    k: K = 10,
+    near: Near = None,
+    within_km: WithinKm = None,
+    allow: Allow = None,
+    exclude: Exclude = None,
+    output: CsvOutput = None,
+    exact: Exact = False,
+    encoding: Encoding = "utf-8",
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """List the places most like a given one."""
+    _check_output(output, model_file, None, allow, exclude)
+    with showing(not quiet):
+        model = open_recommender(model_file)
+        scope = _scope(model, near, within_km, allow, exclude, read_options(encoding, None, None))
+        _show(model.similar_places(place, k, **scope), output, exact, as_json)
+
+
+def _check_output(output: Path | None, model_file: Path, queries: Path | None, *lists: str | None) -> None:
+    from factorloom._runtime.files import check_output
+
+    if output is not None:
+        check_output(output, model_file, queries, *(text[1:] for text in lists if text and text.startswith("@")))
+
+
+def _unambiguous(at: str, options: "ReadOptions") -> Any:
+    """The time as written, or as a datetime if --date-order says how to read it."""
+    from datetime import UTC, datetime, timedelta, timezone
+
+    from factorloom._tables import time_of
+
+    if options.date_order is None:
+        return at
+    wall, offset = time_of(at, options.date_order)
+    zone = timezone(timedelta(seconds=offset)) if offset == offset else None
+    return (datetime.fromtimestamp(0, UTC) + timedelta(seconds=wall)).replace(tzinfo=zone)
+
+
+def _scope(
+    model: "Recommender",
+    near: str | None,
+    within_km: float | None,
+    allow: str | None,
+    exclude: str | None,
+    options: "ReadOptions",
+) -> dict[str, Any]:
+    if (near is None) != (within_km is None):
+        raise InputError("--near and --within-km go together")
+    try:
+        point = None if near is None else [float(part) for part in near.split(",")]
+    except ValueError:
+        raise InputError(f"--near takes LAT,LON, such as 40.75,-73.99, not {near!r}") from None
+    lists = {"allow": _places(model, allow, options), "exclude": _places(model, exclude, options)}
+    return {"near": point, "within_km": within_km, **lists}
+
+
+def _places(model: "Recommender", text: str | None, options: "ReadOptions") -> Any:
+    """The ids in `A,B`, or the rows of `@FILE`."""
+    from dataclasses import replace
+
+    from factorloom._poi.asking import PlaceRows
+
+    if text is None or not text.startswith("@"):
+        return None if text is None else split_names([text])
+    return PlaceRows(model._fitted().read(Path(text[1:]), ("place",), options=replace(options, format=None)))
+
+
+def _show(table: "pl.DataFrame", output: Path | None, exact: bool, as_json: bool) -> None:
+    from factorloom._tables import write_csv
+
+    if table.is_empty():
+        notice("No place is eligible.")
+    if output is not None:
+        write_csv([table], output, exact=exact)
+        if as_json:
+            print_result({"rows": len(table), "saved": str(output)}, as_json)
+    elif as_json:
+        print_result({"places": table.to_dicts()}, as_json)
+    elif sys.stdout.isatty():
+        dull = ["lat", "lon"] + ["fallback"] * ("fallback" in table and not table["fallback"].any())
+        print_table(table.drop(dull, strict=False).to_dicts())
+    else:
+        write_csv([table], None, exact=exact)
