@@ -1,21 +1,24 @@
 """The one reader behind every command: files and in-memory tables in, cells and their conversions out."""
 
 from factorloom._tables.formats import detect_format, open_table
-from factorloom._tables.numbers import is_missing, number_of, to_numbers, try_numbers
+from factorloom._tables.numbers import first_unread, is_missing, number_of, to_numbers, try_numbers
 from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
 from factorloom._tables.streams import open_bytes
-from factorloom._tables.table import Batch, Table, name_key
+from factorloom._tables.table import Batch, Origin, Table, name_key
 from factorloom._tables.text import text_of, to_text
-from factorloom._tables.times import Times, time_of, to_times, try_times
+from factorloom._tables.times import Times, date_order_of, time_of, to_times, try_times
 from factorloom._tables.writing import write_csv
 
 __all__ = [
     "MAX_LINE_BYTES",
     "Batch",
+    "Origin",
     "ReadOptions",
     "Table",
     "Times",
+    "date_order_of",
     "detect_format",
+    "first_unread",
     "is_missing",
     "name_key",
     "number_of",

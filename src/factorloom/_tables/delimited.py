@@ -1,7 +1,6 @@
 """CSV and its kin. Polars parses each chunk; one that it cannot vouch for is parsed line by line."""
 
 import csv
-import functools
 import io
 import itertools
 import re
@@ -13,8 +12,7 @@ import polars as pl
 
 from factorloom._runtime.files import PathLike
 from factorloom._tables.grid import SAMPLE_ROWS, Grid, HeaderHints, Row
-from factorloom._tables.numbers import settle_decimal
-from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
+from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from factorloom._tables.streams import ByteStream, decode, open_bytes
 from factorloom._tables.table import Batch, batch_rows, check_width
 from factorloom.errors import InputError
@@ -48,17 +46,8 @@ class DelimitedTable(Grid):
         super().__init__(self.name, [row for _, _, row in records], hints, options)
         self._lines_above = records[self._rows_above - 1][1] if self._rows_above else 0
 
-    @functools.cached_property
-    def decimal(self) -> str:
-        if self.options.decimal:
-            return self.options.decimal
-        mark = settle_decimal(self._sample, self._separator, self.name)
-        if mark == ",":
-            self._tell("reading commas in numbers as decimal marks (--decimal changes this)")
-        return mark
-
     def _blocks(self) -> Iterator[Batch]:
-        size = min(int(batch_rows(self._width) * self._line_bytes), _CHUNK_BYTES)
+        size = min(int(batch_rows(self._width) * max(self._line_bytes, self._width)), _CHUNK_BYTES)
         with open_bytes(self._path, self.options) as stream:
             for _ in range(self._lines_above):
                 stream.readline()
@@ -76,6 +65,11 @@ class DelimitedTable(Grid):
         quoted = self._quoted and b'"' in chunk
         if self._separator == " " or self._width == 1 or (quoted and f'{self._separator} "'.encode() in chunk):
             return None
+        codes = np.frombuffer(chunk, np.uint8)
+        lines = np.count_nonzero(codes == ord("\n")) + (not chunk.endswith(b"\n"))
+        first_width = chunk.count(self._separator.encode(), 0, chunk.find(b"\n") % (len(chunk) + 1))
+        if lines * (self._width - 1) > len(chunk) or first_width > MAX_COLUMNS:  # Too many cells to allocate.
+            return None
         try:
             cells = pl.read_csv(
                 chunk,
@@ -87,10 +81,7 @@ class DelimitedTable(Grid):
             )
         except pl.exceptions.PolarsError:
             return None
-        if cells.width != self._width:
-            return None
-        codes = np.frombuffer(chunk, np.uint8)
-        if quoted and np.count_nonzero(codes == ord("\n")) + (not chunk.endswith(b"\n")) != cells.height:
+        if cells.shape != (lines, self._width):
             return None
         # Polars refuses a long row but pads a short one, which only the count of separators shows.
         if cells.to_series(-1).has_nulls():
@@ -106,15 +97,15 @@ class DelimitedTable(Grid):
         rows, numbers, last = [], [], first_line
         lines = _split_lines(decode(chunk, self.name, first_line))
         for line, last, row in self._records(lines, stream, first_line):  # noqa: B007
-            numbers.append(line)
-            rows.append(row if len(row) == self._width else self._fitted(row, line))
-        columns = (pl.Series(str(at), cells, pl.String) for at, cells in enumerate(zip(*rows, strict=True)))
-        return self._batch(pl.DataFrame([series.replace("", None) for series in columns]), np.array(numbers)), last + 1
+            if (len(row) == self._width and any(row)) or "".join(row).strip():
+                numbers.append(line)
+                rows.append(row if len(row) == self._width else self._fitted(row, line))
+        schema = dict.fromkeys(map(str, range(self._width)), pl.String)
+        cells = pl.DataFrame(rows, schema, orient="row").select(pl.all().replace("", None))
+        return self._batch(cells, np.array(numbers, np.int64)), last + 1
 
     def _fitted(self, row: Row, line: int) -> Row:
         """A row of another width, if it differs from the header only by empty cells that belong to no column."""
-        if not "".join(row).strip():
-            return [""] * self._width
         if len(row) > max(self._positions) and not "".join(row[self._width :]).strip():
             return (row + [""] * self._width)[: self._width]
         advice = f"put quotes around a cell that holds {self._separator!r}"

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ _SUFFIXES = {
     ".svm": "libsvm",
     ".libsvm": "libsvm",
     ".libfm": "libsvm",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
@@ -109,9 +112,9 @@ def _open_fixed(path: PathLike, options: ReadOptions, layout: str) -> Table:
     hints = HeaderHints(name_columns=names, titles=False)
     try:
         if layout == "tsmc2014" and options.encoding == "utf-8":
-            DelimitedTable(path, options, hints, quoted=False).read([])
+            DelimitedTable(path, options, hints, quoted=False).read(["user"])
     except InputError:  # It is published in Latin-1, and often saved again as UTF-8.
-        options = ReadOptions("latin-1", options.format, options.decimal, options.date_order)
+        options = replace(options, encoding="latin-1")
     return DelimitedTable(path, options, hints, quoted=False)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from factorloom._runtime.messages import notice
+from factorloom._tables.numbers import settle_decimal
 from factorloom._tables.options import ReadOptions
 from factorloom._tables.table import Batch, Table, check_width, name_key, pick
 from factorloom.errors import InputError
@@ -38,6 +39,8 @@ class HeaderHints:
 class Grid(Table):
     """A table of text cells whose header has to be found among its first rows."""
 
+    _separator = ""
+
     def __init__(self, name: str, rows: list[Row], hints: HeaderHints, options: ReadOptions) -> None:
         check_width(max(map(len, rows), default=0), name)
         rows = [[cell.strip() for cell in row] for row in rows]
@@ -57,27 +60,34 @@ class Grid(Table):
         if titles := sum(map(any, rows[:top])):
             self._tell(f"skipped {titles} {self._unit}(s) above the table")
 
+    @functools.cached_property
+    def decimal(self) -> str:
+        if self.options.decimal:
+            return self.options.decimal
+        mark = settle_decimal(self._sample, self._separator, self.name)
+        if mark == ",":
+            self._tell("reading commas in numbers as decimal marks (--decimal changes this)")
+        return mark
+
     @abc.abstractmethod
     def _blocks(self) -> Iterator[Batch]:
         """The rows below the header, in all `_width` columns."""
 
     def _batches(self, columns: list[str]) -> Iterator[Batch]:
-        last, empty, repeated = None, 0, 0
+        last, repeated = None, 0
         for block in self._blocks():
             series = block.cells.get_columns()
             cells = pl.DataFrame([series[at].alias(column) for at, column in self._positions.items()])
             filled = _without_empty_rows(Batch(cells, block.where, self))
             batch = _without_headers(filled)
-            empty += len(block.where.numbers) - filled.cells.height
             repeated += filled.cells.height - batch.cells.height
             if batch.cells.height:
                 last = batch.cells.row(-1), batch.where(-1)
                 yield Batch(pick(batch.cells, columns), batch.where, self)
         if last:
             _refuse_total(*last)
-        for count, what in ((empty, "empty"), (repeated, "repeated header")):
-            if count:
-                self._tell(f"skipped {count:,} {what} row(s)")
+        if repeated:
+            self._tell(f"skipped {repeated:,} repeat(s) of the header")
 
     def _tell(self, message: str) -> None:
         """Give a notice once, however often the table is read."""
@@ -102,7 +112,11 @@ def _first_table_row(rows: list[Row], hints: HeaderHints) -> int:
     details = full > 0 and not any(rows[full - 1]) and all(counts[at] <= 2 for at in wide if at < full)
     if details and not any(hints.matches(rows[at]) > hints.matches(rows[full]) for at in wide):
         return full
-    return max(wide or filled[:1], key=lambda at: hints.matches(rows[at]))
+    # One cell of data may happen to spell a needed name, so one match does not outweigh a full row above it.
+    first = (wide or filled)[0]
+    enough = 2 if counts[first] >= width and (len(hints.needs) > 1 or rows[first][0].isdigit()) else 1
+    named = [at for at in wide if hints.matches(rows[at]) >= enough]
+    return max([first, *named], key=lambda at: hints.matches(rows[at]))
 
 
 def _without_empty_rows(batch: Batch) -> Batch:
@@ -113,7 +127,7 @@ def _without_empty_rows(batch: Batch) -> Batch:
 
 def _without_headers(batch: Batch) -> Batch:
     """Drop the copies of the header that joining files leaves."""
-    if batch.cells.width < 2:
+    if batch.cells.width < 2 or all(name.isdigit() for name in batch.cells.columns[1:]):  # Data could spell these.
         return batch
     same = pl.Series([True])
     for series in batch.cells[:, 1:]:  # The first name may be blank, or follow a byte-order mark.

@@ -1,5 +1,6 @@
 """JSON Lines: one object to a line."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -10,11 +11,13 @@ import polars as pl
 from factorloom._runtime.files import PathLike
 from factorloom._tables.options import ReadOptions
 from factorloom._tables.streams import decode, open_bytes
-from factorloom._tables.table import Batch, Table, check_width
+from factorloom._tables.table import Batch, Table, batch_rows, check_width
 from factorloom._tables.text import text_of
 from factorloom.errors import InputError
 
-_CHUNK_BYTES = 8 * 2**20
+_CHUNK_BYTES = 2**20
+_CELL_COST = 8  # A Python object takes this many times the memory of a cell in a batch.
+_FORM = "JSON Lines has one {...} to a line, with no array around them"
 # Numbers stay as written, like the cells of any other text file.
 _parse = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None).decode
 
@@ -27,26 +30,26 @@ class JsonLinesTable(Table):
     def __init__(self, path: PathLike, options: ReadOptions) -> None:
         self._path, self.options = path, options
         keys: dict[str, Any] = {}
-        for records in self._chunks():
-            for record in records.values():
-                keys.update(record)
+        for _, record in self._records():
+            keys.update(record)
             check_width(len(keys), str(path))
         super().__init__(str(path), list(keys), options)
         self._keys = dict(zip(self.columns, keys, strict=True))
 
     def _batches(self, columns: list[str]) -> Iterator[Batch]:
-        for records in self._chunks():
+        numbered = self._records()
+        while records := dict(itertools.islice(numbered, batch_rows(_CELL_COST * len(self.columns)))):
             series = [_column(name, [record.get(self._keys[name]) for record in records.values()]) for name in columns]
             yield self._batch(pl.DataFrame(series, height=len(records)), np.array(list(records)))
 
-    def _chunks(self) -> Iterator[dict[int, dict[str, Any]]]:
-        """The objects by line number, a chunk at a time."""
+    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each object, after its line number."""
         with open_bytes(self._path, self.options) as stream:
             first = 1
             while chunk := stream.read_lines(_CHUNK_BYTES, first):
                 lines = enumerate(decode(chunk, str(self._path), first).split("\n"), first)
                 self.fraction_read = stream.fraction_read
-                yield {line: self._record(text, line) for line, text in lines if text.strip()}
+                yield from ((line, self._record(text, line)) for line, text in lines if text.strip())
                 first += chunk.count(b"\n")
 
     def _record(self, text: str, line: int) -> dict[str, Any]:
@@ -56,9 +59,9 @@ class JsonLinesTable(Table):
                 json.dumps(record, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "unreadable text or nesting")
-            raise InputError(f"{self._path}, line {line}: not one whole JSON object ({cause})") from None
+            raise InputError(f"{self._path}, line {line}: not one whole JSON object ({cause}); {_FORM}") from None
         if not isinstance(record, dict):
-            raise InputError(f"{self._path}, line {line}: not a JSON object; JSON Lines has one {{...}} to a line")
+            raise InputError(f"{self._path}, line {line}: not a JSON object; {_FORM}")
         return record
 
 

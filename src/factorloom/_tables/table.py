@@ -66,6 +66,8 @@ class Table(abc.ABC):
         check_width(len(self.columns), name)
         if repeated := [column for column, count in Counter(self.columns).items() if count > 1]:
             raise InputError(f"{name}: more than one column is named {repeated[0]!r}; each needs its own name")
+        if patterns := [column for column in self.columns if column.startswith("^") and column.endswith("$")]:
+            raise InputError(f"{name}: rename the column {patterns[0]!r}, which Polars would take for a pattern")
         self._names = set(self.columns)
 
     @property

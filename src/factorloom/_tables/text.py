@@ -10,11 +10,12 @@ import polars as pl
 
 SPACES = " \t\r\n\u00a0\u2009\u202f\u3000\ufeff"
 _WHOLE = r"^(0|-?[1-9][0-9]*)\.0+$"
+_EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]{1,2}")  # R writes the id 100000 as 1e+05.
 _COMMA_NUMBER = r"^(-?[0-9]+),([0-9]+)$"
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _LARGEST_WHOLE = 2.0**63
 # Matches every text that `text_of` changes, so that the rest, which is nearly all, is not touched.
-_UNUSUAL = r"^[ \t\r\n]|[ \t\r\n]$|^$|\.0+$|[^\x00-\x7f]|^(True|TRUE|False|FALSE)$"
+_UNUSUAL = r"^[ \t\r\n]|[ \t\r\n]$|^$|\.0+$|[eE]\+|[^\x00-\x7f]|^(True|TRUE|False|FALSE)$"
 
 
 def text_of(value: Any) -> str | None:
@@ -22,7 +23,9 @@ def text_of(value: Any) -> str | None:
     if isinstance(value, str):
         text = value.strip(SPACES)
         if not text.isascii():
-            text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+            text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text).replace("\u00a0", " ")
+        if "+" in text and _EXPONENT.fullmatch(text) and float(text).is_integer():
+            return text_of(float(text))
         if text.endswith("0") and "." in text:
             text = re.sub(_WHOLE, r"\1", text)
         return _BOOLEANS.get(text, text) or None

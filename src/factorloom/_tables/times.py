@@ -52,13 +52,26 @@ def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
     return wall, offset
 
 
-def to_times(batch: Batch, column: str) -> Times:
-    """A column as times. A cell that is neither missing nor a time is refused by line."""
+def to_times(batch: Batch, column: str, date_order: str | None = None) -> Times:
+    """A column as times. A cell that is neither missing nor a time is refused by line.
+
+    `date_order` is used only if neither the table's options nor the cells settle it.
+    """
     series = batch.cells.get_column(column)
-    times = try_times(series, batch.table.options.date_order, f"{batch.table.name}, column {column!r}")
+    order = date_order_of(batch, column, date_order) if date_order else batch.table.options.date_order
+    times = try_times(series, order, f"{batch.table.name}, column {column!r}")
     if (row := first_unread(series, pl.Series(np.isnan(times.wall)))) is not None:
         raise batch.refuse(row, column, "is not a date and time, such as 2024-03-31 19:30, nor epoch seconds")
     return times
+
+
+def date_order_of(batch: Batch, column: str, fallback: str | None = None) -> str | None:
+    """The order of dates like 03/04/2024: from the options, else the cells, else `fallback`. In doubt, it raises."""
+    series = batch.cells.get_column(column)
+    if batch.table.options.date_order or series.dtype.is_temporal() or series.dtype.is_numeric():
+        return batch.table.options.date_order or fallback
+    dates = to_text(series).str.extract(r"^([0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?(?:[0-9]{4}|[0-9]{2}))")
+    return _settle_order(dates.drop_nulls().unique().sort(), f"{batch.table.name}, column {column!r}", fallback)
 
 
 def try_times(series: pl.Series, date_order: str | None = None, name: str = "the times") -> Times:
@@ -93,7 +106,7 @@ def _typed_times(series: pl.Series) -> Times:
 
 def _iso_times(text: pl.Series) -> Times:
     """The fast path: the cells that are spelled like the first, if that is ISO 8601 in UTC or with no zone."""
-    first = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(Z|\+00:?00|)", text.drop_nulls().first() or "")  # type: ignore[arg-type]
+    first = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(Z|\+00:?00|)", str(text.drop_nulls().first()))
     if not first:
         return Times(np.full(len(text), np.nan), np.full(len(text), np.nan))
     wall = _seconds(text.str.to_datetime(f"%Y-%m-%d{first[1]}%H:%M:%S{first[2]}", strict=False, cache=False))
@@ -147,21 +160,25 @@ def clock_seconds(clock: str) -> float:
     return 3600 * hour + 60 * minute + min(second, 59)
 
 
-def _settle_order(dates: Iterable[str], name: str) -> str:
+def _settle_order(dates: Iterable[str], name: str, fallback: str | None = None) -> str | None:
     """Whether day or month comes first in dates like 03/04/2024."""
     found = [parts for date in dates if (parts := _YEAR_LAST.fullmatch(date))]
+    if fallback == "ymd" and all(len(parts[4]) == 2 for parts in found):
+        return fallback
     day_first = next((parts[0] for parts in found if int(parts[1]) > 12), None)
     month_first = next((parts[0] for parts in found if int(parts[3]) > 12), None)
     if day_first and month_first:
         raise InputError(f"{name}: {day_first!r} has the day first, but {month_first!r} the month; use one order")
+    if day_first or month_first:
+        return "dmy" if day_first else "mdy"
     # Dates with points are written day first everywhere.
     doubtful = next((parts[0] for parts in found if int(parts[1]) != int(parts[3]) and parts[2] != "."), None)
-    if doubtful and not (day_first or month_first):
+    if doubtful and not fallback:
         raise InputError(f"{name}: does the day or the month come first in {doubtful!r}? Pass --date-order dmy or mdy")
-    return "mdy" if month_first else "dmy"
+    return fallback
 
 
-def _date_seconds(date: str, order: str) -> float:
+def _date_seconds(date: str, order: str | None) -> float:
     words = [word for word in re.findall(r"[^\W\d_]+", date.lower()) if word not in ("st", "nd", "rd", "th", *"年月日")]
     words = [word for word in words if len(word) < 3 or not any(day.startswith(word) for day in WEEKDAYS)]
     months = [at for word in words for at, month in enumerate(_MONTHS, 1) if len(word) > 2 and month.startswith(word)]

@@ -1,9 +1,11 @@
 """Excel workbooks."""
 
+import functools
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import polars as pl
 
@@ -52,16 +54,25 @@ def _load_sheets(path: PathLike) -> dict[str, pl.DataFrame]:
 
     try:
         _check_size(path)
-        with open(path, "rb") as file:  # noqa: PTH123
-            book = fastexcel.read_excel(file.read())
-        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
+        book = fastexcel.read_excel(Path(path).read_bytes())
+        load = functools.partial(book.load_sheet, header_row=None, skip_rows=0)
+        sheets = [load(name, dtypes="string") for name in book.sheet_names]
         return {
-            sheet.name: pl.DataFrame(sheet).select(pl.all().replace("", None))
+            sheet.name: _as_text(pl.DataFrame(sheet), pl.DataFrame(load(sheet.name, dtypes="float")))
             for sheet in sheets
             if sheet.visible == "visible" and sheet.height and sheet.width
         }
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
         raise InputError(f"{path} is not a readable xlsx workbook: {str(error).splitlines()[0]}") from error
+
+
+def _as_text(texts: pl.DataFrame, floats: pl.DataFrame) -> pl.DataFrame:
+    """The texts, with the digits put back that fastexcel drops after the ninth decimal place."""
+    columns = []
+    for text, numbers in zip(texts, floats, strict=True):
+        rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+        columns.append(numbers.cast(pl.String).zip_with(rounded, text).replace("", None).alias(text.name))
+    return pl.DataFrame(columns)
 
 
 def _check_size(path: PathLike) -> None:

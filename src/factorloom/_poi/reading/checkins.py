@@ -156,6 +156,7 @@ def _with_local_times(visits: Visits, moments: Moments, timezone: str, name: str
         time=moments.instants().astype(np.int64) if moments.dated else None,
         place_zones=zones,
         timezone=timezone,
+        monday=moments.monday,
     )
 
 

@@ -18,8 +18,7 @@ from factorloom._poi.reading.local_time import (
 )
 from factorloom._poi.reading.roles import Roles
 from factorloom._runtime.messages import notice
-from factorloom._tables import Batch, Table, Times, name_key, to_text, to_times
-from factorloom._tables.numbers import first_unread
+from factorloom._tables import Batch, Table, Times, first_unread, name_key, to_text, to_times
 from factorloom._tables.text import redo
 from factorloom.errors import InputError
 

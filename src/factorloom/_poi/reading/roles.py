@@ -143,7 +143,7 @@ def _guess_events(columns: list[list[str]]) -> dict[str, int]:
     if len(times) != 1:
         return roles
     roles["time"] = times[0]
-    rest = [at for at in range(len(columns)) if at not in roles.values()]
+    rest = [at for at, cells in enumerate(columns) if cells and at not in roles.values()]
     if len(rest) == 3 and rest[2] == times[0] + 1:  # As in Foursquare's global check-ins.
         roles["offset"] = rest.pop()
     return roles | (dict(zip(("user", "place"), rest, strict=False)) if len(rest) <= 2 else {})
