@@ -1,0 +1,1 @@
+"""Factorloom beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,94 @@
+"""The peers' settings for the accuracy suite, and their losses, each computed once and kept."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.environments import LIBFFM, LIGHTGBM, LINEAR, MODERN_FM, MYFM, XLEARN, Peer
+from benchmarks.folders import CACHE
+from benchmarks.losses import loss_of
+from benchmarks.processes import say, scratch
+from benchmarks.real_clicks import PARTS, ClickSet
+
+Settings = dict[str, Any]
+
+_ENCODING = 1  # Raise this when a driver or the peers' features change, to forget the kept losses.
+_LONG = {"epochs": 50}
+_RAW = {"normalise": False, **_LONG}
+_TREES = {"num_iterations": 3000}
+
+# Each grid starts with the tool's defaults. All stop early on `valid` where they can.
+GRIDS: dict[Peer, list[Settings]] = {
+    LINEAR: [{}, *({"l2": l2} for l2 in (0.3, 3, 10, 20, 50, 100, 1000))],
+    LIBFFM: [
+        {},
+        {"rate": 0.05, **_LONG},
+        {"factors": 16, **_LONG},
+        {"factors": 16, "rate": 0.5, **_LONG},
+        {"factors": 16, "l2": 2e-4, **_LONG},
+        {"factors": 16, "rate": 0.1, "l2": 1e-3, **_LONG},
+        {"factors": 32, "rate": 0.1, "l2": 2e-3, **_RAW},
+        {"factors": 32, "rate": 0.2, "l2": 1e-2, **_RAW},
+    ],
+    XLEARN: [
+        {},
+        {"rate": 0.05, **_LONG},
+        {"factors": 16, "l2": 2e-3, **_LONG},
+        {"factors": 8, "rate": 0.05, "l2": 2e-2, "init": 0.05, **_RAW},
+        {"factors": 32, "rate": 0.2, "l2": 2e-3, "init": 0.3, **_RAW},
+        {"kind": "fm", "factors": 16, **_LONG},
+        {"kind": "fm", "factors": 32, "rate": 0.2, "l2": 1e-2, "init": 0.3, **_RAW},
+        {"kind": "fm", "factors": 16, "rate": 0.05, "l2": 5e-2, "init": 0.05, **_RAW},
+    ],
+    # A sampler has few settings, and each fit costs several of the others'. It has no default rank; 8 is libFM's.
+    MYFM: [{"rank": 8}, {"rank": 2}, {"rank": 16, "n_iter": 150, "by_field": True}],
+    MODERN_FM: [
+        {},
+        {"learning_rate": 0.01, "n_factors": 8, "patience": 3},
+        {"learning_rate": 0.02, "l2_factors": 0.01, "l2_linear": 0.01, "patience": 3},
+        {"l2_factors": 0.1, "l2_linear": 0.01, "patience": 3},
+        {"learning_rate": 0.1, "n_factors": 32, "l2_factors": 0.005, "patience": 3},
+        {"kind": "FFM", "n_factors": 4, "learning_rate": 0.01, "patience": 2},
+        {"kind": "FFM", "n_factors": 4, "l2_factors": 0.02, "patience": 2},
+        {"kind": "FFM", "n_factors": 16, "l2_factors": 0.002, "patience": 2},
+    ],
+    LIGHTGBM: [
+        {},
+        {"learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.5, **_TREES},
+        {"learning_rate": 0.05, "num_leaves": 7, "cat_smooth": 50, "cat_l2": 50, **_TREES},
+        {"num_leaves": 127, "min_data_per_group": 10, "cat_smooth": 1, "max_cat_threshold": 128, **_TREES},
+        {"num_leaves": 255, "min_data_per_group": 5, "min_data_in_leaf": 5, "cat_smooth": 1, **_TREES},
+        {"form": "one-hot", "learning_rate": 0.05, "num_leaves": 7, "feature_fraction": 0.3, **_TREES},
+        {"form": "one-hot", "learning_rate": 0.03, "num_leaves": 31, "feature_fraction": 0.3, **_TREES},
+        {"form": "one-hot", "num_leaves": 63, "min_data_in_leaf": 5, "num_iterations": 1000},
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    settings: Settings
+    valid: float
+    test: float
+
+
+def search(peer: Peer, clicks: ClickSet, grid: list[Settings]) -> list[Outcome]:
+    """The peer's losses for each of the settings."""
+    data = [hashlib.sha256(clicks.path(part).read_bytes()).hexdigest() for part in PARTS]
+    keys = [repr((_ENCODING, peer.requirements, clicks, data, sorted(settings.items()))) for settings in grid]
+    paths = [CACHE / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json" for key in keys]
+    if absent := {path: settings for path, settings in zip(paths, grid, strict=True) if not path.exists()}:
+        say(f"{clicks.name}: {peer.name}, {len(absent)} settings")
+        with scratch() as folder:
+            finished = peer.call("trials", threads=1, task=clicks.encode(folder), grid=list(absent.values()))
+        labels = [clicks.read(part)[1] for part in PARTS[1:]]
+        CACHE.mkdir(parents=True, exist_ok=True)
+        for path, predictions in zip(absent, finished.json()["result"], strict=True):
+            losses = [loss_of(*pair, regression=clicks.regression) for pair in zip(labels, predictions, strict=True)]
+            path.write_text(json.dumps(losses))
+    return [Outcome(settings, *json.loads(path.read_text())) for settings, path in zip(grid, paths, strict=True)]
+
+
+def tuned(outcomes: list[Outcome]) -> Outcome:
+    return min(outcomes, key=lambda outcome: outcome.valid)

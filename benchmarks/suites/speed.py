@@ -1,0 +1,170 @@
+"""Speed and memory beside libffm, xLearn, LightGBM, pyttb and implicit."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from benchmarks import click_runs, one_row, place_runs
+from benchmarks.click_runs import EPOCHS, FACTORS, Job
+from benchmarks.first_run import first_run
+from benchmarks.limits import limits
+from benchmarks.processes import Failed
+from benchmarks.results import LOSS_TOLERANCE, Comparison, Options, Report
+from benchmarks.turns import Trial, take_turns
+from benchmarks.workloads import click_workload
+
+OURS = "Factorloom"
+THREADS = 2
+_FULL_ROWS, _SMALL_ROWS, _TINY_ROWS = 1_000_000, 100_000, 2_000
+_CLICK_RUNS = {OURS: click_runs.run_ours, "libffm": click_runs.run_libffm, "xLearn": click_runs.run_xlearn}
+
+
+@dataclass(frozen=True)
+class Row:
+    """A comparison still to be measured. Rows share trials, and a trial is made only if a chosen row needs it."""
+
+    key: str
+    title: str
+    figure: str
+    target: float
+    trials: Callable[[], list[Trial]]  # Ours first.
+    loss_counts: bool = True
+    charted: bool = True
+
+    def compare(self, trials: list[Trial]) -> Comparison:
+        ours, *peers = (trial.measured(self.figure) for trial in trials)
+        unit = "bytes" if self.figure == "peak_bytes" else "s"
+        return Comparison(self.key, self.title, unit, self.target, ours, peers, self.loss_counts, self.charted)
+
+
+def run(options: Options) -> Report:
+    rounds = options.rounds or (1 if options.quick else 3)
+    size = _SMALL_ROWS if options.quick else _FULL_ROWS
+    rows = [*_click_rows(size, rounds, options.wants("scoring")), _one_row(size // 10, rounds), *_place_rows(rounds)]
+    plan = [(row, row.trials()) for row in rows if options.wants(row.key)]
+    take_turns(trial for _, trials in plan for trial in trials)
+    report = Report([row.compare(trials) for row, trials in plan])
+    if not plan:
+        report.notes.append(f"Its rows are {', '.join(row.key for row in rows)} and first-run.")
+    if epochs := _our_epochs(report):
+        report.tables += limits(click_workload(size), epochs)
+    if options.wants("first-run") and (options.only or not options.quick):
+        try:
+            report.tables.append(first_run(click_workload(_TINY_ROWS)))
+        except Failed as error:
+            report.notes.append(f"The first run {error.summary()}")
+    report.notes += _notes({row.figure for row, _ in plan}, size)
+    return report
+
+
+def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
+    @functools.cache
+    def trial(tool: str, model: str, form: str, threads: int) -> Trial:
+        scores = scoring and tool != "libffm" and (model, form, threads) == ("ffm", "ffm", THREADS)
+        job = Job(click_workload(size), model, form, threads, scores)
+        warm_up = Job(click_workload(_TINY_ROWS), model, form, threads, scores)
+        # A run on one thread is long, and has three epochs to time anyway.
+        turns = rounds if threads > 1 else (rounds + 1) // 2
+        work = _CLICK_RUNS[tool]
+        return Trial(tool, str(job), partial(work, job), turns, partial(work, warm_up))
+
+    def beside(model: str, threads: int, *peers: str) -> Callable[[], list[Trial]]:
+        return lambda: [trial(tool, model, "ffm" if model == "ffm" else "svm", threads) for tool in (OURS, *peers)]
+
+    def both_forms() -> list[Trial]:
+        return [trial(OURS, "ffm", form, THREADS) for form in ("csv", "ffm")]
+
+    rows = [
+        Row(
+            f"{model}-epoch-{threads}",
+            f"{model.upper()} epoch, k = {FACTORS[model]} on {threads} thread{'s' * (threads > 1)}",
+            "epoch",
+            target,
+            beside(model, threads, *peers),
+        )
+        for model, target, peers in (("ffm", 3, ("libffm", "xLearn")), ("fm", 2, ("xLearn",)))
+        for threads in (1, THREADS)
+    ]
+    whole = f"{EPOCHS} epochs on {THREADS} threads"
+    return [
+        *rows,
+        Row("ffm-fit", f"libffm text to saved FFM, {whole}", "fit", 3, beside("ffm", THREADS, "libffm", "xLearn")),
+        Row("ffm-memory", "Peak memory, in that run", "peak_bytes", 2, beside("ffm", THREADS, "libffm")),
+        Row(
+            "csv-fit",
+            "Raw CSV to saved FFM, beside our own time from libffm text",
+            "fit",
+            1 / 1.3,
+            both_forms,
+            False,
+            False,
+        ),
+        Row(
+            "scoring",
+            "Batch scoring, from saved FFM and text to a file",
+            "scoring",
+            2,
+            beside("ffm", THREADS, "xLearn"),
+        ),
+    ]
+
+
+def _one_row(size: int, rounds: int) -> Row:
+    def trials() -> list[Trial]:
+        runs = {OURS: one_row.run_ours, "LightGBM": one_row.run_lightgbm}
+        # Each run has several passes, and most of its time goes on training.
+        return [
+            Trial(tool, "one row", partial(work, click_workload(size)), (rounds + 1) // 2)
+            for tool, work in runs.items()
+        ]
+
+    return Row("one-row", "One raw row, scored in process", "row", 1, trials)
+
+
+def _place_rows(rounds: int) -> list[Row]:
+    paper = [
+        Trial(OURS, "tenmf-paper", partial(place_runs.run_ours, "tenmf-paper", THREADS), rounds),
+        Trial("pyttb", "cp_als", partial(place_runs.run_pyttb, THREADS), rounds),
+    ]
+    weighted = [
+        Trial(OURS, "tenmf", partial(place_runs.run_ours, "tenmf", THREADS), rounds),
+        Trial("implicit", "ALS", partial(place_runs.run_implicit, THREADS), rounds),
+    ]
+    ranks = place_runs.RANKS
+    return [
+        Row("paper-sweep", f"`tenmf-paper` sweep, rank {ranks['tenmf-paper']}", "sweep", 30, lambda: paper),
+        Row(
+            "tenmf-sweep",
+            f"`tenmf` sweep, rank {ranks['tenmf']}; for each stored cell and mode",
+            "cell",
+            1,
+            lambda: weighted,
+        ),
+        Row("top-10", f"Top 10 places for every user, rank {ranks['tenmf']}", "top", 1, lambda: weighted),
+    ]
+
+
+def _our_epochs(report: Report) -> dict[tuple[str, int], float]:
+    timed = {each.key: each.ours.median for each in report.comparisons if each.ours.samples}
+    keys = {(model, threads): f"{model}-epoch-{threads}" for model in FACTORS for threads in (1, THREADS)}
+    return {setting: timed[key] for setting, key in keys.items() if key in timed}
+
+
+def _notes(figures: set[str], size: int) -> list[str]:
+    notes = []
+    if figures & {"epoch", "fit", "peak_bytes", "scoring"}:
+        workload = click_workload(size)
+        notes.append(
+            f"Simulated clicks: {workload.rows:,} rows, {workload.fields} fields, {workload.features:,} features."
+            f" The loss is on {workload.held_out_rows:,} other rows; no worse means within {LOSS_TOLERANCE:.1%}."
+            " Times from file to file are of the whole process."
+        )
+    if "row" in figures:
+        notes.append(f"For one row, each tool is trained at its defaults on {size // 10:,} simulated rows.")
+    if figures & {"sweep", "cell", "top"}:
+        notes.append(
+            f"Check-ins are {place_runs.SOURCE}, on {THREADS} threads. No loss is shown: the peers have no graph terms,"
+            " and implicit has no time mode."
+        )
+    return notes
