@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/bin/uv
-SYNC := $(UV) sync --frozen --quiet --python $(PYTHON) --no-python-downloads
+SYNC := $(UV) sync --frozen --quiet --compile-bytecode --python $(PYTHON) --no-python-downloads
 
 .PHONY: demo setup test lint bench clean
 

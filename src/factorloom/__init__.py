@@ -9,10 +9,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from factorloom._click.estimators import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor
     from factorloom._loading import load
+    from factorloom._poi.checkins import Checkins
+    from factorloom._poi.reading import read_checkins
+    from factorloom._poi.recommender import Recommender, TenMF
 
 __version__ = "0.1.0"
 
-__all__ = ["FFMClassifier", "FFMRegressor", "FMClassifier", "FMRegressor", "load"]
+__all__ = [
+    "Checkins",
+    "FFMClassifier",
+    "FFMRegressor",
+    "FMClassifier",
+    "FMRegressor",
+    "Recommender",
+    "TenMF",
+    "load",
+    "read_checkins",
+]
 
 # Imported on first use, so that `--help` starts without Numba or scikit-learn.
 _HOMES = {
@@ -20,7 +33,11 @@ _HOMES = {
     "FFMRegressor": "_click.estimators",
     "FMClassifier": "_click.estimators",
     "FMRegressor": "_click.estimators",
+    "Checkins": "_poi.checkins",
+    "Recommender": "_poi.recommender",
+    "TenMF": "_poi.recommender",
     "load": "_loading",
+    "read_checkins": "_poi.reading",
 }
 
 

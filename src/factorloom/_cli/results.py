@@ -1,8 +1,12 @@
 """Results on standard output, for people or as JSON."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
@@ -17,6 +21,20 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     for name, records in tables.items():
         print(f"\n{name.replace('_', ' ')}")
         print_table(records)
+
+
+def print_frames(frames: "Iterable[pl.DataFrame]", output: Path | None, exact: bool, as_json: bool) -> None:
+    """Write rows as CSV, to a file or standard output. With JSON, print them by column, or else say where they went."""
+    import polars as pl
+
+    from factorloom._tables import write_csv
+
+    if as_json and output is None:
+        print_result(pl.concat(frames).to_dict(as_series=False), True)
+        return
+    write_csv(frames, output, exact=exact)
+    if as_json:
+        print_result({"saved": str(output)}, True)
 
 
 def print_table(records: Sequence[Mapping[str, Any]]) -> None:

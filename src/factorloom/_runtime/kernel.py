@@ -16,8 +16,9 @@ from numba.core.dispatcher import Dispatcher
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every fast-math licence except those that assume away NaN and infinity: divergence must stay visible.
-FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": FAST_MATH}
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+INLINED = {**_OPTIONS, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -32,9 +33,7 @@ def bare_kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it. It may not allocate."""
-    return numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        function
-    )
+    return numba.njit(**INLINED)(function)
 
 
 class _Cache(FunctionCache):

@@ -5,8 +5,9 @@ neither a fork nor calls from two threads.
 """
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Self, TypeVar
 
@@ -16,6 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
+_MOST_AHEAD = 16
 
 
 def thread_count(threads: int | None) -> int:
@@ -46,6 +48,19 @@ class Workers:
         if self.count == 1 or len(tasks) == 1:
             return [function(task) for task in tasks]
         return list(self._pool.map(function, tasks))
+
+    def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Like `map`, but lazy: only a few items are ever ahead of the caller."""
+        if self.count == 1:
+            yield from map(function, items)
+            return
+        ahead: deque[Future[Result]] = deque()
+        for item in items:
+            ahead.append(self._pool.submit(function, item))
+            if len(ahead) > min(self.count, _MOST_AHEAD):
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
     def over(self, size: int, function: Callable[[int, int], Result], *, grain: int = 256) -> list[Result]:
         """Call `function(start, stop)` on pieces of `range(size)`, each of at least `grain` items."""

@@ -1,0 +1,127 @@
+"""`factorloom click fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from factorloom._cli.click import options as columns
+from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Threads, split_names, split_pairs
+from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.results import print_result
+
+_MODEL, _TRAINING, _VOCABULARY = "Model", "Training", "Vocabulary"
+
+
+def _flag(panel: str, metavar: str | None, summary: str, *names: str, default: str | bool = False) -> Any:
+    return typer.Option(*names, metavar=metavar, help=summary, show_default=default, rich_help_panel=panel)
+
+
+def _chosen(panel: str, metavar: str, summary: str) -> Any:
+    return _flag(panel, metavar, summary, default="chosen from the data")
+
+
+def fit(
+    train: Annotated[Path, typer.Argument(metavar="TRAIN", help="A table, or libffm or libsvm text.")],
+    output: ModelOutput,
+    label: columns.Label = None,
+    task: columns.Task = "classification",
+    positive: columns.Positive = None,
+    categorical: columns.Categorical = None,
+    numeric: columns.Numeric = None,
+    dates: columns.Dates = None,
+    multi: columns.Multi = None,
+    ignore: columns.Ignore = None,
+    weight: columns.Weight = None,
+    impressions: columns.Impressions = None,
+    group: columns.Group = None,
+    model: Annotated[
+        str | None, _flag(_MODEL, "NAME", "ffm, fm, fwfm, hofm, poly2 or linear.", default="ffm; fm without fields")
+    ] = None,
+    factors: Annotated[int | None, _chosen(_MODEL, "K", "The length of each factor vector.")] = None,
+    order: Annotated[int, _flag(_MODEL, "N", "The highest order of cross in hofm.", default=True)] = 3,
+    slim: Annotated[bool, _flag(_MODEL, None, "Save for prediction alone, without the optimiser.", "--slim")] = False,
+    solver: Annotated[str, _flag(_TRAINING, "NAME", "adagrad, or gibbs for fm.", default=True)] = "adagrad",
+    valid: Annotated[Path | None, _flag(_TRAINING, "FILE", "Rows to validate on, in place of a hold-out.")] = None,
+    holdout: Annotated[
+        str, _flag(_TRAINING, "HOW", "random, last, or a column of times: which rows to hold out.", default=True)
+    ] = "random",
+    epochs: Annotated[int | None, _chosen(_TRAINING, "N", "The most passes over the data.")] = None,
+    no_early_stop: Annotated[
+        bool, _flag(_TRAINING, None, "Run every epoch; keep the last.", "--no-early-stop")
+    ] = False,
+    learning_rate: Annotated[float | None, _chosen(_TRAINING, "X", "AdaGrad's step.")] = None,
+    l2: Annotated[float | None, _chosen(_TRAINING, "X", "The penalty for each use of a feature.")] = None,
+    negative_rate: Annotated[
+        float, _flag(_TRAINING, "X", "Train on this share of the negatives. Probabilities are corrected for it.")
+    ] = 1.0,
+    resume: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Go on from this model; its vocabulary grows.")] = None,
+    checkpoint: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Save here after each gain, for --resume.")] = None,
+    min_count: Annotated[int | None, _chosen(_VOCABULARY, "N", "Pool the values seen fewer times.")] = None,
+    max_features: Annotated[int | None, _flag(_VOCABULARY, "N", "Keep only the N most frequent values.")] = None,
+    hash_buckets: Annotated[int | None, _flag(_VOCABULARY, "N", "Hash each category column into N features.")] = None,
+    encoding: Encoding = "utf-8",
+    file_format: Format = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Train a model on a table or on sparse text."""
+    from factorloom._click import fitting
+    from factorloom._click.options import Roles, Settings
+    from factorloom._click.sources import Source
+    from factorloom._runtime.files import check_output
+    from factorloom._runtime.messages import showing
+
+    for path in filter(None, (output, checkpoint)):
+        check_output(path, train, valid)
+    roles = Roles(
+        label=label,
+        task=task,
+        positive=positive,
+        weight=weight,
+        impressions=impressions,
+        group=group,
+        holdout=holdout,
+        categorical=split_names(categorical),
+        numeric=split_names(numeric),
+        dates=split_names(dates),
+        multi=split_pairs(multi, "--multi", "COLUMN=SEPARATOR"),
+        ignore=split_names(ignore),
+        hash_buckets=hash_buckets,
+        max_features=max_features,
+    )
+    settings = Settings(
+        model=model,
+        solver=solver,
+        n_factors=factors,
+        order=order,
+        min_count=min_count,
+        learning_rate=learning_rate,
+        l2=l2,
+        epochs=epochs,
+        early_stop=not no_early_stop,
+        negative_rate=negative_rate,
+        seed=seed,
+        threads=threads,
+    )
+    options = read_options(encoding, file_format, decimal, date_order)
+    with showing(not quiet):
+        earlier = resume and columns.open_click_model(resume)
+        source = Source.open(train, options, needs=[label] if label else [], threads=threads)
+        validation = valid and Source.open(valid, options, needs=[label] if label else [], threads=threads)
+        save = checkpoint and (lambda current: current.save(checkpoint))
+        result = fitting.fit(source, roles, settings, validation, resume=earlier, checkpoint=save)
+        result.model.save(output, optimiser=not slim)
+    summary = result.model.describe()
+    if as_json:
+        print_result({**summary, "saved": str(output), "history": result.history}, True)
+    else:
+        brief = {name: summary[name] for name in summary if name in _BRIEF or name.startswith("valid_")}
+        print_result({**brief, "saved": str(output)}, False)
+
+
+_BRIEF = ("model", "rows", "features", "n_factors", "best_epoch")

@@ -1,0 +1,37 @@
+"""`factorloom click predict`."""
+
+from typing import Annotated
+
+import typer
+
+from factorloom._cli.click.options import Data, open_click_model
+from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
+from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.results import print_frames
+
+
+def predict(
+    model_file: ModelFile,
+    data: Data,
+    output: CsvOutput = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns to the output.")] = None,
+    exact: Exact = False,
+    encoding: Encoding = "utf-8",
+    file_format: Format = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    threads: Threads = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Write CSV with a prediction for each row: the probability of the positive class, or the value."""
+    from factorloom._click.predicting import prediction_frames
+    from factorloom._runtime.files import check_output
+    from factorloom._runtime.messages import showing
+
+    if output:
+        check_output(output, model_file, data)
+    with showing(not quiet):
+        model = open_click_model(model_file)
+        source = model.open(data, read_options(encoding, file_format, decimal, date_order), threads)
+        print_frames(prediction_frames(model, source, split_names(keep), threads), output, exact, as_json)

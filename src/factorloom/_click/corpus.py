@@ -1,0 +1,230 @@
+"""Training data, read once, from which encoded data sets are made."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.dataset import Dataset
+from factorloom._click.encoding.interner import Interner
+from factorloom._click.encoding.sparse_encoder import SparseEncoder, SparseSurvey
+from factorloom._click.encoding.sparse_sources import SparseBatch
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.encoding.table_survey import TableSurvey
+from factorloom._click.encoding.tallies import Sample, hashes
+from factorloom._click.model import ClickModel, Encoder
+from factorloom._click.options import Roles
+from factorloom._click.rows import ALL_ONES, NO_GROUPS, Examples, Rows, join_examples
+from factorloom._click.sources import Source
+from factorloom._click.spool import Spool
+from factorloom._click.target import LabelReader, Target, guess_label
+from factorloom._runtime.threads import Workers
+from factorloom._tables import Batch, to_text, to_times, try_numbers
+from factorloom.errors import InputError
+
+ROWS_FOR_A_HOLDOUT = 200
+_HOLDOUT_SHARE = 0.1
+_MOST_HELD_OUT = 200_000
+
+
+@dataclass
+class Encoded:
+    encoder: Encoder
+    train: Dataset
+    valid: Dataset | None
+    held_out: bool  # `valid` was cut from the training data
+
+
+class _Moments:
+    """The weighted mean and deviation of the labels, taken about the first so that large ones lose no precision."""
+
+    def __init__(self) -> None:
+        self.origin: float | None = None
+        self.sums = np.zeros(3)
+
+    def add(self, labels: np.ndarray, weights: np.ndarray | None) -> None:
+        self.origin = float(labels[0]) if self.origin is None else self.origin
+        weights, shifted = np.ones(len(labels)) if weights is None else weights, labels - self.origin
+        self.sums += weights.sum(), (weights * shifted).sum(), (weights * shifted**2).sum()
+
+    def result(self) -> tuple[float, float]:
+        _, mean, square = self.sums / self.sums[0]
+        return float(self.origin + mean), float(np.sqrt(max(square - mean**2, 0))) or 1.0
+
+
+class Corpus:
+    """`earlier` is a model to go on from: its roles, classes and features are kept."""
+
+    def __init__(
+        self,
+        source: Source,
+        roles: Roles,
+        valid: Source | None,
+        seed: int,
+        workers: Workers,
+        earlier: ClickModel | None = None,
+    ) -> None:
+        self.source, self._valid, self._seed, self._workers = source, valid, seed, workers
+        self.target = _target(source, roles, earlier)
+        self.size, self.tokens = 0, 0
+        self._spool, self._tickets, self._ranks = Spool(), [], Sample()  # type: ignore[var-annotated]
+        self._encoded: dict[tuple[int, bool], Encoded] = {}
+        labels = LabelReader(source, self.target)
+        reserved = [*labels.columns, *([source.require(self.target.group)] if self.target.group else [])]
+        known: Any = earlier and earlier.encoder
+        if known:
+            known.columns_in(source)
+        self.survey = (
+            SparseSurvey(source, roles, known) if source.is_sparse else TableSurvey(source, roles, reserved, known)
+        )
+        self._read(labels, roles, reserved, settle=earlier is None)
+
+    def _read(self, labels: LabelReader, roles: Roles, reserved: list[str], settle: bool) -> None:
+        moments, groups, random = _Moments(), Interner(), np.random.default_rng(self._seed)
+        timing = [] if roles.holdout in ("random", "last") else [self.source.require(roles.holdout)]
+        for batch in self.source.batches([*self.survey.columns, *reserved, *timing], "Reading"):
+            values, weights = labels.read(batch)
+            if weights is not None and not weights.all():
+                batch, values, weights = batch.filter(weights > 0), values[weights > 0], weights[weights > 0]
+            if not len(values):
+                continue
+            moments.add(values, weights)
+            if timing:
+                ranks = _moments_of(batch, timing[0])
+            else:
+                ranks = random.random(len(values)) if roles.holdout == "random" else self.size + np.arange(len(values))
+            self._ranks.add(ranks)
+            codes = self.survey.add(batch, None if weights is None else np.maximum(1, weights.round()), self._workers)
+            queries = _query_codes(batch, self.source.require(self.target.group), groups) if self.target.group else None
+            self._tickets.append(self._spool.put([values, weights, queries, ranks, *codes]))
+            self.size += len(values)
+            self.tokens += (
+                len(batch.tokens.features) if isinstance(batch, SparseBatch) else len(values) * len(self.survey.columns)
+            )
+        if not self.size:
+            raise InputError(f"{self.source.name} has no rows to learn from: it is empty, or every weight is zero")
+        self.survey.close(self._workers)
+        self._flipped = False
+        if settle:
+            mean, deviation = moments.result()
+            if self.target.is_classification:
+                classes, self._flipped = labels.settle(roles.positive)
+                if mean in (0, 1) and not roles.classes:
+                    raise InputError(f"{self.source.name}: only one class has any weight; two are needed")
+                self.target = dataclasses.replace(
+                    self.target, classes=classes, mean=1 - mean if self._flipped else mean
+                )
+            else:
+                self.target = dataclasses.replace(self.target, mean=mean, deviation=deviation)
+
+    def can_validate(self, early_stop: bool) -> bool:
+        return self._valid is not None or (early_stop and self.size >= ROWS_FOR_A_HOLDOUT)
+
+    def encoded(self, min_count: int, validate: bool, last_use: bool = False) -> Encoded:
+        """The data under a vocabulary of values seen `min_count` times. `last_use` frees the provisional codes."""
+        if (min_count, validate) not in self._encoded:
+            encoder, recode = self.survey.build(min_count, self._workers)
+            valid = self._read_valid(encoder) if self._valid else None
+            cut = self._cut() if valid is None and self.can_validate(validate) else np.inf
+            train, held = (Dataset(encoder.n_features, self.size) for _ in range(2))
+            for kept, left_out in self._split(recode, cut, last_use):
+                train.append(kept)
+                held.append(left_out)
+            if not (train.size and held.size):  # Too few queries to spare any.
+                train, held = train + held, Dataset(0, 0)
+            self._encoded[min_count, validate] = Encoded(encoder, train, held if held.size else valid, held.size > 0)
+        return self._encoded[min_count, validate]
+
+    def _cut(self) -> float:
+        """Rows whose rank is at least this are held out."""
+        ranks = np.sort(self._ranks.numbers)
+        if ranks[0] == ranks[-1]:
+            raise InputError(f"{self.source.name}: the --holdout column has one value, so no rows are the latest")
+        share = min(_HOLDOUT_SHARE, _MOST_HELD_OUT / self.size)
+        return ranks[max(int((1 - share) * len(ranks)), np.searchsorted(ranks, ranks[0], "right"))]
+
+    def _split(
+        self, recode: Callable[[list, int], Rows], cut: float, last_use: bool
+    ) -> Iterator[tuple[Examples, Examples]]:
+        def load(position: int) -> tuple[Examples, np.ndarray]:
+            values, weights, queries, ranks, *codes = self._spool.get(self._tickets[position])
+            if last_use:
+                self._tickets[position] = None
+            labels = self.target.standardise(1 - values if self._flipped else values)
+            return _examples(recode(codes, len(labels)), labels, weights, queries), ranks
+
+        def shuffle(position: int) -> tuple[Examples, Examples]:
+            examples, ranks = load(position)
+            order = np.random.default_rng([self._seed, position]).permutation(examples.size)
+            return examples.take(order[ranks[order] < cut]), examples.take(np.flatnonzero(ranks >= cut))
+
+        if not self.target.group:
+            yield from self._workers.stream(shuffle, range(len(self._tickets)))
+            return
+        parts, ranks = zip(*self._workers.map(load, range(len(self._tickets))), strict=True)
+        examples = join_examples(parts)
+        query_ranks = np.concatenate(ranks)[np.unique(examples.groups, return_index=True)[1]]
+        held = query_ranks[examples.groups] >= cut
+        shuffled = np.random.default_rng(self._seed).permutation(len(query_ranks))
+        order = np.argsort(shuffled[examples.groups], kind="stable")
+        yield examples.take(order[~held[order]]), examples.take(order[held[order]])
+
+    def _read_valid(self, encoder: TableEncoder | SparseEncoder) -> Dataset:
+        source, unknown, groups = self._valid, Counter[str](), Interner()
+        assert source
+        reader, dataset, parts = LabelReader(source, self.target), Dataset(encoder.n_features, self.size), []
+        group = [source.require(self.target.group)] if self.target.group else []
+        for batch in source.batches([*encoder.columns_in(source), *reader.columns, *group], "Reading"):
+            labels, weights = reader.read(batch)
+            queries = _query_codes(batch, group[0], groups) if group else None
+            parts.append(_examples(encoder.encode(batch, unknown), self.target.standardise(labels), weights, queries))
+            if not group:
+                dataset.append(parts.pop())
+        if parts:
+            examples = join_examples(parts)
+            dataset.append(examples.take(np.argsort(examples.groups, kind="stable")))
+        if not dataset.weight_sum:
+            raise InputError(f"{source.name} has no rows to validate on")
+        if not self._encoded:
+            encoder.report(unknown, source.name)
+        return dataset
+
+
+def _target(source: Source, roles: Roles, earlier: ClickModel | None) -> Target:
+    sides = {side: getattr(roles, side) for side in ("weight", "impressions", "group")}
+    named = {side: source.require(name) for side, name in sides.items() if name}
+    if earlier:
+        return dataclasses.replace(earlier.target, label=roles.label or earlier.target.label, **named)
+    features = [source.require(name) for name in (*roles.ignore, *roles.categorical, *roles.dates, *roles.multi)]
+    label = source.require(roles.label) if roles.label else guess_label(source, [*named.values(), *features])
+    return Target(roles.task, label, roles.classes, **named)  # type: ignore[arg-type]
+
+
+def _examples(rows: Rows, labels: np.ndarray, weights: np.ndarray | None, queries: np.ndarray | None) -> Examples:
+    return Examples(
+        rows,
+        labels,
+        ALL_ONES if weights is None else weights.astype(np.float32),
+        NO_GROUPS if queries is None else queries,
+    )
+
+
+def _query_codes(batch: Batch, column: str, groups: Interner) -> np.ndarray:
+    names = to_text(batch.cells.get_column(column))
+    if names.has_nulls():
+        raise batch.refuse(int(names.is_null().arg_true()[0]), column, "cannot name a query; every row needs one")
+    return groups.add(hashes(names))[0]
+
+
+def _moments_of(batch: Batch, column: str) -> np.ndarray:
+    """A column of times or rising numbers, as numbers."""
+    numbers = try_numbers(batch.cells.get_column(column), batch.decimal)
+    if numbers.has_nulls():
+        wall, offset = to_times(batch, column)
+        if np.isnan(wall).any():
+            raise batch.refuse(int(np.isnan(wall).argmax()), column, "cannot order the rows; every row needs a time")
+        return wall - np.nan_to_num(offset)
+    return numbers.to_numpy(writable=True)

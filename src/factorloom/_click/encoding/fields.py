@@ -1,0 +1,238 @@
+"""The fields of a table: each turns one column's cells into features, numbered from 0 within the field.
+
+`encode` takes a batch and `encode_one` a single value; the two always agree.
+"""
+
+import calendar
+import dataclasses
+import functools
+import math
+import zlib
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from factorloom._storage import Contents, pack_texts, unpack_texts
+from factorloom._tables import (
+    Batch,
+    is_missing,
+    number_of,
+    text_of,
+    time_of,
+    to_numbers,
+    to_text,
+    to_times,
+    try_numbers,
+)
+from factorloom._tables.numbers import first_unread
+from factorloom.errors import InputError
+
+MISSING, OTHER, FIRST = 0, 1, 2  # OTHER is for rare and unseen values.
+_RESERVED = ["(missing)", "(other)"]
+AVAZU_HOUR = r"^[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])$"
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Known values have a feature each, or with `buckets` all values share that many by CRC-32."""
+
+    column: str
+    values: list[str] = dataclasses.field(default_factory=list)
+    separator: str | None = None  # between the items of a multi-valued cell
+    buckets: int = 0
+    rare_share: float = 0.0  # of the training cells
+
+    @property
+    def name(self) -> str:
+        return self.column
+
+    @property
+    def role(self) -> str:
+        return f"multi-valued ({self.separator})" if self.separator else "category"
+
+    @property
+    def size(self) -> int:
+        return FIRST + (self.buckets or len(self.values))
+
+    @functools.cached_property
+    def _features(self) -> dict[str | None, int]:
+        return {None: MISSING, **dict(zip(self.values, range(FIRST, self.size), strict=False))}
+
+    def labels(self) -> list[str]:
+        return _RESERVED + (self.values or [f"(bucket {bucket})" for bucket in range(self.buckets)])
+
+    def encode(self, batch: Batch, column: str) -> np.ndarray:
+        """Give it distinct cells, already split: each costs a look-up in Python."""
+        texts = to_text(batch.cells.get_column(column), batch.decimal).to_list()
+        if self.buckets:
+            return np.fromiter(map(self._bucket, texts), np.uint32, len(texts))
+        return np.fromiter(map(self._features.get, texts, [OTHER] * len(texts)), np.uint32, len(texts))
+
+    def encode_one(self, value: Any) -> int:
+        if type(value) is str and (feature := self._features.get(value)):
+            return feature
+        return self._bucket(text_of(value)) if self.buckets else self._features.get(text_of(value), OTHER)
+
+    def count_unknown(self, features: np.ndarray) -> int:
+        return int(np.count_nonzero(features == OTHER))
+
+    def _bucket(self, text: str | None) -> int:
+        return MISSING if text is None else FIRST + zlib.crc32(text.encode(errors="replace")) % self.buckets
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Frequent values have a feature each, and the others fall into bins. So an integer may be an id or a quantity."""
+
+    column: str
+    edges: np.ndarray  # float64, rising; a bin includes its upper edge
+    frequent: np.ndarray  # float64, in order of feature
+    strict: bool = True  # refuse text; a column of integers may be ids, where text is just an unseen value
+    rare_share: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return self.column
+
+    @property
+    def role(self) -> str:
+        return "number" if self.strict else "integer"
+
+    @property
+    def first_frequent(self) -> int:
+        return FIRST + len(self.edges) + 1
+
+    @property
+    def size(self) -> int:
+        return self.first_frequent + len(self.frequent)
+
+    @functools.cached_property
+    def _plain(self) -> tuple[list[float], dict[float, int]]:
+        return self.edges.tolist(), dict(
+            zip(self.frequent.tolist(), range(self.first_frequent, self.size), strict=True)
+        )
+
+    def labels(self) -> list[str]:
+        edges = [f"{edge:.8g}" for edge in self.edges]
+        bins = [f"({low}, {high}]" for low, high in zip(["-inf", *edges], [*edges, "inf"], strict=True)]
+        return [*_RESERVED, *bins, *(str(text_of(value)) for value in self.frequent.tolist())]
+
+    def encode(self, batch: Batch, column: str) -> np.ndarray:
+        if self.strict:
+            return self.encode_numbers(to_numbers(batch, column))
+        series = batch.cells.get_column(column)
+        numbers = try_numbers(series, batch.decimal)
+        features = self.encode_numbers(numbers.to_numpy())
+        if first_unread(series, numbers.is_null()) is not None:
+            features[(numbers.is_null() & ~is_missing(series)).to_numpy()] = OTHER
+        return features
+
+    def encode_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        features = FIRST + np.searchsorted(self.edges, numbers)
+        if self.frequent.size:
+            order = np.argsort(self.frequent)
+            nearest = order[np.minimum(np.searchsorted(self.frequent[order], numbers), len(order) - 1)]
+            features = np.where(self.frequent[nearest] == numbers, self.first_frequent + nearest, features)
+        return np.where(np.isnan(numbers), MISSING, features).astype(np.uint32)
+
+    def encode_one(self, value: Any) -> int:
+        edges, frequent = self._plain
+        kind = type(value)
+        plain = (kind in (int, float) and abs(value) < 1e300) or (kind is str and value.isdecimal() and len(value) < 99)
+        number = float(value) if plain else number_of(value)
+        if number is not None:
+            return frequent.get(number) or FIRST + bisect_left(edges, number)
+        if _is_missing(value):
+            return MISSING
+        if self.strict:
+            raise InputError(f"{str(value)[:60]!r} in column {self.column!r} is not a finite number")
+        return OTHER
+
+    def count_unknown(self, features: np.ndarray) -> int:
+        return int(np.count_nonzero((features != MISSING) & (features < self.first_frequent)))
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The hour or the weekday of a date column, by the clock as it is written."""
+
+    column: str
+    part: str
+    compact: bool = False  # written as YYMMDDHH
+    date_order: str | None = None
+    rare_share: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return f"{self.column}.{self.part}"
+
+    @property
+    def role(self) -> str:
+        return "date"
+
+    @property
+    def size(self) -> int:
+        return FIRST + (24 if self.part == "hour" else 7)
+
+    def labels(self) -> list[str]:
+        return _RESERVED + ([str(hour) for hour in range(24)] if self.part == "hour" else list(calendar.day_abbr))
+
+    def encode(self, batch: Batch, column: str) -> np.ndarray:
+        if self.compact:
+            text = to_text(batch.cells.get_column(column))
+            spelled = ("20" + text + "00").zip_with(text.str.contains(AVAZU_HOUR).fill_null(False), text)
+            batch = Batch(spelled.alias(column).to_frame(), batch.where, batch.table)
+        wall = to_times(batch, column, self.date_order).wall
+        return np.where(np.isnan(wall), MISSING, self._feature(wall)).astype(np.uint32)
+
+    def encode_one(self, value: Any) -> int:
+        if _is_missing(value):
+            return MISSING
+        text = str(text_of(value))
+        if self.compact and len(text) == 8 and text.isdecimal():
+            text = f"20{text[:2]}-{text[2:4]}-{text[4:6]} {text[6:]}:00"
+        try:
+            return int(self._feature(time_of(text, self.date_order)[0]))
+        except InputError as error:
+            raise InputError(f"column {self.column!r}: {error}") from None
+
+    def count_unknown(self, features: np.ndarray) -> int:
+        return 0
+
+    def _feature(self, wall: Any) -> Any:
+        return FIRST + (
+            wall // 3600 % 24 if self.part == "hour" else (wall // 86_400 + 3) % 7
+        )  # 1970 began on a Thursday.
+
+
+Field = Categories | Numbers | Clock
+
+
+def _is_missing(value: Any) -> bool:
+    text = text_of(value)
+    return text is None or (not text[:1].isdigit() and is_missing(pl.Series([text]))[0])
+
+
+def field_contents(field: Field) -> Contents:
+    parts = {part.name: getattr(field, part.name) for part in dataclasses.fields(field)}
+    arrays = {name: parts.pop(name) for name in ("edges", "frequent") if name in parts}
+    if "values" in parts:
+        arrays["values"] = pack_texts(parts.pop("values"))
+    return Contents({"kind": type(field).__name__.lower(), **parts}, arrays)
+
+
+def field_from(contents: Contents) -> Field:
+    meta = contents.meta
+    column, rare_share = str(meta["column"]), float(meta["rare_share"])
+    if meta["kind"] == "clock":
+        return Clock(column, str(meta["part"]), bool(meta["compact"]), meta["date_order"], rare_share)
+    if meta["kind"] == "numbers":
+        edges, frequent = (contents.array(name, np.float64, None) for name in ("edges", "frequent"))
+        return Numbers(column, edges.copy(), frequent.copy(), bool(meta["strict"]), rare_share)
+    values, buckets = unpack_texts(contents.array("values", np.uint8, None)), math.floor(meta["buckets"])
+    if meta["kind"] != "categories" or buckets < 0:
+        raise ValueError(f"the field {column!r} is of no known kind")
+    return Categories(column, values, str(meta["separator"] or "") or None, buckets, rare_share)

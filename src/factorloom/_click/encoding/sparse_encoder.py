@@ -1,0 +1,224 @@
+"""The encoder of sparse rows, and the survey that builds it. Memory follows the ids present, not the largest."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.encoding.interner import ABSENT, Interner
+from factorloom._click.encoding.sparse_parser import MAX_FIELD
+from factorloom._click.encoding.sparse_sources import SparseBatch, SparseText
+from factorloom._click.encoding.tallies import Counts, count_threshold
+from factorloom._click.options import Roles
+from factorloom._click.rows import ALL_ONES, Rows
+from factorloom._click.sources import Source
+from factorloom._runtime.messages import notice, warn
+from factorloom._runtime.threads import Workers
+from factorloom._storage import Contents
+from factorloom._tables import Batch
+from factorloom.errors import InputError
+
+_NO_FIELD = np.uint32(MAX_FIELD + 1)
+_NORM_HEADROOM = 8  # A row's squared norm is cut to this many times the mean.
+
+
+@dataclass(frozen=True, eq=False)
+class SparseEncoder:
+    """A token's value is multiplied by its feature's scale; then the row is scaled, as `norm` says."""
+
+    ids: np.ndarray  # uint64: each feature's id as it is written
+    id_fields: np.ndarray  # uint16: the field in which each was first seen
+    field_ids: np.ndarray  # uint16: each field as it is written; empty for rows without fields
+    scales: np.ndarray  # float32; empty if all are 1
+    norm: str = "none"  # "cap": down to a squared norm of `cap`; "unit": to 1, counting unknown features too;
+    cap: float = 0.0  # "unit-squared": the same, and the cross term by 1 / squared norm once more
+    buckets: int = 0  # if set, an id is first taken modulo this
+
+    @property
+    def n_features(self) -> int:
+        return len(self.ids)
+
+    @property
+    def n_fields(self) -> int:
+        return max(1, len(self.field_ids))
+
+    @property
+    def field_names(self) -> list[str]:
+        return [str(field) for field in self.field_ids] or ["all"]
+
+    @functools.cached_property
+    def _interner(self) -> Interner:
+        interner = Interner()
+        interner.add(self.ids)
+        return interner
+
+    @functools.cached_property
+    def _field_numbers(self) -> np.ndarray:
+        numbers = np.full(MAX_FIELD + 1, _NO_FIELD)
+        numbers[self.field_ids] = np.arange(len(self.field_ids))
+        return numbers
+
+    def feature_fields(self) -> np.ndarray:
+        return self.id_fields.astype(np.int64)
+
+    def feature_labels(self) -> list[str]:
+        return [str(feature) for feature in self.ids.tolist()]
+
+    def columns_in(self, source: Source) -> list[str]:
+        if not source.is_sparse:
+            raise InputError(f"{source.name} is a table, but the model was trained on libffm, libsvm or SciPy rows")
+        if self.field_ids.size and not source.has_fields and isinstance(source.table, SparseText):
+            raise InputError(f"{source.name} has no fields, but the model was trained with them, as in libffm text")
+        self._interner.find(self.ids[:0])  # Built now, before threads share it.
+        return []
+
+    def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> Rows:
+        assert isinstance(batch, SparseBatch)
+        rows = batch.tokens._replace(features=self._interner.find(_bounded(batch.tokens.features, self.buckets)))
+        if self.field_ids.size and not getattr(batch.table, "has_fields", True):  # A matrix: columns keep their fields.
+            rows = rows._replace(fields=self.field_ids[self.id_fields.take(rows.features, mode="clip")])
+        return self.finish(rows, unknown)
+
+    def finish(self, rows: Rows, unknown: Counter[str] | None = None) -> Rows:
+        """From features (or ABSENT), with fields and values as they are written, to a model's rows."""
+        if self.norm.startswith("unit"):
+            inverse = 1 / np.maximum(rows.row_sums(rows.token_values().astype(np.float64) ** 2), 1e-30)
+            rows = _scaled(rows, np.sqrt(inverse))
+            rows = rows._replace(scales=inverse.astype(np.float32)) if self.norm == "unit-squared" else rows
+        known = rows.features != ABSENT
+        longest = int(rows.lengths.max(initial=0))
+        if not self.field_ids.size:
+            rows = rows._replace(fields=np.zeros(len(known), np.uint16))
+        elif rows.fields.size or not np.array_equal(self.field_ids[:longest], np.arange(longest)):
+            fields = self._field_numbers[rows.token_fields()]
+            known &= fields != _NO_FIELD
+            rows = rows._replace(fields=fields.astype(np.uint16))
+        if unknown is not None:
+            unknown.update(tokens=len(known), unknown=len(known) - int(np.count_nonzero(known)))
+        rows = rows.keep_tokens(known & (rows.values != 0) if rows.values.size else known)
+        if self.scales.size:
+            rows = rows._replace(values=rows.token_values() * self.scales[rows.features])
+        if self.norm == "cap" and (rows.values.size or longest > self.cap):
+            norms = rows.row_sums(rows.token_values().astype(np.float64) ** 2)
+            if norms.max(initial=0) > self.cap:
+                rows = _scaled(rows, np.sqrt(self.cap / np.maximum(norms, self.cap)))
+        return rows
+
+    def report(self, unknown: Counter[str], name: str) -> None:
+        if unknown["unknown"]:
+            say = warn if unknown["unknown"] >= 0.9 * unknown["tokens"] else notice
+            say(f"{name}: skipped {unknown['unknown']:,} unknown of {unknown['tokens']:,} features")
+
+    def encode_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[int], list[float]]:
+        raise InputError("this model was trained on sparse rows, so it has no named columns")
+
+    def describe(self) -> list[dict[str, Any]]:
+        sizes = np.bincount(self.id_fields, minlength=self.n_fields).tolist()
+        return [
+            {"field": name, "role": "sparse", "features": size}
+            for name, size in zip(self.field_names, sizes, strict=True)
+        ]
+
+    def to_contents(self) -> Contents:
+        arrays = {"ids": self.ids, "id_fields": self.id_fields, "field_ids": self.field_ids, "scales": self.scales}
+        return Contents({"kind": "sparse", "norm": self.norm, "cap": self.cap, "buckets": self.buckets}, arrays)
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> "SparseEncoder":
+        ids, field_ids = contents.array("ids", np.uint64, None), contents.array("field_ids", np.uint16, None)
+        id_fields = contents.indices("id_fields", np.uint16, len(ids), below=max(1, len(field_ids)))
+        scales = contents.array("scales", np.float32, len(ids) if contents.arrays["scales"].size else 0)
+        meta = contents.meta
+        arrays = (array.copy() for array in (ids, id_fields, field_ids, scales))
+        return cls(*arrays, str(meta["norm"]), float(meta["cap"]), int(np.uint32(meta["buckets"])))  # type: ignore[call-arg, arg-type]
+
+
+class SparseSurvey:
+    """The one pass over sparse training rows. It has the methods of `TableSurvey`."""
+
+    def __init__(self, source: Source, roles: Roles, earlier: SparseEncoder | None) -> None:
+        if roles.categorical or roles.numeric or roles.dates or roles.multi or roles.ignore:
+            raise InputError(f"{source.name} is sparse, and has no named columns to give roles to")
+        self.columns: list[str] = earlier.columns_in(source) if earlier else []
+        self.left_out: dict[str, str] = {}
+        self._name, self._max_features, self._earlier = source.name, roles.max_features, earlier
+        self._has_fields = bool(earlier.field_ids.size) if earlier else source.has_fields
+        self._buckets = earlier.buckets if earlier else roles.hash_buckets or 0
+        self._interner, self._counts, self._excess, self._rows = Interner(), Counts(), Counts(), 0.0
+        self._ids, self._id_fields = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint16)]
+        self._field_seen = np.zeros(MAX_FIELD + 1, bool)
+
+    def add(self, batch: Batch, repeats: np.ndarray | None, workers: Workers) -> list[np.ndarray | None]:
+        assert isinstance(batch, SparseBatch)
+        tokens, ids = batch.tokens, _bounded(batch.tokens.features, self._buckets)
+        codes, firsts = self._interner.add(ids)
+        self._ids.append(ids[firsts])
+        if tokens.fields.size:
+            self._id_fields.append(tokens.fields[firsts])
+            self._field_seen[tokens.fields] = True
+        else:
+            self._id_fields.append(
+                (firsts - tokens.starts[np.searchsorted(tokens.starts, firsts, "right") - 1]).astype(np.uint16)
+            )
+            self._field_seen[: tokens.lengths.max()] = True
+        amounts = None if repeats is None else np.repeat(repeats, tokens.lengths)
+        self._rows += tokens.size if repeats is None else repeats.sum()
+        self._counts.add(codes, self._interner.size, amounts)
+        weighted = codes[: len(tokens.values)]  # Squares less one, so that values of 1 cost nothing.
+        excess = (tokens.values.astype(np.float64) ** 2 - 1) * (1 if amounts is None else amounts[: len(weighted)])
+        self._excess.add(weighted, self._interner.size, excess)
+        return [tokens.starts, codes, tokens.fields, tokens.values]
+
+    def close(self, workers: Workers) -> None:
+        if not self._interner.size:
+            raise InputError(f"{self._name} has no features to learn from")
+
+    def roles(self) -> dict[str, list[str]]:
+        return {}
+
+    def count_fields(self) -> int:
+        return int(self._field_seen.sum()) if self._has_fields else 1
+
+    def build(self, min_count: int, workers: Workers) -> tuple[SparseEncoder, Callable[[list, int], Rows]]:
+        ids, counts, earlier = np.concatenate(self._ids), self._counts.totals, self._earlier
+        features = earlier._interner.find(ids) if earlier else np.full(len(ids), ABSENT)
+        new = np.flatnonzero(
+            (counts >= count_threshold([counts], min_count, self._max_features)) & (features == ABSENT)
+        )
+        if not (new.size or earlier):
+            raise InputError(f"{self._name}: no feature occurs often enough; lower --min-count or raise --max-features")
+        new = new[np.argsort(ids[new])]
+        features[new] = np.arange(len(new)) + (earlier.n_features if earlier else 0)
+        # Large values are brought to a root mean square of 1. Small ones were most likely scaled on purpose.
+        mean_squares = 1 + self._excess.totals[new] / counts[new]
+        scales = (np.maximum(mean_squares, 1) ** -0.5).astype(np.float32)
+        cap = _NORM_HEADROOM * max(1.0, float(np.minimum(mean_squares, 1) @ counts[new] / self._rows))
+        base = earlier or SparseEncoder(
+            ids[:0], *np.zeros((2, 0), np.uint16), ALL_ONES, "cap", round(cap), self._buckets
+        )
+        new_fields = np.setdiff1d(np.flatnonzero(self._field_seen), base.field_ids).astype(np.uint16)
+        field_ids = np.concatenate([base.field_ids, new_fields]) if self._has_fields else base.field_ids
+        numbers = np.zeros(MAX_FIELD + 1, np.uint16)
+        numbers[field_ids] = np.arange(len(field_ids))
+        scales = np.concatenate([base.scales if base.scales.size else np.ones(base.n_features, np.float32), scales])
+        encoder = SparseEncoder(
+            np.concatenate([base.ids, ids[new]]),
+            np.concatenate([base.id_fields, numbers[np.concatenate(self._id_fields)[new]]]),
+            field_ids,
+            scales if base.norm == "cap" and np.any(scales != 1) else ALL_ONES,
+            base.norm,
+            base.cap,
+            base.buckets,
+        )
+        return encoder, lambda codes, size: encoder.finish(Rows(codes[0], features.take(codes[1]), codes[2], codes[3]))
+
+
+def _bounded(ids: np.ndarray, buckets: int) -> np.ndarray:
+    return ids % np.uint64(buckets) if buckets else ids
+
+
+def _scaled(rows: Rows, factors: np.ndarray) -> Rows:
+    return rows._replace(values=(rows.token_values() * np.repeat(factors, rows.lengths)).astype(np.float32))

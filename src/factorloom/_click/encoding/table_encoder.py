@@ -1,0 +1,152 @@
+"""The fitted encoder of a table."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from factorloom._click.encoding.fields import MISSING, Categories, Field, field_contents, field_from
+from factorloom._click.encoding.tallies import distinct, rows_of
+from factorloom._click.rows import Rows, starts_of
+from factorloom._click.sources import Source
+from factorloom._runtime.messages import warn
+from factorloom._storage import Contents
+from factorloom._tables import Batch, name_key, text_of, to_text
+from factorloom.errors import InputError
+
+_NEARLY_ALL = 0.9
+_ROWS_TO_JUDGE = 10
+
+
+class Cells(NamedTuple):
+    """One field's features for a batch: one for each row, or for a multi-valued field one for each item."""
+
+    features: np.ndarray
+    owners: np.ndarray | None = None  # each item's row
+
+
+class TableEncoder:
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = list(fields)
+        self.offsets = starts_of(np.array([field.size for field in fields], np.int64))
+        self.n_features, self.n_fields = int(self.offsets[-1]), len(fields)
+        self.columns = list(dict.fromkeys(field.column for field in fields))
+        self.field_names = [field.name for field in fields]
+        self._plan = [
+            (field.column, field.encode_one, offset, getattr(field, "separator", None))
+            for field, offset in zip(fields, self.offsets.tolist(), strict=False)
+        ]
+
+    def feature_fields(self) -> np.ndarray:
+        return np.repeat(np.arange(self.n_fields), np.diff(self.offsets))
+
+    def feature_labels(self) -> list[str]:
+        """Each feature's value, in the user's own words."""
+        return [label for field in self.fields for label in field.labels()]
+
+    def columns_in(self, source: Source) -> list[str]:
+        """The source's spelling of the columns that the model needs."""
+        if source.is_sparse:
+            raise InputError(f"{source.name} is sparse, but the model was trained on a table with named columns")
+        return source.table.require(self.columns)
+
+    def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> Rows:
+        """Encode a batch, and count each field's unknown values."""
+        cells = [encode_field(field, batch, batch.table.require([field.column])[0]) for field in self.fields]
+        if unknown is not None:
+            for field, (features, _) in zip(self.fields, cells, strict=True):
+                unknown[f"cells {field.name}"] += int(np.count_nonzero(features != MISSING))
+                unknown[f"unknown {field.name}"] += field.count_unknown(features)
+        return self.assemble(cells, batch.cells.height)
+
+    def report(self, unknown: Counter[str], name: str) -> None:
+        for field in self.fields:
+            cells, missed = unknown[f"cells {field.name}"], unknown[f"unknown {field.name}"]
+            if cells >= _ROWS_TO_JUDGE and missed >= _NEARLY_ALL * cells and field.rare_share < 0.5:
+                warn(f"{name}: {missed / cells:.0%} of the values in column {field.column!r} were not seen in training")
+
+    def assemble(self, cells: Sequence[Cells], size: int) -> Rows:
+        """Rows from each field's features. The m items of a multi-valued cell weigh 1/m each."""
+        if all(owners is None for _, owners in cells):
+            by_field = np.empty((self.n_fields, size), np.uint32)
+            for field, (features, _) in enumerate(cells):
+                np.add(features, np.uint32(self.offsets[field]), out=by_field[field])
+            return Rows.regular(by_field.T)
+        parts = []
+        for field, (features, owners) in enumerate(cells):
+            if owners is None:
+                owners, values = np.arange(size), np.ones(size)
+            else:
+                features, owners = features[features != MISSING], owners[features != MISSING]
+                values = 1 / np.bincount(owners)[owners]
+            parts.append((owners, features + self.offsets[field], np.full(len(owners), field), values))
+        owners, features, fields, values = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(owners, kind="stable")
+        return Rows(
+            starts_of(np.bincount(owners, minlength=size)),
+            features[order].astype(np.uint32),
+            fields[order].astype(np.uint16),
+            values[order].astype(np.float32),
+        )
+
+    def encode_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[int], list[float]]:
+        """The features, fields and values of one raw row, without the cost of a table."""
+        features: list[int] = []
+        fields: list[int] = []
+        values: list[float] = []
+        for field, (column, encode_one, offset, separator) in enumerate(self._plan):
+            cell = row[column] if column in row else _loosely(row, column)
+            if separator is None:
+                features.append(offset + encode_one(cell))
+                fields.append(field)
+                values.append(1.0)
+                continue
+            items = cell if isinstance(cell, list | tuple) else (text_of(cell) or "").split(separator)
+            found = [offset + feature for feature in map(encode_one, items) if feature != MISSING]
+            features += found
+            fields += [field] * len(found)
+            values += [1 / len(found) for _ in found]
+        return features, fields, values
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [{"field": field.name, "role": field.role, "features": field.size} for field in self.fields]
+
+    def to_contents(self) -> Contents:
+        contents = Contents({"kind": "table", "fields": self.n_fields})
+        for position, field in enumerate(self.fields):
+            contents.add(str(position), field_contents(field))
+        return contents
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> "TableEncoder":
+        return cls([field_from(contents.part(str(position))) for position in range(contents.meta["fields"])])
+
+
+def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.ndarray]:
+    """The items of multi-valued cells, a row each, and the row that each came from."""
+    series = batch.cells.get_column(column)
+    lists = series.cast(pl.List(series.dtype.inner)) if series.dtype in (pl.List, pl.Array) else None  # type: ignore[attr-defined]
+    if lists is None:
+        lists = to_text(series).str.split(separator)
+    lengths = lists.list.len().fill_null(0)
+    owners = np.repeat(np.arange(len(series)), lengths.to_numpy())
+    items = lists.filter(lengths > 0).explode().alias(column)
+    return Batch(items.to_frame(), rows_of(batch, column, owners).where, batch.table), owners
+
+
+def encode_field(field: Field, batch: Batch, column: str) -> Cells:
+    """Each distinct cell is looked up once."""
+    owners = None
+    if isinstance(field, Categories) and field.separator:
+        batch, owners = split_items(batch, column, field.separator)
+    codes, firsts = distinct(batch.cells.get_column(column))
+    return Cells(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
+
+
+def _loosely(row: Mapping[str, Any], column: str) -> Any:
+    for name, cell in row.items():
+        if name_key(str(name)) == name_key(column):
+            return cell
+    raise InputError(f"the row has no column {column!r}")

@@ -1,0 +1,214 @@
+"""The one pass over a training table, from which encoders are built."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from factorloom._click.encoding.fields import AVAZU_HOUR, Categories, Clock, Field, Numbers
+from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
+from factorloom._click.encoding.tallies import Sample, Tally, count_threshold
+from factorloom._click.encoding.vocabulary import Census
+from factorloom._click.options import Roles
+from factorloom._click.rows import Rows
+from factorloom._click.sources import Source
+from factorloom._runtime.threads import Workers
+from factorloom._tables import Batch, date_order_of, is_missing, name_key, to_numbers, to_text, try_times
+from factorloom.errors import InputError
+
+_MANY_VALUES = 20_000  # With more distinct cells than this in the first batch, ids are dropped and decimals sampled.
+_GLIMPSE = 1000
+_DATE_LIKE = r"[0-9]{1,4}[-/. ]+([0-9]{1,2}|[A-Za-z]{3,9})[-/., ]+[0-9]{2,4}|[0-9]:[0-9]{2}"
+
+
+@dataclass
+class _Column:
+    """How one field is gathered: by a tally, by a sample of raw numbers, or at once by a field that needs no counts."""
+
+    name: str
+    role: str | None = None
+    separator: str | None = None
+    fixed: Field | None = None
+    tally: Tally | None = None
+    sample: Sample | None = None
+    earlier: Field | None = None  # when resuming
+    census: Census | None = field(default=None, init=False)
+
+    def add(self, batch: Batch, repeats: np.ndarray | None) -> Cells:
+        if self.fixed:
+            return encode_field(self.fixed, batch, self.name)
+        if self.sample:
+            numbers = to_numbers(batch, self.name)
+            self.sample.add(numbers)
+            return Cells(numbers)
+        assert self.tally
+        if not self.separator:
+            return Cells(self.tally.add(batch, repeats))
+        items, owners = split_items(batch, self.name, self.separator)
+        return Cells(self.tally.add(items, None if repeats is None else repeats[owners]), owners)
+
+    def close(self) -> None:
+        if self.tally:
+            self.census = Census.of(
+                self.tally.values(), self.tally.counts.totals, self.tally.cells, self.role, self.separator
+            )
+        elif self.sample:
+            values, counts = np.unique(self.sample.numbers[~np.isnan(self.sample.numbers)], return_counts=True)
+            self.census = Census(self.name, "number", pl.Series(values), counts)
+
+    def build(self, min_count: float) -> tuple[Field, Callable[[np.ndarray], np.ndarray]]:
+        """The field, and the function from provisional codes to its features."""
+        if self.fixed:
+            return self.fixed, lambda features: features
+        assert self.census
+        built = self.census.grown(self.earlier, min_count) if self.earlier else self.census.field(min_count)
+        if self.tally:
+            return built, built.encode(self.tally.values(), self.name).take
+        assert isinstance(built, Numbers)
+        return built, built.encode_numbers
+
+
+class TableSurvey:
+    def __init__(self, source: Source, roles: Roles, reserved: Sequence[str], earlier: TableEncoder | None) -> None:
+        """`reserved` columns, such as the label, are no features unless they are given a role."""
+        self._source, self._roles, self._earlier = source, roles, earlier
+        self._declared: dict[str, tuple[str, str | None]] = {}
+        named = [
+            (roles.categorical, "category"),
+            (roles.numeric, "number"),
+            (roles.dates, "date"),
+            (roles.ignore, "ignored"),
+        ]
+        for name, role in [(name, role) for names, role in [*named, (roles.multi, "multi")] for name in names]:
+            column, wish = source.require(name), (role, roles.multi[name] if role == "multi" else None)
+            if self._declared.setdefault(column, wish) != wish:
+                raise InputError(f"column {column!r} was given two roles, {self._declared[column][0]} and {role}")
+            if column == reserved[0] and role != "ignored":
+                raise InputError(f"column {column!r} is the label, so it cannot be a feature too; see --label")
+        self.left_out = {column: "ignored" for column, (role, _) in self._declared.items() if role == "ignored"}
+        free = [column for column in source.table.columns if column not in reserved or column in self._declared]
+        self.columns = earlier.columns_in(source) if earlier else [name for name in free if name not in self.left_out]
+        self._gathered: list[_Column] | None = None
+
+    def add(self, batch: Batch, repeats: np.ndarray | None, workers: Workers) -> list[np.ndarray | None]:
+        """Count a batch, and give its provisional codes."""
+        if self._gathered is None:
+            self._gathered = self._plan(batch, workers)
+        return [
+            array for cells in workers.map(lambda column: column.add(batch, repeats), self._gathered) for array in cells
+        ]
+
+    def close(self, workers: Workers) -> None:
+        workers.map(_Column.close, self._gathered or [])
+        for column in self._gathered or []:
+            if column.census and column.census.role == "id":
+                self.left_out[column.name] = "unique for each row"
+
+    def roles(self) -> dict[str, list[str]]:
+        """The columns of each role."""
+        roles: dict[str, dict[str, None]] = {}
+        for column in self._gathered or []:
+            if column.name not in self.left_out:
+                role = column.fixed.role if column.fixed else column.census and column.census.role
+                roles.setdefault(f"multi-valued ({column.separator})" if column.separator else str(role), {})[
+                    column.name
+                ] = None
+        for name, reason in self.left_out.items():
+            roles.setdefault(f"left out, {reason}", {})[name] = None
+        return {role: list(names) for role, names in roles.items()}
+
+    def count_fields(self) -> int:
+        return sum(column.name not in self.left_out for column in self._gathered or [])
+
+    def build(self, min_count: int, workers: Workers) -> tuple[TableEncoder, Callable[[list, int], Rows]]:
+        """An encoder, and the function from what `add` gave, with its number of rows, to that encoder's rows."""
+        used = [(at, column) for at, column in enumerate(self._gathered or []) if column.name not in self.left_out]
+        if not used:
+            reasons = "".join(f"; {column!r} is {reason}" for column, reason in self.left_out.items())
+            raise InputError(f"{self._source.name} has no column to learn from beside the label{reasons}")
+        counts = [column.census.counts for _, column in used if column.census]
+        threshold = count_threshold(counts, min_count, self._roles.max_features)
+        fields, recoders = zip(*workers.map(lambda item: item[1].build(threshold), used), strict=True)
+        encoder = TableEncoder(fields)
+
+        def recode(codes: list, size: int) -> Rows:
+            pairs = zip(used, recoders, strict=True)
+            return encoder.assemble(
+                [Cells(recoder(codes[2 * at]), codes[2 * at + 1]) for (at, _), recoder in pairs], size
+            )
+
+        return encoder, recode
+
+    def _plan(self, first: Batch, workers: Workers) -> list[_Column]:
+        if self._earlier:
+            return [_continued(self._source.require(known.column), known) for known in self._earlier.fields]
+        return [
+            column for plan in workers.map(lambda name: self._plan_column(first, name), self.columns) for column in plan
+        ]
+
+    def _plan_column(self, first: Batch, name: str) -> list[_Column]:
+        series = first.cells.get_column(name)
+        role, separator = self._declared.get(name) or _glimpse_role(series)
+        if role == "date":
+            return [_Column(name, fixed=clock) for clock in _clocks(series, first, declared=name in self._declared)]
+        role = "category" if separator else role
+        if not separator and (self._roles.hash_buckets or len(series) > _MANY_VALUES):
+            trial = Tally(name)
+            trial.add(Batch(series[: 3 * _MANY_VALUES].to_frame(), first.where, first.table), None)
+            values, many = trial.values(), len(trial.counts.totals) > _MANY_VALUES
+            seen = (
+                Census.of(values, trial.counts.totals, trial.cells, role).role
+                if many or self._roles.hash_buckets
+                else None
+            )
+            if seen == "id" and many:
+                self.left_out[name] = "unique for each row"
+                return []
+            if seen == "number" and many:
+                return [_Column(name, sample=Sample())]
+            if self._roles.hash_buckets and (seen == "category" or (seen == "integer" and many)):
+                role = "category"
+        if self._roles.hash_buckets and role == "category":
+            return [_Column(name, fixed=Categories(name, separator=separator, buckets=self._roles.hash_buckets))]
+        return [_Column(name, role, separator, tally=Tally(name))]
+
+
+def _continued(name: str, known: Field) -> _Column:
+    if isinstance(known, Categories) and not known.buckets:
+        return _Column(name, "category", known.separator, tally=Tally(name), earlier=known)
+    if isinstance(known, Numbers) and not known.strict:
+        return _Column(name, "integer", tally=Tally(name), earlier=known)
+    return _Column(name, fixed=known)
+
+
+def _glimpse_role(series: pl.Series) -> tuple[str | None, str | None]:
+    """Dates and multi-valued cells show in the first rows. Other roles wait for the whole column."""
+    if series.dtype in (pl.Date, pl.Datetime):
+        return "date", None
+    if series.dtype in (pl.List, pl.Array):
+        return "multi", "|"
+    text = to_text(series.drop_nulls()[:_GLIMPSE]) if not series.dtype.is_float() else pl.Series(dtype=pl.String)
+    text = text.filter(~is_missing(text))
+    if text.is_empty():
+        return None, None
+    if text.str.contains("|", literal=True).sum() >= 0.05 * len(text):
+        return "multi", "|"
+    if _is_compact_hour(text):
+        return "date", None
+    dated = text.str.contains(_DATE_LIKE).all() and (text.str.contains(r"[0-9]{4}|[0-9]/[0-9]|[0-9]:[0-9]").all())
+    if dated and any(np.isfinite(try_times(text, order).wall).mean() > 0.95 for order in ("dmy", "mdy")):
+        return "date", None
+    return None, None
+
+
+def _is_compact_hour(text: pl.Series) -> bool:
+    return "hour" in name_key(text.name) and text.str.contains(AVAZU_HOUR).all()
+
+
+def _clocks(series: pl.Series, first: Batch, declared: bool) -> list[Clock]:
+    text = to_text(series.drop_nulls()[:_GLIMPSE])
+    compact = _is_compact_hour(text) and not text.is_empty()
+    timed = declared or compact or (series.dtype != pl.Date and text.str.contains(":", literal=True).any())
+    order = None if compact else date_order_of(first, series.name)
+    return [Clock(series.name, part, compact, order) for part in (["hour", "weekday"] if timed else ["weekday"])]

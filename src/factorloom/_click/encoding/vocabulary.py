@@ -1,0 +1,111 @@
+"""From the counts of a column's distinct cells to its role and its field."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from factorloom._click.encoding.fields import Categories, Field, Numbers
+from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
+
+BINS = 16
+_FREQUENT_NUMBER = 10  # How often a number must occur to get a feature of its own.
+_ROWS_TO_SPOT_AN_ID = 20
+_ROWS_TO_SPOT_A_NUMERIC_ID = 2000
+_NOT_A_QUANTITY = r"^\s*(0[0-9]|[0-9]{16,}\s*$)"
+_ID_NAME = re.compile(
+    r"(?i:(^|[\s_.\-])(id|uuid|guid|key|code|zip|postcode|index|idx)$|^id[\s_]|^(user|item)(id)?$)|[a-z]I[dD]$"
+)
+
+
+@dataclass(frozen=True)
+class Census:
+    """A column's role, and its distinct values (texts, or numbers) in rising order with their counts."""
+
+    column: str
+    role: str  # category, integer, number, or id: unique for each row
+    values: pl.Series
+    counts: np.ndarray
+    separator: str | None = None
+
+    @classmethod
+    def of(
+        cls, cells: Batch, counts: np.ndarray, rows: int, role: str | None = None, separator: str | None = None
+    ) -> "Census":
+        """`cells` has one column, of cells as they are spelled. Without a `role`, the cells decide it."""
+        series = cells.cells.to_series()
+        role = role or _infer_role(cells, counts, rows)
+        if role == "number":
+            values = pl.Series(to_numbers(cells, series.name), nan_to_null=True) + 0.0
+        else:
+            values = try_numbers(series, cells.decimal) + 0.0 if role == "integer" else to_text(series, cells.decimal)
+        merged = pl.DataFrame({"value": values, "count": counts}).drop_nulls().group_by("value").sum().sort("value")
+        return cls(series.name, role, merged["value"], merged["count"].to_numpy(), separator)
+
+    def field(self, min_count: float) -> Field:
+        if self.role == "category":
+            kept = self.counts >= min_count
+            return Categories(self.column, self.values.filter(kept).to_list(), self.separator, 0, self._share(~kept))
+        numbers, kept = self.values.to_numpy(), self._frequent(min_count)
+        edges = _bin_edges(numbers[~kept], self.counts[~kept]) if not kept.all() else np.zeros(0)
+        return Numbers(self.column, edges, numbers[kept], self.role == "number", self._share(~kept))
+
+    def grown(self, field: Field, min_count: float) -> Field:
+        """A field with this census's new values added after its own. Bins stay as they are."""
+        if isinstance(field, Categories):
+            known = set(field.values)
+            new = [value for value in self.values.filter(self.counts >= min_count) if value not in known]
+            return dataclasses.replace(field, values=field.values + new)
+        assert isinstance(field, Numbers)
+        numbers = np.setdiff1d(self.values.to_numpy()[self._frequent(min_count)], field.frequent)
+        return dataclasses.replace(field, frequent=np.concatenate([field.frequent, numbers]))
+
+    def _frequent(self, min_count: float) -> np.ndarray:
+        return self.counts >= (min_count if len(self.counts) <= BINS else max(min_count, _FREQUENT_NUMBER))
+
+    def _share(self, chosen: np.ndarray) -> float:
+        return round(float(self.counts[chosen].sum() / max(self.counts.sum(), 1)), 4)
+
+
+def _bin_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Edges that share the counts evenly, each halfway to the next value so that rounding cannot cross it."""
+    reached = np.cumsum(counts)
+    bins = int(np.clip(reached[-1] // _FREQUENT_NUMBER, 2, BINS))
+    lasts = np.unique(np.searchsorted(reached, reached[-1] * np.arange(1, bins) / bins))
+    lasts = lasts[lasts < len(numbers) - 1]
+    return numbers[lasts] / 2 + numbers[lasts + 1] / 2
+
+
+def _infer_role(cells: Batch, counts: np.ndarray, rows: int) -> str:
+    series = cells.cells.to_series()
+    unique = len(series) == rows and not series.has_nulls() and rows >= _ROWS_TO_SPOT_AN_ID
+    numbers = _as_numbers(cells, counts)
+    if numbers is None or ((whole := (numbers == numbers.floor()).all()) and _ID_NAME.search(series.name)):
+        return "id" if unique else "category"
+    if not whole:
+        return "number"
+    counter = unique and np.ptp(numbers.to_numpy()) < 2 * rows
+    return "id" if counter or (unique and rows >= _ROWS_TO_SPOT_A_NUMERIC_ID) else "integer"
+
+
+def _as_numbers(cells: Batch, counts: np.ndarray) -> pl.Series | None:
+    """The cells that are numbers, if the column is one of numbers."""
+    series = cells.cells.to_series()
+    if series.dtype.is_float():
+        return try_numbers(series).drop_nulls()
+    if not (series.dtype.is_numeric() or series.dtype == pl.String):
+        return None
+    if len(series) > 200 and try_numbers(series[:200], cells.decimal).null_count() > 50:
+        return None
+    if series.cast(pl.String).str.contains(_NOT_A_QUANTITY).any():
+        return None
+    numbers = try_numbers(series, cells.decimal)
+    strays = (numbers.is_null() & ~is_missing(series)).to_numpy()
+    numbers = numbers.drop_nulls()
+    if not strays.any():
+        return numbers if len(numbers) else None
+    # A word among decimals is a slip, to be refused by line. Among integers it may be an id like the others.
+    slip = counts[strays].sum() <= 0.05 * counts.sum() and strays.sum() <= 0.1 * len(numbers)
+    return numbers if slip and (numbers != numbers.floor()).any() else None

@@ -1,0 +1,220 @@
+"""From a source to a fitted model."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from factorloom._click import defaults
+from factorloom._click.corpus import Corpus, Encoded
+from factorloom._click.dataset import Dataset
+from factorloom._click.kernels.active import Shape
+from factorloom._click.model import ClickModel
+from factorloom._click.options import Roles, Settings
+from factorloom._click.resuming import continued_settings, grown_weights
+from factorloom._click.small_data import merge_equal_rows
+from factorloom._click.sources import Source
+from factorloom._click.training import Epoch, Plan, start_weights, train
+from factorloom._click.weights import Weights
+from factorloom._runtime.messages import notice, progress, showing
+from factorloom._runtime.threads import Workers
+from factorloom.errors import InputError, TrainingError
+
+_CHOSEN = ("solver", "n_factors", "min_count", "learning_rate", "l2", "negative_rate", "seed")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One training run. Every choice in `settings` has been made."""
+
+    settings: Settings
+    data: Encoded
+    members: list[Weights]
+    link: str
+    history: list[Epoch]
+
+    @property
+    def best(self) -> Epoch:
+        if self.data.valid is None or not self.settings.early_stop:
+            return self.history[-1]
+        return min(self.history, key=lambda epoch: epoch.valid_loss or 0)
+
+    @property
+    def loss(self) -> float:
+        return self.best.valid_loss or 0.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: ClickModel
+    history: list[dict[str, Any]]  # as in the model, and with each epoch's seconds
+
+
+class Fitter:
+    """Trains on one corpus, as often as the choice of settings needs."""
+
+    def __init__(self, corpus: Corpus, asked: Settings, workers: Workers, earlier: ClickModel | None = None) -> None:
+        self.corpus, self.workers, self._earlier = corpus, workers, earlier
+        self.asked = dataclasses.replace(asked, model=_model_for(corpus.source, asked))
+        target = corpus.target
+        self.loss = "softmax" if target.group else "logistic" if target.is_classification else "squared"
+        if asked.negative_rate < 1 and (self.loss != "logistic" or target.impressions):
+            raise InputError("--negative-rate needs one class in each row: no regression, --impressions or --group")
+        self.on_gain: Callable[[ClickModel], None] | None = None
+
+    def default_trial(self) -> Trial:
+        """The best of a few settings on the validation data; for large data, the first of them."""
+        first = defaults.first_choice(self.asked, self.corpus)
+        tries = 0 if self._earlier else defaults.tries(self.asked, first, self.corpus)
+        if not tries:
+            return self.run(first, last_use=True)
+        with progress("Choosing settings") as advance:
+
+            def run_quietly(settings: Settings) -> Trial:
+                with showing(False):
+                    trial = self.run(settings)
+                advance(1, f"validation loss {self._shown(trial.loss):.4f}")
+                return trial
+
+            return defaults.search(self.asked, first, tries, run_quietly)
+
+    def run(self, settings: Settings, last_use: bool = False) -> Trial:
+        """Train once, with settings that are all chosen."""
+        assert settings.min_count
+        data = self.corpus.encoded(settings.min_count, settings.early_stop, last_use)
+        return self._train(settings, data, self.on_gain if last_use else None)
+
+    def finish(self, trial: Trial) -> Fit:
+        """Make the model. Rows that were held out are learned too, now that they have done their work."""
+        data, members = trial.data, trial.members
+        if data.held_out and data.valid:
+            if defaults.is_cheap(trial.settings, self.corpus):
+                again = dataclasses.replace(trial.settings, epochs=trial.best.epoch, early_stop=False)
+                members = self._train(again, Encoded(data.encoder, data.train + data.valid, None, False), None).members
+            else:
+                once = dataclasses.replace(self._plan(trial.settings), epochs=1)
+                train(members[0], data.valid, None, once, self.workers)
+        if self.loss == "softmax" or trial.settings.negative_rate < 1:
+            _centre_bias(members[0], data.train, self.workers)
+        model = self._model(dataclasses.replace(trial, members=members))
+        return Fit(
+            model,
+            [
+                shown | {"seconds": epoch.seconds}
+                for shown, epoch in zip(model.training["history"], trial.history, strict=True)
+            ],
+        )
+
+    def _train(self, settings: Settings, data: Encoded, on_gain: Callable[[ClickModel], None] | None) -> Trial:
+        rows, link = merge_equal_rows(data.train), "identity" if self.loss == "squared" else "logit"
+        assert settings.model and settings.n_factors is not None
+        order = settings.order if settings.model == "hofm" else 2
+        shape = Shape(settings.model, data.encoder.n_features, data.encoder.n_fields, settings.n_factors, order)
+        scale = self._earlier.members[0].cross_scale if self._earlier else defaults.cross_scale(rows.mean_square_norm)
+        weights = Weights.random(shape, scale, defaults.DEVIATION, settings.seed, self.workers)
+        start_weights(weights, rows, self.loss)
+        if self._earlier:
+            grown_weights(self._earlier, data.encoder, weights)
+
+        def checkpoint(history: list[Epoch]) -> None:
+            if on_gain:
+                on_gain(self._model(Trial(settings, data, [weights], link, history)))
+
+        history = train(weights, rows, data.valid, self._plan(settings), self.workers, checkpoint)
+        return Trial(settings, data, [weights], link, history)
+
+    def _plan(self, settings: Settings) -> Plan:
+        assert settings.learning_rate and settings.l2 is not None and settings.epochs
+        patience = defaults.PATIENCE if settings.early_stop else None
+        return Plan(
+            self.loss,
+            settings.learning_rate,
+            settings.l2,
+            settings.epochs,
+            defaults.PRIOR,
+            patience,
+            settings.negative_rate,
+            settings.seed,
+        )
+
+    def _shown(self, loss: Any) -> Any:
+        """A squared loss as the RMSE of the labels themselves."""
+        return math.sqrt(2 * loss) * self.corpus.target.deviation if self.loss == "squared" and loss else loss
+
+    def _model(self, trial: Trial) -> ClickModel:
+        if not all(member.is_finite() for member in trial.members):
+            raise TrainingError("training diverged; lower --learning-rate or raise --l2")
+        measure = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}[self.loss]
+        history = [
+            {
+                "epoch": epoch.epoch,
+                "train_loss": self._shown(epoch.train_loss),
+                "valid_loss": self._shown(epoch.valid_loss),
+            }
+            for epoch in trial.history
+        ]
+        training = {
+            "settings": {name: getattr(trial.settings, name) for name in _CHOSEN},
+            "rows": self.corpus.size + (self._earlier.training.get("rows", 0) if self._earlier else 0),
+            "history": history,
+            "best_epoch": trial.best.epoch,
+            "validation": {f"valid_{measure}": self._shown(trial.loss)} if trial.data.valid else {},
+            "columns": self._earlier.training.get("columns") if self._earlier else self.corpus.source.table.columns,
+            "left_out": self.corpus.survey.left_out,
+        }
+        return ClickModel(trial.data.encoder, self.corpus.target, trial.members, trial.link, training)
+
+
+def fit(
+    source: Source,
+    roles: Roles,
+    settings: Settings,
+    valid: Source | None = None,
+    *,
+    resume: ClickModel | None = None,
+    checkpoint: Callable[[ClickModel], None] | None = None,
+    choose: Callable[[Fitter], Trial] = Fitter.default_trial,
+) -> Fit:
+    """`resume` is a model to go on from, `checkpoint` is given the model after each gain, and `choose` picks settings."""
+    settings = continued_settings(resume, settings, roles) if resume else settings
+    _model_for(source, settings)
+    with Workers(settings.threads) as workers:
+        corpus = Corpus(source, roles, valid, settings.seed, workers, resume)
+        announce(corpus)
+        fitter = Fitter(corpus, settings, workers, resume)
+        fitter.on_gain = checkpoint
+        return fitter.finish(choose(fitter))
+
+
+def announce(corpus: Corpus) -> None:
+    target = corpus.target
+    meaning = f"the positive class is {target.classes[1]!r} ({target.mean:.1%})" if target.classes else "regression"
+    notice(f"Read {corpus.size:,} rows. Label {target.label!r}: {meaning}.")
+    for role, columns in corpus.survey.roles().items():
+        notice(
+            f"  {role}: {', '.join(columns[:50])}" + (f" and {len(columns) - 50:,} more" if len(columns) > 50 else "")
+        )
+
+
+def _model_for(source: Source, settings: Settings) -> str:
+    if settings.model in ("ffm", "fwfm") and not source.has_fields:
+        raise InputError(
+            f"{source.name} is sparse and its fields are missing, which {settings.model} needs; use --model fm, "
+            "or give fields (libffm text, or the fields parameter for a SciPy matrix)"
+        )
+    return settings.model or ("ffm" if source.has_fields and settings.solver != "gibbs" else "fm")
+
+
+def _centre_bias(weights: Weights, data: Dataset, workers: Workers) -> None:
+    """Shift the scores so that the mean probability over a sample of the rows is their share of positives."""
+    examples = data.load(piece for block in data.blocks(np.random.default_rng(0))[:32] for piece in block)
+    scores, row_weights = weights.score(examples.rows, workers).astype(np.float64), examples.row_weights()
+    low, high = -40 - scores.max(), 40 - scores.min()
+    for _ in range(40):
+        shift = (low + high) / 2
+        too_high = np.average(np.exp(-np.logaddexp(0, -scores - shift)), weights=row_weights) > data.mean_label
+        low, high = (low, shift) if too_high else (shift, high)
+    weights.bias[0] += shift

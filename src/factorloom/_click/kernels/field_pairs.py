@@ -1,0 +1,214 @@
+"""The inner loops of FFM, on a square in which row f holds one vector for each field g.
+
+Vectors of four factors are handled in tiles of 4 × 4 fields, transposed in registers, so that every operation is
+sixteen lanes wide and the weights are updated where they lie. Longer vectors are handled pair by pair.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from factorloom._click.kernels.active import HALF, LINE, ONE, round_up
+from factorloom._runtime.kernel import inline
+from factorloom._runtime.memory import aligned_zeros
+from factorloom._runtime.simd import at, load, prefetch, splat, store, total, transpose_quads
+
+QUAD = 4
+_PAIR_LANES = 8
+
+
+class Square(NamedTuple):
+    rows: np.ndarray  # addresses; padded to whole tiles with a row of zeros
+    values: np.ndarray  # what each row is multiplied by
+    norms: np.ndarray  # from `score`: the squared length of the vectors that face each row
+    keeps: np.ndarray  # for `descend`: row = keep * row - step * (the vectors that face it)
+    steps: np.ndarray
+    lanes: np.ndarray  # `norms`, before the lanes are summed
+    off_diagonal: np.ndarray  # masks a field's vector for itself out of a tile
+    span: int  # floats in a vector
+
+
+def new_square(fields: int, span: int) -> Square:
+    size = round_up(fields, QUAD) if span == QUAD else fields
+    values, norms, keeps, steps = (aligned_zeros(size) for _ in range(4))
+    mask = aligned_zeros(QUAD, LINE)
+    mask[:] = np.repeat(1 - np.eye(QUAD), QUAD, axis=1)
+    return Square(np.zeros(size, np.int64), values, norms, keeps, steps, aligned_zeros(size * _PAIR_LANES), mask, span)
+
+
+@inline
+def score(square: Square, upcoming: np.ndarray, training: bool) -> float:
+    """The sum over pairs of different fields. When training, it also fills `norms`."""
+    if training:
+        for lane in range(len(square.lanes)):
+            square.lanes[lane] = 0
+    if square.span != QUAD:
+        return _score_pairs(square, upcoming, training)
+    if _is_weighted(square):
+        return _score_tiles(square, upcoming, training, True)
+    return _score_tiles(square, upcoming, training, False)
+
+
+@inline
+def descend(square: Square, upcoming: np.ndarray) -> None:
+    if square.span != QUAD:
+        _descend_pairs(square, upcoming)
+    elif _is_weighted(square):
+        _descend_tiles(square, upcoming, True)
+    else:
+        _descend_tiles(square, upcoming, False)
+
+
+@inline
+def _is_weighted(square: Square) -> bool:
+    weighted = False
+    for field in range(len(square.values)):
+        weighted |= square.values[field] != ONE
+    return weighted
+
+
+@inline
+def _fetch_some(upcoming: np.ndarray, turn: int, floats: int) -> int:
+    """Prefetch the next example's rows one at a time: asked for all at once, they would stall the arithmetic."""
+    address = upcoming[np.uint64(turn)]
+    if address == 0:
+        return turn
+    for line in range(0, floats, LINE):
+        prefetch(address, line)
+    return turn + 1
+
+
+@inline
+def _four(array: np.ndarray, first: int) -> Any:
+    start = np.uint64(first)
+    return array[start], array[start + np.uint64(1)], array[start + np.uint64(2)], array[start + np.uint64(3)]
+
+
+@inline
+def _load_tile(rows: Any, first: int) -> Any:
+    lane = QUAD * first
+    return load(rows[0], lane, 16), load(rows[1], lane, 16), load(rows[2], lane, 16), load(rows[3], lane, 16)
+
+
+@inline
+def _times(tile: Any, by: Any) -> Any:
+    return tile[0] * by[0], tile[1] * by[1], tile[2] * by[2], tile[3] * by[3]
+
+
+@inline
+def _products(left: Any, right: Any) -> Any:
+    return left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3]
+
+
+@inline
+def _turned(tile: Any) -> Any:
+    return transpose_quads(tile[0], tile[1], tile[2], tile[3])
+
+
+@inline
+def _weighed(square: Square, tile: Any, first: int, weighted: bool) -> Any:
+    return _times(tile, _four(square.values, first)) if weighted else tile
+
+
+@inline
+def _masked(square: Square, tile: Any) -> Any:
+    mask = at(square.off_diagonal, 0)
+    return _times(tile, (load(mask, 0, 16), load(mask, 16, 16), load(mask, 32, 16), load(mask, 48, 16)))
+
+
+@inline
+def _score_tiles(square: Square, upcoming: np.ndarray, training: bool, weighted: bool) -> float:
+    size, lanes = len(square.rows), at(square.lanes, 0)
+    pairs, turn = splat(0, 16), 0
+    for first in range(0, size, QUAD):
+        rows = _four(square.rows, first)
+        corner = _masked(square, _weighed(square, _load_tile(rows, first), first, weighted))
+        pairs += HALF * _products(corner, _turned(corner))
+        norms = _products(corner, corner)
+        for second in range(first + QUAD, size, QUAD):
+            if not training:
+                turn = _fetch_some(upcoming, turn, QUAD * size)
+            upper = _weighed(square, _load_tile(rows, second), first, weighted)
+            lower = _weighed(square, _load_tile(_four(square.rows, second), first), second, weighted)
+            pairs += _products(upper, _turned(lower))
+            if training:
+                norms += _products(lower, lower)
+                store(lanes, QUAD * second, load(lanes, QUAD * second, 16) + _products(upper, upper))
+        if training:
+            store(lanes, QUAD * first, load(lanes, QUAD * first, 16) + norms)
+    for field in range(size if training else 0):
+        square.norms[field] = total(load(lanes, QUAD * field, QUAD))
+    return total(pairs)
+
+
+@inline
+def _step_tile(rows: Any, first: int, tile: Any, keeps: Any, steps: Any, facing: Any) -> None:
+    kept, moves = _times(tile, keeps), _times(_turned(facing), steps)
+    store(rows[0], QUAD * first, kept[0] - moves[0])
+    store(rows[1], QUAD * first, kept[1] - moves[1])
+    store(rows[2], QUAD * first, kept[2] - moves[2])
+    store(rows[3], QUAD * first, kept[3] - moves[3])
+
+
+@inline
+def _descend_tiles(square: Square, upcoming: np.ndarray, weighted: bool) -> None:
+    size, turn = len(square.rows), 0
+    for first in range(0, size, QUAD):
+        turn = _fetch_some(upcoming, turn, QUAD * size + 1)
+        rows, keeps, steps = _four(square.rows, first), _four(square.keeps, first), _four(square.steps, first)
+        corner = _load_tile(rows, first)
+        _step_tile(rows, first, corner, keeps, steps, _masked(square, _weighed(square, corner, first, weighted)))
+        for second in range(first + QUAD, size, QUAD):
+            turn = _fetch_some(upcoming, turn, QUAD * size)
+            others = _four(square.rows, second)
+            upper, lower = _load_tile(rows, second), _load_tile(others, first)
+            _step_tile(rows, second, upper, keeps, steps, _weighed(square, lower, second, weighted))
+            facing = _weighed(square, upper, first, weighted)
+            _step_tile(others, first, lower, _four(square.keeps, second), _four(square.steps, second), facing)
+
+
+@inline
+def _score_pairs(square: Square, upcoming: np.ndarray, training: bool) -> float:
+    size, span, lanes = len(square.rows), square.span, at(square.lanes, 0)
+    pairs, turn = splat(0, _PAIR_LANES), 0
+    for first in range(size):
+        if not training:
+            turn = _fetch_some(upcoming, turn, span * size + 1)
+        row, value = square.rows[first], square.values[first]
+        norms = load(lanes, _PAIR_LANES * first, _PAIR_LANES)
+        for second in range(first + 1, size):
+            other, other_value = square.rows[np.uint64(second)], square.values[np.uint64(second)]
+            products, other_norms = splat(0, _PAIR_LANES), load(lanes, _PAIR_LANES * second, _PAIR_LANES)
+            for lane in range(0, span, _PAIR_LANES):
+                upper = load(row, span * second + lane, _PAIR_LANES) * value
+                lower = load(other, span * first + lane, _PAIR_LANES) * other_value
+                products += upper * lower
+                if training:
+                    norms += lower * lower
+                    other_norms += upper * upper
+            pairs += products
+            if training:
+                store(lanes, _PAIR_LANES * second, other_norms)
+        square.norms[first] = total(norms)
+    return total(pairs)
+
+
+@inline
+def _descend_pairs(square: Square, upcoming: np.ndarray) -> None:
+    size, span, turn = len(square.rows), square.span, 0
+    for first in range(size):
+        turn = _fetch_some(upcoming, turn, span * size + 1)
+        row, value, keep, step = square.rows[first], square.values[first], square.keeps[first], square.steps[first]
+        for lane in range(span * first, span * (first + 1), _PAIR_LANES):
+            store(row, lane, load(row, lane, _PAIR_LANES) * keep)
+        for second in range(first + 1, size):
+            field = np.uint64(second)
+            other, other_keep = square.rows[field], square.keeps[field]
+            move, other_move = step * square.values[field], square.steps[field] * value
+            for lane in range(0, span, _PAIR_LANES):
+                upper, lower = (
+                    load(row, span * second + lane, _PAIR_LANES),
+                    load(other, span * first + lane, _PAIR_LANES),
+                )
+                store(row, span * second + lane, upper * keep - lower * move)
+                store(other, span * first + lane, lower * other_keep - upper * other_move)

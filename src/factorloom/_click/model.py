@@ -1,0 +1,156 @@
+"""A fitted click model: its encoder, its weights and what its scores mean."""
+
+import dataclasses
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.encoding.sparse_encoder import SparseEncoder
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.one_row import RowScorer
+from factorloom._click.rows import Rows
+from factorloom._click.sources import Source
+from factorloom._click.target import Target
+from factorloom._click.weights import Weights
+from factorloom._runtime.files import PathLike
+from factorloom._runtime.threads import Workers
+from factorloom._storage import Contents, write_model
+from factorloom._tables import Batch, ReadOptions
+
+Encoder = TableEncoder | SparseEncoder
+
+_LINKS = ("logit", "probit", "identity")
+
+
+@dataclass(eq=False)
+class ClickModel:
+    encoder: Encoder
+    target: Target
+    members: list[Weights]  # usually one; a prediction is the mean of their predictions
+    link: str  # from a score to a prediction
+    training: dict[str, Any]  # how it was trained: `settings`, `rows`, `history`, `best_epoch`, `left_out`
+    has_optimiser: bool = True
+    _scorers: threading.local = field(default_factory=threading.local, init=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.members[0].shape.model
+
+    def outputs(self, scores: np.ndarray) -> np.ndarray:
+        """Probabilities, or values on the labels' own scale."""
+        scores = scores.astype(np.float64)
+        if self.link == "identity":
+            return self.target.mean + self.target.deviation * scores
+        if self.link == "logit":
+            return np.exp(-np.logaddexp(0, -scores))
+        from scipy.special import ndtr
+
+        return ndtr(scores)
+
+    def predict_rows(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
+        """Members × rows: the mean over the first axis is the prediction."""
+        return np.stack([self.outputs(member.score(rows, workers)) for member in self.members])
+
+    def deviation(self, outputs: np.ndarray) -> np.ndarray:
+        """How far the members disagree; for a value, with the noise that they found in the labels."""
+        return np.sqrt(outputs.var(axis=0) + self.training.get("noise_variance", 0.0))
+
+    def open(self, data: Any, options: ReadOptions | None = None, threads: int | None = None) -> Source:
+        """Open rows to predict on."""
+        needs = self.encoder.columns if isinstance(self.encoder, TableEncoder) else []
+        return Source.open(data, options, needs=needs, threads=threads)
+
+    def encode(self, source: Source, also: Sequence[str], workers: Workers) -> Iterator[tuple[Batch, Rows]]:
+        """Stream a source as rows, with further columns in each batch. Unknown values are reported at the end."""
+
+        def encode_batch(batch: Batch) -> tuple[Batch, Rows, Counter[str]]:
+            missed = Counter[str]()
+            return batch, self.encoder.encode(batch, missed), missed
+
+        unknown = Counter[str]()
+        batches = source.batches([*self.encoder.columns_in(source), *also], "Scoring")
+        for batch, rows, missed in workers.stream(encode_batch, batches):
+            unknown.update(missed)
+            yield batch, rows
+        self.encoder.report(unknown, source.name)
+
+    def predict(
+        self, source: Source, also: Sequence[str] = (), threads: int | None = None
+    ) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Stream a source's batches, each with what `predict_rows` gives for it."""
+        with Workers(threads) as workers:
+            yield from workers.stream(
+                lambda pair: (pair[0], self.predict_rows(pair[1])), self.encode(source, also, workers)
+            )
+
+    def predict_row(self, row: Mapping[str, Any]) -> float:
+        """The prediction for one raw row, in microseconds."""
+        if not hasattr(self._scorers, "own"):
+            self._scorers.own = [RowScorer(member) for member in self.members]
+        tokens = self.encoder.encode_row(row)
+        total = 0.0
+        for scorer in self._scorers.own:
+            score = scorer.score(*tokens)
+            if self.link == "identity":
+                total += self.target.mean + self.target.deviation * score
+            elif self.link == "logit":
+                total += 1 / (1 + math.exp(min(-score, 700)))
+            else:
+                total += math.erfc(-score / math.sqrt(2)) / 2
+        return total / len(self.members)
+
+    def describe(self) -> dict[str, Any]:
+        target, shape, training = self.target, self.members[0].shape, self.training
+        facts = {"kind": "click", "model": self.name, "task": target.task, "label": target.label}
+        facts |= {"positive_class": target.classes[1]} if target.is_classification else {}
+        facts |= {side: column for side in ("weight", "impressions", "group") if (column := getattr(target, side))}
+        sizes = {"rows": training.get("rows"), "features": shape.features, "n_factors": shape.factors}
+        settings = {name: value for name, value in training.get("settings", {}).items() if name not in sizes}
+        result = {"best_epoch": training.get("best_epoch"), **training.get("validation", {})}
+        left_out = {"left_out": training["left_out"]} if training.get("left_out") else {}
+        return {
+            **facts,
+            **sizes,
+            **settings,
+            **result,
+            **left_out,
+            "resumable": self.has_optimiser,
+            "fields": self.encoder.describe(),
+        }
+
+    def save(self, path: PathLike, optimiser: bool = True) -> None:
+        write_model(path, "click", self.to_contents(optimiser))
+
+    def to_contents(self, optimiser: bool = True) -> Contents:
+        meta = {"target": dataclasses.asdict(self.target), "link": self.link, "training": self.training}
+        contents = Contents({**meta, "members": len(self.members)})
+        contents.add("encoder", self.encoder.to_contents())
+        for position, member in enumerate(self.members):
+            contents.add(f"weights{position}", member.to_contents(optimiser and self.has_optimiser))
+        return contents
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> "ClickModel":
+        meta, part = contents.meta, contents.part("encoder")
+        encoder = (TableEncoder if part.meta["kind"] == "table" else SparseEncoder).from_contents(part)
+        members = [Weights.from_contents(contents.part(f"weights{position}")) for position in range(meta["members"])]
+        if {(member.shape.features, member.shape.fields) for member in members} != {
+            (encoder.n_features, encoder.n_fields)
+        }:
+            raise ValueError("the weights do not fit the encoder")
+        target = Target(**meta["target"])
+        if meta["link"] not in _LINKS or not math.isfinite(target.mean * target.deviation):
+            raise ValueError("the scores have no known meaning")
+        model = cls(
+            encoder, target, members, meta["link"], dict(meta["training"]), "weights0/squares" in contents.arrays
+        )
+        model.describe()  # Whatever is missing shows now, not in use.
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ClickModel.from_contents, (self.to_contents(),)
