@@ -96,11 +96,20 @@ def test_spellings_of_a_time(value, offset):
     np.testing.assert_equal(time_of(value), (WALL, offset))
 
 
-@pytest.mark.parametrize("text", ["19", "19:30", "2024-02-30 10:00", "2024-03-31 25:00", "2024-03-31 19:30 CST", ""])
+@pytest.mark.parametrize(
+    "text", ["19", "19:30", "2024-02-30 10:00", "2024-03-31 25:00", "2024-03-31 19:30 CST", "2024-03-31 19:30+99", ""]
+)
 def test_what_is_not_a_time(text):
     assert np.isnan(try_times(pl.Series([text])).wall[0])
     with pytest.raises(InputError, match="is not a date and time"):
         time_of(text)
+
+
+def test_very_long_or_broken_text_is_only_text():
+    assert number_of("1" * 500_000 + "x") is None
+    with pytest.raises(InputError):
+        time_of("a" + " " * 500_000 + ":")
+    assert text_of("\ud800") == "\\ud800"
 
 
 def test_day_or_month_first():

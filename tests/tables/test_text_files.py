@@ -52,6 +52,8 @@ SAME_AS_CLEAN = {
     "all quoted": '"label","site","price"\n"1","0007","1.5"\n"0","NA",""\n"1","café b","-2000.25"\n',
     "joined files": CLEAN.replace("0,NA", HEADER + "\n0,NA"),
     "index column": ",label,site,price\n0,1,0007,1.5\n1,0,NA,\n2,1,café b,-2000.25\n",
+    "flat json lines": '{"label":1,"site":"0007","price":1.5}\n{"site":"NA","label":0,"price":""}\n'
+    '{"label":1.0,"site":"café b","price":-2000.25}\n',
     "json lines": '{"label":1,"site":"0007","price":1.5}\n\n{"site":"NA","label":0}\n'
     '{"label":1.0,"site":"caf\\u00e9 b","price":"-2000.25","late":[1]}',
 }
@@ -81,6 +83,7 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         (CLEAN + '1,"b,2\n0,c,3\n', "line 5: a quote is not closed"),
         (CLEAN + '1,"b,2\n0,"c",3\n', "line 5: a quote is not closed"),
         (CLEAN + "Total,,12\n", "line 5: this is a row of totals"),
+        (CLEAN + "2,TOTAL,12\n", "line 5: this is a row of totals"),
         (HEADER + "\n,,EUR\n" + BODY, "line 2: 'EUR' in column 'price'"),
         ("Title\n\n" + CLEAN + '1,"two\nlines",2\n\n0,b,about 3\n', "line 10: 'about 3'"),
         (CLEAN + "1,b,inf\n", "line 5: 'inf'"),
@@ -88,6 +91,7 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         ("label,site\n1,2\n", "no column 'price'; its columns are 'label', 'site'"),
         ("label\tsite\tprice\n1\ta\t1,234\n", "'1,234' could hold a decimal mark or a thousands separator"),
         ("label;site;price\n1;a;1.234\n", "pass --decimal"),
+        ("label\n1,2,3\n0,4,5\n", "no header is as wide as the rows of 3 cells"),
         ("\n \n", "is empty"),
         (b"\x89PNG\0\0\0\0\0", "not utf-8 text"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or incomplete gzip"),
@@ -119,6 +123,14 @@ def test_what_is_skipped_is_said_once(saved, capfd):
 
 def test_needed_names_find_a_header_below_a_row_of_group_names(saved):
     assert values(saved("Outcome,Where,Money\n" + CLEAN), needs=["label"]) == ROWS
+
+
+def test_total_may_be_an_ordinary_value(saved):
+    assert len(values(saved(CLEAN + "1,Total,2\n0,Total,3\n"))) == 5
+
+
+def test_version_numbers_do_not_outvote_decimal_commas(saved):
+    assert values(saved("label;site;price\n1;1.2;1,5\n")) == [("1", "1.2", 1.5)]
 
 
 def test_a_header_alone_gives_no_rows(saved):

@@ -41,6 +41,8 @@ def test_mixed_types_and_odd_names():
 
 def test_arrays_and_lists_of_rows():
     assert texts(np.array([[1.0, 2.5], [np.nan, 4]])) == {"x0": ["1", None], "x1": ["2.5", "4"]}
+    assert texts(np.array([[1.5]], np.float16)) == {"x0": ["1.5"]}
+    assert texts(pd.DataFrame({"bin": pd.cut([1], [0, 5])})) == {"bin": ["(0, 5]"]}
     assert texts([[1, "a"], [2, None]]) == {"x0": ["1", "2"], "x1": ["a", None]}
     assert texts([{"a": ["p", "q"]}, {"b": 1}]) == {"a": ["p|q", None], "b": [None, "1"]}
 

@@ -22,7 +22,6 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)
 _SAMPLE_BYTES = 2**18
 _CHUNK_BYTES = 24 * 2**20
 _QUOTED = re.compile(r'"[^"]*"')
-_QUOTE = ord('"')
 
 
 class DelimitedTable(Grid):
@@ -85,10 +84,10 @@ class DelimitedTable(Grid):
             return None
         # Polars refuses a long row but pads a short one, which only the count of separators shows.
         if cells.to_series(-1).has_nulls():
-            separators = codes == ord(self._separator)
+            separators = np.count_nonzero(codes == ord(self._separator))
             if quoted:
-                separators &= ~np.logical_xor.accumulate(codes == _QUOTE)
-            if np.count_nonzero(separators) != cells.height * (self._width - 1):
+                separators -= sum(cells.select(pl.all().str.count_matches(self._separator, literal=True).sum()).row(0))
+            if separators != lines * (self._width - 1):
                 return None
         return cells
 
@@ -160,7 +159,7 @@ def _find_separator(lines: list[str], hints: HeaderHints) -> str:
         rows = [row for row in rows if len(row) > 1]
         agreeing = max(Counter(map(len, rows)).values(), default=0)
         if separator == " ":  # Spaces and bars are common inside cells, so they need more proof.
-            return 0, agreeing if agreeing == len(bare) > 1 else 0
+            return 0, agreeing if agreeing == len(bare) > 1 and not hints.matches(bare[:1]) else 0
         named = max(map(hints.matches, rows[:20]), default=0)
         return named, 0 if separator == "|" and not named and agreeing < len(bare) else agreeing
 

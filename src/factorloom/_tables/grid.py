@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from factorloom._runtime.messages import notice
-from factorloom._tables.numbers import settle_decimal
+from factorloom._tables.numbers import number_of, settle_decimal
 from factorloom._tables.options import ReadOptions
 from factorloom._tables.table import Batch, Table, check_width, name_key, pick
 from factorloom.errors import InputError
@@ -51,6 +51,8 @@ class Grid(Table):
         self._rows_above = top if given else top + 1
         self._sample = [row for row in rows[self._rows_above :] if any(row)]
         header = given or rows[top]
+        if not given and any(map(any, rows[:top])) and all(number_of(cell) is not None for cell in header if cell):
+            raise InputError(f"{name}: no header is as wide as the rows of {len(header)} cells; name every column")
         used = _used_columns(self._sample)
         # A column with neither a name nor values is what a trailing separator leaves.
         self._positions = {at: cell or f"column {at + 1}" for at, cell in enumerate(header) if cell or at in used}
@@ -85,7 +87,7 @@ class Grid(Table):
                 last = batch.cells.row(-1), batch.where(-1)
                 yield Batch(pick(batch.cells, columns), batch.where, self)
         if last:
-            _refuse_total(*last)
+            _refuse_total(*last, self._sample)
         if repeated:
             self._tell(f"skipped {repeated:,} repeat(s) of the header")
 
@@ -139,8 +141,13 @@ def _without_headers(batch: Batch) -> Batch:
     return batch.filter(~same.to_numpy())
 
 
-def _refuse_total(row: tuple[str | None, ...], where: str) -> None:
-    filled = [cell.strip() for cell in row if cell and cell.strip()]
-    only_sums = not any(letter.isalpha() for cell in filled[1:] for letter in cell)
-    if filled and _TOTAL.fullmatch(filled[0]) and only_sums and len(filled) < len(row):
-        raise InputError(f"{where}: this is a row of totals ({filled[0]!r}), not data; remove it")
+def _refuse_total(row: tuple[str | None, ...], where: str, sample: list[Row]) -> None:
+    """Refuse a last row of numbers under a word such as Total, unless that word is a value in other rows too."""
+    words = [cell.strip() for cell in row if cell and any(map(str.isalpha, cell))]
+    if (
+        len(row) > 1
+        and len(words) == 1
+        and _TOTAL.fullmatch(words[0])
+        and sum(words[0] in other for other in sample) < 2
+    ):
+        raise InputError(f"{where}: this is a row of totals ({words[0]!r}), not data; remove it")

@@ -13,7 +13,7 @@ from factorloom._tables.text import SPACES, redo, text_of, to_text
 from factorloom.errors import InputError
 
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-"]
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _TYPOGRAPHY = {"−": "-", "－": "-", "．": ".", "’": "'", "\u00a0": " ", "\u202f": " ", "\u2009": " "}
@@ -75,8 +75,8 @@ def first_unread(series: pl.Series, failed: pl.Series) -> int | None:
 
 
 def settle_decimal(rows: list[list[str]], separator: str, name: str) -> str:
-    """The decimal mark that the columns of numbers in these rows show. `1,234` alone shows neither."""
-    shown, doubtful = set(), []
+    """The decimal mark that most columns of numbers in these rows show. `1,234` alone shows neither."""
+    shown, doubtful = [], []
     for column in itertools.zip_longest(*rows, fillvalue=""):
         cells = {cell for cell in column if cell.lower() not in _MISSING}
         if not any("," in cell or "." in cell for cell in cells):
@@ -85,11 +85,11 @@ def settle_decimal(rows: list[list[str]], separator: str, name: str) -> str:
         cells = {cell for cell in cells if any(map(str.isdigit, cell))}
         marks = [mark for mark in ".," if all(number_of(cell, mark) is not None for cell in cells)]
         if len(marks) == 1:
-            shown.add(marks[0])
+            shown.append(marks[0])
         elif marks:
             doubtful += sorted(filter(_EITHER_MARK.fullmatch, cells))[:1]
     if shown:
-        return "." if "." in shown else ","
+        return max(",." if separator == ";" else ".,", key=shown.count)
     if not doubtful or separator == "," or (separator != ";" and "." in doubtful[0]):
         return "."
     if separator == ";" and "," in doubtful[0]:

@@ -93,7 +93,7 @@ class Table(abc.ABC):
         return [column for column in found if column is not None]
 
     def describe_columns(self) -> str:
-        return f"its columns are {_listed(self.columns)}"
+        return f"its columns are {_listed(self.columns)}" if self.columns else "it has no columns"
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Batch]:
         """The rows in order, in bounded memory. No batch is empty."""

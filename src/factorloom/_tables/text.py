@@ -23,6 +23,7 @@ def text_of(value: Any) -> str | None:
     if isinstance(value, str):
         text = value.strip(SPACES)
         if not text.isascii():
+            text = text.encode(errors="backslashreplace").decode()  # Half a surrogate pair is not text.
             text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text).replace("\u00a0", " ")
         if "+" in text and _EXPONENT.fullmatch(text) and float(text).is_integer():
             return text_of(float(text))
@@ -38,8 +39,10 @@ def text_of(value: Any) -> str | None:
         return str(int(value)) if whole else repr(float(str(value)))
     if isinstance(value, bytes):
         return text_of(value.decode(errors="backslashreplace"))
-    if isinstance(value, list | tuple | np.ndarray | pl.Series):
-        return "|".join(text for item in value if (text := text_of(item))) or None
+    if isinstance(value, list | tuple | pl.Series) or (isinstance(value, np.ndarray) and value.ndim):
+        return (
+            "|".join(filter(None, (text_of(str(item) if isinstance(item, list) else item) for item in value))) or None
+        )
     return text_of(str(value))
 
 
@@ -73,7 +76,7 @@ def redo(result: pl.Series, cells: pl.Series, chosen: pl.Series, convert: Callab
 
 
 def _float_text(series: pl.Series) -> pl.Series:
-    numbers = series.fill_nan(None)
+    numbers = (series if series.dtype == pl.Float64 else series.cast(pl.Float32)).fill_nan(None)
     whole = (numbers == numbers.floor()) & (numbers.abs() < _LARGEST_WHOLE)
     text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
     return redo(text, numbers, ~whole, text_of if series.dtype == pl.Float64 else lambda x: text_of(np.float32(x)))

@@ -17,13 +17,15 @@ from factorloom.errors import InputError
 # `year` follows the zone in `Tue Apr 03 18:00:09 +0000 2012`.
 _PARTS = (
     r"(?i)^(?P<date>[^:]*?)(?:(?:T|,? +|,? at |_)(?P<clock>[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?)(?:[.,][0-9]+)?"
-    r"\s*(?P<half>[AP]\.?M\.?)? *(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[+-][0-9]{1,2}(?::?[0-9]{2})?)?(?P<year> [0-9]{4})?)?$"
+    r"\s*(?P<half>[AP]\.?M\.?)? *(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[+-][01]?[0-9](?::?[0-5][0-9])?)?"
+    r"(?P<year> [0-9]{4})?)?$"
 )
 _COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])(?:T?([0-2][0-9])([0-5][0-9])([0-5][0-9])?(Z|[+-][0-9]{4})?)?$"
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _DAY = 86_400
+_LONGEST = 100  # Characters; matching a longer text could take quadratic time.
 _EPOCH = datetime.date(1970, 1, 1)
 # Epoch times run from 1973 to 2200, so that their size tells seconds from milli-, micro- and nanoseconds.
 _EARLIEST, _LATEST = 1e8, 7.3e9
@@ -39,7 +41,7 @@ class Times(NamedTuple):
 def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
     """The wall clock and offset of one time, as in `Times`."""
     text = text_of(value) or ""
-    parts = re.match(_PARTS, text)
+    parts = re.match(_PARTS, text) if len(text) <= _LONGEST else None
     if parts and parts["clock"]:
         date = parts["date"] + (parts["year"] or "")
         wall = _date_seconds(date, date_order or _settle_order([date], "the time"))

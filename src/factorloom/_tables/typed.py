@@ -1,6 +1,7 @@
 """Tables whose columns have types of their own: Parquet, and those already in memory."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -113,7 +114,7 @@ def _as_series(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     with contextlib.suppress(TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
-        if _is_pandas(values, "Series"):
+        if _is_pandas(values, "Series") and not re.search(r"interval\[|period\[", repr(values.dtype)):
             series = pl.Series(pl.from_pandas(values.rename("")))
         elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
             series = pl.Series(values)

@@ -52,6 +52,6 @@ def _look_swapped(lat: np.ndarray, lon: np.ndarray, polar_allowed: bool) -> bool
         plausible = (first >= _SOUTHMOST) & (first <= _NORTHMOST) & (np.abs(second) <= 180)
         return int(np.count_nonzero(plausible & ((second < south) | (second > north))))
 
-    swapped, rows = only_right_as(lon, lat), np.count_nonzero(~np.isnan(lat + lon))
+    swapped, rows = only_right_as(lon, lat), int(np.count_nonzero(~np.isnan(lat + lon)))
     # In Europe and Africa either order is plausible, so worldwide data shows a swap in only some rows.
     return 2 * swapped > rows or (swapped > max(20, rows / 10) and only_right_as(lat, lon) < swapped / 10)
