@@ -22,7 +22,7 @@ from factorloom._tables import (
 )
 from factorloom.errors import InputError
 
-pieces = st.sampled_from([*"0012.,-+eE () \t'−１\u00a0\u0301a", "000", "nan", "inf", "True", "e+"])
+pieces = st.sampled_from([*"0012.,-+eE$ () \t'−１\u00a0\u0301a", "000", "nan", "inf", "True", "e+"])
 cells = st.lists(st.none() | st.lists(pieces, max_size=6).map("".join), max_size=30)
 
 
@@ -60,9 +60,12 @@ def test_columns_and_single_floats_agree(numbers, dtype):
 @pytest.mark.parametrize(
     ("text", "decimal", "number"),
     [
-        *((text, ".", -1234.5) for text in ("-1234.5", " -1.2345E3 ", "−1,234.5", "(1 234.5)", "1'234.5-")),
-        *((text, ",", 1234.5) for text in ("1234,5", "1.234,5", "1\u202f234,5")),
-        *((text, ".", None) for text in ("1,5", "nan", "inf", "12e45678", "1_000", "$5", "")),
+        *(
+            (text, ".", -1234.5)
+            for text in ("-1234.5", " -1.2345E3 ", "−1,234.5", "-$1,234.5", "(1 234.5)", "1'234.5-")
+        ),
+        *((text, ",", 1234.5) for text in ("1234,5", "1.234,5 €", "1\u202f234,5")),
+        *((text, ".", None) for text in ("1,5", "nan", "inf", "12e45678", "1_000", "5 kg", "$$", "")),
         ("40.7393", ",", None),
     ],
 )

@@ -16,19 +16,23 @@ _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_CURRENCIES = "$€£¥₹"
 _TYPOGRAPHY = {"−": "-", "－": "-", "．": ".", "’": "'", "\u00a0": " ", "\u202f": " ", "\u2009": " "}
 _TRANSLATIONS = {".": str.maketrans(_TYPOGRAPHY), ",": str.maketrans(_TYPOGRAPHY | {",": ".", ".": ","})}
 # Matches every number that is not spelled plainly.
-_MAY_BE_NUMBER = rf"^[{SPACES}(+−－-]*[\d.,．][\d.,．'’{SPACES}]*([eE][+−－-]?\d+)?[{SPACES})−－-]*$"
+_MAY_BE_NUMBER = (
+    rf"^[{SPACES}{_CURRENCIES}(+−－-]*[\d.,．][\d.,．'’{SPACES}]*([eE][+−－-]?\d+)?[{SPACES}{_CURRENCIES})−－-]*$"
+)
 
 
 def number_of(value: Any, decimal: str = ".") -> float | None:
-    """The finite number that one value stands for, or None. It reads `1,234.5`, `(5)` and `5-` too."""
+    """The finite number that one value stands for, or None. It reads `$1,234.5`, `(5)` and `5-` too."""
     if isinstance(value, bool | np.bool_):
         return float(value)
     if not isinstance(value, str):
         value, decimal = text_of(value) or "", "."
-    text = value.strip(SPACES).translate(_TRANSLATIONS[decimal])
+    text = re.sub(rf"^([(−-]?)[{_CURRENCIES}]|[{_CURRENCIES}]$", r"\1", value.strip(SPACES), count=1)
+    text = text.strip(SPACES).translate(_TRANSLATIONS[decimal])
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
     elif text.endswith("-"):
