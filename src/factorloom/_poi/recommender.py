@@ -217,7 +217,7 @@ class Recommender:
 class TenMF(Recommender):
     """A CP decomposition of user × place × time slot, with graphs of friends, nearby places and adjacent slots.
 
-    `model` is `tenmf`, which chooses whichever of `l2`, `alpha` and `n_factors` are not given, or one of the paper's
+    `model` is `tenmf`, which chooses whichever of its main settings are not given, or one of the paper's
     forms: `tenmf-paper`, `tenmf-basic`, `tenmf-social` and `tenmf-spatial`. The other arguments are `Recommender`'s.
     """
 

@@ -70,7 +70,7 @@ def fit_cp(
     """
     graphs = graphs or {}
     _check(tensor, n_factors, l2, graphs, solver, epochs, decay)
-    with single_threaded_blas(), Workers(threads) as workers:
+    with single_threaded_blas(), Workers(threads) as workers, np.errstate(all="ignore"):
         factors = svd_start(tensor, n_factors, random_state) if start is None else _given(start, tensor, n_factors)
         problem = Problem(tensor, graphs, l2, factors, workers)
         del factors

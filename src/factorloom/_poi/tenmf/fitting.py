@@ -18,8 +18,7 @@ from factorloom.tensor._fit import live_components, require_room, single_threade
 from factorloom.tensor._problem import Problem
 from factorloom.tensor._start import svd_start
 
-MOST_TRIALS = 8
-MOST_CHECKINS_TO_SEARCH = 1_000_000
+MOST_TRIALS = 10
 _FEWEST_QUERIES = 200  # With fewer, a choice would follow noise.
 _MOST_QUERIES = 20_000
 
@@ -53,14 +52,12 @@ class Search:
 
     @classmethod
     def on(cls, visits: Visits, settings: dict[str, Any], run: Run) -> "Search | None":
-        """None if there are too few check-ins to judge by, or too many to fit several times."""
-        if len(visits) > MOST_CHECKINS_TO_SEARCH:
-            return None
+        """None if there are too few check-ins to judge by."""
         held_out = HeldOut.cut(visits, run.split, run.seed).sample(_MOST_QUERIES, run.seed)
         return cls(held_out, settings, run) if len(held_out) >= _FEWEST_QUERIES else None
 
     def best_settings(self, settings: dict[str, Any], grid: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
-        """Walk along each setting's values in turn, for as long as that helps, in at most MOST_TRIALS fits."""
+        """Walk up and down each setting's values in turn, for as long as that helps, in at most MOST_TRIALS fits."""
         slots, trials = Slots(settings["slots"][0]), 0
         with progress("Choosing settings", MOST_TRIALS) as advance:
 
@@ -86,8 +83,6 @@ class Search:
                 if (recall := judge(settings | {name: value})) <= self.recall:
                     break
                 settings, self.recall = settings | {name: value}, recall
-            if settings[name] != start:
-                break
         return settings
 
     def best_weights(self, settings: dict[str, Any]) -> list[float]:

@@ -36,8 +36,7 @@ class Member:
         week = self.cp.factors[SLOT].reshape(-1, self.slots.a_day, self.users.shape[1])
         if len(self.cp.factors) > WEEKDAY:
             week = week * self.cp.factors[WEEKDAY][:, None]
-        week = np.broadcast_to(week, (DAYS, *week.shape[1:]))
-        return np.concatenate([week, week.mean(axis=0, keepdims=True)])
+        return np.concatenate([np.broadcast_to(week, (DAYS, *week.shape[1:])), week.mean(axis=0, keepdims=True)])
 
     def at(self, queries: Queries) -> np.ndarray:
         """The strength of each component at each query's time."""

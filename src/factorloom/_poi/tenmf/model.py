@@ -17,32 +17,35 @@ from factorloom._runtime.messages import notice, warn
 from factorloom._storage import Contents
 from factorloom.errors import InputError, TrainingError
 
+MOST_CHECKINS_TO_SEARCH = 1_000_000
 _RETRIES = 4
 _WEIGHTS = ("l2", "social", "spatial", "temporal")
 _COMMON = {"slots": [24], "context": "none", "solver": "als", "decay": 0.9}
-_SOCIAL = {"social": 0.1, "friend_share": 0.5}
-_SPATIAL = {"spatial": 0.5, "neighbours": 10, "radius_km": 0.0}
-_GRAPH_WEIGHTS = (0.03, 0.1, 0.3, 1.0, 3.0)
+_SOCIAL = {"social": 0.6, "friend_share": 0.5}
+_SPATIAL = {"spatial": 3.0, "neighbours": 10, "radius_km": 0.0}
+_SOCIAL_GRID = {"social": (0.06, 0.2, 0.6, 2.0, 6.0)}
+_SPATIAL_GRID = {"spatial": (0.1, 0.3, 1.0, 3.0, 10.0)}
+_FEW_CHECKINS = {"l2": 0.04, "temporal": 0.3}  # The usual weights would smooth away all that so few can show.
 
 
 class TenMFModel(Model):
     """Confidence weights and all three graphs. It chooses the settings in `chosen` that were not given."""
 
     defaults: ClassVar[dict[str, Any]] = {
-        **{"n_factors": 128, "epochs": 8, "alpha": 100.0, "l2": 0.5, "temporal": 60.0, "choose": True},
+        **{"n_factors": 128, "epochs": 10, "alpha": 150.0, "l2": 0.25, "temporal": 30.0, "choose": True},
         **_SOCIAL,
         **_SPATIAL,
         **_COMMON,
     }
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {
-        "l2": (0.125, 0.25, 0.5, 1.0, 2.0, 4.0),
-        "alpha": (25.0, 50.0, 100.0, 200.0),
-        "n_factors": (24, 48, 128),
-        "spatial": _GRAPH_WEIGHTS,
-        "social": _GRAPH_WEIGHTS,
-        "temporal": (6.0, 20.0, 60.0, 200.0),
+        "l2": (0.04, 0.1, 0.25, 0.6, 1.5, 4.0),
+        "alpha": (15.0, 50.0, 150.0, 400.0),
+        "n_factors": (16, 48, 128),
+        "temporal": (0.3, 3.0, 30.0, 300.0),
+        **_SPATIAL_GRID,
+        **_SOCIAL_GRID,
     }
-    chosen: ClassVar[tuple[str, ...]] = ("l2", "alpha", "n_factors")
+    chosen: ClassVar[tuple[str, ...]] = ("l2", "temporal", "n_factors", "spatial")
     uses_friends = True
 
     blend: Blend
@@ -57,18 +60,23 @@ class TenMFModel(Model):
         slots = [Slots(count) for count in self.settings["slots"]]
         if self.settings["context"] == "weekday" and any(each.weekly for each in slots):
             raise InputError("slots across the week already tell the days apart; drop the weekday context")
-        if "decay" in self.given and self.settings["solver"] != "gradient":
+        if self.settings["decay"] != _COMMON["decay"] and self.settings["solver"] != "gradient":
             raise InputError("decay is a setting of the gradient solver alone")
 
     def _choose(self, run: Run) -> list[float]:
         """Settle the settings, and give the members' shares of the blend."""
         count = len(self.settings["slots"])
         grid = {name: self.grid[name] for name in self.chosen if name not in self.given and self.settings["choose"]}
-        search = Search.on(self.visits, self.settings, run) if grid or count > 1 else None
-        if search is None:
-            if grid or count > 1:
-                notice("Using the default settings: these check-ins are too few, or too many, to try others on.")
-            return [1 / count] * count
+        equal = [1 / count] * count
+        if not grid and count == 1:
+            return equal
+        if len(self.visits) > MOST_CHECKINS_TO_SEARCH:
+            notice(f"Using default settings: others are tried on at most {MOST_CHECKINS_TO_SEARCH:,} check-ins.")
+            return equal
+        if (search := Search.on(self.visits, self.settings, run)) is None:
+            notice("Too few check-ins to choose settings on a hold-out; using light ones.")
+            self.settings |= {name: value for name, value in _FEW_CHECKINS.items() if name in grid}
+            return equal
         if grid:
             self.settings = search.best_settings(self.settings, grid)
             choices = ", ".join(f"{name} {self.settings[name]:g}" for name in grid)
@@ -157,7 +165,7 @@ class SocialTenMF(BasicTenMF):
     """The paper's decomposition with the graph of friends."""
 
     defaults: ClassVar[dict[str, Any]] = BasicTenMF.defaults | _SOCIAL
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = BasicTenMF.grid | {"social": _GRAPH_WEIGHTS}
+    grid: ClassVar[dict[str, tuple[Any, ...]]] = BasicTenMF.grid | _SOCIAL_GRID
     uses_friends = True
 
 
@@ -165,7 +173,7 @@ class SpatialTenMF(BasicTenMF):
     """The paper's decomposition with the graph of nearby places."""
 
     defaults: ClassVar[dict[str, Any]] = BasicTenMF.defaults | _SPATIAL
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = BasicTenMF.grid | {"spatial": _GRAPH_WEIGHTS}
+    grid: ClassVar[dict[str, tuple[Any, ...]]] = BasicTenMF.grid | _SPATIAL_GRID
 
 
 class PaperTenMF(BasicTenMF):

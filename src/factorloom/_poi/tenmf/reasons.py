@@ -6,7 +6,7 @@ from factorloom._poi.checkins import Visits
 from factorloom._poi.queries import Queries
 from factorloom._poi.tenmf.blend import Blend
 
-_NAMED_SHARE = 0.15  # A visited place is named if it gives this much of what the visits add.
+_NAMED_SHARE = 0.5  # A second visited place is named if it adds this much of what the first does.
 _MOST_NAMED = 2
 _TIMELY = 1.25
 
@@ -37,7 +37,7 @@ def _of_one_user(blend: Blend, history: Visits, queries: Queries, places: np.nda
 
 def _in_words(history: Visits, visited: np.ndarray, added: np.ndarray, timely: bool) -> str:
     best = np.argsort(-added, kind="stable")[:_MOST_NAMED]
-    named = best[added[best] > _NAMED_SHARE * added.clip(min=0).sum()]
+    named = best[added[best] > _NAMED_SHARE * added.max(initial=0)]
     names = " and ".join(history.place_label(place) for place in visited[named])
-    because = f"goes with {names}, where they have been" if names else "goes with their places as a whole"
+    because = f"goes with {names}, where they have been" if names else "none of their own places points to it"
     return because + "; suits this hour" * bool(timely)

@@ -1,0 +1,24 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from factorloom._simulate.city import simulate_city
+
+
+@pytest.mark.parametrize("sizes", [(5000, 120, 450), (50_000, 800, 10_000), (4, 1, 2)])
+def test_the_city_has_the_sizes_asked_for(sizes):
+    checkins = simulate_city(*sizes).checkins
+    assert (len(checkins), checkins["user"].n_unique(), checkins["place"].n_unique()) == sizes
+
+
+def test_the_seed_decides_the_city(town):
+    assert all(map(pl.DataFrame.equals, town, simulate_city(5000, 120, 450, seed=1)))
+    assert not town.checkins.equals(simulate_city(5000, 120, 450, seed=2).checkins)
+
+
+def test_places_have_their_hours_and_friends_share_places(town, town_checkins):
+    hours = town.checkins.join(town.places, on="place").group_by("category").agg(pl.col("time").dt.hour().median())
+    assert dict(hours.rows())["Cafe"] < 10 < 18 < dict(hours.rows())["Restaurant"]
+    visits = town_checkins._visits
+    shared = (visits.counts.sign() @ visits.counts.sign().T).toarray()
+    assert shared[tuple(visits.friends.T)].mean() > 2 * shared[np.triu_indices_from(shared, 1)].mean()

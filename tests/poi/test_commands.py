@@ -1,0 +1,115 @@
+import io
+import sys
+
+import polars as pl
+import pytest
+
+from factorloom._cli.main import main
+from factorloom._loading import open_model
+
+SMALL = ("--model", "tenmf", "--factors", 8, "--set", "choose=false")
+
+
+@pytest.fixture(scope="module")
+def model(town_files):
+    extras = ("--friends", town_files / "friends.csv", "--places", town_files / "places.csv")
+    with pytest.raises(SystemExit):
+        main(list(map(str, ("poi", "fit", town_files / "checkins.csv", "-o", town_files / "model", *extras, *SMALL))))
+    return town_files / "model"
+
+
+def table(outcome):
+    return pl.read_csv(io.StringIO(outcome.out))
+
+
+def test_every_setting_has_a_flag(cli, town_files, tmp_path):
+    settings = {"epochs": 3, "l2": 0.1, "alpha": 20, "social": 0.2, "spatial": 0.3, "temporal": 4, "friend_share": 0.9}
+    settings |= {"neighbours": 5, "radius_km": 1.5, "context": "weekday", "solver": "gradient", "decay": 1}
+    flags = [part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", value)]
+    fit = cli(
+        "poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "m", *SMALL, *flags, "--slots", "8,4", "--json"
+    )
+    assert fit.json["settings"] == settings | {"n_factors": 8, "choose": False, "slots": [8, 4]}
+    assert fit.json["seconds_per_sweep"] > 0
+    assert cli("info", tmp_path / "m", "--json").json.items() < fit.json.items()
+
+
+def test_recommend_gives_the_librarys_list(cli, model):
+    expected = open_model(model).recommend("u3", 19, k=3, near=(40.73, -73.98), within_km=2, explain=True)
+    asked = (
+        "poi",
+        "recommend",
+        model,
+        "--user",
+        "u3",
+        "-k",
+        3,
+        "--near",
+        "40.73,-73.98",
+        "--within-km",
+        2,
+        "--explain",
+    )
+    assert cli(*asked, "--hour", 19).out == expected.write_csv()
+    assert cli(*asked, "--at", "2024-01-05T00:10Z").out == expected.write_csv()
+    assert cli(*asked, "--at", "03/04/2024 19:10", "--date-order", "dmy").out == expected.write_csv()
+    assert cli(*asked, "--hour", 19, "--json").json == {"places": expected.to_dicts()}
+
+
+def test_a_terminal_gets_a_table(cli, model, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    lines = cli("poi", "recommend", model, "--user", "u3", "--hour", 19).out.splitlines()
+    assert lines[0].split() == ["user", "hour", "rank", "place", "score", "name", "category"]
+    assert len(lines) == 11
+
+
+def test_a_file_of_queries_is_answered_in_order(cli, model, tmp_path):
+    (tmp_path / "queries.csv").write_text("Member;Hour\nu9;7\nnobody;8\nu1;23\n")
+    asked = ("--queries", tmp_path / "queries.csv", "--column", "user=Member", "-k", 1, "-o", tmp_path / "out.csv")
+    assert "unknown users, such as 'nobody'" in cli("poi", "recommend", model, *asked).err
+    rows = pl.read_csv(tmp_path / "out.csv").select("user", "hour", "fallback").rows()
+    assert rows == [("u9", 7, False), ("nobody", 8, True), ("u1", 23, False)]
+
+
+def test_places_are_listed_in_a_flag_or_a_file(cli, model, tmp_path):
+    (tmp_path / "places.csv").write_text("place\np1\np2\n")
+    for places in ("p1,p2", f"@{tmp_path / 'places.csv'}"):
+        new = ("poi", "recommend", model, "--history", places, "--hour", 9, "--allow", "p1,p2,p3")
+        assert set(table(cli(*new))["place"]) == {"p3"}
+        assert set(table(cli(*new, "--include-visited", "--exclude", "p2"))["place"]) == {"p1", "p3"}
+        assert set(table(cli("poi", "similar", model, "--place", "p1", "--allow", places))["place"]) == {"p2"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--user", "u3"), "--hour"),
+        (("--user", "u3", "--hour", 25), "hour must be"),
+        (("--user", "u3", "--at", "teatime"), "teatime"),
+        (("--user", "u3", "--hour", 9, "--near", "1,2"), "--within-km"),
+        (("--user", "u3", "--hour", 9, "--near", "home", "--within-km", 1), "LAT,LON"),
+        (("--user", "u3", "--queries", "queries.csv"), "drop --user"),
+        (("--queries", "missing.csv"), "missing.csv"),
+    ],
+)
+def test_a_bad_query_leaves_the_output_as_it_was(cli, model, tmp_path, flags, cause):
+    (tmp_path / "out.csv").write_text("kept")
+    assert cause in cli("poi", "recommend", model, *flags, "-o", tmp_path / "out.csv", status=2).err
+    assert (tmp_path / "out.csv").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--model", "magic"), "tenmf-paper"),
+        (("--model", "tenmf-basic", "--social", 1), "no setting social"),
+        (("--model", "tenmf", "--slots", "many"), "--slots"),
+        (("--model", "tenmf", "--set", "threads=2"), "no setting threads"),
+        (("--model", "tenmf-basic", "--l2", 1000), "collapsed"),
+        (("--split", "past"), "future or random"),
+    ],
+)
+def test_a_bad_fit_leaves_the_model_as_it_was(cli, town_files, tmp_path, flags, cause):
+    (tmp_path / "model").write_text("kept")
+    assert cause in cli("poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "model", *flags, status=2).err
+    assert (tmp_path / "model").read_text() == "kept"
