@@ -9,7 +9,7 @@ from html import escape
 from benchmarks.markdown import quantity, times
 from benchmarks.results import Comparison, Measured
 
-_OURS, _PEER, _INK = "#1f8f6b", "#9aa3ad", "#737d89"
+_OURS, _PEER, _INK = "#1f8f6b", "#8c959f", "#737d89"
 _WIDTH, _ROW, _BAR = 860, 46, 14
 _BARS_START, _BARS_LENGTH = 290, 300
 

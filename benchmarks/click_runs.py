@@ -59,9 +59,14 @@ def run_ours(job: Job) -> Figures:
 def run_libffm(job: Job) -> Figures:
     workload = job.workload
     with scratch() as folder:
-        settings = {"model": folder / "model", "factors": FACTORS[job.model], "epochs": EPOCHS, **LIBFFM_SETTINGS}
+        settings: dict[str, Any] = {
+            "model": folder / "model",
+            "factors": FACTORS[job.model],
+            "epochs": EPOCHS,
+            **LIBFFM_SETTINGS,
+        }
         fit = LIBFFM.call("train", threads=job.threads, data=workload.train(job.form), **settings)
-        held_out = {"data": workload.held_out(job.form), "features": workload.features}
+        held_out: dict[str, Any] = {"data": workload.held_out(job.form), "features": workload.features}
         predictions = LIBFFM.call("predict", threads=1, model=settings["model"], **held_out).json()["result"]
     return _figures(fit, epoch_seconds(fit), loss_of(workload.held_out_labels(), predictions))
 
@@ -69,7 +74,7 @@ def run_libffm(job: Job) -> Figures:
 def run_xlearn(job: Job) -> Figures:
     with scratch() as folder, scratch() as elsewhere:
         settings = XLEARN_SETTINGS[job.model]
-        common = {"threads": job.threads, "model": folder / "model", "kind": job.model}
+        common: dict[str, Any] = {"threads": job.threads, "model": folder / "model", "kind": job.model}
         train = job.workload.train(job.form)
         fit = XLEARN.call("train", data=train, factors=FACTORS[job.model], epochs=EPOCHS, **common, **settings)
         output = elsewhere / "scores"  # Away from the binary cache of the training file: rows to score are new.

@@ -24,10 +24,7 @@ class Features:
         separators: Mapping[str, str] | None = None,
     ) -> None:
         self._separators = separators or {}
-        self._edges = {
-            name: np.unique(np.quantile(train[name].drop_nulls().to_numpy(), np.arange(1, BINS) / BINS))
-            for name in numeric
-        }
+        self._edges = {name: _edges(train[name].drop_nulls().to_numpy()) for name in numeric}
         self._known = {
             name: _frequent(self._items(train[name]), min_count) for name in train.columns if name not in numeric
         }
@@ -79,3 +76,14 @@ class Features:
 def _frequent(values: pl.Series, min_count: int) -> pl.Series:
     distinct = values.unique(maintain_order=True)
     return distinct.filter(values.unique_counts() >= min_count).drop_nulls()
+
+
+def _edges(numbers: np.ndarray) -> np.ndarray:
+    """The bins' upper ends. A value that fills most rows would swallow most bins, so it is set apart."""
+    middle = np.median(numbers)
+    others = numbers[numbers != middle]
+    if 0 < len(others) < len(numbers) / 2:
+        return np.union1d(
+            np.quantile(others, np.arange(1, BINS - 2) / (BINS - 2)), [np.nextafter(middle, -np.inf), middle]
+        )
+    return np.unique(np.quantile(numbers, np.arange(1, BINS) / BINS))

@@ -74,7 +74,7 @@ def row_cost(model: str, fields: int) -> tuple[int, int]:
 
 
 def _feature_indices(workload: ClickWorkload) -> np.ndarray:
-    tokens = pl.scan_csv(workload.train("svm"), separator=" ", has_header=False).drop(pl.first())
+    tokens = pl.scan_csv(workload.train("svm"), separator=" ", has_header=False).drop(pl.selectors.first())
     return tokens.select(pl.all().str.strip_suffix(":1").cast(pl.UInt32)).collect().to_numpy(order="c")
 
 
@@ -85,7 +85,7 @@ def _bandwidth(threads: int) -> float:
 
 def _arithmetic_rate(threads: int) -> float:
     steps = _STEPS * threads
-    return 2 * LANES * _CHAINS * steps / _best_time(threads, steps, partial(_multiply_add, np.float32(0.999)))
+    return 2 * LANES * _CHAINS * steps / _best_time(threads, steps, partial(_multiply_add, 0.999))
 
 
 def _best_time(threads: int, size: int, work: Callable[[int, int], object]) -> float:

@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from typing import Any
 
 import factorloom as fl
 from benchmarks.environments import LIGHTGBM
@@ -28,7 +29,7 @@ def time_rows(model: str, data: str) -> list[float]:
 
 
 def run_lightgbm(workload: ClickWorkload) -> Figures:
-    files = {"train": workload.train("csv"), "held_out": workload.held_out("csv")}
+    files: dict[str, Any] = {"train": workload.train("csv"), "held_out": workload.held_out("csv")}
     result = LIGHTGBM.call("one_row", threads=CORES, label=LABEL, count_prefix="I", calls=CALLS, **files).json()[
         "result"
     ]

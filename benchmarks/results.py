@@ -91,6 +91,9 @@ class Report:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         comparisons = []
         for entry in saved["comparisons"]:
-            sides = {"ours": Measured(**entry["ours"]), "peers": [Measured(**peer) for peer in entry["peers"]]}
+            sides: dict[str, Any] = {
+                "ours": Measured(**entry["ours"]),
+                "peers": [Measured(**peer) for peer in entry["peers"]],
+            }
             comparisons.append(Comparison(**{key: value for key, value in entry.items() if key != "outcome"} | sides))
         return cls(comparisons, [Table(**table) for table in saved["tables"]], saved["notes"])

@@ -118,6 +118,12 @@ def test_tuning_never_looks_at_the_test_loss():
     assert tuned([Outcome({}, valid=0.5, test=0.1), Outcome({}, valid=0.4, test=0.9)]).test == 0.9
 
 
+def test_a_mostly_zero_column_keeps_its_bins():
+    train = pl.DataFrame({"gain": [0] * 5000 + list(range(1, 141))})
+    sizes = Features(train, numeric=["gain"]).indices(train)["gain"].unique_counts()
+    assert sizes.to_list() == [5000] + [10] * 14
+
+
 def test_peers_get_bins_pooled_values_and_shared_weights(tmp_path):
     train = pl.DataFrame({"price": [1.0, 2.0, 3.0], "site": ["a", "a", "b"], "tags": ["p|q", "p", "q"]})
     features = Features(train, numeric=["price"], min_count=2, separators={"tags": "|"})
