@@ -15,7 +15,6 @@ from factorloom._poi.queries import Eligible, Queries, Ranking
 from factorloom._runtime.threads import Workers, thread_count
 
 _LEAST_L2 = 0.01
-_MOST_POWER = 4
 _SPARSE_BLOCK = 1024
 
 
@@ -46,8 +45,7 @@ class Ease(Model):
         else:
             with threadpool_limits(thread_count(run.threads)):
                 self.form = (ByUsers if visited.shape[0] < visited.shape[1] else ByPlaces)(visited, l2)
-        self.lift = hour_lift(self.visits, settings["spread"], settings["prior"])  # Hours × places.
-        self.lift **= min(settings["hour_power"], _MOST_POWER)
+        self.lift = hour_lift(self.visits, settings["hour_power"], settings["spread"], settings["prior"])
 
     def facts(self) -> dict[str, Any]:
         return {"form": "sparse" if isinstance(self.form, ByNeighbours) else "exact"}

@@ -85,7 +85,7 @@ class ByNeighbours:
 
 
 def _thinned(visitors: csr_array) -> csr_array:
-    """About _MOST_VISITORS of each crowded place's visitors, so that the work for a user does not grow with the data."""
+    """A sample of each crowded place's visitors, so that the work for a user does not grow with the data."""
     sizes = np.diff(visitors.indptr)
     visitors.data[np.random.default_rng(0).random(visitors.nnz) * np.repeat(sizes, sizes) > _MOST_VISITORS] = 0
     visitors.eliminate_zeros()

@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 from factorloom._poi.checkins import Visits
 
 HOURS = 24
+_MOST_POWER = 4
 
 
 def visitors_by_hour(visits: Visits) -> csr_array:
@@ -21,8 +22,8 @@ def nearby_slots(spread: float, count: int = HOURS) -> np.ndarray:
     return np.exp(-0.5 * (np.minimum(apart, count - apart) / max(spread, 1e-3)) ** 2).astype(np.float32)
 
 
-def hour_lift(visits: Visits, spread: float, prior: float) -> np.ndarray:
-    """Hours × places: a place's smoothed share of visitors at that hour, over the share for all places.
+def hour_lift(visits: Visits, power: float = 1.0, spread: float = 1.5, prior: float = 10.0) -> np.ndarray:
+    """Hours × places: a place's smoothed share of visitors at that hour, over the share for all places, to a power.
 
     Each place is given `prior` imaginary visitors who keep everybody's hours, so a little-known place stays near 1.
     """
@@ -33,4 +34,5 @@ def hour_lift(visits: Visits, spread: float, prior: float) -> np.ndarray:
     lift /= np.maximum(overall, np.float32(1e-9))
     lift += np.float32(prior)
     lift /= visitors.sum(axis=1) + np.float32(prior)
+    lift **= min(power, _MOST_POWER)
     return lift

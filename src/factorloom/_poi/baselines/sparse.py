@@ -31,6 +31,11 @@ def unit_rows(matrix: csr_array) -> csr_array:
     return scaled_rows(matrix, 1 / np.sqrt(np.maximum(with_values(matrix, matrix.data**2).sum(axis=1), 1e-30)))
 
 
+def shares_of_rows(matrix: csr_array) -> csr_array:
+    """Each row over its sum."""
+    return scaled_rows(matrix, 1 / np.maximum(matrix.sum(axis=1), 1e-30))
+
+
 def from_lists(ranking: Ranking, width: int) -> csr_array:
     """The lists as the rows of a matrix."""
     listed = ranking.places >= 0
