@@ -17,7 +17,7 @@ def by_sorting(scores, k):
 
 @given(
     rank=st.sampled_from([1, 3, 5, 33]),
-    places=st.sampled_from([1, 2, 47, 48, 49, 65, 700]),
+    places=st.sampled_from([1, 2, 31, 32, 33, 65, 700]),
     queries=st.sampled_from([1, 3, 4, 5, 131]),
     k=st.sampled_from([1, 10, 700]),
     filtered=st.booleans(),

@@ -15,7 +15,7 @@ from factorloom.tensor import SparseTensor, fit_cp
 from factorloom.tensor._problem import Problem
 from factorloom.tensor._solvers import downhill
 
-RANKS = [1, 3, 5, 17, 33, 64, 80]
+RANKS = [1, 3, 5, 17, 33, 64, 112]
 SOLVERS = ["als", "gradient", "admm"]
 
 
@@ -135,6 +135,9 @@ def test_a_planted_tensor_is_recovered(shape, weighted):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_three_solvers_reach_one_objective(weighted):
     case = Case(rank=2, weighted=weighted)
+    case.dense[:6, :10] = case.dense[6:, 10:] = 0  # Two clear components, and so one minimum.
+    case.confidence[case.dense == 0] = 1
+    case.tensor = stored(case.dense, case.confidence if weighted else None)
     als, gradient, admm = (case.fit(solver=solver, epochs=400, decay=1).losses for solver in SOLVERS)
     assert als[-1] < 0.9 * als[0]
     assert gradient[-1] == pytest.approx(als[-1], rel=1e-3)
@@ -169,6 +172,7 @@ def test_threads_do_not_change_the_result(solver):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("confidence", [None, np.full((3, 3, 2), 9)])
+@pytest.mark.filterwarnings("ignore::factorloom.errors.FactorloomWarning")
 def test_more_components_than_the_tensor_needs(solver, confidence):
     fitted = fit_cp(stored(np.ones((3, 3, 2)), confidence), 5, solver=solver, epochs=200, decay=1)
     np.testing.assert_allclose(rebuild(fitted.factors), 1, atol=0.02)

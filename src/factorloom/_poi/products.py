@@ -14,7 +14,7 @@ from factorloom._runtime.simd import at
 from factorloom._runtime.threads import Workers
 from factorloom.tensor._vectors import QUAD, multiply_span
 
-_PANEL = 48  # Places scored together: a panel of them stays in the first-level cache while a tile of queries passes.
+_PANEL = 32  # Places scored together: a panel of them stays in the first-level cache while a tile of queries passes.
 _TILE = 128
 _ROUNDING = 1.0001
 
@@ -95,7 +95,7 @@ def _search(
                 at(vectors, active[min(first + 2, last)]),
                 at(vectors, active[min(first + 3, last)]),
             )
-            multiply_span(rows, at(panels, panel), vectors.shape[1], _PANEL, products, 0, 48)
+            multiply_span(rows, at(panels, panel), vectors.shape[1], _PANEL, products, 0, 32)
             for member in range(min(QUAD, count - first)):
                 query, scores = active[first + member], products[member]
                 worst, better = best_scores[query, 0], False

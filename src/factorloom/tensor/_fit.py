@@ -108,11 +108,11 @@ def live_components(fitted: CP, tensor: SparseTensor) -> int:
 
 
 def check_alive(fitted: CP, tensor: SparseTensor) -> None:
-    """Refuse a fit with no component left. Warn if most are gone and the rest fit less than half of the tensor."""
+    """Refuse a fit with no component left. Warn if most are gone."""
     alive, rank = live_components(fitted, tensor), len(fitted.strengths)
     if not alive:
         raise TrainingError("every component collapsed to zero; lower l2 or the graph weights")
-    if alive < rank / 2 and np.square(fitted.strengths).sum() < np.square(tensor.values, dtype=np.float64).sum() / 2:
+    if alive < rank / 2:
         warn(f"{rank - alive} of {rank} components collapsed to zero; lower l2, or use fewer factors")
 
 

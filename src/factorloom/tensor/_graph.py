@@ -53,13 +53,12 @@ def pull_rows(graph: Graph, factor: np.ndarray, start: int, stop: int, pull: np.
     width, roughness = factor.shape[1], 0.0
     for row in range(start, stop):
         out, partial = at(pull, row), splat(0, 16)
-        for column in range(0, width, 48):
-            if width - column >= 48:
-                _pull_span(graph, factor, row, out, column, 48)
-            elif width - column == 32:
-                _pull_span(graph, factor, row, out, column, 32)
-            else:
-                _pull_span(graph, factor, row, out, column, 16)
+        for column in range(0, width - 63, 64):
+            _pull_span(graph, factor, row, out, column, 64)
+        if width & 32:
+            _pull_span(graph, factor, row, out, width & -64, 32)
+        if width & 16:
+            _pull_span(graph, factor, row, out, width - 16, 16)
         for column in range(0, width, 16):
             own, difference = load(at(factor, row), column, 16), load(out, column, 16)
             partial += own * difference

@@ -55,6 +55,7 @@ class Problem:
         self, tensor: SparseTensor, graphs: Mapping[int, Any], l2: float, start: Sequence[np.ndarray], workers: Workers
     ) -> None:
         self.l2, self.workers = l2, workers
+        self._stored_loss: float | None = None
 
         def prepare(mode: int) -> Mode:
             graph = Graph.of(graphs[mode], tensor.shape[mode]) if mode in graphs else None
@@ -72,25 +73,23 @@ class Problem:
         gram = np.prod([other.gram for other in self.modes if other is not mode], axis=0)
         return RowSystems(self.design(mode), gram, mode.degrees + np.float32(self.l2), pull)
 
-    def update(self, mode: Mode, change: Callable[[int, int], None]) -> None:
-        """Call `change(start, stop)` on every range of the factor's rows, and renew its Gram matrix."""
-
-        def update_piece(piece: tuple[int, int]) -> np.ndarray:
-            change(*piece)
-            return mode.partial_gram(*piece)
-
-        mode.gram = sum(self.workers.map(update_piece, mode.pieces))
+    def update(self, mode: Mode, change: Callable[[int, int], float | None]) -> None:
+        """Call `change(start, stop)` on every range of the factor's rows. It may give their new stored loss."""
+        results = self.workers.map(lambda piece: (change(*piece), mode.partial_gram(*piece)), mode.pieces)
+        losses, grams = zip(*results, strict=True)
+        mode.gram, self._stored_loss = sum(grams), None if None in losses else sum(losses)
 
     def run(self, tasks: list[Callable[[], Any]]) -> list[Any]:
         return self.workers.map(lambda task: task(), tasks)
 
     def measure(self) -> float:
         """The objective. This also renews each mode's pull, which comes from the same pass over its graph."""
-        first = self.modes[0]
-        design = self.design(first)
-        cells = [partial(stored_loss, design, first.factor, *piece) for piece in first.pieces]
-        links = [task for mode in self.modes for task in mode.pull_tasks(mode.factor, mode.pull)]
-        parts = self.run([*cells, *links])
+        if self._stored_loss is None:
+            first, design = self.modes[0], self.design(self.modes[0])
+            self._stored_loss = sum(
+                self.run([partial(stored_loss, design, first.factor, *rows) for rows in first.pieces])
+            )
+        roughness = sum(self.run([task for mode in self.modes for task in mode.pull_tasks(mode.factor, mode.pull)]))
         grams = [mode.gram for mode in self.modes]
-        squares = np.prod(grams, axis=0).sum() + self.l2 * sum(map(np.trace, grams)) + sum(parts[len(cells) :])
-        return float(self.loss_at_zero + sum(parts[: len(cells)]) + squares / 2)
+        squares = np.prod(grams, axis=0).sum() + self.l2 * sum(map(np.trace, grams)) + roughness
+        return float(self.loss_at_zero + self._stored_loss + squares / 2)

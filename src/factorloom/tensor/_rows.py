@@ -39,15 +39,19 @@ class RowSystems:
             values, vectors = np.linalg.eigh(gram)
             floored = np.maximum(values, 1e-7 * values[-1] + _TINY)  # Below this, float32 sees only noise.
             self._basis = padded(vectors), padded(vectors.T), _padded_with_ones(floored)
+        else:
+            self._diagonal = _padded_with_ones(np.maximum(np.diag(gram), _TINY))
 
-    def solve(self, factor: np.ndarray, start: int, stop: int, steps: int = CG_STEPS) -> None:
-        """Update these rows in place: exactly if no cell has a confidence, else by conjugate-gradient steps."""
+    def solve(self, factor: np.ndarray, start: int, stop: int, steps: int = CG_STEPS) -> float | None:
+        """Update these rows in place: exactly if no cell has a confidence, else by conjugate-gradient steps.
+
+        The exact way also gives the rows' `stored_loss`, at no cost.
+        """
         work = aligned_zeros(6, QUAD, factor.shape[1])
         if self._exact:
-            _solve_exactly(*self._terms, *self._basis, factor, start, stop, work)
-        else:
-            diagonal = _padded_with_ones(np.maximum(np.diag(self._gram), _TINY))
-            _solve_by_cg(*self._terms, self._gram, diagonal, factor, start, stop, steps, work)
+            return _solve_exactly(*self._terms, *self._basis, factor, start, stop, work)
+        _solve_by_cg(*self._terms, self._gram, self._diagonal, factor, start, stop, steps, work)
+        return None
 
     def residuals(self, factor: np.ndarray, start: int, stop: int, out: np.ndarray, *, targets: bool = True) -> None:
         """Write the right side less the left at these rows of `factor`; with the cells' targets, or as if zero."""
@@ -56,7 +60,7 @@ class RowSystems:
 
 
 def _padded_with_ones(values: np.ndarray) -> np.ndarray:
-    return np.pad(values.astype(np.float32), (0, -len(values) % 16), constant_values=1)
+    return np.concatenate([values, np.ones(-len(values) % 16)], dtype=np.float32)
 
 
 @inline
@@ -73,13 +77,12 @@ def _add_span(design: Design, first: int, last: int, weights: int, out: int, col
 def _add_cells(design: Design, first: int, last: int, weights: int, out: int) -> None:
     """out += Σ weight × z over a range of cells."""
     width = design.left.shape[1]
-    for column in range(0, width, 48):
-        if width - column >= 48:
-            _add_span(design, first, last, weights, out, column, 48)
-        elif width - column == 32:
-            _add_span(design, first, last, weights, out, column, 32)
-        else:
-            _add_span(design, first, last, weights, out, column, 16)
+    for column in range(0, width - 63, 64):
+        _add_span(design, first, last, weights, out, column, 64)
+    if width & 32:
+        _add_span(design, first, last, weights, out, width & -64, 32)
+    if width & 16:
+        _add_span(design, first, last, weights, out, width - 16, 16)
 
 
 @inline
@@ -95,12 +98,6 @@ def _fetch_ahead(design: Design, cell: int) -> None:
     ahead = at(design.left, lefts[np.uint64(min(cell + 6, len(lefts) - 1))])
     for column in range(0, design.left.shape[1], 16):
         prefetch(ahead, column)
-
-
-@inline
-def _start_from_pull(pull: np.ndarray, row: int, out: int, width: int) -> None:
-    for column in range(0, width, 16):
-        store(out, column, load(at(pull, row), column, 16) if len(pull) else splat(0, 16))
 
 
 @bare_kernel
@@ -220,21 +217,27 @@ def _solve_exactly(
     start: int,
     stop: int,
     work: np.ndarray,
-) -> None:
-    """With no confidence, every row's matrix is diagonal in the eigenvectors of G."""
-    cells, width, plain, rotated = design.cells, factor.shape[1], work[0], work[1]
+) -> float:
+    """With no confidence, every row's matrix is diagonal in the eigenvectors of G. Gives the rows' stored loss."""
+    cells, width, sums, plain, rotated = design.cells, factor.shape[1], work[0], work[1], work[2]
+    loss = 0.0
     for row in range(start, stop, QUAD):
         count = min(QUAD, stop - row)
+        for column in range(0, QUAD * width, 16):
+            store(at(sums, 0), column, splat(0, 16))
         for member in range(count):
-            _start_from_pull(pull, row + member, at(plain, member), width)
             first, last = cells.starts[row + member], cells.starts[row + member + 1]
             if first < last:
-                _add_cells(design, first, last, at(cells.target, first), at(plain, member))
+                _add_cells(design, first, last, at(cells.target, first), at(sums, member))
+        _copy_rows(sums, 0, plain, 0, count)
+        _add_pull(pull, row, count, plain)
         multiply_quad(plain, into_basis, rotated)
         for member in range(count):
             _precondition(at(rotated, member), eigenvalues, shift[row + member], at(rotated, member))
         multiply_quad(rotated, from_basis, plain)
         _copy_rows(plain, 0, factor, row, count)
+        loss -= dot(at(plain, 0), at(sums, 0), count * width)
+    return loss
 
 
 @bare_kernel

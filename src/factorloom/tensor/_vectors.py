@@ -1,6 +1,7 @@
 """Vector loops shared by the kernels, over rows padded with zeros to whole vectors.
 
-A sum of many rows is kept in registers, a span of 48, 32 or 16 columns at a time.
+A sum of many rows is kept in registers, a span of columns at a time. Spans are powers of two: LLVM makes poor code for
+other vector lengths.
 """
 
 import numpy as np
@@ -67,10 +68,7 @@ def multiply_span(rows: tuple, matrix: int, depth: int, stride: int, out: np.nda
 def multiply_quad(quad: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """out = quad @ matrix, for four rows. The matrix has padded columns, and no padded rows."""
     rows, (depth, width) = (at(quad, 0), at(quad, 1), at(quad, 2), at(quad, 3)), matrix.shape
-    for column in range(0, width, 48):
-        if width - column >= 48:
-            multiply_span(rows, at(matrix, 0), depth, width, out, column, 48)
-        elif width - column == 32:
-            multiply_span(rows, at(matrix, 0), depth, width, out, column, 32)
-        else:
-            multiply_span(rows, at(matrix, 0), depth, width, out, column, 16)
+    for column in range(0, width - 31, 32):
+        multiply_span(rows, at(matrix, 0), depth, width, out, column, 32)
+    if width & 16:
+        multiply_span(rows, at(matrix, 0), depth, width, out, width - 16, 16)

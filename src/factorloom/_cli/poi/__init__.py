@@ -1,9 +1,13 @@
 """`factorloom poi`."""
 
 from factorloom._cli.options import command_group
-from factorloom._cli.poi import fit, recommend
+from factorloom._cli.poi import compare, evaluate, fit, prepare, recommend, study
 
 app = command_group("Where will they go at this hour? Place recommendation from check-ins.")
 app.command()(fit.fit)
 app.command()(recommend.recommend)
 app.command()(recommend.similar)
+app.command()(prepare.prepare)
+app.command()(evaluate.evaluate)
+app.command()(compare.compare)
+app.add_typer(study.app, name="study")

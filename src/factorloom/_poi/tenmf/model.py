@@ -25,14 +25,18 @@ _SOCIAL = {"social": 0.6, "friend_share": 0.5}
 _SPATIAL = {"spatial": 3.0, "neighbours": 10, "radius_km": 0.0}
 _SOCIAL_GRID = {"social": (0.06, 0.2, 0.6, 2.0, 6.0)}
 _SPATIAL_GRID = {"spatial": (0.1, 0.3, 1.0, 3.0, 10.0)}
-_FEW_CHECKINS = {"l2": 0.04, "temporal": 0.3}  # The usual weights would smooth away all that so few can show.
+_FEW_CHECKINS = {
+    "l2": 0.04,
+    "temporal": 0.03,
+    "spatial": 0.3,
+}  # The usual weights would smooth away all that so few can show.
 
 
 class TenMFModel(Model):
     """Confidence weights and all three graphs. It chooses the settings in `chosen` that were not given."""
 
     defaults: ClassVar[dict[str, Any]] = {
-        **{"n_factors": 128, "epochs": 10, "alpha": 150.0, "l2": 0.25, "temporal": 30.0, "choose": True},
+        **{"n_factors": 128, "epochs": 10, "alpha": 150.0, "l2": 0.25, "temporal": 3.0, "choose": True},
         **_SOCIAL,
         **_SPATIAL,
         **_COMMON,
@@ -41,11 +45,11 @@ class TenMFModel(Model):
         "l2": (0.04, 0.1, 0.25, 0.6, 1.5, 4.0),
         "alpha": (15.0, 50.0, 150.0, 400.0),
         "n_factors": (16, 48, 128),
-        "temporal": (0.3, 3.0, 30.0, 300.0),
+        "temporal": (0.03, 0.3, 3.0, 200.0),
         **_SPATIAL_GRID,
         **_SOCIAL_GRID,
     }
-    chosen: ClassVar[tuple[str, ...]] = ("l2", "temporal", "n_factors", "spatial")
+    chosen: ClassVar[tuple[str, ...]] = ("temporal", "l2", "n_factors", "spatial")
     uses_friends = True
 
     blend: Blend
