@@ -1,0 +1,42 @@
+"""`factorloom poi evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from factorloom._cli.options import Json, ModelFile, Quiet, Seed, Threads
+from factorloom._cli.poi.options import Columns, named_columns, open_recommender
+from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.results import print_result
+from factorloom._runtime.messages import showing
+
+
+def evaluate(
+    model: ModelFile,
+    test: Annotated[Path, typer.Argument(metavar="TEST", help="Held-out rows: user, place, and hour or time.")],
+    columns: Columns = None,
+    encoding: Encoding = "utf-8",
+    file_format: Format = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Score a saved model on the places that its users went on to visit."""
+    from factorloom._evaluation.place_scores import CUTOFFS, MAIN, MEASURES, Averager, score_model
+    from factorloom._evaluation.place_splits import read_hold_out
+
+    with showing(not quiet):
+        recommender, options = (
+            open_recommender(model, threads),
+            read_options(encoding, file_format, decimal, date_order),
+        )
+        held_out, rows = read_hold_out(recommender._model.visits, test, named_columns(columns), options)
+        figures = Averager([held_out], seed).summary([score_model(held_out, recommender._model, threads)])
+    if not as_json:
+        table = [{"k": k} | {name: figures[f"{name}@{k}"] for name in MEASURES} for k in CUTOFFS]
+        figures = {f"{MAIN} 95% interval": "{:.4f} to {:.4f}".format(*figures["intervals"][MAIN]), "measures": table}
+    print_result({"model": recommender._name, **rows, "queries": len(held_out), **figures}, as_json)

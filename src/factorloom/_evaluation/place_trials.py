@@ -1,0 +1,81 @@
+"""One model on one hold-out: tuned and fitted on the training part alone, then scored."""
+
+import time
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from factorloom._evaluation import TRIALS
+from factorloom._evaluation.place_scores import Scores, score_model
+from factorloom._evaluation.place_search import Choice, Settings, choose, inner_hold_out
+from factorloom._poi.model import Model, Run
+from factorloom._poi.splits import HeldOut
+from factorloom._poi.tenmf import TenMFModel
+from factorloom._runtime.messages import showing
+from factorloom.errors import FactorloomWarning
+
+_COMPONENTS_SHOWN = 8
+_PLACES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is kept of a fit. It holds no model, so it is small."""
+
+    scores: Scores
+    settings: Settings
+    choice: Choice
+    seconds: dict[str, float]  # To tune, to fit and to list.
+    warnings: list[str]
+    decomposition: dict[str, Any] | None  # For TenMF: its losses and its hour profiles.
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A hold-out, on which every model gets the same inner hold-out and the same number of trials."""
+
+    held_out: HeldOut
+    run: Run
+    trials: int = TRIALS
+
+    @cached_property
+    def _inner(self) -> HeldOut | None:
+        return inner_hold_out(self.held_out.train, self.run) if self.trials > 1 else None
+
+    def choose(self, kind: type[Model], given: Settings) -> Choice:
+        return choose(kind, given, self._inner, self.run, self.trials)
+
+    def try_model(self, kind: type[Model], **given: Any) -> Outcome:
+        """Search the settings in the model's grid that are not given, fit, and score."""
+        clock = [time.perf_counter()]
+        choice = self.choose(kind, given)
+        clock.append(time.perf_counter())
+        with (
+            showing(False),
+            warnings.catch_warnings(record=True, action="always", category=FactorloomWarning) as caught,
+        ):
+            model = kind(**given, **choice.settings).fit(self.held_out.train, self.run)
+        clock.append(time.perf_counter())
+        scores = score_model(self.held_out, model, self.run.threads)
+        seconds = dict(zip(("tune", "fit", "list"), np.diff([*clock, time.perf_counter()]).tolist(), strict=True))
+        said = [str(each.message) for each in caught if each.category is FactorloomWarning]
+        return Outcome(scores, model.settings, choice, seconds, said, _decomposition(model))
+
+
+def _decomposition(model: Model) -> dict[str, Any] | None:
+    """The loss after each sweep; and the strongest components, each with its profile over the day and its places."""
+    if not isinstance(model, TenMFModel):
+        return None
+    member = model.blend.members[0]
+    # A component's sign can move between its factors; give it to the slots, so that up means more visits.
+    profiles = member.profiles[-1] * np.sign(member.users.sum(axis=0)) * (signs := np.sign(member.places.sum(axis=0)))
+    strength = np.prod([np.linalg.norm(factor, axis=0) for factor in (member.users, member.places, profiles)], axis=0)
+    components = []
+    for component in np.argsort(-strength)[: min(_COMPONENTS_SHOWN, np.count_nonzero(strength))]:
+        places, profile = np.argsort(-member.places[:, component] * signs[component]), profiles[:, component]
+        labels = [model.visits.place_label(place) for place in places[:_PLACES_NAMED]]
+        components.append({"places": labels, "profile": (profile / np.abs(profile).max()).tolist()})
+    return {"losses": list(member.cp.losses), "seconds": list(member.cp.seconds), "components": components}
