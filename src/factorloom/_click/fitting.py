@@ -178,7 +178,7 @@ def fit(
     checkpoint: Callable[[ClickModel], None] | None = None,
     choose: Callable[[Fitter], Trial] = Fitter.default_trial,
 ) -> Fit:
-    """`resume` is a model to go on from, `checkpoint` is given the model after each gain, and `choose` picks settings."""
+    """`resume` is a model to go on from, `checkpoint` gets the model after each gain, and `choose` picks settings."""
     settings = continued_settings(resume, settings, roles) if resume else settings
     _model_for(source, settings)
     with Workers(settings.threads) as workers:

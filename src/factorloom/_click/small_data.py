@@ -7,7 +7,7 @@ from factorloom._click.dataset import Dataset
 
 
 def merge_equal_rows(data: Dataset) -> Dataset:
-    """Sort a few rows and merge the equal ones, so that neither their order nor weights for repeats change the model."""
+    """Sort a few rows and merge equal ones, so that neither their order nor weights for repeats change the model."""
     if data.size >= ROWS_FOR_A_HOLDOUT or data.has_groups:
         return data
     examples, firsts = data.whole(), dict[bytes, int]()

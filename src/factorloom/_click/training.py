@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from factorloom._click.dataset import Dataset, Piece
-from factorloom._click.kernels.active import PENALTY
+from factorloom._click.kernels.active import RARITY, Rule
 from factorloom._click.kernels.hot_rows import HotRows, new_hot_rows
 from factorloom._click.kernels.passes import Step, train_queries, train_rows
 from factorloom._click.rows import Examples
@@ -37,6 +37,7 @@ class Plan:
     patience: int | None = None  # epochs without gain before stopping; None to run them all and keep the last
     negative_rate: float = 1.0
     seed: int = 0
+    linear: tuple[float, float, float] | None = None  # the linear weights' own rate, l2 and prior
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,11 @@ class Trainer:
     def __init__(self, weights: Weights, data: Dataset, plan: Plan, workers: Workers) -> None:
         self._weights, self._data, self._plan, self._workers = weights, data, plan, workers
         self._random, self._buffers = np.random.default_rng([plan.seed, 1]), threading.local()
-        numbers = np.array([plan.learning_rate, weights.cross_scale, -math.log(plan.negative_rate)], np.float32)
-        self._step = Step(numbers[0], numbers[1], numbers[2], plan.loss == "logistic")
-        weights.table[:, weights.tail + PENALTY] = plan.l2 + plan.prior / np.maximum(data.counts, 1)
+        linear = Rule(*np.array(plan.linear or (plan.learning_rate, plan.l2, plan.prior), np.float32))
+        factors = Rule(*np.array([plan.learning_rate, plan.l2, plan.prior], np.float32))
+        offset = np.float32(-math.log(plan.negative_rate))
+        self._step = Step(linear, factors, np.float32(weights.cross_scale), offset, plan.loss == "logistic")
+        weights.table[:, weights.tail + RARITY] = 1 / np.maximum(data.counts, 1)
         most = min(_HOT_BYTES // weights.table[0].nbytes, 2**16 - 2)
         hot = np.flatnonzero(data.counts >= max(16, _HOT_SHARE * data.size))
         hot = hot[np.argsort(-data.counts[hot], kind="stable")[:most]]

@@ -25,7 +25,8 @@ from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
-STARTING_SQUARES = 0.02
+# AdaGrad's accumulators, for a linear weight and for factors, whose gradients are far smaller.
+STARTING_SQUARES = (1.0, 0.001)
 MAX_FACTORS = 1024
 MAX_ORDER = 8
 
@@ -81,8 +82,8 @@ class Weights:
         )
         start = cross_of(shape).shared_weights(shape)
         shared = aligned_zeros(2, len(start))
-        shared[0], shared[1] = start, STARTING_SQUARES
-        bias = np.array([0, STARTING_SQUARES], np.float32)
+        shared[0], shared[1] = start, STARTING_SQUARES[1]
+        bias = np.array([0, STARTING_SQUARES[0]], np.float32)
         return cls(shape, float(np.float32(cross_scale)), aligned_zeros(shape.features, row_width(shape)), bias, shared)
 
     @property
@@ -111,7 +112,8 @@ class Weights:
 
     def buffers(self, longest_row: int) -> tuple[Any, Active]:
         """What one thread needs to pass over rows of up to this many features."""
-        return cross_of(self.shape).work(self.shape, self.shared, longest_row), new_active(longest_row, self.tail)
+        active = new_active(longest_row, self.tail, math.prod(self.factors.shape[1:]))
+        return cross_of(self.shape).work(self.shape, self.shared, longest_row), active
 
     def score(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
         scores = np.empty(rows.size, np.float32)

@@ -126,6 +126,75 @@ def transpose_quads(_typing: Any, first: Any, second: Any, third: Any, fourth: A
 
 
 @intrinsic
+def unzip(_typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """From sixteen records of four numbers, held in four vectors, to a vector for each of the four."""
+    return _regroup(first, [range(0, 32, 2), range(1, 32, 2)])
+
+
+@intrinsic
+def rezip(_typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """The inverse of `unzip`."""
+    return _regroup(
+        first, [[half + lane // 2 + 16 * (lane % 2) for lane in range(16)] for half in (0, 8)], inverse=True
+    )
+
+
+def _regroup(vector: Any, picks: list[Any], inverse: bool = False) -> Any:
+    result = types.UniTuple(vector, 4)
+
+    def generate(context: Any, builder: Any, _signature: Any, parts: Any) -> Any:
+        for _ in range(2):
+            if inverse:
+                parts = [_pick(builder, parts[pair], parts[pair + 2], pick) for pair in (0, 1) for pick in picks]
+            else:
+                parts = [_pick(builder, parts[pair], parts[pair + 1], pick) for pick in picks for pair in (0, 2)]
+        return context.make_tuple(builder, result, parts)
+
+    return result(vector, vector, vector, vector), generate
+
+
+@intrinsic
+def quad_sums(_typing: Any, vector: Any) -> Any:
+    """The vector folded to four lanes."""
+    return _Vector(4)(vector), lambda _context, builder, _signature, arguments: _fold(builder, arguments[0], 4)
+
+
+@intrinsic
+def root(_typing: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        shape = ir.FunctionType(vector.llvm, [vector.llvm])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{vector.lanes}f32"), arguments
+        )
+
+    return vector(vector), generate
+
+
+@intrinsic
+def positive(_typing: Any, vector: Any) -> Any:
+    """The vector with its negative lanes made zero."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        zeros = ir.Constant(vector.llvm, None)
+        return builder.select(builder.fcmp_ordered("<", arguments[0], zeros), zeros, arguments[0])
+
+    return vector(vector), generate
+
+
+@intrinsic
+def as_written(_typing: Any) -> Any:
+    """Keep LLVM from vectorising or unrolling the loop that calls this, which slows short loops and their compiling."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("readnone", "nounwind"))
+
+    return types.void(), generate
+
+
+@intrinsic
 def prefetch(_typing: Any, address: Any, offset: Any) -> Any:
     """Ask for the cache line at an offset in floats. Any address is safe."""
 

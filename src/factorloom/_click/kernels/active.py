@@ -1,14 +1,15 @@
-"""The features of the row in hand, and the AdaGrad arithmetic that all models share."""
+"""The features of the row in hand, and the AdaGrad arithmetic that all models share, sixteen features at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from factorloom._runtime.kernel import inline
-from factorloom._runtime.simd import load, store
+from factorloom._runtime.memory import aligned_zeros
+from factorloom._runtime.simd import as_written, at, load, positive, prefetch, rezip, root, splat, store, total, unzip
 
-# The tail of a feature's row. One accumulator serves all of a feature's factors.
-LINEAR, LINEAR_SQUARES, FACTOR_SQUARES, PENALTY = range(4)
+# The tail of a feature's row. One accumulator serves all of a feature's factors. Rarity is 1 / its count.
+LINEAR, LINEAR_SQUARES, FACTOR_SQUARES, RARITY = range(4)
 TAIL = 4
 LINE = 16  # floats in a cache line
 
@@ -25,19 +26,41 @@ class Shape(NamedTuple):
     order: int = 2
 
 
+class Rule(NamedTuple):
+    """AdaGrad's constants for one kind of weight."""
+
+    rate: np.float32
+    l2: np.float32  # the penalty for each use of a feature
+    prior: np.float32  # the penalty for each epoch, shared among a feature's uses: it holds rare ones back
+
+
 class Active(NamedTuple):
-    """One thread's view of the current row: its first `count` items are in use."""
+    """One thread's view of the current row: its first `count` items are in use.
+
+    Below, a feature's direction is the gradient of the cross term by its factors, divided by its value.
+    """
 
     addresses: np.ndarray  # where each feature's row of weights lies
     fields: np.ndarray
-    values: np.ndarray
-    upcoming: np.ndarray  # rows that the next example needs from main memory, ended by 0, for prefetching
+    values: np.ndarray  # followed by zeros
+    tails: np.ndarray  # a copy of each one's tail
+    squares: np.ndarray  # four numbers for each, which add up to the squared length of its direction
+    keeps: np.ndarray  # its factors are to become keep * factors - step * direction
+    steps: np.ndarray
+    upcoming: np.ndarray  # rows that the next example needs from main memory, ended by 0
     tail: int  # where the tail starts in a row
+    per_factor: np.float32
 
 
-def new_active(longest_row: int, tail: int) -> Active:
-    addresses, fields, upcoming = (np.zeros(longest_row + LINE, np.int64) for _ in range(3))
-    return Active(addresses, fields, np.zeros(longest_row + LINE, np.float32), upcoming, tail)
+def new_active(longest_row: int, tail: int, factors_each: int) -> Active:
+    size = longest_row + 2 * LINE
+    addresses, fields, upcoming = (np.zeros(size, np.int64) for _ in range(3))
+    values, keeps, steps = (aligned_zeros(size) for _ in range(3))
+    tails, squares = (aligned_zeros(size, TAIL) for _ in range(2))
+    tails[:] = 1
+    return Active(
+        addresses, fields, values, tails, squares, keeps, steps, upcoming, tail, np.float32(1 / max(1, factors_each))
+    )
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -45,9 +68,56 @@ def round_up(number: int, multiple: int) -> int:
 
 
 @inline
-def factor_step(address: int, tail: int, squares: float, rate: float) -> tuple[float, float]:
-    """Add a squared gradient to a feature's accumulator. Its factors should become `keep * v - step * gradient`."""
-    accumulated = load(address, tail + FACTOR_SQUARES, 1) + squares
-    store(address, tail + FACTOR_SQUARES, accumulated)
-    step = rate / np.sqrt(accumulated)
-    return max(ZERO, ONE - step * load(address, tail + PENALTY, 1)), step
+def fetch_next(upcoming: np.ndarray, turn: int, floats: int) -> int:
+    """Prefetch one of the next example's rows, and give the next turn. All at once, they would stall the arithmetic."""
+    address = upcoming[np.uint64(turn)]
+    if address == 0:
+        return turn
+    for line in range(0, floats, LINE):
+        as_written()
+        prefetch(address, line)
+    return turn + 1
+
+
+@inline
+def _columns(records: np.ndarray, first: int) -> Any:
+    start = at(records, first)
+    return unzip(load(start, 0, 16), load(start, 16, 16), load(start, 32, 16), load(start, 48, 16))
+
+
+@inline
+def linear_term(active: Active, count: int) -> float:
+    products = splat(0, LINE)
+    for first in range(0, count, LINE):
+        as_written()
+        products += _columns(active.tails, first)[LINEAR] * load(at(active.values, first), 0, LINE)
+    return total(products)
+
+
+@inline
+def plan_steps(active: Active, count: int, slope: float, cross_slope: float, linear: Rule, factors: Rule) -> None:
+    """Step the linear weights and both accumulators in `tails`, and fill `keeps` and `steps`."""
+    for first in range(0, count, LINE):
+        as_written()
+        weights, linear_squares, factor_squares, rarity = _columns(active.tails, first)
+        values, squares = load(at(active.values, first), 0, LINE), _columns(active.squares, first)
+        gradient, pull = values * slope, values * cross_slope
+        linear_squares += gradient * gradient
+        factor_squares += pull * pull * (squares[0] + squares[1] + squares[2] + squares[3]) * active.per_factor
+        step = linear.rate / root(linear_squares)
+        weights = weights * positive(ONE - step * (rarity * linear.prior + linear.l2)) - step * gradient
+        step = factors.rate / root(factor_squares)
+        store(at(active.keeps, first), 0, positive(ONE - step * (rarity * factors.prior + factors.l2)))
+        store(at(active.steps, first), 0, step * pull)
+        tails, start = rezip(weights, linear_squares, factor_squares, rarity), at(active.tails, first)
+        store(start, 0, tails[0])
+        store(start, 16, tails[1])
+        store(start, 32, tails[2])
+        store(start, 48, tails[3])
+
+
+@inline
+def write_tails(active: Active, count: int) -> None:
+    for token in range(count):
+        as_written()
+        store(active.addresses[token], active.tail, load(at(active.tails, 0), TAIL * token, TAIL))

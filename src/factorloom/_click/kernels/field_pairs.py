@@ -8,74 +8,62 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._click.kernels.active import HALF, LINE, ONE, round_up
+from factorloom._click.kernels.active import HALF, LINE, ONE, fetch_next
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
-from factorloom._runtime.simd import at, load, prefetch, splat, store, total, transpose_quads
+from factorloom._runtime.simd import as_written, at, load, quad_sums, splat, store, total, transpose_quads
 
 QUAD = 4
 _PAIR_LANES = 8
 
 
 class Square(NamedTuple):
+    """Its arrays mean what those of `Active` do, for fields. A row's direction is the vectors that face it."""
+
     rows: np.ndarray  # addresses; padded to whole tiles with a row of zeros
-    values: np.ndarray  # what each row is multiplied by
-    norms: np.ndarray  # from `score`: the squared length of the vectors that face each row
-    keeps: np.ndarray  # for `descend`: row = keep * row - step * (the vectors that face it)
+    values: np.ndarray
+    squares: np.ndarray
+    keeps: np.ndarray
     steps: np.ndarray
-    lanes: np.ndarray  # `norms`, before the lanes are summed
-    off_diagonal: np.ndarray  # masks a field's vector for itself out of a tile
+    mask: np.ndarray  # takes each field's vector for itself out of a tile on the diagonal
+    fields: int
     span: int  # floats in a vector
 
 
 def new_square(fields: int, span: int) -> Square:
-    size = round_up(fields, QUAD) if span == QUAD else fields
-    values, norms, keeps, steps = (aligned_zeros(size) for _ in range(4))
+    size = fields + QUAD
+    values, keeps, steps = (aligned_zeros(size) for _ in range(3))
     mask = aligned_zeros(QUAD, LINE)
     mask[:] = np.repeat(1 - np.eye(QUAD), QUAD, axis=1)
-    return Square(np.zeros(size, np.int64), values, norms, keeps, steps, aligned_zeros(size * _PAIR_LANES), mask, span)
+    return Square(np.zeros(size, np.int64), values, aligned_zeros(size, QUAD), keeps, steps, mask, fields, span)
 
 
 @inline
 def score(square: Square, upcoming: np.ndarray, training: bool) -> float:
-    """The sum over pairs of different fields. When training, it also fills `norms`."""
-    if training:
-        for lane in range(len(square.lanes)):
-            square.lanes[lane] = 0
+    """The sum over pairs of different fields. When training, it also fills `squares`."""
+    for first in range(0, square.fields if training else 0, QUAD):
+        as_written()
+        store(at(square.squares, first), 0, splat(0, LINE))
     if square.span != QUAD:
         return _score_pairs(square, upcoming, training)
-    if _is_weighted(square):
-        return _score_tiles(square, upcoming, training, True)
-    return _score_tiles(square, upcoming, training, False)
+    return _score_tiles(square, upcoming, training, _is_weighted(square))
 
 
 @inline
 def descend(square: Square, upcoming: np.ndarray) -> None:
+    """The last tile runs over each row's tail, which the caller writes afterwards."""
     if square.span != QUAD:
         _descend_pairs(square, upcoming)
-    elif _is_weighted(square):
-        _descend_tiles(square, upcoming, True)
     else:
-        _descend_tiles(square, upcoming, False)
+        _descend_tiles(square, upcoming, _is_weighted(square))
 
 
 @inline
 def _is_weighted(square: Square) -> bool:
     weighted = False
-    for field in range(len(square.values)):
+    for field in range(square.fields):
         weighted |= square.values[field] != ONE
     return weighted
-
-
-@inline
-def _fetch_some(upcoming: np.ndarray, turn: int, floats: int) -> int:
-    """Prefetch the next example's rows one at a time: asked for all at once, they would stall the arithmetic."""
-    address = upcoming[np.uint64(turn)]
-    if address == 0:
-        return turn
-    for line in range(0, floats, LINE):
-        prefetch(address, line)
-    return turn + 1
 
 
 @inline
@@ -112,13 +100,13 @@ def _weighed(square: Square, tile: Any, first: int, weighted: bool) -> Any:
 
 @inline
 def _masked(square: Square, tile: Any) -> Any:
-    mask = at(square.off_diagonal, 0)
+    mask = at(square.mask, 0)
     return _times(tile, (load(mask, 0, 16), load(mask, 16, 16), load(mask, 32, 16), load(mask, 48, 16)))
 
 
 @inline
 def _score_tiles(square: Square, upcoming: np.ndarray, training: bool, weighted: bool) -> float:
-    size, lanes = len(square.rows), at(square.lanes, 0)
+    size, lanes = square.fields, at(square.squares, 0)
     pairs, turn = splat(0, 16), 0
     for first in range(0, size, QUAD):
         rows = _four(square.rows, first)
@@ -126,8 +114,9 @@ def _score_tiles(square: Square, upcoming: np.ndarray, training: bool, weighted:
         pairs += HALF * _products(corner, _turned(corner))
         norms = _products(corner, corner)
         for second in range(first + QUAD, size, QUAD):
+            as_written()
             if not training:
-                turn = _fetch_some(upcoming, turn, QUAD * size)
+                turn = fetch_next(upcoming, turn, QUAD * size + 1)
             upper = _weighed(square, _load_tile(rows, second), first, weighted)
             lower = _weighed(square, _load_tile(_four(square.rows, second), first), second, weighted)
             pairs += _products(upper, _turned(lower))
@@ -136,8 +125,6 @@ def _score_tiles(square: Square, upcoming: np.ndarray, training: bool, weighted:
                 store(lanes, QUAD * second, load(lanes, QUAD * second, 16) + _products(upper, upper))
         if training:
             store(lanes, QUAD * first, load(lanes, QUAD * first, 16) + norms)
-    for field in range(size if training else 0):
-        square.norms[field] = total(load(lanes, QUAD * field, QUAD))
     return total(pairs)
 
 
@@ -152,14 +139,15 @@ def _step_tile(rows: Any, first: int, tile: Any, keeps: Any, steps: Any, facing:
 
 @inline
 def _descend_tiles(square: Square, upcoming: np.ndarray, weighted: bool) -> None:
-    size, turn = len(square.rows), 0
+    size, turn = square.fields, 0
     for first in range(0, size, QUAD):
-        turn = _fetch_some(upcoming, turn, QUAD * size + 1)
+        turn = fetch_next(upcoming, turn, QUAD * size + 1)
         rows, keeps, steps = _four(square.rows, first), _four(square.keeps, first), _four(square.steps, first)
         corner = _load_tile(rows, first)
         _step_tile(rows, first, corner, keeps, steps, _masked(square, _weighed(square, corner, first, weighted)))
         for second in range(first + QUAD, size, QUAD):
-            turn = _fetch_some(upcoming, turn, QUAD * size)
+            as_written()
+            turn = fetch_next(upcoming, turn, QUAD * size + 1)
             others = _four(square.rows, second)
             upper, lower = _load_tile(rows, second), _load_tile(others, first)
             _step_tile(rows, second, upper, keeps, steps, _weighed(square, lower, second, weighted))
@@ -169,43 +157,46 @@ def _descend_tiles(square: Square, upcoming: np.ndarray, weighted: bool) -> None
 
 @inline
 def _score_pairs(square: Square, upcoming: np.ndarray, training: bool) -> float:
-    size, span, lanes = len(square.rows), square.span, at(square.lanes, 0)
+    size, span, squares = square.fields, square.span, at(square.squares, 0)
     pairs, turn = splat(0, _PAIR_LANES), 0
     for first in range(size):
         if not training:
-            turn = _fetch_some(upcoming, turn, span * size + 1)
-        row, value = square.rows[first], square.values[first]
-        norms = load(lanes, _PAIR_LANES * first, _PAIR_LANES)
+            turn = fetch_next(upcoming, turn, span * size + 1)
+        row, value, norms = square.rows[first], square.values[first], splat(0, _PAIR_LANES)
         for second in range(first + 1, size):
             other, other_value = square.rows[np.uint64(second)], square.values[np.uint64(second)]
-            products, other_norms = splat(0, _PAIR_LANES), load(lanes, _PAIR_LANES * second, _PAIR_LANES)
+            products, uppers, lowers = splat(0, _PAIR_LANES), splat(0, _PAIR_LANES), splat(0, _PAIR_LANES)
             for lane in range(0, span, _PAIR_LANES):
-                upper = load(row, span * second + lane, _PAIR_LANES) * value
-                lower = load(other, span * first + lane, _PAIR_LANES) * other_value
-                products += upper * lower
-                if training:
-                    norms += lower * lower
-                    other_norms += upper * upper
-            pairs += products
+                as_written()
+                upper, lower = (
+                    load(row, span * second + lane, _PAIR_LANES),
+                    load(other, span * first + lane, _PAIR_LANES),
+                )
+                products, uppers, lowers = products + upper * lower, uppers + upper * upper, lowers + lower * lower
+            pairs += products * (value * other_value)
             if training:
-                store(lanes, _PAIR_LANES * second, other_norms)
-        square.norms[first] = total(norms)
+                norms += lowers * (other_value * other_value)
+                store(squares, QUAD * second, load(squares, QUAD * second, QUAD) + quad_sums(uppers) * (value * value))
+        if training:
+            store(squares, QUAD * first, load(squares, QUAD * first, QUAD) + quad_sums(norms))
     return total(pairs)
 
 
 @inline
 def _descend_pairs(square: Square, upcoming: np.ndarray) -> None:
-    size, span, turn = len(square.rows), square.span, 0
+    size, span, turn = square.fields, square.span, 0
     for first in range(size):
-        turn = _fetch_some(upcoming, turn, span * size + 1)
+        turn = fetch_next(upcoming, turn, span * size + 1)
         row, value, keep, step = square.rows[first], square.values[first], square.keeps[first], square.steps[first]
         for lane in range(span * first, span * (first + 1), _PAIR_LANES):
+            as_written()
             store(row, lane, load(row, lane, _PAIR_LANES) * keep)
         for second in range(first + 1, size):
             field = np.uint64(second)
             other, other_keep = square.rows[field], square.keeps[field]
             move, other_move = step * square.values[field], square.steps[field] * value
             for lane in range(0, span, _PAIR_LANES):
+                as_written()
                 upper, lower = (
                     load(row, span * second + lane, _PAIR_LANES),
                     load(other, span * first + lane, _PAIR_LANES),

@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._click.kernels.active import HALF, LINE, Active, Shape, factor_step, round_up
+from factorloom._click.kernels.active import HALF, TAIL, ZERO, Active, Rule, Shape, fetch_next, round_up
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
-from factorloom._runtime.simd import at, load, prefetch, splat, store, total
+from factorloom._runtime.simd import as_written, at, load, quad_sums, splat, store, total
 
 _LANES = 8
 
 
 class Work(NamedTuple):
     sums: np.ndarray  # Σ v x
-    per_factor: np.float32
 
 
 def factor_floats(shape: Shape) -> int:
@@ -30,40 +29,56 @@ def shared_weights(shape: Shape) -> np.ndarray:
 
 
 def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
-    return Work(aligned_zeros(factor_floats(shape) + _LANES), np.float32(1 / max(1, shape.factors)))
+    return Work(aligned_zeros(factor_floats(shape) + _LANES))
 
 
 @inline
 def cross(work: Work, active: Active, count: int, training: bool) -> float:
-    for address in active.upcoming:
-        if address == 0:
-            break
-        for line in range(0, active.tail + 1, LINE):
-            prefetch(address, line)
-    pairs = splat(0, _LANES)
-    for lane in range(0, active.tail, _LANES):
-        sums, squares = splat(0, _LANES), splat(0, _LANES)
-        for token in range(count):
-            scaled = load(active.addresses[token], lane, _LANES) * active.values[token]
-            sums += scaled
-            squares += scaled * scaled
-        store(at(work.sums, 0), lane, sums)
-        pairs += sums * sums - squares
-    return HALF * total(pairs)
+    turn = 0
+    while active.upcoming[turn]:
+        turn = fetch_next(active.upcoming, turn, active.tail + 1)
+    pairs, wide = ZERO, active.tail & -16
+    for lane in range(0, wide, 16):
+        pairs += _cross_lanes(work, active, count, training, lane, 16)
+    if wide < active.tail:
+        pairs += _cross_lanes(work, active, count, training, wide, _LANES)
+    return HALF * pairs
 
 
 @inline
-def descend(work: Work, active: Active, count: int, slope: float, rate: float) -> None:
-    sums = at(work.sums, 0)
-    for token in range(count if active.tail else 0):
-        address, value = active.addresses[token], active.values[token]
-        squares = splat(0, _LANES)
-        for lane in range(0, active.tail, _LANES):
-            others = load(sums, lane, _LANES) - load(address, lane, _LANES) * value
-            squares += others * others
-        pull = slope * value
-        keep, step = factor_step(address, active.tail, pull * pull * work.per_factor * total(squares), rate)
-        step *= pull
-        for lane in range(0, active.tail, _LANES):
-            moved = load(address, lane, _LANES) * (keep + step * value) - load(sums, lane, _LANES) * step
-            store(address, lane, moved)
+def _cross_lanes(work: Work, active: Active, count: int, training: bool, lane: int, lanes: int) -> float:
+    sums, squares = splat(0, lanes), splat(0, lanes)
+    for token in range(count):
+        as_written()
+        scaled = load(active.addresses[token], lane, lanes) * active.values[token]
+        sums += scaled
+        squares += scaled * scaled
+    store(at(work.sums, 0), lane, sums)
+    for token in range(count if training else 0):
+        as_written()
+        others = sums - load(active.addresses[token], lane, lanes) * active.values[token]
+        earlier = load(at(active.squares, 0), TAIL * token, TAIL) if lane else splat(0, TAIL)
+        store(at(active.squares, 0), TAIL * token, earlier + quad_sums(others * others))
+    return total(sums * sums - squares)
+
+
+@inline
+def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+    wide = active.tail & -16
+    for lane in range(0, wide, 16):
+        _descend_lanes(work, active, count, lane, 16)
+    if wide < active.tail:
+        _descend_lanes(work, active, count, wide, _LANES)
+
+
+@inline
+def _descend_lanes(work: Work, active: Active, count: int, lane: int, lanes: int) -> None:
+    sums = load(at(work.sums, 0), lane, lanes)
+    for token in range(count):
+        as_written()
+        address, step = active.addresses[token], active.steps[token]
+        store(
+            address,
+            lane,
+            load(address, lane, lanes) * (active.keeps[token] + step * active.values[token]) - sums * step,
+        )

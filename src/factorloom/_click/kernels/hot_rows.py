@@ -12,7 +12,7 @@ import numpy as np
 from factorloom._click.kernels.active import LINEAR_SQUARES, TAIL
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
-from factorloom._runtime.simd import at, load, store
+from factorloom._runtime.simd import as_written, at, load, store
 
 _LONGEST_INTERVAL = 256
 
@@ -36,6 +36,7 @@ def _merge(hot: HotRows, table: np.ndarray, slot: int, changed: bool) -> None:
     """Add this thread's changes to the shared row, and take a fresh copy."""
     shared, copy, original = at(table, hot.features[slot]), at(hot.copies, slot), at(hot.originals, slot)
     for lane in range(0, table.shape[1], TAIL):
+        as_written()
         merged = load(shared, lane, TAIL)
         if changed:
             merged += load(copy, lane, TAIL) - load(original, lane, TAIL)

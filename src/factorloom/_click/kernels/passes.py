@@ -7,11 +7,22 @@ import numpy as np
 from numba.extending import overload
 
 from factorloom._click.kernels import ffm, fm
-from factorloom._click.kernels.active import HALF, LINE, LINEAR, LINEAR_SQUARES, ONE, PENALTY, ZERO, Active
+from factorloom._click.kernels.active import (
+    HALF,
+    LINE,
+    ONE,
+    TAIL,
+    ZERO,
+    Active,
+    Rule,
+    linear_term,
+    plan_steps,
+    write_tails,
+)
 from factorloom._click.kernels.hot_rows import HotRows, borrow, give_back
 from factorloom._click.rows import Examples, Rows
 from factorloom._runtime.kernel import INLINED, bare_kernel, inline
-from factorloom._runtime.simd import at, load, prefetch, store
+from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
 CROSSES: dict[str, ModuleType] = {"ffm": ffm, "fm": fm, "linear": fm}
 
@@ -19,14 +30,15 @@ CROSSES: dict[str, ModuleType] = {"ffm": ffm, "fm": fm, "linear": fm}
 class Step(NamedTuple):
     """What is constant through a training pass."""
 
-    rate: np.float32
+    linear: Rule
+    factors: Rule
     cross_scale: np.float32
     offset: np.float32  # added to each score: corrects for dropped negatives
     logistic: bool
 
 
 def _cross(work: Any, active: Active, count: int, training: bool) -> Any: ...
-def _descend(work: Any, active: Active, count: int, slope: float, rate: float) -> None: ...
+def _descend(work: Any, active: Active, count: int, slope: float, rule: Rule) -> None: ...
 
 
 def _module_of(work: Any) -> ModuleType:
@@ -39,48 +51,58 @@ def _choose_cross(work: Any, active: Any, count: Any, training: Any) -> Any:
 
 
 @overload(_descend, jit_options=INLINED, strict=False)
-def _choose_descend(work: Any, active: Any, count: Any, slope: Any, rate: Any) -> Any:
+def _choose_descend(work: Any, active: Any, count: Any, slope: Any, rule: Any) -> Any:
     return _module_of(work).descend.py_func
 
 
 @inline
-def _activate(active: Active, table: np.ndarray, rows: Rows, row: int) -> int:
-    """Make a row the active one, and give its number of features."""
-    start, stop = rows.starts[row], rows.starts[row + 1]
-    features, fields, values = rows.features[start:stop], rows.fields[start:stop], rows.values[start:stop]
-    for token in range(len(features)):
-        active.addresses[token] = at(table, features[token])
-    for token in range(len(features)):
-        active.fields[token] = fields[token] if len(fields) else token
-    for token in range(len(features)):
-        active.values[token] = values[token] if len(values) else ONE
-    return len(features)
+def _activate(active: Active, table: np.ndarray, rows: Rows, row: int, hot: Any) -> int:
+    """Make a row the active one, and give its number of features. `hot` is None if no rows are private."""
+    start, count = np.uint64(rows.starts[row]), rows.starts[row + 1] - rows.starts[row]
+    for token in range(count):
+        as_written()
+        position = start + np.uint64(token)
+        address = _row_address(hot, table, rows.features[position], active.tail)
+        active.addresses[token] = address
+        active.fields[token] = rows.fields[position] if len(rows.fields) else token
+        active.values[token] = rows.values[position] if len(rows.values) else ONE
+        store(at(active.tails, 0), TAIL * token, load(address, active.tail, TAIL))
+    store(at(active.values, count), 0, splat(0, LINE))
+    return count
 
 
 @inline
-def _announce(active: Active, table: np.ndarray, rows: Rows, row: int) -> None:
-    features = rows.features[rows.starts[row] : rows.starts[row + 1]]
-    for token in range(len(features)):
-        active.upcoming[token] = at(table, features[token])
-    active.upcoming[len(features)] = 0
+def _row_address(hot: Any, table: np.ndarray, feature: int, tail: int) -> int:
+    if hot is not None:
+        if len(hot.features) and hot.slots[feature]:
+            return borrow(hot, table, hot.slots[feature], tail)
+    return at(table, feature)
 
 
 @inline
-def _announce_cold(active: Active, table: np.ndarray, rows: Rows, row: int, hot: HotRows) -> None:
-    cold = np.uint64(0)
-    for feature in rows.features[rows.starts[row] : rows.starts[row + 1]]:
-        active.upcoming[cold] = at(table, feature)
-        cold += np.uint64(hot.slots[feature] == 0)
-    active.upcoming[cold] = 0
+def _announce(active: Active, table: np.ndarray, rows: Rows, row: int, hot: Any) -> None:
+    """List the rows of weights that an example will need, except the hot ones, which are in cache."""
+    listed = np.uint64(0)
+    for position in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+        as_written()
+        active.upcoming[listed] = at(table, rows.features[position])
+        listed += np.uint64(True if hot is None else hot.slots[rows.features[position]] == 0)
+    active.upcoming[listed] = 0
 
 
 @inline
-def _use_copies(active: Active, table: np.ndarray, rows: Rows, row: int, hot: HotRows) -> None:
-    features = rows.features[rows.starts[row] : rows.starts[row + 1]]
-    for token in range(len(features) if len(hot.features) else 0):
-        slot = hot.slots[features[token]]
-        if slot:
-            active.addresses[token] = borrow(hot, table, slot, active.tail)
+def _look_ahead(examples: Examples, soon: int, later: int) -> None:
+    """Rows come in random order, so the processor cannot foresee them."""
+    rows = examples.rows
+    prefetch(at(rows.starts, later), 0)
+    prefetch(at(examples.labels, soon), 0)
+    for token in range(rows.starts[soon], rows.starts[soon + 1] + LINE - 1, LINE):
+        as_written()
+        prefetch(rows.features.ctypes.data, token)
+        if len(rows.values):
+            prefetch(rows.values.ctypes.data, token)
+        if len(rows.fields):
+            prefetch(rows.fields.ctypes.data, token >> 1)
 
 
 @inline
@@ -91,22 +113,14 @@ def _cross_scale(rows: Rows, row: int, constant: float) -> float:
 @inline
 def _score(work: Any, active: Active, count: int, cross_scale: float, training: bool) -> float:
     """The score of the active row, without the bias."""
-    score = cross_scale * _cross(work, active, count, training)
-    for token in range(count):
-        score += load(active.addresses[token], active.tail + LINEAR, 1) * active.values[token]
-    return score
+    return cross_scale * _cross(work, active, count, training) + linear_term(active, count)
 
 
 @inline
-def _learn(work: Any, active: Active, count: int, slope: float, cross_scale: float, rate: float) -> None:
-    _descend(work, active, count, slope * cross_scale, rate)
-    for token in range(count):
-        tail, gradient = active.addresses[token] + 4 * active.tail, slope * active.values[token]
-        squares = load(tail, LINEAR_SQUARES, 1) + gradient * gradient
-        step = rate / np.sqrt(squares)
-        keep = max(ZERO, ONE - step * load(tail, PENALTY, 1))
-        store(tail, LINEAR, keep * load(tail, LINEAR, 1) - step * gradient)
-        store(tail, LINEAR_SQUARES, squares)
+def _learn(work: Any, active: Active, count: int, slope: float, cross_scale: float, step: Step) -> None:
+    plan_steps(active, count, slope, slope * cross_scale, step.linear, step.factors)
+    _descend(work, active, count, slope * cross_scale, step.factors)
+    write_tails(active, count)
 
 
 @bare_kernel
@@ -114,8 +128,8 @@ def score_rows(
     work: Any, active: Active, table: np.ndarray, rows: Rows, bias: float, cross_scale: float, scores: np.ndarray
 ) -> None:
     for row in range(len(scores)):
-        count = _activate(active, table, rows, row)
-        _announce(active, table, rows, min(row + 1, len(scores) - 1))
+        count = _activate(active, table, rows, row, None)
+        _announce(active, table, rows, min(row + 1, len(scores) - 1), None)
         scores[row] = bias + _score(work, active, count, _cross_scale(rows, row, np.float32(cross_scale)), False)
 
 
@@ -135,14 +149,10 @@ def train_rows(
     own_bias, bias_squares = bias[0], bias[1]  # Every row would fight over it; the last thread to end wins.
     loss = 0.0
     for position in range(len(order)):
-        row, later = order[position], order[min(position + 3, last)]
-        prefetch(at(rows.starts, 0), 2 * order[min(position + 6, last)])
-        prefetch(at(examples.labels, 0), later)
-        for token in range(rows.starts[later], rows.starts[later + 1] + LINE - 1, LINE):
-            prefetch(rows.features.ctypes.data, token)
-        count = _activate(active, table, rows, row)
-        _use_copies(active, table, rows, row, hot)
-        _announce_cold(active, table, rows, order[min(position + 1, last)], hot)
+        row = order[position]
+        _look_ahead(examples, order[min(position + 3, last)], order[min(position + 6, last)])
+        count = _activate(active, table, rows, row, hot)
+        _announce(active, table, rows, order[min(position + 1, last)], hot)
         cross_scale = _cross_scale(rows, row, step.cross_scale)
         score = own_bias + step.offset + _score(work, active, count, cross_scale, True)
         label, weight = examples.labels[row], examples.weights[row] if len(examples.weights) else ONE
@@ -155,8 +165,8 @@ def train_rows(
             loss += weight * HALF * slope * slope
         slope *= weight
         bias_squares += slope * slope
-        own_bias -= step.rate * slope / np.sqrt(bias_squares)
-        _learn(work, active, count, slope, cross_scale, step.rate)
+        own_bias -= step.linear.rate * slope / np.sqrt(bias_squares)
+        _learn(work, active, count, slope, cross_scale, step)
     give_back(hot, table)
     bias[0], bias[1] = own_bias, bias_squares
     return loss
@@ -180,7 +190,7 @@ def train_queries(
         start, stop = query_starts[query], query_starts[query + 1]
         best, wanted = np.float32(-np.inf), ZERO
         for row in range(start, stop):
-            count = _activate(active, table, rows, row)
+            count = _activate(active, table, rows, row, None)
             scores[row] = _score(work, active, count, _cross_scale(rows, row, step.cross_scale), False)
             best = max(best, scores[row])
             wanted += _relevance(examples, row)
@@ -190,9 +200,9 @@ def train_queries(
         for row in range(start, stop if wanted > 0 else start):
             surprise = best + np.log(partition) - scores[row]
             loss += _relevance(examples, row) * surprise
-            count, cross_scale = _activate(active, table, rows, row), _cross_scale(rows, row, step.cross_scale)
+            count, cross_scale = _activate(active, table, rows, row, None), _cross_scale(rows, row, step.cross_scale)
             _cross(work, active, count, True)
-            _learn(work, active, count, wanted * np.exp(-surprise) - _relevance(examples, row), cross_scale, step.rate)
+            _learn(work, active, count, wanted * np.exp(-surprise) - _relevance(examples, row), cross_scale, step)
     return loss
 
 
