@@ -52,7 +52,7 @@ def run_ours(job: Job) -> Figures:
         figures = _figures(fit, [epoch["seconds"] for epoch in fit.json()["history"]], scores["log_loss"])
         if job.scoring:
             data = job.workload.train(job.form)
-            figures["scoring"] = [factorloom("click", "predict", model, data, "-o", folder / "scores.csv").seconds]
+            figures |= _scoring(factorloom("click", "predict", model, data, "-o", folder / "scores.csv"))
     return figures
 
 
@@ -82,7 +82,7 @@ def run_xlearn(job: Job) -> Figures:
         XLEARN.call("score", data=job.workload.held_out(job.form), **scoring)
         figures = _figures(fit, epoch_seconds(fit), loss_of(job.workload.held_out_labels(), np.loadtxt(output)))
         if job.scoring:
-            figures["scoring"] = [XLEARN.call("score", data=train, **scoring).seconds]
+            figures |= _scoring(XLEARN.call("score", data=train, **scoring))
     return figures
 
 
@@ -99,3 +99,7 @@ def epoch_seconds(fit: Finished) -> list[float]:
 
 def _figures(fit: Finished, epochs: list[float], loss: float) -> dict[str, list[float]]:
     return {"epoch": epochs, "fit": [fit.seconds], "peak_bytes": [fit.peak_bytes], "loss": [loss]}
+
+
+def _scoring(run: Finished) -> dict[str, list[float]]:
+    return {"scoring": [run.seconds], "scoring_peak_bytes": [run.peak_bytes]}

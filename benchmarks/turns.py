@@ -13,7 +13,10 @@ Figures = Mapping[str, Sequence[float]]
 
 @dataclass(eq=False)
 class Trial:
-    """One contender's job. A run gives samples by name; `loss` and `peak_bytes` go beside all the others."""
+    """One contender's job. A run gives samples for each figure that it measures.
+
+    `loss` and `peak_bytes` are shown beside every figure. One from another process has its own `FIGURE_peak_bytes`.
+    """
 
     contender: str
     job: str
@@ -26,9 +29,8 @@ class Trial:
     def measured(self, figure: str) -> Measured:
         if self.problem:
             return Measured(self.contender, problem=self.problem)
-        loss, peak_bytes = (
-            median(self.samples[name]) if self.samples[name] else None for name in ("loss", "peak_bytes")
-        )
+        beside = self.samples["loss"], self.samples[f"{figure}_peak_bytes"] or self.samples["peak_bytes"]
+        loss, peak_bytes = (median(samples) if samples else None for samples in beside)
         return Measured(self.contender, self.samples[figure], loss, peak_bytes)
 
 
