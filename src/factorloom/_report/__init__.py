@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. A report draws figures that were measured elsewhere, and never trains."""
