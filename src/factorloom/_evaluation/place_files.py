@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from factorloom._evaluation.place_splits import SealedHoldOut
 from factorloom._poi.checkins import Visits
 from factorloom._poi.directory import Directory
 from factorloom._poi.preparation import local_times
-from factorloom._poi.splits import HeldOut
 from factorloom._runtime.files import check_output
 from factorloom._tables import write_csv
 from factorloom.errors import InputError
 
 
-def split_tables(held_out: HeldOut) -> dict[str, pl.DataFrame]:
+def split_tables(held_out: SealedHoldOut) -> dict[str, pl.DataFrame]:
     """The tables by file name. Friends and places are those of the training part, where it has any."""
-    users, train = held_out.train.user_ids, held_out.train.compact()
-    queries = pl.DataFrame({"user": users.gather(held_out.queries.user), "hour": held_out.queries.hour})
-    test = queries[held_out.true_query].with_columns(place=held_out.train.place_ids.gather(held_out.true_place))
+    train = held_out.train
+    queries = pl.DataFrame({"user": train.user_ids.gather(held_out.queries.user), "hour": held_out.queries.hour})
+    test = queries[held_out.true_query].with_columns(place=held_out.test.place_ids.gather(held_out.true_place))
     details = Directory(train).details(np.arange(train.n_places))
     rows = {"user": train.user_ids.gather(train.user), "place": train.place_ids.gather(train.place), **_when(train)}
     rows |= {name: details[name].gather(train.place) for name in ("lat", "lon") if name in details}

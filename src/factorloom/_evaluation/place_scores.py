@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 
 from factorloom._metrics import ranking
@@ -52,8 +53,9 @@ class Averager:
         self._slots, slot = np.unique(np.concatenate([each.slot for each in held_outs]), return_inverse=True)
         self._shape = len(held_outs), len(self._slots)
         self._cell = slot + len(self._slots) * np.repeat(np.arange(len(held_outs)), [len(each) for each in held_outs])
-        users, self._user = np.unique(np.concatenate([each.queries.user for each in held_outs]), return_inverse=True)
-        random, count = np.random.default_rng(seed), len(users)
+        ids = pl.concat([each.train.user_ids.gather(each.queries.user) for each in held_outs])  # Codes differ by cut.
+        self._user = ids.rank("dense").to_numpy().astype(np.int64) - 1
+        random, count = np.random.default_rng(seed), ids.n_unique()
         draws = [
             np.bincount(random.integers(count, size=count), minlength=count).astype(np.uint8) for _ in range(RESAMPLES)
         ]

@@ -9,10 +9,12 @@ from typing import Any
 from factorloom._evaluation import TRIALS
 from factorloom._poi.checkins import Visits
 from factorloom._poi.model import Model, Run
+from factorloom._poi.registry import model_class
 from factorloom._poi.splits import HeldOut
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
 
+TUNING_TRIALS = 40
 _FEWEST_QUERIES = 200  # With fewer, a choice would follow noise.
 _MOST_QUERIES = 10_000
 
@@ -24,6 +26,24 @@ class Choice:
     settings: Settings = field(default_factory=dict)  # Only those that were searched.
     trials: int = 0
     recall: float | None = None  # Recall@10 on the inner hold-out.
+
+    def figures(self) -> dict[str, Any]:
+        return {"chosen": self.settings, "trials": self.trials, "inner_recall@10": self.recall}
+
+
+def tuned(name: str, given: Settings, visits: Visits, run: Run) -> Choice:
+    """The longer search that `--tune` asks for."""
+    kind = model_class(name)
+    if not kind.grid.keys() - given.keys():
+        notice(f"{name} has no setting left for --tune to search.")
+        return Choice()
+    choice = choose(kind, given, inner_hold_out(visits, run), run, TUNING_TRIALS)
+    if choice.settings:
+        chosen = ", ".join(f"{setting} {value}" for setting, value in choice.settings.items())
+        notice(
+            f"Chose {chosen} in {choice.trials} fits (Recall@10 {choice.recall:.4f} on an inner {run.split} hold-out)."
+        )
+    return choice
 
 
 def inner_hold_out(train: Visits, run: Run) -> HeldOut | None:
@@ -74,4 +94,6 @@ def climb(start: Settings, grid: dict[str, tuple[Any, ...]], judge: Callable[[Se
                     if score(best) >= score(best | {name: value}):
                         break
                     best = best | {name: value}
+                if best[name] != ordered[here]:
+                    break
     return Choice(best, len(judged), score(best)) if math.isfinite(score(best)) else Choice(trials=len(judged))

@@ -1,29 +1,62 @@
 """The hold-outs that models are compared on: cut from the check-ins, or read from a test file."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from factorloom._poi.checkins import Visits
 from factorloom._poi.directory import UNKNOWN, Directory
+from factorloom._poi.slots import Slots
 from factorloom._poi.splits import HeldOut, split
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
 
 _NO_QUERY = "no held-out check-in is by a known user at a place new to them"
+_HOURLY = Slots(24)
 
 
-def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[HeldOut]:
+@dataclass(frozen=True, eq=False)
+class SealedHoldOut(HeldOut):
+    """A hold-out whose training part does not even list the users and places that occur only in the test rows.
+
+    Such a place has a code past the training part's own, in `true_place` and in `test`.
+    """
+
+    test: Visits  # The test rows of known users.
+
+    @classmethod
+    def between(cls, train: Visits, rows: pl.DataFrame) -> Self:
+        """From test rows in the users' own ids: `user`, `place`, `minute` and `weekday`."""
+        directory = Directory(train)
+        user = directory.user_codes(rows["user"].to_list())
+        rows, user = rows.filter(known := user != UNKNOWN), user[known]
+        place = directory.place_codes(rows["place"].to_list())
+        unseen, code = np.unique(rows["place"].filter(new := place == UNKNOWN).to_numpy(), return_inverse=True)
+        place[new] = train.n_places + code
+        place_ids = pl.concat([train.place_ids, pl.Series(unseen.tolist(), dtype=pl.String)])
+        weekday = None if rows["weekday"].has_nulls() else rows["weekday"].to_numpy()
+        return cls.asking(train, Visits(train.user_ids, place_ids, user, place, rows["minute"].to_numpy(), weekday))
+
+    @classmethod
+    def asking(cls, train: Visits, test: Visits, slots: Slots = _HOURLY) -> Self:
+        """With one query for each user and slot."""
+        asked = HeldOut.of(replace(train, place_ids=test.place_ids), test, slots)
+        return cls(train, asked.queries, asked.slot, asked.true_query, asked.true_place, test)
+
+
+def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[SealedHoldOut]:
     """One split; or rolling cuts in time, oldest first, each being the future split of the next one's training data."""
     if cuts > 1 and kind != "future":
         raise InputError("rolling cuts are made in time, so they need dates and the future split")
-    found: list[HeldOut] = []
+    found: list[SealedHoldOut] = []
     for done in range(cuts):
-        visits, test = split(visits, kind, seed)
-        found.insert(0, HeldOut.of(visits, test))
+        train, test = split(visits, kind, seed)
+        ids = {"user": test.user_ids.gather(test.user), "place": test.place_ids.gather(test.place)}
+        rows = pl.DataFrame(ids | {"minute": test.minute, "weekday": test.weekday})
+        found.insert(0, SealedHoldOut.between(visits := train.compact(), rows))
         if not len(found[0]):
             raise InputError(
                 f"these check-ins allow only {done} cut(s): before that, {_NO_QUERY}"
@@ -35,26 +68,22 @@ def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[H
 
 def read_hold_out(
     train: Visits, source: Any, columns: Mapping[str, str] | None = None, options: ReadOptions | None = None
-) -> tuple[HeldOut, dict[str, int]]:
+) -> tuple[SealedHoldOut, dict[str, int]]:
     """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort."""
-    directory = Directory(train)
-    rows = directory.read(source, ("user", "place", "time"), None, columns, options)
-    read, rows = len(rows), rows.drop_nulls(["user", "place", "minute"])
-    user = directory.user_codes(rows["user"])
-    rows, user = rows.filter(known := user != UNKNOWN), user[known]
-    place = directory.place_codes(rows["place"])
-    # Places that training never saw get codes past the model's own, so each counts as one miss.
-    unseen, code = np.unique(rows["place"].filter(new := place == UNKNOWN).to_numpy(), return_inverse=True)
-    place[new] = train.n_places + code
-    wider = replace(train, place_ids=pl.concat([train.place_ids, pl.Series(unseen.tolist(), dtype=pl.String)]))
-    test = Visits(wider.user_ids, wider.place_ids, user, place, rows["minute"].to_numpy())
-    if not len(held_out := HeldOut.of(wider, test)):
-        raise InputError(f"{source}: {_NO_QUERY}; {len(user):,} of its {read:,} rows are by known users")
+    rows = Directory(train).read(source, ("user", "place", "time"), None, columns, options)
+    whole = rows.drop_nulls(["user", "place", "minute"])
+    held_out = SealedHoldOut.between(train, whole)
+    if not len(held_out):
+        why = "were they part of the training data?" if len(held_out.test) else "none of its users is known"
+        raise InputError(f"{source}: {_NO_QUERY}; {why}")
+    test = held_out.test
     sorts = {
-        "rows": read,
-        "skipped_incomplete": read - len(known),
-        "skipped_unknown_users": int(np.count_nonzero(~known)),
-        "skipped_revisits": int(np.count_nonzero(wider.counts[user, place])),
-        "missed_unknown_places": int(np.count_nonzero(new)),
+        "rows": len(rows),
+        "skipped_incomplete": len(rows) - len(whole),
+        "skipped_unknown_users": len(whole) - len(test),
+        "skipped_revisits": int(
+            np.count_nonzero(replace(train, place_ids=test.place_ids).counts[test.user, test.place])
+        ),
+        "missed_unknown_places": int(np.count_nonzero(test.place >= train.n_places)),
     }
-    return replace(held_out, train=train), sorts
+    return held_out, sorts

@@ -7,59 +7,76 @@ from factorloom._evaluation.place_scores import MAIN
 Figures = dict[str, Any]
 
 
+def brief(figures: Figures) -> Figures:
+    """What a terminal shows."""
+    shown = {"split": figures["split"], "queries": sum(cut["queries"] for cut in figures["cuts"])}
+    shown |= {"test_file": figures.get("test_file"), "verdict": verdict(figures)}
+    if "models" in figures:
+        shown["models"] = comparison_rows(figures)
+    if study := figures.get("study"):
+        shown["studied"] = {"model": study["model"]} | study["settings"]
+        shown |= {f"study of {setting}": study_rows(setting, curve) for setting, curve in study["curves"].items()}
+    return {name: value for name, value in (shown | {"remarks": remarks(figures)}).items() if value}
+
+
 def verdict(figures: Figures) -> str:
-    """Which model did best, and whether it is clearly ahead of the best baseline."""
-    (name, best), baseline = next(iter(figures["models"].items())), figures["best_baseline"]
+    """Which model did best, and whether it is clearly ahead; or, for a study alone, which values did."""
+    if "models" not in figures:
+        return " ".join(_best_value(*item) for item in figures["study"]["curves"].items()).strip()
+    name, best = next(iter(figures["models"].items()))
     lead = f"{name} has the best Recall@10, {best[MAIN]:.4f}"
     if "gain" not in best or best["gain"]["relative"] is None:
         return f"{lead}."
     low, high = best["gain"]["relative_interval"]
+    rival = figures["against"] + ", the best baseline" * (figures["against"] == figures["best_baseline"])
     doubt = "" if low > 0 else ", so the lead may be chance"
-    gain = f"{best['gain']['relative']:.1%} above {baseline}, the best baseline"
-    return f"{lead}: {gain} (95% interval {low:+.1%} to {high:+.1%}{doubt})."
+    return f"{lead}: {best['gain']['relative']:.1%} above {rival} (95% interval {low:+.1%} to {high:+.1%}{doubt})."
+
+
+def measured(curve: list[Figures]) -> list[Figures]:
+    """The points of a curve whose fit did not fail."""
+    return [point for point in curve if "failed" not in point]
+
+
+def _best_value(setting: str, curve: list[Figures]) -> str:
+    if not (points := sorted(measured(curve), key=lambda point: point[MAIN])):
+        return ""
+    worst, best = (f"{point[MAIN]:.4f} at {point['value']}" for point in (points[0], points[-1]))
+    return f"Over {setting}, Recall@10 runs from {worst} to {best}."
 
 
 def comparison_rows(figures: Figures) -> list[Figures]:
-    rows = []
-    for name, model in figures["models"].items():
-        row = {"model": name, **_measures(model)}
-        if figures["best_baseline"] and len(figures["models"]) > 1:
-            row[f"against {figures['best_baseline']}"] = _gain(model.get("gain"))
-        rows.append(row)
-    return rows
+    compared = any("gain" in model for model in figures["models"].values())
+    return [
+        {"model": name, **_measures(model)} | ({f"gain over {figures['against']}": _gain(model)} if compared else {})
+        for name, model in figures["models"].items()
+    ]
 
 
-def study_rows(figures: Figures) -> dict[str, list[Figures]]:
-    """A table for each curve."""
-    return {
-        setting: [{setting: point["value"], **_study_measures(setting, point)} for point in curve]
-        for setting, curve in figures["curves"].items()
-    }
+def study_rows(setting: str, curve: list[Figures]) -> list[Figures]:
+    return [{setting: str(point["value"])} | ({} if "failed" in point else _measures(point)) for point in curve]
 
 
 def remarks(figures: Figures) -> list[Figures]:
     """What was skipped, failed or warned of."""
-    named = dict(figures.get("models", {}))
-    for setting, curve in figures.get("curves", {}).items():
+    study, named = figures.get("study", {}), dict(figures.get("models", {}))
+    for setting, curve in study.get("curves", {}).items():
         named |= {f"{setting} {point['value']}": point for point in curve}
-    said = [(name, f"not run: {why}") for name, why in figures.get("skipped", {}).items()]
+    said = [(name, f"not run: {why}") for name, why in (figures.get("skipped", {}) | study.get("skipped", {})).items()]
     said += [(name, text) for name, each in named.items() for text in each.get("warnings", [each.get("failed")])]
     return [{"about": name, "remark": text} for name, text in said]
 
 
 def _measures(model: Figures) -> Figures:
-    interval = "{:.4f} to {:.4f}".format(*model["intervals"][MAIN])
-    others = {name: model[name] for name in ("precision@10", "ndcg@10", "coverage@10")}
-    return {MAIN: model[MAIN], "95% interval": interval, **others, "fit seconds": round(model["fit_seconds"], 3)}
+    row = {MAIN: model[MAIN], "95% interval": "{:.4f} to {:.4f}".format(*model["intervals"][MAIN])}
+    row |= {name: model[name] for name in ("precision@10", "ndcg@10", "coverage@10")}
+    row["fit seconds"] = round(model["fit_seconds"], 4)
+    if race := model.get("to_common_loss"):
+        row |= {"loss": model["decomposition"]["losses"][-1], "sweeps to common loss": race["sweeps"]}
+    return row
 
 
-def _study_measures(setting: str, point: Figures) -> Figures:
-    if "failed" in point:
-        return {}
-    return _measures(point) | ({"loss": point["decomposition"]["losses"][-1]} if setting == "solver" else {})
-
-
-def _gain(gain: Figures | None) -> str | None:
-    if gain is None or gain["relative"] is None:
+def _gain(model: Figures) -> str | None:
+    if "gain" not in model or (gain := model["gain"])["relative"] is None:
         return None
     return "{:+.1%} ({:+.1%} to {:+.1%})".format(gain["relative"], *gain["relative_interval"])

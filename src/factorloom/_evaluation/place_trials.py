@@ -2,15 +2,17 @@
 
 import time
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from factorloom._evaluation import TRIALS
-from factorloom._evaluation.place_scores import Scores, score_model
+from factorloom._evaluation.place_scores import MAIN, Averager, Scores, score_model
 from factorloom._evaluation.place_search import Choice, Settings, choose, inner_hold_out
+from factorloom._poi.checkins import Visits
 from factorloom._poi.model import Model, Run
 from factorloom._poi.splits import HeldOut
 from factorloom._poi.tenmf import TenMFModel
@@ -40,13 +42,17 @@ class Bench:
     held_out: HeldOut
     run: Run
     trials: int = TRIALS
+    _choices: dict[tuple[type[Model], str], Choice] = field(default_factory=dict, init=False)
 
     @cached_property
     def _inner(self) -> HeldOut | None:
         return inner_hold_out(self.held_out.train, self.run) if self.trials > 1 else None
 
     def choose(self, kind: type[Model], given: Settings) -> Choice:
-        return choose(kind, given, self._inner, self.run, self.trials)
+        """The model's best settings here. The search is made once, for a comparison and a study alike."""
+        if (key := (kind, repr(given))) not in self._choices:
+            self._choices[key] = choose(kind, given, self._inner, self.run, self.trials)
+        return self._choices[key]
 
     def try_model(self, kind: type[Model], **given: Any) -> Outcome:
         """Search the settings in the model's grid that are not given, fit, and score."""
@@ -65,13 +71,31 @@ class Bench:
         return Outcome(scores, model.settings, choice, seconds, said, _decomposition(model))
 
 
+def lacking(visits: Visits) -> dict[str, str]:
+    """The graphs that these check-ins cannot give, and why."""
+    graphs = {} if len(visits.friends) else {"social": "there are no friendships"}
+    return graphs | ({"spatial": "no place has coordinates"} if np.isnan(visits.place_coordinates).all() else {})
+
+
+def model_figures(outcomes: Sequence[Outcome], averager: Averager) -> dict[str, Any]:
+    """A model's measures over all hold-outs, its mean times, and what it chose and learnt on the last."""
+    last, figures = outcomes[-1], averager.summary([outcome.scores for outcome in outcomes])
+    figures |= {f"{task}_seconds": float(np.mean([each.seconds[task] for each in outcomes])) for task in last.seconds}
+    recalls = averager.by_cut(np.concatenate([outcome.scores[MAIN] for outcome in outcomes])).tolist()
+    figures["by_cut"] = [{MAIN: recall} | each.choice.figures() for recall, each in zip(recalls, outcomes, strict=True)]
+    figures["settings"] = last.settings
+    figures["warnings"] = list(dict.fromkeys(said for each in outcomes for said in each.warnings))
+    return figures | ({"decomposition": last.decomposition} if last.decomposition else {})
+
+
 def _decomposition(model: Model) -> dict[str, Any] | None:
     """The loss after each sweep; and the strongest components, each with its profile over the day and its places."""
     if not isinstance(model, TenMFModel):
         return None
     member = model.blend.members[0]
     # A component's sign can move between its factors; give it to the slots, so that up means more visits.
-    profiles = member.profiles[-1] * np.sign(member.users.sum(axis=0)) * (signs := np.sign(member.places.sum(axis=0)))
+    signs = np.sign(member.places.sum(axis=0))
+    profiles = member.profiles[-1] * np.sign(member.users.sum(axis=0)) * signs
     strength = np.prod([np.linalg.norm(factor, axis=0) for factor in (member.users, member.places, profiles)], axis=0)
     components = []
     for component in np.argsort(-strength)[: min(_COMPONENTS_SHOWN, np.count_nonzero(strength))]:

@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from factorloom._evaluation import TRIALS
-from factorloom._evaluation.comparison import model_figures, protocol
+import numpy as np
+
+from factorloom._evaluation.place_protocol import Protocol
 from factorloom._evaluation.place_scores import Averager
 from factorloom._evaluation.place_search import Settings
-from factorloom._evaluation.place_splits import hold_outs
-from factorloom._evaluation.place_trials import Bench
-from factorloom._poi.checkins import Visits
+from factorloom._evaluation.place_splits import SealedHoldOut
+from factorloom._evaluation.place_trials import Bench, lacking, model_figures
 from factorloom._poi.model import Model, Run
 from factorloom._poi.registry import model_class
 from factorloom._poi.slots import Slots
-from factorloom._poi.splits import HeldOut, split
 from factorloom._runtime.messages import progress
 from factorloom.errors import InputError, TrainingError
 
-_GRAPH_WEIGHTS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_GRAPH_WEIGHTS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 # For each study, the settings that it moves and their usual values.
 STUDIES: dict[str, dict[str, tuple[Any, ...]]] = {
@@ -27,50 +26,77 @@ STUDIES: dict[str, dict[str, tuple[Any, ...]]] = {
         "l2": (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0),
         "social": _GRAPH_WEIGHTS,
         "spatial": _GRAPH_WEIGHTS,
-        "temporal": (0.0, 1.0, 6.0, 20.0, 60.0, 200.0, 1000.0),
+        "temporal": (0.0, 0.03, 0.3, 3.0, 30.0, 300.0),
     },
     "solvers": {"solver": ("als", "admm", "gradient")},
 }
 
-
-def plan(topic: str, name: str, given: Settings, values: Sequence[Any] = ()) -> list[tuple[str, Any]]:
-    """Each setting and value to try, checked before any work is done."""
-    kind = model_class(name)
-    moved = {setting: usual for setting, usual in STUDIES[topic].items() if setting in kind.defaults}
-    if not (points := [(key, value) for key, usual in moved.items() if key not in given for value in values or usual]):
-        raise InputError(f"{name} has no free setting for a study of {topic}")
-    for setting, value in points:
-        kind(**given | {setting: value})
-    return points
+Plan = dict[str, list[Any]]  # The values to try for each setting.
 
 
-def study(
-    visits: Visits, name: str, given: Settings, points: list[tuple[str, Any]], run: Run, trials: int = TRIALS
+def plan(topics: Sequence[str], name: str, given: Settings, values: Sequence[Any] = ()) -> Plan:
+    """The settings that the model has and that were not given, with their values checked before any work is done."""
+    kind, moves = model_class(name), {}
+    for setting, usual in (item for topic in topics for item in STUDIES[topic].items()):
+        if setting in kind.defaults and setting not in given:
+            moves[setting] = list(dict.fromkeys([_checked(kind, setting, value) for value in values or usual]))
+    if not moves:
+        raise InputError(f"{name} has no free setting for a study of {', '.join(topics)}")
+    return moves
+
+
+def _checked(kind: type[Model], setting: str, value: Any) -> Any:
+    if not isinstance(value, int | float | str):
+        raise InputError(f"--values takes single values, not {value!r}")
+    kind(**{setting: value})
+    return value
+
+
+def study(protocol: Protocol, name: str, given: Settings, moves: Plan) -> dict[str, Any]:
+    """A curve for each setting in the plan, on the latest hold-out. Wider slots are tested at their width."""
+    kind, held_out, run = model_class(name), protocol.held_outs[-1], protocol.run
+    skipped = {setting: why for setting, why in lacking(held_out.train).items() if setting in moves}
+    if not (moves := {setting: values for setting, values in moves.items() if setting not in skipped}):
+        raise InputError(f"there is nothing to study: {', and '.join(skipped.values())}")
+    fixed = {setting: kind.defaults[setting] for setting in kind.grid}  # So that the model chooses none itself.
+    fixed |= protocol.benches[-1].choose(kind, given).settings | given
+    curves: dict[str, list[dict[str, Any]]] = {setting: [] for setting in moves}
+    with progress(f"Studying {name}", sum(map(len, moves.values()))) as advance:
+        for setting, values in moves.items():
+            for value in values:
+                advance(0, f"{setting} {value}")
+                curves[setting].append({"value": value} | _point(kind, fixed, setting, value, held_out, run))
+                advance()
+    points = [point for curve in curves.values() for point in curve]
+    if all("failed" in point for point in points):
+        raise TrainingError(f"{name} failed at every value: {points[0]['failed']}")
+    _race([point for point in curves.get("solver", []) if "failed" not in point])
+    return {"model": name, "settings": kind(**fixed).settings, "curves": curves, "skipped": skipped}
+
+
+def _point(
+    kind: type[Model], fixed: Settings, setting: str, value: Any, held_out: SealedHoldOut, run: Run
 ) -> dict[str, Any]:
-    """A curve for each setting in the plan. Each count of slots is also tested on slots of that width."""
-    kind, (hourly,) = model_class(name), hold_outs(visits, run.split, seed=run.seed)
-    fixed = Bench(hourly, run, trials).choose(kind, given).settings | given
-    fixed = {setting: kind.defaults[setting] for setting in kind.grid} | fixed
-    curves: dict[str, list[dict[str, Any]]] = {setting: [] for setting, _ in points}
-    with progress("Studying", len(points)) as advance:
-        for setting, value in points:
-            held_out = HeldOut.of(*split(visits, run.split, run.seed), Slots(value)) if setting == "slots" else hourly
-            figures = _point(
-                kind, fixed | {setting: value}, Bench(held_out, run, trials=0), warm_up=setting == "solver"
-            )
-            curves[setting].append({"value": value} | figures)
-            advance(status=f"{setting} {value}")
-    if not any("failed" not in point for curve in curves.values() for point in curve):
-        raise TrainingError(f"{name} failed at every value: {curves[points[0][0]][0]['failed']}")
-    return {"model": name, **protocol([hourly], run, trials), "settings": kind(**fixed).settings, "curves": curves}
-
-
-def _point(kind: type[Model], settings: Settings, bench: Bench, *, warm_up: bool) -> dict[str, Any]:
+    settings = fixed | {setting: value}
+    if setting == "slots":
+        held_out = SealedHoldOut.asking(held_out.train, held_out.test, Slots(value))
+    if setting == "solver" and value != "gradient":
+        settings.pop("decay", None)
+    bench = Bench(held_out, run, trials=0)
     try:
-        if warm_up:  # So that no solver's times include loading its code.
+        if setting == "solver":  # So that no solver's times include loading its code.
             bench.try_model(kind, **settings | {"epochs": 1})
         outcome = bench.try_model(kind, **settings)
     except TrainingError as error:
         return {"failed": str(error)}
-    figures = model_figures([outcome], Averager([bench.held_out], bench.run.seed))
+    figures = model_figures([outcome], Averager([held_out], run.seed))
     return {name: value for name, value in figures.items() if name not in ("by_cut", "settings", "tune_seconds")}
+
+
+def _race(solvers: list[dict[str, Any]]) -> None:
+    """Add the sweeps and seconds that each solver took to reach the highest loss that any of them ended with."""
+    histories = [(point, point["decomposition"]) for point in solvers if "decomposition" in point]
+    for point, history in histories:
+        mark = max(other["losses"][-1] for _, other in histories)
+        sweeps = int(np.argmax(np.array(history["losses"]) <= mark))
+        point["to_common_loss"] = {"sweeps": sweeps, "seconds": float(sum(history["seconds"][:sweeps]))}

@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.options import Exact, Json, Quiet, Seed
+from factorloom._cli.poi.flag_groups import with_flag_groups
 from factorloom._cli.poi.options import Split
-from factorloom._cli.poi.source import Source, with_source
+from factorloom._cli.poi.source import Source
 from factorloom._cli.results import print_result
 from factorloom._runtime.messages import showing
 
 
-@with_source
+@with_flag_groups
 def prepare(
     source: Source,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],

@@ -1,28 +1,37 @@
 """The check-ins that a command works on: their files, how to read them and which to keep."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factorloom._cli.poi.options import CheckinsFile, Columns, Friends, H3Resolution, Places, Timezone, open_checkins
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format
+from factorloom._cli.poi.options import (
+    CheckinsFile,
+    Columns,
+    Friends,
+    H3Resolution,
+    Places,
+    Timezone,
+    named_columns,
+    open_checkins,
+)
+from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
+    from factorloom._evaluation.place_protocol import Protocol
     from factorloom._poi.checkins import Visits
 
 
-def _filter(metavar: str, summary: str, default: str | bool = False) -> Any:
-    return typer.Option(metavar=metavar, help=summary, show_default=default, min=0, rich_help_panel="Filters")
+def _day_flag(summary: str) -> Any:
+    return typer.Option(metavar="YYYY-MM-DD", help=summary, rich_help_panel="Filters")
 
 
-_MINIMUM = "10; 0 in fit, and with --test"
+def _least(summary: str) -> Any:
+    usual = "10, but 0 in fit and with --test"
+    return typer.Option(min=0, metavar="N", help=summary, show_default=usual, rich_help_panel="Filters")
 
 
 @dataclass(frozen=True)
@@ -30,10 +39,10 @@ class Source:
     checkins: CheckinsFile
     friends: Friends = None
     places: Places = None
-    since: Annotated[str | None, _filter("YYYY-MM-DD", "The first local day to keep.")] = None
-    until: Annotated[str | None, _filter("YYYY-MM-DD", "The last local day to keep.")] = None
-    min_place_checkins: Annotated[int | None, _filter("N", "Drop places with fewer check-ins.", _MINIMUM)] = None
-    min_user_places: Annotated[int | None, _filter("N", "Then drop users with fewer places.", _MINIMUM)] = None
+    since: Annotated[str | None, _day_flag("The first local day to keep.")] = None
+    until: Annotated[str | None, _day_flag("The last local day to keep.")] = None
+    min_place_checkins: Annotated[int | None, _least("Drop places with fewer check-ins.")] = None
+    min_user_places: Annotated[int | None, _least("Then drop users with fewer places.")] = None
     columns: Columns = None
     timezone: Timezone = "auto"
     h3_resolution: H3Resolution = None
@@ -58,22 +67,28 @@ class Source:
         checkins = open_checkins(self.checkins, self.columns, self.file_format, self.date_order, **options)
         return prepare(checkins._visits, filters)
 
+    def protocol(
+        self, split: str | None, cuts: int, test: Path | None, trials: int, seed: int, threads: int | None
+    ) -> "Protocol":
+        """The check-ins with their hold-outs: cut from them, or read from a test file."""
+        from factorloom._evaluation.place_protocol import Protocol
+        from factorloom._evaluation.place_splits import hold_outs, read_hold_out
+        from factorloom._poi.model import Run
+        from factorloom._poi.preparation import announce
+        from factorloom._poi.splits import split_kind
+        from factorloom._runtime.threads import thread_count
 
-def with_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags of `Source`, and pass them to it as its first argument."""
-
-    @functools.wraps(command)
-    def flagged(**flags: Any) -> None:
-        command(Source(**{field.name: flags.pop(field.name) for field in fields(Source)}), **flags)
-
-    shared, own = (
-        list(inspect.signature(Source).parameters.values()),
-        list(inspect.signature(command).parameters.values()),
-    )
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*shared[:3], *own[1:], *shared[3:]]]
-    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    flagged.__annotations__ = {each.name: each.annotation for each in parameters}
-    return flagged
+        if test and cuts > 1:
+            raise InputError("--cuts makes its own test rows; drop it or --test")
+        thread_count(threads)
+        visits, steps = self.read(filtered=test is None)
+        announce(steps)
+        run = Run(split_kind(visits, split), seed, threads)
+        if test is None:
+            return Protocol(visits, steps, hold_outs(visits, run.split, cuts, seed), run, trials)
+        options = read_options(self.encoding, None, self.decimal, self.date_order)
+        held_out, rows = read_hold_out(visits, test, named_columns(self.columns), options)
+        return Protocol(visits, steps, [held_out], run, trials, rows)
 
 
 def _day(text: str | None, flag: str) -> date | None:

@@ -1,14 +1,16 @@
 """`factorloom poi study`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, command_group, split_names
-from factorloom._cli.poi.compare import Trials, check_report, print_figures
+from factorloom._cli.poi.compare import TestFile, Trials, check_report, finish
+from factorloom._cli.poi.flag_groups import with_flag_groups
 from factorloom._cli.poi.options import Split
-from factorloom._cli.poi.source import Source, with_source
-from factorloom._evaluation import TRIALS
+from factorloom._cli.poi.settings import SettingFlags, setting_value
+from factorloom._cli.poi.source import Source
+from factorloom._evaluation import PAPER_MODEL, TRIALS
 from factorloom._runtime.messages import showing
 
 app = command_group("Show how accuracy follows one kind of setting.")
@@ -23,13 +25,14 @@ _TOPICS = {
 
 def _add(topic: str, summary: str) -> None:
     @app.command(topic, help=summary)
-    @with_source
+    @with_flag_groups
     def study(
         source: Source,
-        model: Annotated[str, typer.Option(metavar="NAME", help="The model to study.")] = "tenmf-paper",
+        flags: SettingFlags,
+        model: Annotated[str, typer.Option(metavar="NAME", help="The model to study.")] = PAPER_MODEL,
         values: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Other values to try.")] = None,
-        epochs: Annotated[int | None, typer.Option(metavar="N", help="Sweeps over the data in each fit.")] = None,
         split: Split = None,
+        test: TestFile = None,
         trials: Trials = TRIALS,
         report: Report = None,
         seed: Seed = 0,
@@ -38,31 +41,14 @@ def _add(topic: str, summary: str) -> None:
         as_json: Json = False,
     ) -> None:
         from factorloom._evaluation import studies
-        from factorloom._evaluation.place_tables import study_rows
-        from factorloom._poi.model import Run
-        from factorloom._poi.preparation import announce
-        from factorloom._poi.splits import split_kind
 
-        check_report(report, *source.files)
-        name, given = model.lower(), {} if epochs is None else {"epochs": epochs}
-        points = studies.plan(topic, name, given, [_value(text) for text in split_names(values)])
+        check_report(report, *source.files, test)
+        given = flags.given(name := model.lower())
+        moves = studies.plan([topic], name, given, [setting_value(text.lower()) for text in split_names(values)])
         with showing(not quiet):
-            visits, steps = source.read(filtered=True)
-            announce(steps)
-            run = Run(split_kind(visits, split), seed, threads)
-            figures = {"study": topic, "preparation": steps, **studies.study(visits, name, given, points, run, trials)}
-        print_figures(figures, {"model": name, "settings": figures["settings"], **study_rows(figures)}, report, as_json)
-        if report:
-            from factorloom._report.places import write_study
-
-            write_study(report, figures, visits, source.checkins.name)
-
-
-def _value(text: str) -> Any:
-    try:
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        return text.lower()
+            protocol = source.protocol(split, 1, test, trials, seed, threads)
+            figures = protocol.figures() | {"study": studies.study(protocol, name, given, moves)}
+        finish(figures, protocol, source, report, as_json)
 
 
 for _topic, _summary in _TOPICS.items():

@@ -1,0 +1,49 @@
+"""How place models are tested: on what data, with which hold-outs, and with what budget for their settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from factorloom._evaluation import TRIALS
+from factorloom._evaluation.place_splits import SealedHoldOut
+from factorloom._evaluation.place_trials import Bench
+from factorloom._poi.checkins import Visits
+from factorloom._poi.model import Run
+
+_HOURS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    visits: Visits
+    preparation: list[dict[str, Any]]  # The counts after each filter.
+    held_outs: Sequence[SealedHoldOut]  # Oldest first.
+    run: Run
+    trials: int = TRIALS
+    test_file: dict[str, int] = field(default_factory=dict)  # Its rows of each sort, if one was given.
+
+    @cached_property
+    def benches(self) -> list[Bench]:
+        return [Bench(held_out, self.run, self.trials) for held_out in self.held_outs]
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "split": self.run.split,
+            "seed": self.run.seed,
+            "trials": self.trials,
+            "preparation": self.preparation,
+            "checkins_by_hour": np.bincount(self.visits.hour, minlength=_HOURS).tolist(),
+            **({"test_file": self.test_file} if self.test_file else {}),
+            "cuts": [self._cut(held_out) for held_out in self.held_outs],
+        }
+
+    def _cut(self, held_out: SealedHoldOut) -> dict[str, Any]:
+        times = held_out.train.time if self.run.split == "future" else None
+        return ({} if times is None else {"trained_until": str(np.datetime64(int(times.max()), "s"))}) | {
+            "training_checkins": len(held_out.train),
+            "test_users": len(np.unique(held_out.queries.user)),
+            "queries": len(held_out),
+        }
