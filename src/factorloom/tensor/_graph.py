@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._runtime.kernel import bare_kernel, inline
-from factorloom._runtime.simd import at, load, splat, store, total
+from factorloom._runtime.simd import as_written, at, load, splat, store, total
 from factorloom.errors import InputError
 
 
@@ -40,6 +40,7 @@ def _pull_span(graph: Graph, factor: np.ndarray, row: int, out: int, column: int
     others, weights = graph.others[first:last], graph.weights[first:last]
     own, partial = load(at(factor, row), column, lanes), splat(0, lanes)
     for link in range(len(others)):
+        as_written()
         partial += (load(at(factor, others[link]), column, lanes) - own) * weights[link]
     store(out, column, partial)
 

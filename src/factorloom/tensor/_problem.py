@@ -10,11 +10,11 @@ import numpy as np
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.threads import Workers
 from factorloom.tensor._graph import Graph, pull_rows
-from factorloom.tensor._rows import Design, RowSystems, stored_loss
+from factorloom.tensor._rows import CG_STEPS, Design, RowSystems, stored_loss
 from factorloom.tensor._sparse import SparseTensor, Unfolding
 from factorloom.tensor._vectors import padded
 
-_PIECE_WORK = 3_000_000  # Multiplications worth a task of their own.
+_PIECE_WORK = 12_000_000  # Multiplications worth waking a thread for: about a millisecond.
 _MOST_PIECES = 256
 
 
@@ -33,7 +33,8 @@ class Mode:
         self.unfolding, self.graph, self.rank = unfolding, graph, start.shape[1]
         self.factor = padded(start)
         rows, width = self.factor.shape
-        self.pieces = _pieces(unfolding.cells.starts, width * self.rank, width)
+        passes = CG_STEPS + 1 if len(unfolding.cells.extra) else 1
+        self.pieces = _pieces(unfolding.cells.starts, passes * width * self.rank, passes * width)
         self.gram = sum(self.partial_gram(*piece) for piece in self.pieces)
         self.degrees = np.zeros(rows, np.float32) if graph is None else graph.degrees
         self.pull = aligned_zeros(0 if graph is None else rows, width)  # A F, as of the last `Problem.measure`.
@@ -89,7 +90,7 @@ class Problem:
             self._stored_loss = sum(
                 self.run([partial(stored_loss, design, first.factor, *rows) for rows in first.pieces])
             )
-        roughness = sum(self.run([task for mode in self.modes for task in mode.pull_tasks(mode.factor, mode.pull)]))
+        roughness = sum(sum(self.run(mode.pull_tasks(mode.factor, mode.pull))) for mode in self.modes)
         grams = [mode.gram for mode in self.modes]
         squares = np.prod(grams, axis=0).sum() + self.l2 * sum(map(np.trace, grams)) + roughness
         return float(self.loss_at_zero + self._stored_loss + squares / 2)

@@ -11,7 +11,7 @@ import numpy as np
 
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import aligned_zeros
-from factorloom._runtime.simd import at, load, prefetch, splat, store
+from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 from factorloom.tensor._sparse import Cells
 from factorloom.tensor._vectors import QUAD, combine, dot, multiply_quad, padded, triple_dot
 
@@ -68,9 +68,24 @@ def _add_span(design: Design, first: int, last: int, weights: int, out: int, col
     lefts, rights = design.cells.left[first:last], design.cells.right[first:last]
     partial = load(out, column, lanes)
     for cell in range(len(lefts)):
+        as_written()
         left, right = at(design.left, lefts[cell]), at(design.right, rights[cell])
         partial += load(left, column, lanes) * load(right, column, lanes) * load(weights, cell, 1)
     store(out, column, partial)
+
+
+@inline
+def _add_three_vectors(design: Design, first: int, last: int, weights: int, out: int, column: int) -> None:
+    """A span of 48 columns, in one pass over the cells."""
+    lefts, rights = design.cells.left[first:last], design.cells.right[first:last]
+    wide, narrow = load(out, column, 32), load(out, column + 32, 16)
+    for cell in range(len(lefts)):
+        as_written()
+        left, right, weight = at(design.left, lefts[cell]), at(design.right, rights[cell]), load(weights, cell, 1)
+        wide += load(left, column, 32) * load(right, column, 32) * weight
+        narrow += load(left, column + 32, 16) * load(right, column + 32, 16) * weight
+    store(out, column, wide)
+    store(out, column + 32, narrow)
 
 
 @inline
@@ -79,9 +94,11 @@ def _add_cells(design: Design, first: int, last: int, weights: int, out: int) ->
     width = design.left.shape[1]
     for column in range(0, width - 63, 64):
         _add_span(design, first, last, weights, out, column, 64)
-    if width & 32:
-        _add_span(design, first, last, weights, out, width & -64, 32)
-    if width & 16:
+    if width & 48 == 48:
+        _add_three_vectors(design, first, last, weights, out, width - 48)
+    elif width & 32:
+        _add_span(design, first, last, weights, out, width - 32, 32)
+    elif width & 16:
         _add_span(design, first, last, weights, out, width - 16, 16)
 
 
