@@ -1,5 +1,7 @@
 """What every registered place model must do. A new model joins by being registered."""
 
+import contextlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +16,7 @@ from factorloom._poi.queries import Eligible, Queries
 from factorloom._poi.recommender import Recommender
 from factorloom._poi.registry import model_class, model_names
 from factorloom._poi.splits import HeldOut
-from factorloom._storage import read_model, write_model
+from factorloom._storage import Contents, read_model, write_model
 from factorloom.errors import InputError, ModelFileError
 
 QUERIES = pl.DataFrame({"user": ["u3", "u40", "stranger", "u3", "u119"], "hour": [8, 19, 12, 22, 0]})
@@ -126,6 +128,23 @@ def test_a_file_with_a_short_array_is_refused(fitted, tmp_path):
         write_model(tmp_path / "short", kind, contents)
         with pytest.raises(ModelFileError):
             open_model(tmp_path / "short")
+
+
+def test_an_altered_array_is_refused_or_harmless(fitted, tmp_path):
+    """With NUMBA_BOUNDSCHECK=1, a stray index in a kernel fails here too."""
+    fitted.save(tmp_path / "model")
+    kind, contents = read_model(tmp_path / "model")
+    one_of_each = {re.sub(r"\d+", "", name): name for name in contents.arrays if name.startswith("state/")}
+    for name in one_of_each.values():
+        array = contents.arrays[name]
+        extremes = (np.nan, 3e38) if array.dtype.kind == "f" else (-1, 2**31 - 1)
+        for value in extremes if array.size else ():
+            altered = array.copy()
+            altered.flat[array.size // 2] = np.array(value).astype(array.dtype)
+            write_model(tmp_path / "altered", kind, Contents(contents.meta, contents.arrays | {name: altered}))
+            with contextlib.suppress(ModelFileError), np.errstate(all="ignore"):
+                table = open_model(tmp_path / "altered").recommend_batch(QUERIES)
+                assert not table["score"].is_nan().any(), name
 
 
 def test_threads_may_query_at_once(fitted):

@@ -7,7 +7,7 @@ import polars as pl
 
 from factorloom._poi.asking import Scope
 from factorloom._poi.checkins import Visits
-from factorloom._poi.directory import UNKNOWN, Directory
+from factorloom._poi.directory import UNKNOWN, Directory, texts_at
 from factorloom._poi.geography import distance_km
 from factorloom._poi.model import Model
 from factorloom._poi.queries import Eligible, Queries, Ranking
@@ -85,7 +85,7 @@ class Request:
 
     def _table(self, ids: pl.Series, queries: Queries, ranking: Ranking, fallback: np.ndarray) -> pl.DataFrame:
         row = np.nonzero(ranking.places >= 0)[0]
-        asked = {"user": ids.gather(row), "hour": pl.Series(queries.hour[row].astype(np.int64))}
+        asked = {"user": texts_at(ids, row), "hour": pl.Series(queries.hour[row].astype(np.int64))}
         return pl.DataFrame(asked | self._listing(ranking) | {"fallback": pl.Series(fallback[row])})
 
     def _listing(self, ranking: Ranking) -> dict[str, pl.Series]:

@@ -16,6 +16,12 @@ UNKNOWN = -1
 _HOURS = 24
 _HOUR_SPREAD = 1.5
 _ANY_HOUR = 0.01
+_FEW = 200
+
+
+def texts_at(texts: pl.Series, rows: np.ndarray) -> pl.Series:
+    """Some of the texts. A few are picked one by one, since `gather` plans a query that costs more than a search."""
+    return texts.gather(rows) if len(rows) > _FEW else pl.Series([texts[row] for row in rows.tolist()], dtype=pl.String)
 
 
 class Directory:
@@ -56,7 +62,7 @@ class Directory:
         if self.visits.place_zones is None:
             return None
         usual = self._favourites[users]
-        return self.visits.place_zones[usual if places is None else np.where(places == UNKNOWN, usual, places)]
+        return texts_at(self.visits.place_zones, usual if places is None else np.where(places < 0, usual, places))
 
     def read(
         self,
@@ -98,12 +104,12 @@ class Directory:
         return not np.isnan(self.visits.place_coordinates).all()
 
     def ids(self, places: np.ndarray) -> pl.Series:
-        return self.visits.place_ids.gather(places)
+        return texts_at(self.visits.place_ids, places)
 
     def details(self, places: np.ndarray) -> dict[str, pl.Series]:
         """The name, category and position of these places: whichever the model has."""
         labels = {"name": self.visits.place_names, "category": self.visits.place_categories}
-        columns = {name: texts.gather(places) for name, texts in labels.items() if texts is not None}
+        columns = {name: texts_at(texts, places) for name, texts in labels.items() if texts is not None}
         for axis, name in enumerate(("lat", "lon") if self.located else ()):
             columns[name] = pl.Series(self.visits.place_coordinates[places, axis], nan_to_null=True)
         return columns

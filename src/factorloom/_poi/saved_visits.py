@@ -36,8 +36,10 @@ def visits_from_contents(contents: Contents) -> Visits:
         raise ValueError("there is no check-in, or an id is missing or repeated")
     if any(len(label) != len(places) for label in labels.values()):
         raise ValueError("the places' labels do not match the places")
-    if (abs(coordinates) > (90, 180)).any() or (time is not None and (abs(time) > _LATEST_TIME).any()):
+    if (abs(coordinates) > (90, 180)).any() or (time is not None and (abs(time / _LATEST_TIME) > 1).any()):
         raise ValueError("a coordinate or time is out of range")
+    if contents.meta["monday"] not in (0, 1):
+        raise ValueError("weekdays are numbered from neither 0 nor 1")
     return Visits(
         users,
         places,

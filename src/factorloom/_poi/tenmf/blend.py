@@ -56,7 +56,11 @@ class Blend:
             scores[rows] = (self.places[places[rows]] @ self.vectors(queries[rows])[:, :, None])[:, :, 0]
         return scores
 
+    @cached_property
+    def _lengths(self) -> np.ndarray:
+        return np.sqrt(np.einsum("ij,ij->i", self.places, self.places))
+
     def cosines(self, place: int) -> np.ndarray:
         """The cosine between one place's vector and each place's."""
-        lengths = np.sqrt(np.einsum("ij,ij->i", self.places, self.places))
-        return self.places @ self.places[place] / np.maximum(lengths * lengths[place], np.float32(1e-30))
+        scale = np.maximum(self._lengths * self._lengths[place], np.float32(1e-30))
+        return self.places @ self.places[place] / scale

@@ -13,6 +13,7 @@ from factorloom._storage import Contents
 from factorloom.tensor import CP
 
 _MODE_NAMES = ("users", "places", "slots", "weekdays")
+_LARGEST = 1e8  # Sums of products of four such values stay within float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,8 @@ class Member:
     def from_contents(cls, contents: Contents, shape: list[int], rank: int, alpha: float | None) -> "Member":
         factors = [contents.array(name, np.float32, size, rank) for name, size in zip(_MODE_NAMES, shape, strict=False)]
         losses = contents.array("losses", np.float64, None)
-        if not all(np.isfinite(values).all() for values in [*factors, losses]) or not len(losses):
-            raise ValueError("a factor or the loss history is not finite")
-        return cls(CP(factors, losses.tolist()), Slots(shape[SLOT]), float(contents.meta["l2"]), alpha)
+        if not all(-_LARGEST < factor.min() <= factor.max() < _LARGEST for factor in factors):
+            raise ValueError("a factor is out of range")
+        if not (len(losses) and np.isfinite(losses).all() and 0 <= (l2 := float(contents.meta["l2"])) < np.inf):
+            raise ValueError("the loss history or the L2 weight is out of range")
+        return cls(CP(factors, losses.tolist()), Slots(shape[SLOT]), l2, alpha)

@@ -25,11 +25,8 @@ _SOCIAL = {"social": 0.6, "friend_share": 0.5}
 _SPATIAL = {"spatial": 3.0, "neighbours": 10, "radius_km": 0.0}
 _SOCIAL_GRID = {"social": (0.06, 0.2, 0.6, 2.0, 6.0)}
 _SPATIAL_GRID = {"spatial": (0.1, 0.3, 1.0, 3.0, 10.0)}
-_FEW_CHECKINS = {
-    "l2": 0.04,
-    "temporal": 0.03,
-    "spatial": 0.3,
-}  # The usual weights would smooth away all that so few can show.
+# The usual weights would smooth away all that so few can show.
+_FEW_CHECKINS = {"l2": 0.04, "temporal": 0.03, "spatial": 0.3}
 
 
 class TenMFModel(Model):
@@ -146,14 +143,15 @@ class TenMFModel(Model):
         return state
 
     def restore(self, state: Contents) -> None:
+        self._check()
         settings, members = self.settings, []
         for count in settings["slots"]:
             shape = [self.visits.n_users, self.visits.n_places, count] + [DAYS] * (settings["context"] == "weekday")
             part = state.part(f"slots_{count}")
             members.append(Member.from_contents(part, shape, settings["n_factors"], settings.get("alpha")))
         self.blend, self.inner_recall = Blend(members, state.meta["weights"]), state.meta["inner_recall"]
-        if not self.blend.parts:
-            raise ValueError("the blend has no member")
+        if not self.blend.parts or not all(0 <= weight <= 1 for weight in self.blend.weights):
+            raise ValueError("the blend's weights are not shares")
 
 
 class BasicTenMF(TenMFModel):

@@ -14,12 +14,19 @@ _TIMELY = 1.25
 def explain(blend: Blend, visits: Visits, queries: Queries, places: np.ndarray) -> list[str]:
     """For each query and its place: the visited places that raise it most, and whether the hour does."""
     reasons = [""] * len(queries)
-    order = np.argsort(queries.user, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(queries.user[order])) + 1) if len(order) else []:
-        history = visits.take(np.flatnonzero(visits.user == queries.user[rows[0]]))
+    users = np.unique(queries.user)
+    for rows, own in zip(_rows_of(queries.user, users), _rows_of(visits.user, users), strict=True):
+        history = visits.take(own)
         for row, reason in zip(rows, _of_one_user(blend, history, queries[rows], places[rows]), strict=True):
             reasons[row] = reason
     return reasons
+
+
+def _rows_of(codes: np.ndarray, users: np.ndarray) -> list[np.ndarray]:
+    """The rows of each of some sorted users, in one pass."""
+    rows = np.flatnonzero(np.isin(codes, users))
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    return np.split(rows, np.searchsorted(codes[rows], users))[1:]
 
 
 def _of_one_user(blend: Blend, history: Visits, queries: Queries, places: np.ndarray) -> list[str]:
