@@ -38,10 +38,12 @@ def tokens(rows, row):
 
 def plain_scores(weights, rows, cross=None):
     cross, factors = cross or CROSSES[weights.shape.model], weights.factors.astype(float)
-    return np.array([
-        weights.bias[0] + weights.linear[features] @ values + weights.cross_scale * cross(factors, features, fields, values)
-        for features, fields, values in (tokens(rows, row) for row in range(rows.size))
-    ])  # fmt: skip
+
+    def score(features, fields, values):
+        crosses = weights.cross_scale * cross(factors, features, fields, values)
+        return weights.bias[0] + weights.linear[features] @ values + crosses
+
+    return np.array([score(*tokens(rows, row)) for row in range(rows.size)])
 
 
 def random_weights(model, n_fields, n_factors, order=2, seed=0):

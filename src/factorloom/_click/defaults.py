@@ -1,56 +1,97 @@
-"""The settings that a fit chooses for itself. They depend on the size and shape of the data alone."""
+"""The settings that a fit chooses for itself, from the size and shape of the data and from its validation loss."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Protocol, TypeVar
+import math
+from typing import Any
 
 from factorloom._click.corpus import Corpus
 from factorloom._click.options import Settings
+from factorloom._click.training import Plan
 
 DEVIATION = 0.05  # of the starting factors
-PRIOR = 0.0
-PATIENCE = 2
+_PATIENCE = 2
+_LINEAR_RATE = 0.5  # beside the factors' learning rate
+_LINEAR_PRIOR = 3.0
 
-_CHEAP_EPOCH = 1e9  # in multiply-adds
+# Work is the number of weights that an epoch visits.
+_WORK_FOR_A_FULL_SEARCH, _WORK_FOR_A_SHORT_SEARCH = 3e8, 2e9
+_TOKEN_WORK = 48  # what a feature costs besides its factors
+_ROWS_TO_POOL_SINGLES = 1000
+
+# Data whose signal lies in frequent values' crosses wants l2; data with many rare values wants the prior.
+_PENALTIES: list[dict[str, Any]] = [
+    {"l2": 0.0, "prior": 0.5},
+    {"l2": 0.003, "prior": 0.0},
+    {"l2": 0.0, "prior": 3.0},
+    {"l2": 0.01, "prior": 0.1, "strength": 2.5},
+]
+_NUDGES = [("strength", 0.5), ("strength", 2.0), ("learning_rate", 0.5), ("learning_rate", 2.0)]
 
 
-class _Scored(Protocol):
-    @property
-    def loss(self) -> float: ...
-    @property
-    def settings(self) -> Settings: ...
-
-
-Scored = TypeVar("Scored", bound=_Scored)
-
-
-def cross_scale(mean_square_norm: float) -> float:
+def cross_scale(mean_square_norm: float, strength: float = 1.0) -> float:
     """Pairs grow with the square of the number of fields; this keeps their sum in step with the linear term."""
-    return float(f"{2 / max(2, mean_square_norm - 1):.3g}")
+    return float(f"{2 * strength / max(2, mean_square_norm - 1):.3g}")
 
 
 def first_choice(asked: Settings, corpus: Corpus) -> Settings:
-    fields = corpus.survey.count_fields()
+    """Every setting, without any training. An `l2` that was asked for is the factors' only penalty."""
     chosen = {
-        "n_factors": (32 if fields <= 12 else 4) if asked.model == "ffm" else 16,
-        "min_count": 1,
+        "n_factors": (32 if corpus.survey.count_fields() <= 12 else 4) if asked.model == "ffm" else 16,
+        "min_count": 2 if corpus.size >= _ROWS_TO_POOL_SINGLES and not corpus.source.is_sparse else 1,
         "learning_rate": 0.07,
-        "l2": 0.003 if corpus.target.is_classification else 0.03,
-        "epochs": 100 if asked.early_stop and corpus.can_validate(True) else 30 if corpus.size < 200 else 5,
+        "l2": 0.0,
+        "prior": 0.0 if asked.l2 is not None else 0.5 if corpus.target.is_classification else 2.0,
+        "strength": 1.0,
+        "epochs": 100 if asked.early_stop and corpus.can_validate(True) else _blind_epochs(corpus.size),
     }
-    settings = dataclasses.replace(
-        asked, **{name: value for name, value in chosen.items() if getattr(asked, name) is None}
-    )
+    settings = _with_open(asked, asked, chosen)
     return dataclasses.replace(settings, n_factors=0) if asked.model in ("linear", "poly2") else settings
 
 
 def is_cheap(settings: Settings, corpus: Corpus) -> bool:
-    return True
+    """Whether several fits take only seconds."""
+    return _work(settings, corpus) <= _WORK_FOR_A_SHORT_SEARCH
 
 
-def tries(asked: Settings, first: Settings, corpus: Corpus) -> int:
-    return 0
+def plan(settings: Settings, loss: str) -> Plan:
+    """How to train with settings that are all chosen. `l2` acts on the linear weights where there are no others."""
+    assert settings.learning_rate and settings.l2 is not None and settings.prior is not None and settings.epochs
+    linear = _LINEAR_RATE * settings.learning_rate, 0.0 if _has_crosses(settings) else settings.l2, _LINEAR_PRIOR
+    patience = _PATIENCE if settings.early_stop else None
+    rule = settings.learning_rate, settings.l2, settings.epochs, settings.prior
+    return Plan(loss, *rule, patience, settings.negative_rate, settings.seed, linear)
 
 
-def search(asked: Settings, first: Settings, tries: int, run: Callable[[Settings], Scored]) -> Scored:
-    return run(first)
+def first_round(asked: Settings, first: Settings) -> list[Settings]:
+    """The settings to compare on validation data."""
+    if not _has_crosses(first) or asked.l2 is not None:
+        return [first]
+    return list(dict.fromkeys(_with_open(asked, first, changes) for changes in _PENALTIES))
+
+
+def second_round(asked: Settings, best: Settings, corpus: Corpus) -> list[Settings]:
+    """Neighbours of the first round's best."""
+    if _work(best, corpus) > _WORK_FOR_A_FULL_SEARCH:
+        return []
+    nudges = [(name, by) for name, by in _NUDGES if name != "strength" or _has_crosses(best)]
+    near = (_with_open(asked, best, {name: getattr(best, name) * by}) for name, by in nudges)
+    return [settings for settings in near if settings != best]
+
+
+def _with_open(asked: Settings, settings: Settings, changes: dict[str, Any]) -> Settings:
+    """Change only what the user left open."""
+    return dataclasses.replace(settings, **{name: to for name, to in changes.items() if getattr(asked, name) is None})
+
+
+def _has_crosses(settings: Settings) -> bool:
+    return bool(settings.n_factors) or settings.model == "poly2"
+
+
+def _blind_epochs(rows: int) -> int:
+    return 100 if rows < 200 else 5
+
+
+def _work(settings: Settings, corpus: Corpus) -> float:
+    vectors = corpus.survey.count_fields() if settings.model in ("ffm", "fwfm", "poly2") else 1
+    order = settings.order if settings.model == "hofm" else 1
+    return corpus.tokens * (_TOKEN_WORK + math.prod((vectors, order, settings.n_factors or 4)))

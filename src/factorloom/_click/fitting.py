@@ -17,13 +17,13 @@ from factorloom._click.options import Roles, Settings
 from factorloom._click.resuming import continued_settings, grown_weights
 from factorloom._click.small_data import merge_equal_rows
 from factorloom._click.sources import Source
-from factorloom._click.training import Epoch, Plan, start_weights, train
+from factorloom._click.training import Epoch, start_weights, train
 from factorloom._click.weights import Weights
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
 
-_CHOSEN = ("solver", "n_factors", "min_count", "learning_rate", "l2", "negative_rate", "seed")
+_CHOSEN = ("solver", "n_factors", "min_count", "learning_rate", "l2", "prior", "strength", "negative_rate", "seed")
 
 
 @dataclass(frozen=True)
@@ -68,24 +68,37 @@ class Fitter:
     def default_trial(self) -> Trial:
         """The best of a few settings on the validation data; for large data, the first of them."""
         first = defaults.first_choice(self.asked, self.corpus)
-        tries = 0 if self._earlier else defaults.tries(self.asked, first, self.corpus)
-        if not tries:
+        if self._earlier or not (self.corpus.can_validate(first.early_stop) and defaults.is_cheap(first, self.corpus)):
             return self.run(first, last_use=True)
+        assert first.min_count
+        data = self.corpus.encoded(first.min_count, first.early_stop, last_use=False)
         with progress("Choosing settings") as advance:
+            best = self._best_of(defaults.first_round(self.asked, first), data, None, advance)
+            best = self._best_of(defaults.second_round(self.asked, best.settings, self.corpus), data, best, advance)
+        if self.on_gain:
+            self.on_gain(self._model(best))
+        return best
 
-            def run_quietly(settings: Settings) -> Trial:
-                with showing(False):
-                    trial = self.run(settings)
-                advance(1, f"validation loss {self._shown(trial.loss):.4f}")
-                return trial
+    def _best_of(
+        self, round_: list[Settings], data: Encoded, best: Trial | None, advance: Callable[..., None]
+    ) -> Trial:
+        """Each trial has one thread, which is quicker than sharing them, and gives the same choice every time."""
 
-            return defaults.search(self.asked, first, tries, run_quietly)
+        def attempt(settings: Settings) -> Trial:
+            with showing(False), Workers(1 if len(round_) > 1 else self.workers.count) as workers:
+                return self._train(settings, data, None, workers)
+
+        for trial in self.workers.stream(attempt, round_):
+            best = trial if best is None or trial.loss < best.loss else best
+            advance(1, f"validation loss {self._shown(best.loss):.4f}")
+        assert best
+        return best
 
     def run(self, settings: Settings, last_use: bool = False) -> Trial:
         """Train once, with settings that are all chosen."""
         assert settings.min_count
         data = self.corpus.encoded(settings.min_count, settings.early_stop, last_use)
-        return self._train(settings, data, self.on_gain if last_use else None)
+        return self._train(settings, data, self.on_gain if last_use else None, self.workers)
 
     def finish(self, trial: Trial) -> Fit:
         """Make the model. Rows that were held out are learned too, now that they have done their work."""
@@ -93,9 +106,10 @@ class Fitter:
         if data.held_out and data.valid:
             if defaults.is_cheap(trial.settings, self.corpus):
                 again = dataclasses.replace(trial.settings, epochs=trial.best.epoch, early_stop=False)
-                members = self._train(again, Encoded(data.encoder, data.train + data.valid, None, False), None).members
+                whole = Encoded(data.encoder, data.train + data.valid, None, False)
+                members = self._train(again, whole, None, self.workers).members
             else:
-                once = dataclasses.replace(self._plan(trial.settings), epochs=1)
+                once = dataclasses.replace(defaults.plan(trial.settings, self.loss), epochs=1)
                 train(members[0], data.valid, None, once, self.workers)
         if self.loss == "softmax" or trial.settings.negative_rate < 1:
             _centre_bias(members[0], data.train, self.workers)
@@ -108,13 +122,16 @@ class Fitter:
             ],
         )
 
-    def _train(self, settings: Settings, data: Encoded, on_gain: Callable[[ClickModel], None] | None) -> Trial:
+    def _train(
+        self, settings: Settings, data: Encoded, on_gain: Callable[[ClickModel], None] | None, workers: Workers
+    ) -> Trial:
         rows, link = merge_equal_rows(data.train), "identity" if self.loss == "squared" else "logit"
         assert settings.model and settings.n_factors is not None
         order = settings.order if settings.model == "hofm" else 2
         shape = Shape(settings.model, data.encoder.n_features, data.encoder.n_fields, settings.n_factors, order)
-        scale = self._earlier.members[0].cross_scale if self._earlier else defaults.cross_scale(rows.mean_square_norm)
-        weights = Weights.random(shape, scale, defaults.DEVIATION, settings.seed, self.workers)
+        scale = defaults.cross_scale(rows.mean_square_norm, settings.strength or 1)
+        scale = self._earlier.members[0].cross_scale if self._earlier else scale
+        weights = Weights.random(shape, scale, defaults.DEVIATION, settings.seed, workers)
         start_weights(weights, rows, self.loss)
         if self._earlier:
             grown_weights(self._earlier, data.encoder, weights)
@@ -123,22 +140,8 @@ class Fitter:
             if on_gain:
                 on_gain(self._model(Trial(settings, data, [weights], link, history)))
 
-        history = train(weights, rows, data.valid, self._plan(settings), self.workers, checkpoint)
+        history = train(weights, rows, data.valid, defaults.plan(settings, self.loss), workers, checkpoint)
         return Trial(settings, data, [weights], link, history)
-
-    def _plan(self, settings: Settings) -> Plan:
-        assert settings.learning_rate and settings.l2 is not None and settings.epochs
-        patience = defaults.PATIENCE if settings.early_stop else None
-        return Plan(
-            self.loss,
-            settings.learning_rate,
-            settings.l2,
-            settings.epochs,
-            defaults.PRIOR,
-            patience,
-            settings.negative_rate,
-            settings.seed,
-        )
 
     def _shown(self, loss: Any) -> Any:
         """A squared loss as the RMSE of the labels themselves."""

@@ -52,6 +52,8 @@ class Settings:
     min_count: int | None = None
     learning_rate: float | None = None
     l2: float | None = None
+    prior: float | None = None  # the penalty that holds rare features back
+    strength: float | None = None  # of the cross term, beside the usual
     epochs: int | None = None
     early_stop: bool = True
     negative_rate: float = 1.0

@@ -20,7 +20,11 @@ def continued_settings(earlier: ClickModel, asked: Settings, roles: Roles) -> Se
         raise InputError(f"the model to resume is {shape.model} with {shape.factors} factors, which cannot change")
     if roles.task == "regression" and earlier.target.is_classification:
         raise InputError("the model to resume predicts classes, not --task regression")
-    kept = {name: saved[name] for name in ("min_count", "learning_rate", "l2") if getattr(asked, name) is None}
+    kept = {
+        name: saved[name]
+        for name in ("min_count", "learning_rate", "l2", "prior", "strength")
+        if getattr(asked, name) is None
+    }
     return dataclasses.replace(asked, model=shape.model, n_factors=shape.factors, order=shape.order, **kept)
 
 
@@ -34,4 +38,5 @@ def grown_weights(earlier: ClickModel, encoder: Encoder, weights: Weights) -> No
     # Sparse rows may bring new fields, for which old features keep their fresh vectors.
     weights.factors[(positions, *map(slice, old.factors.shape[1:]))] = old.factors
     weights.linear[positions], weights.squares[positions] = old.linear, old.squares
+    weights.rarity[positions] = old.rarity
     weights.bias[:], weights.shared[:] = old.bias, old.shared

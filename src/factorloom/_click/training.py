@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from factorloom._click.dataset import Dataset, Piece
-from factorloom._click.kernels.active import RARITY, Rule
+from factorloom._click.kernels.active import Rule
 from factorloom._click.kernels.hot_rows import HotRows, new_hot_rows
 from factorloom._click.kernels.passes import Step, train_queries, train_rows
 from factorloom._click.rows import Examples
@@ -108,7 +108,7 @@ class Trainer:
         factors = Rule(*np.array([plan.learning_rate, plan.l2, plan.prior], np.float32))
         offset = np.float32(-math.log(plan.negative_rate))
         self._step = Step(linear, factors, np.float32(weights.cross_scale), offset, plan.loss == "logistic")
-        weights.table[:, weights.tail + RARITY] = 1 / np.maximum(data.counts, 1)
+        weights.count_uses(data.counts)
         most = min(_HOT_BYTES // weights.table[0].nbytes, 2**16 - 2)
         hot = np.flatnonzero(data.counts >= max(16, _HOT_SHARE * data.size))
         hot = hot[np.argsort(-data.counts[hot], kind="stable")[:most]]

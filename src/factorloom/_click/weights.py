@@ -12,6 +12,7 @@ from factorloom._click.kernels.active import (
     LINE,
     LINEAR,
     LINEAR_SQUARES,
+    RARITY,
     TAIL,
     Active,
     Shape,
@@ -104,6 +105,17 @@ class Weights:
         """A view of AdaGrad's accumulators: for each feature, its linear weight's and its factors'."""
         return self.table[:, self.tail + LINEAR_SQUARES : self.tail + FACTOR_SQUARES + 1]
 
+    @property
+    def rarity(self) -> np.ndarray:
+        """A view: 1 / the number of training rows that had each feature, or 0 if none had."""
+        return self.table[:, self.tail + RARITY]
+
+    def count_uses(self, counts: np.ndarray) -> None:
+        """Add further rows' counts, so that the prior weighs the same whether data comes at once or in parts."""
+        rarity = self.rarity.copy()
+        total = counts + np.divide(1, rarity, out=rarity, where=rarity > 0)
+        self.rarity[:] = np.divide(1, total, out=total, where=total > 0)
+
     def is_finite(self) -> bool:
         """Whatever overflows a factor also reaches its row's accumulators, so they are all that need a look."""
         return all(
@@ -133,6 +145,7 @@ class Weights:
         arrays = {"bias": self.bias[:1], "linear": self.linear, "factors": self.factors, "shared": self.shared[0]}
         if optimiser:
             arrays |= {"bias_squares": self.bias[1:], "squares": self.squares, "shared_squares": self.shared[1]}
+            arrays["rarity"] = self.rarity
         return Contents({**self.shape._asdict(), "cross_scale": self.cross_scale}, arrays)
 
     @classmethod
@@ -149,6 +162,8 @@ class Weights:
             piece = slice(start, start + 1024)
             weights.factors[piece], weights.linear[piece] = factors[piece], linear[piece]
             weights.squares[piece] = STARTING_SQUARES if squares is None else squares[piece]
+        if optimiser:
+            weights.rarity[:] = contents.array("rarity", np.float32, shape.features)
         for part, suffix in enumerate(["", "_squares"][: 1 + optimiser]):
             weights.bias[part] = contents.array(f"bias{suffix}", np.float32, 1)[0]
             weights.shared[part] = contents.array(f"shared{suffix}", np.float32, weights.shared.shape[1])

@@ -68,7 +68,7 @@ def _digit(text: np.ndarray, position: int) -> int:
 
 @inline
 def _is_gap(byte: int) -> bool:
-    return byte == _SPACE or 9 <= byte <= 13 or byte == _HASH  # noqa: SIM109 - `in` compiles to a loop
+    return (byte == _SPACE) | (byte == _HASH) | (9 <= byte <= 13)
 
 
 @inline

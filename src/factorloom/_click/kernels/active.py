@@ -14,6 +14,7 @@ TAIL = 4
 LINE = 16  # floats in a cache line
 
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+_DUST = np.float32(1e-10)
 
 
 class Shape(NamedTuple):
@@ -114,6 +115,16 @@ def plan_steps(active: Active, count: int, slope: float, cross_slope: float, lin
         store(start, 16, tails[1])
         store(start, 32, tails[2])
         store(start, 48, tails[3])
+
+
+@inline
+def drop_dust(active: Active, count: int) -> None:
+    """Round vanishing factors to zero. Left to decay, they become subnormal, which is many times slower."""
+    for token in range(count):
+        for lane in range(0, active.tail, TAIL):
+            as_written()
+            factors = load(active.addresses[token], lane, TAIL)
+            store(active.addresses[token], lane, positive(factors - _DUST) - positive(ZERO - factors - _DUST))
 
 
 @inline

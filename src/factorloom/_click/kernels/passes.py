@@ -15,6 +15,7 @@ from factorloom._click.kernels.active import (
     ZERO,
     Active,
     Rule,
+    drop_dust,
     linear_term,
     plan_steps,
     write_tails,
@@ -25,6 +26,7 @@ from factorloom._runtime.kernel import INLINED, bare_kernel, inline
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
 CROSSES: dict[str, ModuleType] = {"ffm": ffm, "fm": fm, "linear": fm}
+_ROWS_BETWEEN_DUSTINGS = 128
 
 
 class Step(NamedTuple):
@@ -73,7 +75,7 @@ def _activate(active: Active, table: np.ndarray, rows: Rows, row: int, hot: Any)
 
 @inline
 def _row_address(hot: Any, table: np.ndarray, feature: int, tail: int) -> int:
-    if hot is not None:
+    if hot is not None:  # noqa: SIM102 - alone, this test is settled at compile time
         if len(hot.features) and hot.slots[feature]:
             return borrow(hot, table, hot.slots[feature], tail)
     return at(table, feature)
@@ -167,6 +169,8 @@ def train_rows(
         bias_squares += slope * slope
         own_bias -= step.linear.rate * slope / np.sqrt(bias_squares)
         _learn(work, active, count, slope, cross_scale, step)
+        if position % _ROWS_BETWEEN_DUSTINGS == 0:
+            drop_dust(active, count)
     give_back(hot, table)
     bias[0], bias[1] = own_bias, bias_squares
     return loss
@@ -203,6 +207,8 @@ def train_queries(
             count, cross_scale = _activate(active, table, rows, row, None), _cross_scale(rows, row, step.cross_scale)
             _cross(work, active, count, True)
             _learn(work, active, count, wanted * np.exp(-surprise) - _relevance(examples, row), cross_scale, step)
+            if row % _ROWS_BETWEEN_DUSTINGS == 0:
+                drop_dust(active, count)
     return loss
 
 

@@ -1,0 +1,111 @@
+"""HOFM: for each order t from 2 up, the sum over sets of t features of Σ_f Π v_if x_i, with factors of its own.
+
+In each lane that is the elementary symmetric polynomial e_t of the z_i = v_if x_i (the ANOVA kernel). One pass gives
+e_1 to e_t, and the derivative by z_i is e_(t-1) - z_i (e_(t-2) - z_i (...)), so nothing is kept for each feature.
+
+Above order 2, the row is first scaled to the length GAIN. Unscaled, a product of small factors has almost no gradient
+on a short row, and the number of sets swamps the score on a long one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, Shape, fetch_next, round_up
+from factorloom._runtime.kernel import inline
+from factorloom._runtime.memory import aligned_zeros
+from factorloom._runtime.simd import as_written, at, load, quad_sums, splat, store, total
+
+GAIN = np.float32(4)
+_ORDERS = 8
+
+
+class Work(NamedTuple):
+    polynomials: np.ndarray  # for each sixteen lanes, e_1 to e_8
+    orders: np.ndarray  # for each sixteen lanes
+
+
+def _span(shape: Shape) -> int:
+    return round_up(shape.factors, LINE)
+
+
+def factor_floats(shape: Shape) -> int:
+    return (shape.order - 1) * _span(shape)
+
+
+def factor_view(table: np.ndarray, shape: Shape) -> np.ndarray:
+    return table[:, : factor_floats(shape)].reshape(len(table), shape.order - 1, _span(shape))[:, :, : shape.factors]
+
+
+def shared_weights(shape: Shape) -> np.ndarray:
+    return np.zeros(0, np.float32)
+
+
+def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
+    orders = np.repeat(np.arange(2, shape.order + 1), _span(shape) // LINE)
+    return Work(aligned_zeros(len(orders), _ORDERS * LINE), orders)
+
+
+@inline
+def _gain(active: Active, count: int) -> float:
+    squares = splat(0, LINE)
+    for first in range(0, count, LINE):
+        as_written()
+        values = load(at(active.values, first), 0, LINE)
+        squares += values * values
+    return GAIN / np.sqrt(max(total(squares), ONE))
+
+
+@inline
+def _fill_polynomials(target: int, active: Active, count: int, lane: int, gain: float) -> None:
+    """All eight stay in registers, which costs less than a loop over those that are needed."""
+    e1 = e2 = e3 = e4 = e5 = e6 = e7 = e8 = splat(0, LINE)
+    for token in range(count):
+        as_written()
+        z = load(active.addresses[token], lane, LINE) * (active.values[token] * gain)
+        e8, e7, e6, e5 = e8 + z * e7, e7 + z * e6, e6 + z * e5, e5 + z * e4
+        e4, e3, e2, e1 = e4 + z * e3, e3 + z * e2, e2 + z * e1, e1 + z
+    place = 0
+    for polynomial in (e1, e2, e3, e4, e5, e6, e7, e8):
+        store(target, place, polynomial)
+        place += LINE
+
+
+@inline
+def _derivative(polynomials: int, order: int, z: Any) -> Any:
+    derivative = load(polynomials, 0, LINE) - z
+    for lower in range(1, order - 1):
+        as_written()
+        derivative = load(polynomials, lower * LINE, LINE) - z * derivative
+    return derivative
+
+
+@inline
+def cross(work: Work, active: Active, count: int, training: bool) -> float:
+    turn = 0
+    while active.upcoming[turn]:
+        turn = fetch_next(active.upcoming, turn, active.tail + 1)
+    crosses, higher_gain = ZERO, _gain(active, count)
+    for block in range(len(work.orders)):
+        order, polynomials = work.orders[block], at(work.polynomials, block)
+        gain = ONE if order == 2 else higher_gain
+        _fill_polynomials(polynomials, active, count, block * LINE, gain)
+        crosses += total(load(polynomials, (order - 1) * LINE, LINE))
+        for token in range(count if training else 0):
+            z = load(active.addresses[token], block * LINE, LINE) * (active.values[token] * gain)
+            direction = _derivative(polynomials, order, z) * gain
+            earlier = load(at(active.squares, 0), TAIL * token, TAIL) if block else splat(0, TAIL)
+            store(at(active.squares, 0), TAIL * token, earlier + quad_sums(direction * direction))
+    return crosses
+
+
+@inline
+def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+    higher_gain = _gain(active, count)
+    for block in range(len(work.orders)):
+        order, polynomials = work.orders[block], at(work.polynomials, block)
+        gain = ONE if order == 2 else higher_gain
+        for token in range(count):
+            factors = load(active.addresses[token], block * LINE, LINE)
+            move = _derivative(polynomials, order, factors * (active.values[token] * gain)) * (gain * active.steps[token])
+            store(active.addresses[token], block * LINE, factors * active.keeps[token] - move)
