@@ -153,3 +153,26 @@ def test_a_file_cannot_point_outside_the_model(model, array, value, tmp_path):
     write_model(tmp_path / "model", kind, contents)
     with pytest.raises(ModelFileError, match="points outside"):
         open_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda contents: contents.meta["settings"].update(n_factors=500),
+        lambda contents: contents.meta["settings"].update(slots=[48]),
+        lambda contents: contents.meta["settings"].update(context="weekday"),
+        lambda contents: contents.meta["state"].update(weights=[1, 1]),
+        lambda contents: contents.meta["state"].update(weights=[-1]),
+        lambda contents: contents.meta["state"]["slots_24"].update(l2=-1),
+        lambda contents: contents.meta["checkins"].update(monday=9),
+        lambda contents: contents.arrays["checkins/time"].fill(-(2**63)),
+        lambda contents: contents.arrays["state/slots_24/places"].fill(1e30),
+    ],
+)
+def test_a_file_that_contradicts_itself_is_refused(model, alter, tmp_path):
+    model.save(tmp_path / "model")
+    kind, contents = read_model(tmp_path / "model")
+    alter(contents)
+    write_model(tmp_path / "model", kind, contents)
+    with pytest.raises(ModelFileError, match="not a usable model"):
+        open_model(tmp_path / "model")

@@ -51,6 +51,12 @@ def open_places(source: Any, options: ReadOptions, given: Mapping[str, str]) -> 
     return _open(source, options, given, _PLACE_FILE_NAMES, _guess_places)
 
 
+def open_place_list(source: Any, options: ReadOptions, given: Mapping[str, str]) -> tuple[Table, Roles]:
+    """Places with no user, and perhaps their times. A file of one column needs no header."""
+    names = _NAMES | {"place": [*_NAMES["place"], "id"]}
+    return _open(source, options, given, names, _guess_place_list, bare_ids=True)
+
+
 def checked_columns(columns: Mapping[str, Any] | None) -> Roles:
     """The user's `role: column` pairs."""
     given = {name_key(role): str(name).strip() for role, name in (columns or {}).items()}
@@ -84,6 +90,8 @@ def _open(
     given: Mapping[str, str],
     names: Mapping[str, Sequence[str]],
     guess: Callable[[list[list[str]]], dict[str, int]],
+    *,
+    bare_ids: bool = False,
 ) -> tuple[Table, Roles]:
     guessed: dict[str, int] = {}
     needs = {*_ALL_NAMES, *(name_key(name) for name in given.values() if not name.isdigit())}
@@ -91,7 +99,10 @@ def _open(
     def name_columns(rows: list[list[str]]) -> list[str] | None:
         first = rows[0]
         names_roles = len(needs.intersection(map(name_key, first))) > 1
-        if names_roles or not any(_is_value(cell) for cell in first) or first == ["0", *numbered(len(first) - 1)]:
+        if bare_ids and all(len(row) == 1 for row in rows):
+            if name_key(first[0]) in names["place"]:
+                return None
+        elif names_roles or not any(_is_value(cell) for cell in first) or first == ["0", *numbered(len(first) - 1)]:
             return None
         guessed.update(guess([[row[at] for row in rows if len(row) > at and row[at]] for at in range(len(first))]))
         return numbered(len(first))
@@ -147,6 +158,12 @@ def _guess_events(columns: list[list[str]]) -> dict[str, int]:
     if len(rest) == 3 and rest[2] == times[0] + 1:  # As in Foursquare's global check-ins.
         roles["offset"] = rest.pop()
     return roles | (dict(zip(("user", "place"), rest, strict=False)) if len(rest) <= 2 else {})
+
+
+def _guess_place_list(columns: list[list[str]]) -> dict[str, int]:
+    """As for check-ins, but a lone id is the place's."""
+    roles = _guess_events(columns) if len(columns) > 1 else {"place": 0}
+    return roles if "place" in roles else {"place" if role == "user" else role: at for role, at in roles.items()}
 
 
 def _guess_places(columns: list[list[str]]) -> dict[str, int]:

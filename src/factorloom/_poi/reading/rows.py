@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._poi.reading.moments import TIME_ROLES, choose_time_roles, read_moments
-from factorloom._poi.reading.roles import checked_columns, missing_role, open_events, require_given
+from factorloom._poi.reading.roles import checked_columns, missing_role, open_events, open_place_list, require_given
 from factorloom._tables import Batch, ReadOptions, to_text
 
 
@@ -28,7 +28,7 @@ def read_rows(
     `monday` is its number in the training data.
     """
     given = checked_columns(columns)
-    table, roles = open_events(source, options, given)
+    table, roles = (open_events if "user" in needs else open_place_list)(source, options, given)
     require_given(table, roles, given)
     roles = choose_time_roles(table, roles, given)
     roles = {role: column for role, column in roles.items() if role in needs or role in TIME_ROLES}
