@@ -71,16 +71,14 @@ def read_hold_out(
 ) -> tuple[SealedHoldOut, dict[str, int]]:
     """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort."""
     rows = Directory(train).read(source, ("user", "place", "time"), None, columns, options)
-    whole = rows.drop_nulls(["user", "place", "minute"])
-    held_out = SealedHoldOut.between(train, whole)
+    held_out = SealedHoldOut.between(train, rows)
     if not len(held_out):
         why = "were they part of the training data?" if len(held_out.test) else "none of its users is known"
         raise InputError(f"{source}: {_NO_QUERY}; {why}")
     test = held_out.test
     sorts = {
         "rows": len(rows),
-        "skipped_incomplete": len(rows) - len(whole),
-        "skipped_unknown_users": len(whole) - len(test),
+        "skipped_unknown_users": len(rows) - len(test),
         "skipped_revisits": int(
             np.count_nonzero(replace(train, place_ids=test.place_ids).counts[test.user, test.place])
         ),

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from factorloom._evaluation.place_protocol import Protocol
     from factorloom._poi.checkins import Visits
 
+_OF_PLACES = ("lat", "lon", "name", "category")  # Roles that a test file need not have.
+
 
 def _day_flag(summary: str) -> Any:
     return typer.Option(metavar="YYYY-MM-DD", help=summary, rich_help_panel="Filters")
@@ -87,7 +89,8 @@ class Source:
         if test is None:
             return Protocol(visits, steps, hold_outs(visits, run.split, cuts, seed), run, trials)
         options = read_options(self.encoding, None, self.decimal, self.date_order)
-        held_out, rows = read_hold_out(visits, test, named_columns(self.columns), options)
+        columns = {role: name for role, name in named_columns(self.columns).items() if role not in _OF_PLACES}
+        held_out, rows = read_hold_out(visits, test, columns, options)
         return Protocol(visits, steps, [held_out], run, trials, rows)
 
 

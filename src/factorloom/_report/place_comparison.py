@@ -1,0 +1,118 @@
+"""Charts of place models side by side."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from factorloom._evaluation import PAPER_MODEL
+from factorloom._evaluation.place_scores import CUTOFFS, MAIN
+from factorloom._evaluation.place_tables import Figures, comparison_rows
+from factorloom._poi.baselines import MODELS as BASELINES
+from factorloom._report.page import BLUE, COLOURS, GREY, ORANGE, Chart, Plot, Section, Table
+
+HOUR_AXIS = {"title": {"text": "hour of the day"}, "dtick": 3, "range": [-0.5, 23.5]}
+LABELS = {MAIN: "Recall@10", "precision@10": "Precision@10", "ndcg@10": "NDCG@10"}
+_MODEL_AXIS = {"type": "category", "autorange": "reversed", "dtick": 1, "showgrid": False, "ticklabelstandoff": 4}
+_LEADERS = 5
+
+
+def overall(figures: Figures) -> Section:
+    models, height = figures["models"], _height(figures)
+    labels = LABELS | {"coverage@10": "Coverage@10", "fit_seconds": "Fit time"}
+    bars = {label: _bars(models, measure, label) for measure, label in labels.items()}
+    gains = _gains(figures)
+    note = "Baselines are grey, and forms of TenMF blue. Whiskers are 95% intervals over users."
+    blocks: list[Chart | Table] = [Chart("Accuracy", bars, note, height, wide=not gains), *gains]
+    blocks += [_by_length(models, "precision"), _by_length(models, "recall"), *_by_cut(figures)]
+    lengths = [f"{measure}@{k}" for measure in ("precision", "recall") for k in CUTOFFS]
+    rows = [{"model": name} | {measure: model[measure] for measure in lengths} for name, model in models.items()]
+    blocks += [
+        Table("All models", comparison_rows(figures)),
+        Table("Precision and recall at each length of list", rows, folded=True),
+    ]
+    return Section(
+        "Comparison", blocks, "How often each model lists a place that the user then visits for the first time."
+    )
+
+
+def by_hour(figures: Figures) -> Section:
+    models = figures["models"]
+    hours = next(iter(models.values()))["by_slot"]["slot"]
+    lines, grids = {}, {}
+    for measure, label in LABELS.items():
+        lines[label] = _lines(models, hours, lambda model, name=measure: model["by_slot"][name], HOUR_AXIS, label)
+        cells = np.full((len(models), 24), np.nan)
+        cells[:, hours] = [model["by_slot"][measure] for model in models.values()]
+        grid = {"type": "heatmap", "z": cells, "y": list(models), "xgap": 1, "ygap": 1, "zmin": 0}
+        grid |= {"colorscale": [[0, "#f3f6fb"], [0.5, "#6d9be0"], [1, "#15233d"]], "colorbar": {"thickness": 10}}
+        grid["hovertemplate"] = "%{y} at %{x}:00: %{z:.4f}<extra></extra>"
+        grids[label] = Plot([grid], {"xaxis": HOUR_AXIS | {"showgrid": False}, "yaxis": _MODEL_AXIS})
+    blocks = [
+        Chart("Accuracy by hour", lines, "Hours with few queries are noisy.", 380, wide=True),
+        Chart("Every model by hour", grids, height=_height(figures), wide=True),
+    ]
+    return Section("By hour", blocks)
+
+
+def _height(figures: Figures) -> int:
+    return max(200, 70 + 21 * len(figures["models"]))
+
+
+def _colour(name: str) -> str:
+    return GREY if name in BASELINES else BLUE if name.startswith("tenmf") else ORANGE
+
+
+def _whiskers(values: Sequence[float], intervals: Sequence[Sequence[float]]) -> dict[str, Any]:
+    low, high = np.array(intervals).T
+    return {"array": high - values, "arrayminus": values - low, "color": "#3a4455", "thickness": 1, "width": 2}
+
+
+def _bars(models: Figures, measure: str, label: str) -> Plot:
+    values = [model[measure] for model in models.values()]
+    bars = {"type": "bar", "orientation": "h", "y": list(models), "x": values}
+    bars |= {"marker": {"color": list(map(_colour, models))}, "hovertemplate": "%{y}: %{x:.4f}<extra></extra>"}
+    if measure in LABELS:
+        bars["error_x"] = _whiskers(values, [model["intervals"][measure] for model in models.values()])
+    title = "seconds for one fit" if measure == "fit_seconds" else label
+    return Plot([bars], {"xaxis": {"title": {"text": title}, "rangemode": "tozero"}, "yaxis": _MODEL_AXIS})
+
+
+def _gains(figures: Figures) -> list[Chart]:
+    against, level = figures["against"], {"relative": 0.0, "relative_interval": (0.0, 0.0)}
+    gains = {name: model.get("gain", level) for name, model in figures["models"].items()}
+    if against is None or len(gains) < 2 or any(gain["relative"] is None for gain in gains.values()):
+        return []
+    values = [gain["relative"] for gain in gains.values()]
+    dots = {"mode": "markers", "y": list(gains), "x": values, "hovertemplate": "%{y}: %{x:+.1%}<extra></extra>"}
+    dots["marker"] = {"color": list(map(_colour, gains)), "size": 9}
+    dots["error_x"] = _whiskers(values, [gain["relative_interval"] for gain in gains.values()])
+    axis = {"title": {"text": "gain in Recall@10"}, "tickformat": "+.0%", "zeroline": True, "zerolinecolor": "#3a4455"}
+    plot = Plot([dots], {"xaxis": axis, "yaxis": _MODEL_AXIS | {"showgrid": True}})
+    note = "Paired by query. Where the 95% interval crosses zero, the difference may be chance."
+    return [Chart(f"Gain over {against}", plot, note, _height(figures) + 34)]
+
+
+def _lines(models: Figures, x: Sequence[Any], values: Callable[..., Any], axis: dict[str, Any], label: str) -> Plot:
+    """A line for each of the leading models, and for the paper's."""
+    shown = [name for rank, name in enumerate(models) if rank < _LEADERS or name == PAPER_MODEL]
+    lines = [
+        {"name": name, "x": x, "y": values(models[name]), "mode": "lines+markers", "marker": {"size": 5, "color": hue}}
+        for name, hue in zip(shown, COLOURS, strict=False)
+    ]
+    up = {"title": {"text": label}, "rangemode": "tozero", "hoverformat": ".4f"}
+    return Plot(lines, {"xaxis": axis, "yaxis": up, "hovermode": "x unified", "showlegend": True})
+
+
+def _by_length(models: Figures, measure: str) -> Chart:
+    axis, label = {"title": {"text": "places listed"}, "tickvals": CUTOFFS}, measure.capitalize()
+    plot = _lines(models, CUTOFFS, lambda model: [model[f"{measure}@{k}"] for k in CUTOFFS], axis, label)
+    return Chart(f"{label} by length of list", plot)
+
+
+def _by_cut(figures: Figures) -> list[Chart]:
+    if len(figures["cuts"]) < 2:
+        return []
+    ends, axis = [cut["trained_until"] for cut in figures["cuts"]], {"title": {"text": "trained until"}, "type": "date"}
+    plot = _lines(figures["models"], ends, lambda model: [cut[MAIN] for cut in model["by_cut"]], axis, LABELS[MAIN])
+    return [Chart("Accuracy at each cut in time", plot, wide=True)]

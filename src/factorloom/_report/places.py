@@ -1,0 +1,67 @@
+"""The report of a comparison of place models, of a study, or of both."""
+
+from factorloom._evaluation.place_scores import MAIN
+from factorloom._evaluation.place_tables import Figures, measured, remarks, verdict
+from factorloom._poi.checkins import Visits
+from factorloom._report import place_comparison, place_studies
+from factorloom._report.page import BLUE, Chart, Page, Plot, Section, Table
+from factorloom._report.place_map import place_map
+from factorloom._runtime.files import PathLike
+
+_SPLITS = {"future": "the latest 20% of check-ins", "random": "a random 20% of each user's places"}
+
+
+def write_report(path: PathLike, figures: Figures, visits: Visits, subject: str) -> None:
+    """Draw the figures that `--json` prints, and a map of the check-ins that they were measured on."""
+    study, sections = figures.get("study"), []
+    if "models" in figures:
+        sections += [place_comparison.overall(figures), place_comparison.by_hour(figures)]
+    fits = _decompositions(figures)
+    sections += [place_studies.curves(study)] if study else []
+    sections += [place_studies.convergence(fits, study), place_studies.profiles(fits)]
+    sections += [_data(figures, visits), _method(figures)]
+    kept = figures["preparation"][-1]
+    facts = {"check-ins": kept["checkins"], "users": kept["users"], "places": kept["places"], "split": figures["split"]}
+    facts["test queries"] = sum(cut["queries"] for cut in figures["cuts"])
+    title = "Place models compared" if "models" in figures else f"A study of {figures['study']['model']}"
+    Page(title, subject, verdict(figures), facts, sections).write(path)
+
+
+def _decompositions(figures: Figures) -> dict[str, Figures]:
+    """What each TenMF model learnt; or, in a study alone, the best fit of each curve."""
+    fits = dict(figures.get("models", {}))
+    for setting, curve in () if fits else figures["study"]["curves"].items():
+        best = sorted(measured(curve), key=lambda point: point[MAIN])[-1:]
+        fits |= {f"{setting} {point['value']}": point for point in best}
+    return {name: fit["decomposition"] for name, fit in fits.items() if "decomposition" in fit}
+
+
+def _data(figures: Figures, visits: Visits) -> Section:
+    bars = {"type": "bar", "y": figures["checkins_by_hour"], "marker": {"color": BLUE}}
+    layout = {"xaxis": place_comparison.HOUR_AXIS, "yaxis": {"title": {"text": "check-ins"}}}
+    hours = Plot([bars | {"hovertemplate": "%{x}:00: %{y:,}<extra></extra>"}], layout)
+    steps = [step | {"density": f"{step['density']:.2e}"} for step in figures["preparation"]]
+    blocks = [
+        *place_map(visits),
+        Chart("Check-ins by hour", hours, height=220, wide=True),
+        Table("What each filter kept", steps, "Density is check-ins / (users × places × 24 hours)."),
+    ]
+    return Section("Data", blocks)
+
+
+def _method(figures: Figures) -> Section:
+    held = "the rows of a test file" if "test_file" in figures else _SPLITS[figures["split"]]
+    tuning = f"Each model chose its settings in at most {figures['trials']} fits on a hold-out within the training data"
+    text = (
+        f"Held out: {held}. For each user and hour with held-out places, a model ranks every place that the "
+        "user has not visited in training. Measures are averaged over the users of each hour, then over hours. "
+        "Intervals hold 95% of the averages when the users are resampled. "
+        f"{tuning if figures['trials'] > 1 else 'Each model ran with its defaults'}. The seed was {figures['seed']}."
+    )
+    cuts = [{name.replace("_", " "): value for name, value in cut.items()} for cut in figures["cuts"]]
+    settings = [
+        {"model": name, "fits": model["by_cut"][-1]["trials"], "settings": place_studies.listed(model["settings"])}
+        for name, model in figures.get("models", {}).items()
+    ]
+    tables = [Table("Hold-outs", cuts), Table("Settings", settings, folded=True), Table("Remarks", remarks(figures))]
+    return Section("Method", [table for table in tables if table.records], text)
