@@ -65,13 +65,13 @@ def test_lists_follow_the_hour(town_checkins):
 def test_weekdays_can_be_told_apart(settings, tmp_path):
     rows = [(f"u{user}", place, 10, day) for user in range(30) for place, day in (("office", "Tue"), ("park", "Sun"))]
     checkins = Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour", "weekday"], orient="row"))
-    TenMF(n_factors=4, **settings).fit(checkins).save(tmp_path / "model")
+    TenMF(**settings).fit(checkins).save(tmp_path / "model")
     model = open_model(tmp_path / "model")
 
     def scores(**when):
         return model.recommend("u1", include_visited=True, **when).sort("place")["score"].to_numpy()
 
-    assert scores(hour=10, weekday="Tue").argmax() == 0
+    np.testing.assert_allclose(scores(hour=10, weekday="Tue"), [1, 0], atol=0.25)
     assert scores(hour=10, weekday="Sunday").argmax() == scores(at="2024-03-03 10:15").argmax() == 1
     np.testing.assert_allclose(scores(hour=10), np.mean([scores(hour=10, weekday=day) for day in range(7)], 0), 1e-4)
 

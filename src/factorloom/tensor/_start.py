@@ -1,6 +1,7 @@
 """Where a fit starts. Small random factors lie beside the local minimum at zero, and most would fall into it."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,17 +25,34 @@ def svd_start(tensor: SparseTensor, rank: int, seed: int) -> list[np.ndarray]:
     matrix = csr_array((tensor.values / np.float32(unit), ends), shape=(shape[long], shape[short]))
     factors = dict(zip((long, short), _leading_vectors(matrix, rank, random), strict=True))
     strengths = _column_norms(factors[long])
-    # Components beyond the matrix's rank start at random, as strong as its weakest.
+    # Components beyond the matrix's rank are as strong as its weakest, and each starts from a stored cell.
     spare = strengths <= 1e-3 * strengths.max()
     strengths[spare] = strengths[~spare].min(initial=strengths.max()) or 1
-    for mode in (long, short):
-        factors[mode][:, spare] = random.standard_normal((shape[mode], spare.sum()), np.float32)
     for mode in rest:
         factors[mode] = 1 + _NOISE * random.standard_normal((shape[mode], rank), np.float32)
+    for component, cell in zip(np.flatnonzero(spare), _some_cells(tensor, spare.sum(), random), strict=True):
+        for mode, fibre in enumerate(_fibres(tensor, cell)):
+            factors[mode][:, component] = fibre + _NOISE * random.standard_normal(len(fibre)) / math.sqrt(len(fibre))
     norms = (unit * strengths / math.sqrt(math.prod(shape[mode] for mode in rest))) ** (1 / len(shape))
     for factor in factors.values():
         factor *= norms / _column_norms(factor)
     return [factors[mode] for mode in range(len(shape))]
+
+
+def _some_cells(tensor: SparseTensor, count: int, random: np.random.Generator) -> np.ndarray:
+    """Cells that are not zero, none repeated until all are taken."""
+    cells = np.flatnonzero(tensor.values)
+    return np.resize(random.choice(cells, min(count, len(cells)), replace=False), count)
+
+
+def _fibres(tensor: SparseTensor, cell: int) -> Iterator[np.ndarray]:
+    """The tensor's values along each mode through one cell, at unit norm. They show what summing over modes hides."""
+    same = tensor.indices == tensor.indices[cell]
+    matches = same.sum(axis=1, dtype=np.int16)
+    for mode, size in enumerate(tensor.shape):
+        on_line = matches - same[:, mode] == len(tensor.shape) - 1
+        fibre = np.bincount(tensor.indices[on_line, mode], tensor.values[on_line], size)
+        yield fibre / np.linalg.norm(fibre)
 
 
 def _leading_vectors(matrix: csr_array, rank: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

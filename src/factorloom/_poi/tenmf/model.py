@@ -39,11 +39,11 @@ class TenMFModel(Model):
         **_COMMON,
     }
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {
-        "l2": (0.04, 0.1, 0.25, 0.6, 1.5, 4.0),
-        "alpha": (15.0, 50.0, 150.0, 400.0),
-        "n_factors": (16, 48, 128),
         "temporal": (0.03, 0.3, 3.0, 200.0),
+        "l2": (0.04, 0.1, 0.25, 0.6, 1.5, 4.0),
         **_SPATIAL_GRID,
+        "n_factors": (16, 48, 128),
+        "alpha": (15.0, 50.0, 150.0, 400.0),
         **_SOCIAL_GRID,
     }
     chosen: ClassVar[tuple[str, ...]] = ("temporal", "l2", "n_factors", "spatial")
