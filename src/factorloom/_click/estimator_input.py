@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.encoding.sparse_sources import SparseMatrix
 from factorloom._click.sources import Source, is_sparse_matrix
 from factorloom._tables import Table, open_table
@@ -26,8 +28,10 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
         features = np.array(features, object if mixed else None)
     array = check_array(features, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=estimator)
     validate_data(estimator, array, reset=fitting, skip_check_array=True)
-    if is_sparse_matrix(array):
-        return SparseMatrix(array, estimator.fields)
+    model = None if fitting else vars(estimator).get("_model")
+    if isinstance(model.encoder, SparseEncoder) if model else is_sparse_matrix(array):
+        return SparseMatrix(csr_array(array), estimator.fields)
+    array = array.toarray() if is_sparse_matrix(array) else array
     names = getattr(estimator, "feature_names_in_", None)
     return open_table(array if names is None else dict(zip(names, array.T, strict=True)))
 

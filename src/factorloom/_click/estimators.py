@@ -134,8 +134,6 @@ class _Machine(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.input_tags.sparse = self.fields is not None or (self.model or self._models[0]) not in ("ffm", "fwfm")
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_class = False
         return tags
 
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any, valid: Any, classes: Any, passes: int | None) -> Self:
@@ -209,6 +207,11 @@ class _Classifier(ClassifierMixin, _Machine):
         """The likelier class."""
         likelier = (self._predictions(X) > 0.5).astype(int)
         return self.classes_[likelier]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
 
     def _labels(self, y: Any, classes: Any) -> tuple[np.ndarray, Any]:
         labels = as_column(y, "y")

@@ -152,7 +152,7 @@ class Numbers:
         return OTHER
 
     def count_unknown(self, features: np.ndarray) -> int:
-        return int(np.count_nonzero((features != MISSING) & (features < self.first_frequent)))
+        return 0 if self.strict else int(np.count_nonzero((features != MISSING) & (features < self.first_frequent)))
 
 
 @dataclass(frozen=True, eq=False)

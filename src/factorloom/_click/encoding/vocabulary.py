@@ -11,7 +11,10 @@ from factorloom._click.encoding.fields import Categories, Field, Numbers
 from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
 
 BINS = 16
-_FREQUENT_NUMBER = 10  # How often a number must occur to get a feature of its own.
+# How often a number must occur to get a feature of its own. A quantity is well served by its bin; an id is not.
+_FREQUENT_ID, _FREQUENT_QUANTITY = 10, 100
+_SMOOTH = 0.7  # A quantity's neighbouring values are about equally frequent: their log counts correlate this well.
+_LEAST_IN_A_BIN = 10
 _ROWS_TO_SPOT_AN_ID = 20
 _ROWS_TO_SPOT_A_NUMERIC_ID = 2000
 _NOT_A_QUANTITY = r"^\s*(0[0-9]|[0-9]{16,}\s*$)"
@@ -63,7 +66,11 @@ class Census:
         return dataclasses.replace(field, frequent=np.concatenate([field.frequent, numbers]))
 
     def _frequent(self, min_count: float) -> np.ndarray:
-        return self.counts >= (min_count if len(self.counts) <= BINS else max(min_count, _FREQUENT_NUMBER))
+        if len(self.counts) <= BINS:
+            return self.counts >= min_count
+        logs = np.log(self.counts) - np.log(self.counts).mean()
+        is_quantity = self.role == "number" or logs[1:] @ logs[:-1] > _SMOOTH * (logs @ logs)
+        return self.counts >= max(min_count, _FREQUENT_QUANTITY if is_quantity else _FREQUENT_ID)
 
     def _share(self, chosen: np.ndarray) -> float:
         return round(float(self.counts[chosen].sum() / max(self.counts.sum(), 1)), 4)
@@ -72,7 +79,7 @@ class Census:
 def _bin_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Edges that share the counts evenly, each halfway to the next value so that rounding cannot cross it."""
     reached = np.cumsum(counts)
-    bins = int(np.clip(reached[-1] // _FREQUENT_NUMBER, 2, BINS))
+    bins = int(np.clip(reached[-1] // _LEAST_IN_A_BIN, 2, BINS))
     lasts = np.unique(np.searchsorted(reached, reached[-1] * np.arange(1, bins) / bins))
     lasts = lasts[lasts < len(numbers) - 1]
     return numbers[lasts] / 2 + numbers[lasts + 1] / 2
