@@ -34,6 +34,7 @@ class Protocol:
             "split": self.run.split,
             "seed": self.run.seed,
             "trials": self.trials,
+            "timezone": self.visits.timezone,
             "preparation": self.preparation,
             "checkins_by_hour": np.bincount(self.visits.hour, minlength=_HOURS).tolist(),
             **({"test_file": self.test_file} if self.test_file else {}),

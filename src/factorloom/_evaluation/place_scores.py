@@ -69,6 +69,7 @@ class Averager:
     def summary(self, scores: Sequence[Scores]) -> dict[str, Any]:
         """Each measure's average, then `intervals` and `by_slot`, from the scores on each hold-out."""
         averages, intervals, by_slot = {}, {}, {"slot": self._slots.tolist()}
+        by_slot["queries"] = self._sizes.sum(axis=(0, 2)).astype(int).tolist()
         for name, first in scores[0].items():
             if np.ndim(first) == 0:
                 averages[name] = float(np.mean([each[name] for each in scores]))

@@ -20,7 +20,7 @@ from factorloom._runtime.messages import showing
 from factorloom.errors import FactorloomWarning
 
 _COMPONENTS_SHOWN = 8
-_PLACES_NAMED = 3
+_PLACES_NAMED = 2
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ def _decomposition(model: Model) -> dict[str, Any] | None:
     if not isinstance(model, TenMFModel):
         return None
     member = model.blend.members[0]
-    # A component's sign can move between its factors; give it to the slots, so that up means more visits.
-    signs = np.sign(member.places.sum(axis=0))
-    profiles = member.profiles[-1] * np.sign(member.users.sum(axis=0)) * signs
+    # A component's sign can move between its factors. Make its largest users and places positive: up is more visits.
+    user_signs, signs = (np.sign((factor**3).sum(axis=0)) for factor in (member.users, member.places))
+    profiles = member.profiles[-1] * user_signs * signs
     strength = np.prod([np.linalg.norm(factor, axis=0) for factor in (member.users, member.places, profiles)], axis=0)
     components = []
     for component in np.argsort(-strength)[: min(_COMPONENTS_SHOWN, np.count_nonzero(strength))]:

@@ -9,8 +9,9 @@ from factorloom._evaluation import PAPER_MODEL
 from factorloom._evaluation.place_scores import CUTOFFS, MAIN
 from factorloom._evaluation.place_tables import Figures, comparison_rows
 from factorloom._poi.baselines import MODELS as BASELINES
-from factorloom._report.page import BLUE, COLOURS, GREY, ORANGE, Chart, Plot, Section, Table
+from factorloom._report.page import COLOURS, GREY, ORANGE, Chart, Plot, Section, Table
 
+PALE_BLUE = "#5f90e3"
 HOUR_AXIS = {"title": {"text": "hour of the day"}, "dtick": 3, "range": [-0.5, 23.5]}
 LABELS = {MAIN: "Recall@10", "precision@10": "Precision@10", "ndcg@10": "NDCG@10"}
 _MODEL_AXIS = {"type": "category", "autorange": "reversed", "dtick": 1, "showgrid": False, "ticklabelstandoff": 4}
@@ -22,7 +23,7 @@ def overall(figures: Figures) -> Section:
     labels = LABELS | {"coverage@10": "Coverage@10", "fit_seconds": "Fit time"}
     bars = {label: _bars(models, measure, label) for measure, label in labels.items()}
     gains = _gains(figures)
-    note = "Baselines are grey, and forms of TenMF blue. Whiskers are 95% intervals over users."
+    note = "Baselines are grey, TenMF is blue and the ranker orange. Whiskers are 95% intervals over users."
     blocks: list[Chart | Table] = [Chart("Accuracy", bars, note, height, wide=not gains), *gains]
     blocks += [_by_length(models, "precision"), _by_length(models, "recall"), *_by_cut(figures)]
     lengths = [f"{measure}@{k}" for measure in ("precision", "recall") for k in CUTOFFS]
@@ -60,10 +61,10 @@ def _height(figures: Figures) -> int:
 
 
 def _colour(name: str) -> str:
-    return GREY if name in BASELINES else BLUE if name.startswith("tenmf") else ORANGE
+    return GREY if name in BASELINES else PALE_BLUE if name.startswith("tenmf") else ORANGE
 
 
-def _whiskers(values: Sequence[float], intervals: Sequence[Sequence[float]]) -> dict[str, Any]:
+def whiskers(values: Any, intervals: Sequence[Sequence[float]]) -> dict[str, Any]:
     low, high = np.array(intervals).T
     return {"array": high - values, "arrayminus": values - low, "color": "#3a4455", "thickness": 1, "width": 2}
 
@@ -73,7 +74,7 @@ def _bars(models: Figures, measure: str, label: str) -> Plot:
     bars = {"type": "bar", "orientation": "h", "y": list(models), "x": values}
     bars |= {"marker": {"color": list(map(_colour, models))}, "hovertemplate": "%{y}: %{x:.4f}<extra></extra>"}
     if measure in LABELS:
-        bars["error_x"] = _whiskers(values, [model["intervals"][measure] for model in models.values()])
+        bars["error_x"] = whiskers(values, [model["intervals"][measure] for model in models.values()])
     title = "seconds for one fit" if measure == "fit_seconds" else label
     return Plot([bars], {"xaxis": {"title": {"text": title}, "rangemode": "tozero"}, "yaxis": _MODEL_AXIS})
 
@@ -86,7 +87,7 @@ def _gains(figures: Figures) -> list[Chart]:
     values = [gain["relative"] for gain in gains.values()]
     dots = {"mode": "markers", "y": list(gains), "x": values, "hovertemplate": "%{y}: %{x:+.1%}<extra></extra>"}
     dots["marker"] = {"color": list(map(_colour, gains)), "size": 9}
-    dots["error_x"] = _whiskers(values, [gain["relative_interval"] for gain in gains.values()])
+    dots["error_x"] = whiskers(values, [gain["relative_interval"] for gain in gains.values()])
     axis = {"title": {"text": "gain in Recall@10"}, "tickformat": "+.0%", "zeroline": True, "zerolinecolor": "#3a4455"}
     plot = Plot([dots], {"xaxis": axis, "yaxis": _MODEL_AXIS | {"showgrid": True}})
     note = "Paired by query. Where the 95% interval crosses zero, the difference may be chance."

@@ -6,7 +6,7 @@ import numpy as np
 
 from factorloom._evaluation.place_tables import Figures, measured, study_rows
 from factorloom._report.page import BLUE, ORANGE, Chart, Plot, Section, Table
-from factorloom._report.place_comparison import LABELS
+from factorloom._report.place_comparison import LABELS, PALE_BLUE, whiskers
 
 # The title of each setting's chart, and of its axis.
 _SETTINGS = {
@@ -44,10 +44,10 @@ def _filling_rows(charts: list[Chart]) -> list[Chart]:
 
 def _curve(points: list[Figures], measure: str, axis: str) -> Plot:
     x, y = [str(point["value"]) for point in points], np.array([point[measure] for point in points])
-    low, high = np.array([point["intervals"][measure] for point in points]).T
+    low, high = np.array(intervals := [point["intervals"][measure] for point in points]).T
     line = {"x": x, "y": y, "marker": {"color": BLUE, "size": 7}, "hovertemplate": "%{x}: %{y:.4f}<extra></extra>"}
     if axis == "solver" or len(points) == 1:
-        traces = [line | {"mode": "markers", "error_y": {"array": high - y, "arrayminus": y - low, "thickness": 1}}]
+        traces = [line | {"type": "bar", "width": 0.5, "marker": {"color": PALE_BLUE}, "error_y": whiskers(y, intervals)}]
     else:
         band = {"x": x + x[::-1], "y": np.r_[high, low[::-1]], "fill": "toself", "fillcolor": "rgba(36,88,179,0.12)"}
         traces = [band | {"mode": "none", "hoverinfo": "skip"}, line | {"mode": "lines+markers"}]
@@ -82,7 +82,7 @@ def _losses(fits: dict[str, Figures], *, timed: bool) -> Plot:
 def profiles(fits: dict[str, Figures]) -> Section:
     plots = {name: _profiles(fit["components"]) for name, fit in fits.items() if fit["components"]}
     note = "Each is named by its top places and scaled to its own peak. Below the line, it counts against them."
-    charts = [Chart("The strongest components", plots, note, 620, wide=True)] if plots else []
+    charts = [Chart("The strongest components", plots, note, 680, wide=True)] if plots else []
     return Section("Hour profiles", charts, "A component ties some users to some places at some hours.")
 
 

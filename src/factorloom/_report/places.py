@@ -46,7 +46,8 @@ def _data(figures: Figures, visits: Visits) -> Section:
         Chart("Check-ins by hour", hours, height=220, wide=True),
         Table("What each filter kept", steps, "Density is check-ins / (users × places × 24 hours)."),
     ]
-    return Section("Data", blocks)
+    clock = "local" if figures["timezone"] == "auto" else f"those of {figures['timezone']}"
+    return Section("Data", blocks, f"Hours are {clock}.")
 
 
 def _method(figures: Figures) -> Section:
