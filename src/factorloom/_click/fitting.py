@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click import defaults
+from factorloom._click import defaults, gibbs
 from factorloom._click.corpus import Corpus, Encoded
 from factorloom._click.dataset import Dataset
 from factorloom._click.kernels.active import Shape
@@ -35,6 +35,7 @@ class Trial:
     members: list[Weights]
     link: str
     history: list[Epoch]
+    noise_variance: float = 0.0  # that Gibbs sampling found in the standardised labels
 
     @property
     def best(self) -> Epoch:
@@ -67,6 +68,8 @@ class Fitter:
 
     def default_trial(self) -> Trial:
         """The best of a few settings on the validation data; for large data, the first of them."""
+        if self.asked.solver == "gibbs":
+            return self.run(gibbs.first_choice(self.asked, self.corpus), last_use=True)
         first = defaults.first_choice(self.asked, self.corpus)
         if self._earlier or not (self.corpus.can_validate(first.early_stop) and defaults.is_cheap(first, self.corpus)):
             return self.run(first, last_use=True)
@@ -125,6 +128,8 @@ class Fitter:
     def _train(
         self, settings: Settings, data: Encoded, on_gain: Callable[[ClickModel], None] | None, workers: Workers
     ) -> Trial:
+        if settings.solver == "gibbs":
+            return Trial(settings, data, *gibbs.sample(settings, data, self.loss == "logistic", workers))
         rows, link = merge_equal_rows(data.train), "identity" if self.loss == "squared" else "logit"
         assert settings.model and settings.n_factors is not None
         order = settings.order if settings.model == "hofm" else 2
@@ -168,7 +173,10 @@ class Fitter:
             "columns": self._earlier.training.get("columns") if self._earlier else self.corpus.source.table.columns,
             "left_out": self.corpus.survey.left_out,
         }
-        return ClickModel(trial.data.encoder, self.corpus.target, trial.members, trial.link, training)
+        if trial.noise_variance:
+            training["noise_variance"] = trial.noise_variance * self.corpus.target.deviation**2
+        resumable = trial.settings.solver == "adagrad"
+        return ClickModel(trial.data.encoder, self.corpus.target, trial.members, trial.link, training, resumable)
 
 
 def fit(

@@ -94,7 +94,9 @@ def _take_apart(model: ClickModel, rows: Rows, width: int) -> Contributions:
     pairs = sum(member.cross_scale * _pairs(member, tokens) for member in members) * scales[:, None]
     higher = sum(member.cross_scale * _higher(member, tokens) for member in members) * scales
     bias = unit * sum(float(member.bias[0]) for member in members)
-    return Contributions(rows, tokens.slots, bias + model.target.mean * (model.link == "identity"), linear, pairs, higher)
+    return Contributions(
+        rows, tokens.slots, bias + model.target.mean * (model.link == "identity"), linear, pairs, higher
+    )
 
 
 def _pairs(weights: Weights, tokens: _Tokens) -> np.ndarray:

@@ -31,7 +31,11 @@ def strongest_crosses(model: ClickModel, top: int) -> pl.DataFrame:
         rows, columns = np.nonzero(np.abs(weights) > (abs(amounts[-1]) if len(amounts) == top else 0))
         amounts = np.append(amounts, weights[rows, columns])
         kept = np.argsort(-np.abs(amounts), kind="stable")[:top]
-        left, right, amounts = np.append(left, first[rows])[kept], np.append(right, second[columns])[kept], amounts[kept]
+        left, right, amounts = (
+            np.append(left, first[rows])[kept],
+            np.append(right, second[columns])[kept],
+            amounts[kept],
+        )
     labels = pl.Series(model.encoder.feature_labels(), dtype=pl.String)
     fields = pl.Series(model.encoder.field_names).gather(model.encoder.feature_fields())
     names = fields + "=" + labels if has_fields(model) else labels
@@ -74,11 +78,17 @@ def _factorised(
 
     def vectors(member: Weights, features: np.ndarray, facing: int) -> np.ndarray:
         name = member.shape.model
-        return member.factors[features, facing if name == "ffm" else 0] if member.factors.ndim == 3 else member.factors[features]
+        return (
+            member.factors[features, facing if name == "ffm" else 0]
+            if member.factors.ndim == 3
+            else member.factors[features]
+        )
 
     def strength(member: Weights) -> float:
         weighted = member.shape.model == "fwfm"
-        return member.cross_scale * (fwfm.strengths_of(member.shared, member.shape.fields)[field, other] if weighted else 1)
+        return member.cross_scale * (
+            fwfm.strengths_of(member.shared, member.shape.fields)[field, other] if weighted else 1
+        )
 
     def strongest(own: np.ndarray, facing: np.ndarray) -> np.ndarray:
         if len(own) <= _CANDIDATES:
@@ -99,7 +109,9 @@ def _hashed(
 
     def most_used(features: np.ndarray) -> np.ndarray:
         features = features[weights.linear[features] != 0]
-        return features[np.lexsort((-np.abs(weights.linear[features]), -weights.squares[features, 0]))][:_HASHED_CANDIDATES]
+        return features[np.lexsort((-np.abs(weights.linear[features]), -weights.squares[features, 0]))][
+            :_HASHED_CANDIDATES
+        ]
 
     first, second = most_used(first), most_used(second)
     left = poly2.keys_of(weights.factors[first], np.full(len(first), field))

@@ -48,7 +48,11 @@ def embedding_frames(model: ClickModel, fields: Sequence[str] = ()) -> Iterator[
 
 def _field_number(model: ClickModel, name: str) -> int:
     names = model.encoder.field_names
-    found = [names.index(name)] if name in names else [at for at, own in enumerate(names) if name_key(own) == name_key(name)]
+    found = (
+        [names.index(name)]
+        if name in names
+        else [at for at, own in enumerate(names) if name_key(own) == name_key(name)]
+    )
     if len(found) != 1:
         raise InputError(f"the model has no field {name!r}; its fields are {', '.join(map(repr, names[:30]))}")
     return found[0]

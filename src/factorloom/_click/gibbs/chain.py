@@ -37,7 +37,9 @@ class Chain:
         factors[:, : shape.factors] = _START * self._normal(shape.features, shape.factors)
         linear, residuals = np.zeros(shape.features, np.float32), np.zeros(rows.size, np.float32)
         self._state = State(factors, linear, sums, residuals, roots, np.float32(cross_scale))
-        matrix = sparse.csr_array((rows.token_values(), rows.features, rows.starts), (rows.size, shape.features)).tocsc()
+        matrix = sparse.csr_array(
+            (rows.token_values(), rows.features, rows.starts), (rows.size, shape.features)
+        ).tocsc()
         matrix.sum_duplicates()
         self._columns = Columns(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data, groups)
         counts = np.diff(matrix.indptr)
@@ -86,7 +88,10 @@ class Chain:
     def _plan_turns(self, counts: np.ndarray) -> list[np.ndarray]:
         """For each field, where `_seen` may be cut among threads: nowhere, if two of its features share a row."""
         columns, turns = self._columns, []
-        token_groups, bounds = np.repeat(columns.groups, counts), np.flatnonzero(np.diff(columns.groups[self._seen])) + 1
+        token_groups, bounds = (
+            np.repeat(columns.groups, counts),
+            np.flatnonzero(np.diff(columns.groups[self._seen])) + 1,
+        )
         for start, stop in zip([0, *bounds], [*bounds, len(self._seen)] if len(self._seen) else [], strict=False):
             features = self._seen[start:stop]
             apart = np.bincount(columns.rows[token_groups == columns.groups[features[0]]]).max() == 1
@@ -134,7 +139,9 @@ class Chain:
         self._precisions = self._random.gamma((_SHAPE + sizes) / 2, 2 / (_RATE + spread))
         self._precisions = np.maximum(self._precisions, 1e-2)
         self._means = sums / (sizes + 1) + self._normal(*sums.shape) / np.sqrt((sizes + 1) * self._precisions)
-        return Priors(self._means.astype(np.float32), self._precisions.astype(np.float32), np.float32(self.noise_precision))
+        return Priors(
+            self._means.astype(np.float32), self._precisions.astype(np.float32), np.float32(self.noise_precision)
+        )
 
 
 def _one_class_each(examples: Examples) -> Examples:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,9 +26,9 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 10, 80
 _SAMPLE_BYTES = 2**28  # in all, unless that would leave too few
 
 
-@dataclasses.dataclass(frozen=True)
-class Samples:
+class Samples(NamedTuple):
     members: list[Weights]
+    link: str
     history: list[Epoch]  # A validation loss is that of the samples kept so far, together.
     noise_variance: float  # of standardised labels
 
@@ -75,9 +76,11 @@ def sample(settings: Settings, data: Encoded, probit: bool, workers: Workers) ->
                 valid_loss = _loss(summed / len(members), valid, probit)
             elif valid and not members:
                 valid_loss = _loss(_outputs(chain.store(present).score(valid.rows), probit), valid, probit)
-            history.append(Epoch(sweep, _loss(_outputs(chain.scores, probit), chain.examples, probit), valid_loss, seconds))
+            history.append(
+                Epoch(sweep, _loss(_outputs(chain.scores, probit), chain.examples, probit), valid_loss, seconds)
+            )
             advance()
-    return Samples(members, history, 0.0 if probit else float(np.mean(variances)))
+    return Samples(members, "probit" if probit else "identity", history, 0.0 if probit else float(np.mean(variances)))
 
 
 def _sweeps_to_keep(shape: Shape, data: Encoded, sweeps: int) -> set[int]:

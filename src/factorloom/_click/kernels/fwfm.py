@@ -52,7 +52,11 @@ def strengths_of(shared: np.ndarray, fields: int) -> np.ndarray:
 
 def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
     fields, floats = round_up(shape.fields, LINE), factor_floats(shape)
-    sums, turned, mixed = aligned_zeros(fields, floats), aligned_zeros(shape.factors, fields), aligned_zeros(fields, floats)
+    sums, turned, mixed = (
+        aligned_zeros(fields, floats),
+        aligned_zeros(shape.factors, fields),
+        aligned_zeros(fields, floats),
+    )
     gradient, clock = aligned_zeros(shared.shape[1] + LINE), np.zeros(2, np.int64)
     return Work(shared[0], shared[1], gradient, clock, sums, turned, mixed, aligned_zeros(fields), shape.fields)
 

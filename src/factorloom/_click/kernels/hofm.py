@@ -107,5 +107,7 @@ def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) ->
         gain = ONE if order == 2 else higher_gain
         for token in range(count):
             factors = load(active.addresses[token], block * LINE, LINE)
-            move = _derivative(polynomials, order, factors * (active.values[token] * gain)) * (gain * active.steps[token])
+            move = _derivative(polynomials, order, factors * (active.values[token] * gain)) * (
+                gain * active.steps[token]
+            )
             store(active.addresses[token], block * LINE, factors * active.keeps[token] - move)

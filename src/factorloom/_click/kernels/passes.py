@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from factorloom._click.kernels import ffm, fm
+from factorloom._click.kernels import ffm, fm, fwfm, hofm, poly2
 from factorloom._click.kernels.active import (
     HALF,
     LINE,
@@ -25,7 +25,7 @@ from factorloom._click.rows import Examples, Rows
 from factorloom._runtime.kernel import INLINED, bare_kernel, inline
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
-CROSSES: dict[str, ModuleType] = {"ffm": ffm, "fm": fm, "linear": fm}
+CROSSES: dict[str, ModuleType] = {"ffm": ffm, "fm": fm, "fwfm": fwfm, "hofm": hofm, "poly2": poly2, "linear": fm}
 _ROWS_BETWEEN_DUSTINGS = 128
 
 

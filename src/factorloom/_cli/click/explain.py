@@ -1,0 +1,91 @@
+"""`factorloom click explain` and `factorloom click embeddings`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from factorloom._cli.click.options import open_click_model
+from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
+from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.results import print_frames, print_result, print_table
+from factorloom.errors import InputError
+
+
+def explain(
+    model_file: ModelFile,
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[DATA]", help="Rows to explain. Without them, the model itself.")
+    ] = None,
+    output: CsvOutput = None,
+    top: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How many crosses, or terms of each row; 0 for all of a row's.")
+    ] = 20,
+    by_field: Annotated[
+        bool, typer.Option("--by-field", help="One term for each field, with its share of the crosses.")
+    ] = False,
+    exact: Exact = False,
+    encoding: Encoding = "utf-8",
+    file_format: Format = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    threads: Threads = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Show a model's strongest crosses, or the terms that add up to each row's score."""
+    from factorloom._click.explaining import Explainer, strongest_crosses
+    from factorloom._runtime.files import check_output
+    from factorloom._runtime.messages import showing
+
+    if output:
+        check_output(output, model_file, data)
+    if by_field and not data:
+        raise InputError("--by-field needs rows to explain")
+    with showing(not quiet):
+        model = open_click_model(model_file)
+        if data is None:
+            crosses = strongest_crosses(model, top)
+            if output:
+                print_frames([crosses], output, exact, as_json)
+            elif as_json:
+                print_result({"crosses": crosses.to_dicts()}, True)
+            else:
+                print_table(crosses.select("cross", "contribution").to_dicts())
+            return
+        source = model.open(data, read_options(encoding, file_format, decimal, date_order), threads)
+        frames = Explainer(model).frames(source, top, by_field, threads)
+        if output or not (as_json or sys.stdout.isatty()):
+            print_frames(frames, output, exact, as_json)
+        elif as_json:
+            print_result({"rows": Explainer.records(frames)}, True)
+        else:
+            for frame in frames:
+                for row in Explainer.records(iter([frame])):
+                    _print_row(row)
+
+
+def embeddings(
+    model_file: ModelFile,
+    output: CsvOutput = None,
+    fields: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only the values of these fields.")] = None,
+    exact: Exact = False,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Write CSV with the weight and the vector of each value."""
+    from factorloom._click.explaining import embedding_frames
+    from factorloom._runtime.files import check_output
+    from factorloom._runtime.messages import showing
+
+    if output:
+        check_output(output, model_file)
+    with showing(not quiet):
+        print_frames(embedding_frames(open_click_model(model_file), split_names(fields)), output, exact, as_json)
+
+
+def _print_row(row: dict[str, Any]) -> None:
+    print(f"Row {row['row']:,}: score {row['score']:.4f}, prediction {row['prediction']:.4f}")
+    print_table([{"contribution": f"{term['contribution']:+12.4f}", "term": term["term"]} for term in row["terms"]])
+    print()
