@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from factorloom._evaluation import TRIALS
-from factorloom._evaluation.place_splits import SealedHoldOut
+from factorloom._evaluation.place_splits import SealedHoldOut, hold_outs
 from factorloom._evaluation.place_trials import Bench
 from factorloom._poi.checkins import Visits
 from factorloom._poi.model import Run
+from factorloom._poi.preparation import Filters, prepare
+from factorloom._poi.splits import split_kind
 
 _HOURS = 24
 
@@ -24,6 +26,13 @@ class Protocol:
     run: Run
     trials: int = TRIALS
     test_file: dict[str, int] = field(default_factory=dict)  # Its rows of each sort, if one was given.
+
+    @classmethod
+    def of(cls, visits: Visits, *, trials: int = TRIALS, seed: int = 0, threads: int | None = None) -> Self:
+        """The usual one: the paper's filters, then one split of the default kind."""
+        visits, steps = prepare(visits, Filters())
+        run = Run(split_kind(visits, None), seed, threads)
+        return cls(visits, steps, hold_outs(visits, run.split, seed=seed), run, trials)
 
     @cached_property
     def benches(self) -> list[Bench]:
