@@ -9,13 +9,15 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from factorloom import __version__
-from factorloom._cli import click, info, poi
+from factorloom._cli import check, click, demo, info, poi
 from factorloom._cli.options import command_group
 from factorloom.errors import FactorloomError, FactorloomWarning
 
 app = command_group("Factorisation models on sparse events: will they click, and where will they go at this hour?")
 app.add_typer(click.app, name="click")
 app.add_typer(poi.app, name="poi")
+app.command()(demo.demo)
+app.command()(check.check)
 app.command()(info.info)
 
 

@@ -68,7 +68,7 @@ def _cell(value: Any) -> str:
         case float():
             return f"{value:.4f}" if 1e-3 <= abs(value) < 10 else f"{value:.5g}"
         case Mapping():
-            return ", ".join(f"{name} {_cell(item)}" for name, item in value.items())
+            return ", ".join(f"{_cell(name)}: {_cell(item)}" for name, item in value.items()) or "-"
         case list() | tuple():
             return ", ".join(map(_cell, value))
     # Control characters in users' text must not drive the terminal.

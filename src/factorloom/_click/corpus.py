@@ -69,7 +69,7 @@ class Corpus:
     ) -> None:
         self.source, self._valid, self._seed, self._workers = source, valid, seed, workers
         self.target = _target(source, roles, earlier)
-        self.size, self.tokens = 0, 0
+        self.size, self.tokens, self.weightless = 0, 0, 0
         self._spool, self._tickets, self._ranks = Spool(), [], Sample()  # type: ignore[var-annotated]
         self._encoded: dict[tuple[int, bool], Encoded] = {}
         labels = LabelReader(source, self.target)
@@ -88,6 +88,7 @@ class Corpus:
         for batch in self.source.batches([*self.survey.columns, *reserved, *timing], "Reading"):
             values, weights = labels.read(batch)
             if weights is not None and not weights.all():
+                self.weightless += int(np.count_nonzero(weights == 0))
                 batch, values, weights = batch.filter(weights > 0), values[weights > 0], weights[weights > 0]
             if not len(values):
                 continue

@@ -59,7 +59,7 @@ class Fitter:
 
     def __init__(self, corpus: Corpus, asked: Settings, workers: Workers, earlier: ClickModel | None = None) -> None:
         self.corpus, self.workers, self._earlier = corpus, workers, earlier
-        self.asked = dataclasses.replace(asked, model=_model_for(corpus.source, asked))
+        self.asked = dataclasses.replace(asked, model=model_for(corpus.source, asked))
         target = corpus.target
         self.loss = "softmax" if target.group else "logistic" if target.is_classification else "squared"
         if asked.negative_rate < 1 and (self.loss != "logistic" or target.impressions):
@@ -191,7 +191,7 @@ def fit(
 ) -> Fit:
     """`resume` is a model to go on from, `checkpoint` gets the model after each gain, and `choose` picks settings."""
     settings = continued_settings(resume, settings, roles) if resume else settings
-    _model_for(source, settings)
+    model_for(source, settings)
     with Workers(settings.threads) as workers:
         corpus = Corpus(source, roles, valid, settings.seed, workers, resume)
         announce(corpus)
@@ -204,13 +204,15 @@ def announce(corpus: Corpus) -> None:
     target = corpus.target
     meaning = f"the positive class is {target.classes[1]!r} ({target.mean:.1%})" if target.classes else "regression"
     notice(f"Read {corpus.size:,} rows. Label {target.label!r}: {meaning}.")
+    if corpus.weightless:
+        notice(f"Dropped {corpus.weightless:,} rows with no weight or no impressions")
     for role, columns in corpus.survey.roles().items():
         notice(
             f"  {role}: {', '.join(columns[:50])}" + (f" and {len(columns) - 50:,} more" if len(columns) > 50 else "")
         )
 
 
-def _model_for(source: Source, settings: Settings) -> str:
+def model_for(source: Source, settings: Settings) -> str:
     if settings.model in ("ffm", "fwfm") and not source.has_fields:
         raise InputError(
             f"{source.name} is sparse and its fields are missing, which {settings.model} needs; use --model fm, "

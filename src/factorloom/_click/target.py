@@ -12,7 +12,8 @@ from factorloom._click.sources import Source
 from factorloom._tables import Batch, is_missing, name_key, number_of, text_of, to_numbers
 from factorloom.errors import InputError
 
-_LABEL_NAMES = {"label", "target", "y", "class", "click", "clicks", "clicked", "isclick", "isclicked", "rating"}
+_LABEL_NAMES = {"label", "target", "y", "class", "rating", "visited", "converted"}
+_LABEL_NAMES |= {"click", "clicks", "clicked", "isclick", "isclicked"}
 _MEANINGS = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
 _MEANINGS |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
 _LARGEST_LABEL = 1e100
@@ -37,10 +38,14 @@ class Target:
         return (labels if self.is_classification else (labels - self.mean) / self.deviation).astype(np.float32)
 
 
+def is_label_name(column: str) -> bool:
+    return name_key(column) in _LABEL_NAMES
+
+
 def guess_label(source: Source, not_these: Sequence[str]) -> str:
     """The column with a usual name for labels, or else the first."""
     columns = [column for column in source.table.columns if column not in not_these]
-    usual = [column for column in columns if name_key(column) in _LABEL_NAMES]
+    usual = [column for column in columns if is_label_name(column)]
     if not columns or (len(usual) > 1 and columns[0] not in usual):
         raise InputError(f"{source.name}: name the label column with --label; {source.table.describe_columns()}")
     return (usual or columns)[0]

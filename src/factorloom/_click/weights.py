@@ -42,6 +42,10 @@ def row_width(shape: Shape) -> int:
     return round_up(floats + TAIL, LINE) if floats else TAIL
 
 
+def table_bytes(shape: Shape) -> int:
+    return 4 * shape.features * row_width(shape)
+
+
 @dataclass
 class Weights:
     """score = bias + Σ linear_i x_i + cross_scale × the model's cross term."""
@@ -77,7 +81,7 @@ class Weights:
     @classmethod
     def _unset(cls, shape: Shape, cross_scale: float) -> "Weights":
         require_memory(
-            4 * shape.features * row_width(shape),
+            table_bytes(shape),
             f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and {shape.factors} factors",
             "lower --factors, or bound the vocabulary with --min-count, --max-features or --hash-buckets",
         )

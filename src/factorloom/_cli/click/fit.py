@@ -5,12 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from factorloom._cli.click import options as columns
-from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Threads, split_names, split_pairs
+from factorloom._cli.click.options import Columns, open_click_model
+from factorloom._cli.flag_groups import with_flag_groups
+from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Threads
 from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
 from factorloom._cli.results import print_result
 
-_MODEL, _TRAINING, _VOCABULARY = "Model", "Training", "Vocabulary"
+_MODEL, _TRAINING = "Model", "Training"
+_BRIEF = ("model", "rows", "features", "n_factors", "best_epoch")
 
 
 def _flag(panel: str, metavar: str | None, summary: str, *names: str, default: str | bool = False) -> Any:
@@ -21,20 +23,11 @@ def _chosen(panel: str, metavar: str, summary: str) -> Any:
     return _flag(panel, metavar, summary, default="chosen from the data")
 
 
+@with_flag_groups
 def fit(
     train: Annotated[Path, typer.Argument(metavar="TRAIN", help="A table, or libffm or libsvm text.")],
     output: ModelOutput,
-    label: columns.Label = None,
-    task: columns.Task = "classification",
-    positive: columns.Positive = None,
-    categorical: columns.Categorical = None,
-    numeric: columns.Numeric = None,
-    dates: columns.Dates = None,
-    multi: columns.Multi = None,
-    ignore: columns.Ignore = None,
-    weight: columns.Weight = None,
-    impressions: columns.Impressions = None,
-    group: columns.Group = None,
+    columns: Columns,
     model: Annotated[
         str | None, _flag(_MODEL, "NAME", "ffm, fm, fwfm, hofm, poly2 or linear.", default="ffm; fm without fields")
     ] = None,
@@ -57,9 +50,6 @@ def fit(
     ] = 1.0,
     resume: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Go on from this model; its vocabulary grows.")] = None,
     checkpoint: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Save here after each gain, for --resume.")] = None,
-    min_count: Annotated[int | None, _chosen(_VOCABULARY, "N", "Pool the values seen fewer times.")] = None,
-    max_features: Annotated[int | None, _flag(_VOCABULARY, "N", "Keep only the N most frequent values.")] = None,
-    hash_buckets: Annotated[int | None, _flag(_VOCABULARY, "N", "Hash each category column into N features.")] = None,
     encoding: Encoding = "utf-8",
     file_format: Format = None,
     decimal: Decimal = None,
@@ -71,35 +61,20 @@ def fit(
 ) -> None:
     """Train a model on a table or on sparse text."""
     from factorloom._click import fitting
-    from factorloom._click.options import Roles, Settings
+    from factorloom._click.options import Settings
     from factorloom._click.sources import Source
     from factorloom._runtime.files import check_output
     from factorloom._runtime.messages import showing
 
     for path in filter(None, (output, checkpoint)):
         check_output(path, train, valid)
-    roles = Roles(
-        label=label,
-        task=task,
-        positive=positive,
-        weight=weight,
-        impressions=impressions,
-        group=group,
-        holdout=holdout,
-        categorical=split_names(categorical),
-        numeric=split_names(numeric),
-        dates=split_names(dates),
-        multi=split_pairs(multi, "--multi", "COLUMN=SEPARATOR"),
-        ignore=split_names(ignore),
-        hash_buckets=hash_buckets,
-        max_features=max_features,
-    )
+    roles = columns.roles(holdout)
     settings = Settings(
         model=model,
         solver=solver,
         n_factors=factors,
         order=order,
-        min_count=min_count,
+        min_count=columns.min_count,
         learning_rate=learning_rate,
         l2=l2,
         epochs=epochs,
@@ -110,9 +85,9 @@ def fit(
     )
     options = read_options(encoding, file_format, decimal, date_order)
     with showing(not quiet):
-        earlier = resume and columns.open_click_model(resume)
-        source = Source.open(train, options, needs=[label] if label else [], threads=threads)
-        validation = valid and Source.open(valid, options, needs=[label] if label else [], threads=threads)
+        earlier = resume and open_click_model(resume)
+        source = Source.open(train, options, needs=columns.needs, threads=threads)
+        validation = valid and Source.open(valid, options, needs=columns.needs, threads=threads)
         save = checkpoint and (lambda current: current.save(checkpoint))
         result = fitting.fit(source, roles, settings, validation, resume=earlier, checkpoint=save)
         result.model.save(output, optimiser=not slim)
@@ -122,6 +97,3 @@ def fit(
     else:
         brief = {name: summary[name] for name in summary if name in _BRIEF or name.startswith("valid_")}
         print_result({**brief, "saved": str(output)}, False)
-
-
-_BRIEF = ("model", "rows", "features", "n_factors", "best_epoch")

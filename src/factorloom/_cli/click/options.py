@@ -1,34 +1,62 @@
 """Arguments and flags that the click commands share."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from factorloom._cli.options import split_names, split_pairs
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
     from factorloom._click.model import ClickModel
-
-_COLUMNS = "Columns"
+    from factorloom._click.options import Roles
 
 
 def _column(summary: str, metavar: str = "COLUMN") -> Any:
-    return typer.Option(metavar=metavar, help=summary, show_default=False, rich_help_panel=_COLUMNS)
+    return typer.Option(metavar=metavar, help=summary, show_default=False, rich_help_panel="Columns")
+
+
+def _bound(summary: str, default: str | bool = False) -> Any:
+    return typer.Option(metavar="N", help=summary, show_default=default, rich_help_panel="Vocabulary")
 
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or libffm or libsvm text.", show_default=False)]
 Label = Annotated[str | None, _column("The label. By default, the column named like one, or else the first.")]
-Task = Annotated[str, typer.Option(metavar="NAME", help="classification or regression.", rich_help_panel=_COLUMNS)]
-Positive = Annotated[str | None, _column("The positive class. By default, the greater, or yes or true.", "VALUE")]
-Weight = Annotated[str | None, _column("Row weights.")]
-Impressions = Annotated[str | None, _column("How often each row was shown; the label then counts its clicks.")]
-Group = Annotated[str | None, _column("Learn to rank the rows within each query, by a softmax loss (qid in libsvm).")]
-Categorical = Annotated[list[str] | None, _column("Treat these as categories.", "A,B")]
-Numeric = Annotated[list[str] | None, _column("Treat these as quantities.", "A,B")]
-Dates = Annotated[list[str] | None, _column("Treat these as dates, which give an hour and a weekday.", "A,B")]
-Multi = Annotated[list[str] | None, _column("A multi-valued column and its separator.", "COLUMN='|'")]
-Ignore = Annotated[list[str] | None, _column("Leave these out.", "A,B")]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the columns are for, and how large a vocabulary may grow."""
+
+    label: Label = None
+    task: Annotated[str, _column("classification (the default) or regression.", "NAME")] = "classification"
+    positive: Annotated[str | None, _column("The positive class. By default, the greater, yes or true.", "VALUE")] = None
+    categorical: Annotated[list[str] | None, _column("Treat these as categories.", "A,B")] = None
+    numeric: Annotated[list[str] | None, _column("Treat these as quantities.", "A,B")] = None
+    dates: Annotated[list[str] | None, _column("Treat these as dates, which give an hour and a weekday.", "A,B")] = None
+    multi: Annotated[list[str] | None, _column("A multi-valued column and its separator.", "COLUMN='|'")] = None
+    ignore: Annotated[list[str] | None, _column("Leave these out.", "A,B")] = None
+    weight: Annotated[str | None, _column("Row weights.")] = None
+    impressions: Annotated[str | None, _column("How often each row was shown; the label then counts clicks.")] = None
+    group: Annotated[str | None, _column("Rank the rows within each query, by a softmax loss (qid in libsvm).")] = None
+    min_count: Annotated[int | None, _bound("Pool the values seen fewer times.", "chosen from the data")] = None
+    max_features: Annotated[int | None, _bound("Keep only the N most frequent values.")] = None
+    hash_buckets: Annotated[int | None, _bound("Hash each category column into N features.")] = None
+
+    @property
+    def needs(self) -> list[str]:
+        """Names by which the header can be found."""
+        return [self.label] if self.label else []
+
+    def roles(self, holdout: str = "random") -> "Roles":
+        from factorloom._click.options import Roles
+
+        flags = asdict(self)
+        del flags["min_count"]
+        flags |= {role: split_names(flags[role]) for role in ("categorical", "numeric", "dates", "ignore")}
+        return Roles(**flags | {"multi": split_pairs(self.multi, "--multi", "COLUMN=SEPARATOR"), "holdout": holdout})
 
 
 def open_click_model(path: Path) -> "ClickModel":

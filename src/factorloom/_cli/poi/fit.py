@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Threads
-from factorloom._cli.poi.flag_groups import with_flag_groups
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.settings import SettingFlags
 from factorloom._cli.poi.source import Source

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Exact, Json, Quiet, Seed
-from factorloom._cli.poi.flag_groups import with_flag_groups
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.source import Source
 from factorloom._cli.results import print_result
