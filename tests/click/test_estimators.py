@@ -29,7 +29,12 @@ def test_scikit_learns_checks_pass(kind):
 
 def test_every_kind_of_table_gives_one_model(ads):
     (table, clicked), (new, _) = map(split, ads)
-    forms = [lambda rows: rows, lambda rows: rows.to_pandas(), lambda rows: rows.to_arrow(), lambda rows: rows.to_numpy()]
+    forms = [
+        lambda rows: rows,
+        lambda rows: rows.to_pandas(),
+        lambda rows: rows.to_arrow(),
+        lambda rows: rows.to_numpy(),
+    ]
     first, *others = (
         fl.FFMClassifier(4, l2=0.001, epochs=3, threads=1).fit(form(table), clicked).predict_proba(form(new))
         for form in forms

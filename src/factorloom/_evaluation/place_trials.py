@@ -50,6 +50,8 @@ class Bench:
 
     def choose(self, kind: type[Model], given: Settings) -> Choice:
         """The model's best settings here. The search is made once, for a comparison and a study alike."""
+        if kind.tunes_itself:
+            return Choice()
         if (key := (kind, repr(given))) not in self._choices:
             self._choices[key] = choose(kind, given, self._inner, self.run, self.trials)
         return self._choices[key]

@@ -18,7 +18,6 @@ from factorloom.errors import InputError
 
 _BYTES_A_ROW = 200
 _POPULAR = "popular at this hour"
-_MOST_COMPARED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +56,7 @@ class Request:
         table = self._table(label, query, ranking, np.zeros(1, bool))
         if not self.explain:
             return table
-        listed, visited = ranking.places[ranking.places >= 0], np.unique(history.place)[:_MOST_COMPARED]
-        closest = visited[np.argmax([self.model.similarity(place)[listed] for place in visited], axis=0)]
-        reasons = [f"most like {history.place_label(place)}, where they have been" for place in closest]
+        reasons = self.model.reasons_for_newcomer(history, query, ranking.places[ranking.places >= 0])
         return table.with_columns(reason=pl.Series(reasons, dtype=pl.String))
 
     def like(self, place: int) -> pl.DataFrame:

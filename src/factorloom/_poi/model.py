@@ -15,6 +15,7 @@ from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
 BLOCK_SCORES = 1 << 21  # The most scores that one thread holds, 8 MB; or one query's, if there are more places.
+_MOST_COMPARED = 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Model(ABC):
     defaults: ClassVar[dict[str, Any]] = {}  # Every setting that the model has.
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {}  # The values worth trying, for the settings worth tuning.
     uses_friends: ClassVar[bool] = False
+    tunes_itself: ClassVar[bool] = False  # It trains on inner hold-outs of its own, so a comparison adds no search.
 
     visits: Visits  # The training check-ins.
 
@@ -99,3 +101,9 @@ class Model(ABC):
     def reasons(self, queries: Queries, places: np.ndarray) -> list[str] | None:
         """Why `places[i]` suits `queries[i]`, from the model's own terms; None if the model cannot say."""
         return None
+
+    def reasons_for_newcomer(self, history: Visits, query: Queries, places: np.ndarray) -> list[str]:
+        """Why each place suits a new user's one query. By default, the visited place that is most like it."""
+        visited = np.unique(history.place)[:_MOST_COMPARED]
+        closest = visited[np.argmax([self.similarity(place)[places] for place in visited], axis=0)]
+        return [f"most like {history.place_label(place)}, where they have been" for place in closest]

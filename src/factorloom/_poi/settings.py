@@ -14,6 +14,8 @@ _RANGES = {
     "friend_share": (0, 1),
     "neighbours": (1, 1000),
     "decay": (0.01, 1),
+    "candidates": (10, 1000),
+    "crosses": (0, 64),
 }
 _ANY_WEIGHT = (0, 1e6)
 

@@ -47,7 +47,9 @@ def _curve(points: list[Figures], measure: str, axis: str) -> Plot:
     low, high = np.array(intervals := [point["intervals"][measure] for point in points]).T
     line = {"x": x, "y": y, "marker": {"color": BLUE, "size": 7}, "hovertemplate": "%{x}: %{y:.4f}<extra></extra>"}
     if axis == "solver" or len(points) == 1:
-        traces = [line | {"type": "bar", "width": 0.5, "marker": {"color": PALE_BLUE}, "error_y": whiskers(y, intervals)}]
+        traces = [
+            line | {"type": "bar", "width": 0.5, "marker": {"color": PALE_BLUE}, "error_y": whiskers(y, intervals)}
+        ]
     else:
         band = {"x": x + x[::-1], "y": np.r_[high, low[::-1]], "fill": "toself", "fillcolor": "rgba(36,88,179,0.12)"}
         traces = [band | {"mode": "none", "hoverinfo": "skip"}, line | {"mode": "lines+markers"}]

@@ -32,7 +32,9 @@ class Columns:
 
     label: Label = None
     task: Annotated[str, _column("classification (the default) or regression.", "NAME")] = "classification"
-    positive: Annotated[str | None, _column("The positive class. By default, the greater, yes or true.", "VALUE")] = None
+    positive: Annotated[str | None, _column("The positive class. By default, the greater, yes or true.", "VALUE")] = (
+        None
+    )
     categorical: Annotated[list[str] | None, _column("Treat these as categories.", "A,B")] = None
     numeric: Annotated[list[str] | None, _column("Treat these as quantities.", "A,B")] = None
     dates: Annotated[list[str] | None, _column("Treat these as dates, which give an hour and a weekday.", "A,B")] = None

@@ -72,7 +72,7 @@ class Explainer:
             done += part.rows.size
 
     def _frame(self, part: Contributions, done: int, top: int, by_field: bool) -> pl.DataFrame:
-        size, width = part.linear.shape
+        width = part.linear.shape[1]
         owners, amounts, (kinds, left, right) = _largest(part, top, by_field)
         names, fields = self._slot_names(part)
         first, second = names.gather(owners * width + left), names.gather(owners * width + right)

@@ -3,14 +3,18 @@
 X P equals (XXᵀ + λI)⁻¹ X, so the matrix to invert may be that of the places or that of the users.
 """
 
+import copy
+
 import numpy as np
 from scipy.linalg.lapack import spotrf, spotri
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
+from threadpoolctl import threadpool_limits
 
 from factorloom._poi.baselines.sparse import Rows, add_product, from_lists, largest_products, rows_of, unit_rows
 from factorloom._poi.queries import Ranking
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import require_memory
+from factorloom._runtime.threads import thread_count
 from factorloom.errors import TrainingError
 
 _BLOCK = 256
@@ -43,7 +47,11 @@ class ByPlaces:
         np.fill_diagonal(self._weights, 0)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self._visited[users] @ self._weights
+        return self.newcomer_scores(self._visited[users])
+
+    def newcomer_scores(self, visited: csr_array) -> np.ndarray:
+        """The scores for rows that were not in training."""
+        return visited @ self._weights
 
 
 class ByUsers:
@@ -51,7 +59,7 @@ class ByUsers:
 
     def __init__(self, visited: csr_array, l2: float) -> None:
         self._visited, self._visitors, self._inverse = visited, visited.T.tocsr(), _inverse_gram(visited, l2)
-        explained = np.zeros(visited.shape[1])
+        self._l2, explained = np.float32(l2), np.zeros(visited.shape[1])
         _quadratic_forms(rows_of(self._visitors), self._inverse, explained)
         self._scale = (-l2 / np.maximum(1 - explained, 1e-6)).astype(np.float32)  # −1 / diag(P)
 
@@ -60,6 +68,10 @@ class ByUsers:
         own = self._visited[users].tocoo()
         scores[own.row, own.col] += own.data
         return scores
+
+    def newcomer_scores(self, visited: csr_array) -> np.ndarray:
+        own, explained = visited.toarray(), visited @ self._visitors @ self._inverse @ self._visited
+        return own + (own - explained) * self._scale / self._l2
 
 
 class ByNeighbours:
@@ -82,6 +94,22 @@ class ByNeighbours:
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self.sparse_scores(users).toarray()
+
+    def newcomer_scores(self, visited: csr_array) -> np.ndarray:
+        grown = copy.copy(self)
+        grown._visited, grown._unit = vstack([self._visited, visited]), vstack([self._unit, unit_rows(visited)])
+        return grown.scores(self._visited.shape[0] + np.arange(visited.shape[0]))
+
+
+Form = ByPlaces | ByUsers | ByNeighbours
+
+
+def form_for(visited: csr_array, l2: float, dense_limit: int, neighbours: int, threads: int | None) -> Form:
+    """Exact while the users or the places number at most `dense_limit`; beyond that, sparse."""
+    if min(visited.shape) > dense_limit:
+        return ByNeighbours(visited, l2, neighbours)
+    with threadpool_limits(thread_count(threads)):
+        return (ByUsers if visited.shape[0] < visited.shape[1] else ByPlaces)(visited, l2)
 
 
 def _thinned(visitors: csr_array) -> csr_array:

@@ -23,16 +23,22 @@ def nearby_slots(spread: float, count: int = HOURS) -> np.ndarray:
 
 
 def hour_lift(visits: Visits, power: float = 1.0, spread: float = 1.5, prior: float = 10.0) -> np.ndarray:
-    """Hours × places: a place's smoothed share of visitors at that hour, over the share for all places, to a power.
+    """Hours × places: the lift of each place's visitors, to a power."""
+    lift = lift_of_counts(visitors_by_hour(visits), spread, prior)
+    lift **= min(power, _MOST_POWER)
+    return lift
+
+
+def lift_of_counts(visitors: csr_array | np.ndarray, spread: float, prior: float) -> np.ndarray:
+    """From places × hours to hours × places: a place's smoothed share at that hour, over the share for all places.
 
     Each place is given `prior` imaginary visitors who keep everybody's hours, so a little-known place stays near 1.
     """
-    weights, visitors = nearby_slots(spread), visitors_by_hour(visits)
+    weights = nearby_slots(spread)
     lift = np.ascontiguousarray((visitors @ (weights / weights.sum(axis=0))).T)
     overall = lift.sum(axis=1, keepdims=True) / max(visitors.sum(), 1)
     prior = max(prior, 1e-3)
     lift /= np.maximum(overall, np.float32(1e-9))
     lift += np.float32(prior)
     lift /= visitors.sum(axis=1) + np.float32(prior)
-    lift **= min(power, _MOST_POWER)
     return lift

@@ -29,10 +29,6 @@ class Popular(Model):
     def score(self, queries: Queries) -> np.ndarray:
         return self.by_hour[queries.hour]
 
-    def score_pairs(self, queries: Queries, places: np.ndarray) -> np.ndarray:
-        """The score of each place in row i of `places`, for query i."""
-        return self.by_hour[queries.hour[:, None], places]
-
     def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
         ranking = Ranking.empty(len(queries), k)
         rules = filters(queries.user, eligible, self.visits.n_places)

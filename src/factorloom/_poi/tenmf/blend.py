@@ -11,7 +11,6 @@ from factorloom._poi.queries import Eligible, Queries, Ranking
 from factorloom._poi.tenmf.member import Member
 
 _BLOCK_QUERIES = 1 << 14
-_BLOCK_FLOATS = 1 << 20
 
 
 class Blend:
@@ -46,15 +45,6 @@ class Blend:
             block = queries[rows := slice(start, start + _BLOCK_QUERIES)]
             ranking.put(rows, self.index.top(self.vectors(block), block.user, k, eligible, threads))
         return ranking
-
-    def score_pairs(self, queries: Queries, places: np.ndarray) -> np.ndarray:
-        """The score of each place in row i of `places`, for query i."""
-        scores = np.empty(places.shape, np.float32)
-        step = max(1, _BLOCK_FLOATS // max(1, places.shape[1] * self.places.shape[1]))
-        for start in range(0, len(queries), step):
-            rows = slice(start, start + step)
-            scores[rows] = (self.places[places[rows]] @ self.vectors(queries[rows])[:, :, None])[:, :, 0]
-        return scores
 
     @cached_property
     def _lengths(self) -> np.ndarray:

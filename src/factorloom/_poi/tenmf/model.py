@@ -53,11 +53,11 @@ class TenMFModel(Model):
     inner_recall: float | None = None
 
     def learn(self, run: Run) -> None:
-        self._check()
+        self.check()
         weights = self._choose(run)
         self.blend = Blend(self._fit_members(run), weights)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         slots = [Slots(count) for count in self.settings["slots"]]
         if self.settings["context"] == "weekday" and any(each.weekly for each in slots):
             raise InputError("slots across the week already tell the days apart; drop the weekday context")
@@ -105,10 +105,6 @@ class TenMFModel(Model):
     def score(self, queries: Queries) -> np.ndarray:
         return self.blend.vectors(queries) @ self.blend.places.T
 
-    def score_pairs(self, queries: Queries, places: np.ndarray) -> np.ndarray:
-        """The score of each place in row i of `places`, for query i."""
-        return self.blend.score_pairs(queries, places)
-
     def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
         return self.blend.top(queries, k, eligible, threads)
 
@@ -143,7 +139,7 @@ class TenMFModel(Model):
         return state
 
     def restore(self, state: Contents) -> None:
-        self._check()
+        self.check()
         settings, members = self.settings, []
         for count in settings["slots"]:
             shape = [self.visits.n_users, self.visits.n_places, count] + [DAYS] * (settings["context"] == "weekday")
