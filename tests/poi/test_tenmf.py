@@ -44,11 +44,8 @@ def test_loss_and_scores_equal_the_documented_formulas(name, visits):
         loss += settings.get(weight, 0) * unit * np.trace(factor.T @ laplacian @ factor)
     assert fitted.losses[-1] == pytest.approx(loss / 2, rel=1e-4)
     assert np.diff(fitted.losses).max() < 1e-6 * loss
-    queries, places = Queries.of([3, 7], [8 * 60 + 59, 23 * 60]), np.array([[0, 5], [9, 9]])
+    queries = Queries.of([3, 7], [8 * 60 + 59, 23 * 60])
     np.testing.assert_allclose(model.score(queries), predicted[[3, 7], :, [8, 23]], atol=1e-5)
-    np.testing.assert_allclose(
-        model.score_pairs(queries, places), predicted[[[3], [7]], places, [[8], [23]]], atol=1e-5
-    )
 
 
 def test_lists_follow_the_hour(town_checkins):

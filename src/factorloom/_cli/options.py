@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from factorloom._runtime.extras import require_extra
+from factorloom._runtime.files import check_output
 from factorloom.errors import InputError
 
 READING = "Reading files"
@@ -32,6 +34,13 @@ def command_group(summary: str) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+
+def check_report(report: Path | None, *inputs: Path | None) -> None:
+    """Refuse, before any work is done, a report that could not be written."""
+    if report:
+        require_extra("report")
+        check_output(report, *inputs)
 
 
 def split_names(lists: list[str] | None) -> list[str]:

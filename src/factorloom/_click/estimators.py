@@ -1,10 +1,12 @@
 """The scikit-learn estimators."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
@@ -12,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.estimator_input import as_column, open_features, with_columns
+from factorloom._click.explaining import Explainer, embedding_frames, strongest_crosses
 from factorloom._click.fitting import fit
 from factorloom._click.model import ClickModel
 from factorloom._click.options import Roles, Settings
@@ -33,6 +36,7 @@ _SETTINGS = (
     "early_stop",
     "negative_rate",
 )
+_MEAN = partial(np.mean, axis=0)
 
 _PARAMETERS = """
 
@@ -117,6 +121,26 @@ class _Machine(BaseEstimator):
             check_is_fitted(self)
         return self._model.predict_row(row)
 
+    def predict_deviation(self, X: Any) -> np.ndarray:
+        """For a model from Gibbs sampling, the standard deviation of each probability, or of each row's value."""
+        check_is_fitted(self)
+        if len(self._model.members) < 2:
+            raise InputError('only a model fitted with solver="gibbs" has a predictive deviation')
+        return self._predictions(X, self._model.deviation)
+
+    def explain(self, X: Any = None, top: int = 20, *, by_field: bool = False) -> pl.DataFrame:
+        """The `top` terms of each row's score (0 for all), or without rows the model's strongest crosses."""
+        check_is_fitted(self)
+        if X is None:
+            return strongest_crosses(self._model, top)
+        source = Source(open_features(self, X, fitting=False))
+        return pl.concat(Explainer(self._model).frames(source, top, by_field, self.threads))
+
+    def embeddings(self, fields: Sequence[str] = ()) -> pl.DataFrame:
+        """The weight and the vector of each value, of the named fields or of all."""
+        check_is_fitted(self)
+        return pl.concat(embedding_frames(self._model, [fields] if isinstance(fields, str) else fields))
+
     def describe(self) -> dict[str, Any]:
         """The roles, settings and validation loss, as `factorloom info` shows them."""
         check_is_fitted(self)
@@ -188,11 +212,11 @@ class _Machine(BaseEstimator):
             self.classes_ = np.array(model.target.classes)
         return self
 
-    def _predictions(self, X: Any) -> np.ndarray:
+    def _predictions(self, X: Any, summary: Callable[..., np.ndarray] = _MEAN) -> np.ndarray:
         check_is_fitted(self)
         with showing(self.verbose):
             batches = self._model.predict(Source(open_features(self, X, fitting=False)), threads=self.threads)
-            return np.concatenate([np.zeros(0), *(outputs.mean(axis=0) for _, outputs in batches)])
+            return np.concatenate([np.zeros(0), *(summary(outputs) for _, outputs in batches)])
 
 
 class _Classifier(ClassifierMixin, _Machine):

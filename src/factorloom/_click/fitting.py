@@ -78,9 +78,13 @@ class Fitter:
         with progress("Choosing settings") as advance:
             best = self._best_of(defaults.first_round(self.asked, first), data, None, advance)
             best = self._best_of(defaults.second_round(self.asked, best.settings, self.corpus), data, best, advance)
+        self.keep(best)
+        return best
+
+    def keep(self, best: Trial) -> None:
+        """Make a checkpoint of the best trial so far, if checkpoints are wanted."""
         if self.on_gain:
             self.on_gain(self._model(best))
-        return best
 
     def _best_of(
         self, round_: list[Settings], data: Encoded, best: Trial | None, advance: Callable[..., None]
@@ -93,7 +97,7 @@ class Fitter:
 
         for trial in self.workers.stream(attempt, round_):
             best = trial if best is None or trial.loss < best.loss else best
-            advance(1, f"validation loss {self._shown(best.loss):.4f}")
+            advance(1, f"validation loss {self.shown(best.loss):.4f}")
         assert best
         return best
 
@@ -148,7 +152,7 @@ class Fitter:
         history = train(weights, rows, data.valid, defaults.plan(settings, self.loss), workers, checkpoint)
         return Trial(settings, data, [weights], link, history)
 
-    def _shown(self, loss: Any) -> Any:
+    def shown(self, loss: Any) -> Any:
         """A squared loss as the RMSE of the labels themselves."""
         return math.sqrt(2 * loss) * self.corpus.target.deviation if self.loss == "squared" and loss else loss
 
@@ -159,8 +163,8 @@ class Fitter:
         history = [
             {
                 "epoch": epoch.epoch,
-                "train_loss": self._shown(epoch.train_loss),
-                "valid_loss": self._shown(epoch.valid_loss),
+                "train_loss": self.shown(epoch.train_loss),
+                "valid_loss": self.shown(epoch.valid_loss),
             }
             for epoch in trial.history
         ]
@@ -169,7 +173,7 @@ class Fitter:
             "rows": self.corpus.size + (self._earlier.training.get("rows", 0) if self._earlier else 0),
             "history": history,
             "best_epoch": trial.best.epoch,
-            "validation": {f"valid_{measure}": self._shown(trial.loss)} if trial.data.valid else {},
+            "validation": {f"valid_{measure}": self.shown(trial.loss)} if trial.data.valid else {},
             "columns": self._earlier.training.get("columns") if self._earlier else self.corpus.source.table.columns,
             "left_out": self.corpus.survey.left_out,
         }

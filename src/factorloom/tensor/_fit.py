@@ -116,9 +116,13 @@ def check_alive(fitted: CP, tensor: SparseTensor) -> None:
         warn(f"{rank - alive} of {rank} components collapsed to zero; lower l2, or use fewer factors")
 
 
+def bytes_to_fit(shape: Sequence[int], n_factors: int, solver: str) -> int:
+    return 4 * _COPIES[solver] * sum(shape) * padded_width(n_factors)
+
+
 def require_room(shape: Sequence[int], n_factors: int, solver: str) -> None:
     """Refuse a fit whose factors cannot be held."""
-    size = 4 * _COPIES[solver] * sum(shape) * padded_width(n_factors)
+    size = bytes_to_fit(shape, n_factors, solver)
     require_memory(size, f"a fit with {n_factors:,} factors for {sum(shape):,} rows", "use fewer factors")
 
 

@@ -5,15 +5,21 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.click.options import Data, open_click_model
-from factorloom._cli.options import Json, ModelFile, Quiet, Threads
+from factorloom._cli.options import Json, ModelFile, Quiet, Report, Threads, check_report
 from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
 from factorloom._cli.results import print_result
+
+_SEGMENTS_SHOWN = 30
 
 
 def evaluate(
     model_file: ModelFile,
     data: Data,
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The label, if it has another name here.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Add grouped AUC and each segment's figures.")
+    ] = None,
+    report: Report = None,
     encoding: Encoding = "utf-8",
     file_format: Format = None,
     decimal: Decimal = None,
@@ -24,9 +30,20 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     from factorloom._click.evaluating import judge
-    from factorloom._runtime.messages import showing
+    from factorloom._runtime.messages import notice, showing
 
+    check_report(report, model_file, data)
     with showing(not quiet):
         model = open_click_model(model_file)
         source = model.open(data, read_options(encoding, file_format, decimal, date_order), threads)
-        print_result(judge(model, source, label, threads).measures(), as_json)
+        judged = judge(model, source, label, by, threads)
+        measures = judged.measures()
+        shown = measures | ({"report": str(report)} if report else {})
+        if not as_json and len(segments := measures.get("segments", [])) > _SEGMENTS_SHOWN:
+            notice(f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; --json gives them all")
+            shown["segments"] = segments[:_SEGMENTS_SHOWN]
+    print_result(shown, as_json)
+    if report:
+        from factorloom._report.clicks import write_report
+
+        write_report(report, judged, measures, f"{model_file.name} on {data.name}")

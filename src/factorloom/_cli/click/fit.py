@@ -1,5 +1,6 @@
 """`factorloom click fit`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Threads
 from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
 from factorloom._cli.results import print_result
+from factorloom.errors import InputError
 
 _MODEL, _TRAINING = "Model", "Training"
 _BRIEF = ("model", "rows", "features", "n_factors", "best_epoch")
@@ -48,6 +50,11 @@ def fit(
     negative_rate: Annotated[
         float, _flag(_TRAINING, "X", "Train on this share of the negatives. Probabilities are corrected for it.")
     ] = 1.0,
+    tune: Annotated[
+        bool, _flag(_TRAINING, None, "Search the settings not given, on validation data.", "--tune")
+    ] = False,
+    trials: Annotated[int | None, _flag(_TRAINING, "N", "The most fits that --tune tries.", default="30")] = None,
+    time_budget: Annotated[float | None, _flag(_TRAINING, "SECONDS", "--tune starts no fit after this time.")] = None,
     resume: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Go on from this model; its vocabulary grows.")] = None,
     checkpoint: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Save here after each gain, for --resume.")] = None,
     encoding: Encoding = "utf-8",
@@ -83,13 +90,14 @@ def fit(
         seed=seed,
         threads=threads,
     )
+    choose = _search(tune, trials, time_budget, resume) or fitting.Fitter.default_trial
     options = read_options(encoding, file_format, decimal, date_order)
     with showing(not quiet):
         earlier = resume and open_click_model(resume)
         source = Source.open(train, options, needs=columns.needs, threads=threads)
         validation = valid and Source.open(valid, options, needs=columns.needs, threads=threads)
         save = checkpoint and (lambda current: current.save(checkpoint))
-        result = fitting.fit(source, roles, settings, validation, resume=earlier, checkpoint=save)
+        result = fitting.fit(source, roles, settings, validation, resume=earlier, checkpoint=save, choose=choose)
         result.model.save(output, optimiser=not slim)
     summary = result.model.describe()
     if as_json:
@@ -97,3 +105,13 @@ def fit(
     else:
         brief = {name: summary[name] for name in summary if name in _BRIEF or name.startswith("valid_")}
         print_result({**brief, "saved": str(output)}, False)
+
+
+def _search(tune: bool, trials: int | None, seconds: float | None, resume: Path | None) -> Any:
+    from factorloom._evaluation.click_search import Search
+
+    if not all(budget is None or (tune and 0 < budget < math.inf) for budget in (trials, seconds)):
+        raise InputError("--trials and --time-budget go with --tune, and must be above 0")
+    if tune and resume:
+        raise InputError("--resume keeps the model's settings, so it takes no --tune")
+    return Search(trials, seconds) if tune else None

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, split_names
+from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, check_report, split_names
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.source import Source
 from factorloom._cli.results import print_result
 from factorloom._evaluation import PAPER_MODEL, TRIALS
-from factorloom._runtime.extras import require_extra
-from factorloom._runtime.files import check_output
 from factorloom._runtime.messages import showing
 
 if TYPE_CHECKING:
@@ -59,18 +57,14 @@ def compare(
     finish(figures, protocol, source, report, as_json)
 
 
-def check_report(report: Path | None, *inputs: Path | None) -> None:
-    """Refuse, before any work is done, a report that could not be written."""
-    if report:
-        require_extra("report")
-        check_output(report, *inputs)
-
-
 def finish(figures: dict[str, Any], protocol: "Protocol", source: Source, report: Path | None, as_json: bool) -> None:
     """Print the figures, all as JSON or else in brief; then draw them, so that a failure to write loses none."""
     from factorloom._evaluation.place_tables import brief
 
-    print_result((figures if as_json else brief(figures)) | ({"report": str(report)} if report else {}), as_json)
+    drawn_only = {"study": {}} if report and "models" in figures else {}
+    print_result(
+        (figures if as_json else brief(figures | drawn_only)) | ({"report": str(report)} if report else {}), as_json
+    )
     if report:
         from factorloom._report.places import write_report
 

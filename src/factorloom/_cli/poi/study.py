@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, command_group, split_names
-from factorloom._cli.poi.compare import TestFile, Trials, check_report, finish
+from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, check_report, command_group, split_names
+from factorloom._cli.poi.compare import TestFile, Trials, finish
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.settings import SettingFlags, setting_value
 from factorloom._cli.poi.source import Source

@@ -59,6 +59,13 @@ def contributions(model: ClickModel, rows: Rows) -> Iterator[Contributions]:
         yield _take_apart(model, rows.span(start, min(start + step, rows.size)), width)
 
 
+def field_interactions(model: ClickModel, rows: Rows) -> np.ndarray:
+    """Fields × fields: the standard deviation, over the rows, of what each pair of fields adds to the score."""
+    sums = sum(np.stack([part.pairs.sum(axis=0), (part.pairs**2).sum(axis=0)]) for part in contributions(model, rows))
+    mean, square = np.asarray(sums) / rows.size
+    return np.sqrt(np.maximum(square - mean**2, 0))
+
+
 class _Tokens:
     def __init__(self, rows: Rows, by_field: bool, width: int) -> None:
         self.rows, self.width = rows, width

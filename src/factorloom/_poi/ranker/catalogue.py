@@ -10,21 +10,24 @@ from factorloom.errors import InputError
 
 class Signal(NamedTuple):
     group: str
-    needs: tuple[str, ...] = ()  # What the check-ins must have.
+    needs: tuple[str, ...] = ()  # What the check-ins or the first stage must have.
     start: float = 0.0  # Its weight before training, and in the blend that very small data gets.
 
 
 _MAP, _DATES = ("coordinates",), ("dates",)
 
 SIGNALS = {
-    "tenmf": Signal("collaborative", start=0.2),
+    "tenmf": Signal("collaborative", ("tenmf",)),
+    "log_tenmf": Signal("collaborative", ("tenmf",), 0.2),
     "ease": Signal("collaborative", start=0.2),
     "same_outing": Signal("collaborative", _DATES),
     "friends": Signal("social", ("friends",), 0.2),
     "friends_lately": Signal("social", ("friends", "dates")),
     "near_haunts": Signal("spatial", _MAP, 0.2),
     "near_any": Signal("spatial", _MAP),
-    "near_lately": Signal("spatial", _MAP + _DATES),
+    "district_any": Signal("spatial", _MAP),
+    "region_any": Signal("spatial", _MAP, 0.2),
+    "district_lately": Signal("spatial", _MAP + _DATES),
     "next_door_at_hour": Signal("spatial", _MAP, 0.1),
     "near_at_hour": Signal("spatial", _MAP, 0.2),
     "district_at_hour": Signal("spatial", _MAP, 0.2),
@@ -52,12 +55,13 @@ SIGNALS = {
 GROUPS = tuple(dict.fromkeys(signal.group for signal in SIGNALS.values()))
 
 
-def usable_signals(visits: Visits, without: str = "") -> list[str]:
+def usable_signals(visits: Visits, without: str = "", *, tenmf: bool = True) -> list[str]:
     """The signals that these check-ins can give, less the groups named in `without`."""
     left_out = {group.strip() for group in without.split(",")} - {""}
     if not left_out <= set(GROUPS) or left_out >= {"collaborative", "popularity"}:
         raise InputError(f"without takes some of {', '.join(GROUPS)}, and must leave collaborative or popularity")
     has = {
+        "tenmf": tenmf,
         "dates": visits.time is not None,
         "friends": len(visits.friends) > 0,
         "categories": visits.place_categories is not None,

@@ -4,11 +4,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._poi.baselines.sparse import Rows, rows_of
-from factorloom._runtime.kernel import bare_kernel
+from factorloom._runtime.kernel import bare_kernel, inline
 
-NEXT_DOOR_KM, NEAR_KM, DISTRICT_KM = 0.05, 0.3, 2.0
+NEXT_DOOR_KM, NEAR_KM, DISTRICT_KM, REGION_KM = 0.05, 0.3, 2.0, 16.0
+DENSITIES = (
+    *("near_haunts", "near_any", "district_any", "region_any"),
+    *("district_lately", "next_door_at_hour", "near_at_hour", "district_at_hour"),
+)
 _ONE = np.float32(1)
-_SHARPNESS = tuple(np.float32(km**-2) for km in (NEXT_DOOR_KM, NEAR_KM, DISTRICT_KM))
+_SHARPNESS = tuple(np.float32(km**-2) for km in (NEXT_DOOR_KM, NEAR_KM, DISTRICT_KM, REGION_KM))
 
 
 def sampled_product(
@@ -37,12 +41,11 @@ def _sample(
 
 
 def densities(own: np.ndarray, own_starts: np.ndarray, targets: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Six sums for each target, of weight / (1 + (distance / scale)²)² over its query's own places.
+    """For each target, sums of weight / (1 + (distance / scale)²)² over its query's own places, as in DENSITIES.
 
-    The rows of `own` are x, y, z and four weights. The first two weights are summed at the near scale, the third at
-    the district's, and the fourth at all three scales.
+    The rows of `own` are x, y and z, then the weights for haunts, for any place, for lately and for the hour.
     """
-    found = np.empty((6, len(targets)), np.float32)
+    found = np.empty((len(DENSITIES), len(targets)), np.float32)
     _densities(np.ascontiguousarray(own, np.float32), own_starts, targets, starts, found)
     return found
 
@@ -54,17 +57,25 @@ def _densities(
     for query in range(len(starts) - 1):
         for pair in range(starts[query], starts[query + 1]):
             x, y, z = targets[pair, 0], targets[pair, 1], targets[pair, 2]
-            first = second = third = next_door_sum = near_sum = district_sum = np.float32(0)
+            near_haunts = near_any = district_any = region_any = district_lately = np.float32(0)
+            next_door_at_hour = near_at_hour = district_at_hour = np.float32(0)
             for place in range(np.uint64(own_starts[query]), np.uint64(own_starts[query + 1])):
                 square = (own[0, place] - x) ** 2 + (own[1, place] - y) ** 2 + (own[2, place] - z) ** 2
-                next_door = _ONE / (_ONE + square * _SHARPNESS[0]) ** 2
-                near = _ONE / (_ONE + square * _SHARPNESS[1]) ** 2
-                district = _ONE / (_ONE + square * _SHARPNESS[2]) ** 2
-                first += own[3, place] * near
-                second += own[4, place] * near
-                third += own[5, place] * district
-                next_door_sum += own[6, place] * next_door
-                near_sum += own[6, place] * near
-                district_sum += own[6, place] * district
-            out[0, pair], out[1, pair], out[2, pair] = first, second, third
-            out[3, pair], out[4, pair], out[5, pair] = next_door_sum, near_sum, district_sum
+                near, district = _closeness(square, _SHARPNESS[1]), _closeness(square, _SHARPNESS[2])
+                near_haunts += own[3, place] * near
+                near_any += own[4, place] * near
+                district_any += own[4, place] * district
+                region_any += own[4, place] * _closeness(square, _SHARPNESS[3])
+                district_lately += own[5, place] * district
+                next_door_at_hour += own[6, place] * _closeness(square, _SHARPNESS[0])
+                near_at_hour += own[6, place] * near
+                district_at_hour += own[6, place] * district
+            out[0, pair], out[1, pair], out[2, pair], out[3, pair] = near_haunts, near_any, district_any, region_any
+            out[4, pair], out[5, pair] = district_lately, next_door_at_hour
+            out[6, pair], out[7, pair] = near_at_hour, district_at_hour
+
+
+@inline
+def _closeness(square: float, sharpness: float) -> float:
+    spread = _ONE + square * sharpness
+    return _ONE / (spread * spread)

@@ -1,6 +1,7 @@
 """The ranker as a place model."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +22,7 @@ from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
 _OF_TENMF = {name: value for name, value in TenMFModel.defaults.items() if name != "choose"}
-_OF_TENMF |= {"n_factors": 64, "epochs": 6, "alpha": 100.0, "l2": 0.5}
+_OF_TENMF |= {"epochs": 6, "temporal": 30.0, "spatial": 6.0}
 _FEWEST_TO_LEARN = 50  # Right answers among the candidates.
 
 
@@ -52,7 +53,8 @@ class Ranker(Model):
         if sum(lesson.right.sum() for lesson in lessons) < _FEWEST_TO_LEARN:
             notice("Too few check-ins to train the ranker; using a fixed blend of ease, popularity, hour and nearness.")
             self.first = FirstStage(self.visits, None, run.threads)
-            self.second = SecondStage.start([name for name in names if name != "tenmf"], None, 0, run.seed)
+            names = usable_signals(self.visits, self.settings["without"], tenmf=False)
+            self.second = SecondStage.start(names, None, 0, run.seed)
             return
         self.second, self.validation = learning.learn(lessons, names, self.settings["crosses"], run.seed)
         del lessons
@@ -64,10 +66,11 @@ class Ranker(Model):
         held_outs, lessons = list(learning.inner_hold_outs(self.visits, run)), []
         if sum(map(len, held_outs)) < learning.FEWEST_QUERIES:
             return []
+        lone = len(held_outs) == 1  # Then it is large, and its own progress is worth showing.
         with progress("Proposing candidates", len(held_outs)) as advance:
             while held_outs:
                 held_out = held_outs.pop()
-                with showing(len(held_outs) + len(lessons) == 0):  # A lone hold-out is large, and slow.
+                with nullcontext() if lone else showing(False):
                     stage = self._first_stage(held_out.train, run)
                 lessons.append(learning.Lesson.of(held_out, stage, names, self.settings["candidates"], run.threads))
                 del stage
@@ -145,6 +148,6 @@ class Ranker(Model):
             tenmf = self._unfitted_tenmf()
             tenmf.visits = self.visits
             tenmf.restore(state.part("tenmf"))
-        if not set(self.second.names) <= set(usable_signals(self.visits)) - ({"tenmf"} if tenmf is None else set()):
+        if not set(self.second.names) <= set(usable_signals(self.visits, tenmf=tenmf is not None)):
             raise ValueError("the ranker needs a signal that its check-ins cannot give")
         self.first = FirstStage(self.visits, tenmf, None)

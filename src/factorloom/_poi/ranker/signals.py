@@ -1,14 +1,15 @@
-"""The signals of (query, place) pairs: one method for each name in the catalogue."""
+"""The signals of (query, place) pairs: a method, or a density, for each name in the catalogue."""
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._click.rows import starts_of
 from factorloom._poi.ranker.first_stage import Block
-from factorloom._poi.ranker.kernels import densities, sampled_product
+from factorloom._poi.ranker.kernels import DENSITIES, densities, sampled_product
 
 _FAR = 0.003  # Densities below this are much alike.
 
@@ -25,12 +26,16 @@ class Pairs:
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """Pairs × signals."""
-        return np.array([getattr(self, name)() for name in names], np.float32).T.copy()
+        columns = [
+            self._densities[DENSITIES.index(name)] if name in DENSITIES else getattr(self, name)() for name in names
+        ]
+        return np.array(columns, np.float32).T.copy()
 
     def tenmf(self) -> np.ndarray:
-        assert self.block.stage.tenmf and self.block.vectors is not None
-        scores = np.einsum("ij,ij->i", self.block.vectors[self.query], self.block.stage.tenmf.blend.places[self.place])
-        return _log(scores, 0.02)
+        return self._tenmf
+
+    def log_tenmf(self) -> np.ndarray:
+        return _log(self._tenmf, 0.02)
 
     def ease(self) -> np.ndarray:
         scores, size = self.block.ease, len(self.block.queries)
@@ -51,24 +56,6 @@ class Pairs:
 
     def friends_who_went(self) -> np.ndarray:
         return self._among_friends(self._facts.friendships, self._facts.histories.visited)
-
-    def near_haunts(self) -> np.ndarray:
-        return self._densities[0]
-
-    def near_any(self) -> np.ndarray:
-        return self._densities[1]
-
-    def near_lately(self) -> np.ndarray:
-        return self._densities[2]
-
-    def next_door_at_hour(self) -> np.ndarray:
-        return self._densities[3]
-
-    def near_at_hour(self) -> np.ndarray:
-        return self._densities[4]
-
-    def district_at_hour(self) -> np.ndarray:
-        return self._densities[5]
 
     def crowding(self) -> np.ndarray:
         return _log(self._facts.area[0][self.place], 1)
@@ -137,6 +124,16 @@ class Pairs:
     def _among_friends(self, ties: csr_array, visited: csr_array) -> np.ndarray:
         known = self.block.histories is self._facts.histories  # A newcomer has no friends yet.
         return self._sums(ties, visited) if known else np.zeros(len(self.place), np.float32)
+
+    @cached_property
+    def _tenmf(self) -> np.ndarray:
+        assert self.block.stage.tenmf and self.block.vectors is not None
+        places, spans = self.block.stage.tenmf.blend.places, pairwise(self.starts.tolist())
+        scores = [
+            places[self.place[start:stop]] @ vector
+            for vector, (start, stop) in zip(self.block.vectors, spans, strict=True)
+        ]
+        return np.concatenate(scores)
 
     @cached_property
     def _owner(self) -> np.ndarray:

@@ -1,0 +1,115 @@
+"""The report of a click model on labelled rows."""
+
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.evaluating import Judged
+from factorloom._click.explaining.contributions import field_interactions, has_fields
+from factorloom._metrics.clicks import best_first, log_loss, rmse
+from factorloom._report.page import BLUE, GREY, ORANGE, Chart, Page, Plot, Section, Table
+from factorloom._runtime.files import PathLike
+
+_POINTS, _BINS = 200, 15
+_MOST_FIELDS, _FIELDS_SHOWN, _SEGMENTS_SHOWN = 300, 40, 50
+_CONSTANT = "constant prediction"
+
+
+def write_report(path: PathLike, judged: Judged, measures: dict[str, Any], subject: str) -> None:
+    """Draw the measures that `--json` prints, and the curves behind them."""
+    classifies = judged.model.target.is_classification
+    measure, name, key = (log_loss, "log loss", "log_loss") if classifies else (rmse, "RMSE", "rmse")
+    constant = measure(judged.labels, np.full(len(judged.labels), measures["mean_label"]), judged.weights)
+    sums = best_first(judged.labels, judged.predictions, judged.weights)
+    accuracy = [*_learning(judged.model.training, name, constant), _calibration(sums)]
+    accuracy += [_roc(sums), _lift(sums)] if measures.get("auc") is not None else []
+    gain = 1 - measures[key] / constant if constant > 1e-9 else 0
+    lead = (
+        f"The {name} is {measures[key]:.4f}, which is {abs(gain):.1%} {'below' if gain > 0 else 'above'} "
+        f"the {constant:.4f} of always predicting these rows' mean."
+    )
+    facts = {"model": judged.model.name, "rows": measures["rows"], name: measures[key]}
+    facts |= {"AUC": measures["auc"], "normalised entropy": measures["normalised_entropy"]} if classifies else {}
+    sections = [Section("Accuracy", accuracy), Section("Fields", _interactions(judged)), _segments(measures)]
+    Page("A click model evaluated", subject, lead, facts, sections).write(path)
+
+
+def _line(name: str, x: Any, y: Any, colour: str = BLUE, mode: str = "lines") -> dict[str, Any]:
+    style = {"color": colour, "dash": "dash" if colour == GREY else "solid"}
+    return {"type": "scatter", "name": name, "x": x, "y": y, "mode": mode, "line": style, "marker": {"size": 5}}
+
+
+def _plot(lines: list[dict[str, Any]], x: str, y: str) -> Plot:
+    return Plot(lines, {"xaxis": {"title": {"text": x}}, "yaxis": {"title": {"text": y}}})
+
+
+def _learning(training: dict[str, Any], name: str, constant: float) -> list[Chart]:
+    if not (history := training.get("history")):
+        return []
+    epochs, ranks = [each["epoch"] for each in history], "valid_softmax_loss" in training.get("validation", {})
+    lines = [
+        _line(part, epochs, [each[key] for each in history], colour, "lines+markers")
+        for part, key, colour in (("training", "train_loss", ORANGE), ("validation", "valid_loss", BLUE))
+        if history[0][key] is not None
+    ]
+    lines += [] if ranks else [_line(_CONSTANT, [epochs[0], epochs[-1]], [constant] * 2, GREY)]
+    note = f"From the fit, which kept epoch {training['best_epoch']}. The constant is measured on these rows."
+    return [Chart("Learning curve", _plot(lines, "epoch", "softmax loss" if ranks else name), note)]
+
+
+def _calibration(sums: np.ndarray) -> Chart:
+    ends = np.unique(np.searchsorted(sums[0], np.linspace(0, sums[0, -1], _BINS + 1)))
+    weight, labels, predictions = np.diff(sums[:, ends])
+    predicted, actual, mean = predictions / weight, labels / weight, sums[1, -1] / sums[0, -1]
+    span = [min(predicted.min(), actual.min()), max(predicted.max(), actual.max())]
+    lines = [_line("model", predicted, actual, mode="lines+markers"), _line("perfect", span, span, GREY)]
+    lines.append(_line(_CONSTANT, [mean], [mean], ORANGE, "markers") | {"marker": {"size": 9}})
+    return Chart("Calibration", _plot(lines, "mean prediction", "mean label"), "Rows in equal bins, by prediction.")
+
+
+def _roc(sums: np.ndarray) -> Chart:
+    weight, positives, _ = sums[:, np.unique(np.linspace(0, sums.shape[1] - 1, _POINTS).astype(int))]
+    negatives = weight - positives
+    lines = [
+        _line("model", negatives / negatives[-1], positives / positives[-1]),
+        _line(_CONSTANT, [0, 1], [0, 1], GREY),
+    ]
+    return Chart("ROC", _plot(lines, "share of negatives", "share of positives"), "As the threshold falls.")
+
+
+def _lift(sums: np.ndarray) -> Chart:
+    shares = np.arange(1, 101) / 100
+    lift = np.interp(shares, sums[0] / sums[0, -1], sums[1] / sums[1, -1]) / shares
+    lines = [_line("model", 100 * shares, lift), _line(_CONSTANT, [1, 100], [1, 1], GREY)]
+    note = "The rate among the best-scored rows, over the rate among all."
+    return Chart("Lift", _plot(lines, "best-scored rows, %", "lift"), note)
+
+
+def _interactions(judged: Judged) -> list[Chart]:
+    model = judged.model
+    if not has_fields(model) or model.encoder.n_fields > _MOST_FIELDS:
+        return []
+    strengths = field_interactions(model, judged.sample)
+    if not strengths.any():
+        return []
+    shown = np.argsort(-strengths.sum(axis=1), kind="stable")[:_FIELDS_SHOWN]
+    names = [model.encoder.field_names[field] for field in shown]
+    cells = {"type": "heatmap", "x": names, "y": names, "z": strengths[np.ix_(shown, shown)]}
+    cells |= {"colorscale": [[0, "#f7f9fc"], [1, BLUE]], "hovertemplate": "%{y} × %{x}: %{z:.3f}<extra></extra>"}
+    axis = {"type": "category", "dtick": 1, "showgrid": False, "constrain": "domain"}
+    plot = Plot([cells], {"xaxis": axis, "yaxis": axis | {"autorange": "reversed"}})
+    note = f"The standard deviation of what each pair of fields adds to the score, over {judged.sample.size:,} rows."
+    return [Chart("Interactions of fields", plot, note, height=max(380, 120 + 16 * len(names)), wide=True)]
+
+
+def _segments(measures: dict[str, Any]) -> Section:
+    if "segments" not in measures:
+        return Section("Segments", [])
+    records = [
+        {name.replace("_", " "): value for name, value in segment.items()}
+        for segment in measures["segments"][:_SEGMENTS_SHOWN]
+    ]
+    note = f"The largest {len(records)} of {len(measures['segments']):,}. Calibration is prediction over label."
+    grouped = measures.get("grouped_auc")
+    text = "" if grouped is None else f"Within segments, the AUC averages {grouped:.4f}."
+    return Section("Segments", [Table(f"By {measures['by']}", records, note)], text)
