@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from factorloom import __version__
-from factorloom._cli import check, click, demo, info, poi
+from factorloom._cli import check, click, demo, info, poi, serve
 from factorloom._cli.options import command_group
 from factorloom.errors import FactorloomError, FactorloomWarning
 
@@ -19,6 +19,7 @@ app.add_typer(poi.app, name="poi")
 app.command()(demo.demo)
 app.command()(check.check)
 app.command()(info.info)
+app.command()(serve.serve)
 
 
 def _show_version(asked: bool) -> None:

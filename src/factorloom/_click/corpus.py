@@ -196,12 +196,12 @@ class Corpus:
 
 def _target(source: Source, roles: Roles, earlier: ClickModel | None) -> Target:
     sides = {side: getattr(roles, side) for side in ("weight", "impressions", "group")}
-    named = {side: source.require(name) for side, name in sides.items() if name}
+    named: dict[str, Any] = {side: source.require(name) for side, name in sides.items() if name}
     if earlier:
         return dataclasses.replace(earlier.target, label=roles.label or earlier.target.label, **named)
     features = [source.require(name) for name in (*roles.ignore, *roles.categorical, *roles.dates, *roles.multi)]
     label = source.require(roles.label) if roles.label else guess_label(source, [*named.values(), *features])
-    return Target(roles.task, label, roles.classes, **named)  # type: ignore[arg-type]
+    return Target(roles.task, label, roles.classes, **named)
 
 
 def _examples(rows: Rows, labels: np.ndarray, weights: np.ndarray | None, queries: np.ndarray | None) -> Examples:

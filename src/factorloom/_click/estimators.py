@@ -36,7 +36,7 @@ _SETTINGS = (
     "early_stop",
     "negative_rate",
 )
-_MEAN = partial(np.mean, axis=0)
+_MEAN: Callable[..., Any] = partial(np.mean, axis=0)
 
 _PARAMETERS = """
 
@@ -100,7 +100,7 @@ class _Machine(BaseEstimator):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, valid: Any = None) -> Self:
         """Train a new model.
@@ -173,7 +173,7 @@ class _Machine(BaseEstimator):
         beside = {"weight": weights, "group": groups}
         beside = {side: as_column(values, side) for side, values in beside.items() if values is not None}
         source, names = with_columns(table, {name: labels, **beside})
-        given = {("label" if side == name else side): column for side, column in names.items()}
+        given: dict[str, Any] = {("label" if side == name else side): column for side, column in names.items()}
         if isinstance(valid, tuple):
             sides = {given["label"]: self._labels(valid[1], classes)[0]} if "label" in given else {}
             sides |= {given["group"]: as_column(valid[2], "groups")} if len(valid) > 2 and "group" in given else {}

@@ -90,6 +90,8 @@ class ClickModel:
 
     def predict_row(self, row: Mapping[str, Any]) -> float:
         """The prediction for one raw row, in microseconds."""
+        if isinstance(self.encoder, SparseEncoder):
+            return float(self.predict_rows(self.encoder.encode_rows([row])).mean())
         if not hasattr(self._scorers, "own"):
             self._scorers.own = [RowScorer(member) for member in self.members]
         tokens = self.encoder.encode_row(row)

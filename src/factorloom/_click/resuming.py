@@ -36,7 +36,7 @@ def grown_weights(earlier: ClickModel, encoder: Encoder, weights: Weights) -> No
     if old.shared.shape != weights.shared.shape:
         raise InputError(f"the new data has fields that the {old.shape.model} model to resume has not")
     # Sparse rows may bring new fields, for which old features keep their fresh vectors.
-    weights.factors[(positions, *map(slice, old.factors.shape[1:]))] = old.factors
+    weights.factors[:, : old.factors.shape[1]][positions] = old.factors
     weights.linear[positions], weights.squares[positions] = old.linear, old.squares
     weights.rarity[positions] = old.rarity
     weights.bias[:], weights.shared[:] = old.bias, old.shared

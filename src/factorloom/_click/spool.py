@@ -48,7 +48,7 @@ class Spool:
             with self._lock:
                 if self._file is None:
                     self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                    weakref.finalize(self, self._file.raw.close)  # type: ignore[attr-defined]
+                    weakref.finalize(self, self._file.raw.close)
                 self._file.seek(start)
                 size = sum(self._file.write(np.ascontiguousarray(array).data) for array in arrays if array.size)
                 self._file.flush()

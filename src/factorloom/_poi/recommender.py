@@ -34,6 +34,12 @@ class Recommender:
         **settings: The model's own, such as `n_factors`, `epochs` or `l2`.
     """
 
+    _name: str
+    _split: str | None
+    _seed: int
+    _threads: int | None
+    _model: Model
+
     def __init__(
         self,
         model: str = registry.DEFAULT_MODEL,

@@ -1,5 +1,7 @@
 """Training check-ins in a model file."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -27,7 +29,7 @@ def visits_from_contents(contents: Contents) -> Visits:
         return pl.Series(unpack_texts(contents.arrays[name]), dtype=pl.String)
 
     users, places = texts("user_ids"), texts("place_ids")
-    labels = {name: texts(name) for name in _LABELS if name in contents.arrays}
+    labels: dict[str, Any] = {name: texts(name) for name in _LABELS if name in contents.arrays}
     user = contents.indices("user", np.int32, None, below=len(users))
     rows, has = len(user), contents.arrays.__contains__
     time = contents.array("time", np.int64, rows) if has("time") else None

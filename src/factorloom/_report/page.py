@@ -139,5 +139,5 @@ def _cell(value: Any) -> str:
         case int() | np.integer():
             return f"{value:,}"
         case float() | np.floating():
-            return f"{value:.4f}" if 1e-3 <= abs(value) < 10 or value == 0 else f"{value:,.6g}"
+            return f"{value:.4f}" if 1e-3 <= abs(float(value)) < 10 or value == 0 else f"{value:,.6g}"
     return str(value)

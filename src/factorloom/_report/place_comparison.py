@@ -71,7 +71,7 @@ def whiskers(values: Any, intervals: Sequence[Sequence[float]]) -> dict[str, Any
 
 def _bars(models: Figures, measure: str, label: str) -> Plot:
     values = [model[measure] for model in models.values()]
-    bars = {"type": "bar", "orientation": "h", "y": list(models), "x": values}
+    bars: dict[str, Any] = {"type": "bar", "orientation": "h", "y": list(models), "x": values}
     bars |= {"marker": {"color": list(map(_colour, models))}, "hovertemplate": "%{y}: %{x:.4f}<extra></extra>"}
     if measure in LABELS:
         bars["error_x"] = whiskers(values, [model["intervals"][measure] for model in models.values()])
@@ -85,7 +85,12 @@ def _gains(figures: Figures) -> list[Chart]:
     if against is None or len(gains) < 2 or any(gain["relative"] is None for gain in gains.values()):
         return []
     values = [gain["relative"] for gain in gains.values()]
-    dots = {"mode": "markers", "y": list(gains), "x": values, "hovertemplate": "%{y}: %{x:+.1%}<extra></extra>"}
+    dots: dict[str, Any] = {
+        "mode": "markers",
+        "y": list(gains),
+        "x": values,
+        "hovertemplate": "%{y}: %{x:+.1%}<extra></extra>",
+    }
     dots["marker"] = {"color": list(map(_colour, gains)), "size": 9}
     dots["error_x"] = whiskers(values, [gain["relative_interval"] for gain in gains.values()])
     axis = {"title": {"text": "gain in Recall@10"}, "tickformat": "+.0%", "zeroline": True, "zerolinecolor": "#3a4455"}

@@ -41,7 +41,7 @@ def _data(figures: Figures, visits: Visits) -> Section:
     layout = {"xaxis": place_comparison.HOUR_AXIS, "yaxis": {"title": {"text": "check-ins"}}}
     hours = Plot([bars | {"hovertemplate": "%{x}:00: %{y:,}<extra></extra>"}], layout)
     steps = [step | {"density": f"{step['density']:.2e}"} for step in figures["preparation"]]
-    blocks = [
+    blocks: list[Chart | Table] = [
         *place_map(visits),
         Chart("Check-ins by hour", hours, height=220, wide=True),
         Table("What each filter kept", steps, "Density is check-ins / (users × places × 24 hours)."),

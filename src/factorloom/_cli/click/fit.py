@@ -93,10 +93,10 @@ def fit(
     choose = _search(tune, trials, time_budget, resume) or fitting.Fitter.default_trial
     options = read_options(encoding, file_format, decimal, date_order)
     with showing(not quiet):
-        earlier = resume and open_click_model(resume)
+        earlier = open_click_model(resume) if resume else None
         source = Source.open(train, options, needs=columns.needs, threads=threads)
-        validation = valid and Source.open(valid, options, needs=columns.needs, threads=threads)
-        save = checkpoint and (lambda current: current.save(checkpoint))
+        validation = Source.open(valid, options, needs=columns.needs, threads=threads) if valid else None
+        save = (lambda current: current.save(checkpoint)) if checkpoint else None
         result = fitting.fit(source, roles, settings, validation, resume=earlier, checkpoint=save, choose=choose)
         result.model.save(output, optimiser=not slim)
     summary = result.model.describe()

@@ -35,7 +35,8 @@ def import_(
 
     check_output(output, file, data)
     with showing(not quiet):
-        model = import_model(file, task, normalise, data and Source.open(data, read_options(encoding, None, None)))
+        rows = Source.open(data, read_options(encoding, None, None)) if data else None
+        model = import_model(file, task, normalise, rows)
         model.save(output)
     facts = {name: value for name, value in model.describe().items() if value is not None and name != "fields"}
     print_result(facts | {"saved": str(output)}, as_json)

@@ -58,7 +58,8 @@ class Columns:
         flags = asdict(self)
         del flags["min_count"]
         flags |= {role: split_names(flags[role]) for role in ("categorical", "numeric", "dates", "ignore")}
-        return Roles(**flags | {"multi": split_pairs(self.multi, "--multi", "COLUMN=SEPARATOR"), "holdout": holdout})
+        flags["multi"] = split_pairs(self.multi, "--multi", "COLUMN=SEPARATOR")
+        return Roles(**flags, holdout=holdout)
 
 
 def open_click_model(path: Path) -> "ClickModel":

@@ -61,7 +61,7 @@ def finish(figures: dict[str, Any], protocol: "Protocol", source: Source, report
     """Print the figures, all as JSON or else in brief; then draw them, so that a failure to write loses none."""
     from factorloom._evaluation.place_tables import brief
 
-    drawn_only = {"study": {}} if report and "models" in figures else {}
+    drawn_only: dict[str, Any] = {"study": {}} if report and "models" in figures else {}
     print_result(
         (figures if as_json else brief(figures | drawn_only)) | ({"report": str(report)} if report else {}), as_json
     )

@@ -36,7 +36,7 @@ class SettingFlags:
         """The settings that were given, checked against the named model's."""
         from factorloom._poi.registry import model_class
 
-        settings = asdict(self) | {"slots": _slot_counts(self.slots)}
+        settings: dict[str, Any] = asdict(self) | {"slots": _slot_counts(self.slots)}
         others = split_pairs(settings.pop("others"), "--set", "NAME=VALUE")
         settings |= {name.replace("-", "_"): setting_value(text) for name, text in others.items()}
         return model_class(model)(**settings).given

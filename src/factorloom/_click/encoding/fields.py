@@ -218,7 +218,7 @@ def _is_missing(value: Any) -> bool:
 
 def field_contents(field: Field) -> Contents:
     parts = {part.name: getattr(field, part.name) for part in dataclasses.fields(field)}
-    arrays = {name: parts.pop(name) for name in ("edges", "frequent") if name in parts}
+    arrays: dict[str, np.ndarray] = {name: parts.pop(name) for name in ("edges", "frequent") if name in parts}
     if "values" in parts:
         arrays["values"] = pack_texts(parts.pop("values"))
     return Contents({"kind": type(field).__name__.lower(), **parts}, arrays)

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from factorloom._click.encoding.interner import ABSENT, Interner
 from factorloom._click.encoding.sparse_parser import MAX_FIELD
-from factorloom._click.encoding.sparse_sources import SparseBatch, SparseText
+from factorloom._click.encoding.sparse_sources import SparseBatch, SparseText, tokens_of_rows
 from factorloom._click.encoding.tallies import Counts, count_threshold
 from factorloom._click.options import Roles
-from factorloom._click.rows import ALL_ONES, Rows
+from factorloom._click.rows import ALL_ONES, NO_FIELDS, Rows
 from factorloom._click.sources import Source
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
@@ -112,8 +112,10 @@ class SparseEncoder:
             say = warn if unknown["unknown"] >= 0.9 * unknown["tokens"] else notice
             say(f"{name}: skipped {unknown['unknown']:,} unknown of {unknown['tokens']:,} features")
 
-    def encode_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[int], list[float]]:
-        raise InputError("this model was trained on sparse rows, so it has no named columns")
+    def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+        """Raw rows, each with its tokens as text under `features`."""
+        tokens = tokens_of_rows([row.get("features") for row in rows], bool(self.field_ids.size))
+        return self.finish(tokens._replace(features=self._interner.find(_bounded(tokens.features, self.buckets))))
 
     def describe(self) -> list[dict[str, Any]]:
         sizes = np.bincount(self.id_fields, minlength=self.n_fields).tolist()
@@ -196,9 +198,7 @@ class SparseSurvey:
         mean_squares = 1 + self._excess.totals[new] / counts[new]
         scales = (np.maximum(mean_squares, 1) ** -0.5).astype(np.float32)
         cap = _NORM_HEADROOM * max(1.0, float(np.minimum(mean_squares, 1) @ counts[new] / self._rows))
-        base = earlier or SparseEncoder(
-            ids[:0], *np.zeros((2, 0), np.uint16), ALL_ONES, "cap", round(cap), self._buckets
-        )
+        base = earlier or SparseEncoder(ids[:0], NO_FIELDS, NO_FIELDS, ALL_ONES, "cap", round(cap), self._buckets)
         new_fields = np.setdiff1d(np.flatnonzero(self._field_seen), base.field_ids).astype(np.uint16)
         field_ids = np.concatenate([base.field_ids, new_fields]) if self._has_fields else base.field_ids
         numbers = np.zeros(MAX_FIELD + 1, np.uint16)

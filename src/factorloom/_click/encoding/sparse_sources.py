@@ -1,7 +1,7 @@
 """libffm text, libsvm text and SciPy matrices, as tables whose batches carry tokens beside their few columns."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,14 +55,14 @@ class SparseText(SparseTable):
         with Workers(self._threads) as workers:
             for chunk, outcome, parsed in workers.stream(self._parse, self._chunks()):
                 if outcome.fault:
-                    raise self._refusal(chunk, outcome)
+                    raise _refusal(f"{self.name}, line {self._line + outcome.lines}", chunk, outcome, self.has_fields)
                 where = Origin(self.name, "line", parsed.lines[: outcome.rows] + self._line)
                 self._line += outcome.lines
                 queries = pl.Series(parsed.queries[: outcome.rows]).replace(0, None) - 1
                 cells = pl.DataFrame(
                     {"label": pl.Series(parsed.labels[: outcome.rows], nan_to_null=True), "qid": queries}
                 )
-                yield SparseBatch(cells, where, self, self._tokens(outcome, parsed))
+                yield SparseBatch(cells, where, self, _tokens(outcome, parsed, self.has_fields))
 
     def _chunks(self) -> Iterator[bytes]:
         with open_bytes(self._path, self.options) as stream:
@@ -73,19 +73,32 @@ class SparseText(SparseTable):
     def _parse(self, chunk: bytes) -> tuple[bytes, parser.Outcome, parser.Buffers]:
         return chunk, *parser.parse_bytes(chunk, self.has_fields)
 
-    def _tokens(self, outcome: parser.Outcome, parsed: parser.Buffers) -> Rows:
-        starts = parsed.starts[: outcome.rows + 1].copy()
-        fields = parsed.fields[: starts[-1]].copy() if self.has_fields and outcome.irregular else NO_FIELDS
-        values = parsed.values[: starts[-1]].copy() if outcome.weighted else ALL_ONES
-        return Rows(starts, parsed.ids[: starts[-1]], fields, values)
 
-    def _refusal(self, chunk: bytes, outcome: parser.Outcome) -> InputError:
-        where = f"{self.name}, line {self._line + outcome.lines}"
-        if outcome.fault == parser.LONG_ROW:
-            return InputError(f"{where}: more than the limit of {parser.MAX_ROW_FEATURES:,} features in a row")
-        token = re.split(rb"[ \t\r\n]", chunk[outcome.position : outcome.position + 60])[0].decode(errors="replace")
-        form = "field:feature:value" if self.has_fields else "index:value"
-        return InputError(f"{where}: the token {token!r} {_FAULTS[outcome.fault].format(form=form)}")
+def tokens_of_rows(texts: Sequence[Any], has_fields: bool) -> Rows:
+    """The tokens of lines that have no label."""
+    if not all(isinstance(text, str) and text.isprintable() for text in texts):
+        example = "0:12:1 1:40:0.5" if has_fields else "12:1 40:0.5"
+        raise InputError(f"this model takes sparse rows: give 'features' as one line of text, such as {example!r}")
+    chunk = "".join(f"0 {text}\n" for text in texts).encode()
+    outcome, parsed = parser.parse_bytes(chunk, has_fields)
+    if outcome.fault:
+        raise _refusal("'features'", chunk, outcome, has_fields)
+    return _tokens(outcome, parsed, has_fields)
+
+
+def _tokens(outcome: parser.Outcome, parsed: parser.Buffers, has_fields: bool) -> Rows:
+    starts = parsed.starts[: outcome.rows + 1].copy()
+    fields = parsed.fields[: starts[-1]].copy() if has_fields and outcome.irregular else NO_FIELDS
+    values = parsed.values[: starts[-1]].copy() if outcome.weighted else ALL_ONES
+    return Rows(starts, parsed.ids[: starts[-1]], fields, values)
+
+
+def _refusal(where: str, chunk: bytes, outcome: parser.Outcome, has_fields: bool) -> InputError:
+    if outcome.fault == parser.LONG_ROW:
+        return InputError(f"{where}: more than the limit of {parser.MAX_ROW_FEATURES:,} features in a row")
+    token = re.split(rb"[ \t\r\n]", chunk[outcome.position : outcome.position + 60])[0].decode(errors="replace")
+    form = "field:feature:value" if has_fields else "index:value"
+    return InputError(f"{where}: the token {token!r} {_FAULTS[outcome.fault].format(form=form)}")
 
 
 class SparseMatrix(SparseTable):

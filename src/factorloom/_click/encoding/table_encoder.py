@@ -16,6 +16,7 @@ from factorloom._storage import Contents
 from factorloom._tables import Batch, name_key, text_of, to_text
 from factorloom.errors import InputError
 
+MAX_ITEMS = 10_000  # in one multi-valued cell
 _NEARLY_ALL = 0.9
 _ROWS_TO_JUDGE = 10
 
@@ -104,11 +105,21 @@ class TableEncoder:
                 values.append(1.0)
                 continue
             items = cell if isinstance(cell, list | tuple) else (text_of(cell) or "").split(separator)
+            if len(items) > MAX_ITEMS:
+                raise InputError(f"the cell in column {column!r} has more than the limit of {MAX_ITEMS:,} items")
             found = [offset + feature for feature in map(encode_one, items) if feature != MISSING]
             features += found
             fields += [field] * len(found)
             values += [1 / len(found) for _ in found]
         return features, fields, values
+
+    def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+        tokens = list(map(self.encode_row, rows))
+        arrays = (
+            np.array([item for row in tokens for item in row[part]], dtype)
+            for part, dtype in enumerate((np.uint32, np.uint16, np.float32))
+        )
+        return Rows(starts_of(np.array([len(row[0]) for row in tokens], np.int64)), *arrays)
 
     def describe(self) -> list[dict[str, Any]]:
         return [{"field": field.name, "role": field.role, "features": field.size} for field in self.fields]
@@ -131,6 +142,8 @@ def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.nd
     if lists is None:
         lists = to_text(series).str.split(separator)
     lengths = lists.list.len().fill_null(0)
+    if (long := lengths > MAX_ITEMS).any():
+        raise batch.refuse(long.arg_true()[0], column, f"has more than the limit of {MAX_ITEMS:,} items")
     owners = np.repeat(np.arange(len(series)), lengths.to_numpy())
     items = lists.filter(lengths > 0).explode().alias(column)
     return Batch(items.to_frame(), rows_of(batch, column, owners).where, batch.table), owners

@@ -43,7 +43,7 @@ class Counts:
         if size > len(self._totals):
             self._totals = np.concatenate([self._totals, np.zeros(size)])
         self._size = size
-        _count(self._totals, codes, _ONCE_EACH if amounts is None else np.require(amounts, np.float64, "CW"))
+        _count(self._totals, codes, _ONCE_EACH if amounts is None else np.require(amounts, np.float64, ["C", "W"]))
 
     @property
     def totals(self) -> np.ndarray:

@@ -96,7 +96,7 @@ class _Tokens:
 def _take_apart(model: ClickModel, rows: Rows, width: int) -> Contributions:
     tokens, members = _Tokens(rows, has_fields(model), width), model.members
     unit = score_unit(model) / len(members)
-    linear = tokens.by_slot(sum(member.linear[rows.features] * tokens.values for member in members)) * unit
+    linear = tokens.by_slot(tokens.values * sum(member.linear[rows.features] for member in members)) * unit
     scales = rows.row_scales()[:, None] * np.float64(unit)
     pairs = sum(member.cross_scale * _pairs(member, tokens) for member in members) * scales[:, None]
     higher = sum(member.cross_scale * _higher(member, tokens) for member in members) * scales

@@ -8,7 +8,7 @@ import polars as pl
 
 from factorloom._click.explaining.contributions import LAST_SLOT, Contributions, contributions, has_fields
 from factorloom._click.model import ClickModel
-from factorloom._click.rows import Rows, starts_of
+from factorloom._click.rows import Rows
 from factorloom._click.sources import Source
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
@@ -47,13 +47,7 @@ class Explainer:
 
     def raw_rows(self, rows: Sequence[Mapping[str, Any]], top: int, by_field: bool = False) -> list[dict[str, Any]]:
         """For rows as `predict_row` takes them, what `records` gives."""
-        tokens = [self._model.encoder.encode_row(row) for row in rows]
-        arrays = (
-            np.array([item for row in tokens for item in row[part]], dtype)
-            for part, dtype in enumerate((np.uint32, np.uint16, np.float32))
-        )
-        encoded = Rows(starts_of(np.array([len(row[0]) for row in tokens], np.int64)), *arrays)
-        return self.records(self._frames(encoded, 0, top, by_field))
+        return self.records(self._frames(self._model.encoder.encode_rows(rows), 0, top, by_field))
 
     @staticmethod
     def records(frames: Iterator[pl.DataFrame]) -> list[dict[str, Any]]:

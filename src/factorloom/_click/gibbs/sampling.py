@@ -46,8 +46,9 @@ def first_choice(asked: Settings, corpus: Corpus) -> Settings:
     """Averaging takes the place of early stopping, so no rows are held out."""
     check_settings(asked, corpus)
     usual = defaults.first_choice(asked, corpus)
-    unused = dict.fromkeys(("learning_rate", "l2", "prior"))
-    return dataclasses.replace(usual, **unused, epochs=asked.epochs or _SWEEPS, early_stop=False)
+    return dataclasses.replace(
+        usual, learning_rate=None, l2=None, prior=None, epochs=asked.epochs or _SWEEPS, early_stop=False
+    )
 
 
 def sample(settings: Settings, data: Encoded, probit: bool, workers: Workers) -> Samples:

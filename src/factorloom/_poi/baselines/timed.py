@@ -78,7 +78,7 @@ class TimeAware(ItemTime):
         counts, base = self.visits.counts, np.roll(self._base, slot)
         own, scratch = counts[users], np.zeros((2, len(base)), np.float32)
         spans = (counts.indptr[rows].astype(np.int64) for rows in (users, users + 1))
-        _weigh_places(*spans, *self._slots_of_pairs, slot, base, self.settings["habit"], scratch, own.data)
+        _weigh_places(*spans, *self._slots_of_pairs, slot, base, self.settings["habit"], scratch, own.data)  # type: ignore[call-arg]
         return own
 
 

@@ -1,0 +1,25 @@
+"""`factorloom serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from factorloom._cli.options import Quiet
+from factorloom._runtime.extras import require_extra
+
+
+def serve(
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Each is named after its file's stem.")],
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, set FACTORLOOM_TOKEN too.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
+    no_token: Annotated[bool, typer.Option("--no-token", help="Answer anyone who can reach the address.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Serve models over HTTP, with a page to explore them. A replaced file is taken up without a restart."""
+    require_extra("serve")
+    from factorloom._server import running
+
+    running.serve(models, host, port, no_token, quiet)

@@ -1,0 +1,72 @@
+"""The application: its page, health, metrics and refusals."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from factorloom import __version__
+from factorloom._server.gate import Access, Gate
+from factorloom._server.metrics import Metrics
+from factorloom._server.replies import refusal, reply
+from factorloom._server.routes import add_model_routes
+from factorloom._server.schemas import Refusal
+from factorloom._server.served import Served
+from factorloom.errors import InputError
+
+_ASSETS = {"/": "text/html", "/page.css": "text/css", "/page.js": "text/javascript", "/map.js": "text/javascript"}
+_POLICY = "default-src 'self'; img-src data: https://tile.openstreetmap.org; base-uri 'none'; frame-ancestors 'none'"
+_FAULTS_SHOWN = 5
+
+
+def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> FastAPI:
+    refusals: dict[int | str, Any] = {"4XX": {"model": Refusal, "description": "The field at fault, and why."}}
+    # The interactive documentation is off, because it loads its scripts from another host.
+    app = FastAPI(title="Factorloom", version=__version__, docs_url=None, redoc_url=None, responses=refusals)
+
+    @app.get("/health")
+    async def health() -> Response:
+        """The server listens only once every model is loaded and warm."""
+        return reply({"status": "ok"})
+
+    add_model_routes(app, models)
+
+    @app.get("/metrics", response_class=Response)
+    def prometheus() -> Response:
+        """Metrics in Prometheus's text format."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    for path, kind in _ASSETS.items():
+        app.get(path, name="page", include_in_schema=False)(_asset(path[1:] or "page.html", kind))
+    app.add_exception_handler(InputError, _unusable)
+    app.add_exception_handler(RequestValidationError, _malformed)
+    app.add_middleware(Gate, access=access, metrics=metrics, models=models)
+    return app
+
+
+def _asset(name: str, kind: str) -> Callable[[], Response]:
+    content = (files(__package__) / "assets" / name).read_bytes()
+    headers = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
+    return lambda: Response(content, headers=headers, media_type=kind)
+
+
+async def _unusable(_: Request, error: Exception) -> Response:
+    return refusal(422, str(error))
+
+
+async def _malformed(request: Request, error: Any) -> Response:
+    """Name each field. FastAPI's own reply would echo the input, which JSON may be unable to hold."""
+    if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
+        return refusal(415, "Content-Type: send the body as application/json")
+    faults = (
+        f"{'body' if fault['type'] == 'json_invalid' else _field(fault['loc'])}: {fault['msg']}"
+        for fault in error.errors()[:_FAULTS_SHOWN]
+    )
+    return refusal(422, "; ".join(faults))
+
+
+def _field(location: tuple[Any, ...]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location[1:])[1:] or location[0]

@@ -1,0 +1,80 @@
+"""The routes under /models."""
+
+from typing import Annotated, Any, TypeVar
+
+from fastapi import FastAPI, HTTPException, Query, Response
+from starlette.concurrency import run_in_threadpool
+
+from factorloom._server import schemas
+from factorloom._server.replies import reply
+from factorloom._server.served import Served, ServedClicks, ServedPlaces, records
+from factorloom.errors import InputError
+
+Kind = TypeVar("Kind")
+
+_ROWS_WITHOUT_A_THREAD = 16  # So few take less time than handing them over would.
+
+
+def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
+    def named(name: str) -> Served:
+        if name not in models:
+            raise HTTPException(404, f"name: there is no model {name[:100]!r}; there are {', '.join(models)}")
+        return models[name]
+
+    def of_kind(name: str, kind: type[Kind]) -> Kind:
+        if not isinstance(model := named(name), kind):
+            raise HTTPException(404, f"name: {name!r} is a {model.summary['kind']} model, which has no such route")
+        return model
+
+    @app.get("/models")
+    async def list_models() -> Response:
+        """Each model's name, with what `factorloom info` shows."""
+        return reply({"models": [{"name": name, **model.summary} for name, model in models.items()]})
+
+    @app.get("/models/{name}")
+    def describe(name: str) -> Response:
+        """The same for one model, with an example request and what the page draws."""
+        return reply({"name": name, **named(name).details})
+
+    @app.post("/models/{name}/predict", response_model=schemas.Predictions)
+    async def predict(name: str, body: schemas.Predict) -> Response:
+        """The probability of the positive class, or the value, for each row."""
+        work, rows = of_kind(name, ServedClicks).predict, body.rows
+        few = len(rows) <= _ROWS_WITHOUT_A_THREAD
+        return reply({"predictions": work(rows) if few else await run_in_threadpool(work, rows)})
+
+    @app.post("/models/{name}/explain", response_model=schemas.Explanations)
+    def explain(name: str, body: schemas.Explain) -> Response:
+        """The terms that add up to each row's score."""
+        return reply({"rows": of_kind(name, ServedClicks).explain(body.rows, body.top, body.by_field)})
+
+    @app.post("/models/{name}/recommend", response_model=schemas.Places)
+    def recommend(name: str, body: schemas.Recommend) -> Response:
+        """The best places for a user and a time, for a new user's history, or for each of `queries`."""
+        recommender, asked = of_kind(name, ServedPlaces).recommender, body.model_dump(exclude_none=True)
+        if body.queries is None:
+            return reply({"places": records(recommender.recommend(**asked))})
+        _check_batch(asked)
+        return reply({"places": records(recommender.recommend_batch(**asked))})
+
+    @app.post("/models/{name}/similar", response_model=schemas.Places)
+    def similar(name: str, body: schemas.Similar) -> Response:
+        """The places most like a given one."""
+        return reply({"places": records(of_kind(name, ServedPlaces).recommender.similar_places(**body.model_dump()))})
+
+    @app.get("/models/{name}/visited", response_model=schemas.Places)
+    def visited(name: str, user: Annotated[str, Query(max_length=1000)]) -> Response:
+        """A user's places in training, the most visited first."""
+        return reply({"places": records(of_kind(name, ServedPlaces).recommender.visited_places(user))})
+
+    @app.get("/models/{name}/users")
+    def users(name: str, prefix: Annotated[str, Query(max_length=1000)] = "") -> Response:
+        """Up to 50 users whose ids begin with `prefix`."""
+        return reply({"users": of_kind(name, ServedPlaces).users(prefix)})
+
+
+def _check_batch(asked: dict[str, Any]) -> None:
+    if clashes := asked.keys() & {"user", "hour", "weekday", "at", "history"}:
+        raise InputError(f"queries gives the users and times; drop {', '.join(sorted(clashes))}")
+    if len(asked["queries"]) * asked["k"] > schemas.MAX_PLACES:
+        raise InputError(f"queries times k is more than the limit of {schemas.MAX_PLACES:,} places")

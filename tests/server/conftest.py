@@ -1,0 +1,78 @@
+import contextlib
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import polars as pl
+import pytest
+
+import factorloom as fl
+from factorloom._simulate.city import simulate_city
+from factorloom._simulate.clicks import simulate_ads
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@dataclass
+class Server:
+    address: str
+    client: httpx.Client
+    log: Path
+
+    def post(self, route, status=200, **body):
+        response = self.client.post(f"/models/{route}", json=body)
+        assert response.status_code == status, response.text
+        return response.json()
+
+
+@contextlib.contextmanager
+def _running(folder, *arguments, token=""):
+    command = [sys.executable, "-m", "factorloom", "serve", *map(str, arguments), "--port", "0"]
+    environment = os.environ | {"FACTORLOOM_TOKEN": token}
+    with (
+        (folder / "server.log").open("w") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process,
+    ):
+        try:
+            address = process.stdout.readline().strip()
+            assert address, (folder / "server.log").read_text()
+            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+                yield Server(address, client, folder / "server.log")
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="session")
+def markup():
+    return MARKUP
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """A folder of simulated models, in which the usual country and every third place are named by markup."""
+    folder, ads = tmp_path_factory.mktemp("models"), simulate_ads(4000)
+    ads = ads.with_columns(pl.col("country").replace("USA", MARKUP))
+    fl.FFMClassifier(4, threads=1).fit(ads.drop("clicked"), ads["clicked"]).save(folder / "ads.safetensors")
+    (folder / "rows.ffm").write_text("1 0:1:1 1:7:0.5\n0 0:2:1 1:7:1\n1 0:1:1 1:8:1\n")
+    fl.FFMClassifier(2).fit(folder / "rows.ffm").save(folder / "sparse.safetensors")
+    city = simulate_city(6000, 120, 450, seed=1)
+    places = city.places.with_columns(name=pl.when(pl.int_range(450) % 3 == 0).then(pl.lit(MARKUP)).otherwise("name"))
+    checkins = fl.read_checkins(city.checkins, friends=city.friends, places=places)
+    fl.Recommender(n_factors=16).fit(checkins).save(folder / "city.safetensors")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(models, tmp_path_factory):
+    with _running(tmp_path_factory.mktemp("log"), *sorted(models.glob("*.safetensors"))) as running:
+        yield running
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Start a server of the test's own."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(_running(tmp_path, *arguments, **options))
