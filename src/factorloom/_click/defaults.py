@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from factorloom._click.corpus import Corpus
+from factorloom._click.corpus import ROWS_FOR_A_HOLDOUT, Corpus
 from factorloom._click.options import Settings
 from factorloom._click.training import Plan
 
@@ -12,6 +12,7 @@ DEVIATION = 0.05  # of the starting factors
 _PATIENCE = 2
 _LINEAR_RATE = 0.5  # beside the factors' learning rate
 _LINEAR_PRIOR = 3.0
+_SMOOTHING = 400.0
 
 # Work is the number of weights that an epoch visits.
 _WORK_FOR_A_FULL_SEARCH, _WORK_FOR_A_SHORT_SEARCH = 3e8, 2e9
@@ -31,6 +32,11 @@ _NUDGES = [("strength", 0.5), ("strength", 2.0), ("learning_rate", 0.5), ("learn
 def cross_scale(mean_square_norm: float, strength: float = 1.0) -> float:
     """Pairs grow with the square of the number of fields; this keeps their sum in step with the linear term."""
     return float(f"{2 * strength / max(2, mean_square_norm - 1):.3g}")
+
+
+def smoothing(rows: int) -> float:
+    """How many rows' worth of evidence it takes to part neighbouring values. A handful of rows is left alone."""
+    return min(_SMOOTHING, rows / 8) if rows >= ROWS_FOR_A_HOLDOUT else 0
 
 
 def first_choice(asked: Settings, corpus: Corpus) -> Settings:

@@ -16,6 +16,7 @@ from factorloom._click.model import ClickModel
 from factorloom._click.options import Roles, Settings
 from factorloom._click.resuming import continued_settings, grown_weights
 from factorloom._click.small_data import merge_equal_rows
+from factorloom._click.smoothing import Smoother
 from factorloom._click.sources import Source
 from factorloom._click.training import Epoch, start_weights, train
 from factorloom._click.weights import Weights
@@ -149,7 +150,8 @@ class Fitter:
             if on_gain:
                 on_gain(self._model(Trial(settings, data, [weights], link, history)))
 
-        history = train(weights, rows, data.valid, defaults.plan(settings, self.loss), workers, checkpoint)
+        smoother = Smoother(data.encoder, rows.counts, 0 if self._earlier else defaults.smoothing(rows.size))
+        history = train(weights, rows, data.valid, defaults.plan(settings, self.loss), workers, checkpoint, smoother)
         return Trial(settings, data, [weights], link, history)
 
     def shown(self, loss: Any) -> Any:

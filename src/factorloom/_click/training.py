@@ -63,6 +63,7 @@ def train(
     plan: Plan,
     workers: Workers,
     on_gain: Callable[[list[Epoch]], None] | None = None,
+    after_epoch: Callable[[Weights], None] | None = None,
 ) -> list[Epoch]:
     """Train in place. With patience and validation data, the best epoch's weights are the ones left."""
     trainer, history = Trainer(weights, data, plan, workers), list[Epoch]()
@@ -73,6 +74,8 @@ def train(
         for epoch in range(1, plan.epochs + 1):
             started = time.perf_counter()
             train_loss = trainer.run_epoch(advance)
+            if after_epoch:
+                after_epoch(weights)
             seconds = time.perf_counter() - started
             valid_loss = None if valid is None else mean_loss(weights, valid, plan.loss, workers)
             if not math.isfinite(train_loss + (valid_loss or 0)):

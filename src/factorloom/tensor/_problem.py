@@ -35,7 +35,7 @@ class Mode:
         rows, width = self.factor.shape
         passes = CG_STEPS + 1 if len(unfolding.cells.extra) else 1
         self.pieces = _pieces(unfolding.cells.starts, passes * width * self.rank, passes * width)
-        self.gram = sum(self.partial_gram(*piece) for piece in self.pieces)
+        self.gram: Any = sum(self.partial_gram(*piece) for piece in self.pieces)
         self.degrees = np.zeros(rows, np.float32) if graph is None else graph.degrees
         self.pull = aligned_zeros(0 if graph is None else rows, width)  # A F, as of the last `Problem.measure`.
         self._graph_pieces = [] if graph is None else _pieces(graph.starts, width, width)

@@ -92,6 +92,7 @@ class Numbers:
     frequent: np.ndarray  # float64, in order of feature
     strict: bool = True  # refuse text; a column of integers may be ids, where text is just an unseen value
     rare_share: float = 1.0
+    ordered: bool = False  # It was counted like a quantity, and not like ids.
 
     @property
     def name(self) -> str:
@@ -231,7 +232,7 @@ def field_from(contents: Contents) -> Field:
         return Clock(column, str(meta["part"]), bool(meta["compact"]), meta["date_order"], rare_share)
     if meta["kind"] == "numbers":
         edges, frequent = (contents.array(name, np.float64, None) for name in ("edges", "frequent"))
-        return Numbers(column, edges.copy(), frequent.copy(), bool(meta["strict"]), rare_share)
+        return Numbers(column, edges.copy(), frequent.copy(), bool(meta["strict"]), rare_share, bool(meta["ordered"]))
     values, buckets = unpack_texts(contents.array("values", np.uint8, None)), math.floor(meta["buckets"])
     if meta["kind"] != "categories" or buckets < 0:
         raise ValueError(f"the field {column!r} is of no known kind")

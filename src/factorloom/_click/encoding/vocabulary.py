@@ -53,7 +53,9 @@ class Census:
             return Categories(self.column, self.values.filter(kept).to_list(), self.separator, 0, self._share(~kept))
         numbers, kept = self.values.to_numpy(), self._frequent(min_count)
         edges = _bin_edges(numbers[~kept], self.counts[~kept]) if not kept.all() else np.zeros(0)
-        return Numbers(self.column, edges, numbers[kept], self.role == "number", self._share(~kept))
+        return Numbers(
+            self.column, edges, numbers[kept], self.role == "number", self._share(~kept), self._is_quantity()
+        )
 
     def grown(self, field: Field, min_count: float) -> Field:
         """A field with this census's new values added after its own. Bins stay as they are."""
@@ -68,9 +70,13 @@ class Census:
     def _frequent(self, min_count: float) -> np.ndarray:
         if len(self.counts) <= BINS:
             return self.counts >= min_count
+        return self.counts >= max(min_count, _FREQUENT_QUANTITY if self._is_quantity() else _FREQUENT_ID)
+
+    def _is_quantity(self) -> bool:
+        if self.role == "number" or len(self.counts) < 3:
+            return self.role == "number"
         logs = np.log(self.counts) - np.log(self.counts).mean()
-        is_quantity = self.role == "number" or logs[1:] @ logs[:-1] > _SMOOTH * (logs @ logs)
-        return self.counts >= max(min_count, _FREQUENT_QUANTITY if is_quantity else _FREQUENT_ID)
+        return bool(logs[1:] @ logs[:-1] > _SMOOTH * (logs @ logs))
 
     def _share(self, chosen: np.ndarray) -> float:
         return round(float(self.counts[chosen].sum() / max(self.counts.sum(), 1)), 4)

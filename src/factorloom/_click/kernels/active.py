@@ -14,7 +14,7 @@ TAIL = 4
 LINE = 16  # floats in a cache line
 
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
-_DUST = np.float32(1e-10)
+_PER_DUST_SQUARED = np.float32(1e20)
 
 
 class Shape(NamedTuple):
@@ -124,7 +124,8 @@ def drop_dust(active: Active, count: int) -> None:
         for lane in range(0, active.tail, TAIL):
             as_written()
             factors = load(active.addresses[token], lane, TAIL)
-            store(active.addresses[token], lane, positive(factors - _DUST) - positive(ZERO - factors - _DUST))
+            kept = ONE - positive(ONE - positive(factors * factors * _PER_DUST_SQUARED - ONE))  # Exactly 1, above dust.
+            store(active.addresses[token], lane, factors * kept)
 
 
 @inline

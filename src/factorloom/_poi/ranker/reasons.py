@@ -45,7 +45,9 @@ class _Wording:
             case "category" if self._visits.place_categories is not None and self._liked is not None:
                 category = self._visits.place_categories[place]
                 return category and (
-                    f"they often go to: {category}" if self._liked[pair] else f"the hour for: {category}"
+                    f"a kind that they like ({category})"
+                    if self._liked[pair]
+                    else f"a good hour for its kind ({category})"
                 )
             case "popularity" if (count := int(self._facts.visitors[place])) > 1:
                 return f"{count:,} visitors"
