@@ -22,6 +22,9 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Rand
 Threads = Annotated[
     int | None, typer.Option(metavar="N", help="Threads to use.", show_default="all cores", rich_help_panel=RUNNING)
 ]
+Spark = Annotated[
+    str | None, typer.Option(metavar="MASTER", help="Train on Spark, as in 'local[2]'.", rich_help_panel=RUNNING)
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or notices.", rich_help_panel=RUNNING)]
 
 

@@ -144,8 +144,7 @@ class Corpus:
         ranks = np.sort(self._ranks.numbers)
         if ranks[0] == ranks[-1]:
             raise InputError(f"{self.source.name}: the --holdout column has one value, so no rows are the latest")
-        share = min(_HOLDOUT_SHARE, _MOST_HELD_OUT / self.size)
-        return ranks[max(int((1 - share) * len(ranks)), np.searchsorted(ranks, ranks[0], "right"))]
+        return ranks[max(int((1 - holdout_share(self.size)) * len(ranks)), np.searchsorted(ranks, ranks[0], "right"))]
 
     def _split(
         self, recode: Callable[[list, int], Rows], cut: float, last_use: bool
@@ -155,7 +154,7 @@ class Corpus:
             if last_use:
                 self._tickets[position] = None
             labels = self.target.standardise(1 - values if self._flipped else values)
-            return _examples(recode(codes, len(labels)), labels, weights, queries), ranks
+            return examples_of(recode(codes, len(labels)), labels, weights, queries), ranks
 
         def shuffle(position: int) -> tuple[Examples, Examples]:
             examples, ranks = load(position)
@@ -181,7 +180,7 @@ class Corpus:
         for batch in source.batches([*encoder.columns_in(source), *reader.columns, *group], "Reading"):
             labels, weights = reader.read(batch)
             queries = _query_codes(batch, group[0], groups) if group else None
-            parts.append(_examples(encoder.encode(batch, unknown), self.target.standardise(labels), weights, queries))
+            parts.append(examples_of(encoder.encode(batch, unknown), self.target.standardise(labels), weights, queries))
             if not group:
                 dataset.append(parts.pop())
         if parts:
@@ -194,6 +193,10 @@ class Corpus:
         return dataset
 
 
+def holdout_share(rows: int) -> float:
+    return min(_HOLDOUT_SHARE, _MOST_HELD_OUT / rows)
+
+
 def _target(source: Source, roles: Roles, earlier: ClickModel | None) -> Target:
     sides = {side: getattr(roles, side) for side in ("weight", "impressions", "group")}
     named: dict[str, Any] = {side: source.require(name) for side, name in sides.items() if name}
@@ -204,7 +207,7 @@ def _target(source: Source, roles: Roles, earlier: ClickModel | None) -> Target:
     return Target(roles.task, label, roles.classes, **named)
 
 
-def _examples(rows: Rows, labels: np.ndarray, weights: np.ndarray | None, queries: np.ndarray | None) -> Examples:
+def examples_of(rows: Rows, labels: np.ndarray, weights: np.ndarray | None, queries: np.ndarray | None) -> Examples:
     return Examples(
         rows,
         labels,

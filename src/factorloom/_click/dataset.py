@@ -1,7 +1,7 @@
 """Encoded examples, kept in small pieces and handed out in shuffled blocks."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,22 +17,14 @@ _BLOCKS_WANTED = 32
 Piece = tuple[Spool, Any]
 
 
-class Dataset:
-    def __init__(self, n_features: int, expected_rows: int) -> None:
+class Totals:
+    """What training must know of its examples before it starts. Totals add up."""
+
+    def __init__(self, n_features: int) -> None:
         self.size, self.longest_row = 0, 0
         self.label_sum, self.weight_sum, self.square_sum = 0.0, 0.0, 0.0  # all three weighted
-        self.has_groups = False
-        self._n_features, self._expected_rows = n_features, expected_rows
-        self._counts, self._spool = Counts(), Spool()
+        self._n_features, self._counts = n_features, Counts()
         self._counts.add(np.zeros(0, np.uint32), n_features)
-        self._pieces: list[Piece] = []
-
-    @classmethod
-    def of(cls, examples: Examples, n_features: int) -> "Dataset":
-        """Examples that are already in memory. Shuffle them first if their order means something."""
-        dataset = cls(n_features, examples.size)
-        dataset.append(examples)
-        return dataset
 
     @property
     def counts(self) -> np.ndarray:
@@ -48,28 +40,50 @@ class Dataset:
         """The mean over rows of Σ x²: for a table, about its number of fields."""
         return self.square_sum / self.weight_sum
 
-    def append(self, examples: Examples) -> None:
-        if not examples.size:
-            return
+    def count(self, examples: Examples) -> None:
         rows, weights = examples.rows, examples.row_weights().astype(np.float64)
         self.size += examples.size
-        self.longest_row = max(self.longest_row, int(rows.lengths.max()))
-        self.has_groups = bool(examples.groups.size)
+        self.longest_row = max(self.longest_row, int(rows.lengths.max(initial=0)))
         self.label_sum += float((weights * examples.labels).sum())
         self.weight_sum += float(weights.sum())
         self.square_sum += float(
             (weights * (rows.row_sums(rows.values**2) if rows.values.size else rows.lengths)).sum()
         )
         self._counts.add(rows.features, self._n_features)
+
+    def absorb(self, other: "Totals") -> Self:
+        for name in ("size", "label_sum", "weight_sum", "square_sum"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.longest_row = max(self.longest_row, other.longest_row)
+        self.counts[:] += other.counts
+        return self
+
+
+class Dataset(Totals):
+    def __init__(self, n_features: int, expected_rows: int) -> None:
+        super().__init__(n_features)
+        self.has_groups = False
+        self._expected_rows, self._spool = expected_rows, Spool()
+        self._pieces: list[Piece] = []
+
+    @classmethod
+    def of(cls, examples: Examples, n_features: int) -> "Dataset":
+        """Examples that are already in memory. Shuffle them first if their order means something."""
+        dataset = cls(n_features, examples.size)
+        dataset.append(examples)
+        return dataset
+
+    def append(self, examples: Examples) -> None:
+        if not examples.size:
+            return
+        self.count(examples)
+        self.has_groups = bool(examples.groups.size)
         for piece in self._cut(examples):
             self._pieces.append((self._spool, self._spool.put([*piece.rows, *piece[1:]])))
 
     def __add__(self, other: "Dataset") -> "Dataset":
-        both = Dataset(self._n_features, self.size + other.size)
-        for name in ("size", "label_sum", "weight_sum", "square_sum", "_pieces"):
-            setattr(both, name, getattr(self, name) + getattr(other, name))
-        both.longest_row, both.has_groups = max(self.longest_row, other.longest_row), self.has_groups
-        both.counts[:] = self.counts + other.counts
+        both = Dataset(self._n_features, self.size + other.size).absorb(self).absorb(other)
+        both.has_groups, both._pieces = self.has_groups, self._pieces + other._pieces
         return both
 
     def blocks(self, random: np.random.Generator | None = None) -> list[list[Piece]]:

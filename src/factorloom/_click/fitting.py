@@ -10,21 +10,21 @@ import numpy as np
 
 from factorloom._click import defaults, gibbs
 from factorloom._click.corpus import Corpus, Encoded
-from factorloom._click.dataset import Dataset
+from factorloom._click.dataset import Dataset, Totals
 from factorloom._click.kernels.active import Shape
-from factorloom._click.model import ClickModel
+from factorloom._click.model import ClickModel, Encoder
 from factorloom._click.options import Roles, Settings
+from factorloom._click.record import shown_loss, training_record
 from factorloom._click.resuming import continued_settings, grown_weights
 from factorloom._click.small_data import merge_equal_rows
 from factorloom._click.smoothing import Smoother
 from factorloom._click.sources import Source
-from factorloom._click.training import Epoch, start_weights, train
+from factorloom._click.target import Target
+from factorloom._click.training import Epoch, train
 from factorloom._click.weights import Weights
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
-
-_CHOSEN = ("solver", "n_factors", "min_count", "learning_rate", "l2", "prior", "strength", "negative_rate", "seed")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,11 @@ class Fit:
     model: ClickModel
     history: list[dict[str, Any]]  # as in the model, and with each epoch's seconds
 
+    @classmethod
+    def of(cls, model: ClickModel, epochs: list[Epoch]) -> "Fit":
+        pairs = zip(model.training["history"], epochs, strict=True)
+        return cls(model, [shown | {"seconds": epoch.seconds} for shown, epoch in pairs])
+
 
 class Fitter:
     """Trains on one corpus, as often as the choice of settings needs."""
@@ -62,7 +67,7 @@ class Fitter:
         self.corpus, self.workers, self._earlier = corpus, workers, earlier
         self.asked = dataclasses.replace(asked, model=model_for(corpus.source, asked))
         target = corpus.target
-        self.loss = "softmax" if target.group else "logistic" if target.is_classification else "squared"
+        self.loss = target.loss
         if asked.negative_rate < 1 and (self.loss != "logistic" or target.impressions):
             raise InputError("--negative-rate needs one class in each row: no regression, --impressions or --group")
         self.on_gain: Callable[[ClickModel], None] | None = None
@@ -72,7 +77,7 @@ class Fitter:
         if self.asked.solver == "gibbs":
             return self.run(gibbs.first_choice(self.asked, self.corpus), last_use=True)
         first = defaults.first_choice(self.asked, self.corpus)
-        if self._earlier or not (self.corpus.can_validate(first.early_stop) and defaults.is_cheap(first, self.corpus)):
+        if not self.can_search(first):
             return self.run(first, last_use=True)
         assert first.min_count
         data = self.corpus.encoded(first.min_count, first.early_stop, last_use=False)
@@ -81,6 +86,10 @@ class Fitter:
             best = self._best_of(defaults.second_round(self.asked, best.settings, self.corpus), data, best, advance)
         self.keep(best)
         return best
+
+    def can_search(self, first: Settings) -> bool:
+        cheap = defaults.is_cheap(first, self.corpus)
+        return cheap and not self._earlier and self.corpus.can_validate(first.early_stop)
 
     def keep(self, best: Trial) -> None:
         """Make a checkpoint of the best trial so far, if checkpoints are wanted."""
@@ -121,29 +130,17 @@ class Fitter:
                 train(members[0], data.valid, None, once, self.workers)
         if self.loss == "softmax" or trial.settings.negative_rate < 1:
             _centre_bias(members[0], data.train, self.workers)
-        model = self._model(dataclasses.replace(trial, members=members))
-        return Fit(
-            model,
-            [
-                shown | {"seconds": epoch.seconds}
-                for shown, epoch in zip(model.training["history"], trial.history, strict=True)
-            ],
-        )
+        return Fit.of(self._model(dataclasses.replace(trial, members=members)), trial.history)
 
     def _train(
         self, settings: Settings, data: Encoded, on_gain: Callable[[ClickModel], None] | None, workers: Workers
     ) -> Trial:
         if settings.solver == "gibbs":
             return Trial(settings, data, *gibbs.sample(settings, data, self.loss == "logistic", workers))
-        rows, link = merge_equal_rows(data.train), "identity" if self.loss == "squared" else "logit"
-        assert settings.model and settings.n_factors is not None
-        order = settings.order if settings.model == "hofm" else 2
-        shape = Shape(settings.model, data.encoder.n_features, data.encoder.n_fields, settings.n_factors, order)
-        scale = defaults.cross_scale(rows.mean_square_norm, settings.strength or 1)
-        scale = self._earlier.members[0].cross_scale if self._earlier else scale
-        weights = Weights.random(shape, scale, defaults.DEVIATION, settings.seed, workers)
-        start_weights(weights, rows, self.loss)
+        rows, link = merge_equal_rows(data.train), self.corpus.target.link
+        weights = first_weights(settings, data.encoder, rows, self.loss, workers)
         if self._earlier:
+            weights.cross_scale = self._earlier.members[0].cross_scale
             grown_weights(self._earlier, data.encoder, weights)
 
         def checkpoint(history: list[Epoch]) -> None:
@@ -155,27 +152,13 @@ class Fitter:
         return Trial(settings, data, [weights], link, history)
 
     def shown(self, loss: Any) -> Any:
-        """A squared loss as the RMSE of the labels themselves."""
-        return math.sqrt(2 * loss) * self.corpus.target.deviation if self.loss == "squared" and loss else loss
+        return shown_loss(loss, self.corpus.target)
 
     def _model(self, trial: Trial) -> ClickModel:
         if not all(member.is_finite() for member in trial.members):
             raise TrainingError("training diverged; lower --learning-rate or raise --l2")
-        measure = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}[self.loss]
-        history = [
-            {
-                "epoch": epoch.epoch,
-                "train_loss": self.shown(epoch.train_loss),
-                "valid_loss": self.shown(epoch.valid_loss),
-            }
-            for epoch in trial.history
-        ]
-        training = {
-            "settings": {name: getattr(trial.settings, name) for name in _CHOSEN},
+        training = training_record(trial.settings, self.corpus.target, trial.history, trial.best) | {
             "rows": self.corpus.size + (self._earlier.training.get("rows", 0) if self._earlier else 0),
-            "history": history,
-            "best_epoch": trial.best.epoch,
-            "validation": {f"valid_{measure}": self.shown(trial.loss)} if trial.data.valid else {},
             "columns": self._earlier.training.get("columns") if self._earlier else self.corpus.source.table.columns,
             "left_out": self.corpus.survey.left_out,
         }
@@ -200,19 +183,32 @@ def fit(
     model_for(source, settings)
     with Workers(settings.threads) as workers:
         corpus = Corpus(source, roles, valid, settings.seed, workers, resume)
-        announce(corpus)
+        announce(corpus.size, corpus.weightless, corpus.target, corpus.survey.roles())
         fitter = Fitter(corpus, settings, workers, resume)
         fitter.on_gain = checkpoint
         return fitter.finish(choose(fitter))
 
 
-def announce(corpus: Corpus) -> None:
-    target = corpus.target
+def first_weights(settings: Settings, encoder: Encoder, rows: Totals, loss: str, workers: Workers) -> Weights:
+    """Random factors and the best constant, with nothing for features that training will never touch."""
+    assert settings.model and settings.n_factors is not None
+    order = settings.order if settings.model == "hofm" else 2
+    shape = Shape(settings.model, encoder.n_features, encoder.n_fields, settings.n_factors, order)
+    scale = defaults.cross_scale(rows.mean_square_norm, settings.strength or 1)
+    weights = Weights.random(shape, scale, defaults.DEVIATION, settings.seed, workers)
+    weights.factors[np.flatnonzero(rows.counts == 0)] = 0
+    if loss == "logistic":
+        share = min(max(rows.mean_label, 1e-6), 1 - 1e-6)
+        weights.bias[0] = math.log(share / (1 - share))
+    return weights
+
+
+def announce(rows: int, weightless: int, target: Target, roles: dict[str, list[str]]) -> None:
     meaning = f"the positive class is {target.classes[1]!r} ({target.mean:.1%})" if target.classes else "regression"
-    notice(f"Read {corpus.size:,} rows. Label {target.label!r}: {meaning}.")
-    if corpus.weightless:
-        notice(f"Dropped {corpus.weightless:,} rows with no weight or no impressions")
-    for role, columns in corpus.survey.roles().items():
+    notice(f"Read {rows:,} rows. Label {target.label!r}: {meaning}.")
+    if weightless:
+        notice(f"Dropped {weightless:,} rows with no weight or no impressions")
+    for role, columns in roles.items():
         notice(
             f"  {role}: {', '.join(columns[:50])}" + (f" and {len(columns) - 50:,} more" if len(columns) > 50 else "")
         )

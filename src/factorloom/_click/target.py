@@ -34,6 +34,15 @@ class Target:
     def is_classification(self) -> bool:
         return self.task == "classification"
 
+    @property
+    def loss(self) -> str:
+        return "softmax" if self.group else "logistic" if self.is_classification else "squared"
+
+    @property
+    def link(self) -> str:
+        """From a score to a prediction, when training is by that loss."""
+        return "logit" if self.is_classification else "identity"
+
     def standardise(self, labels: np.ndarray) -> np.ndarray:
         return (labels if self.is_classification else (labels - self.mean) / self.deviation).astype(np.float32)
 

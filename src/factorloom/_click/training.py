@@ -22,7 +22,7 @@ from factorloom.errors import TrainingError
 
 _HOT_BYTES = 2**20  # of private rows for each thread: about a core's own cache
 _HOT_SHARE = 1 / 4000  # of the rows, that a hot feature occurs in
-_WORTH_GOING_ON = 1e-4  # relative fall of the validation loss
+WORTH_GOING_ON = 1e-4  # relative fall of the validation loss
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,6 @@ class Epoch:
     seconds: float  # of the training pass alone
 
 
-def start_weights(weights: Weights, train: Dataset, loss: str) -> None:
-    """Start from the best constant, with nothing for features that training will never touch."""
-    weights.factors[np.flatnonzero(train.counts == 0)] = 0
-    if loss == "logistic":
-        share = min(max(train.mean_label, 1e-6), 1 - 1e-6)
-        weights.bias[0] = math.log(share / (1 - share))
-
-
 def train(
     weights: Weights,
     data: Dataset,
@@ -66,6 +58,7 @@ def train(
     after_epoch: Callable[[Weights], None] | None = None,
 ) -> list[Epoch]:
     """Train in place. With patience and validation data, the best epoch's weights are the ones left."""
+    weights.count_uses(data.counts)
     trainer, history = Trainer(weights, data, plan, workers), list[Epoch]()
     stopping = valid is not None and plan.patience is not None
     snapshot = Snapshot([weights.table, weights.bias, weights.shared]) if stopping else None
@@ -87,7 +80,7 @@ def train(
                 + (f"loss {train_loss:.4f}" if valid_loss is None else f"validation loss {valid_loss:.4f}"),
             )
             if snapshot is None or valid_loss is None or valid_loss < best_loss:
-                if valid_loss is None or valid_loss < best_loss * (1 - _WORTH_GOING_ON):
+                if valid_loss is None or valid_loss < best_loss * (1 - WORTH_GOING_ON):
                     last_real_gain = epoch
                 best_loss, best_epoch = valid_loss or 0.0, epoch
                 if snapshot and epoch < plan.epochs:
@@ -111,7 +104,6 @@ class Trainer:
         factors = Rule(*np.array([plan.learning_rate, plan.l2, plan.prior], np.float32))
         offset = np.float32(-math.log(plan.negative_rate))
         self._step = Step(linear, factors, np.float32(weights.cross_scale), offset, plan.loss == "logistic")
-        weights.count_uses(data.counts)
         most = min(_HOT_BYTES // weights.table[0].nbytes, 2**16 - 2)
         hot = np.flatnonzero(data.counts >= max(16, _HOT_SHARE * data.size))
         hot = hot[np.argsort(-data.counts[hot], kind="stable")[:most]]

@@ -1,6 +1,7 @@
 """The contract of a place model. Ids, filters, fallbacks and files are the job of `Recommender`, above it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -25,6 +26,7 @@ class Run:
     split: str = "random"  # The use to tune for, and so the kind of any inner hold-out.
     seed: int = 0
     threads: int | None = None
+    problem: Callable[..., Any] | None = None  # Stands in for the tensor engine's `Problem` in TenMF's final fit.
 
 
 class Model(ABC):

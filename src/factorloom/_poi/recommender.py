@@ -1,6 +1,7 @@
 """The public face of every place model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -62,13 +63,16 @@ class Recommender:
 
     def fit(self, checkins: Checkins) -> Self:
         """Learn from check-ins, forgetting any earlier fit."""
+        return self._fit(checkins)
+
+    def _fit(self, checkins: Checkins, problem: Callable[..., Any] | None = None) -> Self:
         if not isinstance(checkins, Checkins):
             raise InputError("fit takes Checkins; make them with read_checkins or Checkins.from_frame")
         visits = checkins._visits
         run = Run(split_kind(visits, self._split), self._seed, self._threads)
         if len(visits.friends) and not self._model.uses_friends:
             notice(f"{self._name} makes no use of friends.")
-        return self._adopt(type(self._model)(**self._model.given).fit(visits, run), run)
+        return self._adopt(type(self._model)(**self._model.given).fit(visits, replace(run, problem=problem)), run)
 
     def _adopt(self, model: Model, run: Run) -> Self:
         """Become the face of a fitted model."""

@@ -45,6 +45,11 @@ class DelimitedTable(Grid):
         super().__init__(self.name, [row for _, _, row in records], hints, options)
         self._lines_above = records[self._rows_above - 1][1] if self._rows_above else 0
 
+    def plain_layout(self) -> tuple[str, bool, bool] | None:
+        """The separator, and whether there are quotes and a header, if another reader needs to know no more."""
+        plain = self._lines_above <= 1 and len(self.columns) == self._width and self._separator != " "
+        return (self._separator, self._quoted, self._lines_above == 1) if plain else None
+
     def _blocks(self) -> Iterator[Batch]:
         size = min(int(batch_rows(self._width) * max(self._line_bytes, self._width)), _CHUNK_BYTES)
         with open_bytes(self._path, self.options) as stream:

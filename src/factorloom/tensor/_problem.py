@@ -71,8 +71,14 @@ class Problem:
 
     def systems(self, mode: Mode, pull: np.ndarray) -> RowSystems:
         """The systems of a mode's rows, each drawn by `pull` with the strength of its degree."""
-        gram = np.prod([other.gram for other in self.modes if other is not mode], axis=0)
-        return RowSystems(self.design(mode), gram, mode.degrees + np.float32(self.l2), pull)
+        return RowSystems(self.design(mode), self.gram_without(mode), mode.degrees + np.float32(self.l2), pull)
+
+    def gram_without(self, mode: Mode) -> np.ndarray:
+        return np.prod([other.gram for other in self.modes if other is not mode], axis=0)
+
+    def solve_rows(self, mode: Mode, pull: np.ndarray) -> None:
+        """Move each of a mode's rows to the solution of its system."""
+        self.update(mode, partial(self.systems(mode, pull).solve, mode.factor))
 
     def update(self, mode: Mode, change: Callable[[int, int], float | None]) -> None:
         """Call `change(start, stop)` on every range of the factor's rows. It may give their new stored loss."""

@@ -19,7 +19,7 @@ def als(problem: Problem) -> Iterator[None]:
     """
     while True:
         for mode in problem.modes:
-            problem.update(mode, partial(problem.systems(mode, mode.pull).solve, mode.factor))
+            problem.solve_rows(mode, mode.pull)
         yield
 
 
@@ -72,13 +72,13 @@ def admm(problem: Problem) -> Iterator[None]:
             if mode in copies:
                 _admm_step(problem, mode, *copies[mode])
             else:
-                problem.update(mode, partial(problem.systems(mode, mode.pull).solve, mode.factor))
+                problem.solve_rows(mode, mode.pull)
         yield
 
 
 def _admm_step(problem: Problem, mode: Mode, copy: np.ndarray, dual: np.ndarray) -> None:
     degrees = mode.degrees[:, None]
-    problem.update(mode, partial(problem.systems(mode, degrees * (copy - dual)).solve, mode.factor))
+    problem.solve_rows(mode, degrees * (copy - dual))
     wanted, neighbours = mode.factor + dual, aligned_zeros(*copy.shape)
     for _ in range(_SMOOTHING_STEPS):
         problem.run(mode.pull_tasks(copy, neighbours))

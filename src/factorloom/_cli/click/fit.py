@@ -8,7 +8,7 @@ import typer
 
 from factorloom._cli.click.options import Columns, open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Threads
+from factorloom._cli.options import RUNNING, Json, ModelOutput, Quiet, Seed, Spark, Threads
 from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
 from factorloom._cli.results import print_result
 from factorloom.errors import InputError
@@ -27,7 +27,7 @@ def _chosen(panel: str, metavar: str, summary: str) -> Any:
 
 @with_flag_groups
 def fit(
-    train: Annotated[Path, typer.Argument(metavar="TRAIN", help="A table, or libffm or libsvm text.")],
+    train: Annotated[str, typer.Argument(metavar="TRAIN", help="A table, or libffm or libsvm text.")],
     output: ModelOutput,
     columns: Columns,
     model: Annotated[
@@ -37,7 +37,7 @@ def fit(
     order: Annotated[int, _flag(_MODEL, "N", "The highest order of cross in hofm.", default=True)] = 3,
     slim: Annotated[bool, _flag(_MODEL, None, "Save for prediction alone, without the optimiser.", "--slim")] = False,
     solver: Annotated[str, _flag(_TRAINING, "NAME", "adagrad, or gibbs for fm.", default=True)] = "adagrad",
-    valid: Annotated[Path | None, _flag(_TRAINING, "FILE", "Rows to validate on, in place of a hold-out.")] = None,
+    valid: Annotated[str | None, _flag(_TRAINING, "FILE", "Rows to validate on, in place of a hold-out.")] = None,
     holdout: Annotated[
         str, _flag(_TRAINING, "HOW", "random, last, or a column of times: which rows to hold out.", default=True)
     ] = "random",
@@ -63,6 +63,10 @@ def fit(
     date_order: DateOrder = None,
     seed: Seed = 0,
     threads: Threads = None,
+    spark: Spark = None,
+    partitions: Annotated[
+        int | None, _chosen(RUNNING, "N", "With --spark, how many shards learn side by side.")
+    ] = None,
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
@@ -75,6 +79,10 @@ def fit(
 
     for path in filter(None, (output, checkpoint)):
         check_output(path, train, valid)
+    if spark and (tune or resume or checkpoint):
+        raise InputError("--tune, --resume and --checkpoint are not available with --spark")
+    if partitions is not None and not spark:
+        raise InputError("--partitions goes with --spark")
     roles = columns.roles(holdout)
     settings = Settings(
         model=model,
@@ -93,11 +101,16 @@ def fit(
     choose = _search(tune, trials, time_budget, resume) or fitting.Fitter.default_trial
     options = read_options(encoding, file_format, decimal, date_order)
     with showing(not quiet):
-        earlier = open_click_model(resume) if resume else None
-        source = Source.open(train, options, needs=columns.needs, threads=threads)
-        validation = Source.open(valid, options, needs=columns.needs, threads=threads) if valid else None
-        save = (lambda current: current.save(checkpoint)) if checkpoint else None
-        result = fitting.fit(source, roles, settings, validation, resume=earlier, checkpoint=save, choose=choose)
+        if spark:
+            from factorloom.spark._files import fit_files
+
+            result = fit_files(spark, train, valid, options, roles, settings, partitions)
+        else:
+            earlier = open_click_model(resume) if resume else None
+            source = Source.open(train, options, needs=columns.needs, threads=threads)
+            validation = Source.open(valid, options, needs=columns.needs, threads=threads) if valid else None
+            save = (lambda current: current.save(checkpoint)) if checkpoint else None
+            result = fitting.fit(source, roles, settings, validation, resume=earlier, checkpoint=save, choose=choose)
         result.model.save(output, optimiser=not slim)
     summary = result.model.describe()
     if as_json:

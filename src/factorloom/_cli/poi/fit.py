@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Threads
+from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Spark, Threads
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.settings import SettingFlags
 from factorloom._cli.poi.source import Source
@@ -26,6 +26,7 @@ def fit(
     tune: Annotated[bool, typer.Option("--tune", help="Search the settings not given, on an inner hold-out.")] = False,
     seed: Seed = 0,
     threads: Threads = None,
+    spark: Spark = None,
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
@@ -41,13 +42,22 @@ def fit(
 
     check_output(output, *source.files)
     given = flags.given(name := (model or DEFAULT_MODEL).lower())
+    if spark:
+        from factorloom.spark._places import check_spreadable, fit_tenmf
+        from factorloom.spark._session import session
+
+        check_spreadable(Recommender(name, **given))
     with showing(not quiet):
         visits, steps = source.read(filtered=False)
         announce(steps)
         began = time.perf_counter()
         choice = tuned(name, given, visits, Run(split_kind(visits, split), seed, threads)) if tune else Choice()
         recommender = Recommender(name, split=split, random_state=seed, threads=threads, **given, **choice.settings)
-        recommender.fit(Checkins(visits))
+        if spark:
+            with session(spark) as running:
+                fit_tenmf(recommender, Checkins(visits), running)
+        else:
+            recommender.fit(Checkins(visits))
         timings = {"seconds": time.perf_counter() - began} | recommender._model.timings()
         recommender.save(output)
     tuning = {"tuning": choice.figures()} if tune else {}

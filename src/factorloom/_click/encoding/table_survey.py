@@ -1,5 +1,6 @@
 """The one pass over a training table, from which encoders are built."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -117,6 +118,11 @@ class TableSurvey:
         for name, reason in self.left_out.items():
             roles.setdefault(f"left out, {reason}", {})[name] = None
         return {role: list(names) for role, names in roles.items()}
+
+    def outline(self) -> list[Field]:
+        """The fields in use. Those whose values are counted have their roles, but no values yet."""
+        used = [column for column in self._gathered or [] if column.name not in self.left_out]
+        return [column.build(math.inf)[0] for column in used]
 
     def count_fields(self) -> int:
         return sum(column.name not in self.left_out for column in self._gathered or [])

@@ -12,7 +12,7 @@ from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbe
 
 BINS = 16
 # How often a number must occur to get a feature of its own. A quantity is well served by its bin; an id is not.
-_FREQUENT_ID, _FREQUENT_QUANTITY = 10, 100
+FREQUENT_ID, _FREQUENT_QUANTITY = 10, 100
 _SMOOTH = 0.7  # A quantity's neighbouring values are about equally frequent: their log counts correlate this well.
 _LEAST_IN_A_BIN = 10
 _ROWS_TO_SPOT_AN_ID = 20
@@ -70,7 +70,7 @@ class Census:
     def _frequent(self, min_count: float) -> np.ndarray:
         if len(self.counts) <= BINS:
             return self.counts >= min_count
-        return self.counts >= max(min_count, _FREQUENT_QUANTITY if self._is_quantity() else _FREQUENT_ID)
+        return self.counts >= max(min_count, _FREQUENT_QUANTITY if self._is_quantity() else FREQUENT_ID)
 
     def _is_quantity(self) -> bool:
         if self.role == "number" or len(self.counts) < 3:

@@ -1,6 +1,7 @@
 """Fitting TenMF's members, and choosing its settings on an inner hold-out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Fitter:
         require_room(objective.tensor.shape, rank, settings["solver"])
         with single_threaded_blas(), Workers(self._run.threads) as workers:
             start = svd_start(objective.tensor, rank, self._run.seed)
-            problem = Problem(objective.tensor, objective.graphs, objective.l2, start, workers)
+            problem = (self._run.problem or Problem)(objective.tensor, objective.graphs, objective.l2, start, workers)
             del start
             cp = solve(problem, settings["solver"], settings["epochs"], settings["decay"])
         self.alive = live_components(cp, objective.tensor)
@@ -47,7 +48,7 @@ class Search:
 
     def __init__(self, held_out: HeldOut, settings: dict[str, Any], run: Run) -> None:
         self._held_out, self._threads = held_out, run.threads
-        self._fitter = Fitter(held_out.train, settings, run)
+        self._fitter = Fitter(held_out.train, settings, replace(run, problem=None))
         self.recall = 0.0  # Of the best trial.
 
     @classmethod

@@ -1,0 +1,62 @@
+"""Fitting from a command's files, which the executors read."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession, types
+
+from factorloom._click.fitting import Fit
+from factorloom._click.options import Roles, Settings
+from factorloom._tables import ReadOptions, open_table
+from factorloom._tables.delimited import DelimitedTable
+from factorloom._tables.typed import ParquetTable, parquet_parts
+from factorloom.errors import InputError
+from factorloom.spark._batches import Reading
+from factorloom.spark._fitting import check_settings, fit
+from factorloom.spark._session import session
+
+
+def fit_files(
+    master: str,
+    train: str,
+    valid: str | None,
+    options: ReadOptions,
+    roles: Roles,
+    settings: Settings,
+    partitions: int | None,
+) -> Fit:
+    check_settings(roles, settings, partitions)
+    needs = [roles.label] if roles.label else []
+    with session(master) as spark:
+        frame, reading = _read_frame(spark, train, options, needs)
+        validation = _read_frame(spark, valid, options, needs)[0] if valid else None
+        return fit(frame, roles, settings, validation, partitions, reading)
+
+
+def _read_frame(
+    spark: SparkSession, path: str, options: ReadOptions, needs: Sequence[str]
+) -> tuple[DataFrame, Reading]:
+    """A URL is Parquet. A path may also be CSV, or a folder of CSV parts, whose first lines give the layout."""
+    table = None if "://" in path else open_table(_first_part(Path(path)), options, needs=needs)
+    location = "".join(f"\\{letter}" if letter in "*?[]{}\\" else letter for letter in str(Path(path).absolute()))
+    if isinstance(table, ParquetTable) or (table is None and options.format in (None, "parquet")):
+        return spark.read.parquet(path if table is None else f"file://{location}"), Reading(path, options)
+    layout = table.plain_layout() if isinstance(table, DelimitedTable) else None
+    if table is None or layout is None or options.encoding.lower() not in ("utf-8", "utf8"):
+        raise InputError(
+            f"{path}: --spark reads Parquet, or a local path of plain CSV: UTF-8, with its header on the first line "
+            "and a name for every column; convert the data, or fit without --spark"
+        )
+    separator, quoted, header = layout
+    schema = types.StructType([types.StructField(name, types.StringType()) for name in table.columns])
+    quote = '"' if quoted else "\0"
+    frame = spark.read.csv(f"file://{location}", schema, separator, None, quote, quote, header=header, mode="FAILFAST")
+    return frame.dropna(how="all"), Reading(path, dataclasses.replace(options, decimal=table.decimal))
+
+
+def _first_part(path: Path) -> Path:
+    if not path.is_dir() or parquet_parts(path):
+        return path
+    parts = (part for part in path.iterdir() if part.is_file() and part.name[0] not in "._" and part.stat().st_size)
+    return min(parts, default=path)

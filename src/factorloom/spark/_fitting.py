@@ -1,0 +1,101 @@
+"""From a DataFrame to a fitted click model."""
+
+import dataclasses
+
+from pyspark.sql import DataFrame, functions
+
+from factorloom._click import defaults
+from factorloom._click.corpus import ROWS_FOR_A_HOLDOUT, holdout_share
+from factorloom._click.fitting import Fit, announce, first_weights
+from factorloom._click.model import ClickModel
+from factorloom._click.options import Roles, Settings
+from factorloom._click.record import training_record
+from factorloom._click.smoothing import Smoother
+from factorloom._click.sources import Source
+from factorloom._click.target import LabelReader
+from factorloom._runtime.messages import notice
+from factorloom._runtime.threads import Workers
+from factorloom.errors import InputError, TrainingError
+from factorloom.spark import _shards
+from factorloom.spark._batches import Reading
+from factorloom.spark._pilot import VALID, outline
+from factorloom.spark._rounds import Rounds
+from factorloom.spark._session import own_errors
+from factorloom.spark._vocabulary import count_encoder
+
+_LEAST_SHARD_ROWS = 10_000
+_MOST_SHARD_CELLS = 100_000_000
+_MOST_PARTITIONS = 100_000
+_MOST_BLIND_ROUNDS = 20
+
+
+def fit(
+    train: DataFrame,
+    roles: Roles,
+    asked: Settings,
+    valid: DataFrame | None = None,
+    partitions: int | None = None,
+    reading: Reading = Reading(),  # noqa: B008
+) -> Fit:
+    check_settings(roles, asked, partitions)
+    header = reading.header(train)
+    ignored = header.require(roles.ignore)
+    columns = [column for column in header.columns if column not in ignored]
+    frame = train.select(*reading.cells(train, columns), functions.lit(False).alias(VALID))
+    with own_errors(), Workers(asked.threads) as workers:
+        rows, valid_rows = frame.count(), 0 if valid is None else valid.count()
+        if not rows or (valid is not None and not valid_rows):
+            raise InputError(f"{reading.name} has no rows to {'validate on' if rows else 'learn from'}")
+        both = frame
+        if valid is not None:
+            cells = dataclasses.replace(reading, name="the validation data").cells(valid, columns)
+            both = frame.union(valid.select(*cells, functions.lit(True)))
+        found = outline(both, rows + valid_rows, dataclasses.replace(roles, ignore=()), asked, reading)
+        target, settings = found.target, found.settings
+        encoder = count_encoder(frame, found, roles.max_features, reading)
+        cores = train.sparkSession.sparkContext.defaultParallelism
+        count = partitions or max(1, min(cores, rows // _LEAST_SHARD_ROWS), rows * len(columns) // _MOST_SHARD_CELLS)
+        holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
+        needed = dict.fromkeys([*encoder.columns, *LabelReader(Source(header), target).columns, VALID])
+        both = both.select(*reading.cells(both, list(needed)))
+        shards = _shards.deal(both, encoder, target, count, holding * holdout_share(rows), asked.seed, reading)
+        try:
+            learnt, held = _shards.totals(shards, encoder.n_features)
+            size = learnt.size + holding * held.size
+            if target.is_classification:
+                target = dataclasses.replace(target, mean=learnt.mean_label)
+            announce(size, rows - size, target, found.roles)
+            notice(f"Training on {count:,} partition(s).")
+            if not (held.size or asked.epochs):
+                settings = dataclasses.replace(settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS))
+            weights = first_weights(settings, encoder, learnt, target.loss, workers)
+            weights.count_uses(learnt.counts)
+            smoother = Smoother(encoder, learnt.counts, defaults.smoothing(learnt.size))
+            rounds = Rounds(shards, weights, defaults.plan(settings, target.loss), smoother)
+            history, best = rounds.train(validated=held.size > 0)
+            if holding and held.size:
+                weights.count_uses(held.counts)
+                rounds.learn_held_out()
+        finally:
+            shards.unpersist()
+    if not weights.is_finite():
+        raise TrainingError("training diverged; lower --learning-rate or raise --l2")
+    left_out = dict.fromkeys(ignored, "ignored") | found.left_out
+    training = training_record(settings, target, history, best)
+    training |= {"rows": size, "columns": header.columns, "left_out": left_out}
+    return Fit.of(ClickModel(encoder, target, [weights], target.link, training), history)
+
+
+def check_settings(roles: Roles, asked: Settings, partitions: int | None) -> None:
+    local_only = {
+        "--solver gibbs": asked.solver != "adagrad",
+        "--model poly2": asked.model == "poly2",
+        "--negative-rate": asked.negative_rate < 1,
+        "--group": roles.group,
+        "--holdout": roles.holdout != "random",
+    }
+    for flag, used in local_only.items():
+        if used:
+            raise InputError(f"{flag} is not available on Spark")
+    if partitions is not None and not (isinstance(partitions, int) and 1 <= partitions <= _MOST_PARTITIONS):
+        raise InputError(f"partitions takes a whole number from 1 to {_MOST_PARTITIONS:,}, not {partitions!r}")

@@ -1,0 +1,79 @@
+"""Place models on Spark."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession, types
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from factorloom._loading import open_model
+from factorloom._poi.checkins import Checkins
+from factorloom._poi.recommender import Recommender
+from factorloom._poi.registry import recommender_from_contents
+from factorloom.errors import InputError
+from factorloom.spark._batches import Reading
+from factorloom.spark._problem import SparkProblem
+from factorloom.spark._session import own_errors
+
+
+def fit_tenmf(model: Recommender, checkins: Checkins, spark: SparkSession | None = None) -> Recommender:
+    """Fit a form of TenMF as its `fit` would, with the sweeps on the executors of this session or the active one."""
+    check_spreadable(model)
+    context, problems = (spark or SparkSession.active()).sparkContext, list[SparkProblem]()
+
+    def problem(*arguments: Any) -> SparkProblem:
+        problems.append(SparkProblem(context, *arguments))
+        return problems[-1]
+
+    try:
+        with own_errors():
+            return model._fit(checkins, problem)
+    finally:
+        for finished in problems:
+            finished.close()
+
+
+def check_spreadable(model: Recommender) -> None:
+    if not (isinstance(model, Recommender) and model._name.startswith("tenmf")):
+        raise InputError("Spark fits the forms of TenMF only; pass --model tenmf")
+    if model._model.settings["solver"] == "gradient":
+        raise InputError("Spark runs the solvers als and admm, and not gradient")
+
+
+class _Shipped:
+    """A recommender that travels as its file's contents, and arrives set to one thread."""
+
+    def __init__(self, model: Recommender) -> None:
+        self._contents = model._to_contents()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self._contents,)
+
+
+def _arrive(contents: Any) -> Recommender:
+    model = recommender_from_contents(contents)
+    model._threads = 1
+    return model
+
+
+def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> DataFrame:
+    """The table of `recommend_batch`, whose options these are, for a DataFrame with `user`, and `hour` or `time`.
+
+    `model` is any fitted place model, or the path of its file.
+    """
+    model = open_model(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(model, Recommender):
+        raise InputError("recommend takes a place model, or the path of its file")
+    # One query here checks the options, and shows the columns.
+    schema = from_arrow_schema(model.recommend(model._fitted().visits.user_ids[0], 12, k, **options).to_arrow().schema)
+    arrow_schema, shipped = to_arrow_schema(schema), queries.sparkSession.sparkContext.broadcast(_Shipped(model))
+
+    def answer(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in Reading().batches(records):
+            lists = shipped.value.recommend_batch(batch.cells, k, **options)  # type: ignore[attr-defined]
+            yield from lists.to_arrow().cast(arrow_schema).to_batches()
+
+    plain = [field.name for field in queries.schema if isinstance(field.dataType, types.AtomicType)]
+    return queries.select(*(f"`{name.replace('`', '``')}`" for name in plain)).mapInArrow(answer, schema)

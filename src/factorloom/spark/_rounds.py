@@ -1,0 +1,119 @@
+"""Rounds of training on the executors: weights go out, and the shards' changes come back merged."""
+
+import dataclasses
+import functools
+import math
+import operator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from pyspark import RDD
+
+from factorloom._click.mixing import Change, Mixer, shard_loss
+from factorloom._click.rows import join_examples
+from factorloom._click.spool import Snapshot
+from factorloom._click.training import WORTH_GOING_ON, Epoch, Plan
+from factorloom._click.weights import Weights
+from factorloom._runtime.messages import progress
+from factorloom.errors import TrainingError
+from factorloom.spark._shards import Piece, joined
+
+DIRECT_BYTES = 2**28  # Up to this, the shards send their changes straight to the driver.
+_PART_BYTES = 2**27
+_WARM_ROWS = 200_000
+_PATIENCE = 3
+
+
+class Rounds:
+    """Trains weights in place. Every sum is taken in order of shard, so a retried task changes nothing."""
+
+    def __init__(self, shards: RDD, weights: Weights, plan: Plan, after_round: Callable[[Weights], None]) -> None:
+        self._shards, self._count = shards, shards.getNumPartitions()
+        self._weights, self._plan, self._after_round = weights, plan, after_round
+
+    def train(self, validated: bool) -> tuple[list[Epoch], Epoch]:
+        """The rounds, and the one whose weights are left. Each job also validates the weights that it starts from."""
+        weights, plan, history = self._weights, self._plan, list[Epoch]()
+        stopping, mixer = validated and plan.patience is not None, Mixer(weights, self._count)
+        snapshot, best, last_real_gain = Snapshot([weights.table, weights.bias, weights.shared]), None, 0
+        with progress("Training", None if stopping else plan.epochs) as advance:
+            began = time.perf_counter()
+            change: Change | None = self._warm_start()
+            while change is not None:
+                (mixer if history else Mixer(weights, 1)).apply(change)
+                self._after_round(weights)
+                number, train_loss = len(history) + 1, change.loss / change.size
+                change, valid_loss = self._round(number, "train" if number < plan.epochs else None)
+                if not math.isfinite(train_loss + (valid_loss or 0)):
+                    raise TrainingError(f"training diverged in round {number}; lower --learning-rate or raise --l2")
+                history.append(Epoch(number, train_loss, valid_loss, -began + (began := time.perf_counter())))
+                advance(1, f"round {number}" + (f", validation loss {valid_loss:.4f}" if validated else ""))
+                if stopping and valid_loss is not None:
+                    lowest = math.inf if best is None else best.valid_loss or 0.0
+                    if valid_loss < lowest:
+                        best = history[-1]
+                        last_real_gain = number if valid_loss < lowest * (1 - WORTH_GOING_ON) else last_real_gain
+                        snapshot.take()
+                    if number - last_real_gain >= _PATIENCE:
+                        break
+        if best:
+            snapshot.restore()
+        return history, best or history[-1]
+
+    def learn_held_out(self) -> None:
+        """One pass over the rows that were set aside, now that they have done their work."""
+        change = self._round(0, "valid")[0]
+        assert change
+        Mixer(self._weights, 1).apply(change)
+
+    def _warm_start(self) -> Change:
+        """One task learns first, from part of each shard. Factors that grew apart from nothing would not average."""
+        most, plan = max(1, _WARM_ROWS // self._count), self._plan
+        shipped = self._shards.context.broadcast(self._weights)
+
+        def head(pieces: Iterable[Piece]) -> list[Any]:
+            return [(piece.shard, piece.train.span(0, min(most, piece.train.size))) for piece in joined(pieces)]
+
+        def learn(parts: Iterable[Any]) -> list[Change]:
+            return [Change.learnt(shipped.value, join_examples(_in_order(parts)), plan, 1)]
+
+        change = self._shards.mapPartitions(head).repartition(1).mapPartitions(learn).collect()[0]
+        shipped.destroy()
+        return change
+
+    def _round(self, number: int, side: str | None) -> tuple[Change | None, float | None]:
+        """The merged change from a pass over one side of each shard, and the validation loss before it."""
+        plan, count, size = self._plan, self._count, self._weights.table.nbytes
+        shipped = self._shards.context.broadcast(self._weights)
+        parts = 1 if count * size <= DIRECT_BYTES else max(count, size // _PART_BYTES)
+
+        def learn(pieces: Iterable[Piece]) -> Iterator[tuple[int, Any]]:
+            """Messages by key: the parts of the change, and under -1 the loss."""
+            for piece in joined(pieces):
+                yield -1, (piece.shard, np.array(shard_loss(shipped.value, piece.valid, plan.loss)))
+                if side:
+                    seed = int(np.random.SeedSequence([plan.seed, number, piece.shard]).generate_state(1)[0])
+                    own_plan = dataclasses.replace(plan, seed=seed)
+                    change = Change.learnt(shipped.value, getattr(piece, side), own_plan, count)
+                    yield from ((part, (piece.shard, change.part(part, parts))) for part in range(parts))
+
+        messages = self._shards.mapPartitions(learn)
+        if parts > 1:
+            messages = messages.partitionBy(parts).mapPartitions(lambda arrived: _sums(arrived).items())
+        sums = dict(messages.collect()) if parts > 1 else _sums(messages.collect())
+        shipped.destroy()
+        loss, weight = sums.pop(-1)
+        return Change.of_parts(list(sums.values())) if side else None, float(loss / weight) if weight else None
+
+
+def _sums(messages: Iterable[tuple[int, Any]]) -> dict[int, Any]:
+    by_key: dict[int, list[Any]] = {}
+    for key, message in messages:
+        by_key.setdefault(key, []).append(message)
+    return {key: functools.reduce(operator.add, _in_order(sent)) for key, sent in sorted(by_key.items())}
+
+
+def _in_order(numbered: Iterable[tuple[int, Any]]) -> list[Any]:
+    return [item for _, item in sorted(numbered, key=operator.itemgetter(0))]

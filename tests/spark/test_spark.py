@@ -1,0 +1,280 @@
+"""Real Spark, with two executors in processes of their own. One file, so that one cluster serves all."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from pyspark import TaskContext
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.evaluation import BinaryClassificationEvaluator
+from pyspark.ml.feature import SQLTransformer, VectorAssembler
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
+from pyspark.sql import SparkSession, functions
+from sklearn.metrics import log_loss
+
+import factorloom as fl
+from factorloom._simulate.city import simulate_city
+from factorloom._simulate.clicks import simulate_ads, simulate_clicks
+from factorloom.errors import InputError
+from factorloom.spark import (
+    ClickModel,
+    FFMClassifier,
+    FFMRegressor,
+    FMClassifier,
+    _pilot,
+    _rounds,
+    _vocabulary,
+    fit_tenmf,
+    recommend,
+)
+from factorloom.spark._session import has_java
+
+pytestmark = pytest.mark.skipif(not has_java(), reason="Spark needs Java 17 or later, and there is none")
+
+MASTER = "local-cluster[2,1,1024]"
+QUICK = {"n_factors": 4, "l2": 0.002, "learning_rate": 0.1, "epochs": 3, "partitions": 2}
+
+
+@pytest.fixture(scope="module")
+def spark():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        settings = {"spark.ui.enabled": False, "spark.sql.shuffle.partitions": 2, "spark.log.level": "OFF"}
+        settings |= {"spark.ui.showConsoleProgress": False, "spark.task.maxFailures": 2}
+        session = SparkSession.builder.master(MASTER).config(map=settings).getOrCreate()
+        yield session
+        session.stop()
+
+
+@pytest.fixture(scope="module")
+def frame_of(spark, tmp_path_factory):
+    def make(table):
+        table.write_parquet(path := tmp_path_factory.mktemp("frame") / "rows.parquet")
+        return spark.read.parquet(str(path))
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def ads():
+    return simulate_ads(8000), simulate_ads(3000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def fitted(frame_of, ads):
+    return FFMClassifier(**QUICK).fit(frame_of(ads[0]))
+
+
+def probabilities(model, frame):
+    return model.transform(frame).select(vector_to_array("probability")[1]).toArrow()[0].to_numpy()
+
+
+def weights_of(model):
+    return model._model.members[0].table
+
+
+def test_two_executors_train_and_score_as_one_machine_does(spark, fitted, frame_of, ads, tmp_path):
+    train, test = ads
+    assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3  # with the driver
+    scores = probabilities(fitted, frame_of(test))
+    assert log_loss(test["clicked"], scores) < 0.9 * log_loss(test["clicked"], np.full(len(test), 0.2))
+    fitted.to_local().save(tmp_path / "m.safetensors")
+    np.testing.assert_allclose(fl.load(tmp_path / "m.safetensors").predict_proba(test)[:, 1], scores, atol=1e-6)
+    assert fitted.to_local().describe()["rows"] == len(train)
+
+
+@pytest.mark.parametrize("solver", ["adagrad", "gibbs"])
+def test_a_local_file_scores_on_spark(frame_of, ads, tmp_path, solver):
+    train, test = ads
+    local = fl.FMClassifier(4, label="clicked", epochs=5, solver=solver).fit(train)
+    local.save(tmp_path / "m.safetensors")
+    shuffled = test.select(reversed(test.columns)).rename({"ad_type": "Ad Type"}).drop("clicked")
+    scores = probabilities(ClickModel(tmp_path / "m.safetensors"), frame_of(shuffled))
+    np.testing.assert_allclose(scores, local.predict_proba(test)[:, 1], atol=1e-6)
+
+
+def test_a_task_that_fails_once_changes_nothing(fitted, frame_of, ads, monkeypatch, tmp_path):
+    deal = fl.spark._shards.deal
+
+    def failing_once(pieces):
+        yield from pieces
+        task = TaskContext.get()
+        if task.partitionId() == 1 and not task.attemptNumber():
+            (tmp_path / f"stage {task.stageId()}").touch()
+            raise OSError("the machine was lost")
+
+    monkeypatch.setattr("factorloom.spark._shards.deal", lambda *given: deal(*given).mapPartitions(failing_once))
+    again = FFMClassifier(**QUICK).fit(frame_of(ads[0]))
+    assert len(list(tmp_path.iterdir())) >= QUICK["epochs"] + 2
+    np.testing.assert_array_equal(weights_of(again), weights_of(fitted))
+
+
+def test_merging_by_key_equals_merging_on_the_driver(fitted, frame_of, ads, monkeypatch):
+    monkeypatch.setattr(_rounds, "DIRECT_BYTES", 0)
+    np.testing.assert_array_equal(weights_of(FFMClassifier(**QUICK).fit(frame_of(ads[0]))), weights_of(fitted))
+
+
+def test_empty_skewed_and_sorted_partitions(fitted, frame_of, ads):
+    train, test = ads
+    skewed = frame_of(train.sort("clicked")).repartition(5, "clicked")
+    losses = [
+        log_loss(test["clicked"], model.to_local().predict_proba(test))
+        for model in (fitted, FFMClassifier(**QUICK).fit(skewed))
+    ]
+    assert losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+def test_more_partitions_than_rows(spark):
+    rows = [("USA", "Link", "North", 1), ("China", "Picture", "East", 1), ("China", "Link", "East", 0)]
+    frame = spark.createDataFrame(rows, "Country string, Ad_type string, Ad_location string, is_clicked int")
+    scores = probabilities(FFMClassifier(partitions=4, epochs=3).fit(frame), frame)
+    assert min(scores[:2]) > scores[2]
+
+
+def test_the_vocabulary_is_the_local_one_though_roles_come_from_a_sample(frame_of, monkeypatch):
+    monkeypatch.setattr(_pilot, "SAMPLE_ROWS", 1500)
+    random = np.random.default_rng(0)
+    table = simulate_clicks(5000, counts=2, categories=3, vocabulary=3000).with_columns(
+        tags=pl.Series(random.choice(["a|b", "b", "", "c|a|d"], 5000)),
+        when=pl.Series(random.integers(0, 2**30, 5000) * 10**6).cast(pl.Datetime),
+        price=random.normal(size=5000),
+        shown=random.integers(0, 3, 5000),
+        row_id=pl.int_range(5000),
+    )
+    options = {"label": "clicked", "weight": "shown", "epochs": 1, "l2": 0.0}
+    ours = FMClassifier(**options).fit(frame_of(table).repartition(3))._model.encoder
+    theirs = fl.FMClassifier(**options).fit(table)._model.encoder
+    assert ours.field_names == theirs.field_names
+    assert "row_id" not in ours.columns
+    assert ours.feature_labels() == theirs.feature_labels()
+    shares = ([field.rare_share for field in encoder.fields] for encoder in (ours, theirs))
+    np.testing.assert_allclose(*shares, atol=2e-4)
+
+
+def test_bins_of_very_many_numbers_come_from_a_sample(frame_of, monkeypatch):
+    monkeypatch.setattr(_vocabulary, "MOST_RARE_NUMBERS", 2000)
+    x = np.random.default_rng(0).random(20_000)
+    model = FFMRegressor(label="y", **QUICK).fit(frame := frame_of(pl.DataFrame({"x": x, "y": 100 + 10 * x})))
+    np.testing.assert_allclose(model._model.encoder.fields[0].edges, np.arange(1, 16) / 16, atol=0.04)
+    assert np.std(model.transform(frame).toArrow()["prediction"].to_numpy() - 10 * x) < 0.6
+
+
+def test_pipeline_cross_validation_save_and_load(frame_of, ads, tmp_path):
+    train, test = map(frame_of, ads)
+    machine = FMClassifier(label="clicked", l2=0.002, learning_rate=0.1, epochs=2, ignore=["late"])
+    pipeline = Pipeline(stages=[SQLTransformer(statement="SELECT *, hour > 20 AS late FROM __THIS__"), machine])
+    pipeline.save(str(tmp_path / "unfitted"))
+    assert Pipeline.load(str(tmp_path / "unfitted")).getStages()[1].getOrDefault("ignore") == ["late"]
+    grid = ParamGridBuilder().addGrid(machine.n_factors, [0, 8]).build()
+    evaluator = BinaryClassificationEvaluator(labelCol="clicked")
+    chosen = CrossValidator(estimator=pipeline, estimatorParamMaps=grid, evaluator=evaluator, numFolds=2).fit(train)
+    assert 0.6 < chosen.avgMetrics[0] < chosen.avgMetrics[1]
+    chosen.bestModel.save(str(tmp_path / "fitted"))
+    loaded = PipelineModel.load(str(tmp_path / "fitted"))
+    np.testing.assert_array_equal(probabilities(loaded, test), probabilities(chosen.bestModel, test))
+    assert fl.load(next((tmp_path / "fitted").rglob("model.safetensors"))).n_factors == 8
+
+
+def test_early_stopping_keeps_the_best_round(frame_of, ads):
+    train, test = ads[0][:600], ads[1]
+    both = pl.concat([train.with_columns(late=False), test.with_columns(late=True)])
+    model = FFMClassifier(l2=0.0, learning_rate=0.4, partitions=2, valid="late").fit(frame_of(both)).to_local()
+    losses = [epoch["valid_loss"] for epoch in model.history_]
+    assert min(losses) < losses[-1]
+    assert log_loss(test["clicked"], model.predict_proba(test)) == pytest.approx(min(losses), abs=1e-5)
+
+
+def test_bad_input_is_named(frame_of, ads, fitted):
+    frame = frame_of(ads[0])
+    third = frame.withColumn("clicked", functions.when(functions.col("hour") == 3, 7).otherwise(frame.clicked))
+    for estimator, data, message in [
+        (FFMClassifier(), third, "third class"),
+        (FFMClassifier(label="nope"), frame, "no column 'nope'"),
+        (FFMClassifier(), frame.limit(0), "no rows"),
+        (FFMClassifier(), VectorAssembler(inputCols=["hour"], outputCol="v").transform(frame), "column 'v' is of type"),
+        (FFMClassifier(model="fm"), frame, "takes model='ffm'"),
+        (FFMClassifier(partitions=0), frame, "partitions takes"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            estimator.fit(data)
+    with pytest.raises(InputError, match="no column 'site'"):
+        fitted.transform(frame.drop("site"))
+    with pytest.raises(InputError, match=r"no parameter 'labelCol'.*label"):
+        FFMClassifier(labelCol="clicked")
+
+
+def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
+    train = ads[0].with_columns(pl.col("site").replace("news1.example", 'say "a; b"'))
+    (folder := tmp_path / "parts [1]").mkdir()
+    for number, part in enumerate(train.iter_slices(4000)):
+        part.write_csv(folder / f"{number}.csv", separator=";", decimal_comma=True, include_bom=True)
+    flags = "--spark", MASTER, "--epochs", 1, "--l2", 0, "--learning-rate", 0.1, "-o", tmp_path / "m"
+    assert cli("click", "fit", folder, *flags, "--json").json["rows"] == len(train)
+    local = fl.FFMClassifier(label="clicked", epochs=1, l2=0.0).fit(train)
+    assert fl.load(tmp_path / "m")._model.encoder.feature_labels() == local._model.encoder.feature_labels()
+    (folder / "2.csv").write_text((folder / "1.csv").read_text() + "1;too;short\n")
+    assert "1;too;short" in cli("click", "fit", folder, *flags, status=2).err
+    (tmp_path / "titled.csv").write_text("A title\n\n" + train.write_csv())
+    assert "header on the first line" in cli("click", "fit", tmp_path / "titled.csv", *flags, status=2).err
+
+
+@pytest.mark.parametrize(("name", "partitions"), [("adult", 2), ("adult", 8), ("visits_nyc", 2), ("visits_nyc", 8)])
+def test_real_data_loses_little(spark, cli, real_data, tmp_path, name, partitions):
+    folder, losses = real_data / "click" / name, []
+    for flags in ((), ("--spark", MASTER, "--partitions", partitions)):
+        cli("click", "fit", folder / "train.csv.gz", "--valid", folder / "valid.csv.gz", "-o", tmp_path / "m", *flags)
+        losses.append(cli("click", "evaluate", tmp_path / "m", folder / "test.csv.gz", "--json").json["log_loss"])
+    print(name, partitions, losses)
+    assert losses[1] <= 1.02 * losses[0]
+
+
+@pytest.fixture(scope="module")
+def checkins():
+    city = simulate_city(120, 200, 5000)
+    return fl.Checkins.from_frame(city.checkins, friends=city.friends)
+
+
+@pytest.mark.parametrize(("name", "solver"), [("tenmf", "als"), ("tenmf-paper", "admm")])
+def test_tenmf_reaches_the_local_objective(spark, checkins, name, solver):
+    settings = {"n_factors": 6, "epochs": 3, "l2": 0.05, "solver": solver} | (
+        {"choose": False} if name == "tenmf" else {}
+    )
+    jobs = spark.sparkContext._jsc.sc().dagScheduler().numTotalJobs
+    before, spread = jobs(), fit_tenmf(fl.TenMF(name, **settings), checkins, spark)
+    assert jobs() - before == 3 * 3
+    ours, theirs = (
+        model.describe()["decompositions"][0]["loss"] for model in (spread, fl.TenMF(name, **settings).fit(checkins))
+    )
+    assert ours == pytest.approx(theirs, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ranker", "popular"])
+def test_batch_recommendation_equals_the_local_one(frame_of, checkins, name):
+    model = fl.Recommender(name).fit(checkins)
+    queries = pl.DataFrame({"user": [f"u{number}" for number in range(100, 130)], "hour": np.arange(30) % 24})
+    ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(40), k=5).toArrow())
+    theirs = model.recommend_batch(queries, k=5)
+    assert ours["fallback"].any()
+    assert ours.sort("user", "rank").drop("score").equals(theirs.sort("user", "rank").drop("score"))
+
+
+def run_command(*arguments, **environment):
+    command = [sys.executable, "-m", "factorloom", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def test_the_command_starts_its_own_spark(tmp_path):
+    simulate_city(60, 100, 2000).checkins.write_csv(tmp_path / "checkins.csv")
+    arguments = "poi", "fit", tmp_path / "checkins.csv", "--model", "tenmf-paper", "--epochs", 1, "-o", tmp_path / "m"
+    without_java = run_command(*arguments, "--spark", "local[2]", JAVA_HOME=str(tmp_path))
+    assert (without_java.returncode, "install Java 17" in without_java.stderr) == (2, True)
+    assert not Path(tmp_path / "m").exists()
+    done = run_command(*arguments, "--spark", "local[2]")
+    assert done.returncode == 0, done.stderr
+    assert len(fl.load(tmp_path / "m").recommend("u1", 12)) == 10
