@@ -21,3 +21,12 @@ def write(tmp_path):
 @pytest.fixture
 def model_file(tmp_path):
     return tmp_path / "model.safetensors"
+
+
+@pytest.fixture(scope="session")
+def ad_files(ads, tmp_path_factory):
+    paths = [tmp_path_factory.mktemp("ads") / "train.csv"]
+    paths.append(paths[0].with_name("test.csv"))
+    for table, path in zip(ads, paths, strict=True):
+        table.write_csv(path)
+    return paths

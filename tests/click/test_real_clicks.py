@@ -3,6 +3,12 @@ import pytest
 RATINGS = ("--task", "regression", "--categorical", "user,movie", "--multi", "genres=|")
 
 
+def _test_loss(cli, folder, model_file, flags):
+    cli("click", "fit", folder / "train.csv.gz", "--valid", folder / "valid.csv.gz", "-o", model_file, *flags)
+    scores = cli("click", "evaluate", model_file, folder / "test.csv.gz", "--json").json
+    return scores.get("log_loss") or scores["rmse"]
+
+
 @pytest.mark.parametrize(
     ("name", "flags", "most"),
     [
@@ -14,10 +20,7 @@ RATINGS = ("--task", "regression", "--categorical", "user,movie", "--multi", "ge
     ],
 )
 def test_default_settings_are_accurate(cli, real_data, model_file, name, flags, most):
-    folder = real_data / "click" / name
-    cli("click", "fit", folder / "train.csv.gz", "--valid", folder / "valid.csv.gz", "-o", model_file, *flags)
-    scores = cli("click", "evaluate", model_file, folder / "test.csv.gz", "--json").json
-    assert scores["rmse" if flags else "log_loss"] <= most
+    assert _test_loss(cli, real_data / "click" / name, model_file, flags) <= most
 
 
 @pytest.mark.parametrize(
@@ -32,3 +35,14 @@ def test_real_sparse_text_is_learnt(cli, real_data, model_file, train, test, mod
     folder = real_data / "click" / "sparse_text"
     assert cli("click", "fit", folder / train, "-o", model_file, "--json").json["model"] == model
     assert cli("click", "evaluate", model_file, folder / test, "--json").json["auc"] > least_auc
+
+
+def test_gibbs_is_accurate_on_ratings(cli, real_data, model_file):
+    folder = real_data / "click" / "movielens_small"
+    flags = "--model", "fm", "--solver", "gibbs", *RATINGS
+    assert _test_loss(cli, folder, model_file, flags) <= 0.8490
+
+
+@pytest.mark.parametrize("model", ["fm", "fwfm", "hofm", "poly2"])
+def test_every_model_with_crosses_finds_them_in_visits(cli, real_data, model_file, model):
+    assert _test_loss(cli, real_data / "click" / "visits_nyc", model_file, ("--model", model)) < 0.45

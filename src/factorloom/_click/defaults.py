@@ -18,6 +18,7 @@ _SMOOTHING = 400.0
 _WORK_FOR_A_FULL_SEARCH, _WORK_FOR_A_SHORT_SEARCH = 3e8, 2e9
 _TOKEN_WORK = 48  # what a feature costs besides its factors
 _ROWS_TO_POOL_SINGLES = 1000
+_FEW_FIELDS = 12
 
 # Data whose signal lies in frequent values' crosses wants l2; data with many rare values wants the prior.
 _PENALTIES: list[dict[str, Any]] = [
@@ -41,9 +42,11 @@ def smoothing(rows: int) -> float:
 
 def first_choice(asked: Settings, corpus: Corpus) -> Settings:
     """Every setting, without any training. An `l2` that was asked for is the factors' only penalty."""
+    wide = corpus.survey.count_fields() > _FEW_FIELDS  # A rare value then has many more crosses to overfit.
+    pooling = corpus.size >= _ROWS_TO_POOL_SINGLES and not corpus.source.is_sparse
     chosen = {
-        "n_factors": (32 if corpus.survey.count_fields() <= 12 else 4) if asked.model == "ffm" else 16,
-        "min_count": 2 if corpus.size >= _ROWS_TO_POOL_SINGLES and not corpus.source.is_sparse else 1,
+        "n_factors": (4 if wide else 32) if asked.model == "ffm" else 16,
+        "min_count": (5 if wide else 2) if pooling else 1,
         "learning_rate": 0.07,
         "l2": 0.0,
         "prior": 0.0 if asked.l2 is not None else 0.5 if corpus.target.is_classification else 2.0,

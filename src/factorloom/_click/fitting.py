@@ -128,9 +128,16 @@ class Fitter:
             else:
                 once = dataclasses.replace(defaults.plan(trial.settings, self.loss), epochs=1)
                 train(members[0], data.valid, None, once, self.workers)
-        if self.loss == "softmax" or trial.settings.negative_rate < 1:
+        if self._needs_centring(trial.settings):
             _centre_bias(members[0], data.train, self.workers)
         return Fit.of(self._model(dataclasses.replace(trial, members=members)), trial.history)
+
+    def _needs_centring(self, settings: Settings) -> bool:
+        """Ranking and sampling leave the level of the scores open, and on small data the last steps leave it astray."""
+        if self.loss == "softmax" or settings.negative_rate < 1:
+            return True
+        stepwise = self.loss == "logistic" and settings.solver == "adagrad" and not self._earlier
+        return stepwise and defaults.is_cheap(settings, self.corpus)
 
     def _train(
         self, settings: Settings, data: Encoded, on_gain: Callable[[ClickModel], None] | None, workers: Workers

@@ -1,0 +1,66 @@
+"""Import and export.
+
+`peer_models` holds what `benchmarks.suites.imports.write_peer_models` wrote: models that libffm and xLearn trained on
+200 simulated rows, and their own predictions.
+"""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import factorloom as fl
+from factorloom._click.moving.importing import import_model
+from factorloom._simulate.clicks import simulate_ads
+from factorloom.errors import InputError
+
+FOLDER = Path(__file__).with_name("peer_models")
+MODELS = sorted([*FOLDER.glob("*.bin"), *FOLDER.glob("*.txt")])
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.name)
+def test_an_imported_model_predicts_as_its_own_tool(cli, tmp_path, path):
+    flags = ("--no-normalise",) if "plain" in path.name else ()
+    cli("click", "import", path, "-o", tmp_path / "model", *flags)
+    outcome = cli("click", "predict", tmp_path / "model", FOLDER / ("test.ffm" if "-ffm" in path.name else "test.svm"))
+    ours = pl.read_csv(io.StringIO(outcome.out))["prediction"]
+    np.testing.assert_allclose(ours, np.loadtxt(path.with_suffix(".scores")), atol=1e-5)
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.name)
+def test_a_truncated_model_is_refused(cli, tmp_path, path):
+    (tmp_path / "cut").write_bytes(path.read_bytes()[:-4])
+    assert "truncated" in cli("click", "import", tmp_path / "cut", "-o", tmp_path / "model", status=2).err
+
+
+@given(st.sampled_from(MODELS), st.integers(0, 80), st.binary(min_size=1, max_size=4))
+def test_an_altered_model_is_refused_or_scores(tmp_path_factory, path, at, junk):
+    content, altered = path.read_bytes(), tmp_path_factory.mktemp("altered") / "model"
+    altered.write_bytes(content[:at] + junk + content[at + len(junk) :])
+    try:
+        import_model(altered).save(altered)
+    except InputError as error:
+        assert str(altered) in str(error)
+    else:
+        assert fl.load(altered).predict_proba(FOLDER / "test.ffm").shape == (20, 2)
+
+
+@pytest.mark.parametrize("form", ["libffm", "libsvm"])
+def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
+    table, rows, text, model = simulate_ads(3000), *(tmp_path / name for name in ("rows.csv", "text", "model"))
+    table.write_csv(rows)
+    cli("click", "fit", rows, "-o", model)
+    cli("click", "export", model, rows, "--to", form, "-o", text)
+    lines = [line.split() for line in text.read_text().splitlines()]
+    assert [int(line[0]) for line in lines] == table["clicked"].to_list()
+    assert {(len(line), line[1].count(":")) for line in lines} == {(table.width, 2 if form == "libffm" else 1)}
+    assert (
+        len({(line[1], country) for line, country in zip(lines, table["country"], strict=True)})
+        == table["country"].n_unique()
+    )
+    cli("click", "fit", text, "-o", model)
+    assert cli("click", "evaluate", model, text, "--json").json["auc"] > 0.7
