@@ -147,7 +147,7 @@ def test_the_vocabulary_is_the_local_one_though_roles_come_from_a_sample(frame_o
         shown=random.integers(0, 3, 5000),
         row_id=pl.int_range(5000),
     )
-    options = {"label": "clicked", "weight": "shown", "epochs": 1, "l2": 0.0}
+    options = {"label": "clicked", "weight": "shown", "min_count": 2, "epochs": 1, "l2": 0.0}
     ours = FMClassifier(**options).fit(frame_of(table).repartition(3))._model.encoder
     theirs = fl.FMClassifier(**options).fit(table)._model.encoder
     assert ours.field_names == theirs.field_names
@@ -230,13 +230,12 @@ def test_real_data_loses_little(spark, cli, real_data, tmp_path, name, partition
     for flags in ((), ("--spark", MASTER, "--partitions", partitions)):
         cli("click", "fit", folder / "train.csv.gz", "--valid", folder / "valid.csv.gz", "-o", tmp_path / "m", *flags)
         losses.append(cli("click", "evaluate", tmp_path / "m", folder / "test.csv.gz", "--json").json["log_loss"])
-    print(name, partitions, losses)
     assert losses[1] <= 1.02 * losses[0]
 
 
 @pytest.fixture(scope="module")
 def checkins():
-    city = simulate_city(120, 200, 5000)
+    city = simulate_city(5000, 120, 200)
     return fl.Checkins.from_frame(city.checkins, friends=city.friends)
 
 
@@ -270,7 +269,7 @@ def run_command(*arguments, **environment):
 
 
 def test_the_command_starts_its_own_spark(tmp_path):
-    simulate_city(60, 100, 2000).checkins.write_csv(tmp_path / "checkins.csv")
+    simulate_city(2000, 60, 100).checkins.write_csv(tmp_path / "checkins.csv")
     arguments = "poi", "fit", tmp_path / "checkins.csv", "--model", "tenmf-paper", "--epochs", 1, "-o", tmp_path / "m"
     without_java = run_command(*arguments, "--spark", "local[2]", JAVA_HOME=str(tmp_path))
     assert (without_java.returncode, "install Java 17" in without_java.stderr) == (2, True)

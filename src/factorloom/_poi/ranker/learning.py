@@ -54,7 +54,7 @@ class Lesson:
     def of(
         cls, held_out: HeldOut, stage: FirstStage, names: Sequence[str], count: int, threads: int | None
     ) -> "Lesson":
-        eligible, n_places = held_out.eligible, held_out.train.n_places
+        eligible, n_places = held_out.eligible, max(held_out.train.n_places, held_out.true_place.max() + 1)
         answers = held_out.true_query.astype(np.int64) * n_places + held_out.true_place
 
         def hits(rows: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -1,0 +1,64 @@
+"""What each group of the ranker's signals adds, and its crosses, on hold-outs cut from the training files."""
+
+import dataclasses
+from collections import defaultdict
+
+from benchmarks.processes import say
+from benchmarks.real_places import ABSENT, CREDIT, PlaceSplit, chosen_splits
+from benchmarks.results import Options, Report, Table
+from factorloom import read_checkins
+from factorloom._evaluation.place_scores import MAIN, Averager, Scores
+from factorloom._evaluation.place_splits import hold_outs
+from factorloom._poi.model import Run
+from factorloom._poi.ranker.catalogue import GROUPS, usable_signals
+from factorloom._poi.ranker.learning import Lesson, learn
+from factorloom._poi.ranker.model import Ranker
+from factorloom._poi.splits import HeldOut
+
+CUTS = 4
+_ALL, _CROSSES = "all", "crosses"
+
+
+def run(options: Options) -> Report:
+    columns = {str(split): _column(split) for split in chosen_splits(options)}
+    parts = {_ALL: "Recall@10 with everything", **{part: part for part in (_CROSSES, *GROUPS)}}
+    rows = [
+        {"Part": heading} | {split: column.get(part, "–") for split, column in columns.items()}
+        for part, heading in parts.items()
+    ]
+    title = "The gain from each part over a ranker without it, with its 95% interval"
+    notes = [f"A future split has {CUTS} rolling cuts. The candidates are the same throughout.", CREDIT]
+    return Report(tables=[Table(title, rows)], notes=notes) if columns else Report(notes=[ABSENT])
+
+
+def _column(split: PlaceSplit) -> dict[str, str]:
+    visits = read_checkins(split.path("train"), **split.companions, timezone="UTC")._visits
+    held_outs, scores = hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1), defaultdict(list)
+    for number, held_out in enumerate(held_outs, 1):
+        say(f"{split}: hold-out {number} of {len(held_outs)}")
+        for part, recalls in _without_each(held_out, Run(split.kind)).items():
+            scores[part].append(recalls)
+    averager, whole = Averager(held_outs), scores.pop(_ALL)
+    gains = {part: averager.gain(whole, rest) for part, rest in scores.items()}
+    shown = {
+        part: "{:+.1%} ({:+.0%} to {:+.0%})".format(gain.relative, *gain.relative_interval)
+        for part, gain in gains.items()
+    }
+    return {_ALL: f"{averager.summary(whole)[MAIN]:.4f}", **shown}
+
+
+def _without_each(held_out: HeldOut, run: Run) -> dict[str, Scores]:
+    """The first stage is fitted once; only the second is trained again."""
+    ranker, train = Ranker(), held_out.train
+    ranker.visits, names = train, usable_signals(train)
+    lessons = ranker._lessons(names, run)
+    exam = Lesson.of(held_out, ranker._first_stage(train, run), names, ranker.settings["candidates"], None)
+    crosses = ranker.settings["crosses"]
+    variants = {_ALL: (names, crosses), _CROSSES: (names, 0)}
+    variants |= {group: (kept, crosses) for group in GROUPS if (kept := usable_signals(train, group)) != names}
+    scores = {}
+    for part, (kept, length) in variants.items():
+        columns = [names.index(name) for name in kept]
+        *narrowed, test = (dataclasses.replace(each, signals=each.signals[:, columns]) for each in (*lessons, exam))
+        scores[part] = {MAIN: test.recalls_of(learn(narrowed, kept, length, run.seed)[0])}
+    return scores
