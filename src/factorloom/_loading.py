@@ -3,6 +3,7 @@
 from typing import Any
 
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.forks import fork_safe
 from factorloom._storage import decoding, read_model
 from factorloom.errors import ModelFileError
 
@@ -22,6 +23,7 @@ def open_model(path: PathLike) -> Any:
     raise ModelFileError(f"{path} holds a kind of model, {kind!r}, that this release does not know; upgrade Factorloom")
 
 
+@fork_safe
 def load(path: PathLike) -> Any:
     """Open a saved model: a fitted scikit-learn estimator for clicks, or a recommender for places.
 

@@ -20,6 +20,7 @@ from factorloom._click.model import ClickModel
 from factorloom._click.options import Roles, Settings
 from factorloom._click.sources import Source
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._tables import Table
 from factorloom.errors import InputError
@@ -128,6 +129,7 @@ class _Machine(BaseEstimator):
             raise InputError('only a model fitted with solver="gibbs" has a predictive deviation')
         return self._predictions(X, self._model.deviation)
 
+    @fork_safe
     def explain(self, X: Any = None, top: int = 20, *, by_field: bool = False) -> pl.DataFrame:
         """The `top` terms of each row's score (0 for all), or without rows the model's strongest crosses."""
         check_is_fitted(self)
@@ -136,6 +138,7 @@ class _Machine(BaseEstimator):
         source = Source(open_features(self, X, fitting=False))
         return pl.concat(Explainer(self._model).frames(source, top, by_field, self.threads))
 
+    @fork_safe
     def embeddings(self, fields: Sequence[str] = ()) -> pl.DataFrame:
         """The weight and the vector of each value, of the named fields or of all."""
         check_is_fitted(self)
@@ -146,6 +149,7 @@ class _Machine(BaseEstimator):
         check_is_fitted(self)
         return self._model.describe()
 
+    @fork_safe
     def save(self, path: PathLike, *, optimiser: bool = True) -> None:
         """Write one safetensors file. Without the optimiser's state it is smaller, but cannot be trained further."""
         check_is_fitted(self)
@@ -160,6 +164,7 @@ class _Machine(BaseEstimator):
         tags.input_tags.sparse = self.fields is not None or (self.model or self._models[0]) not in ("ffm", "fwfm")
         return tags
 
+    @fork_safe
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any, valid: Any, classes: Any, passes: int | None) -> Self:
         earlier = vars(self).get("_model") if passes else None
         settings = self._settings()
@@ -212,6 +217,7 @@ class _Machine(BaseEstimator):
             self.classes_ = np.array(model.target.classes)
         return self
 
+    @fork_safe
     def _predictions(self, X: Any, summary: Callable[..., np.ndarray] = _MEAN) -> np.ndarray:
         check_is_fitted(self)
         with showing(self.verbose):

@@ -17,6 +17,7 @@ from factorloom._poi.queries import ANY_DAY, Queries
 from factorloom._poi.saved_visits import visits_from_contents, visits_to_contents
 from factorloom._poi.splits import split_kind
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import notice
 from factorloom._runtime.threads import thread_count
 from factorloom._storage import Contents, write_model
@@ -61,6 +62,7 @@ class Recommender:
         settings = "".join(f", {name}={value!r}" for name, value in self._model.given.items())
         return f"{type(self).__name__}({self._name!r}{settings})"
 
+    @fork_safe
     def fit(self, checkins: Checkins) -> Self:
         """Learn from check-ins, forgetting any earlier fit."""
         return self._fit(checkins)
@@ -79,6 +81,7 @@ class Recommender:
         self._model, self._run, self._directory = model, run, Directory(model.visits)
         return self
 
+    @fork_safe
     def recommend(
         self,
         user: Any = None,
@@ -129,6 +132,7 @@ class Recommender:
             return request.for_users(label, Queries.of(code, *when))
         return request.for_newcomer(label, visits, Queries.of(0, *when))
 
+    @fork_safe
     def recommend_batch(
         self,
         queries: Any,
@@ -144,6 +148,7 @@ class Recommender:
         """The lists of `recommend`, in order, for a file or table with `user`, and `hour` or `time`."""
         return self._answer(self._request(k, near, within_km, allow, exclude, include_visited, explain), queries)
 
+    @fork_safe
     def similar_places(
         self,
         place: Any,
@@ -160,6 +165,7 @@ class Recommender:
             raise InputError(f"the model has not seen the place {place!r}")
         return request.like(code)
 
+    @fork_safe
     def visited_places(self, user: Any) -> pl.DataFrame:
         """A user's places in training, the most visited first. An unknown user has none."""
         directory, counts = self._fitted(), self._fitted().visits.counts
@@ -176,6 +182,7 @@ class Recommender:
         about = {"kind": "poi", "model": self._name, **read, "split": self._run.split, "seed": self._run.seed}
         return about | {"settings": dict(self._model.settings)} | self._model.facts()
 
+    @fork_safe
     def save(self, path: PathLike) -> None:
         """Write the model as one file, which holds its training check-ins too. `factorloom.load` opens it."""
         write_model(path, "poi", self._to_contents())

@@ -13,6 +13,7 @@ from factorloom._poi.reading.local_time import check_timezone, fixed_zone, zones
 from factorloom._poi.reading.moments import Moments, choose_time_roles, read_moments
 from factorloom._poi.reading.positions import false_positions, h3_cells, read_coordinates
 from factorloom._poi.reading.roles import Roles, checked_columns, missing_role, open_events, require_given
+from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, Table, to_text
 from factorloom._tables.text import redo
@@ -21,6 +22,7 @@ from factorloom.errors import InputError
 _FINEST_H3 = 15
 
 
+@fork_safe
 def read_checkins(
     source: Any,
     *,

@@ -1,0 +1,34 @@
+"""Fuzz one target with atheris: python -m tests.fuzzing TARGET -max_total_time=60."""
+
+import os
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+import atheris
+
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+# Numba cannot compile instrumented code, so coverage comes from the modules around the kernels.
+_WATCHED = (
+    *("_storage.contents", "_storage.model_file", "_click.model", "_click.weights", "_click.target"),
+    *("_click.moving.peer_files", "_click.moving.importing", "_click.encoding.sparse_sources"),
+    *("_click.encoding.fields", "_poi.saved_visits", "_poi.settings", "_poi.ranker.model", "_poi.tenmf.model"),
+)
+
+
+def main() -> None:
+    from tests.fuzzing.targets import accepts
+
+    for module in (import_module(f"factorloom.{name}") for name in _WATCHED):
+        owners = [module, *(each for each in vars(module).values() if isinstance(each, type))]
+        for member in (getattr(each, "__func__", each) for owner in owners for each in vars(owner).values()):
+            if type(member) is type(main) and member.__module__ == module.__name__:
+                atheris.instrument_func(member)
+    target = sys.argv.pop(1)
+    with tempfile.TemporaryDirectory() as folder:
+        atheris.Setup(sys.argv, lambda data: accepts(target, data, Path(folder, "input")))
+        atheris.Fuzz()
+
+
+main()

@@ -1,0 +1,80 @@
+"""Tiny saved models of every kind, from simulated data, with the outputs that every later release must give.
+
+`python -m tests.saved_models.specimens` adds those that the current format lacks. It never replaces one.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+import factorloom as fl
+from factorloom._click.estimators import estimator_for
+from factorloom._click.moving.importing import import_model
+from factorloom._poi.registry import model_names
+from factorloom._simulate.city import simulate_city
+from factorloom._storage.contents import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent
+ROWS = pl.DataFrame(
+    {
+        "site": ["a", "b", "007", None, "new"],
+        "count": [1, 0, 250, None, -3],
+        "price": [1.5, 20.25, None, 3.0, 1e4],
+        "tags": ["p", "p|q", None, "q|r", "s"],
+        "at": ["2024-03-01 09:00", "2024-03-02 19:30", None, "2024-03-04 23:59", "2025-01-01 00:00"],
+    }
+)
+MATRIX = sparse.csr_array([[1, 0, 0.5, 0], [0, 1, 0, 2.0], [1, 0, 0, 1], [0, 1, 1, 0]])
+QUERIES = pl.DataFrame({"user": ["u1", "u7", "nobody"], "hour": [9, 19, 12], "weekday": ["Monday", "Friday", "Sunday"]})
+
+
+def saved() -> list[Path]:
+    return sorted(FOLDER.glob("format_*/*.safetensors"))
+
+
+def outputs(path: Path, model) -> dict[str, list]:
+    if path.name.startswith("poi"):
+        lists = model.recommend_batch(QUERIES, k=3)
+        return {"places": lists["place"].to_list(), "scores": lists["score"].to_list()}
+    rows = MATRIX if "sparse" in path.name else ROWS
+    scores = model.predict_proba(rows)[:, 1] if hasattr(model, "classes_") else model.predict(rows)
+    return {"scores": scores.tolist()}
+
+
+def _click_models() -> Iterator[tuple[str, object]]:
+    table, labels = pl.concat([ROWS[:4]] * 3), np.array(["yes", "no", "yes", "no"] * 3)
+    small = {"n_factors": 2, "epochs": 10, "threads": 1}
+    of_table = small | {"multi": {"tags": "|"}}
+    yield "ffm", fl.FFMClassifier(**of_table).fit(table, labels)
+    yield "ffm-regression", fl.FFMRegressor(**of_table).fit(table, np.arange(12.0) % 4)
+    yield "fm-hashed", fl.FMClassifier(hash_buckets=4, **of_table).fit(table, labels)
+    yield "gibbs", fl.FMClassifier(solver="gibbs", **of_table).fit(table, labels)
+    for name in ("fm", "fwfm", "hofm", "poly2", "linear"):
+        yield name, fl.FMClassifier(model=name, **of_table).fit(table, labels)
+    yield "ffm-sparse", fl.FFMClassifier(fields=[0, 0, 1, 1], **small).fit(MATRIX, labels[:4])
+    yield "imported-sparse", estimator_for(import_model(FOLDER.parent / "click_extras/peer_models/xlearn-fm.bin"))
+
+
+def _place_models() -> Iterator[tuple[str, object]]:
+    hamlet, town = (
+        fl.read_checkins(city.checkins, friends=city.friends, places=city.places)
+        for city in (simulate_city(150, 12, 30), simulate_city(1200, 50, 60))
+    )
+    for name in model_names():
+        small = {"n_factors": 3} if name.startswith(("tenmf", "nmf", "geo-pfm", "ranker")) else {}
+        yield name, fl.Recommender(name, threads=1, **small).fit(town if name == "ranker" else hamlet)
+    yield "ranker-blend", fl.Recommender().fit(hamlet)
+    yield "tenmf-weekday", fl.TenMF(n_factors=3, slots=[24, 4], context="weekday").fit(hamlet)
+
+
+if __name__ == "__main__":
+    (folder := FOLDER / f"format_{FORMAT_VERSION}").mkdir(exist_ok=True)
+    for kind, models in (("click", _click_models()), ("poi", _place_models())):
+        for name, model in models:
+            if not (path := folder / f"{kind}-{name}.safetensors").exists():
+                model.save(path)
+                path.with_suffix(".json").write_text(json.dumps(outputs(path, model)) + "\n")
