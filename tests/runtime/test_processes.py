@@ -123,7 +123,7 @@ def test_threads_may_fit_and_predict_at_once():
 
 def in_a_forked_child(model, rows, folder):
     """Every public call that handles a table."""
-    with pytest.raises(InputError, match="features|country"):
+    with pytest.raises(InputError, match=r"features|country"):
         model.predict([{"site": "a"}])
     model.save(folder / "clicks")
     clicks = fl.load(folder / "clicks")
