@@ -36,7 +36,8 @@ def test_the_examples_run(page, tmp_path):
 def test_links_lead_to_a_file_and_a_heading():
     for page, text in PAGES.items():
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            assert (target := (page.parent / name).resolve() if name else page).exists(), (page.name, name)
+            target = (page.parent / name).resolve() if name else page
+            assert target.exists(), (page.name, name)
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
             assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
 

@@ -21,6 +21,7 @@ from factorloom._click.rows import ALL_ONES, NO_GROUPS, Examples, Rows, join_exa
 from factorloom._click.sources import Source
 from factorloom._click.spool import Spool
 from factorloom._click.target import LabelReader, Target, guess_label
+from factorloom._runtime.memory import release_freed_memory
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, to_text, to_times, try_numbers
 from factorloom.errors import InputError
@@ -137,6 +138,8 @@ class Corpus:
             if not (train.size and held.size):  # Too few queries to spare any.
                 train, held = train + held, Dataset(0, 0)
             self._encoded[min_count, validate] = Encoded(encoder, train, held if held.size else valid, held.size > 0)
+            if last_use:
+                release_freed_memory()
         return self._encoded[min_count, validate]
 
     def _cut(self) -> float:

@@ -1,6 +1,7 @@
 """Large allocations: refused early when they cannot fit, and aligned for vector loads."""
 
 import contextlib
+import ctypes
 import math
 import os
 import sys
@@ -46,3 +47,9 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     block = np.zeros(size + 2 * _CACHE_LINE // 4, np.float32)
     skip = -block.ctypes.data % _CACHE_LINE // 4
     return block[skip : skip + size].reshape(shape)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what was freed between live blocks, where a large new array cannot use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
