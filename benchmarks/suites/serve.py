@@ -22,7 +22,7 @@ from benchmarks.workloads import click_workload
 
 CONNECTIONS = 32
 LEAST_SHARE = 0.5
-_ROWS = 1000
+_ROWS, _TURNS = 1000, 9
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Load:
 
 
 def run(options: Options) -> Report:
-    workload, duration = click_workload(100_000), 4 if options.quick else 10
+    workload, duration = click_workload(100_000), 9 if options.quick else 30
     with workload.held_out("csv").open() as file:
         rows = list(islice(csv.DictReader(file), _ROWS))
     with scratch() as folder:
@@ -63,9 +63,11 @@ def run(options: Options) -> Report:
             try:
                 port = urlsplit(server.stdout.readline().strip()).port
                 say(f"Loading the server for {2 * duration} s")
-                asyncio.run(_load(port, health + predict, 1))
-                empty = asyncio.run(_load(port, health, duration))
-                busy = asyncio.run(_load(port, predict, duration, lambda: shutil.move(following, model)))
+                asyncio.run(_load(_Load(), port, health + predict, 1))
+                empty, busy, swap = _Load(), _Load(), lambda: shutil.move(following, model)
+                for turn in range(_TURNS):  # By turns, so that a busy spell of the machine slows both alike.
+                    asyncio.run(_load(empty, port, health, duration / _TURNS))
+                    asyncio.run(_load(busy, port, predict, duration / _TURNS, swap if turn == _TURNS // 2 else None))
             finally:
                 server.terminate()
     if abs(json.loads(busy.last_reply)["predictions"][0] - expected) > 1e-9:
@@ -88,9 +90,11 @@ def _request(line: str, body: str = "") -> bytes:
     return f"{line} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode()
 
 
-async def _load(port: int, requests: list[bytes], duration: float, midway: Callable[[], object] | None = None) -> _Load:
+async def _load(
+    load: _Load, port: int, requests: list[bytes], duration: float, midway: Callable[[], object] | None = None
+) -> None:
     """Bare sockets, because a full HTTP client would be slower than the server."""
-    load, began, turns = _Load(), time.perf_counter(), cycle(requests)
+    began, turns = time.perf_counter(), cycle(requests)
 
     async def connection() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -108,5 +112,4 @@ async def _load(port: int, requests: list[bytes], duration: float, midway: Calla
         asyncio.get_running_loop().call_later(duration / 2, midway)
     ends = await asyncio.gather(*(connection() for _ in range(CONNECTIONS)), return_exceptions=True)
     load.failures += sum(end is not None for end in ends)
-    load.elapsed = time.perf_counter() - began
-    return load
+    load.elapsed += time.perf_counter() - began

@@ -26,7 +26,7 @@ from factorloom.spark._session import session
 
 MASTER, FACTORS, MIN_COUNT, TARGET = "local[2]", 16, 5, 10
 _PARTS = ("train", "valid", "held_out")
-_STEPS, _BATCH_SHARES, _TUNING_ITERATIONS = (0.003, 0.01, 0.03), (0.1, 1.0), 25
+_STEPS, _BATCH_SHARES, _TUNING_ITERATIONS = (0.0003, 0.001, 0.003, 0.01), (0.02, 0.1), 25
 _ITERATIONS, _ROUNDS = (25, 50, 100), (1, 2, 4)
 
 

@@ -104,7 +104,7 @@ def test_bodies_that_are_not_usable_json(server):
         return server.client.post("/models/ads/predict", content=content, headers=headers).status_code
 
     assert status(b"{rows") == 422
-    assert status(b"[" * 100_000) == status(b'{"rows": "\xff"}') == 400
+    assert status(b"[" * 100_000) == status(b'{"rows": "\xff"}') == 422
     assert status(b'{"rows": []}', {"content-type": "text/plain"}) == 415
     assert status(b" " * (MAX_BODY_BYTES + 1)) == status(b" " * 2**20 for _ in range(5)) == 413
 

@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from factorloom import __version__
 from factorloom._server.gate import Access, Gate
 from factorloom._server.metrics import Metrics
-from factorloom._server.replies import refusal, reply
+from factorloom._server.replies import NOT_JSON, refusal, reply
 from factorloom._server.routes import add_model_routes
 from factorloom._server.schemas import Refusal
 from factorloom._server.served import Served
@@ -60,7 +60,7 @@ async def _unusable(_: Request, error: Exception) -> Response:
 async def _malformed(request: Request, error: Any) -> Response:
     """Name each field. FastAPI's own reply would echo the input, which JSON may be unable to hold."""
     if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
-        return refusal(415, "Content-Type: send the body as application/json")
+        return refusal(415, NOT_JSON)
     faults = (
         f"{'body' if fault['type'] == 'json_invalid' else _field(fault['loc'])}: {fault['msg']}"
         for fault in error.errors()[:_FAULTS_SHOWN]

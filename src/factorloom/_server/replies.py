@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import Response
 
+NOT_JSON = "Content-Type: send the body as application/json"
 _ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=lambda number: number.item())
 
 

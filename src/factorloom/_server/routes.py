@@ -2,17 +2,31 @@
 
 from typing import Annotated, Any, TypeVar
 
-from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
 from factorloom._server import schemas
-from factorloom._server.replies import reply
+from factorloom._server.replies import NOT_JSON, reply
 from factorloom._server.served import Served, ServedClicks, ServedPlaces, records
 from factorloom.errors import InputError
 
 Kind = TypeVar("Kind")
 
 _ROWS_WITHOUT_A_THREAD = 16  # So few take less time than handing them over would.
+# `predict` reads its own arguments: FastAPI's way of passing them takes longer than a prediction does.
+_PREDICT_TAKES = {
+    "parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}],
+    "requestBody": {"required": True, "content": {"application/json": {"schema": schemas.Predict.model_json_schema()}}},
+}
+
+
+class _BareRoute(APIRoute):
+    def get_route_handler(self) -> Any:
+        return self.endpoint
 
 
 def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
@@ -26,6 +40,22 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
             raise HTTPException(404, f"name: {name!r} is a {model.summary['kind']} model, which has no such route")
         return model
 
+    async def predict(request: Request) -> Response:
+        """The probability of the positive class, or the value, for each row."""
+        rows = await _rows_in(request)
+        work = of_kind(request.path_params["name"], ServedClicks).predict
+        few = len(rows) <= _ROWS_WITHOUT_A_THREAD
+        return reply({"predictions": work(rows) if few else await run_in_threadpool(work, rows)})
+
+    app.router.add_api_route(
+        "/models/{name}/predict",
+        predict,
+        methods=["POST"],
+        response_model=schemas.Predictions,
+        openapi_extra=_PREDICT_TAKES,
+        route_class_override=_BareRoute,
+    )
+
     @app.get("/models")
     async def list_models() -> Response:
         """Each model's name, with what `factorloom info` shows."""
@@ -35,13 +65,6 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     def describe(name: str) -> Response:
         """The same for one model, with an example request and what the page draws."""
         return reply({"name": name, **named(name).details})
-
-    @app.post("/models/{name}/predict", response_model=schemas.Predictions)
-    async def predict(name: str, body: schemas.Predict) -> Response:
-        """The probability of the positive class, or the value, for each row."""
-        work, rows = of_kind(name, ServedClicks).predict, body.rows
-        few = len(rows) <= _ROWS_WITHOUT_A_THREAD
-        return reply({"predictions": work(rows) if few else await run_in_threadpool(work, rows)})
 
     @app.post("/models/{name}/explain", response_model=schemas.Explanations)
     def explain(name: str, body: schemas.Explain) -> Response:
@@ -71,6 +94,18 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     def users(name: str, prefix: Annotated[str, Query(max_length=1000)] = "") -> Response:
         """Up to 50 users whose ids begin with `prefix`."""
         return reply({"users": of_kind(name, ServedPlaces).users(prefix)})
+
+
+async def _rows_in(request: Request) -> list[dict[str, Any]]:
+    if "json" not in request.headers.get("content-type", "").partition(";")[0]:
+        raise HTTPException(415, NOT_JSON)
+    try:
+        return schemas.Predict.model_validate_json(await request.body()).rows
+    except ValidationError as error:
+        faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors(include_input=False)]
+        raise RequestValidationError(faults) from None
+    except ClientDisconnect:
+        raise HTTPException(400, "body: it was cut short") from None
 
 
 def _check_batch(asked: dict[str, Any]) -> None:

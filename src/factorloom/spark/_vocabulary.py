@@ -44,7 +44,10 @@ def count_encoder(frame: DataFrame, outline: Outline, max_features: int | None, 
             yield from _as_records(at, Census.of(one.values(), one.counts.totals, one.cells, _role(counted[at])))
 
     partial = frame.mapInArrow(tally, "field int, text string, number double, count double")
-    totals = partial.groupBy("field", "text", "number").agg(functions.sum("count").alias("count")).persist()
+    keys = "field", "text", "number"
+    # A persisted result keeps its partitions, and Spark's usual 200 would cost more than the counting.
+    partial = partial.repartition(2 * frame.sparkSession.sparkContext.defaultParallelism, *keys)
+    totals = partial.groupBy(*keys).agg(functions.sum("count").alias("count")).persist()
     count, sizes = functions.col("count"), totals.groupBy("field")
     sizes_of = {row[0]: row[1:] for row in sizes.agg(functions.count("*"), functions.sum(count)).collect()}
     strides = functions.lit([-(-sizes_of.get(at, [1])[0] // MOST_RARE_NUMBERS) for at in range(len(outline.fields))])

@@ -142,6 +142,8 @@ class Numbers:
     def encode_one(self, value: Any) -> int:
         edges, frequent = self._plain
         kind = type(value)
+        if value is None or (kind is str and not value):
+            return MISSING
         plain = (kind in (int, float) and abs(value) < 1e300) or (kind is str and value.isdecimal() and len(value) < 99)
         number = float(value) if plain else number_of(value)
         if number is not None:
