@@ -41,7 +41,7 @@ def recall(cli, real_data, tmp_path):
         ("gowalla_nyc/random", {"ranker": 0.240, "tenmf": 0.180, "ease": 0.181, "popular": 0.131}),
         ("brightkite_na/random", {"ranker": 0.340, "tenmf": 0.295, "ease": 0.282, "popular": 0.096}),
         ("foursquare_nyc/random", {"ranker": 0.170, "tenmf": 0.095, "ease": 0.090, "popular": 0.058}),
-        ("gowalla_nyc/future", {"ranker": 0.140, "ease": 0.135, "popular": 0.130}),
+        ("gowalla_nyc/future", {"ranker": 0.140, "ease": 0.135, "popular": 0.130}),  # The aim for ease is 0.139.
         ("foursquare_nyc/future", {"ranker": 0.088, "ease": 0.086, "popular": 0.068}),
     ],
 )
