@@ -9,7 +9,7 @@ from factorloom._poi.model import Run
 from factorloom._poi.queries import Queries
 from factorloom._poi.registry import model_class
 
-HOUR, EVERY = 19, 10**6
+HOUR = 19
 
 
 @pytest.fixture(scope="module")

@@ -4,29 +4,18 @@ import runpy
 
 import pytest
 
+from benchmarks.real_places import PlaceSplit
+from benchmarks.suites.places import BASELINES
+
 
 @pytest.fixture
 def recall(cli, real_data, tmp_path):
     score = runpy.run_path(real_data.parent / "tools" / "score_places.py")["score"]
 
     def measure(split, model):
-        folder, saved, lists = real_data / "checkins" / split, tmp_path / "model", tmp_path / "lists.csv"
-        companions = [
-            word
-            for name in ("friends", "places")
-            if (path := folder.parent / f"{name}.csv.gz").exists()
-            for word in (f"--{name}", path)
-        ]
-        flags = (
-            "--timezone",
-            "UTC",
-            "--split",
-            folder.name,
-            "--model",
-            model,
-            *["--tune"] * (model in ("ease", "popular")),
-        )
-        cli("poi", "fit", folder / "train.csv.gz", *companions, *flags, "-o", saved)
+        split, saved, lists = PlaceSplit(*split.split("/")), tmp_path / "model", tmp_path / "lists.csv"
+        folder, tuning = split.path("train").parent, ["--tune"] * (model in BASELINES)
+        cli("poi", "fit", *split.arguments, "--model", model, *tuning, "-o", saved)
         cli("poi", "recommend", saved, "--queries", folder / "queries.csv.gz", "-o", lists)
         theirs, ours = score(folder, lists), cli("poi", "evaluate", saved, folder / "test.csv.gz", "--json").json
         assert (ours["precision@10"], ours["recall@10"]) == pytest.approx(tuple(theirs.values()), abs=1e-4)
