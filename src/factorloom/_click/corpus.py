@@ -68,7 +68,7 @@ class Corpus:
         workers: Workers,
         earlier: ClickModel | None = None,
     ) -> None:
-        self.source, self._valid, self._seed, self._workers = source, valid, seed, workers
+        self.source, self.roles, self._valid, self._seed, self._workers = source, roles, valid, seed, workers
         self.target = _target(source, roles, earlier)
         self.size, self.tokens, self.weightless = 0, 0, 0
         self._spool, self._tickets, self._ranks = Spool(), [], Sample()  # type: ignore[var-annotated]

@@ -65,6 +65,7 @@ class Fitter:
 
     def __init__(self, corpus: Corpus, asked: Settings, workers: Workers, earlier: ClickModel | None = None) -> None:
         self.corpus, self.workers, self._earlier = corpus, workers, earlier
+        self._given = dataclasses.asdict(asked) | dataclasses.asdict(corpus.roles)
         self.asked = dataclasses.replace(asked, model=model_for(corpus.source, asked))
         target = corpus.target
         self.loss = target.loss
@@ -168,6 +169,7 @@ class Fitter:
             "rows": self.corpus.size + (self._earlier.training.get("rows", 0) if self._earlier else 0),
             "columns": self._earlier.training.get("columns") if self._earlier else self.corpus.source.table.columns,
             "left_out": self.corpus.survey.left_out,
+            "asked": self._earlier.training.get("asked", {}) if self._earlier else self._given,
         }
         if trial.noise_variance:
             training["noise_variance"] = trial.noise_variance * self.corpus.target.deviation**2

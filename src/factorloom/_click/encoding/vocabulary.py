@@ -82,6 +82,11 @@ class Census:
         return round(float(self.counts[chosen].sum() / max(self.counts.sum(), 1)), 4)
 
 
+def is_id_name(column: str) -> bool:
+    """Whether a column is named like an id, or is typed as one in RecBole's way: `user:token`."""
+    return column.lower().endswith(":token") or bool(_ID_NAME.search(column))
+
+
 def _bin_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Edges that share the counts evenly, each halfway to the next value so that rounding cannot cross it."""
     reached = np.cumsum(counts)
@@ -95,7 +100,7 @@ def _infer_role(cells: Batch, counts: np.ndarray, rows: int) -> str:
     series = cells.cells.to_series()
     unique = len(series) == rows and not series.has_nulls() and rows >= _ROWS_TO_SPOT_AN_ID
     numbers = _as_numbers(cells, counts)
-    if numbers is None or ((whole := (numbers == numbers.floor()).all()) and _ID_NAME.search(series.name)):
+    if numbers is None or ((whole := (numbers == numbers.floor()).all()) and is_id_name(series.name)):
         return "id" if unique else "category"
     if not whole:
         return "number"
