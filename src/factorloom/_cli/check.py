@@ -9,7 +9,7 @@ from factorloom._cli.click.options import Columns
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, Quiet, Threads
 from factorloom._cli.poi import options as poi
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom.errors import InputError
 
@@ -32,10 +32,8 @@ def check(
     roles: poi.Columns = None,
     timezone: poi.Timezone = "auto",
     h3_resolution: poi.H3Resolution = None,
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -44,7 +42,7 @@ def check(
     from factorloom._runtime.messages import showing
     from factorloom._tables import detect_format
 
-    options = read_options(encoding, file_format, decimal, date_order)
+    options = reading.options
     flagged = columns != Columns(), bool(friends or places or roles or h3_resolution is not None or timezone != "auto")
     asked = {name for name, has_flags in zip(_JOBS, flagged, strict=True) if has_flags} | ({job} if job else set())
     if len(asked) > 1 or not asked <= set(_JOBS):
@@ -53,10 +51,7 @@ def check(
         job = asked.pop() if asked else "poi" if _holds_checkins(file, options) else "click"
         if job == "poi":
             given = {"friends": friends, "places": places, "timezone": timezone, "h3_resolution": h3_resolution}
-            checkins = poi.open_checkins(
-                file, roles, file_format, date_order, encoding=encoding, decimal=decimal, **given
-            )
-            facts = _checkin_facts(checkins)
+            facts = _checkin_facts(poi.open_checkins(file, roles, options, **given))
         else:
             from factorloom._click.preview import preview
             from factorloom._click.sources import Source

@@ -2,27 +2,31 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
 from typing import Any
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn each of a command's arguments that is a dataclass into a flag for each of its fields."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    """Turn each of a command's arguments that is a dataclass into a flag for each of its fields. Groups may nest."""
 
     @functools.wraps(command)
     def flagged(**flags: Any) -> None:
-        for name, group in groups.items():
-            flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
-        command(**flags)
+        _call(command, flags)
 
-    parameters = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for name, each in own.items()
-        for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [each])
-    ]
+    parameters = list(_flags_of(command))
     flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     flagged.__annotations__ = {each.name: each.annotation for each in parameters}
     return flagged
+
+
+def _flags_of(taker: Any) -> Iterator[inspect.Parameter]:
+    for each in inspect.signature(taker).parameters.values():
+        yield from (
+            _flags_of(each.annotation) if is_dataclass(each.annotation) else [each.replace(kind=each.KEYWORD_ONLY)]
+        )
+
+
+def _call(taker: Any, flags: dict[str, Any]) -> Any:
+    kinds = {name: each.annotation for name, each in inspect.signature(taker).parameters.items()}
+    return taker(**{name: _call(kind, flags) if is_dataclass(kind) else flags[name] for name, kind in kinds.items()})

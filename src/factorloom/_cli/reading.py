@@ -1,5 +1,6 @@
 """Flags that say how a file is read."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,25 +10,29 @@ from factorloom._cli.options import READING
 if TYPE_CHECKING:
     from factorloom._tables import ReadOptions
 
-
-def _flag(name: str, metavar: str, summary: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=summary, show_default="from the file", rich_help_panel=READING)
+_FORMATS = "csv, parquet, xlsx, json, jsonl, libffm, libsvm, criteo, snap or tsmc2014."
 
 
-Encoding = Annotated[
-    str, typer.Option(metavar="NAME", help="Text encoding, such as cp1252 or utf-16.", rich_help_panel=READING)
-]
-Format = Annotated[
-    str | None, _flag("--format", "NAME", "csv, parquet, xlsx, jsonl, libffm, libsvm, criteo, snap or tsmc2014.")
-]
-Decimal = Annotated[str | None, _flag("--decimal", "MARK", "The decimal mark: '.' or ','.")]
-DateOrder = Annotated[str | None, _flag("--date-order", "ORDER", "How to read 03/04/24: dmy, mdy or ymd.")]
+def _flag(name: str, metavar: str | None, summary: str, default: str | bool = "from the file") -> Any:
+    return typer.Option(name, metavar=metavar, help=summary, show_default=default, rich_help_panel=READING)
 
 
-def read_options(
-    encoding: str, file_format: str | None, decimal: str | None, date_order: str | None = None
-) -> "ReadOptions":
-    """The reader's options, from the flags above."""
-    from factorloom._tables import ReadOptions
+@dataclass(frozen=True)
+class Reading:
+    """The flags of every command that reads a file."""
 
-    return ReadOptions(encoding, file_format and file_format.lower(), decimal, date_order and date_order.lower())
+    encoding: Annotated[str, _flag("--encoding", "NAME", "Text encoding, such as cp1252 or utf-16.", True)] = "utf-8"
+    file_format: Annotated[str | None, _flag("--format", "NAME", _FORMATS)] = None
+    decimal: Annotated[str | None, _flag("--decimal", "MARK", "The decimal mark: '.' or ','.")] = None
+    date_order: Annotated[str | None, _flag("--date-order", "ORDER", "How to read 03/04/24: dmy, mdy or ymd.")] = None
+    sheet: Annotated[str | None, _flag("--sheet", "NAME", "A workbook's sheet, by name or by number from 1.")] = None
+    no_header: Annotated[
+        bool, _flag("--no-header", None, "The first row is data; the columns are named 1, 2, 3 and so on.", False)
+    ] = False
+
+    @property
+    def options(self) -> "ReadOptions":
+        from factorloom._tables import ReadOptions
+
+        file_format, date_order = (text and text.lower() for text in (self.file_format, self.date_order))
+        return ReadOptions(self.encoding, file_format, self.decimal, date_order, self.sheet, not self.no_header)

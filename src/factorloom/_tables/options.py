@@ -1,7 +1,7 @@
 """What a user can say about a file, and the limits on what is read."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from factorloom.errors import InputError
 
@@ -21,6 +21,8 @@ class ReadOptions:
     format: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    sheet: str | int | None = None
+    header: bool = True  # False says that there is none.
 
     def __post_init__(self) -> None:
         try:
@@ -34,3 +36,7 @@ class ReadOptions:
         ):
             if value is not None and value not in choices:
                 raise InputError(f"{flag} takes one of {', '.join(map(repr, choices))}, not {value!r}")
+
+    def for_companions(self) -> "ReadOptions":
+        """For a file of another kind that goes with the main one, such as friends beside check-ins."""
+        return replace(self, format=None, sheet=None, header=True)

@@ -5,13 +5,15 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.click.options import Data, open_click_model
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelFile, Quiet, Report, Threads, check_report
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 
 _SEGMENTS_SHOWN = 30
 
 
+@with_flag_groups
 def evaluate(
     model_file: ModelFile,
     data: Data,
@@ -20,10 +22,8 @@ def evaluate(
         str | None, typer.Option(metavar="COLUMN", help="Add grouped AUC and each segment's figures.")
     ] = None,
     report: Report = None,
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -35,7 +35,7 @@ def evaluate(
     check_report(report, model_file, data)
     with showing(not quiet):
         model = open_click_model(model_file)
-        source = model.open(data, read_options(encoding, file_format, decimal, date_order), threads)
+        source = model.open(data, reading.options, threads)
         judged = judge(model, source, label, by, threads)
         measures = judged.measures()
         shown = measures | ({"report": str(report)} if report else {})

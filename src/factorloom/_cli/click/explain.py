@@ -7,12 +7,14 @@ from typing import Annotated, Any
 import typer
 
 from factorloom._cli.click.options import open_click_model
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames, print_result, print_table
 from factorloom.errors import InputError
 
 
+@with_flag_groups
 def explain(
     model_file: ModelFile,
     data: Annotated[
@@ -26,10 +28,8 @@ def explain(
         bool, typer.Option("--by-field", help="One term for each field, with its share of the crosses.")
     ] = False,
     exact: Exact = False,
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -54,7 +54,7 @@ def explain(
             else:
                 print_table(crosses.select("cross", "contribution").to_dicts())
             return
-        source = model.open(data, read_options(encoding, file_format, decimal, date_order), threads)
+        source = model.open(data, reading.options, threads)
         frames = Explainer(model).frames(source, top, by_field, threads)
         if output or not (as_json or sys.stdout.isatty()):
             print_frames(frames, output, exact, as_json)

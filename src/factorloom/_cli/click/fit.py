@@ -9,7 +9,7 @@ import typer
 from factorloom._cli.click.options import Columns, open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import RUNNING, Json, ModelOutput, Quiet, Seed, Spark, Threads
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom.errors import InputError
 
@@ -57,10 +57,8 @@ def fit(
     time_budget: Annotated[float | None, _flag(_TRAINING, "SECONDS", "--tune starts no fit after this time.")] = None,
     resume: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Go on from this model; its vocabulary grows.")] = None,
     checkpoint: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Save here after each gain, for --resume.")] = None,
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     seed: Seed = 0,
     threads: Threads = None,
     spark: Spark = None,
@@ -99,7 +97,7 @@ def fit(
         threads=threads,
     )
     choose = _search(tune, trials, time_budget, resume) or fitting.Fitter.default_trial
-    options = read_options(encoding, file_format, decimal, date_order)
+    options = reading.options
     with showing(not quiet):
         if spark:
             from factorloom.spark._files import fit_files

@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.click.options import Data, open_click_model
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._runtime.files import atomic_write, check_output
 from factorloom._runtime.messages import showing
 
 
+@with_flag_groups
 def import_(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A model of libffm, or of xLearn as binary or text.")],
     output: ModelOutput,
@@ -25,7 +27,8 @@ def import_(
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="libffm text that shows each feature's field, for explaining.")
     ] = None,
-    encoding: Encoding = "utf-8",
+    *,
+    reading: Reading,
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
@@ -35,22 +38,21 @@ def import_(
 
     check_output(output, file, data)
     with showing(not quiet):
-        rows = Source.open(data, read_options(encoding, None, None)) if data else None
+        rows = Source.open(data, reading.options) if data else None
         model = import_model(file, task, normalise, rows)
         model.save(output)
     facts = {name: value for name, value in model.describe().items() if value is not None and name != "fields"}
     print_result(facts | {"saved": str(output)}, as_json)
 
 
+@with_flag_groups
 def export(
     model_file: ModelFile,
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the text.")],
     to: Annotated[str, typer.Option(metavar="libffm|libsvm", help="The format to write.")] = "libffm",
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -61,7 +63,7 @@ def export(
     check_output(output, model_file, data)
     with showing(not quiet):
         model, rows = open_click_model(model_file), 0
-        source = model.open(data, read_options(encoding, file_format, decimal, date_order), threads)
+        source = model.open(data, reading.options, threads)
         with atomic_write(output) as file:
             for lines in exported_lines(model, source, to.lower(), threads):
                 file.write((lines + "\n").str.join("").item().encode())

@@ -5,21 +5,21 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.click.options import Data, open_click_model
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames
 
 
+@with_flag_groups
 def predict(
     model_file: ModelFile,
     data: Data,
     output: CsvOutput = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns to the output.")] = None,
     exact: Exact = False,
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -33,5 +33,5 @@ def predict(
         check_output(output, model_file, data)
     with showing(not quiet):
         model = open_click_model(model_file)
-        source = model.open(data, read_options(encoding, file_format, decimal, date_order), threads)
+        source = model.open(data, reading.options, threads)
         print_frames(prediction_frames(model, source, split_names(keep), threads), output, exact, as_json)

@@ -5,21 +5,21 @@ from typing import Annotated
 
 import typer
 
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelFile, Quiet, Seed, Threads
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._runtime.messages import showing
 
 
+@with_flag_groups
 def evaluate(
     model: ModelFile,
     test: Annotated[Path, typer.Argument(metavar="TEST", help="Held-out rows: user, place, and hour or time.")],
     columns: Columns = None,
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     seed: Seed = 0,
     threads: Threads = None,
     quiet: Quiet = False,
@@ -30,10 +30,7 @@ def evaluate(
     from factorloom._evaluation.place_splits import read_hold_out
 
     with showing(not quiet):
-        recommender, options = (
-            open_recommender(model, threads),
-            read_options(encoding, file_format, decimal, date_order),
-        )
+        recommender, options = open_recommender(model, threads), reading.options
         held_out, rows = read_hold_out(recommender._model.visits, test, named_columns(columns), options)
         figures = Averager([held_out], seed).summary([score_model(held_out, recommender._model, threads)])
     if not as_json:

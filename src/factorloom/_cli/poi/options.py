@@ -1,5 +1,6 @@
 """Flags that the place commands share."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,7 @@ from factorloom.errors import InputError
 if TYPE_CHECKING:
     from factorloom._poi.checkins import Checkins
     from factorloom._poi.recommender import Recommender
+    from factorloom._tables import ReadOptions
 
 CheckinsFile = Annotated[
     Path, typer.Argument(metavar="CHECKINS", help="A user, a place and a time in each row.", show_default=False)
@@ -52,14 +54,11 @@ def named_columns(columns: list[str] | None) -> dict[str, str]:
     return split_pairs(columns, "--column", "ROLE=NAME")
 
 
-def open_checkins(
-    source: Path, columns: list[str] | None, file_format: str | None, date_order: str | None, **options: Any
-) -> "Checkins":
-    """Check-ins from the reading flags. `options` are those of `read_checkins` that need no change."""
+def open_checkins(source: Path, columns: list[str] | None, options: "ReadOptions", **others: Any) -> "Checkins":
+    """Check-ins from the reading flags. `others` are the arguments of `read_checkins` that need no change."""
     from factorloom._poi.reading import read_checkins
 
-    file_format, date_order = (text and text.lower() for text in (file_format, date_order))
-    return read_checkins(source, columns=named_columns(columns), format=file_format, date_order=date_order, **options)
+    return read_checkins(source, columns=named_columns(columns), **asdict(options), **others)
 
 
 def open_recommender(path: Path, threads: int | None = None) -> "Recommender":

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result, print_table
 from factorloom._runtime.messages import notice, showing
 from factorloom.errors import InputError
@@ -31,6 +32,7 @@ Allow = Annotated[str | None, typer.Option(metavar=_IDS, help="List only these p
 Exclude = Annotated[str | None, typer.Option(metavar=_IDS, help="Never list these places.", rich_help_panel=_WHICH)]
 
 
+@with_flag_groups
 def recommend(
     model_file: ModelFile,
     user: Annotated[str | None, typer.Option(metavar="ID", help="The user to recommend for.")] = None,
@@ -52,10 +54,8 @@ def recommend(
     output: CsvOutput = None,
     exact: Exact = False,
     columns: Columns = None,
-    encoding: Encoding = "utf-8",
-    file_format: Format = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -67,7 +67,7 @@ def recommend(
         raise InputError("give --user or --history, with one of --hour and --at; or give --queries")
     _check_output(output, model_file, queries, history, allow, exclude)
     with showing(not quiet):
-        model, options = open_recommender(model_file, threads), read_options(encoding, file_format, decimal, date_order)
+        model, options = open_recommender(model_file, threads), reading.options
         scope = _scope(model, near, within_km, allow, exclude, options)
         if queries is None:
             when: dict[str, Any] = {"hour": hour, "weekday": weekday, "at": at and _unambiguous(at, options)}
@@ -81,6 +81,7 @@ def recommend(
         _show(table, output, exact, as_json)
 
 
+@with_flag_groups
 def similar(
     model_file: ModelFile,
     place: Annotated[str, typer.Option(metavar="ID", help="The place to find others like.")],
@@ -91,7 +92,8 @@ def similar(
     exclude: Exclude = None,
     output: CsvOutput = None,
     exact: Exact = False,
-    encoding: Encoding = "utf-8",
+    *,
+    reading: Reading,
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
@@ -99,7 +101,7 @@ def similar(
     _check_output(output, model_file, None, allow, exclude)
     with showing(not quiet):
         model = open_recommender(model_file)
-        scope = _scope(model, near, within_km, allow, exclude, read_options(encoding, None, None))
+        scope = _scope(model, near, within_km, allow, exclude, reading.options)
         _show(model.similar_places(place, k, **scope), output, exact, as_json)
 
 
@@ -143,13 +145,11 @@ def _scope(
 
 def _places(model: "Recommender", text: str | None, options: "ReadOptions") -> Any:
     """The ids in `A,B`, or the rows of `@FILE`."""
-    from dataclasses import replace
-
     from factorloom._poi.asking import PlaceRows
 
     if text is None or not text.startswith("@"):
         return None if text is None else split_names([text])
-    return PlaceRows(model._fitted().read(Path(text[1:]), ("place",), options=replace(options, format=None)))
+    return PlaceRows(model._fitted().read(Path(text[1:]), ("place",), options=options.for_companions()))
 
 
 def _show(table: "pl.DataFrame", output: Path | None, exact: bool, as_json: bool) -> None:

@@ -1,6 +1,6 @@
 """The check-ins that a command works on: their files, how to read them and which to keep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +17,7 @@ from factorloom._cli.poi.options import (
     named_columns,
     open_checkins,
 )
-from factorloom._cli.reading import DateOrder, Decimal, Encoding, Format, read_options
+from factorloom._cli.reading import Reading
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,10 +48,7 @@ class Source:
     columns: Columns = None
     timezone: Timezone = "auto"
     h3_resolution: H3Resolution = None
-    encoding: Encoding = "utf-8"
-    file_format: Format = None
-    decimal: Decimal = None
-    date_order: DateOrder = None
+    reading: Reading = field(kw_only=True)
 
     @property
     def files(self) -> tuple[Path | None, ...]:
@@ -64,9 +61,8 @@ class Source:
         asked = self.min_place_checkins, self.min_user_places
         places, users = (PAPER_MINIMUM * filtered if least is None else least for least in asked)
         filters = Filters(_day(self.since, "--since"), _day(self.until, "--until"), places, users)
-        plain = ("friends", "places", "timezone", "h3_resolution", "encoding", "decimal")
-        options = {name: getattr(self, name) for name in plain}
-        checkins = open_checkins(self.checkins, self.columns, self.file_format, self.date_order, **options)
+        plain = {name: getattr(self, name) for name in ("friends", "places", "timezone", "h3_resolution")}
+        checkins = open_checkins(self.checkins, self.columns, self.reading.options, **plain)
         return prepare(checkins._visits, filters)
 
     def protocol(
@@ -88,7 +84,7 @@ class Source:
         run = Run(split_kind(visits, split), seed, threads)
         if test is None:
             return Protocol(visits, steps, hold_outs(visits, run.split, cuts, seed), run, trials)
-        options = read_options(self.encoding, None, self.decimal, self.date_order)
+        options = replace(self.reading.options, format=None)
         columns = {role: name for role, name in named_columns(self.columns).items() if role not in _OF_PLACES}
         held_out, rows = read_hold_out(visits, test, columns, options)
         return Protocol(visits, steps, [held_out], run, trials, rows)

@@ -35,6 +35,8 @@ def read_checkins(
     format: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    sheet: str | int | None = None,
+    header: bool = True,
 ) -> Checkins:
     """Read check-ins from a file or a data frame.
 
@@ -49,9 +51,11 @@ def read_checkins(
         format: The format of `source`, if it is not recognised.
         decimal: The decimal mark, if the file leaves it open.
         date_order: `dmy`, `mdy` or `ymd`, if the dates leave it open.
+        sheet: The sheet of `source`, by name or by number from 1, if it is a workbook.
+        header: False says that the first row of `source` is data. Its columns are then named `1`, `2` and so on.
     """
-    options, given = ReadOptions(encoding, format, decimal, date_order), checked_columns(columns)
-    timezone, companion_options = check_timezone(timezone), replace(options, format=None)
+    options, given = ReadOptions(encoding, format, decimal, date_order, sheet, header), checked_columns(columns)
+    timezone, companion_options = check_timezone(timezone), options.for_companions()
     if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
         raise InputError(f"--h3-resolution takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
     listed = None if places is None else PlaceList(places, companion_options, given)
