@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from factorloom._tables.numbers import first_unread, try_numbers
+from factorloom._tables.numbers import first_unread
 from factorloom._tables.table import Batch
 from factorloom._tables.text import text_of, to_text
+from factorloom._tables.time_numbers import number_times, spell_compact
+from factorloom._tables.zones import offset_at, offsets_at, zone_named, zone_seconds
 from factorloom.errors import InputError
 
 # `year` follows the zone in `Tue Apr 03 18:00:09 +0000 2012`.
@@ -20,15 +22,20 @@ _PARTS = (
     r"\s*(?P<half>[AP]\.?M\.?)? *(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[+-][01]?[0-9](?::?[0-5][0-9])?)?"
     r"(?P<year> [0-9]{4})?)?$"
 )
-_COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])(?:T?([0-2][0-9])([0-5][0-9])([0-5][0-9])?(Z|[+-][0-9]{4})?)?$"
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _DAY = 86_400
 _LONGEST = 100  # Characters; matching a longer text could take quadratic time.
 _EPOCH = datetime.date(1970, 1, 1)
-# Epoch times run from 1973 to 2200, so that their size tells seconds from milli-, micro- and nanoseconds.
-_EARLIEST, _LATEST = 1e8, 7.3e9
+_TIME_WORD = re.compile(
+    r"\b(?:check ?in|click|created?|end|event|local|order|start|utc|visit)?(?:time|date|datetime|timestamp)\b"
+    r"|\b(?:ts|dt|when|datetaken|created|updated)\b|ed ?(?:at|on)$|. at$"
+)
+_AMOUNT_WORD = re.compile(
+    r"\b(?:avg|count|delta|diff|duration|dwell|elapsed|id|in|lead|life|load|mean|micros|millis|mins?|minutes|ms|num|per"
+    r"|play|response|run|secs?|seconds|session|since|spent|sum|to|total|until|wait|watch|zone)\b|\b(?:of|on) ."
+)
 
 
 class Times(NamedTuple):
@@ -38,9 +45,19 @@ class Times(NamedTuple):
     offset: np.ndarray
 
 
+def is_time_name(name: str) -> bool:
+    """Whether a column is named as a point in time, like `created_at` or `dateTaken`, and unlike `dwell_time`."""
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+    words = re.sub(r"\bcheck(ed)? in\b", "checkin", words)
+    return bool(_TIME_WORD.search(words)) and not _AMOUNT_WORD.search(words)
+
+
 def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
     """The wall clock and offset of one time, as in `Times`."""
     text = text_of(value) or ""
+    if text and isinstance(value, datetime.datetime) and (zone := zone_named(str(value.tzinfo))):
+        offset = offset_at(instant := math.floor(value.timestamp()), zone)
+        return instant + offset, offset
     parts = re.match(_PARTS, text) if len(text) <= _LONGEST else None
     if parts and parts["clock"]:
         date = parts["date"] + (parts["year"] or "")
@@ -48,7 +65,7 @@ def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
         wall += clock_seconds(parts["clock"] + (parts["half"] or ""))
         offset = zone_seconds(parts["zone"] or "")
     else:
-        wall, offset = (float(part[0]) for part in try_times(pl.Series([text]), date_order, "the time"))
+        wall, offset = (float(part[0]) for part in try_times(pl.Series([text]), date_order, "the time", True))
     if math.isnan(wall):
         raise InputError(f"{text[:60]!r} is not a date and time; write it like 2024-03-31T19:30 or 2024-03-31T19:30Z")
     return wall, offset
@@ -61,7 +78,7 @@ def to_times(batch: Batch, column: str, date_order: str | None = None) -> Times:
     """
     series = batch.cells.get_column(column)
     order = date_order_of(batch, column, date_order) if date_order else batch.table.options.date_order
-    times = try_times(series, order, f"{batch.table.name}, column {column!r}")
+    times = try_times(series, order, f"{batch.table.name}, column {column!r}", serials=True)
     if (row := first_unread(series, pl.Series(np.isnan(times.wall)))) is not None:
         raise batch.refuse(row, column, "is not a date and time, such as 2024-03-31 19:30, nor epoch seconds")
     return times
@@ -76,23 +93,21 @@ def date_order_of(batch: Batch, column: str, fallback: str | None = None) -> str
     return _settle_order(dates.drop_nulls().unique().sort(), f"{batch.table.name}, column {column!r}", fallback)
 
 
-def try_times(series: pl.Series, date_order: str | None = None, name: str = "the times") -> Times:
-    """Each cell's time, or NaN. The whole column settles whether day or month comes first; if it cannot, it raises."""
+def try_times(
+    series: pl.Series, date_order: str | None = None, name: str = "the times", serials: bool = False
+) -> Times:
+    """Each cell's time, or NaN. The whole column settles whether day or month comes first; if it cannot, it raises.
+
+    A number such as 45382.79 is a spreadsheet's serial date if the series is named as a time, or with `serials`.
+    """
     if series.dtype.is_temporal() and series.dtype not in (pl.Time, pl.Duration):
         return _typed_times(series)
     text = series if series.dtype == pl.String else to_text(series)
     times = _iso_times(text)
     if (rows := np.flatnonzero(np.isnan(times.wall) & text.is_not_null().to_numpy())).size:
-        times.wall[rows], times.offset[rows] = _other_times(text.gather(rows), date_order, name)
+        serials = serials or is_time_name(series.name)
+        times.wall[rows], times.offset[rows] = _other_times(text.gather(rows), date_order, name, serials)
     return times
-
-
-def zone_seconds(zone: str) -> float:
-    """The lead over UTC of `Z`, `+0530` or `UTC-5`; NaN for anything else."""
-    if zone.upper() in ("Z", "UTC", "GMT"):
-        return 0.0
-    parts = re.fullmatch(r"(?i)(?:UTC|GMT)?([+-]?)(\d{1,2}):?(\d\d)?", zone)
-    return (-60.0 if parts[1] == "-" else 60.0) * (60 * int(parts[2]) + int(parts[3] or 0)) if parts else math.nan
 
 
 def _seconds(moments: pl.Series) -> np.ndarray:
@@ -100,10 +115,11 @@ def _seconds(moments: pl.Series) -> np.ndarray:
 
 
 def _typed_times(series: pl.Series) -> Times:
-    if getattr(series.dtype, "time_zone", None) is None:
-        return Times(_seconds(series), np.full(len(series), np.nan))
-    wall = _seconds(series.dt.replace_time_zone(None))
-    return Times(wall, wall - _seconds(series))
+    seconds, zone = _seconds(series), getattr(series.dtype, "time_zone", None)
+    if zone is None:
+        return Times(seconds, np.full(len(series), np.nan))
+    offset = offsets_at(seconds, zone)
+    return Times(seconds + offset, offset)
 
 
 def _iso_times(text: pl.Series) -> Times:
@@ -116,13 +132,9 @@ def _iso_times(text: pl.Series) -> Times:
     return Times(wall, np.full(len(text), 0.0 if first[2] else np.nan))
 
 
-def _other_times(text: pl.Series, date_order: str | None, name: str) -> Times:
-    text = text.str.strip_chars()
-    if (compact := text.str.contains(_COMPACT)).any():
-        spelled = text.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6$7").str.replace(r" ::$|:(Z|[+-]....)?$", "$1")
-        text = spelled.zip_with(compact, text)
-    wall = _epoch_seconds(text)
-    offset = np.zeros(len(text))
+def _other_times(text: pl.Series, date_order: str | None, name: str, serials: bool) -> Times:
+    text = spell_compact(text.str.strip_chars(), name)
+    wall, offset = number_times(text, serials)
     if (rows := np.flatnonzero(np.isnan(wall))).size:
         parts = text.gather(rows).str.extract_groups(_PARTS).struct.unnest()
         dates = parts["date"] + parts["year"].fill_null("")
@@ -132,15 +144,6 @@ def _other_times(text: pl.Series, date_order: str | None, name: str) -> Times:
         wall[rows] += _each_distinct(clocks, clock_seconds)
         offset[rows] = _each_distinct(parts["zone"], zone_seconds)
     return Times(wall, offset)
-
-
-def _epoch_seconds(text: pl.Series) -> np.ndarray:
-    numbers = try_numbers(text.str.replace(",", ".", literal=True)).to_numpy()
-    seconds = np.full(len(text), np.nan)
-    for per_second in (1, 1e3, 1e6, 1e9):
-        fits = (numbers >= _EARLIEST * per_second) & (numbers < _LATEST * per_second)
-        seconds[fits] = np.floor(numbers[fits] / per_second)
-    return seconds
 
 
 def _each_distinct(text: pl.Series, convert: Callable[[str], float]) -> np.ndarray:

@@ -4,16 +4,15 @@ A time with no zone is local already. Any other is an instant, shown on the cloc
 the zone that the user chose, the row's own offset column, the zone at its coordinates, the offset written with it.
 """
 
-import functools
 import math
-import zoneinfo
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from factorloom._tables import Times, number_of, text_of, time_of
-from factorloom._tables.times import WEEKDAYS, clock_seconds, zone_seconds
+from factorloom._tables.times import WEEKDAYS, clock_seconds
+from factorloom._tables.zones import offset_at, offsets_at, zone_named, zone_seconds
 from factorloom.errors import InputError
 
 DAY = 86_400
@@ -26,7 +25,7 @@ def check_timezone(timezone: str) -> str:
     """`auto`, or the proper spelling of a zone's name."""
     if (name := str(timezone).strip()).lower() == "auto":
         return "auto"
-    if (zone := _zone_named(name)) is None:
+    if (zone := zone_named(name)) is None:
         raise InputError(f"unknown --timezone {timezone!r}; give auto, UTC or a name such as America/New_York")
     return zone
 
@@ -48,7 +47,7 @@ def zone_of_offset(text: str) -> str | None:
     if number is None or (len(text) == 5 and text[0] in "+-" and text[1:].isdigit() and abs(number) <= 1400):
         seconds = zone_seconds(text)
         if math.isnan(seconds):
-            return _zone_named(text)
+            return zone_named(text)
     else:
         unit = 3600 if abs(number) <= _LARGEST_OFFSET_HOURS else 60 if abs(number) <= 60 * _LARGEST_OFFSET_HOURS else 1
         seconds = number * unit
@@ -68,7 +67,7 @@ def local_seconds(times: Times, zones: pl.Series) -> np.ndarray:
     groups = rows.drop_nulls().group_by("zone").agg("row")
     for zone, members in zip(groups["zone"], groups["row"], strict=True):
         chosen = members.to_numpy()
-        wall[chosen] = _wall_clock(instants[chosen], zone)
+        wall[chosen] = instants[chosen] + offsets_at(instants[chosen], zone)
     return wall
 
 
@@ -85,7 +84,7 @@ def local_moment(at: Any, timezone: str, zone: str | None, date_order: str | Non
     elif zone and offset and zone[0] in "+-":
         zone = None  # The time's own offset is fresher than a fixed one from training.
     if zone and not math.isnan(offset):
-        wall = _wall_clock(np.array([wall - offset]), zone)[0]
+        wall += offset_at(wall - offset, zone) - offset
     minute, weekday = clock_fields(wall)
     return int(minute), int(weekday)
 
@@ -105,22 +104,3 @@ def weekday_of(day: Any, monday: int = 0) -> int | None:
         if text == str(at + monday) or (len(text) > 1 and name.startswith(text)):
             return at
     return None
-
-
-def _wall_clock(instants: np.ndarray, zone: str) -> np.ndarray:
-    if not math.isnan(offset := zone_seconds(zone)):
-        return instants + offset
-    moments = (pl.Series(instants.astype(np.int64)) * 1000).cast(pl.Datetime("ms", "UTC"))
-    try:
-        return moments.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("s").to_numpy()
-    except pl.exceptions.PolarsError:
-        raise InputError(f"the time zone {zone[:60]!r} is not known to this version of Polars") from None
-
-
-def _zone_named(name: str) -> str | None:
-    return "UTC" if name.upper() == "UTC" else _zone_names().get(name.lower().replace(" ", "_"))
-
-
-@functools.cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in zoneinfo.available_timezones() - {"localtime", "Factory"}}
