@@ -5,6 +5,7 @@
 """
 
 import io
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import load_svmlight_file
 
 import factorloom as fl
 from factorloom._click.moving.importing import import_model
@@ -64,3 +66,49 @@ def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
     )
     cli("click", "fit", text, "-o", model)
     assert cli("click", "evaluate", model, text, "--json").json["auc"] > 0.7
+
+
+def exported(cli, folder, table, *flags):
+    """The rows as scikit-learn reads their libsvm text, which it refuses with an index of 0 or out of order."""
+    rows, text, model = (folder / name for name in ("rows.csv", "text", "model"))
+    table.write_csv(rows)
+    cli("click", "fit", rows, "--model", "linear", "--epochs", 1, "-o", model, *flags)
+    cli("click", "export", model, rows, "--to", "libsvm", "-o", text)
+    matrix, labels = load_svmlight_file(text, zero_based=False)
+    values = np.array(fl.load(model)._model.encoder.feature_labels())
+    rows = np.split(values[matrix.indices], matrix.indptr[1:-1])
+    return [(*row, label) for row, label in zip(rows, labels, strict=True)]
+
+
+def test_libsvm_indices_rise_from_one(cli, tmp_path):
+    table = pl.DataFrame({"y": ["no", "yes"], "ad": [None, "red"], "tags": ["q|p", "p"]})
+    (_, *first), second = exported(cli, tmp_path, table)
+    assert (first, second) == (["p", "q", 0], ("red", "p", 1))
+
+
+COUNTS = pl.DataFrame({"y": [9, 0, 0, 1], "ad": list("abcd"), "shown": [10, 2, 0, 49], "w": [1, 3, 1, 2]})
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "lines"),
+    [
+        (COUNTS.drop("w"), "--impressions shown", {("a", 1): 9, ("a", 0): 1, ("b", 0): 2, ("d", 1): 1, ("d", 0): 48}),
+        (COUNTS[1:], "--impressions shown --weight w", {("b", 0): 6, ("d", 1): 2, ("d", 0): 96}),
+        (COUNTS[1:].drop("w"), "--weight shown", {("b", 0): 2, ("d", 1): 49}),
+        (COUNTS[:2].drop("shown"), "--weight w --task regression", {("a", 9): 1, ("b", 0): 3}),
+        (COUNTS[:1].drop("w").with_columns(shown=100_009), "--impressions shown", {("a", 1): 9, ("a", 0): 100_000}),
+    ],
+)
+def test_a_row_is_exported_once_for_each_impression_or_unit_of_weight(cli, tmp_path, table, flags, lines):
+    assert Counter(exported(cli, tmp_path, table, *flags.split())) == lines
+
+
+def test_weights_and_counts_that_lines_cannot_stand_for_are_named(cli, tmp_path):
+    rows, text, model = (tmp_path / name for name in ("rows.csv", "text", "model"))
+    COUNTS.with_columns(w=0.5).write_csv(rows)
+    cli("click", "fit", rows, "--impressions", "shown", "--weight", "w", "-o", model)
+    assert "'w' takes whole numbers" in cli("click", "export", model, rows, "-o", text).err
+    assert Counter(line.split()[0] for line in text.read_text().splitlines()) == {"1": 10, "0": 51}
+    for shown, message in ((10.5, "whole numbers"), (10**12, "past the limit")):
+        COUNTS.drop("w").with_columns(shown=shown).write_csv(rows)
+        assert message in cli("click", "export", model, rows, "-o", text, status=2).err

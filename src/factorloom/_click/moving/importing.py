@@ -31,9 +31,10 @@ def import_model(
             raise InputError(f"{path} itself says {stored!r} for {flag}; drop the flag")
     if task is None and peer.task is None:
         notice("The file does not record its task: taking classification. If it was not, pass --task regression")
-    if normalise is None and peer.normalised is None:
+    linear = peer.n_factors == 0  # xLearn never scales the rows of its linear model, whatever it is asked.
+    if normalise is None and peer.normalised is None and not linear:
         notice("The file does not record whether rows were normalised: taking yes, as xLearn does; see --no-normalise")
-    task, normalised = task or peer.task or "classification", False not in (normalise, peer.normalised)
+    task, normalised = task or peer.task or "classification", not linear and False not in (normalise, peer.normalised)
     weights = _weights(peer, path)
     shape, field_aware = weights.shape, weights.shape.model == "ffm"
     encoder = SparseEncoder(
