@@ -12,20 +12,32 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.estimator_input import as_column, open_features, with_columns
+from factorloom._click.encoding.sparse_sources import SparseText
+from factorloom._click.estimator_input import (
+    are_positions,
+    as_cells,
+    as_column,
+    feature_columns,
+    holds,
+    open_features,
+    open_validation,
+    texts_in,
+    unused_name,
+)
+from factorloom._click.estimator_parameters import remember, remembered
 from factorloom._click.explaining import Explainer, embedding_frames, strongest_crosses
 from factorloom._click.fitting import fit
 from factorloom._click.model import ClickModel
 from factorloom._click.options import Roles, Settings
 from factorloom._click.sources import Source
+from factorloom._click.target import ordered_classes, spelled_as
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
-from factorloom._runtime.messages import showing
+from factorloom._runtime.messages import showing, warn
 from factorloom._tables import Table
 from factorloom.errors import InputError
 
-_ROLES = ("label", "weight", "impressions", "group", "holdout", "hash_buckets", "max_features")
+_ROLES = ("label", "positive", "weight", "impressions", "group", "holdout", "hash_buckets", "max_features")
 _SETTINGS = (
     "solver",
     "n_factors",
@@ -57,7 +69,9 @@ _PARAMETERS = """
     negative_rate : the share of negative rows to train on. Probabilities are corrected for it.
     categorical, numeric, dates, ignore : columns whose role should not be inferred.
     multi : multi-valued columns with their separators, as in {"genres": "|"}.
-    label, weight, impressions, group : columns of `X` to use in place of `y`, `sample_weight` and `groups`.
+    label, weight, impressions, group : columns of `X` to use in place of `y`, `sample_weight` and `groups`. Where
+        the argument is given too, it is used instead of the column, which is still no feature.
+    positive : the class that `predict_row`, `explain` and the command speak of. By default the greater, yes or true.
     fields : the field of each column of a SciPy matrix, which FFM needs.
     min_count, max_features, hash_buckets : bounds on the vocabulary.
     threads : None for all cores. With 1, a seed gives the same model every time.
@@ -90,6 +104,7 @@ class _Machine(BaseEstimator):
         multi: Mapping[str, str] | None = None,
         ignore: Sequence[str | int] | None = None,
         label: str | None = None,
+        positive: Any = None,
         weight: str | None = None,
         impressions: str | None = None,
         group: str | None = None,
@@ -155,6 +170,12 @@ class _Machine(BaseEstimator):
         check_is_fitted(self)
         self._model.save(path, optimiser)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of an earlier release lacks the newer parameters, and may describe its model otherwise."""
+        super().__setstate__(vars(type(self)()) | state)
+        if "_model" in state:
+            self._adopt(self._model)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
@@ -172,25 +193,64 @@ class _Machine(BaseEstimator):
         table = open_features(self, X, fitting=earlier is None)
         if y is None and not self.label and not isinstance(X, str) and not hasattr(X, "__fspath__"):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        name, classes = getattr(y, "name", None), earlier.target.classes if earlier else classes
-        name = name if isinstance(name, str) and name else "label"
-        labels, classes = (None, classes) if y is None else self._labels(y, classes)
-        beside = {"weight": weights, "group": groups}
-        beside = {side: as_column(values, side) for side, values in beside.items() if values is not None}
-        source, names = with_columns(table, {name: labels, **beside})
-        given: dict[str, Any] = {("label" if side == name else side): column for side, column in names.items()}
-        if isinstance(valid, tuple):
-            sides = {given["label"]: self._labels(valid[1], classes)[0]} if "label" in given else {}
-            sides |= {given["group"]: as_column(valid[2], "groups")} if len(valid) > 2 and "group" in given else {}
-            valid = with_columns(open_features(self, valid[0], fitting=False), sides)[0]
-        elif valid is not None:
-            valid = Source(open_features(self, valid, fitting=False))
+        roles = self._roles(table, earlier)
+        columns = {side: values for side, values in (("weight", weights), ("group", groups)) if values is not None}
+        beside = {side: as_cells(as_column(values, side)) for side, values in columns.items()}
+        if y is not None:
+            beside["label"], found = self._labels(y)
+            classes = found if classes is None else classes
+        if classes is not None and not earlier and not self.impressions:
+            roles = dataclasses.replace(roles, classes=self._ordered(classes))
+        roles = self._naming(roles, list(beside), y, table, earlier)
+        source = Source(table, {getattr(roles, side): cells for side, cells in beside.items()})
         with showing(self.verbose):
-            roles = dataclasses.replace(self._roles(table), **given, classes=() if classes is None else tuple(classes))
-            return self._adopt(fit(source, roles, settings, valid, resume=earlier).model)
+            model = fit(source, roles, settings, self._validation(valid, roles, table), resume=earlier).model
+        if (target := model.target).classes and not (roles.classes or earlier or target.impressions or y is not None):
+            spelled = spelled_as(target.classes, texts_in(table, target.label))
+            model.target = dataclasses.replace(target, classes=spelled)
+        if isinstance(table, SparseText) and not earlier:  # It has no width, unlike the rows of a former fit.
+            vars(self).pop("n_features_in_", None)
+        remember(model, self.get_params(), settings.seed)
+        return self._adopt(model)
 
-    def _labels(self, y: Any, classes: Any) -> tuple[np.ndarray, Any]:
-        return as_column(y, "y"), None
+    def _naming(self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: ClickModel | None) -> Roles:
+        """Name the columns that are passed beside the table. Each hides the table's column for the same role."""
+        learnt = getattr(earlier and earlier.encoder, "columns", ())
+        declared = [*roles.categorical, *roles.numeric, *roles.dates, *roles.multi]
+        names: dict[str, Any] = {}
+        for side in sides:
+            named = getattr(roles, side) or (earlier and getattr(earlier.target, side))
+            wanted = named or side
+            if side == "label" and not named and isinstance(getattr(y, "name", None), str):
+                wanted = y.name or side
+            own = None if Source(table).is_sparse else table.find(wanted)
+            if own in learnt or (side != "label" and own in map(table.find, declared)):
+                own = None
+            if own and not named and side == "label" and holds(table, own, np.ravel(y)):
+                warn(f"column {own!r} of X is y itself, so it is not used as a feature")
+                named = own
+            names[side] = own if own and named else unused_name(wanted, table, list(names.values()))
+        return dataclasses.replace(roles, **names)
+
+    def _validation(self, valid: Any, roles: Roles, training: Table) -> Source | None:
+        if valid is None:
+            return None
+        X, y, groups, *_ = (*valid, None, None) if isinstance(valid, tuple) else (valid, None, None)
+        sides = (roles.label, roles.weight, roles.impressions, roles.group)
+        table, beside = open_validation(self, X, training, sides), {}
+        if y is not None and roles.label:
+            beside[roles.label] = self._labels(y)[0]
+        if groups is not None and roles.group:
+            beside[roles.group] = as_cells(as_column(groups, "groups"))
+        own = table.columns if Source(table).is_sparse else ()  # Sparse text always has its labels.
+        return Source(table, {name: cells for name, cells in beside.items() if name not in own})
+
+    def _labels(self, y: Any) -> tuple[pl.Series, Any]:
+        """The labels as cells, and the classes among them."""
+        return as_cells(as_column(y, "y")), None
+
+    def _ordered(self, classes: Any) -> tuple[Any, ...]:
+        return ()
 
     def _settings(self) -> Settings:
         if self.model not in (None, *self._models):
@@ -202,19 +262,33 @@ class _Machine(BaseEstimator):
         asked = {name: getattr(self, name) for name in _SETTINGS}
         return Settings(self.model or self._models[0], **asked, seed=seed, threads=self.threads)
 
-    def _roles(self, table: Table) -> Roles:
+    def _roles(self, table: Table, earlier: ClickModel | None) -> Roles:
         def named(columns: Any) -> list[str]:
             columns = [] if columns is None else [columns] if isinstance(columns, str | int) else columns
             return [str(column) if isinstance(column, str) else table.columns[column] for column in columns]
 
+        given = {role: getattr(self, role) for role in _ROLES}
+        if earlier:  # Its features are settled, nothing is held out, and new rows need no weights.
+            classes = list(earlier.target.classes)
+            if classes and self.positive is not None and ordered_classes(classes, self.positive) != classes:
+                raise InputError(f"the model's positive class is {classes[1]!r}, which partial_fit cannot change")
+            for side in ("weight", "impressions"):
+                if given[side] and given[side] == getattr(earlier.target, side) and not table.find(given[side]):
+                    given[side] = None
+            return Roles(task=self._task, **given | {"holdout": "random"})
         lists = {role: named(getattr(self, role)) for role in ("categorical", "numeric", "dates", "ignore")}
         multi = dict(zip(named(list(self.multi or {})), (self.multi or {}).values(), strict=True))
-        return Roles(task=self._task, multi=multi, **lists, **{role: getattr(self, role) for role in _ROLES})  # type: ignore[arg-type]
+        return Roles(task=self._task, multi=multi, **lists, **given)  # type: ignore[arg-type]
 
     def _adopt(self, model: ClickModel) -> Self:
         self._model, self.history_ = model, model.training.get("history", [])
         if model.target.classes:
-            self.classes_ = np.array(model.target.classes)
+            self.classes_ = np.sort(model.target.classes)
+        vars(self).pop("feature_names_in_", None)
+        if columns := feature_columns(model):
+            self.n_features_in_ = len(columns)
+            if not are_positions(model.training["columns"]):
+                self.feature_names_in_ = np.array(columns, object)
         return self
 
     @fork_safe
@@ -231,11 +305,11 @@ class _Classifier(ClassifierMixin, _Machine):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`."""
         positive = self._predictions(X)
-        return np.column_stack([1 - positive, positive])
+        return np.column_stack([1 - positive, positive])[:, np.argsort(self._model.target.classes)]
 
     def predict(self, X: Any) -> np.ndarray:
         """The likelier class."""
-        likelier = (self._predictions(X) > 0.5).astype(int)
+        likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
     def __sklearn_tags__(self) -> Any:
@@ -243,16 +317,20 @@ class _Classifier(ClassifierMixin, _Machine):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _labels(self, y: Any, classes: Any) -> tuple[np.ndarray, Any]:
-        labels = as_column(y, "y")
+    def _labels(self, y: Any) -> tuple[pl.Series, Any]:
         if self.impressions:
-            return labels, None
+            return super()._labels(y)
+        labels = as_column(y, "y")
         if (kind := type_of_target(labels, input_name="y", raise_unknown=True)) != "binary":
             raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
-        classes = np.unique(labels).tolist() if classes is None else np.asarray(classes).tolist()
-        if len(classes) != 2 or not np.isin(labels, classes).all():
-            raise InputError(f"y must hold two classes, and not one class or others; expected {classes}")
-        return labels == classes[1], classes
+        classes, codes = np.unique(labels, return_inverse=True)
+        return pl.Series(list(map(str, classes.tolist())), dtype=pl.String).gather(codes), classes
+
+    def _ordered(self, classes: Any) -> tuple[Any, ...]:
+        classes = np.unique(classes).tolist()
+        if len(classes) != 2:
+            raise InputError(f"y must hold two classes, and not one class or others; found {classes}")
+        return tuple(ordered_classes(classes, self.positive))
 
 
 class _Regressor(RegressorMixin, _Machine):
@@ -289,12 +367,6 @@ class FFMRegressor(_Regressor):
 def estimator_for(model: ClickModel) -> _Machine:
     """The fitted estimator around a model."""
     kinds = (FFMClassifier, FFMRegressor) if model.name == "ffm" else (FMClassifier, FMRegressor)
-    shape, saved = model.members[0].shape, model.training.get("settings", {})
-    known = {name: saved[name] for name in ("solver", "min_count", "learning_rate", "l2") if name in saved}
-    known |= {"order": shape.order} if model.name == "hofm" else {}
-    estimator = kinds[not model.target.is_classification](shape.factors, model=model.name, **known)
-    if isinstance(model.encoder, TableEncoder) and (columns := model.training.get("columns")):
-        estimator.n_features_in_ = len(columns)
-        if columns != [f"x{position}" for position in range(len(columns))]:
-            estimator.feature_names_in_ = np.array(columns, object)
-    return estimator._adopt(model)
+    kind = kinds[not model.target.is_classification]
+    known = kind().get_params()
+    return kind(**{name: value for name, value in remembered(model).items() if name in known})._adopt(model)

@@ -17,7 +17,7 @@ class Roles:
 
     label: str | None = None
     task: str = "classification"
-    positive: str | None = None
+    positive: Any = None  # a class, or its text
     classes: Sequence[Any] = ()  # negative and positive, when they are known before the labels are read
     weight: str | None = None
     impressions: str | None = None
@@ -35,7 +35,7 @@ class Roles:
         _check_choice("--task", self.task, ("classification", "regression"))
         _check_number("--hash-buckets", self.hash_buckets, 1, 2**30, whole=True)
         _check_number("--max-features", self.max_features, 1, 2**31, whole=True)
-        if self.task == "regression" and (self.impressions or self.group or self.positive):
+        if self.task == "regression" and (self.impressions or self.group or self.positive is not None):
             raise InputError("--impressions, --group and --positive are for classification, not --task regression")
         if not all(isinstance(separator, str) and separator for separator in self.multi.values()):
             raise InputError("each multi-valued column needs a separator, as in --multi 'genres=|'")

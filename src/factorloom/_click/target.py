@@ -1,5 +1,6 @@
 """What a model predicts: which column holds the labels, and what they mean."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +9,20 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.encoding.tallies import distinct
+from factorloom._click.encoding.vocabulary import is_id_name
 from factorloom._click.sources import Source
-from factorloom._tables import Batch, is_missing, name_key, number_of, text_of, to_numbers
+from factorloom._tables import Batch, is_missing, name_key, number_of, text_of, to_numbers, try_numbers
 from factorloom.errors import InputError
 
 _LABEL_NAMES = {"label", "target", "y", "class", "rating", "visited", "converted"}
 _LABEL_NAMES |= {"click", "clicks", "clicked", "isclick", "isclicked"}
+_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
+# Matched against a name's key: what a row is about, its number, or its time.
+_NOT_A_LABEL = re.compile(
+    r"(user|item|customer|client|member|account|visitor|session|query|movie|book|song|product|article|ad|row)"
+    r"(id|no|number)?|[uiq]id|sku|isbn|asin|timestamp|datetime|date|(unnamed:0)?"
+)
+_ROWS_TO_SPOT_A_COUNTER = 20
 _MEANINGS = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
 _MEANINGS |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
 _LARGEST_LABEL = 1e100
@@ -48,16 +57,49 @@ class Target:
 
 
 def is_label_name(column: str) -> bool:
-    return name_key(column) in _LABEL_NAMES
+    return _plain_name(column) in _LABEL_NAMES
 
 
 def guess_label(source: Source, not_these: Sequence[str]) -> str:
-    """The column with a usual name for labels, or else the first."""
+    """The column with a usual name for labels, or else the first, unless that is an id or a time."""
     columns = [column for column in source.table.columns if column not in not_these]
     usual = [column for column in columns if is_label_name(column)]
+    advice = f"name the label column with --label; {source.table.describe_columns()}"
     if not columns or (len(usual) > 1 and columns[0] not in usual):
-        raise InputError(f"{source.name}: name the label column with --label; {source.table.describe_columns()}")
+        raise InputError(f"{source.name}: {advice}")
+    if not usual and _identifies(source, columns[0]):
+        raise InputError(f"{source.name}: {columns[0]!r} looks like an id or a time, not a label; {advice}")
     return (usual or columns)[0]
+
+
+def _plain_name(column: str) -> str:
+    return _RECBOLE_TYPE.sub("", name_key(column))
+
+
+def _identifies(source: Source, column: str) -> bool:
+    """Whether a column is named like an id or a time, or just numbers the rows."""
+    if is_id_name(column) or _NOT_A_LABEL.fullmatch(_plain_name(column)):
+        return True
+    first = next(source.table.batches([column]), None)
+    if first is None or first.cells.height < _ROWS_TO_SPOT_A_COUNTER:
+        return False
+    steps = np.diff(np.sort(try_numbers(first.cells.get_column(column), first.decimal).to_numpy()))
+    return bool(np.all((steps >= 1) & (steps == np.floor(steps))) and steps.mean() < 2)
+
+
+def ordered_classes(classes: Sequence[Any], positive: Any) -> list[Any]:
+    """Two classes as the negative one and the positive one, which is the greater unless `positive` names it."""
+    if positive is None:
+        return sorted(classes, key=lambda label: _rank(_key_of(label)))
+    if (position := _position(positive, classes)) is None:
+        raise InputError(f"--positive is {positive!r}, but the classes are {' and '.join(map(str, classes))}")
+    return [classes[1 - position], classes[position]]
+
+
+def spelled_as(classes: Sequence[Any], texts: Sequence[str]) -> list[Any]:
+    """Each class as the first of these texts that stands for it."""
+    spellings = {_key_of(text): text for text in reversed(texts)}
+    return [spellings.get(_key_of(label), label) for label in classes]
 
 
 class LabelReader:
@@ -68,7 +110,7 @@ class LabelReader:
         self._label = source.require(target.label)
         self._weight = target.weight and source.find(target.weight)
         self._impressions = target.impressions and source.find(target.impressions)
-        self._classes: list[str] = [text_of(label) or "" for label in target.classes]
+        self._classes: list[str] = list(map(str, target.classes))
         self.columns = [column for column in (self._label, self._weight, self._impressions) if column]
 
     def read(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
@@ -86,8 +128,10 @@ class LabelReader:
             raise batch.refuse(rows[0], self._label, "cannot be a label; every row needs a number")
         return labels, weights
 
-    def settle(self, positive: str | None) -> tuple[list[Any], bool]:
+    def settle(self, positive: Any) -> tuple[list[Any], bool]:
         """The negative and the positive class, and whether they were met in the other order."""
+        if self._impressions and positive is not None and _key_of(positive) != "1":
+            raise InputError("with --impressions the label counts the positives, so --positive does not apply")
         if self._target.classes or self._impressions:
             return list(self._target.classes or (0, 1)), False
         if len(self._classes) < 2:
@@ -95,22 +139,22 @@ class LabelReader:
                 f"{self._name}: column {self._label!r} holds only one class, {self._classes[0]!r}; "
                 "two are needed, or another --label"
             )
-        keys = [_class_key(text) for text in self._classes]
-        if positive is not None and _class_key(positive) not in keys:
-            raise InputError(f"--positive is {positive!r}, but the classes are {' and '.join(self._classes)}")
-        flipped = keys[0] == _class_key(positive) if positive is not None else _rank(keys[0]) > _rank(keys[1])
-        return [_typed(text) for text in (self._classes[::-1] if flipped else self._classes)], flipped
+        classes = ordered_classes(self._classes, positive)
+        return list(map(_typed, classes)), classes != self._classes
 
     def _class_numbers(self, batch: Batch) -> np.ndarray:
         series = batch.cells.get_column(self._label)
         if series.dtype == pl.Boolean and self._target.classes and not series.has_nulls():
-            return series.to_numpy().astype(np.float64)
+            true_is_positive = ordered_classes(self._classes, None) == self._classes
+            return (series.to_numpy() == true_is_positive).astype(np.float64)
         codes, firsts = distinct(series)
         return np.array([self._class_number(batch, series, int(row)) for row in firsts], np.float64)[codes]
 
     def _class_number(self, batch: Batch, series: pl.Series, row: int) -> int:
+        if self._target.classes and isinstance(cell := series[row], str) and cell in self._classes:
+            return self._classes.index(cell)
         text = text_of(series[row])
-        key, keys = _class_key(text or "", batch.decimal), [_class_key(known) for known in self._classes]
+        key, keys = _class_key(text or "", batch.decimal), list(map(_key_of, self._classes))
         if text is not None and key in keys:
             return keys.index(key)
         if text is None or is_missing(series[row : row + 1])[0]:
@@ -138,6 +182,18 @@ def _class_key(text: str, decimal: str = ".") -> str:
     """One spelling for `1`, `+1` and `1.0`, and for `Yes` and `yes`."""
     number = number_of(text, decimal)
     return text.casefold() if number is None else str(text_of(number))
+
+
+def _key_of(label: Any) -> str:
+    return _class_key(text_of(label) or "")
+
+
+def _position(label: Any, classes: Sequence[Any]) -> int | None:
+    """Which class a label is: the one spelled just so, or else the one that means the same."""
+    for spell in (str, _key_of):
+        if spell(label) in (spelled := [spell(known) for known in classes]):
+            return spelled.index(spell(label))
+    return None
 
 
 def _rank(key: str) -> tuple[float, str]:

@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.estimator_input import open_features
+from factorloom._click.estimator_parameters import remember
 from factorloom._click.estimators import estimator_for
 from factorloom._click.model import ClickModel
 from factorloom._click.rows import ALL_ONES, Rows, join_rows
@@ -71,7 +72,9 @@ def to_model(layer: FMLayer | FFMLayer, like: Any) -> Any:
     learnt.bias[:1], learnt.linear[:] = (bias - mean) / deviation, linear / deviation
     learnt.factors[:] = factors.reshape(learnt.factors.shape)
     training = {"settings": {"imported_from": "Keras"}, "columns": fitted.training.get("columns")}
-    return estimator_for(ClickModel(fitted.encoder, fitted.target, [learnt], fitted.link, training, False))
+    model = ClickModel(fitted.encoder, fitted.target, [learnt], fitted.link, training, False)
+    remember(model, like.get_params() | {"n_factors": layer.n_factors}, fitted.training["settings"].get("seed", 0))
+    return estimator_for(model)
 
 
 def _click_model(model: Any) -> ClickModel:
