@@ -6,10 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from factorloom._click.sources import Source
 from factorloom._runtime.messages import showing
 from factorloom._tables import ReadOptions, delimited, detect_format, open_bytes, open_table, to_numbers, to_text
 from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES
-from factorloom.errors import InputError
+from factorloom.errors import FactorloomWarning, InputError
 
 CLEAN = "label,site,price\n1,0007,1.5\n0,NA,\n1,café b,-2000.25\n"
 ROWS = [("1", "0007", 1.5), ("0", "NA", None), ("1", "café b", -2000.25)]
@@ -54,6 +55,8 @@ SAME_AS_CLEAN = {
     "index column": ",label,site,price\n0,1,0007,1.5\n1,0,NA,\n2,1,café b,-2000.25\n",
     "flat json lines": '{"label":1,"site":"0007","price":1.5}\n{"site":"NA","label":0,"price":""}\n'
     '{"label":1.0,"site":"café b","price":-2000.25}\n',
+    "json array": '[\n {"label":1,"site":"0007","price":1.5},\n {"site":"NA","label":0,"price":null},\n'
+    ' {"label":1,"site":"café b","price":-2000.25}\n]\n',
     "json lines": '{"label":1,"site":"0007","price":1.5}\n\n{"site":"NA","label":0}\n'
     '{"label":1.0,"site":"caf\\u00e9 b","price":"-2000.25","late":[1]}',
 }
@@ -96,7 +99,10 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         (b"\x89PNG\0\0\0\0\0", "not utf-8 text"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or incomplete gzip"),
         ('{"label":1}\n{"label":\n', "line 2: not one whole JSON object"),
-        ('[{"label":1}]', "line 1: not a JSON object"),
+        ('{"label":1}\n[1]', "line 2: not a JSON object"),
+        ('[{"label":1},\n{"label":', "line 2: not one whole JSON array"),
+        ('[{"label":1},2]', "item 2 of the array is not an object"),
+        ('{"label":{"0":1,"1":0},"site":{"0":"a","1":"b"},"price":{"0":1,"1":2}}', "one object of whole columns"),
         ('{"label":"\\ud800"}', "line 1: not one whole JSON object"),
         ("1 0:1:1\n", "is libffm text"),
     ],
@@ -157,6 +163,7 @@ cell = st.text('ab1,;"\n é', max_size=5).map(lambda text: text.strip(" "))
 
 @reusing_files
 @given(st.lists(st.tuples(cell, cell, cell), max_size=12), st.integers(1, 60), st.sampled_from(["\n", "\r\n"]))
+@pytest.mark.filterwarnings("ignore:.*quotes join")
 def test_any_rows_come_back_with_their_lines_wherever_chunks_end(saved, monkeypatch, rows, chunk_bytes, line_end):
     monkeypatch.setattr(delimited, "_CHUNK_BYTES", chunk_bytes)
     text, expected = io.StringIO(), []
@@ -210,6 +217,8 @@ CRITEO = "\t".join(["-1", "", *["3"] * 11, "12e45678", *["00000007"] * 24, ""]) 
         ("-1 qid:3 3:1 7:0.5 # a:b:c\n", "libsvm"),
         ("3:1 7:0.5\n", "libsvm"),
         ("time\n12:30\n", "csv"),
+        ("7,12:30\n8,9:15:00\n", "csv"),
+        ("1,0:3:1,1:7:0.5\n", "libffm"),
         ("0\t2010-10-19 23:55:27\t30.2\t-97.7\t22847\n", "csv"),
         ("1\t" + CRITEO, "criteo"),
         ('{"a": 1}\n', "jsonl"),
@@ -245,3 +254,41 @@ def test_bytes_come_unpacked_and_as_utf8(saved):
     buffer = bytearray(100)
     with open_bytes(saved(gzip.compress("é 1:1\r\n".encode("utf-16"))), ReadOptions("utf-16")) as stream:
         assert buffer[: stream.readinto(buffer)].decode() == "é 1:1\n"
+
+
+@pytest.mark.parametrize("separator", "\t,")
+@pytest.mark.parametrize("before", [0, 3000])
+def test_stray_quotes_that_swallow_rows_are_named(saved, separator, before):
+    sites = ["a"] * before + ['"best', *["b"] * 299, '12"', "c"]
+    path = saved((HEADER + "\n" + "".join(f"1,{site},2\n" for site in sites)).replace(",", separator))
+    with pytest.warns(FactorloomWarning, match=f"301 lines .* {before + 2} to {before + 302}; .* --format unquoted"):
+        values(path)
+    assert [site for _, site, _ in values(path, format="unquoted")] == sites
+
+
+def test_a_quoted_paragraph_is_not_taken_for_rows(saved, recwarn):
+    assert values(saved(HEADER + '\n1,"Well, yes,\nand no,\nsaid he",2\n'))[0][1] == "Well, yes,\nand no,\nsaid he"
+    assert not recwarn
+
+
+def test_a_json_array_may_be_one_long_line(saved):
+    path = saved("[" + '{"label":1,"site":"%s","price":2},' % ("a" * 2**20) * 17 + '{"price":"x"}]')
+    with pytest.raises(InputError, match="object 18: 'x'"):
+        values(path)
+
+
+@pytest.mark.parametrize("clean", ["1 0:3:1 1:7:0.5\n0\n-1 0:4:2\n", "1 qid:2 3:1 7:0.5\n0 4:1e-2\n", "3:1 7:0.5\n"])
+@pytest.mark.parametrize("comma", [",", ", "])
+def test_sparse_text_may_have_commas(saved, clean, comma):
+    def parsed(text):
+        source = Source.open(saved(text))
+        (batch,) = source.table.batches()
+        return source.has_fields, batch.cells.rows(), batch.tokens.features.tolist(), list(batch.tokens.token_values())
+
+    assert parsed(clean.replace(" ", comma)) == parsed(clean)
+
+
+@pytest.mark.parametrize("token", ["3:0,5", "0,5"])
+def test_a_decimal_comma_in_sparse_text_is_refused(saved, token):
+    with pytest.raises(InputError, match=f"line 2: the token '{token}'"):
+        list(Source.open(saved(f"1 2:1\n{token} 4:1\n")).table.batches())

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from factorloom._tables import open_table, to_numbers, to_text, to_times, workbook
-from factorloom.errors import InputError
+from factorloom._tables import ReadOptions, open_table, to_numbers, to_text, to_times, workbook
+from factorloom.errors import FactorloomWarning, InputError
 
 COLUMNS = {"id": ["0007", None, "NA"], "n": [12, 3, None]}
 
@@ -100,3 +101,64 @@ def test_workbook_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to more than"):
         open_table(tmp_path / "far.xlsx")
+
+
+@pytest.mark.parametrize("in_the_parts_too", [False, True])
+def test_a_partition_keeps_its_text(tmp_path, in_the_parts_too):
+    frame = pl.DataFrame({"zip": ["00123", "123", "1e3", "a/b", None], "n": range(5)})
+    if in_the_parts_too:
+        frame.write_parquet(tmp_path, partition_by="zip")
+    else:
+        pq.write_to_dataset(frame.to_arrow(), tmp_path, ["zip"])
+    assert open_table(tmp_path).read(["zip", "n"]).cells.sort("n").equals(frame)
+
+
+@pytest.mark.parametrize("fault", ["cut", "empty", "other columns"])
+def test_the_faulty_part_is_named(tmp_path, fault):
+    for name in "abc":
+        pl.DataFrame(COLUMNS).write_parquet(tmp_path / f"{name}.parquet")
+    part = tmp_path / "b.parquet"
+    part.write_bytes(part.read_bytes()[: -40 if fault == "cut" else 0])
+    if fault == "other columns":
+        pl.DataFrame({"x": [1]}).write_parquet(part)
+    with pytest.raises(InputError, match=r"b\.parquet is not readable"):
+        open_table(tmp_path).read()
+
+
+@pytest.mark.parametrize("compression", ["none", "snappy"])
+def test_a_flipped_bit_in_a_page_with_a_checksum_never_changes_the_values(tmp_path, compression):
+    rng, path = np.random.default_rng(0), tmp_path / "data.parquet"
+    frame = pl.DataFrame({"x": rng.random(2000), "n": rng.integers(0, 50, 2000), "tags": [["a", "b"]] * 2000})
+    pq.write_table(frame.to_arrow(), path, compression=compression, write_page_checksum=True)
+    whole = path.read_bytes()
+    assert open_table(path).read().cells.equals(frame)
+    for at in rng.integers(100, 16_000, 25):  # Within the first column's dictionary.
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :])
+        with pytest.raises(InputError, match="checksum"):
+            open_table(path).read()
+
+
+@pytest.fixture
+def book(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        for name in ("May", "June", "1"):
+            sheet = book.add_worksheet(name)
+            sheet.write_row("B3", ["month", "rate"])
+            sheet.write_row("B4", [name, 0.5])
+            sheet.write("B5", name)
+            sheet.write_formula("C5", "=1/0", None, "#DIV/0!" if name == "June" else 2)
+    return tmp_path / "book.xlsx"
+
+
+@pytest.mark.parametrize(("sheet", "month"), [(None, "May"), ("june", "June"), (2, "June"), ("1", "1")])
+def test_a_sheet_is_chosen_by_name_or_number(book, sheet, month):
+    assert open_table(book, ReadOptions(sheet=sheet)).read(["month"]).cells.rows() == [(month,)] * 2
+
+
+def test_a_wrong_sheet_lists_the_others(cli, book):
+    assert "its sheets are 'May', 'June', '1'" in cli("check", book, "--sheet", "July", status=2).err
+
+
+def test_error_cells_are_counted(book):
+    with pytest.warns(FactorloomWarning, match=r"1 cell\(s\) hold an error .* row 5, column 'rate'"):
+        assert open_table(book, ReadOptions(sheet="June")).read().cells["rate"].to_list() == ["0.5", None]

@@ -1,16 +1,16 @@
 """`factorloom check`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from factorloom._cli.click.options import Columns
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, Quiet, Threads
+from factorloom._cli.options import Json, Quiet, Threads, input_argument
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _JOBS = ("click", "poi")
 
 @with_flag_groups
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Click data or check-ins.", show_default=False)],
+    file: Annotated[InputFile, input_argument("FILE", "Click data or check-ins.")],
     columns: Columns,
     job: Annotated[
         str | None, typer.Option(metavar="click|poi", help="Which fit to read it for.", show_default="from the file")
@@ -61,7 +61,7 @@ def check(
     print_result({"job": job, "format": detect_format(file, options), **facts}, as_json)
 
 
-def _holds_checkins(file: Path, options: "ReadOptions") -> bool:
+def _holds_checkins(file: InputFile, options: "ReadOptions") -> bool:
     """Check-ins have a user and a place or a position, and no column named like a label."""
     from factorloom._click.target import is_label_name
     from factorloom._poi.reading.roles import open_events

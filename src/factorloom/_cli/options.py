@@ -1,18 +1,29 @@
 """Flags that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.files import check_output
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 READING = "Reading files"
 RUNNING = "Running"
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.", show_default=False)]
+
+def input_argument(metavar: str, summary: str) -> Any:
+    """A file to read, which may be a pipe or `-`."""
+    return typer.Argument(metavar=metavar, help=summary, show_default=False, parser=InputFile)
+
+
+def input_option(summary: str, metavar: str = "FILE", panel: str | None = None) -> Any:
+    return typer.Option(metavar=metavar, help=summary, parser=InputFile, rich_help_panel=panel)
+
+
+ModelFile = Annotated[InputFile, input_argument("MODEL", "A saved model.")]
 ModelOutput = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")]
 CsvOutput = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write CSV to this file.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML report.")]
@@ -39,7 +50,7 @@ def command_group(summary: str) -> typer.Typer:
     )
 
 
-def check_report(report: Path | None, *inputs: Path | None) -> None:
+def check_report(report: Path | None, *inputs: InputFile | None) -> None:
     """Refuse, before any work is done, a report that could not be written."""
     if report:
         require_extra("report")

@@ -10,7 +10,9 @@ import polars as pl
 
 from factorloom._click.encoding.sparse_sources import SparseMatrix, SparseTable, SparseText
 from factorloom._runtime.messages import progress
+from factorloom._runtime.pipes import InputFile
 from factorloom._tables import Batch, ReadOptions, Table, detect_format, open_table
+from factorloom._tables.headers import NameColumns
 from factorloom.errors import InputError
 
 
@@ -24,15 +26,23 @@ class Source:
 
     @classmethod
     def open(
-        cls, data: Any, options: ReadOptions | None = None, *, needs: Sequence[str] = (), threads: int | None = None
+        cls,
+        data: Any,
+        options: ReadOptions | None = None,
+        *,
+        needs: Sequence[str] = (),
+        threads: int | None = None,
+        name_columns: NameColumns | None = None,
     ) -> "Source":
-        """Open a file, a data frame, an array or a SciPy matrix. `needs` are names that help to find a header."""
+        """Open a file, a data frame, an array or a SciPy matrix. `open_table` explains the hints."""
         options = options or ReadOptions()
         if is_sparse_matrix(data):
             return cls(SparseMatrix(data))
-        if isinstance(data, str | os.PathLike) and (found := detect_format(data, options)) in ("libffm", "libsvm"):
-            return cls(SparseText(data, options, found == "libffm", threads))
-        return cls(open_table(data, options, needs=needs))
+        if isinstance(data, str | os.PathLike):
+            data = InputFile.of(data)
+            if (found := detect_format(data, options)) in ("libffm", "libsvm"):
+                return cls(SparseText(data, options, found == "libffm", threads))
+        return cls(open_table(data, options, needs=needs, name_columns=name_columns))
 
     def find(self, name: str) -> str | None:
         return name if name in self._beside else self.table.find(name)

@@ -1,6 +1,7 @@
 """CSV and its kin. Polars parses each chunk; one that it cannot vouch for is parsed line by line."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -11,7 +12,10 @@ import numpy as np
 import polars as pl
 
 from factorloom._runtime.files import PathLike
-from factorloom._tables.grid import SAMPLE_ROWS, Grid, HeaderHints, Row
+from factorloom._runtime.messages import warn
+from factorloom._tables.formulas import is_formula, is_own_header, unescape
+from factorloom._tables.grid import SAMPLE_ROWS, Grid
+from factorloom._tables.headers import HeaderHints, Row
 from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from factorloom._tables.streams import ByteStream, decode, open_bytes
 from factorloom._tables.table import Batch, batch_rows, check_width
@@ -22,6 +26,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)
 _SAMPLE_BYTES = 2**18
 _CHUNK_BYTES = 24 * 2**20
 _QUOTED = re.compile(r'"[^"]*"')
+_UNQUOTED_ADVICE = "if quotes are plain text in this file, pass --format unquoted"
 
 
 class DelimitedTable(Grid):
@@ -42,7 +47,11 @@ class DelimitedTable(Grid):
             self._separator = declared[1] if declared else _find_separator(lines[:100], hints)
             check_width(lines[0].count(self._separator) + 1 if lines else 0, self.name)
             records = list(itertools.islice(self._records(lines, stream, 1), SAMPLE_ROWS))
-        super().__init__(self.name, [row for _, _, row in records], hints, options)
+        rows = [row for _, _, row in records]
+        self._may_be_ours = quoted and self._separator == "," and bool(rows) and is_own_header(rows[0])
+        if self._may_be_ours:
+            rows[0] = unescape(pl.Series(rows[0])).to_list()
+        super().__init__(self.name, rows, hints, options)
         self._lines_above = records[self._rows_above - 1][1] if self._rows_above else 0
 
     def plain_layout(self) -> tuple[str, bool, bool] | None:
@@ -51,6 +60,21 @@ class DelimitedTable(Grid):
         return (self._separator, self._quoted, self._lines_above == 1) if plain else None
 
     def _blocks(self) -> Iterator[Batch]:
+        for block in self._parsed_blocks():
+            if self._may_be_ours and any(map(_has_escapes, block.cells)) and self._escapes_every_formula:
+                self._tell("took off the ' that CSV output puts before formulas; --format unquoted keeps it")
+                yield self._batch(pl.DataFrame(list(map(unescape, block.cells))), block.where.numbers)
+            else:
+                yield block
+
+    @functools.cached_property
+    def _escapes_every_formula(self) -> bool:
+        """One bare formula shows that the file is not our escaped output, so its apostrophes are its own."""
+        columns = (texts for block in self._parsed_blocks() for texts in block.cells)
+        return all(texts.filter(is_formula(texts)).str.starts_with("'").all() for texts in columns)
+
+    def _parsed_blocks(self) -> Iterator[Batch]:
+        swallowed: list[range] = []
         size = min(int(batch_rows(self._width) * max(self._line_bytes, self._width)), _CHUNK_BYTES)
         with open_bytes(self._path, self.options) as stream:
             for _ in range(self._lines_above):
@@ -60,9 +84,15 @@ class DelimitedTable(Grid):
                 if (cells := self._parse_regular(chunk)) is not None:
                     block, line = self._batch(cells, range(line, line + cells.height)), line + cells.height
                 else:
-                    block, line = self._parse_by_line(chunk, stream, line)
+                    block, line = self._parse_by_line(chunk, stream, line, swallowed)
                 self.fraction_read = stream.fraction_read
                 yield block
+        if swallowed:
+            self._tell(
+                f"quotes join {sum(map(len, swallowed)):,} lines that look like rows into {len(swallowed):,} row(s), "
+                f"first lines {swallowed[0][0]} to {swallowed[0][-1]}; {_UNQUOTED_ADVICE}",
+                warn,
+            )
 
     def _parse_regular(self, chunk: bytes) -> pl.DataFrame | None:
         """The cells, if every line is a row of the header's width."""
@@ -96,26 +126,40 @@ class DelimitedTable(Grid):
                 return None
         return cells
 
-    def _parse_by_line(self, chunk: bytes, stream: ByteStream, first_line: int) -> tuple[Batch, int]:
-        """The chunk's rows, and the number of the line after them."""
+    def _parse_by_line(
+        self, chunk: bytes, stream: ByteStream, first_line: int, swallowed: list[range]
+    ) -> tuple[Batch, int]:
+        """The chunk's rows, and the next line's number. Rows that quotes may have joined are added to `swallowed`."""
         rows, numbers, last = [], [], first_line
         lines = _split_lines(decode(chunk, self.name, first_line))
-        for line, last, row in self._records(lines, stream, first_line):  # noqa: B007
+        for line, last, row in self._records(lines, stream, first_line):
+            if last > line and self._holds_rows(row):
+                swallowed.append(range(line, last + 1))
             if (len(row) == self._width and any(row)) or "".join(row).strip():
                 numbers.append(line)
-                rows.append(row if len(row) == self._width else self._fitted(row, line))
+                rows.append(row if len(row) == self._width else self._fitted(row, line, last))
         schema = dict.fromkeys(map(str, range(self._width)), pl.String)
         cells = pl.DataFrame(rows, schema, orient="row").select(pl.all().replace("", None))
         return self._batch(cells, np.array(numbers, np.int64)), last + 1
 
-    def _fitted(self, row: Row, line: int) -> Row:
+    def _holds_rows(self, row: Row) -> bool:
+        """Whether most of the lines that make up this row would be whole rows by themselves."""
+        lines = [line for line in self._separator.join(row).split("\n") if line.strip()]
+        whole = sum(line.count(self._separator) == self._width - 1 for line in lines)
+        return whole > max(1, len(lines) / 2)
+
+    def _fitted(self, row: Row, line: int, last: int) -> Row:
         """A row of another width, if it differs from the header only by empty cells that belong to no column."""
         if len(row) > max(self._positions) and not "".join(row[self._width :]).strip():
             return (row + [""] * self._width)[: self._width]
-        advice = f"put quotes around a cell that holds {self._separator!r}"
+        advice = "complete or remove this line"
+        if last > line:
+            advice = f"a quote runs on to line {last}; {_UNQUOTED_ADVICE}"
+        elif len(row) > self._width:
+            advice = f"put quotes around a cell that holds {self._separator!r}"
         raise InputError(
             f"{self.name}, line {line}: {len(row)} cell(s) starting with {row[0][:40]!r}, where the table has "
-            f"{self._width} columns; {advice if len(row) > self._width else 'complete or remove this line'}"
+            f"{self._width} columns; {advice}"
         )
 
     def _records(self, lines: list[str], stream: ByteStream, first_line: int) -> Iterator[tuple[int, int, Row]]:
@@ -133,7 +177,7 @@ class DelimitedTable(Grid):
             try:
                 row = next(reader)
             except csv.Error as error:
-                cause = "a quote is not closed, or text follows its closing mark"
+                cause = f"a quote is not closed, or text follows its closing mark; {_UNQUOTED_ADVICE}"
                 if "new-line" in str(error):
                     cause = "a carriage return stands inside the line"
                 raise InputError(f"{self.name}, line {line}: {cause}") from None
@@ -147,6 +191,10 @@ class DelimitedTable(Grid):
             if not (text := decode(stream.read_lines(0, line), self.name, line)):
                 return
             yield text
+
+
+def _has_escapes(texts: pl.Series) -> bool:
+    return is_formula(texts.filter(texts.str.starts_with("'"))).any()
 
 
 def _split_lines(text: str) -> list[str]:

@@ -2,23 +2,25 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.pipes import InputFile
 from factorloom._tables.delimited import DelimitedTable
-from factorloom._tables.grid import HeaderHints, Row
-from factorloom._tables.json_lines import JsonLinesTable
+from factorloom._tables.headers import HeaderHints, NameColumns, Row
+from factorloom._tables.json_lines import JsonArrayTable, JsonLinesTable
 from factorloom._tables.options import ReadOptions
+from factorloom._tables.parquet import ParquetTable, parquet_parts
 from factorloom._tables.streams import ENCODING_ADVICE, open_bytes
 from factorloom._tables.table import Table
-from factorloom._tables.typed import MemoryTable, ParquetTable, parquet_parts
+from factorloom._tables.typed import MemoryTable
 from factorloom._tables.workbook import WorkbookTable
 from factorloom.errors import InputError
 
-_ALIASES = {"tsv": "csv", "libfm": "libsvm"}
+_ALIASES = {"tsv": "csv", "libfm": "libsvm", "json": "jsonl"}  # The text itself shows an array.
 _SUFFIXES = {
     ".ffm": "libffm",
     ".libffm": "libffm",
@@ -42,6 +44,10 @@ _UNREADABLE = {
 _CRITEO_COLUMNS = ["label", *(f"I{at}" for at in range(1, 14)), *(f"C{at}" for at in range(1, 27))]
 _CRITEO_LINE = re.compile(r"([01]\t)?(-?\d*\t){13}([0-9a-f]{8})?(\t([0-9a-f]{8})?){25}")
 _SPARSE_LINE = re.compile(r"\s*([^\s:,;]+\s+)?(qid:\S+\s+)?\d+:[^\s,;]+(\s+[^\s,;]+)*\s*")
+# xLearn also takes commas between tokens. Such a line might be CSV, so every token must fit, and not be a time of day.
+_STRICT_SPARSE_LINE = re.compile(r"([-+.\deE]+ )?((qid|\d+)(:\d+)?:[-+.\deE]+( |$))+")
+_CLOCK = re.compile(r"[0-2]?\d(:[0-5]\d){1,2}")
+_JSON_ARRAY = re.compile(r"\s*\[\s*(\{|\]\s*$|\[|\n)")
 _FIXED_COLUMNS = {
     "criteo": [_CRITEO_COLUMNS, _CRITEO_COLUMNS[1:]],
     "snap": [["user", "time", "lat", "lon", "place"]],
@@ -51,7 +57,7 @@ _TSMC_LINE = re.compile(r"\d+(\t[0-9a-f]{24}){2}\t[^\t]*(\t-?[\d.]+){3}\t\w{3} \
 
 
 def detect_format(path: PathLike, options: ReadOptions) -> str:
-    """One of csv, parquet, xlsx, jsonl, criteo, libffm, libsvm, snap and tsmc2014."""
+    """One of csv, unquoted, parquet, xlsx, json, jsonl, criteo, libffm, libsvm, snap and tsmc2014."""
     if Path(path).is_dir():
         if options.format in (None, "parquet") and parquet_parts(Path(path)):
             return "parquet"
@@ -68,7 +74,8 @@ def detect_format(path: PathLike, options: ReadOptions) -> str:
             raise InputError(f"{path} is a zip archive; unpack it, or use gzip")
         return "xlsx"
     lines = _first_lines(path, options)
-    return named or _text_format(lines) or by_suffix or "csv"
+    shown = _text_format(lines)
+    return shown if named == "jsonl" and shown == "json" else named or shown or by_suffix or "csv"
 
 
 def open_table(
@@ -76,7 +83,7 @@ def open_table(
     options: ReadOptions = ReadOptions(),  # noqa: B008
     *,
     needs: Sequence[str] = (),
-    name_columns: Callable[[list[Row]], list[str] | None] | None = None,
+    name_columns: NameColumns | None = None,
 ) -> Table:
     """Open a file or an in-memory table.
 
@@ -85,14 +92,16 @@ def open_table(
     """
     if not isinstance(source, str | os.PathLike):
         return MemoryTable(source, options)
-    hints = HeaderHints(needs, name_columns)
+    source, hints = InputFile.of(source), HeaderHints(() if options.header is False else needs, name_columns)
     match found := detect_format(source, options):
-        case "csv":
-            return DelimitedTable(source, options, hints)
+        case "csv" | "unquoted":
+            return DelimitedTable(source, options, hints, quoted=found == "csv")
         case "parquet":
             return ParquetTable(source, options)
         case "xlsx":
             return WorkbookTable(source, options, hints)
+        case "json":
+            return JsonArrayTable(source, options)
         case "jsonl":
             return JsonLinesTable(source, options)
         case "libffm" | "libsvm":
@@ -120,7 +129,7 @@ def _open_fixed(path: PathLike, options: ReadOptions, layout: str) -> Table:
 
 def _signature(path: PathLike) -> bytes:
     if Path(path).exists() and not Path(path).is_file():
-        raise InputError(f"{path} is a pipe or a device, which cannot be read twice; save the data to a file")
+        raise InputError(f"{path} is a device, not a file or a pipe")
     try:
         with Path(path).open("rb") as file:
             return file.read(8)
@@ -130,6 +139,8 @@ def _signature(path: PathLike) -> bytes:
 
 def _first_lines(path: PathLike, options: ReadOptions) -> list[str]:
     with open_bytes(path, options) as stream:
+        if _JSON_ARRAY.match(stream.peek(1).decode(errors="replace")):  # Its one line may be of any length.
+            return ["[{"]
         start = stream.read_lines(2**16, 1)
         at_end = not stream.peek(1)
     for signature, what in _UNREADABLE.items():
@@ -144,16 +155,24 @@ def _first_lines(path: PathLike, options: ReadOptions) -> list[str]:
 
 def _text_format(lines: list[str]) -> str | None:
     first = lines[0] if lines else ""
-    if re.match(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))', first):
+    if _JSON_ARRAY.match(first):
+        return "json"
+    if re.match(r'\s*\{\s*("|\}|$)', first):
         return "jsonl"
     if _CRITEO_LINE.fullmatch(first):
         return "criteo"
     if _TSMC_LINE.fullmatch(first):
         return "tsmc2014"
-    # Sparse text has no header, and its first rows may hold a label alone.
-    rows = [tokens for line in lines if (tokens := line.partition("#")[0].split()[:50])]
+    return _sparse_format(lines, r"\S+", _SPARSE_LINE) or _sparse_format(lines, r"[^\s,]+", _STRICT_SPARSE_LINE)
+
+
+def _sparse_format(lines: list[str], token: str, line_form: re.Pattern[str]) -> str | None:
+    """Sparse text has no header, and its first rows may hold a label alone."""
+    rows = [tokens for line in lines if (tokens := re.findall(token, line.partition("#")[0][:10_000])[:50])]
     featured = [tokens for tokens in rows if len(tokens) > 1 or ":" in tokens[0]]
-    if not featured or not _SPARSE_LINE.fullmatch(" ".join(featured[0])):
+    if not featured or not line_form.fullmatch(" ".join(featured[0])):
+        return None
+    if line_form is _STRICT_SPARSE_LINE and all(_CLOCK.fullmatch(each) for row in rows for each in row if ":" in each):
         return None
     if rows[0] is not featured[0] and not re.fullmatch(r"[-+.\deE]+", rows[0][0]):
         return None

@@ -3,37 +3,27 @@
 import abc
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import notice, warn
+from factorloom._tables.headers import (
+    HeaderHints,
+    Row,
+    first_table_row,
+    looks_like_data,
+    looks_like_names,
+    positions,
+    used_columns,
+)
 from factorloom._tables.numbers import number_of, settle_decimal
 from factorloom._tables.options import ReadOptions
-from factorloom._tables.table import Batch, Table, check_width, name_key, pick
+from factorloom._tables.table import Batch, Table, check_width, pick
 from factorloom.errors import InputError
 
-Row = list[str]
 SAMPLE_ROWS = 1000
-_TITLE_ROWS = 50
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計)\s*:?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class HeaderHints:
-    """Names that the header may hold, and a function that names the columns if the first rows show no header."""
-
-    needs: Sequence[str] = ()
-    name_columns: Callable[[list[Row]], list[str] | None] | None = None
-    titles: bool = True
-
-    def matches(self, row: Row) -> int:
-        return len(self._keys.intersection(map(name_key, row))) if self.needs else 0
-
-    @functools.cached_property
-    def _keys(self) -> set[str]:
-        return set(map(name_key, self.needs))
 
 
 class Grid(Table):
@@ -46,14 +36,14 @@ class Grid(Table):
         rows = [[cell.strip() for cell in row] for row in rows]
         if not any(map(any, rows)):
             raise InputError(f"{name} is empty")
-        top = _first_table_row(rows, hints) if hints.titles else 0
-        given = hints.name_columns([row for row in rows[top:] if any(row)]) if hints.name_columns else None
+        titled = hints.titles and options.header is not False
+        top = first_table_row(rows, hints) if titled else next(at for at, row in enumerate(rows) if any(row))
+        given = _names_without_header(name, rows, top, hints, options.header)
+        self.has_header = not given
         self._rows_above = top if given else top + 1
         self._sample = [row for row in rows[self._rows_above :] if any(row)]
         header = given or rows[top]
-        if not given and any(map(any, rows[:top])) and all(number_of(cell) is not None for cell in header if cell):
-            raise InputError(f"{name}: no header is as wide as the rows of {len(header)} cells; name every column")
-        used = _used_columns(self._sample)
+        used = used_columns(self._sample)
         # A column with neither a name nor values is what a trailing separator leaves.
         self._positions = {at: cell or f"column {at + 1}" for at, cell in enumerate(header) if cell or at in used}
         self._width = len(header)
@@ -91,34 +81,37 @@ class Grid(Table):
         if repeated:
             self._tell(f"skipped {repeated:,} repeat(s) of the header")
 
-    def _tell(self, message: str) -> None:
-        """Give a notice once, however often the table is read."""
+    def _tell(self, message: str, say: Callable[[str], None] = notice) -> None:
+        """Give a notice or a warning once, however often the table is read."""
         if message not in self._told:
             self._told.add(message)
-            notice(f"{self.name}: {message}")
+            say(f"{self.name}: {message}")
 
 
-def _used_columns(rows: list[Row]) -> set[int]:
-    return {at for row in rows for at, cell in enumerate(row) if cell}
-
-
-def _first_table_row(rows: list[Row], hints: HeaderHints) -> int:
-    """The first row that names most of the needed columns, or else the first that is too full to be a title."""
-    filled = [at for at, row in enumerate(rows) if any(row)]
-    body = [rows[at] for at in filled[len(filled) // 2 :][:_TITLE_ROWS]]
-    width = min(len(_used_columns(body)), sorted(map(len, body))[len(body) // 2])
-    counts = {at: sum(map(bool, rows[at])) for at in filled[:_TITLE_ROWS]}
-    wide = [at for at, count in counts.items() if 2 * count > width and (rows[at][0] != "#" or count == width)]
-    # Export details, such as `Date,2024-01-31`, are narrower than the table and end in an empty row.
-    full = next((at for at in wide if counts[at] >= width), 0)
-    details = full > 0 and not any(rows[full - 1]) and all(counts[at] <= 2 for at in wide if at < full)
-    if details and not any(hints.matches(rows[at]) > hints.matches(rows[full]) for at in wide):
-        return full
-    # One cell of data may happen to spell a needed name, so one match does not outweigh a full row above it.
-    first = (wide or filled)[0]
-    enough = 2 if counts[first] >= width and (len(hints.needs) > 1 or rows[first][0].isdigit()) else 1
-    named = [at for at in wide if hints.matches(rows[at]) >= enough]
-    return max([first, *named], key=lambda at: hints.matches(rows[at]))
+def _names_without_header(
+    name: str, rows: list[Row], top: int, hints: HeaderHints, header: bool | None
+) -> list[str] | None:
+    """Names for the columns if the row at `top` is data, or None if it is the header."""
+    if header and hints.titles:
+        return None
+    first, *below = (row for row in rows[top:] if any(row))
+    given = hints.name_columns([first, *below]) if hints.name_columns else None
+    if header is False:
+        if looks_like_names(first, below):
+            warn(f"{name}: its first row looks like a header, but --no-header makes it data")
+        return given or positions(len(first))
+    if not given and any(map(any, rows[:top])) and all(number_of(cell) is not None for cell in first if cell):
+        raise InputError(
+            f"{name}: no header is as wide as the rows of {len(first)} cells; name every column, "
+            "or pass --no-header if the first line is data"
+        )
+    if not hints.name_columns and looks_like_data(first, below, hints):
+        raise InputError(
+            f"{name}: the header is missing, for the first row ({', '.join(repr(cell[:20]) for cell in first[:4])}"
+            f"{', ...' * (len(first) > 4)}) looks like data; pass --no-header to name the columns 1, 2, 3 and so on, "
+            "or --header if these are their names"
+        )
+    return given
 
 
 def _without_empty_rows(batch: Batch) -> Batch:

@@ -12,7 +12,7 @@ from factorloom._tables.table import Batch
 from factorloom._tables.text import SPACES, redo, text_of, to_text
 from factorloom.errors import InputError
 
-_MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-"]
+MISSING_WORDS = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-"]
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -69,7 +69,7 @@ def to_numbers(batch: Batch, column: str) -> np.ndarray:
 
 def is_missing(series: pl.Series) -> pl.Series:
     """Which cells are empty, or hold a word such as `NA` that stands for a missing number or time."""
-    return to_text(series).fill_null("").str.to_lowercase().is_in(_MISSING)
+    return to_text(series).fill_null("").str.to_lowercase().is_in(MISSING_WORDS)
 
 
 def first_unread(series: pl.Series, failed: pl.Series) -> int | None:
@@ -82,7 +82,7 @@ def settle_decimal(rows: list[list[str]], separator: str, name: str) -> str:
     """The decimal mark that most columns of numbers in these rows show. `1,234` alone shows neither."""
     shown, doubtful = [], []
     for column in itertools.zip_longest(*rows, fillvalue=""):
-        cells = {cell for cell in column if cell.lower() not in _MISSING}
+        cells = {cell for cell in column if cell.lower() not in MISSING_WORDS}
         if not any("," in cell or "." in cell for cell in cells):
             continue
         # One stray word, as in a row of units, does not stop a column from being numbers.

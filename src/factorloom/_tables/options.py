@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from factorloom.errors import InputError
 
-FORMATS = ("csv", "tsv", "parquet", "xlsx", "jsonl", "criteo", "libffm", "libsvm", "libfm", "snap", "tsmc2014")
+FORMATS: tuple[str, ...] = ("csv", "tsv", "unquoted", "parquet", "xlsx", "json", "jsonl", "libffm", "libsvm", "libfm")
+FORMATS += ("criteo", "snap", "tsmc2014")
 
 MAX_LINE_BYTES = 16 * 2**20
 MAX_COLUMNS = 20_000
+MAX_JSON_BYTES = 2**28
 MAX_WORKBOOK_BYTES = 2**30
 MAX_SHEET_CELLS = 50_000_000
 
@@ -22,7 +24,7 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     sheet: str | int | None = None
-    header: bool = True  # False says that there is none.
+    header: bool | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -39,4 +41,4 @@ class ReadOptions:
 
     def for_companions(self) -> "ReadOptions":
         """For a file of another kind that goes with the main one, such as friends beside check-ins."""
-        return replace(self, format=None, sheet=None, header=True)
+        return replace(self, format=None, sheet=None, header=None)

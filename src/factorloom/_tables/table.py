@@ -58,6 +58,7 @@ class Table(abc.ABC):
     """Rows under named columns, which can be read any number of times."""
 
     _unit = "row"
+    has_header = True  # False where the columns' names did not come from the source.
 
     def __init__(self, name: str, columns: Sequence[str], options: ReadOptions) -> None:
         self.name, self.options = name, options
@@ -93,6 +94,8 @@ class Table(abc.ABC):
         return [column for column in found if column is not None]
 
     def describe_columns(self) -> str:
+        if not self.has_header:
+            return f"it has no header, so its columns are {_listed(self.columns)}"
         return f"its columns are {_listed(self.columns)}" if self.columns else "it has no columns"
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Batch]:

@@ -1,55 +1,19 @@
-"""Tables whose columns have types of their own: Parquet, and those already in memory."""
+"""Tables that are already in memory, whose columns have types of their own."""
 
 import contextlib
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from factorloom._runtime.files import PathLike
 from factorloom._tables.options import ReadOptions
+from factorloom._tables.parquet import ParquetTable, parquet_parts  # noqa: F401
 from factorloom._tables.table import Batch, Table, batch_rows
 from factorloom._tables.text import text_of
 from factorloom.errors import InputError
-
-
-class ParquetTable(Table):
-    """A Parquet file, or a folder of them, whose `name=value` subfolders give columns too."""
-
-    def __init__(self, path: PathLike, options: ReadOptions) -> None:
-        self.name, folder = str(path), Path(path).is_dir()
-        files = parquet_parts(Path(path).absolute()) if folder else [Path(path).absolute()]
-        with self._reading():
-            self._frame = pl.scan_parquet(files, glob=False, hive_partitioning=folder, try_parse_hive_dates=False)
-            names = self._frame.collect_schema().names()
-            self._height = self._frame.select(pl.len()).collect().item()
-        super().__init__(self.name, names, options)
-
-    def _batches(self, columns: list[str]) -> Iterator[Batch]:
-        chosen = self._frame.select(pl.nth(self.columns.index(column)).alias(column) for column in columns)
-        done = 0
-        with self._reading():
-            for cells in chosen.collect_batches(chunk_size=batch_rows(len(columns))):
-                done += cells.height
-                self.fraction_read = done / max(self._height, 1)
-                yield self._batch(cells, range(done - cells.height + 1, done + 1))
-
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise InputError(f"{self.name} is not readable Parquet: {str(error).splitlines()[0]}") from error
-
-
-def parquet_parts(folder: Path) -> list[Path]:
-    """The data files of a folder, without the markers and checksums that Spark leaves."""
-    files = (file for file in folder.rglob("*") if file.suffix.lower() in (".parquet", ".pq") and file.is_file())
-    return sorted(file for file in files if not any(part[0] in "._" for part in file.relative_to(folder).parts))
 
 
 class MemoryTable(Table):

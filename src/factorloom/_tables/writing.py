@@ -9,10 +9,8 @@ import polars as pl
 
 from factorloom._runtime.files import PathLike, atomic_write
 from factorloom._runtime.messages import notice
+from factorloom._tables.formulas import escape
 from factorloom._tables.text import to_text
-
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
-_HARMLESS = r"^ *[+-]([0-9]*[.,]?[0-9]+\.?([eE][+-]?[0-9]+)?)? *$"
 
 
 def write_csv(frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: bool = False) -> None:
@@ -27,7 +25,7 @@ def write_csv(frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: b
             if index == 0:
                 parts.insert(0, [pl.Series([name]) for name in frame.columns])
             for columns in parts:
-                safe = [(series, 0) if exact else _escape(series) for series in columns]
+                safe = [(series, 0) if exact else escape(series) for series in columns]
                 escaped += sum(count for _, count in safe)
                 cells = pl.DataFrame([series.alias(str(at)) for at, (series, _) in enumerate(safe)])
                 _put(cells.write_csv(include_header=False), file)
@@ -50,11 +48,3 @@ def _writable(series: pl.Series) -> pl.Series:
     if series.dtype in (pl.Categorical, pl.Enum):
         return series.cast(pl.String)
     return to_text(series) if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration) else series
-
-
-def _escape(series: pl.Series) -> tuple[pl.Series, int]:
-    """The series with its formulas made text, and their number."""
-    if series.dtype != pl.String or not (risky := series.str.contains(_FORMULA)).any():
-        return series, 0
-    risky = (risky & ~series.str.contains(_HARMLESS)).fill_null(False)
-    return ("'" + series).zip_with(risky, series), int(risky.sum())

@@ -30,12 +30,13 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     from factorloom._click.evaluating import judge
+    from factorloom._click.headerless import open_rows
     from factorloom._runtime.messages import notice, showing
 
     check_report(report, model_file, data)
     with showing(not quiet):
         model = open_click_model(model_file)
-        source = model.open(data, reading.options, threads)
+        source = open_rows(model, data, reading.options, threads)
         judged = judge(model, source, label, by, threads)
         measures = judged.measures()
         shown = measures | ({"report": str(report)} if report else {})

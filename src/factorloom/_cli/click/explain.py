@@ -1,16 +1,25 @@
 """`factorloom click explain` and `factorloom click embeddings`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from factorloom._cli.click.options import open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
+from factorloom._cli.options import (
+    CsvOutput,
+    Exact,
+    Json,
+    ModelFile,
+    Quiet,
+    Threads,
+    input_argument,
+    split_names,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames, print_result, print_table
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 
@@ -18,7 +27,7 @@ from factorloom.errors import InputError
 def explain(
     model_file: ModelFile,
     data: Annotated[
-        Path | None, typer.Argument(metavar="[DATA]", help="Rows to explain. Without them, the model itself.")
+        InputFile | None, input_argument("[DATA]", "Rows to explain. Without them, the model itself.")
     ] = None,
     output: CsvOutput = None,
     top: Annotated[
@@ -36,6 +45,7 @@ def explain(
 ) -> None:
     """Show a model's strongest crosses, or the terms that add up to each row's score."""
     from factorloom._click.explaining import Explainer, strongest_crosses
+    from factorloom._click.headerless import open_rows
     from factorloom._runtime.files import check_output
     from factorloom._runtime.messages import showing
 
@@ -54,7 +64,7 @@ def explain(
             else:
                 print_table(crosses.select("cross", "contribution").to_dicts())
             return
-        source = model.open(data, reading.options, threads)
+        source = open_rows(model, data, reading.options, threads)
         frames = Explainer(model).frames(source, top, by_field, threads)
         if output or not (as_json or sys.stdout.isatty()):
             print_frames(frames, output, exact, as_json)

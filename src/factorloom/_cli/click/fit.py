@@ -1,6 +1,7 @@
 """`factorloom click fit`."""
 
 import math
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +9,20 @@ import typer
 
 from factorloom._cli.click.options import Columns, open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import RUNNING, Json, ModelOutput, Quiet, Seed, Spark, Threads
+from factorloom._cli.options import (
+    RUNNING,
+    Json,
+    ModelOutput,
+    Quiet,
+    Seed,
+    Spark,
+    Threads,
+    input_argument,
+    input_option,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 _MODEL, _TRAINING = "Model", "Training"
@@ -27,7 +39,7 @@ def _chosen(panel: str, metavar: str, summary: str) -> Any:
 
 @with_flag_groups
 def fit(
-    train: Annotated[str, typer.Argument(metavar="TRAIN", help="A table, or libffm or libsvm text.")],
+    train: Annotated[InputFile, input_argument("TRAIN", "A table, or libffm or libsvm text.")],
     output: ModelOutput,
     columns: Columns,
     model: Annotated[
@@ -37,7 +49,9 @@ def fit(
     order: Annotated[int, _flag(_MODEL, "N", "The highest order of cross in hofm.", default=True)] = 3,
     slim: Annotated[bool, _flag(_MODEL, None, "Save for prediction alone, without the optimiser.", "--slim")] = False,
     solver: Annotated[str, _flag(_TRAINING, "NAME", "adagrad, or gibbs for fm.", default=True)] = "adagrad",
-    valid: Annotated[str | None, _flag(_TRAINING, "FILE", "Rows to validate on, in place of a hold-out.")] = None,
+    valid: Annotated[
+        InputFile | None, input_option("Rows to validate on, in place of a hold-out.", panel=_TRAINING)
+    ] = None,
     holdout: Annotated[
         str, _flag(_TRAINING, "HOW", "random, last, or a column of times: which rows to hold out.", default=True)
     ] = "random",
@@ -55,7 +69,9 @@ def fit(
     ] = False,
     trials: Annotated[int | None, _flag(_TRAINING, "N", "The most fits that --tune tries.", default="30")] = None,
     time_budget: Annotated[float | None, _flag(_TRAINING, "SECONDS", "--tune starts no fit after this time.")] = None,
-    resume: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Go on from this model; its vocabulary grows.")] = None,
+    resume: Annotated[
+        InputFile | None, input_option("Go on from this model; its vocabulary grows.", "MODEL", _TRAINING)
+    ] = None,
     checkpoint: Annotated[Path | None, _flag(_TRAINING, "MODEL", "Save here after each gain, for --resume.")] = None,
     *,
     reading: Reading,
@@ -102,7 +118,9 @@ def fit(
         if spark:
             from factorloom.spark._files import fit_files
 
-            result = fit_files(spark, train, valid, options, roles, settings, partitions)
+            result = fit_files(
+                spark, os.fspath(train), os.fspath(valid) if valid else None, options, roles, settings, partitions
+            )
         else:
             earlier = open_click_model(resume) if resume else None
             source = Source.open(train, options, needs=columns.needs, threads=threads)
@@ -118,7 +136,7 @@ def fit(
         print_result({**brief, "saved": str(output)}, False)
 
 
-def _search(tune: bool, trials: int | None, seconds: float | None, resume: Path | None) -> Any:
+def _search(tune: bool, trials: int | None, seconds: float | None, resume: InputFile | None) -> Any:
     from factorloom._evaluation.click_search import Search
 
     if not all(budget is None or (tune and 0 < budget < math.inf) for budget in (trials, seconds)):

@@ -7,16 +7,17 @@ import typer
 
 from factorloom._cli.click.options import Data, open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads
+from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads, input_argument, input_option
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._runtime.files import atomic_write, check_output
 from factorloom._runtime.messages import showing
+from factorloom._runtime.pipes import InputFile
 
 
 @with_flag_groups
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A model of libffm, or of xLearn as binary or text.")],
+    file: Annotated[InputFile, input_argument("FILE", "A model of libffm, or of xLearn as binary or text.")],
     output: ModelOutput,
     task: Annotated[
         str | None, typer.Option(metavar="NAME", help="classification or regression, for xLearn's text.")
@@ -25,7 +26,7 @@ def import_(
         bool | None, typer.Option(help="Whether xLearn scaled each row to unit length.", show_default="yes")
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="libffm text that shows each feature's field, for explaining.")
+        InputFile | None, input_option("libffm text that shows each feature's field, for explaining.")
     ] = None,
     *,
     reading: Reading,
@@ -58,12 +59,13 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a table as libffm or libsvm text, with the features of a model's encoder."""
+    from factorloom._click.headerless import open_rows
     from factorloom._click.moving.exporting import exported_lines
 
     check_output(output, model_file, data)
     with showing(not quiet):
         model, rows = open_click_model(model_file), 0
-        source = model.open(data, reading.options, threads)
+        source = open_rows(model, data, reading.options, threads)
         with atomic_write(output) as file:
             for lines in exported_lines(model, source, to.lower(), threads):
                 file.write((lines + "\n").str.join("").item().encode())

@@ -1,12 +1,12 @@
 """Arguments and flags that the click commands share."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factorloom._cli.options import split_names, split_pairs
+from factorloom._cli.options import input_argument, split_names, split_pairs
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _bound(summary: str, default: str | bool = False) -> Any:
     return typer.Option(metavar="N", help=summary, show_default=default, rich_help_panel="Vocabulary")
 
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or libffm or libsvm text.", show_default=False)]
+Data = Annotated[InputFile, input_argument("DATA", "A table, or libffm or libsvm text.")]
 Label = Annotated[str | None, _column("The label. By default, the column named like one, or else the first.")]
 
 
@@ -62,7 +62,7 @@ class Columns:
         return Roles(**flags, holdout=holdout)
 
 
-def open_click_model(path: Path) -> "ClickModel":
+def open_click_model(path: InputFile) -> "ClickModel":
     from factorloom._click.model import ClickModel
     from factorloom._loading import open_model
 

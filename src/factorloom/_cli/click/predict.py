@@ -6,7 +6,15 @@ import typer
 
 from factorloom._cli.click.options import Data, open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
+from factorloom._cli.options import (
+    CsvOutput,
+    Exact,
+    Json,
+    ModelFile,
+    Quiet,
+    Threads,
+    split_names,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames
 
@@ -25,6 +33,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write CSV with a prediction for each row: the probability of the positive class, or the value."""
+    from factorloom._click.headerless import open_rows
     from factorloom._click.predicting import prediction_frames
     from factorloom._runtime.files import check_output
     from factorloom._runtime.messages import showing
@@ -33,5 +42,5 @@ def predict(
         check_output(output, model_file, data)
     with showing(not quiet):
         model = open_click_model(model_file)
-        source = model.open(data, reading.options, threads)
+        source = open_rows(model, data, reading.options, threads)
         print_frames(prediction_frames(model, source, split_names(keep), threads), output, exact, as_json)

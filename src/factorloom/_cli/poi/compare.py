@@ -6,18 +6,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, check_report, split_names
+from factorloom._cli.options import (
+    Json,
+    Quiet,
+    Report,
+    Seed,
+    Threads,
+    check_report,
+    input_option,
+    split_names,
+)
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.source import Source
 from factorloom._cli.results import print_result
 from factorloom._evaluation import PAPER_MODEL, TRIALS
 from factorloom._runtime.messages import showing
+from factorloom._runtime.pipes import InputFile
 
 if TYPE_CHECKING:
     from factorloom._evaluation.place_protocol import Protocol
 
 Trials = Annotated[int, typer.Option(min=0, metavar="N", help="Fits to choose a model's settings; 0 for its defaults.")]
-TestFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Test on these rows, and train on all check-ins.")]
+TestFile = Annotated[InputFile | None, input_option("Test on these rows, and train on all check-ins.")]
 _Against = Annotated[
     str | None, typer.Option(metavar="NAME", help="Measure gains over this model.", show_default="the best baseline")
 ]

@@ -1,22 +1,20 @@
 """`factorloom poi evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, ModelFile, Quiet, Seed, Threads
+from factorloom._cli.options import Json, ModelFile, Quiet, Seed, Threads, input_argument
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._runtime.messages import showing
+from factorloom._runtime.pipes import InputFile
 
 
 @with_flag_groups
 def evaluate(
     model: ModelFile,
-    test: Annotated[Path, typer.Argument(metavar="TEST", help="Held-out rows: user, place, and hour or time.")],
+    test: Annotated[InputFile, input_argument("TEST", "Held-out rows: user, place, and hour or time.")],
     columns: Columns = None,
     *,
     reading: Reading,

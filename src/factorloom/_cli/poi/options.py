@@ -1,12 +1,12 @@
 """Flags that the place commands share."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factorloom._cli.options import READING, split_pairs
+from factorloom._cli.options import READING, input_argument, input_option, split_pairs
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,11 +14,9 @@ if TYPE_CHECKING:
     from factorloom._poi.recommender import Recommender
     from factorloom._tables import ReadOptions
 
-CheckinsFile = Annotated[
-    Path, typer.Argument(metavar="CHECKINS", help="A user, a place and a time in each row.", show_default=False)
-]
-Friends = Annotated[Path | None, typer.Option(metavar="FILE", help="Two columns of user ids.")]
-Places = Annotated[Path | None, typer.Option(metavar="FILE", help="Places' names, categories or coordinates.")]
+CheckinsFile = Annotated[InputFile, input_argument("CHECKINS", "A user, a place and a time in each row.")]
+Friends = Annotated[InputFile | None, input_option("Two columns of user ids.")]
+Places = Annotated[InputFile | None, input_option("Places' names, categories or coordinates.")]
 Split = Annotated[
     str | None,
     typer.Option(
@@ -54,14 +52,14 @@ def named_columns(columns: list[str] | None) -> dict[str, str]:
     return split_pairs(columns, "--column", "ROLE=NAME")
 
 
-def open_checkins(source: Path, columns: list[str] | None, options: "ReadOptions", **others: Any) -> "Checkins":
+def open_checkins(source: InputFile, columns: list[str] | None, options: "ReadOptions", **others: Any) -> "Checkins":
     """Check-ins from the reading flags. `others` are the arguments of `read_checkins` that need no change."""
     from factorloom._poi.reading import read_checkins
 
     return read_checkins(source, columns=named_columns(columns), **asdict(options), **others)
 
 
-def open_recommender(path: Path, threads: int | None = None) -> "Recommender":
+def open_recommender(path: InputFile, threads: int | None = None) -> "Recommender":
     """A saved place model, which will answer on this many threads."""
     from factorloom._loading import open_model
     from factorloom._poi.recommender import Recommender

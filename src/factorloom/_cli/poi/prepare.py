@@ -31,5 +31,6 @@ def prepare(
     with showing(not quiet):
         visits, steps = source.read(filtered=True)
         (held_out,) = hold_outs(visits, kind := split_kind(visits, split), seed=seed)
-        files = write_tables(split_tables(held_out), output, source.files, exact=exact)
+        inputs = [Path(file) for file in source.files if file]
+        files = write_tables(split_tables(held_out), output, inputs, exact=exact)
     print_result({"split": kind, "seed": seed, "preparation": steps, "files": files}, as_json)

@@ -7,11 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, split_names
+from factorloom._cli.options import (
+    CsvOutput,
+    Exact,
+    Json,
+    ModelFile,
+    Quiet,
+    Threads,
+    input_option,
+    split_names,
+)
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result, print_table
 from factorloom._runtime.messages import notice, showing
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +49,7 @@ def recommend(
     hour: Annotated[str | None, typer.Option(metavar="H", help="The local hour, or a time such as 19:30.")] = None,
     weekday: Annotated[str | None, typer.Option(metavar="DAY", help="The day that goes with --hour.")] = None,
     at: Annotated[str | None, typer.Option(metavar="TIME", help="A date and time, in place of --hour.")] = None,
-    queries: Annotated[Path | None, typer.Option(metavar="FILE", help="Many queries: user, and hour or time.")] = None,
+    queries: Annotated[InputFile | None, input_option("Many queries: user, and hour or time.")] = None,
     history: Annotated[str | None, typer.Option(metavar=_IDS, help="A new user's places, with no refit.")] = None,
     k: K = 10,
     explain: Annotated[bool, typer.Option("--explain", help="Give the main reasons for each place.")] = False,
@@ -68,7 +78,7 @@ def recommend(
     _check_output(output, model_file, queries, history, allow, exclude)
     with showing(not quiet):
         model, options = open_recommender(model_file, threads), reading.options
-        scope = _scope(model, near, within_km, allow, exclude, options)
+        scope = _scope(model, near, within_km, allow, exclude, options.for_companions() if queries else options)
         if queries is None:
             when: dict[str, Any] = {"hour": hour, "weekday": weekday, "at": at and _unambiguous(at, options)}
             new = _places(model, history, options)
@@ -105,7 +115,7 @@ def similar(
         _show(model.similar_places(place, k, **scope), output, exact, as_json)
 
 
-def _check_output(output: Path | None, model_file: Path, queries: Path | None, *lists: str | None) -> None:
+def _check_output(output: Path | None, model_file: InputFile, queries: InputFile | None, *lists: str | None) -> None:
     from factorloom._runtime.files import check_output
 
     if output is not None:
@@ -149,7 +159,7 @@ def _places(model: "Recommender", text: str | None, options: "ReadOptions") -> A
 
     if text is None or not text.startswith("@"):
         return None if text is None else split_names([text])
-    return PlaceRows(model._fitted().read(Path(text[1:]), ("place",), options=options.for_companions()))
+    return PlaceRows(model._fitted().read(InputFile(text[1:]), ("place",), options=options))
 
 
 def _show(table: "pl.DataFrame", output: Path | None, exact: bool, as_json: bool) -> None:

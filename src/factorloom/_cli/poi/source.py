@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,6 +17,7 @@ from factorloom._cli.poi.options import (
     open_checkins,
 )
 from factorloom._cli.reading import Reading
+from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Source:
     reading: Reading = field(kw_only=True)
 
     @property
-    def files(self) -> tuple[Path | None, ...]:
+    def files(self) -> tuple[InputFile | None, ...]:
         return self.checkins, self.friends, self.places
 
     def read(self, *, filtered: bool) -> tuple["Visits", list[dict[str, Any]]]:
@@ -66,7 +66,7 @@ class Source:
         return prepare(checkins._visits, filters)
 
     def protocol(
-        self, split: str | None, cuts: int, test: Path | None, trials: int, seed: int, threads: int | None
+        self, split: str | None, cuts: int, test: InputFile | None, trials: int, seed: int, threads: int | None
     ) -> "Protocol":
         """The check-ins with their hold-outs: cut from them, or read from a test file."""
         from factorloom._evaluation.place_protocol import Protocol

@@ -38,7 +38,8 @@ class Outcome(NamedTuple):
 
 
 def parse_bytes(chunk: bytes, with_fields: bool) -> tuple[Outcome, Buffers]:
-    text = np.frombuffer(chunk, np.uint8)
+    # A comma parts tokens, as in xLearn. A decimal comma leaves digits with no colon, which are then refused.
+    text = np.frombuffer(chunk.replace(b",", b" "), np.uint8)
     rows, tokens = _count_marks(text)
     for_rows = (np.empty(rows + 1, dtype) for dtype in (np.int64, np.float64, np.uint64, np.int64))
     out = Buffers(*for_rows, *(np.empty(tokens, dtype) for dtype in (np.uint64, np.uint16, np.float32)))

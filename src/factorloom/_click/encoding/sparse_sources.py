@@ -96,7 +96,10 @@ def _tokens(outcome: parser.Outcome, parsed: parser.Buffers, has_fields: bool) -
 def _refusal(where: str, chunk: bytes, outcome: parser.Outcome, has_fields: bool) -> InputError:
     if outcome.fault == parser.LONG_ROW:
         return InputError(f"{where}: more than the limit of {parser.MAX_ROW_FEATURES:,} features in a row")
-    token = re.split(rb"[ \t\r\n]", chunk[outcome.position : outcome.position + 60])[0].decode(errors="replace")
+    token = re.split(rb"[\s,]", chunk[outcome.position : outcome.position + 60])[0].decode(errors="replace")
+    before = re.search(rb"[^\s,]+,\Z", chunk[max(outcome.position - 60, 0) : outcome.position])
+    if before and ":" not in token:  # Perhaps a decimal comma.
+        token = before[0].decode(errors="replace") + token
     form = "field:feature:value" if has_fields else "index:value"
     return InputError(f"{where}: the token {token!r} {_FAULTS[outcome.fault].format(form=form)}")
 

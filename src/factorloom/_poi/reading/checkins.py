@@ -36,7 +36,7 @@ def read_checkins(
     decimal: str | None = None,
     date_order: str | None = None,
     sheet: str | int | None = None,
-    header: bool = True,
+    header: bool | None = None,
 ) -> Checkins:
     """Read check-ins from a file or a data frame.
 
@@ -52,7 +52,7 @@ def read_checkins(
         decimal: The decimal mark, if the file leaves it open.
         date_order: `dmy`, `mdy` or `ymd`, if the dates leave it open.
         sheet: The sheet of `source`, by name or by number from 1, if it is a workbook.
-        header: False says that the first row of `source` is data. Its columns are then named `1`, `2` and so on.
+        header: Whether `source` has one, if that is not recognised. With none, the columns are `1`, `2` and so on.
     """
     options, given = ReadOptions(encoding, format, decimal, date_order, sheet, header), checked_columns(columns)
     timezone, companion_options = check_timezone(timezone), options.for_companions()
