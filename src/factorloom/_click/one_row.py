@@ -1,13 +1,11 @@
 """Scoring a single row, where the cost of calling a kernel matters more than the kernel."""
 
-from typing import Any
-
 import numpy as np
-from numba import typeof
 
 from factorloom._click.kernels.passes import score_rows
 from factorloom._click.rows import Rows
 from factorloom._click.weights import Weights
+from factorloom._runtime.kernel import bound
 
 
 class RowScorer:
@@ -22,8 +20,7 @@ class RowScorer:
         self._rows, self._score = Rows(np.zeros(2, np.int64), *tokens), np.zeros(1, np.float32)
         constants = weights.bias[0], weights.cross_scale
         self._arguments = *weights.buffers(capacity), weights.table, self._rows, *constants, self._score
-        dispatcher: Any = score_rows
-        self._call = dispatcher.compile(tuple(map(typeof, self._arguments)))
+        self._call = bound(score_rows, self._arguments)
 
     def score(self, features: list[int], fields: list[int], values: list[float]) -> float:
         count = len(features)

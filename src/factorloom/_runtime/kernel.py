@@ -7,28 +7,31 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
+import numpy as np
+from numba.core.errors import NumbaError
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every fast-math licence except those that assume away NaN and infinity: divergence must stay visible.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
-INLINED = {**_OPTIONS, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Numba has no public option that turns off reference counts. If this one goes, compiling fails and names it.
+UNCOUNTED = {"_nrt": False}
+INLINED = {**_OPTIONS, **UNCOUNTED, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached wherever a folder can be written."""
-    return _cached(numba.njit(**_OPTIONS)(function))
+    return _cached(function, _OPTIONS)
 
 
 def bare_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so does without reference counts, which threads would fight over."""
-    return _cached(numba.njit(_nrt=False, **_OPTIONS)(function))
+    return _cached(function, _OPTIONS | UNCOUNTED)
 
 
 def inline(function: Function) -> Function:
@@ -36,43 +39,67 @@ def inline(function: Function) -> Function:
     return numba.njit(**INLINED)(function)
 
 
-class _Cache(FunctionCache):
-    """Numba's cache watches a function's own file alone, and fails when it cannot be read or written."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = (_fingerprint(function.__module__), numba.config.BOUNDSCHECK)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # A damaged pickle can raise anything; compiling again mends it.
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(signature, compiled)
+def bound(function: Function, arguments: tuple[Any, ...]) -> Function:
+    """A kernel's code for arguments of just these types. Calls to it skip working out their types."""
+    return cast(Any, function).compile(tuple(map(numba.typeof, arguments))) if is_jitted(function) else function
 
 
-def _cached(dispatcher: Any) -> Any:
-    with contextlib.suppress(RuntimeError):  # No writable folder: compile in each process.
-        dispatcher._cache = _Cache(dispatcher.py_func)
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    """Numba names cache files after the function, and watches its own source file alone.
+
+    With a fingerprint in the name, no file of another version is ever opened, whatever became of a write.
+    """
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # Compiled code overflows in silence, and hashes depend on it.
+    function.__qualname__ += f".{_fingerprint(function.__module__)}"
+    try:
+        dispatcher = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # No writable folder: compile in each process.
+        return numba.njit(**options)(function)
+    dispatcher.compile = functools.partial(_compile, dispatcher, dispatcher.compile)
     return dispatcher
+
+
+def _compile(dispatcher: Any, load_or_compile: Callable[[Any], Any], signature: Any) -> Any:
+    """Numba raises when its cache fails. Two more tries get past a damaged file and then a full disk."""
+    for _ in range(2):
+        try:
+            code = load_or_compile(signature)
+        except NumbaError:
+            raise
+        except Exception:  # A damaged pickle can raise anything. Code that could not be saved stays in memory.
+            pass
+        else:
+            if signature in dispatcher.signatures:  # Processes that save at once can swap two signatures' files.
+                if dispatcher.stats.cache_misses:
+                    _clear_cache(dispatcher, keep_current=True)
+                return code
+        _clear_cache(dispatcher, keep_current=False)
+    return load_or_compile(signature)
+
+
+def _clear_cache(dispatcher: Any, keep_current: bool) -> None:
+    module = dispatcher.__module__.rpartition(".")[2]
+    with contextlib.suppress(OSError):
+        for file in Path(dispatcher.stats.cache_path).glob(f"{module}.{dispatcher.__name__}[.-]*.nb[ic]*"):
+            if not (keep_current and dispatcher.__qualname__ in file.name):
+                file.unlink(missing_ok=True)
 
 
 @functools.cache
 def _fingerprint(module_name: str) -> str:
     """A digest of a module's source, and of the compiled code, record types and constants that it imports."""
-    module = sys.modules[module_name]
+    module, package = sys.modules[module_name], module_name.partition(".")[0]
     sources = [module.__file__, __file__, Path(__file__).with_name("simd.py")]
     digest = hashlib.sha256(b"".join(Path(str(source)).read_bytes() for source in sources))
+    digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for name, value in sorted(vars(module).items()):
-        if isinstance(value, int | float):
+        if isinstance(value, int | float | np.number):
             digest.update(f"{name}={value}".encode())
-        elif isinstance(value, Dispatcher | ModuleType) or (isinstance(value, type) and issubclass(value, tuple)):
+        elif (
+            is_jitted(value) or isinstance(value, ModuleType) or (isinstance(value, type) and issubclass(value, tuple))
+        ):
             origin = value.__name__ if isinstance(value, ModuleType) else value.__module__
-            if origin.startswith("factorloom.") and origin != module_name:
+            if origin.startswith(f"{package}.") and origin != module_name:
                 digest.update(_fingerprint(origin).encode())
-    return digest.hexdigest()
+    return digest.hexdigest()[:16]

@@ -9,9 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from factorloom._runtime import interpreted_simd
+from factorloom._runtime.kernel import UNCOUNTED
 
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
@@ -225,10 +228,13 @@ def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None
         return None
 
     for each in operators:
-        overload(each, jit_options={"forceinline": True, "_nrt": False})(choose)
+        overload(each, jit_options={"forceinline": True, **UNCOUNTED})(choose)
 
 
 _define((operator.add, operator.iadd), "fadd")
 _define((operator.sub, operator.isub), "fsub")
 _define((operator.mul, operator.imul), "fmul")
 _define((operator.truediv, operator.itruediv), "fdiv")
+
+if config.DISABLE_JIT:
+    globals().update({name: getattr(interpreted_simd, name) for name in interpreted_simd.__all__})

@@ -39,22 +39,26 @@ class Step(NamedTuple):
     logistic: bool
 
 
-def _cross(work: Any, active: Active, count: int, training: bool) -> Any: ...
-def _descend(work: Any, active: Active, count: int, slope: float, rule: Rule) -> None: ...
+def _cross(work: Any, active: Active, count: int, training: bool) -> Any:
+    return _module_of(type(work)).cross(work, active, count, training)
 
 
-def _module_of(work: Any) -> ModuleType:
-    return next(module for module in CROSSES.values() if module.Work is work.instance_class)
+def _descend(work: Any, active: Active, count: int, slope: float, rule: Rule) -> None:
+    _module_of(type(work)).descend(work, active, count, slope, rule)
+
+
+def _module_of(work_class: type) -> ModuleType:
+    return next(module for module in CROSSES.values() if module.Work is work_class)
 
 
 @overload(_cross, jit_options=INLINED, strict=False, prefer_literal=True)
 def _choose_cross(work: Any, active: Any, count: Any, training: Any) -> Any:
-    return _module_of(work).cross.py_func
+    return _module_of(work.instance_class).cross.py_func
 
 
 @overload(_descend, jit_options=INLINED, strict=False)
 def _choose_descend(work: Any, active: Any, count: Any, slope: Any, rule: Any) -> Any:
-    return _module_of(work).descend.py_func
+    return _module_of(work.instance_class).descend.py_func
 
 
 @inline

@@ -1,0 +1,55 @@
+"""Run every model on tiny data, and save the results: `python every_kernel.py FOLDER [NAME...]`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import factorloom as fl
+from factorloom._click.kernels.passes import CROSSES
+from factorloom._poi.registry import model_names
+from factorloom._simulate.city import simulate_city
+from factorloom._simulate.clicks import simulate_ads
+
+CLICKS = {name: {"model": name} for name in CROSSES} | {"gibbs": {"model": "fm", "solver": "gibbs"}}
+NAMES = [*(f"click {name}" for name in CLICKS), "text ffm", "text fm", *(f"poi {name}" for name in model_names())]
+
+
+def machine(name):
+    return fl.FFMClassifier if name == "ffm" else fl.FMClassifier
+
+
+def click(name, folder):
+    rows = simulate_ads(80)
+    model = machine(name)(label="clicked", epochs=2, threads=1, n_factors=4, **CLICKS[name]).fit(rows)
+    return np.append(model.predict_proba(rows)[:, 1], model.predict_row(rows.row(0, named=True)))
+
+
+def text(name, folder):
+    random, values = np.random.default_rng(0), ["1", "0.25", "-1.5e-1", "+2E0", ".1234567890123456789012"]
+    lines = []
+    for row in range(60):
+        ids = [row % 2, 2 + random.integers(5), 2**63 + int(random.integers(3))]
+        fields = [f"{field}:" if name == "ffm" else "" for field in range(3)]
+        tokens = [f"{field}{index}:{random.choice(values)}" for field, index in zip(fields, ids, strict=True)]
+        lines.append(f"{row % 2} {' '.join(tokens)} # a remark\r\n")
+    (path := folder / f"rows.{name}.txt").write_text("".join(lines))
+    return machine(name)(model=name, epochs=2, threads=1).fit(path).predict_proba(path)[:, 1]
+
+
+def poi(name, folder):
+    city = simulate_city(300, 12, 20)
+    checkins = fl.read_checkins(city.checkins, friends=city.friends, places=city.places)
+    model = fl.Recommender(name, threads=1).fit(checkins)
+    return np.concatenate([model.recommend(user, 12, k=5)["score"].to_numpy() for user in ("u1", "u2")])
+
+
+def result_of(name, folder):
+    job, model = name.split()
+    return {"click": click, "text": text, "poi": poi}[job](model, folder)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    for name in sys.argv[2:] or NAMES:
+        np.save(folder / f"{name}.npy", result_of(name, folder))
