@@ -1,7 +1,7 @@
 """The `factorloom` command: its groups, and how it ends."""
 
+import io
 import os
-import signal
 import sys
 import warnings
 from typing import Annotated, Any, NoReturn
@@ -11,6 +11,7 @@ import typer
 from factorloom import __version__
 from factorloom._cli import check, click, demo, info, poi, serve
 from factorloom._cli.options import command_group
+from factorloom._runtime.signals import exit_on_signals
 from factorloom.errors import FactorloomError, FactorloomWarning
 
 app = command_group("Factorisation models on sparse events: will they click, and where will they go at this hour?")
@@ -63,6 +64,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 def run() -> None:
     """The entry point of the installed command."""
-    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # Unwind, removing draft files.
+    exit_on_signals()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As on standard error, escape what the encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Idle BLAS threads would spin on the kernels' cores.
     main()

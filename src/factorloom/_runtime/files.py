@@ -12,6 +12,8 @@ from factorloom.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_drafts: set[Path] = set()
+
 
 def check_output(path: PathLike, *inputs: PathLike | None) -> None:
     """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
@@ -36,6 +38,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     check_output(path)
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.part")
+    _drafts.add(draft)
     try:
         with draft.open("xb") as file:
             yield file
@@ -48,6 +51,14 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         raise InputError(f"cannot write {path}: {error.strerror or error}; nothing was replaced") from error
     finally:
         draft.unlink(missing_ok=True)
+        _drafts.discard(draft)
+
+
+def remove_drafts() -> None:
+    """Remove what `atomic_write` has in hand, for a process that is about to end without unwinding."""
+    for draft in list(_drafts):
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def _is_stream(path: Path) -> bool:

@@ -1,0 +1,54 @@
+"""How a command ends on a signal: at once, with its unfinished files removed.
+
+An exception would not do. One raised inside a destructor or a callback of the compiler is lost, and one that unwinds
+waits for every worker thread.
+"""
+
+import atexit
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import tempfile
+import threading
+from typing import NoReturn
+
+from factorloom._runtime.files import remove_drafts
+
+_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_SHOW_CURSOR = b"\x1b[?25h\n"  # A progress bar hides it.
+
+
+def exit_on_signals() -> None:
+    """From now on, end with the status 128 + n on signal n. It takes over the process, so it is not for the library."""
+    scratch = None
+
+    def stop(number: int, _frame: object = None) -> NoReturn:
+        try:
+            remove_drafts()
+            if scratch:
+                shutil.rmtree(scratch, ignore_errors=True)
+            if os.isatty(2):
+                os.write(2, _SHOW_CURSOR)
+        finally:
+            os._exit(128 + number)
+
+    def watch() -> None:
+        """Python runs handlers in the main thread, which may be deep in a kernel, in LLVM or in Polars."""
+        with reader, writer:
+            while True:
+                number = reader.recv(1)[0]
+                if signal.getsignal(number) is stop:  # The server sets its own, to finish its requests first.
+                    stop(number)
+
+    for number in _STOPPING:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, stop)
+    with contextlib.suppress(OSError):  # Most commands need no temporary files.
+        scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="factorloom-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.fileno())
+    threading.Thread(target=watch, name="signals", daemon=True).start()
