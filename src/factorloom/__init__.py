@@ -6,6 +6,8 @@ The public API is the names below, and the modules `errors`, `tensor`, `spark` a
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from factorloom._runtime import forks as _forks  # noqa: F401 - it must see every fork from now on
+
 if TYPE_CHECKING:
     from factorloom._click.estimators import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor
     from factorloom._loading import load

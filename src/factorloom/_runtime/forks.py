@@ -6,20 +6,22 @@ public calls that handle tables are made in a fresh interpreter, which lives as 
 
 import contextlib
 import functools
-import multiprocessing
 import os
 import re
-import subprocess
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:  # `import factorloom` loads this module, so it imports little.
+    from multiprocessing.connection import Connection
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _POLARS_THREAD = re.compile(r"polars-\d|async-executor")
+_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/self/stat.
 
 
 class _Helper:
@@ -42,7 +44,10 @@ class _Helper:
         return arguments[0] if returned_self else result
 
     @staticmethod
-    def _start() -> Connection:
+    def _start() -> "Connection":
+        import multiprocessing
+        import subprocess
+
         ours, theirs = multiprocessing.Pipe()
         with theirs:
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -53,6 +58,7 @@ class _Helper:
 
 class _Process:
     has_polars_threads = False
+    unseen_fork = False
     helper: _Helper | None = None
 
 
@@ -61,6 +67,8 @@ def fork_safe(function: Function) -> Function:
 
     @functools.wraps(function)
     def guarded(*arguments: Any, **keywords: Any) -> Any:
+        if _Process.unseen_fork:
+            _check_inherited_polars()
         helper = _Process.helper
         return helper.call(guarded, arguments, keywords) if helper else function(*arguments, **keywords)
 
@@ -69,6 +77,8 @@ def fork_safe(function: Function) -> Function:
 
 def serve(descriptor: int) -> None:
     """The helper's life: answer calls until the child has gone."""
+    from multiprocessing.connection import Connection
+
     line = Connection(descriptor)
     with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
@@ -84,10 +94,28 @@ def serve(descriptor: int) -> None:
             line.send((result, error, [each.message for each in caught], returned_self))
 
 
-def _before_fork() -> None:
+def _polars_threads_run() -> bool:
     for name in Path("/proc/self/task").glob("*/comm"):
         with contextlib.suppress(OSError):  # The thread has ended.
-            _Process.has_polars_threads |= bool(_POLARS_THREAD.match(name.read_text()))
+            if _POLARS_THREAD.match(name.read_text()):
+                return True
+    return False
+
+
+def _check_inherited_polars() -> None:
+    """For a child that imported Factorloom after the fork. Asking for Polars' pool starts it, unless it is a copy."""
+    sys.modules["polars"].thread_pool_size()
+    for _ in range(100):  # A new thread takes a moment to name itself.
+        if _polars_threads_run():
+            break
+        time.sleep(0.01)
+    else:
+        _Process.has_polars_threads, _Process.helper = True, _Process.helper or _Helper()
+    _Process.unseen_fork = False
+
+
+def _before_fork() -> None:
+    _Process.has_polars_threads |= _polars_threads_run()
 
 
 def _in_child() -> None:
@@ -96,3 +124,7 @@ def _in_child() -> None:
 
 if sys.platform == "linux":
     os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+    if "polars" in sys.modules:
+        with contextlib.suppress(OSError):
+            _flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+            _Process.unseen_fork = bool(_flags & _FORKED_WITHOUT_EXEC)
