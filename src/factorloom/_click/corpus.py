@@ -17,11 +17,13 @@ from factorloom._click.encoding.table_survey import TableSurvey
 from factorloom._click.encoding.tallies import Sample, hashes
 from factorloom._click.model import ClickModel, Encoder
 from factorloom._click.options import Roles
+from factorloom._click.outliers import LabelSummary, tamed
 from factorloom._click.rows import ALL_ONES, NO_GROUPS, Examples, Rows, join_examples
 from factorloom._click.sources import Source
 from factorloom._click.spool import Spool
 from factorloom._click.target import LabelReader, Target, guess_label
 from factorloom._runtime.memory import release_freed_memory
+from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, to_text, to_times, try_numbers
 from factorloom.errors import InputError
@@ -37,23 +39,6 @@ class Encoded:
     train: Dataset
     valid: Dataset | None
     held_out: bool  # `valid` was cut from the training data
-
-
-class _Moments:
-    """The weighted mean and deviation of the labels, taken about the first so that large ones lose no precision."""
-
-    def __init__(self) -> None:
-        self.origin: float | None = None
-        self.sums = np.zeros(3)
-
-    def add(self, labels: np.ndarray, weights: np.ndarray | None) -> None:
-        self.origin = float(labels[0]) if self.origin is None else self.origin
-        weights, shifted = np.ones(len(labels)) if weights is None else weights, labels - self.origin
-        self.sums += weights.sum(), (weights * shifted).sum(), (weights * shifted**2).sum()
-
-    def result(self) -> tuple[float, float]:
-        _, mean, square = self.sums / self.sums[0]
-        return float(self.origin + mean), float(np.sqrt(max(square - mean**2, 0))) or 1.0
 
 
 class Corpus:
@@ -81,10 +66,11 @@ class Corpus:
         self.survey = (
             SparseSurvey(source, roles, known) if source.is_sparse else TableSurvey(source, roles, reserved, known)
         )
+        self._largest_weight = 0.0
         self._read(labels, roles, reserved, settle=earlier is None)
 
     def _read(self, labels: LabelReader, roles: Roles, reserved: list[str], settle: bool) -> None:
-        moments, groups, random = _Moments(), Interner(), np.random.default_rng(self._seed)
+        moments, groups, random = LabelSummary(), Interner(), np.random.default_rng(self._seed)
         timing = [] if roles.holdout in ("random", "last") else [self.source.require(roles.holdout)]
         for batch in self.source.batches([*self.survey.columns, *reserved, *timing], "Reading"):
             values, weights = labels.read(batch)
@@ -94,6 +80,7 @@ class Corpus:
             if not len(values):
                 continue
             moments.add(values, weights)
+            self._largest_weight = max(self._largest_weight, 1.0 if weights is None else weights.max())
             if timing:
                 ranks = _moments_of(batch, timing[0])
             else:
@@ -110,8 +97,14 @@ class Corpus:
             raise InputError(f"{self.source.name} has no rows to learn from: it is empty, or every weight is zero")
         self.survey.close(self._workers)
         self._flipped = False
+        mean, deviation, *self._label_range, strays = moments.result()
+        if strays.size and not self.target.is_classification:
+            low, high = self._label_range
+            warn(
+                f"{self.source.name}: {strays.size:,} label(s) in column {self.target.label!r}, such as {strays[0]:g}, "
+                f"lie far from all the others, and were cut to their range of {low:g} to {high:g}"
+            )
         if settle:
-            mean, deviation = moments.result()
             if self.target.is_classification:
                 classes, self._flipped = labels.settle(roles.positive)
                 if mean in (0, 1) and not roles.classes:
@@ -156,8 +149,8 @@ class Corpus:
             values, weights, queries, ranks, *codes = self._spool.get(self._tickets[position])
             if last_use:
                 self._tickets[position] = None
-            labels = self.target.standardise(1 - values if self._flipped else values)
-            return examples_of(recode(codes, len(labels)), labels, weights, queries), ranks
+            labels = self._standardised(1 - values if self._flipped else values)
+            return examples_of(recode(codes, len(labels)), labels, weights, queries, self._largest_weight), ranks
 
         def shuffle(position: int) -> tuple[Examples, Examples]:
             examples, ranks = load(position)
@@ -175,15 +168,20 @@ class Corpus:
         order = np.argsort(shuffled[examples.groups], kind="stable")
         yield examples.take(order[~held[order]]), examples.take(order[held[order]])
 
+    def _standardised(self, labels: np.ndarray) -> np.ndarray:
+        return self.target.standardise(labels if self.target.is_classification else tamed(labels, *self._label_range))
+
     def _read_valid(self, encoder: TableEncoder | SparseEncoder) -> Dataset:
-        source, unknown, groups = self._valid, Counter[str](), Interner()
+        source, unknown, groups, largest = self._valid, Counter[str](), Interner(), 0.0
         assert source
         reader, dataset, parts = LabelReader(source, self.target), Dataset(encoder.n_features, self.size), []
         group = [source.require(self.target.group)] if self.target.group else []
         for batch in source.batches([*encoder.columns_in(source), *reader.columns, *group], "Reading"):
             labels, weights = reader.read(batch)
             queries = _query_codes(batch, group[0], groups) if group else None
-            parts.append(examples_of(encoder.encode(batch, unknown), self.target.standardise(labels), weights, queries))
+            largest = largest or (0.0 if weights is None else weights.max())
+            rows = encoder.encode(batch, unknown)
+            parts.append(examples_of(rows, self._standardised(labels), weights, queries, largest or 1.0))
             if not group:
                 dataset.append(parts.pop())
         if parts:
@@ -210,11 +208,14 @@ def _target(source: Source, roles: Roles, earlier: ClickModel | None) -> Target:
     return Target(roles.task, label, roles.classes, **named)
 
 
-def examples_of(rows: Rows, labels: np.ndarray, weights: np.ndarray | None, queries: np.ndarray | None) -> Examples:
+def examples_of(
+    rows: Rows, labels: np.ndarray, weights: np.ndarray | None, queries: np.ndarray | None, largest_weight: float = 1.0
+) -> Examples:
+    """Only the ratios of small weights matter, and float32 might lose them, so the largest is raised to 1."""
     return Examples(
         rows,
         labels,
-        ALL_ONES if weights is None else weights.astype(np.float32),
+        ALL_ONES if weights is None else (weights / min(largest_weight, 1.0)).astype(np.float32),
         NO_GROUPS if queries is None else queries,
     )
 

@@ -1,7 +1,6 @@
 """From a source to a fitted model."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from factorloom._click.model import ClickModel, Encoder
 from factorloom._click.options import Roles, Settings
 from factorloom._click.record import shown_loss, training_record
 from factorloom._click.resuming import continued_settings, grown_weights
+from factorloom._click.shrinkage import Floor, constant_score, shrink, warn_of_shrinkage
 from factorloom._click.small_data import merge_equal_rows
 from factorloom._click.smoothing import Smoother
 from factorloom._click.sources import Source
@@ -25,6 +25,8 @@ from factorloom._click.weights import Weights
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
+
+_SHORTER_STEPS = (3, 10, 30)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Trial:
     link: str
     history: list[Epoch]
     noise_variance: float = 0.0  # that Gibbs sampling found in the standardised labels
+    shrunk_loss: float | None = None  # on the validation data, if the model had to be shrunk
 
     @property
     def best(self) -> Epoch:
@@ -120,18 +123,54 @@ class Fitter:
 
     def finish(self, trial: Trial) -> Fit:
         """Make the model. Rows that were held out are learned too, now that they have done their work."""
-        data, members = trial.data, trial.members
+        guarded = not self._earlier  # One day's rows say too little about a model of many days.
+        trial = self._steadied(trial) if guarded else trial
+        data, members, share = trial.data, trial.members, 1.0
+        constant = constant_score(data.train.mean_label, trial.link)
+        if guarded and data.held_out and self._loses_on_valid(trial):
+            share, loss = self._valid_floor(trial).enforce(members)
+            trial = dataclasses.replace(trial, shrunk_loss=loss)
+        whole = data.train + data.valid if data.held_out and data.valid else data.train
         if data.held_out and data.valid:
             if defaults.is_cheap(trial.settings, self.corpus):
                 again = dataclasses.replace(trial.settings, epochs=trial.best.epoch, early_stop=False)
-                whole = Encoded(data.encoder, data.train + data.valid, None, False)
-                members = self._train(again, whole, None, self.workers).members
-            else:
+                members = self._train(again, Encoded(data.encoder, whole, None, False), None, self.workers).members
+                shrink(members, share, constant)
+            elif share == 1:
                 once = dataclasses.replace(defaults.plan(trial.settings, self.loss), epochs=1)
                 train(members[0], data.valid, None, once, self.workers)
         if self._needs_centring(trial.settings):
-            _centre_bias(members[0], data.train, self.workers)
+            _centre_bias(members[0], whole, self.workers)
+        if guarded:
+            share *= Floor.on_own_rows(whole, self.loss, trial.link, self.workers).enforce(members)[0]
+        if guarded and data.valid and not data.held_out:  # Last, since centring moves the loss on them too.
+            kept, loss = self._valid_floor(trial).enforce(members)
+            share, trial = share * kept, dataclasses.replace(trial, shrunk_loss=loss if share * kept < 1 else None)
+        if share < 1:
+            warn_of_shrinkage(self.corpus.source.name, share)
         return Fit.of(self._model(dataclasses.replace(trial, members=members)), trial.history)
+
+    def _steadied(self, trial: Trial) -> Trial:
+        """A model worse than the constant one has most likely overshot, as on wide rows, so shorter steps are tried."""
+        settings, data = trial.settings, trial.data
+        if self.asked.learning_rate or not settings.learning_rate or not defaults.is_cheap(settings, self.corpus):
+            return trial
+        own = Floor.on_own_rows(data.train, self.loss, trial.link, self.workers)
+        for shorter in _SHORTER_STEPS:
+            if own.is_met_by(trial.members) and not self._loses_on_valid(trial):
+                break
+            with showing(False):
+                again = dataclasses.replace(settings, learning_rate=settings.learning_rate / shorter)
+                trial = self._train(again, data, None, self.workers)
+        return trial
+
+    def _loses_on_valid(self, trial: Trial) -> bool:
+        return trial.data.valid is not None and trial.loss > self._valid_floor(trial).loss
+
+    def _valid_floor(self, trial: Trial) -> Floor:
+        assert trial.data.valid
+        constant = constant_score(trial.data.train.mean_label, trial.link)
+        return Floor(trial.data.valid, constant, self.loss, trial.link, self.workers)
 
     def _needs_centring(self, settings: Settings) -> bool:
         """Ranking and sampling leave the level of the scores open, and on small data the last steps leave it astray."""
@@ -165,7 +204,8 @@ class Fitter:
     def _model(self, trial: Trial) -> ClickModel:
         if not all(member.is_finite() for member in trial.members):
             raise TrainingError("training diverged; lower --learning-rate or raise --l2")
-        training = training_record(trial.settings, self.corpus.target, trial.history, trial.best) | {
+        best = dataclasses.replace(trial.best, valid_loss=trial.shrunk_loss) if trial.shrunk_loss else trial.best
+        training = training_record(trial.settings, self.corpus.target, trial.history, best) | {
             "rows": self.corpus.size + (self._earlier.training.get("rows", 0) if self._earlier else 0),
             "columns": self._earlier.training.get("columns") if self._earlier else self.corpus.source.table.columns,
             "left_out": self.corpus.survey.left_out,
@@ -207,8 +247,7 @@ def first_weights(settings: Settings, encoder: Encoder, rows: Totals, loss: str,
     weights = Weights.random(shape, scale, defaults.DEVIATION, settings.seed, workers)
     weights.factors[np.flatnonzero(rows.counts == 0)] = 0
     if loss == "logistic":
-        share = min(max(rows.mean_label, 1e-6), 1 - 1e-6)
-        weights.bias[0] = math.log(share / (1 - share))
+        weights.bias[0] = constant_score(rows.mean_label, "logit")
     return weights
 
 

@@ -7,6 +7,7 @@ import calendar
 import dataclasses
 import functools
 import math
+import unicodedata
 import zlib
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -16,22 +17,12 @@ import numpy as np
 import polars as pl
 
 from factorloom._storage import Contents, pack_texts, unpack_texts
-from factorloom._tables import (
-    Batch,
-    is_missing,
-    number_of,
-    text_of,
-    time_of,
-    to_numbers,
-    to_text,
-    to_times,
-    try_numbers,
-)
-from factorloom._tables.numbers import first_unread
+from factorloom._tables import Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_times
 from factorloom.errors import InputError
 
 MISSING, OTHER, FIRST = 0, 1, 2  # OTHER is for rare and unseen values.
 _RESERVED = ["(missing)", "(other)"]
+_FLOAT32_ROUNDING = 2.0**-23  # relative
 AVAZU_HOUR = r"^[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])$"
 
 
@@ -79,6 +70,14 @@ class Categories:
     def count_unknown(self, features: np.ndarray) -> int:
         return int(np.count_nonzero(features == OTHER))
 
+    def respelled_share(self, cells: pl.Series) -> float:
+        """The share of these cells that differ from a known value only in letter case, width or a full stop."""
+        return float(np.mean([_folded(text or "") in self._folded_values for text in to_text(cells)]))
+
+    @functools.cached_property
+    def _folded_values(self) -> set[str]:
+        return set(map(_folded, self.values))
+
     def _bucket(self, text: str | None) -> int:
         return MISSING if text is None else FIRST + zlib.crc32(text.encode(errors="replace")) % self.buckets
 
@@ -90,7 +89,7 @@ class Numbers:
     column: str
     edges: np.ndarray  # float64, rising; a bin includes its upper edge
     frequent: np.ndarray  # float64, in order of feature
-    strict: bool = True  # refuse text; a column of integers may be ids, where text is just an unseen value
+    strict: bool = True  # decimals, which match as float32; integers may be ids, and must match exactly
     rare_share: float = 1.0
     ordered: bool = False  # It was counted like a quantity, and not like ids.
 
@@ -110,11 +109,21 @@ class Numbers:
     def size(self) -> int:
         return self.first_frequent + len(self.frequent)
 
+    @property
+    def _has_bins(self) -> bool:
+        """A quantity whose values were all frequent has trained no bin. The nearest of them stands in for one."""
+        return bool(self.edges.size or not self.frequent.size or not self.ordered)
+
     @functools.cached_property
     def _plain(self) -> tuple[list[float], dict[float, int]]:
-        return self.edges.tolist(), dict(
-            zip(self.frequent.tolist(), range(self.first_frequent, self.size), strict=True)
-        )
+        features = range(self.first_frequent, self.size)
+        return self.edges.tolist(), dict(zip(self.frequent.tolist(), features, strict=True))
+
+    @functools.cached_property
+    def _rising(self) -> tuple[np.ndarray, list[float]]:
+        """The frequent values' order, and the points halfway between neighbours."""
+        order = np.argsort(self.frequent)
+        return order, (self.frequent[order[:-1]] / 2 + self.frequent[order[1:]] / 2).tolist()
 
     def labels(self) -> list[str]:
         edges = [f"{edge:.8g}" for edge in self.edges]
@@ -122,22 +131,18 @@ class Numbers:
         return [*_RESERVED, *bins, *(str(text_of(value)) for value in self.frequent.tolist())]
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
-        if self.strict:
-            return self.encode_numbers(to_numbers(batch, column))
-        series = batch.cells.get_column(column)
-        numbers = try_numbers(series, batch.decimal)
-        features = self.encode_numbers(numbers.to_numpy())
-        if first_unread(series, numbers.is_null()) is not None:
-            features[(numbers.is_null() & ~is_missing(series)).to_numpy()] = OTHER
-        return features
+        return self.encode_numbers(to_numbers(batch, column))
 
     def encode_numbers(self, numbers: np.ndarray) -> np.ndarray:
         features = FIRST + np.searchsorted(self.edges, numbers)
         if self.frequent.size:
-            order = np.argsort(self.frequent)
-            nearest = order[np.minimum(np.searchsorted(self.frequent[order], numbers), len(order) - 1)]
-            features = np.where(self.frequent[nearest] == numbers, self.first_frequent + nearest, features)
+            order, halfway = self._rising
+            nearest = order[np.searchsorted(halfway, numbers)]
+            features = np.where(self._matches(self.frequent[nearest], numbers), self.first_frequent + nearest, features)
         return np.where(np.isnan(numbers), MISSING, features).astype(np.uint32)
+
+    def _matches(self, frequent: Any, numbers: Any) -> Any:
+        return not self._has_bins or abs(frequent - numbers) <= self.strict * _FLOAT32_ROUNDING * abs(frequent)
 
     def encode_one(self, value: Any) -> int:
         edges, frequent = self._plain
@@ -146,13 +151,18 @@ class Numbers:
             return MISSING
         plain = (kind in (int, float) and abs(value) < 1e300) or (kind is str and value.isdecimal() and len(value) < 99)
         number = float(value) if plain else number_of(value)
-        if number is not None:
-            return frequent.get(number) or FIRST + bisect_left(edges, number)
-        if _is_missing(value):
-            return MISSING
-        if self.strict:
+        if number is None:
+            if _is_missing(value):
+                return MISSING
             raise InputError(f"{str(value)[:60]!r} in column {self.column!r} is not a finite number")
-        return OTHER
+        if feature := frequent.get(number):
+            return feature
+        if frequent and (self.strict or not self._has_bins):
+            order, halfway = self._rising
+            nearest = order.item(bisect_left(halfway, number))
+            if self._matches(self.frequent.item(nearest), number):
+                return self.first_frequent + nearest
+        return FIRST + bisect_left(edges, number)
 
     def count_unknown(self, features: np.ndarray) -> int:
         return 0 if self.strict else int(np.count_nonzero((features != MISSING) & (features < self.first_frequent)))
@@ -212,6 +222,10 @@ class Clock:
 
 
 Field = Categories | Numbers | Clock
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
 def _is_missing(value: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from factorloom._click.encoding.interner import ABSENT, Interner
+from factorloom._click.encoding.magnitudes import Magnitudes
 from factorloom._click.encoding.sparse_parser import MAX_FIELD
 from factorloom._click.encoding.sparse_sources import SparseBatch, SparseText, tokens_of_rows
 from factorloom._click.encoding.tallies import Counts, count_threshold
@@ -48,6 +49,10 @@ class SparseEncoder:
     @property
     def field_names(self) -> list[str]:
         return [str(field) for field in self.field_ids] or ["all"]
+
+    @property
+    def shown(self) -> list[int]:
+        return list(range(self.n_fields))
 
     @functools.cached_property
     def _interner(self) -> Interner:
@@ -149,7 +154,7 @@ class SparseSurvey:
         self._name, self._max_features, self._earlier = source.name, roles.max_features, earlier
         self._has_fields = bool(earlier.field_ids.size) if earlier else source.has_fields
         self._buckets = earlier.buckets if earlier else roles.hash_buckets or 0
-        self._interner, self._counts, self._excess, self._rows = Interner(), Counts(), Counts(), 0.0
+        self._interner, self._counts, self._magnitudes, self._rows = Interner(), Counts(), Magnitudes(), 0.0
         self._ids, self._id_fields = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint16)]
         self._field_seen = np.zeros(MAX_FIELD + 1, bool)
 
@@ -169,9 +174,7 @@ class SparseSurvey:
         amounts = None if repeats is None else np.repeat(repeats, tokens.lengths)
         self._rows += tokens.size if repeats is None else repeats.sum()
         self._counts.add(codes, self._interner.size, amounts)
-        weighted = codes[: len(tokens.values)]  # Squares less one, so that values of 1 cost nothing.
-        excess = (tokens.values.astype(np.float64) ** 2 - 1) * (1 if amounts is None else amounts[: len(weighted)])
-        self._excess.add(weighted, self._interner.size, excess)
+        self._magnitudes.add(codes, self._interner.size, tokens.values, amounts)
         return [tokens.starts, codes, tokens.fields, tokens.values]
 
     def close(self, workers: Workers) -> None:
@@ -195,7 +198,7 @@ class SparseSurvey:
         new = new[np.argsort(ids[new])]
         features[new] = np.arange(len(new)) + (earlier.n_features if earlier else 0)
         # Large values are brought to a root mean square of 1. Small ones were most likely scaled on purpose.
-        mean_squares = 1 + self._excess.totals[new] / counts[new]
+        mean_squares = self._magnitudes.mean_squares(new, counts[new])
         scales = (np.maximum(mean_squares, 1) ** -0.5).astype(np.float32)
         cap = _NORM_HEADROOM * max(1.0, float(np.minimum(mean_squares, 1) @ counts[new] / self._rows))
         base = earlier or SparseEncoder(ids[:0], NO_FIELDS, NO_FIELDS, ALL_ONES, "cap", round(cap), self._buckets)

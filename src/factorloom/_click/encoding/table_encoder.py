@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from factorloom._click.encoding.fields import MISSING, Categories, Field, field_contents, field_from
+from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, field_contents, field_from
 from factorloom._click.encoding.tallies import distinct, rows_of
 from factorloom._click.rows import Rows, starts_of
 from factorloom._click.sources import Source
@@ -17,8 +17,8 @@ from factorloom._tables import Batch, name_key, text_of, to_text
 from factorloom.errors import InputError
 
 MAX_ITEMS = 10_000  # in one multi-valued cell
-_NEARLY_ALL = 0.9
-_ROWS_TO_JUDGE = 10
+_MANY, _NEARLY_ALL = 0.03, 0.9
+_ROWS_TO_JUDGE, _CELLS_TO_TRY = 10, 500
 
 
 class Cells(NamedTuple):
@@ -29,16 +29,23 @@ class Cells(NamedTuple):
 
 
 class TableEncoder:
-    def __init__(self, fields: Sequence[Field]) -> None:
-        self.fields = list(fields)
+    def __init__(self, fields: Sequence[Field], shown: Sequence[int] | None = None) -> None:
+        """`shown` lists the fields' numbers in the order of the user's columns."""
+        self.fields, self.shown = list(fields), list(range(len(fields)) if shown is None else shown)
         self.offsets = starts_of(np.array([field.size for field in fields], np.int64))
         self.n_features, self.n_fields = int(self.offsets[-1]), len(fields)
-        self.columns = list(dict.fromkeys(field.column for field in fields))
+        self.columns = list(dict.fromkeys(fields[number].column for number in self.shown))
         self.field_names = [field.name for field in fields]
         self._plan = [
             (field.column, field.encode_one, offset, getattr(field, "separator", None))
             for field, offset in zip(fields, self.offsets.tolist(), strict=False)
         ]
+
+    @classmethod
+    def canonical(cls, fields: Sequence[Field]) -> "TableEncoder":
+        """Fields are numbered by what they hold, so that the order of the columns cannot change a fit."""
+        order = sorted(range(len(fields)), key=lambda at: (fields[at].size, fields[at].labels(), fields[at].name))
+        return cls([fields[at] for at in order], np.argsort(order).tolist())
 
     def feature_fields(self) -> np.ndarray:
         return np.repeat(np.arange(self.n_fields), np.diff(self.offsets))
@@ -58,14 +65,21 @@ class TableEncoder:
         cells = [encode_field(field, batch, batch.table.require([field.column])[0]) for field in self.fields]
         if unknown is not None:
             for field, (features, _) in zip(self.fields, cells, strict=True):
-                unknown[f"cells {field.name}"] += int(np.count_nonzero(features != MISSING))
-                unknown[f"unknown {field.name}"] += field.count_unknown(features)
+                filled, missed = int(np.count_nonzero(features != MISSING)), field.count_unknown(features)
+                unknown.update({f"cells {field.name}": filled, f"unknown {field.name}": missed})
+                if isinstance(field, Categories) and missed > (_MANY + field.rare_share) * filled:
+                    unknown[f"respelled {field.name}"] += round(missed * _respelled_share(field, batch, features))
         return self.assemble(cells, batch.cells.height)
 
     def report(self, unknown: Counter[str], name: str) -> None:
         for field in self.fields:
             cells, missed = unknown[f"cells {field.name}"], unknown[f"unknown {field.name}"]
-            if cells >= _ROWS_TO_JUDGE and missed >= _NEARLY_ALL * cells and field.rare_share < 0.5:
+            if (respelled := unknown[f"respelled {field.name}"]) > _MANY * cells:
+                warn(
+                    f"{name}: {respelled / cells:.0%} of the values in column {field.column!r} are unknown only "
+                    "because their letter case, width or a full stop differs from training"
+                )
+            elif cells >= _ROWS_TO_JUDGE and missed >= _NEARLY_ALL * cells and field.rare_share < 0.5:
                 warn(f"{name}: {missed / cells:.0%} of the values in column {field.column!r} were not seen in training")
 
     def assemble(self, cells: Sequence[Cells], size: int) -> Rows:
@@ -122,17 +136,19 @@ class TableEncoder:
         return Rows(starts_of(np.array([len(row[0]) for row in tokens], np.int64)), *arrays)
 
     def describe(self) -> list[dict[str, Any]]:
-        return [{"field": field.name, "role": field.role, "features": field.size} for field in self.fields]
+        fields = (self.fields[number] for number in self.shown)
+        return [{"field": field.name, "role": field.role, "features": field.size} for field in fields]
 
     def to_contents(self) -> Contents:
-        contents = Contents({"kind": "table", "fields": self.n_fields})
+        contents = Contents({"kind": "table", "fields": self.n_fields, "shown": self.shown})
         for position, field in enumerate(self.fields):
             contents.add(str(position), field_contents(field))
         return contents
 
     @classmethod
     def from_contents(cls, contents: Contents) -> "TableEncoder":
-        return cls([field_from(contents.part(str(position))) for position in range(contents.meta["fields"])])
+        fields = [field_from(contents.part(str(position))) for position in range(contents.meta["fields"])]
+        return cls(fields, np.argsort(np.argsort(contents.meta.get("shown", range(len(fields))))).tolist())
 
 
 def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.ndarray]:
@@ -156,6 +172,12 @@ def encode_field(field: Field, batch: Batch, column: str) -> Cells:
         batch, owners = split_items(batch, column, field.separator)
     codes, firsts = distinct(batch.cells.get_column(column))
     return Cells(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
+
+
+def _respelled_share(field: Categories, batch: Batch, features: np.ndarray) -> float:
+    column, unknown = batch.table.require([field.column])[0], np.flatnonzero(features == OTHER)
+    items = split_items(batch, column, field.separator)[0] if field.separator else batch
+    return field.respelled_share(items.cells.get_column(column).gather(unknown[:: 1 + len(unknown) // _CELLS_TO_TRY]))
 
 
 def _loosely(row: Mapping[str, Any], column: str) -> Any:

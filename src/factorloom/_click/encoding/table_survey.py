@@ -12,6 +12,7 @@ from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode
 from factorloom._click.encoding.tallies import Sample, Tally, count_threshold
 from factorloom._click.encoding.vocabulary import Census
 from factorloom._click.options import Roles
+from factorloom._click.outliers import most_strays
 from factorloom._click.rows import Rows
 from factorloom._click.sources import Source
 from factorloom._runtime.threads import Workers
@@ -136,13 +137,13 @@ class TableSurvey:
         counts = [column.census.counts for _, column in used if column.census]
         threshold = count_threshold(counts, min_count, self._roles.max_features)
         fields, recoders = zip(*workers.map(lambda item: item[1].build(threshold), used), strict=True)
-        encoder = TableEncoder(fields)
+        encoder = TableEncoder(fields, self._earlier.shown) if self._earlier else TableEncoder.canonical(fields)
+        order = range(len(used)) if self._earlier else np.argsort(encoder.shown)
 
         def recode(codes: list, size: int) -> Rows:
             pairs = zip(used, recoders, strict=True)
-            return encoder.assemble(
-                [Cells(recoder(codes[2 * at]), codes[2 * at + 1]) for (at, _), recoder in pairs], size
-            )
+            cells = [Cells(recoder(codes[2 * at]), codes[2 * at + 1]) for (at, _), recoder in pairs]
+            return encoder.assemble([cells[at] for at in order], size)
 
         return encoder, recode
 
@@ -202,14 +203,19 @@ def _glimpse_role(series: pl.Series) -> tuple[str | None, str | None]:
         return "multi", "|"
     if _is_compact_hour(text):
         return "date", None
-    dated = text.str.contains(_DATE_LIKE).all() and (text.str.contains(r"[0-9]{4}|[0-9]/[0-9]|[0-9]:[0-9]").all())
-    if dated and any(np.isfinite(try_times(text, order).wall).mean() > 0.95 for order in ("dmy", "mdy")):
+    dated = text.str.contains(_DATE_LIKE) & text.str.contains(r"[0-9]{4}|[0-9]/[0-9]|[0-9]:[0-9]")
+    if _nearly_all(dated) and any(np.isfinite(try_times(text, order).wall).mean() >= 0.95 for order in ("dmy", "mdy")):
         return "date", None
     return None, None
 
 
 def _is_compact_hour(text: pl.Series) -> bool:
-    return "hour" in name_key(text.name) and text.str.contains(AVAZU_HOUR).all()
+    return "hour" in name_key(text.name) and _nearly_all(text.str.contains(AVAZU_HOUR))
+
+
+def _nearly_all(fits: pl.Series) -> bool:
+    """A stray cell is refused by line later. It must not change the column's role."""
+    return (~fits).sum() <= most_strays(len(fits))
 
 
 def _clocks(series: pl.Series, first: Batch, declared: bool) -> list[Clock]:

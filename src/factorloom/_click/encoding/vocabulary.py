@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.encoding.fields import Categories, Field, Numbers
+from factorloom._click.outliers import far_out, most_strays
 from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
+from factorloom.errors import InputError
 
 BINS = 16
 # How often a number must occur to get a feature of its own. A quantity is well served by its bin; an id is not.
@@ -39,11 +41,11 @@ class Census:
     ) -> "Census":
         """`cells` has one column, of cells as they are spelled. Without a `role`, the cells decide it."""
         series = cells.cells.to_series()
-        role = role or _infer_role(cells, counts, rows)
-        if role == "number":
-            values = pl.Series(to_numbers(cells, series.name), nan_to_null=True) + 0.0
+        role, inferred = role or _infer_role(cells, counts, rows), not role
+        if role in ("number", "integer"):
+            values = pl.Series(_numbers_in(cells, inferred), nan_to_null=True) + 0.0
         else:
-            values = try_numbers(series, cells.decimal) + 0.0 if role == "integer" else to_text(series, cells.decimal)
+            values = to_text(series, cells.decimal)
         merged = pl.DataFrame({"value": values, "count": counts}).drop_nulls().group_by("value").sum().sort("value")
         return cls(series.name, role, merged["value"], merged["count"].to_numpy(), separator)
 
@@ -52,7 +54,8 @@ class Census:
             kept = self.counts >= min_count
             return Categories(self.column, self.values.filter(kept).to_list(), self.separator, 0, self._share(~kept))
         numbers, kept = self.values.to_numpy(), self._frequent(min_count)
-        edges = _bin_edges(numbers[~kept], self.counts[~kept]) if not kept.all() else np.zeros(0)
+        too_few = kept.any() and self._is_quantity() and self.counts[~kept].sum() < _LEAST_IN_A_BIN
+        edges = np.zeros(0) if too_few or kept.all() else _bin_edges(numbers[~kept], self.counts[~kept])
         return Numbers(
             self.column, edges, numbers[kept], self.role == "number", self._share(~kept), self._is_quantity()
         )
@@ -75,7 +78,9 @@ class Census:
     def _is_quantity(self) -> bool:
         if self.role == "number" or len(self.counts) < 3:
             return self.role == "number"
-        logs = np.log(self.counts) - np.log(self.counts).mean()
+        numbers = self.values.to_numpy()
+        logs = np.log(self.counts[~far_out(numbers) & (numbers % 1 == 0)])
+        logs -= logs.mean()
         return bool(logs[1:] @ logs[:-1] > _SMOOTH * (logs @ logs))
 
     def _share(self, chosen: np.ndarray) -> float:
@@ -96,34 +101,45 @@ def _bin_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return numbers[lasts] / 2 + numbers[lasts + 1] / 2
 
 
+def _numbers_in(cells: Batch, inferred: bool) -> np.ndarray:
+    try:
+        return to_numbers(cells, cells.cells.columns[0])
+    except InputError as error:
+        if not inferred:
+            raise
+        raise InputError(f"{error}, unlike the rest; mend it, or name the column in --categorical") from None
+
+
 def _infer_role(cells: Batch, counts: np.ndarray, rows: int) -> str:
-    series = cells.cells.to_series()
-    unique = len(series) == rows and not series.has_nulls() and rows >= _ROWS_TO_SPOT_AN_ID
-    numbers = _as_numbers(cells, counts)
-    if numbers is None or ((whole := (numbers == numbers.floor()).all()) and is_id_name(series.name)):
+    """A few stray rows settle nothing."""
+    series, strays = cells.cells.to_series(), most_strays(rows)
+    unique = series.count() >= rows - strays and rows >= _ROWS_TO_SPOT_AN_ID
+    numbers = _as_numbers(cells, counts, strays)
+    whole = numbers is not None and counts[numbers % 1 > 0].sum() <= strays
+    if numbers is None or (whole and is_id_name(series.name)):
         return "id" if unique else "category"
     if not whole:
         return "number"
-    counter = unique and np.ptp(numbers.to_numpy()) < 2 * rows
-    return "id" if counter or (unique and rows >= _ROWS_TO_SPOT_A_NUMERIC_ID) else "integer"
+    if not unique:
+        return "integer"
+    numbers = numbers[~np.isnan(numbers)]
+    return "id" if rows >= _ROWS_TO_SPOT_A_NUMERIC_ID or np.ptp(numbers[~far_out(numbers)]) < 2 * rows else "integer"
 
 
-def _as_numbers(cells: Batch, counts: np.ndarray) -> pl.Series | None:
-    """The cells that are numbers, if the column is one of numbers."""
+def _as_numbers(cells: Batch, counts: np.ndarray, strays: int) -> np.ndarray | None:
+    """The cells as numbers or NaN, if the column is one of numbers."""
     series = cells.cells.to_series()
     if series.dtype.is_float():
-        return try_numbers(series).drop_nulls()
+        return try_numbers(series).to_numpy()
     if not (series.dtype.is_numeric() or series.dtype == pl.String):
         return None
     if len(series) > 200 and try_numbers(series[:200], cells.decimal).null_count() > 50:
         return None
-    if series.cast(pl.String).str.contains(_NOT_A_QUANTITY).any():
+    if counts[series.cast(pl.String).str.contains(_NOT_A_QUANTITY).fill_null(False).to_numpy()].sum() > strays:
         return None
     numbers = try_numbers(series, cells.decimal)
-    strays = (numbers.is_null() & ~is_missing(series)).to_numpy()
-    numbers = numbers.drop_nulls()
-    if not strays.any():
-        return numbers if len(numbers) else None
-    # A word among decimals is a slip, to be refused by line. Among integers it may be an id like the others.
-    slip = counts[strays].sum() <= 0.05 * counts.sum() and strays.sum() <= 0.1 * len(numbers)
-    return numbers if slip and (numbers != numbers.floor()).any() else None
+    words = (numbers.is_null() & ~is_missing(series)).to_numpy()
+    # Some words among decimals are slips, to be refused by line. Among integers they may be ids like the others.
+    slips = counts[words].sum() <= 0.05 * counts.sum() and words.sum() <= 0.1 * numbers.count()
+    fits = counts[words].sum() <= strays or (slips and (numbers != numbers.floor()).any())
+    return numbers.to_numpy() if fits and numbers.count() else None

@@ -36,6 +36,8 @@ def strongest_crosses(model: ClickModel, top: int) -> pl.DataFrame:
             np.append(right, second[columns])[kept],
             amounts[kept],
         )
+    positions = np.argsort(model.encoder.shown)[model.encoder.feature_fields()]
+    left, right = np.where(positions[left] > positions[right], (right, left), (left, right))
     labels = pl.Series(model.encoder.feature_labels(), dtype=pl.String)
     fields = pl.Series(model.encoder.field_names).gather(model.encoder.feature_fields())
     names = fields + "=" + labels if has_fields(model) else labels

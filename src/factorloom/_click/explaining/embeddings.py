@@ -27,13 +27,15 @@ def embedding_frames(model: ClickModel, fields: Sequence[str] = ()) -> Iterator[
     linear, names = np.mean([member.linear for member in model.members], axis=0), _vector_columns(model)
     factors, scale = _mean_factors(model), np.float32(np.sqrt(abs(model.members[0].cross_scale) * score_unit(model)))
     step = max(1, _CELLS_AT_ONCE // max(len(names), 1))
+    listed = np.argsort(np.argsort(encoder.shown)[feature_fields], kind="stable")
     for start in range(0, encoder.n_features, step):
-        features = start + np.flatnonzero(chosen[start : start + step])
+        features = listed[start : start + step][chosen[listed[start : start + step]]]
         vectors = factors[features] * scale
         if model.name == "ffm" and names and isinstance(encoder, TableEncoder):
             # A value never faces its own field, unless a cell holds several, so that vector is still its random start.
             several = np.array([bool(getattr(field, "separator", None)) for field in encoder.fields])
             vectors[np.arange(len(features)), feature_fields[features]] *= several[feature_fields[features], None]
+        vectors = vectors[:, encoder.shown] if model.name == "ffm" and names else vectors
         vectors = vectors.reshape(len(features), factors[:1].size)[:, : len(names)]
         learned = (linear[features] != 0) | vectors.any(axis=1)
         features = features[learned]
@@ -61,7 +63,7 @@ def _field_number(model: ClickModel, name: str) -> int:
 def _vector_columns(model: ClickModel) -> list[str]:
     shape = model.members[0].shape
     if model.name == "ffm":
-        prefixes = [f"{field}." for field in model.encoder.field_names]
+        prefixes = [f"{model.encoder.field_names[field]}." for field in model.encoder.shown]
     else:
         prefixes = ["", *(f"order{order}." for order in range(3, shape.order + 1) if model.name == "hofm")]
     return [f"{prefix}v{factor}" for prefix in prefixes for factor in range(1, shape.factors + 1)]

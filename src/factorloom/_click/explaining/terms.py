@@ -68,6 +68,9 @@ class Explainer:
     def _frame(self, part: Contributions, done: int, top: int, by_field: bool) -> pl.DataFrame:
         width = part.linear.shape[1]
         owners, amounts, (kinds, left, right) = _largest(part, top, by_field)
+        if self._has_fields:
+            positions = np.argsort(self._model.encoder.shown)
+            left, right = np.where(positions[left] > positions[right], (right, left), (left, right))
         names, fields = self._slot_names(part)
         first, second = names.gather(owners * width + left), names.gather(owners * width + right)
         terms = first.zip_with(pl.Series(kinds != _PAIR), first + TIMES + second)
