@@ -92,6 +92,7 @@ class Numbers:
     strict: bool = True  # decimals, which match as float32; integers may be ids, and must match exactly
     rare_share: float = 1.0
     ordered: bool = False  # It was counted like a quantity, and not like ids.
+    binned: bool = True  # If no bin was trained, the nearest frequent value stands in for one.
 
     @property
     def name(self) -> str:
@@ -108,11 +109,6 @@ class Numbers:
     @property
     def size(self) -> int:
         return self.first_frequent + len(self.frequent)
-
-    @property
-    def _has_bins(self) -> bool:
-        """A quantity whose values were all frequent has trained no bin. The nearest of them stands in for one."""
-        return bool(self.edges.size or not self.frequent.size or not self.ordered)
 
     @functools.cached_property
     def _plain(self) -> tuple[list[float], dict[float, int]]:
@@ -142,7 +138,7 @@ class Numbers:
         return np.where(np.isnan(numbers), MISSING, features).astype(np.uint32)
 
     def _matches(self, frequent: Any, numbers: Any) -> Any:
-        return not self._has_bins or abs(frequent - numbers) <= self.strict * _FLOAT32_ROUNDING * abs(frequent)
+        return not self.binned or abs(frequent - numbers) <= self.strict * _FLOAT32_ROUNDING * abs(frequent)
 
     def encode_one(self, value: Any) -> int:
         edges, frequent = self._plain
@@ -157,7 +153,7 @@ class Numbers:
             raise InputError(f"{str(value)[:60]!r} in column {self.column!r} is not a finite number")
         if feature := frequent.get(number):
             return feature
-        if frequent and (self.strict or not self._has_bins):
+        if frequent and (self.strict or not self.binned):
             order, halfway = self._rising
             nearest = order.item(bisect_left(halfway, number))
             if self._matches(self.frequent.item(nearest), number):
@@ -248,7 +244,8 @@ def field_from(contents: Contents) -> Field:
         return Clock(column, str(meta["part"]), bool(meta["compact"]), meta["date_order"], rare_share)
     if meta["kind"] == "numbers":
         edges, frequent = (contents.array(name, np.float64, None) for name in ("edges", "frequent"))
-        return Numbers(column, edges.copy(), frequent.copy(), bool(meta["strict"]), rare_share, bool(meta["ordered"]))
+        ordered, binned = bool(meta["ordered"]), bool(meta.get("binned", True))
+        return Numbers(column, edges.copy(), frequent.copy(), bool(meta["strict"]), rare_share, ordered, binned)
     values, buckets = unpack_texts(contents.array("values", np.uint8, None)), math.floor(meta["buckets"])
     if meta["kind"] != "categories" or buckets < 0:
         raise ValueError(f"the field {column!r} is of no known kind")

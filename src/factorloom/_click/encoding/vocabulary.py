@@ -54,11 +54,10 @@ class Census:
             kept = self.counts >= min_count
             return Categories(self.column, self.values.filter(kept).to_list(), self.separator, 0, self._share(~kept))
         numbers, kept = self.values.to_numpy(), self._frequent(min_count)
-        too_few = kept.any() and self._is_quantity() and self.counts[~kept].sum() < _LEAST_IN_A_BIN
-        edges = np.zeros(0) if too_few or kept.all() else _bin_edges(numbers[~kept], self.counts[~kept])
-        return Numbers(
-            self.column, edges, numbers[kept], self.role == "number", self._share(~kept), self._is_quantity()
-        )
+        ordered = self._is_quantity()
+        binned = not (ordered and kept.any() and self.counts[~kept].sum() < _LEAST_IN_A_BIN)
+        edges = _bin_edges(numbers[~kept], self.counts[~kept]) if binned and not kept.all() else np.zeros(0)
+        return Numbers(self.column, edges, numbers[kept], self.role == "number", self._share(~kept), ordered, binned)
 
     def grown(self, field: Field, min_count: float) -> Field:
         """A field with this census's new values added after its own. Bins stay as they are."""
