@@ -1,8 +1,10 @@
 """Real Spark, with two executors in processes of their own. One file, so that one cluster serves all."""
 
+import datetime
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -207,6 +209,64 @@ def test_bad_input_is_named(frame_of, ads, fitted):
         fitted.transform(frame.drop("site"))
     with pytest.raises(InputError, match=r"no parameter 'labelCol'.*label"):
         FFMClassifier(labelCol="clicked")
+
+
+@pytest.fixture
+def in_tokyo(spark):
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    yield
+    spark.conf.unset("spark.sql.session.timeZone")
+
+
+def zoned_times(count, zone):
+    start = datetime.datetime(2026, 10, 1, tzinfo=datetime.UTC).timestamp()
+    seconds = pl.Series(np.random.default_rng(0).integers(start, start + 90 * 86_400, count))
+    return (seconds * 10**6).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
+
+
+def test_a_zoned_timestamp_gives_the_local_fits_hours(spark, frame_of, in_tokyo, tmp_path):
+    times = zoned_times(3000, "America/Vancouver")
+    table = pl.DataFrame({"clicked": times.dt.hour() >= 18, "at": times.clone().scatter(0, None)})
+    local, frame = fl.FMClassifier(label="clicked", epochs=3).fit(table), frame_of(table)
+    np.testing.assert_allclose(probabilities(ClickModel(local), frame.cache()), local.predict_proba(table)[:, 1], 1e-5)
+    ours = FMClassifier(label="clicked", **QUICK).fit(frame).to_local()
+    assert ours.score(table.drop("clicked"), table["clicked"]) > 0.95
+
+    frame.write.parquet(path := str(tmp_path / "by spark"))  # Spark records no zone, so both read UTC.
+    expected = local.predict_proba(pl.read_parquet(f"{path}/*.parquet"))[:, 1]
+    np.testing.assert_allclose(probabilities(ClickModel(local), spark.read.parquet(path)), expected, 1e-5)
+
+    spark.conf.set("spark.sql.session.timeZone", "America/Vancouver")  # For a column that no file holds.
+    made = frame.withColumn("at", functions.timestamp_micros(functions.unix_micros("at")))
+    np.testing.assert_allclose(probabilities(ClickModel(local), made), local.predict_proba(table)[:, 1], 1e-5)
+
+
+@pytest.mark.parametrize("zone", ["America/Vancouver", "Asia/Kolkata"])
+@pytest.mark.parametrize("located", [True, False])
+def test_zoned_queries_give_the_local_hours(frame_of, in_tokyo, zone, located):
+    visits = simulate_city(1000, 40, 100).checkins
+    model = fl.Recommender("popular").fit(fl.read_checkins(visits if located else visits.drop("lat", "lon")))
+    queries = pl.DataFrame({"user": [f"u{number}" for number in range(40)], "time": zoned_times(40, zone)})
+    ours = pl.DataFrame(recommend(model, frame_of(queries), k=1).toArrow())
+    assert ours["hour"].to_list() == model.recommend_batch(queries, k=1)["hour"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"), [("a.parquet", str), ("a.parquet", Path.as_uri), ("a.csv", "file://{}".format)]
+)
+def test_paths_with_spaces_and_file_urls(spark, cli, ads, tmp_path, name, spell):
+    (folder := tmp_path / "my data 100% é").mkdir()
+    getattr(ads[1], f"write_{name[2:]}")(folder / name)
+    flags = "--spark", MASTER, "--epochs", 1, "--l2", 0, "--learning-rate", 0.1, "-o", tmp_path / "m", "--json"
+    assert cli("click", "fit", spell(folder / name), *flags).json["rows"] == len(ads[1])
+
+
+def test_a_model_is_saved_through_folders_with_spaces(fitted, tmp_path, monkeypatch):
+    (scratch := tmp_path / "my temp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    for path in (f"{tmp_path}/a model", f"file://{tmp_path}/b model"):
+        fitted.save(path)
+        np.testing.assert_array_equal(weights_of(ClickModel.load(path)), weights_of(fitted))
 
 
 def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):

@@ -11,6 +11,7 @@ from pyspark.sql import Column, DataFrame, functions, types
 from factorloom._tables import Batch, Origin, ReadOptions, Table, open_table
 from factorloom._tables.table import batch_rows
 from factorloom.errors import InputError
+from factorloom.spark._times import wall_clock, zone_of
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ class Reading:
         return self.table(pl.DataFrame(schema=dict.fromkeys(frame.columns, pl.String)))
 
     def cells(self, frame: DataFrame, names: Sequence[str]) -> list[Column]:
-        """These columns, in types that the encoder reads. A time becomes the session's wall clock."""
+        """These columns, in types that the encoder reads. A timestamp becomes its zone's wall clock."""
         header, columns = self.header(frame), []
         for name, found in zip(names, header.require(names), strict=True):
-            field = frame.schema[header.columns.index(found)]
+            field = frame.schema[position := header.columns.index(found)]
             column = functions.col("`" + field.name.replace("`", "``") + "`")
             item = field.dataType.elementType if isinstance(field.dataType, types.ArrayType) else field.dataType
             if not isinstance(item, types.AtomicType | types.NullType):
@@ -42,7 +43,7 @@ class Reading:
                     "numbers, dates or arrays of them, or leave the column out with ignore"
                 )
             if isinstance(field.dataType, types.TimestampType):
-                column = column.cast(types.TimestampNTZType())
+                column = wall_clock(column, zone_of(frame, position))
             columns.append(column.alias(name))
         return columns
 

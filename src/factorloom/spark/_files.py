@@ -1,8 +1,10 @@
 """Fitting from a command's files, which the executors read."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession, types
 
@@ -37,7 +39,9 @@ def fit_files(
 def _read_frame(
     spark: SparkSession, path: str, options: ReadOptions, needs: Sequence[str]
 ) -> tuple[DataFrame, Reading]:
-    """A URL is Parquet. A path may also be CSV, or a folder of CSV parts, whose first lines give the layout."""
+    """A remote URL is Parquet. A local path may also be CSV, or a folder of CSV parts, whose first gives the layout."""
+    if local := re.fullmatch(r"(?is)file:(?://(?:localhost)?)?(/.*)", path):
+        path = local[1] if Path(local[1]).exists() else unquote(local[1])
     table = None if "://" in path else open_table(_first_part(Path(path)), options, needs=needs)
     location = "".join(f"\\{letter}" if letter in "*?[]{}\\" else letter for letter in str(Path(path).absolute()))
     if isinstance(table, ParquetTable) or (table is None and options.format in (None, "parquet")):

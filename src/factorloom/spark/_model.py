@@ -91,17 +91,22 @@ class _Writer(MLWriter):
         DefaultParamsWriter.saveMetadata(self._model, path, self.sparkSession)
         with tempfile.TemporaryDirectory() as folder:
             self._model._model.save(draft := Path(folder, _FILE))
-            _copy(self.sc, draft.as_uri(), f"{path}/{_FILE}")
+            _copy(self.sc, _hadoop_path(draft), f"{path}/{_FILE}")
 
 
 class _Reader(MLReader):
     def load(self, path: str) -> ClickModel:
         metadata = DefaultParamsReader.loadMetadata(path, self.sparkSession)
         with tempfile.TemporaryDirectory() as folder:
-            _copy(self.sc, f"{path}/{_FILE}", (copy := Path(folder, _FILE)).as_uri())
+            _copy(self.sc, f"{path}/{_FILE}", _hadoop_path(copy := Path(folder, _FILE)))
             model = ClickModel(copy)
         DefaultParamsReader.getAndSetParams(model._resetUid(metadata["uid"]), metadata)
         return model
+
+
+def _hadoop_path(path: Path) -> str:
+    """Hadoop takes a path as it is written, and would not decode a URL's %20."""
+    return "file:///" + path.as_posix().lstrip("/")
 
 
 def _copy(context: SparkContext, source: str, target: str) -> None:

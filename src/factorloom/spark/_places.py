@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession, types
+from pyspark.sql import DataFrame, SparkSession, functions, types
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from factorloom._loading import open_model
@@ -16,6 +16,7 @@ from factorloom.errors import InputError
 from factorloom.spark._batches import Reading
 from factorloom.spark._problem import SparkProblem
 from factorloom.spark._session import own_errors
+from factorloom.spark._times import with_offset, zone_of
 
 
 def fit_tenmf(model: Recommender, checkins: Checkins, spark: SparkSession | None = None) -> Recommender:
@@ -75,5 +76,11 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
             lists = shipped.value.recommend_batch(batch.cells, k, **options)  # type: ignore[attr-defined]
             yield from lists.to_arrow().cast(arrow_schema).to_batches()
 
-    plain = [field.name for field in queries.schema if isinstance(field.dataType, types.AtomicType)]
-    return queries.select(*(f"`{name.replace('`', '``')}`" for name in plain)).mapInArrow(answer, schema)
+    columns = []
+    for position, field in enumerate(queries.schema):
+        column = functions.col(f"`{field.name.replace('`', '``')}`")
+        if isinstance(field.dataType, types.TimestampType):
+            columns.append(with_offset(column, zone_of(queries, position)).alias(field.name))
+        elif isinstance(field.dataType, types.AtomicType):
+            columns.append(column)
+    return queries.select(*columns).mapInArrow(answer, schema)
