@@ -6,6 +6,7 @@ import pytest
 
 from factorloom._cli.main import main
 from factorloom._loading import open_model
+from factorloom._simulate.city import simulate_city
 
 SMALL = ("--model", "tenmf", "--factors", 8, "--set", "choose=false")
 
@@ -113,3 +114,18 @@ def test_a_bad_fit_leaves_the_model_as_it_was(cli, town_files, tmp_path, flags, 
     (tmp_path / "model").write_text("kept")
     assert cause in cli("poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "model", *flags, status=2).err
     assert (tmp_path / "model").read_text() == "kept"
+
+
+def test_prepare_points_out_the_files_of_an_earlier_run(cli, town, town_files, tmp_path):
+    first = cli("poi", "prepare", town_files / "checkins.csv", "--friends", town_files / "friends.csv", "-o", tmp_path)
+    town.checkins.drop("lat", "lon").write_csv(bare := tmp_path / "bare.csv")
+    second = cli("poi", "prepare", bare, "-o", tmp_path)
+    assert "was there before" not in first.err
+    assert all(f"{name}.csv was there before" in second.err for name in ("friends", "places"))
+
+
+def test_check_states_the_peak_memory_of_the_default_model(cli, tmp_path):
+    simulate_city(40_000, 1000, 3000, seed=1).checkins.write_csv(path := tmp_path / "checkins.csv")
+    default = cli("check", path, "--json").json["models"][0]
+    assert default["model"] == "ranker"
+    assert 900 < default["megabytes"] < 1600  # Such a fit was measured at 1,320 MB.

@@ -219,3 +219,58 @@ def test_companion_files_as_they_circulate(real_data, friends):
     source = table(user=[0, 5], place=[1391604, 1391611])
     visits = read(source, friends=folder / friends, places=folder / "gowalla_venues_header.csv")
     assert (visits.friends.tolist(), visits.place_names[0]) == ([[0, 1]], "Conference House Park")
+
+
+POINTS = ["POINT (-74.0 40.7)", "SRID=4326;point z(-73.9 40.8 12)"]
+
+
+@pytest.mark.parametrize("name", ["started_at", "dateTaken", "Visited On"])
+def test_other_names_of_the_time_and_wkt_positions_in_any_order(name):
+    source = table("time", "lat", "lon", **{name: UTC, "geom": POINTS, "dwell_time": [5, 6]})
+    source |= {"finished_at": UTC[::-1]} if name == "started_at" else {}
+    for columns in (source, dict(reversed(source.items()))):
+        visits = read(columns)
+        assert (rows(visits), visits.coordinates.tolist()) == (ROWS, [[40.7, -74], [40.8, -73.9]])
+
+
+def test_points_in_a_file_of_places_and_a_cell_that_is_no_point():
+    assert rows(read(table("lat", "lon"), places={"id": BASE["place"], "center": POINTS})) == ROWS
+    with pytest.raises(InputError, match="row 1: 'soon' in column 'geom' is not a position"):
+        read(table("lat", "lon", geom=[POINTS[0], "soon"]), columns={"lat": "geom", "lon": "geom"})
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("x", [1, 2]), ("geohash", ["dr5r", "dr5x"]), ("at2", ["40.712,-74.001"] * 2), ("g", ["POINT (5e5 4e6)"] * 2)],
+)
+def test_an_unused_position_gets_a_notice(capfd, name, cells):
+    with showing():
+        assert read(table("lat", "lon", time=LOCAL, note=["a", "b"], **{name: cells})).coordinates is None
+    said = capfd.readouterr().err
+    assert f"column {name!r} looks like a position" in said
+    assert "'note'" not in said
+
+
+def test_half_a_position_is_counted(capfd):
+    with showing():
+        read(table(lon=[-74.0, None]))
+    assert "Ignored 1 position(s) with only one coordinate, the first at the table, row 1" in capfd.readouterr().err
+
+
+def test_column_order_does_not_choose_between_like_names():
+    source = table("user", user_id=BASE["user"], userId=["x", "y"])
+    assert rows(read(source)) == rows(read(dict(reversed(source.items())))) == ROWS
+
+
+def test_vancouver_keeps_its_summer_clock_from_2026_at_fit_and_at_query():
+    source = table(lat=[49.28, 49.29], lon=[-123.12, -123.1], time=["2025-12-15T20:00Z", "2026-12-15T20:00Z"])
+    visits = read(source)
+    asked = read_rows(source, ["user", "time"], timezone="auto", zones=lambda _: visits.place_zones)
+    assert visits.minute.tolist() == asked["minute"].to_list() == [720, 780]
+    assert local_moment(source["time"][1], "auto", visits.place_zones[1]) == (780, 1)
+
+
+@pytest.mark.parametrize("times", [[2024011512, 2024071513], [45306.5, 45488.5416667]])
+def test_times_written_as_numbers_are_local(times):
+    visits = read(table(time=times))
+    assert (rows(visits), visits.weekday.tolist()) == (ROWS, [0, 0])

@@ -12,8 +12,11 @@ from factorloom._poi.checkins import Visits
 from factorloom._poi.directory import Directory
 from factorloom._poi.preparation import local_times
 from factorloom._runtime.files import check_output
+from factorloom._runtime.messages import notice
 from factorloom._tables import write_csv
 from factorloom.errors import InputError
+
+_OPTIONAL_FILES = ("friends.csv", "places.csv")
 
 
 def split_tables(held_out: SealedHoldOut) -> dict[str, pl.DataFrame]:
@@ -53,4 +56,9 @@ def write_tables(
         check_output(folder / name, *inputs)
     for name, table in tables.items():
         write_csv([table], folder / name, exact=exact)
+    for name in _OPTIONAL_FILES:
+        if name not in tables and (folder / name).exists():
+            notice(
+                f"{folder / name} was there before, and is no part of this split; remove it if it is an earlier run's"
+            )
     return [{"file": str(folder / name), "rows": len(table)} for name, table in tables.items()]

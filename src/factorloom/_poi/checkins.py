@@ -66,6 +66,23 @@ class Visits:
         ones = np.ones(len(self), np.float32)
         return csr_array((ones, (self.user, self.place)), shape=(self.n_users, self.n_places))
 
+    def without_floods(self) -> "Visits":
+        """These check-ins, with any count of one user at one place that dwarfs the fifth largest thinned to that one.
+
+        A stuck device would otherwise set the cuts in time, and the scale of every age.
+        """
+        counts = self.counts.data
+        usual = int(np.partition(counts, -5)[-5]) if len(counts) >= 5 else len(self)
+        if not (floods := np.flatnonzero(counts > max(100, 10 * usual))).size:
+            return self
+        keep = np.ones(len(self), bool)
+        users, places = np.searchsorted(self.counts.indptr, floods, "right") - 1, self.counts.indices[floods]
+        for user, place in zip(users, places, strict=True):
+            rows = np.flatnonzero((self.user == user) & (self.place == place))
+            keep[rows] = False
+            keep[rows[np.linspace(0, len(rows) - 1, usual, dtype=int)]] = True
+        return self.take(keep)
+
     @cached_property
     def place_coordinates(self) -> np.ndarray:
         """Places × (lat, lon): the listed position, else the middle one of these rows' own, else NaN."""

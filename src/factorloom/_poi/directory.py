@@ -49,7 +49,8 @@ class Directory:
     @cached_property
     def _favourites(self) -> np.ndarray:
         """Each user's most visited place; and last, for unknown users, the most visited of all."""
-        counts, found = self.visits.counts, np.full(self.visits.n_users + 1, np.bincount(self.visits.place).argmax())
+        busiest = np.bincount(self.visits.without_floods().place).argmax()
+        counts, found = self.visits.counts, np.full(self.visits.n_users + 1, busiest)
         user = np.repeat(np.arange(self.visits.n_users), np.diff(counts.indptr))
         most = np.zeros(self.visits.n_users, np.float32)
         np.maximum.at(most, user, counts.data)

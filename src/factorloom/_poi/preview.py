@@ -3,17 +3,41 @@
 from typing import Any
 
 from factorloom._poi.checkins import Visits
+from factorloom._poi.model import Run
 from factorloom._poi.preparation import counts
+from factorloom._poi.ranker.catalogue import usable_signals
+from factorloom._poi.ranker.first_stage import EASE
+from factorloom._poi.ranker.learning import inner_hold_outs
+from factorloom._poi.splits import split_kind
 from factorloom._poi.tenmf import TenMFModel
 from factorloom.tensor._fit import bytes_to_fit
 
+# Fitted to the peak resident memory of whole processes.
+_PROGRAM_BYTES = 300e6
+_CHECKIN_BYTES = 250
+_PAIRS_A_QUERY = 125  # The candidates that are kept to learn from.
+_KEPT_BYTES, _PASSING_BYTES = 10, 20  # For each signal of a pair: of all the hold-outs, and of the one being shuffled.
+
 
 def preview(visits: Visits) -> dict[str, Any]:
-    """The density, and the working memory of TenMF at its default rank, which is most of the ranker's too."""
+    """The density, the peak memory of a process that fits the ranker, and the size of TenMF's own working arrays."""
     usual = TenMFModel.defaults
-    size = bytes_to_fit((visits.n_users, visits.n_places, *usual["slots"]), usual["n_factors"], usual["solver"])
+    tenmf = bytes_to_fit((visits.n_users, visits.n_places, *usual["slots"]), usual["n_factors"], usual["solver"])
+    sizes = {"ranker": _ranker_peak(visits, tenmf), "tenmf": tenmf}
     return {
         "has_dates": visits.time is not None,
         "density": counts(visits)["density"],
-        "models": [{"model": "tenmf", "n_factors": usual["n_factors"], "megabytes": size / 1e6}],
+        "models": [
+            {"model": name, "n_factors": usual["n_factors"], "megabytes": size / 1e6} for name, size in sizes.items()
+        ],
     }
+
+
+def _ranker_peak(visits: Visits, tenmf: int) -> float:
+    """The first stage is gone before the second one trains, so the larger of the two counts."""
+    queries = [len(held_out) for held_out in inner_hold_outs(visits, Run(split_kind(visits, None)))]
+    signals = min(_PAIRS_A_QUERY, visits.n_places) * len(usable_signals(visits))
+    side = min(visits.n_users, visits.n_places)
+    first = tenmf + 4 * side**2 * (side <= EASE["dense_limit"])
+    second = signals * _PASSING_BYTES * max(queries, default=0)
+    return _PROGRAM_BYTES + _CHECKIN_BYTES * len(visits) + signals * _KEPT_BYTES * sum(queries) + max(first, second)

@@ -41,8 +41,9 @@ def split(visits: Visits, kind: str, seed: int = 0, share: float = HELD_OUT_SHAR
 
 
 def _latest(visits: Visits, share: float) -> np.ndarray:
-    assert visits.time is not None
-    return visits.time > np.quantile(visits.time, 1 - share, method="lower")
+    usual = visits.without_floods().time
+    assert visits.time is not None and usual is not None
+    return visits.time > np.quantile(usual, 1 - share, method="lower")
 
 
 def _at_random_places(visits: Visits, seed: int, share: float) -> np.ndarray:

@@ -20,7 +20,7 @@ from factorloom._poi.ranker.place_facts import PlaceFacts
 from factorloom._poi.tenmf import TenMFModel
 from factorloom._poi.topk import top_of_scores
 
-_EASE = {"l2": 200.0, "dense_limit": 8000, "neighbours": 50}
+EASE = {"l2": 200.0, "dense_limit": 8000, "neighbours": 50}
 _BLOCK_QUERIES = 256
 _NEARBY_HOURS = nearby_slots(1.5)
 
@@ -29,10 +29,11 @@ class FirstStage:
     """`tenmf` is fitted on the same check-ins, or is None where they are too few for it."""
 
     def __init__(self, visits: Visits, tenmf: TenMFModel | None, threads: int | None) -> None:
+        visits = visits.without_floods()
         self.visits, self.tenmf = visits, tenmf
         self.places = PlaceFacts(visits, threads)
         self.popular = Popular().fit(visits, Run())
-        self.ease = form_for(self.places.histories.visited, threads=threads, **_EASE)  # type: ignore[arg-type]
+        self.ease = form_for(self.places.histories.visited, threads=threads, **EASE)  # type: ignore[arg-type]
 
     def blocks(self, queries: Queries) -> Iterator[np.ndarray]:
         """The queries' positions, in blocks that keep each user's together."""

@@ -26,7 +26,7 @@ _PLAN = Plan("softmax", learning_rate=0.03, l2=0.0, epochs=12, patience=2, linea
 
 def inner_hold_outs(visits: Visits, run: Run) -> Iterator[HeldOut]:
     """Hold-outs until there are enough queries: random ones, or overlapping windows that step back in time."""
-    wanted = _ENOUGH_QUERIES
+    wanted, visits = _ENOUGH_QUERIES, visits.without_floods()
     for fold in range(_MOST_FOLDS):
         part = visits
         if run.split == "future" and visits.time is not None and fold:

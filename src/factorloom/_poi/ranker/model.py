@@ -84,7 +84,7 @@ class Ranker(Model):
         return tenmf
 
     def _first_stage(self, visits: Visits, run: Run) -> FirstStage:
-        return FirstStage(visits, self._unfitted_tenmf().fit(visits, run), run.threads)
+        return FirstStage(visits, self._unfitted_tenmf().fit(visits.without_floods(), run), run.threads)
 
     def score(self, queries: Queries) -> np.ndarray:
         everywhere = np.tile(np.arange(self.visits.n_places), (len(queries), 1))

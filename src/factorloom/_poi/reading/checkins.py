@@ -11,8 +11,10 @@ from factorloom._poi.checkins import Checkins, Visits
 from factorloom._poi.reading.companions import PlaceList, codes_of, place_labels, read_friends
 from factorloom._poi.reading.local_time import check_timezone, fixed_zone, zones_at
 from factorloom._poi.reading.moments import Moments, choose_time_roles, read_moments
+from factorloom._poi.reading.points import notice_unused_positions
 from factorloom._poi.reading.positions import false_positions, h3_cells, read_coordinates
 from factorloom._poi.reading.roles import Roles, checked_columns, missing_role, open_events, require_given
+from factorloom._poi.reading.strays import FAR_KM, mend_positions, stray_times
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, Table, to_text
@@ -61,6 +63,7 @@ def read_checkins(
     listed = None if places is None else PlaceList(places, companion_options, given)
     table, roles = _open(source, options, given, listed, binned=h3_resolution is not None)
     notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
+    notice_unused_positions(table, roles.values())
 
     visits, moments = _read_visits(table.read(list(roles.values())), roles, given, h3_resolution)
     if listed:
@@ -106,6 +109,12 @@ def _read_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int | 
     if coordinates is not None:
         faults |= false_positions(coordinates)
         faults["with no coordinates"] = np.isnan(coordinates[:, 0]) & (h3_resolution is not None)
+    if moments.dated:
+        usable = ~np.logical_or.reduce(list(faults.values()))
+        strays = faults["dated far from all the others"] = stray_times(np.where(usable, moments.instants(), np.nan))
+        if strays.any():
+            column = roles.get("time") or roles["date"]
+            notice(str(batch.refuse(int(strays.argmax()), column, "is far from the other times; is it mistyped?")))
     keep, dropped = _usable_rows(faults, batch)
     ids = {role: texts.filter(keep) for role, texts in ids.items()}
     if coordinates is not None:
@@ -114,6 +123,8 @@ def _read_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int | 
             ids["place"] = h3_cells(coordinates, int(h3_resolution))
     user_ids, place_ids = (ids[role].unique().sort().alias(role) for role in ("user", "place"))
     user, place = codes_of(ids["user"], user_ids), codes_of(ids["place"], place_ids)
+    if coordinates is not None and h3_resolution is None and (moved := mend_positions(coordinates, place)):
+        notice(f"Moved {moved:,} check-in(s) to their place's usual position, which is over {FAR_KM} km away")
     place_of_row = np.full(len(keep), -1)
     place_of_row[keep] = place
     labels = place_labels(batch.cells, roles, place_of_row, len(place_ids))

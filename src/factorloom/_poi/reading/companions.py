@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from factorloom._poi.reading.points import notice_unused_positions
 from factorloom._poi.reading.positions import false_positions, read_coordinates
 from factorloom._poi.reading.roles import Roles, missing_role, numbered, open_places
 from factorloom._runtime.messages import notice, warn
@@ -71,6 +72,7 @@ class PlaceList:
         self._given = given
         if "place" not in self.roles:
             raise missing_role(self.table, "place")
+        notice_unused_positions(self.table, self.roles.values())
         if len(self.roles) == 1:
             raise missing_role(self.table, "name", ", or give lat and lon")
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
+from factorloom._poi.reading.points import read_points
 from factorloom._poi.reading.roles import Roles, missing_role
+from factorloom._runtime.messages import notice
 from factorloom._tables import Batch, to_numbers
 from factorloom.errors import InputError
 
@@ -20,12 +22,22 @@ def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np
     for role in ("lat", "lon"):
         if role not in roles:
             raise missing_role(batch.table, role)
-    lat, lon = to_numbers(batch, roles["lat"]), to_numbers(batch, roles["lon"])
+    one_column = roles["lat"] == roles["lon"]
+    lat, lon = (
+        read_points(batch, roles["lat"]) if one_column else (to_numbers(batch, roles[at]) for at in ("lat", "lon"))
+    )
     if _look_swapped(lat, lon, polar_allowed="lat" in given):
+        if one_column:
+            raise InputError(
+                f"{batch.table.name}: the points in column {roles['lat']!r} look swapped; write POINT (lon lat) (or "
+                f"pass --column lat={roles['lat']} --column lon={roles['lat']}, if the places really are polar)"
+            )
         raise InputError(
             f"{batch.table.name}: latitude and longitude look swapped; pass --column lat={roles['lon']} "
             f"--column lon={roles['lat']} (or --column lat={roles['lat']}, if the places really are polar)"
         )
+    if (halves := np.flatnonzero(np.isnan(lat) != np.isnan(lon))).size:
+        notice(f"Ignored {len(halves):,} position(s) with only one coordinate, the first at {batch.where(halves[0])}")
     coordinates = np.column_stack([lat, lon])
     coordinates[np.isnan(lat + lon)] = np.nan
     return coordinates

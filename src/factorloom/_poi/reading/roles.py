@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from factorloom._poi.reading.points import point_column
 from factorloom._tables import ReadOptions, Table, name_key, number_of, open_table, try_times
+from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
 Roles = dict[str, str]
@@ -35,14 +37,22 @@ _NAMES = {
     "name": ["placename", "venuename", "poiname", "locationname", "spotname", "name", "title"],
     "category": ["categoryname", "poicatname", "catname", "venuecategory", "placecategory", "category", "cat"],
 }
+# Times that count only where no column has one of the names above.
+_STARTS = "startedat starttime startat starttimestamp datetaken takenat trackedat arrivedat arrivaltime".split()  # noqa: SIM905
 _PLACE_FILE_NAMES = {role: _NAMES[role] for role in ("place", "lat", "lon", "name", "category")}
 _PLACE_FILE_NAMES["place"] = [*_NAMES["place"][:-3], "id"]
-_ALL_NAMES = {name for names in _NAMES.values() for name in names}
+_ALL_NAMES = {name for names in _NAMES.values() for name in names} | {*_STARTS}
 
 
 def open_events(source: Any, options: ReadOptions, given: Mapping[str, str]) -> tuple[Table, Roles]:
     """A table of check-ins or queries, and its roles. A role that the user named may be missing from it."""
-    return _open(source, options, given, _NAMES, _guess_events)
+    table, roles = _open(source, options, given, _NAMES, _guess_events)
+    if not {"time", "hour"} & (roles.keys() | given.keys()):
+        free = sorted(column for column in table.columns if column not in roles.values())
+        starts = [column for key in _STARTS for column in free if name_key(column) == key]
+        found = starts[:1] or [column for column in free if "date" not in roles and is_time_name(column)]
+        roles |= {"time": found[0]} if len(found) == 1 else {}
+    return table, roles
 
 
 def open_places(source: Any, options: ReadOptions, given: Mapping[str, str]) -> tuple[Table, Roles]:
@@ -109,13 +119,16 @@ def _open(
 
     table = open_table(source, options, needs=list(needs), name_columns=name_columns)
     roles = {role: column for role, name in given.items() if (column := _named_column(table, name))}
-    if len(set(roles.values())) < len(roles) - (roles.get("name", 0) == roles.get("place", 1)):
+    shared = sum(roles.get(one, 0) == roles.get(other, 1) for one, other in (("name", "place"), ("lat", "lon")))
+    if len(set(roles.values())) < len(roles) - shared:
         raise InputError(f"--column gives two roles to one column of {table.name}")
-    by_key = {name_key(column): column for column in reversed(table.columns)}
+    by_key = {name_key(column): column for column in sorted(table.columns)}
     for role, candidates in names.items():
         found = [str(guessed[role] + 1)] if role in guessed else [by_key[key] for key in candidates if key in by_key]
         if role not in roles and (free := [column for column in found if column not in roles.values()]):
             roles[role] = free[0]
+    if not {"lat", "lon"} & roles.keys() and (points := point_column(table, roles.values())):
+        roles["lat"] = roles["lon"] = points
     return table, {role: roles[role] for role in names if role in roles}
 
 
