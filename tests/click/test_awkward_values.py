@@ -123,6 +123,20 @@ def test_a_word_among_numbers_is_refused_on_every_route(cli, tmp_path, model_fil
     )
 
 
+@pytest.mark.parametrize(
+    "spelled",
+    [pl.col("time").dt.strftime("%Y%m%d%H").cast(pl.Int64), 25_569 + pl.col("time").dt.epoch("s") / 86_400],
+)
+def test_dates_written_as_numbers_give_the_model_of_plain_dates(spelled):
+    hours = np.random.default_rng(0).integers(0, 24 * 60, 500)
+    table = pl.DataFrame({"time": (np.datetime64("2024-03-01T00") + hours).astype("datetime64[ms]")})
+    plain, numbered = (
+        chances(fl.FMClassifier(**QUICK).fit(each, hours % 24 > 17), each)
+        for each in (table, table.select(spelled.alias("time")))
+    )
+    np.testing.assert_array_equal(numbered, plain)
+
+
 def test_a_word_among_dates_is_refused():
     table = pl.DataFrame({"at": [f"2024-03-{1 + row % 28:02} 10:00" for row in range(100)]})
     with pytest.raises(InputError, match="row 7: 'soon' in column 'at'"):

@@ -16,11 +16,13 @@ from factorloom._click.outliers import most_strays
 from factorloom._click.rows import Rows
 from factorloom._click.sources import Source
 from factorloom._runtime.threads import Workers
-from factorloom._tables import Batch, date_order_of, is_missing, name_key, to_numbers, to_text, try_times
+from factorloom._tables import Batch, date_order_of, is_missing, name_key, to_numbers, to_text, try_numbers, try_times
+from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
 _MANY_VALUES = 20_000  # With more distinct cells than this in the first batch, ids are dropped and decimals sampled.
 _GLIMPSE = 1000
+_HAS_CLOCK = r":|^[0-9]{5}[.,][0-9]+$|^[0-9]{10}"
 _DATE_LIKE = r"[0-9]{1,4}[-/. ]+([0-9]{1,2}|[A-Za-z]{3,9})[-/., ]+[0-9]{2,4}|[0-9]:[0-9]{2}"
 
 
@@ -195,13 +197,18 @@ def _glimpse_role(series: pl.Series) -> tuple[str | None, str | None]:
         return "date", None
     if series.dtype in (pl.List, pl.Array):
         return "multi", "|"
-    text = to_text(series.drop_nulls()[:_GLIMPSE]) if not series.dtype.is_float() else pl.Series(dtype=pl.String)
+    named_time = is_time_name(series.name)
+    text = (
+        to_text(series.drop_nulls()[:_GLIMPSE])
+        if named_time or not series.dtype.is_float()
+        else pl.Series(dtype=pl.String)
+    )
     text = text.filter(~is_missing(text))
     if text.is_empty():
         return None, None
     if text.str.contains("|", literal=True).sum() >= 0.05 * len(text):
         return "multi", "|"
-    if _is_compact_hour(text):
+    if _is_compact_hour(text) or (named_time and _is_numbered_date(text)):
         return "date", None
     dated = text.str.contains(_DATE_LIKE) & text.str.contains(r"[0-9]{4}|[0-9]/[0-9]|[0-9]:[0-9]")
     if _nearly_all(dated) and any(np.isfinite(try_times(text, order).wall).mean() >= 0.95 for order in ("dmy", "mdy")):
@@ -213,6 +220,14 @@ def _is_compact_hour(text: pl.Series) -> bool:
     return "hour" in name_key(text.name) and _nearly_all(text.str.contains(AVAZU_HOUR))
 
 
+def _is_numbered_date(text: pl.Series) -> bool:
+    """Dates such as 2024033119, or a spreadsheet's 45382.79. Epoch times have a zone, and stay quantities."""
+    if not _nearly_all(try_numbers(text).is_not_null()):
+        return False
+    wall, offset = try_times(text)
+    return _nearly_all(pl.Series(np.isfinite(wall) & np.isnan(offset)))
+
+
 def _nearly_all(fits: pl.Series) -> bool:
     """A stray cell is refused by line later. It must not change the column's role."""
     return (~fits).sum() <= most_strays(len(fits))
@@ -221,6 +236,6 @@ def _nearly_all(fits: pl.Series) -> bool:
 def _clocks(series: pl.Series, first: Batch, declared: bool) -> list[Clock]:
     text = to_text(series.drop_nulls()[:_GLIMPSE])
     compact = _is_compact_hour(text) and not text.is_empty()
-    timed = declared or compact or (series.dtype != pl.Date and text.str.contains(":", literal=True).any())
+    timed = declared or compact or (series.dtype != pl.Date and text.str.contains(_HAS_CLOCK).any())
     order = None if compact else date_order_of(first, series.name)
     return [Clock(series.name, part, compact, order) for part in (["hour", "weekday"] if timed else ["weekday"])]
