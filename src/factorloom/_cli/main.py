@@ -11,6 +11,8 @@ import typer
 from factorloom import __version__
 from factorloom._cli import check, click, demo, info, poi, serve
 from factorloom._cli.options import command_group
+from factorloom._cli.spelling import with_flags
+from factorloom._runtime.messages import respelling
 from factorloom._runtime.signals import exit_on_signals
 from factorloom.errors import FactorloomError, FactorloomWarning
 
@@ -39,17 +41,17 @@ def _root(
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {with_flags(str(message))}", file=sys.stderr)
 
 
 def _refuse(message: str) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print(f"error: {with_flags(message)}", file=sys.stderr)
     sys.exit(2)
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. A fault that the user can mend is a message and exit status 2, never a traceback."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), respelling(with_flags):
         warnings.simplefilter("always", FactorloomWarning)
         warnings.showwarning = _show_warning
         try:

@@ -15,6 +15,7 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 _log = logging.getLogger("factorloom")
 _shown: ContextVar[bool] = ContextVar("shown", default=False)
+_respell: ContextVar[Callable[[str], str]] = ContextVar("respell", default=str)
 _bars: ContextVar[Any] = ContextVar("bars", default=None)
 
 
@@ -35,10 +36,20 @@ def showing(shown: bool = True) -> Iterator[None]:
         _shown.reset(token)
 
 
+@contextlib.contextmanager
+def respelling(respell: Callable[[str], str]) -> Iterator[None]:
+    """Pass the notices that are shown within the block through a function."""
+    token = _respell.set(respell)
+    try:
+        yield
+    finally:
+        _respell.reset(token)
+
+
 def notice(message: str) -> None:
     """Say what was decided or dropped. When not shown, it is logged to `factorloom` at level INFO."""
     if _shown.get():
-        _console().print(message)
+        _console().print(_respell.get()(message))
     else:
         _log.info(message)
 

@@ -1,0 +1,37 @@
+import math
+
+import numpy as np
+
+from factorloom._search import EarlyStopping, coordinate_search, holdout_cut
+
+GRID = {"x": range(8), "y": range(8)}
+
+
+def test_the_search_climbs_to_the_top_and_judges_nothing_twice():
+    seen = []
+
+    def judge(candidates):
+        seen.extend(map(str, candidates))
+        return [-((each["x"] - 5) ** 2) - (each["y"] - each["x"] / 5) ** 2 for each in candidates]
+
+    assert coordinate_search({"x": 0, "y": 6}, GRID, judge) == ({"x": 5, "y": 1}, 0, len(set(seen)))
+    assert len(seen) == len(set(seen))
+
+
+def test_the_search_keeps_to_its_trials():
+    found = coordinate_search({"x": 0, "y": 0}, GRID, lambda candidates: [each["x"] for each in candidates], trials=3)
+    assert found == ({"x": 2, "y": 0}, 2, 3)
+    assert coordinate_search({"x": 0}, {"x": [1]}, lambda each: [-math.inf] * len(each)).score == -math.inf
+
+
+def test_a_slight_gain_is_kept_but_buys_no_patience():
+    stopping = EarlyStopping(patience=2)
+    steps = [(stopping.improved(loss), stopping.done) for loss in (1.0, 0.9, 0.95, 0.899999)]
+    assert steps == [(True, False), (True, False), (False, False), (True, True)]
+    assert stopping.best_epoch == 4
+
+
+def test_a_cut_holds_out_its_share_and_keeps_ties_together():
+    assert (np.arange(100) > holdout_cut(np.arange(100), 0.2)).sum() == 20
+    days = np.repeat([1, 2, 3], [50, 40, 10])
+    assert (days > holdout_cut(days, 0.2)).sum() == 10
