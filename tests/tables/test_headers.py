@@ -95,3 +95,9 @@ def test_place_commands_read_by_position(cli, saved, tmp_path):
     assert cli("poi", "fit", path, "-o", model, "--model", "popular", *reading, "--json").json["checkins"] == 2
     lists = cli("poi", "recommend", model, "--queries", path, *reading, "--json").json["places"]
     assert [(row["user"], row["hour"], row["place"]) for row in lists] == [("ann", 19, "bar"), ("bob", 20, "cafe")]
+
+
+def test_a_regression_on_the_first_column_is_not_silent(cli, saved, tmp_path):
+    fit = ("click", "fit", saved(HEADERLESS["ratings"] * 20), "-o", tmp_path / "model", "--model", "linear", "-q")
+    assert "column 1 is the label" in cli(*fit, "--no-header", "--task", "regression").err
+    assert cli(*fit, "--no-header", "--task", "regression", "--label", 3, "--json").json["label"] == "3"

@@ -162,3 +162,13 @@ def test_a_wrong_sheet_lists_the_others(cli, book):
 def test_error_cells_are_counted(book):
     with pytest.warns(FactorloomWarning, match=r"1 cell\(s\) hold an error .* row 5, column 'rate'"):
         assert open_table(book, ReadOptions(sheet="June")).read().cells["rate"].to_list() == ["0.5", None]
+
+
+def test_formulas_with_no_saved_value_are_warned_of(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["a", "b"])
+        sheet.write("A2", 1)
+        sheet.write_formula("B2", "=A2*2", None, "")
+    with pytest.warns(FactorloomWarning, match="formulas with no saved value"):
+        assert open_table(tmp_path / "book.xlsx").read().cells.rows() == [("1", None)]

@@ -27,6 +27,7 @@ _SUFFIXES = {
     ".svm": "libsvm",
     ".libsvm": "libsvm",
     ".libfm": "libsvm",
+    ".json": "jsonl",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".parquet": "parquet",

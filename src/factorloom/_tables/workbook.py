@@ -19,6 +19,8 @@ from factorloom._tables.table import Batch, batch_rows
 from factorloom.errors import InputError
 
 _CELL_COLUMN = re.compile(rb"""\sr=["']([A-Za-z]+)\d""")
+# A formula with no saved value, as libraries write it. Only one of type "str" can have given the empty text.
+_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f\b[^<]*</f>(<v ?/>|<v></v>)?</c>')
 _CELL_ROW = re.compile(rb"""\sr=["'][A-Za-z]*(\d{1,12})""")
 
 
@@ -75,7 +77,7 @@ def _load_sheets(path: PathLike, asked: str | int | None) -> dict[str, _Sheet]:
     import fastexcel
 
     try:
-        _check_size(path)
+        _inspect(path)
         book = fastexcel.read_excel(Path(path).read_bytes())
         load = functools.partial(book.load_sheet, header_row=None, skip_rows=0)
         sheets = {}
@@ -107,24 +109,28 @@ def _as_text(texts: pl.DataFrame, floats: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _check_size(path: PathLike) -> None:
+def _inspect(path: PathLike) -> None:
     """Refuse a workbook that would unpack to too much, or whose far-flung cells span too large a grid."""
     with zipfile.ZipFile(path) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise InputError(f"{path} unpacks to more than the limit of {MAX_WORKBOOK_BYTES >> 30} GiB; save it as CSV")
-        cells = sum(_span(archive, part) for part in archive.namelist() if "worksheets/" in part)
-    if cells > MAX_SHEET_CELLS:
+        sheets = [_survey(archive, part) for part in archive.namelist() if "worksheets/" in part]
+    if any(uncalculated for _, uncalculated in sheets):
+        warn(f"{path} has formulas with no saved value, which are read as empty; save it again from a spreadsheet")
+    if (cells := sum(span for span, _ in sheets)) > MAX_SHEET_CELLS:
         raise InputError(f"{path} spans {cells:,} cells, and the limit is {MAX_SHEET_CELLS:,}; save it as CSV")
 
 
-def _span(archive: zipfile.ZipFile, part: str) -> int:
-    rows, columns, text = 0, 0, b""
+def _survey(archive: zipfile.ZipFile, part: str) -> tuple[int, bool]:
+    """How many cells a sheet spans, and whether it has a formula with no value."""
+    rows, columns, uncalculated, text = 0, 0, False, b""
     with archive.open(part) as sheet:
         while block := sheet.read(2**22):
             text = text[-32:] + block
             rows = max(rows, max(map(int, set(_CELL_ROW.findall(text))), default=0))
             columns = max(columns, max(map(_column_number, set(_CELL_COLUMN.findall(text))), default=0))
-    return rows * columns
+            uncalculated |= b"</f>" in text and bool(_UNCALCULATED.search(text))
+    return rows * columns, uncalculated
 
 
 def _column_number(letters: bytes) -> int:
