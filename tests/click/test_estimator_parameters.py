@@ -45,6 +45,8 @@ def test_the_fields_of_a_matrix_and_a_generators_seed_are_kept(table, model_file
     assert fl.load(model_file).fields == [0, 0, 1, 1, 2, 2]
     again = clone(fl.load(model_file)).fit(matrix, y)
     np.testing.assert_array_equal(again.predict_proba(matrix), fitted.predict_proba(matrix))
+    wider = scipy.sparse.hstack([matrix, matrix], "csr")
+    np.testing.assert_allclose(fl.load(model_file).predict_proba(wider), fitted.predict_proba(matrix), atol=1e-6)
 
 
 def test_the_commands_flags_become_parameters(cli, table, tmp_path, model_file):

@@ -29,7 +29,8 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
     if not names or array.shape[1] != len(columns) or columns == names:  # The whole training table will do too.
         validate_data(estimator, array, reset=fitting, skip_check_array=True)
     if isinstance(model.encoder, SparseEncoder) if model else is_sparse_matrix(array):
-        return SparseMatrix(csr_array(array), estimator.fields)
+        fits = fitting or np.size(estimator.fields) == array.shape[1]  # A loaded model takes a matrix of any width.
+        return SparseMatrix(csr_array(array), estimator.fields if fits else None)
     return _by_position(array, names, columns)
 
 

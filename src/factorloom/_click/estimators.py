@@ -209,7 +209,7 @@ class _Machine(BaseEstimator):
             spelled = spelled_as(target.classes, texts_in(table, target.label))
             model.target = dataclasses.replace(target, classes=spelled)
         if isinstance(table, SparseText) and not earlier:  # It has no width, unlike the rows of a former fit.
-            vars(self).pop("n_features_in_", None)
+            self.__dict__.pop("n_features_in_", None)
         remember(model, self.get_params(), settings.seed)
         return self._adopt(model)
 
@@ -275,7 +275,7 @@ class _Machine(BaseEstimator):
             for side in ("weight", "impressions"):
                 if given[side] and given[side] == getattr(earlier.target, side) and not table.find(given[side]):
                     given[side] = None
-            return Roles(task=self._task, **given | {"holdout": "random"})
+            return dataclasses.replace(Roles(task=self._task, **given), holdout="random")
         lists = {role: named(getattr(self, role)) for role in ("categorical", "numeric", "dates", "ignore")}
         multi = dict(zip(named(list(self.multi or {})), (self.multi or {}).values(), strict=True))
         return Roles(task=self._task, multi=multi, **lists, **given)  # type: ignore[arg-type]
@@ -284,7 +284,7 @@ class _Machine(BaseEstimator):
         self._model, self.history_ = model, model.training.get("history", [])
         if model.target.classes:
             self.classes_ = np.sort(model.target.classes)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns := feature_columns(model):
             self.n_features_in_ = len(columns)
             if not are_positions(model.training["columns"]):
