@@ -121,8 +121,9 @@ def test_every_route_has_sorted_classes_and_one_positive(cli, tmp_path, model_fi
 
 
 @pytest.mark.parametrize("classes", [("0", "1"), ("False", "True"), ("9", "10"), ("0.0", "1.0")])
-def test_labels_held_as_text_stay_as_given(model_file, classes):
-    table = rows(*classes).to_pandas()
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_labels_held_as_text_stay_as_given(model_file, classes, dtype):
+    table = rows(*classes).to_pandas().astype({"y": dtype})
     fl.FMClassifier(**QUICK, label="y").fit(table).save(model_file)
     model = fl.load(model_file)
     assert model.classes_.tolist() == sorted(classes)

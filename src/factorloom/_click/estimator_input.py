@@ -103,7 +103,7 @@ def texts_in(table: Table, column: str) -> list[str]:
     if not isinstance(table, MemoryTable | ParquetTable):
         return []
     cells = table.read([column]).cells.get_column(column)
-    return cells.drop_nulls().unique(maintain_order=True).to_list() if cells.dtype == pl.String else []
+    return [cell for cell in cells.unique(maintain_order=True) if isinstance(cell, str)]
 
 
 def _has_names(features: Any) -> bool:
