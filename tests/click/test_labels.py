@@ -197,3 +197,10 @@ def test_a_first_column_is_the_label_unless_it_numbers_the_rows(cli, write, mode
     flags = ("-o", model_file, "--task", "regression", "--json", *FLAGS)
     assert "looks like an id" in cli("click", "fit", counted, *flags, status=2).err
     assert cli("click", "fit", ratings(write, "minutes genre stars"), *flags).json["label"] == "minutes"
+
+
+def test_with_no_header_a_first_column_of_ids_is_no_label_but_one_of_grades_is(cli, write):
+    flags = ("--no-header", "--task", "regression", "--json")
+    assert "--label" in cli("check", ratings(write, "7 3 5"), *flags, status=2).err
+    grades = write("grades.csv", "".join(f"{1 + row % 5},{row % 30}\n" for row in range(300)))
+    assert cli("check", grades, *flags).json["label"] == "1"

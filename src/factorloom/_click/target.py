@@ -23,6 +23,7 @@ _NOT_A_LABEL = re.compile(
     r"(id|no|number)?|[uiq]id|sku|isbn|asin|timestamp|datetime|date|(unnamed:0)?"
 )
 _ROWS_TO_SPOT_A_COUNTER = 20
+_MOST_GRADES = 11  # A rating from 0 to 10.
 _MEANINGS = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
 _MEANINGS |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
 _LARGEST_LABEL = 1e100
@@ -77,14 +78,17 @@ def _plain_name(column: str) -> str:
 
 
 def _identifies(source: Source, column: str) -> bool:
-    """Whether a column is named like an id or a time, or just numbers the rows."""
+    """Whether a column is named like an id or a time, numbers the rows, or has no name and many whole numbers."""
     if is_id_name(column) or _NOT_A_LABEL.fullmatch(_plain_name(column)):
         return True
     first = next(source.table.batches([column]), None)
     if first is None or first.cells.height < _ROWS_TO_SPOT_A_COUNTER:
         return False
-    steps = np.diff(np.sort(try_numbers(first.cells.get_column(column), first.decimal).to_numpy()))
-    return bool(np.all((steps >= 1) & (steps == np.floor(steps))) and steps.mean() < 2)
+    numbers = try_numbers(first.cells.get_column(column), first.decimal).to_numpy()
+    if not np.all(numbers == np.floor(numbers)):
+        return False
+    count = len(np.unique(numbers))
+    return bool(count == len(numbers) > np.ptp(numbers) / 2) or (column.isdecimal() and count > _MOST_GRADES)
 
 
 def ordered_classes(classes: Sequence[Any], positive: Any) -> list[Any]:
