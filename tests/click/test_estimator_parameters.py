@@ -38,8 +38,9 @@ def test_a_loaded_estimator_has_its_parameters_and_refits_alike(table, model_fil
     assert again.read_bytes() == model_file.read_bytes()
 
 
-def test_the_fields_of_a_matrix_and_a_generators_seed_are_kept(table, model_file):
-    matrix, y = scipy.sparse.random(400, 6, 0.5, "csr", random_state=0), table["y"]
+def test_the_fields_of_a_matrix_and_a_generators_seed_are_kept(model_file):
+    matrix = scipy.sparse.random(400, 6, 0.5, "csr", random_state=0)
+    y = matrix.toarray()[:, 0] > 0
     fitted = fl.FFMClassifier(**QUICK, fields=np.arange(6) // 2, random_state=np.random.RandomState(3)).fit(matrix, y)
     fitted.save(model_file)
     assert fl.load(model_file).fields == [0, 0, 1, 1, 2, 2]

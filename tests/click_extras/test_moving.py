@@ -60,8 +60,9 @@ def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
     lines = [line.split() for line in text.read_text().splitlines()]
     assert [int(line[0]) for line in lines] == table["clicked"].to_list()
     assert {(len(line), line[1].count(":")) for line in lines} == {(table.width, 2 if form == "libffm" else 1)}
+    at = 1 + [field["field"] for field in fl.load(model).describe()["fields"]].index("country")
     assert (
-        len({(line[1], country) for line, country in zip(lines, table["country"], strict=True)})
+        len({(line[at], country) for line, country in zip(lines, table["country"], strict=True)})
         == table["country"].n_unique()
     )
     cli("click", "fit", text, "-o", model)
