@@ -97,7 +97,8 @@ def test_place_commands_read_by_position(cli, saved, tmp_path):
     assert [(row["user"], row["hour"], row["place"]) for row in lists] == [("ann", 19, "bar"), ("bob", 20, "cafe")]
 
 
-def test_a_regression_on_the_first_column_is_not_silent(cli, saved, tmp_path):
-    fit = ("click", "fit", saved(HEADERLESS["ratings"] * 20), "-o", tmp_path / "model", "--model", "linear", "-q")
-    assert "column 1 is the label" in cli(*fit, "--no-header", "--task", "regression").err
+def test_ratings_with_no_header_need_their_label_named(cli, saved, tmp_path):
+    ratings = saved("".join(f"{row * 7 % 40}\t{row % 9}\t{row % 5 + 1}\t881250949\n" for row in range(100)))
+    fit = ("click", "fit", ratings, "-o", tmp_path / "model", "--model", "linear", "-q")
+    assert "--label" in cli(*fit, "--no-header", "--task", "regression", status=2).err
     assert cli(*fit, "--no-header", "--task", "regression", "--label", 3, "--json").json["label"] == "3"

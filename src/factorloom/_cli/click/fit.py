@@ -89,7 +89,7 @@ def fit(
     from factorloom._click.options import Settings
     from factorloom._click.sources import Source
     from factorloom._runtime.files import check_output
-    from factorloom._runtime.messages import showing, warn
+    from factorloom._runtime.messages import showing
 
     for path in filter(None, (output, checkpoint)):
         check_output(path, train, valid)
@@ -114,8 +114,6 @@ def fit(
     )
     choose = _search(tune, trials, time_budget, resume) or fitting.Fitter.default_trial
     options = reading.options
-    if options.header is False and columns.task == "regression" and not (columns.label or resume):
-        warn("with --no-header and no --label, column 1 is the label; --label 3 would name the third")
     with showing(not quiet):
         if spark:
             from factorloom.spark._files import fit_files
