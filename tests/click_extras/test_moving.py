@@ -60,7 +60,7 @@ def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
     lines = [line.split() for line in text.read_text().splitlines()]
     assert [int(line[0]) for line in lines] == table["clicked"].to_list()
     assert {(len(line), line[1].count(":")) for line in lines} == {(table.width, 2 if form == "libffm" else 1)}
-    at = 1 + [field["field"] for field in fl.load(model).describe()["fields"]].index("country")
+    at = 1 + fl.load(model)._model.encoder.field_names.index("country")
     assert (
         len({(line[at], country) for line, country in zip(lines, table["country"], strict=True)})
         == table["country"].n_unique()
