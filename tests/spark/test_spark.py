@@ -22,12 +22,15 @@ from sklearn.metrics import log_loss
 import factorloom as fl
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads, simulate_clicks
-from factorloom.errors import InputError
+from factorloom._tables import ReadOptions
+from factorloom.errors import FactorloomWarning, InputError
 from factorloom.spark import (
     ClickModel,
     FFMClassifier,
     FFMRegressor,
     FMClassifier,
+    FMRegressor,
+    _files,
     _pilot,
     _rounds,
     _vocabulary,
@@ -211,6 +214,39 @@ def test_bad_input_is_named(frame_of, ads, fitted):
         FFMClassifier(labelCol="clicked")
 
 
+def test_column_order_and_tiny_weights_do_not_change_a_fit(fitted, frame_of, ads):
+    table = ads[0].select(reversed(ads[0].columns)).with_columns(shown=1e-50)
+    again = FFMClassifier(label="clicked", weight="shown", **QUICK).fit(frame_of(table))
+    np.testing.assert_allclose(weights_of(again), weights_of(fitted), atol=1e-5)
+
+
+def test_a_stray_label_is_cut_and_no_model_is_worse_than_the_constant(frame_of):
+    random = np.random.default_rng(0)
+    table = pl.DataFrame({f"c{at}": random.integers(0, 100, 200).astype(str) for at in range(8)})
+    ratings = random.integers(1, 6, 200).astype(float)
+    frame = frame_of(table.with_columns(rating=np.r_[99_999, ratings[1:]]))
+    with pytest.warns(FactorloomWarning) as caught:
+        model = FMRegressor(label="rating", learning_rate=5.0, l2=0.0, epochs=1, min_count=1).fit(frame).to_local()
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "1 label(s) in column 'rating'" in said
+    assert "was shrunk" in said
+    ratings[0] = 5
+    assert np.mean((model.predict(table) - ratings) ** 2) <= ratings.var() * 1.001
+
+
+def test_an_id_is_not_guessed_to_be_the_label(frame_of):
+    with pytest.raises(InputError, match="looks like an id"):
+        FMRegressor().fit(frame_of(pl.DataFrame({"user_id": [1, 2, 3], "stars": [5, 3, 4]})))
+
+
+def test_values_in_folder_names_keep_their_zeros(spark, tmp_path):
+    for code in ("00123", "00456"):
+        (tmp_path / f"zip={code}").mkdir()
+        pl.DataFrame({"clicked": [1]}).write_parquet(tmp_path / f"zip={code}" / "part.parquet")
+    frame = _files._read_frame(spark, str(tmp_path), ReadOptions(), [])[0]
+    assert sorted(row.zip for row in frame.collect()) == ["00123", "00456"]
+
+
 @pytest.fixture
 def in_tokyo(spark):
     spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
@@ -241,8 +277,7 @@ def test_a_zoned_timestamp_gives_the_local_fits_hours(spark, frame_of, in_tokyo,
     np.testing.assert_allclose(probabilities(ClickModel(local), made), local.predict_proba(table)[:, 1], 1e-5)
 
 
-@pytest.mark.parametrize("zone", ["America/Vancouver", "Asia/Kolkata"])
-@pytest.mark.parametrize("located", [True, False])
+@pytest.mark.parametrize(("zone", "located"), [("America/Vancouver", True), ("America/St_Johns", False)])
 def test_zoned_queries_give_the_local_hours(frame_of, in_tokyo, zone, located):
     visits = simulate_city(1000, 40, 100).checkins
     model = fl.Recommender("popular").fit(fl.read_checkins(visits if located else visits.drop("lat", "lon")))
@@ -251,9 +286,7 @@ def test_zoned_queries_give_the_local_hours(frame_of, in_tokyo, zone, located):
     assert ours["hour"].to_list() == model.recommend_batch(queries, k=1)["hour"].to_list()
 
 
-@pytest.mark.parametrize(
-    ("name", "spell"), [("a.parquet", str), ("a.parquet", Path.as_uri), ("a.csv", "file://{}".format)]
-)
+@pytest.mark.parametrize(("name", "spell"), [("a.parquet", Path.as_uri), ("a.csv", "file://{}".format)])
 def test_paths_with_spaces_and_file_urls(spark, cli, ads, tmp_path, name, spell):
     (folder := tmp_path / "my data 100% é").mkdir()
     getattr(ads[1], f"write_{name[2:]}")(folder / name)

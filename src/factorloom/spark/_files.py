@@ -12,11 +12,13 @@ from factorloom._click.fitting import Fit
 from factorloom._click.options import Roles, Settings
 from factorloom._tables import ReadOptions, open_table
 from factorloom._tables.delimited import DelimitedTable
-from factorloom._tables.typed import ParquetTable, parquet_parts
+from factorloom._tables.parquet import ParquetTable, parquet_parts
 from factorloom.errors import InputError
 from factorloom.spark._batches import Reading
 from factorloom.spark._fitting import check_settings, fit
 from factorloom.spark._session import session
+
+_GUESS_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
 
 
 def fit_files(
@@ -45,7 +47,7 @@ def _read_frame(
     table = None if "://" in path else open_table(_first_part(Path(path)), options, needs=needs)
     location = "".join(f"\\{letter}" if letter in "*?[]{}\\" else letter for letter in str(Path(path).absolute()))
     if isinstance(table, ParquetTable) or (table is None and options.format in (None, "parquet")):
-        return spark.read.parquet(path if table is None else f"file://{location}"), Reading(path, options)
+        return _read_parquet(spark, path if table is None else f"file://{location}"), Reading(path, options)
     layout = table.plain_layout() if isinstance(table, DelimitedTable) else None
     if table is None or layout is None or options.encoding.lower() not in ("utf-8", "utf8"):
         raise InputError(
@@ -57,6 +59,16 @@ def _read_frame(
     quote = '"' if quoted else "\0"
     frame = spark.read.csv(f"file://{location}", schema, separator, None, quote, quote, header=header, mode="FAILFAST")
     return frame.dropna(how="all"), Reading(path, dataclasses.replace(options, decimal=table.decimal))
+
+
+def _read_parquet(spark: SparkSession, url: str) -> DataFrame:
+    """The values in folders' names stay text, so that `zip=00123` keeps its zeros."""
+    before = spark.conf.get(_GUESS_TYPES)
+    spark.conf.set(_GUESS_TYPES, False)
+    try:
+        return spark.read.option("parquet.page.verify-checksum.enabled", True).parquet(url)
+    finally:
+        spark.conf.set(_GUESS_TYPES, str(before))
 
 
 def _first_part(path: Path) -> Path:

@@ -10,14 +10,16 @@ from factorloom._click.fitting import Fit, announce, first_weights
 from factorloom._click.model import ClickModel
 from factorloom._click.options import Roles, Settings
 from factorloom._click.record import training_record
+from factorloom._click.shrinkage import constant_score, warn_of_shrinkage
 from factorloom._click.smoothing import Smoother
 from factorloom._click.sources import Source
 from factorloom._click.target import LabelReader
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
 from factorloom.spark import _shards
 from factorloom.spark._batches import Reading
+from factorloom.spark._floor import enforce_floor
 from factorloom.spark._pilot import VALID, outline
 from factorloom.spark._rounds import Rounds
 from factorloom.spark._session import own_errors
@@ -58,9 +60,14 @@ def fit(
         holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
         needed = dict.fromkeys([*encoder.columns, *LabelReader(Source(header), target).columns, VALID])
         both = both.select(*reading.cells(both, list(needed)))
-        shards = _shards.deal(both, encoder, target, count, holding * holdout_share(rows), asked.seed, reading)
+        shards, strays = _shards.deal(both, encoder, found, count, holding * holdout_share(rows), asked.seed, reading)
         try:
             learnt, held = _shards.totals(shards, encoder.n_features)
+            if strays.value:
+                warn(
+                    "{}: {:,} label(s) in column {!r} lie far from all the others, and were cut to their range of "
+                    "{:g} to {:g}".format(reading.name, strays.value, target.label, *found.label_range)
+                )
             size = learnt.size + holding * held.size
             if target.is_classification:
                 target = dataclasses.replace(target, mean=learnt.mean_label)
@@ -73,9 +80,15 @@ def fit(
             smoother = Smoother(encoder, learnt.counts, defaults.smoothing(learnt.size))
             rounds = Rounds(shards, weights, defaults.plan(settings, target.loss), smoother)
             history, best = rounds.train(validated=held.size > 0)
-            if holding and held.size:
+            floor = weights, constant_score(learnt.mean_label, target.link), target.loss
+            share, loss = enforce_floor(shards, "valid", *floor) if held.size else (1.0, None)
+            if share < 1:
+                best = dataclasses.replace(best, valid_loss=loss)
+            elif holding and held.size:
                 weights.count_uses(held.counts)
                 rounds.learn_held_out()
+            if (share := share * enforce_floor(shards, "train", *floor)[0]) < 1:
+                warn_of_shrinkage(reading.name, share)
         finally:
             shards.unpersist()
     if not weights.is_finite():
@@ -83,6 +96,7 @@ def fit(
     left_out = dict.fromkeys(ignored, "ignored") | found.left_out
     training = training_record(settings, target, history, best)
     training |= {"rows": size, "columns": header.columns, "left_out": left_out}
+    training["asked"] = dataclasses.asdict(asked) | dataclasses.asdict(roles)
     return Fit.of(ClickModel(encoder, target, [weights], target.link, training), history)
 
 

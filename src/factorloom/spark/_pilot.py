@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, functions
 from factorloom._click import defaults
 from factorloom._click.corpus import Corpus
 from factorloom._click.encoding.fields import Field
+from factorloom._click.encoding.table_survey import TableSurvey
 from factorloom._click.fitting import Fitter
 from factorloom._click.options import Roles, Settings
 from factorloom._click.sources import Source
@@ -31,6 +32,8 @@ class Outline:
     roles: dict[str, list[str]]
     left_out: dict[str, str]
     settings: Settings  # all chosen
+    label_range: list[float]  # without strays
+    largest_weight: float
 
 
 def outline(frame: DataFrame, rows: int, roles: Roles, asked: Settings, reading: Reading) -> Outline:
@@ -58,5 +61,8 @@ def _survey(cells: pl.DataFrame, whole: bool, roles: Roles, asked: Settings, rea
         settings = defaults.first_choice(fitter.asked, corpus)
         corpus.survey.build(1, workers)  # It refuses a table with nothing to learn from.
         if whole and fitter.can_search(settings):
-            settings = fitter.default_trial().settings
-    return Outline(corpus.target, corpus.survey.outline(), corpus.survey.roles(), corpus.survey.left_out, settings)  # type: ignore[union-attr]
+            settings = fitter._steadied(fitter.default_trial()).settings
+    survey = corpus.survey
+    assert isinstance(survey, TableSurvey)
+    scales = corpus._label_range, corpus._largest_weight
+    return Outline(corpus.target, survey.outline(), survey.roles(), survey.left_out, settings, *scales)

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark import RDD, StorageLevel, TaskContext
+from pyspark import RDD, Accumulator, StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 
 from factorloom._click.corpus import examples_of
 from factorloom._click.dataset import Totals
 from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.outliers import tamed
 from factorloom._click.rows import Examples, join_examples
 from factorloom._click.sources import Source
-from factorloom._click.target import LabelReader, Target
+from factorloom._click.target import LabelReader
 from factorloom.spark._batches import Reading
-from factorloom.spark._pilot import VALID
+from factorloom.spark._pilot import VALID, Outline
 
 _MOST_PIECE_ROWS = 250_000
 
@@ -28,20 +29,25 @@ class Piece(NamedTuple):
 
 
 def deal(
-    frame: DataFrame, encoder: TableEncoder, target: Target, shards: int, holdout: float, seed: int, reading: Reading
-) -> RDD:
+    frame: DataFrame, encoder: TableEncoder, outline: Outline, shards: int, holdout: float, seed: int, reading: Reading
+) -> tuple[RDD, Accumulator]:
     """A partition of pieces for each shard. However the input is split or sorted, each shard is a fair sample of it.
 
-    Beside the rows marked `VALID`, a random `holdout` share is set aside for validation.
+    Beside the rows marked `VALID`, a random `holdout` share is set aside for validation. Once the shards have been
+    read, the accumulator holds the number of stray labels.
     """
-    shipped = frame.sparkSession.sparkContext.broadcast(encoder)
+    context, target = frame.sparkSession.sparkContext, outline.target
+    shipped, strays = context.broadcast(encoder), context.accumulator(0)
 
     def encode(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         task = TaskContext.get()
         partition = task.partitionId() if task else 0
         for number, batch in enumerate(reading.batches(records)):
             labels, weights = LabelReader(Source(batch.table), target).read(batch)
-            examples = examples_of(shipped.value.encode(batch), target.standardise(labels), weights, None)
+            usual = labels if target.is_classification else tamed(labels, *outline.label_range)
+            strays.add(int(np.count_nonzero(usual != labels)))
+            encoded = shipped.value.encode(batch)
+            examples = examples_of(encoded, target.standardise(usual), weights, None, outline.largest_weight)
             random = np.random.default_rng([seed, partition, number])
             valid = batch.cells[VALID].to_numpy() | (random.random(examples.size) < holdout)
             order = random.permutation(np.flatnonzero(examples.row_weights()))
@@ -62,7 +68,7 @@ def deal(
 
     pieces = frame.mapInArrow(encode, "shard long, draw double, piece binary")
     dealt = pieces.repartitionById(shards, pieces.shard.cast("int"))
-    return dealt.rdd.mapPartitions(settle).persist(StorageLevel.MEMORY_AND_DISK)
+    return dealt.rdd.mapPartitions(settle).persist(StorageLevel.MEMORY_AND_DISK), strays
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:

@@ -63,7 +63,7 @@ def count_encoder(frame: DataFrame, outline: Outline, max_features: int | None, 
         if at in sizes_of:  # The values that stayed in Spark are rare too.
             share = 1 - (1 - fields[at].rare_share) * census.counts.sum() / sizes_of[at][1]
             fields[at] = dataclasses.replace(fields[at], rare_share=round(float(share), 4))
-    return TableEncoder(fields)
+    return TableEncoder.canonical(fields)
 
 
 def _role(field: Field) -> str | None:
