@@ -56,7 +56,7 @@ def score(
 
 
 def _learner(kind: str, normalise: bool) -> Any:
-    learner = xlearn.create_ffm() if kind == "ffm" else xlearn.create_fm()
+    learner = getattr(xlearn, f"create_{kind}")()
     if not normalise:
         learner.disableNorm()
     return learner

@@ -37,7 +37,7 @@ def write_peer_models(folder: Path, rows: int) -> dict[str, tuple[str, ...]]:
         scores = LIBFFM.call("predict", threads=1, model=model, data=folder / "test.ffm", features=_UNSEEN + 1)
         np.savetxt(model.with_suffix(".scores"), scores.json()["result"], "%.7f")
         flags[model.name] = ()
-        for kind, form in (("ffm", "ffm"), ("fm", "svm")):
+        for kind, form in (("ffm", "ffm"), ("fm", "svm"), ("linear", "svm")):
             model = folder / f"xlearn-{kind}{ending}.bin"
             text, xlearn = model.with_suffix(".txt"), {"model": model, "kind": kind, **common}
             XLEARN.call("train", data=folder / f"train.{form}", factors=3, epochs=3, text_model=text, **xlearn)

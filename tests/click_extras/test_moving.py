@@ -39,6 +39,11 @@ def test_a_truncated_model_is_refused(cli, tmp_path, path):
     assert "truncated" in cli("click", "import", tmp_path / "cut", "-o", tmp_path / "model", status=2).err
 
 
+def test_a_linear_model_that_the_first_release_imported_is_corrected():
+    ours = fl.load(FOLDER / "xlearn-linear-0.1.0.safetensors").predict_proba(FOLDER / "test.svm")[:, 1]
+    np.testing.assert_allclose(ours, np.loadtxt(FOLDER / "xlearn-linear.scores"), atol=1e-5)
+
+
 @given(st.sampled_from(MODELS), st.integers(0, 80), st.binary(min_size=1, max_size=4))
 def test_an_altered_model_is_refused_or_scores(tmp_path_factory, path, at, junk):
     content, altered = path.read_bytes(), tmp_path_factory.mktemp("altered") / "model"

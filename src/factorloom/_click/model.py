@@ -145,6 +145,10 @@ class ClickModel:
             (encoder.n_features, encoder.n_fields)
         }:
             raise ValueError("the weights do not fit the encoder")
+        if members[0].shape.model == "linear" and meta["training"].get("settings", {}).get("imported_from") == "xLearn":
+            # 0.1.0 scaled the rows of such a model, which xLearn never does.
+            encoder = dataclasses.replace(encoder, norm="none")  # type: ignore[type-var]
+            meta["training"]["settings"]["normalised"] = False
         target = Target(**meta["target"])
         if meta["link"] not in _LINKS or not math.isfinite(target.mean * target.deviation):
             raise ValueError("the scores have no known meaning")
