@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --quiet --compile-bytecode --python $(PYTHON) --no-python-downloads
 
-.PHONY: demo setup test lint bench clean
+.PHONY: demo setup test lint versions bench clean
 
 # --inexact keeps whatever `make setup` has added.
 demo: $(UV)
@@ -21,6 +21,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+versions: $(UV)
+	$(MAKE) -j 2 versions-lowest versions-newest
+
+versions-%: $(UV)
+	UV=$(UV) .ci/versions $*
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
