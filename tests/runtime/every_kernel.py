@@ -12,6 +12,9 @@ from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads
 
 CLICKS = {name: {"model": name} for name in CROSSES} | {"gibbs": {"model": "fm", "solver": "gibbs"}}
+CLICKS["grouped"] = {"model": "fm", "group": "country"}
+# Given settings spare a search, which is slow without the compiler.
+PLACES = {"tenmf": {"n_factors": 4, "slots": (4,)}}
 NAMES = [*(f"click {name}" for name in CLICKS), "text ffm", "text fm", *(f"poi {name}" for name in model_names())]
 
 
@@ -20,8 +23,9 @@ def machine(name):
 
 
 def click(name, folder):
-    rows = simulate_ads(80)
-    model = machine(name)(label="clicked", epochs=2, threads=1, n_factors=4, **CLICKS[name]).fit(rows)
+    rows = simulate_ads(50)
+    model = machine(CLICKS[name]["model"])(label="clicked", epochs=2, threads=1, **{"n_factors": 4} | CLICKS[name])
+    model.fit(rows)
     return np.append(model.predict_proba(rows)[:, 1], model.predict_row(rows.row(0, named=True)))
 
 
@@ -32,6 +36,7 @@ def text(name, folder):
         ids = [row % 2, 2 + random.integers(5), 2**63 + int(random.integers(3))]
         fields = [f"{field}:" if name == "ffm" else "" for field in range(3)]
         tokens = [f"{field}{index}:{random.choice(values)}" for field, index in zip(fields, ids, strict=True)]
+        tokens += tokens[: row % 2]  # Two features in one field.
         lines.append(f"{row % 2} {' '.join(tokens)} # a remark\r\n")
     (path := folder / f"rows.{name}.txt").write_text("".join(lines))
     return machine(name)(model=name, epochs=2, threads=1).fit(path).predict_proba(path)[:, 1]
@@ -40,7 +45,7 @@ def text(name, folder):
 def poi(name, folder):
     city = simulate_city(300, 12, 20)
     checkins = fl.read_checkins(city.checkins, friends=city.friends, places=city.places)
-    model = fl.Recommender(name, threads=1).fit(checkins)
+    model = fl.Recommender(name, threads=1, **PLACES.get(name, {})).fit(checkins)
     return np.concatenate([model.recommend(user, 12, k=5)["score"].to_numpy() for user in ("u1", "u2")])
 
 

@@ -88,6 +88,24 @@ def test_help_does_not_import_numba(folder):
     assert "numba" not in imports
 
 
+def test_output_to_a_cp1252_pipe_escapes_what_it_lacks(folder):
+    ROWS.with_columns(pl.col("country") + "東").rename({"country": "país国"}).write_csv(folder / "広告.csv")
+    CITY.checkins.with_columns(pl.col("place") + "東").write_csv(folder / "city.csv")
+
+    def output(line, status=0, encoding="cp1252"):
+        environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+        done = subprocess.run([*COMMAND, *line.split()], cwd=folder, env=environment, capture_output=True, timeout=600)
+        assert done.returncode == status, done.stderr
+        return (done.stdout + done.stderr).decode(encoding)
+
+    assert "Usage" in output("poi fit --help")
+    assert r"\u7121.csv" in output("check 無.csv", status=2)
+    assert r"país\u56fd" in output("check 広告.csv")
+    assert r"\u578b" in output("click fit 広告.csv --label clicked --model linear -o 型")
+    assert "東" in output("click predict 型 広告.csv --keep país国 --quiet", encoding="utf-8")
+    assert r"\u578b" in output("poi fit city.csv --model popular -o 型")
+
+
 def test_a_second_run_compiles_nothing(folder):
     fit = "click", "fit", "rows.csv", "-o", "model"
     log = [run(folder, *fit, NUMBA_DEBUG_CACHE="1").stdout for _ in range(2)][1]
