@@ -51,7 +51,7 @@ def _floats(value: Any) -> Any:
 
 
 def _memory(address: int, offset: int, lanes: int) -> np.ndarray:
-    return np.frombuffer((ctypes.c_float * lanes).from_address(int(address) + 4 * int(offset)), np.float32)
+    return np.asarray((ctypes.c_float * lanes).from_address(int(address) + 4 * int(offset)))
 
 
 def _fold(lanes: np.ndarray, count: int) -> np.ndarray:
