@@ -187,9 +187,9 @@ def test_pipeline_cross_validation_save_and_load(frame_of, ads, tmp_path):
 
 
 def test_early_stopping_keeps_the_best_round(frame_of, ads):
-    train, test = ads[0][:600], ads[1]
+    train, test = ads[0][:3000], ads[1]
     both = pl.concat([train.with_columns(late=False), test.with_columns(late=True)])
-    model = FFMClassifier(l2=0.0, learning_rate=0.4, partitions=2, valid="late").fit(frame_of(both)).to_local()
+    model = FFMClassifier(l2=0.0, learning_rate=0.1, partitions=2, valid="late").fit(frame_of(both)).to_local()
     losses = [epoch["valid_loss"] for epoch in model.history_]
     assert min(losses) < losses[-1]
     assert log_loss(test["clicked"], model.predict_proba(test)) == pytest.approx(min(losses), abs=1e-5)

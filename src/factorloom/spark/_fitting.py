@@ -60,7 +60,8 @@ def fit(
         holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
         needed = dict.fromkeys([*encoder.columns, *LabelReader(Source(header), target).columns, VALID])
         both = both.select(*reading.cells(both, list(needed)))
-        shards, strays = _shards.deal(both, encoder, found, count, holding * holdout_share(rows), asked.seed, reading)
+        strays = train.sparkSession.sparkContext.accumulator(0)
+        shards = _shards.deal(both, encoder, found, count, holding * holdout_share(rows), asked.seed, reading, strays)
         try:
             learnt, held = _shards.totals(shards, encoder.n_features)
             if strays.value:

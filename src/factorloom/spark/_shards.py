@@ -29,15 +29,20 @@ class Piece(NamedTuple):
 
 
 def deal(
-    frame: DataFrame, encoder: TableEncoder, outline: Outline, shards: int, holdout: float, seed: int, reading: Reading
-) -> tuple[RDD, Accumulator]:
+    frame: DataFrame,
+    encoder: TableEncoder,
+    outline: Outline,
+    shards: int,
+    holdout: float,
+    seed: int,
+    reading: Reading,
+    strays: Accumulator,
+) -> RDD:
     """A partition of pieces for each shard. However the input is split or sorted, each shard is a fair sample of it.
 
-    Beside the rows marked `VALID`, a random `holdout` share is set aside for validation. Once the shards have been
-    read, the accumulator holds the number of stray labels.
+    Beside the rows marked `VALID`, a random `holdout` share is set aside for validation. `strays` counts stray labels.
     """
-    context, target = frame.sparkSession.sparkContext, outline.target
-    shipped, strays = context.broadcast(encoder), context.accumulator(0)
+    shipped, target = frame.sparkSession.sparkContext.broadcast(encoder), outline.target
 
     def encode(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         task = TaskContext.get()
@@ -68,7 +73,7 @@ def deal(
 
     pieces = frame.mapInArrow(encode, "shard long, draw double, piece binary")
     dealt = pieces.repartitionById(shards, pieces.shard.cast("int"))
-    return dealt.rdd.mapPartitions(settle).persist(StorageLevel.MEMORY_AND_DISK), strays
+    return dealt.rdd.mapPartitions(settle).persist(StorageLevel.MEMORY_AND_DISK)
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
