@@ -20,7 +20,7 @@ from benchmarks.markdown import quantity
 from benchmarks.processes import say, scratch
 from benchmarks.results import Comparison, Measured, Options, Report, Table
 from benchmarks.workloads import LABEL, click_workload
-from factorloom._click.options import Roles, Settings
+from factorloom._click.params import Roles, Settings
 from factorloom.spark import FMClassifier, _fitting
 from factorloom.spark._session import session
 

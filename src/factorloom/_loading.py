@@ -9,13 +9,13 @@ from factorloom.errors import ModelFileError
 
 
 def open_model(path: PathLike) -> Any:
-    """A `ClickModel` or a `Recommender`, without the cost of importing scikit-learn."""
+    """A `FittedModel` or a `Recommender`, without the cost of importing scikit-learn."""
     kind, contents = read_model(path)
     with decoding(path):
         if kind == "click":
-            from factorloom._click.model import ClickModel
+            from factorloom._click.model import FittedModel
 
-            return ClickModel.from_contents(contents)
+            return FittedModel.from_contents(contents)
         if kind == "poi":
             from factorloom._poi.registry import recommender_from_contents
 
@@ -29,10 +29,10 @@ def load(path: PathLike) -> Any:
 
     Loading runs no code from the file. A damaged or newer file raises `ModelFileError`.
     """
-    from factorloom._click.model import ClickModel
+    from factorloom._click.model import FittedModel
 
     model = open_model(path)
-    if isinstance(model, ClickModel):
+    if isinstance(model, FittedModel):
         from factorloom._click.estimators import estimator_for
 
         return estimator_for(model)

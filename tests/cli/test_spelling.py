@@ -31,6 +31,7 @@ def flags_of(command):
     [
         ("lower `learning_rate` or `n_factors`", "lower --learning-rate or --factors"),
         ('use `model="fm"`, `early_stop=False` or `exact=True`', "use --model fm, --no-early-stop or --exact"),
+        ("pass `columns={'lat': 'y', 'lon': 'x 1'}`", "pass --column lat=y --column 'lon=x 1'"),
         ("run `git lfs pull`", "run `git lfs pull`"),
     ],
 )

@@ -3,10 +3,10 @@ import copy
 import numpy as np
 import pytest
 
-from factorloom._click.dataset import Dataset
-from factorloom._click.rows import Examples, join_rows
-from factorloom._click.training import Plan, loss_sums, mean_loss, train
-from factorloom._click.weights import STARTING_SQUARES
+from factorloom._click.data.dataset import Dataset
+from factorloom._click.data.rows import Examples, join_rows
+from factorloom._click.models.weights import STARTING_SQUARES
+from factorloom._click.solvers.epochs import Plan, loss_sums, mean_loss, train
 from factorloom._runtime.threads import Workers
 from tests.click.formulas import CROSSES, LAYOUTS, plain_scores, random_rows, random_weights, tokens
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from factorloom._click.kernels import poly2
+from factorloom._click.models import poly2
 from tests.click import formulas
 from tests.click.formulas import tokens
 

@@ -3,11 +3,11 @@ import copy
 import numpy as np
 import pytest
 
-from factorloom._click.dataset import Dataset
+from factorloom._click.data.dataset import Dataset
+from factorloom._click.data.rows import Examples, Rows, join_rows
 from factorloom._click.kernels.active import Shape
-from factorloom._click.rows import Examples, Rows, join_rows
-from factorloom._click.training import Plan, train
-from factorloom._click.weights import STARTING_SQUARES, Weights
+from factorloom._click.models.weights import STARTING_SQUARES, Weights
+from factorloom._click.solvers.epochs import Plan, train
 from factorloom._runtime.threads import Workers
 from tests.click.formulas import LAYOUTS, random_rows, tokens
 from tests.click_extras.formulas import cross, plain_scores, random_weights

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 import factorloom as fl
-from factorloom._click.moving.importing import import_model
+from factorloom._click.interop.importing import import_model
 from factorloom._simulate.clicks import simulate_ads
 from factorloom.errors import InputError
 

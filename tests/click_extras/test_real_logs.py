@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import factorloom as fl
-from factorloom._click import spool
+from factorloom._click.data import cache
 from factorloom._simulate.clicks import simulate_ads
 
 QUICK = {"n_factors": 4, "l2": 0.002, "learning_rate": 0.1, "threads": 1, "label": "clicked"}
@@ -86,9 +86,9 @@ def test_dates_give_an_hour_and_a_weekday():
 def test_a_file_too_large_for_memory_trains_from_disk(monkeypatch, tmp_path):
     simulate_ads(60_000).write_csv(tmp_path / "rows.csv")
     held = fl.FFMClassifier(**QUICK).fit(tmp_path / "rows.csv")
-    monkeypatch.setattr(spool, "MEMORY_BUDGET", 0)
+    monkeypatch.setattr(cache, "MEMORY_BUDGET", 0)
     monkeypatch.setattr(
-        spool.Spool, "write", writes := create_autospec(spool.Spool.write, side_effect=spool.Spool.write)
+        cache.ArrayCache, "write", writes := create_autospec(cache.ArrayCache.write, side_effect=cache.ArrayCache.write)
     )
     spooled, test = fl.FFMClassifier(**QUICK).fit(tmp_path / "rows.csv"), simulate_ads(5000, seed=1)
     assert writes.called

@@ -11,8 +11,8 @@ import atheris
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 # Numba cannot compile instrumented code, so coverage comes from the modules around the kernels.
 _WATCHED = (
-    *("_storage.contents", "_storage.model_file", "_click.model", "_click.weights", "_click.target"),
-    *("_click.moving.peer_files", "_click.moving.importing", "_click.encoding.sparse_sources"),
+    *("_storage.contents", "_storage.model_file", "_click.model", "_click.models.weights", "_click.data.target"),
+    *("_click.interop.peer_files", "_click.interop.importing", "_click.data.sparse_sources"),
     *("_click.encoding.fields", "_poi.saved_visits", "_poi.settings", "_poi.ranker.model", "_poi.tenmf.model"),
 )
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import factorloom as fl
-from factorloom._click.moving.importing import import_model
+from factorloom._click.interop.importing import import_model
 from factorloom._storage import read_model, write_model
 from factorloom.errors import FactorloomError
 from tests.saved_models import specimens

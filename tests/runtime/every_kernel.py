@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import factorloom as fl
-from factorloom._click.kernels.passes import CROSSES
+from factorloom._click.models.passes import CROSSES
 from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads

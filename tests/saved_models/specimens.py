@@ -13,7 +13,7 @@ from scipy import sparse
 
 import factorloom as fl
 from factorloom._click.estimators import estimator_for
-from factorloom._click.moving.importing import import_model
+from factorloom._click.interop.importing import import_model
 from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
 from factorloom._storage.contents import FORMAT_VERSION

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from factorloom._click.sources import Source
+from factorloom._click.data.sources import Source
 from factorloom._runtime.messages import showing
 from factorloom._tables import ReadOptions, delimited, detect_format, open_bytes, open_table, to_numbers, to_text
 from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES

@@ -53,8 +53,8 @@ def check(
             given = {"friends": friends, "places": places, "timezone": timezone, "h3_resolution": h3_resolution}
             facts = _checkin_facts(poi.open_checkins(file, roles, options, **given))
         else:
+            from factorloom._click.data.sources import Source
             from factorloom._click.preview import preview
-            from factorloom._click.sources import Source
 
             source = Source.open(file, options, needs=columns.needs, threads=threads)
             facts = preview(source, columns.roles(), columns.min_count, threads)
@@ -63,7 +63,7 @@ def check(
 
 def _holds_checkins(file: InputFile, options: "ReadOptions") -> bool:
     """Check-ins have a user and a place or a position, and no column named like a label."""
-    from factorloom._click.target import is_label_name
+    from factorloom._click.data.target import is_label_name
     from factorloom._poi.reading.roles import open_events
     from factorloom._tables import detect_format
 

@@ -4,9 +4,9 @@ import dataclasses
 import math
 from typing import Any
 
-from factorloom._click.corpus import ROWS_FOR_A_HOLDOUT, Corpus
-from factorloom._click.options import Settings
-from factorloom._click.training import Plan
+from factorloom._click.params import Settings
+from factorloom._click.solvers.epochs import Plan
+from factorloom._click.training_data import ROWS_FOR_A_HOLDOUT, TrainingData
 
 DEVIATION = 0.05  # of the starting factors
 _PATIENCE = 2
@@ -40,7 +40,7 @@ def smoothing(rows: int) -> float:
     return min(_SMOOTHING, rows / 8) if rows >= ROWS_FOR_A_HOLDOUT else 0
 
 
-def first_choice(asked: Settings, corpus: Corpus) -> Settings:
+def first_choice(asked: Settings, corpus: TrainingData) -> Settings:
     """Every setting, without any training. An `l2` that was asked for is the factors' only penalty."""
     wide = corpus.survey.count_fields() > _FEW_FIELDS  # A rare value then has many more crosses to overfit.
     pooling = corpus.size >= _ROWS_TO_POOL_SINGLES and not corpus.source.is_sparse
@@ -57,7 +57,7 @@ def first_choice(asked: Settings, corpus: Corpus) -> Settings:
     return dataclasses.replace(settings, n_factors=0) if asked.model in ("linear", "poly2") else settings
 
 
-def is_cheap(settings: Settings, corpus: Corpus) -> bool:
+def is_cheap(settings: Settings, corpus: TrainingData) -> bool:
     """Whether several fits take only seconds."""
     return _work(settings, corpus) <= _WORK_FOR_A_SHORT_SEARCH
 
@@ -78,7 +78,7 @@ def first_round(asked: Settings, first: Settings) -> list[Settings]:
     return list(dict.fromkeys(_with_open(asked, first, changes) for changes in _PENALTIES))
 
 
-def second_round(asked: Settings, best: Settings, corpus: Corpus) -> list[Settings]:
+def second_round(asked: Settings, best: Settings, corpus: TrainingData) -> list[Settings]:
     """Neighbours of the first round's best."""
     if _work(best, corpus) > _WORK_FOR_A_FULL_SEARCH:
         return []
@@ -100,7 +100,7 @@ def _blind_epochs(rows: int) -> int:
     return 100 if rows < 200 else 5
 
 
-def _work(settings: Settings, corpus: Corpus) -> float:
+def _work(settings: Settings, corpus: TrainingData) -> float:
     vectors = corpus.survey.count_fields() if settings.model in ("ffm", "fwfm", "poly2") else 1
     order = settings.order if settings.model == "hofm" else 1
     return corpus.tokens * (_TOKEN_WORK + math.prod((vectors, order, settings.n_factors or 4)))

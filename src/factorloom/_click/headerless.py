@@ -1,8 +1,8 @@
 """Rows with no header, put to a fitted model: their columns are those of the training file, in its order."""
 
+from factorloom._click.data.sources import Source
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import ClickModel
-from factorloom._click.sources import Source
+from factorloom._click.model import FittedModel
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import notice
 from factorloom._tables import ReadOptions
@@ -10,7 +10,7 @@ from factorloom._tables.headers import positions
 from factorloom.errors import InputError
 
 
-def open_rows(model: ClickModel, path: PathLike, options: ReadOptions, threads: int | None) -> Source:
+def open_rows(model: FittedModel, path: PathLike, options: ReadOptions, threads: int | None) -> Source:
     """Open a file for this model. With no header, its width shows whether it has the labels."""
     trained: list[str] = model.training.get("columns") or []
     if options.header is not False or not trained or not isinstance(model.encoder, TableEncoder):

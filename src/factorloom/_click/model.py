@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from factorloom._click.data.rows import Rows
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import Target
 from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.one_row import RowScorer
-from factorloom._click.rows import Rows
-from factorloom._click.sources import Source
-from factorloom._click.target import Target
-from factorloom._click.weights import Weights
+from factorloom._click.models.one_row import RowScorer
+from factorloom._click.models.weights import Weights
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents, write_model
@@ -28,7 +28,7 @@ _LINKS = ("logit", "probit", "identity")
 
 
 @dataclass(eq=False)
-class ClickModel:
+class FittedModel:
     encoder: Encoder
     target: Target
     members: list[Weights]  # usually one; a prediction is the mean of their predictions
@@ -137,7 +137,7 @@ class ClickModel:
         return contents
 
     @classmethod
-    def from_contents(cls, contents: Contents) -> "ClickModel":
+    def from_contents(cls, contents: Contents) -> "FittedModel":
         meta, part = contents.meta, contents.part("encoder")
         encoder = (TableEncoder if part.meta["kind"] == "table" else SparseEncoder).from_contents(part)
         members = [Weights.from_contents(contents.part(f"weights{position}")) for position in range(meta["members"])]
@@ -159,4 +159,7 @@ class ClickModel:
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ClickModel.from_contents, (self.to_contents(),)
+        return FittedModel.from_contents, (self.to_contents(),)
+
+
+ClickModel = FittedModel  # Pickles of the first release look for this name.

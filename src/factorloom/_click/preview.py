@@ -3,11 +3,11 @@
 from typing import Any
 
 from factorloom._click import defaults
-from factorloom._click.corpus import Corpus
+from factorloom._click.data.sources import Source
 from factorloom._click.kernels.active import Shape
-from factorloom._click.options import Roles, Settings
-from factorloom._click.sources import Source
-from factorloom._click.weights import table_bytes
+from factorloom._click.models.weights import table_bytes
+from factorloom._click.params import Roles, Settings
+from factorloom._click.training_data import TrainingData
 from factorloom._runtime.threads import Workers
 
 
@@ -15,7 +15,7 @@ def preview(source: Source, roles: Roles, min_count: int | None, threads: int | 
     """The label, each field's role and size, what is left out, and the size of the weights with default settings."""
     asked = [Settings(model, min_count=min_count) for model in ("ffm", "fm")[not source.has_fields :]]
     with Workers(threads) as workers:
-        corpus = Corpus(source, roles, None, 0, workers)
+        corpus = TrainingData(source, roles, None, 0, workers)
         chosen = [defaults.first_choice(settings, corpus) for settings in asked]
         encoder, _ = corpus.survey.build(chosen[0].min_count or 1, workers)
     target = corpus.target

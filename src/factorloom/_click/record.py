@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from factorloom._click.options import Settings
-from factorloom._click.target import Target
-from factorloom._click.training import Epoch
+from factorloom._click.data.target import Target
+from factorloom._click.params import Settings
+from factorloom._click.solvers.epochs import Epoch
 
 _CHOSEN = ("solver", "n_factors", "min_count", "learning_rate", "l2", "prior", "strength", "negative_rate", "seed")
 _MEASURES = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}

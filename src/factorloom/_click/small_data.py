@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from factorloom._click.corpus import ROWS_FOR_A_HOLDOUT
-from factorloom._click.dataset import Dataset
+from factorloom._click.data.dataset import Dataset
+from factorloom._click.training_data import ROWS_FOR_A_HOLDOUT
 
 
 def merge_equal_rows(data: Dataset) -> Dataset:

@@ -1,11 +1,11 @@
-"""The search behind `click fit --tune`."""
+"""The search behind `click fit `tune``."""
 
 import dataclasses
 import math
 import time
 from typing import Any
 
-from factorloom._click.fitting import Fitter, Trial
+from factorloom._click.fit import Fitter, Trial
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom.errors import InputError, TrainingError
@@ -30,9 +30,9 @@ class Search:
 
         asked, began = fitter.asked, time.monotonic()
         if asked.solver == "gibbs":
-            raise InputError("--solver gibbs learns its own penalties, so it takes no --tune")
+            raise InputError("`solver='gibbs'` learns its own penalties, so it takes no `tune`")
         if not fitter.corpus.can_validate(asked.early_stop):
-            raise InputError("--tune needs rows to validate on: give --valid, or 200 rows or more with early stopping")
+            raise InputError("`tune` needs rows to validate on: give `valid`, or 200 rows or more with early stopping")
         best = fitter.default_trial()
         space = self._space(fitter, best)
         if not space:

@@ -35,7 +35,7 @@ def tuned(name: str, given: Settings, visits: Visits, run: Run) -> Choice:
     """The longer search that `--tune` asks for."""
     kind = model_class(name)
     if not kind.grid.keys() - given.keys():
-        notice(f"{name} has no setting left for --tune to search.")
+        notice(f"{name} has no setting left for `tune` to search.")
         return Choice()
     choice = choose(kind, given, inner_hold_out(visits, run), run, TUNING_TRIALS)
     if choice.settings:

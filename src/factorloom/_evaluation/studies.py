@@ -47,7 +47,7 @@ def plan(topics: Sequence[str], name: str, given: Settings, values: Sequence[Any
 
 def _checked(kind: type[Model], setting: str, value: Any) -> Any:
     if not isinstance(value, int | float | str):
-        raise InputError(f"--values takes single values, not {value!r}")
+        raise InputError(f"`values` takes single values, not {value!r}")
     kind(**{setting: value})
     return value
 

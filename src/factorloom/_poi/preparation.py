@@ -37,13 +37,13 @@ def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, An
 
     if filters.since or filters.until:
         window = f"dates from {filters.since or 'the first'} to {filters.until or 'the last'}"
-        visits = keep(_in_window(visits, filters), window, "--since or --until")
+        visits = keep(_in_window(visits, filters), window, "`since` or `until`")
     if (least := filters.min_place_checkins) > 1:
         rows = np.bincount(visits.place)[visits.place] >= least
-        visits = keep(rows, f"places with {least}+ check-ins", "--min-place-checkins")
+        visits = keep(rows, f"places with {least}+ check-ins", "`min_place_checkins`")
     if (least := filters.min_user_places) > 1:
         rows = np.diff(visits.counts.indptr)[visits.user] >= least
-        visits = keep(rows, f"users with {least}+ places", "--min-user-places")
+        visits = keep(rows, f"users with {least}+ places", "`min_user_places`")
     return visits, steps
 
 
@@ -76,6 +76,6 @@ def local_times(visits: Visits) -> np.ndarray:
 
 def _in_window(visits: Visits, filters: Filters) -> np.ndarray:
     if visits.time is None:
-        raise InputError("--since and --until need dates, and these check-ins have only hours")
+        raise InputError("`since` and `until` need dates, and these check-ins have only hours")
     days = local_times(visits).astype("datetime64[D]")
     return (days >= np.datetime64(filters.since or date.min)) & (days <= np.datetime64(filters.until or date.max))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.evaluating import Judged
-from factorloom._click.explaining.contributions import field_interactions, has_fields
+from factorloom._click.evaluation import Evaluation
+from factorloom._click.explain.contributions import field_interactions, has_fields
 from factorloom._metrics.clicks import best_first, log_loss, rmse
 from factorloom._report.page import BLUE, GREY, ORANGE, Chart, Page, Plot, Section, Table
 from factorloom._runtime.files import PathLike
@@ -15,22 +15,22 @@ _MOST_FIELDS, _FIELDS_SHOWN, _SEGMENTS_SHOWN = 300, 40, 50
 _CONSTANT = "constant prediction"
 
 
-def write_report(path: PathLike, judged: Judged, measures: dict[str, Any], subject: str) -> None:
+def write_report(path: PathLike, evaluation: Evaluation, measures: dict[str, Any], subject: str) -> None:
     """Draw the measures that `--json` prints, and the curves behind them."""
-    classifies = judged.model.target.is_classification
+    classifies = evaluation.model.target.is_classification
     measure, name, key = (log_loss, "log loss", "log_loss") if classifies else (rmse, "RMSE", "rmse")
-    constant = measure(judged.labels, np.full(len(judged.labels), measures["mean_label"]), judged.weights)
-    sums = best_first(judged.labels, judged.predictions, judged.weights)
-    accuracy = [*_learning(judged.model.training, name, constant), _calibration(sums)]
+    constant = measure(evaluation.labels, np.full(len(evaluation.labels), measures["mean_label"]), evaluation.weights)
+    sums = best_first(evaluation.labels, evaluation.predictions, evaluation.weights)
+    accuracy = [*_learning(evaluation.model.training, name, constant), _calibration(sums)]
     accuracy += [_roc(sums), _lift(sums)] if measures.get("auc") is not None else []
     gain = 1 - measures[key] / constant if constant > 1e-9 else 0
     lead = (
         f"The {name} is {measures[key]:.4f}, which is {abs(gain):.1%} {'below' if gain > 0 else 'above'} "
         f"the {constant:.4f} of always predicting these rows' mean."
     )
-    facts = {"model": judged.model.name, "rows": measures["rows"], name: measures[key]}
+    facts = {"model": evaluation.model.name, "rows": measures["rows"], name: measures[key]}
     facts |= {"AUC": measures["auc"], "normalised entropy": measures["normalised_entropy"]} if classifies else {}
-    sections = [Section("Accuracy", accuracy), Section("Fields", _interactions(judged)), _segments(measures)]
+    sections = [Section("Accuracy", accuracy), Section("Fields", _interactions(evaluation)), _segments(measures)]
     Page("A click model evaluated", subject, lead, facts, sections).write(path)
 
 
@@ -85,11 +85,11 @@ def _lift(sums: np.ndarray) -> Chart:
     return Chart("Lift", _plot(lines, "best-scored rows, %", "lift"), note)
 
 
-def _interactions(judged: Judged) -> list[Chart]:
-    model = judged.model
+def _interactions(evaluation: Evaluation) -> list[Chart]:
+    model = evaluation.model
     if not has_fields(model) or model.encoder.n_fields > _MOST_FIELDS:
         return []
-    strengths = field_interactions(model, judged.sample)
+    strengths = field_interactions(model, evaluation.sample)
     if not strengths.any():
         return []
     shown = np.argsort(-strengths.sum(axis=1), kind="stable")[:_FIELDS_SHOWN]
@@ -98,7 +98,9 @@ def _interactions(judged: Judged) -> list[Chart]:
     cells |= {"colorscale": [[0, "#f7f9fc"], [1, BLUE]], "hovertemplate": "%{y} × %{x}: %{z:.3f}<extra></extra>"}
     axis = {"type": "category", "dtick": 1, "showgrid": False, "constrain": "domain"}
     plot = Plot([cells], {"xaxis": axis, "yaxis": axis | {"autorange": "reversed"}})
-    note = f"The standard deviation of what each pair of fields adds to the score, over {judged.sample.size:,} rows."
+    note = (
+        f"The standard deviation of what each pair of fields adds to the score, over {evaluation.sample.size:,} rows."
+    )
     return [Chart("Interactions of fields", plot, note, height=max(380, 120 + 16 * len(names)), wide=True)]
 
 

@@ -22,7 +22,7 @@ def serve(paths: Sequence[Path], host: str, port: int, no_token: bool, quiet: bo
     """Serve until interrupted. The address is printed once the models are warm."""
     token = None if no_token else os.environ.get(TOKEN_VARIABLE, "").strip() or None
     if not (token or no_token or is_loopback(host)):
-        raise InputError(f"others may reach {host!r}: set a bearer token in {TOKEN_VARIABLE}, or pass --no-token")
+        raise InputError(f"others may reach {host!r}: set a bearer token in {TOKEN_VARIABLE}, or pass `token=False`")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("factorloom.server").setLevel(logging.WARNING if quiet else logging.INFO)
     with _bound(host, port) as listener:

@@ -10,8 +10,8 @@ import polars as pl
 
 from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.explaining import Explainer, strongest_crosses
-from factorloom._click.model import ClickModel
+from factorloom._click.explain import Explainer, strongest_crosses
+from factorloom._click.model import FittedModel
 from factorloom._loading import open_model
 from factorloom._poi.recommender import Recommender
 from factorloom._tables import text_of
@@ -21,7 +21,7 @@ _CROSSES_SHOWN, _DOTS_SHOWN, _USERS_SHOWN = 15, 4000, 50
 
 
 class ServedClicks:
-    def __init__(self, model: ClickModel) -> None:
+    def __init__(self, model: FittedModel) -> None:
         self._model, self._explainer = model, Explainer(model)
         example, crosses = self._example(), []
         self.explain([example], 1, False)  # Both compile their kernels now, and not in a request.
@@ -98,7 +98,7 @@ Served = ServedClicks | ServedPlaces
 
 def open_served(path: Path) -> Served:
     model = open_model(path)
-    return ServedClicks(model) if isinstance(model, ClickModel) else ServedPlaces(model)
+    return ServedClicks(model) if isinstance(model, FittedModel) else ServedPlaces(model)
 
 
 def records(table: pl.DataFrame) -> list[dict[str, Any]]:

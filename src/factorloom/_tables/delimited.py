@@ -26,7 +26,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)
 _SAMPLE_BYTES = 2**18
 _CHUNK_BYTES = 24 * 2**20
 _QUOTED = re.compile(r'"[^"]*"')
-_UNQUOTED_ADVICE = "if quotes are plain text in this file, pass --format unquoted"
+_UNQUOTED_ADVICE = "if quotes are plain text in this file, pass `format='unquoted'`"
 
 
 class DelimitedTable(Grid):
@@ -62,7 +62,7 @@ class DelimitedTable(Grid):
     def _blocks(self) -> Iterator[Batch]:
         for block in self._parsed_blocks():
             if self._may_be_ours and any(map(_has_escapes, block.cells)) and self._escapes_every_formula:
-                self._tell("took off the ' that CSV output puts before formulas; --format unquoted keeps it")
+                self._tell("took off the ' that CSV output puts before formulas; `format='unquoted'` keeps it")
                 yield self._batch(pl.DataFrame(list(map(unescape, block.cells))), block.where.numbers)
             else:
                 yield block

@@ -38,8 +38,8 @@ _UNREADABLE = {
     b"BZh91AY": "compressed with bzip2; unpack it, or use gzip",
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
-    b"\xff\xfe": "UTF-16 text; pass --encoding utf-16",
-    b"\xfe\xff": "UTF-16 text; pass --encoding utf-16",
+    b"\xff\xfe": "UTF-16 text; pass `encoding='utf-16'`",
+    b"\xfe\xff": "UTF-16 text; pass `encoding='utf-16'`",
     b"version https://git-lfs": "a Git LFS pointer; fetch its data with `git lfs pull`",
 }
 _CRITEO_COLUMNS = ["label", *(f"I{at}" for at in range(1, 14)), *(f"C{at}" for at in range(1, 27))]

@@ -58,7 +58,7 @@ class Grid(Table):
             return self.options.decimal
         mark = settle_decimal(self._sample, self._separator, self.name)
         if mark == ",":
-            self._tell("reading commas in numbers as decimal marks (--decimal changes this)")
+            self._tell("reading commas in numbers as decimal marks (`decimal` changes this)")
         return mark
 
     @abc.abstractmethod
@@ -98,18 +98,18 @@ def _names_without_header(
     given = hints.name_columns([first, *below]) if hints.name_columns else None
     if header is False:
         if looks_like_names(first, below):
-            warn(f"{name}: its first row looks like a header, but --no-header makes it data")
+            warn(f"{name}: its first row looks like a header, but `header=False` makes it data")
         return given or positions(len(first))
     if not given and any(map(any, rows[:top])) and all(number_of(cell) is not None for cell in first if cell):
         raise InputError(
             f"{name}: no header is as wide as the rows of {len(first)} cells; name every column, "
-            "or pass --no-header if the first line is data"
+            "or pass `header=False` if the first line is data"
         )
     if not hints.name_columns and looks_like_data(first, below, hints):
         raise InputError(
             f"{name}: the header is missing, for the first row ({', '.join(repr(cell[:20]) for cell in first[:4])}"
-            f"{', ...' * (len(first) > 4)}) looks like data; pass --no-header to name the columns 1, 2, 3 and so on, "
-            "or --header if these are their names"
+            f"{', ...' * (len(first) > 4)}) looks like data; pass `header=False` to name the columns 1, 2, 3 and so on, "
+            "or `header=True` if these are their names"
         )
     return given
 

@@ -62,7 +62,7 @@ def to_numbers(batch: Batch, column: str) -> np.ndarray:
     numbers = try_numbers(series, batch.decimal)
     if (row := first_unread(series, numbers.is_null())) is not None:
         other = "," if batch.decimal == "." else "."
-        advice = "" if number_of(series[row], other) is None else f"; if it is one, pass --decimal '{other}'"
+        advice = "" if number_of(series[row], other) is None else f"; if it is one, pass `decimal='{other}'`"
         raise batch.refuse(row, column, f"is not a finite number{advice}")
     return numbers.to_numpy(writable=True)
 
@@ -99,7 +99,7 @@ def settle_decimal(rows: list[list[str]], separator: str, name: str) -> str:
     if separator == ";" and "," in doubtful[0]:
         return ","
     raise InputError(
-        f"{name}: {doubtful[0]!r} could hold a decimal mark or a thousands separator; pass --decimal '.' or ','"
+        f"{name}: {doubtful[0]!r} could hold a decimal mark or a thousands separator; pass `decimal='.'` or ','"
     )
 
 

@@ -30,11 +30,11 @@ class ReadOptions:
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, TypeError, ValueError):
-            raise InputError(f"unknown --encoding {self.encoding!r}; try utf-8, cp1252, latin-1 or utf-16") from None
+            raise InputError(f"unknown `encoding` {self.encoding!r}; try utf-8, cp1252, latin-1 or utf-16") from None
         for flag, value, choices in (
-            ("--format", self.format, FORMATS),
-            ("--decimal", self.decimal, (".", ",")),
-            ("--date-order", self.date_order, ("dmy", "mdy", "ymd")),
+            ("`format`", self.format, FORMATS),
+            ("`decimal`", self.decimal, (".", ",")),
+            ("`date_order`", self.date_order, ("dmy", "mdy", "ymd")),
         ):
             if value is not None and value not in choices:
                 raise InputError(f"{flag} takes one of {', '.join(map(repr, choices))}, not {value!r}")

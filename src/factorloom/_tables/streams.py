@@ -15,7 +15,7 @@ from factorloom.errors import InputError
 
 _GZIP = b"\x1f\x8b"
 _BUFFER_BYTES = 2**16
-ENCODING_ADVICE = "name its encoding, such as --encoding cp1252, latin-1 or utf-16"
+ENCODING_ADVICE = "name its encoding, such as `encoding='cp1252'`, latin-1 or utf-16"
 
 
 class ByteStream(io.BufferedReader):

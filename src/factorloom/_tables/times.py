@@ -179,7 +179,9 @@ def _settle_order(dates: Iterable[str], name: str, fallback: str | None = None) 
     # Dates with points are written day first everywhere.
     doubtful = next((parts[0] for parts in found if int(parts[1]) != int(parts[3]) and parts[2] != "."), None)
     if doubtful and not fallback:
-        raise InputError(f"{name}: does the day or the month come first in {doubtful!r}? Pass --date-order dmy or mdy")
+        raise InputError(
+            f"{name}: does the day or the month come first in {doubtful!r}? Pass `date_order='dmy'` or mdy"
+        )
     return fallback
 
 

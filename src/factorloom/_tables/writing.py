@@ -30,7 +30,9 @@ def write_csv(frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: b
                 cells = pl.DataFrame([series.alias(str(at)) for at, (series, _) in enumerate(safe)])
                 _put(cells.write_csv(include_header=False), file)
     if escaped:
-        notice(f"Put ' before {escaped:,} cell(s) that a spreadsheet would run as a formula; --exact turns this off")
+        notice(
+            f"Put ' before {escaped:,} cell(s) that a spreadsheet would run as a formula; `exact=True` turns this off"
+        )
 
 
 def _put(text: str, file: BinaryIO | None) -> None:

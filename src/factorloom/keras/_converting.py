@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from factorloom._click.data.rows import ALL_ONES, Rows, join_rows
+from factorloom._click.data.sources import Source
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.estimator_input import open_features
-from factorloom._click.estimator_parameters import remember
 from factorloom._click.estimators import estimator_for
-from factorloom._click.model import ClickModel
-from factorloom._click.rows import ALL_ONES, Rows, join_rows
-from factorloom._click.sources import Source
-from factorloom._click.weights import Weights
+from factorloom._click.estimators.inputs import open_features
+from factorloom._click.estimators.saved_params import remember
+from factorloom._click.model import FittedModel
+from factorloom._click.models.weights import Weights
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
@@ -72,25 +72,25 @@ def to_model(layer: FMLayer | FFMLayer, like: Any) -> Any:
     learnt.bias[:1], learnt.linear[:] = (bias - mean) / deviation, linear / deviation
     learnt.factors[:] = factors.reshape(learnt.factors.shape)
     training = {"settings": {"imported_from": "Keras"}, "columns": fitted.training.get("columns")}
-    model = ClickModel(fitted.encoder, fitted.target, [learnt], fitted.link, training, False)
+    model = FittedModel(fitted.encoder, fitted.target, [learnt], fitted.link, training, False)
     remember(model, like.get_params() | {"n_factors": layer.n_factors}, fitted.training["settings"].get("seed", 0))
     return estimator_for(model)
 
 
-def _click_model(model: Any) -> ClickModel:
+def _click_model(model: Any) -> FittedModel:
     if not hasattr(model, "predict_row"):
         raise InputError(f"expected a fitted click estimator, such as FFMClassifier, not {type(model).__name__}")
     check_is_fitted(model)
     return model._model
 
 
-def _convertible(model: ClickModel) -> tuple[Weights, type[FMLayer | FFMLayer]]:
+def _convertible(model: FittedModel) -> tuple[Weights, type[FMLayer | FFMLayer]]:
     weights = model.members[0]
     if model.name not in _LAYERS or not weights.shape.factors or len(model.members) > 1 or model.link == "probit":
         raise InputError("only an fm or ffm with factors, and not from Gibbs sampling, has a Keras layer")
     return weights, _LAYERS[model.name]
 
 
-def _label_scale(model: ClickModel) -> tuple[float, float]:
+def _label_scale(model: FittedModel) -> tuple[float, float]:
     """A regressor's own weights predict a standardised label."""
     return (model.target.mean, model.target.deviation) if model.link == "identity" else (0.0, 1.0)

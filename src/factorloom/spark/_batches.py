@@ -15,7 +15,7 @@ from factorloom.spark._times import wall_clock, zone_of
 
 
 @dataclass(frozen=True)
-class Reading:
+class FrameReader:
     """What messages call a DataFrame, and how its text is read."""
 
     name: str = "the DataFrame"

@@ -7,9 +7,9 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame, functions
 
-from factorloom._click.options import Roles, Settings
+from factorloom._click.params import Roles, Settings
 from factorloom.errors import InputError
-from factorloom.spark._batches import Reading
+from factorloom.spark._batches import FrameReader
 from factorloom.spark._fitting import fit
 from factorloom.spark._model import ClickModel
 
@@ -77,7 +77,7 @@ class _Machine(Estimator, DefaultParamsReadable, DefaultParamsWritable):
         if "valid" in given:
             if valid is not None:
                 raise InputError("give validation rows either by the column `valid` or to fit, and not both")
-            marked = functions.coalesce(Reading().cells(dataset, [given["valid"]])[0], functions.lit(False))
+            marked = functions.coalesce(FrameReader().cells(dataset, [given["valid"]])[0], functions.lit(False))
             dataset, valid = (dataset.where(marked == side).drop(given["valid"]) for side in (False, True))
         lists = {name: given[name] for name in _COLUMN_LISTS if name in given}
         roles = {name: [names] if isinstance(names, str) else names for name, names in lists.items()}

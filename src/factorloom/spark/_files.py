@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession, types
 
-from factorloom._click.fitting import Fit
-from factorloom._click.options import Roles, Settings
+from factorloom._click.fit import Fit
+from factorloom._click.params import Roles, Settings
 from factorloom._tables import ReadOptions, open_table
 from factorloom._tables.delimited import DelimitedTable
 from factorloom._tables.parquet import ParquetTable, parquet_parts
 from factorloom.errors import InputError
-from factorloom.spark._batches import Reading
+from factorloom.spark._batches import FrameReader
 from factorloom.spark._fitting import check_settings, fit
 from factorloom.spark._session import session
 
@@ -40,25 +40,25 @@ def fit_files(
 
 def _read_frame(
     spark: SparkSession, path: str, options: ReadOptions, needs: Sequence[str]
-) -> tuple[DataFrame, Reading]:
+) -> tuple[DataFrame, FrameReader]:
     """A remote URL is Parquet. A local path may also be CSV, or a folder of CSV parts, whose first gives the layout."""
     if local := re.fullmatch(r"(?is)file:(?://(?:localhost)?)?(/.*)", path):
         path = local[1] if Path(local[1]).exists() else unquote(local[1])
     table = None if "://" in path else open_table(_first_part(Path(path)), options, needs=needs)
     location = "".join(f"\\{letter}" if letter in "*?[]{}\\" else letter for letter in str(Path(path).absolute()))
     if isinstance(table, ParquetTable) or (table is None and options.format in (None, "parquet")):
-        return _read_parquet(spark, path if table is None else f"file://{location}"), Reading(path, options)
+        return _read_parquet(spark, path if table is None else f"file://{location}"), FrameReader(path, options)
     layout = table.plain_layout() if isinstance(table, DelimitedTable) else None
     if table is None or layout is None or options.encoding.lower() not in ("utf-8", "utf8"):
         raise InputError(
-            f"{path}: --spark reads Parquet, or a local path of plain CSV: UTF-8, with its header on the first line "
-            "and a name for every column; convert the data, or fit without --spark"
+            f"{path}: `spark` reads Parquet, or a local path of plain CSV: UTF-8, with its header on the first line "
+            "and a name for every column; convert the data, or fit without `spark`"
         )
     separator, quoted, header = layout
     schema = types.StructType([types.StructField(name, types.StringType()) for name in table.columns])
     quote = '"' if quoted else "\0"
     frame = spark.read.csv(f"file://{location}", schema, separator, None, quote, quote, header=header, mode="FAILFAST")
-    return frame.dropna(how="all"), Reading(path, dataclasses.replace(options, decimal=table.decimal))
+    return frame.dropna(how="all"), FrameReader(path, dataclasses.replace(options, decimal=table.decimal))
 
 
 def _read_parquet(spark: SparkSession, url: str) -> DataFrame:

@@ -5,20 +5,20 @@ import dataclasses
 from pyspark.sql import DataFrame, functions
 
 from factorloom._click import defaults
-from factorloom._click.corpus import ROWS_FOR_A_HOLDOUT, holdout_share
-from factorloom._click.fitting import Fit, announce, first_weights
-from factorloom._click.model import ClickModel
-from factorloom._click.options import Roles, Settings
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import LabelReader
+from factorloom._click.fit import Fit, announce, first_weights
+from factorloom._click.model import FittedModel
+from factorloom._click.params import Roles, Settings
 from factorloom._click.record import training_record
-from factorloom._click.shrinkage import constant_score, warn_of_shrinkage
-from factorloom._click.smoothing import Smoother
-from factorloom._click.sources import Source
-from factorloom._click.target import LabelReader
+from factorloom._click.solvers.shrinkage import constant_score, warn_of_shrinkage
+from factorloom._click.solvers.smoothing import Smoother
+from factorloom._click.training_data import ROWS_FOR_A_HOLDOUT, holdout_share
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
 from factorloom.spark import _shards
-from factorloom.spark._batches import Reading
+from factorloom.spark._batches import FrameReader
 from factorloom.spark._floor import enforce_floor
 from factorloom.spark._pilot import VALID, outline
 from factorloom.spark._rounds import Rounds
@@ -37,7 +37,7 @@ def fit(
     asked: Settings,
     valid: DataFrame | None = None,
     partitions: int | None = None,
-    reading: Reading = Reading(),  # noqa: B008
+    reading: FrameReader = FrameReader(),  # noqa: B008
 ) -> Fit:
     check_settings(roles, asked, partitions)
     header = reading.header(train)
@@ -93,21 +93,21 @@ def fit(
         finally:
             shards.unpersist()
     if not weights.is_finite():
-        raise TrainingError("training diverged; lower --learning-rate or raise --l2")
+        raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     left_out = dict.fromkeys(ignored, "ignored") | found.left_out
     training = training_record(settings, target, history, best)
     training |= {"rows": size, "columns": header.columns, "left_out": left_out}
     training["asked"] = dataclasses.asdict(asked) | dataclasses.asdict(roles)
-    return Fit.of(ClickModel(encoder, target, [weights], target.link, training), history)
+    return Fit.of(FittedModel(encoder, target, [weights], target.link, training), history)
 
 
 def check_settings(roles: Roles, asked: Settings, partitions: int | None) -> None:
     local_only = {
-        "--solver gibbs": asked.solver != "adagrad",
-        "--model poly2": asked.model == "poly2",
-        "--negative-rate": asked.negative_rate < 1,
-        "--group": roles.group,
-        "--holdout": roles.holdout != "random",
+        "`solver='gibbs'`": asked.solver != "adagrad",
+        "`model='poly2'`": asked.model == "poly2",
+        "`negative_rate`": asked.negative_rate < 1,
+        "`group`": roles.group,
+        "`holdout`": roles.holdout != "random",
     }
     for flag, used in local_only.items():
         if used:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from pyspark import RDD
 
-from factorloom._click.mixing import shard_loss
-from factorloom._click.shrinkage import shrink_to_floor
-from factorloom._click.training import loss_sums
-from factorloom._click.weights import Weights
+from factorloom._click.models.weights import Weights
+from factorloom._click.solvers.epochs import loss_sums
+from factorloom._click.solvers.mixing import shard_loss
+from factorloom._click.solvers.shrinkage import shrink_to_floor
 from factorloom.spark._shards import Piece, joined
 
 

@@ -20,7 +20,7 @@ from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.estimators import estimator_for
 from factorloom._loading import open_model
 from factorloom.errors import InputError
-from factorloom.spark._batches import Reading
+from factorloom.spark._batches import FrameReader
 
 _FILE = "model.safetensors"
 _SCORE = "factorloom: score"
@@ -39,7 +39,7 @@ class ClickModel(Model, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
     def __init__(self, model: Any) -> None:
         super().__init__()
         model = open_model(model) if isinstance(model, str | os.PathLike) else getattr(model, "_model", model)
-        if not (isinstance(model, local.ClickModel) and isinstance(model.encoder, TableEncoder)):
+        if not (isinstance(model, local.FittedModel) and isinstance(model.encoder, TableEncoder)):
             raise InputError("ClickModel takes a click model that was fitted on a table, or the path of its file")
         self._model, self._columns = model, model.encoder.columns
 
@@ -59,7 +59,7 @@ class ClickModel(Model, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
 
         def predict(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
             model = shipped.value
-            for batch in Reading().batches(pa.record_batch(struct.flatten(), columns) for struct in structs):
+            for batch in FrameReader().batches(pa.record_batch(struct.flatten(), columns) for struct in structs):
                 yield pa.array(model.predict_rows(model.encoder.encode(batch)).mean(axis=0, dtype=np.float64))
 
         # Spark would otherwise call it again for each output column.
@@ -76,7 +76,7 @@ class ClickModel(Model, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
             }
         if clashes := [name for name in added if name in dataset.columns]:
             raise InputError(f"the DataFrame already has a column {clashes[0]!r}, which the model adds")
-        scored = dataset.withColumn(_SCORE, scorer(functions.struct(*Reading().cells(dataset, columns))))
+        scored = dataset.withColumn(_SCORE, scorer(functions.struct(*FrameReader().cells(dataset, columns))))
         return scored.withColumns(added).drop(_SCORE)
 
 

@@ -9,15 +9,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
 from factorloom._click import defaults
-from factorloom._click.corpus import Corpus
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import Target
 from factorloom._click.encoding.fields import Field
 from factorloom._click.encoding.table_survey import TableSurvey
-from factorloom._click.fitting import Fitter
-from factorloom._click.options import Roles, Settings
-from factorloom._click.sources import Source
-from factorloom._click.target import Target
+from factorloom._click.fit import Fitter
+from factorloom._click.params import Roles, Settings
+from factorloom._click.training_data import TrainingData
 from factorloom._runtime.threads import Workers
-from factorloom.spark._batches import Reading
+from factorloom.spark._batches import FrameReader
 
 VALID = "factorloom: valid"  # The column that is true in rows to validate on.
 SAMPLE_ROWS = 200_000
@@ -36,7 +36,7 @@ class Outline:
     largest_weight: float
 
 
-def outline(frame: DataFrame, rows: int, roles: Roles, asked: Settings, reading: Reading) -> Outline:
+def outline(frame: DataFrame, rows: int, roles: Roles, asked: Settings, reading: FrameReader) -> Outline:
     """`frame` has the user's columns, `VALID`, and this many rows."""
     share = min(SAMPLE_ROWS, _SAMPLE_CELLS / len(frame.columns)) / rows
 
@@ -50,13 +50,13 @@ def outline(frame: DataFrame, rows: int, roles: Roles, asked: Settings, reading:
     return pickle.loads(found[0].outline)
 
 
-def _survey(cells: pl.DataFrame, whole: bool, roles: Roles, asked: Settings, reading: Reading) -> Outline:
+def _survey(cells: pl.DataFrame, whole: bool, roles: Roles, asked: Settings, reading: FrameReader) -> Outline:
     """Settings are compared only if the sample is the whole data: what suits a part may not suit the rest."""
     train, valid = (cells.filter(pl.col(VALID) == side).drop(VALID) for side in (False, True))
     part = " (rows in random order)" if whole else " (a sample)"
     with Workers(1) as workers:
         held = Source(reading.table(valid, part)) if valid.height else None
-        corpus = Corpus(Source(reading.table(train, part)), roles, held, asked.seed, workers)
+        corpus = TrainingData(Source(reading.table(train, part)), roles, held, asked.seed, workers)
         fitter = Fitter(corpus, asked, workers)
         settings = defaults.first_choice(fitter.asked, corpus)
         corpus.survey.build(1, workers)  # It refuses a table with nothing to learn from.

@@ -13,7 +13,7 @@ from factorloom._poi.checkins import Checkins
 from factorloom._poi.recommender import Recommender
 from factorloom._poi.registry import recommender_from_contents
 from factorloom.errors import InputError
-from factorloom.spark._batches import Reading
+from factorloom.spark._batches import FrameReader
 from factorloom.spark._problem import SparkProblem
 from factorloom.spark._session import own_errors
 from factorloom.spark._times import with_offset, zone_of
@@ -38,7 +38,7 @@ def fit_tenmf(model: Recommender, checkins: Checkins, spark: SparkSession | None
 
 def check_spreadable(model: Recommender) -> None:
     if not (isinstance(model, Recommender) and model._name.startswith("tenmf")):
-        raise InputError("Spark fits the forms of TenMF only; pass --model tenmf")
+        raise InputError("Spark fits the forms of TenMF only; pass `model='tenmf'`")
     if model._model.settings["solver"] == "gradient":
         raise InputError("Spark runs the solvers als and admm, and not gradient")
 
@@ -72,7 +72,7 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
     arrow_schema, shipped = to_arrow_schema(schema), queries.sparkSession.sparkContext.broadcast(_Shipped(model))
 
     def answer(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in Reading().batches(records):
+        for batch in FrameReader().batches(records):
             lists = shipped.value.recommend_batch(batch.cells, k, **options)  # type: ignore[attr-defined]
             yield from lists.to_arrow().cast(arrow_schema).to_batches()
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from pyspark import RDD
 
-from factorloom._click.mixing import Change, Mixer, shard_loss
-from factorloom._click.rows import join_examples
-from factorloom._click.spool import Snapshot
-from factorloom._click.training import WORTH_GOING_ON, Epoch, Plan
-from factorloom._click.weights import Weights
+from factorloom._click.data.cache import Snapshot
+from factorloom._click.data.rows import join_examples
+from factorloom._click.models.weights import Weights
+from factorloom._click.solvers.epochs import WORTH_GOING_ON, Epoch, Plan
+from factorloom._click.solvers.mixing import Change, Mixer, shard_loss
 from factorloom._runtime.messages import progress
 from factorloom.errors import TrainingError
 from factorloom.spark._shards import Piece, joined
@@ -47,7 +47,7 @@ class Rounds:
                 number, train_loss = len(history) + 1, change.loss / change.size
                 change, valid_loss = self._round(number, "train" if number < plan.epochs else None)
                 if not math.isfinite(train_loss + (valid_loss or 0)):
-                    raise TrainingError(f"training diverged in round {number}; lower --learning-rate or raise --l2")
+                    raise TrainingError(f"training diverged in round {number}; lower `learning_rate` or raise `l2`")
                 history.append(Epoch(number, train_loss, valid_loss, -began + (began := time.perf_counter())))
                 advance(1, f"round {number}" + (f", validation loss {valid_loss:.4f}" if validated else ""))
                 if stopping and valid_loss is not None:

@@ -9,14 +9,14 @@ import pyarrow as pa
 from pyspark import RDD, Accumulator, StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 
-from factorloom._click.corpus import examples_of
-from factorloom._click.dataset import Totals
+from factorloom._click.data.dataset import Totals
+from factorloom._click.data.outliers import tamed
+from factorloom._click.data.rows import Examples, join_examples
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import LabelReader
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.outliers import tamed
-from factorloom._click.rows import Examples, join_examples
-from factorloom._click.sources import Source
-from factorloom._click.target import LabelReader
-from factorloom.spark._batches import Reading
+from factorloom._click.training_data import examples_of
+from factorloom.spark._batches import FrameReader
 from factorloom.spark._pilot import VALID, Outline
 
 _MOST_PIECE_ROWS = 250_000
@@ -35,7 +35,7 @@ def deal(
     shards: int,
     holdout: float,
     seed: int,
-    reading: Reading,
+    reading: FrameReader,
     strays: Accumulator,
 ) -> RDD:
     """A partition of pieces for each shard. However the input is split or sorted, each shard is a fair sample of it.

@@ -8,20 +8,20 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
+from factorloom._click.data.counting import Tally, count_threshold
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import LabelReader
 from factorloom._click.encoding.fields import Categories, Field, Numbers
 from factorloom._click.encoding.table_encoder import TableEncoder, split_items
-from factorloom._click.encoding.tallies import Tally, count_threshold
 from factorloom._click.encoding.vocabulary import FREQUENT_ID, Census
-from factorloom._click.sources import Source
-from factorloom._click.target import LabelReader
-from factorloom.spark._batches import Reading
+from factorloom.spark._batches import FrameReader
 from factorloom.spark._pilot import Outline
 
 MOST_RARE_NUMBERS = 100_000  # of a column. With more, its bins come from a sample of them.
 _SCHEMA = pa.schema({"field": pa.int32(), "text": pa.string(), "number": pa.float64(), "count": pa.float64()})
 
 
-def count_encoder(frame: DataFrame, outline: Outline, max_features: int | None, reading: Reading) -> TableEncoder:
+def count_encoder(frame: DataFrame, outline: Outline, max_features: int | None, reading: FrameReader) -> TableEncoder:
     counted = {at: field for at, field in enumerate(outline.fields) if _role(field)}
     min_count = outline.settings.min_count or 1
 

@@ -1,6 +1,6 @@
 """`factorloom click`."""
 
-from factorloom._cli.click import evaluate, explain, fit, moving, predict
+from factorloom._cli.click import evaluate, explain, fit, interop, predict
 from factorloom._cli.options import command_group
 
 app = command_group("Will they click? Factorization machines on tables and sparse text.")
@@ -9,5 +9,5 @@ app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(explain.explain)
 app.command()(explain.embeddings)
-app.command("import")(moving.import_)
-app.command()(moving.export)
+app.command("import")(interop.import_)
+app.command()(interop.export)

@@ -29,7 +29,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure a model on labelled rows."""
-    from factorloom._click.evaluating import judge
+    from factorloom._click.evaluation import evaluate_model
     from factorloom._click.headerless import open_rows
     from factorloom._runtime.messages import notice, showing
 
@@ -37,8 +37,8 @@ def evaluate(
     with showing(not quiet):
         model = open_click_model(model_file)
         source = open_rows(model, data, reading.options, threads)
-        judged = judge(model, source, label, by, threads)
-        measures = judged.measures()
+        evaluation = evaluate_model(model, source, label, by, threads)
+        measures = evaluation.measures()
         shown = measures | ({"report": str(report)} if report else {})
         if not as_json and len(segments := measures.get("segments", [])) > _SEGMENTS_SHOWN:
             notice(f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; --json gives them all")
@@ -47,4 +47,4 @@ def evaluate(
     if report:
         from factorloom._report.clicks import write_report
 
-        write_report(report, judged, measures, f"{model_file.name} on {data.name}")
+        write_report(report, evaluation, measures, f"{model_file.name} on {data.name}")

@@ -44,7 +44,7 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show a model's strongest crosses, or the terms that add up to each row's score."""
-    from factorloom._click.explaining import Explainer, strongest_crosses
+    from factorloom._click.explain import Explainer, strongest_crosses
     from factorloom._click.headerless import open_rows
     from factorloom._runtime.files import check_output
     from factorloom._runtime.messages import showing
@@ -85,7 +85,7 @@ def embeddings(
     as_json: Json = False,
 ) -> None:
     """Write CSV with the weight and the vector of each value."""
-    from factorloom._click.explaining import embedding_frames
+    from factorloom._click.explain import embedding_frames
     from factorloom._runtime.files import check_output
     from factorloom._runtime.messages import showing
 

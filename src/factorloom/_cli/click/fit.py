@@ -85,9 +85,9 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Train a model on a table or on sparse text."""
-    from factorloom._click import fitting
-    from factorloom._click.options import Settings
-    from factorloom._click.sources import Source
+    from factorloom._click import fit as fitting
+    from factorloom._click.data.sources import Source
+    from factorloom._click.params import Settings
     from factorloom._runtime.files import check_output
     from factorloom._runtime.messages import showing
 

@@ -10,8 +10,8 @@ from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
-    from factorloom._click.model import ClickModel
-    from factorloom._click.options import Roles
+    from factorloom._click.model import FittedModel
+    from factorloom._click.params import Roles
 
 
 def _column(summary: str, metavar: str = "COLUMN") -> Any:
@@ -53,7 +53,7 @@ class Columns:
         return [self.label] if self.label else []
 
     def roles(self, holdout: str = "random") -> "Roles":
-        from factorloom._click.options import Roles
+        from factorloom._click.params import Roles
 
         flags = asdict(self)
         del flags["min_count"]
@@ -62,10 +62,10 @@ class Columns:
         return Roles(**flags, holdout=holdout)
 
 
-def open_click_model(path: InputFile) -> "ClickModel":
-    from factorloom._click.model import ClickModel
+def open_click_model(path: InputFile) -> "FittedModel":
+    from factorloom._click.model import FittedModel
     from factorloom._loading import open_model
 
-    if not isinstance(model := open_model(path), ClickModel):
+    if not isinstance(model := open_model(path), FittedModel):
         raise InputError(f"{path} is a place model; use it with `factorloom poi`")
     return model

@@ -34,7 +34,7 @@ def predict(
 ) -> None:
     """Write CSV with a prediction for each row: the probability of the positive class, or the value."""
     from factorloom._click.headerless import open_rows
-    from factorloom._click.predicting import prediction_frames
+    from factorloom._click.predictions import prediction_frames
     from factorloom._runtime.files import check_output
     from factorloom._runtime.messages import showing
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.encoding.interner import ABSENT, Interner
+from factorloom._click.data.counting import Counts, count_threshold
+from factorloom._click.data.interner import ABSENT, Interner
+from factorloom._click.data.rows import ALL_ONES, NO_FIELDS, Rows
+from factorloom._click.data.sources import Source
+from factorloom._click.data.sparse_parser import MAX_FIELD
+from factorloom._click.data.sparse_sources import SparseBatch, SparseText, tokens_of_rows
 from factorloom._click.encoding.magnitudes import Magnitudes
-from factorloom._click.encoding.sparse_parser import MAX_FIELD
-from factorloom._click.encoding.sparse_sources import SparseBatch, SparseText, tokens_of_rows
-from factorloom._click.encoding.tallies import Counts, count_threshold
-from factorloom._click.options import Roles
-from factorloom._click.rows import ALL_ONES, NO_FIELDS, Rows
-from factorloom._click.sources import Source
+from factorloom._click.params import Roles
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
@@ -194,7 +194,7 @@ class SparseSurvey:
             (counts >= count_threshold([counts], min_count, self._max_features)) & (features == ABSENT)
         )
         if not (new.size or earlier):
-            raise InputError(f"{self._name}: no feature occurs often enough; lower --min-count or raise --max-features")
+            raise InputError(f"{self._name}: no feature occurs often enough; lower `min_count` or raise `max_features`")
         new = new[np.argsort(ids[new])]
         features[new] = np.arange(len(new)) + (earlier.n_features if earlier else 0)
         # Large values are brought to a root mean square of 1. Small ones were most likely scaled on purpose.

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from factorloom._click.data.counting import distinct, rows_of
+from factorloom._click.data.rows import Rows, starts_of
+from factorloom._click.data.sources import Source
 from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, field_contents, field_from
-from factorloom._click.encoding.tallies import distinct, rows_of
-from factorloom._click.rows import Rows, starts_of
-from factorloom._click.sources import Source
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
 from factorloom._tables import Batch, name_key, text_of, to_text

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from factorloom._click.data.counting import Sample, Tally, count_threshold
+from factorloom._click.data.outliers import most_strays
+from factorloom._click.data.rows import Rows
+from factorloom._click.data.sources import Source
 from factorloom._click.encoding.fields import AVAZU_HOUR, Categories, Clock, Field, Numbers
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._click.encoding.tallies import Sample, Tally, count_threshold
 from factorloom._click.encoding.vocabulary import Census
-from factorloom._click.options import Roles
-from factorloom._click.outliers import most_strays
-from factorloom._click.rows import Rows
-from factorloom._click.sources import Source
+from factorloom._click.params import Roles
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, date_order_of, is_missing, name_key, to_numbers, to_text, try_numbers, try_times
 from factorloom._tables.times import is_time_name
@@ -89,7 +89,7 @@ class TableSurvey:
             if self._declared.setdefault(column, wish) != wish:
                 raise InputError(f"column {column!r} was given two roles, {self._declared[column][0]} and {role}")
             if column == reserved[0] and role != "ignored":
-                raise InputError(f"column {column!r} is the label, so it cannot be a feature too; see --label")
+                raise InputError(f"column {column!r} is the label, so it cannot be a feature too; see `label`")
         self.left_out = {column: "ignored" for column, (role, _) in self._declared.items() if role == "ignored"}
         free = [column for column in source.table.columns if column not in reserved or column in self._declared]
         self.columns = earlier.columns_in(source) if earlier else [name for name in free if name not in self.left_out]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from factorloom._click.data.outliers import far_out, most_strays
 from factorloom._click.encoding.fields import Categories, Field, Numbers
-from factorloom._click.outliers import far_out, most_strays
 from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
 from factorloom.errors import InputError
 
@@ -106,7 +106,7 @@ def _numbers_in(cells: Batch, inferred: bool) -> np.ndarray:
     except InputError as error:
         if not inferred:
             raise
-        raise InputError(f"{error}, unlike the rest; mend it, or name the column in --categorical") from None
+        raise InputError(f"{error}, unlike the rest; mend it, or name the column in `categorical`") from None
 
 
 def _infer_role(cells: Batch, counts: np.ndarray, rows: int) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._click.rows import starts_of
+from factorloom._click.data.rows import starts_of
 from factorloom._poi.baselines.ease_forms import ByNeighbours, form_for
 from factorloom._poi.baselines.hours import HOURS, nearby_slots
 from factorloom._poi.baselines.popular import Popular

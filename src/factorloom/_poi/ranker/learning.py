@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from factorloom._click.dataset import Dataset
-from factorloom._click.rows import Examples
-from factorloom._click.training import Plan, train
+from factorloom._click.data.dataset import Dataset
+from factorloom._click.data.rows import Examples
+from factorloom._click.solvers.epochs import Plan, train
 from factorloom._metrics import ranking
 from factorloom._poi.checkins import Visits
 from factorloom._poi.model import Run

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._click.rows import starts_of
+from factorloom._click.data.rows import starts_of
 from factorloom._poi.ranker.first_stage import Block
 from factorloom._poi.ranker.kernels import DENSITIES, densities, sampled_product
 

@@ -59,7 +59,7 @@ def read_checkins(
     options, given = ReadOptions(encoding, format, decimal, date_order, sheet, header), checked_columns(columns)
     timezone, companion_options = check_timezone(timezone), options.for_companions()
     if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
-        raise InputError(f"--h3-resolution takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
+        raise InputError(f"`h3_resolution` takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
     listed = None if places is None else PlaceList(places, companion_options, given)
     table, roles = _open(source, options, given, listed, binned=h3_resolution is not None)
     notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
@@ -89,7 +89,7 @@ def _open(
     if binned:
         roles = {role: column for role, column in roles.items() if role not in ("place", "name", "category")}
     other_ways = {
-        "place": ", or bin the coordinates with --h3-resolution 9" * ("lat" in roles),
+        "place": ", or bin the coordinates with `h3_resolution=9`" * ("lat" in roles),
         "time": " or hour=NAME",
     }
     for role in ("user", *(("lat", "lon") if binned else ("place",)), "hour" if "hour" in roles else "time"):
@@ -187,7 +187,7 @@ def _without_gaps(zones: pl.Series, visits: Visits, moments: Moments, name: str)
     commonest = pl.col("zone").drop_nulls().mode().min()
     rows = rows.with_columns(zone=pl.coalesce("zone", pl.lit(written), commonest.over("user"), commonest))
     if rows["zone"].null_count() == rows.height:
-        warn(f"{name} has UTC times but no coordinates, so its hours stay in UTC; pass --timezone, or --places")
+        warn(f"{name} has UTC times but no coordinates, so its hours stay in UTC; pass `timezone`, or `places`")
     return rows.group_by("place").agg(commonest).sort("place")["zone"]
 
 

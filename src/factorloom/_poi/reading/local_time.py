@@ -26,7 +26,7 @@ def check_timezone(timezone: str) -> str:
     if (name := str(timezone).strip()).lower() == "auto":
         return "auto"
     if (zone := zone_named(name)) is None:
-        raise InputError(f"unknown --timezone {timezone!r}; give auto, UTC or a name such as America/New_York")
+        raise InputError(f"unknown `timezone` {timezone!r}; give auto, UTC or a name such as America/New_York")
     return zone
 
 

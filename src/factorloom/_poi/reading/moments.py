@@ -154,5 +154,5 @@ def _require_clock(batch: Batch, column: str, times: Times) -> None:
     if not to_text(batch.cells[column].filter(known)).str.contains(":", literal=True).any():
         raise InputError(
             f"{batch.table.name}: column {column!r} holds dates with no time of day; "
-            f"name both, with --column date={column} --column hour=NAME"
+            f"name both, with `columns={{'date': {column!r}, 'hour': 'NAME'}}`"
         )

@@ -46,8 +46,8 @@ def notice_unused_positions(table: Table, used: Collection[str]) -> None:
     columns |= {text.name for text in _samples(table, used) if 2 * text.str.contains(_OTHER_FORMS).sum() > len(text)}
     for column in sorted(columns):
         notice(
-            f"{table.name}: column {column!r} looks like a position, but is not used. --column lat=NAME --column "
-            "lon=NAME takes two columns of degrees, or twice the same one of POINT (lon lat)"
+            f"{table.name}: column {column!r} looks like a position, but is not used. "
+            "`columns={'lat': 'NAME', 'lon': 'NAME'}` takes two columns of degrees, or twice the same one of POINT (lon lat)"
         )
 
 

@@ -30,11 +30,12 @@ def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np
         if one_column:
             raise InputError(
                 f"{batch.table.name}: the points in column {roles['lat']!r} look swapped; write POINT (lon lat) (or "
-                f"pass --column lat={roles['lat']} --column lon={roles['lat']}, if the places really are polar)"
+                f"pass `columns={{'lat': {roles['lat']!r}, 'lon': {roles['lat']!r}}}`, if the places really are polar)"
             )
         raise InputError(
-            f"{batch.table.name}: latitude and longitude look swapped; pass --column lat={roles['lon']} "
-            f"--column lon={roles['lat']} (or --column lat={roles['lat']}, if the places really are polar)"
+            f"{batch.table.name}: latitude and longitude look swapped; pass "
+            f"`columns={{'lat': {roles['lon']!r}, 'lon': {roles['lat']!r}}}` "
+            f"(or `columns={{'lat': {roles['lat']!r}}}`, if the places really are polar)"
         )
     if (halves := np.flatnonzero(np.isnan(lat) != np.isnan(lon))).size:
         notice(f"Ignored {len(halves):,} position(s) with only one coordinate, the first at {batch.where(halves[0])}")

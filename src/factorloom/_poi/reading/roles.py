@@ -71,7 +71,9 @@ def checked_columns(columns: Mapping[str, Any] | None) -> Roles:
     """The user's `role: column` pairs."""
     given = {name_key(role): str(name).strip() for role, name in (columns or {}).items()}
     if unknown := [role for role in given if role not in _NAMES]:
-        raise InputError(f"--column takes ROLE=NAME, and {unknown[0]!r} is not a role: {', '.join(_NAMES)}")
+        raise InputError(
+            f"`columns` names a column for each role, and {unknown[0]!r} is not a role: {', '.join(_NAMES)}"
+        )
     return given
 
 
@@ -85,7 +87,7 @@ def require_given(table: Table, roles: Roles, given: Mapping[str, str]) -> None:
 def missing_role(table: Table, role: str, other_way: str = "") -> InputError:
     return InputError(
         f"{table.name} has no column for the {role}; {table.describe_columns()}. "
-        f"Name one with --column {role}=NAME{other_way}"
+        f"Name one with `columns={{{role!r}: 'NAME'}}`{other_way}"
     )
 
 
@@ -121,7 +123,7 @@ def _open(
     roles = {role: column for role, name in given.items() if (column := _named_column(table, name))}
     shared = sum(roles.get(one, 0) == roles.get(other, 1) for one, other in (("name", "place"), ("lat", "lon")))
     if len(set(roles.values())) < len(roles) - shared:
-        raise InputError(f"--column gives two roles to one column of {table.name}")
+        raise InputError(f"`columns` gives two roles to one column of {table.name}")
     by_key = {name_key(column): column for column in sorted(table.columns)}
     for role, candidates in names.items():
         found = [str(guessed[role] + 1)] if role in guessed else [by_key[key] for key in candidates if key in by_key]

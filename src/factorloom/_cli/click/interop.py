@@ -1,0 +1,74 @@
+"""`factorloom click import` and `factorloom click export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from factorloom._cli.click.options import Data, open_click_model
+from factorloom._cli.flag_groups import with_flag_groups
+from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads, input_argument, input_option
+from factorloom._cli.reading import Reading
+from factorloom._cli.results import print_result
+from factorloom._runtime.files import atomic_write, check_output
+from factorloom._runtime.messages import showing
+from factorloom._runtime.pipes import InputFile
+
+
+@with_flag_groups
+def import_(
+    file: Annotated[InputFile, input_argument("FILE", "A model of libffm, or of xLearn as binary or text.")],
+    output: ModelOutput,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="classification or regression, for xLearn's text.")
+    ] = None,
+    normalise: Annotated[
+        bool | None, typer.Option(help="Whether xLearn scaled each row to unit length.", show_default="yes")
+    ] = None,
+    data: Annotated[
+        InputFile | None, input_option("libffm text that shows each feature's field, for explaining.")
+    ] = None,
+    *,
+    reading: Reading,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Turn a model of libffm or xLearn into one of ours, which gives the same predictions."""
+    from factorloom._click.data.sources import Source
+    from factorloom._click.interop.importing import import_model
+
+    check_output(output, file, data)
+    with showing(not quiet):
+        rows = Source.open(data, reading.options) if data else None
+        model = import_model(file, task, normalise, rows)
+        model.save(output)
+    facts = {name: value for name, value in model.describe().items() if value is not None and name != "fields"}
+    print_result(facts | {"saved": str(output)}, as_json)
+
+
+@with_flag_groups
+def export(
+    model_file: ModelFile,
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the text.")],
+    to: Annotated[str, typer.Option(metavar="libffm|libsvm", help="The format to write.")] = "libffm",
+    *,
+    reading: Reading,
+    threads: Threads = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Write a table as libffm or libsvm text, with the features of a model's encoder."""
+    from factorloom._click.headerless import open_rows
+    from factorloom._click.interop.exporting import exported_lines
+
+    check_output(output, model_file, data)
+    with showing(not quiet):
+        model, rows = open_click_model(model_file), 0
+        source = open_rows(model, data, reading.options, threads)
+        with atomic_write(output) as file:
+            for lines in exported_lines(model, source, to.lower(), threads):
+                file.write((lines + "\n").str.join("").item().encode())
+                rows += len(lines)
+    sizes = {"rows": rows, "features": model.encoder.n_features, "fields": model.encoder.n_fields}
+    print_result(sizes | {"saved": str(output)}, as_json)

@@ -1,0 +1,1 @@
+"""Click data before and after encoding: sources, labels, and encoded rows."""

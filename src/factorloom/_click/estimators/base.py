@@ -1,0 +1,372 @@
+"""The scikit-learn estimators."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from factorloom._click.data.sources import Source
+from factorloom._click.data.sparse_sources import SparseText
+from factorloom._click.data.target import ordered_classes, spelled_as
+from factorloom._click.estimators.inputs import (
+    are_positions,
+    as_cells,
+    as_column,
+    feature_columns,
+    holds,
+    open_features,
+    open_validation,
+    texts_in,
+    unused_name,
+)
+from factorloom._click.estimators.saved_params import remember, remembered
+from factorloom._click.explain import Explainer, embedding_frames, strongest_crosses
+from factorloom._click.fit import fit
+from factorloom._click.model import FittedModel
+from factorloom._click.params import Roles, Settings
+from factorloom._runtime.files import PathLike
+from factorloom._runtime.forks import fork_safe
+from factorloom._runtime.messages import showing, warn
+from factorloom._tables import Table
+from factorloom.errors import InputError
+
+_ROLES = ("label", "positive", "weight", "impressions", "group", "holdout", "hash_buckets", "max_features")
+_SETTINGS = (
+    "solver",
+    "n_factors",
+    "order",
+    "min_count",
+    "learning_rate",
+    "l2",
+    "epochs",
+    "early_stop",
+    "negative_rate",
+)
+_MEAN: Callable[..., Any] = partial(np.mean, axis=0)
+
+_PARAMETERS = """
+
+    `X` may be a pandas, Polars or Arrow table, a NumPy array, a SciPy sparse matrix, or the path of a file. Text,
+    missing values and unseen values need no preparation. A parameter left as None is chosen from the data.
+
+    Parameters
+    ----------
+    n_factors : the length of each factor vector; 0 gives a linear model.
+    model : for the FM estimators, "fm" (the default), "fwfm", "hofm", "poly2" or "linear".
+    solver : "adagrad", or "gibbs" for FM.
+    order : the highest order of cross in "hofm".
+    learning_rate, l2 : AdaGrad's step, and the penalty for each use of a feature.
+    epochs : the most passes over the data.
+    early_stop : stop when the validation loss stops falling, and keep the best epoch.
+    holdout : the rows that validate when `fit` is given none: "random", "last", or the name of a column of times.
+    negative_rate : the share of negative rows to train on. Probabilities are corrected for it.
+    categorical, numeric, dates, ignore : columns whose role should not be inferred.
+    multi : multi-valued columns with their separators, as in {"genres": "|"}.
+    label, weight, impressions, group : columns of `X` to use in place of `y`, `sample_weight` and `groups`. Where
+        the argument is given too, it is used instead of the column, which is still no feature.
+    positive : the class that `predict_row`, `explain` and the command speak of. By default the greater, yes or true.
+    fields : the field of each column of a SciPy matrix, which FFM needs.
+    min_count, max_features, hash_buckets : bounds on the vocabulary.
+    threads : None for all cores. With 1, a seed gives the same model every time.
+    random_state : the seed.
+    verbose : show roles and progress on standard error.
+    """
+
+
+class _Machine(BaseEstimator):
+    _models: ClassVar[tuple[str, ...]]  # the first is the default
+    _task: ClassVar[str]
+    _model: FittedModel
+
+    def __init__(
+        self,
+        n_factors: int | None = None,
+        *,
+        model: str | None = None,
+        solver: str = "adagrad",
+        order: int = 3,
+        learning_rate: float | None = None,
+        l2: float | None = None,
+        epochs: int | None = None,
+        early_stop: bool = True,
+        holdout: str = "random",
+        negative_rate: float = 1.0,
+        categorical: Sequence[str | int] | None = None,
+        numeric: Sequence[str | int] | None = None,
+        dates: Sequence[str | int] | None = None,
+        multi: Mapping[str, str] | None = None,
+        ignore: Sequence[str | int] | None = None,
+        label: str | None = None,
+        positive: Any = None,
+        weight: str | None = None,
+        impressions: str | None = None,
+        group: str | None = None,
+        fields: Sequence[int] | None = None,
+        min_count: int | None = None,
+        max_features: int | None = None,
+        hash_buckets: int | None = None,
+        threads: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, valid: Any = None) -> Self:
+        """Train a new model.
+
+        `groups` names each row's query, for the ranking loss. `valid` is `(X, y)`, or rows that hold their own labels.
+        """
+        return self._fit(X, y, sample_weight, groups, valid, None, None)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> Self:
+        """Go on training with more rows, for `epochs` passes (one by default). New values join the vocabulary."""
+        return self._fit(X, y, sample_weight, groups, None, classes, self.epochs or 1)
+
+    def predict_row(self, row: Mapping[str, Any]) -> float:
+        """For one raw row, the probability of the positive class or the predicted value. It takes microseconds."""
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return self._model.predict_row(row)
+
+    def predict_deviation(self, X: Any) -> np.ndarray:
+        """For a model from Gibbs sampling, the standard deviation of each probability, or of each row's value."""
+        check_is_fitted(self)
+        if len(self._model.members) < 2:
+            raise InputError("only a model fitted with `solver='gibbs'` has a predictive deviation")
+        return self._predictions(X, self._model.deviation)
+
+    @fork_safe
+    def explain(self, X: Any = None, top: int = 20, *, by_field: bool = False) -> pl.DataFrame:
+        """The `top` terms of each row's score (0 for all), or without rows the model's strongest crosses."""
+        check_is_fitted(self)
+        if X is None:
+            return strongest_crosses(self._model, top)
+        source = Source(open_features(self, X, fitting=False))
+        return pl.concat(Explainer(self._model).frames(source, top, by_field, self.threads))
+
+    @fork_safe
+    def embeddings(self, fields: Sequence[str] = ()) -> pl.DataFrame:
+        """The weight and the vector of each value, of the named fields or of all."""
+        check_is_fitted(self)
+        return pl.concat(embedding_frames(self._model, [fields] if isinstance(fields, str) else fields))
+
+    def describe(self) -> dict[str, Any]:
+        """The roles, settings and validation loss, as `factorloom info` shows them."""
+        check_is_fitted(self)
+        return self._model.describe()
+
+    @fork_safe
+    def save(self, path: PathLike, *, optimiser: bool = True) -> None:
+        """Write one safetensors file. Without the optimiser's state it is smaller, but cannot be trained further."""
+        check_is_fitted(self)
+        self._model.save(path, optimiser)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of an earlier release lacks the newer parameters, and may describe its model otherwise."""
+        super().__setstate__(vars(type(self)()) | state)
+        if "_model" in state:
+            self._adopt(self._model)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = self.fields is not None or (self.model or self._models[0]) not in ("ffm", "fwfm")
+        return tags
+
+    @fork_safe
+    def _fit(self, X: Any, y: Any, weights: Any, groups: Any, valid: Any, classes: Any, passes: int | None) -> Self:
+        earlier = vars(self).get("_model") if passes else None
+        settings = self._settings()
+        settings = dataclasses.replace(settings, epochs=passes, early_stop=False) if passes else settings
+        table = open_features(self, X, fitting=earlier is None)
+        if y is None and not self.label and not isinstance(X, str) and not hasattr(X, "__fspath__"):
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        roles = self._roles(table, earlier)
+        columns = {side: values for side, values in (("weight", weights), ("group", groups)) if values is not None}
+        beside = {side: as_cells(as_column(values, side)) for side, values in columns.items()}
+        if y is not None:
+            beside["label"], found = self._labels(y)
+            classes = found if classes is None else classes
+        if classes is not None and not earlier and not self.impressions:
+            roles = dataclasses.replace(roles, classes=self._ordered(classes))
+        roles = self._naming(roles, list(beside), y, table, earlier)
+        source = Source(table, {getattr(roles, side): cells for side, cells in beside.items()})
+        with showing(self.verbose):
+            model = fit(source, roles, settings, self._validation(valid, roles, table), resume=earlier).model
+        if (target := model.target).classes and not (roles.classes or earlier or target.impressions or y is not None):
+            spelled = spelled_as(target.classes, texts_in(table, target.label))
+            model.target = dataclasses.replace(target, classes=spelled)
+        if isinstance(table, SparseText) and not earlier:  # It has no width, unlike the rows of a former fit.
+            self.__dict__.pop("n_features_in_", None)
+        remember(model, self.get_params(), settings.seed)
+        return self._adopt(model)
+
+    def _naming(self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: FittedModel | None) -> Roles:
+        """Name the columns that are passed beside the table. Each hides the table's column for the same role."""
+        learnt = getattr(earlier and earlier.encoder, "columns", ())
+        declared = [*roles.categorical, *roles.numeric, *roles.dates, *roles.multi]
+        names: dict[str, Any] = {}
+        for side in sides:
+            named = getattr(roles, side) or (earlier and getattr(earlier.target, side))
+            wanted = named or side
+            if side == "label" and not named and isinstance(getattr(y, "name", None), str):
+                wanted = y.name or side
+            own = None if Source(table).is_sparse else table.find(wanted)
+            if own in learnt or (side != "label" and own in map(table.find, declared)):
+                own = None
+            if own and not named and side == "label" and holds(table, own, np.ravel(y)):
+                warn(f"column {own!r} of X is y itself, so it is not used as a feature")
+                named = own
+            names[side] = own if own and named else unused_name(wanted, table, list(names.values()))
+        return dataclasses.replace(roles, **names)
+
+    def _validation(self, valid: Any, roles: Roles, training: Table) -> Source | None:
+        if valid is None:
+            return None
+        X, y, groups, *_ = (*valid, None, None) if isinstance(valid, tuple) else (valid, None, None)
+        sides = (roles.label, roles.weight, roles.impressions, roles.group)
+        table, beside = open_validation(self, X, training, sides), {}
+        if y is not None and roles.label:
+            beside[roles.label] = self._labels(y)[0]
+        if groups is not None and roles.group:
+            beside[roles.group] = as_cells(as_column(groups, "groups"))
+        own = table.columns if Source(table).is_sparse else ()  # Sparse text always has its labels.
+        return Source(table, {name: cells for name, cells in beside.items() if name not in own})
+
+    def _labels(self, y: Any) -> tuple[pl.Series, Any]:
+        """The labels as cells, and the classes among them."""
+        return as_cells(as_column(y, "y")), None
+
+    def _ordered(self, classes: Any) -> tuple[Any, ...]:
+        return ()
+
+    def _settings(self) -> Settings:
+        if self.model not in (None, *self._models):
+            raise InputError(
+                f"{type(self).__name__} takes model={' or '.join(map(repr, self._models))}, not {self.model!r}"
+            )
+        state = self.random_state
+        seed = int(state) if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31))
+        asked = {name: getattr(self, name) for name in _SETTINGS}
+        return Settings(self.model or self._models[0], **asked, seed=seed, threads=self.threads)
+
+    def _roles(self, table: Table, earlier: FittedModel | None) -> Roles:
+        def named(columns: Any) -> list[str]:
+            columns = [] if columns is None else [columns] if isinstance(columns, str | int) else columns
+            return [str(column) if isinstance(column, str) else table.columns[column] for column in columns]
+
+        given = {role: getattr(self, role) for role in _ROLES}
+        if earlier:  # Its features are settled, nothing is held out, and new rows need no weights.
+            classes = list(earlier.target.classes)
+            if classes and self.positive is not None and ordered_classes(classes, self.positive) != classes:
+                raise InputError(f"the model's positive class is {classes[1]!r}, which partial_fit cannot change")
+            for side in ("weight", "impressions"):
+                if given[side] and given[side] == getattr(earlier.target, side) and not table.find(given[side]):
+                    given[side] = None
+            return dataclasses.replace(Roles(task=self._task, **given), holdout="random")
+        lists = {role: named(getattr(self, role)) for role in ("categorical", "numeric", "dates", "ignore")}
+        multi = dict(zip(named(list(self.multi or {})), (self.multi or {}).values(), strict=True))
+        return Roles(task=self._task, multi=multi, **lists, **given)  # type: ignore[arg-type]
+
+    def _adopt(self, model: FittedModel) -> Self:
+        self._model, self.history_ = model, model.training.get("history", [])
+        if model.target.classes:
+            self.classes_ = np.sort(model.target.classes)
+        self.__dict__.pop("feature_names_in_", None)
+        if columns := feature_columns(model):
+            self.n_features_in_ = len(columns)
+            if not are_positions(model.training["columns"]):
+                self.feature_names_in_ = np.array(columns, object)
+        return self
+
+    @fork_safe
+    def _predictions(self, X: Any, summary: Callable[..., np.ndarray] = _MEAN) -> np.ndarray:
+        check_is_fitted(self)
+        with showing(self.verbose):
+            batches = self._model.predict(Source(open_features(self, X, fitting=False)), threads=self.threads)
+            return np.concatenate([np.zeros(0), *(summary(outputs) for _, outputs in batches)])
+
+
+class _Classifier(ClassifierMixin, _Machine):
+    _task = "classification"
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`."""
+        positive = self._predictions(X)
+        return np.column_stack([1 - positive, positive])[:, np.argsort(self._model.target.classes)]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likelier class."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _labels(self, y: Any) -> tuple[pl.Series, Any]:
+        if self.impressions:
+            return super()._labels(y)
+        labels = as_column(y, "y")
+        if (kind := type_of_target(labels, input_name="y", raise_unknown=True)) != "binary":
+            raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
+        classes, codes = np.unique(labels, return_inverse=True)
+        return pl.Series(list(map(str, classes.tolist())), dtype=pl.String).gather(codes), classes
+
+    def _ordered(self, classes: Any) -> tuple[Any, ...]:
+        classes = np.unique(classes).tolist()
+        if len(classes) != 2:
+            raise InputError(f"y must hold two classes, and not one class or others; found {classes}")
+        return tuple(ordered_classes(classes, self.positive))
+
+
+class _Regressor(RegressorMixin, _Machine):
+    _task = "regression"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted value of each row."""
+        return self._predictions(X)
+
+
+_FM_KIN = ("fm", "fwfm", "hofm", "poly2", "linear")
+
+
+class FMClassifier(_Classifier):
+    __doc__ = "A factorization machine for two classes." + _PARAMETERS
+    _models = _FM_KIN
+
+
+class FMRegressor(_Regressor):
+    __doc__ = "A factorization machine for ratings and other quantities." + _PARAMETERS
+    _models = _FM_KIN
+
+
+class FFMClassifier(_Classifier):
+    __doc__ = "A field-aware factorization machine for two classes." + _PARAMETERS
+    _models = ("ffm",)
+
+
+class FFMRegressor(_Regressor):
+    __doc__ = "A field-aware factorization machine for ratings and other quantities." + _PARAMETERS
+    _models = ("ffm",)
+
+
+def estimator_for(model: FittedModel) -> _Machine:
+    """The fitted estimator around a model."""
+    kinds = (FFMClassifier, FFMRegressor) if model.name == "ffm" else (FMClassifier, FMRegressor)
+    kind = kinds[not model.target.is_classification]
+    known = kind().get_params()
+    return kind(**{name: value for name, value in remembered(model).items() if name in known})._adopt(model)

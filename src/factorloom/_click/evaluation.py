@@ -1,0 +1,98 @@
+"""Judging a model on labelled rows."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from factorloom._click.data.rows import Rows, join_rows
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import LabelReader, guess_label
+from factorloom._click.model import FittedModel
+from factorloom._metrics.clicks import auc, group_aucs, log_loss, normalised_entropy, rmse, row_log_losses
+from factorloom._runtime.threads import Workers
+from factorloom._tables import to_text
+from factorloom.errors import InputError
+
+_SAMPLE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The labels and predictions of a file. The rows themselves were streamed, and only a sample is left."""
+
+    model: FittedModel
+    labels: np.ndarray
+    predictions: np.ndarray
+    weights: np.ndarray
+    sample: Rows
+    segments: pl.Series | None = None  # Each row's value in the `by` column.
+
+    def measures(self) -> dict[str, Any]:
+        scored = self.labels, self.predictions, self.weights
+        measures: dict[str, Any] = {"rows": len(self.labels)}
+        if self.model.target.is_classification:
+            measures |= {"log_loss": log_loss(*scored), "auc": auc(*scored)}
+            measures["normalised_entropy"] = normalised_entropy(*scored)
+        else:
+            measures["rmse"] = rmse(*scored)
+        for name, values in (("mean_label", self.labels), ("mean_prediction", self.predictions)):
+            measures[name] = float(np.average(values, weights=self.weights))
+        return measures if self.segments is None else measures | self._by_segment(self.segments)
+
+    def _by_segment(self, segments: pl.Series) -> dict[str, Any]:
+        """Each segment's figures, the largest first. The grouped AUC weighs those that have both classes."""
+        group = segments.rank("dense").fill_null(0).to_numpy()
+        _, firsts, group = np.unique(group, return_index=True, return_inverse=True)
+        totals = np.bincount(group, self.weights)
+
+        def means(values: np.ndarray) -> np.ndarray:
+            return np.bincount(group, self.weights * values) / np.where(totals > 0, totals, np.nan)
+
+        actual, predicted = means(self.labels), means(self.predictions)
+        columns = {"segment": segments.gather(firsts), "rows": np.bincount(group)}
+        columns |= {"mean_label": actual, "mean_prediction": predicted}
+        columns["calibration"] = predicted / np.where(actual != 0, actual, np.nan)
+        overall: dict[str, Any] = {"by": segments.name}
+        if self.model.target.is_classification:
+            aucs = group_aucs(self.labels, self.predictions, self.weights, group)
+            columns |= {"log_loss": means(row_log_losses(self.labels, self.predictions)), "auc": aucs}
+            both = ~np.isnan(aucs)
+            overall["grouped_auc"] = float(np.average(aucs[both], weights=totals[both])) if both.any() else None
+        else:
+            columns["rmse"] = np.sqrt(means((self.labels - self.predictions) ** 2))
+        table = pl.DataFrame(columns, nan_to_null=True).sort("rows", descending=True, maintain_order=True)
+        return overall | {"segments": table.to_dicts()}
+
+
+def evaluate_model(
+    model: FittedModel, source: Source, label: str | None = None, by: str | None = None, threads: int | None = None
+) -> Evaluation:
+    reader, by = label_reader(model, source, label), by and source.require(by)
+    parts, segments, samples = [], [], []
+    with Workers(threads) as workers:
+        encoded = model.encode(source, [*reader.columns, *([by] if by else [])], workers)
+        for batch, rows, outputs in workers.stream(lambda pair: (*pair, model.predict_rows(pair[1])), encoded):
+            labels, weights = reader.read(batch)
+            parts.append((labels, outputs.mean(axis=0), np.ones(rows.size) if weights is None else weights))
+            samples.append(rows.take(np.arange(0, rows.size, 1 + rows.size * len(parts) // _SAMPLE_ROWS)))
+            if by:
+                segments.append(to_text(batch.cells.get_column(by)))
+    if not parts:
+        raise InputError(f"{source.name} has no rows")
+    labels, predictions, weights = map(np.concatenate, zip(*parts, strict=True))
+    if not weights.any():
+        raise InputError(f"{source.name}: every row's weight is zero")
+    return Evaluation(model, labels, predictions, weights, join_rows(samples), pl.concat(segments) if by else None)
+
+
+def label_reader(model: FittedModel, source: Source, label: str | None) -> LabelReader:
+    """The labels are in the named column, or the one trained on, or else the only one that the model does not use."""
+    label, used = label or model.target.label, model.encoder.columns_in(source)
+    if source.is_sparse:
+        label = "label"
+    elif label == "label" and not source.find(label) and len(source.table.columns) == len(used) + 1:
+        label = guess_label(source, used)
+    return LabelReader(source, dataclasses.replace(model.target, label=label))

@@ -1,8 +1,0 @@
-"""What a model has learned, and why it scores a row as it does."""
-
-from factorloom._click.explaining.contributions import Contributions, contributions
-from factorloom._click.explaining.crosses import strongest_crosses
-from factorloom._click.explaining.embeddings import embedding_frames
-from factorloom._click.explaining.terms import Explainer
-
-__all__ = ["Contributions", "Explainer", "contributions", "embedding_frames", "strongest_crosses"]

@@ -1,0 +1,160 @@
+"""FFM: the sum over pairs of <v_i,field(j), v_j,field(i)> x_i x_j.
+
+Each field is first reduced to one row of vectors: its feature's own row, in place; the sum of its features' rows, if it
+has several; or zeros, if it has none. `field_pairs` then works on a full square of fields, whatever the example holds,
+so the cost is fields × (fields + features) × k.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from factorloom._click.kernels import field_pairs
+from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, Shape, round_up
+from factorloom._click.kernels.field_pairs import QUAD, Square
+from factorloom._runtime.kernel import inline
+from factorloom._runtime.memory import aligned_zeros, require_memory
+from factorloom._runtime.simd import as_written, at, load, splat, store, total
+
+
+class Work(NamedTuple):
+    square: Square
+    members: np.ndarray  # how many features each field has
+    sums: np.ndarray  # a row for each field with several features, and a last row of zeros
+    own: np.ndarray  # each such field's summed vector for itself
+
+
+def _span(shape: Shape) -> int:
+    return QUAD if shape.factors <= QUAD else round_up(shape.factors, 2 * QUAD)
+
+
+def factor_floats(shape: Shape) -> int:
+    return shape.fields * _span(shape)
+
+
+def factor_view(table: np.ndarray, shape: Shape) -> np.ndarray:
+    return table[:, : factor_floats(shape)].reshape(len(table), shape.fields, _span(shape))[:, :, : shape.factors]
+
+
+def shared_weights(shape: Shape) -> np.ndarray:
+    return np.zeros(0, np.float32)
+
+
+def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
+    fields, span = shape.fields, _span(shape)
+    width = round_up(fields * span + TAIL, 16)
+    require_memory(4 * fields * width, f"FFM on {fields:,} fields", "use `model='fm'`, or fewer factors")
+    members = np.zeros(fields, np.int64)
+    return Work(
+        field_pairs.new_square(fields, span), members, aligned_zeros(fields + 1, width), aligned_zeros(fields, span)
+    )
+
+
+@inline
+def _blend(target: int, keep: float, source: int, amount: float, floats: int) -> None:
+    """target = keep * target + amount * source"""
+    wide = floats & -LINE
+    for lane in range(0, wide, LINE):
+        as_written()
+        store(target, lane, load(target, lane, LINE) * keep + load(source, lane, LINE) * amount)
+    for lane in range(wide, floats, QUAD):
+        as_written()
+        store(target, lane, load(target, lane, QUAD) * keep + load(source, lane, QUAD) * amount)
+
+
+@inline
+def _is_regular(work: Work, active: Active, count: int) -> bool:
+    """Whether the features are one for each field, in order. The active row then is the square already."""
+    strays = count ^ len(work.members)
+    for token in range(count):
+        strays |= active.fields[token] ^ token
+    return strays == 0
+
+
+@inline
+def _square(work: Work, active: Active, regular: bool) -> Any:
+    own = work.square
+    if not regular:
+        return own
+    return Square(
+        active.addresses, active.values, active.squares, active.keeps, active.steps, own.mask, own.fields, own.span
+    )
+
+
+@inline
+def cross(work: Work, active: Active, count: int, training: bool) -> float:
+    regular, fields = _is_regular(work, active, count), len(work.members)
+    square = _square(work, active, regular)
+    for padding in range(fields, fields + QUAD):
+        square.rows[padding] = at(work.sums, fields)
+    within = ZERO if regular else _sum_fields(work, active, count)
+    between = field_pairs.score(square, active.upcoming, training)
+    if training and not regular:
+        _hand_out_squares(work, active, count)
+    return within + between
+
+
+@inline
+def _sum_fields(work: Work, active: Active, count: int) -> float:
+    """Fill the square, and give the sum over pairs within a field."""
+    square, fields, within = work.square, len(work.members), splat(0, QUAD)
+    for field in range(fields):
+        as_written()
+        square.rows[field], square.values[field], work.members[field] = at(work.sums, fields), ONE, 0
+    for token in range(count):
+        field, address, value = np.uint64(active.fields[token]), active.addresses[token], active.values[token]
+        work.members[field] += 1
+        if work.members[field] == 1:
+            square.rows[field], square.values[field] = address, value
+            continue
+        summed, own = at(work.sums, field), square.span * active.fields[token]
+        if work.members[field] == 2:
+            _blend(summed, ZERO, square.rows[field], square.values[field], active.tail)
+            square.rows[field], square.values[field] = summed, ONE
+        for lane in range(own, own + square.span, QUAD):
+            as_written()
+            within += load(summed, lane, QUAD) * load(address, lane, QUAD) * value
+        _blend(summed, ONE, address, value, active.tail)
+    return total(within)
+
+
+@inline
+def _hand_out_squares(work: Work, active: Active, count: int) -> None:
+    square = work.square
+    for token in range(count):
+        as_written()
+        field = active.fields[token]
+        squares, own = load(at(square.squares, field), 0, QUAD), square.span * field
+        for lane in range(own, own + square.span if work.members[field] > 1 else own, QUAD):
+            as_written()
+            others = (
+                load(square.rows[field], lane, QUAD) - load(active.addresses[token], lane, QUAD) * active.values[token]
+            )
+            squares += others * others
+        store(at(active.squares, token), 0, squares)
+
+
+@inline
+def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+    regular = _is_regular(work, active, count)
+    square, several = _square(work, active, regular), False
+    for token in range(0 if regular else count):
+        as_written()
+        field = np.uint64(active.fields[token])
+        if work.members[field] == 1:
+            square.keeps[field], square.steps[field] = active.keeps[token], active.steps[token]
+        else:  # The summed row is replaced by its direction, which is then handed to each feature.
+            several, square.keeps[field], square.steps[field] = True, ZERO, -ONE
+            _blend(
+                at(work.own, field), ZERO, square.rows[field] + 4 * square.span * active.fields[token], ONE, square.span
+            )
+    field_pairs.descend(square, active.upcoming)
+    for token in range(0 if regular else count):
+        as_written()
+        field, address = active.fields[token], active.addresses[token]
+        square.steps[np.uint64(field)] = ZERO  # Empty fields must not move the row of zeros.
+        if several and work.members[field] > 1:
+            direction, own = square.rows[field], 4 * square.span * field
+            _blend(direction + own, ZERO, at(work.own, field), ONE, square.span)
+            _blend(direction + own, ONE, address + own, -active.values[token], square.span)
+            _blend(address, active.keeps[token], direction, -active.steps[token], active.tail)

@@ -1,0 +1,191 @@
+"""The weights of one model, and scoring with them."""
+
+import math
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.data.rows import Rows
+from factorloom._click.kernels.active import (
+    FACTOR_SQUARES,
+    LINE,
+    LINEAR,
+    LINEAR_SQUARES,
+    RARITY,
+    TAIL,
+    Active,
+    Shape,
+    new_active,
+    round_up,
+)
+from factorloom._click.models.passes import CROSSES, score_rows
+from factorloom._runtime.kernel import bare_kernel
+from factorloom._runtime.memory import aligned_zeros, require_memory
+from factorloom._runtime.threads import Workers
+from factorloom._storage import Contents
+
+# AdaGrad's accumulators, for a linear weight and for factors, whose gradients are far smaller.
+STARTING_SQUARES = (1.0, 0.001)
+MAX_FACTORS = 1024
+MAX_ORDER = 8
+
+
+def cross_of(shape: Shape) -> ModuleType:
+    """The kernel module of a shape. With no factors, a factorised model is the linear one."""
+    return CROSSES[shape.model if shape.factors or shape.model == "poly2" else "linear"]
+
+
+def row_width(shape: Shape) -> int:
+    floats = cross_of(shape).factor_floats(shape)
+    return round_up(floats + TAIL, LINE) if floats else TAIL
+
+
+def table_bytes(shape: Shape) -> int:
+    return 4 * shape.features * row_width(shape)
+
+
+@dataclass
+class Weights:
+    """score = bias + Σ linear_i x_i + cross_scale × the model's cross term."""
+
+    shape: Shape
+    cross_scale: float
+    table: np.ndarray  # a row for each feature
+    bias: np.ndarray  # the bias and its accumulator
+    shared: np.ndarray  # weights that belong to no one feature, and their accumulators
+
+    @classmethod
+    def zeros(cls, shape: Shape, cross_scale: float) -> "Weights":
+        """Zero weights with fresh accumulators."""
+        weights = cls._unset(shape, cross_scale)
+        weights.squares[:] = STARTING_SQUARES
+        return weights
+
+    @classmethod
+    def random(cls, shape: Shape, cross_scale: float, deviation: float, seed: int, workers: Workers) -> "Weights":
+        """Starting weights: uniform factors of mean zero, which depend on the seed alone."""
+        weights = cls._unset(shape, cross_scale)
+        spread, base = aligned_zeros(2, 1, row_width(shape))
+        cross_of(shape).factor_view(spread, shape)[:] = deviation * math.sqrt(12)
+        base[0, [weights.tail + LINEAR_SQUARES, weights.tail + FACTOR_SQUARES]] = STARTING_SQUARES
+        key = np.random.SeedSequence(seed).generate_state(1)[0]
+        workers.over(
+            shape.features,
+            lambda start, stop: _fill(weights.table[start:stop], spread[0], base[0], start, key),
+            grain=8192,
+        )
+        return weights
+
+    @classmethod
+    def _unset(cls, shape: Shape, cross_scale: float) -> "Weights":
+        require_memory(
+            table_bytes(shape),
+            f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and {shape.factors} factors",
+            "lower `n_factors`, or bound the vocabulary with `min_count`, `max_features` or `hash_buckets`",
+        )
+        start = cross_of(shape).shared_weights(shape)
+        shared = aligned_zeros(2, len(start))
+        shared[0], shared[1] = start, STARTING_SQUARES[1]
+        bias = np.array([0, STARTING_SQUARES[0]], np.float32)
+        return cls(shape, float(np.float32(cross_scale)), aligned_zeros(shape.features, row_width(shape)), bias, shared)
+
+    @property
+    def tail(self) -> int:
+        return cross_of(self.shape).factor_floats(self.shape)
+
+    @property
+    def linear(self) -> np.ndarray:
+        return self.table[:, self.tail + LINEAR]
+
+    @property
+    def factors(self) -> np.ndarray:
+        """A view: features × k, or features × fields × k for FFM."""
+        return cross_of(self.shape).factor_view(self.table, self.shape)
+
+    @property
+    def squares(self) -> np.ndarray:
+        """A view of AdaGrad's accumulators: for each feature, its linear weight's and its factors'."""
+        return self.table[:, self.tail + LINEAR_SQUARES : self.tail + FACTOR_SQUARES + 1]
+
+    @property
+    def rarity(self) -> np.ndarray:
+        """A view: 1 / the number of training rows that had each feature, or 0 if none had."""
+        return self.table[:, self.tail + RARITY]
+
+    def count_uses(self, counts: np.ndarray) -> None:
+        """Add further rows' counts, so that the prior weighs the same whether data comes at once or in parts."""
+        rarity = self.rarity.copy()
+        total = counts + np.divide(1, rarity, out=rarity, where=rarity > 0)
+        self.rarity[:] = np.divide(1, total, out=total, where=total > 0)
+
+    def is_finite(self) -> bool:
+        """Whatever overflows a factor also reaches its row's accumulators, so they are all that need a look."""
+        return all(
+            np.isfinite(array).all() for array in (self.table[:, self.tail : self.tail + TAIL], self.bias, self.shared)
+        )
+
+    def buffers(self, longest_row: int) -> tuple[Any, Active]:
+        """What one thread needs to pass over rows of up to this many features."""
+        active = new_active(longest_row, self.tail, math.prod(self.factors.shape[1:]))
+        return cross_of(self.shape).work(self.shape, self.shared, longest_row), active
+
+    def score(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
+        scores = np.empty(rows.size, np.float32)
+        longest = int(rows.lengths.max(initial=0))
+
+        def score_span(start: int, stop: int) -> None:
+            span, out = rows.span(start, stop), scores[start:stop]
+            score_rows(*self.buffers(longest), self.table, span, self.bias[0], self.cross_scale, out)
+
+        if workers is None:
+            score_span(0, rows.size)
+        else:
+            workers.over(rows.size, score_span, grain=2048)
+        return scores
+
+    def to_contents(self, optimiser: bool) -> Contents:
+        arrays = {"bias": self.bias[:1], "linear": self.linear, "factors": self.factors, "shared": self.shared[0]}
+        if optimiser:
+            arrays |= {"bias_squares": self.bias[1:], "squares": self.squares, "shared_squares": self.shared[1]}
+            arrays["rarity"] = self.rarity
+        return Contents({**self.shape._asdict(), "cross_scale": self.cross_scale}, arrays)
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> "Weights":
+        shape = Shape(str(contents.meta["model"]), *(int(contents.meta[name]) for name in Shape._fields[1:]))
+        if not (0 <= shape.factors <= MAX_FACTORS and 0 < shape.fields < 2**16 and 2 <= shape.order <= MAX_ORDER):
+            raise ValueError("the model's shape is out of range")
+        linear = contents.array("linear", np.float32, shape.features)
+        weights = cls._unset(shape, float(contents.meta["cross_scale"]))
+        factors = contents.array("factors", np.float32, *weights.factors.shape)
+        optimiser = "squares" in contents.arrays
+        squares = contents.array("squares", np.float32, shape.features, 2) if optimiser else None
+        for start in range(0, shape.features, 1024):  # In pieces, so that each row is written while it is in cache.
+            piece = slice(start, start + 1024)
+            weights.factors[piece], weights.linear[piece] = factors[piece], linear[piece]
+            weights.squares[piece] = STARTING_SQUARES if squares is None else squares[piece]
+        if optimiser:
+            weights.rarity[:] = contents.array("rarity", np.float32, shape.features)
+        for part, suffix in enumerate(["", "_squares"][: 1 + optimiser]):
+            weights.bias[part] = contents.array(f"bias{suffix}", np.float32, 1)[0]
+            weights.shared[part] = contents.array(f"shared{suffix}", np.float32, weights.shared.shape[1])
+        return weights
+
+
+@bare_kernel
+def _fill(table: np.ndarray, spread: np.ndarray, base: np.ndarray, first_row: int, key: int) -> None:
+    """Each number is a hash of its position, so the loop vectorises and any thread may fill any rows."""
+    for row in range(len(table)):
+        row_key = _mix(np.uint32(_mix(np.uint32(first_row + row)) + key))
+        for column in range(len(spread)):
+            bits = np.int32(_mix(np.uint32(row_key + np.uint32(column) * np.uint32(0x9E3779B9))))
+            table[row, column] = base[column] + spread[column] * np.float32(bits) * np.float32(2.0**-32)
+
+
+@bare_kernel
+def _mix(bits: Any) -> Any:
+    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x85EBCA6B))
+    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+    return np.uint32(bits ^ (bits >> np.uint32(16)))

@@ -1,0 +1,37 @@
+"""Neighbouring values of a quantity should act alike, so after each epoch their weights are drawn together."""
+
+import numpy as np
+
+from factorloom._click.encoding.fields import FIRST, Numbers
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.model import Encoder
+from factorloom._click.models.weights import Weights
+
+_LONGEST_CHAIN = 500
+
+
+class Smoother:
+    """Solves (counts + strength × the chain's Laplacian) new = counts × old, so well-known values hardly move."""
+
+    def __init__(self, encoder: Encoder, counts: np.ndarray, strength: float) -> None:
+        self._mixers: list[tuple[np.ndarray, np.ndarray]] = []
+        if not (strength and isinstance(encoder, TableEncoder)):
+            return
+        for field, offset in zip(encoder.fields, encoder.offsets, strict=False):
+            if isinstance(field, Numbers) and field.ordered:
+                chain = offset + _in_order(field)
+                if 2 < len(chain := chain[counts[chain] > 0]) <= _LONGEST_CHAIN:
+                    steps, own = np.diff(np.eye(len(chain)), axis=0), np.diag(counts[chain])
+                    self._mixers.append((chain, np.linalg.solve(own + strength * steps.T @ steps, own)))
+
+    def __call__(self, weights: Weights) -> None:
+        for chain, mixer in self._mixers:
+            weights.linear[chain] = mixer @ weights.linear[chain]
+            if weights.shape.factors:
+                weights.factors[chain] = np.tensordot(mixer, weights.factors[chain], 1)
+
+
+def _in_order(field: Numbers) -> np.ndarray:
+    """The field's bins and frequent values, by rising value."""
+    middles = np.concatenate([[-np.inf], field.edges[:-1] / 2 + field.edges[1:] / 2, [np.inf][: len(field.edges)]])
+    return FIRST + np.argsort(np.concatenate([middles, field.frequent]), kind="stable")

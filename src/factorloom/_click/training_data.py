@@ -1,0 +1,238 @@
+"""Training data, read once, from which encoded data sets are made."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.data.cache import ArrayCache
+from factorloom._click.data.counting import Sample, hashes
+from factorloom._click.data.dataset import Dataset
+from factorloom._click.data.interner import Interner
+from factorloom._click.data.outliers import LabelSummary, tamed
+from factorloom._click.data.rows import ALL_ONES, NO_GROUPS, Examples, Rows, join_examples
+from factorloom._click.data.sources import Source
+from factorloom._click.data.sparse_sources import SparseBatch
+from factorloom._click.data.target import LabelReader, Target, guess_label
+from factorloom._click.encoding.sparse_encoder import SparseEncoder, SparseSurvey
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.encoding.table_survey import TableSurvey
+from factorloom._click.model import Encoder, FittedModel
+from factorloom._click.params import Roles
+from factorloom._runtime.memory import release_freed_memory
+from factorloom._runtime.messages import warn
+from factorloom._runtime.threads import Workers
+from factorloom._tables import Batch, to_text, to_times, try_numbers
+from factorloom.errors import InputError
+
+ROWS_FOR_A_HOLDOUT = 200
+_HOLDOUT_SHARE = 0.1
+_MOST_HELD_OUT = 200_000
+
+
+@dataclass
+class Encoded:
+    encoder: Encoder
+    train: Dataset
+    valid: Dataset | None
+    held_out: bool  # `valid` was cut from the training data
+
+
+class TrainingData:
+    """`earlier` is a model to go on from: its roles, classes and features are kept."""
+
+    def __init__(
+        self,
+        source: Source,
+        roles: Roles,
+        valid: Source | None,
+        seed: int,
+        workers: Workers,
+        earlier: FittedModel | None = None,
+    ) -> None:
+        self.source, self.roles, self._valid, self._seed, self._workers = source, roles, valid, seed, workers
+        self.target = _target(source, roles, earlier)
+        self.size, self.tokens, self.weightless = 0, 0, 0
+        self._cache, self._tickets, self._ranks = ArrayCache(), [], Sample()  # type: ignore[var-annotated]
+        self._encoded: dict[tuple[int, bool], Encoded] = {}
+        labels = LabelReader(source, self.target)
+        reserved = [*labels.columns, *([source.require(self.target.group)] if self.target.group else [])]
+        known: Any = earlier and earlier.encoder
+        if known:
+            known.columns_in(source)
+        self.survey = (
+            SparseSurvey(source, roles, known) if source.is_sparse else TableSurvey(source, roles, reserved, known)
+        )
+        self._largest_weight = 0.0
+        self._read(labels, roles, reserved, settle=earlier is None)
+
+    def _read(self, labels: LabelReader, roles: Roles, reserved: list[str], settle: bool) -> None:
+        moments, groups, random = LabelSummary(), Interner(), np.random.default_rng(self._seed)
+        timing = [] if roles.holdout in ("random", "last") else [self.source.require(roles.holdout)]
+        for batch in self.source.batches([*self.survey.columns, *reserved, *timing], "Reading"):
+            values, weights = labels.read(batch)
+            if weights is not None and not weights.all():
+                self.weightless += int(np.count_nonzero(weights == 0))
+                batch, values, weights = batch.filter(weights > 0), values[weights > 0], weights[weights > 0]
+            if not len(values):
+                continue
+            moments.add(values, weights)
+            self._largest_weight = max(self._largest_weight, 1.0 if weights is None else weights.max())
+            if timing:
+                ranks = _times_of(batch, timing[0])
+            else:
+                ranks = random.random(len(values)) if roles.holdout == "random" else self.size + np.arange(len(values))
+            self._ranks.add(ranks)
+            codes = self.survey.add(batch, None if weights is None else np.maximum(1, weights.round()), self._workers)
+            queries = _query_codes(batch, self.source.require(self.target.group), groups) if self.target.group else None
+            self._tickets.append(self._cache.put([values, weights, queries, ranks, *codes]))
+            self.size += len(values)
+            self.tokens += (
+                len(batch.tokens.features) if isinstance(batch, SparseBatch) else len(values) * len(self.survey.columns)
+            )
+        if not self.size:
+            raise InputError(f"{self.source.name} has no rows to learn from: it is empty, or every weight is zero")
+        self.survey.close(self._workers)
+        self._flipped = False
+        mean, deviation, *self._label_range, strays = moments.result()
+        if strays.size and not self.target.is_classification:
+            low, high = self._label_range
+            warn(
+                f"{self.source.name}: {strays.size:,} label(s) in column {self.target.label!r}, such as {strays[0]:g}, "
+                f"lie far from all the others, and were cut to their range of {low:g} to {high:g}"
+            )
+        if settle:
+            if self.target.is_classification:
+                classes, self._flipped = labels.settle(roles.positive)
+                if mean in (0, 1) and not roles.classes:
+                    raise InputError(f"{self.source.name}: only one class has any weight; two are needed")
+                self.target = dataclasses.replace(
+                    self.target, classes=classes, mean=1 - mean if self._flipped else mean
+                )
+            else:
+                self.target = dataclasses.replace(self.target, mean=mean, deviation=deviation)
+
+    def can_validate(self, early_stop: bool) -> bool:
+        return self._valid is not None or (early_stop and self.size >= ROWS_FOR_A_HOLDOUT)
+
+    def encoded(self, min_count: int, validate: bool, last_use: bool = False) -> Encoded:
+        """The data under a vocabulary of values seen `min_count` times. `last_use` frees the provisional codes."""
+        if (min_count, validate) not in self._encoded:
+            encoder, recode = self.survey.build(min_count, self._workers)
+            valid = self._read_valid(encoder) if self._valid else None
+            cut = self._cut() if valid is None and self.can_validate(validate) else np.inf
+            train, held = (Dataset(encoder.n_features, self.size) for _ in range(2))
+            for kept, left_out in self._split(recode, cut, last_use):
+                train.append(kept)
+                held.append(left_out)
+            if not (train.size and held.size):  # Too few queries to spare any.
+                train, held = train + held, Dataset(0, 0)
+            self._encoded[min_count, validate] = Encoded(encoder, train, held if held.size else valid, held.size > 0)
+            if last_use:
+                release_freed_memory()
+        return self._encoded[min_count, validate]
+
+    def _cut(self) -> float:
+        """Rows whose rank is at least this are held out."""
+        ranks = np.sort(self._ranks.numbers)
+        if ranks[0] == ranks[-1]:
+            raise InputError(f"{self.source.name}: the `holdout` column has one value, so no rows are the latest")
+        return ranks[max(int((1 - holdout_share(self.size)) * len(ranks)), np.searchsorted(ranks, ranks[0], "right"))]
+
+    def _split(
+        self, recode: Callable[[list, int], Rows], cut: float, last_use: bool
+    ) -> Iterator[tuple[Examples, Examples]]:
+        def load(position: int) -> tuple[Examples, np.ndarray]:
+            values, weights, queries, ranks, *codes = self._cache.get(self._tickets[position])
+            if last_use:
+                self._tickets[position] = None
+            labels = self._standardised(1 - values if self._flipped else values)
+            return examples_of(recode(codes, len(labels)), labels, weights, queries, self._largest_weight), ranks
+
+        def shuffle(position: int) -> tuple[Examples, Examples]:
+            examples, ranks = load(position)
+            order = np.random.default_rng([self._seed, position]).permutation(examples.size)
+            return examples.take(order[ranks[order] < cut]), examples.take(np.flatnonzero(ranks >= cut))
+
+        if not self.target.group:
+            yield from self._workers.stream(shuffle, range(len(self._tickets)))
+            return
+        parts, ranks = zip(*self._workers.map(load, range(len(self._tickets))), strict=True)
+        examples = join_examples(parts)
+        query_ranks = np.concatenate(ranks)[np.unique(examples.groups, return_index=True)[1]]
+        held = query_ranks[examples.groups] >= cut
+        shuffled = np.random.default_rng(self._seed).permutation(len(query_ranks))
+        order = np.argsort(shuffled[examples.groups], kind="stable")
+        yield examples.take(order[~held[order]]), examples.take(order[held[order]])
+
+    def _standardised(self, labels: np.ndarray) -> np.ndarray:
+        return self.target.standardise(labels if self.target.is_classification else tamed(labels, *self._label_range))
+
+    def _read_valid(self, encoder: TableEncoder | SparseEncoder) -> Dataset:
+        source, unknown, groups, largest = self._valid, Counter[str](), Interner(), 0.0
+        assert source
+        reader, dataset, parts = LabelReader(source, self.target), Dataset(encoder.n_features, self.size), []
+        group = [source.require(self.target.group)] if self.target.group else []
+        for batch in source.batches([*encoder.columns_in(source), *reader.columns, *group], "Reading"):
+            labels, weights = reader.read(batch)
+            queries = _query_codes(batch, group[0], groups) if group else None
+            largest = largest or (0.0 if weights is None else weights.max())
+            rows = encoder.encode(batch, unknown)
+            parts.append(examples_of(rows, self._standardised(labels), weights, queries, largest or 1.0))
+            if not group:
+                dataset.append(parts.pop())
+        if parts:
+            examples = join_examples(parts)
+            dataset.append(examples.take(np.argsort(examples.groups, kind="stable")))
+        if not dataset.weight_sum:
+            raise InputError(f"{source.name} has no rows to validate on")
+        if not self._encoded:
+            encoder.report(unknown, source.name)
+        return dataset
+
+
+def holdout_share(rows: int) -> float:
+    return min(_HOLDOUT_SHARE, _MOST_HELD_OUT / rows)
+
+
+def _target(source: Source, roles: Roles, earlier: FittedModel | None) -> Target:
+    sides = {side: getattr(roles, side) for side in ("weight", "impressions", "group")}
+    named: dict[str, Any] = {side: source.require(name) for side, name in sides.items() if name}
+    if earlier:
+        return dataclasses.replace(earlier.target, label=roles.label or earlier.target.label, **named)
+    features = [source.require(name) for name in (*roles.ignore, *roles.categorical, *roles.dates, *roles.multi)]
+    label = source.require(roles.label) if roles.label else guess_label(source, [*named.values(), *features])
+    return Target(roles.task, label, roles.classes, **named)
+
+
+def examples_of(
+    rows: Rows, labels: np.ndarray, weights: np.ndarray | None, queries: np.ndarray | None, largest_weight: float = 1.0
+) -> Examples:
+    """Only the ratios of small weights matter, and float32 might lose them, so the largest is raised to 1."""
+    return Examples(
+        rows,
+        labels,
+        ALL_ONES if weights is None else (weights / min(largest_weight, 1.0)).astype(np.float32),
+        NO_GROUPS if queries is None else queries,
+    )
+
+
+def _query_codes(batch: Batch, column: str, groups: Interner) -> np.ndarray:
+    names = to_text(batch.cells.get_column(column))
+    if names.has_nulls():
+        raise batch.refuse(int(names.is_null().arg_true()[0]), column, "cannot name a query; every row needs one")
+    return groups.add(hashes(names))[0]
+
+
+def _times_of(batch: Batch, column: str) -> np.ndarray:
+    """A column of times or rising numbers, as numbers."""
+    numbers = try_numbers(batch.cells.get_column(column), batch.decimal)
+    if numbers.has_nulls():
+        wall, offset = to_times(batch, column)
+        if np.isnan(wall).any():
+            raise batch.refuse(int(np.isnan(wall).argmax()), column, "cannot order the rows; every row needs a time")
+        return wall - np.nan_to_num(offset)
+    return numbers.to_numpy(writable=True)
