@@ -20,7 +20,8 @@ from benchmarks.markdown import quantity
 from benchmarks.processes import say, scratch
 from benchmarks.results import Comparison, Measured, Options, Report, Table
 from benchmarks.workloads import LABEL, click_workload
-from factorloom._click.params import Roles, Settings
+from factorloom._click.params import Roles, Settings, Sharding
+from factorloom._runtime.run import Run
 from factorloom.spark import FMClassifier, _fitting
 from factorloom.spark._session import session
 
@@ -132,8 +133,8 @@ def _ours(frames: dict[str, DataFrame], rounds: int) -> _Rung:
 def _round_costs(train: DataFrame) -> Iterator[dict[str, str]]:
     """A shard sends back only the rows that it touched, so the weights' size bounds each message."""
     for model, factors in (("fm", FACTORS), ("ffm", 4)):
-        settings = Settings(model=model, n_factors=factors, min_count=MIN_COUNT, epochs=4, early_stop=False)
-        fit = _fitting.fit(train, Roles(label=LABEL), settings, partitions=2)
+        settings = Settings(model=model, n_factors=factors, epochs=4, early_stop=False)
+        fit = _fitting.fit(train, Roles(label=LABEL, min_count=MIN_COUNT), settings, Run(), Sharding(partitions=2))
         yield {
             "Model": f"{model.upper()}, k = {factors}",
             "Features": f"{fit.model.encoder.n_features:,}",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from factorloom._runtime import forks as _forks  # noqa: F401 - it must see every fork from now on
 
 if TYPE_CHECKING:
+    from factorloom._click.api import import_model, open_data
     from factorloom._click.estimators import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor
     from factorloom._loading import load
     from factorloom._poi.checkins import Checkins
@@ -25,7 +26,9 @@ __all__ = [
     "FMRegressor",
     "Recommender",
     "TenMF",
+    "import_model",
     "load",
+    "open_data",
     "read_checkins",
 ]
 
@@ -38,6 +41,8 @@ _HOMES = {
     "Checkins": "_poi.checkins",
     "Recommender": "_poi.recommender",
     "TenMF": "_poi.recommender",
+    "import_model": "_click.api",
+    "open_data": "_click.api",
     "load": "_loading",
     "read_checkins": "_poi.reading",
 }

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from factorloom._click.data.rows import Rows, starts_of
-from factorloom._click.kernels.active import Shape
+from factorloom._click.models.base import Shape
 from factorloom._click.models.weights import Weights
 from factorloom._runtime.threads import Workers
 

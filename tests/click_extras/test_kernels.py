@@ -5,7 +5,7 @@ import pytest
 
 from factorloom._click.data.dataset import Dataset
 from factorloom._click.data.rows import Examples, Rows, join_rows
-from factorloom._click.kernels.active import Shape
+from factorloom._click.models.base import Shape
 from factorloom._click.models.weights import STARTING_SQUARES, Weights
 from factorloom._click.solvers.epochs import Plan, train
 from factorloom._runtime.threads import Workers

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import factorloom as fl
-from factorloom._click.models.passes import CROSSES
+from factorloom._click.registry import MODELS
 from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads
 
-CLICKS = {name: {"model": name} for name in CROSSES} | {"gibbs": {"model": "fm", "solver": "gibbs"}}
+CLICKS = {name: {"model": name} for name in MODELS} | {"gibbs": {"model": "fm", "solver": "gibbs"}}
 CLICKS["grouped"] = {"model": "fm", "group": "country"}
 # Given settings spare a search, which is slow without the compiler.
 PLACES = {"tenmf": {"n_factors": 4, "slots": (4,)}}

@@ -24,6 +24,17 @@ def test_the_search_keeps_to_its_trials():
     assert coordinate_search({"x": 0}, {"x": [1]}, lambda each: [-math.inf] * len(each)).score == -math.inf
 
 
+def test_values_judged_abreast_pass_a_dip():
+    rounds = []
+
+    def judge(candidates):
+        rounds.append(len(candidates))
+        return [[1, 0, 2][each["x"]] for each in candidates]
+
+    assert coordinate_search({"x": 0}, {"x": range(3)}, judge, abreast=True).settings == {"x": 2}
+    assert rounds == [3]
+
+
 def test_a_slight_gain_is_kept_but_buys_no_patience():
     stopping = EarlyStopping(patience=2)
     steps = [(stopping.improved(loss), stopping.done) for loss in (1.0, 0.9, 0.95, 0.899999)]

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factorloom._cli.click.options import Columns
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, Quiet, Threads, input_argument
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
+from factorloom._click.params import Roles
 from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
@@ -23,13 +23,13 @@ _JOBS = ("click", "poi")
 @with_flag_groups
 def check(
     file: Annotated[InputFile, input_argument("FILE", "Click data or check-ins.")],
-    columns: Columns,
+    roles: Roles,
     job: Annotated[
         str | None, typer.Option(metavar="click|poi", help="Which fit to read it for.", show_default="from the file")
     ] = None,
     friends: poi.Friends = None,
     places: poi.Places = None,
-    roles: poi.Columns = None,
+    columns: poi.Columns = None,
     timezone: poi.Timezone = "auto",
     h3_resolution: poi.H3Resolution = None,
     *,
@@ -43,7 +43,10 @@ def check(
     from factorloom._tables import detect_format
 
     options = reading.options
-    flagged = columns != Columns(), bool(friends or places or roles or h3_resolution is not None or timezone != "auto")
+    flagged = (
+        bool(roles.changed()),
+        bool(friends or places or columns or h3_resolution is not None or timezone != "auto"),
+    )
     asked = {name for name, has_flags in zip(_JOBS, flagged, strict=True) if has_flags} | ({job} if job else set())
     if len(asked) > 1 or not asked <= set(_JOBS):
         raise InputError("check reads a file for one job: give --job click or --job poi, and only that job's flags")
@@ -51,13 +54,13 @@ def check(
         job = asked.pop() if asked else "poi" if _holds_checkins(file, options) else "click"
         if job == "poi":
             given = {"friends": friends, "places": places, "timezone": timezone, "h3_resolution": h3_resolution}
-            facts = _checkin_facts(poi.open_checkins(file, roles, options, **given))
+            facts = _checkin_facts(poi.open_checkins(file, columns, options, **given))
         else:
             from factorloom._click.data.sources import Source
             from factorloom._click.preview import preview
 
-            source = Source.open(file, options, needs=columns.needs, threads=threads)
-            facts = preview(source, columns.roles(), columns.min_count, threads)
+            source = Source.open(file, options, needs=roles.needs, threads=threads)
+            facts = preview(source, roles, threads)
     print_result({"job": job, "format": detect_format(file, options), **facts}, as_json)
 
 

@@ -56,7 +56,7 @@ def _flag(entry: Entry) -> inspect.Parameter:
         metavar=about.metavar,
         help=("Do not " + about.summary[0].lower() + about.summary[1:])
         if entry.default is True
-        else with_flags(about.summary),
+        else with_flags(about.description),
         show_default=about.unset or (kind is not bool and default is not None),
         rich_help_panel=about.panel,
     )

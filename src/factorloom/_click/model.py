@@ -15,6 +15,7 @@ from factorloom._click.data.sources import Source
 from factorloom._click.data.target import Target
 from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.models.base import Architecture
 from factorloom._click.models.one_row import RowScorer
 from factorloom._click.models.weights import Weights
 from factorloom._runtime.files import PathLike
@@ -40,6 +41,10 @@ class FittedModel:
     @property
     def name(self) -> str:
         return self.members[0].shape.model
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.members[0].architecture
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
         """Probabilities, or values on the labels' own scale."""
@@ -145,13 +150,15 @@ class FittedModel:
             (encoder.n_features, encoder.n_fields)
         }:
             raise ValueError("the weights do not fit the encoder")
-        if members[0].shape.model == "linear" and meta["training"].get("settings", {}).get("imported_from") == "xLearn":
+        if not members[0].shape.factors and meta["training"].get("settings", {}).get("imported_from") == "xLearn":
             # 0.1.0 scaled the rows of such a model, which xLearn never does.
             encoder = dataclasses.replace(encoder, norm="none")  # type: ignore[type-var]
             meta["training"]["settings"]["normalised"] = False
         target = Target(**meta["target"])
         if meta["link"] not in _LINKS or not math.isfinite(target.mean * target.deviation):
             raise ValueError("the scores have no known meaning")
+        if len(set(target.classes) - {None}) != 2 * target.is_classification:
+            raise ValueError("the classes are not two")
         model = cls(
             encoder, target, members, meta["link"], dict(meta["training"]), "weights0/squares" in contents.arrays
         )

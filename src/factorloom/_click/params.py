@@ -1,84 +1,115 @@
-"""What a user can ask of a fit. None always means: choose for me."""
+"""What a user can ask of a click fit.
 
-import math
-import numbers
+The command's flags, the estimators' arguments, Spark's params, the saved metadata and the reference page are all made
+from these tables. To add an option, add a field and use it.
+"""
+
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from factorloom._click.models.passes import CROSSES
-from factorloom._click.models.weights import MAX_FACTORS, MAX_ORDER
+from factorloom._click.registry import MODELS, SOLVERS
+from factorloom._runtime.parameters import COMMAND, LOCAL, PYTHON, SPARK, ParameterTable, parameter
+from factorloom._runtime.run import RUNNING, Run
 from factorloom.errors import InputError
+
+MAX_FACTORS, MAX_ORDER, TRIALS = 1024, 8, 30
+TRAINING, _CHOSEN = "Training", "chosen from the data"
+
+_column = partial(parameter, metavar="COLUMN", panel="Columns")
+_columns = partial(parameter, (), metavar="A,B", panel="Columns")
+_vocabulary = partial(parameter, None, metavar="N", panel="Vocabulary")
+_model, _training = partial(parameter, panel="Model"), partial(parameter, panel=TRAINING)
 
 
 @dataclass(frozen=True)
-class Roles:
+class Roles(ParameterTable):
     """What the columns are for, and how large a vocabulary may grow. Columns not named get a role from their values."""
 
-    label: str | None = None
-    task: str = "classification"
-    positive: Any = None  # a class, or its text
+    label: str | None = _column(None, "The label.", unset="the column named like one, or else the first if it is no id")
+    task: str = _column(
+        "classification", "What to predict.", metavar="NAME", choices=("classification", "regression"), routes=[COMMAND]
+    )
+    positive: Any = _column(None, "The positive class.", metavar="VALUE", unset="the greater, yes or true")
+    categorical: Sequence[str] = _columns("Treat these as categories.")
+    numeric: Sequence[str] = _columns("Treat these as quantities.")
+    dates: Sequence[str] = _columns("Treat these as dates, which give an hour and a weekday.")
+    multi: Mapping[str, str] = _column({}, "A multi-valued column and its separator.", metavar="COLUMN='|'")
+    ignore: Sequence[str] = _columns("Leave these out.")
+    weight: str | None = _column(None, "Row weights.")
+    impressions: str | None = _column(None, "How often each row was shown; the label then counts clicks.")
+    group: str | None = _column(None, "Rank the rows of each query, by a softmax loss (qid in libsvm).", routes=LOCAL)
+    holdout: str = _training(
+        "random", "Which rows to hold out: random, last, or a column of times.", "HOW", routes=LOCAL
+    )
+    min_count: int | None = _vocabulary("Pool the values seen fewer times.", within=(1, 2**31), unset=_CHOSEN)
+    max_features: int | None = _vocabulary("Keep only this many of the most frequent values.", within=(1, 2**31))
+    hash_buckets: int | None = _vocabulary("Hash each category column into this many features.", within=(1, 2**30))
+    fields: Any = _column(None, "The field of each column of a SciPy matrix, which FFM needs.", routes=[PYTHON])
     classes: Sequence[Any] = ()  # negative and positive, when they are known before the labels are read
-    weight: str | None = None
-    impressions: str | None = None
-    group: str | None = None
-    holdout: str = "random"  # or "last", or a column of times
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
-    dates: Sequence[str] = ()
-    multi: Mapping[str, str] = field(default_factory=dict)
-    ignore: Sequence[str] = ()
-    hash_buckets: int | None = None
-    max_features: int | None = None
 
     def __post_init__(self) -> None:
-        _check_choice("`task`", self.task, ("classification", "regression"))
-        _check_number("`hash_buckets`", self.hash_buckets, 1, 2**30, whole=True)
-        _check_number("`max_features`", self.max_features, 1, 2**31, whole=True)
+        super().__post_init__()
         if self.task == "regression" and (self.impressions or self.group or self.positive is not None):
-            raise InputError("`impressions`, `group` and `positive` are for classification, not `task='regression'`")
+            raise InputError("`impressions`, `group` and `positive` are for classification, not regression")
         if not all(isinstance(separator, str) and separator for separator in self.multi.values()):
             raise InputError("each multi-valued column needs a separator, as in `multi={'genres': '|'}`")
 
+    @property
+    def needs(self) -> list[str]:
+        """Names by which the header can be found."""
+        return [self.label] if self.label else []
+
 
 @dataclass(frozen=True)
-class Settings:
-    """The model, and how it is trained."""
+class Settings(ParameterTable):
+    """The model, and how it is trained. None always means: choose for me."""
 
-    model: str | None = None
-    solver: str = "adagrad"
-    n_factors: int | None = None
-    order: int = 3  # of hofm
-    min_count: int | None = None
-    learning_rate: float | None = None
-    l2: float | None = None
+    n_factors: int | None = _model(
+        None, "The length of each factor vector.", "K", flag="--factors", within=(0, MAX_FACTORS), unset=_CHOSEN
+    )
+    model: str | None = _model(None, "The model.", "NAME", choices=MODELS, unset="the first of these that suits")
+    order: int = _model(3, "The highest order of cross in hofm.", "N", within=(2, MAX_ORDER))
+    solver: str = _training(SOLVERS[0], "How to train.", "NAME", choices=SOLVERS, routes=LOCAL)
+    epochs: int | None = _training(None, "The most passes over the data.", "N", within=(1, 10**6), unset=_CHOSEN)
+    early_stop: bool = _training(True, "Stop when the validation loss stops falling, at the best epoch.")
+    learning_rate: float | None = _training(None, "AdaGrad's step.", "X", within=(1e-9, 1e9), unset=_CHOSEN)
+    l2: float | None = _training(None, "The penalty for each use of a feature.", "X", within=(0, 1e9), unset=_CHOSEN)
+    negative_rate: float = _training(
+        1.0, "Train on this share of the negatives, and correct for it.", "X", within=(1e-6, 1), routes=LOCAL
+    )
+    tune: bool = _training(False, "Search the settings not given, on validation data.", routes=LOCAL)
+    trials: int | None = _training(
+        None, "The most fits that `tune` tries.", "N", within=(1, 10**6), unset=str(TRIALS), routes=LOCAL
+    )
+    time_budget: float | None = _training(
+        None, "`tune` starts no fit after this time.", "SECONDS", within=(1e-9, 1e9), routes=LOCAL
+    )
     prior: float | None = None  # the penalty that holds rare features back
     strength: float | None = None  # of the cross term, beside the usual
-    epochs: int | None = None
-    early_stop: bool = True
-    negative_rate: float = 1.0
-    seed: int = 0
-    threads: int | None = None
 
     def __post_init__(self) -> None:
-        _check_choice("`model`", self.model, tuple(CROSSES))
-        _check_choice("`solver`", self.solver, ("adagrad", "gibbs"))
-        _check_number("`n_factors`", self.n_factors, 0, MAX_FACTORS, whole=True)
-        _check_number("`order`", self.order, 2, MAX_ORDER, whole=True)
-        _check_number("`min_count`", self.min_count, 1, 2**31, whole=True)
-        _check_number("`epochs`", self.epochs, 1, 10**6, whole=True)
-        _check_number("`learning_rate`", self.learning_rate, 1e-9, 1e9)
-        _check_number("`l2`", self.l2, 0, 1e9)
-        _check_number("`negative_rate`", self.negative_rate, 1e-6, 1)
+        super().__post_init__()
+        if (self.trials or self.time_budget) and not self.tune:
+            raise InputError("`trials` and `time_budget` go with `tune`")
 
 
-def _check_choice(flag: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        raise InputError(f"{flag} takes one of {', '.join(choices)}, not {value!r}")
+@dataclass(frozen=True)
+class Sharding(ParameterTable):
+    """What only a fit on Spark takes."""
+
+    partitions: int | None = parameter(
+        None,
+        "On Spark, how many shards learn side by side.",
+        "N",
+        panel=RUNNING,
+        within=(1, 100_000),
+        unset=_CHOSEN,
+        routes=[COMMAND, SPARK],
+    )
+    valid: str | None = parameter(None, "A boolean column that is true in the rows to validate on.", routes=[SPARK])
 
 
-def _check_number(flag: str, value: Any, least: float, most: float, whole: bool = False) -> None:
-    number: Any = value if isinstance(value, numbers.Integral if whole else numbers.Real) else math.nan
-    if value is not None and not least <= number <= most:
-        kind = "a whole number" if whole else "a number"
-        raise InputError(f"{flag} takes {kind} from {least:g} to {most:,.0f}, not {value!r}")
+COLUMN_LISTS = [entry.name for entry in Roles.entries() if entry.default == ()]
+TABLES = Settings, Roles, Run, Sharding

@@ -1,33 +1,44 @@
 """What a model remembers of its training."""
 
-import math
+from dataclasses import dataclass
 from typing import Any
 
 from factorloom._click.data.target import Target
+from factorloom._click.model import FittedModel
 from factorloom._click.params import Settings
 from factorloom._click.solvers.epochs import Epoch
+from factorloom._runtime.parameters import ParameterTable
 
-_CHOSEN = ("solver", "n_factors", "min_count", "learning_rate", "l2", "prior", "strength", "negative_rate", "seed")
+_SHOWN = ("solver", "n_factors", "learning_rate", "l2", "prior", "strength", "negative_rate")
 _MEASURES = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}
 
 
-def shown_loss(loss: Any, target: Target) -> Any:
-    """A squared loss as the RMSE of the labels themselves."""
-    return math.sqrt(2 * loss) * target.deviation if target.loss == "squared" and loss else loss
+@dataclass(frozen=True)
+class Fit:
+    model: FittedModel
+    epochs: list[Epoch]
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """As in the model, and with each epoch's seconds."""
+        pairs = zip(self.model.training["history"], self.epochs, strict=True)
+        return [shown | {"seconds": epoch.seconds} for shown, epoch in pairs]
 
 
-def training_record(settings: Settings, target: Target, history: list[Epoch], best: Epoch) -> dict[str, Any]:
-    validation = {f"valid_{_MEASURES[target.loss]}": shown_loss(best.valid_loss, target)}
+def asked_record(*tables: ParameterTable) -> dict[str, Any]:
+    return {"asked": {name: value for table in tables for name, value in table.changed().items()}}
+
+
+def training_record(
+    settings: Settings, min_count: int, seed: int, target: Target, history: list[Epoch], best: Epoch
+) -> dict[str, Any]:
+    shown = target.shown_loss
     return {
-        "settings": {name: getattr(settings, name) for name in _CHOSEN},
+        "settings": {name: getattr(settings, name) for name in _SHOWN} | {"min_count": min_count, "seed": seed},
         "history": [
-            {
-                "epoch": epoch.epoch,
-                "train_loss": shown_loss(epoch.train_loss, target),
-                "valid_loss": shown_loss(epoch.valid_loss, target),
-            }
+            {"epoch": epoch.epoch, "train_loss": shown(epoch.train_loss), "valid_loss": shown(epoch.valid_loss)}
             for epoch in history
         ],
         "best_epoch": best.epoch,
-        "validation": {} if best.valid_loss is None else validation,
+        "validation": {} if best.valid_loss is None else {f"valid_{_MEASURES[target.loss]}": shown(best.valid_loss)},
     }

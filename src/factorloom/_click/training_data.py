@@ -25,12 +25,15 @@ from factorloom._click.params import Roles
 from factorloom._runtime.memory import release_freed_memory
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
+from factorloom._search import holdout_cut
 from factorloom._tables import Batch, to_text, to_times, try_numbers
 from factorloom.errors import InputError
 
 ROWS_FOR_A_HOLDOUT = 200
 _HOLDOUT_SHARE = 0.1
 _MOST_HELD_OUT = 200_000
+_ROWS_TO_POOL_SINGLES = 1000
+_FEW_FIELDS = 12
 
 
 @dataclass
@@ -39,6 +42,11 @@ class Encoded:
     train: Dataset
     valid: Dataset | None
     held_out: bool  # `valid` was cut from the training data
+
+    @property
+    def learnt(self) -> Dataset:
+        """The rows that a finished model has learned."""
+        return self.train + self.valid if self.held_out and self.valid else self.train
 
 
 class TrainingData:
@@ -57,7 +65,7 @@ class TrainingData:
         self.target = _target(source, roles, earlier)
         self.size, self.tokens, self.weightless = 0, 0, 0
         self._cache, self._tickets, self._ranks = ArrayCache(), [], Sample()  # type: ignore[var-annotated]
-        self._encoded: dict[tuple[int, bool], Encoded] = {}
+        self._encoded: dict[bool, Encoded] = {}
         labels = LabelReader(source, self.target)
         reserved = [*labels.columns, *([source.require(self.target.group)] if self.target.group else [])]
         known: Any = earlier and earlier.encoder
@@ -66,8 +74,14 @@ class TrainingData:
         self.survey = (
             SparseSurvey(source, roles, known) if source.is_sparse else TableSurvey(source, roles, reserved, known)
         )
-        self._largest_weight = 0.0
+        self.largest_weight = 0.0
         self._read(labels, roles, reserved, settle=earlier is None)
+        self.has_many_fields = (
+            self.survey.count_fields() > _FEW_FIELDS
+        )  # A rare value then has many crosses to overfit.
+        pooling = self.size >= _ROWS_TO_POOL_SINGLES and not source.is_sparse
+        usual = earlier.training["settings"]["min_count"] if earlier else (5 if self.has_many_fields else 2) * pooling
+        self.min_count: int = roles.min_count or usual or 1
 
     def _read(self, labels: LabelReader, roles: Roles, reserved: list[str], settle: bool) -> None:
         moments, groups, random = LabelSummary(), Interner(), np.random.default_rng(self._seed)
@@ -80,7 +94,7 @@ class TrainingData:
             if not len(values):
                 continue
             moments.add(values, weights)
-            self._largest_weight = max(self._largest_weight, 1.0 if weights is None else weights.max())
+            self.largest_weight = max(self.largest_weight, 1.0 if weights is None else weights.max())
             if timing:
                 ranks = _times_of(batch, timing[0])
             else:
@@ -97,9 +111,9 @@ class TrainingData:
             raise InputError(f"{self.source.name} has no rows to learn from: it is empty, or every weight is zero")
         self.survey.close(self._workers)
         self._flipped = False
-        mean, deviation, *self._label_range, strays = moments.result()
+        mean, deviation, *self.label_range, strays = moments.result()
         if strays.size and not self.target.is_classification:
-            low, high = self._label_range
+            low, high = self.label_range
             warn(
                 f"{self.source.name}: {strays.size:,} label(s) in column {self.target.label!r}, such as {strays[0]:g}, "
                 f"lie far from all the others, and were cut to their range of {low:g} to {high:g}"
@@ -118,10 +132,10 @@ class TrainingData:
     def can_validate(self, early_stop: bool) -> bool:
         return self._valid is not None or (early_stop and self.size >= ROWS_FOR_A_HOLDOUT)
 
-    def encoded(self, min_count: int, validate: bool, last_use: bool = False) -> Encoded:
-        """The data under a vocabulary of values seen `min_count` times. `last_use` frees the provisional codes."""
-        if (min_count, validate) not in self._encoded:
-            encoder, recode = self.survey.build(min_count, self._workers)
+    def encoded(self, validate: bool, last_use: bool = False) -> Encoded:
+        """The rows as features, with a hold-out if one is wanted. `last_use` frees the provisional codes."""
+        if validate not in self._encoded:
+            encoder, recode = self.survey.build(self.min_count, self._workers)
             valid = self._read_valid(encoder) if self._valid else None
             cut = self._cut() if valid is None and self.can_validate(validate) else np.inf
             train, held = (Dataset(encoder.n_features, self.size) for _ in range(2))
@@ -130,17 +144,17 @@ class TrainingData:
                 held.append(left_out)
             if not (train.size and held.size):  # Too few queries to spare any.
                 train, held = train + held, Dataset(0, 0)
-            self._encoded[min_count, validate] = Encoded(encoder, train, held if held.size else valid, held.size > 0)
+            self._encoded[validate] = Encoded(encoder, train, held if held.size else valid, held.size > 0)
             if last_use:
                 release_freed_memory()
-        return self._encoded[min_count, validate]
+        return self._encoded[validate]
 
     def _cut(self) -> float:
-        """Rows whose rank is at least this are held out."""
-        ranks = np.sort(self._ranks.numbers)
-        if ranks[0] == ranks[-1]:
+        """Rows whose rank is above this are held out."""
+        ranks = self._ranks.numbers
+        if ranks.min() == ranks.max():
             raise InputError(f"{self.source.name}: the `holdout` column has one value, so no rows are the latest")
-        return ranks[max(int((1 - holdout_share(self.size)) * len(ranks)), np.searchsorted(ranks, ranks[0], "right"))]
+        return min(holdout_cut(ranks, holdout_share(self.size)), ranks[ranks < ranks.max()].max())
 
     def _split(
         self, recode: Callable[[list, int], Rows], cut: float, last_use: bool
@@ -150,12 +164,12 @@ class TrainingData:
             if last_use:
                 self._tickets[position] = None
             labels = self._standardised(1 - values if self._flipped else values)
-            return examples_of(recode(codes, len(labels)), labels, weights, queries, self._largest_weight), ranks
+            return examples_of(recode(codes, len(labels)), labels, weights, queries, self.largest_weight), ranks
 
         def shuffle(position: int) -> tuple[Examples, Examples]:
             examples, ranks = load(position)
             order = np.random.default_rng([self._seed, position]).permutation(examples.size)
-            return examples.take(order[ranks[order] < cut]), examples.take(np.flatnonzero(ranks >= cut))
+            return examples.take(order[ranks[order] <= cut]), examples.take(np.flatnonzero(ranks > cut))
 
         if not self.target.group:
             yield from self._workers.stream(shuffle, range(len(self._tickets)))
@@ -163,13 +177,13 @@ class TrainingData:
         parts, ranks = zip(*self._workers.map(load, range(len(self._tickets))), strict=True)
         examples = join_examples(parts)
         query_ranks = np.concatenate(ranks)[np.unique(examples.groups, return_index=True)[1]]
-        held = query_ranks[examples.groups] >= cut
+        held = query_ranks[examples.groups] > cut
         shuffled = np.random.default_rng(self._seed).permutation(len(query_ranks))
         order = np.argsort(shuffled[examples.groups], kind="stable")
         yield examples.take(order[~held[order]]), examples.take(order[held[order]])
 
     def _standardised(self, labels: np.ndarray) -> np.ndarray:
-        return self.target.standardise(labels if self.target.is_classification else tamed(labels, *self._label_range))
+        return self.target.standardise(labels if self.target.is_classification else tamed(labels, *self.label_range))
 
     def _read_valid(self, encoder: TableEncoder | SparseEncoder) -> Dataset:
         source, unknown, groups, largest = self._valid, Counter[str](), Interner(), 0.0

@@ -88,12 +88,16 @@ def _clear_cache(dispatcher: Any, keep_current: bool) -> None:
 
 @functools.cache
 def _fingerprint(module_name: str) -> str:
-    """A digest of a module's source, and of the compiled code, record types and constants that it imports."""
+    """A digest of a module's source, and of the compiled code, record types and constants that it imports.
+
+    A package stands for the source of all its modules.
+    """
     module, package = sys.modules[module_name], module_name.partition(".")[0]
-    sources = [module.__file__, __file__, Path(__file__).with_name("simd.py")]
+    own = sorted(Path(module.__path__[0]).glob("*.py")) if hasattr(module, "__path__") else [module.__file__]
+    sources = [*own, __file__, Path(__file__).with_name("simd.py")]
     digest = hashlib.sha256(b"".join(Path(str(source)).read_bytes() for source in sources))
     digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for name, value in sorted(vars(module).items()):
+    for name, value in sorted(vars(module).items()) if own == [module.__file__] else ():
         if isinstance(value, int | float | np.number):
             digest.update(f"{name}={value}".encode())
         elif (

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,6 +25,14 @@ class Parameter:
     choices: Sequence[str] = ()
     unset: str | None = None  # what None stands for
     routes: Sequence[str] = EVERYWHERE
+
+    @property
+    def description(self) -> str:
+        return self.summary + (f" One of {', '.join(self.choices)}." if self.choices else "")
+
+    @property
+    def documentation(self) -> str:
+        return self.description + (f" By default, {self.unset}." if self.unset else "")
 
     def check(self, name: str, value: Any) -> None:
         if value is not None and self.choices and value not in self.choices:
@@ -86,6 +94,8 @@ class ParameterTable:
     def changed(self) -> dict[str, Any]:
         """The parameters that are not at their defaults."""
         values = {entry.name: (getattr(self, entry.name), entry.default) for entry in self.entries()}
-        return {
-            name: value for name, (value, default) in values.items() if value != default and (value or default != ())
-        }
+        return {name: value for name, (value, default) in values.items() if _plain(value) != _plain(default)}
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else value

@@ -20,10 +20,12 @@ def coordinate_search(
     judge: Callable[[list[Settings]], Iterable[float]],
     trials: float = math.inf,
     rounds: float = math.inf,
+    abreast: bool = False,
 ) -> Found:
     """Move along each setting's values in turn while the score rises, until nothing helps or the budget is spent.
 
-    `judge` scores a list of settings, higher being better, and may do so side by side. None is judged twice.
+    `judge` scores a list of settings, higher being better, and may do so side by side. None is judged twice. With
+    `abreast`, it gets all of a setting's values at once, and the best is taken.
     """
     judged: dict[tuple[Any, ...], float] = {}
 
@@ -39,6 +41,10 @@ def coordinate_search(
         before = best
         for name, values in grid.items():
             ordered = sorted({*values, start[name]})
+            if abreast:
+                line = [best, *(best | {name: value} for value in ordered if value != best[name])]
+                best = max(zip(scores(*line), line, strict=True), key=lambda pair: pair[0])[1]
+                continue
             here = ordered.index(best[name])
             for side in (ordered[here + 1 :], ordered[:here][::-1]):
                 for value in side:

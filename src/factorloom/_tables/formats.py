@@ -91,6 +91,8 @@ def open_table(
     `needs` are names that help to find the header. `name_columns` is given the first rows of a text file or sheet, and
     returns names for the columns if those rows have no header.
     """
+    if isinstance(source, Table):
+        return source
     if not isinstance(source, str | os.PathLike):
         return MemoryTable(source, options)
     source, hints = InputFile.of(source), HeaderHints(() if options.header is False else needs, name_columns)

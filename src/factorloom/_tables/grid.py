@@ -108,8 +108,8 @@ def _names_without_header(
     if not hints.name_columns and looks_like_data(first, below, hints):
         raise InputError(
             f"{name}: the header is missing, for the first row ({', '.join(repr(cell[:20]) for cell in first[:4])}"
-            f"{', ...' * (len(first) > 4)}) looks like data; pass `header=False` to name the columns 1, 2, 3 and so on, "
-            "or `header=True` if these are their names"
+            f"{', ...' * (len(first) > 4)}) looks like data; pass `header=False` to name the columns 1, 2, 3 "
+            "and so on, or `header=True` if these are their names"
         )
     return given
 

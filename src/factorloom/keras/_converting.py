@@ -18,7 +18,7 @@ from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
 from factorloom.keras._layers import FFMLayer, FMLayer
 
-_LAYERS: dict[str, type[FMLayer | FFMLayer]] = {"fm": FMLayer, "ffm": FFMLayer}
+_LAYERS: dict[str | None, type[FMLayer | FFMLayer]] = {layer.__name__: layer for layer in (FMLayer, FFMLayer)}
 
 
 def encode(model: Any, X: Any) -> dict[str, np.ndarray]:
@@ -27,7 +27,7 @@ def encode(model: Any, X: Any) -> dict[str, np.ndarray]:
     with Workers(model.threads) as workers:
         parts = [rows for _, rows in fitted.encode(Source(open_features(model, X, fitting=False)), (), workers)]
     rows, encoder = join_rows(parts or [Rows(np.zeros(1, np.int64), ALL_ONES)]), fitted.encoder
-    if isinstance(encoder, TableEncoder) and not any(getattr(field, "separator", None) for field in encoder.fields):
+    if isinstance(encoder, TableEncoder) and not encoder.multi_valued.any():
         return {"features": rows.features.astype(np.int32).reshape(rows.size, encoder.n_fields)}
     longest = int(rows.lengths.max(initial=1))
     require_memory(13 * rows.size * longest, f"{rows.size:,} rows padded to {longest:,} tokens", "encode them in parts")
@@ -86,9 +86,9 @@ def _click_model(model: Any) -> FittedModel:
 
 def _convertible(model: FittedModel) -> tuple[Weights, type[FMLayer | FFMLayer]]:
     weights = model.members[0]
-    if model.name not in _LAYERS or not weights.shape.factors or len(model.members) > 1 or model.link == "probit":
+    if model.architecture.keras_layer not in _LAYERS or len(model.members) > 1 or model.link == "probit":
         raise InputError("only an fm or ffm with factors, and not from Gibbs sampling, has a Keras layer")
-    return weights, _LAYERS[model.name]
+    return weights, _LAYERS[model.architecture.keras_layer]
 
 
 def _label_scale(model: FittedModel) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from factorloom._click.defaults import DEVIATION
+from factorloom._click.solvers.defaults import DEVIATION
 from factorloom.errors import InputError
 
 _ARGUMENTS = """
@@ -23,7 +23,7 @@ _ARGUMENTS = """
     """
 
 
-class _Machine(keras.layers.Layer):
+class _FactorizationLayer(keras.layers.Layer):
     def __init__(
         self,
         n_features: int,
@@ -79,7 +79,7 @@ class _Machine(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable("factorloom")
-class FMLayer(_Machine):
+class FMLayer(_FactorizationLayer):
     __doc__ = "A factorization machine: a bias, a weight for each feature, and the crosses of all pairs." + _ARGUMENTS
 
     @property
@@ -91,7 +91,7 @@ class FMLayer(_Machine):
 
 
 @keras.saving.register_keras_serializable("factorloom")
-class FFMLayer(_Machine):
+class FFMLayer(_FactorizationLayer):
     __doc__ = "A field-aware factorization machine: each feature has a vector for every field." + _ARGUMENTS
 
     @property

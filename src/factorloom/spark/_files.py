@@ -8,8 +8,9 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession, types
 
-from factorloom._click.fit import Fit
-from factorloom._click.params import Roles, Settings
+from factorloom._click.params import Roles, Settings, Sharding
+from factorloom._click.record import Fit
+from factorloom._runtime.run import Run
 from factorloom._tables import ReadOptions, open_table
 from factorloom._tables.delimited import DelimitedTable
 from factorloom._tables.parquet import ParquetTable, parquet_parts
@@ -28,14 +29,14 @@ def fit_files(
     options: ReadOptions,
     roles: Roles,
     settings: Settings,
-    partitions: int | None,
+    run: Run,
+    sharding: Sharding,
 ) -> Fit:
-    check_settings(roles, settings, partitions)
-    needs = [roles.label] if roles.label else []
+    check_settings(roles, settings)
     with session(master) as spark:
-        frame, reading = _read_frame(spark, train, options, needs)
-        validation = _read_frame(spark, valid, options, needs)[0] if valid else None
-        return fit(frame, roles, settings, validation, partitions, reading)
+        frame, reading = _read_frame(spark, train, options, roles.needs)
+        validation = _read_frame(spark, valid, options, roles.needs)[0] if valid else None
+        return fit(frame, roles, settings, run, sharding, validation, reading)
 
 
 def _read_frame(

@@ -4,18 +4,20 @@ import dataclasses
 
 from pyspark.sql import DataFrame, functions
 
-from factorloom._click import defaults
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader
-from factorloom._click.fit import Fit, announce, first_weights
+from factorloom._click.fit import announce
 from factorloom._click.model import FittedModel
-from factorloom._click.params import Roles, Settings
-from factorloom._click.record import training_record
+from factorloom._click.models.base import architecture
+from factorloom._click.params import Roles, Settings, Sharding
+from factorloom._click.record import Fit, asked_record, training_record
+from factorloom._click.solvers.adagrad import first_weights, plan
 from factorloom._click.solvers.shrinkage import constant_score, warn_of_shrinkage
 from factorloom._click.solvers.smoothing import Smoother
 from factorloom._click.training_data import ROWS_FOR_A_HOLDOUT, holdout_share
 from factorloom._runtime.messages import notice, warn
-from factorloom._runtime.threads import Workers
+from factorloom._runtime.parameters import SPARK
+from factorloom._runtime.run import Run
 from factorloom.errors import InputError, TrainingError
 from factorloom.spark import _shards
 from factorloom.spark._batches import FrameReader
@@ -27,7 +29,6 @@ from factorloom.spark._vocabulary import count_encoder
 
 _LEAST_SHARD_ROWS = 10_000
 _MOST_SHARD_CELLS = 100_000_000
-_MOST_PARTITIONS = 100_000
 _MOST_BLIND_ROUNDS = 20
 
 
@@ -35,16 +36,17 @@ def fit(
     train: DataFrame,
     roles: Roles,
     asked: Settings,
+    run: Run,
+    sharding: Sharding,
     valid: DataFrame | None = None,
-    partitions: int | None = None,
     reading: FrameReader = FrameReader(),  # noqa: B008
 ) -> Fit:
-    check_settings(roles, asked, partitions)
-    header = reading.header(train)
+    check_settings(roles, asked)
+    header, seed = reading.header(train), run.random_state
     ignored = header.require(roles.ignore)
     columns = [column for column in header.columns if column not in ignored]
     frame = train.select(*reading.cells(train, columns), functions.lit(False).alias(VALID))
-    with own_errors(), Workers(asked.threads) as workers:
+    with own_errors(), run.workers() as workers:
         rows, valid_rows = frame.count(), 0 if valid is None else valid.count()
         if not rows or (valid is not None and not valid_rows):
             raise InputError(f"{reading.name} has no rows to {'validate on' if rows else 'learn from'}")
@@ -52,16 +54,18 @@ def fit(
         if valid is not None:
             cells = dataclasses.replace(reading, name="the validation data").cells(valid, columns)
             both = frame.union(valid.select(*cells, functions.lit(True)))
-        found = outline(both, rows + valid_rows, dataclasses.replace(roles, ignore=()), asked, reading)
+        found = outline(both, rows + valid_rows, dataclasses.replace(roles, ignore=()), asked, seed, reading)
         target, settings = found.target, found.settings
         encoder = count_encoder(frame, found, roles.max_features, reading)
         cores = train.sparkSession.sparkContext.defaultParallelism
-        count = partitions or max(1, min(cores, rows // _LEAST_SHARD_ROWS), rows * len(columns) // _MOST_SHARD_CELLS)
+        count = sharding.partitions or max(
+            1, min(cores, rows // _LEAST_SHARD_ROWS), rows * len(columns) // _MOST_SHARD_CELLS
+        )
         holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
         needed = dict.fromkeys([*encoder.columns, *LabelReader(Source(header), target).columns, VALID])
         both = both.select(*reading.cells(both, list(needed)))
         strays = train.sparkSession.sparkContext.accumulator(0)
-        shards = _shards.deal(both, encoder, found, count, holding * holdout_share(rows), asked.seed, reading, strays)
+        shards = _shards.deal(both, encoder, found, count, holding * holdout_share(rows), seed, reading, strays)
         try:
             learnt, held = _shards.totals(shards, encoder.n_features)
             if strays.value:
@@ -76,10 +80,9 @@ def fit(
             notice(f"Training on {count:,} partition(s).")
             if not (held.size or asked.epochs):
                 settings = dataclasses.replace(settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS))
-            weights = first_weights(settings, encoder, learnt, target.loss, workers)
+            weights = first_weights(settings, encoder, learnt, target.loss, seed, workers)
             weights.count_uses(learnt.counts)
-            smoother = Smoother(encoder, learnt.counts, defaults.smoothing(learnt.size))
-            rounds = Rounds(shards, weights, defaults.plan(settings, target.loss), smoother)
+            rounds = Rounds(shards, weights, plan(settings, target.loss, seed), Smoother(encoder, learnt))
             history, best = rounds.train(validated=held.size > 0)
             floor = weights, constant_score(learnt.mean_label, target.link), target.loss
             share, loss = enforce_floor(shards, "valid", *floor) if held.size else (1.0, None)
@@ -95,22 +98,16 @@ def fit(
     if not weights.is_finite():
         raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     left_out = dict.fromkeys(ignored, "ignored") | found.left_out
-    training = training_record(settings, target, history, best)
+    training = training_record(settings, found.min_count, seed, target, history, best)
     training |= {"rows": size, "columns": header.columns, "left_out": left_out}
-    training["asked"] = dataclasses.asdict(asked) | dataclasses.asdict(roles)
-    return Fit.of(FittedModel(encoder, target, [weights], target.link, training), history)
+    training |= asked_record(asked, roles, run)
+    return Fit(FittedModel(encoder, target, [weights], target.link, training), history)
 
 
-def check_settings(roles: Roles, asked: Settings, partitions: int | None) -> None:
-    local_only = {
-        "`solver='gibbs'`": asked.solver != "adagrad",
-        "`model='poly2'`": asked.model == "poly2",
-        "`negative_rate`": asked.negative_rate < 1,
-        "`group`": roles.group,
-        "`holdout`": roles.holdout != "random",
-    }
-    for flag, used in local_only.items():
-        if used:
-            raise InputError(f"{flag} is not available on Spark")
-    if partitions is not None and not (isinstance(partitions, int) and 1 <= partitions <= _MOST_PARTITIONS):
-        raise InputError(f"partitions takes a whole number from 1 to {_MOST_PARTITIONS:,}, not {partitions!r}")
+def check_settings(roles: Roles, asked: Settings) -> None:
+    for table in (roles, asked):
+        changed, taken = table.changed(), {entry.name for entry in table.entries(SPARK)} | {"task"}
+        if local := [name for name in changed if name not in taken]:
+            raise InputError(f"`{local[0]}={changed[local[0]]!r}` is not available on Spark")
+    if asked.model and not architecture(asked.model).on_spark:
+        raise InputError(f"`model={asked.model!r}` is not available on Spark")

@@ -8,13 +8,13 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
-from factorloom._click import defaults
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import Target
 from factorloom._click.encoding.fields import Field
 from factorloom._click.encoding.table_survey import TableSurvey
-from factorloom._click.fit import Fitter
+from factorloom._click.fit import with_model
 from factorloom._click.params import Roles, Settings
+from factorloom._click.solvers.adagrad import AdaGrad
 from factorloom._click.training_data import TrainingData
 from factorloom._runtime.threads import Workers
 from factorloom.spark._batches import FrameReader
@@ -32,37 +32,39 @@ class Outline:
     roles: dict[str, list[str]]
     left_out: dict[str, str]
     settings: Settings  # all chosen
+    min_count: int
     label_range: list[float]  # without strays
     largest_weight: float
 
 
-def outline(frame: DataFrame, rows: int, roles: Roles, asked: Settings, reading: FrameReader) -> Outline:
+def outline(frame: DataFrame, rows: int, roles: Roles, asked: Settings, seed: int, reading: FrameReader) -> Outline:
     """`frame` has the user's columns, `VALID`, and this many rows."""
     share = min(SAMPLE_ROWS, _SAMPLE_CELLS / len(frame.columns)) / rows
 
     def survey(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         cells = pl.DataFrame(pa.Table.from_batches(list(records))).drop(_DRAW)
-        found = _survey(cells, share >= 1, roles, asked, reading)
+        found = _survey(cells, share >= 1, roles, asked, seed, reading)
         yield pa.record_batch({"outline": [pickle.dumps(found)]})
 
-    sample = frame.withColumn(_DRAW, functions.rand(asked.seed)).where(functions.col(_DRAW) < share)
+    sample = frame.withColumn(_DRAW, functions.rand(seed)).where(functions.col(_DRAW) < share)
     found = sample.repartition(1).sortWithinPartitions(_DRAW).mapInArrow(survey, "outline binary").collect()
     return pickle.loads(found[0].outline)
 
 
-def _survey(cells: pl.DataFrame, whole: bool, roles: Roles, asked: Settings, reading: FrameReader) -> Outline:
+def _survey(
+    cells: pl.DataFrame, whole: bool, roles: Roles, asked: Settings, seed: int, reading: FrameReader
+) -> Outline:
     """Settings are compared only if the sample is the whole data: what suits a part may not suit the rest."""
     train, valid = (cells.filter(pl.col(VALID) == side).drop(VALID) for side in (False, True))
     part = " (rows in random order)" if whole else " (a sample)"
     with Workers(1) as workers:
         held = Source(reading.table(valid, part)) if valid.height else None
-        corpus = TrainingData(Source(reading.table(train, part)), roles, held, asked.seed, workers)
-        fitter = Fitter(corpus, asked, workers)
-        settings = defaults.first_choice(fitter.asked, corpus)
-        corpus.survey.build(1, workers)  # It refuses a table with nothing to learn from.
-        if whole and fitter.can_search(settings):
-            settings = fitter._steadied(fitter.default_trial()).settings
-    survey = corpus.survey
+        data = TrainingData(Source(reading.table(train, part)), roles, held, seed, workers)
+        solver = AdaGrad(data, with_model(asked, data.source), seed, workers)
+        settings, survey = solver.first_choice(), data.survey
+        survey.build(1, workers)  # It refuses a table with nothing to learn from.
+        if whole and solver.can_search(settings):
+            settings = solver.select().settings
     assert isinstance(survey, TableSurvey)
-    scales = corpus._label_range, corpus._largest_weight
-    return Outline(corpus.target, survey.outline(), survey.roles(), survey.left_out, settings, *scales)
+    found = data.min_count, data.label_range, data.largest_weight
+    return Outline(data.target, survey.outline(), survey.roles(), survey.left_out, settings, *found)

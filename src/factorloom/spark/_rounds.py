@@ -14,9 +14,10 @@ from pyspark import RDD
 from factorloom._click.data.cache import Snapshot
 from factorloom._click.data.rows import join_examples
 from factorloom._click.models.weights import Weights
-from factorloom._click.solvers.epochs import WORTH_GOING_ON, Epoch, Plan
+from factorloom._click.solvers.epochs import Epoch, Plan
 from factorloom._click.solvers.mixing import Change, Mixer, shard_loss
 from factorloom._runtime.messages import progress
+from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
 from factorloom.spark._shards import Piece, joined
 
@@ -36,8 +37,8 @@ class Rounds:
     def train(self, validated: bool) -> tuple[list[Epoch], Epoch]:
         """The rounds, and the one whose weights are left. Each job also validates the weights that it starts from."""
         weights, plan, history = self._weights, self._plan, list[Epoch]()
-        stopping, mixer = validated and plan.patience is not None, Mixer(weights, self._count)
-        snapshot, best, last_real_gain = Snapshot([weights.table, weights.bias, weights.shared]), None, 0
+        stopping = EarlyStopping(_PATIENCE) if validated and plan.patience is not None else None
+        mixer, snapshot = Mixer(weights, self._count), Snapshot([weights.table, weights.bias, weights.shared])
         with progress("Training", None if stopping else plan.epochs) as advance:
             began = time.perf_counter()
             change: Change | None = self._warm_start()
@@ -51,16 +52,13 @@ class Rounds:
                 history.append(Epoch(number, train_loss, valid_loss, -began + (began := time.perf_counter())))
                 advance(1, f"round {number}" + (f", validation loss {valid_loss:.4f}" if validated else ""))
                 if stopping and valid_loss is not None:
-                    lowest = math.inf if best is None else best.valid_loss or 0.0
-                    if valid_loss < lowest:
-                        best = history[-1]
-                        last_real_gain = number if valid_loss < lowest * (1 - WORTH_GOING_ON) else last_real_gain
+                    if stopping.improved(valid_loss):
                         snapshot.take()
-                    if number - last_real_gain >= _PATIENCE:
+                    if stopping.done:
                         break
-        if best:
+        if stopping and stopping.best_epoch:
             snapshot.restore()
-        return history, best or history[-1]
+        return history, history[stopping.best_epoch - 1 if stopping else -1]
 
     def learn_held_out(self) -> None:
         """One pass over the rows that were set aside, now that they have done their work."""

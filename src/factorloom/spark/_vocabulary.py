@@ -23,7 +23,7 @@ _SCHEMA = pa.schema({"field": pa.int32(), "text": pa.string(), "number": pa.floa
 
 def count_encoder(frame: DataFrame, outline: Outline, max_features: int | None, reading: FrameReader) -> TableEncoder:
     counted = {at: field for at, field in enumerate(outline.fields) if _role(field)}
-    min_count = outline.settings.min_count or 1
+    min_count = outline.min_count
 
     def tally(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tallies, rows = {at: Tally(field.column) for at, field in counted.items()}, 0

@@ -10,7 +10,7 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads, input_argument, input_option
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._runtime.files import atomic_write, check_output
+from factorloom._runtime.files import check_output
 from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 
@@ -60,15 +60,12 @@ def export(
 ) -> None:
     """Write a table as libffm or libsvm text, with the features of a model's encoder."""
     from factorloom._click.headerless import open_rows
-    from factorloom._click.interop.exporting import exported_lines
+    from factorloom._click.interop.exporting import export as write_text
 
     check_output(output, model_file, data)
     with showing(not quiet):
-        model, rows = open_click_model(model_file), 0
+        model = open_click_model(model_file)
         source = open_rows(model, data, reading.options, threads)
-        with atomic_write(output) as file:
-            for lines in exported_lines(model, source, to.lower(), threads):
-                file.write((lines + "\n").str.join("").item().encode())
-                rows += len(lines)
+        rows = write_text(model, source, output, to.lower(), threads)
     sizes = {"rows": rows, "features": model.encoder.n_features, "fields": model.encoder.n_fields}
     print_result(sizes | {"saved": str(output)}, as_json)

@@ -1,5 +1,6 @@
 """What a model predicts: which column holds the labels, and what they mean."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ import polars as pl
 
 from factorloom._click.data.counting import distinct
 from factorloom._click.data.sources import Source
-from factorloom._click.encoding.vocabulary import is_id_name
 from factorloom._tables import Batch, is_missing, name_key, number_of, text_of, to_numbers, try_numbers
 from factorloom.errors import InputError
 
 _LABEL_NAMES = {"label", "target", "y", "class", "rating", "visited", "converted"}
 _LABEL_NAMES |= {"click", "clicks", "clicked", "isclick", "isclicked"}
+_ID_NAME = re.compile(
+    r"(?i:(^|[\s_.\-])(id|uuid|guid|key|code|zip|postcode|index|idx)$|^id[\s_]|^(user|item)(id)?$)|[a-z]I[dD]$"
+)
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 # Matched against a name's key: what a row is about, its number, or its time.
 _NOT_A_LABEL = re.compile(
@@ -53,8 +56,17 @@ class Target:
         """From a score to a prediction, when training is by that loss."""
         return "logit" if self.is_classification else "identity"
 
+    def shown_loss(self, loss: Any) -> Any:
+        """A squared loss as the RMSE of the labels themselves."""
+        return math.sqrt(2 * loss) * self.deviation if self.loss == "squared" and loss else loss
+
     def standardise(self, labels: np.ndarray) -> np.ndarray:
         return (labels if self.is_classification else (labels - self.mean) / self.deviation).astype(np.float32)
+
+
+def is_id_name(column: str) -> bool:
+    """Whether a column is named like an id, or is typed as one in RecBole's way: `user:token`."""
+    return column.lower().endswith(":token") or bool(_ID_NAME.search(column))
 
 
 def is_label_name(column: str) -> bool:
@@ -169,7 +181,11 @@ class LabelReader:
         meanings = [_MEANINGS.get(known) for known in keys]
         if self._target.classes and set(meanings) == {0, 1} and key in _MEANINGS:  # Trained on 0/1, tested on no/yes.
             return meanings.index(_MEANINGS[key])
-        advice = "" if self._target.classes else "; for a quantity pass `task='regression'`, or name another `label`"
+        advice = (
+            ""
+            if self._target.classes
+            else "; for a quantity use a regressor (`task='regression'`), or name another `label`"
+        )
         raise batch.refuse(
             row, self._label, f"is a third class, after {' and '.join(map(repr, self._classes))}{advice}"
         )

@@ -51,6 +51,11 @@ class SparseEncoder:
         return [str(field) for field in self.field_ids] or ["all"]
 
     @property
+    def multi_valued(self) -> np.ndarray:
+        """Any field may have several features in a row."""
+        return np.ones(self.n_fields, bool)
+
+    @property
     def shown(self) -> list[int]:
         return list(range(self.n_fields))
 

@@ -1,13 +1,13 @@
 """From the counts of a column's distinct cells to its role and its field."""
 
 import dataclasses
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from factorloom._click.data.outliers import far_out, most_strays
+from factorloom._click.data.target import is_id_name
 from factorloom._click.encoding.fields import Categories, Field, Numbers
 from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
 from factorloom.errors import InputError
@@ -20,9 +20,6 @@ _LEAST_IN_A_BIN = 10
 _ROWS_TO_SPOT_AN_ID = 20
 _ROWS_TO_SPOT_A_NUMERIC_ID = 2000
 _NOT_A_QUANTITY = r"^\s*(0[0-9]|[0-9]{16,}\s*$)"
-_ID_NAME = re.compile(
-    r"(?i:(^|[\s_.\-])(id|uuid|guid|key|code|zip|postcode|index|idx)$|^id[\s_]|^(user|item)(id)?$)|[a-z]I[dD]$"
-)
 
 
 @dataclass(frozen=True)
@@ -84,11 +81,6 @@ class Census:
 
     def _share(self, chosen: np.ndarray) -> float:
         return round(float(self.counts[chosen].sum() / max(self.counts.sum(), 1)), 4)
-
-
-def is_id_name(column: str) -> bool:
-    """Whether a column is named like an id, or is typed as one in RecBole's way: `user:token`."""
-    return column.lower().endswith(":token") or bool(_ID_NAME.search(column))
 
 
 def _bin_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The scikit-learn estimators."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -27,109 +28,61 @@ from factorloom._click.estimators.inputs import (
     unused_name,
 )
 from factorloom._click.estimators.saved_params import remember, remembered
+from factorloom._click.estimators.signature import DOCUMENTATION, SIGNATURE
 from factorloom._click.explain import Explainer, embedding_frames, strongest_crosses
 from factorloom._click.fit import fit
+from factorloom._click.interop.exporting import export
 from factorloom._click.model import FittedModel
-from factorloom._click.params import Roles, Settings
+from factorloom._click.models.base import architecture, family
+from factorloom._click.params import COLUMN_LISTS, Roles, Settings
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing, warn
+from factorloom._runtime.run import Run
 from factorloom._tables import Table
 from factorloom.errors import InputError
 
-_ROLES = ("label", "positive", "weight", "impressions", "group", "holdout", "hash_buckets", "max_features")
-_SETTINGS = (
-    "solver",
-    "n_factors",
-    "order",
-    "min_count",
-    "learning_rate",
-    "l2",
-    "epochs",
-    "early_stop",
-    "negative_rate",
-)
+_ONE_FIT: dict[str, Any] = {"early_stop": False, "tune": False, "trials": None, "time_budget": None}
 _MEAN: Callable[..., Any] = partial(np.mean, axis=0)
 
-_PARAMETERS = """
 
-    `X` may be a pandas, Polars or Arrow table, a NumPy array, a SciPy sparse matrix, or the path of a file. Text,
-    missing values and unseen values need no preparation. A parameter left as None is chosen from the data.
-
-    Parameters
-    ----------
-    n_factors : the length of each factor vector; 0 gives a linear model.
-    model : for the FM estimators, "fm" (the default), "fwfm", "hofm", "poly2" or "linear".
-    solver : "adagrad", or "gibbs" for FM.
-    order : the highest order of cross in "hofm".
-    learning_rate, l2 : AdaGrad's step, and the penalty for each use of a feature.
-    epochs : the most passes over the data.
-    early_stop : stop when the validation loss stops falling, and keep the best epoch.
-    holdout : the rows that validate when `fit` is given none: "random", "last", or the name of a column of times.
-    negative_rate : the share of negative rows to train on. Probabilities are corrected for it.
-    categorical, numeric, dates, ignore : columns whose role should not be inferred.
-    multi : multi-valued columns with their separators, as in {"genres": "|"}.
-    label, weight, impressions, group : columns of `X` to use in place of `y`, `sample_weight` and `groups`. Where
-        the argument is given too, it is used instead of the column, which is still no feature.
-    positive : the class that `predict_row`, `explain` and the command speak of. By default the greater, yes or true.
-    fields : the field of each column of a SciPy matrix, which FFM needs.
-    min_count, max_features, hash_buckets : bounds on the vocabulary.
-    threads : None for all cores. With 1, a seed gives the same model every time.
-    random_state : the seed.
-    verbose : show roles and progress on standard error.
-    """
-
-
-class _Machine(BaseEstimator):
-    _models: ClassVar[tuple[str, ...]]  # the first is the default
+class ClickEstimator(BaseEstimator):
+    _family: ClassVar[str]  # It takes the models that name this estimator; the first is the default.
     _task: ClassVar[str]
     _model: FittedModel
 
-    def __init__(
-        self,
-        n_factors: int | None = None,
-        *,
-        model: str | None = None,
-        solver: str = "adagrad",
-        order: int = 3,
-        learning_rate: float | None = None,
-        l2: float | None = None,
-        epochs: int | None = None,
-        early_stop: bool = True,
-        holdout: str = "random",
-        negative_rate: float = 1.0,
-        categorical: Sequence[str | int] | None = None,
-        numeric: Sequence[str | int] | None = None,
-        dates: Sequence[str | int] | None = None,
-        multi: Mapping[str, str] | None = None,
-        ignore: Sequence[str | int] | None = None,
-        label: str | None = None,
-        positive: Any = None,
-        weight: str | None = None,
-        impressions: str | None = None,
-        group: str | None = None,
-        fields: Sequence[int] | None = None,
-        min_count: int | None = None,
-        max_features: int | None = None,
-        hash_buckets: int | None = None,
-        threads: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        bound = SIGNATURE.bind(self, *arguments, **keywords)
+        bound.apply_defaults()
+        self.__dict__.update({name: value for name, value in bound.arguments.items() if name != "self"})
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, valid: Any = None) -> Self:
-        """Train a new model.
+    __init__.__signature__ = SIGNATURE  # type: ignore[attr-defined]
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        valid: Any = None,
+        resume: bool = False,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Train a new model, or with `resume` go on from the fitted one.
 
         `groups` names each row's query, for the ranking loss. `valid` is `(X, y)`, or rows that hold their own labels.
+        The model is saved to `checkpoint` after each gain.
         """
-        return self._fit(X, y, sample_weight, groups, valid, None, None)
+        if resume:
+            check_is_fitted(self)
+        return self._fit(X, y, sample_weight, groups, valid, None, resume, checkpoint)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
     ) -> Self:
         """Go on training with more rows, for `epochs` passes (one by default). New values join the vocabulary."""
-        return self._fit(X, y, sample_weight, groups, None, classes, self.epochs or 1)
+        return self._fit(X, y, sample_weight, groups, None, classes, True, epochs=self.epochs or 1, **_ONE_FIT)
 
     def predict_row(self, row: Mapping[str, Any]) -> float:
         """For one raw row, the probability of the positive class or the predicted value. It takes microseconds."""
@@ -159,6 +112,12 @@ class _Machine(BaseEstimator):
         check_is_fitted(self)
         return pl.concat(embedding_frames(self._model, [fields] if isinstance(fields, str) else fields))
 
+    @fork_safe
+    def export(self, X: Any, path: PathLike, to: str = "libffm") -> int:
+        """Write a table as libffm or libsvm text, with this model's features. Gives the number of lines."""
+        check_is_fitted(self)
+        return export(self._model, Source(open_features(self, X, fitting=False)), path, to, self.threads)
+
     def describe(self) -> dict[str, Any]:
         """The roles, settings and validation loss, as `factorloom info` shows them."""
         check_is_fitted(self)
@@ -182,16 +141,28 @@ class _Machine(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.input_tags.sparse = self.fields is not None or (self.model or self._models[0]) not in ("ffm", "fwfm")
+        tags.input_tags.sparse = self.fields is not None or not architecture(self._model_name()).needs_fields
         return tags
 
     @fork_safe
-    def _fit(self, X: Any, y: Any, weights: Any, groups: Any, valid: Any, classes: Any, passes: int | None) -> Self:
-        earlier = vars(self).get("_model") if passes else None
-        settings = self._settings()
-        settings = dataclasses.replace(settings, epochs=passes, early_stop=False) if passes else settings
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        valid: Any,
+        classes: Any,
+        resume: bool,
+        checkpoint: PathLike | None = None,
+        **overrides: Any,
+    ) -> Self:
+        earlier, state = vars(self).get("_model") if resume else None, self.random_state
+        seed = int(state) if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31))
+        given = self.get_params() | {"model": self._model_name(), "random_state": seed} | overrides
+        settings, run = Settings.of(given), Run.of(given)
         table = open_features(self, X, fitting=earlier is None)
-        if y is None and not self.label and not isinstance(X, str) and not hasattr(X, "__fspath__"):
+        if y is None and not self.label and not isinstance(X, str | os.PathLike | Table):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         roles = self._roles(table, earlier)
         columns = {side: values for side, values in (("weight", weights), ("group", groups)) if values is not None}
@@ -204,13 +175,14 @@ class _Machine(BaseEstimator):
         roles = self._naming(roles, list(beside), y, table, earlier)
         source = Source(table, {getattr(roles, side): cells for side, cells in beside.items()})
         with showing(self.verbose):
-            model = fit(source, roles, settings, self._validation(valid, roles, table), resume=earlier).model
+            valid = self._validation(valid, roles, table)
+            model = fit(source, roles, settings, run, valid, resume=earlier, checkpoint=checkpoint).model
         if (target := model.target).classes and not (roles.classes or earlier or target.impressions or y is not None):
             spelled = spelled_as(target.classes, texts_in(table, target.label))
             model.target = dataclasses.replace(target, classes=spelled)
         if isinstance(table, SparseText) and not earlier:  # It has no width, unlike the rows of a former fit.
             self.__dict__.pop("n_features_in_", None)
-        remember(model, self.get_params(), settings.seed)
+        remember(model, self.get_params(), seed)
         return self._adopt(model)
 
     def _naming(self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: FittedModel | None) -> Roles:
@@ -252,36 +224,30 @@ class _Machine(BaseEstimator):
     def _ordered(self, classes: Any) -> tuple[Any, ...]:
         return ()
 
-    def _settings(self) -> Settings:
-        if self.model not in (None, *self._models):
-            raise InputError(
-                f"{type(self).__name__} takes model={' or '.join(map(repr, self._models))}, not {self.model!r}"
-            )
-        state = self.random_state
-        seed = int(state) if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31))
-        asked = {name: getattr(self, name) for name in _SETTINGS}
-        return Settings(self.model or self._models[0], **asked, seed=seed, threads=self.threads)
+    def _model_name(self) -> str:
+        names = family(self._family)
+        if self.model not in (None, *names):
+            raise InputError(f"{type(self).__name__} takes model={' or '.join(map(repr, names))}, not {self.model!r}")
+        return self.model or names[0]
 
     def _roles(self, table: Table, earlier: FittedModel | None) -> Roles:
         def named(columns: Any) -> list[str]:
             columns = [] if columns is None else [columns] if isinstance(columns, str | int) else columns
             return [str(column) if isinstance(column, str) else table.columns[column] for column in columns]
 
-        given = {role: getattr(self, role) for role in _ROLES}
+        given = self.get_params() | {"task": self._task, "fields": None}
         if earlier:  # Its features are settled, nothing is held out, and new rows need no weights.
-            classes = list(earlier.target.classes)
-            if classes and self.positive is not None and ordered_classes(classes, self.positive) != classes:
-                raise InputError(f"the model's positive class is {classes[1]!r}, which partial_fit cannot change")
             for side in ("weight", "impressions"):
                 if given[side] and given[side] == getattr(earlier.target, side) and not table.find(given[side]):
                     given[side] = None
-            return dataclasses.replace(Roles(task=self._task, **given), holdout="random")
-        lists = {role: named(getattr(self, role)) for role in ("categorical", "numeric", "dates", "ignore")}
+            return Roles.of(given | dict.fromkeys((*COLUMN_LISTS, "multi", "holdout")))
+        lists = {role: named(getattr(self, role)) for role in COLUMN_LISTS}
         multi = dict(zip(named(list(self.multi or {})), (self.multi or {}).values(), strict=True))
-        return Roles(task=self._task, multi=multi, **lists, **given)  # type: ignore[arg-type]
+        return Roles.of(given | lists | {"multi": multi})
 
     def _adopt(self, model: FittedModel) -> Self:
         self._model, self.history_ = model, model.training.get("history", [])
+        self.n_iter_ = len(self.history_)
         if model.target.classes:
             self.classes_ = np.sort(model.target.classes)
         self.__dict__.pop("feature_names_in_", None)
@@ -299,13 +265,17 @@ class _Machine(BaseEstimator):
             return np.concatenate([np.zeros(0), *(summary(outputs) for _, outputs in batches)])
 
 
-class _Classifier(ClassifierMixin, _Machine):
+class _Classifier(ClassifierMixin, ClickEstimator):
     _task = "classification"
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`."""
         positive = self._predictions(X)
         return np.column_stack([1 - positive, positive])[:, np.argsort(self._model.target.classes)]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log odds of `classes_[1]`."""
+        return np.diff(np.log(np.maximum(self.predict_proba(X), np.finfo(float).eps)))[:, 0]
 
     def predict(self, X: Any) -> np.ndarray:
         """The likelier class."""
@@ -333,7 +303,7 @@ class _Classifier(ClassifierMixin, _Machine):
         return tuple(ordered_classes(classes, self.positive))
 
 
-class _Regressor(RegressorMixin, _Machine):
+class _Regressor(RegressorMixin, ClickEstimator):
     _task = "regression"
 
     def predict(self, X: Any) -> np.ndarray:
@@ -341,32 +311,30 @@ class _Regressor(RegressorMixin, _Machine):
         return self._predictions(X)
 
 
-_FM_KIN = ("fm", "fwfm", "hofm", "poly2", "linear")
-
-
 class FMClassifier(_Classifier):
-    __doc__ = "A factorization machine for two classes." + _PARAMETERS
-    _models = _FM_KIN
+    __doc__ = "A factorization machine for two classes." + DOCUMENTATION
+    __module__, _family = "factorloom", "FM"
 
 
 class FMRegressor(_Regressor):
-    __doc__ = "A factorization machine for ratings and other quantities." + _PARAMETERS
-    _models = _FM_KIN
+    __doc__ = "A factorization machine for ratings and other quantities." + DOCUMENTATION
+    __module__, _family = "factorloom", "FM"
 
 
 class FFMClassifier(_Classifier):
-    __doc__ = "A field-aware factorization machine for two classes." + _PARAMETERS
-    _models = ("ffm",)
+    __doc__ = "A field-aware factorization machine for two classes." + DOCUMENTATION
+    __module__, _family = "factorloom", "FFM"
 
 
 class FFMRegressor(_Regressor):
-    __doc__ = "A field-aware factorization machine for ratings and other quantities." + _PARAMETERS
-    _models = ("ffm",)
+    __doc__ = "A field-aware factorization machine for ratings and other quantities." + DOCUMENTATION
+    __module__, _family = "factorloom", "FFM"
 
 
-def estimator_for(model: FittedModel) -> _Machine:
+def estimator_for(model: FittedModel) -> ClickEstimator:
     """The fitted estimator around a model."""
-    kinds = (FFMClassifier, FFMRegressor) if model.name == "ffm" else (FMClassifier, FMRegressor)
-    kind = kinds[not model.target.is_classification]
+    wanted = architecture(model.name).estimator, model.target.task
+    kinds = FMClassifier, FMRegressor, FFMClassifier, FFMRegressor
+    kind = next(kind for kind in kinds if (kind._family, kind._task) == wanted)
     known = kind().get_params()
     return kind(**{name: value for name, value in remembered(model).items() if name in known})._adopt(model)

@@ -108,7 +108,7 @@ def texts_in(table: Table, column: str) -> list[str]:
 
 
 def _has_names(features: Any) -> bool:
-    if isinstance(features, str | os.PathLike | Mapping | pl.LazyFrame) or hasattr(features, "column_names"):
+    if isinstance(features, str | os.PathLike | Table | Mapping | pl.LazyFrame) or hasattr(features, "column_names"):
         return True
     if isinstance(features, list | tuple):
         return bool(features) and isinstance(features[0], Mapping)

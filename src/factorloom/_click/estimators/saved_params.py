@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.data.target import ordered_classes
+from factorloom._click.data.target import is_id_name, ordered_classes
 from factorloom._click.encoding.fields import Categories, Clock, Numbers
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.encoding.vocabulary import is_id_name
 from factorloom._click.model import FittedModel
 from factorloom._tables import number_of
 
@@ -32,24 +31,22 @@ def remember(model: FittedModel, parameters: Mapping[str, Any], seed: int) -> No
 
 def remembered(model: FittedModel) -> dict[str, Any]:
     """The parameters of the estimator or the command that fitted a model, or else what the model itself shows."""
-    asked = model.training.get("asked", {})
+    if (asked := model.training.get("asked")) is None:
+        return _shown_by(model)
     if own := asked.get("estimator"):
         multi, fields = own["multi"], own["fields"]
         return own | {"multi": None if multi is None else dict(multi), "fields": fields and _unpacked(fields)}
-    if not asked:
-        return _shown_by(model)
-    given = {name: value for name, value in asked.items() if value not in ([], (), {})}
     sides = {side: getattr(model.target, side) for side in ("label", "weight", "impressions", "group")}
-    return given | sides | {"model": model.name, "random_state": asked["seed"]}
+    return asked | sides | {"model": model.name}
 
 
 def _shown_by(model: FittedModel) -> dict[str, Any]:
-    """For a model with no such record: one that is imported, fitted on Spark, or saved by the first release."""
+    """For a model with no such record: one that is imported, or saved by the first release."""
     shape, target, training = model.members[0].shape, model.target, model.training
     saved, columns = training.get("settings", {}), training.get("columns") or ()
     shown = {"model": model.name, "n_factors": shape.factors, "random_state": saved.get("seed", 0)}
     shown |= {name: saved[name] for name in _CHOSEN if name in saved}
-    shown |= {"order": shape.order} if model.name == "hofm" else {}
+    shown |= {"order": shape.order} if model.architecture.has_order else {}
     sides = {side: getattr(target, side) for side in ("label", "weight", "impressions", "group")}
     shown |= {side: column for side, column in sides.items() if column in columns}
     if target.classes and ordered_classes(target.classes, None) != list(target.classes):

@@ -11,19 +11,14 @@ from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.explain.contributions import has_fields, score_unit
 from factorloom._click.explain.terms import TIMES
 from factorloom._click.model import FittedModel
-from factorloom._click.models import fwfm, poly2
-from factorloom._click.models.weights import Weights
 from factorloom.errors import InputError
-
-_CANDIDATES = 512  # of each field, for each field that it faces
-_HASHED_CANDIDATES = 48  # Few, as pairs that never met would show the weights of those that share their slots.
 
 
 def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
     """What the `top` strongest pairs of values add to the score when they meet, each with the value 1."""
     if not isinstance(top, int | np.integer) or top < 1:
         raise InputError(f"without rows to explain, top takes a number of crosses from 1 up, not {top!r}")
-    if not (model.members[0].shape.factors or model.name == "poly2"):
+    if not model.architecture.has_crosses(model.members[0].shape.factors):
         raise InputError("a linear model has no crosses; explain some rows, or list its weights as embeddings")
     require_feature_fields(model)
     left, right, amounts = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
@@ -61,61 +56,12 @@ def _candidates(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray, np
     """For each pair of fields, some features of each and the matrix of their crosses."""
     encoder, fields = model.encoder, model.encoder.feature_fields()
     features = np.split(np.argsort(fields, kind="stable"), starts_of(np.bincount(fields))[1:-1])
-    if isinstance(encoder, TableEncoder):
-        several, scales = [bool(getattr(field, "separator", None)) for field in encoder.fields], np.zeros(0)
-    else:
-        several, scales = [encoder.n_fields == 1] * encoder.n_fields, encoder.scales
+    several, scales = encoder.multi_valued, getattr(encoder, "scales", np.zeros(0))
+    several = several if isinstance(encoder, TableEncoder) else several & (encoder.n_fields == 1)
     for field, other in combinations_with_replacement(range(len(features)), 2):
         if (field != other or several[field]) and len(features[field]) and len(features[other]):
-            crossing = _hashed if model.name == "poly2" else _factorised
-            first, second, weights = crossing(model.members, features[field], features[other], field, other)
+            first, second, weights = model.architecture.crosses(
+                model.members, features[field], features[other], field, other
+            )
             weights = weights * np.outer(scales[first], scales[second]) if scales.size else weights
             yield first, second, weights * (first[:, None] < second) if field == other else weights
-
-
-def _factorised(
-    members: list[Weights], first: np.ndarray, second: np.ndarray, field: int, other: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The candidates are the features whose crosses with the whole other field have the largest sum of squares."""
-
-    def vectors(member: Weights, features: np.ndarray, facing: int) -> np.ndarray:
-        name = member.shape.model
-        return (
-            member.factors[features, facing if name == "ffm" else 0]
-            if member.factors.ndim == 3
-            else member.factors[features]
-        )
-
-    def strength(member: Weights) -> float:
-        weighted = member.shape.model == "fwfm"
-        return member.cross_scale * (
-            fwfm.strengths_of(member.shared, member.shape.fields)[field, other] if weighted else 1
-        )
-
-    def strongest(own: np.ndarray, facing: np.ndarray) -> np.ndarray:
-        if len(own) <= _CANDIDATES:
-            return np.arange(len(own))
-        return np.argpartition(-np.einsum("ik,ik->i", own @ (facing.T @ facing), own), _CANDIDATES)[:_CANDIDATES]
-
-    left = np.hstack([vectors(member, first, other) * (strength(member) / len(members)) for member in members])
-    right = np.hstack([vectors(member, second, field) for member in members])
-    rows, columns = strongest(left, right), strongest(right, left)
-    return first[rows], second[columns], left[rows] @ right[columns].T
-
-
-def _hashed(
-    members: list[Weights], first: np.ndarray, second: np.ndarray, field: int, other: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The candidates are the most used features, as their accumulators show, or else those of largest weight."""
-    weights = members[0]
-
-    def most_used(features: np.ndarray) -> np.ndarray:
-        features = features[weights.linear[features] != 0]
-        return features[np.lexsort((-np.abs(weights.linear[features]), -weights.squares[features, 0]))][
-            :_HASHED_CANDIDATES
-        ]
-
-    first, second = most_used(first), most_used(second)
-    left = poly2.keys_of(weights.factors[first], np.full(len(first), field))
-    right = poly2.keys_of(weights.factors[second], np.full(len(second), other))
-    return first, second, weights.cross_scale * poly2.pair_weights(weights.shared[0], left[:, None], right)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.explain.contributions import score_unit
 from factorloom._click.explain.crosses import require_feature_fields
 from factorloom._click.model import FittedModel
@@ -24,19 +23,18 @@ def embedding_frames(model: FittedModel, fields: Sequence[str] = ()) -> Iterator
     encoder, feature_fields = model.encoder, model.encoder.feature_fields()
     chosen = np.isin(feature_fields, [_field_number(model, name) for name in fields] or np.arange(encoder.n_fields))
     labels, field_names = pl.Series(encoder.feature_labels(), dtype=pl.String), pl.Series(encoder.field_names)
-    linear, names = np.mean([member.linear for member in model.members], axis=0), _vector_columns(model)
+    linear, shape = np.mean([member.linear for member in model.members], axis=0), model.members[0].shape
+    prefixes = model.architecture.vector_names(shape, {field: encoder.field_names[field] for field in encoder.shown})
+    order = list(prefixes)
+    names = [f"{prefixes[vector]}v{factor}" for vector in order for factor in range(1, shape.factors + 1)]
     factors, scale = _mean_factors(model), np.float32(np.sqrt(abs(model.members[0].cross_scale) * score_unit(model)))
     step = max(1, _CELLS_AT_ONCE // max(len(names), 1))
     listed = np.argsort(np.argsort(encoder.shown)[feature_fields], kind="stable")
     for start in range(0, encoder.n_features, step):
         features = listed[start : start + step][chosen[listed[start : start + step]]]
-        vectors = factors[features] * scale
-        if model.name == "ffm" and names and isinstance(encoder, TableEncoder):
-            # A value never faces its own field, unless a cell holds several, so that vector is still its random start.
-            several = np.array([bool(getattr(field, "separator", None)) for field in encoder.fields])
-            vectors[np.arange(len(features)), feature_fields[features]] *= several[feature_fields[features], None]
-        vectors = vectors[:, encoder.shown] if model.name == "ffm" and names else vectors
-        vectors = vectors.reshape(len(features), factors[:1].size)[:, : len(names)]
+        trained = model.architecture.trained_vectors(feature_fields[features], encoder.multi_valued)
+        vectors = factors[features, ..., : shape.factors].reshape(len(features), len(order), shape.factors)
+        vectors = (vectors * scale * trained[:, :, None])[:, order].reshape(len(features), len(names))
         learned = (linear[features] != 0) | vectors.any(axis=1)
         features = features[learned]
         facts = {
@@ -60,19 +58,10 @@ def _field_number(model: FittedModel, name: str) -> int:
     return found[0]
 
 
-def _vector_columns(model: FittedModel) -> list[str]:
-    shape = model.members[0].shape
-    if model.name == "ffm":
-        prefixes = [f"{model.encoder.field_names[field]}." for field in model.encoder.shown]
-    else:
-        prefixes = ["", *(f"order{order}." for order in range(3, shape.order + 1) if model.name == "hofm")]
-    return [f"{prefix}v{factor}" for prefix in prefixes for factor in range(1, shape.factors + 1)]
-
-
 def _mean_factors(model: FittedModel) -> np.ndarray:
     """FM's factors are known only up to a rotation, so samples are turned to face the last before they are averaged."""
     *others, last = (member.factors for member in model.members)
-    if not others or model.name != "fm" or not last.size:
+    if not others or not last.size:
         return last
     summed = last.copy()
     for factors in reversed(others):

@@ -8,8 +8,9 @@ import polars as pl
 
 from factorloom._click.data.rows import Rows
 from factorloom._click.data.sources import Source
-from factorloom._click.explain.contributions import LAST_SLOT, Contributions, contributions, has_fields
+from factorloom._click.explain.contributions import Contributions, contributions, has_fields
 from factorloom._click.model import FittedModel
+from factorloom._click.models.tokens import LAST_SLOT
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
 

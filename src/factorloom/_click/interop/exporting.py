@@ -13,6 +13,7 @@ from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader, Target
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import FittedModel
+from factorloom._runtime.files import PathLike, atomic_write
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
@@ -21,7 +22,17 @@ _MOST_LINES = 100_000_000  # that repeating rows may lead to
 _LINES_AT_ONCE = 100_000
 
 
-def exported_lines(model: FittedModel, source: Source, form: str, threads: int | None = None) -> Iterator[pl.Series]:
+def export(model: FittedModel, source: Source, path: PathLike, form: str, threads: int | None) -> int:
+    """Gives the number of lines written."""
+    written = 0
+    with atomic_write(path) as file:
+        for lines in _exported_lines(model, source, form, threads):
+            file.write((lines + "\n").str.join("").item().encode())
+            written += len(lines)
+    return written
+
+
+def _exported_lines(model: FittedModel, source: Source, form: str, threads: int | None = None) -> Iterator[pl.Series]:
     """Lines in batches. Neither format has weights, so a row is repeated for each impression or unit of weight.
 
     Features rise in the order of the model's embeddings: from 0 in libffm text, and from 1 in libsvm text.

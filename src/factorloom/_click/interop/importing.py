@@ -9,9 +9,10 @@ from factorloom._click.data.sparse_sources import SparseBatch
 from factorloom._click.data.target import Target
 from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.interop.peer_files import PeerModel, read_peer_model
-from factorloom._click.kernels.active import Shape
 from factorloom._click.model import FittedModel
-from factorloom._click.models.weights import MAX_FACTORS, Weights
+from factorloom._click.models.base import Shape
+from factorloom._click.models.weights import Weights
+from factorloom._click.params import MAX_FACTORS
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import notice
 from factorloom.errors import InputError
@@ -38,13 +39,13 @@ def import_model(
         )
     task, normalised = task or peer.task or "classification", not linear and False not in (normalise, peer.normalised)
     weights = _weights(peer, path)
-    shape, field_aware = weights.shape, weights.shape.model == "ffm"
+    shape, field_aware = weights.shape, peer.is_field_aware
     encoder = SparseEncoder(
         np.arange(shape.features, dtype=np.uint64),
         _fields_in(data, shape) if data and field_aware else np.zeros(shape.features, np.uint16),
         np.arange(shape.fields if field_aware else 0, dtype=np.uint16),
         ALL_ONES,
-        "none" if not normalised else "unit-squared" if shape.model == "fm" else "unit",
+        "none" if not normalised else "unit-squared" if peer.n_factors and not field_aware else "unit",
     )
     classes, link = ((0, 1), "logit") if task == "classification" else ((), "identity")
     training = {"settings": {"imported_from": peer.tool, "normalised": normalised}}
@@ -52,15 +53,16 @@ def import_model(
 
 
 def _weights(peer: PeerModel, path: PathLike) -> Weights:
-    name = "ffm" if peer.factors.ndim == 4 else "fm" if peer.n_factors else "linear"
-    shape = Shape(name, len(peer.linear), peer.factors.shape[1] if name == "ffm" else 1, peer.n_factors)
+    shape = Shape(peer.model, len(peer.linear), peer.factors.shape[1] if peer.is_field_aware else 1, peer.n_factors)
     if shape.factors > MAX_FACTORS or shape.fields > MAX_FIELD:
         raise InputError(f"{path} is past the limit of {MAX_FACTORS:,} factors or of {MAX_FIELD:,} fields")
     weights = Weights.zeros(shape, 1.0)
     weights.bias[0], weights.linear[:] = peer.bias, peer.linear
     for start in range(0, shape.features, _ROWS_AT_ONCE):
         part = peer.factors[(rows := slice(start, start + _ROWS_AT_ONCE))]
-        weights.factors[rows] = part.reshape(*part.shape[:2], -1)[:, :, : shape.factors] if name == "ffm" else part
+        weights.factors[rows] = (
+            part.reshape(*part.shape[:2], -1)[:, :, : shape.factors] if peer.is_field_aware else part
+        )
         if not (np.isfinite(weights.table[rows]).all() and np.isfinite(weights.bias[0])):
             raise InputError(f"{path} holds a weight that is not finite: its training diverged, or it is damaged")
     return weights

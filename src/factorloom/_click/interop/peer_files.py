@@ -29,6 +29,15 @@ class PeerModel:
     task: str | None = None  # None where the file does not say.
     normalised: bool | None = None
 
+    @property
+    def is_field_aware(self) -> bool:
+        return self.factors.ndim == 4
+
+    @property
+    def model(self) -> str:
+        """As xLearn names it, and so do we."""
+        return _XLEARN_SCORES[bool(self.n_factors) + self.is_field_aware].decode()
+
 
 def read_peer_model(path: PathLike) -> PeerModel:
     with Path(path).open("rb") as file:

@@ -17,16 +17,6 @@ ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _PER_DUST_SQUARED = np.float32(1e20)
 
 
-class Shape(NamedTuple):
-    """What decides the size of a model."""
-
-    model: str
-    features: int
-    fields: int
-    factors: int
-    order: int = 2
-
-
 class Rule(NamedTuple):
     """AdaGrad's constants for one kind of weight."""
 
@@ -78,6 +68,14 @@ def fetch_next(upcoming: np.ndarray, turn: int, floats: int) -> int:
         as_written()
         prefetch(address, line)
     return turn + 1
+
+
+@inline
+def fetch_all(active: Active) -> None:
+    """Prefetch all of the next example's rows, where they are short."""
+    turn = 0
+    while active.upcoming[turn]:
+        turn = fetch_next(active.upcoming, turn, active.tail + 1)
 
 
 @inline

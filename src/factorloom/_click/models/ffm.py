@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from factorloom._click.kernels import field_pairs
-from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, Shape, round_up
+from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, round_up
 from factorloom._click.kernels.field_pairs import QUAD, Square
+from factorloom._click.models.base import Architecture, Learnt, Shape
+from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.simd import as_written, at, load, splat, store, total
 
 
-class Work(NamedTuple):
+class FFMWork(NamedTuple):
     square: Square
     members: np.ndarray  # how many features each field has
     sums: np.ndarray  # a row for each field with several features, and a last row of zeros
@@ -28,26 +30,47 @@ def _span(shape: Shape) -> int:
     return QUAD if shape.factors <= QUAD else round_up(shape.factors, 2 * QUAD)
 
 
-def factor_floats(shape: Shape) -> int:
-    return shape.fields * _span(shape)
+class FFM(Architecture):
+    estimator, keras_layer, needs_fields = "FFM", "FFMLayer", True
+
+    def default_factors(self, many_fields: bool) -> int:
+        return 4 if many_fields else 32
+
+    def work(self, shape: Shape) -> int:
+        return shape.fields * shape.factors
+
+    def factor_floats(self, shape: Shape) -> int:
+        return shape.fields * _span(shape)
+
+    def factor_view(self, table: np.ndarray, shape: Shape) -> np.ndarray:
+        return table[:, : self.factor_floats(shape)].reshape(len(table), shape.fields, _span(shape))[
+            :, :, : shape.factors
+        ]
+
+    def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> FFMWork:
+        fields, span = shape.fields, _span(shape)
+        width = round_up(fields * span + TAIL, LINE)
+        require_memory(4 * fields * width, f"FFM on {fields:,} fields", "use `model='fm'`, or fewer factors")
+        square, members = field_pairs.new_square(fields, span), np.zeros(fields, np.int64)
+        return FFMWork(square, members, aligned_zeros(fields + 1, width), aligned_zeros(fields, span))
+
+    def pairs(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
+        vectors = weights.factors[tokens.rows.features] * tokens.values[:, None, None]
+        sums, own = tokens.by_slot(vectors), vectors[np.arange(len(vectors)), tokens.fields]
+        return tokens.with_own_pairs(np.einsum("rfgk,rgfk->rfg", sums, sums), (own**2).sum(axis=1))
+
+    def vectors(self, weights: Learnt, features: np.ndarray, facing: int) -> np.ndarray:
+        return weights.factors[features, facing]
+
+    def vector_names(self, shape: Shape, fields: dict[int, str]) -> dict[int, str]:
+        return {field: f"{name}." for field, name in fields.items()}
+
+    def trained_vectors(self, fields: np.ndarray, multi_valued: np.ndarray) -> np.ndarray:
+        """A value never faces its own field, unless a cell holds several."""
+        return (fields[:, None] != np.arange(len(multi_valued))) | multi_valued
 
 
-def factor_view(table: np.ndarray, shape: Shape) -> np.ndarray:
-    return table[:, : factor_floats(shape)].reshape(len(table), shape.fields, _span(shape))[:, :, : shape.factors]
-
-
-def shared_weights(shape: Shape) -> np.ndarray:
-    return np.zeros(0, np.float32)
-
-
-def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
-    fields, span = shape.fields, _span(shape)
-    width = round_up(fields * span + TAIL, 16)
-    require_memory(4 * fields * width, f"FFM on {fields:,} fields", "use `model='fm'`, or fewer factors")
-    members = np.zeros(fields, np.int64)
-    return Work(
-        field_pairs.new_square(fields, span), members, aligned_zeros(fields + 1, width), aligned_zeros(fields, span)
-    )
+MODEL = FFM()
 
 
 @inline
@@ -63,7 +86,7 @@ def _blend(target: int, keep: float, source: int, amount: float, floats: int) ->
 
 
 @inline
-def _is_regular(work: Work, active: Active, count: int) -> bool:
+def _is_regular(work: FFMWork, active: Active, count: int) -> bool:
     """Whether the features are one for each field, in order. The active row then is the square already."""
     strays = count ^ len(work.members)
     for token in range(count):
@@ -72,7 +95,7 @@ def _is_regular(work: Work, active: Active, count: int) -> bool:
 
 
 @inline
-def _square(work: Work, active: Active, regular: bool) -> Any:
+def _square(work: FFMWork, active: Active, regular: bool) -> Any:
     own = work.square
     if not regular:
         return own
@@ -82,7 +105,7 @@ def _square(work: Work, active: Active, regular: bool) -> Any:
 
 
 @inline
-def cross(work: Work, active: Active, count: int, training: bool) -> float:
+def cross(work: FFMWork, active: Active, count: int, training: bool) -> float:
     regular, fields = _is_regular(work, active, count), len(work.members)
     square = _square(work, active, regular)
     for padding in range(fields, fields + QUAD):
@@ -95,7 +118,7 @@ def cross(work: Work, active: Active, count: int, training: bool) -> float:
 
 
 @inline
-def _sum_fields(work: Work, active: Active, count: int) -> float:
+def _sum_fields(work: FFMWork, active: Active, count: int) -> float:
     """Fill the square, and give the sum over pairs within a field."""
     square, fields, within = work.square, len(work.members), splat(0, QUAD)
     for field in range(fields):
@@ -119,7 +142,7 @@ def _sum_fields(work: Work, active: Active, count: int) -> float:
 
 
 @inline
-def _hand_out_squares(work: Work, active: Active, count: int) -> None:
+def _hand_out_squares(work: FFMWork, active: Active, count: int) -> None:
     square = work.square
     for token in range(count):
         as_written()
@@ -135,7 +158,7 @@ def _hand_out_squares(work: Work, active: Active, count: int) -> None:
 
 
 @inline
-def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+def descend(work: FFMWork, active: Active, count: int, slope: float, rule: Rule) -> None:
     regular = _is_regular(work, active, count)
     square, several = _square(work, active, regular), False
     for token in range(0 if regular else count):

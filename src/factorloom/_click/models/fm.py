@@ -1,10 +1,11 @@
 """FM: the sum over pairs of <v_i, v_j> x_i x_j, in O(kn) as ½ (‖Σ v x‖² − Σ ‖v x‖²). With no factors it is linear."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from factorloom._click.kernels.active import HALF, TAIL, ZERO, Active, Rule, Shape, fetch_next, round_up
+from factorloom._click.kernels.active import HALF, TAIL, ZERO, Active, Rule, fetch_all
+from factorloom._click.models.base import Architecture, Shape
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import as_written, at, load, quad_sums, splat, store, total
@@ -12,31 +13,24 @@ from factorloom._runtime.simd import as_written, at, load, quad_sums, splat, sto
 _LANES = 8
 
 
-class Work(NamedTuple):
+class FMWork(NamedTuple):
     sums: np.ndarray  # Σ v x
 
 
-def factor_floats(shape: Shape) -> int:
-    return round_up(shape.factors, _LANES)
+class FM(Architecture):
+    keras_layer: ClassVar[str | None] = "FMLayer"
+    is_plain_fm = True
+
+    def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> FMWork:
+        return FMWork(aligned_zeros(self.factor_floats(shape) + _LANES))
 
 
-def factor_view(table: np.ndarray, shape: Shape) -> np.ndarray:
-    return table[:, : shape.factors]
-
-
-def shared_weights(shape: Shape) -> np.ndarray:
-    return np.zeros(0, np.float32)
-
-
-def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
-    return Work(aligned_zeros(factor_floats(shape) + _LANES))
+MODEL = FM()
 
 
 @inline
-def cross(work: Work, active: Active, count: int, training: bool) -> float:
-    turn = 0
-    while active.upcoming[turn]:
-        turn = fetch_next(active.upcoming, turn, active.tail + 1)
+def cross(work: FMWork, active: Active, count: int, training: bool) -> float:
+    fetch_all(active)
     pairs, wide = ZERO, active.tail & -16
     for lane in range(0, wide, 16):
         pairs += _cross_lanes(work, active, count, training, lane, 16)
@@ -46,7 +40,7 @@ def cross(work: Work, active: Active, count: int, training: bool) -> float:
 
 
 @inline
-def _cross_lanes(work: Work, active: Active, count: int, training: bool, lane: int, lanes: int) -> float:
+def _cross_lanes(work: FMWork, active: Active, count: int, training: bool, lane: int, lanes: int) -> float:
     sums, squares = splat(0, lanes), splat(0, lanes)
     for token in range(count):
         as_written()
@@ -63,7 +57,7 @@ def _cross_lanes(work: Work, active: Active, count: int, training: bool, lane: i
 
 
 @inline
-def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+def descend(work: FMWork, active: Active, count: int, slope: float, rule: Rule) -> None:
     wide = active.tail & -16
     for lane in range(0, wide, 16):
         _descend_lanes(work, active, count, lane, 16)
@@ -72,7 +66,7 @@ def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) ->
 
 
 @inline
-def _descend_lanes(work: Work, active: Active, count: int, lane: int, lanes: int) -> None:
+def _descend_lanes(work: FMWork, active: Active, count: int, lane: int, lanes: int) -> None:
     sums = load(at(work.sums, 0), lane, lanes)
     for token in range(count):
         as_written()

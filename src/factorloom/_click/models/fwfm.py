@@ -1,27 +1,25 @@
 """FwFM: the sum over pairs of r_field(i),field(j) <v_i, v_j> x_i x_j.
 
 With S_f = Σ v x over field f, it is two small matrix products: r S for the score, and S Sᵀ for the gradient of r.
-Every row moves all of r, so each thread gathers that gradient over a few rows before it steps.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._click.kernels.active import HALF, LINE, TAIL, ZERO, Active, Rule, Shape, fetch_next, round_up
+from factorloom._click.kernels.active import HALF, LINE, TAIL, ZERO, Active, Rule, fetch_all, round_up
+from factorloom._click.kernels.matrices import AT_ONCE, clear, is_due, multiply, step_shared, sum_by_field
+from factorloom._click.models.base import Architecture, Learnt, Shape
+from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros, require_memory
-from factorloom._runtime.simd import as_written, at, load, quad_sums, root, splat, store, total
-
-_AT_ONCE = 4  # rows of a matrix product, so that the multiplications do not wait for each other
-_MOST_GATHERED = 32
+from factorloom._runtime.simd import as_written, at, load, quad_sums, splat, store, total
 
 
-class Work(NamedTuple):
-    strengths: np.ndarray  # r, by rows
-    squares: np.ndarray
+class FwFMWork(NamedTuple):
+    shared: np.ndarray  # r by rows, over its accumulators
     gradient: np.ndarray  # of r, since the last step
-    clock: np.ndarray  # steps taken, and rows gathered since
+    clock: np.ndarray
     sums: np.ndarray  # S
     turned: np.ndarray  # Sᵀ
     mixed: np.ndarray  # r S
@@ -29,69 +27,50 @@ class Work(NamedTuple):
     fields: int
 
 
-def factor_floats(shape: Shape) -> int:
-    return round_up(shape.factors, LINE)
+class FwFM(Architecture):
+    needs_fields, lanes = True, LINE
+
+    def work(self, shape: Shape) -> int:
+        return shape.fields * shape.factors
+
+    def shared_weights(self, shape: Shape) -> np.ndarray:
+        """r starts at 1, which is FM. Padding follows it."""
+        size = round_up(round_up(shape.fields, AT_ONCE) * shape.fields, LINE)
+        require_memory(24 * size, f"fwfm on {shape.fields:,} fields", "use `model='fm'`")
+        return np.ones(size, np.float32)
+
+    def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> FwFMWork:
+        fields, floats = round_up(shape.fields, LINE), self.factor_floats(shape)
+        sums, mixed = aligned_zeros(2, fields, floats)
+        turned, own = aligned_zeros(shape.factors, fields), aligned_zeros(fields)
+        gradient, clock = aligned_zeros(shared.shape[1] + LINE), np.zeros(2, np.int64)
+        return FwFMWork(shared, gradient, clock, sums, turned, mixed, own, shape.fields)
+
+    def pairs(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
+        return super().pairs(weights, tokens) * _strengths(weights)
+
+    def projected(self, weights: Learnt, vectors: np.ndarray, field: int, other: int) -> np.ndarray:
+        return vectors * _strengths(weights)[field, other]
 
 
-def factor_view(table: np.ndarray, shape: Shape) -> np.ndarray:
-    return table[:, : shape.factors]
+MODEL = FwFM()
 
 
-def shared_weights(shape: Shape) -> np.ndarray:
-    """r starts at 1, which is FM. Padding follows it."""
-    size = round_up(round_up(shape.fields, _AT_ONCE) * shape.fields, LINE)
-    require_memory(24 * size, f"fwfm on {shape.fields:,} fields", "use `model='fm'`")
-    return np.ones(size, np.float32)
-
-
-def strengths_of(shared: np.ndarray, fields: int) -> np.ndarray:
+def _strengths(weights: Learnt) -> np.ndarray:
     """r as a matrix. Threads can leave its two halves a little apart; the score uses their mean."""
-    strengths = shared[0, : fields * fields].reshape(fields, fields)
+    strengths = weights.shared[0, : weights.shape.fields**2].reshape(weights.shape.fields, -1)
     return (strengths + strengths.T) / 2
 
 
-def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
-    fields, floats = round_up(shape.fields, LINE), factor_floats(shape)
-    sums, turned, mixed = (
-        aligned_zeros(fields, floats),
-        aligned_zeros(shape.factors, fields),
-        aligned_zeros(fields, floats),
-    )
-    gradient, clock = aligned_zeros(shared.shape[1] + LINE), np.zeros(2, np.int64)
-    return Work(shared[0], shared[1], gradient, clock, sums, turned, mixed, aligned_zeros(fields), shape.fields)
-
-
 @inline
-def _multiply(left: int, stride: int, right: np.ndarray, lane: int, depth: int) -> tuple:
-    """Sixteen columns of the product of `right` and the four rows at `left`."""
-    first, second, third, fourth = splat(0, LINE), splat(0, LINE), splat(0, LINE), splat(0, LINE)
-    for inner in range(depth):
-        as_written()
-        row = load(at(right, inner), lane, LINE)
-        first += row * load(left, inner, 1)
-        second += row * load(left, stride + inner, 1)
-        third += row * load(left, 2 * stride + inner, 1)
-        fourth += row * load(left, 3 * stride + inner, 1)
-    return first, second, third, fourth
-
-
-@inline
-def cross(work: Work, active: Active, count: int, training: bool) -> float:
-    turn, floats, fields = 0, active.tail, work.fields
-    while active.upcoming[turn]:
-        turn = fetch_next(active.upcoming, turn, floats + 1)
-    for lane in range(0, fields * floats, LINE):
-        as_written()
-        store(at(work.sums, 0), lane, splat(0, LINE))
-    for token in range(count):
-        summed = at(work.sums, active.fields[token])
+def cross(work: FwFMWork, active: Active, count: int, training: bool) -> float:
+    floats, fields = active.tail, work.fields
+    fetch_all(active)
+    clear(at(work.sums, 0), fields * floats)
+    sum_by_field(active, count, at(work.sums, 0), LINE)
+    for field in range(0, fields, AT_ONCE):
         for lane in range(0, floats, LINE):
-            as_written()
-            scaled = load(active.addresses[token], lane, LINE) * active.values[token]
-            store(summed, lane, load(summed, lane, LINE) + scaled)
-    for field in range(0, fields, _AT_ONCE):
-        for lane in range(0, floats, LINE):
-            mixed = _multiply(at(work.strengths, field * fields), fields, work.sums, lane, fields)
+            mixed = multiply(at(work.shared, 0) + 4 * field * fields, fields, work.sums, lane, fields)
             store(at(work.mixed, field), lane, mixed[0])
             store(at(work.mixed, field + 1), lane, mixed[1])
             store(at(work.mixed, field + 2), lane, mixed[2])
@@ -102,7 +81,7 @@ def cross(work: Work, active: Active, count: int, training: bool) -> float:
         for lane in range(0, floats, LINE):
             as_written()
             scaled = load(active.addresses[token], lane, LINE) * active.values[token]
-            direction = load(at(work.mixed, field), lane, LINE) - scaled * work.strengths[field * (fields + 1)]
+            direction = load(at(work.mixed, field), lane, LINE) - scaled * work.shared[0, field * (fields + 1)]
             pairs += scaled * direction
             squares += direction * direction
         if training:
@@ -111,10 +90,10 @@ def cross(work: Work, active: Active, count: int, training: bool) -> float:
 
 
 @inline
-def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+def descend(work: FwFMWork, active: Active, count: int, slope: float, rule: Rule) -> None:
     for token in range(count):
         field, address, squares = active.fields[token], active.addresses[token], splat(0, LINE)
-        strength = work.strengths[field * (work.fields + 1)]
+        strength = work.shared[0, field * (work.fields + 1)]
         for lane in range(0, active.tail, LINE):
             as_written()
             factors = load(address, lane, LINE)
@@ -124,14 +103,12 @@ def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) ->
             store(address, lane, factors * active.keeps[token] - direction * active.steps[token])
         work.own[field] += HALF * total(squares)
     _gather_gradient(work, active.tail, slope)
-    work.clock[1] += 1
-    if work.clock[1] > min(work.clock[0] >> 3, _MOST_GATHERED):
-        work.clock[0], work.clock[1] = work.clock[0] + 1, 0
-        _step_strengths(work, rule.rate)
+    if is_due(work.clock):
+        step_shared(work.shared, work.gradient, rule.rate)
 
 
 @inline
-def _gather_gradient(work: Work, floats: int, slope: float) -> None:
+def _gather_gradient(work: FwFMWork, floats: int, slope: float) -> None:
     """Add S Sᵀ. On its diagonal, `own` is the excess of ‖S_f‖² over the sum of the pairs within the field."""
     fields, factors = work.fields, len(work.turned)
     for field in range(fields):
@@ -140,21 +117,10 @@ def _gather_gradient(work: Work, floats: int, slope: float) -> None:
         for factor in range(factors):
             as_written()
             store(at(work.turned, factor), field, load(at(work.sums, field), factor, 1))
-    for field in range(0, fields, _AT_ONCE):
+    for field in range(0, fields, AT_ONCE):
         for lane in range(0, fields, LINE):  # Lanes past the last field add zero to the next row.
-            products, row = _multiply(at(work.sums, field), floats, work.turned, lane, factors), field
+            products, row = multiply(at(work.sums, field), floats, work.turned, lane, factors), field
             for product in products:
                 start = at(work.gradient, row * fields + lane)
                 store(start, 0, load(start, 0, LINE) + product * slope)
                 row += 1
-
-
-@inline
-def _step_strengths(work: Work, rate: float) -> None:
-    for first in range(0, len(work.strengths), LINE):
-        as_written()
-        gradient = load(at(work.gradient, first), 0, LINE)
-        squares = load(at(work.squares, first), 0, LINE) + gradient * gradient
-        store(at(work.strengths, first), 0, load(at(work.strengths, first), 0, LINE) - gradient * rate / root(squares))
-        store(at(work.squares, first), 0, squares)
-        store(at(work.gradient, first), 0, splat(0, LINE))

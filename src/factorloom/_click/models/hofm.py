@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, Shape, fetch_next, round_up
+from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, fetch_all, round_up
+from factorloom._click.models.base import Architecture, Learnt, Shape
+from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import as_written, at, load, quad_sums, splat, store, total
@@ -20,7 +22,7 @@ GAIN = np.float32(4)
 _ORDERS = 8
 
 
-class Work(NamedTuple):
+class HOFMWork(NamedTuple):
     polynomials: np.ndarray  # for each sixteen lanes, e_1 to e_8
     orders: np.ndarray  # for each sixteen lanes
 
@@ -29,21 +31,44 @@ def _span(shape: Shape) -> int:
     return round_up(shape.factors, LINE)
 
 
-def factor_floats(shape: Shape) -> int:
-    return (shape.order - 1) * _span(shape)
+class HOFM(Architecture):
+    has_order = True
+
+    def work(self, shape: Shape) -> int:
+        return shape.order * shape.factors
+
+    def factor_floats(self, shape: Shape) -> int:
+        return (shape.order - 1) * _span(shape)
+
+    def factor_view(self, table: np.ndarray, shape: Shape) -> np.ndarray:
+        vectors = table[:, : self.factor_floats(shape)].reshape(len(table), shape.order - 1, _span(shape))
+        return vectors[:, :, : shape.factors]
+
+    def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> HOFMWork:
+        orders = np.repeat(np.arange(2, shape.order + 1), _span(shape) // LINE)
+        return HOFMWork(aligned_zeros(len(orders), _ORDERS * LINE), orders)
+
+    def vectors(self, weights: Learnt, features: np.ndarray, facing: int) -> np.ndarray:
+        return weights.factors[features, 0]
+
+    def higher_orders(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
+        """z_i times the derivative of e_t by z_i is the sum of the crosses that feature i is in."""
+        rows, owners, shares = tokens.rows, tokens.owners, np.zeros(len(tokens.owners))
+        gains = GAIN / np.sqrt(np.maximum(rows.row_sums(tokens.values**2), 1))
+        for order in range(3, weights.shape.order + 1):
+            z = weights.factors[rows.features, order - 2] * (tokens.values * gains[owners])[:, None]
+            without = np.ones_like(z)  # e of the degree reached, over the row's other features
+            for degree in range(1, order):
+                whole = tokens.by_slot(z * without).sum(axis=1) / degree
+                without = whole[owners] - z * without
+            shares += (z * without).sum(axis=1) / order * (rows.lengths[owners] >= order)
+        return shares
+
+    def vector_names(self, shape: Shape, fields: dict[int, str]) -> dict[int, str]:
+        return {order - 2: f"order{order}." * (order > 2) for order in range(2, shape.order + 1)}
 
 
-def factor_view(table: np.ndarray, shape: Shape) -> np.ndarray:
-    return table[:, : factor_floats(shape)].reshape(len(table), shape.order - 1, _span(shape))[:, :, : shape.factors]
-
-
-def shared_weights(shape: Shape) -> np.ndarray:
-    return np.zeros(0, np.float32)
-
-
-def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
-    orders = np.repeat(np.arange(2, shape.order + 1), _span(shape) // LINE)
-    return Work(aligned_zeros(len(orders), _ORDERS * LINE), orders)
+MODEL = HOFM()
 
 
 @inline
@@ -81,10 +106,8 @@ def _derivative(polynomials: int, order: int, z: Any) -> Any:
 
 
 @inline
-def cross(work: Work, active: Active, count: int, training: bool) -> float:
-    turn = 0
-    while active.upcoming[turn]:
-        turn = fetch_next(active.upcoming, turn, active.tail + 1)
+def cross(work: HOFMWork, active: Active, count: int, training: bool) -> float:
+    fetch_all(active)
     crosses, higher_gain = ZERO, _gain(active, count)
     for block in range(len(work.orders)):
         order, polynomials = work.orders[block], at(work.polynomials, block)
@@ -100,7 +123,7 @@ def cross(work: Work, active: Active, count: int, training: bool) -> float:
 
 
 @inline
-def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+def descend(work: HOFMWork, active: Active, count: int, slope: float, rule: Rule) -> None:
     higher_gain = _gain(active, count)
     for block in range(len(work.orders)):
         order, polynomials = work.orders[block], at(work.polynomials, block)

@@ -1,11 +1,13 @@
 """One pass over rows, to score or to train. The type of `work` picks the model's cross term at compile time."""
 
+import sys
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import overload
 
+from factorloom._click import kernels, models  # noqa: F401 - any change in them must renew the cached code
 from factorloom._click.data.rows import Examples, Rows
 from factorloom._click.kernels.active import (
     HALF,
@@ -21,11 +23,9 @@ from factorloom._click.kernels.active import (
     write_tails,
 )
 from factorloom._click.kernels.hot_rows import HotRows, borrow, give_back
-from factorloom._click.models import ffm, fm, fwfm, hofm, poly2
 from factorloom._runtime.kernel import INLINED, bare_kernel, inline
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
-CROSSES: dict[str, ModuleType] = {"ffm": ffm, "fm": fm, "fwfm": fwfm, "hofm": hofm, "poly2": poly2, "linear": fm}
 _ROWS_BETWEEN_DUSTINGS = 128
 
 
@@ -48,7 +48,7 @@ def _descend(work: Any, active: Active, count: int, slope: float, rule: Rule) ->
 
 
 def _module_of(work_class: type) -> ModuleType:
-    return next(module for module in CROSSES.values() if module.Work is work_class)
+    return sys.modules[work_class.__module__]
 
 
 @overload(_cross, jit_options=INLINED, strict=False, prefer_literal=True)

@@ -5,21 +5,25 @@ two random numbers that stand where factors would, and are never trained. A pair
 of its keys, so a table can double by repeating each weight.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._click.kernels.active import LINE, ONE, TAIL, Active, Rule, Shape, fetch_next
+from factorloom._click.kernels.active import LINE, ONE, TAIL, Active, Rule, fetch_all
+from factorloom._click.models.base import Architecture, Crosses, Learnt, Shape
+from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import as_written, at, load, positive, prefetch, root, splat, store, total
 
 _SLOT_BITS = (12, 24)
 _PAIRS_AT_ONCE = 2048
+_CANDIDATES = 48  # Few, as pairs that never met would show the weights of those that share their slots.
 _PACE = np.float32(4)  # A pair's weight learns alone what a factorised model gets from 2k factors.
 
 
-class Work(NamedTuple):
+class Poly2Work(NamedTuple):
     weights: np.ndarray
     squares: np.ndarray
     shift: np.uint32  # from a product of keys to a slot
@@ -30,25 +34,66 @@ class Work(NamedTuple):
     held_squares: np.ndarray
 
 
-def factor_floats(shape: Shape) -> int:
-    return 4
+class Poly2(Architecture):
+    has_factors, on_spark = False, False
+
+    def has_crosses(self, factors: int | None) -> bool:
+        return True
+
+    def work(self, shape: Shape) -> int:
+        return 4 * shape.fields
+
+    def factor_floats(self, shape: Shape) -> int:
+        return 4
+
+    def factor_view(self, table: np.ndarray, shape: Shape) -> np.ndarray:
+        return table[:, :2]
+
+    def shared_weights(self, shape: Shape) -> np.ndarray:
+        wanted = 64 * shape.features * max(shape.fields, 8)
+        return np.zeros(2 ** int(np.clip(wanted.bit_length(), *_SLOT_BITS)), np.float32)
+
+    def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> Poly2Work:
+        size = _PAIRS_AT_ONCE + longest_row + LINE
+        products, held, held_squares = (aligned_zeros(size) for _ in range(3))
+        held_squares[:] = 1
+        keys, slots = np.zeros(longest_row + 1, np.uint32), np.zeros(size, np.uint32)
+        return Poly2Work(shared[0], shared[1], _shift(shared[0]), keys, slots, products, held, held_squares)
+
+    def shrink(self, weights: Learnt, share: float) -> None:
+        weights.shared[0] *= share
+
+    def pairs(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
+        rows, slots, values = tokens.rows, tokens.slots, tokens.values
+        keys = keys_of(weights.factors[rows.features], tokens.fields)
+        pairs, following = np.zeros((rows.size, tokens.width, tokens.width)), rows.starts[tokens.owners + 1]
+        left = np.arange(len(keys))
+        for gap in range(1, int(rows.lengths.max())):
+            left = left[left + gap < following[left]]
+            right = left + gap
+            amounts = _pair_weights(weights, keys[left], keys[right]) * values[left] * values[right]
+            np.add.at(pairs, (tokens.owners[left], slots[left], slots[right]), amounts)
+        return pairs + pairs.transpose(0, 2, 1) * (1 - np.eye(tokens.width))
+
+    def crosses(
+        self, members: Sequence[Learnt], first: np.ndarray, second: np.ndarray, field: int, other: int
+    ) -> Crosses:
+        """The candidates are the most used features, as their accumulators show, or else those of largest weight."""
+        weights = members[0]
+
+        def most_used(features: np.ndarray) -> np.ndarray:
+            features = features[weights.linear[features] != 0]
+            return features[np.lexsort((-np.abs(weights.linear[features]), -weights.squares[features, 0]))][
+                :_CANDIDATES
+            ]
+
+        first, second = most_used(first), most_used(second)
+        left = keys_of(weights.factors[first], np.full(len(first), field))
+        right = keys_of(weights.factors[second], np.full(len(second), other))
+        return first, second, weights.cross_scale * _pair_weights(weights, left[:, None], right)
 
 
-def factor_view(table: np.ndarray, shape: Shape) -> np.ndarray:
-    return table[:, :2]
-
-
-def shared_weights(shape: Shape) -> np.ndarray:
-    wanted = 64 * shape.features * max(shape.fields, 8)
-    return np.zeros(2 ** int(np.clip(wanted.bit_length(), *_SLOT_BITS)), np.float32)
-
-
-def work(shape: Shape, shared: np.ndarray, longest_row: int) -> Work:
-    size = _PAIRS_AT_ONCE + longest_row + LINE
-    products, held, held_squares = (aligned_zeros(size) for _ in range(3))
-    held_squares[:] = 1
-    keys, slots = np.zeros(longest_row + 1, np.uint32), np.zeros(size, np.uint32)
-    return Work(shared[0], shared[1], _shift(shared[0]), keys, slots, products, held, held_squares)
+MODEL = Poly2()
 
 
 def keys_of(factors: np.ndarray, fields: np.ndarray) -> np.ndarray:
@@ -58,9 +103,8 @@ def keys_of(factors: np.ndarray, fields: np.ndarray) -> np.ndarray:
     return keys
 
 
-def pair_weights(weights: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The weights of pairs of keys."""
-    return weights[(left * right) >> _shift(weights)]
+def _pair_weights(weights: Learnt, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return weights.shared[0, (left * right) >> _shift(weights.shared[0])]
 
 
 def _shift(weights: np.ndarray) -> np.uint32:
@@ -83,7 +127,7 @@ def _fill_keys(factors: np.ndarray, fields: np.ndarray, keys: np.ndarray) -> Non
 
 
 @inline
-def _take_pairs(work: Work, active: Active, token: int, count: int, training: bool) -> tuple[int, int]:
+def _take_pairs(work: Poly2Work, active: Active, token: int, count: int, training: bool) -> tuple[int, int]:
     """Take in hand the pairs of each token from `token` on with those before it, until the buffers are full.
 
     Gives the next token and the number of pairs. Every weight is asked for before any is read, so the misses overlap.
@@ -110,10 +154,8 @@ def _take_pairs(work: Work, active: Active, token: int, count: int, training: bo
 
 
 @inline
-def cross(work: Work, active: Active, count: int, training: bool) -> float:
-    turn = 0
-    while active.upcoming[turn]:
-        turn = fetch_next(active.upcoming, turn, active.tail + 1)
+def cross(work: Poly2Work, active: Active, count: int, training: bool) -> float:
+    fetch_all(active)
     for each in range(count):
         as_written()
         work.keys[each] = _key(active.addresses[each], active.fields[each])
@@ -128,7 +170,7 @@ def cross(work: Work, active: Active, count: int, training: bool) -> float:
 
 
 @inline
-def descend(work: Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+def descend(work: Poly2Work, active: Active, count: int, slope: float, rule: Rule) -> None:
     token, pairs = np.int64(0), count * (count - 1) // 2
     still_in_hand = pairs < _PAIRS_AT_ONCE
     while token < count:

@@ -1,8 +1,8 @@
 """The weights of one model, and scoring with them."""
 
+import functools
 import math
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,13 @@ from factorloom._click.kernels.active import (
     RARITY,
     TAIL,
     Active,
-    Shape,
     new_active,
     round_up,
 )
-from factorloom._click.models.passes import CROSSES, score_rows
+from factorloom._click.models import linear
+from factorloom._click.models.base import Architecture, Shape, architecture
+from factorloom._click.models.passes import score_rows
+from factorloom._click.params import MAX_FACTORS, MAX_ORDER
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.threads import Workers
@@ -28,22 +30,21 @@ from factorloom._storage import Contents
 
 # AdaGrad's accumulators, for a linear weight and for factors, whose gradients are far smaller.
 STARTING_SQUARES = (1.0, 0.001)
-MAX_FACTORS = 1024
-MAX_ORDER = 8
 
 
-def cross_of(shape: Shape) -> ModuleType:
-    """The kernel module of a shape. With no factors, a factorised model is the linear one."""
-    return CROSSES[shape.model if shape.factors or shape.model == "poly2" else "linear"]
+def _architecture_of(shape: Shape) -> Architecture:
+    """With no factors, a factorised model is the linear one."""
+    named = architecture(shape.model)
+    return named if named.has_crosses(shape.factors) else linear.MODEL
 
 
-def row_width(shape: Shape) -> int:
-    floats = cross_of(shape).factor_floats(shape)
+def _row_width(shape: Shape) -> int:
+    floats = _architecture_of(shape).factor_floats(shape)
     return round_up(floats + TAIL, LINE) if floats else TAIL
 
 
 def table_bytes(shape: Shape) -> int:
-    return 4 * shape.features * row_width(shape)
+    return 4 * shape.features * _row_width(shape)
 
 
 @dataclass
@@ -67,8 +68,8 @@ class Weights:
     def random(cls, shape: Shape, cross_scale: float, deviation: float, seed: int, workers: Workers) -> "Weights":
         """Starting weights: uniform factors of mean zero, which depend on the seed alone."""
         weights = cls._unset(shape, cross_scale)
-        spread, base = aligned_zeros(2, 1, row_width(shape))
-        cross_of(shape).factor_view(spread, shape)[:] = deviation * math.sqrt(12)
+        spread, base = aligned_zeros(2, 1, _row_width(shape))
+        _architecture_of(shape).factor_view(spread, shape)[:] = deviation * math.sqrt(12)
         base[0, [weights.tail + LINEAR_SQUARES, weights.tail + FACTOR_SQUARES]] = STARTING_SQUARES
         key = np.random.SeedSequence(seed).generate_state(1)[0]
         workers.over(
@@ -85,15 +86,21 @@ class Weights:
             f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and {shape.factors} factors",
             "lower `n_factors`, or bound the vocabulary with `min_count`, `max_features` or `hash_buckets`",
         )
-        start = cross_of(shape).shared_weights(shape)
+        start = _architecture_of(shape).shared_weights(shape)
         shared = aligned_zeros(2, len(start))
         shared[0], shared[1] = start, STARTING_SQUARES[1]
         bias = np.array([0, STARTING_SQUARES[0]], np.float32)
-        return cls(shape, float(np.float32(cross_scale)), aligned_zeros(shape.features, row_width(shape)), bias, shared)
+        return cls(
+            shape, float(np.float32(cross_scale)), aligned_zeros(shape.features, _row_width(shape)), bias, shared
+        )
+
+    @functools.cached_property
+    def architecture(self) -> Architecture:
+        return _architecture_of(self.shape)
 
     @property
     def tail(self) -> int:
-        return cross_of(self.shape).factor_floats(self.shape)
+        return self.architecture.factor_floats(self.shape)
 
     @property
     def linear(self) -> np.ndarray:
@@ -101,8 +108,8 @@ class Weights:
 
     @property
     def factors(self) -> np.ndarray:
-        """A view: features × k, or features × fields × k for FFM."""
-        return cross_of(self.shape).factor_view(self.table, self.shape)
+        """A view: features × k, or features × vectors × k."""
+        return self.architecture.factor_view(self.table, self.shape)
 
     @property
     def squares(self) -> np.ndarray:
@@ -129,7 +136,7 @@ class Weights:
     def buffers(self, longest_row: int) -> tuple[Any, Active]:
         """What one thread needs to pass over rows of up to this many features."""
         active = new_active(longest_row, self.tail, math.prod(self.factors.shape[1:]))
-        return cross_of(self.shape).work(self.shape, self.shared, longest_row), active
+        return self.architecture.buffers(self.shape, self.shared, longest_row), active
 
     def score(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
         scores = np.empty(rows.size, np.float32)

@@ -18,11 +18,11 @@ from factorloom._click.models.passes import Step, train_queries, train_rows
 from factorloom._click.models.weights import Weights
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
+from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
 
 _HOT_BYTES = 2**20  # of private rows for each thread: about a core's own cache
 _HOT_SHARE = 1 / 4000  # of the rows, that a hot feature occurs in
-WORTH_GOING_ON = 1e-4  # relative fall of the validation loss
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,8 @@ def train(
     """Train in place. With patience and validation data, the best epoch's weights are the ones left."""
     weights.count_uses(data.counts)
     trainer, history = Trainer(weights, data, plan, workers), list[Epoch]()
-    stopping = valid is not None and plan.patience is not None
+    stopping = EarlyStopping(plan.patience) if valid is not None and plan.patience is not None else None
     snapshot = Snapshot([weights.table, weights.bias, weights.shared]) if stopping else None
-    best_loss, best_epoch, last_real_gain = math.inf, 0, 0
     with progress("Training", None if stopping else plan.epochs * data.size) as advance:
         for epoch in range(1, plan.epochs + 1):
             started = time.perf_counter()
@@ -79,17 +78,14 @@ def train(
                 f"epoch {epoch}, "
                 + (f"loss {train_loss:.4f}" if valid_loss is None else f"validation loss {valid_loss:.4f}"),
             )
-            if snapshot is None or valid_loss is None or valid_loss < best_loss:
-                if valid_loss is None or valid_loss < best_loss * (1 - WORTH_GOING_ON):
-                    last_real_gain = epoch
-                best_loss, best_epoch = valid_loss or 0.0, epoch
+            if not stopping or stopping.improved(valid_loss or 0.0):
                 if snapshot and epoch < plan.epochs:
                     snapshot.take()
                 if on_gain:
                     on_gain(history)
-            if stopping and epoch - last_real_gain >= (plan.patience or 0):
+            if stopping and stopping.done:
                 break
-    if snapshot and best_epoch < len(history):
+    if snapshot and stopping and stopping.best_epoch < len(history):
         snapshot.restore()
     return history
 

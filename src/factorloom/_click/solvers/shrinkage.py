@@ -1,5 +1,6 @@
 """The constant model is the floor: a fit that does worse is shrunk towards it."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from factorloom._click.data.dataset import Dataset, Piece
 from factorloom._click.models.weights import Weights
+from factorloom._click.solvers.base import Trial
 from factorloom._click.solvers.epochs import loss_sums
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
@@ -33,10 +35,7 @@ def shrink(members: Sequence[Weights], share: float, constant: float) -> None:
     for weights in members if share < 1 else ():
         weights.bias[0] = constant + share * (weights.bias[0] - constant)
         weights.linear[:] *= share
-        if weights.shape.model == "poly2":
-            weights.shared[0] *= share
-        else:
-            weights.factors[:] *= math.sqrt(share)
+        weights.architecture.shrink(weights, share)
 
 
 def shrink_to_floor(
@@ -75,6 +74,11 @@ class Floor:
     def on_own_rows(cls, data: Dataset, loss: str, link: str, workers: Workers) -> "Floor":
         return cls(data, constant_score(data.mean_label, link), loss, link, workers, _OWN_ROWS)
 
+    @classmethod
+    def on_validation(cls, trial: Trial, loss: str, workers: Workers) -> "Floor":
+        assert trial.data.valid
+        return cls(trial.data.valid, constant_score(trial.data.train.mean_label, trial.link), loss, trial.link, workers)
+
     def loss_of(self, members: Sequence[Weights]) -> float:
         def sums(block: list[Piece]) -> tuple[float, float]:
             examples = Dataset.load(block)
@@ -94,3 +98,19 @@ class Floor:
 
     def enforce(self, members: Sequence[Weights]) -> tuple[float, float]:
         return shrink_to_floor(members, self._constant, self.loss, lambda: self.loss_of(members))
+
+
+def held_to_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
+    kept, shrunk_loss = Floor.on_validation(trial, loss, workers).enforce(trial.members)
+    return (
+        trial
+        if kept * trial.share == 1
+        else dataclasses.replace(trial, share=kept * trial.share, shrunk_loss=shrunk_loss)
+    )
+
+
+def held_to_floor(trial: Trial, loss: str, workers: Workers) -> Trial:
+    """A finished trial, no worse than the constant on its own rows, nor on validation rows that it has not learned."""
+    kept = Floor.on_own_rows(trial.data.learnt, loss, trial.link, workers).enforce(trial.members)[0]
+    trial = dataclasses.replace(trial, share=kept * trial.share)
+    return held_to_validation(trial, loss, workers) if trial.data.valid and not trial.data.held_out else trial

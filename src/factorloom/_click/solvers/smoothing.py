@@ -2,18 +2,22 @@
 
 import numpy as np
 
+from factorloom._click.data.dataset import Totals
 from factorloom._click.encoding.fields import FIRST, Numbers
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import Encoder
 from factorloom._click.models.weights import Weights
+from factorloom._click.training_data import ROWS_FOR_A_HOLDOUT
 
 _LONGEST_CHAIN = 500
+_STRENGTH = 400.0  # the rows' worth of evidence that it takes to part neighbours; a handful of rows is left alone
 
 
 class Smoother:
     """Solves (counts + strength × the chain's Laplacian) new = counts × old, so well-known values hardly move."""
 
-    def __init__(self, encoder: Encoder, counts: np.ndarray, strength: float) -> None:
+    def __init__(self, encoder: Encoder, rows: Totals) -> None:
+        counts, strength = rows.counts, min(_STRENGTH, rows.size / 8) * (rows.size >= ROWS_FOR_A_HOLDOUT)
         self._mixers: list[tuple[np.ndarray, np.ndarray]] = []
         if not (strength and isinstance(encoder, TableEncoder)):
             return

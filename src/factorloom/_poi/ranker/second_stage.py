@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from factorloom._click.data.rows import Rows
-from factorloom._click.kernels.active import Shape
+from factorloom._click.models.base import Shape
 from factorloom._click.models.weights import Weights
 from factorloom._poi.ranker.catalogue import SIGNALS
 from factorloom._runtime.threads import Workers

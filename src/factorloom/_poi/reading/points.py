@@ -47,7 +47,8 @@ def notice_unused_positions(table: Table, used: Collection[str]) -> None:
     for column in sorted(columns):
         notice(
             f"{table.name}: column {column!r} looks like a position, but is not used. "
-            "`columns={'lat': 'NAME', 'lon': 'NAME'}` takes two columns of degrees, or twice the same one of POINT (lon lat)"
+            "`columns={'lat': 'NAME', 'lon': 'NAME'}` takes two columns of degrees, "
+            "or twice the same one of POINT (lon lat)"
         )
 
 

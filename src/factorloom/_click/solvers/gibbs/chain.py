@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from factorloom._click.data.rows import ALL_ONES, Examples
-from factorloom._click.kernels.active import LINE, Shape, round_up
+from factorloom._click.kernels.active import LINE, round_up
+from factorloom._click.models.base import Shape
 from factorloom._click.models.weights import Weights
 from factorloom._click.solvers.gibbs.conditionals import Columns, Priors, State, draw_features, new_scratch, refresh
 from factorloom._runtime.memory import aligned_zeros

@@ -11,6 +11,7 @@ import numpy as np
 
 from factorloom._click.data.rows import Rows
 from factorloom._click.kernels.active import HALF, LINE, ONE, ZERO
+from factorloom._click.kernels.matrices import clear
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store, total
@@ -101,13 +102,6 @@ def draw_features(
 
 
 @inline
-def _clear(address: int, floats: int) -> None:
-    for lane in range(0, floats, LINE):
-        as_written()
-        store(address, lane, splat(0, LINE))
-
-
-@inline
 def _add(address: int, lane: int, vector: np.ndarray) -> None:
     store(address, lane, load(address, lane, LINE) + vector)
 
@@ -116,9 +110,9 @@ def _add(address: int, lane: int, vector: np.ndarray) -> None:
 def _gather(state: State, columns: Columns, feature: int, size: int, scratch: Scratch) -> tuple[float, float]:
     """Fill `matrix`, `pull` and `overlap` over the feature's rows, and give Σ x² and Σ x × residual."""
     width, own, last = len(scratch.move), at(state.factors, feature), len(columns.rows) - 1
-    _clear(at(scratch.matrix, 0), size * width)
-    _clear(at(scratch.pull, 0), width)
-    _clear(at(scratch.overlap, 0), width)
+    clear(at(scratch.matrix, 0), size * width)
+    clear(at(scratch.pull, 0), width)
+    clear(at(scratch.overlap, 0), width)
     squares, pull, stop = 0.0, 0.0, columns.starts[feature + 1]
     for first in range(columns.starts[feature], stop, _GATHERED):
         count = min(_GATHERED, stop - first)
@@ -179,7 +173,7 @@ def _solve(scratch: Scratch, noise: int, spread: float, size: int) -> None:
             as_written()
             _add(pull, lane, load(line, lane, LINE) * (-reached * inverse))
         scratch.overlap[pivot] = reached + load(noise, pivot, 1) * spread * np.sqrt(matrix[pivot, pivot])
-    _clear(move, width)
+    clear(move, width)
     for pivot in range(size - 1, -1, -1):
         later = ZERO
         for factor in range(np.uint64(pivot + 1), np.uint64(size)):

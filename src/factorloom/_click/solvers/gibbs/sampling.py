@@ -3,17 +3,21 @@
 import dataclasses
 import math
 import time
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
-from factorloom._click import defaults
 from factorloom._click.data.rows import Examples
-from factorloom._click.kernels.active import LINE, Shape, round_up
-from factorloom._click.models.weights import Weights, row_width
+from factorloom._click.kernels.active import LINE, round_up
+from factorloom._click.models.base import Architecture, Shape
+from factorloom._click.models.weights import Weights, table_bytes
 from factorloom._click.params import Settings
+from factorloom._click.solvers import defaults
+from factorloom._click.solvers.base import Solver, Trial
 from factorloom._click.solvers.epochs import Epoch
-from factorloom._click.training_data import Encoded, TrainingData
+from factorloom._click.solvers.gibbs.chain import Chain
+from factorloom._click.training_data import Encoded
 from factorloom._metrics.clicks import log_loss, rmse
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.messages import progress
@@ -26,40 +30,32 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 10, 80
 _SAMPLE_BYTES = 2**28  # in all, unless that would leave too few
 
 
-class Samples(NamedTuple):
-    members: list[Weights]
-    link: str
-    history: list[Epoch]  # A validation loss is that of the samples kept so far, together.
-    noise_variance: float  # of standardised labels
+class Gibbs(Solver):
+    @staticmethod
+    def supports(model: Architecture) -> bool:
+        return model.is_plain_fm
+
+    def first_choice(self) -> Settings:
+        """Averaging takes the place of early stopping, so no rows are held out."""
+        asked = self.asked
+        if asked.learning_rate is not None or asked.l2 is not None:
+            raise InputError("`solver='gibbs'` has no `learning_rate`, and learns its own penalties in place of `l2`")
+        if asked.negative_rate < 1 or self.data.target.group:
+            raise InputError("`solver='gibbs'` takes neither `negative_rate` nor `group`")
+        chosen: dict[str, Any] = {"n_factors": defaults.n_factors(asked, self.data), "epochs": asked.epochs or _SWEEPS}
+        return dataclasses.replace(asked, **chosen, strength=asked.strength or 1.0, early_stop=False)
+
+    def train(self, settings: Settings, rows: Encoded, workers: Workers, checkpoints: bool = False) -> Trial:
+        return _sample(settings, rows, self.data.target.is_classification, self.seed, workers)
 
 
-def check_settings(asked: Settings, corpus: TrainingData) -> None:
-    if asked.model not in ("fm", "linear"):
-        raise InputError(f"`solver='gibbs'` is for `model='fm'`, not {asked.model}")
-    if asked.learning_rate is not None or asked.l2 is not None:
-        raise InputError("`solver='gibbs'` has no `learning_rate`, and learns its own penalties in place of `l2`")
-    if asked.negative_rate < 1 or corpus.target.group:
-        raise InputError("`solver='gibbs'` takes neither `negative_rate` nor `group`")
-
-
-def first_choice(asked: Settings, corpus: TrainingData) -> Settings:
-    """Averaging takes the place of early stopping, so no rows are held out."""
-    check_settings(asked, corpus)
-    usual = defaults.first_choice(asked, corpus)
-    return dataclasses.replace(
-        usual, learning_rate=None, l2=None, prior=None, epochs=asked.epochs or _SWEEPS, early_stop=False
-    )
-
-
-def sample(settings: Settings, data: Encoded, probit: bool, workers: Workers) -> Samples:
-    """Sweep `epochs` times, and keep evenly spaced samples from after the burn-in."""
-    from factorloom._click.solvers.gibbs.chain import Chain
-
-    assert settings.model and settings.n_factors is not None and settings.epochs
-    shape = Shape(settings.model, data.encoder.n_features, data.encoder.n_fields, settings.n_factors)
+def _sample(settings: Settings, data: Encoded, probit: bool, seed: int, workers: Workers) -> Trial:
+    """Keep evenly spaced samples from after the burn-in. A validation loss is that of those kept so far, together."""
+    assert settings.epochs
+    shape = defaults.shape_of(settings, data.encoder.n_features, data.encoder.n_fields)
     kept = _sweeps_to_keep(shape, data, settings.epochs)
-    scale = defaults.cross_scale(data.train.mean_square_norm, settings.strength or 1)
-    chain = Chain(shape, scale, data.train.whole(), data.encoder.feature_fields(), probit, settings.seed)
+    scale = defaults.cross_scale(data.train.mean_square_norm, settings.strength)
+    chain = Chain(shape, scale, data.train.whole(), data.encoder.feature_fields(), probit, seed)
     valid, present = data.valid and data.valid.whole(), Weights.zeros(shape, scale)
     members, history, variances, summed, valid_loss = [], [], [], 0.0, None
     with progress("Sampling", settings.epochs) as advance:
@@ -81,11 +77,12 @@ def sample(settings: Settings, data: Encoded, probit: bool, workers: Workers) ->
                 Epoch(sweep, _loss(_outputs(chain.scores, probit), chain.examples, probit), valid_loss, seconds)
             )
             advance()
-    return Samples(members, "probit" if probit else "identity", history, 0.0 if probit else float(np.mean(variances)))
+    link, noise_variance = ("probit", 0.0) if probit else ("identity", float(np.mean(variances)))
+    return Trial(settings, data, members, link, history, noise_variance)
 
 
 def _sweeps_to_keep(shape: Shape, data: Encoded, sweeps: int) -> set[int]:
-    each, width = 4 * shape.features * row_width(shape), round_up(shape.factors + 1, LINE)
+    each, width = table_bytes(shape), round_up(shape.factors + 1, LINE)
     first = math.floor(_BURN_IN * sweeps) + 1
     count = min(max(_SAMPLE_BYTES // each, _FEWEST_SAMPLES), _MOST_SAMPLES, sweeps - first + 1)
     require_memory(
@@ -97,8 +94,6 @@ def _sweeps_to_keep(shape: Shape, data: Encoded, sweeps: int) -> set[int]:
 
 
 def _outputs(scores: np.ndarray, probit: bool) -> np.ndarray:
-    from scipy.special import ndtr
-
     return ndtr(scores.astype(np.float64)) if probit else scores.astype(np.float64)
 
 

@@ -1,0 +1,12 @@
+"""The click models and solvers. Each is the module of its name in `models` or `solvers`, imported when first used."""
+
+# The default is the first that suits the data and the solver.
+MODELS = (
+    "ffm",
+    "fm",
+    "fwfm",
+    "hofm",
+    "poly2",
+    "linear",
+)
+SOLVERS = ("adagrad", "gibbs")
