@@ -44,5 +44,8 @@ def test_the_library_spells_no_flag_in_a_message():
 
 
 def test_each_parameter_that_a_message_names_has_a_flag():
-    named = {flag for _, text in library_texts() for flag in re.findall(r"(?<!\S)--[a-z0-9-]+", with_flags(text))}
+    messages = (
+        with_flags(text) for _, text in library_texts() if "\n" not in text
+    )  # The longer ones document classes.
+    named = {flag for message in messages for flag in re.findall(r"(?<!\S)--[a-z0-9-]+", message)}
     assert named - flags_of(typer.main.get_command(app)) <= {"--no-"}
