@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --quiet --compile-bytecode --python $(PYTHON) --no-python-downloads
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo setup test lint versions bench clean
+.PHONY: demo setup test test-slow test-all lint versions bench clean
 
 # --inexact keeps whatever `make setup` has added.
 demo: $(UV)
@@ -14,7 +15,13 @@ setup: $(UV)
 	$(SYNC) --all-extras
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: setup
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: test
+	$(MAKE) test-slow
 
 lint: setup
 	$(BIN)/ruff check .

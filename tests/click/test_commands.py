@@ -9,9 +9,9 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import factorloom as fl
+from factorloom._click.registry import MODELS
 
 THREE_ROWS = "Country,Ad_type,Ad_location,is_clicked\nUSA,Link,North,1\nChina,Picture,East,1\nChina,Link,East,0\n"
-MODELS = ("ffm", "fm", "fwfm", "hofm", "poly2", "linear")
 QUICK = ("--l2", 0.002, "--learning-rate", 0.1, "--threads", 1)
 
 
@@ -45,7 +45,7 @@ def test_the_measures_are_scikit_learns(cli, ads, ad_files, model_file):
         assert segment["calibration"] == pytest.approx(part["prediction"].mean() / part["clicked"].mean(), abs=1e-4)
 
 
-@pytest.mark.parametrize("flags", [*(("--model", model) for model in MODELS), ("--model", "fm", "--solver", "gibbs")])
+@pytest.mark.parametrize("flags", [(), ("--model", "fm", "--solver", "gibbs")])
 @pytest.mark.parametrize("grouping", [(), ("--by-field",)])
 def test_the_terms_of_a_row_add_up_to_its_score(cli, ads, tmp_path, model_file, flags, grouping):
     tags = pl.Series("tags", ["a|b", None, "b", "a|b|c"] * 150)

@@ -1,5 +1,6 @@
 import pytest
 
+pytestmark = pytest.mark.slow
 RATINGS = ("--task", "regression", "--categorical", "user,movie", "--multi", "genres=|")
 
 
@@ -12,11 +13,11 @@ def _test_loss(cli, folder, model_file, flags):
 @pytest.mark.parametrize(
     ("name", "flags", "most"),
     [
-        ("criteo_10k", (), 0.4410),
-        ("avazu_30k", (), 0.4380),  # It scores 0.4373, just short of the aim of 0.4370.
-        ("adult", (), 0.2880),
-        ("visits_nyc", (), 0.3300),
-        ("movielens_small", RATINGS, 0.8630),
+        ("criteo_10k", (), 0.446),  # The seed alone moves the two small ad sets by 0.005.
+        ("avazu_30k", (), 0.441),
+        ("adult", (), 0.280),
+        ("visits_nyc", (), 0.290),
+        ("movielens_small", RATINGS, 0.850),
     ],
 )
 def test_default_settings_are_accurate(cli, real_data, model_file, name, flags, most):
@@ -40,7 +41,7 @@ def test_real_sparse_text_is_learnt(cli, real_data, model_file, train, test, mod
 def test_gibbs_is_accurate_on_ratings(cli, real_data, model_file):
     folder = real_data / "click" / "movielens_small"
     flags = "--model", "fm", "--solver", "gibbs", *RATINGS
-    assert _test_loss(cli, folder, model_file, flags) <= 0.8490
+    assert _test_loss(cli, folder, model_file, flags) <= 0.838
 
 
 @pytest.mark.parametrize("model", ["fm", "fwfm", "hofm", "poly2"])

@@ -15,7 +15,7 @@ from factorloom._storage import read_model, write_model
 from factorloom.errors import FactorloomError
 from tests.saved_models import specimens
 
-PEER_FILES = sorted(Path(__file__).parent.parent.glob("click_extras/peer_models/*.[bt][ix][nt]"))
+PEER_FILES = sorted(Path(__file__).parent.parent.glob("click/interop/peer_models/*.[bt][ix][nt]"))
 _PIECES = [
     b"0",
     b"1",

@@ -12,8 +12,7 @@ import polars as pl
 from scipy import sparse
 
 import factorloom as fl
-from factorloom._click.estimators import estimator_for
-from factorloom._click.interop.importing import import_model
+from factorloom._click.models.base import family
 from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
 from factorloom._storage.contents import FORMAT_VERSION
@@ -53,10 +52,10 @@ def _click_models() -> Iterator[tuple[str, object]]:
     yield "ffm-regression", fl.FFMRegressor(**of_table).fit(table, np.arange(12.0) % 4)
     yield "fm-hashed", fl.FMClassifier(hash_buckets=4, **of_table).fit(table, labels)
     yield "gibbs", fl.FMClassifier(solver="gibbs", **of_table).fit(table, labels)
-    for name in ("fm", "fwfm", "hofm", "poly2", "linear"):
+    for name in family("FM"):
         yield name, fl.FMClassifier(model=name, **of_table).fit(table, labels)
     yield "ffm-sparse", fl.FFMClassifier(fields=[0, 0, 1, 1], **small).fit(MATRIX, labels[:4])
-    yield "imported-sparse", estimator_for(import_model(FOLDER.parent / "click_extras/peer_models/xlearn-fm.bin"))
+    yield "imported-sparse", fl.import_model(FOLDER.parent / "click/interop/peer_models/xlearn-fm.bin")
 
 
 def _place_models() -> Iterator[tuple[str, object]]:
