@@ -12,11 +12,12 @@ from benchmarks.folders import REAL_DATA, WORKLOADS
 from benchmarks.processes import Finished, call, scratch
 from benchmarks.stopwatch import seconds_for
 from benchmarks.turns import Figures
-from factorloom._poi.checkins import Visits
-from factorloom._poi.model import Run
-from factorloom._poi.queries import Eligible, Queries
-from factorloom._poi.reading import read_checkins
+from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.reading import read_checkins
+from factorloom._poi.models.base import FitContext
 from factorloom._poi.registry import model_class
+from factorloom._query.ranking import Eligible
 from factorloom._simulate.city import simulate_city
 
 RANKS = {"tenmf-paper": 35, "tenmf": 128}
@@ -46,7 +47,9 @@ def run_ours(model: str, threads: int) -> Figures:
 def sweep_and_recommend(name: str, threads: int) -> Figures:
     visits = _visits()
     no_search: dict[str, Any] = {"choose": False} if name == "tenmf" else {}
-    model = model_class(name)(n_factors=RANKS[name], epochs=SWEEPS, **no_search).fit(visits, Run(threads=threads))
+    model = model_class(name)(n_factors=RANKS[name], epochs=SWEEPS, **no_search).fit(
+        visits, FitContext(threads=threads)
+    )
     sweep = model.timings()["seconds_per_sweep"]
     everyone, unvisited = Queries.of(np.arange(visits.n_users), 19 * 60), Eligible(visits.counts)
     return {

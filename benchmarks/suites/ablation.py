@@ -9,11 +9,11 @@ from benchmarks.results import Options, Report, Table
 from factorloom import read_checkins
 from factorloom._evaluation.place_scores import MAIN, Averager, Scores
 from factorloom._evaluation.place_splits import hold_outs
-from factorloom._poi.model import Run
-from factorloom._poi.ranker.catalogue import GROUPS, usable_signals
-from factorloom._poi.ranker.learning import Lesson, learn
-from factorloom._poi.ranker.model import Ranker
-from factorloom._poi.splits import HeldOut
+from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.models.base import FitContext
+from factorloom._poi.models.ranker.model import Ranker
+from factorloom._poi.models.ranker.signals import GROUPS, usable_signals
+from factorloom._poi.models.ranker.training import TrainingSet, learn
 
 CUTS = 4
 _ALL, _CROSSES = "all", "crosses"
@@ -36,7 +36,7 @@ def _column(split: PlaceSplit) -> dict[str, str]:
     held_outs, scores = hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1), defaultdict(list)
     for number, held_out in enumerate(held_outs, 1):
         say(f"{split}: hold-out {number} of {len(held_outs)}")
-        for part, recalls in _without_each(held_out, Run(split.kind)).items():
+        for part, recalls in _without_each(held_out, FitContext(split.kind)).items():
             scores[part].append(recalls)
     averager, whole = Averager(held_outs), scores.pop(_ALL)
     gains = {part: averager.gain(whole, rest) for part, rest in scores.items()}
@@ -47,18 +47,20 @@ def _column(split: PlaceSplit) -> dict[str, str]:
     return {_ALL: f"{averager.summary(whole)[MAIN]:.4f}", **shown}
 
 
-def _without_each(held_out: HeldOut, run: Run) -> dict[str, Scores]:
+def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:
     """The first stage is fitted once; only the second is trained again."""
     ranker, train = Ranker(), held_out.train
     ranker.visits, names = train, usable_signals(train)
-    lessons = ranker._lessons(names, run)
-    exam = Lesson.of(held_out, ranker._first_stage(train, run), names, ranker.settings["candidates"], None)
+    training_sets = ranker._training_sets(names, run)
+    exam = TrainingSet.of(held_out, ranker._first_stage(train, run), names, ranker.settings["candidates"], None)
     crosses = ranker.settings["crosses"]
     variants = {_ALL: (names, crosses), _CROSSES: (names, 0)}
     variants |= {group: (kept, crosses) for group in GROUPS if (kept := usable_signals(train, group)) != names}
     scores = {}
     for part, (kept, length) in variants.items():
         columns = [names.index(name) for name in kept]
-        *narrowed, test = (dataclasses.replace(each, signals=each.signals[:, columns]) for each in (*lessons, exam))
+        *narrowed, test = (
+            dataclasses.replace(each, signals=each.signals[:, columns]) for each in (*training_sets, exam)
+        )
         scores[part] = {MAIN: test.recalls_of(learn(narrowed, kept, length, run.seed)[0])}
     return scores

@@ -8,7 +8,7 @@ from benchmarks.markdown import quantity, times
 from benchmarks.processes import call, factorloom, say, scratch
 from benchmarks.results import Options, Report, Table
 from benchmarks.stopwatch import seconds_for_each
-from factorloom._poi.ranker.second_stage import SecondStage
+from factorloom._poi.models.ranker.second_stage import SecondStage
 from factorloom._simulate.city import simulate_city
 
 GOWALLA = (6_400_000, 107_000, 1_280_000)  # Check-ins, users and places.

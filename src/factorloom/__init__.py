@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from factorloom._click.api import import_model, open_data
     from factorloom._click.estimators import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor
     from factorloom._loading import load
-    from factorloom._poi.checkins import Checkins
-    from factorloom._poi.reading import read_checkins
+    from factorloom._poi.data.checkins import Checkins
+    from factorloom._poi.data.reading import read_checkins
     from factorloom._poi.recommender import Recommender, TenMF
 
 __version__ = "0.1.0"
@@ -38,13 +38,13 @@ _HOMES = {
     "FFMRegressor": "_click.estimators",
     "FMClassifier": "_click.estimators",
     "FMRegressor": "_click.estimators",
-    "Checkins": "_poi.checkins",
+    "Checkins": "_poi.data.checkins",
     "Recommender": "_poi.recommender",
     "TenMF": "_poi.recommender",
     "import_model": "_click.api",
     "open_data": "_click.api",
     "load": "_loading",
-    "read_checkins": "_poi.reading",
+    "read_checkins": "_poi.data.reading",
 }
 
 

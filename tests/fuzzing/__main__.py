@@ -13,7 +13,13 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 _WATCHED = (
     *("_storage.contents", "_storage.model_file", "_click.model", "_click.models.weights", "_click.data.target"),
     *("_click.interop.peer_files", "_click.interop.importing", "_click.data.sparse_sources"),
-    *("_click.encoding.fields", "_poi.saved_visits", "_poi.settings", "_poi.ranker.model", "_poi.tenmf.model"),
+    *(
+        "_click.encoding.fields",
+        "_poi.data.storage",
+        "_poi.params",
+        "_poi.models.ranker.model",
+        "_poi.models.tenmf.model",
+    ),
 )
 
 

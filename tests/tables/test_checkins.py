@@ -6,8 +6,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from factorloom._poi.checkins import Checkins
-from factorloom._poi.reading import local_moment, read_checkins, read_rows
+from factorloom._poi.data.checkins import Checkins
+from factorloom._poi.data.reading import local_time_of, read_checkins, read_rows
 from factorloom._runtime.messages import showing
 from factorloom.errors import FactorloomWarning, InputError
 
@@ -57,7 +57,7 @@ def test_every_form_of_time_gives_the_local_hour_at_fit_and_at_query(form):
     assert (rows(visits), visits.weekday.tolist()) == (ROWS, [0, 0])
     asked = read_rows(SAME_TIMES[form], ["user", "time"], timezone="auto", zones=lambda _: visits.place_zones)
     assert asked.rows() == [("ann", 720, 0), ("bob", 780, 0)]
-    assert local_moment(UTC[1], "auto", visits.place_zones[1]) == (780, 0)
+    assert local_time_of(UTC[1], "auto", visits.place_zones[1]) == (780, 0)
 
 
 def test_each_place_has_its_own_zone_unless_one_is_chosen():
@@ -67,7 +67,7 @@ def test_each_place_has_its_own_zone_unless_one_is_chosen():
     assert read(apart, timezone="utc").hour.tolist() == [17, 17]
     assert read(apart, timezone="Europe/London").hour.tolist() == [17, 18]
     assert read(table(time=LOCAL), timezone="Asia/Tokyo").hour.tolist() == [12, 13]
-    assert local_moment(datetime.datetime(2024, 7, 15, 13), "Asia/Tokyo", None) == (780, 0)
+    assert local_time_of(datetime.datetime(2024, 7, 15, 13), "Asia/Tokyo", None) == (780, 0)
 
 
 def test_utc_times_with_no_coordinates_warn():
@@ -267,7 +267,7 @@ def test_vancouver_keeps_its_summer_clock_from_2026_at_fit_and_at_query():
     visits = read(source)
     asked = read_rows(source, ["user", "time"], timezone="auto", zones=lambda _: visits.place_zones)
     assert visits.minute.tolist() == asked["minute"].to_list() == [720, 780]
-    assert local_moment(source["time"][1], "auto", visits.place_zones[1]) == (780, 1)
+    assert local_time_of(source["time"][1], "auto", visits.place_zones[1]) == (780, 1)
 
 
 @pytest.mark.parametrize("times", [[2024011512, 2024071513], [45306.5, 45488.5416667]])

@@ -14,7 +14,7 @@ from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
-    from factorloom._poi.checkins import Checkins
+    from factorloom._poi.data.checkins import Checkins
     from factorloom._tables import ReadOptions
 
 _JOBS = ("click", "poi")
@@ -67,7 +67,7 @@ def check(
 def _holds_checkins(file: InputFile, options: "ReadOptions") -> bool:
     """Check-ins have a user and a place or a position, and no column named like a label."""
     from factorloom._click.data.target import is_label_name
-    from factorloom._poi.reading.roles import open_events
+    from factorloom._poi.data.reading.roles import open_events
     from factorloom._tables import detect_format
 
     if detect_format(file, options) in ("libffm", "libsvm", "criteo"):

@@ -8,8 +8,8 @@ from factorloom._evaluation import PAPER_MODEL, studies
 from factorloom._evaluation.place_protocol import Protocol
 from factorloom._evaluation.place_scores import MAIN, Averager
 from factorloom._evaluation.place_trials import Outcome, lacking, model_figures
-from factorloom._poi.baselines import MODELS as BASELINES
-from factorloom._poi.checkins import Visits
+from factorloom._poi.data.checkins import Visits
+from factorloom._poi.models.baselines import MODELS as BASELINES
 from factorloom._poi.registry import model_class, model_names
 from factorloom._runtime.messages import notice, progress
 from factorloom.errors import InputError, TrainingError

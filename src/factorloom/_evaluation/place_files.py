@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from factorloom._evaluation.place_splits import SealedHoldOut
-from factorloom._poi.checkins import Visits
-from factorloom._poi.directory import Directory
-from factorloom._poi.preparation import local_times
+from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.lookup import Lookup
+from factorloom._poi.data.preparation import local_times
 from factorloom._runtime.files import check_output
 from factorloom._runtime.messages import notice
 from factorloom._tables import write_csv
@@ -24,7 +24,7 @@ def split_tables(held_out: SealedHoldOut) -> dict[str, pl.DataFrame]:
     train = held_out.train
     queries = pl.DataFrame({"user": train.user_ids.gather(held_out.queries.user), "hour": held_out.queries.hour})
     test = queries[held_out.true_query].with_columns(place=held_out.test.place_ids.gather(held_out.true_place))
-    details = Directory(train).details(np.arange(train.n_places))
+    details = Lookup(train).details(np.arange(train.n_places))
     rows = {"user": train.user_ids.gather(train.user), "place": train.place_ids.gather(train.place), **_when(train)}
     rows |= {name: details[name].gather(train.place) for name in ("lat", "lon") if name in details}
     tables = {"train.csv": pl.DataFrame(rows), "test.csv": test, "queries.csv": queries}

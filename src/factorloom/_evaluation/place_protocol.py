@@ -10,10 +10,10 @@ import numpy as np
 from factorloom._evaluation import TRIALS
 from factorloom._evaluation.place_splits import SealedHoldOut, hold_outs
 from factorloom._evaluation.place_trials import Bench
-from factorloom._poi.checkins import Visits
-from factorloom._poi.model import Run
-from factorloom._poi.preparation import Filters, prepare
-from factorloom._poi.splits import split_kind
+from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.preparation import Filters, prepare
+from factorloom._poi.data.splits import split_kind
+from factorloom._poi.models.base import FitContext
 
 _HOURS = 24
 
@@ -23,7 +23,7 @@ class Protocol:
     visits: Visits
     preparation: list[dict[str, Any]]  # The counts after each filter.
     held_outs: Sequence[SealedHoldOut]  # Oldest first.
-    run: Run
+    run: FitContext
     trials: int = TRIALS
     test_file: dict[str, int] = field(default_factory=dict)  # Its rows of each sort, if one was given.
 
@@ -31,7 +31,7 @@ class Protocol:
     def of(cls, visits: Visits, *, trials: int = TRIALS, seed: int = 0, threads: int | None = None) -> Self:
         """The usual one: the paper's filters, then one split of the default kind."""
         visits, steps = prepare(visits, Filters())
-        run = Run(split_kind(visits, None), seed, threads)
+        run = FitContext(split_kind(visits, None), seed, threads)
         return cls(visits, steps, hold_outs(visits, run.split, seed=seed), run, trials)
 
     @cached_property

@@ -9,7 +9,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from factorloom._metrics import ranking
-from factorloom._poi.splits import HeldOut, Ranks
+from factorloom._poi.data.splits import HeldOut, Ranks
 
 CUTOFFS = (5, 10, 15, 20)
 MEASURES = ("precision", "recall", "ndcg", "coverage")

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from factorloom._poi.checkins import Visits
-from factorloom._poi.directory import UNKNOWN, Directory
-from factorloom._poi.slots import Slots
-from factorloom._poi.splits import HeldOut, split
+from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.lookup import UNKNOWN, Lookup
+from factorloom._poi.data.slots import Slots
+from factorloom._poi.data.splits import HeldOut, split
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
 
@@ -30,7 +30,7 @@ class SealedHoldOut(HeldOut):
     @classmethod
     def between(cls, train: Visits, rows: pl.DataFrame) -> Self:
         """From test rows in the users' own ids: `user`, `place`, `minute` and `weekday`."""
-        directory = Directory(train)
+        directory = Lookup(train)
         user = directory.user_codes(rows["user"].to_list())
         rows, user = rows.filter(known := user != UNKNOWN), user[known]
         place = directory.place_codes(rows["place"].to_list())
@@ -70,7 +70,7 @@ def read_hold_out(
     train: Visits, source: Any, columns: Mapping[str, str] | None = None, options: ReadOptions | None = None
 ) -> tuple[SealedHoldOut, dict[str, int]]:
     """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort."""
-    rows = Directory(train).read(source, ("user", "place", "time"), None, columns, options)
+    rows = Lookup(train).read(source, ("user", "place", "time"), None, columns, options)
     held_out = SealedHoldOut.between(train, rows)
     if not len(held_out):
         why = "were they part of the training data?" if len(held_out.test) else "none of its users is known"

@@ -11,11 +11,11 @@ import numpy as np
 
 from factorloom._evaluation import TRIALS
 from factorloom._evaluation.place_scores import MAIN, Averager, Scores, score_model
-from factorloom._evaluation.place_search import Choice, Settings, choose, inner_hold_out
-from factorloom._poi.checkins import Visits
-from factorloom._poi.model import Model, Run
-from factorloom._poi.splits import HeldOut
-from factorloom._poi.tenmf import TenMFModel
+from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.models.base import FitContext, Model
+from factorloom._poi.models.tenmf import TenMFModel
+from factorloom._poi.tuning import Choice, Settings, choose, inner_hold_out
 from factorloom._runtime.messages import showing
 from factorloom.errors import FactorloomWarning
 
@@ -40,7 +40,7 @@ class Bench:
     """A hold-out, on which every model gets the same inner hold-out and the same number of trials."""
 
     held_out: HeldOut
-    run: Run
+    run: FitContext
     trials: int = TRIALS
     _choices: dict[tuple[type[Model], str], Choice] = field(default_factory=dict, init=False)
 

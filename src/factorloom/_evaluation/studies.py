@@ -7,12 +7,12 @@ import numpy as np
 
 from factorloom._evaluation.place_protocol import Protocol
 from factorloom._evaluation.place_scores import Averager
-from factorloom._evaluation.place_search import Settings
 from factorloom._evaluation.place_splits import SealedHoldOut
 from factorloom._evaluation.place_trials import Bench, lacking, model_figures
-from factorloom._poi.model import Model, Run
+from factorloom._poi.data.slots import Slots
+from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.registry import model_class
-from factorloom._poi.slots import Slots
+from factorloom._poi.tuning import Settings
 from factorloom._runtime.messages import progress
 from factorloom.errors import InputError, TrainingError
 
@@ -75,7 +75,7 @@ def study(protocol: Protocol, name: str, given: Settings, moves: Plan) -> dict[s
 
 
 def _point(
-    kind: type[Model], fixed: Settings, setting: str, value: Any, held_out: SealedHoldOut, run: Run
+    kind: type[Model], fixed: Settings, setting: str, value: Any, held_out: SealedHoldOut, run: FitContext
 ) -> dict[str, Any]:
     settings = fixed | {setting: value}
     if setting == "slots":

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from factorloom._poi.checkins import Visits
-from factorloom._poi.model import Run
-from factorloom._poi.preparation import counts
-from factorloom._poi.ranker.catalogue import usable_signals
-from factorloom._poi.ranker.first_stage import EASE
-from factorloom._poi.ranker.learning import inner_hold_outs
-from factorloom._poi.splits import split_kind
-from factorloom._poi.tenmf import TenMFModel
+from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.preparation import counts
+from factorloom._poi.data.splits import split_kind
+from factorloom._poi.models.base import FitContext
+from factorloom._poi.models.ranker.first_stage import EASE
+from factorloom._poi.models.ranker.signals import usable_signals
+from factorloom._poi.models.ranker.training import inner_hold_outs
+from factorloom._poi.models.tenmf import TenMFModel
 from factorloom.tensor._fit import bytes_to_fit
 
 # Fitted to the peak resident memory of whole processes.
@@ -35,7 +35,7 @@ def preview(visits: Visits) -> dict[str, Any]:
 
 def _ranker_peak(visits: Visits, tenmf: int) -> float:
     """The first stage is gone before the second one trains, so the larger of the two counts."""
-    queries = [len(held_out) for held_out in inner_hold_outs(visits, Run(split_kind(visits, None)))]
+    queries = [len(held_out) for held_out in inner_hold_outs(visits, FitContext(split_kind(visits, None)))]
     signals = min(_PAIRS_A_QUERY, visits.n_places) * len(usable_signals(visits))
     side = min(visits.n_users, visits.n_places)
     first = tenmf + 4 * side**2 * (side <= EASE["dense_limit"])

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from factorloom._poi import asking, registry
-from factorloom._poi.answering import Request
-from factorloom._poi.checkins import Checkins
-from factorloom._poi.directory import UNKNOWN, Directory
-from factorloom._poi.model import Model, Run
-from factorloom._poi.queries import ANY_DAY, Queries
-from factorloom._poi.saved_visits import visits_from_contents, visits_to_contents
-from factorloom._poi.splits import split_kind
+from factorloom._poi import arguments, registry
+from factorloom._poi.data.checkins import Checkins
+from factorloom._poi.data.lookup import UNKNOWN, Lookup
+from factorloom._poi.data.queries import ANY_DAY, Queries
+from factorloom._poi.data.splits import split_kind
+from factorloom._poi.data.storage import visits_from_contents, visits_to_contents
+from factorloom._poi.models.base import FitContext, Model
+from factorloom._poi.request import Request
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import notice
@@ -56,7 +56,7 @@ class Recommender:
         thread_count(threads)
         self._name, self._split, self._seed, self._threads = model, split, int(random_state), threads
         self._model = registry.model_class(model)(**settings)
-        self._directory: Directory | None = None
+        self._lookup: Lookup | None = None
 
     def __repr__(self) -> str:
         settings = "".join(f", {name}={value!r}" for name, value in self._model.given.items())
@@ -71,14 +71,14 @@ class Recommender:
         if not isinstance(checkins, Checkins):
             raise InputError("fit takes Checkins; make them with read_checkins or Checkins.from_frame")
         visits = checkins._visits
-        run = Run(split_kind(visits, self._split), self._seed, self._threads)
+        run = FitContext(split_kind(visits, self._split), self._seed, self._threads)
         if len(visits.friends) and not self._model.uses_friends:
             notice(f"{self._name} makes no use of friends.")
         return self._adopt(type(self._model)(**self._model.given).fit(visits, replace(run, problem=problem)), run)
 
-    def _adopt(self, model: Model, run: Run) -> Self:
+    def _adopt(self, model: Model, run: FitContext) -> Self:
         """Become the face of a fitted model."""
-        self._model, self._run, self._directory = model, run, Directory(model.visits)
+        self._model, self._run, self._lookup = model, run, Lookup(model.visits)
         return self
 
     @fork_safe
@@ -118,16 +118,16 @@ class Recommender:
             explain: Add a `reason` column.
         """
         request = self._request(k, near, within_km, allow, exclude, include_visited, explain)
-        directory, label = request.directory, pl.Series([text_of(user)], dtype=pl.String)
+        lookup, label = request.lookup, pl.Series([text_of(user)], dtype=pl.String)
         if label[0] is None and history is None:
             raise InputError("give a user, or the history of a new one")
-        code = directory.user_codes(label if history is None else [None])
+        code = lookup.user_codes(label if history is None else [None])
         if history is None:
-            when = asking.local_time(directory, code, request.scope.here, hour, at, weekday)
+            when = arguments.local_time(lookup, code, request.scope.here, hour, at, weekday)
             return request.for_users(label, Queries.of(code, *when))
-        visits = asking.newcomer(directory, history)
+        visits = arguments.newcomer(lookup, history)
         here = int(visits.place[0]) if request.scope.here is None and len(visits) else request.scope.here
-        when = asking.local_time(directory, code, here, hour, at, weekday)
+        when = arguments.local_time(lookup, code, here, hour, at, weekday)
         if not len(visits):
             return request.for_users(label, Queries.of(code, *when))
         return request.for_newcomer(label, visits, Queries.of(0, *when))
@@ -161,19 +161,19 @@ class Recommender:
     ) -> pl.DataFrame:
         """The k places most like this one, as a table that starts `rank, place, score`."""
         request = self._request(k, near, within_km, allow, exclude)
-        if (code := int(request.directory.place_codes([text_of(place)])[0])) == UNKNOWN:
+        if (code := int(request.lookup.place_codes([text_of(place)])[0])) == UNKNOWN:
             raise InputError(f"the model has not seen the place {place!r}")
         return request.like(code)
 
     @fork_safe
     def visited_places(self, user: Any) -> pl.DataFrame:
         """A user's places in training, the most visited first. An unknown user has none."""
-        directory, counts = self._fitted(), self._fitted().visits.counts
-        code = directory.user_codes([text_of(user)])[0]
+        lookup, counts = self._fitted(), self._fitted().visits.counts
+        code = lookup.user_codes([text_of(user)])[0]
         row = slice(0) if code == UNKNOWN else slice(counts.indptr[code], counts.indptr[code + 1])
         order = np.argsort(-counts.data[row], kind="stable")
         places, checkins = counts.indices[row][order], counts.data[row][order].astype(np.int64)
-        return pl.DataFrame({"place": directory.ids(places), "checkins": checkins} | directory.details(places))
+        return pl.DataFrame({"place": lookup.ids(places), "checkins": checkins} | lookup.details(places))
 
     def describe(self) -> dict[str, Any]:
         """The model, what it was fitted on, and its settings, those that it chose included."""
@@ -202,22 +202,22 @@ class Recommender:
         model = recommender._model
         model.given, model.visits = type(model)(**meta["given"]).given, visits_from_contents(contents.part("checkins"))
         model.restore(contents.part("state"))
-        return recommender._adopt(model, Run(split_kind(model.visits, meta["split"]), meta["seed"]))
+        return recommender._adopt(model, FitContext(split_kind(model.visits, meta["split"]), meta["seed"]))
 
-    def _fitted(self) -> Directory:
-        if self._directory is None:
+    def _fitted(self) -> Lookup:
+        if self._lookup is None:
             raise InputError("this recommender is not fitted yet; call fit first")
-        return self._directory
+        return self._lookup
 
     def _request(
         self, k: int, near: Any, within_km: Any, allow: Any, exclude: Any, visited: bool = False, explain: bool = False
     ) -> Request:
-        directory = self._fitted()
+        lookup = self._fitted()
         k, scope = (
-            asking.checked_k(k, directory.visits.n_places),
-            asking.Scope.of(directory, near, within_km, allow, exclude),
+            arguments.checked_k(k, lookup.visits.n_places),
+            arguments.Scope.of(lookup, near, within_km, allow, exclude),
         )
-        return Request(self._model, directory, scope, k, bool(visited), bool(explain), self._threads)
+        return Request(self._model, lookup, scope, k, bool(visited), bool(explain), self._threads)
 
     def _answer(
         self,
@@ -226,9 +226,9 @@ class Recommender:
         columns: Mapping[str, str] | None = None,
         options: ReadOptions | None = None,
     ) -> pl.DataFrame:
-        rows = request.directory.read(source, ("user", "time"), request.scope.here, columns, options)
+        rows = request.lookup.read(source, ("user", "time"), request.scope.here, columns, options)
         when = rows["minute"].to_numpy(), rows["weekday"].fill_null(ANY_DAY).to_numpy()
-        return request.for_users(rows["user"], Queries.of(request.directory.user_codes(rows["user"].to_list()), *when))
+        return request.for_users(rows["user"], Queries.of(request.lookup.user_codes(rows["user"].to_list()), *when))
 
 
 class TenMF(Recommender):

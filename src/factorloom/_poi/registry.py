@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from factorloom._poi import baselines
-from factorloom._poi.model import Model
+from factorloom._poi.models import baselines
+from factorloom._poi.models.base import Model
 from factorloom._storage import Contents
 from factorloom.errors import InputError
 
@@ -32,7 +32,7 @@ def model_class(name: str) -> type[Model]:
     if name not in _HOMES:
         raise InputError(f"there is no place model {name!r}; choose from {', '.join(_HOMES)}")
     module, attribute = _HOMES[name].split(":")
-    return getattr(import_module(f"{__package__}.{module}"), attribute)
+    return getattr(import_module(f"{__package__}.models.{module}"), attribute)
 
 
 def recommender_from_contents(contents: Contents) -> "Recommender":

@@ -2,7 +2,7 @@
 
 from factorloom._evaluation.place_scores import MAIN
 from factorloom._evaluation.place_tables import Figures, measured, remarks, verdict
-from factorloom._poi.checkins import Visits
+from factorloom._poi.data.checkins import Visits
 from factorloom._report import place_comparison, place_studies
 from factorloom._report.page import BLUE, Chart, Page, Plot, Section, Table
 from factorloom._report.place_map import place_map

@@ -9,8 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from factorloom import __version__
-from factorloom._server.gate import Access, Gate
 from factorloom._server.metrics import Metrics
+from factorloom._server.middleware import Access, AccessMiddleware
 from factorloom._server.replies import NOT_JSON, refusal, reply
 from factorloom._server.routes import add_model_routes
 from factorloom._server.schemas import Refusal
@@ -43,7 +43,7 @@ def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> F
         app.get(path, name="page", include_in_schema=False)(_asset(path[1:] or "page.html", kind))
     app.add_exception_handler(InputError, _unusable)
     app.add_exception_handler(RequestValidationError, _malformed)
-    app.add_middleware(Gate, access=access, metrics=metrics, models=models)
+    app.add_middleware(AccessMiddleware, access=access, metrics=metrics, models=models)
     return app
 
 

@@ -10,9 +10,9 @@ import uvicorn
 
 from factorloom._runtime.messages import notice, showing
 from factorloom._server.app import create_app
-from factorloom._server.gate import Access, is_loopback
 from factorloom._server.metrics import Metrics
-from factorloom._server.shelf import Shelf
+from factorloom._server.middleware import Access, is_loopback
+from factorloom._server.registry import ModelRegistry
 from factorloom.errors import InputError
 
 TOKEN_VARIABLE = "FACTORLOOM_TOKEN"
@@ -28,12 +28,12 @@ def serve(paths: Sequence[Path], host: str, port: int, no_token: bool, quiet: bo
     with _bound(host, port) as listener:
         with showing(not quiet):
             notice(f"Loading {len(paths)} model(s)")
-        shelf = Shelf(paths, metrics := Metrics())
-        app = create_app(shelf.models, Access(token, local_only=not (token or no_token)), metrics)
+        registry = ModelRegistry(paths, metrics := Metrics())
+        app = create_app(registry.models, Access(token, local_only=not (token or no_token)), metrics)
         listener.listen(2048)
         print(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
         config = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False, proxy_headers=False)
-        with shelf.watching():
+        with registry.watching():
             uvicorn.Server(config).run([listener])
 
 

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession, functions, types
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from factorloom._loading import open_model
-from factorloom._poi.checkins import Checkins
+from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.recommender import Recommender
 from factorloom._poi.registry import recommender_from_contents
 from factorloom.errors import InputError

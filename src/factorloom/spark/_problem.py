@@ -9,7 +9,7 @@ from pyspark import RDD, SparkContext, StorageLevel
 
 from factorloom.tensor._problem import Mode, Problem
 from factorloom.tensor._rows import Design, RowSystems
-from factorloom.tensor._sparse import Cells
+from factorloom.tensor._sparse import SortedCells
 from factorloom.tensor._vectors import padded
 
 _MOST_BLOCK_CELLS = 5_000_000
@@ -31,7 +31,7 @@ class SparkProblem(Problem):
             (*self.design(mode)[1:], mode.factor, mode.degrees + np.float32(self.l2), pull)
         )
 
-        def solve(owned: Iterable[tuple[slice, Cells]]) -> Iterator[tuple[slice, np.ndarray]]:
+        def solve(owned: Iterable[tuple[slice, SortedCells]]) -> Iterator[tuple[slice, np.ndarray]]:
             left, right, factor, shift, pulls = shipped.value
             left, right = padded(left), padded(right)
             for rows, cells in owned:
@@ -52,14 +52,14 @@ class SparkProblem(Problem):
             blocks.unpersist()
 
 
-def _blocks(context: SparkContext, cells: Cells) -> RDD:
+def _blocks(context: SparkContext, cells: SortedCells) -> RDD:
     """Ranges of rows with like numbers of cells, each with its cells."""
     count = max(context.defaultParallelism, len(cells.left) // _MOST_BLOCK_CELLS)
     work = cells.starts + np.arange(len(cells.starts))
     blocks = []
     for start, stop in pairwise(np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1))).tolist()):
         first, last = cells.starts[start], cells.starts[stop]
-        own = Cells(cells.starts[start : stop + 1] - first, *(array[first:last] for array in cells[1:]))
+        own = SortedCells(cells.starts[start : stop + 1] - first, *(array[first:last] for array in cells[1:]))
         blocks.append((slice(start, stop), own))
     # The shuffle keeps the cells out of every later task's description.
     numbered = context.parallelize(list(enumerate(blocks)), len(blocks)).partitionBy(len(blocks), int)

@@ -12,7 +12,7 @@ import numpy as np
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
-from factorloom.tensor._sparse import Cells
+from factorloom.tensor._sparse import SortedCells
 from factorloom.tensor._vectors import QUAD, combine, dot, multiply_quad, padded, triple_dot
 
 CG_STEPS = 3
@@ -23,7 +23,7 @@ _TINY = 1e-30
 class Design(NamedTuple):
     """The cells of a mode, and the padded tables that they index."""
 
-    cells: Cells
+    cells: SortedCells
     left: np.ndarray
     right: np.ndarray
 

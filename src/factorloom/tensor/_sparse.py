@@ -100,7 +100,7 @@ def cell_keys(indices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return keys
 
 
-class Cells(NamedTuple):
+class SortedCells(NamedTuple):
     """Stored cells by row. A cell's design vector z is a row of a left table times a row of a right one."""
 
     starts: np.ndarray  # int64: where each row's cells start, and where the last stop.
@@ -114,7 +114,7 @@ class Cells(NamedTuple):
 class Unfolding:
     """The cells of one mode. The largest other mode is the left table; the rest are folded into the right one."""
 
-    cells: Cells
+    cells: SortedCells
     left_mode: int
     right_modes: list[int]
     combinations: np.ndarray | None  # The rows of `right_modes` behind each right row, unless there is just one mode.
@@ -133,7 +133,7 @@ class Unfolding:
         order, target, extra = by_row.indices, tensor.values[by_row.indices], np.zeros(0, np.float32)
         if tensor.confidence is not None:
             target, extra = target * tensor.confidence[order], tensor.confidence[order] - 1
-        cells = Cells(
+        cells = SortedCells(
             by_row.indptr.astype(np.int64), indices[order, left], right[order].astype(np.int32), target, extra
         )
         return cls(cells, left, rest, combinations)

@@ -17,7 +17,7 @@ from factorloom._cli.options import (
     split_names,
 )
 from factorloom._cli.poi.options import Split
-from factorloom._cli.poi.source import Source
+from factorloom._cli.poi.source import CheckinSource
 from factorloom._cli.results import print_result
 from factorloom._evaluation import PAPER_MODEL, TRIALS
 from factorloom._runtime.messages import showing
@@ -39,7 +39,7 @@ _Studies = Annotated[
 
 @with_flag_groups
 def compare(
-    source: Source,
+    source: CheckinSource,
     models: Annotated[list[str] | None, typer.Option(metavar="A,B", help="The models.", show_default="all")] = None,
     against: _Against = None,
     split: Split = None,
@@ -67,7 +67,9 @@ def compare(
     finish(figures, protocol, source, report, as_json)
 
 
-def finish(figures: dict[str, Any], protocol: "Protocol", source: Source, report: Path | None, as_json: bool) -> None:
+def finish(
+    figures: dict[str, Any], protocol: "Protocol", source: CheckinSource, report: Path | None, as_json: bool
+) -> None:
     """Print the figures, all as JSON or else in brief; then draw them, so that a failure to write loses none."""
     from factorloom._evaluation.place_tables import brief
 

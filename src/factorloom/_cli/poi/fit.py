@@ -9,7 +9,7 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelOutput, Quiet, Seed, Spark, Threads
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.settings import SettingFlags
-from factorloom._cli.poi.source import Source
+from factorloom._cli.poi.source import CheckinSource
 from factorloom._cli.results import print_result
 from factorloom._runtime.messages import showing
 
@@ -18,7 +18,7 @@ _MODELS = "ranker, tenmf, tenmf-paper, ease, popular and others; a wrong name li
 
 @with_flag_groups
 def fit(
-    source: Source,
+    source: CheckinSource,
     output: ModelOutput,
     flags: SettingFlags,
     model: Annotated[str | None, typer.Option(metavar="NAME", help=_MODELS, show_default="ranker")] = None,
@@ -31,13 +31,13 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a place recommender to check-ins, and save it."""
-    from factorloom._evaluation.place_search import Choice, tuned
-    from factorloom._poi.checkins import Checkins
-    from factorloom._poi.model import Run
-    from factorloom._poi.preparation import announce
+    from factorloom._poi.data.checkins import Checkins
+    from factorloom._poi.data.preparation import announce
+    from factorloom._poi.data.splits import split_kind
+    from factorloom._poi.models.base import FitContext
     from factorloom._poi.recommender import Recommender
     from factorloom._poi.registry import DEFAULT_MODEL
-    from factorloom._poi.splits import split_kind
+    from factorloom._poi.tuning import Choice, tuned
     from factorloom._runtime.files import check_output
 
     check_output(output, *source.files)
@@ -51,7 +51,7 @@ def fit(
         visits, steps = source.read(filtered=False)
         announce(steps)
         began = time.perf_counter()
-        choice = tuned(name, given, visits, Run(split_kind(visits, split), seed, threads)) if tune else Choice()
+        choice = tuned(name, given, visits, FitContext(split_kind(visits, split), seed, threads)) if tune else Choice()
         recommender = Recommender(name, split=split, random_state=seed, threads=threads, **given, **choice.settings)
         if spark:
             with session(spark) as running:

@@ -10,7 +10,7 @@ from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
-    from factorloom._poi.checkins import Checkins
+    from factorloom._poi.data.checkins import Checkins
     from factorloom._poi.recommender import Recommender
     from factorloom._tables import ReadOptions
 
@@ -54,7 +54,7 @@ def named_columns(columns: list[str] | None) -> dict[str, str]:
 
 def open_checkins(source: InputFile, columns: list[str] | None, options: "ReadOptions", **others: Any) -> "Checkins":
     """Check-ins from the reading flags. `others` are the arguments of `read_checkins` that need no change."""
-    from factorloom._poi.reading import read_checkins
+    from factorloom._poi.data.reading import read_checkins
 
     return read_checkins(source, columns=named_columns(columns), **asdict(options), **others)
 

@@ -155,7 +155,7 @@ def _scope(
 
 def _places(model: "Recommender", text: str | None, options: "ReadOptions") -> Any:
     """The ids in `A,B`, or the rows of `@FILE`."""
-    from factorloom._poi.asking import PlaceRows
+    from factorloom._poi.arguments import PlaceRows
 
     if text is None or not text.startswith("@"):
         return None if text is None else split_names([text])

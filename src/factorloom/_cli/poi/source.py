@@ -22,7 +22,7 @@ from factorloom.errors import InputError
 
 if TYPE_CHECKING:
     from factorloom._evaluation.place_protocol import Protocol
-    from factorloom._poi.checkins import Visits
+    from factorloom._poi.data.checkins import Visits
 
 _OF_PLACES = ("lat", "lon", "name", "category")  # Roles that a test file need not have.
 
@@ -37,7 +37,7 @@ def _least(summary: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Source:
+class CheckinSource:
     checkins: CheckinsFile
     friends: Friends = None
     places: Places = None
@@ -56,7 +56,7 @@ class Source:
 
     def read(self, *, filtered: bool) -> tuple["Visits", list[dict[str, Any]]]:
         """The check-ins, and their counts after each filter. If `filtered`, the paper's filters are the default."""
-        from factorloom._poi.preparation import PAPER_MINIMUM, Filters, prepare
+        from factorloom._poi.data.preparation import PAPER_MINIMUM, Filters, prepare
 
         asked = self.min_place_checkins, self.min_user_places
         places, users = (PAPER_MINIMUM * filtered if least is None else least for least in asked)
@@ -71,9 +71,9 @@ class Source:
         """The check-ins with their hold-outs: cut from them, or read from a test file."""
         from factorloom._evaluation.place_protocol import Protocol
         from factorloom._evaluation.place_splits import hold_outs, read_hold_out
-        from factorloom._poi.model import Run
-        from factorloom._poi.preparation import announce
-        from factorloom._poi.splits import split_kind
+        from factorloom._poi.data.preparation import announce
+        from factorloom._poi.data.splits import split_kind
+        from factorloom._poi.models.base import FitContext
         from factorloom._runtime.threads import thread_count
 
         if test and cuts > 1:
@@ -81,7 +81,7 @@ class Source:
         thread_count(threads)
         visits, steps = self.read(filtered=test is None)
         announce(steps)
-        run = Run(split_kind(visits, split), seed, threads)
+        run = FitContext(split_kind(visits, split), seed, threads)
         if test is None:
             return Protocol(visits, steps, hold_outs(visits, run.split, cuts, seed), run, trials)
         options = replace(self.reading.options, format=None)

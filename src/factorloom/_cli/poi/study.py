@@ -9,7 +9,7 @@ from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, check_re
 from factorloom._cli.poi.compare import TestFile, Trials, finish
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.settings import SettingFlags, setting_value
-from factorloom._cli.poi.source import Source
+from factorloom._cli.poi.source import CheckinSource
 from factorloom._evaluation import PAPER_MODEL, TRIALS
 from factorloom._runtime.messages import showing
 
@@ -27,7 +27,7 @@ def _add(topic: str, summary: str) -> None:
     @app.command(topic, help=summary)
     @with_flag_groups
     def study(
-        source: Source,
+        source: CheckinSource,
         flags: SettingFlags,
         model: Annotated[str, typer.Option(metavar="NAME", help="The model to study.")] = PAPER_MODEL,
         values: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Other values to try.")] = None,

@@ -1,0 +1,1 @@
+"""Check-ins and queries: reading, filtering, splitting and saving them."""

@@ -1,0 +1,201 @@
+"""From a table of check-ins, with its friends and places, to `Checkins`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from factorloom._poi.data.checkins import Checkins, Visits
+from factorloom._poi.data.reading.coordinates import false_positions, h3_cells, read_coordinates
+from factorloom._poi.data.reading.event_times import EventTimes, choose_time_roles, read_event_times
+from factorloom._poi.data.reading.local_time import check_timezone, fixed_zone, zones_at
+from factorloom._poi.data.reading.outliers import FAR_KM, mend_positions, stray_times
+from factorloom._poi.data.reading.roles import Roles, checked_columns, missing_role, open_events, require_given
+from factorloom._poi.data.reading.side_tables import PlaceList, codes_of, place_labels, read_friends
+from factorloom._poi.data.reading.wkt import notice_unused_positions
+from factorloom._runtime.forks import fork_safe
+from factorloom._runtime.messages import notice, warn
+from factorloom._tables import Batch, ReadOptions, Table, to_text
+from factorloom._tables.text import redo
+from factorloom.errors import InputError
+
+_FINEST_H3 = 15
+
+
+@fork_safe
+def read_checkins(
+    source: Any,
+    *,
+    friends: Any = None,
+    places: Any = None,
+    columns: Mapping[str, str] | None = None,
+    timezone: str = "auto",
+    h3_resolution: int | None = None,
+    encoding: str = "utf-8",
+    format: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    sheet: str | int | None = None,
+    header: bool | None = None,
+) -> Checkins:
+    """Read check-ins from a file or a data frame.
+
+    Args:
+        source: A table with a user, a place, and a time or an hour in each row; coordinates are optional.
+        friends: A table with two columns of user ids.
+        places: A table of place ids with any of name, category, lat and lon.
+        columns: The column for a role, such as `{"user": "member_no"}`, where its name is not recognised.
+        timezone: The clock on which UTC times are shown: `auto` (each place's own), `UTC` or `Area/City`.
+        h3_resolution: Use H3 hexagons of this resolution, from 0 to 15, as the places. At 9 they are 350 m across.
+        encoding: The encoding of text files.
+        format: The format of `source`, if it is not recognised.
+        decimal: The decimal mark, if the file leaves it open.
+        date_order: `dmy`, `mdy` or `ymd`, if the dates leave it open.
+        sheet: The sheet of `source`, by name or by number from 1, if it is a workbook.
+        header: Whether `source` has one, if that is not recognised. With none, the columns are `1`, `2` and so on.
+    """
+    options, given = ReadOptions(encoding, format, decimal, date_order, sheet, header), checked_columns(columns)
+    timezone, side_options = check_timezone(timezone), options.for_companions()
+    if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
+        raise InputError(f"`h3_resolution` takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
+    listed = None if places is None else PlaceList(places, side_options, given)
+    table, roles = _open(source, options, given, listed, binned=h3_resolution is not None)
+    notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
+    notice_unused_positions(table, roles.values())
+
+    visits, event_times = _read_visits(table.read(list(roles.values())), roles, given, h3_resolution)
+    if listed:
+        labels, coordinates = listed.facts(visits.place_ids)
+        names = _merged(labels.get("name"), visits.place_names)
+        categories = _merged(labels.get("category"), visits.place_categories)
+        visits = replace(visits, place_names=names, place_categories=categories, listed_coordinates=coordinates)
+    if friends is not None:
+        links, dropped = read_friends(friends, side_options, visits.user_ids)
+        visits = replace(visits, friends=links, dropped=visits.dropped | _counted(dropped))
+    for reason, count in visits.dropped.items():
+        notice(f"Dropped {count:,} {reason}")
+    return Checkins(_with_local_times(visits, event_times, timezone, table.name))
+
+
+def _open(
+    source: Any, options: ReadOptions, given: Roles, listed: PlaceList | None, binned: bool
+) -> tuple[Table, Roles]:
+    table, roles = open_events(source, options, given)
+    in_places = {role for role, name in given.items() if listed and role != "place" and listed.table.find(name)}
+    require_given(table, roles, {role: name for role, name in given.items() if role not in in_places})
+    roles = choose_time_roles(table, roles, given)
+    if binned:
+        roles = {role: column for role, column in roles.items() if role not in ("place", "name", "category")}
+    other_ways = {
+        "place": ", or bin the coordinates with `h3_resolution=9`" * ("lat" in roles),
+        "time": " or hour=NAME",
+    }
+    for role in ("user", *(("lat", "lon") if binned else ("place",)), "hour" if "hour" in roles else "time"):
+        if role not in roles:
+            raise missing_role(table, role, other_ways.get(role, ""))
+    return table, roles
+
+
+def _read_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int | None) -> tuple[Visits, EventTimes]:
+    """The usable rows, still without their local times."""
+    event_times, coordinates = read_event_times(batch, roles), read_coordinates(batch, roles, given)
+    ids = {role: to_text(batch.cells[roles[role]], batch.decimal) for role in ("user", "place") if role in roles}
+    faults = {f"with no {role}": texts.is_null().to_numpy() for role, texts in ids.items()}
+    faults["with no time"] = np.isnan(event_times.times.wall)
+    if event_times.weekday is not None:
+        faults["with no weekday"] = np.isnan(event_times.weekday)
+    if coordinates is not None:
+        faults |= false_positions(coordinates)
+        faults["with no coordinates"] = np.isnan(coordinates[:, 0]) & (h3_resolution is not None)
+    if event_times.dated:
+        usable = ~np.logical_or.reduce(list(faults.values()))
+        strays = faults["dated far from all the others"] = stray_times(np.where(usable, event_times.instants(), np.nan))
+        if strays.any():
+            column = roles.get("time") or roles["date"]
+            notice(str(batch.refuse(int(strays.argmax()), column, "is far from the other times; is it mistyped?")))
+    keep, dropped = _usable_rows(faults, batch)
+    ids = {role: texts.filter(keep) for role, texts in ids.items()}
+    if coordinates is not None:
+        coordinates = coordinates[keep]
+        if h3_resolution is not None:
+            ids["place"] = h3_cells(coordinates, int(h3_resolution))
+    user_ids, place_ids = (ids[role].unique().sort().alias(role) for role in ("user", "place"))
+    user, place = codes_of(ids["user"], user_ids), codes_of(ids["place"], place_ids)
+    if coordinates is not None and h3_resolution is None and (moved := mend_positions(coordinates, place)):
+        notice(f"Moved {moved:,} check-in(s) to their place's usual position, which is over {FAR_KM} km away")
+    place_of_row = np.full(len(keep), -1)
+    place_of_row[keep] = place
+    labels = place_labels(batch.cells, roles, place_of_row, len(place_ids))
+    visits = Visits(
+        user_ids,
+        place_ids,
+        user,
+        place,
+        minute=np.zeros(len(user), np.int16),
+        coordinates=coordinates,
+        place_names=labels.get("name"),
+        place_categories=labels.get("category"),
+        roles=roles,
+        dropped=dropped,
+    )
+    return visits, event_times.filter(keep)
+
+
+def _usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
+    """Which rows have no fault, and the count of the others, each under its first fault."""
+    keep, dropped = np.ones(batch.cells.height, bool), {}
+    for reason, rows in faults.items():
+        dropped[f"check-ins {reason}"] = int(np.count_nonzero(keep & rows))
+        keep &= ~rows
+    dropped = _counted(dropped)
+    if not keep.any():
+        causes = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        raise InputError(f"{batch.table.name} has no usable check-ins: {causes or 'there are no rows'}")
+    if keep.mean() < 0.5:
+        warn(f"{batch.table.name}: most rows were dropped, the first at {batch.where(int(keep.argmin()))}")
+    return keep, dropped
+
+
+def _with_local_times(visits: Visits, event_times: EventTimes, timezone: str, name: str) -> Visits:
+    zones = row_zones = None
+    if timezone == "auto":
+        located = visits.coordinates is not None or visits.listed_coordinates is not None
+        zones = zones_at(visits.place_coordinates) if located else pl.Series([None] * visits.n_places, dtype=pl.String)
+        zones = (
+            _without_gaps(zones, visits, event_times, name) if event_times.zoned.any() and zones.has_nulls() else zones
+        )
+        row_zones = zones.gather(visits.place)
+    minute, weekday = event_times.local(timezone, row_zones)
+    return replace(
+        visits,
+        minute=minute.astype(np.int16),
+        weekday=None if weekday is None else weekday.astype(np.int8),
+        time=event_times.instants().astype(np.int64) if event_times.dated else None,
+        place_zones=zones,
+        timezone=timezone,
+        monday=event_times.monday,
+    )
+
+
+def _without_gaps(zones: pl.Series, visits: Visits, event_times: EventTimes, name: str) -> pl.Series:
+    """A zone for each place with no coordinates, so that a query in UTC can be made local too."""
+    rows = pl.DataFrame({"place": visits.place, "user": visits.user, "zone": zones.gather(visits.place)})
+    written = pl.Series(event_times.times.offset).fill_nan(None)
+    written = redo(pl.repeat(None, len(written), dtype=pl.String, eager=True), written, written != 0, fixed_zone)
+    if event_times.zones is not None:
+        written = event_times.zones.fill_null(written)
+    commonest = pl.col("zone").drop_nulls().mode().min()
+    rows = rows.with_columns(zone=pl.coalesce("zone", pl.lit(written), commonest.over("user"), commonest))
+    if rows["zone"].null_count() == rows.height:
+        warn(f"{name} has UTC times but no coordinates, so its hours stay in UTC; pass `timezone`, or `places`")
+    return rows.group_by("place").agg(commonest).sort("place")["zone"]
+
+
+def _merged(first: pl.Series | None, second: pl.Series | None) -> pl.Series | None:
+    return second if first is None else first if second is None else first.fill_null(second)
+
+
+def _counted(counts: dict[str, int]) -> dict[str, int]:
+    return {reason: count for reason, count in counts.items() if count}

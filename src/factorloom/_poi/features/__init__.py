@@ -1,0 +1,1 @@
+"""What models derive from check-ins: graphs, hours, regions, histories and statistics of places."""

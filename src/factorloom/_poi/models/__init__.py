@@ -1,0 +1,1 @@
+"""The place models. Each implements `base.Model`, and `registry.py` names them."""

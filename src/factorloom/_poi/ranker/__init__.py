@@ -1,5 +1,0 @@
-"""The default recommender: several simple models propose places, and a factorization machine orders them."""
-
-from factorloom._poi.ranker.model import Ranker
-
-__all__ = ["Ranker"]

@@ -1,0 +1,1 @@
+"""The query side of any recommender, in terms of users and items."""

@@ -1,0 +1,89 @@
+"""The best k items of each query, by a heap that holds the worst of them first. Ties go to the lower code."""
+
+import numpy as np
+
+from factorloom._query.ranking import Eligible, Ranking
+from factorloom._runtime.kernel import bare_kernel, inline
+
+_STRETCH = 64  # Scores compared at once with the worst in the heap; most stretches hold nothing better.
+
+FilterArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+def top_of_scores(scores: np.ndarray, users: np.ndarray, k: int, eligible: Eligible) -> Ranking:
+    """The best k eligible items in each row of `scores`, whose users are `users`."""
+    ranking = Ranking.empty(len(scores), k)
+    scores = np.require(scores, np.float32, ["C", "W"])
+    _select(scores, filters(users, eligible, scores.shape[1]), *ranking)
+    return ranking
+
+
+def filters(users: np.ndarray, eligible: Eligible, n_items: int) -> FilterArrays:
+    """For kernels: where each query's seen items start and stop, those items, and the mask, empty if all pass."""
+    allowed = np.zeros(0, bool) if eligible.allowed is None else np.require(eligible.allowed, bool, ["C", "W"])
+    if eligible.allowed is not None and allowed.shape != (n_items,):
+        raise ValueError("the mask of allowed items has the wrong length")
+    if (seen := eligible.seen) is None:
+        nowhere = np.zeros(len(users), np.int64)
+        return nowhere, nowhere, np.zeros(0, np.int32), allowed
+    starts, stops = (seen.indptr[rows].astype(np.int64) for rows in (users, users + 1))
+    return starts, stops, np.require(seen.indices, np.int32, ["C", "W"]), allowed
+
+
+@inline
+def offer(items: np.ndarray, scores: np.ndarray, item: int, score: float, query: int, rules: FilterArrays) -> None:
+    """Put an item in a query's heap, if it is eligible and beats the worst there."""
+    starts, stops, seen, allowed = rules
+    if not _worse(scores[0], items[0], score, item) or (len(allowed) and not allowed[item]):
+        return
+    low, high = starts[query], stops[query]
+    while low < high:
+        middle = (low + high) >> 1
+        if seen[middle] < item:
+            low = middle + 1
+        else:
+            high = middle
+    if low == stops[query] or seen[low] != item:
+        _sink(items, scores, len(items), item, score)
+
+
+@inline
+def sort_heap(items: np.ndarray, scores: np.ndarray) -> None:
+    """Turn a heap into a list, best first."""
+    for last in range(len(items) - 1, 0, -1):
+        item, score = items[last], scores[last]
+        items[last], scores[last] = items[0], scores[0]
+        _sink(items, scores, last, item, score)
+
+
+@inline
+def _worse(score: float, item: int, other_score: float, other_item: int) -> bool:
+    return (score < other_score) | ((score == other_score) & (item > other_item))
+
+
+@inline
+def _sink(items: np.ndarray, scores: np.ndarray, size: int, item: int, score: float) -> None:
+    """Replace the root, and let it sink."""
+    node, child = 0, 1
+    while child < size:
+        sibling = min(child + 1, size - 1)
+        child += _worse(scores[sibling], items[sibling], scores[child], items[child])
+        if not _worse(scores[child], items[child], score, item):
+            break
+        items[node], scores[node] = items[child], scores[child]
+        node, child = child, 2 * child + 1
+    items[node], scores[node] = item, score
+
+
+@bare_kernel
+def _select(all_scores: np.ndarray, rules: FilterArrays, best_items: np.ndarray, best_scores: np.ndarray) -> None:
+    for query in range(len(all_scores)):
+        items, scores = best_items[query], best_scores[query]
+        for start in range(0, all_scores.shape[1], _STRETCH):
+            stretch, worst, better = all_scores[query, start : start + _STRETCH], scores[0], False
+            for offset in range(len(stretch)):
+                better |= stretch[offset] > worst
+            if better:
+                for offset in range(len(stretch)):
+                    offer(items, scores, start + offset, stretch[offset], query, rules)
+        sort_heap(items, scores)

@@ -1,0 +1,150 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from factorloom._loading import open_model
+from factorloom._poi.data.checkins import Checkins
+from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.slots import Slots
+from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.features.graphs import social_graph, spatial_graph, temporal_graph
+from factorloom._poi.models.base import FitContext
+from factorloom._poi.models.tenmf import TenMFModel
+from factorloom._poi.models.tenmf.fitting import MOST_TRIALS, MemberTrainer
+from factorloom._poi.recommender import TenMF
+from factorloom._poi.registry import model_class
+from factorloom.errors import FactorloomWarning, InputError, TrainingError
+
+SMALL = {"n_factors": 12, "choose": False}
+
+
+@pytest.fixture
+def visits(town_checkins):
+    return town_checkins._visits
+
+
+@pytest.mark.parametrize("name", ["tenmf", "tenmf-paper", "tenmf-basic", "tenmf-social", "tenmf-spatial"])
+def test_loss_and_scores_equal_the_documented_formulas(name, visits):
+    model = model_class(name)(n_factors=5, l2=0.1, **{"choose": False} if name == "tenmf" else {}).fit(
+        visits, FitContext()
+    )
+    settings, fitted = model.settings, model.blend.members[0].cp
+    factors = [factor.astype(float) for factor in fitted.factors]
+    counts, predicted = np.zeros((visits.n_users, visits.n_places, 24)), np.einsum("id,jd,kd->ijk", *factors)
+    np.add.at(counts, (visits.user, visits.place, visits.hour), 1)
+    share = counts / (1 + counts)
+    values, confidence = (counts > 0, 1 + 2 * settings["alpha"] * share) if name == "tenmf" else (share, 1)
+    unit = np.sqrt(((confidence * values) ** 2).sum() / (visits.n_users + visits.n_places))
+    loss = (confidence * (values - predicted) ** 2).sum() + settings["l2"] * unit * sum((f**2).sum() for f in factors)
+    nearby = spatial_graph(visits.place_coordinates, settings.get("neighbours", 1))
+    graphs = {"social": social_graph(visits), "spatial": nearby, "temporal": temporal_graph(Slots(24))}
+    for (weight, graph), factor in zip(graphs.items(), factors, strict=True):
+        degrees = graph.sum(axis=1)
+        laplacian = (np.diag(degrees) - graph) / degrees[degrees > 0].mean()
+        loss += settings.get(weight, 0) * unit * np.trace(factor.T @ laplacian @ factor)
+    assert fitted.losses[-1] == pytest.approx(loss / 2, rel=1e-4)
+    assert np.diff(fitted.losses).max() < 1e-6 * loss
+    queries = Queries.of([3, 7], [8 * 60 + 59, 23 * 60])
+    np.testing.assert_allclose(model.score(queries), predicted[[3, 7], :, [8, 23]], atol=1e-5)
+
+
+def test_lists_follow_the_hour(town_checkins):
+    model = TenMF(n_factors=32).fit(town_checkins)
+
+    def share_of_mornings(hour):
+        table = model.recommend_batch(pl.DataFrame({"user": [f"u{n}" for n in range(120)], "hour": hour}))
+        return table["category"].is_in(["Cafe", "Bakery", "Office"]).mean()
+
+    assert share_of_mornings(8) > 2 * share_of_mornings(20)
+
+
+@pytest.mark.parametrize("settings", [{"context": "weekday"}, {"slots": 28}])
+def test_weekdays_can_be_told_apart(settings, tmp_path):
+    rows = [(f"u{user}", place, 10, day) for user in range(30) for place, day in (("office", "Tue"), ("park", "Sun"))]
+    checkins = Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour", "weekday"], orient="row"))
+    TenMF(**settings).fit(checkins).save(tmp_path / "model")
+    model = open_model(tmp_path / "model")
+
+    def scores(**when):
+        return model.recommend("u1", include_visited=True, **when).sort("place")["score"].to_numpy()
+
+    np.testing.assert_allclose(scores(hour=10, weekday="Tue"), [1, 0], atol=0.25)
+    assert scores(hour=10, weekday="Sunday").argmax() == scores(at="2024-03-03 10:15").argmax() == 1
+    np.testing.assert_allclose(scores(hour=10), np.mean([scores(hour=10, weekday=day) for day in range(7)], 0), 1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"context": "weekday"}, {"slots": 168}])
+def test_weekdays_need_days(settings, visits):
+    with pytest.raises(InputError, match="neither dates nor a weekday"):
+        TenMFModel(**SMALL, **settings).fit(replace(visits, weekday=None, time=None), FitContext())
+
+
+def test_a_blend_is_the_weighted_sum_of_its_members(visits):
+    blend, queries = TenMFModel(**SMALL, slots=[24, 8, 4]).fit(visits, FitContext()), Queries.of([1, 2], [500, 1300])
+    weights = [part["weight"] for part in blend.facts()["decompositions"]]
+    alone = [TenMFModel(**SMALL, slots=count).fit(visits, FitContext()).score(queries) for count in (24, 8, 4)]
+    assert sum(weights) == pytest.approx(1)
+    np.testing.assert_allclose(blend.score(queries), np.tensordot(weights, alone, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["random", "future"])
+def test_the_search_is_bounded_sees_no_held_out_row_and_keeps_given_settings(kind, visits, monkeypatch):
+    fits, member, held_out = [], MemberTrainer.member, HeldOut.cut(visits, kind)
+
+    def record(self, slots, settings):
+        fits.append((len(self.objectives._visits), settings["n_factors"]))
+        return member(self, slots, settings)
+
+    monkeypatch.setattr(MemberTrainer, "member", record)
+    model = TenMFModel(n_factors=6).fit(visits, FitContext(kind))
+    assert 3 <= len(fits) - 1 <= MOST_TRIALS
+    assert fits == [(len(held_out.train), 6)] * (len(fits) - 1) + [(len(visits), 6)]
+    again = TenMFModel(**model.settings | {"choose": False}).fit(held_out.train, FitContext(kind))
+    assert model.facts()["inner_recall@10"] == pytest.approx(held_out.recall(again))
+
+
+def test_a_newcomer_gets_the_factors_that_training_would_give(visits):
+    model = TenMFModel(**SMALL, social=0, epochs=150).fit(visits, FitContext())
+    member, history = model.blend.members[0], visits.take(visits.user == 5)
+    np.testing.assert_allclose(member.parts_of_user(history)[1].sum(axis=0), member.users[5], atol=0.02)
+    assert abs(member.users[5]).max() > 0.2
+
+
+def test_a_reason_names_the_visit_behind_the_place():
+    outings = {"a": ["stage", "bar"], "b": ["pool", "gym"]}
+    rows = [(f"{group}{n}", place, 19) for group, places in outings.items() for place in places for n in range(20)]
+    rows += [("me", "stage", 19), ("me", "pool", 19)]
+    model = TenMF(n_factors=2).fit(Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour"], orient="row")))
+    reasons = dict(model.recommend("me", 19, explain=True).select("place", "reason").rows())
+    assert reasons["bar"].startswith("goes with stage,")
+    assert reasons["gym"].startswith("goes with pool,")
+
+
+def test_a_collapse_is_never_silent(town_checkins):
+    with pytest.raises(TrainingError, match="collapsed"):
+        TenMF("tenmf-basic", l2=100).fit(town_checkins)
+    with pytest.warns(FactorloomWarning, match="of 35 components collapsed"):
+        TenMF("tenmf-basic", l2=1).fit(town_checkins)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"n_factors": 0}, "n_factors"),
+        ({"n_factors": 2.5}, "whole number"),
+        ({"l2": float("nan")}, "l2"),
+        ({"social": -1}, "social"),
+        ({"slots": 11}, "divide the day"),
+        ({"slots": []}, "count of slots"),
+        ({"solver": "newton"}, "als, gradient, admm"),
+        ({"decay": 0.5}, "gradient solver"),
+        ({"slots": 168, "context": "weekday"}, "already"),
+        ({"split": "past"}, "future or random"),
+        ({"model": "ease"}, "not a form of TenMF"),
+    ],
+)
+def test_bad_settings_are_refused(settings, cause, town_checkins):
+    with pytest.raises(InputError, match=cause):
+        TenMF(**settings).fit(town_checkins)

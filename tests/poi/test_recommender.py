@@ -1,0 +1,178 @@
+"""The layer above the models: ids, times, filters and fallbacks."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from factorloom._loading import open_model
+from factorloom._poi.data.checkins import Checkins
+from factorloom._poi.data.geography import distance_km
+from factorloom._poi.models.base import Model
+from factorloom._poi.models.tenmf import TenMFModel
+from factorloom._poi.recommender import TenMF
+from factorloom._storage import read_model, write_model
+from factorloom.errors import InputError, ModelFileError
+
+
+@pytest.fixture(scope="module")
+def model(town_checkins):
+    return TenMF(n_factors=24, choose=False).fit(town_checkins)
+
+
+@pytest.fixture(scope="module")
+def travellers():
+    rows = [
+        ("0007", "NA", "2024-07-01T12:00:00Z", 40.7, -74.0),
+        ("0007", "NA", "2024-07-02T12:00:00Z", 40.7, -74.0),
+        ("12", "=x", "2024-07-01T12:00:00Z", 35.7, 139.7),
+        ("7", "null", "2024-07-01T23:00:00Z", 40.71, -74.0),
+    ]
+    return TenMF().fit(Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "time", "lat", "lon"], orient="row")))
+
+
+def test_ids_are_text(travellers):
+    assert set(travellers.recommend("0007", 8)["place"]) == {"=x", "null"}
+    assert set(travellers.recommend(7, 8)["place"]) == {"=x", "NA"}
+    assert_frame_equal(travellers.recommend(12.0, 8), travellers.recommend("12", 8))
+    assert travellers.visited_places("0007").select("place", "checkins").rows() == [("NA", 2)]
+    assert travellers.visited_places("nobody").is_empty()
+
+
+@pytest.mark.parametrize(
+    ("user", "at", "hour"),
+    [
+        ("0007", "2024-07-01T23:30:00Z", 19),
+        ("0007", "2024-01-01T23:30:00Z", 18),
+        ("0007", datetime(2024, 1, 1, 23, tzinfo=UTC), 18),
+        ("0007", "2024-07-01 23:30", 23),
+        ("12", "2024-07-01T23:30:00Z", 8),
+        ("stranger", "2024-07-01T23:30:00Z", 19),
+    ],
+)
+def test_a_time_is_made_local_where_the_user_lives(travellers, user, at, hour):
+    assert_frame_equal(travellers.recommend(user, at=at), travellers.recommend(user, hour=hour))
+    assert_frame_equal(travellers.recommend_batch([{"user": user, "time": at}]), travellers.recommend(user, hour=hour))
+
+
+def test_a_time_is_made_local_where_the_user_asks(travellers):
+    tokyo = {"near": (35.7, 139.7), "within_km": 5}
+    assert travellers.recommend("0007", at="2024-07-01T23:30Z", **tokyo).select("hour", "place").rows() == [(8, "=x")]
+    assert travellers.recommend_batch([{"user": "0007", "time": "2024-07-01T23:30Z"}], **tokyo)["hour"].item() == 8
+
+
+def test_an_unknown_user_gets_the_places_popular_at_that_hour(travellers):
+    assert [travellers.recommend("stranger", hour, k=1)["place"].item() for hour in (8, 19, 21)] == ["NA", "null", "=x"]
+
+
+def test_near_keeps_the_order_of_the_places_within_the_radius(model, town):
+    point, everything = np.array([40.72, -73.99]), model.recommend("u3", 12, k=1000)
+    distances = distance_km(everything.select("lat", "lon").to_numpy(), point)
+    nearby = model.recommend("u3", 12, k=1000, near=point, within_km=0.5)
+    assert 0 < len(nearby) < 200
+    assert nearby["place"].to_list() == everything.filter(distances <= 0.5)["place"].to_list()
+    np.testing.assert_allclose(nearby["distance_km"], distances[distances <= 0.5], atol=1e-3)
+    assert model.recommend("u3", 12, near=(0, 0), within_km=1).is_empty()
+
+
+def test_places_may_be_ids_a_table_or_a_file(model, tmp_path):
+    best = model.recommend("u3", 12, k=4)["place"]
+    best[:2].to_frame().write_csv(tmp_path / "closed.csv")
+    for closed in (best[:2], set(best[:2]), [*best[:2], "unseen"], best[:2].to_frame(), tmp_path / "closed.csv"):
+        assert model.recommend("u3", 12, k=2, exclude=closed)["place"].to_list() == best[2:].to_list()
+    assert model.recommend("u3", 12, allow=best[3])["place"].to_list() == [best[3]]
+
+
+@pytest.mark.parametrize("own_method", [True, False])
+def test_a_newcomer_with_a_users_checkins_gets_much_of_that_users_list(model, town, own_method, monkeypatch):
+    if not own_method:
+        monkeypatch.setattr(TenMFModel, "top_for_newcomer", Model.top_for_newcomer)
+    shared = 0
+    for user in ("u3", "u40", "u77"):
+        new = model.recommend("new", 12, history=town.checkins.filter(pl.col("user") == user))
+        shared += len(set(new["place"]) & set(model.recommend(user, 12)["place"]))
+    assert shared >= 12
+
+
+def test_a_newcomer_with_no_known_place_gets_the_fallback(model):
+    assert_frame_equal(model.recommend("new", 12, history=["nowhere"]), model.recommend("new", 12))
+    assert model.recommend(hour=12, history=[])["fallback"].all()
+
+
+@pytest.mark.parametrize("own_method", [True, False])
+def test_similar_places_are_close_by(model, town, own_method, monkeypatch):
+    if not own_method:
+        monkeypatch.setattr(TenMFModel, "similarity", Model.similarity)
+    place = town.places.filter(pl.col("place") == town.checkins["place"].mode().min())
+    away = [
+        distance_km(table.select("lat", "lon").to_numpy(), place.select("lat", "lon").to_numpy()).mean()
+        for table in (model.similar_places(place["place"].item()), town.places)
+    ]
+    assert away[0] < 0.7 * away[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"hour": 24}, "hour must be"),
+        ({"hour": None}, "one of hour and at"),
+        ({"at": "2024-01-01 10:00"}, "one of hour and at"),
+        ({"weekday": "Caturday"}, "weekday"),
+        ({"k": 0}, "k must be"),
+        ({"k": 1.5}, "k must be"),
+        ({"user": None}, "give a user"),
+        ({"near": (1, 2)}, "go together"),
+        ({"near": (91, 0), "within_km": 1}, "latitude"),
+        ({"near": "here", "within_km": 1}, "latitude"),
+        ({"near": (1, 2), "within_km": float("nan")}, "within_km"),
+    ],
+)
+def test_bad_queries_are_refused(model, options, cause):
+    with pytest.raises(InputError, match=cause):
+        model.recommend(**{"user": "u3", "hour": 12} | options)
+
+
+def test_misuse_is_explained(model, town):
+    with pytest.raises(InputError, match="not fitted"):
+        TenMF().recommend("u3", 12)
+    with pytest.raises(InputError, match="from_frame"):
+        TenMF().fit(town.checkins)
+    with pytest.raises(InputError, match="has not seen"):
+        model.similar_places("nowhere")
+
+
+@pytest.mark.parametrize("array", ["user", "place", "minute", "weekday", "friends"])
+@pytest.mark.parametrize("value", [-1, 30_000])
+def test_a_file_cannot_point_outside_the_model(model, array, value, tmp_path):
+    model.save(tmp_path / "model")
+    kind, contents = read_model(tmp_path / "model")
+    codes = contents.arrays[f"checkins/{array}"]
+    codes[0] = min(value, np.iinfo(codes.dtype).max)
+    write_model(tmp_path / "model", kind, contents)
+    with pytest.raises(ModelFileError, match="points outside"):
+        open_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda contents: contents.meta["settings"].update(n_factors=500),
+        lambda contents: contents.meta["settings"].update(slots=[48]),
+        lambda contents: contents.meta["settings"].update(context="weekday"),
+        lambda contents: contents.meta["state"].update(weights=[1, 1]),
+        lambda contents: contents.meta["state"].update(weights=[-1]),
+        lambda contents: contents.meta["state"]["slots_24"].update(l2=-1),
+        lambda contents: contents.meta["checkins"].update(monday=9),
+        lambda contents: contents.arrays["checkins/time"].fill(-(2**63)),
+        lambda contents: contents.arrays["state/slots_24/places"].fill(1e30),
+    ],
+)
+def test_a_file_that_contradicts_itself_is_refused(model, alter, tmp_path):
+    model.save(tmp_path / "model")
+    kind, contents = read_model(tmp_path / "model")
+    alter(contents)
+    write_model(tmp_path / "model", kind, contents)
+    with pytest.raises(ModelFileError, match="not a usable model"):
+        open_model(tmp_path / "model")
