@@ -5,6 +5,7 @@ MODELS = (
     "ffm",
     "fm",
     "fwfm",
+    "fmfm",
     "hofm",
     "poly2",
     "linear",

@@ -37,6 +37,13 @@ def fwfm(shape, factors, shared, fields, values):
     return over_pairs(factors @ factors.T * (strengths + strengths.T)[np.ix_(fields, fields)] / 2, values)
 
 
+def fmfm(shape, factors, shared, fields, values):
+    matrix = shared.reshape(round(len(shared) ** 0.5), -1)
+    places = fields[:, None] * -(-shape.factors // 8) * 8 + np.arange(shape.factors)
+    blocks = (matrix + matrix.T)[places[:, :, None, None], places] / 2
+    return over_pairs(np.einsum("ia,iajb,jb->ij", factors, blocks, factors), values)
+
+
 def poly2(shape, factors, shared, fields, values):
     keys = keys_of(factors, fields).astype(np.uint64)
     return over_pairs(shared[np.outer(keys, keys) % 2**32 * len(shared) // 2**32], values)
