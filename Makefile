@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --quiet --compile-bytecode --python $(PYTHON) --no-python-downloads
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo setup test test-slow test-all lint versions bench clean
+.PHONY: demo setup test test-slow test-all lint docs versions bench clean
 
 # --inexact keeps whatever `make setup` has added.
 demo: $(UV)
@@ -28,6 +28,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python docs/make_reference.py
 
 versions: $(UV)
 	$(MAKE) -j 2 versions-lowest versions-newest

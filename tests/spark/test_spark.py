@@ -20,6 +20,8 @@ from pyspark.sql import SparkSession, functions
 from sklearn.metrics import log_loss
 
 import factorloom as fl
+from factorloom._click.models.base import architecture
+from factorloom._click.registry import MODELS
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads, simulate_clicks
 from factorloom._tables import ReadOptions
@@ -102,6 +104,17 @@ def test_a_local_file_scores_on_spark(frame_of, ads, tmp_path, solver):
     shuffled = test.select(reversed(test.columns)).rename({"ad_type": "Ad Type"}).drop("clicked")
     scores = probabilities(ClickModel(tmp_path / "m.safetensors"), frame_of(shuffled))
     np.testing.assert_allclose(scores, local.predict_proba(test)[:, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if architecture(name).on_spark])
+def test_each_model_learns_on_spark(frame_of, ads, name):
+    train, test = ads
+    estimator = getattr(fl.spark, f"{architecture(name).estimator}Classifier")
+    model = estimator(model=name, **QUICK).fit(frame_of(train))
+    assert model.to_local().describe()["model"] == name
+    assert log_loss(test["clicked"], probabilities(model, frame_of(test))) < 0.97 * log_loss(
+        test["clicked"], np.full(len(test), 0.2)
+    )
 
 
 def test_a_task_that_fails_once_changes_nothing(fitted, frame_of, ads, monkeypatch, tmp_path):

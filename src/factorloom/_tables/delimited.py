@@ -99,6 +99,8 @@ class DelimitedTable(Grid):
         quoted = self._quoted and b'"' in chunk
         if self._separator == " " or self._width == 1 or (quoted and f'{self._separator} "'.encode() in chunk):
             return None
+        if quoted and chunk.count(b'"') % 2:  # It may end inside a cell, which Polars 1 would accept.
+            return None
         codes = np.frombuffer(chunk, np.uint8)
         lines = np.count_nonzero(codes == ord("\n")) + (not chunk.endswith(b"\n"))
         first_width = chunk.count(self._separator.encode(), 0, chunk.find(b"\n") % (len(chunk) + 1))

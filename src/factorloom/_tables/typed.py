@@ -4,6 +4,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,7 @@ def _plain_series(values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {int, float} and all(abs(value) < 2**53 for value in values if type(value) is int):
         return pl.Series(values, dtype=pl.Float64)
-    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+    zones = {value.tzinfo for value in values if value} if kinds == {datetime} else set()
+    if (len(kinds) == 1 and kinds <= {str, int, float, bool}) or (len(zones) == 1 and hasattr(zones.pop(), "key")):
         return pl.Series(values)
     return pl.Series([text_of(value) for value in values], dtype=pl.String)

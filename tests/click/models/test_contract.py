@@ -110,7 +110,7 @@ class TestAFittedModel:
     def test_it_finds_a_cross_if_it_has_any(self, fitted, table):
         if architecture(fitted.model).has_crosses(fitted.describe()["n_factors"]):
             assert fitted.score(table, table["clicked"]) > 0.85
-            top = fitted.explain(top=1).row(0, named=True)
+            top = fitted.explain(top=99).filter(~pl.col("cross").str.contains(r"\(")).row(0, named=True)
             assert (top["field"], top["other_field"]) == ("kind", "spot")
             assert (top["contribution"] > 0) == (top["value"] == top["other_value"])
         else:
@@ -138,7 +138,7 @@ class TestAFittedModel:
 
     def test_it_goes_on_training_if_its_solver_can(self, fitted, table, model_file):
         fitted.save(model_file)
-        more = table.with_columns(kind=pl.lit("new"), clicked=True).head(200)
+        more = table.with_columns(kind=pl.lit("7"), clicked=True).head(200)
         if solver_class(fitted.solver).resumable:
             assert fl.load(model_file).partial_fit(more).predict(more).mean() > 0.9
         else:

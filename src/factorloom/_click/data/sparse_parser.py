@@ -28,7 +28,7 @@ class Buffers(NamedTuple):
     values: np.ndarray
 
 
-class Outcome(NamedTuple):
+class Parsed(NamedTuple):
     fault: int
     position: int  # of the faulty token
     rows: int
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
     weighted: bool  # some value is not 1
 
 
-def parse_bytes(chunk: bytes, with_fields: bool) -> tuple[Outcome, Buffers]:
+def parse_bytes(chunk: bytes, with_fields: bool) -> tuple[Parsed, Buffers]:
     # A comma parts tokens, as in xLearn. A decimal comma leaves digits with no colon, which are then refused.
     text = np.frombuffer(chunk.replace(b",", b" "), np.uint8)
     rows, tokens = _count_marks(text)
@@ -174,7 +174,7 @@ def _head(text: np.ndarray, start: int, out: Buffers, row: int) -> tuple[int, in
 
 
 @bare_kernel
-def _parse(text: np.ndarray, with_fields: bool, out: Buffers) -> Outcome:
+def _parse(text: np.ndarray, with_fields: bool, out: Buffers) -> Parsed:
     """Fill `out`, which `_count_marks` has sized, or stop at the first fault."""
     position, rows, lines, tokens = 0, 0, 0, 0
     irregular, weighted = False, False
@@ -194,7 +194,7 @@ def _parse(text: np.ndarray, with_fields: bool, out: Buffers) -> Outcome:
                     tokens += 1
                     position = _skip_spaces(text, end)
             if fault != FINE or tokens - first > MAX_ROW_FEATURES:
-                return Outcome(fault if fault else LONG_ROW, position, rows, lines, irregular, weighted)
+                return Parsed(fault if fault else LONG_ROW, position, rows, lines, irregular, weighted)
             out.lines[rows] = lines
             rows += 1
             out.starts[rows] = tokens
@@ -202,7 +202,7 @@ def _parse(text: np.ndarray, with_fields: bool, out: Buffers) -> Outcome:
             while _byte(text, position) != _NEWLINE and _byte(text, position) != _RETURN:
                 position += 1
         if _byte(text, position) != _NEWLINE and _byte(text, position) != _RETURN:
-            return Outcome(np.int64(BAD_TOKEN), position, rows, lines, irregular, weighted)
+            return Parsed(np.int64(BAD_TOKEN), position, rows, lines, irregular, weighted)
         position += 2 if _byte(text, position) == _RETURN and _byte(text, position + 1) == _NEWLINE else 1
         lines += 1
-    return Outcome(np.int64(FINE), position, rows, lines, irregular, weighted)
+    return Parsed(np.int64(FINE), position, rows, lines, irregular, weighted)

@@ -70,7 +70,7 @@ class SparseText(SparseTable):
                 self.fraction_read = stream.fraction_read
                 yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
 
-    def _parse(self, chunk: bytes) -> tuple[bytes, parser.Outcome, parser.Buffers]:
+    def _parse(self, chunk: bytes) -> tuple[bytes, parser.Parsed, parser.Buffers]:
         return chunk, *parser.parse_bytes(chunk, self.has_fields)
 
 
@@ -86,14 +86,14 @@ def tokens_of_rows(texts: Sequence[Any], has_fields: bool) -> Rows:
     return _tokens(outcome, parsed, has_fields)
 
 
-def _tokens(outcome: parser.Outcome, parsed: parser.Buffers, has_fields: bool) -> Rows:
+def _tokens(outcome: parser.Parsed, parsed: parser.Buffers, has_fields: bool) -> Rows:
     starts = parsed.starts[: outcome.rows + 1].copy()
     fields = parsed.fields[: starts[-1]].copy() if has_fields and outcome.irregular else NO_FIELDS
     values = parsed.values[: starts[-1]].copy() if outcome.weighted else ALL_ONES
     return Rows(starts, parsed.ids[: starts[-1]], fields, values)
 
 
-def _refusal(where: str, chunk: bytes, outcome: parser.Outcome, has_fields: bool) -> InputError:
+def _refusal(where: str, chunk: bytes, outcome: parser.Parsed, has_fields: bool) -> InputError:
     if outcome.fault == parser.LONG_ROW:
         return InputError(f"{where}: more than the limit of {parser.MAX_ROW_FEATURES:,} features in a row")
     token = re.split(rb"[\s,]", chunk[outcome.position : outcome.position + 60])[0].decode(errors="replace")

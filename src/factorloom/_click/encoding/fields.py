@@ -11,6 +11,7 @@ import unicodedata
 import zlib
 from bisect import bisect_left
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -204,7 +205,7 @@ class Clock:
         if self.compact and len(text) == 8 and text.isdecimal():
             text = f"20{text[:2]}-{text[2:4]}-{text[4:6]} {text[6:]}:00"
         try:
-            return int(self._feature(time_of(text, self.date_order)[0]))
+            return int(self._feature(time_of(value if isinstance(value, datetime) else text, self.date_order)[0]))
         except InputError as error:
             raise InputError(f"column {self.column!r}: {error}") from None
 

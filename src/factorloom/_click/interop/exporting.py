@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from pyarrow import compute
 from scipy.sparse import csr_array
 
 from factorloom._click.data.rows import Rows
@@ -96,7 +97,11 @@ def _tokens(rows: Rows, n_features: int, fields: np.ndarray | None) -> pl.Series
     matrix.sum_duplicates()
     tokens = pl.Series(matrix.indices + (fields is None)).cast(pl.String) + ":" + _plain(matrix.data)
     tokens = tokens if fields is None else pl.Series(fields[matrix.indices]).cast(pl.String) + ":" + tokens
-    return pl.Series(pa.LargeListArray.from_arrays(matrix.indptr, tokens.to_arrow())).list.join(" ")
+    return pl.Series(
+        compute.binary_join(
+            pa.LargeListArray.from_arrays(matrix.indptr, tokens.to_arrow()), pa.scalar(" ", pa.large_string())
+        )
+    )
 
 
 def _plain(numbers: np.ndarray) -> pl.Series:
