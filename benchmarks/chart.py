@@ -37,7 +37,7 @@ def _row(comparison: Comparison) -> str:
     words = ("faster", "slower") if comparison.unit == "s" else ("less", "more")
     outcome = f"{times(max(ratio, 1 / ratio))} {words[ratio < 1]}"
     work, _, detail = comparison.title.replace("`", "").partition(", ")
-    ahead = ratio >= 1 and "worse loss" not in comparison.verdict
+    ahead = ratio >= 1 and "worse loss" not in comparison.caveat
     return "".join(
         [
             _text(0, 13, work, 'font-size="14" font-weight="600"'),

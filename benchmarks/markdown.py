@@ -35,11 +35,9 @@ def _row(comparison: Comparison) -> dict[str, str]:
         "Work": comparison.title,
         "Factorloom": _figure(comparison.ours, comparison.unit),
         "Peers": "; ".join(f"{peer.name} {_figure(peer, comparison.unit)}" for peer in comparison.peers),
-        "Ratio": times(comparison.ratio) if comparison.ratio else "",
-        "Target": f"{comparison.target:.2g}×",
+        "Ratio": ", ".join(filter(None, [comparison.ratio and times(comparison.ratio), comparison.caveat])),
         "Held-out loss, ours / best peer's": " / ".join(f"{side.loss:.4f}" for side in pair if side.loss is not None),
         "Peak memory, likewise": " / ".join(quantity(side.peak_bytes, "bytes") for side in pair if side.peak_bytes),
-        "Verdict": comparison.verdict,
     }
 
 

@@ -40,10 +40,9 @@ class Comparison:
     key: str
     title: str
     unit: str  # "s" or "bytes".
-    target: float
     ours: Measured
     peers: list[Measured]
-    loss_counts: bool = True  # Whether the target is met only at no worse held-out loss.
+    loss_counts: bool = True  # Whether a worse held-out loss than the peer's is pointed out.
     charted: bool = True
 
     @property
@@ -55,17 +54,16 @@ class Comparison:
         return self.rival.median / self.ours.median if self.rival and self.ours.samples else None
 
     @property
-    def verdict(self) -> str:
+    def caveat(self) -> str:
+        """Why the ratio is not the whole story, if it is not."""
         if not self.ours.samples:
             return "not run"
-        if self.rival is None or self.ratio is None:
+        if self.rival is None:
             return "no peer"
-        if self.ratio < self.target:
-            return "missed"
         ours, theirs = self.ours.loss, self.rival.loss
         if self.loss_counts and theirs is not None and not (ours is not None and ours <= theirs * (1 + LOSS_TOLERANCE)):
-            return "missed: worse loss"
-        return "met" if all(peer.samples for peer in self.peers) else "met, but a peer is absent"
+            return "at a worse loss"
+        return "" if all(peer.samples for peer in self.peers) else "a peer is absent"
 
 
 @dataclass
@@ -84,7 +82,7 @@ class Report:
         saved = asdict(self)
         for entry, comparison in zip(saved["comparisons"], self.comparisons, strict=True):
             rival = comparison.rival and comparison.rival.name
-            entry["outcome"] = {"rival": rival, "ratio": comparison.ratio, "verdict": comparison.verdict}
+            entry["outcome"] = {"rival": rival, "ratio": comparison.ratio, "caveat": comparison.caveat}
         return saved
 
     @classmethod

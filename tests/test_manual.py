@@ -39,7 +39,9 @@ def test_links_lead_to_a_file_and_a_heading():
             target = (page.parent / name).resolve() if name else page
             assert target.exists(), (page.name, name)
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
-            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+            assert not anchor or anchor in [
+                re.sub(r"[^-\w]", "", heading.lower().replace(" ", "-")) for heading in headings
+            ], anchor
 
 
 def flags_of(command):

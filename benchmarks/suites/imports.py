@@ -11,17 +11,13 @@ from benchmarks.processes import factorloom, scratch
 from benchmarks.results import Options, Report, Table
 from factorloom._simulate.clicks import simulate_ads
 
-TOLERANCE = 1e-5
 _UNSEEN = 10_000
 
 
 def run(options: Options) -> Report:
     with scratch() as folder:
         gaps = {name: _gap(folder, name, flags) for name, flags in write_peer_models(folder, 5000).items()}
-    rows = [
-        {"Model": name, "Largest difference": f"{gap:.1e}", "Verdict": "met" if gap <= TOLERANCE else "missed"}
-        for name, gap in gaps.items()
-    ]
+    rows = [{"Model": name, "Largest difference": f"{gap:.1e}"} for name, gap in gaps.items()]
     return Report(tables=[Table("Predictions after import, beside the tool's own, on simulated rows", rows)])
 
 

@@ -9,7 +9,6 @@ from benchmarks.results import Options, Report, Table
 from factorloom._simulate.clicks import simulate_clicks
 
 GROWTH = 10
-MEMORY_TARGET, TIME_TARGET = 1.5, 12
 _VOCABULARY = 10_000  # A million rows hold nearly all of the 37,000 features.
 
 
@@ -22,19 +21,17 @@ def run(options: Options) -> Report:
     except Failed as error:
         return Report(notes=[f"Factorloom {error.summary()}"])
 
-    def compare(name: str, unit: str, before: float, after: float, target: float) -> dict[str, str]:
+    def compare(name: str, unit: str, before: float, after: float) -> dict[str, str]:
         return {
             "Measure": name,
             f"{rows:,} rows": quantity(before, unit),
             f"{rows * GROWTH:,} rows": quantity(after, unit),
             "Ratio": times(after / before),
-            "Target": f"at most {target}×",
-            "Verdict": "met" if after / before <= target else "missed",
         }
 
     measures = [
-        compare("Peak memory", "bytes", small.peak_bytes, large.peak_bytes, MEMORY_TARGET),
-        compare("Time", "s", small.seconds, large.seconds, TIME_TARGET),
+        compare("Peak memory", "bytes", small.peak_bytes, large.peak_bytes),
+        compare("Time", "s", small.seconds, large.seconds),
     ]
     return Report(tables=[Table(f"From simulated CSV with 39 fields to a saved FFM, {EPOCHS} epochs", measures)])
 

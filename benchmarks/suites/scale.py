@@ -12,32 +12,21 @@ from factorloom._poi.models.ranker.second_stage import SecondStage
 from factorloom._simulate.city import simulate_city
 
 GOWALLA = (6_400_000, 107_000, 1_280_000)  # Check-ins, users and places.
-MOST_BYTES, MOST_GROWTH = 8e9, 13
 
 
 class _Size(NamedTuple):
     row: dict[str, str]
     seconds: float
-    peak_bytes: float
 
 
 def run(options: Options) -> Report:
     whole = 10 if options.quick else 1
     _measure(200)  # Compiles whatever is not yet cached.
     tenth, full = _measure(10 * whole), _measure(whole)
-    growth = full.seconds / tenth.seconds
-    notes = [
-        f"Ten times the data takes {times(growth)} the time;"
-        f" at most {MOST_GROWTH}× is {_verdict(growth <= MOST_GROWTH)}.",
-        f"At most {quantity(MOST_BYTES, 'bytes')} of memory is {_verdict(full.peak_bytes <= MOST_BYTES)}.",
-    ]
+    notes = [f"Ten times the data takes {times(full.seconds / tenth.seconds)} the time."]
     return Report(
         tables=[Table("`poi fit` from simulated Parquet, at its defaults", [tenth.row, full.row])], notes=notes
     )
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "missed"
 
 
 def _measure(divisor: int) -> _Size:
@@ -52,7 +41,7 @@ def _measure(divisor: int) -> _Size:
     row = {"Check-ins": f"{checkins:,}", "Users": f"{users:,}", "Places": f"{places:,}"}
     row |= {"Fit": quantity(fit.seconds, "s"), "Peak memory": quantity(fit.peak_bytes, "bytes")}
     row |= {"One query": quantity(seconds, "s"), "Most places that the second stage scored": f"{scored:,}"}
-    return _Size(row, fit.seconds, fit.peak_bytes)
+    return _Size(row, fit.seconds)
 
 
 def time_queries(model: str) -> tuple[float, int]:

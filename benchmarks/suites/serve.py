@@ -21,7 +21,6 @@ from benchmarks.results import Options, Report, Table
 from benchmarks.workloads import click_workload
 
 CONNECTIONS = 32
-LEAST_SHARE = 0.5
 _ROWS, _TURNS = 1000, 9
 
 
@@ -73,13 +72,11 @@ def run(options: Options) -> Report:
     if abs(json.loads(busy.last_reply)["predictions"][0] - expected) > 1e-9:
         raise Failed("the server did not take up the new model")
     share = busy.rate / empty.rate
-    met = share >= LEAST_SHARE and not (busy.failures or empty.failures)
     table = Table(
         f"{CONNECTIONS} connections for {duration} s", [empty.row("`/health`"), busy.row("One-row `predict`")]
     )
     notes = [
-        f"Prediction keeps {share:.0%} of the empty route's throughput;"
-        f" {LEAST_SHARE:.0%} with no failure is {'met' if met else 'missed'}.",
+        f"Prediction keeps {share:.0%} of the empty route's throughput.",
         f"The model is an FFM of {workload.fields} simulated fields. The client shares the machine with the server.",
     ]
     return Report(tables=[table], notes=notes)

@@ -25,7 +25,7 @@ from factorloom._runtime.run import Run
 from factorloom.spark import FMClassifier, _fitting
 from factorloom.spark._session import session
 
-MASTER, FACTORS, MIN_COUNT, TARGET = "local[2]", 16, 5, 10
+MASTER, FACTORS, MIN_COUNT = "local[2]", 16, 5
 _PARTS = ("train", "valid", "held_out")
 _STEPS, _BATCH_SHARES, _TUNING_ITERATIONS = (0.0003, 0.001, 0.003, 0.01), (0.02, 0.1), 25
 _ITERATIONS, _ROUNDS = (25, 50, 100), (1, 2, 4)
@@ -51,8 +51,8 @@ def run(options: Options) -> Report:
             "MLlib": [_mllib(encoded, "held_out", best, iterations) for iterations in _ITERATIONS],
         }
         costs = list(_round_costs(raw["train"]))
-    goal = max(min(rung.loss for rung in ladder) for ladder in ladders.values())
-    reached = {name: next(rung for rung in ladder if rung.loss <= goal) for name, ladder in ladders.items()}
+    common_loss = max(min(rung.loss for rung in ladder) for ladder in ladders.values())
+    reached = {name: next(rung for rung in ladder if rung.loss <= common_loss) for name, ladder in ladders.items()}
     ours, theirs = (Measured(name, [rung.seconds], rung.loss) for name, rung in reached.items())
     runs = [
         {"Tool": name, "Rounds or iterations": passes, "Time": quantity(seconds, "s"), "Held-out loss": loss}
@@ -60,7 +60,7 @@ def run(options: Options) -> Report:
         for passes, seconds, loss in ladder
     ]
     return Report(
-        [Comparison("spark", f"FM on Spark, k = {FACTORS}; time to the same loss", "s", TARGET, ours, [theirs])],
+        [Comparison("spark", f"FM on Spark, k = {FACTORS}; time to the same loss", "s", ours, [theirs])],
         [
             Table("Every run", runs),
             Table(

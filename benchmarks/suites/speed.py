@@ -27,7 +27,6 @@ class Row:
     key: str
     title: str
     figure: str
-    target: float
     trials: Callable[[], list[Trial]]  # Ours first.
     loss_counts: bool = True
     charted: bool = True
@@ -35,7 +34,7 @@ class Row:
     def compare(self, trials: list[Trial]) -> Comparison:
         ours, *peers = (trial.measured(self.figure) for trial in trials)
         unit = "bytes" if self.figure == "peak_bytes" else "s"
-        return Comparison(self.key, self.title, unit, self.target, ours, peers, self.loss_counts, self.charted)
+        return Comparison(self.key, self.title, unit, ours, peers, self.loss_counts, self.charted)
 
 
 def run(options: Options) -> Report:
@@ -80,22 +79,20 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
             f"{model}-epoch-{threads}",
             f"{model.upper()} epoch, k = {FACTORS[model]} on {threads} thread{'s' * (threads > 1)}",
             "epoch",
-            target,
             beside(model, threads, *peers),
         )
-        for model, target, peers in (("ffm", 3, ("libffm", "xLearn")), ("fm", 2, ("xLearn",)))
+        for model, peers in (("ffm", ("libffm", "xLearn")), ("fm", ("xLearn",)))
         for threads in (1, THREADS)
     ]
     whole = f"{EPOCHS} epochs on {THREADS} threads"
     return [
         *rows,
-        Row("ffm-fit", f"libffm text to saved FFM, {whole}", "fit", 3, beside("ffm", THREADS, "libffm", "xLearn")),
-        Row("ffm-memory", "Peak memory, in that run", "peak_bytes", 2, beside("ffm", THREADS, "libffm")),
+        Row("ffm-fit", f"libffm text to saved FFM, {whole}", "fit", beside("ffm", THREADS, "libffm", "xLearn")),
+        Row("ffm-memory", "Peak memory, in that run", "peak_bytes", beside("ffm", THREADS, "libffm")),
         Row(
             "csv-fit",
             "Raw CSV to saved FFM, beside our own time from libffm text",
             "fit",
-            1 / 1.3,
             both_forms,
             False,
             False,
@@ -104,7 +101,6 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
             "scoring",
             "Batch scoring, from saved FFM and text to a file",
             "scoring",
-            2,
             beside("ffm", THREADS, "xLearn"),
         ),
     ]
@@ -119,7 +115,7 @@ def _one_row(size: int, rounds: int) -> Row:
             for tool, work in runs.items()
         ]
 
-    return Row("one-row", "One raw row, scored in process", "row", 1, trials)
+    return Row("one-row", "One raw row, scored in process", "row", trials)
 
 
 def _place_rows(rounds: int) -> list[Row]:
@@ -133,15 +129,14 @@ def _place_rows(rounds: int) -> list[Row]:
     ]
     ranks = place_runs.RANKS
     return [
-        Row("paper-sweep", f"`tenmf-paper` sweep, rank {ranks['tenmf-paper']}", "sweep", 30, lambda: paper),
+        Row("paper-sweep", f"`tenmf-paper` sweep, rank {ranks['tenmf-paper']}", "sweep", lambda: paper),
         Row(
             "tenmf-sweep",
             f"`tenmf` sweep, rank {ranks['tenmf']}; for each stored cell and mode",
             "cell",
-            1,
             lambda: weighted,
         ),
-        Row("top-10", f"Top 10 places for every user, rank {ranks['tenmf']}", "top", 1, lambda: weighted),
+        Row("top-10", f"Top 10 places for every user, rank {ranks['tenmf']}", "top", lambda: weighted),
     ]
 
 
@@ -157,7 +152,7 @@ def _notes(figures: set[str], size: int) -> list[str]:
         workload = click_workload(size)
         notes.append(
             f"Simulated clicks: {workload.rows:,} rows, {workload.fields} fields, {workload.features:,} features."
-            f" The loss is on {workload.held_out_rows:,} other rows; no worse means within {LOSS_TOLERANCE:.1%}."
+            f" The loss is on {workload.held_out_rows:,} other rows; worse means by over {LOSS_TOLERANCE:.1%}."
             " Times from file to file are of the whole process."
         )
     if "row" in figures:

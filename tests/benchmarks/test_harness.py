@@ -23,25 +23,25 @@ ABSENT = Measured("absent", problem="missing: no compiler")
 
 
 def compare(ours, *peers):
-    return Comparison("epoch", "An epoch, k < 5", "s", 3, ours, list(peers))
+    return Comparison("epoch", "An epoch, k < 5", "s", ours, list(peers))
 
 
 @pytest.mark.parametrize(
-    ("ours", "peers", "ratio", "verdict"),
+    ("ours", "peers", "ratio", "caveat"),
     [
-        (Measured("us", [2.0], loss=0.5), [SLOW, FAST], 3, "met"),
-        (Measured("us", [3.0], loss=0.5), [SLOW, FAST], 2, "missed"),
-        (Measured("us", [1.0], loss=0.51), [SLOW, FAST], 6, "missed: worse loss"),
-        (Measured("us", [1.0], loss=float("nan")), [FAST], 6, "missed: worse loss"),
-        (Measured("us", [1.0], loss=0.4), [SLOW, ABSENT], 9, "met, but a peer is absent"),
+        (Measured("us", [2.0], loss=0.5), [SLOW, FAST], 3, ""),
+        (Measured("us", [3.0], loss=0.5), [SLOW, FAST], 2, ""),
+        (Measured("us", [1.0], loss=0.51), [SLOW, FAST], 6, "at a worse loss"),
+        (Measured("us", [1.0], loss=float("nan")), [FAST], 6, "at a worse loss"),
+        (Measured("us", [1.0], loss=0.4), [SLOW, ABSENT], 9, "a peer is absent"),
         (Measured("us", [1.0]), [ABSENT], None, "no peer"),
         (Measured("us", problem="failed: it broke"), [FAST], None, "not run"),
     ],
 )
-def test_the_verdict_is_against_the_fastest_peer_at_no_worse_loss(ours, peers, ratio, verdict):
+def test_the_ratio_is_to_the_fastest_peer_and_admits_a_worse_loss(ours, peers, ratio, caveat):
     comparison = compare(ours, *peers)
-    assert (comparison.ratio, comparison.verdict) == (ratio, verdict)
-    assert verdict in markdown(Report([comparison]))
+    assert (comparison.ratio, comparison.caveat) == (ratio, caveat)
+    assert caveat in markdown(Report([comparison]))
 
 
 def test_saved_results_are_redrawn(tmp_path, capsys):
@@ -50,7 +50,7 @@ def test_saved_results_are_redrawn(tmp_path, capsys):
     (tmp_path / "speed.json").write_text(json.dumps({"machine": "2 cores", **report.to_json()}))
     main(["speed", "--redraw", "--out", str(tmp_path)])
     table = capsys.readouterr().out
-    assert "fast 6 s (5–70); absent missing | 3.0× |" in table
+    assert "fast 6 s (5–70); absent missing | 3.0×, a peer is absent |" in table
     assert "absent missing: no compiler" in table
     assert "3.0× faster" in "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
 

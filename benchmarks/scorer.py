@@ -1,0 +1,31 @@
+"""Precision and recall of place lists, from CSV files alone. It shares no code with the library, which it checks.
+
+python -m benchmarks.scorer TRAIN TEST LISTS
+"""
+
+import sys
+from pathlib import Path
+
+import polars as pl
+
+_QUERY = ["user", "hour"]
+
+
+def score(train: Path, test: Path, lists: Path, k: int = 10) -> dict[str, float]:
+    """Averages over each hour's users, then over hours. Every test row is a right answer; a missing list scores 0."""
+    visited, truth, listed = (pl.read_csv(path, infer_schema=False) for path in (train, test, lists))
+    truth = truth.select("user", pl.col("hour").cast(int), "place").unique()
+    listed = listed.cast({"hour": pl.Int64, "rank": pl.Int64})
+    if len(listed.join(visited, on=["user", "place"], how="semi")):
+        raise ValueError(f"{lists} offers a user a place that they have visited")
+    listed = listed.filter(pl.col("rank") <= k).select(*truth.columns, hit=1).unique()
+    if (listed.group_by(_QUERY).len()["len"] > k).any():
+        raise ValueError(f"{lists} has over {k} places in the first {k} ranks of a list")
+    hits = pl.col("hit").sum()
+    answers = truth.join(listed, on=truth.columns, how="left")
+    queries = answers.group_by(_QUERY).agg(precision=hits / k, recall=hits / pl.len())
+    return queries.drop("user").group_by("hour").mean().drop("hour").mean().row(0, named=True)
+
+
+if __name__ == "__main__":
+    print(score(*map(Path, sys.argv[1:4])))
