@@ -67,13 +67,13 @@ GRIDS: dict[Peer, list[Settings]] = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Losses:
     settings: Settings
     valid: float
     test: float
 
 
-def search(peer: Peer, clicks: ClickSet, grid: list[Settings]) -> list[Outcome]:
+def search(peer: Peer, clicks: ClickSet, grid: list[Settings]) -> list[Losses]:
     """The peer's losses for each of the settings."""
     data = [hashlib.sha256(clicks.path(part).read_bytes()).hexdigest() for part in PARTS]
     keys = [repr((_ENCODING, peer.requirements, clicks, data, sorted(settings.items()))) for settings in grid]
@@ -87,8 +87,8 @@ def search(peer: Peer, clicks: ClickSet, grid: list[Settings]) -> list[Outcome]:
         for path, predictions in zip(absent, finished.json()["result"], strict=True):
             losses = [loss_of(*pair, regression=clicks.regression) for pair in zip(labels, predictions, strict=True)]
             path.write_text(json.dumps(losses))
-    return [Outcome(settings, *json.loads(path.read_text())) for settings, path in zip(grid, paths, strict=True)]
+    return [Losses(settings, *json.loads(path.read_text())) for settings, path in zip(grid, paths, strict=True)]
 
 
-def tuned(outcomes: list[Outcome]) -> Outcome:
+def tuned(outcomes: list[Losses]) -> Losses:
     return min(outcomes, key=lambda outcome: outcome.valid)

@@ -19,6 +19,7 @@ PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md",
 EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page, text in PAGES.items() if EXAMPLE.search(text)], ids=lambda page: page.name
 )
@@ -55,6 +56,11 @@ def test_the_reference_has_every_flag_and_public_name():
     assert {*flags_of(typer.main.get_command(app)), *fl.__all__} - words == set()
 
 
+def test_each_name_of_the_evaluation_module_is_on_its_page():
+    assert set(fl.evaluation.__all__) <= set(re.findall(r"`(\w+)", PAGES[ROOT / "docs/evaluation.md"]))
+
+
+@pytest.mark.slow
 def test_the_demo_runs_and_says_that_it_is_simulated(cli, tmp_path):
     out = cli("demo", "--out", tmp_path).out
     assert "simulated" in out.splitlines()[0]

@@ -7,8 +7,9 @@ from benchmarks.processes import say
 from benchmarks.real_places import ABSENT, CREDIT, PlaceSplit, chosen_splits
 from benchmarks.results import Options, Report, Table
 from factorloom import read_checkins
-from factorloom._evaluation.place_scores import MAIN, Averager, Scores
-from factorloom._evaluation.place_splits import hold_outs
+from factorloom._evaluation.places.holdouts import hold_outs
+from factorloom._evaluation.ranking import Bootstrap, Scores
+from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.model import Ranker
@@ -38,13 +39,13 @@ def _column(split: PlaceSplit) -> dict[str, str]:
         say(f"{split}: hold-out {number} of {len(held_outs)}")
         for part, recalls in _without_each(held_out, FitContext(split.kind)).items():
             scores[part].append(recalls)
-    averager, whole = Averager(held_outs), scores.pop(_ALL)
-    gains = {part: averager.gain(whole, rest) for part, rest in scores.items()}
+    bootstrap, whole = Bootstrap(held_outs), scores.pop(_ALL)
+    gains = {part: bootstrap.gain(whole, rest) for part, rest in scores.items()}
     shown = {
         part: "{:+.1%} ({:+.0%} to {:+.0%})".format(gain.relative, *gain.relative_interval)
         for part, gain in gains.items()
     }
-    return {_ALL: f"{averager.summary(whole)[MAIN]:.4f}", **shown}
+    return {_ALL: f"{bootstrap.summary(whole)[MAIN]:.4f}", **shown}
 
 
 def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:

@@ -1,6 +1,6 @@
 """Factorisation models on sparse events: click prediction and time-aware place recommendation.
 
-The public API is the names below, and the modules `errors`, `tensor`, `spark` and `keras`.
+The public API is the names below, and the modules `errors`, `evaluation`, `tensor`, `spark` and `keras`.
 """
 
 from importlib import import_module
@@ -49,7 +49,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("errors", "tensor", "spark", "keras"):
+    if name in ("errors", "evaluation", "tensor", "spark", "keras"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,7 +12,7 @@ from benchmarks.chart import chart
 from benchmarks.click_runs import epoch_seconds
 from benchmarks.features import Features
 from benchmarks.markdown import markdown, quantity
-from benchmarks.peer_search import Outcome, tuned
+from benchmarks.peer_search import Losses, tuned
 from benchmarks.peers.sparse_text import read_libffm
 from benchmarks.processes import Failed, Finished, Missing, call, run
 from benchmarks.results import Comparison, Measured, Report, Table
@@ -115,7 +115,7 @@ def test_epochs_are_timed_between_the_lines_that_end_them():
 
 
 def test_tuning_never_looks_at_the_test_loss():
-    assert tuned([Outcome({}, valid=0.5, test=0.1), Outcome({}, valid=0.4, test=0.9)]).test == 0.9
+    assert tuned([Losses({}, valid=0.5, test=0.1), Losses({}, valid=0.4, test=0.9)]).test == 0.9
 
 
 def test_a_mostly_zero_column_keeps_its_bins():

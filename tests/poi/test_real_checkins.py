@@ -1,42 +1,33 @@
-"""Accuracy on real check-ins, by the scorer that comes with the data."""
-
-import runpy
+"""Accuracy on real check-ins, by the independent scorer."""
 
 import pytest
 
 from benchmarks.real_places import PlaceSplit
-from benchmarks.suites.places import BASELINES
+from benchmarks.scorer import score
+from benchmarks.suites.places import BASELINES, MODELS
+
+pytestmark = pytest.mark.slow
+
+# Recall@10 as docs/ranker.md gives it, for each of MODELS.
+RECALLS = {
+    "gowalla_nyc/random": (0.3178, 0.2232, 0.1947, 0.1397),
+    "brightkite_na/random": (0.3653, 0.3254, 0.3049, 0.1010),
+    "foursquare_nyc/random": (0.2341, 0.1493, 0.0992, 0.0582),
+    "gowalla_nyc/future": (0.1584, 0.1432, 0.1381, 0.1402),
+    "foursquare_nyc/future": (0.1143, 0.0741, 0.0931, 0.0705),
+}
 
 
-@pytest.fixture
-def recall(cli, real_data, tmp_path):
-    score = runpy.run_path(real_data.parent / "tools" / "score_places.py")["score"]
-
-    def measure(split, model):
-        split, saved, lists = PlaceSplit(*split.split("/")), tmp_path / "model", tmp_path / "lists.csv"
-        folder, tuning = split.path("train").parent, ["--tune"] * (model in BASELINES)
-        cli("poi", "fit", *split.arguments, "--model", model, *tuning, "-o", saved)
-        cli("poi", "recommend", saved, "--queries", folder / "queries.csv.gz", "-o", lists)
-        theirs, ours = score(folder, lists), cli("poi", "evaluate", saved, folder / "test.csv.gz", "--json").json
-        assert (ours["precision@10"], ours["recall@10"]) == pytest.approx(tuple(theirs.values()), abs=1e-4)
-        return theirs["recall"]
-
-    return measure
-
-
-@pytest.mark.parametrize(
-    ("split", "floors"),
-    [
-        ("gowalla_nyc/random", {"ranker": 0.240, "tenmf": 0.180, "ease": 0.181, "popular": 0.131}),
-        ("brightkite_na/random", {"ranker": 0.340, "tenmf": 0.295, "ease": 0.282, "popular": 0.096}),
-        ("foursquare_nyc/random", {"ranker": 0.170, "tenmf": 0.095, "ease": 0.090, "popular": 0.058}),
-        ("gowalla_nyc/future", {"ranker": 0.140, "ease": 0.135, "popular": 0.130}),  # The aim for ease is 0.139.
-        ("foursquare_nyc/future", {"ranker": 0.088, "ease": 0.086, "popular": 0.068}),
-    ],
-)
-def test_recall_keeps_above_its_floors(recall, split, floors):
-    recalls = {model: recall(split, model) for model in floors}
-    assert all(recalls[model] >= floor for model, floor in floors.items()), recalls
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("name", RECALLS)
+def test_recall_keeps_within_three_percent(cli, real_data, tmp_path, name, model):
+    split, saved, lists = PlaceSplit(*name.split("/")), tmp_path / "model", tmp_path / "lists.csv"
+    cli("poi", "fit", *split.arguments, "--model", model, *["--tune"] * (model in BASELINES), "-o", saved)
+    cli("poi", "recommend", saved, "--queries", split.path("queries"), "-o", lists)
+    scored = score(split.path("train"), split.path("test"), lists)
+    ours = cli("poi", "evaluate", saved, split.path("test"), "--json").json
+    assert (ours["precision@10"], ours["recall@10"]) == pytest.approx((scored["precision"], scored["recall"]), abs=1e-4)
+    assert scored["recall"] >= 0.97 * RECALLS[name][MODELS.index(model)]
 
 
 def test_snaps_own_files_are_fitted_as_they_are(cli, real_data, tmp_path):

@@ -1,4 +1,4 @@
-"""Judging a model on labelled rows."""
+"""Measuring a model on labelled rows."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -10,17 +10,18 @@ import polars as pl
 from factorloom._click.data.rows import Rows, join_rows
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader, guess_label
+from factorloom._click.explain.contributions import field_interactions, has_fields
 from factorloom._click.model import FittedModel
 from factorloom._metrics.clicks import auc, group_aucs, log_loss, normalised_entropy, rmse, row_log_losses
 from factorloom._runtime.threads import Workers
 from factorloom._tables import to_text
 from factorloom.errors import InputError
 
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS, _MOST_FIELDS = 2000, 300
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class ScoredRows:
     """The labels and predictions of a file. The rows themselves were streamed, and only a sample is left."""
 
     model: FittedModel
@@ -30,17 +31,23 @@ class Evaluation:
     sample: Rows
     segments: pl.Series | None = None  # Each row's value in the `by` column.
 
-    def measures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         scored = self.labels, self.predictions, self.weights
-        measures: dict[str, Any] = {"rows": len(self.labels)}
+        metrics: dict[str, Any] = {"rows": len(self.labels)}
         if self.model.target.is_classification:
-            measures |= {"log_loss": log_loss(*scored), "auc": auc(*scored)}
-            measures["normalised_entropy"] = normalised_entropy(*scored)
+            metrics |= {"log_loss": log_loss(*scored), "auc": auc(*scored)}
+            metrics["normalised_entropy"] = normalised_entropy(*scored)
         else:
-            measures["rmse"] = rmse(*scored)
+            metrics["rmse"] = rmse(*scored)
         for name, values in (("mean_label", self.labels), ("mean_prediction", self.predictions)):
-            measures[name] = float(np.average(values, weights=self.weights))
-        return measures if self.segments is None else measures | self._by_segment(self.segments)
+            metrics[name] = float(np.average(values, weights=self.weights))
+        return metrics if self.segments is None else metrics | self._by_segment(self.segments)
+
+    def field_interactions(self) -> tuple[list[str], np.ndarray]:
+        """The fields, and how much each pair of them moves the sample's scores. There are none if they are too many."""
+        if not has_fields(self.model) or self.model.encoder.n_fields > _MOST_FIELDS:
+            return [], np.zeros((0, 0))
+        return list(self.model.encoder.field_names), field_interactions(self.model, self.sample)
 
     def _by_segment(self, segments: pl.Series) -> dict[str, Any]:
         """Each segment's figures, the largest first. The grouped AUC weighs those that have both classes."""
@@ -67,9 +74,9 @@ class Evaluation:
         return overall | {"segments": table.to_dicts()}
 
 
-def evaluate_model(
+def score_rows(
     model: FittedModel, source: Source, label: str | None = None, by: str | None = None, threads: int | None = None
-) -> Evaluation:
+) -> ScoredRows:
     reader, by = label_reader(model, source, label), by and source.require(by)
     parts, segments, samples = [], [], []
     with Workers(threads) as workers:
@@ -85,7 +92,7 @@ def evaluate_model(
     labels, predictions, weights = map(np.concatenate, zip(*parts, strict=True))
     if not weights.any():
         raise InputError(f"{source.name}: every row's weight is zero")
-    return Evaluation(model, labels, predictions, weights, join_rows(samples), pl.concat(segments) if by else None)
+    return ScoredRows(model, labels, predictions, weights, join_rows(samples), pl.concat(segments) if by else None)
 
 
 def label_reader(model: FittedModel, source: Source, label: str | None) -> LabelReader:

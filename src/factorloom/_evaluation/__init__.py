@@ -1,4 +1,4 @@
-"""Comparisons, studies and the search for settings."""
+"""The work behind the public `evaluation`: hold-outs, bootstrap intervals, comparisons and studies."""
 
 PAPER_MODEL = "tenmf-paper"
 TRIALS = 12  # The fits that a place model gets, by default, to choose its settings.

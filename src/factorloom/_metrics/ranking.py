@@ -1,6 +1,10 @@
-"""Measures of ranked lists. A list is a row of item codes, best first, filled out with -1."""
+"""Metrics of ranked lists. A list is a row of item codes, best first, filled out with -1."""
 
 import numpy as np
+
+CUTOFFS = (5, 10, 15, 20)
+METRICS = ("precision", "recall", "ndcg", "coverage")
+MAIN = "recall@10"
 
 
 def find_hits(lists: np.ndarray, true_query: np.ndarray, true_item: np.ndarray) -> np.ndarray:

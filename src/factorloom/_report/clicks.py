@@ -4,33 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.evaluation import Evaluation
-from factorloom._click.explain.contributions import field_interactions, has_fields
+from factorloom._click.evaluation import ScoredRows
 from factorloom._metrics.clicks import best_first, log_loss, rmse
 from factorloom._report.page import BLUE, GREY, ORANGE, Chart, Page, Plot, Section, Table
 from factorloom._runtime.files import PathLike
 
 _POINTS, _BINS = 200, 15
-_MOST_FIELDS, _FIELDS_SHOWN, _SEGMENTS_SHOWN = 300, 40, 50
+_FIELDS_SHOWN, _SEGMENTS_SHOWN = 40, 50
 _CONSTANT = "constant prediction"
 
 
-def write_report(path: PathLike, evaluation: Evaluation, measures: dict[str, Any], subject: str) -> None:
-    """Draw the measures that `--json` prints, and the curves behind them."""
-    classifies = evaluation.model.target.is_classification
+def write_report(path: PathLike, metrics: dict[str, Any], scored: ScoredRows, subject: str) -> None:
+    """Draw the metrics of a result, and the curves behind them."""
+    classifies = scored.model.target.is_classification
     measure, name, key = (log_loss, "log loss", "log_loss") if classifies else (rmse, "RMSE", "rmse")
-    constant = measure(evaluation.labels, np.full(len(evaluation.labels), measures["mean_label"]), evaluation.weights)
-    sums = best_first(evaluation.labels, evaluation.predictions, evaluation.weights)
-    accuracy = [*_learning(evaluation.model.training, name, constant), _calibration(sums)]
-    accuracy += [_roc(sums), _lift(sums)] if measures.get("auc") is not None else []
-    gain = 1 - measures[key] / constant if constant > 1e-9 else 0
+    constant = measure(scored.labels, np.full(len(scored.labels), metrics["mean_label"]), scored.weights)
+    sums = best_first(scored.labels, scored.predictions, scored.weights)
+    accuracy = [*_learning(scored.model.training, name, constant), _calibration(sums)]
+    accuracy += [_roc(sums), _lift(sums)] if metrics.get("auc") is not None else []
+    gain = 1 - metrics[key] / constant if constant > 1e-9 else 0
     lead = (
-        f"The {name} is {measures[key]:.4f}, which is {abs(gain):.1%} {'below' if gain > 0 else 'above'} "
+        f"The {name} is {metrics[key]:.4f}, which is {abs(gain):.1%} {'below' if gain > 0 else 'above'} "
         f"the {constant:.4f} of always predicting these rows' mean."
     )
-    facts = {"model": evaluation.model.name, "rows": measures["rows"], name: measures[key]}
-    facts |= {"AUC": measures["auc"], "normalised entropy": measures["normalised_entropy"]} if classifies else {}
-    sections = [Section("Accuracy", accuracy), Section("Fields", _interactions(evaluation)), _segments(measures)]
+    facts = {"model": scored.model.name, "rows": metrics["rows"], name: metrics[key]}
+    facts |= {"AUC": metrics["auc"], "normalised entropy": metrics["normalised_entropy"]} if classifies else {}
+    sections = [Section("Accuracy", accuracy), Section("Fields", _interactions(scored)), _segments(metrics)]
     Page("A click model evaluated", subject, lead, facts, sections).write(path)
 
 
@@ -85,33 +84,28 @@ def _lift(sums: np.ndarray) -> Chart:
     return Chart("Lift", _plot(lines, "best-scored rows, %", "lift"), note)
 
 
-def _interactions(evaluation: Evaluation) -> list[Chart]:
-    model = evaluation.model
-    if not has_fields(model) or model.encoder.n_fields > _MOST_FIELDS:
-        return []
-    strengths = field_interactions(model, evaluation.sample)
+def _interactions(scored: ScoredRows) -> list[Chart]:
+    fields, strengths = scored.field_interactions()
     if not strengths.any():
         return []
     shown = np.argsort(-strengths.sum(axis=1), kind="stable")[:_FIELDS_SHOWN]
-    names = [model.encoder.field_names[field] for field in shown]
+    names = [fields[field] for field in shown]
     cells = {"type": "heatmap", "x": names, "y": names, "z": strengths[np.ix_(shown, shown)]}
     cells |= {"colorscale": [[0, "#f7f9fc"], [1, BLUE]], "hovertemplate": "%{y} × %{x}: %{z:.3f}<extra></extra>"}
     axis = {"type": "category", "dtick": 1, "showgrid": False, "constrain": "domain"}
     plot = Plot([cells], {"xaxis": axis, "yaxis": axis | {"autorange": "reversed"}})
-    note = (
-        f"The standard deviation of what each pair of fields adds to the score, over {evaluation.sample.size:,} rows."
-    )
+    note = f"The standard deviation of what each pair of fields adds to the score, over {scored.sample.size:,} rows."
     return [Chart("Interactions of fields", plot, note, height=max(380, 120 + 16 * len(names)), wide=True)]
 
 
-def _segments(measures: dict[str, Any]) -> Section:
-    if "segments" not in measures:
+def _segments(metrics: dict[str, Any]) -> Section:
+    if "segments" not in metrics:
         return Section("Segments", [])
     records = [
         {name.replace("_", " "): value for name, value in segment.items()}
-        for segment in measures["segments"][:_SEGMENTS_SHOWN]
+        for segment in metrics["segments"][:_SEGMENTS_SHOWN]
     ]
-    note = f"The largest {len(records)} of {len(measures['segments']):,}. Calibration is prediction over label."
-    grouped = measures.get("grouped_auc")
+    note = f"The largest {len(records)} of {len(metrics['segments']):,}. Calibration is prediction over label."
+    grouped = metrics.get("grouped_auc")
     text = "" if grouped is None else f"Within segments, the AUC averages {grouped:.4f}."
-    return Section("Segments", [Table(f"By {measures['by']}", records, note)], text)
+    return Section("Segments", [Table(f"By {metrics['by']}", records, note)], text)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._evaluation.place_splits import hold_outs
+from factorloom._evaluation.places.holdouts import hold_outs
 from factorloom._poi.data.reading.outliers import stray_times
 from factorloom._simulate.city import simulate_city
 

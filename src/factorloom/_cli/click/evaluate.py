@@ -1,5 +1,6 @@
 """`factorloom click evaluate`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelFile, Quiet, Report, Threads, check_report
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
+from factorloom._runtime.messages import notice, showing
 
 _SEGMENTS_SHOWN = 30
 
@@ -29,22 +31,16 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure a model on labelled rows."""
-    from factorloom._click.evaluation import evaluate_model
-    from factorloom._click.headerless import open_rows
-    from factorloom._runtime.messages import notice, showing
+    from factorloom import evaluation
 
     check_report(report, model_file, data)
-    with showing(not quiet):
-        model = open_click_model(model_file)
-        source = open_rows(model, data, reading.options, threads)
-        evaluation = evaluate_model(model, source, label, by, threads)
-        measures = evaluation.measures()
-        shown = measures | ({"report": str(report)} if report else {})
-        if not as_json and len(segments := measures.get("segments", [])) > _SEGMENTS_SHOWN:
+    model, options = open_click_model(model_file), asdict(reading.options)
+    result = evaluation.evaluate(model, data, label=label, by=by, threads=threads, verbose=not quiet, **options)
+    shown = result.to_dict() | ({"report": str(report)} if report else {})
+    if not as_json and len(segments := shown.get("segments", [])) > _SEGMENTS_SHOWN:
+        with showing(not quiet):
             notice(f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; --json gives them all")
-            shown["segments"] = segments[:_SEGMENTS_SHOWN]
+        shown["segments"] = segments[:_SEGMENTS_SHOWN]
     print_result(shown, as_json)
     if report:
-        from factorloom._report.clicks import write_report
-
-        write_report(report, evaluation, measures, f"{model_file.name} on {data.name}")
+        result.report(report, f"{model_file.name} on {data.name}")

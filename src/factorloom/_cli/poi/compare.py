@@ -1,5 +1,6 @@
 """`factorloom poi compare`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +17,7 @@ from factorloom._cli.options import (
     input_option,
     split_names,
 )
-from factorloom._cli.poi.options import Split
+from factorloom._cli.poi.options import Split, named_columns
 from factorloom._cli.poi.source import CheckinSource
 from factorloom._cli.results import print_result
 from factorloom._evaluation import PAPER_MODEL, TRIALS
@@ -24,7 +25,9 @@ from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 
 if TYPE_CHECKING:
-    from factorloom._evaluation.place_protocol import Protocol
+    from factorloom.evaluation import Comparison, Study
+
+_OF_PLACES = ("lat", "lon", "name", "category")  # Roles that a test file need not have.
 
 Trials = Annotated[int, typer.Option(min=0, metavar="N", help="Fits to choose a model's settings; 0 for its defaults.")]
 TestFile = Annotated[InputFile | None, input_option("Test on these rows, and train on all check-ins.")]
@@ -54,30 +57,42 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Tune, fit and test place models side by side."""
-    from factorloom._evaluation import comparison
+    from factorloom import evaluation
+    from factorloom._evaluation.places.comparison import checked_names
 
     check_report(report, *source.files, test)
-    names = comparison.checked_names(split_names(models))
-    against = comparison.checked_names([against])[0] if against else None
+    names = checked_names(split_names(models))  # Before a long file is read.
     if studies is None:
         studies = report is not None and (not names or PAPER_MODEL in names)
+    shared = experiment_arguments(source, split, test, trials, seed, threads, quiet)
+    result = evaluation.compare(models=names, against=against, cuts=cuts, studies=studies, **shared)
+    finish(result, source, report, as_json)
+
+
+def experiment_arguments(
+    source: CheckinSource,
+    split: str | None,
+    test: InputFile | None,
+    trials: int,
+    seed: int,
+    threads: int | None,
+    quiet: bool,
+) -> dict[str, Any]:
+    """What a comparison and a study both take, with the check-ins read."""
+    columns = {role: name for role, name in named_columns(source.columns).items() if role not in _OF_PLACES}
+    test_options = asdict(source.reading.options) | {"format": None, "columns": columns}
     with showing(not quiet):
-        protocol = source.protocol(split, cuts, test, trials, seed, threads)
-        figures = comparison.compare(protocol, names, against, with_studies=studies)
-    finish(figures, protocol, source, report, as_json)
+        data = {"checkins": source.open(), "split": split, "test": test, "test_options": test_options}
+    return data | source.filters | {"trials": trials, "random_state": seed, "threads": threads, "verbose": not quiet}
 
 
-def finish(
-    figures: dict[str, Any], protocol: "Protocol", source: CheckinSource, report: Path | None, as_json: bool
-) -> None:
+def finish(result: "Comparison | Study", source: CheckinSource, report: Path | None, as_json: bool) -> None:
     """Print the figures, all as JSON or else in brief; then draw them, so that a failure to write loses none."""
-    from factorloom._evaluation.place_tables import brief
+    from factorloom._evaluation.places.summaries import brief
 
+    figures = result.to_dict()
     drawn_only: dict[str, Any] = {"study": {}} if report and "models" in figures else {}
-    print_result(
-        (figures if as_json else brief(figures | drawn_only)) | ({"report": str(report)} if report else {}), as_json
-    )
+    shown = figures if as_json else brief(figures | drawn_only)
+    print_result(shown | ({"report": str(report)} if report else {}), as_json)
     if report:
-        from factorloom._report.places import write_report
-
-        write_report(report, figures, protocol.visits, source.checkins.name)
+        result.report(report, source.checkins.name)

@@ -1,5 +1,6 @@
 """`factorloom poi evaluate`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from factorloom._cli.flag_groups import with_flag_groups
@@ -7,7 +8,6 @@ from factorloom._cli.options import Json, ModelFile, Quiet, Seed, Threads, input
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 
 
@@ -24,14 +24,14 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a saved model on the places that its users went on to visit."""
-    from factorloom._evaluation.place_scores import CUTOFFS, MAIN, MEASURES, Averager, score_model
-    from factorloom._evaluation.place_splits import read_hold_out
+    from factorloom import evaluation
+    from factorloom._metrics.ranking import MAIN
 
-    with showing(not quiet):
-        recommender, options = open_recommender(model, threads), reading.options
-        held_out, rows = read_hold_out(recommender._model.visits, test, named_columns(columns), options)
-        figures = Averager([held_out], seed).summary([score_model(held_out, recommender._model, threads)])
+    options = asdict(reading.options) | {"columns": named_columns(columns), "random_state": seed, "threads": threads}
+    result = evaluation.evaluate(open_recommender(model, threads), test, verbose=not quiet, **options)
+    figures = result.to_dict()
     if not as_json:
-        table = [{"k": k} | {name: figures[f"{name}@{k}"] for name in MEASURES} for k in CUTOFFS]
-        figures = {f"{MAIN} 95% interval": "{:.4f} to {:.4f}".format(*figures["intervals"][MAIN]), "measures": table}
-    print_result({"model": recommender._name, **rows, "queries": len(held_out), **figures}, as_json)
+        interval = "{:.4f} to {:.4f}".format(*figures["intervals"][MAIN])
+        figures = {name: value for name, value in figures.items() if isinstance(value, str | int)}
+        figures |= {f"{MAIN} 95% interval": interval, "measures": result.table().to_dicts()}
+    print_result(figures, as_json)

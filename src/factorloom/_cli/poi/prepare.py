@@ -24,13 +24,9 @@ def prepare(
     as_json: Json = False,
 ) -> None:
     """Filter and split check-ins, and write the parts as CSV for any tool."""
-    from factorloom._evaluation.place_files import split_tables, write_tables
-    from factorloom._evaluation.place_splits import hold_outs
-    from factorloom._poi.data.splits import split_kind
+    from factorloom import evaluation
 
     with showing(not quiet):
-        visits, steps = source.read(filtered=True)
-        (held_out,) = hold_outs(visits, kind := split_kind(visits, split), seed=seed)
-        inputs = [Path(file) for file in source.files if file]
-        files = write_tables(split_tables(held_out), output, inputs, exact=exact)
-    print_result({"split": kind, "seed": seed, "preparation": steps, "files": files}, as_json)
+        parts = evaluation.prepare(source.open(), split=split, random_state=seed, verbose=not quiet, **source.filters)
+        files = parts.write(output, exact=exact, protect=[file for file in source.files if file])
+    print_result(parts.to_dict() | {"files": files}, as_json)

@@ -6,12 +6,11 @@ import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, check_report, command_group, split_names
-from factorloom._cli.poi.compare import TestFile, Trials, finish
+from factorloom._cli.poi.compare import TestFile, Trials, experiment_arguments, finish
 from factorloom._cli.poi.options import Split
 from factorloom._cli.poi.settings import SettingFlags, setting_value
 from factorloom._cli.poi.source import CheckinSource
 from factorloom._evaluation import PAPER_MODEL, TRIALS
-from factorloom._runtime.messages import showing
 
 app = command_group("Show how accuracy follows one kind of setting.")
 
@@ -40,15 +39,13 @@ def _add(topic: str, summary: str) -> None:
         quiet: Quiet = False,
         as_json: Json = False,
     ) -> None:
-        from factorloom._evaluation import studies
+        from factorloom import evaluation
 
         check_report(report, *source.files, test)
-        given = flags.given(name := model.lower())
-        moves = studies.plan([topic], name, given, [setting_value(text.lower()) for text in split_names(values)])
-        with showing(not quiet):
-            protocol = source.protocol(split, 1, test, trials, seed, threads)
-            figures = protocol.figures() | {"study": studies.study(protocol, name, given, moves)}
-        finish(figures, protocol, source, report, as_json)
+        given, tried = flags.given(model.lower()), [setting_value(text.lower()) for text in split_names(values)]
+        shared = experiment_arguments(source, split, test, trials, seed, threads, quiet)
+        result = evaluation.study(topic=topic, model=model, values=tried, settings=given, **shared)
+        finish(result, source, report, as_json)
 
 
 for _topic, _summary in _TOPICS.items():

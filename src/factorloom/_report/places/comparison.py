@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from factorloom._evaluation import PAPER_MODEL
-from factorloom._evaluation.place_scores import CUTOFFS, MAIN
-from factorloom._evaluation.place_tables import Figures, comparison_rows
+from factorloom._evaluation.places.summaries import Figures, comparison_rows
+from factorloom._metrics.ranking import CUTOFFS, MAIN
 from factorloom._poi.models.baselines import MODELS as BASELINES
 from factorloom._report.page import COLOURS, GREY, ORANGE, Chart, Plot, Section, Table
 

@@ -1,24 +1,24 @@
 """The report of a comparison of place models, of a study, or of both."""
 
-from factorloom._evaluation.place_scores import MAIN
-from factorloom._evaluation.place_tables import Figures, measured, remarks, verdict
+from factorloom._evaluation.places.summaries import Figures, measured, remarks, verdict
+from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.checkins import Visits
-from factorloom._report import place_comparison, place_studies
 from factorloom._report.page import BLUE, Chart, Page, Plot, Section, Table
-from factorloom._report.place_map import place_map
+from factorloom._report.places import comparison, studies
+from factorloom._report.places.map import place_map
 from factorloom._runtime.files import PathLike
 
 _SPLITS = {"future": "the latest 20% of check-ins", "random": "a random 20% of each user's places"}
 
 
 def write_report(path: PathLike, figures: Figures, visits: Visits, subject: str) -> None:
-    """Draw the figures that `--json` prints, and a map of the check-ins that they were measured on."""
+    """Draw the figures of a result, and a map of the check-ins that they were measured on."""
     study, sections = figures.get("study"), []
     if "models" in figures:
-        sections += [place_comparison.overall(figures), place_comparison.by_hour(figures)]
+        sections += [comparison.overall(figures), comparison.by_hour(figures)]
     fits = _decompositions(figures)
-    sections += [place_studies.curves(study)] if study else []
-    sections += [place_studies.convergence(fits, study), place_studies.profiles(fits)]
+    sections += [studies.curves(study)] if study else []
+    sections += [studies.convergence(fits, study), studies.profiles(fits)]
     sections += [_data(figures, visits), _method(figures)]
     kept = figures["preparation"][-1]
     facts = {"check-ins": kept["checkins"], "users": kept["users"], "places": kept["places"], "split": figures["split"]}
@@ -38,7 +38,7 @@ def _decompositions(figures: Figures) -> dict[str, Figures]:
 
 def _data(figures: Figures, visits: Visits) -> Section:
     bars = {"type": "bar", "y": figures["checkins_by_hour"], "marker": {"color": BLUE}}
-    layout = {"xaxis": place_comparison.HOUR_AXIS, "yaxis": {"title": {"text": "check-ins"}}}
+    layout = {"xaxis": comparison.HOUR_AXIS, "yaxis": {"title": {"text": "check-ins"}}}
     hours = Plot([bars | {"hovertemplate": "%{x}:00: %{y:,}<extra></extra>"}], layout)
     steps = [step | {"density": f"{step['density']:.2e}"} for step in figures["preparation"]]
     blocks: list[Chart | Table] = [
@@ -61,7 +61,7 @@ def _method(figures: Figures) -> Section:
     )
     cuts = [{name.replace("_", " "): value for name, value in cut.items()} for cut in figures["cuts"]]
     settings = [
-        {"model": name, "fits": model["by_cut"][-1]["trials"], "settings": place_studies.listed(model["settings"])}
+        {"model": name, "fits": model["by_cut"][-1]["trials"], "settings": studies.listed(model["settings"])}
         for name, model in figures.get("models", {}).items()
     ]
     tables = [Table("Hold-outs", cuts), Table("Settings", settings, folded=True), Table("Remarks", remarks(figures))]

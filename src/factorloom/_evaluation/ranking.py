@@ -1,4 +1,4 @@
-"""The measures of a model's lists: for each query, by slot, on average, and with intervals over users."""
+"""The metrics of a model's lists: for each query, by slot, on average, and with intervals over users."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,28 +9,23 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from factorloom._metrics import ranking
+from factorloom._metrics.ranking import CUTOFFS, MAIN
 from factorloom._poi.data.splits import HeldOut, Ranks
 
-CUTOFFS = (5, 10, 15, 20)
-MEASURES = ("precision", "recall", "ndcg", "coverage")
-MAIN = "recall@10"
 RESAMPLES = 1000
 _RESAMPLES_A_BLOCK = 100
 
-Scores = dict[str, Any]  # From a measure's name to its value for each query; or, for coverage, its one value.
+Scores = dict[str, Any]  # From a metric's name to its value for each query; or, for coverage, its one value.
 
 
-def score_lists(held_out: HeldOut, lists: np.ndarray) -> Scores:
+def score_model(held_out: HeldOut, model: Ranks, threads: int | None = None) -> Scores:
+    lists = held_out.lists(model, max(CUTOFFS), threads)
     hits, n_true = held_out.hits(lists), held_out.n_true
     n_places = len(np.unique(held_out.train.counts.indices))
     scores: Scores = {f"precision@{k}": ranking.precision(hits, k) for k in CUTOFFS}
     scores |= {f"recall@{k}": ranking.recall(hits, n_true, k) for k in CUTOFFS}
     scores |= {f"ndcg@{k}": ranking.ndcg(hits, n_true, k) for k in CUTOFFS}
     return scores | {f"coverage@{k}": ranking.coverage(lists, n_places, k) for k in CUTOFFS}
-
-
-def score_model(held_out: HeldOut, model: Ranks, threads: int | None = None) -> Scores:
-    return score_lists(held_out, held_out.lists(model, max(CUTOFFS), threads))
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class Gain:
     relative_interval: tuple[float, float] | None
 
 
-class Averager:
+class Bootstrap:
     """Averages over the users of each slot, then over slots, then over hold-outs.
 
     Intervals hold 95% of the averages when the users are drawn again with replacement. Every model gets the same draws.
@@ -67,7 +62,7 @@ class Averager:
         self._sizes, self._drawn_sizes = self._sums(everybody, self._once), self._sums(everybody, self._draws)
 
     def summary(self, scores: Sequence[Scores]) -> dict[str, Any]:
-        """Each measure's average, then `intervals` and `by_slot`, from the scores on each hold-out."""
+        """Each metric's average, then `intervals` and `by_slot`, from the scores on each hold-out."""
         averages, intervals, by_slot = {}, {}, {"slot": self._slots.tolist()}
         by_slot["queries"] = self._sizes.sum(axis=(0, 2)).astype(int).tolist()
         for name, first in scores[0].items():

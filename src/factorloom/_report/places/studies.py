@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from factorloom._evaluation.place_tables import Figures, measured, study_rows
+from factorloom._evaluation.places.summaries import Figures, measured, study_rows
 from factorloom._report.page import BLUE, ORANGE, Chart, Plot, Section, Table
-from factorloom._report.place_comparison import LABELS, PALE_BLUE, whiskers
+from factorloom._report.places.comparison import LABELS, PALE_BLUE, whiskers
 
 # The title of each setting's chart, and of its axis.
 _SETTINGS = {

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._evaluation.place_splits import SealedHoldOut
+from factorloom._evaluation.places.holdouts import OuterHoldOut
 from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.lookup import Lookup
 from factorloom._poi.data.preparation import local_times
-from factorloom._runtime.files import check_output
+from factorloom._runtime.files import PathLike, check_output
 from factorloom._runtime.messages import notice
 from factorloom._tables import write_csv
 from factorloom.errors import InputError
@@ -19,19 +19,25 @@ from factorloom.errors import InputError
 _OPTIONAL_FILES = ("friends.csv", "places.csv")
 
 
-def split_tables(held_out: SealedHoldOut) -> dict[str, pl.DataFrame]:
-    """The tables by file name. Friends and places are those of the training part, where it has any."""
-    train = held_out.train
-    queries = pl.DataFrame({"user": train.user_ids.gather(held_out.queries.user), "hour": held_out.queries.hour})
-    test = queries[held_out.true_query].with_columns(place=held_out.test.place_ids.gather(held_out.true_place))
+def query_tables(held_out: OuterHoldOut) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The right answers, and the queries."""
+    users = held_out.train.user_ids.gather(held_out.queries.user)
+    queries = pl.DataFrame({"user": users, "hour": held_out.queries.hour})
+    return queries[held_out.true_query].with_columns(place=held_out.test.place_ids.gather(held_out.true_place)), queries
+
+
+def training_tables(train: Visits) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """The check-ins; and by file name their friends and places, where they have any."""
     details = Lookup(train).details(np.arange(train.n_places))
     rows = {"user": train.user_ids.gather(train.user), "place": train.place_ids.gather(train.place), **_when(train)}
     rows |= {name: details[name].gather(train.place) for name in ("lat", "lon") if name in details}
-    tables = {"train.csv": pl.DataFrame(rows), "test.csv": test, "queries.csv": queries}
+    tables = {}
     if len(train.friends):
         first, second = (train.user_ids.gather(side) for side in train.friends.T)
         tables["friends.csv"] = pl.DataFrame({"user": first, "friend": second})
-    return tables | ({"places.csv": pl.DataFrame({"place": train.place_ids} | details)} if details else {})
+    if details:
+        tables["places.csv"] = pl.DataFrame({"place": train.place_ids} | details)
+    return pl.DataFrame(rows), tables
 
 
 def _when(visits: Visits) -> dict[str, Any]:
@@ -45,7 +51,7 @@ def _when(visits: Visits) -> dict[str, Any]:
 
 
 def write_tables(
-    tables: dict[str, pl.DataFrame], folder: Path, inputs: Sequence[Path | None], *, exact: bool
+    tables: dict[str, pl.DataFrame], folder: Path, inputs: Sequence[PathLike], *, exact: bool
 ) -> list[dict[str, Any]]:
     """Write each table into the folder, unless one would replace an input; and list them."""
     try:

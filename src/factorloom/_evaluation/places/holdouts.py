@@ -1,16 +1,21 @@
 """The hold-outs that models are compared on: cut from the check-ins, or read from a test file."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.checkins import Checkins, Visits
 from factorloom._poi.data.lookup import UNKNOWN, Lookup
+from factorloom._poi.data.preparation import PAPER_MINIMUM, Filters, prepare
+from factorloom._poi.data.reading import read_checkins
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut, split
+from factorloom._runtime.parameters import check_number
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
 
@@ -19,7 +24,7 @@ _HOURLY = Slots(24)
 
 
 @dataclass(frozen=True, eq=False)
-class SealedHoldOut(HeldOut):
+class OuterHoldOut(HeldOut):
     """A hold-out whose training part does not even list the users and places that occur only in the test rows.
 
     Such a place has a code past the training part's own, in `true_place` and in `test`.
@@ -30,33 +35,52 @@ class SealedHoldOut(HeldOut):
     @classmethod
     def between(cls, train: Visits, rows: pl.DataFrame) -> Self:
         """From test rows in the users' own ids: `user`, `place`, `minute` and `weekday`."""
-        directory = Lookup(train)
-        user = directory.user_codes(rows["user"].to_list())
+        lookup = Lookup(train)
+        user = lookup.user_codes(rows["user"].to_list())
         rows, user = rows.filter(known := user != UNKNOWN), user[known]
-        place = directory.place_codes(rows["place"].to_list())
+        place = lookup.place_codes(rows["place"].to_list())
         unseen, code = np.unique(rows["place"].filter(new := place == UNKNOWN).to_numpy(), return_inverse=True)
         place[new] = train.n_places + code
         place_ids = pl.concat([train.place_ids, pl.Series(unseen.tolist(), dtype=pl.String)])
         weekday = None if rows["weekday"].has_nulls() else rows["weekday"].to_numpy()
-        return cls.asking(train, Visits(train.user_ids, place_ids, user, place, rows["minute"].to_numpy(), weekday))
+        return cls.by_slot(train, Visits(train.user_ids, place_ids, user, place, rows["minute"].to_numpy(), weekday))
 
     @classmethod
-    def asking(cls, train: Visits, test: Visits, slots: Slots = _HOURLY) -> Self:
+    def by_slot(cls, train: Visits, test: Visits, slots: Slots = _HOURLY) -> Self:
         """With one query for each user and slot."""
         asked = HeldOut.of(replace(train, place_ids=test.place_ids), test, slots)
         return cls(train, asked.queries, asked.slot, asked.true_query, asked.true_place, test)
 
 
-def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[SealedHoldOut]:
+def visits_of(checkins: Any) -> Visits:
+    return (checkins if isinstance(checkins, Checkins) else read_checkins(checkins))._visits
+
+
+def filtered(checkins: Any, given: Mapping[str, Any], by_default: bool = True) -> tuple[Visits, list[dict[str, Any]]]:
+    """The check-ins that pass, and the counts after each filter. The paper's minimums apply `by_default`."""
+    usual: dict[str, Any] = dict.fromkeys(("min_place_checkins", "min_user_places"), PAPER_MINIMUM * by_default)
+    values = usual | {name: value for name, value in given.items() if value is not None}
+    for name, value in values.items():
+        if name in usual:
+            check_number(name, value, 0, 2**31)
+        elif name not in ("since", "until"):
+            raise InputError(f"there is no argument or filter called {name}")
+        else:
+            try:
+                values[name] = date.fromisoformat(str(value).strip())
+            except ValueError:
+                raise InputError(f"`{name}` takes a date such as 2010-06-01, not {value!r}") from None
+    return prepare(visits_of(checkins), Filters(**values))
+
+
+def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[OuterHoldOut]:
     """One split; or rolling cuts in time, oldest first, each being the future split of the next one's training data."""
     if cuts > 1 and kind != "future":
         raise InputError("rolling cuts are made in time, so they need dates and the future split")
-    found: list[SealedHoldOut] = []
+    found: list[OuterHoldOut] = []
     for done in range(cuts):
         train, test = split(visits, kind, seed)
-        ids = {"user": test.user_ids.gather(test.user), "place": test.place_ids.gather(test.place)}
-        rows = pl.DataFrame(ids | {"minute": test.minute, "weekday": test.weekday})
-        found.insert(0, SealedHoldOut.between(visits := train.compact(), rows))
+        found.insert(0, OuterHoldOut.between(visits := train.compact(), _rows(test)))
         if not len(found[0]):
             raise InputError(
                 f"these check-ins allow only {done} cut(s): before that, {_NO_QUERY}"
@@ -68,13 +92,16 @@ def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[S
 
 def read_hold_out(
     train: Visits, source: Any, columns: Mapping[str, str] | None = None, options: ReadOptions | None = None
-) -> tuple[SealedHoldOut, dict[str, int]]:
+) -> tuple[OuterHoldOut, dict[str, int]]:
     """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort."""
-    rows = Lookup(train).read(source, ("user", "place", "time"), None, columns, options)
-    held_out = SealedHoldOut.between(train, rows)
+    if isinstance(source, Checkins):
+        rows = _rows(source._visits)
+    else:
+        rows = Lookup(train).read(source, ("user", "place", "time"), None, columns, options)
+    held_out = OuterHoldOut.between(train, rows)
     if not len(held_out):
         why = "were they part of the training data?" if len(held_out.test) else "none of its users is known"
-        raise InputError(f"{source}: {_NO_QUERY}; {why}")
+        raise InputError(f"{source if isinstance(source, str | os.PathLike) else 'the test rows'}: {_NO_QUERY}; {why}")
     test = held_out.test
     sorts = {
         "rows": len(rows),
@@ -85,3 +112,8 @@ def read_hold_out(
         "missed_unknown_places": int(np.count_nonzero(test.place >= train.n_places)),
     }
     return held_out, sorts
+
+
+def _rows(visits: Visits) -> pl.DataFrame:
+    ids = {"user": visits.user_ids.gather(visits.user), "place": visits.place_ids.gather(visits.place)}
+    return pl.DataFrame(ids | {"minute": visits.minute, "weekday": visits.weekday})

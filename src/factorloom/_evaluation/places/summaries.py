@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from factorloom._evaluation.place_scores import MAIN
+from factorloom._metrics.ranking import MAIN
 
 Figures = dict[str, Any]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._evaluation.place_protocol import Protocol
-from factorloom._evaluation.place_scores import Averager
-from factorloom._evaluation.place_splits import SealedHoldOut
-from factorloom._evaluation.place_trials import Bench, lacking, model_figures
+from factorloom._evaluation.places.experiment import Experiment
+from factorloom._evaluation.places.folds import Fold, lacking, model_figures
+from factorloom._evaluation.places.holdouts import OuterHoldOut
+from factorloom._evaluation.ranking import Bootstrap
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.registry import model_class
@@ -36,6 +36,8 @@ Plan = dict[str, list[Any]]  # The values to try for each setting.
 
 def plan(topics: Sequence[str], name: str, given: Settings, values: Sequence[Any] = ()) -> Plan:
     """The settings that the model has and that were not given, with their values checked before any work is done."""
+    if unknown := [topic for topic in topics if topic not in STUDIES]:
+        raise InputError(f"the topic of a study is one of {', '.join(STUDIES)}, not {unknown[0]!r}")
     kind, moves = model_class(name), {}
     for setting, usual in (item for topic in topics for item in STUDIES[topic].items()):
         if setting in kind.defaults and setting not in given:
@@ -46,20 +48,21 @@ def plan(topics: Sequence[str], name: str, given: Settings, values: Sequence[Any
 
 
 def _checked(kind: type[Model], setting: str, value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, int | float | str):
         raise InputError(f"`values` takes single values, not {value!r}")
     kind(**{setting: value})
     return value
 
 
-def study(protocol: Protocol, name: str, given: Settings, moves: Plan) -> dict[str, Any]:
+def run_study(experiment: Experiment, name: str, given: Settings, moves: Plan) -> dict[str, Any]:
     """A curve for each setting in the plan, on the latest hold-out. Wider slots are tested at their width."""
-    kind, held_out, run = model_class(name), protocol.held_outs[-1], protocol.run
+    kind, held_out, run = model_class(name), experiment.held_outs[-1], experiment.run
     skipped = {setting: why for setting, why in lacking(held_out.train).items() if setting in moves}
     if not (moves := {setting: values for setting, values in moves.items() if setting not in skipped}):
         raise InputError(f"there is nothing to study: {', and '.join(skipped.values())}")
     fixed = {setting: kind.defaults[setting] for setting in kind.grid}  # So that the model chooses none itself.
-    fixed |= protocol.benches[-1].choose(kind, given).settings | given
+    fixed |= experiment.folds[-1].choose(kind, given).settings | given
     curves: dict[str, list[dict[str, Any]]] = {setting: [] for setting in moves}
     with progress(f"Studying {name}", sum(map(len, moves.values()))) as advance:
         for setting, values in moves.items():
@@ -75,21 +78,21 @@ def study(protocol: Protocol, name: str, given: Settings, moves: Plan) -> dict[s
 
 
 def _point(
-    kind: type[Model], fixed: Settings, setting: str, value: Any, held_out: SealedHoldOut, run: FitContext
+    kind: type[Model], fixed: Settings, setting: str, value: Any, held_out: OuterHoldOut, run: FitContext
 ) -> dict[str, Any]:
     settings = fixed | {setting: value}
     if setting == "slots":
-        held_out = SealedHoldOut.asking(held_out.train, held_out.test, Slots(value))
+        held_out = OuterHoldOut.by_slot(held_out.train, held_out.test, Slots(value))
     if setting == "solver" and value != "gradient":
         settings.pop("decay", None)
-    bench = Bench(held_out, run, trials=0)
+    fold = Fold(held_out, run, trials=0)
     try:
         if setting == "solver":  # So that no solver's times include loading its code.
-            bench.try_model(kind, **settings | {"epochs": 1})
-        outcome = bench.try_model(kind, **settings)
+            fold.evaluate(kind, **settings | {"epochs": 1})
+        result = fold.evaluate(kind, **settings)
     except TrainingError as error:
         return {"failed": str(error)}
-    figures = model_figures([outcome], Averager([held_out], run.seed))
+    figures = model_figures([result], Bootstrap([held_out], run.seed))
     return {name: value for name, value in figures.items() if name not in ("by_cut", "settings", "tune_seconds")}
 
 

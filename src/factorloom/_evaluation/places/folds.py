@@ -1,4 +1,4 @@
-"""One model on one hold-out: tuned and fitted on the training part alone, then scored."""
+"""One model on one fold: tuned and fitted on the training part alone, then scored."""
 
 import time
 import warnings
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from factorloom._evaluation import TRIALS
-from factorloom._evaluation.place_scores import MAIN, Averager, Scores, score_model
+from factorloom._evaluation.ranking import Bootstrap, Scores, score_model
+from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.models.base import FitContext, Model
@@ -24,7 +25,7 @@ _PLACES_NAMED = 2
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FoldResult:
     """What is kept of a fit. It holds no model, so it is small."""
 
     scores: Scores
@@ -36,7 +37,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Fold:
     """A hold-out, on which every model gets the same inner hold-out and the same number of trials."""
 
     held_out: HeldOut
@@ -56,7 +57,7 @@ class Bench:
             self._choices[key] = choose(kind, given, self._inner, self.run, self.trials)
         return self._choices[key]
 
-    def try_model(self, kind: type[Model], **given: Any) -> Outcome:
+    def evaluate(self, kind: type[Model], **given: Any) -> FoldResult:
         """Search the settings in the model's grid that are not given, fit, and score."""
         clock = [time.perf_counter()]
         choice = self.choose(kind, given)
@@ -70,7 +71,7 @@ class Bench:
         scores = score_model(self.held_out, model, self.run.threads)
         seconds = dict(zip(("tune", "fit", "list"), np.diff([*clock, time.perf_counter()]).tolist(), strict=True))
         said = [str(each.message) for each in caught if each.category is FactorloomWarning]
-        return Outcome(scores, model.settings, choice, seconds, said, _decomposition(model))
+        return FoldResult(scores, model.settings, choice, seconds, said, _decomposition(model))
 
 
 def lacking(visits: Visits) -> dict[str, str]:
@@ -79,14 +80,14 @@ def lacking(visits: Visits) -> dict[str, str]:
     return graphs | ({"spatial": "no place has coordinates"} if np.isnan(visits.place_coordinates).all() else {})
 
 
-def model_figures(outcomes: Sequence[Outcome], averager: Averager) -> dict[str, Any]:
-    """A model's measures over all hold-outs, its mean times, and what it chose and learnt on the last."""
-    last, figures = outcomes[-1], averager.summary([outcome.scores for outcome in outcomes])
-    figures |= {f"{task}_seconds": float(np.mean([each.seconds[task] for each in outcomes])) for task in last.seconds}
-    recalls = averager.by_cut(np.concatenate([outcome.scores[MAIN] for outcome in outcomes])).tolist()
-    figures["by_cut"] = [{MAIN: recall} | each.choice.figures() for recall, each in zip(recalls, outcomes, strict=True)]
+def model_figures(results: Sequence[FoldResult], bootstrap: Bootstrap) -> dict[str, Any]:
+    """A model's metrics over all hold-outs, its mean times, and what it chose and learnt on the last."""
+    last, figures = results[-1], bootstrap.summary([result.scores for result in results])
+    figures |= {f"{task}_seconds": float(np.mean([each.seconds[task] for each in results])) for task in last.seconds}
+    recalls = bootstrap.by_cut(np.concatenate([result.scores[MAIN] for result in results])).tolist()
+    figures["by_cut"] = [{MAIN: recall} | each.choice.figures() for recall, each in zip(recalls, results, strict=True)]
     figures["settings"] = last.settings
-    figures["warnings"] = list(dict.fromkeys(said for each in outcomes for said in each.warnings))
+    figures["warnings"] = list(dict.fromkeys(said for each in results for said in each.warnings))
     return figures | ({"decomposition": last.decomposition} if last.decomposition else {})
 
 

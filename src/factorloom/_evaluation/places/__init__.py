@@ -1,0 +1,1 @@
+"""Hold-outs, comparisons and studies of place models."""

@@ -1,0 +1,101 @@
+"""One fitted model on held-out rows. Each job's code is imported when a model of its own is given."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from factorloom._loading import open_model
+from factorloom._runtime.forks import fork_safe
+from factorloom._runtime.messages import showing
+from factorloom._runtime.run import Run
+from factorloom._tables import ReadOptions
+from factorloom.errors import InputError
+from factorloom.evaluation._results import ClickEvaluation, RankingEvaluation
+
+if TYPE_CHECKING:
+    from factorloom._click.data.sources import Source
+    from factorloom._poi.recommender import Recommender
+
+
+@fork_safe
+def evaluate(
+    model: Any,
+    data: Any,
+    y: Any = None,
+    *,
+    label: str | None = None,
+    by: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    random_state: int = 0,
+    threads: int | None = None,
+    verbose: bool = False,
+    **reading: Any,
+) -> Any:
+    """Measure a click model, which gives a `ClickEvaluation`, or a recommender, which gives a `RankingEvaluation`.
+
+    Args:
+        model: A fitted estimator or recommender, or the path of a saved one.
+        data: A table or file. For a recommender it has `user`, `place`, and `hour` or `time`, or is `Checkins`.
+        y: For a click model, the labels, if `data` does not hold them.
+        label: For a click model, the label's column, if it has another name than in training.
+        by: For a click model, a column whose segments each get their own figures.
+        columns: For a recommender, the column of a role whose name is not recognised.
+        random_state: The seed of a recommender's bootstrap intervals.
+        threads: By default, every core.
+        verbose: Show notices and progress on standard error.
+        **reading: For a file: `encoding`, `format`, `decimal`, `date_order`, `sheet` and `header`.
+    """
+    run, options = Run(random_state, threads, verbose), ReadOptions(**reading)
+    with showing(verbose):
+        model = open_model(model) if isinstance(model, str | os.PathLike) else model
+        if not hasattr(model, "describe"):
+            raise InputError(f"evaluate takes a fitted Factorloom model or its path, not a {type(model).__name__}")
+        if (about := model.describe())["kind"] == "click":
+            if columns:
+                raise InputError("`columns` is for a recommender; a click model takes `label`")
+            return _evaluate_clicks(model, data, y, label, by, options, threads)
+        if y is not None or label or by:
+            raise InputError("y, `label` and `by` are for a click model, not a recommender")
+        return RankingEvaluation({"model": about["model"]} | _ranking_figures(model, data, columns, options, run))
+
+
+def _evaluate_clicks(
+    model: Any, data: Any, y: Any, label: str | None, by: str | None, options: ReadOptions, threads: int | None
+) -> ClickEvaluation:
+    from factorloom._click.data.sources import Source
+    from factorloom._click.evaluation import score_rows
+    from factorloom._click.headerless import open_rows
+
+    fitted = getattr(model, "_model", model)
+    if isinstance(data, str | os.PathLike):
+        source = open_rows(fitted, data, options, threads)
+    else:
+        from factorloom._click.estimators import estimator_for
+        from factorloom._click.estimators.inputs import open_features
+
+        source = Source(open_features(estimator_for(fitted) if model is fitted else model, data, fitting=False))
+    if y is not None:
+        source, label = _with_labels(source, y)
+    return ClickEvaluation(score_rows(fitted, source, label, by, threads))
+
+
+def _with_labels(source: "Source", y: Any) -> tuple["Source", str]:
+    from factorloom._click.data.sources import Source
+    from factorloom._click.estimators.inputs import as_cells, as_column, unused_name
+
+    if source.is_sparse and source.find("label"):
+        raise InputError(f"{source.name} holds its own labels, so it takes no y")
+    label = "label" if source.is_sparse else unused_name("y", source.table, [])
+    return Source(source.table, {label: as_cells(as_column(y, "y"))}), label
+
+
+def _ranking_figures(
+    recommender: "Recommender", data: Any, columns: Mapping[str, str] | None, options: ReadOptions, run: Run
+) -> dict[str, Any]:
+    from factorloom._evaluation.places.holdouts import read_hold_out
+    from factorloom._evaluation.ranking import Bootstrap, score_model
+
+    model = recommender._model
+    held_out, rows = read_hold_out(model.visits, data, columns, options)
+    figures = Bootstrap([held_out], run.random_state).summary([score_model(held_out, model, run.threads)])
+    return rows | {"queries": len(held_out)} | figures
