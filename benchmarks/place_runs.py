@@ -12,9 +12,9 @@ from benchmarks.folders import REAL_DATA, WORKLOADS
 from benchmarks.processes import Finished, call, scratch
 from benchmarks.stopwatch import seconds_for
 from benchmarks.turns import Figures
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.checkins import read_checkins
 from factorloom._poi.data.queries import Queries
-from factorloom._poi.data.reading import read_checkins
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.registry import model_class
 from factorloom._query.ranking import Eligible

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from factorloom._click.api import import_model, open_data
     from factorloom._click.estimators import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor
     from factorloom._loading import load
-    from factorloom._poi.data.checkins import Checkins
-    from factorloom._poi.data.reading import read_checkins
+    from factorloom._poi.data.checkins import Checkins, read_checkins
     from factorloom._poi.recommender import Recommender, TenMF
 
 __version__ = "0.1.0"
@@ -44,7 +43,7 @@ _HOMES = {
     "import_model": "_click.api",
     "open_data": "_click.api",
     "load": "_loading",
-    "read_checkins": "_poi.data.reading",
+    "read_checkins": "_poi.data.checkins",
 }
 
 

@@ -17,7 +17,7 @@ def open_model(path: PathLike) -> Any:
 
             return FittedModel.from_contents(contents)
         if kind == "poi":
-            from factorloom._poi.registry import recommender_from_contents
+            from factorloom._poi.recommender import recommender_from_contents
 
             return recommender_from_contents(contents)
     raise ModelFileError(f"{path} holds a kind of model, {kind!r}, that this release does not know; upgrade Factorloom")

@@ -1,6 +1,6 @@
 import pytest
 
-from factorloom._poi.data.reading import read_checkins
+from factorloom._poi.data.checkins import read_checkins
 from factorloom._simulate.city import simulate_city
 
 

@@ -85,7 +85,7 @@ def test_places_are_listed_in_a_flag_or_a_file(cli, model, tmp_path):
     ("flags", "cause"),
     [
         (("--user", "u3"), "--hour"),
-        (("--user", "u3", "--hour", 25), "hour must be"),
+        (("--user", "u3", "--hour", 25), "--hour must be"),
         (("--user", "u3", "--at", "teatime"), "teatime"),
         (("--user", "u3", "--hour", 9, "--near", "1,2"), "--within-km"),
         (("--user", "u3", "--hour", 9, "--near", "home", "--within-km", 1), "LAT,LON"),
@@ -103,10 +103,13 @@ def test_a_bad_query_leaves_the_output_as_it_was(cli, model, tmp_path, flags, ca
     ("flags", "cause"),
     [
         (("--model", "magic"), "tenmf-paper"),
-        (("--model", "tenmf-basic", "--social", 1), "no setting social"),
+        (("--model", "tenmf-basic", "--social", 1), "no setting --social"),
         (("--model", "tenmf", "--slots", "many"), "--slots"),
         (("--model", "tenmf", "--set", "threads=2"), "no setting threads"),
         (("--model", "tenmf-basic", "--l2", 1000), "collapsed"),
+        (("--model", "ease", "--set", "hour_power=-1"), ": hour_power takes a number"),
+        (("--model", "tenmf", "--set", "n_factors=0"), "--factors takes a whole number"),
+        (("--since", "June"), "--since takes a date"),
         (("--split", "past"), "future or random"),
     ],
 )

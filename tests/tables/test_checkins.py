@@ -6,8 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from factorloom._poi.data.checkins import Checkins
-from factorloom._poi.data.reading import local_time_of, read_checkins, read_rows
+from factorloom._poi.data.checkins import Checkins, read_checkins
+from factorloom._poi.data.reading.local_time import local_time_of
+from factorloom._poi.data.reading.query_tables import read_rows
 from factorloom._runtime.messages import showing
 from factorloom.errors import FactorloomWarning, InputError
 

@@ -1,56 +1,88 @@
-"""The settings of place models, checked alike whether they come from Python, a flag or a model file."""
+"""What a user can ask of a place fit. The flags, the checks and the saved settings are all made from these tables.
 
-import math
-from numbers import Integral, Real
+To add a setting, add a field here, and give it a default in each model that has it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from factorloom._poi.data.slots import Slots
+from factorloom._runtime.parameters import PYTHON, ParameterTable, parameter
 from factorloom.errors import InputError
 
-_CHOICES = {"solver": ("als", "gradient", "admm"), "context": ("none", "weekday")}
-_RANGES = {
-    "n_factors": (1, 1024),
-    "epochs": (1, 100_000),
-    "friend_share": (0, 1),
-    "neighbours": (1, 1000),
-    "decay": (0.01, 1),
-    "candidates": (10, 1000),
-    "crosses": (0, 64),
-}
-_ANY_WEIGHT = (0, 1e6)
+DEFAULT_MODEL = "ranker"
+SETTINGS = "Settings (each model has defaults)"
+
+_flag = partial(parameter, None, metavar="X", panel=SETTINGS, within=(0.0, 1e6))
+_choice = partial(parameter, None, metavar="NAME", panel=SETTINGS)
+_rare = partial(parameter, None, within=(0.0, 1e6), routes=[PYTHON])  # The command takes it through --set.
 
 
-def checked_settings(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """The given settings as plain values of their defaults' types. None means that a setting was not given."""
+@dataclass(frozen=True)
+class PlaceFit(ParameterTable):
+    model: str = parameter(DEFAULT_MODEL, "ranker, tenmf, ease, popular or another; a wrong name lists all.", "NAME")
+    split: str | None = parameter(
+        None,
+        "Hold out the latest check-ins, or a share of each user's places.",
+        "future|random",
+        unset="future, or random without dates",
+    )
+    tune: bool = parameter(False, "Search the settings not given, on an inner hold-out.")
+
+
+@dataclass(frozen=True)
+class ModelSettings(ParameterTable):
+    """Every setting of every model. None leaves the model's default."""
+
+    n_factors: int | None = _flag("The rank.", metavar="D", within=(1, 1024), flag="--factors")
+    epochs: int | None = _flag("Sweeps over the data.", metavar="N", within=(1, 100_000))
+    l2: float | None = _flag("The weight of the factors' size.")
+    alpha: float | None = _flag("How much more a visited cell weighs than an empty one.")
+    social: float | None = _flag("The weight of the graph of friends.")
+    spatial: float | None = _flag("The weight of the graph of nearby places.")
+    temporal: float | None = _flag("The weight of the graph of adjacent slots.")
+    friend_share: float | None = _flag("Shared friends against shared places, in a tie.", within=(0.0, 1.0))
+    neighbours: int | None = _flag("The nearest places to tie to each place.", metavar="N", within=(1, 1000))
+    radius_km: float | None = _flag("Tie no places further apart; 0 for no limit.", metavar="R")
+    slots: Any = _flag("Slots a day; 7 times that for a week; several to blend.", metavar="N[,N]", within=None)
+    context: str | None = _choice("A fourth mode of the tensor.", choices=("none", "weekday"))
+    solver: str | None = _choice("How to lower the objective.", choices=("als", "gradient", "admm"))
+    decay: float | None = _flag("Multiplies the gradient step each epoch; 1 for none.", within=(0.01, 1.0))
+    choose: bool | None = _rare("Let TenMF choose its main settings.", within=None)
+    candidates: int | None = _rare("The places that each first-stage model proposes.", within=(10, 1000))
+    crosses: int | None = _rare("The length of the second stage's vectors; 0 makes it linear.", within=(0, 64))
+    without: str | None = _rare("Groups of signals to leave out.", within=None)
+    spread: float | None = _rare("The deviation of the smoothing over hours.")
+    all_day: float | None = _rare("The weight of visits at any hour.")
+    hour_power: float | None = _rare("The power of a place's lift at the hour.")
+    habit: float | None = _rare("The weight of slots in which the user goes to the same places.")
+    prior: float | None = _rare("Imaginary visits that draw an estimate towards everybody's.")
+    dense_limit: int | None = _rare("The most users or places for which EASE is exact.", within=(0, 10**6))
+    sharpness: float | None = _rare("The power of the cosine between users.")
+    rarity: float | None = _rare("How much a place's popularity lowers its similarity.")
+    regions: int | None = _rare("The most regions.", within=(0, 10**6))
+    popularity: float | None = _rare("The power of a place's visitors.")
+    shape: float | None = _rare("The shape of the factors' gamma prior.")
+    reach_km: float | None = _rare("The distance at which nearness starts to fall.")
+    falloff: float | None = _rare("The power by which nearness falls.")
+
+
+def checked_settings(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings given to a model with these defaults, as plain values of their types. None is not given."""
     given = {name: value for name, value in given.items() if value is not None}
     if unknown := [name for name in given if name not in defaults]:
-        raise InputError(f"this model has no setting {unknown[0]}; it has {', '.join(defaults) or 'none'}")
-    return {name: _checked(name, value, defaults[name]) for name, value in given.items()}
+        own = ", ".join(f"`{name}`" for name in defaults)
+        raise InputError(f"this model has no setting `{unknown[0]}`; it has {own or 'none'}")
+    ModelSettings(**given)
+    return {name: _plain(name, value, defaults[name]) for name, value in given.items()}
 
 
-def _checked(name: str, value: Any, default: Any) -> Any:
+def _plain(name: str, value: Any, default: Any) -> Any:
     if name == "slots":
-        return _slot_counts(value, several=isinstance(default, list))
-    if name in _CHOICES and value not in _CHOICES[name]:
-        raise InputError(f"{name} must be one of {', '.join(_CHOICES[name])}, not {value!r}")
-    if type(default) in (int, float):
-        return _number(name, value, whole=isinstance(default, int))
-    if default is not None and not isinstance(value, type(default)):
-        raise InputError(f"{name} must be like {default!r}, not {value!r}")
-    return value
+        from factorloom._poi.data.slots import slot_counts  # Here, so that --help needs no NumPy.
 
-
-def _number(name: str, value: Any, *, whole: bool) -> int | float:
-    low, high = _RANGES.get(name, _ANY_WEIGHT)
-    fits = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (fits and low <= value <= high and math.isfinite(value)):
-        raise InputError(f"{name} must be a {'whole ' * whole}number from {low:,} to {high:,.0f}, not {value!r}")
-    return int(value) if whole else float(value)
-
-
-def _slot_counts(value: Any, *, several: bool) -> int | list[int]:
-    values = value if isinstance(value, list | tuple) else [value]
-    counts = list(dict.fromkeys(Slots(int(_number("slots", count, whole=True))).count for count in values))
-    if len(counts) != 1 and not (several and counts):
-        raise InputError(f"this model takes {'at least ' * several}one count of slots, not {value!r}")
-    return counts if several else counts[0]
+        return slot_counts(value, several=isinstance(default, list))
+    if isinstance(default, bool | str) and not isinstance(value, type(default)):
+        raise InputError(f"`{name}` must be like {default!r}, not {value!r}")
+    return type(default)(value)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.preparation import counts
 from factorloom._poi.data.splits import split_kind
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.first_stage import EASE
 from factorloom._poi.models.ranker.signals import usable_signals

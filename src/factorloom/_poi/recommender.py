@@ -1,24 +1,27 @@
 """The public face of every place model."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from factorloom._poi import arguments, registry
+from factorloom._poi import old_pickles
+from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.checkins import Checkins
-from factorloom._poi.data.lookup import UNKNOWN, Lookup
-from factorloom._poi.data.queries import ANY_DAY, Queries
 from factorloom._poi.data.splits import split_kind
-from factorloom._poi.data.storage import visits_from_contents, visits_to_contents
-from factorloom._poi.models.base import FitContext, Model
-from factorloom._poi.request import Request
+from factorloom._poi.fitted import FittedPlaces
+from factorloom._poi.models.base import FitContext
+from factorloom._poi.params import DEFAULT_MODEL
+from factorloom._poi.registry import model_class
+from factorloom._poi.request import PlaceRequest
+from factorloom._poi.tuning import Choice, tuned
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import notice
+from factorloom._runtime.parameters import check_number
 from factorloom._runtime.threads import thread_count
 from factorloom._storage import Contents, write_model
 from factorloom._tables import ReadOptions, text_of
@@ -31,54 +34,64 @@ class Recommender:
     Args:
         model: A name such as `ranker`, `tenmf`, `ease` or `popular`.
         split: The use to tune for: `future` or `random`. By default `future`, or `random` without dates.
+        tune: Search the settings that are not given, on an inner hold-out.
         random_state: The seed.
         threads: By default, every core.
         **settings: The model's own, such as `n_factors`, `epochs` or `l2`.
+
+    After `fit`, `fit_info_` holds the time that it took and what `tune` chose. A model file holds neither.
     """
 
-    _name: str
-    _split: str | None
-    _seed: int
-    _threads: int | None
-    _model: Model
+    __module__ = "factorloom"
+
+    fit_info_: dict[str, Any]
+    _params: dict[str, Any]
 
     def __init__(
         self,
-        model: str = registry.DEFAULT_MODEL,
+        model: str = DEFAULT_MODEL,
         *,
         split: str | None = None,
+        tune: bool = False,
         random_state: int = 0,
         threads: int | None = None,
         **settings: Any,
     ) -> None:
-        if not isinstance(random_state, Integral) or random_state < 0:
-            raise InputError(f"random_state must be a whole number, 0 or more, not {random_state!r}")
+        check_number("random_state", random_state, 0, 2**128)
         thread_count(threads)
-        self._name, self._split, self._seed, self._threads = model, split, int(random_state), threads
-        self._model = registry.model_class(model)(**settings)
-        self._lookup: Lookup | None = None
+        model_class(model)(**settings)
+        self._params = {"model": model, "split": split, "tune": tune, "random_state": random_state, "threads": threads}
+        self._params |= settings
+        # From a pickle come the two parts of a model file, which stay so until they are needed: a forked child may
+        # pass them on, but could not use Polars to open them.
+        self._fitted: FittedPlaces | tuple[Any, Any] | None = None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments, as scikit-learn's `clone` needs them. `describe` has the settings that a fit used."""
+        return dict(self._params)
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some arguments; None restores a setting's default. All but `threads` wait for the next fit."""
+        self._params = type(self)(**self._params | params)._params
+        return self
 
     def __repr__(self) -> str:
-        settings = "".join(f", {name}={value!r}" for name, value in self._model.given.items())
-        return f"{type(self).__name__}({self._name!r}{settings})"
+        settings = "".join(f", {name}={value!r}" for name, value in _settings(self._params).items())
+        return f"{type(self).__name__}({self._params['model']!r}{settings})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not isinstance(self._fitted, FittedPlaces):
+            return vars(self)
+        contents = self._fitted.to_contents()
+        return vars(self) | {"_fitted": (contents.meta, contents.arrays)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "_params" in state else old_pickles.recommender_state(state))
 
     @fork_safe
     def fit(self, checkins: Checkins) -> Self:
         """Learn from check-ins, forgetting any earlier fit."""
-        return self._fit(checkins)
-
-    def _fit(self, checkins: Checkins, problem: Callable[..., Any] | None = None) -> Self:
-        if not isinstance(checkins, Checkins):
-            raise InputError("fit takes Checkins; make them with read_checkins or Checkins.from_frame")
-        visits = checkins._visits
-        run = FitContext(split_kind(visits, self._split), self._seed, self._threads)
-        if len(visits.friends) and not self._model.uses_friends:
-            notice(f"{self._name} makes no use of friends.")
-        return self._adopt(type(self._model)(**self._model.given).fit(visits, replace(run, problem=problem)), run)
-
-    def _adopt(self, model: Model, run: FitContext) -> Self:
-        """Become the face of a fitted model."""
-        self._model, self._run, self._lookup = model, run, Lookup(model.visits)
+        fit_recommender(self, checkins)
         return self
 
     @fork_safe
@@ -97,6 +110,7 @@ class Recommender:
         exclude: Any = None,
         include_visited: bool = False,
         explain: bool = False,
+        **reading: Any,
     ) -> pl.DataFrame:
         """The best k places for one user, as a table that starts `user, hour, rank, place, score`.
 
@@ -116,21 +130,10 @@ class Recommender:
             exclude: Never list these places.
             include_visited: Also list places that the user has been to.
             explain: Add a `reason` column.
+            **reading: How files and a written `at` are read: `encoding`, `date_order` and so on, as in `read_checkins`.
         """
-        request = self._request(k, near, within_km, allow, exclude, include_visited, explain)
-        lookup, label = request.lookup, pl.Series([text_of(user)], dtype=pl.String)
-        if label[0] is None and history is None:
-            raise InputError("give a user, or the history of a new one")
-        code = lookup.user_codes(label if history is None else [None])
-        if history is None:
-            when = arguments.local_time(lookup, code, request.scope.here, hour, at, weekday)
-            return request.for_users(label, Queries.of(code, *when))
-        visits = arguments.newcomer(lookup, history)
-        here = int(visits.place[0]) if request.scope.here is None and len(visits) else request.scope.here
-        when = arguments.local_time(lookup, code, here, hour, at, weekday)
-        if not len(visits):
-            return request.for_users(label, Queries.of(code, *when))
-        return request.for_newcomer(label, visits, Queries.of(0, *when))
+        request = self._request(k, ReadOptions(**reading), include_visited, explain)
+        return request.restricted(near, within_km, allow, exclude).for_one(user, history, hour, at, weekday)
 
     @fork_safe
     def recommend_batch(
@@ -144,9 +147,16 @@ class Recommender:
         exclude: Any = None,
         include_visited: bool = False,
         explain: bool = False,
+        columns: Mapping[str, str] | None = None,
+        **reading: Any,
     ) -> pl.DataFrame:
-        """The lists of `recommend`, in order, for a file or table with `user`, and `hour` or `time`."""
-        return self._answer(self._request(k, near, within_km, allow, exclude, include_visited, explain), queries)
+        """The lists of `recommend`, in order, for a file or table with `user`, and `hour` or `time`.
+
+        `columns` names the column of a role, as in `read_checkins`.
+        """
+        options = ReadOptions(**reading)
+        request = self._request(k, options.for_companions(), include_visited, explain)
+        return request.restricted(near, within_km, allow, exclude).for_table(queries, columns, options)
 
     @fork_safe
     def similar_places(
@@ -158,77 +168,47 @@ class Recommender:
         within_km: float | None = None,
         allow: Any = None,
         exclude: Any = None,
+        **reading: Any,
     ) -> pl.DataFrame:
         """The k places most like this one, as a table that starts `rank, place, score`."""
-        request = self._request(k, near, within_km, allow, exclude)
-        if (code := int(request.lookup.place_codes([text_of(place)])[0])) == UNKNOWN:
-            raise InputError(f"the model has not seen the place {place!r}")
-        return request.like(code)
+        request = self._request(k, ReadOptions(**reading))
+        return request.restricted(near, within_km, allow, exclude).similar_to(text_of(place))
 
     @fork_safe
     def visited_places(self, user: Any) -> pl.DataFrame:
         """A user's places in training, the most visited first. An unknown user has none."""
-        lookup, counts = self._fitted(), self._fitted().visits.counts
-        code = lookup.user_codes([text_of(user)])[0]
-        row = slice(0) if code == UNKNOWN else slice(counts.indptr[code], counts.indptr[code + 1])
-        order = np.argsort(-counts.data[row], kind="stable")
-        places, checkins = counts.indices[row][order], counts.data[row][order].astype(np.int64)
-        return pl.DataFrame({"place": lookup.ids(places), "checkins": checkins} | lookup.details(places))
+        catalog = fitted_of(self).catalog
+        places, checkins = catalog.seen(text_of(user))
+        return catalog.table(places, checkins=checkins)
 
+    @fork_safe
+    def users(self) -> pl.DataFrame:
+        """Each `user` in training, with the number of their `places`."""
+        catalog = fitted_of(self).catalog
+        return pl.DataFrame({"user": catalog.user_ids, "places": np.diff(catalog.counts.indptr).astype(np.int64)})
+
+    @fork_safe
+    def places(self) -> pl.DataFrame:
+        """Each `place`, with whichever of `name`, `category`, `lat` and `lon` the model has."""
+        catalog = fitted_of(self).catalog
+        return catalog.table(np.arange(len(catalog.item_ids)))
+
+    @fork_safe
     def describe(self) -> dict[str, Any]:
         """The model, what it was fitted on, and its settings, those that it chose included."""
-        read = Checkins(self._fitted().visits).describe()
-        read = {name: value for name, value in read.items() if value != {}}
-        about = {"kind": "poi", "model": self._name, **read, "split": self._run.split, "seed": self._run.seed}
-        return about | {"settings": dict(self._model.settings)} | self._model.facts()
+        fitted = fitted_of(self)
+        read = {name: value for name, value in Checkins(fitted.model.visits).describe().items() if value != {}}
+        about = {"kind": "poi", "model": fitted.name, **read, "split": fitted.split, "seed": fitted.seed}
+        return about | {"settings": dict(fitted.model.settings)} | fitted.model.facts()
 
     @fork_safe
     def save(self, path: PathLike) -> None:
         """Write the model as one file, which holds its training check-ins too. `factorloom.load` opens it."""
-        write_model(path, "poi", self._to_contents())
+        write_model(path, "poi", fitted_of(self).to_contents())
 
-    def _to_contents(self) -> Contents:
-        visits, model, run = self._fitted().visits, self._model, self._run
-        meta = {"model": self._name, "split": run.split, "seed": run.seed, "settings": model.settings}
-        contents = Contents(meta | {"given": model.given})
-        contents.add("checkins", visits_to_contents(visits))
-        contents.add("state", model.state())
-        return contents
-
-    @classmethod
-    def _from_contents(cls, contents: Contents) -> Self:
-        meta = contents.meta
-        recommender = cls(meta["model"], split=meta["split"], random_state=meta["seed"], **meta["settings"])
-        model = recommender._model
-        model.given, model.visits = type(model)(**meta["given"]).given, visits_from_contents(contents.part("checkins"))
-        model.restore(contents.part("state"))
-        return recommender._adopt(model, FitContext(split_kind(model.visits, meta["split"]), meta["seed"]))
-
-    def _fitted(self) -> Lookup:
-        if self._lookup is None:
-            raise InputError("this recommender is not fitted yet; call fit first")
-        return self._lookup
-
-    def _request(
-        self, k: int, near: Any, within_km: Any, allow: Any, exclude: Any, visited: bool = False, explain: bool = False
-    ) -> Request:
-        lookup = self._fitted()
-        k, scope = (
-            arguments.checked_k(k, lookup.visits.n_places),
-            arguments.Scope.of(lookup, near, within_km, allow, exclude),
-        )
-        return Request(self._model, lookup, scope, k, bool(visited), bool(explain), self._threads)
-
-    def _answer(
-        self,
-        request: Request,
-        source: Any,
-        columns: Mapping[str, str] | None = None,
-        options: ReadOptions | None = None,
-    ) -> pl.DataFrame:
-        rows = request.lookup.read(source, ("user", "time"), request.scope.here, columns, options)
-        when = rows["minute"].to_numpy(), rows["weekday"].fill_null(ANY_DAY).to_numpy()
-        return request.for_users(rows["user"], Queries.of(request.lookup.user_codes(rows["user"].to_list()), *when))
+    def _request(self, k: int, options: ReadOptions, visited: bool = False, explain: bool = False) -> PlaceRequest:
+        fitted, threads = fitted_of(self), self._params["threads"]
+        return PlaceRequest(fitted.model, fitted.catalog, k, None, bool(visited), bool(explain), threads, options)
 
 
 class TenMF(Recommender):
@@ -238,7 +218,51 @@ class TenMF(Recommender):
     forms: `tenmf-paper`, `tenmf-basic`, `tenmf-social` and `tenmf-spatial`. The other arguments are `Recommender`'s.
     """
 
+    __module__ = "factorloom"
+
     def __init__(self, model: str = "tenmf", **arguments: Any) -> None:
         if not str(model).startswith("tenmf"):
             raise InputError(f"{model!r} is not a form of TenMF; use Recommender for other models")
         super().__init__(model, **arguments)
+
+
+# The functions below are for the rest of the library.
+
+
+def fitted_of(recommender: Recommender) -> FittedPlaces:
+    if (fitted := recommender._fitted) is None:
+        raise InputError("this recommender is not fitted yet; call fit first")
+    if isinstance(fitted, tuple):
+        fitted = recommender._fitted = FittedPlaces.from_contents(Contents(*fitted))
+    return fitted
+
+
+def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Callable[..., Any] | None = None) -> None:
+    """`problem` is that of `FitContext`."""
+    if not isinstance(checkins, Checkins):
+        raise InputError("fit takes Checkins; make them with read_checkins or Checkins.from_frame")
+    began, visits, params = time.perf_counter(), checkins._visits, recommender._params
+    name, given = params["model"], _settings(params)
+    run = FitContext(split_kind(visits, params["split"]), int(params["random_state"]), params["threads"])
+    choice = tuned(name, given, visits, run) if params["tune"] else Choice()
+    model = model_class(name)(**given, **choice.settings)
+    if len(visits.friends) and not model.uses_friends:
+        notice(f"{name} makes no use of friends.")
+    model.fit(visits, replace(run, problem=problem))
+    recommender._fitted = FittedPlaces(name, model, run.split, run.seed, PlaceCatalog(visits))
+    tuning = {"tuning": choice.figures()} if params["tune"] else {}
+    recommender.fit_info_ = tuning | {"seconds": time.perf_counter() - began} | model.timings()
+
+
+def recommender_from_contents(contents: Contents) -> Recommender:
+    fitted = FittedPlaces.from_contents(contents)
+    kind = TenMF if fitted.name.startswith("tenmf") else Recommender
+    recommender = kind(fitted.name, split=fitted.split, random_state=fitted.seed, **fitted.model.given)
+    recommender._fitted = fitted
+    return recommender
+
+
+def _settings(params: dict[str, Any]) -> dict[str, Any]:
+    """Those of a recommender's arguments that were given for its model."""
+    kind = model_class(params["model"])
+    return kind(**{name: value for name, value in params.items() if name in kind.defaults}).given

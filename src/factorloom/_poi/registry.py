@@ -1,17 +1,10 @@
 """The place models by name. Each is imported when it is first asked for."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from factorloom._poi.models import baselines
 from factorloom._poi.models.base import Model
-from factorloom._storage import Contents
 from factorloom.errors import InputError
-
-if TYPE_CHECKING:
-    from factorloom._poi.recommender import Recommender
-
-DEFAULT_MODEL = "ranker"
 
 _HOMES = {
     "ranker": "ranker:Ranker",
@@ -33,10 +26,3 @@ def model_class(name: str) -> type[Model]:
         raise InputError(f"there is no place model {name!r}; choose from {', '.join(_HOMES)}")
     module, attribute = _HOMES[name].split(":")
     return getattr(import_module(f"{__package__}.models.{module}"), attribute)
-
-
-def recommender_from_contents(contents: Contents) -> "Recommender":
-    """The recommender that a model file holds."""
-    from factorloom._poi.recommender import Recommender, TenMF
-
-    return (TenMF if contents.meta["model"].startswith("tenmf") else Recommender)._from_contents(contents)

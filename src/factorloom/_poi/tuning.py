@@ -2,22 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.registry import model_class
 from factorloom._runtime.messages import notice, progress, showing
+from factorloom._search import Settings, coordinate_search
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
 
 TUNING_TRIALS = 40
 _FEWEST_QUERIES = 200  # With fewer, a choice would follow noise.
 _MOST_QUERIES = 10_000
-
-Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Choice:
 
 
 def tuned(name: str, given: Settings, visits: Visits, run: FitContext) -> Choice:
-    """The longer search that `--tune` asks for."""
+    """The longer search that `tune` asks for."""
     kind = model_class(name)
     if not kind.grid.keys() - given.keys():
         notice(f"{name} has no setting left for `tune` to search.")
@@ -70,29 +68,6 @@ def choose(kind: type[Model], given: Settings, inner: HeldOut | None, run: FitCo
             finally:
                 advance()
 
-        return climb({name: kind.defaults[name] for name in grid}, grid, judge, trials)
-
-
-def climb(start: Settings, grid: dict[str, tuple[Any, ...]], judge: Callable[[Settings], float], trials: int) -> Choice:
-    """Move along each setting's values in turn while that helps, until nothing does or the trials are spent."""
-    judged: dict[tuple[Any, ...], float] = {}
-
-    def score(settings: Settings) -> float:
-        if (key := tuple(settings.values())) not in judged and len(judged) < trials:
-            judged[key] = judge(settings)
-        return judged.get(key, -math.inf)
-
-    best, before = start, None
-    while best != before:
-        before = best
-        for name, values in grid.items():
-            ordered = sorted({*values, start[name]})
-            here = ordered.index(best[name])
-            for side in (ordered[here + 1 :], ordered[:here][::-1]):
-                for value in side:
-                    if score(best) >= score(best | {name: value}):
-                        break
-                    best = best | {name: value}
-                if best[name] != ordered[here]:
-                    break
-    return Choice(best, len(judged), score(best)) if math.isfinite(score(best)) else Choice(trials=len(judged))
+        start = {name: kind.defaults[name] for name in grid}
+        best, recall, fits = coordinate_search(start, grid, lambda batch: map(judge, batch), trials)
+    return Choice(best, fits, recall) if math.isfinite(recall) else Choice(trials=fits)

@@ -1,19 +1,33 @@
-"""The items that a query may be given, and the lists that it gets."""
+"""Queries, the items that they may be given, and the lists that they get."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+
+@dataclass(frozen=True, eq=False)
+class UserQueries:
+    """A user for each query. A job adds a field for each array of context."""
+
+    user: np.ndarray  # int32 codes.
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(*[values[rows] for values in vars(self).values()])
+
+
+Q = TypeVar("Q", bound=UserQueries)
 
 
 @dataclass(frozen=True, eq=False)
 class Eligible:
     """The items that may be listed."""
 
-    seen: "csr_array | None" = None  # Users × items, with sorted indices: a user's own row is left out.
+    seen: csr_array | None = None  # Users × items, with sorted indices: a user's own row is left out.
     allowed: np.ndarray | None = None  # One bool for each item, the same for every query.
 
 

@@ -68,10 +68,8 @@ def _usual_value(field: Field, uses: np.ndarray) -> Any:
 
 class ServedPlaces:
     def __init__(self, recommender: Recommender) -> None:
-        self.recommender, visits = recommender, recommender._fitted().visits
-        recommender._threads = 1  # Requests already run side by side.
-        order = np.argsort(-np.diff(visits.counts.indptr), kind="stable")
-        self._users = visits.user_ids.gather(order)
+        self.recommender = recommender.set_params(threads=1)  # Requests already run side by side.
+        self._users = recommender.users().sort("places", descending=True, maintain_order=True)["user"]
         for hour in range(24):
             recommender.recommend(self._users[0], hour)
         explains = True
@@ -79,13 +77,13 @@ class ServedPlaces:
             recommender.recommend(self._users[0], 12, explain=True)
         except InputError:
             explains = False
-        located = visits.place_coordinates[~np.isnan(visits.place_coordinates).any(axis=1)]
+        located = recommender.places().select(pl.col("^(lat|lon)$")).drop_nulls().to_numpy()
         self.summary = recommender.describe()
         dots = located[:: 1 + len(located) // _DOTS_SHOWN].round(5).tolist()
         self.details = self.summary | {
             "explains": explains,
             "positions": dots,
-            "example": {"user": self._users[len(order) // 4], "hour": 19},
+            "example": {"user": self._users[len(self._users) // 4], "hour": 19},
         }
 
     def users(self, prefix: str) -> list[str]:

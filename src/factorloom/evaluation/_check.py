@@ -61,7 +61,7 @@ def _holds_checkins(data: Any, form: str, reading: ReadOptions) -> bool:
 
 
 def _checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:
-    from factorloom._poi.data.reading import read_checkins
+    from factorloom._poi.data.checkins import read_checkins
     from factorloom._poi.preview import preview
 
     checkins = read_checkins(data, **asdict(reading), **options)

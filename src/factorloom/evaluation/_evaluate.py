@@ -94,8 +94,9 @@ def _ranking_figures(
 ) -> dict[str, Any]:
     from factorloom._evaluation.places.holdouts import read_hold_out
     from factorloom._evaluation.ranking import Bootstrap, score_model
+    from factorloom._poi.recommender import fitted_of
 
-    model = recommender._model
+    model = fitted_of(recommender).model
     held_out, rows = read_hold_out(model.visits, data, columns, options)
     figures = Bootstrap([held_out], run.random_state).summary([score_model(held_out, model, run.threads)])
     return rows | {"queries": len(held_out)} | figures

@@ -14,7 +14,7 @@ from factorloom._runtime.forks import fork_safe
 
 if TYPE_CHECKING:
     from factorloom._click.evaluation import ScoredRows
-    from factorloom._poi.data.checkins import Visits
+    from factorloom._poi.data.visits import Visits
 
 
 class Result(ABC):

@@ -1,5 +1,6 @@
 """Place models on Spark."""
 
+import copy
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from factorloom._loading import open_model
 from factorloom._poi.data.checkins import Checkins
-from factorloom._poi.recommender import Recommender
-from factorloom._poi.registry import recommender_from_contents
+from factorloom._poi.recommender import Recommender, fit_recommender
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader
 from factorloom.spark._problem import SparkProblem
@@ -30,33 +30,18 @@ def fit_tenmf(model: Recommender, checkins: Checkins, spark: SparkSession | None
 
     try:
         with own_errors():
-            return model._fit(checkins, problem)
+            fit_recommender(model, checkins, problem)
     finally:
         for finished in problems:
             finished.close()
+    return model
 
 
 def check_spreadable(model: Recommender) -> None:
-    if not (isinstance(model, Recommender) and model._name.startswith("tenmf")):
+    if not (isinstance(model, Recommender) and model.get_params()["model"].startswith("tenmf")):
         raise InputError("Spark fits the forms of TenMF only; pass `model='tenmf'`")
-    if model._model.settings["solver"] == "gradient":
+    if model.get_params().get("solver") == "gradient":
         raise InputError("Spark runs the solvers als and admm, and not gradient")
-
-
-class _Shipped:
-    """A recommender that travels as its file's contents, and arrives set to one thread."""
-
-    def __init__(self, model: Recommender) -> None:
-        self._contents = model._to_contents()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self._contents,)
-
-
-def _arrive(contents: Any) -> Recommender:
-    model = recommender_from_contents(contents)
-    model._threads = 1
-    return model
 
 
 def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> DataFrame:
@@ -68,12 +53,13 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
     if not isinstance(model, Recommender):
         raise InputError("recommend takes a place model, or the path of its file")
     # One query here checks the options, and shows the columns.
-    schema = from_arrow_schema(model.recommend(model._fitted().visits.user_ids[0], 12, k, **options).to_arrow().schema)
-    arrow_schema, shipped = to_arrow_schema(schema), queries.sparkSession.sparkContext.broadcast(_Shipped(model))
+    schema = from_arrow_schema(model.recommend(model.users()["user"][0], 12, k, **options).to_arrow().schema)
+    arrow_schema = to_arrow_schema(schema)
+    shipped = queries.sparkSession.sparkContext.broadcast(copy.copy(model).set_params(threads=1))
 
     def answer(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in FrameReader().batches(records):
-            lists = shipped.value.recommend_batch(batch.cells, k, **options)  # type: ignore[attr-defined]
+            lists = shipped.value.recommend_batch(batch.cells, k, **options)
             yield from lists.to_arrow().cast(arrow_schema).to_batches()
 
     columns = []

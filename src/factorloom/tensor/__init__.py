@@ -4,3 +4,5 @@ from factorloom.tensor._fit import CP, fit_cp
 from factorloom.tensor._sparse import SparseTensor
 
 __all__ = ["CP", "SparseTensor", "fit_cp"]
+
+CP.__module__ = SparseTensor.__module__ = fit_cp.__module__ = __name__

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from factorloom._loading import open_model
+from factorloom._poi.recommender import fitted_of
 from factorloom._simulate.city import simulate_city
 
 CITY = simulate_city(300, 12, 40, seed=3)
@@ -93,7 +94,7 @@ def test_an_ambiguous_date_is_refused_until_a_flag_settles_it(fit, tmp_path):
     assert "--date-order" in fit(content, status=2).err
     for order, weekday in (("dmy", 2), ("mdy", 0)):
         fit(content, "--date-order", order)
-        assert set(open_model(tmp_path / "model")._model.visits.weekday) == {weekday}
+        assert set(fitted_of(open_model(tmp_path / "model")).model.visits.weekday) == {weekday}
 
 
 def test_the_flags_that_a_swap_suggests_undo_it(fit, ask):
@@ -197,7 +198,7 @@ def test_files_as_they_circulate_are_fitted(cli, ask, real_data, tmp_path, name,
     flags = [part for flag, file in companions.items() for part in (flag, folder / file)]
     read = cli("poi", "fit", folder / name, *flags, "-o", tmp_path / "model", "--json").json
     assert (read["checkins"], read["users"], read["places"]) == counts
-    user = open_model(tmp_path / "model")._model.visits.user_ids[0]
+    user = open_model(tmp_path / "model").users()["user"][0]
     table = pl.read_csv(io.StringIO(ask("--user", user, "--hour", 12, "--include-visited").out))
     assert table["rank"].to_list() == list(range(1, 11))
     assert not table["fallback"].any()

@@ -137,7 +137,7 @@ def test_a_collapse_is_never_silent(town_checkins):
         ({"l2": float("nan")}, "l2"),
         ({"social": -1}, "social"),
         ({"slots": 11}, "divide the day"),
-        ({"slots": []}, "count of slots"),
+        ({"slots": []}, "at least one count"),
         ({"solver": "newton"}, "als, gradient, admm"),
         ({"decay": 0.5}, "gradient solver"),
         ({"slots": 168, "context": "weekday"}, "already"),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from factorloom._cli.options import READING, input_argument, input_option, split_pairs
+from factorloom._poi.params import PlaceFit
 from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
@@ -17,13 +18,9 @@ if TYPE_CHECKING:
 CheckinsFile = Annotated[InputFile, input_argument("CHECKINS", "A user, a place and a time in each row.")]
 Friends = Annotated[InputFile | None, input_option("Two columns of user ids.")]
 Places = Annotated[InputFile | None, input_option("Places' names, categories or coordinates.")]
+_SPLIT = next(entry.about for entry in PlaceFit.entries() if entry.name == "split")
 Split = Annotated[
-    str | None,
-    typer.Option(
-        metavar="future|random",
-        help="Hold out the latest check-ins, or a share of each user's places.",
-        show_default="future, or random without dates",
-    ),
+    str | None, typer.Option(metavar=_SPLIT.metavar, help=_SPLIT.summary, show_default=_SPLIT.unset or "")
 ]
 Columns = Annotated[
     list[str] | None,
@@ -54,7 +51,7 @@ def named_columns(columns: list[str] | None) -> dict[str, str]:
 
 def open_checkins(source: InputFile, columns: list[str] | None, options: "ReadOptions", **others: Any) -> "Checkins":
     """Check-ins from the reading flags. `others` are the arguments of `read_checkins` that need no change."""
-    from factorloom._poi.data.reading import read_checkins
+    from factorloom._poi.data.checkins import read_checkins
 
     return read_checkins(source, columns=named_columns(columns), **asdict(options), **others)
 
@@ -63,9 +60,7 @@ def open_recommender(path: InputFile, threads: int | None = None) -> "Recommende
     """A saved place model, which will answer on this many threads."""
     from factorloom._loading import open_model
     from factorloom._poi.recommender import Recommender
-    from factorloom._runtime.threads import thread_count
 
     if not isinstance(model := open_model(path), Recommender):
         raise InputError(f"{path} is a click model; use the click commands")
-    model._threads = thread_count(threads)
-    return model
+    return model.set_params(threads=threads)

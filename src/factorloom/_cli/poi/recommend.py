@@ -1,22 +1,14 @@
 """`factorloom poi recommend` and `similar`."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import (
-    CsvOutput,
-    Exact,
-    Json,
-    ModelFile,
-    Quiet,
-    Threads,
-    input_option,
-    split_names,
-)
+from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, input_option, split_names
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result, print_table
@@ -27,8 +19,6 @@ from factorloom.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from factorloom._poi.recommender import Recommender
-    from factorloom._tables import ReadOptions
 
 _WHICH = "Which places"
 _IDS = "A,B|@FILE"
@@ -77,17 +67,12 @@ def recommend(
         raise InputError("give --user or --history, with one of --hour and --at; or give --queries")
     _check_output(output, model_file, queries, history, allow, exclude)
     with showing(not quiet):
-        model, options = open_recommender(model_file, threads), reading.options
-        scope = _scope(model, near, within_km, allow, exclude, options.for_companions() if queries else options)
+        model, options = open_recommender(model_file, threads), asdict(reading.options)
+        options |= _filters(near, within_km, allow, exclude) | {"include_visited": include_visited, "explain": explain}
         if queries is None:
-            when: dict[str, Any] = {"hour": hour, "weekday": weekday, "at": at and _unambiguous(at, options)}
-            new = _places(model, history, options)
-            table = model.recommend(
-                user, k=k, history=new, include_visited=include_visited, explain=explain, **when, **scope
-            )
+            table = model.recommend(user, hour, k, at=at, weekday=weekday, history=_places(history), **options)
         else:
-            request = model._request(k, visited=include_visited, explain=explain, **scope)
-            table = model._answer(request, queries, named_columns(columns), options)
+            table = model.recommend_batch(queries, k, columns=named_columns(columns), **options)
         _show(table, output, exact, as_json)
 
 
@@ -110,9 +95,8 @@ def similar(
     """List the places most like a given one."""
     _check_output(output, model_file, None, allow, exclude)
     with showing(not quiet):
-        model = open_recommender(model_file)
-        scope = _scope(model, near, within_km, allow, exclude, reading.options)
-        _show(model.similar_places(place, k, **scope), output, exact, as_json)
+        options = asdict(reading.options) | _filters(near, within_km, allow, exclude)
+        _show(open_recommender(model_file).similar_places(place, k, **options), output, exact, as_json)
 
 
 def _check_output(output: Path | None, model_file: InputFile, queries: InputFile | None, *lists: str | None) -> None:
@@ -122,44 +106,17 @@ def _check_output(output: Path | None, model_file: InputFile, queries: InputFile
         check_output(output, model_file, queries, *(text[1:] for text in lists if text and text.startswith("@")))
 
 
-def _unambiguous(at: str, options: "ReadOptions") -> Any:
-    """The time as written, or as a datetime if --date-order says how to read it."""
-    from datetime import UTC, datetime, timedelta, timezone
-
-    from factorloom._tables import time_of
-
-    if options.date_order is None:
-        return at
-    wall, offset = time_of(at, options.date_order)
-    zone = timezone(timedelta(seconds=offset)) if offset == offset else None
-    return (datetime.fromtimestamp(0, UTC) + timedelta(seconds=wall)).replace(tzinfo=zone)
-
-
-def _scope(
-    model: "Recommender",
-    near: str | None,
-    within_km: float | None,
-    allow: str | None,
-    exclude: str | None,
-    options: "ReadOptions",
-) -> dict[str, Any]:
-    if (near is None) != (within_km is None):
-        raise InputError("--near and --within-km go together")
+def _filters(near: str | None, within_km: float | None, allow: str | None, exclude: str | None) -> dict[str, Any]:
     try:
         point = None if near is None else [float(part) for part in near.split(",")]
     except ValueError:
         raise InputError(f"--near takes LAT,LON, such as 40.75,-73.99, not {near!r}") from None
-    lists = {"allow": _places(model, allow, options), "exclude": _places(model, exclude, options)}
-    return {"near": point, "within_km": within_km, **lists}
+    return {"near": point, "within_km": within_km, "allow": _places(allow), "exclude": _places(exclude)}
 
 
-def _places(model: "Recommender", text: str | None, options: "ReadOptions") -> Any:
-    """The ids in `A,B`, or the rows of `@FILE`."""
-    from factorloom._poi.arguments import PlaceRows
-
-    if text is None or not text.startswith("@"):
-        return None if text is None else split_names([text])
-    return PlaceRows(model._fitted().read(InputFile(text[1:]), ("place",), options=options))
+def _places(text: str | None) -> InputFile | list[str] | None:
+    """The ids in `A,B`, or the file in `@FILE`."""
+    return None if text is None else InputFile(text[1:]) if text.startswith("@") else split_names([text])
 
 
 def _show(table: "pl.DataFrame", output: Path | None, exact: bool, as_json: bool) -> None:

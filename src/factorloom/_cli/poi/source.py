@@ -18,7 +18,8 @@ from factorloom._cli.reading import Reading
 from factorloom._runtime.pipes import InputFile
 
 if TYPE_CHECKING:
-    from factorloom._poi.data.checkins import Checkins, Visits
+    from factorloom._poi.data.checkins import Checkins
+    from factorloom._poi.data.visits import Visits
 
 
 def _day_flag(summary: str) -> Any:

@@ -10,7 +10,7 @@ from factorloom._evaluation.places.folds import FoldResult, lacking, model_figur
 from factorloom._evaluation.places.studies import STUDIES, plan, run_study
 from factorloom._evaluation.ranking import Bootstrap
 from factorloom._metrics.ranking import MAIN
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.baselines import MODELS as BASELINES
 from factorloom._poi.registry import model_class, model_names
 from factorloom._runtime.messages import notice, progress

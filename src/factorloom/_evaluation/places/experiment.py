@@ -9,9 +9,9 @@ import numpy as np
 
 from factorloom._evaluation.places.folds import Fold
 from factorloom._evaluation.places.holdouts import OuterHoldOut, filtered, hold_outs, read_hold_out
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.preparation import announce
 from factorloom._poi.data.splits import split_kind
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.run import Run

@@ -12,8 +12,8 @@ import numpy as np
 from factorloom._evaluation import TRIALS
 from factorloom._evaluation.ranking import Bootstrap, Scores, score_model
 from factorloom._metrics.ranking import MAIN
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.models.tenmf import TenMFModel
 from factorloom._poi.tuning import Choice, Settings, choose, inner_hold_out

@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from factorloom._poi.data.checkins import Checkins, Visits
-from factorloom._poi.data.lookup import UNKNOWN, Lookup
+from factorloom._poi.catalog import PlaceCatalog
+from factorloom._poi.data.checkins import Checkins, read_checkins
 from factorloom._poi.data.preparation import PAPER_MINIMUM, Filters, prepare
-from factorloom._poi.data.reading import read_checkins
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut, split
+from factorloom._poi.data.visits import Visits
+from factorloom._query.catalog import UNKNOWN
 from factorloom._runtime.parameters import check_number
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
@@ -35,10 +36,10 @@ class OuterHoldOut(HeldOut):
     @classmethod
     def between(cls, train: Visits, rows: pl.DataFrame) -> Self:
         """From test rows in the users' own ids: `user`, `place`, `minute` and `weekday`."""
-        lookup = Lookup(train)
-        user = lookup.user_codes(rows["user"].to_list())
+        catalog = PlaceCatalog(train)
+        user = catalog.user_codes(rows["user"].to_list())
         rows, user = rows.filter(known := user != UNKNOWN), user[known]
-        place = lookup.place_codes(rows["place"].to_list())
+        place = catalog.item_codes(rows["place"].to_list())
         unseen, code = np.unique(rows["place"].filter(new := place == UNKNOWN).to_numpy(), return_inverse=True)
         place[new] = train.n_places + code
         place_ids = pl.concat([train.place_ids, pl.Series(unseen.tolist(), dtype=pl.String)])
@@ -97,7 +98,7 @@ def read_hold_out(
     if isinstance(source, Checkins):
         rows = _rows(source._visits)
     else:
-        rows = Lookup(train).read(source, ("user", "place", "time"), None, columns, options)
+        rows = PlaceCatalog(train).read(source, ("user", "place", "time"), options, columns)
     held_out = OuterHoldOut.between(train, rows)
     if not len(held_out):
         why = "were they part of the training data?" if len(held_out.test) else "none of its users is known"

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from factorloom._evaluation.places.holdouts import OuterHoldOut
-from factorloom._poi.data.checkins import Visits
-from factorloom._poi.data.lookup import Lookup
+from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.preparation import local_times
+from factorloom._poi.data.visits import Visits
 from factorloom._runtime.files import PathLike, check_output
 from factorloom._runtime.messages import notice
 from factorloom._tables import write_csv
@@ -28,7 +28,7 @@ def query_tables(held_out: OuterHoldOut) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def training_tables(train: Visits) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     """The check-ins; and by file name their friends and places, where they have any."""
-    details = Lookup(train).details(np.arange(train.n_places))
+    details = PlaceCatalog(train).item_columns(np.arange(train.n_places))
     rows = {"user": train.user_ids.gather(train.user), "place": train.place_ids.gather(train.place), **_when(train)}
     rows |= {name: details[name].gather(train.place) for name in ("lat", "lon") if name in details}
     tables = {}

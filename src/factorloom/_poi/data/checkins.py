@@ -1,138 +1,22 @@
-"""Check-ins: who was where, and when."""
+"""The public face of check-ins."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from typing import Any
 
-import numpy as np
-import polars as pl
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-_ROW_FIELDS = ("user", "place", "minute", "weekday", "time", "coordinates")
-_PLACE_FIELDS = ("place_names", "place_categories", "place_zones", "listed_coordinates")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Visits:
-    """Check-ins as integer codes, which index `user_ids` and `place_ids`. Models are fitted on this."""
-
-    user_ids: pl.Series  # Distinct texts.
-    place_ids: pl.Series
-
-    # One item for each check-in.
-    user: np.ndarray  # int32
-    place: np.ndarray  # int32
-    minute: np.ndarray  # int16: the minute of the local day, 0 to 1439.
-    weekday: np.ndarray | None = None  # int8: the local weekday, Monday being 0.
-    time: np.ndarray | None = None  # int64: seconds since 1970. A time with no zone is read as if it were UTC.
-    coordinates: np.ndarray | None = None  # float64, rows × (lat, lon): the check-in's own, NaN where it has none.
-
-    # One item for each place; null or NaN where unknown.
-    place_names: pl.Series | None = None
-    place_categories: pl.Series | None = None
-    place_zones: pl.Series | None = None  # Such as America/New_York; used where `timezone` is auto.
-    listed_coordinates: np.ndarray | None = None  # float64, places × (lat, lon): from a file of places.
-
-    # int32, links × 2: each friendship once, the lower code first.
-    friends: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
-    timezone: str = "auto"  # The rule that made times local: auto, UTC or Area/City.
-    monday: int = 0  # The number that the weekday column gave to Monday; queries are read the same way.
-    roles: dict[str, str] = field(default_factory=dict)  # The column that played each role.
-    dropped: dict[str, int] = field(default_factory=dict)  # Rows and links left out, counted by reason.
-
-    def __len__(self) -> int:
-        return len(self.user)
-
-    @property
-    def n_users(self) -> int:
-        return len(self.user_ids)
-
-    @property
-    def n_places(self) -> int:
-        return len(self.place_ids)
-
-    @property
-    def hour(self) -> np.ndarray:
-        """The local hour of each check-in."""
-        return self.minute // 60
-
-    @cached_property
-    def counts(self) -> "csr_array":
-        """Check-ins for each user and place: float32, with sorted int32 indices. It is shared, so never change it."""
-        from scipy.sparse import csr_array
-
-        ones = np.ones(len(self), np.float32)
-        return csr_array((ones, (self.user, self.place)), shape=(self.n_users, self.n_places))
-
-    def without_floods(self) -> "Visits":
-        """These check-ins, with any count of one user at one place that dwarfs the fifth largest thinned to that one.
-
-        A stuck device would otherwise set the cuts in time, and the scale of every age.
-        """
-        counts = self.counts.data
-        usual = int(np.partition(counts, -5)[-5]) if len(counts) >= 5 else len(self)
-        if not (floods := np.flatnonzero(counts > max(100, 10 * usual))).size:
-            return self
-        keep = np.ones(len(self), bool)
-        users, places = np.searchsorted(self.counts.indptr, floods, "right") - 1, self.counts.indices[floods]
-        for user, place in zip(users, places, strict=True):
-            rows = np.flatnonzero((self.user == user) & (self.place == place))
-            keep[rows] = False
-            keep[rows[np.linspace(0, len(rows) - 1, usual, dtype=int)]] = True
-        return self.take(keep)
-
-    @cached_property
-    def place_coordinates(self) -> np.ndarray:
-        """Places × (lat, lon): the listed position, else the middle one of these rows' own, else NaN."""
-        found = np.full((self.n_places, 2), np.nan)
-        if self.coordinates is not None:
-            rows = pl.DataFrame({"place": self.place, "lat": self.coordinates[:, 0], "lon": self.coordinates[:, 1]})
-            # An observed value, since a mean of longitudes is wrong across the date line.
-            middle = rows.drop_nans().group_by("place").agg(pl.col("lat", "lon").quantile(0.5, "lower"))
-            found[middle["place"].to_numpy()] = middle.select("lat", "lon").to_numpy()
-        if self.listed_coordinates is not None:
-            found = np.where(np.isnan(self.listed_coordinates), found, self.listed_coordinates)
-        return found
-
-    def place_label(self, place: int) -> str:
-        """A place's name, or its id if it has none."""
-        return (self.place_names is not None and self.place_names[int(place)]) or self.place_ids[int(place)]
-
-    def take(self, rows: np.ndarray) -> "Visits":
-        """Some rows, by mask or index. Codes keep their meaning, so some users and places may have no check-in."""
-        return replace(self, **self._picked(_ROW_FIELDS, rows))
-
-    def compact(self) -> "Visits":
-        """The same rows without the users and places that have no check-in. Codes change, and keep their order."""
-        users, user = _recode(self.user, self.n_users)
-        places, place = _recode(self.place, self.n_places)
-        friends = user[self.friends]
-        return replace(
-            self,
-            user_ids=self.user_ids[users],
-            place_ids=self.place_ids[places],
-            user=user[self.user],
-            place=place[self.place],
-            friends=friends[(friends >= 0).all(axis=1)],
-            **self._picked(_PLACE_FIELDS, places),
-        )
-
-    def _picked(self, names: tuple[str, ...], index: np.ndarray) -> dict[str, Any]:
-        return {name: values[index] for name in names if (values := getattr(self, name)) is not None}
-
-
-def _recode(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The codes in use, and the new code for each old one, or -1."""
-    used = np.flatnonzero(np.bincount(codes, minlength=size))
-    new = np.full(size, -1, np.int32)
-    new[used] = np.arange(len(used))
-    return used, new
+from factorloom._poi.data.preparation import Filters, announce, prepare
+from factorloom._poi.data.reading.checkins import read_visits
+from factorloom._poi.data.reading.roles import checked_columns
+from factorloom._poi.data.visits import Visits
+from factorloom._runtime.forks import fork_safe
+from factorloom._tables import ReadOptions
 
 
 class Checkins:
     """Check-ins ready for a place recommender. Make them with `read_checkins` or `Checkins.from_frame`."""
+
+    __module__ = "factorloom"
 
     def __init__(self, visits: Visits) -> None:
         self._visits = visits
@@ -140,9 +24,28 @@ class Checkins:
     @classmethod
     def from_frame(cls, frame: Any, **options: Any) -> "Checkins":
         """Check-ins from a pandas, Polars or Arrow table. The options are those of `read_checkins`."""
-        from factorloom._poi.data.reading import read_checkins
-
         return read_checkins(frame, **options)
+
+    @fork_safe
+    def filter(
+        self,
+        *,
+        since: date | str | None = None,
+        until: date | str | None = None,
+        min_place_checkins: int = 0,
+        min_user_places: int = 0,
+    ) -> "Checkins":
+        """Those from one local day to another, less places with few check-ins, and then users with few places."""
+        visits, steps = prepare(self._visits, Filters(since, until, min_place_checkins, min_user_places))
+        announce(steps)
+        return Checkins(visits)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_visits": vars(replace(self._visits))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        values = state["_visits"]  # Release 0.1.0 pickled the object itself.
+        vars(self).update(state, _visits=Visits.of(getattr(values, "__dict__", values)))
 
     def __len__(self) -> int:
         return len(self._visits)
@@ -163,3 +66,39 @@ class Checkins:
             "roles": dict(visits.roles),
             "dropped": dict(visits.dropped),
         }
+
+
+@fork_safe
+def read_checkins(
+    source: Any,
+    *,
+    friends: Any = None,
+    places: Any = None,
+    columns: Mapping[str, str] | None = None,
+    timezone: str = "auto",
+    h3_resolution: int | None = None,
+    encoding: str = "utf-8",
+    format: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    sheet: str | int | None = None,
+    header: bool | None = None,
+) -> Checkins:
+    """Read check-ins from a file or a data frame.
+
+    Args:
+        source: A table with a user, a place, and a time or an hour in each row; coordinates are optional.
+        friends: A table with two columns of user ids.
+        places: A table of place ids with any of name, category, lat and lon.
+        columns: The column for a role, such as `{"user": "member_no"}`, where its name is not recognised.
+        timezone: The clock on which UTC times are shown: `auto` (each place's own), `UTC` or `Area/City`.
+        h3_resolution: Use H3 hexagons of this resolution, from 0 to 15, as the places. At 9 they are 350 m across.
+        encoding: The encoding of text files.
+        format: The format of `source`, if it is not recognised.
+        decimal: The decimal mark, if the file leaves it open.
+        date_order: `dmy`, `mdy` or `ymd`, if the dates leave it open.
+        sheet: The sheet of `source`, by name or by number from 1, if it is a workbook.
+        header: Whether `source` has one, if that is not recognised. With none, the columns are `1`, `2` and so on.
+    """
+    options = ReadOptions(encoding, format, decimal, date_order, sheet, header)
+    return Checkins(read_visits(source, friends, places, checked_columns(columns), timezone, h3_resolution, options))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
 from factorloom._runtime.messages import notice
+from factorloom._runtime.parameters import check_number
 from factorloom.errors import InputError
 
 PAPER_MINIMUM = 10
@@ -18,10 +19,25 @@ _HOURS = 24
 class Filters:
     """The window includes both its days, which are local ones."""
 
-    since: date | None = None
-    until: date | None = None
+    since: date | str | None = None
+    until: date | str | None = None
     min_place_checkins: int = PAPER_MINIMUM
     min_user_places: int = PAPER_MINIMUM
+
+    def __post_init__(self) -> None:
+        for name in ("min_place_checkins", "min_user_places"):
+            check_number(name, getattr(self, name), 0, 2**63)
+        self.days()
+
+    def days(self) -> tuple[np.datetime64, np.datetime64]:
+        return _day("since", self.since, date.min), _day("until", self.until, date.max)
+
+
+def _day(name: str, given: date | str | None, unset: date) -> np.datetime64:
+    try:
+        return np.datetime64(date.fromisoformat(str(given).strip()) if given is not None else unset)
+    except ValueError:
+        raise InputError(f"`{name}` takes a date such as 2010-06-01, not {given!r}") from None
 
 
 def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, Any]]]:
@@ -50,11 +66,8 @@ def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, An
 def announce(steps: list[dict[str, Any]]) -> None:
     """Say what each filter left, if there was one."""
     for step in steps[1:]:
-        notice(
-            "Kept {step}: {checkins:,} check-ins, {users:,} users, {places:,} places, density {density:.2e}".format(
-                **step
-            )
-        )
+        sizes = "{checkins:,} check-ins, {users:,} users, {places:,} places, density {density:.2e}".format(**step)
+        notice(f"Kept {step['step']}: {sizes}")
 
 
 def counts(visits: Visits) -> dict[str, Any]:
@@ -77,5 +90,5 @@ def local_times(visits: Visits) -> np.ndarray:
 def _in_window(visits: Visits, filters: Filters) -> np.ndarray:
     if visits.time is None:
         raise InputError("`since` and `until` need dates, and these check-ins have only hours")
-    days = local_times(visits).astype("datetime64[D]")
-    return (days >= np.datetime64(filters.since or date.min)) & (days <= np.datetime64(filters.until or date.max))
+    days, (first, last) = local_times(visits).astype("datetime64[D]"), filters.days()
+    return (days >= first) & (days <= last)

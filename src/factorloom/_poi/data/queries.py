@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from factorloom._query.ranking import UserQueries
+
 ANY_DAY = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Queries:
+class Queries(UserQueries):
     """Users, each at a local time."""
 
-    user: np.ndarray  # int32 codes.
     minute: np.ndarray  # int16: the minute of the day.
     weekday: np.ndarray  # int8: Monday is 0; ANY_DAY where the query does not say.
 
@@ -22,12 +23,6 @@ class Queries:
         users = np.array(user, np.int32, ndmin=1)
         days = ANY_DAY if weekday is None else weekday
         return cls(users, np.full(len(users), minute, np.int16), np.full(len(users), days, np.int8))
-
-    def __len__(self) -> int:
-        return len(self.user)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Queries":
-        return Queries(self.user[rows], self.minute[rows], self.weekday[rows])
 
     @property
     def hour(self) -> np.ndarray:

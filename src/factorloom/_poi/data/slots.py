@@ -1,10 +1,12 @@
 """Time slots: equal parts of the day, or of the week."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
+from factorloom._runtime.parameters import check_number
 from factorloom.errors import InputError
 
 MINUTES_A_DAY = 1440
@@ -49,6 +51,17 @@ class Slots:
     def start(self, slot: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The minute at which each slot starts, and its weekday if the slots cover a week."""
         return slot % self.a_day * self.minutes, slot // self.a_day if self.weekly else None
+
+
+def slot_counts(value: Any, *, several: bool) -> int | list[int]:
+    """The `slots` setting, checked: one count, or a list of them for a model that blends several."""
+    values = value if isinstance(value, list | tuple) else [value]
+    for count in values:
+        check_number("slots", count, 1, DAYS * MINUTES_A_DAY)
+    counts = list(dict.fromkeys(Slots(int(count)).count for count in values))
+    if len(counts) != 1 and not (several and counts):
+        raise InputError(f"`slots` takes {'at least ' * several}one count in this model, not {value!r}")
+    return counts if several else counts[0]
 
 
 def weekdays(visits: Visits, need: str) -> np.ndarray:

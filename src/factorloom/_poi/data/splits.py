@@ -6,10 +6,11 @@ from typing import Protocol
 import numpy as np
 
 from factorloom._metrics import ranking
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.slots import Slots
+from factorloom._poi.data.visits import Visits
 from factorloom._query.ranking import Eligible, Ranking
+from factorloom._search import holdout_cut
 from factorloom.errors import InputError
 
 SPLITS = ("future", "random")
@@ -28,7 +29,7 @@ def split_kind(visits: Visits, asked: str | None) -> str:
     if asked is None:
         return "random" if visits.time is None else "future"
     if asked not in SPLITS:
-        raise InputError(f"split must be future or random, not {asked!r}")
+        raise InputError(f"`split` must be future or random, not {asked!r}")
     if asked == "future" and visits.time is None:
         raise InputError("a future split needs dates, and these check-ins have only hours; use the random split")
     return asked
@@ -44,7 +45,7 @@ def split(visits: Visits, kind: str, seed: int = 0, share: float = HELD_OUT_SHAR
 def _latest(visits: Visits, share: float) -> np.ndarray:
     usual = visits.without_floods().time
     assert visits.time is not None and usual is not None
-    return visits.time > np.quantile(usual, 1 - share, method="lower")
+    return visits.time > holdout_cut(usual, share)
 
 
 def _at_random_places(visits: Visits, seed: int, share: float) -> np.ndarray:

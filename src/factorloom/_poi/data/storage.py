@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._poi.data.checkins import Visits
-from factorloom._poi.data.reading import check_timezone
+from factorloom._poi.data.reading.local_time import check_timezone
 from factorloom._poi.data.slots import DAYS, MINUTES_A_DAY
+from factorloom._poi.data.visits import Visits
 from factorloom._storage import Contents, pack_texts, unpack_texts
 
 _LABELS = ("place_names", "place_categories", "place_zones")

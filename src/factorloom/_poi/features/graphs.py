@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.geography import nearest_places
 from factorloom._poi.data.slots import Slots
+from factorloom._poi.data.visits import Visits
 from factorloom._runtime.kernel import bare_kernel
 
 NEAREST_KM = 0.05  # Places closer than this are tied no more tightly.

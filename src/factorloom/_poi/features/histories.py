@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
 from factorloom._query.sparse import with_values
 
 LATELY = 0.3  # In the time scale's unit: the age at which a visit counts 1/e.

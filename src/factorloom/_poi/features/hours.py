@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
 
 HOURS = 24
 _MOST_POWER = 4

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.geography import nearest_places, points_km
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.graphs import social_graph
 from factorloom._poi.features.histories import LATELY, Histories, TimeScale
 from factorloom._poi.features.hours import HOURS, lift_of_counts, visitors_by_hour

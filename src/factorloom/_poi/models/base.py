@@ -1,22 +1,19 @@
 """The contract of a place model. Ids, filters, fallbacks and files are the job of `Recommender`, above it."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
-from factorloom._poi.models import neighbours
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.params import checked_settings
-from factorloom._query.ranking import Eligible, Ranking
-from factorloom._query.topk import top_of_scores
-from factorloom._runtime.threads import Workers
+from factorloom._query.model import RankingModel
 from factorloom._storage import Contents
 
-BLOCK_SCORES = 1 << 21  # The most scores that one thread holds, 8 MB; or one query's, if there are more places.
 _MOST_COMPARED = 20
 
 
@@ -30,11 +27,10 @@ class FitContext:
     problem: Callable[..., Any] | None = None  # Stands in for the tensor engine's `Problem` in TenMF's final fit.
 
 
-class Model(ABC):
+class Model(RankingModel[Queries, Visits]):
     """A way to score places. A new model gives `defaults`, `learn` and `score`, and `state` and `restore` if it can.
 
     The training check-ins are saved with every model, so whatever is quickly derived from them needs no state.
-    Some users and places may have no check-in. Once fitted, a model is queried from several threads at once.
     """
 
     defaults: ClassVar[dict[str, Any]] = {}  # Every setting that the model has.
@@ -57,9 +53,9 @@ class Model(ABC):
     def learn(self, run: FitContext) -> None:
         """Learn from `self.visits`."""
 
-    @abstractmethod
-    def score(self, queries: Queries) -> np.ndarray:
-        """Queries × places, higher being better. A place that scores -inf is never listed."""
+    @property
+    def counts(self) -> csr_array:
+        return self.visits.counts
 
     def state(self) -> Contents:
         """What was learnt, besides `settings` and `visits`."""
@@ -76,34 +72,6 @@ class Model(ABC):
     def timings(self) -> dict[str, float]:
         """Times measured in the fit. They are never saved."""
         return {}
-
-    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
-        """The best k eligible places for each query. Override it to answer without scoring every place."""
-        ranking = Ranking.empty(len(queries), k)
-        step = max(1, BLOCK_SCORES // self.visits.n_places)
-
-        def answer(start: int) -> None:
-            block = queries[start : start + step]
-            ranking.put(slice(start, start + step), top_of_scores(self.score(block), block.user, k, eligible))
-
-        with Workers(threads) as workers:
-            workers.map(answer, range(0, len(queries), step))
-        return ranking
-
-    def top_for_newcomer(self, history: Visits, queries: Queries, k: int, allowed: np.ndarray) -> Ranking:
-        """As `top`, for a user who was not in training: user 0 of `history`, whose place codes are the model's.
-
-        By default, the lists of the most similar known users are merged.
-        """
-        return neighbours.borrowed_lists(self, history, queries, k, allowed)
-
-    def similarity(self, place: int) -> np.ndarray:
-        """How like this place each place is. By default, the cosine between their sets of visitors."""
-        return neighbours.shared_visitors(self.visits, place)
-
-    def reasons(self, queries: Queries, places: np.ndarray) -> list[str] | None:
-        """Why `places[i]` suits `queries[i]`, from the model's own terms; None if the model cannot say."""
-        return None
 
     def reasons_for_newcomer(self, history: Visits, query: Queries, places: np.ndarray) -> list[str]:
         """Why each place suits a new user's one query. By default, the visited place that is most like it."""

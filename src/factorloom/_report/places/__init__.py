@@ -2,7 +2,7 @@
 
 from factorloom._evaluation.places.summaries import Figures, measured, remarks, verdict
 from factorloom._metrics.ranking import MAIN
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
 from factorloom._report.page import BLUE, Chart, Page, Plot, Section, Table
 from factorloom._report.places import comparison, studies
 from factorloom._report.places.map import place_map

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
 from factorloom._report.page import Chart, Plot
 
 MOST_PLACES = 5000

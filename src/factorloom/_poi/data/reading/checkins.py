@@ -1,21 +1,19 @@
-"""From a table of check-ins, with its friends and places, to `Checkins`."""
+"""From a table of check-ins, with its friends and places, to `Visits`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from factorloom._poi.data.checkins import Checkins, Visits
 from factorloom._poi.data.reading.coordinates import false_positions, h3_cells, read_coordinates
 from factorloom._poi.data.reading.event_times import EventTimes, choose_time_roles, read_event_times
 from factorloom._poi.data.reading.local_time import check_timezone, fixed_zone, zones_at
 from factorloom._poi.data.reading.outliers import FAR_KM, mend_positions, stray_times
-from factorloom._poi.data.reading.roles import Roles, checked_columns, missing_role, open_events, require_given
+from factorloom._poi.data.reading.roles import Roles, missing_role, open_events, require_given
 from factorloom._poi.data.reading.side_tables import PlaceList, codes_of, place_labels, read_friends
 from factorloom._poi.data.reading.wkt import notice_unused_positions
-from factorloom._runtime.forks import fork_safe
+from factorloom._poi.data.visits import Visits
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, Table, to_text
 from factorloom._tables.text import redo
@@ -24,39 +22,9 @@ from factorloom.errors import InputError
 _FINEST_H3 = 15
 
 
-@fork_safe
-def read_checkins(
-    source: Any,
-    *,
-    friends: Any = None,
-    places: Any = None,
-    columns: Mapping[str, str] | None = None,
-    timezone: str = "auto",
-    h3_resolution: int | None = None,
-    encoding: str = "utf-8",
-    format: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    sheet: str | int | None = None,
-    header: bool | None = None,
-) -> Checkins:
-    """Read check-ins from a file or a data frame.
-
-    Args:
-        source: A table with a user, a place, and a time or an hour in each row; coordinates are optional.
-        friends: A table with two columns of user ids.
-        places: A table of place ids with any of name, category, lat and lon.
-        columns: The column for a role, such as `{"user": "member_no"}`, where its name is not recognised.
-        timezone: The clock on which UTC times are shown: `auto` (each place's own), `UTC` or `Area/City`.
-        h3_resolution: Use H3 hexagons of this resolution, from 0 to 15, as the places. At 9 they are 350 m across.
-        encoding: The encoding of text files.
-        format: The format of `source`, if it is not recognised.
-        decimal: The decimal mark, if the file leaves it open.
-        date_order: `dmy`, `mdy` or `ymd`, if the dates leave it open.
-        sheet: The sheet of `source`, by name or by number from 1, if it is a workbook.
-        header: Whether `source` has one, if that is not recognised. With none, the columns are `1`, `2` and so on.
-    """
-    options, given = ReadOptions(encoding, format, decimal, date_order, sheet, header), checked_columns(columns)
+def read_visits(
+    source: Any, friends: Any, places: Any, given: Roles, timezone: str, h3_resolution: int | None, options: ReadOptions
+) -> Visits:
     timezone, side_options = check_timezone(timezone), options.for_companions()
     if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
         raise InputError(f"`h3_resolution` takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
@@ -65,7 +33,7 @@ def read_checkins(
     notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
     notice_unused_positions(table, roles.values())
 
-    visits, event_times = _read_visits(table.read(list(roles.values())), roles, given, h3_resolution)
+    visits, event_times = _usable_visits(table.read(list(roles.values())), roles, given, h3_resolution)
     if listed:
         labels, coordinates = listed.facts(visits.place_ids)
         names = _merged(labels.get("name"), visits.place_names)
@@ -76,7 +44,7 @@ def read_checkins(
         visits = replace(visits, friends=links, dropped=visits.dropped | _counted(dropped))
     for reason, count in visits.dropped.items():
         notice(f"Dropped {count:,} {reason}")
-    return Checkins(_with_local_times(visits, event_times, timezone, table.name))
+    return _with_local_times(visits, event_times, timezone, table.name)
 
 
 def _open(
@@ -98,7 +66,7 @@ def _open(
     return table, roles
 
 
-def _read_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int | None) -> tuple[Visits, EventTimes]:
+def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int | None) -> tuple[Visits, EventTimes]:
     """The usable rows, still without their local times."""
     event_times, coordinates = read_event_times(batch, roles), read_coordinates(batch, roles, given)
     ids = {role: to_text(batch.cells[roles[role]], batch.decimal) for role in ("user", "place") if role in roles}

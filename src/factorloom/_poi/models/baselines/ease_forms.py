@@ -29,7 +29,7 @@ def _inverse_gram(rows: csr_array, l2: float) -> np.ndarray:
     gram.flat[:: size + 1] += l2
     factor, failed = spotrf(gram.T, overwrite_a=True)
     if failed:
-        raise TrainingError("ease's matrix cannot be inverted; raise l2")
+        raise TrainingError("ease's matrix cannot be inverted; raise `l2`")
     inverse = spotri(factor, overwrite_c=True)[0].T  # Only the lower triangle is filled.
     for start in range(0, size, _BLOCK):
         part, below = slice(start, start + _BLOCK), slice(start + _BLOCK, size)

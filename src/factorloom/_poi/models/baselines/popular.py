@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.hours import nearby_slots, visitors_by_hour
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._query.ranking import Eligible, Ranking

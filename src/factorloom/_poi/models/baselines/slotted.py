@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import ANY_DAY, Queries
 from factorloom._poi.data.slots import DAYS, Slots
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._query.ranking import Eligible, Ranking
 from factorloom._runtime.memory import require_memory

@@ -8,15 +8,16 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._click.data.rows import starts_of
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.histories import Histories
 from factorloom._poi.features.hours import HOURS, nearby_slots
 from factorloom._poi.features.place_stats import PlaceStats
-from factorloom._poi.models.base import BLOCK_SCORES, FitContext
+from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.ease_forms import ByNeighbours, form_for
 from factorloom._poi.models.baselines.popular import Popular
 from factorloom._poi.models.tenmf import TenMFModel
+from factorloom._query.model import BLOCK_SCORES
 from factorloom._query.ranking import Eligible
 from factorloom._query.sparse import top_of_rows
 from factorloom._query.topk import top_of_scores

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.models.ranker import training
 from factorloom._poi.models.ranker.first_stage import Block, FirstStage, merged

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
+from factorloom._poi.data.visits import Visits
 from factorloom.errors import InputError
 
 

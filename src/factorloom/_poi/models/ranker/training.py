@@ -9,13 +9,14 @@ from factorloom._click.data.dataset import Dataset
 from factorloom._click.data.rows import Examples
 from factorloom._click.solvers.epochs import Plan, train
 from factorloom._metrics import ranking
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.splits import HELD_OUT_SHARE, HeldOut
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.first_stage import FirstStage, merged
 from factorloom._poi.models.ranker.pairs import Pairs
 from factorloom._poi.models.ranker.second_stage import SecondStage
 from factorloom._runtime.threads import Workers
+from factorloom._search import holdout_cut
 
 FEWEST_QUERIES = 300  # Over all the hold-outs. With fewer, the weights would follow noise.
 _ENOUGH_QUERIES, _MOST_FOLDS = 20_000, 5
@@ -30,7 +31,7 @@ def inner_hold_outs(visits: Visits, run: FitContext) -> Iterator[HeldOut]:
     for fold in range(_MOST_FOLDS):
         part = visits
         if run.split == "future" and visits.time is not None and fold:
-            part = visits.take(visits.time <= np.quantile(visits.time, (1 - HELD_OUT_SHARE) ** (fold / 2)))
+            part = visits.take(visits.time <= holdout_cut(visits.time, 1 - (1 - HELD_OUT_SHARE) ** (fold / 2)))
         held_out = HeldOut.cut(part, run.split, run.seed + fold).sample(wanted, run.seed)
         if len(held_out):
             yield held_out

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.tenmf.member import Member
 from factorloom._query.inner_product import InnerProductIndex
 from factorloom._query.ranking import Eligible, Ranking

@@ -1,20 +1,18 @@
 """Fitting TenMF's members, and choosing its settings on an inner hold-out."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
-import numpy as np
-
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.tenmf.blend import Blend
 from factorloom._poi.models.tenmf.member import Member
 from factorloom._poi.models.tenmf.objective import Objectives
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
+from factorloom._search import Grid, Settings, coordinate_search
 from factorloom.tensor._fit import live_components, require_room, single_threaded_blas, solve
 from factorloom.tensor._problem import Problem
 from factorloom.tensor._start import svd_start
@@ -27,11 +25,11 @@ _MOST_QUERIES = 20_000
 class MemberTrainer:
     """Fits members to one set of check-ins. Fits that differ only in their weights share their graphs."""
 
-    def __init__(self, visits: Visits, settings: dict[str, Any], run: FitContext) -> None:
+    def __init__(self, visits: Visits, settings: Settings, run: FitContext) -> None:
         self.objectives, self._run = Objectives(visits, settings, run.threads), run
         self.alive = 0  # Components of the last fit that did not collapse.
 
-    def member(self, slots: Slots, settings: dict[str, Any]) -> Member:
+    def member(self, slots: Slots, settings: Settings) -> Member:
         objective, rank = self.objectives.of(slots, settings), settings["n_factors"]
         require_room(objective.tensor.shape, rank, settings["solver"])
         with single_threaded_blas(), Workers(self._run.threads) as workers:
@@ -46,57 +44,41 @@ class MemberTrainer:
 class SettingsSearch:
     """Trials on one inner hold-out, each judged by Recall@10."""
 
-    def __init__(self, held_out: HeldOut, settings: dict[str, Any], run: FitContext) -> None:
+    def __init__(self, held_out: HeldOut, settings: Settings, run: FitContext) -> None:
         self._held_out, self._threads = held_out, run.threads
         self._trainer = MemberTrainer(held_out.train, settings, replace(run, problem=None))
         self.recall = 0.0  # Of the best trial.
 
     @classmethod
-    def on(cls, visits: Visits, settings: dict[str, Any], run: FitContext) -> "SettingsSearch | None":
+    def on(cls, visits: Visits, settings: Settings, run: FitContext) -> "SettingsSearch | None":
         """None if there are too few check-ins to judge by."""
         held_out = HeldOut.cut(visits, run.split, run.seed).sample(_MOST_QUERIES, run.seed)
         return cls(held_out, settings, run) if len(held_out) >= _FEWEST_QUERIES else None
 
-    def best_settings(self, settings: dict[str, Any], grid: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
-        """Walk up and down each setting's values in turn, for as long as that helps, in at most MOST_TRIALS fits."""
-        slots, trials = Slots(settings["slots"][0]), 0
+    def best_settings(self, settings: Settings, grid: Grid) -> Settings:
+        """One round along each setting's values, in at most MOST_TRIALS fits."""
+        slots = Slots(settings["slots"][0])
         with progress("Choosing settings", MOST_TRIALS) as advance:
 
-            def judge(trial: dict[str, Any]) -> float:
-                nonlocal trials
-                if (trials := trials + 1) > MOST_TRIALS:
-                    return -1
+            def judge(trial: Settings) -> float:
                 recall = self._recall_of(Blend([self._trainer.member(slots, trial)], [1]))
-                advance(status=f"recall@10 {max(recall, self.recall):.4f}")
+                advance(status=f"recall@10 {recall:.4f}")
                 return recall
 
-            self.recall = judge(settings)
-            for name, values in grid.items():
-                settings = self._walk(settings, name, values, judge)
-        return settings
+            best, self.recall, _ = coordinate_search(settings, grid, partial(map, judge), MOST_TRIALS, rounds=1)
+        return best
 
-    def _walk(
-        self, settings: dict[str, Any], name: str, values: tuple[Any, ...], judge: Callable[[dict[str, Any]], float]
-    ) -> dict[str, Any]:
-        start = settings[name]
-        for side in (sorted(v for v in values if v > start), sorted((v for v in values if v < start), reverse=True)):
-            for value in side:
-                if (recall := judge(settings | {name: value})) <= self.recall:
-                    break
-                settings, self.recall = settings | {name: value}, recall
-        return settings
+    def best_weights(self, settings: Settings) -> list[float]:
+        """The members' shares of a blend: from equal ones, each is dropped, halved or raised if that helps."""
+        members = {str(count): self._trainer.member(Slots(count), settings) for count in settings["slots"]}
 
-    def best_weights(self, settings: dict[str, Any]) -> list[float]:
-        """The members' shares of a blend: from equal ones, each is dropped, halved or doubled if that helps."""
-        members = [self._trainer.member(Slots(count), settings) for count in settings["slots"]]
-        weights = np.ones(len(members))
-        self.recall = self._recall_of(Blend(members, weights.tolist()))
-        for member in range(len(members)):
-            for weight in (0, 0.5, 2, 4):
-                trial = np.where(np.arange(len(members)) == member, weight, weights)
-                if trial.any() and (recall := self._recall_of(Blend(members, trial.tolist()))) > self.recall:
-                    weights, self.recall = trial, recall
-        return (weights / weights.sum()).tolist()
+        def judge(weights: Settings) -> float:
+            blend = Blend([*members.values()], [*weights.values()])
+            return self._recall_of(blend) if blend.parts else -1
+
+        equal, grid = dict.fromkeys(members, 1.0), dict.fromkeys(members, (0, 0.5, 2, 4))
+        best, self.recall, _ = coordinate_search(equal, grid, partial(map, judge), rounds=1, abreast=True)
+        return [weight / sum(best.values()) for weight in best.values()]
 
     def _recall_of(self, blend: Blend) -> float:
         return self._held_out.recall(blend, threads=self._threads)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.slots import DAYS, Slots
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.tenmf.objective import PLACE, SLOT, USER, WEEKDAY, count_tensor, weighted_tensor
 from factorloom._storage import Contents
 from factorloom.tensor import CP

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.slots import DAYS, Slots
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.models.tenmf.blend import Blend
 from factorloom._poi.models.tenmf.fitting import MemberTrainer, SettingsSearch
@@ -61,9 +61,9 @@ class TenMFModel(Model):
     def check(self) -> None:
         slots = [Slots(count) for count in self.settings["slots"]]
         if self.settings["context"] == "weekday" and any(each.weekly for each in slots):
-            raise InputError("slots across the week already tell the days apart; drop the weekday context")
+            raise InputError("`slots` across the week already tell the days apart; drop `context='weekday'`")
         if self.settings["decay"] != _COMMON["decay"] and self.settings["solver"] != "gradient":
-            raise InputError("decay is a setting of the gradient solver alone")
+            raise InputError("`decay` is a setting of the gradient solver alone")
 
     def _choose(self, run: FitContext) -> list[float]:
         """Settle the settings, and give the members' shares of the blend."""
@@ -96,12 +96,12 @@ class TenMFModel(Model):
             if alive := min(alive for _, alive in fits):
                 if alive < min(rank, self.visits.n_users, self.visits.n_places) / 2:
                     (notice if "l2" in ours else warn)(
-                        f"{rank - alive} of {rank} components collapsed to zero; a lower l2 would keep more."
+                        f"{rank - alive} of {rank} components collapsed to zero; a lower `l2` would keep more."
                     )
                 return [member for member, _ in fits]
             self.settings |= {name: self.settings[name] / 8 for name in ours}
             notice("Every component collapsed to zero at these weights.")
-        raise TrainingError("every component collapsed to zero; lower l2 or the graph weights")
+        raise TrainingError("every component collapsed to zero; lower `l2` or the graph weights")
 
     def score(self, queries: Queries) -> np.ndarray:
         return self.blend.vectors(queries) @ self.blend.places.T

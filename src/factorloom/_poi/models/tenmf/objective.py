@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.slots import DAYS, Slots, weekdays
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.graphs import social_graph, spatial_graph, temporal_graph
 from factorloom.tensor import SparseTensor
 

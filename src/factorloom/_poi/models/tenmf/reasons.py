@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from factorloom._poi.data.checkins import Visits
 from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.tenmf.blend import Blend
 
 _NAMED_SHARE = 0.5  # A second visited place is named if it adds this much of what the first does.
