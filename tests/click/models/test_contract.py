@@ -127,6 +127,15 @@ class TestAFittedModel:
         singly = [fitted.predict_row(row) for row in table.head(9).to_dicts()]
         np.testing.assert_allclose(singly, fitted.predict_proba(table.head(9))[:, 1], atol=1e-6)
 
+    @pytest.mark.parametrize("own", [["kind"], ["kind", "tags"], ["kind", "spot", "tags"]])
+    @pytest.mark.parametrize("row", [0, 1])
+    def test_a_ranking_has_the_predictions_of_the_joined_rows(self, fitted, table, own, row):
+        context, candidates = table.drop(own).row(row, named=True), table.select(own).head(40)
+        joined = candidates.with_columns(pl.lit(value).alias(name) for name, value in context.items())
+        ranked, expected = fitted.rank(context, fitted.prepare(candidates), k=99), fitted.predict_proba(joined)[:, 1]
+        np.testing.assert_allclose(ranked["prediction"], expected[ranked["candidate"]], atol=1e-6)
+        assert sorted(ranked["candidate"]) == list(range(40)) and ranked["prediction"].is_sorted(descending=True)
+
     @pytest.mark.parametrize("by_field", [False, True])
     def test_the_terms_of_a_row_add_up_to_its_score(self, fitted, table, by_field):
         terms = fitted.explain(table.head(30), 0, by_field=by_field)

@@ -1,11 +1,12 @@
 """`factorloom click`."""
 
-from factorloom._cli.click import evaluate, explain, fit, interop, predict
+from factorloom._cli.click import evaluate, explain, fit, interop, predict, rank
 from factorloom._cli.options import command_group
 
 app = command_group("Will they click? Factorization machines on tables and sparse text.")
 app.command()(fit.fit)
 app.command()(predict.predict)
+app.command()(rank.rank)
 app.command()(evaluate.evaluate)
 app.command()(explain.explain)
 app.command()(explain.embeddings)

@@ -77,6 +77,14 @@ class Rows(NamedTuple):
         return Rows(self.starts - lost_before, self.features[kept], self.token_fields()[kept], values, self.scales)
 
 
+def with_context(context: Rows, rows: Rows) -> Rows:
+    """Each of the rows, after the tokens of one row of context."""
+    length, places = len(context.features), np.repeat(rows.starts[:-1], len(context.features))
+    parts = [(each.features, each.token_fields(), each.token_values()) for each in (rows, context)]
+    tokens = (np.insert(own, places, np.tile(added, rows.size)) for own, added in zip(*parts, strict=True))
+    return Rows(rows.starts + length * np.arange(rows.size + 1), *tokens)
+
+
 class Examples(NamedTuple):
     """Rows with what they should predict."""
 

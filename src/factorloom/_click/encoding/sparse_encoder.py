@@ -86,11 +86,14 @@ class SparseEncoder:
         return []
 
     def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> Rows:
+        return self.finish(self.tokens_in(batch), unknown)
+
+    def tokens_in(self, batch: Batch) -> Rows:
         assert isinstance(batch, SparseBatch)
-        rows = batch.tokens._replace(features=self._interner.find(_bounded(batch.tokens.features, self.buckets)))
+        rows = self._found(batch.tokens)
         if self.field_ids.size and not getattr(batch.table, "has_fields", True):  # A matrix: columns keep their fields.
             rows = rows._replace(fields=self.field_ids[self.id_fields.take(rows.features, mode="clip")])
-        return self.finish(rows, unknown)
+        return rows
 
     def finish(self, rows: Rows, unknown: Counter[str] | None = None) -> Rows:
         """From features (or ABSENT), with fields and values as they are written, to a model's rows."""
@@ -124,8 +127,14 @@ class SparseEncoder:
 
     def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
         """Raw rows, each with its tokens as text under `features`."""
-        tokens = tokens_of_rows([row.get("features") for row in rows], bool(self.field_ids.size))
-        return self.finish(tokens._replace(features=self._interner.find(_bounded(tokens.features, self.buckets))))
+        return self.finish(self.tokens(rows))
+
+    def tokens(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+        """The same, ready for `finish`."""
+        return self._found(tokens_of_rows([row.get("features") for row in rows], bool(self.field_ids.size)))
+
+    def _found(self, tokens: Rows) -> Rows:
+        return tokens._replace(features=self._interner.find(_bounded(tokens.features, self.buckets)))
 
     def describe(self) -> list[dict[str, Any]]:
         sizes = np.bincount(self.id_fields, minlength=self.n_fields).tolist()

@@ -36,7 +36,7 @@ class TableEncoder:
         self.n_features, self.n_fields = int(self.offsets[-1]), len(fields)
         self.columns = list(dict.fromkeys(fields[number].column for number in self.shown))
         self.field_names = [field.name for field in fields]
-        self.multi_valued = np.array([bool(getattr(field, "separator", None)) for field in fields])
+        self.multi_valued = np.array([bool(getattr(field, "separator", None)) for field in fields], bool)
         self._plan = [
             (field.column, field.encode_one, offset, getattr(field, "separator", None))
             for field, offset in zip(fields, self.offsets.tolist(), strict=False)

@@ -35,6 +35,7 @@ from factorloom._click.interop.exporting import export
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture, family
 from factorloom._click.params import COLUMN_LISTS, Roles, Settings
+from factorloom._click.ranking import Candidates
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing, warn
@@ -89,6 +90,32 @@ class ClickEstimator(BaseEstimator):
         if "_model" not in vars(self):
             check_is_fitted(self)
         return self._model.predict_row(row)
+
+    @fork_safe
+    def prepare(self, candidates: Any, *, keep: Sequence[str] = ()) -> Any:
+        """A table of candidates, encoded and scored as far as they can be without a context. Give it to `rank`.
+
+        The columns in `keep` are copied to the rankings.
+        """
+        check_is_fitted(self)
+        return Candidates(self._model, Source.open(candidates), [keep] if isinstance(keep, str) else keep)
+
+    @fork_safe
+    def rank(self, context: Any, candidates: Any, k: int = 10) -> pl.DataFrame:
+        """The best k candidates, as `rank`, `candidate` (its row number, from 0) and `prediction`.
+
+        `context` is one raw row, and `candidates` a table or what `prepare` gave. Together they hold each of the
+        model's columns once. For a table of contexts, the column `context` comes first.
+        """
+        if not isinstance(candidates, Candidates):
+            candidates = self.prepare(candidates)
+        if not candidates.belong_to(self._model):
+            raise InputError(
+                "these candidates were prepared for another model, or before more training; prepare them again"
+            )
+        if isinstance(context, Mapping):
+            return candidates.rank(context, k)
+        return pl.concat(candidates.rank_each(Source.open(context), k))
 
     def predict_deviation(self, X: Any) -> np.ndarray:
         """For a model from Gibbs sampling, the standard deviation of each probability, or of each row's value."""

@@ -56,6 +56,7 @@ class Architecture(ABC):
     needs_fields: ClassVar[bool] = False
     has_factors: ClassVar[bool] = True  # It takes `n_factors`, and is linear if that is 0.
     has_order: ClassVar[bool] = False
+    is_pairwise: ClassVar[bool] = True  # Every cross is a dot product of two vectors.
     is_plain_fm: ClassVar[bool] = False  # Its cross term is FM's own, or nothing.
     on_spark: ClassVar[bool] = True
     lanes: ClassVar[int] = 8  # A vector is padded to a multiple of this.
@@ -125,6 +126,16 @@ class Architecture(ABC):
         right = np.hstack([self.vectors(member, second, field) for member in members])
         rows, columns = strongest(left, right), strongest(right, left)
         return first[rows], second[columns], left[rows] @ right[columns].T
+
+    def context_vectors(self, weights: Learnt, sums: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        """For each field, the vector whose product with its `candidate_vectors` gives their crosses with a context.
+
+        `sums` holds Σ v x for each of the context's `fields`.
+        """
+        return np.tile(sums.sum(axis=0), (weights.shape.fields, 1))
+
+    def candidate_vectors(self, weights: Learnt, features: np.ndarray, context_fields: np.ndarray) -> np.ndarray:
+        return weights.factors[features]
 
     def vector_names(self, shape: Shape, fields: dict[int, str]) -> dict[int, str]:
         """A prefix for the columns of each of a feature's vectors, by its position among them."""

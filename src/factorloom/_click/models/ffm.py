@@ -62,6 +62,12 @@ class FFM(Architecture):
     def vectors(self, weights: Learnt, features: np.ndarray, facing: int) -> np.ndarray:
         return weights.factors[features, facing]
 
+    def context_vectors(self, weights: Learnt, sums: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        return sums.swapaxes(0, 1)
+
+    def candidate_vectors(self, weights: Learnt, features: np.ndarray, context_fields: np.ndarray) -> np.ndarray:
+        return weights.factors[features[:, None], context_fields]
+
     def vector_names(self, shape: Shape, fields: dict[int, str]) -> dict[int, str]:
         return {field: f"{name}." for field, name in fields.items()}
 

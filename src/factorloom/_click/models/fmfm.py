@@ -78,6 +78,9 @@ class FmFM(Architecture):
     def projected(self, weights: Learnt, vectors: np.ndarray, field: int, other: int) -> np.ndarray:
         return vectors @ self._matrices(weights)[field, :, other]
 
+    def context_vectors(self, weights: Learnt, sums: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        return np.tensordot(sums, self._matrices(weights)[fields], 2)
+
     def _side(self, shape: Shape) -> int:
         return round_up(shape.fields * self.factor_floats(shape), LINE)
 

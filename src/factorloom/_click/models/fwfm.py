@@ -52,6 +52,9 @@ class FwFM(Architecture):
     def projected(self, weights: Learnt, vectors: np.ndarray, field: int, other: int) -> np.ndarray:
         return vectors * _strengths(weights)[field, other]
 
+    def context_vectors(self, weights: Learnt, sums: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        return _strengths(weights)[:, fields] @ sums
+
 
 MODEL = FwFM()
 

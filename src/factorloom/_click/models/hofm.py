@@ -32,7 +32,7 @@ def _span(shape: Shape) -> int:
 
 
 class HOFM(Architecture):
-    has_order = True
+    has_order, is_pairwise = True, False
 
     def work(self, shape: Shape) -> int:
         return shape.order * shape.factors

@@ -35,7 +35,7 @@ class Poly2Work(NamedTuple):
 
 
 class Poly2(Architecture):
-    has_factors, on_spark = False, False
+    has_factors = is_pairwise = on_spark = False
 
     def has_crosses(self, factors: int | None) -> bool:
         return True

@@ -1,0 +1,150 @@
+"""Candidates, encoded once, and their ranking."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from factorloom._click.data.rows import Rows, join_rows, with_context
+from factorloom._click.data.sources import Source
+from factorloom._click.encoding.sparse_encoder import SparseEncoder
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.model import FittedModel
+from factorloom._click.ranking.scorers import SplitScorer
+from factorloom._runtime.parameters import check_number
+from factorloom._tables import Batch, name_key
+from factorloom.errors import InputError
+
+_OWN_COLUMNS = ("context", "rank", "candidate", "prediction")
+_CONTEXTS_AT_ONCE = 1024
+
+
+class _TablePart:
+    """Encodes some of a table's columns, with the features and fields that they have in the whole."""
+
+    def __init__(self, encoder: TableEncoder, columns: Sequence[str]) -> None:
+        self.fields = np.flatnonzero([field.column in columns for field in encoder.fields])
+        self.encoder = TableEncoder([encoder.fields[field] for field in self.fields])
+        self._shifts = (encoder.offsets[self.fields] - self.encoder.offsets[:-1]).astype(np.uint32)
+
+    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+        return self._in_whole(self.encoder.encode_rows(rows))
+
+    def of_source(self, source: Source, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Rows]]:
+        unknown = Counter[str]()
+        for batch in source.batches([*self.encoder.columns_in(source), *also] or source.table.columns[:1], "Reading"):
+            yield batch, self._in_whole(self.encoder.encode(batch, unknown))
+        self.encoder.report(unknown, source.name)
+
+    def _in_whole(self, rows: Rows) -> Rows:
+        own = rows.token_fields()
+        return rows._replace(features=rows.features + self._shifts[own], fields=self.fields[own].astype(np.uint16))
+
+
+class _SparsePart:
+    """Tokens that are not yet scaled, since a row's norm needs the whole row."""
+
+    def __init__(self, encoder: SparseEncoder) -> None:
+        self.encoder, self.fields, self.of_rows = encoder, np.zeros(0, np.int64), encoder.tokens
+
+    def of_source(self, source: Source, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Rows]]:
+        text = [] if source.is_sparse else [source.require("features")]
+        for batch in source.batches([*(text or self.encoder.columns_in(source)), *also], "Reading"):
+            rows = [{"features": cell or ""} for cell in batch.cells[text[0]]] if text else []
+            yield batch, self.of_rows(rows) if text else self.encoder.tokens_in(batch)
+
+
+class Candidates:
+    """Candidates that are ready to be ranked by one model. Threads may share them."""
+
+    def __init__(
+        self, model: FittedModel, rows: Source | Sequence[Mapping[str, Any]], keep: Sequence[str] = ()
+    ) -> None:
+        self._model, encoder = model, model.encoder
+        self._own: _TablePart | _SparsePart
+        self._context: _TablePart | _SparsePart
+        if isinstance(encoder, TableEncoder):
+            given = set(map(name_key, map(str, rows.table.columns if isinstance(rows, Source) else set().union(*rows))))
+            own = [column for column in encoder.columns if name_key(column) in given]
+            if not own:
+                raise InputError(f"the candidates have none of the model's columns: {', '.join(encoder.columns[:30])}")
+            self._own = _TablePart(encoder, own)
+            self._context = _TablePart(encoder, [column for column in encoder.columns if column not in own])
+            self._columns = {name_key(column): column for column in own}
+        else:
+            self._own = self._context = _SparsePart(encoder)
+            self._columns = {}
+        self._rows, self._kept = self._read(rows, keep) if isinstance(rows, Source) else (self._own.of_rows(rows), [])
+        splits = isinstance(encoder, TableEncoder) and model.architecture.is_pairwise
+        self._scorers = [SplitScorer(each, self._rows, self._context.fields) for each in model.members if splits]
+
+    def __len__(self) -> int:
+        return self._rows.size
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} prepared candidates>"
+
+    def _read(self, source: Source, keep: Sequence[str]) -> tuple[Rows, list[pl.Series]]:
+        kept = list(dict.fromkeys(map(source.require, keep)))
+        if clashes := set(kept) & set(_OWN_COLUMNS):
+            raise InputError(f"cannot keep the column {clashes.pop()!r}: the output has its own of that name")
+        parts = [(batch.cells[kept], rows) for batch, rows in self._own.of_source(source, kept)]
+        if not parts:
+            return self._own.of_rows([]), [pl.Series(name, dtype=pl.String) for name in kept]
+        return join_rows([rows for _, rows in parts]), pl.concat(
+            cells for cells, _ in parts
+        ).get_columns() if kept else []
+
+    def belong_to(self, model: FittedModel) -> bool:
+        return model is self._model or _version(model) == _version(self._model)
+
+    def rank(self, context: Mapping[str, Any], k: int) -> pl.DataFrame:
+        """The best k for one raw row. Ties go to the earlier candidate."""
+        self._refuse_shared(context)
+        return self._frame(self._best(self._context.of_rows([context]), k))
+
+    def rank_each(self, contexts: Source, k: int) -> Iterator[pl.DataFrame]:
+        """The same for each row of `contexts`, which are numbered from 0."""
+        self._refuse_shared(contexts.table.columns)
+        done = 0
+        for _, rows in self._context.of_source(contexts):
+            for start in range(0, rows.size, _CONTEXTS_AT_ONCE):
+                numbers = range(start, min(start + _CONTEXTS_AT_ONCE, rows.size))
+                lists = [self._best(rows.span(row, row + 1), k) for row in numbers]
+                columns = {name: np.concatenate([each[name] for each in lists]) for name in lists[0]}
+                yield self._frame({"context": done + np.repeat(numbers, min(k, len(self)))} | columns)
+            done += rows.size
+        if not done:
+            raise InputError(f"{contexts.name} has no rows to rank for")
+
+    def _frame(self, columns: dict[str, np.ndarray]) -> pl.DataFrame:
+        return pl.DataFrame(columns | {series.name: series.gather(columns["candidate"]) for series in self._kept})
+
+    def _refuse_shared(self, names: Any) -> None:
+        context = getattr(self._context.encoder, "columns", ())
+        if shared := [key for name in names if name not in context and (key := name_key(str(name))) in self._columns]:
+            raise InputError(
+                f"the column {self._columns[shared[0]]!r} is in both the context and the candidates; give it once"
+            )
+
+    def _best(self, context: Rows, k: int) -> dict[str, Any]:
+        check_number("k", k, 1, 2**31)
+        predictions = self._predictions(context)
+        least = np.partition(predictions, -k)[-k] if k < len(self) else -np.inf
+        best = np.flatnonzero(predictions >= least)
+        best = best[np.argsort(-predictions[best], kind="stable")[:k]]
+        return {"rank": np.arange(1, len(best) + 1), "candidate": best, "prediction": predictions[best]}
+
+    def _predictions(self, context: Rows) -> np.ndarray:
+        model, encoder = self._model, self._model.encoder
+        if self._scorers:
+            by_field = (self._context.fields[:, None] == context.fields) * context.token_values()
+            return model.outputs(np.array([scorer.scores(context, by_field) for scorer in self._scorers])).mean(axis=0)
+        joined = with_context(context, self._rows)
+        return model.predict_rows(encoder.finish(joined) if isinstance(encoder, SparseEncoder) else joined).mean(axis=0)
+
+
+def _version(model: FittedModel) -> tuple[Any, ...]:
+    return model.encoder.n_features, model.members[0].bias[0], model.members[0].linear[:1024].tobytes()
