@@ -6,13 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.base import clone
 
+from factorloom import tensor
 from factorloom._loading import open_model
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.models.base import Model
 from factorloom._poi.models.tenmf import TenMFModel
-from factorloom._poi.recommender import TenMF
+from factorloom._poi.recommender import Recommender, TenMF
 from factorloom._storage import read_model, write_model
 from factorloom.errors import InputError, ModelFileError
 
@@ -176,3 +178,40 @@ def test_a_file_that_contradicts_itself_is_refused(model, alter, tmp_path):
     write_model(tmp_path / "model", kind, contents)
     with pytest.raises(ModelFileError, match="not a usable model"):
         open_model(tmp_path / "model")
+
+
+def test_scikit_learn_clones_it_and_settings_wait_for_the_next_fit(town_checkins):
+    model = Recommender("ease", l2=50, random_state=3).fit(town_checkins)
+    before, copy = model.recommend("u3", 12), clone(model)
+    assert copy.get_params() == model.get_params()
+    with pytest.raises(InputError, match="not fitted"):
+        copy.describe()
+    with pytest.raises(InputError, match="no setting `l2`"):
+        model.set_params(model="popular")
+    assert_frame_equal(model.set_params(model="popular", l2=None).recommend("u3", 12), before)
+    assert (model.describe()["model"], model.fit(town_checkins).describe()["model"]) == ("ease", "popular")
+
+
+def test_tune_searches_only_the_settings_not_given(town_checkins):
+    model = Recommender("popular", tune=True, all_day=0.5).fit(town_checkins)
+    tuning = model.fit_info_["tuning"]
+    assert list(tuning["chosen"]) == ["spread"]
+    assert tuning["trials"] > 1
+    assert model.describe()["settings"] == tuning["chosen"] | {"all_day": 0.5}
+
+
+def test_queries_take_columns_and_reading_options(model, tmp_path):
+    (path := tmp_path / "queries.csv").write_text("Mitglied für;time\nu3;03/04/2024 19:10\n", "cp1252")
+    table = model.recommend_batch(path, columns={"user": "Mitglied für"}, encoding="cp1252", date_order="dmy")
+    assert_frame_equal(table, model.recommend("u3", 19))
+    assert_frame_equal(table, model.recommend("u3", at="03/04/2024 19:10", date_order="dmy"))
+
+
+def test_it_lists_its_users_and_places(travellers):
+    assert travellers.users().rows() == [("0007", 1), ("12", 1), ("7", 1)]
+    assert travellers.places().rows() == [("=x", 35.7, 139.7), ("NA", 40.7, -74.0), ("null", 40.71, -74.0)]
+
+
+def test_the_public_classes_have_public_modules():
+    assert {each.__module__ for each in (Checkins, Recommender, TenMF)} == {"factorloom"}
+    assert {getattr(tensor, name).__module__ for name in tensor.__all__} == {"factorloom.tensor"}

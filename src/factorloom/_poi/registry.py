@@ -24,5 +24,6 @@ def model_names() -> list[str]:
 def model_class(name: str) -> type[Model]:
     if name not in _HOMES:
         raise InputError(f"there is no place model {name!r}; choose from {', '.join(_HOMES)}")
-    module, attribute = _HOMES[name].split(":")
-    return getattr(import_module(f"{__package__}.models.{module}"), attribute)
+    module, attribute, *per_slot = _HOMES[name].split(":")
+    kind = getattr(import_module(f"{__package__}.models.{module}"), attribute)
+    return kind.per_slot() if per_slot else kind

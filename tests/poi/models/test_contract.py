@@ -1,6 +1,7 @@
 """What every registered place model must do. A new model joins by being registered."""
 
 import contextlib
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -111,6 +112,12 @@ def test_a_saved_model_answers_alike(fitted, tmp_path):
     assert open_model(tmp_path / "again").describe() == fitted.describe()
 
 
+def test_a_pickle_answers_alike_and_names_nothing_private(fitted):
+    pickled = pickle.dumps(fitted)
+    assert b"factorloom._" not in pickled
+    assert_frame_equal(pickle.loads(pickled).recommend_batch(QUERIES), fitted.recommend_batch(QUERIES))
+
+
 def test_one_seed_gives_one_file(name, fitted, town_checkins, tmp_path):
     fitted.save(tmp_path / "first")
     recommender(name).fit(town_checkins).save(tmp_path / "second")
@@ -179,5 +186,6 @@ def test_the_grid_holds_valid_settings(name):
     cls = model_class(name)
     for setting, values in cls.grid.items():
         assert all(setting in cls(**{setting: value}).given for value in values)
+    assert cls(**cls.defaults).given == cls.defaults
     with pytest.raises(InputError, match="no setting"):
         cls(colour="red")

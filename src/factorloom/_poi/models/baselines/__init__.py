@@ -17,5 +17,5 @@ MODELS = {
     "item-time": "time_aware:ItemTime",
     "time-aware": "time_aware:TimeAware",
     **_TIME_UNAWARE,
-    **{f"{name}-per-slot": f"{home}PerSlot" for name, home in _TIME_UNAWARE.items()},
+    **{f"{name}-per-slot": f"{home}:per_slot" for name, home in _TIME_UNAWARE.items()},
 }

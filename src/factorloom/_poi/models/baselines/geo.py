@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from factorloom._poi.features.regions import Regions
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.neighbourhood import product_scorer
-from factorloom._poi.models.baselines.slotted import PER_SLOT, MatrixModel, Scorer
+from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
 from factorloom._query.sparse import scaled_rows, shares_of_rows
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
@@ -21,6 +21,7 @@ class Geo(MatrixModel):
     """
 
     defaults: ClassVar[dict[str, Any]] = {"regions": 300, "popularity": 1.0, "prior": 3.0}
+    per_slot_defaults: ClassVar[dict[str, Any]] = {"regions": 100}
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {
         "regions": (10, 30, 100, 300, 1000, 3000),
         "prior": (0.0, 1.0, 3.0, 10.0, 30.0, 100.0),
@@ -44,7 +45,3 @@ class Geo(MatrixModel):
         everybody = (self.settings["prior"] * own.sum(axis=0) / max(own.sum(), 1) @ places).astype(np.float32)
         personal = product_scorer(own, places)
         return lambda users: personal(users) + everybody
-
-
-class GeoPerSlot(Geo):
-    defaults: ClassVar[dict[str, Any]] = Geo.defaults | PER_SLOT | {"regions": 100}

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from factorloom._poi.data.geography import points_km
 from factorloom._poi.features.regions import Regions
 from factorloom._poi.models.baselines.geo import Geo
-from factorloom._poi.models.baselines.slotted import PER_SLOT, Scorer
+from factorloom._poi.models.baselines.slotted import Scorer
 from factorloom._query.sparse import Rows, rows_of, shares_of_rows
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._storage import Contents
@@ -28,6 +28,7 @@ class GeoPfm(Geo):
         **{"n_factors": 16, "epochs": 20, "shape": 1.0},
         **{"regions": 300, "reach_km": 0.3, "falloff": 1.0, "popularity": 1.0},
     }
+    per_slot_defaults: ClassVar[dict[str, Any]] = {"regions": 100, "n_factors": 8}
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {
         "falloff": (0.25, 0.5, 1.0, 1.5, 2.5),
         "shape": (0.1, 0.3, 1.0, 3.0),
@@ -61,10 +62,6 @@ class GeoPfm(Geo):
         appeal = (visitors / visitors.max(initial=1)) ** np.float32(min(settings["popularity"], 4))
         homes = shares_of_rows(visited @ regions.memberships(coordinates))
         return homes, np.fmax(nearness, np.float32(_ELSEWHERE)) * appeal
-
-
-class GeoPfmPerSlot(GeoPfm):
-    defaults: ClassVar[dict[str, Any]] = GeoPfm.defaults | PER_SLOT | {"regions": 100, "n_factors": 8}
 
 
 def _factorise(

@@ -11,7 +11,7 @@ from factorloom._poi.features.graphs import social_graph, spatial_graph
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.neighbourhood import product_scorer
 from factorloom._poi.models.baselines.popular import Popular
-from factorloom._poi.models.baselines.slotted import PER_SLOT, MatrixModel, Scorer
+from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
 from factorloom._storage import Contents
 
 _WEIGHTS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
@@ -52,7 +52,3 @@ class LinearFusion(MatrixModel):
         scores = super().score(queries)
         scores += self._temporal[queries.hour]
         return scores
-
-
-class LinearFusionPerSlot(LinearFusion):
-    defaults: ClassVar[dict[str, Any]] = LinearFusion.defaults | PER_SLOT

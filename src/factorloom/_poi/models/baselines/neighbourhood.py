@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from factorloom._poi.features.graphs import social_graph
 from factorloom._poi.models.base import FitContext
-from factorloom._poi.models.baselines.slotted import PER_SLOT, MatrixModel, Scorer
+from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
 from factorloom._query.sparse import add_product, from_lists, largest_products, scaled_rows, unit_rows
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
@@ -84,15 +84,3 @@ class Friends(MatrixModel):
 
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
         return product_scorer(self._ties, visited)
-
-
-class UserCfPerSlot(UserCf):
-    defaults: ClassVar[dict[str, Any]] = UserCf.defaults | PER_SLOT
-
-
-class ItemCfPerSlot(ItemCf):
-    defaults: ClassVar[dict[str, Any]] = ItemCf.defaults | PER_SLOT
-
-
-class FriendsPerSlot(Friends):
-    defaults: ClassVar[dict[str, Any]] = Friends.defaults | PER_SLOT

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._poi.models.baselines.slotted import PER_SLOT, MatrixModel, Scorer
+from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._storage import Contents
 
@@ -14,6 +14,7 @@ class Nmf(MatrixModel):
     """Minimises ‖X − U Vᵀ‖² + l2 (‖U‖² + ‖V‖²), with X a one for each visited place."""
 
     defaults: ClassVar[dict[str, Any]] = {"n_factors": 32, "l2": 3.0, "epochs": 30}
+    per_slot_defaults: ClassVar[dict[str, Any]] = {"n_factors": 16, "l2": 1.0}
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {
         "n_factors": (1, 2, 4, 8, 16, 32, 64, 128),
         "l2": (0.1, 0.3, 1.0, 3.0, 6.0, 10.0),
@@ -40,10 +41,6 @@ class Nmf(MatrixModel):
         for name, factor, rows in zip(("users", "places"), (users, places), _in_use(visited), strict=True):
             factor[rows] = trained.array(name, np.float32, len(rows), rank)
         return lambda asked: users[asked] @ places.T
-
-
-class NmfPerSlot(Nmf):
-    defaults: ClassVar[dict[str, Any]] = Nmf.defaults | PER_SLOT | {"n_factors": 16, "l2": 1.0}
 
 
 def _in_use(visited: csr_array) -> tuple[np.ndarray, np.ndarray]:

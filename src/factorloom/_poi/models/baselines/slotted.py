@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -87,6 +88,13 @@ class SlottedModel(Model):
 
 class MatrixModel(SlottedModel):
     """A time-unaware method, run on each slot's matrix by itself."""
+
+    per_slot_defaults: ClassVar[dict[str, Any]] = {}  # Those that differ for the thinner matrix of one slot.
+
+    @classmethod
+    @cache
+    def per_slot(cls) -> type[Model]:
+        return type(f"{cls.__name__}PerSlot", (cls,), {"defaults": cls.defaults | PER_SLOT | cls.per_slot_defaults})
 
     def train(self, visited: csr_array, seed: int) -> Contents:
         """What is slow or random to learn from one matrix, and so is saved."""
