@@ -27,8 +27,10 @@ def evaluate(
     from factorloom import evaluation
     from factorloom._metrics.ranking import MAIN
 
-    options = asdict(reading.options) | {"columns": named_columns(columns), "random_state": seed, "threads": threads}
-    result = evaluation.evaluate(open_recommender(model, threads), test, verbose=not quiet, **options)
+    recommender, named, options = open_recommender(model, threads), named_columns(columns), asdict(reading.options)
+    result = evaluation.evaluate(
+        recommender, test, columns=named, random_state=seed, threads=threads, verbose=not quiet, **options
+    )
     figures = result.to_dict()
     if not as_json:
         interval = "{:.4f} to {:.4f}".format(*figures["intervals"][MAIN])

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from datetime import date
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut, split
 from factorloom._poi.data.visits import Visits
 from factorloom._query.catalog import UNKNOWN
-from factorloom._runtime.parameters import check_number
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
 
@@ -61,17 +59,10 @@ def filtered(checkins: Any, given: Mapping[str, Any], by_default: bool = True) -
     """The check-ins that pass, and the counts after each filter. The paper's minimums apply `by_default`."""
     usual: dict[str, Any] = dict.fromkeys(("min_place_checkins", "min_user_places"), PAPER_MINIMUM * by_default)
     values = usual | {name: value for name, value in given.items() if value is not None}
-    for name, value in values.items():
-        if name in usual:
-            check_number(name, value, 0, 2**31)
-        elif name not in ("since", "until"):
-            raise InputError(f"there is no argument or filter called {name}")
-        else:
-            try:
-                values[name] = date.fromisoformat(str(value).strip())
-            except ValueError:
-                raise InputError(f"`{name}` takes a date such as 2010-06-01, not {value!r}") from None
-    return prepare(visits_of(checkins), Filters(**values))
+    if unknown := given.keys() - {field.name for field in fields(Filters)}:
+        raise InputError(f"there is no argument or filter called {min(unknown)}")
+    filters = Filters(**values)
+    return prepare(visits_of(checkins), filters)
 
 
 def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[OuterHoldOut]:
