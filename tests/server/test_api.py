@@ -158,6 +158,7 @@ def test_a_replaced_file_is_taken_up_and_a_damaged_one_is_not(serve, models, tmp
     assert {new} <= answers_until("Took up the new ads") <= {old, new}
 
 
+@pytest.mark.slow
 def test_generated_requests_find_no_server_error(server, tmp_path):
     for name in ("ads", "city"):
         (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.name" = "{name}"\n')

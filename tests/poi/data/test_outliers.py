@@ -67,6 +67,7 @@ def test_many_placeholders_at_both_ends_are_found():
     assert np.flatnonzero(~stray_times(seconds)).tolist() == [*range(150, 1150), 1200]
 
 
+@pytest.mark.slow
 def test_a_mistyped_year_changes_no_list_and_no_prepared_file(cli, town, tmp_path):
     stray = with_row(town.checkins, 2500, time=datetime.datetime(2042, 3, 1, 12))
     assert lists("ranker", stray).equals(lists("ranker", town.checkins))
@@ -89,6 +90,7 @@ def test_a_huge_count_moves_no_cut_in_time(town, row):
 
 
 @pytest.mark.parametrize("model", ["ranker", "tenmf-paper", "geo-pfm", "time-aware"])
+@pytest.mark.slow
 def test_a_huge_count_or_a_far_place_changes_lists_little(town, model):
     """Beside ten check-ins at a place out of town. Any added row changes up to a tenth of a list."""
     outskirts = {"place": "zz", "lat": town.checkins["lat"][2500] + 0.2}

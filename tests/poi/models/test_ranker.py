@@ -38,6 +38,7 @@ def test_the_terms_behind_a_reason_add_up_to_the_score():
 
 
 @pytest.mark.parametrize("split", ["future", "random"])
+@pytest.mark.slow
 def test_it_records_that_it_beats_the_models_it_draws_on(split):
     city = simulate_city(20_000, 400, 1200, seed=2)
     checkins = fl.read_checkins(city.checkins, friends=city.friends, places=city.places)
