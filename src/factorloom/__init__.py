@@ -10,7 +10,14 @@ from factorloom._runtime import forks as _forks  # noqa: F401 - it must see ever
 
 if TYPE_CHECKING:
     from factorloom._click.api import import_model, open_data
-    from factorloom._click.estimators import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor
+    from factorloom._click.estimators import (
+        AutoClassifier,
+        AutoRegressor,
+        FFMClassifier,
+        FFMRegressor,
+        FMClassifier,
+        FMRegressor,
+    )
     from factorloom._loading import load
     from factorloom._poi.data.checkins import Checkins, read_checkins
     from factorloom._poi.recommender import Recommender, TenMF
@@ -18,6 +25,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
     "Checkins",
     "FFMClassifier",
     "FFMRegressor",
@@ -33,6 +42,8 @@ __all__ = [
 
 # Imported on first use, so that `--help` starts without Numba or scikit-learn.
 _HOMES = {
+    "AutoClassifier": "_click.estimators",
+    "AutoRegressor": "_click.estimators",
     "FFMClassifier": "_click.estimators",
     "FFMRegressor": "_click.estimators",
     "FMClassifier": "_click.estimators",

@@ -13,11 +13,11 @@ def _test_loss(cli, folder, model_file, flags):
 @pytest.mark.parametrize(
     ("name", "flags", "most"),
     [
-        ("criteo_10k", (), 0.446),  # The seed alone moves the two small ad sets by 0.005.
-        ("avazu_30k", (), 0.441),
-        ("adult", (), 0.280),
-        ("visits_nyc", (), 0.290),
-        ("movielens_small", RATINGS, 0.850),
+        ("criteo_10k", (), 0.445),  # The seed alone moves the two small ad sets by 0.005.
+        ("avazu_30k", (), 0.438),
+        ("adult", (), 0.277),
+        ("visits_nyc", (), 0.272),
+        ("movielens_small", RATINGS, 0.832),
     ],
 )
 def test_default_settings_are_accurate(cli, real_data, model_file, name, flags, most):
@@ -44,6 +44,9 @@ def test_gibbs_is_accurate_on_ratings(cli, real_data, model_file):
     assert _test_loss(cli, folder, model_file, flags) <= 0.838
 
 
-@pytest.mark.parametrize("model", ["fm", "fwfm", "hofm", "poly2"])
-def test_every_model_with_crosses_finds_them_in_visits(cli, real_data, model_file, model):
-    assert _test_loss(cli, real_data / "click" / "visits_nyc", model_file, ("--model", model)) < 0.45
+@pytest.mark.parametrize(
+    ("model", "most"),
+    [("ffm", 0.291), ("fm", 0.369), ("fwfm", 0.341), ("fmfm", 0.36), ("hofm", 0.365), ("poly2", 0.444)],
+)
+def test_every_model_with_crosses_finds_them_in_visits(cli, real_data, model_file, model, most):
+    assert _test_loss(cli, real_data / "click" / "visits_nyc", model_file, ("--model", model)) < most

@@ -13,7 +13,10 @@ from factorloom._simulate.clicks import simulate_ads
 from factorloom.errors import InputError, TrainingError
 
 BACK_END = os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-pytestmark = pytest.mark.skipif(not find_spec(BACK_END), reason=f"Keras's back end {BACK_END} is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not find_spec(BACK_END), reason=f"Keras's back end {BACK_END} is not installed"),
+]
 
 QUICK = {"n_factors": 5, "l2": 0.001, "learning_rate": 0.1, "epochs": 3, "threads": 1}
 

@@ -1,13 +1,13 @@
 import numpy as np
 
-from factorloom._report.page import Chart, Page, Plot, Section, Table
+from factorloom._report.page import Chart, DataTable, Page, Plot, Section
 
 AWKWARD = ["</script><b>Joe's</b> & Co", '<a href="x">0007</a>', "{{ 7 * 7 }} &lt; <br>"]
 
 
 def test_text_stays_text(browse, tmp_path):
     bars = Plot([{"type": "bar", "y": AWKWARD, "x": np.array([1, np.nan, 3]), "orientation": "h"}])
-    blocks = [Chart(AWKWARD[0], bars), Table(AWKWARD[1], [{"name": text, "n": 1200} for text in AWKWARD])]
+    blocks = [Chart(AWKWARD[0], bars), DataTable(AWKWARD[1], [{"name": text, "n": 1200} for text in AWKWARD])]
     Page(*AWKWARD, {"rows": 3}, [Section("Names", blocks), Section("Empty", [])]).write(tmp_path / "page.html")
     tab = browse(tmp_path / "page.html")
     assert list(tab.charts()) == AWKWARD[:1]

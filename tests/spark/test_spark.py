@@ -41,7 +41,7 @@ from factorloom.spark import (
 )
 from factorloom.spark._session import has_java
 
-pytestmark = pytest.mark.skipif(not has_java(), reason="Spark needs Java 17 or later, and there is none")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_java(), reason="Spark needs Java 17 or later")]
 
 MASTER = "local-cluster[2,1,1024]"
 QUICK = {"n_factors": 4, "l2": 0.002, "learning_rate": 0.1, "epochs": 3, "partitions": 2}
@@ -217,7 +217,7 @@ def test_bad_input_is_named(frame_of, ads, fitted):
         (FFMClassifier(), frame.limit(0), "no rows"),
         (FFMClassifier(), VectorAssembler(inputCols=["hour"], outputCol="v").transform(frame), "column 'v' is of type"),
         (FFMClassifier(model="fm"), frame, "takes model='ffm'"),
-        (FFMClassifier(partitions=0), frame, "partitions takes"),
+        (FFMClassifier(partitions=0), frame, "`partitions` takes"),
     ]:
         with pytest.raises(InputError, match=message):
             estimator.fit(data)

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import Rows, join_rows
+from factorloom._click.data.rows import Examples, join_examples
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader, guess_label
 from factorloom._click.explain.contributions import field_interactions, has_fields
+from factorloom._click.explain.importance import MOST_FIELDS, field_importance
 from factorloom._click.model import FittedModel
 from factorloom._metrics.clicks import auc, group_aucs, log_loss, normalised_entropy, rmse, row_log_losses
 from factorloom._runtime.threads import Workers
 from factorloom._tables import to_text
 from factorloom.errors import InputError
 
-_SAMPLE_ROWS, _MOST_FIELDS = 2000, 300
+_SAMPLE_ROWS, _INTERACTION_ROWS = 20_000, 2000
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class ScoredRows:
     labels: np.ndarray
     predictions: np.ndarray
     weights: np.ndarray
-    sample: Rows
+    sample: Examples
     segments: pl.Series | None = None  # Each row's value in the `by` column.
 
     def metrics(self) -> dict[str, Any]:
@@ -43,11 +44,19 @@ class ScoredRows:
             metrics[name] = float(np.average(values, weights=self.weights))
         return metrics if self.segments is None else metrics | self._by_segment(self.segments)
 
+    @property
+    def has_few_fields(self) -> bool:
+        return has_fields(self.model) and self.model.encoder.n_fields <= MOST_FIELDS
+
     def field_interactions(self) -> tuple[list[str], np.ndarray]:
         """The fields, and how much each pair of them moves the sample's scores. There are none if they are too many."""
-        if not has_fields(self.model) or self.model.encoder.n_fields > _MOST_FIELDS:
+        if not self.has_few_fields:
             return [], np.zeros((0, 0))
-        return list(self.model.encoder.field_names), field_interactions(self.model, self.sample)
+        some = self.sample.rows.take(np.arange(0, self.sample.size, 1 + self.sample.size // _INTERACTION_ROWS))
+        return list(self.model.encoder.field_names), field_interactions(self.model, some)
+
+    def field_importance(self) -> pl.DataFrame:
+        return field_importance(self.model, self.sample)
 
     def _by_segment(self, segments: pl.Series) -> dict[str, Any]:
         """Each segment's figures, the largest first. The grouped AUC weighs those that have both classes."""
@@ -84,7 +93,8 @@ def score_rows(
         for batch, rows, outputs in workers.stream(lambda pair: (*pair, model.predict_rows(pair[1])), encoded):
             labels, weights = reader.read(batch)
             parts.append((labels, outputs.mean(axis=0), np.ones(rows.size) if weights is None else weights))
-            samples.append(rows.take(np.arange(0, rows.size, 1 + rows.size * len(parts) // _SAMPLE_ROWS)))
+            examples = Examples(rows, labels, parts[-1][2])
+            samples.append(examples.take(np.arange(0, rows.size, 1 + rows.size * len(parts) // _SAMPLE_ROWS)))
             if by:
                 segments.append(to_text(batch.cells.get_column(by)))
     if not parts:
@@ -92,7 +102,7 @@ def score_rows(
     labels, predictions, weights = map(np.concatenate, zip(*parts, strict=True))
     if not weights.any():
         raise InputError(f"{source.name}: every row's weight is zero")
-    return ScoredRows(model, labels, predictions, weights, join_rows(samples), pl.concat(segments) if by else None)
+    return ScoredRows(model, labels, predictions, weights, join_examples(samples), pl.concat(segments) if by else None)
 
 
 def label_reader(model: FittedModel, source: Source, label: str | None) -> LabelReader:

@@ -3,11 +3,12 @@
 import dataclasses
 from typing import Any
 
+from factorloom._click.auto import Selection, is_automatic
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import Target
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture
-from factorloom._click.params import Roles, Settings
+from factorloom._click.params import AUTO, Roles, Settings
 from factorloom._click.record import Fit, asked_record, training_record
 from factorloom._click.registry import MODELS
 from factorloom._click.solvers.base import Solver, Trial, solver_class
@@ -38,6 +39,10 @@ def fit(
     if asked.tune:
         require_extra("tune")
     given = asked_record(asked, roles, run)
+    automatic = is_automatic(asked) and not resume
+    if asked.time_budget and not (automatic or asked.tune):
+        raise InputError("`time_budget` goes with `model='auto'` or with `tune`")
+    asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
     settings = with_model(continued_settings(resume, asked, roles) if resume else asked, source)
     with run.workers() as workers:
         data = TrainingData(source, roles, valid, run.random_state, workers, resume)
@@ -45,12 +50,16 @@ def fit(
         solver = solver_class(settings.solver)(data, settings, run.random_state, workers, resume)
         if checkpoint:
             solver.on_gain = lambda trial: _model(trial, solver, given).save(checkpoint)
-        trial = solver.finish(tuned(solver) if settings.tune else solver.select())
+        selection = Selection(solver)
+        trial = selection.best() if automatic else solver.finish(tuned(solver) if settings.tune else solver.select())
         if not resume:  # One day's rows say too little about a model of many days.
             trial = held_to_floor(trial, data.target.loss, workers)
     if trial.share < 1:
         warn_of_shrinkage(source.name, trial.share)
-    return Fit(_model(trial, solver, given), trial.history)
+    model = _model(trial, solver, given)
+    if automatic or (resume and "tried" in resume.training):
+        model.training["tried"] = resume.training["tried"] if resume else selection.tried
+    return Fit(model, trial.history)
 
 
 def with_model(asked: Settings, source: Source) -> Settings:
@@ -82,7 +91,7 @@ def _model(trial: Trial, solver: Solver, given: dict[str, Any]) -> FittedModel:
     if not all(member.is_finite() for member in trial.members):
         raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     data, best = solver.data, trial.best
-    best = dataclasses.replace(best, valid_loss=trial.shrunk_loss) if trial.shrunk_loss else best
+    best = dataclasses.replace(best, valid_loss=trial.final_loss) if trial.final_loss else best
     training = training_record(trial.settings, data.min_count, solver.seed, data.target, trial.history, best)
     first = solver.earlier.training if solver.earlier else {"columns": data.source.table.columns, **given}
     training |= {name: first[name] for name in ("columns", "asked") if name in first}

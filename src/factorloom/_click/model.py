@@ -25,6 +25,7 @@ from factorloom._tables import Batch, ReadOptions
 
 Encoder = TableEncoder | SparseEncoder
 
+_NO_BOUNDS = -math.inf, math.inf
 _LINKS = ("logit", "probit", "identity")
 
 
@@ -50,7 +51,7 @@ class FittedModel:
         """Probabilities, or values on the labels' own scale."""
         scores = scores.astype(np.float64)
         if self.link == "identity":
-            return self.target.mean + self.target.deviation * scores
+            return (self.target.mean + self.target.deviation * scores).clip(*self.target.bounds or _NO_BOUNDS)
         if self.link == "logit":
             return np.exp(-np.logaddexp(0, -scores))
         from scipy.special import ndtr
@@ -104,7 +105,8 @@ class FittedModel:
         for scorer in self._scorers.own:
             score = scorer.score(*tokens)
             if self.link == "identity":
-                total += self.target.mean + self.target.deviation * score
+                low, high = self.target.bounds or _NO_BOUNDS
+                total += min(max(self.target.mean + self.target.deviation * score, low), high)
             elif self.link == "logit":
                 total += 1 / (1 + math.exp(min(-score, 700)))
             else:
@@ -126,6 +128,7 @@ class FittedModel:
             **settings,
             **result,
             **left_out,
+            **({"tried": training["tried"]} if training.get("tried") else {}),
             "resumable": self.has_optimiser,
             "fields": self.encoder.describe(),
         }
@@ -157,6 +160,8 @@ class FittedModel:
         target = Target(**meta["target"])
         if meta["link"] not in _LINKS or not math.isfinite(target.mean * target.deviation):
             raise ValueError("the scores have no known meaning")
+        if len(target.bounds) not in (0, 2) or not np.isfinite(target.bounds).all():
+            raise ValueError("the bounds of the labels are not two numbers")
         if len(set(target.classes) - {None}) != 2 * target.is_classification:
             raise ValueError("the classes are not two")
         model = cls(

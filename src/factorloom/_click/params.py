@@ -15,6 +15,7 @@ from factorloom._runtime.run import RUNNING, Run
 from factorloom.errors import InputError
 
 MAX_FACTORS, MAX_ORDER, TRIALS = 1024, 8, 30
+AUTO, AUTO_SECONDS = "auto", 30
 TRAINING, _CHOSEN = "Training", "chosen from the data"
 
 _column = partial(parameter, metavar="COLUMN", panel="Columns")
@@ -69,7 +70,13 @@ class Settings(ParameterTable):
     n_factors: int | None = _model(
         None, "The length of each factor vector.", "K", flag="--factors", within=(0, MAX_FACTORS), unset=_CHOSEN
     )
-    model: str | None = _model(None, "The model.", "NAME", choices=MODELS, unset="the first of these that suits")
+    model: str | None = _model(
+        None,
+        "The model.",
+        "NAME",
+        choices=(AUTO, *MODELS),
+        unset="auto; with any setting of a model, ffm, or fm without fields",
+    )
     order: int = _model(3, "The highest order of cross in hofm.", "N", within=(2, MAX_ORDER))
     solver: str = _training(SOLVERS[0], "How to train.", "NAME", choices=SOLVERS, routes=LOCAL)
     epochs: int | None = _training(None, "The most passes over the data.", "N", within=(1, 10**6), unset=_CHOSEN)
@@ -84,15 +91,20 @@ class Settings(ParameterTable):
         None, "The most fits that `tune` tries.", "N", within=(1, 10**6), unset=str(TRIALS), routes=LOCAL
     )
     time_budget: float | None = _training(
-        None, "`tune` starts no fit after this time.", "SECONDS", within=(1e-9, 1e9), routes=LOCAL
+        None,
+        "auto, or else `tune`, starts no fit after this time.",
+        "SECONDS",
+        within=(1e-9, 1e9),
+        unset=f"{AUTO_SECONDS} for auto",
+        routes=LOCAL,
     )
     prior: float | None = None  # the penalty that holds rare features back
     strength: float | None = None  # of the cross term, beside the usual
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.trials or self.time_budget) and not self.tune:
-            raise InputError("`trials` and `time_budget` go with `tune`")
+        if self.trials and not self.tune:
+            raise InputError("`trials` goes with `tune`")
 
 
 @dataclass(frozen=True)

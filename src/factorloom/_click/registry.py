@@ -11,3 +11,5 @@ MODELS = (
     "linear",
 )
 SOLVERS = ("adagrad", "gibbs")
+# What `auto` tries, in this order. Each must be pairwise, or it could not be merged.
+BLENDED = (("ffm", "adagrad"), ("fm", "gibbs"), ("fm", "adagrad"), ("linear", "adagrad"), ("fwfm", "adagrad"))

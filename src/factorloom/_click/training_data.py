@@ -65,7 +65,7 @@ class TrainingData:
         self.target = _target(source, roles, earlier)
         self.size, self.tokens, self.weightless = 0, 0, 0
         self._cache, self._tickets, self._ranks = ArrayCache(), [], Sample()  # type: ignore[var-annotated]
-        self._encoded: dict[bool, Encoded] = {}
+        self.prepared: dict[bool, Encoded] = {}
         labels = LabelReader(source, self.target)
         reserved = [*labels.columns, *([source.require(self.target.group)] if self.target.group else [])]
         known: Any = earlier and earlier.encoder
@@ -81,7 +81,12 @@ class TrainingData:
         )  # A rare value then has many crosses to overfit.
         pooling = self.size >= _ROWS_TO_POOL_SINGLES and not source.is_sparse
         usual = earlier.training["settings"]["min_count"] if earlier else (5 if self.has_many_fields else 2) * pooling
-        self.min_count: int = roles.min_count or usual or 1
+        self.min_count: int = roles.min_count or usual or 1  # of the encoder
+        self.usual_min_count = self.min_count
+
+    @property
+    def n_features(self) -> int:
+        return next(iter(self.prepared.values())).encoder.n_features
 
     def _read(self, labels: LabelReader, roles: Roles, reserved: list[str], settle: bool) -> None:
         moments, groups, random = LabelSummary(), Interner(), np.random.default_rng(self._seed)
@@ -111,7 +116,7 @@ class TrainingData:
             raise InputError(f"{self.source.name} has no rows to learn from: it is empty, or every weight is zero")
         self.survey.close(self._workers)
         self._flipped = False
-        mean, deviation, *self.label_range, strays = moments.result()
+        mean, deviation, *self.label_range, strays, on_a_scale = moments.result()
         if strays.size and not self.target.is_classification:
             low, high = self.label_range
             warn(
@@ -128,13 +133,18 @@ class TrainingData:
                 )
             else:
                 self.target = dataclasses.replace(self.target, mean=mean, deviation=deviation)
+        if not self.target.is_classification and (
+            self.target.bounds if not settle else on_a_scale or not self.source.is_sparse
+        ):
+            ends = [*self.label_range, *self.target.bounds]
+            self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
 
     def can_validate(self, early_stop: bool) -> bool:
         return self._valid is not None or (early_stop and self.size >= ROWS_FOR_A_HOLDOUT)
 
     def encoded(self, validate: bool, last_use: bool = False) -> Encoded:
         """The rows as features, with a hold-out if one is wanted. `last_use` frees the provisional codes."""
-        if validate not in self._encoded:
+        if validate not in self.prepared:
             encoder, recode = self.survey.build(self.min_count, self._workers)
             valid = self._read_valid(encoder) if self._valid else None
             cut = self._cut() if valid is None and self.can_validate(validate) else np.inf
@@ -144,10 +154,10 @@ class TrainingData:
                 held.append(left_out)
             if not (train.size and held.size):  # Too few queries to spare any.
                 train, held = train + held, Dataset(0, 0)
-            self._encoded[validate] = Encoded(encoder, train, held if held.size else valid, held.size > 0)
+            self.prepared[validate] = Encoded(encoder, train, held if held.size else valid, held.size > 0)
             if last_use:
                 release_freed_memory()
-        return self._encoded[validate]
+        return self.prepared[validate]
 
     def _cut(self) -> float:
         """Rows whose rank is above this are held out."""
@@ -203,7 +213,7 @@ class TrainingData:
             dataset.append(examples.take(np.argsort(examples.groups, kind="stable")))
         if not dataset.weight_sum:
             raise InputError(f"{source.name} has no rows to validate on")
-        if not self._encoded:
+        if not self.prepared:
             encoder.report(unknown, source.name)
         return dataset
 

@@ -15,7 +15,7 @@ _RANGES = {"learning_rate": (0.01, 0.4), "l2": (1e-5, 0.1), "prior": (0.01, 20.0
 _RANDOM_TRIALS = 4  # Before Optuna starts to model the loss.
 
 
-def tuned(solver: Solver) -> Trial:
+def tuned(solver: Solver, start: Trial | None = None) -> Trial:
     """The search ends with the trials, or once the time has passed."""
     import optuna
 
@@ -24,15 +24,15 @@ def tuned(solver: Solver) -> Trial:
         raise InputError(f"`solver={asked.solver!r}` learns its own penalties, so it takes no `tune`")
     if not solver.data.can_validate(asked.early_stop):
         raise InputError("`tune` needs rows to validate on: give `valid`, or 200 rows or more with early stopping")
-    best = solver.select()
+    best = start or solver.select()
     if not (space := _space(asked, best.settings)):
         notice("Every setting was given, so there is nothing to tune.")
         return best
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=solver.seed)
     study, usual = optuna.create_study(sampler=sampler), best.loss
-    start = {name: min(max(getattr(best.settings, name), span.low), span.high) for name, span in space.items()}
-    study.add_trial(optuna.trial.create_trial(params=start, distributions=space, value=usual))
+    known = {name: min(max(getattr(best.settings, name), span.low), span.high) for name, span in space.items()}
+    study.add_trial(optuna.trial.create_trial(params=known, distributions=space, value=usual))
     most, done = asked.trials or (None if asked.time_budget else TRIALS), 0
     with progress("Tuning", most) as advance:
         while done != most and time.monotonic() - began < (asked.time_budget or math.inf):

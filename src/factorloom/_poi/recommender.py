@@ -155,7 +155,7 @@ class Recommender:
         `columns` names the column of a role, as in `read_checkins`.
         """
         options = ReadOptions(**reading)
-        request = self._request(k, options.for_companions(), include_visited, explain)
+        request = self._request(k, options.for_side_files(), include_visited, explain)
         return request.restricted(near, within_km, allow, exclude).for_table(queries, columns, options)
 
     @fork_safe

@@ -6,7 +6,7 @@ import numpy as np
 
 from factorloom._click.evaluation import ScoredRows
 from factorloom._metrics.clicks import best_first, log_loss, rmse
-from factorloom._report.page import BLUE, GREY, ORANGE, Chart, Page, Plot, Section, Table
+from factorloom._report.page import BLUE, GREY, ORANGE, Chart, DataTable, Page, Plot, Section
 from factorloom._runtime.files import PathLike
 
 _POINTS, _BINS = 200, 15
@@ -29,7 +29,11 @@ def write_report(path: PathLike, metrics: dict[str, Any], scored: ScoredRows, su
     )
     facts = {"model": scored.model.name, "rows": metrics["rows"], name: metrics[key]}
     facts |= {"AUC": metrics["auc"], "normalised entropy": metrics["normalised_entropy"]} if classifies else {}
-    sections = [Section("Accuracy", accuracy), Section("Fields", _interactions(scored)), _segments(metrics)]
+    sections = [
+        Section("Accuracy", accuracy),
+        Section("Fields", [*_importance(scored, name), *_interactions(scored)]),
+        _segments(metrics),
+    ]
     Page("A click model evaluated", subject, lead, facts, sections).write(path)
 
 
@@ -84,6 +88,19 @@ def _lift(sums: np.ndarray) -> Chart:
     return Chart("Lift", _plot(lines, "best-scored rows, %", "lift"), note)
 
 
+def _importance(scored: ScoredRows, name: str) -> list[Chart]:
+    if not scored.has_few_fields:
+        return []
+    fields, rises = scored.field_importance().head(_FIELDS_SHOWN)[:, :2]
+    bars = {"type": "bar", "orientation": "h", "x": rises.to_list(), "y": fields.to_list(), "marker": {"color": BLUE}}
+    layout = {
+        "xaxis": {"title": {"text": f"rise in {name}"}},
+        "yaxis": {"type": "category", "dtick": 1, "autorange": "reversed"},
+    }
+    note = f"When the field's value is withheld, and replaced by the average one, over {scored.sample.size:,} rows."
+    return [Chart("Field importance", Plot([bars], layout), note, height=max(260, 120 + 18 * len(fields)), wide=True)]
+
+
 def _interactions(scored: ScoredRows) -> list[Chart]:
     fields, strengths = scored.field_interactions()
     if not strengths.any():
@@ -94,7 +111,7 @@ def _interactions(scored: ScoredRows) -> list[Chart]:
     cells |= {"colorscale": [[0, "#f7f9fc"], [1, BLUE]], "hovertemplate": "%{y} × %{x}: %{z:.3f}<extra></extra>"}
     axis = {"type": "category", "dtick": 1, "showgrid": False, "constrain": "domain"}
     plot = Plot([cells], {"xaxis": axis, "yaxis": axis | {"autorange": "reversed"}})
-    note = f"The standard deviation of what each pair of fields adds to the score, over {scored.sample.size:,} rows."
+    note = "The standard deviation of what each pair of fields adds to the score, over a sample of the rows."
     return [Chart("Interactions of fields", plot, note, height=max(380, 120 + 16 * len(names)), wide=True)]
 
 
@@ -108,4 +125,4 @@ def _segments(metrics: dict[str, Any]) -> Section:
     note = f"The largest {len(records)} of {len(metrics['segments']):,}. Calibration is prediction over label."
     grouped = metrics.get("grouped_auc")
     text = "" if grouped is None else f"Within segments, the AUC averages {grouped:.4f}."
-    return Section("Segments", [Table(f"By {metrics['by']}", records, note)], text)
+    return Section("Segments", [DataTable(f"By {metrics['by']}", records, note)], text)

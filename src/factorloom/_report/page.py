@@ -65,7 +65,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     """Records, whose keys are the headings. A `folded` table opens on a click."""
 
     title: str
@@ -84,7 +84,7 @@ class Table:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[Chart | Table]
+    blocks: Sequence[Chart | DataTable]
     text: str = ""
 
 

@@ -4,12 +4,13 @@ A pool lives for one job. A module-level pool would hang after a fork, and Numba
 neither a fork nor calls from two threads.
 """
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from factorloom.errors import InputError
 
@@ -27,6 +28,18 @@ def thread_count(threads: int | None) -> int:
     if not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be between 1 and {MAX_THREADS}, not {threads}")
     return threads
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS starts no threads of its own, so that our threads can each call it."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 class Workers:

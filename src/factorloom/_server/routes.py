@@ -66,6 +66,11 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
         """The same for one model, with an example request and what the page draws."""
         return reply({"name": name, **named(name).details})
 
+    @app.post("/models/{name}/rank", response_model=schemas.RankedCandidates)
+    def rank(name: str, body: schemas.Rank) -> Response:
+        """The best k candidates for one context, each by its position from 0."""
+        return reply({"candidates": of_kind(name, ServedClicks).rank(body.context, body.candidates, body.k)})
+
     @app.post("/models/{name}/explain", response_model=schemas.Explanations)
     def explain(name: str, body: schemas.Explain) -> Response:
         """The terms that add up to each row's score."""

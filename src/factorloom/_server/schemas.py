@@ -30,6 +30,12 @@ class Explain(_Body):
     by_field: bool = False
 
 
+class Rank(_Body):
+    context: dict[str, Any] = Field(description="The columns that all the candidates share.")
+    candidates: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_ROWS)
+    k: int = Field(10, ge=1, le=MAX_ROWS)
+
+
 class _Scope(_Body):
     k: int = Field(10, ge=1, le=MAX_K)
     near: Annotated[list[float], Field(min_length=2, max_length=2)] | None = Field(None, description="Lat and lon.")
@@ -69,6 +75,16 @@ class Similar(_Scope):
 
 class Predictions(BaseModel):
     predictions: list[float]
+
+
+class RankedCandidate(BaseModel):
+    rank: int
+    candidate: int
+    prediction: float
+
+
+class RankedCandidates(BaseModel):
+    candidates: list[RankedCandidate]
 
 
 class Explanations(BaseModel):

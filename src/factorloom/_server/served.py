@@ -12,6 +12,7 @@ from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.explain import Explainer, strongest_crosses
 from factorloom._click.model import FittedModel
+from factorloom._click.ranking import Candidates
 from factorloom._loading import open_model
 from factorloom._poi.recommender import Recommender
 from factorloom._tables import text_of
@@ -24,8 +25,9 @@ class ServedClicks:
     def __init__(self, model: FittedModel) -> None:
         self._model, self._explainer = model, Explainer(model)
         example, crosses = self._example(), []
-        self.explain([example], 1, False)  # Both compile their kernels now, and not in a request.
+        self.explain([example], 1, False)  # These compile their kernels now, and not in a request.
         self.predict([example])
+        self.rank(dict(list(example.items())[1:]) or {"features": ""}, [dict(list(example.items())[:1])], 1)
         with contextlib.suppress(InputError):  # A linear model has none.
             crosses = strongest_crosses(model, _CROSSES_SHOWN).select("cross", "contribution").to_dicts()
         self.summary = model.describe()
@@ -39,6 +41,9 @@ class ServedClicks:
         except InputError as error:
             raise InputError(f"rows[{len(predictions)}]: {error}") from None
         return predictions
+
+    def rank(self, context: dict[str, Any], candidates: Sequence[dict[str, Any]], k: int) -> list[dict[str, Any]]:
+        return Candidates(self._model, candidates).rank(context, k).to_dicts()
 
     def explain(self, rows: Sequence[dict[str, Any]], top: int, by_field: bool) -> list[dict[str, Any]]:
         self.predict(rows)  # So that a bad row is refused by its number.

@@ -39,6 +39,6 @@ class ReadOptions:
             if value is not None and value not in choices:
                 raise InputError(f"{flag} takes one of {', '.join(map(repr, choices))}, not {value!r}")
 
-    def for_companions(self) -> "ReadOptions":
+    def for_side_files(self) -> "ReadOptions":
         """For a file of another kind that goes with the main one, such as friends beside check-ins."""
         return replace(self, format=None, sheet=None, header=None)

@@ -9,7 +9,7 @@ from factorloom._click.data.target import LabelReader
 from factorloom._click.fit import announce
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture
-from factorloom._click.params import Roles, Settings, Sharding
+from factorloom._click.params import AUTO, Roles, Settings, Sharding
 from factorloom._click.record import Fit, asked_record, training_record
 from factorloom._click.solvers.adagrad import first_weights, plan
 from factorloom._click.solvers.shrinkage import constant_score, warn_of_shrinkage
@@ -42,6 +42,7 @@ def fit(
     reading: FrameReader = FrameReader(),  # noqa: B008
 ) -> Fit:
     check_settings(roles, asked)
+    asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
     header, seed = reading.header(train), run.random_state
     ignored = header.require(roles.ignore)
     columns = [column for column in header.columns if column not in ignored]
@@ -109,5 +110,5 @@ def check_settings(roles: Roles, asked: Settings) -> None:
         changed, taken = table.changed(), {entry.name for entry in table.entries(SPARK)} | {"task"}
         if local := [name for name in changed if name not in taken]:
             raise InputError(f"`{local[0]}={changed[local[0]]!r}` is not available on Spark")
-    if asked.model and not architecture(asked.model).on_spark:
+    if asked.model not in (None, AUTO) and not architecture(asked.model).on_spark:
         raise InputError(f"`model={asked.model!r}` is not available on Spark")

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
 
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.messages import progress, warn
-from factorloom._runtime.threads import Workers
+from factorloom._runtime.threads import Workers, single_threaded_blas
 from factorloom.errors import InputError, TrainingError
 from factorloom.tensor import _solvers
 from factorloom.tensor._problem import Problem
@@ -24,8 +23,6 @@ from factorloom.tensor._vectors import padded_width
 MOST_FACTORS = 1024
 _DEAD = 1e-4  # A component this far below the tensor's own norm has collapsed.
 _COPIES = {"als": 3, "gradient": 6, "admm": 9}  # Arrays of a factor's size that each solver may hold at once.
-
-_thread_pools = functools.cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +74,6 @@ def fit_cp(
         fitted = solve(problem, solver, epochs, decay)
     check_alive(fitted, tensor)
     return fitted
-
-
-def single_threaded_blas() -> Any:
-    """A context in which BLAS starts no threads of its own, so that our threads can each call it."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def solve(problem: Problem, solver: str, epochs: int, decay: float) -> CP:

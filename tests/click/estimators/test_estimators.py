@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import factorloom as fl
 from factorloom.errors import InputError
 
-ESTIMATORS = [fl.FMClassifier, fl.FMRegressor, fl.FFMClassifier, fl.FFMRegressor]
+ESTIMATORS = [fl.FMClassifier, fl.FMRegressor, fl.FFMClassifier, fl.FFMRegressor, fl.AutoClassifier, fl.AutoRegressor]
 
 
 def split(table):

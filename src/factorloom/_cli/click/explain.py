@@ -1,6 +1,7 @@
 """`factorloom click explain` and `factorloom click embeddings`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -36,6 +37,9 @@ def explain(
     by_field: Annotated[
         bool, typer.Option("--by-field", help="One term for each field, with its share of the crosses.")
     ] = False,
+    importance: Annotated[
+        bool, typer.Option("--importance", help="How much the loss on these rows rises when each field is withheld.")
+    ] = False,
     exact: Exact = False,
     *,
     reading: Reading,
@@ -44,6 +48,7 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show a model's strongest crosses, or the terms that add up to each row's score."""
+    from factorloom._click.evaluation import score_rows
     from factorloom._click.explain import Explainer, strongest_crosses
     from factorloom._click.headerless import open_rows
     from factorloom._runtime.files import check_output
@@ -51,20 +56,17 @@ def explain(
 
     if output:
         check_output(output, model_file, data)
-    if by_field and not data:
-        raise InputError("--by-field needs rows to explain")
+    if (by_field or importance) and not data:
+        raise InputError("--by-field and --importance need rows")
     with showing(not quiet):
         model = open_click_model(model_file)
         if data is None:
-            crosses = strongest_crosses(model, top)
-            if output:
-                print_frames([crosses], output, exact, as_json)
-            elif as_json:
-                print_result({"crosses": crosses.to_dicts()}, True)
-            else:
-                print_table(crosses.select("cross", "contribution").to_dicts())
+            _show("crosses", strongest_crosses(model, top), 2, output, exact, as_json)
             return
         source = open_rows(model, data, reading.options, threads)
+        if importance:
+            _show("fields", score_rows(model, source, threads=threads).field_importance(), 3, output, exact, as_json)
+            return
         frames = Explainer(model).frames(source, top, by_field, threads)
         if output or not (as_json or sys.stdout.isatty()):
             print_frames(frames, output, exact, as_json)
@@ -93,6 +95,15 @@ def embeddings(
         check_output(output, model_file)
     with showing(not quiet):
         print_frames(embedding_frames(open_click_model(model_file), split_names(fields)), output, exact, as_json)
+
+
+def _show(name: str, table: Any, columns_shown: int, output: Path | None, exact: bool, as_json: bool) -> None:
+    if output:
+        print_frames([table], output, exact, as_json)
+    elif as_json:
+        print_result({name: table.to_dicts()}, True)
+    else:
+        print_table(table[:, :columns_shown].to_dicts())
 
 
 def _print_row(row: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Encoded examples, kept in small pieces and handed out in shuffled blocks."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -95,6 +96,11 @@ class Dataset(Totals):
         grid = np.arange(count * _PIECES_IN_A_BLOCK)
         chosen = grid.reshape(count, -1) if random is None else random.permuted(grid.reshape(-1, count), axis=1).T
         return [[self._pieces[piece] for piece in block if piece < len(self._pieces)] for block in chosen.tolist()]
+
+    def sample(self, rows: float) -> list[list[Piece]]:
+        """Blocks from all over the data, with about this many rows in all."""
+        blocks = self.blocks(np.random.default_rng(0))
+        return blocks[: math.ceil(len(blocks) * min(1, rows / self.size))]
 
     @staticmethod
     def load(block: Iterable[Piece]) -> Examples:

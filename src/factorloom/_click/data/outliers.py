@@ -29,6 +29,7 @@ class LabelStatistics(NamedTuple):
     low: float
     high: float
     strays: np.ndarray  # They lie outside `low` to `high`, and count as the nearer of the two.
+    on_a_scale: bool  # Both ends recur, as those of ratings do.
 
 
 class LabelSummary:
@@ -57,7 +58,8 @@ class LabelSummary:
         sums = self._sums + self._moments(labels.clip(low, high), weights)
         _, mean, square = sums / sums[0]
         deviation = float(np.sqrt(max(square - mean**2, 0))) or 1.0
-        return LabelStatistics(float(self._origin + mean), deviation, float(low), float(high), labels[stray])
+        recur = all(np.count_nonzero(labels == end) > 1 or weights[labels == end].sum() > 1 for end in (low, high))
+        return LabelStatistics(float(self._origin + mean), deviation, float(low), float(high), labels[stray], recur)
 
     def _moments(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         shifted = labels - self._origin

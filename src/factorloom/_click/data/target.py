@@ -42,6 +42,7 @@ class Target:
     weight: str | None = None
     impressions: str | None = None
     group: str | None = None
+    bounds: Sequence[float] = ()  # the least and the greatest label, if predictions are kept between them
 
     @property
     def is_classification(self) -> bool:

@@ -1,5 +1,21 @@
 """The scikit-learn estimators."""
 
-from factorloom._click.estimators.base import FFMClassifier, FFMRegressor, FMClassifier, FMRegressor, estimator_for
+from factorloom._click.estimators.base import (
+    AutoClassifier,
+    AutoRegressor,
+    FFMClassifier,
+    FFMRegressor,
+    FMClassifier,
+    FMRegressor,
+    estimator_for,
+)
 
-__all__ = ["FFMClassifier", "FFMRegressor", "FMClassifier", "FMRegressor", "estimator_for"]
+__all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
+    "FFMClassifier",
+    "FFMRegressor",
+    "FMClassifier",
+    "FMRegressor",
+    "estimator_for",
+]

@@ -29,12 +29,13 @@ from factorloom._click.estimators.inputs import (
 )
 from factorloom._click.estimators.saved_params import remember, remembered
 from factorloom._click.estimators.signature import DOCUMENTATION, SIGNATURE
+from factorloom._click.evaluation import score_rows
 from factorloom._click.explain import Explainer, embedding_frames, strongest_crosses
 from factorloom._click.fit import fit
 from factorloom._click.interop.exporting import export
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture, family
-from factorloom._click.params import COLUMN_LISTS, Roles, Settings
+from factorloom._click.params import AUTO, COLUMN_LISTS, Roles, Settings
 from factorloom._click.ranking import Candidates
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
@@ -145,6 +146,14 @@ class ClickEstimator(BaseEstimator):
         check_is_fitted(self)
         return export(self._model, Source(open_features(self, X, fitting=False)), path, to, self.threads)
 
+    @fork_safe
+    def field_importance(self, X: Any, y: Any = None) -> pl.DataFrame:
+        """How much the loss on these rows, which should be held-out ones, rises when each field is withheld."""
+        check_is_fitted(self)
+        table, label = open_features(self, X, fitting=False), self._model.target.label
+        source = Source(table, {} if y is None else {label: self._labels(y)[0]})
+        return score_rows(self._model, source, threads=self.threads).field_importance()
+
     def describe(self) -> dict[str, Any]:
         """The roles, settings and validation loss, as `factorloom info` shows them."""
         check_is_fitted(self)
@@ -168,7 +177,9 @@ class ClickEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.input_tags.sparse = self.fields is not None or not architecture(self._model_name()).needs_fields
+        tags.input_tags.sparse = self.fields is not None or not (
+            (name := self._model_name()) and architecture(name).needs_fields
+        )
         return tags
 
     @fork_safe
@@ -251,7 +262,7 @@ class ClickEstimator(BaseEstimator):
     def _ordered(self, classes: Any) -> tuple[Any, ...]:
         return ()
 
-    def _model_name(self) -> str:
+    def _model_name(self) -> str | None:
         names = family(self._family)
         if self.model not in (None, *names):
             raise InputError(f"{type(self).__name__} takes model={' or '.join(map(repr, names))}, not {self.model!r}")
@@ -358,10 +369,36 @@ class FFMRegressor(_Regressor):
     __module__, _family = "factorloom", "FFM"
 
 
+class _Automatic:
+    """Whichever model `auto` chose is of the default kind, so these do all that the FFM estimators do."""
+
+    model: str | None
+
+    def _model_name(self) -> str | None:
+        return None if self.model == AUTO else self.model
+
+
+_AUTO_SUMMARY = """The best of our models for {}, or a blend of them, chosen on validation data within `time_budget`.
+
+    Naming a model, a solver or a setting of theirs gives one fit instead."""
+
+
+class AutoClassifier(_Automatic, FFMClassifier):
+    __doc__ = _AUTO_SUMMARY.format("two classes") + DOCUMENTATION
+    __module__ = "factorloom"
+
+
+class AutoRegressor(_Automatic, FFMRegressor):
+    __doc__ = _AUTO_SUMMARY.format("ratings and other quantities") + DOCUMENTATION
+    __module__ = "factorloom"
+
+
 def estimator_for(model: FittedModel) -> ClickEstimator:
     """The fitted estimator around a model."""
-    wanted = architecture(model.name).estimator, model.target.task
+    parameters, name = remembered(model), architecture(model.name).estimator
     kinds = FMClassifier, FMRegressor, FFMClassifier, FFMRegressor
-    kind = next(kind for kind in kinds if (kind._family, kind._task) == wanted)
+    if "tried" in model.training:
+        kinds, name = (AutoClassifier, AutoRegressor), AutoClassifier._family  # type: ignore[assignment]
+    kind = next(kind for kind in kinds if (kind._family, kind._task) == (name, model.target.task))
     known = kind().get_params()
-    return kind(**{name: value for name, value in remembered(model).items() if name in known})._adopt(model)
+    return kind(**{name: value for name, value in parameters.items() if name in known})._adopt(model)

@@ -37,7 +37,7 @@ def remembered(model: FittedModel) -> dict[str, Any]:
         multi, fields = own["multi"], own["fields"]
         return own | {"multi": None if multi is None else dict(multi), "fields": fields and _unpacked(fields)}
     sides = {side: getattr(model.target, side) for side in ("label", "weight", "impressions", "group")}
-    return asked | sides | {"model": model.name}
+    return asked | sides | ({} if "tried" in model.training else {"model": model.name})
 
 
 def _shown_by(model: FittedModel) -> dict[str, Any]:

@@ -127,6 +127,13 @@ class Weights:
         total = counts + np.divide(1, rarity, out=rarity, where=rarity > 0)
         self.rarity[:] = np.divide(1, total, out=total, where=total > 0)
 
+    def excerpt(self, features: np.ndarray) -> "Weights":
+        """An aligned copy with these features alone, numbered in this order."""
+        table, shared = aligned_zeros(len(features), self.table.shape[1]), aligned_zeros(*self.shared.shape)
+        np.take(self.table, features, axis=0, out=table, mode="clip")
+        shared[:] = self.shared
+        return Weights(self.shape._replace(features=len(features)), self.cross_scale, table, self.bias.copy(), shared)
+
     def is_finite(self) -> bool:
         """Whatever overflows a factor also reaches its row's accumulators, so they are all that need a look."""
         return all(

@@ -1,5 +1,6 @@
 """Candidates, encoded once, and their ranking."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -76,7 +77,7 @@ class Candidates:
         else:
             self._own = self._context = _SparsePart(encoder)
             self._columns = {}
-        self._rows, self._kept = self._read(rows, keep) if isinstance(rows, Source) else (self._own.of_rows(rows), [])
+        self._rows, self._kept = self._read(rows, keep) if isinstance(rows, Source) else (self._encode(rows), [])
         splits = isinstance(encoder, TableEncoder) and model.architecture.is_pairwise
         self._scorers = [SplitScorer(each, self._rows, self._context.fields) for each in model.members if splits]
 
@@ -85,6 +86,15 @@ class Candidates:
 
     def __repr__(self) -> str:
         return f"<{len(self):,} prepared candidates>"
+
+    def _encode(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+        try:
+            return self._own.of_rows(rows)
+        except InputError:
+            for number, row in enumerate(rows):
+                with _naming(f"candidates[{number}]"):
+                    self._own.of_rows([row])
+            raise
 
     def _read(self, source: Source, keep: Sequence[str]) -> tuple[Rows, list[pl.Series]]:
         kept = list(dict.fromkeys(map(source.require, keep)))
@@ -103,7 +113,9 @@ class Candidates:
     def rank(self, context: Mapping[str, Any], k: int) -> pl.DataFrame:
         """The best k for one raw row. Ties go to the earlier candidate."""
         self._refuse_shared(context)
-        return self._frame(self._best(self._context.of_rows([context]), k))
+        with _naming("context"):
+            encoded = self._context.of_rows([context])
+        return self._frame(self._best(encoded, k))
 
     def rank_each(self, contexts: Source, k: int) -> Iterator[pl.DataFrame]:
         """The same for each row of `contexts`, which are numbered from 0."""
@@ -144,6 +156,14 @@ class Candidates:
             return model.outputs(np.array([scorer.scores(context, by_field) for scorer in self._scorers])).mean(axis=0)
         joined = with_context(context, self._rows)
         return model.predict_rows(encoder.finish(joined) if isinstance(encoder, SparseEncoder) else joined).mean(axis=0)
+
+
+@contextlib.contextmanager
+def _naming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def _version(model: FittedModel) -> tuple[Any, ...]:

@@ -33,6 +33,7 @@ _PENALTIES: list[dict[str, Any]] = [
     {"l2": 0.01, "prior": 0.1, "strength": 2.5},
 ]
 _NUDGES = (0.5, 2.0)
+_USUAL_TRIALS, _USUAL_EPOCHS = 8, 5
 _SHORTER_STEPS = (3, 10, 30)
 
 
@@ -53,6 +54,10 @@ class AdaGrad(Solver):
             "epochs": 100 if patient else 5,
         }
         return dataclasses.replace(self._with_open(asked, chosen), n_factors=defaults.n_factors(asked, self.data))
+
+    def affordable(self, settings: Settings | None, work: float) -> Settings | None:
+        trials, settings = 1 if settings else _USUAL_TRIALS, settings or self.first_choice()
+        return settings if trials * _USUAL_EPOCHS * self.epoch_work(settings) <= work else None
 
     def can_search(self, first: Settings) -> bool:
         return self._is_cheap(first) and not self.earlier and self.data.can_validate(first.early_stop)
@@ -101,9 +106,11 @@ class AdaGrad(Solver):
         on_gain = self.on_gain if checkpoints else None
         gained = (lambda history: on_gain(trial(history))) if on_gain else None
         smoother = None if self.earlier else Smoother(rows.encoder, examples)
-        return trial(
-            train(weights, examples, rows.valid, plan(settings, target.loss, self.seed), workers, gained, smoother)
+        history = train(
+            weights, examples, rows.valid, plan(settings, target.loss, self.seed), workers, gained, smoother
         )
+        self.work_done += len(history) * self.epoch_work(settings)
+        return trial(history)
 
     def finish(self, trial: Trial) -> Trial:
         if not (self.earlier or self.can_search(trial.settings)):

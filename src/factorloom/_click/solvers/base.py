@@ -10,6 +10,7 @@ from factorloom._click.model import FittedModel
 from factorloom._click.models.base import Architecture
 from factorloom._click.models.weights import Weights
 from factorloom._click.params import Settings
+from factorloom._click.solvers import defaults
 from factorloom._click.solvers.epochs import Epoch
 from factorloom._click.training_data import Encoded, TrainingData
 from factorloom._runtime.threads import Workers
@@ -26,7 +27,7 @@ class Trial:
     history: list[Epoch]
     noise_variance: float = 0.0  # of the standardised labels, if the solver learns it
     share: float = 1.0  # that is left of its scores, if it had to be shrunk towards the constant
-    shrunk_loss: float | None = None  # and its validation loss then
+    final_loss: float | None = None  # on the validation rows, if shrinking or blending has changed it
 
     @property
     def best(self) -> Epoch:
@@ -36,7 +37,7 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        return self.shrunk_loss or self.best.valid_loss or 0.0
+        return self.final_loss or self.best.valid_loss or 0.0
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Solver(ABC):
     workers: Workers
     earlier: FittedModel | None = None  # to go on from
     on_gain: Callable[[Trial], None] | None = None  # gets the best trial so far
+    work_done: float = 0.0
 
     @staticmethod
     def supports(model: Architecture) -> bool:
@@ -64,6 +66,14 @@ class Solver(ABC):
     @abstractmethod
     def train(self, settings: Settings, rows: Encoded, workers: Workers, checkpoints: bool = False) -> Trial:
         """Train once, with settings that are all chosen."""
+
+    def epoch_work(self, settings: Settings) -> float:
+        """About how many weights an epoch visits."""
+        return defaults.work(settings, self.data)
+
+    @abstractmethod
+    def affordable(self, settings: Settings | None, work: float) -> Settings | None:
+        """These settings, or else its first choice, cut down to about this much work; None if they cannot be."""
 
     def select(self) -> Trial:
         """The trial with the solver's own choice of settings."""

@@ -15,7 +15,6 @@ from factorloom._click.data.rows import Examples
 from factorloom._click.kernels.active import FACTOR_SQUARES, LINEAR_SQUARES
 from factorloom._click.models.weights import Weights
 from factorloom._click.solvers.epochs import Plan, Trainer, loss_sums
-from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.threads import Workers
 
 _MOMENTUM = 0.4
@@ -81,12 +80,7 @@ def _excerpt(weights: Weights, examples: Examples) -> tuple[Weights, Examples, n
     """An aligned copy of the rows that some examples use, the examples renumbered for it, and those rows' features."""
     used = np.bincount(examples.rows.features, minlength=weights.shape.features) > 0
     features, own_number = np.flatnonzero(used), (np.cumsum(used) - 1).astype(np.uint32)
-    table, shared = aligned_zeros(len(features), weights.table.shape[1]), aligned_zeros(*weights.shared.shape)
-    np.take(weights.table, features, axis=0, out=table, mode="clip")
-    shared[:] = weights.shared
-    own = Weights(
-        weights.shape._replace(features=len(features)), weights.cross_scale, table, weights.bias.copy(), shared
-    )
+    own = weights.excerpt(features)
     return own, examples._replace(rows=examples.rows._replace(features=own_number[examples.rows.features])), features
 
 

@@ -66,8 +66,7 @@ class Floor:
         self, data: Dataset, constant: float, loss: str, link: str, workers: Workers, rows: float = math.inf
     ) -> None:
         self._constant, self._loss, self._link, self._workers = constant, loss, link, workers
-        blocks = data.blocks(np.random.default_rng(0))
-        self._blocks = blocks[: math.ceil(len(blocks) * min(1, rows / data.size))]
+        self._blocks = data.sample(rows)
         self.loss = self.loss_of([])
 
     @classmethod
@@ -101,11 +100,11 @@ class Floor:
 
 
 def held_to_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
-    kept, shrunk_loss = Floor.on_validation(trial, loss, workers).enforce(trial.members)
+    kept, final_loss = Floor.on_validation(trial, loss, workers).enforce(trial.members)
     return (
         trial
         if kept * trial.share == 1
-        else dataclasses.replace(trial, share=kept * trial.share, shrunk_loss=shrunk_loss)
+        else dataclasses.replace(trial, share=kept * trial.share, final_loss=final_loss)
     )
 
 

@@ -3,7 +3,7 @@
 from factorloom._evaluation.places.summaries import Figures, measured, remarks, verdict
 from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.visits import Visits
-from factorloom._report.page import BLUE, Chart, Page, Plot, Section, Table
+from factorloom._report.page import BLUE, Chart, DataTable, Page, Plot, Section
 from factorloom._report.places import comparison, studies
 from factorloom._report.places.map import place_map
 from factorloom._runtime.files import PathLike
@@ -41,10 +41,10 @@ def _data(figures: Figures, visits: Visits) -> Section:
     layout = {"xaxis": comparison.HOUR_AXIS, "yaxis": {"title": {"text": "check-ins"}}}
     hours = Plot([bars | {"hovertemplate": "%{x}:00: %{y:,}<extra></extra>"}], layout)
     steps = [step | {"density": f"{step['density']:.2e}"} for step in figures["preparation"]]
-    blocks: list[Chart | Table] = [
+    blocks: list[Chart | DataTable] = [
         *place_map(visits),
         Chart("Check-ins by hour", hours, height=220, wide=True),
-        Table("What each filter kept", steps, "Density is check-ins / (users × places × 24 hours)."),
+        DataTable("What each filter kept", steps, "Density is check-ins / (users × places × 24 hours)."),
     ]
     clock = "local" if figures["timezone"] == "auto" else f"those of {figures['timezone']}"
     return Section("Data", blocks, f"Hours are {clock}.")
@@ -64,5 +64,9 @@ def _method(figures: Figures) -> Section:
         {"model": name, "fits": model["by_cut"][-1]["trials"], "settings": studies.listed(model["settings"])}
         for name, model in figures.get("models", {}).items()
     ]
-    tables = [Table("Hold-outs", cuts), Table("Settings", settings, folded=True), Table("Remarks", remarks(figures))]
+    tables = [
+        DataTable("Hold-outs", cuts),
+        DataTable("Settings", settings, folded=True),
+        DataTable("Remarks", remarks(figures)),
+    ]
     return Section("Method", [table for table in tables if table.records], text)

@@ -9,7 +9,7 @@ from factorloom._evaluation import PAPER_MODEL
 from factorloom._evaluation.places.summaries import Figures, comparison_rows
 from factorloom._metrics.ranking import CUTOFFS, MAIN
 from factorloom._poi.models.baselines import MODELS as BASELINES
-from factorloom._report.page import COLOURS, GREY, ORANGE, Chart, Plot, Section, Table
+from factorloom._report.page import COLOURS, GREY, ORANGE, Chart, DataTable, Plot, Section
 
 PALE_BLUE = "#5f90e3"
 HOUR_AXIS = {"title": {"text": "hour of the day"}, "dtick": 3, "range": [-0.5, 23.5]}
@@ -24,13 +24,13 @@ def overall(figures: Figures) -> Section:
     bars = {label: _bars(models, measure, label) for measure, label in labels.items()}
     gains = _gains(figures)
     note = "Baselines are grey, TenMF is blue and the ranker orange. Whiskers are 95% intervals over users."
-    blocks: list[Chart | Table] = [Chart("Accuracy", bars, note, height, wide=not gains), *gains]
+    blocks: list[Chart | DataTable] = [Chart("Accuracy", bars, note, height, wide=not gains), *gains]
     blocks += [_by_length(models, "precision"), _by_length(models, "recall"), *_by_cut(figures)]
     lengths = [f"{measure}@{k}" for measure in ("precision", "recall") for k in CUTOFFS]
     rows = [{"model": name} | {measure: model[measure] for measure in lengths} for name, model in models.items()]
     blocks += [
-        Table("All models", comparison_rows(figures)),
-        Table("Precision and recall at each length of list", rows, folded=True),
+        DataTable("All models", comparison_rows(figures)),
+        DataTable("Precision and recall at each length of list", rows, folded=True),
     ]
     return Section(
         "Comparison", blocks, "How often each model lists a place that the user then visits for the first time."

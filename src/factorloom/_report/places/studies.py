@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from factorloom._evaluation.places.summaries import Figures, measured, study_rows
-from factorloom._report.page import BLUE, ORANGE, Chart, Plot, Section, Table
+from factorloom._report.page import BLUE, ORANGE, Chart, DataTable, Plot, Section
 from factorloom._report.places.comparison import LABELS, PALE_BLUE, whiskers
 
 # The title of each setting's chart, and of its axis.
@@ -35,7 +35,7 @@ def curves(study: Figures) -> Section:
             plots = {label: _curve(points, measure, axis) for measure, label in LABELS.items()}
             charts.append(Chart(title, plots, _NOTES.get(setting, ""), 280))
     text = f"One setting of {study['model']} moves at a time, from: {listed(study['settings'])}. Intervals are 95%."
-    return Section("Studies", [*_filling_rows(charts), Table("Every point", rows, folded=len(charts) > 1)], text)
+    return Section("Studies", [*_filling_rows(charts), DataTable("Every point", rows, folded=len(charts) > 1)], text)
 
 
 def _filling_rows(charts: list[Chart]) -> list[Chart]:

@@ -24,7 +24,7 @@ from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
 
-_SWEEPS = 300
+_SWEEPS, _FEWEST_SWEEPS = 300, 40
 _BURN_IN = 0.2  # of the sweeps
 _FEWEST_SAMPLES, _MOST_SAMPLES = 10, 80
 _SAMPLE_BYTES = 2**28  # in all, unless that would leave too few
@@ -45,7 +45,18 @@ class Gibbs(Solver):
         chosen: dict[str, Any] = {"n_factors": defaults.n_factors(asked, self.data), "epochs": asked.epochs or _SWEEPS}
         return dataclasses.replace(asked, **chosen, strength=asked.strength or 1.0, early_stop=False)
 
+    def epoch_work(self, settings: Settings) -> float:
+        factors = settings.n_factors or 0
+        return self.data.tokens * (64 + 3 * factors) + self.data.n_features * 8 * factors**2
+
+    def affordable(self, settings: Settings | None, work: float) -> Settings | None:
+        """It leaves half of the work to others. A second chain is worth running only at full length."""
+        fewest, settings = _SWEEPS if settings else _FEWEST_SWEEPS, settings or self.first_choice()
+        sweeps = min(settings.epochs or _SWEEPS, int(work / 2 / self.epoch_work(settings)))
+        return dataclasses.replace(settings, epochs=sweeps) if sweeps >= fewest else None
+
     def train(self, settings: Settings, rows: Encoded, workers: Workers, checkpoints: bool = False) -> Trial:
+        self.work_done += (settings.epochs or 0) * self.epoch_work(settings)
         return _sample(settings, rows, self.data.target.is_classification, self.seed, workers)
 
 

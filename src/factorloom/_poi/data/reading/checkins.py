@@ -25,7 +25,7 @@ _FINEST_H3 = 15
 def read_visits(
     source: Any, friends: Any, places: Any, given: Roles, timezone: str, h3_resolution: int | None, options: ReadOptions
 ) -> Visits:
-    timezone, side_options = check_timezone(timezone), options.for_companions()
+    timezone, side_options = check_timezone(timezone), options.for_side_files()
     if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
         raise InputError(f"`h3_resolution` takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
     listed = None if places is None else PlaceList(places, side_options, given)

@@ -14,9 +14,8 @@ from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._query.ranking import Eligible, Ranking
 from factorloom._runtime.memory import require_memory
-from factorloom._runtime.threads import Workers
+from factorloom._runtime.threads import Workers, single_threaded_blas
 from factorloom._storage import Contents
-from factorloom.tensor._fit import single_threaded_blas
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # From users to new float32 scores, users × places.
 

@@ -11,9 +11,9 @@ from factorloom._poi.models.tenmf.blend import Blend
 from factorloom._poi.models.tenmf.member import Member
 from factorloom._poi.models.tenmf.objective import Objectives
 from factorloom._runtime.messages import progress
-from factorloom._runtime.threads import Workers
+from factorloom._runtime.threads import Workers, single_threaded_blas
 from factorloom._search import Grid, Settings, coordinate_search
-from factorloom.tensor._fit import live_components, require_room, single_threaded_blas, solve
+from factorloom.tensor._fit import live_components, require_room, solve
 from factorloom.tensor._problem import Problem
 from factorloom.tensor._start import svd_start
 
