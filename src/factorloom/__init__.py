@@ -1,4 +1,4 @@
-"""Factorisation models on sparse events: click prediction and time-aware place recommendation.
+"""Factorisation models on sparse events: click prediction, and recommendation of items and of places.
 
 The public API is the names below, and the modules `errors`, `evaluation`, `tensor`, `spark` and `keras`.
 """
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         FMClassifier,
         FMRegressor,
     )
+    from factorloom._items.recommender import ItemRecommender
     from factorloom._loading import load
     from factorloom._poi.data.checkins import Checkins, read_checkins
     from factorloom._poi.recommender import Recommender, TenMF
@@ -32,6 +33,7 @@ __all__ = [
     "FFMRegressor",
     "FMClassifier",
     "FMRegressor",
+    "ItemRecommender",
     "Recommender",
     "TenMF",
     "import_model",
@@ -49,6 +51,7 @@ _HOMES = {
     "FMClassifier": "_click.estimators",
     "FMRegressor": "_click.estimators",
     "Checkins": "_poi.data.checkins",
+    "ItemRecommender": "_items.recommender",
     "Recommender": "_poi.recommender",
     "TenMF": "_poi.recommender",
     "import_model": "_click.api",

@@ -9,7 +9,7 @@ from factorloom.errors import ModelFileError
 
 
 def open_model(path: PathLike) -> Any:
-    """A `FittedModel` or a `Recommender`, without the cost of importing scikit-learn."""
+    """A `FittedModel` or a recommender, without the cost of importing scikit-learn."""
     kind, contents = read_model(path)
     with decoding(path):
         if kind == "click":
@@ -20,12 +20,16 @@ def open_model(path: PathLike) -> Any:
             from factorloom._poi.recommender import recommender_from_contents
 
             return recommender_from_contents(contents)
+        if kind == "items":
+            from factorloom._items.recommender import item_recommender_from_contents
+
+            return item_recommender_from_contents(contents)
     raise ModelFileError(f"{path} holds a kind of model, {kind!r}, that this release does not know; upgrade Factorloom")
 
 
 @fork_safe
 def load(path: PathLike) -> Any:
-    """Open a saved model: a fitted scikit-learn estimator for clicks, or a recommender for places.
+    """Open a saved model: a fitted scikit-learn estimator for clicks, or a recommender of items or places.
 
     Loading runs no code from the file. A damaged or newer file raises `ModelFileError`.
     """

@@ -9,15 +9,18 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from factorloom import __version__
-from factorloom._cli import check, click, demo, info, poi, serve
+from factorloom._cli import check, click, demo, info, items, poi, serve
 from factorloom._cli.options import command_group
 from factorloom._cli.spelling import with_flags
 from factorloom._runtime.messages import respelling
 from factorloom._runtime.signals import exit_on_signals
 from factorloom.errors import FactorloomError, FactorloomWarning
 
-app = command_group("Factorisation models on sparse events: will they click, and where will they go at this hour?")
+app = command_group(
+    "Factorisation models on sparse events: will they click, what will they want, and where will they go?"
+)
 app.add_typer(click.app, name="click")
+app.add_typer(items.app, name="items")
 app.add_typer(poi.app, name="poi")
 app.command()(demo.demo)
 app.command()(check.check)

@@ -4,7 +4,7 @@ import re
 
 _NAMED = re.compile(r"`([a-z][a-z0-9_]*)(?:=([^`]*))?`")
 _PAIR = re.compile(r"'(.*?)': '(.*?)'")
-_FLAGS = {"n_factors": "--factors", "random_state": "--seed", "columns": "--column", "k": "-k"}
+_FLAGS = {"n_factors": "--factors", "random_state": "--seed", "columns": "--column", "k": "-k", "features": "--feature"}
 
 
 def with_flags(message: str) -> str:

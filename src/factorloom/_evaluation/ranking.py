@@ -20,12 +20,14 @@ Scores = dict[str, Any]  # From a metric's name to its value for each query; or,
 
 def score_model(held_out: HeldOut, model: Ranks, threads: int | None = None) -> Scores:
     lists = held_out.lists(model, max(CUTOFFS), threads)
-    hits, n_true = held_out.hits(lists), held_out.n_true
-    n_places = len(np.unique(held_out.train.counts.indices))
+    return list_scores(lists, held_out.hits(lists), held_out.n_true, len(np.unique(held_out.train.counts.indices)))
+
+
+def list_scores(lists: np.ndarray, hits: np.ndarray, n_true: np.ndarray, n_items: int) -> Scores:
     scores: Scores = {f"precision@{k}": ranking.precision(hits, k) for k in CUTOFFS}
     scores |= {f"recall@{k}": ranking.recall(hits, n_true, k) for k in CUTOFFS}
     scores |= {f"ndcg@{k}": ranking.ndcg(hits, n_true, k) for k in CUTOFFS}
-    return scores | {f"coverage@{k}": ranking.coverage(lists, n_places, k) for k in CUTOFFS}
+    return scores | {f"coverage@{k}": ranking.coverage(lists, n_items, k) for k in CUTOFFS}
 
 
 @dataclass(frozen=True)

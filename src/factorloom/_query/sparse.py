@@ -80,7 +80,7 @@ def _add_product(left: Rows, rows: np.ndarray, right: Rows, out: np.ndarray) -> 
 
 
 @inline
-def _sum_row(left: Rows, row: int, right: Rows, sums: np.ndarray, touched: np.ndarray) -> int:
+def sum_row(left: Rows, row: int, right: Rows, sums: np.ndarray, touched: np.ndarray) -> int:
     """Add one row of the product to zeros, list the columns that it touched, and count them."""
     starts, columns, values = right
     count = 0
@@ -108,7 +108,7 @@ def _largest(
 ) -> None:
     for position in range(len(rows)):
         columns, values = best_columns[position], best_sums[position]
-        for column in touched[: _sum_row(left, rows[position], right, sums, touched)]:
+        for column in touched[: sum_row(left, rows[position], right, sums, touched)]:
             if column != rows[position] and sums[column] >= values[0]:
                 offer(columns, values, column, sums[column], 0, rules)
             sums[column] = 0

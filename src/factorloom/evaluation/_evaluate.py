@@ -10,7 +10,7 @@ from factorloom._runtime.messages import showing
 from factorloom._runtime.run import Run
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
-from factorloom.evaluation._results import ClickEvaluation, RankingEvaluation
+from factorloom.evaluation._results import ClickEvaluation, ItemEvaluation, RankingEvaluation
 
 if TYPE_CHECKING:
     from factorloom._click.data.sources import Source
@@ -26,6 +26,7 @@ def evaluate(
     label: str | None = None,
     by: str | None = None,
     columns: Mapping[str, str] | None = None,
+    allow: Any = None,
     random_state: int = 0,
     threads: int | None = None,
     verbose: bool = False,
@@ -35,11 +36,13 @@ def evaluate(
 
     Args:
         model: A fitted estimator or recommender, or the path of a saved one.
-        data: A table or file. For a recommender it has `user`, `place`, and `hour` or `time`, or is `Checkins`.
+        data: A table or file. For places it has `user`, `place`, and `hour` or `time`, or is `Checkins`. For items
+            it has `user`, `item` and any context columns.
         y: For a click model, the labels, if `data` does not hold them.
         label: For a click model, the label's column, if it has another name than in training.
         by: For a click model, a column whose segments each get their own figures.
         columns: For a recommender, the column of a role whose name is not recognised.
+        allow: For an item recommender, rank only these items, such as the new ones.
         random_state: The seed of a recommender's bootstrap intervals.
         threads: By default, every core.
         verbose: Show notices and progress on standard error.
@@ -50,12 +53,20 @@ def evaluate(
         model = open_model(model) if isinstance(model, str | os.PathLike) else model
         if not hasattr(model, "describe"):
             raise InputError(f"evaluate takes a fitted Factorloom model or its path, not a {type(model).__name__}")
-        if (about := model.describe())["kind"] == "click":
+        if (about := model.describe())["kind"] != "items" and allow is not None:
+            raise InputError("`allow` is for an item recommender")
+        if about["kind"] == "click":
             if columns:
                 raise InputError("`columns` is for a recommender; a click model takes `label`")
             return _evaluate_clicks(model, data, y, label, by, options, threads)
         if y is not None or label or by:
             raise InputError("y, `label` and `by` are for a click model, not a recommender")
+        if about["kind"] == "items":
+            from factorloom._evaluation.items import item_figures
+            from factorloom._items.recommender import fitted_items
+
+            figures = item_figures(fitted_items(model), data, allow, columns or {}, options, run)
+            return ItemEvaluation({"model": about["model"]} | figures, about)
         return RankingEvaluation({"model": about["model"]} | _ranking_figures(model, data, columns, options, run))
 
 

@@ -60,6 +60,19 @@ class RankingEvaluation(Result):
         return [{"k": k} | {name: self._figures[f"{name}@{k}"] for name in METRICS} for k in CUTOFFS]
 
 
+class ItemEvaluation(RankingEvaluation):
+    """An item recommender on held-out events. Its figures also hold those of popular items, and of some groups."""
+
+    def __init__(self, figures: dict[str, Any], about: dict[str, Any]) -> None:
+        super().__init__(figures)
+        self._about = about
+
+    @fork_safe
+    def report(self, path: PathLike, subject: str = "") -> None:
+        """Write one offline page, with the figures by length of list, by history and by popularity."""
+        _write_report("items", path, self._figures, self._about, subject)
+
+
 class ExperimentResult(Result):
     def __init__(self, figures: dict[str, Any], visits: "Visits") -> None:
         super().__init__(figures)

@@ -18,5 +18,5 @@ def open_click_model(path: InputFile) -> "FittedModel":
     from factorloom._loading import open_model
 
     if not isinstance(model := open_model(path), FittedModel):
-        raise InputError(f"{path} is a place model; use it with `factorloom poi`")
+        raise InputError(f"{path} is no click model; use it with `factorloom {model.describe()['kind']}`")
     return model

@@ -62,5 +62,5 @@ def open_recommender(path: InputFile, threads: int | None = None) -> "Recommende
     from factorloom._poi.recommender import Recommender
 
     if not isinstance(model := open_model(path), Recommender):
-        raise InputError(f"{path} is a click model; use the click commands")
+        raise InputError(f"{path} is no place model; use the {model.describe()['kind']} commands")
     return model.set_params(threads=threads)

@@ -1,0 +1,1 @@
+"""Recommending any items, from events and from features of items and users."""

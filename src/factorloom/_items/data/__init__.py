@@ -1,0 +1,1 @@
+"""Events and features: read from tables, held as codes."""
