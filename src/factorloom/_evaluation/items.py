@@ -26,7 +26,7 @@ def item_figures(
     fitted: FittedItems, source: Any, allow: Any, columns: Mapping[str, str], options: ReadOptions, run: Run
 ) -> dict[str, Any]:
     model, data = fitted.model, fitted.model.data
-    ids = None if allow is None else listed_ids(allow, "item", options.for_companions(), data.roles)
+    ids = None if allow is None else listed_ids(allow, "item", options.for_side_files(), data.roles)
     answers, counts = _read_answers(model, source, fitted.catalog.allowed(ids, None), columns, options)
     blank = Machine.blank(data)
     popular = ItemModel.of(data, blank, None, model.settings | {"cold_offset": 0.0})

@@ -161,7 +161,7 @@ class ItemRecommender:
     ) -> pl.DataFrame:
         """The lists of `recommend`, in order: for every user, a list of users, or a table with `user` and a context."""
         options = _options(reading)
-        request = self._request(k, options.for_companions(), include_seen, explain).restricted(allow, exclude)
+        request = self._request(k, options.for_side_files(), include_seen, explain).restricted(allow, exclude)
         return request.for_table(queries, _columns(columns), options)
 
     @fork_safe

@@ -88,7 +88,7 @@ def read_data(events: Any, items: Any, users: Any, asked: ItemRoles, options: Re
     for role, source, (_, ids) in (("user", users, rows.users), ("item", items, rows.items)):
         side = Side.empty(FeatureCoder.empty())
         if source is not None:
-            side, batch = _learn_side(role, source, asked, rows.roles[role], options.for_companions())
+            side, batch = _learn_side(role, source, asked, rows.roles[role], options.for_side_files())
             tables.append(batch.table)
             _check_overlap(role, side, ids, batch.table.name)
         sides[role] = side.including(ids)
@@ -112,7 +112,7 @@ def extended(
     sides, touched = {"user": data.users, "item": data.items}, [pl.Series(dtype=pl.String)]
     for role, source in (("user", users), ("item", items)):
         if source is not None:
-            reading = options if events is None else options.for_companions()
+            reading = options if events is None else options.for_side_files()
             batch, roles = _open_side(role, source, {role: data.roles[role], **given}, reading)
             sides[role] = _described(sides[role], batch, roles[role], roles.get("name"))
             touched += [required_ids(batch, roles[role])] * (role == "item")
