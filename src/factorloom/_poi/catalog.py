@@ -1,6 +1,6 @@
-"""What the query layer needs to know of places: their labels, positions, time zones and hours."""
+"""What the query layer needs to know of places: their labels, positions, time zones and hours, and who may see them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,28 +8,75 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.queries import ANY_MINUTE, Queries
+from factorloom._poi.data.reading.arrivals import ArrivalReader
+from factorloom._poi.data.reading.local_time import zone_at
 from factorloom._poi.data.reading.query_tables import read_rows
 from factorloom._poi.data.visits import Visits
-from factorloom._poi.features.hours import nearby_slots, visitors_by_hour
+from factorloom._poi.features.hours import HOURS, nearby_slots, visitors_by_hour
+from factorloom._poi.live.counts import enlarged
+from factorloom._poi.live.state import Live
 from factorloom._query.catalog import UNKNOWN, Catalog, texts_at
 from factorloom._tables import ReadOptions
 
-_FALLBACK_HOURS = nearby_slots(1.5) + np.float32(0.01)  # How much a visitor at each hour counts at each other.
+# How much a visitor at each hour counts at each other; and last, when the hour is not known.
+_FALLBACK_HOURS = np.vstack([nearby_slots(1.5) + np.float32(0.01), np.ones(HOURS, np.float32)])
 
 
 class PlaceCatalog(Catalog[Queries]):
-    """Look-ups on the training check-ins. Each table is built when it is first needed."""
+    """Look-ups on the check-ins, later ones included. Each table is built when it is first needed."""
 
     noun, fallback_reason = "place", "popular at this hour"
 
-    def __init__(self, visits: Visits) -> None:
+    def __init__(self, visits: Visits, live: Live | None = None, min_visitors: int = 1) -> None:
         super().__init__(visits.user_ids, visits.place_ids, visits.counts)
-        self.visits, self.located = visits, not np.isnan(visits.place_coordinates).all()
+        self.visits, self.live, self.min_visitors = visits, live or Live(visits), min_visitors
+        self.update_reader, self.recent_reader = (ArrivalReader(visits, whole=whole) for whole in (True, False))
+        self._open = enlarged((self.visitors() >= min_visitors) | self.live.places.public, self.n_items)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.live.places)
+
+    @property
+    def located(self) -> bool:
+        return self.live.places.located
+
+    @property
+    def open(self) -> np.ndarray:
+        """Whether each place may be shown to people who have not been there."""
+        return self._open[: self.n_items]
+
+    def visitors(self) -> np.ndarray:
+        if self.live.changed_users:
+            return self.live.counts.visitors
+        return np.bincount(self.counts.indices, minlength=self.n_items)
+
+    def count_visitors(self, places: np.ndarray) -> None:
+        """Take up new check-ins at these places."""
+        if self.n_items > len(self._open):
+            self._open = enlarged(self._open, self.n_items)
+        self._open[places] |= self.live.counts.visitors[places] >= self.min_visitors
+
+    def user_codes(self, ids: Iterable[str | None]) -> np.ndarray:
+        return np.array([self.live.users.codes.get(text, UNKNOWN) for text in ids], np.int32)
+
+    def item_codes(self, ids: Iterable[str | None]) -> np.ndarray:
+        return np.array([self.live.places.ids.codes.get(text, UNKNOWN) for text in ids], np.int32)
+
+    def ids_of(self, items: np.ndarray) -> pl.Series:
+        return self.live.places.ids.at(items)
+
+    def seen(self, user: str | None) -> tuple[np.ndarray, np.ndarray]:
+        if (code := int(self.user_codes([user])[0])) not in self.live.changed_users:
+            return super().seen(user)
+        places, checkins = np.unique(self.live.history(code)["place"], return_counts=True)
+        order = np.argsort(-checkins, kind="stable")
+        return places[order], checkins[order]
 
     @cached_property
     def _favourites(self) -> np.ndarray:
-        """Each user's most visited place; and last, for unknown users, the most visited of all."""
+        """Each user's most visited place; and last, for all other users, the most visited of all."""
         busiest = np.bincount(self.visits.without_floods().place).argmax()
         counts, found = self.counts, np.full(self.visits.n_users + 1, busiest)
         user = np.repeat(np.arange(self.visits.n_users), np.diff(counts.indptr))
@@ -39,11 +86,26 @@ class PlaceCatalog(Catalog[Queries]):
         found[user[best]] = counts.indices[best]
         return found
 
-    def zones(self, users: np.ndarray, places: np.ndarray | int = UNKNOWN) -> pl.Series | None:
-        """The zone of each place where it is known, or else that of the user's most visited place."""
-        if self.visits.place_zones is None:
+    def zone(self, user: int, place: int = UNKNOWN) -> str | None:
+        """The zone of the place; or else that of the user's most visited place, or of their latest if they are new."""
+        visits = self.visits
+        if visits.place_zones is None:
             return None
-        return texts_at(self.visits.place_zones, np.where(places == UNKNOWN, self._favourites[users], places))
+        if place == UNKNOWN and user >= visits.n_users and len(history := self.live.history(user)):
+            place = int(history["place"][0])
+        if place >= visits.n_places and (zone := zone_at(*self.live.places.coordinates[place].tolist())):
+            return zone
+        usual = place if 0 <= place < visits.n_places else self._favourites[min(user, visits.n_users)]
+        return visits.place_zones[int(usual)]
+
+    def zones(self, users: np.ndarray, places: np.ndarray | int = UNKNOWN) -> pl.Series | None:
+        """`zone` for many rows."""
+        visits, places = self.visits, np.broadcast_to(places, users.shape)
+        if visits.place_zones is None:
+            return None
+        if (users >= visits.n_users).any() or (places >= visits.n_places).any():
+            return pl.Series(list(map(self.zone, users.tolist(), places.tolist())), dtype=pl.String)
+        return texts_at(visits.place_zones, np.where(places == UNKNOWN, self._favourites[users], places))
 
     def read(
         self,
@@ -67,23 +129,28 @@ class PlaceCatalog(Catalog[Queries]):
         return visitors_by_hour(self.visits)
 
     def usual_minutes(self, places: np.ndarray) -> np.ndarray:
-        """The middle of the hour at which each of these places has the most visitors."""
+        """The middle of the hour at which each of these places of the fit has the most visitors."""
         return (self._visitors_by_hour[places].toarray().argmax(axis=1) * 60 + 30).astype(np.int16)
 
     def fallback_scores(self, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Visitors in the fit, near the hour; and a hundredth of a visitor for each at a later place."""
+        later = self.visitors()[self.visits.n_places :] / 100 if self.n_items > self.visits.n_places else []
         for hour in np.unique(queries.hour):
-            yield queries.hour == hour, self._visitors_by_hour @ _FALLBACK_HOURS[hour]
+            scores = np.concatenate([self._visitors_by_hour @ _FALLBACK_HOURS[hour], later])
+            yield queries.hour == hour, np.where(self.open, scores, -np.inf)
 
     def query_columns(self, queries: Queries) -> dict[str, np.ndarray]:
-        return {"hour": queries.hour.astype(np.int64)}
+        hours, untimed = queries.hour.astype(np.int64), queries.minute == ANY_MINUTE
+        return {"hour": np.ma.masked_array(hours, untimed) if untimed.any() else hours}
 
     def item_columns(self, items: np.ndarray) -> dict[str, pl.Series]:
         """The name, category and position of these places: whichever the model has."""
-        labels = {"name": self.visits.place_names, "category": self.visits.place_categories}
-        columns = {name: texts_at(texts, items) for name, texts in labels.items() if texts is not None}
+        places = self.live.places
+        labels = {"name": places.names, "category": places.categories}
+        columns = {name: texts.at(items) for name, texts in labels.items() if texts.exists}
         for axis, name in enumerate(("lat", "lon") if self.located else ()):
-            columns[name] = pl.Series(self.visits.place_coordinates[items, axis], nan_to_null=True)
+            columns[name] = pl.Series(places.coordinates[items, axis], nan_to_null=True)
         return columns
 
     def table(self, places: np.ndarray, **columns: np.ndarray) -> pl.DataFrame:
-        return pl.DataFrame({"place": texts_at(self.item_ids, places), **columns} | self.item_columns(places))
+        return pl.DataFrame({"place": self.ids_of(places), **columns} | self.item_columns(places))

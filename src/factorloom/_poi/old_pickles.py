@@ -58,7 +58,7 @@ def recommender_state(old: dict[str, Any]) -> dict[str, Any]:
         contents.add("checkins", visits_to_contents(Visits.of(vars(model.visits))))
         contents.add("state", state)
         fitted = contents.meta, contents.arrays
-    params |= {"tune": False, "threads": old.pop("_threads"), **model.given}
+    params |= {"tune": False, "min_visitors": 1, "threads": old.pop("_threads"), **model.given}
     return old | {"_params": params, "_fitted": fitted}
 
 

@@ -12,6 +12,7 @@ from factorloom._runtime.parameters import PYTHON, ParameterTable, parameter
 from factorloom.errors import InputError
 
 DEFAULT_MODEL = "ranker"
+MIN_VISITORS = 2
 SETTINGS = "Settings (each model has defaults)"
 
 _flag = partial(parameter, None, metavar="X", panel=SETTINGS, within=(0.0, 1e6))
@@ -29,6 +30,12 @@ class PlaceFit(ParameterTable):
         unset="future, or random without dates",
     )
     tune: bool = parameter(False, "Search the settings not given, on an inner hold-out.")
+    min_visitors: int = parameter(
+        MIN_VISITORS,
+        "A place with fewer visitors is shown only to them; 0 lists unvisited ones.",
+        "N",
+        within=(0, 10**9),
+    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The public face of every place model."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from factorloom._poi import old_pickles
-from factorloom._poi.catalog import PlaceCatalog
+from factorloom._poi.answers import Answers
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.data.splits import split_kind
 from factorloom._poi.fitted import FittedPlaces
 from factorloom._poi.models.base import FitContext
-from factorloom._poi.params import DEFAULT_MODEL
+from factorloom._poi.params import DEFAULT_MODEL, MIN_VISITORS, PlaceFit
 from factorloom._poi.registry import model_class
 from factorloom._poi.request import PlaceRequest
 from factorloom._poi.tuning import Choice, tuned
@@ -35,6 +36,8 @@ class Recommender:
         model: A name such as `ranker`, `tenmf`, `ease` or `popular`.
         split: The use to tune for: `future` or `random`. By default `future`, or `random` without dates.
         tune: Search the settings that are not given, on an inner hold-out.
+        min_visitors: A place with fewer is listed only to its own visitors, unless it is public. With 0, places that
+            nobody has visited are listed too.
         random_state: The seed.
         threads: By default, every core.
         **settings: The model's own, such as `n_factors`, `epochs` or `l2`.
@@ -53,15 +56,17 @@ class Recommender:
         *,
         split: str | None = None,
         tune: bool = False,
+        min_visitors: int = MIN_VISITORS,
         random_state: int = 0,
         threads: int | None = None,
         **settings: Any,
     ) -> None:
         check_number("random_state", random_state, 0, 2**128)
+        PlaceFit(min_visitors=min_visitors)
         thread_count(threads)
         model_class(model)(**settings)
         self._params = {"model": model, "split": split, "tune": tune, "random_state": random_state, "threads": threads}
-        self._params |= settings
+        self._params |= {"min_visitors": min_visitors} | settings
         # From a pickle come the two parts of a model file, which stay so until they are needed: a forked child may
         # pass them on, but could not use Polars to open them.
         self._fitted: FittedPlaces | tuple[Any, Any] | None = None
@@ -95,6 +100,24 @@ class Recommender:
         return self
 
     @fork_safe
+    def update(self, checkins: Any, *, columns: Mapping[str, str] | None = None, **reading: Any) -> Self:
+        """Take in more check-ins, in place and with no refit. They may be late, and bring new users and places.
+
+        Args:
+            checkins: A file, a table or a list of dicts, with the columns that the model was fitted on.
+            columns: The column for a role, as in `read_checkins`.
+            **reading: How a file and its dates are read, as in `read_checkins`.
+        """
+        fitted_of(self).update(checkins, columns, ReadOptions(**reading))
+        return self
+
+    @fork_safe
+    def forget(self, user: Any) -> Self:
+        """Remove a user, with their check-ins, friendships and factors, and the places that only they had visited."""
+        fitted_of(self).forget(text_of(user), self._params["threads"])
+        return self
+
+    @fork_safe
     def recommend(
         self,
         user: Any = None,
@@ -103,11 +126,14 @@ class Recommender:
         *,
         at: Any = None,
         weekday: Any = None,
+        here: Sequence[float] | None = None,
+        recent: Any = None,
         history: Any = None,
         near: Sequence[float] | None = None,
         within_km: float | None = None,
         allow: Any = None,
         exclude: Any = None,
+        category: Any = None,
         include_visited: bool = False,
         explain: bool = False,
         **reading: Any,
@@ -120,20 +146,25 @@ class Recommender:
             user: The user's id.
             hour: The local hour, or a time of day such as `19:30`.
             k: The list is shorter only if fewer places are eligible.
-            at: A date and time, in place of `hour`. One with a zone is made local as the check-ins were.
+            at: A date and time, or `now`, in place of `hour`. One with a zone is made local as the check-ins were.
+                With neither, the list is for the user's next visit, whenever that is.
             weekday: The day that goes with `hour`, for models that tell the days apart.
+            here: The user's latitude and longitude. Without it, they are taken to be at their last check-in.
+            recent: Their latest check-ins, for this list alone: ids, or dicts or a table with `place` and `time`.
             history: The places of a new user, with no refit; `user` is then only a label.
             near: A latitude and longitude; only places within `within_km` of it are listed.
             within_km: The radius around `near`.
             allow: List only these places. Like `exclude` and `history`, it is a list of ids, or a table or `Path`
                 with a `place` column.
             exclude: Never list these places.
+            category: List only places of this category, or of these.
             include_visited: Also list places that the user has been to.
             explain: Add a `reason` column.
             **reading: How files and a written `at` are read: `encoding`, `date_order` and so on, as in `read_checkins`.
         """
-        request = self._request(k, ReadOptions(**reading), include_visited, explain)
-        return request.restricted(near, within_km, allow, exclude).for_one(user, history, hour, at, weekday)
+        with self._request(k, ReadOptions(**reading), include_visited, explain) as request:
+            request.restricted(near, within_km, allow, exclude, category)
+            return request.for_one(user, history, hour, at, weekday, here, recent)
 
     @fork_safe
     def recommend_batch(
@@ -145,6 +176,7 @@ class Recommender:
         within_km: float | None = None,
         allow: Any = None,
         exclude: Any = None,
+        category: Any = None,
         include_visited: bool = False,
         explain: bool = False,
         columns: Mapping[str, str] | None = None,
@@ -155,8 +187,8 @@ class Recommender:
         `columns` names the column of a role, as in `read_checkins`.
         """
         options = ReadOptions(**reading)
-        request = self._request(k, options.for_side_files(), include_visited, explain)
-        return request.restricted(near, within_km, allow, exclude).for_table(queries, columns, options)
+        with self._request(k, options.for_side_files(), include_visited, explain) as request:
+            return request.restricted(near, within_km, allow, exclude, category).for_table(queries, columns, options)
 
     @fork_safe
     def similar_places(
@@ -168,47 +200,65 @@ class Recommender:
         within_km: float | None = None,
         allow: Any = None,
         exclude: Any = None,
+        category: Any = None,
         **reading: Any,
     ) -> pl.DataFrame:
         """The k places most like this one, as a table that starts `rank, place, score`."""
-        request = self._request(k, ReadOptions(**reading))
-        return request.restricted(near, within_km, allow, exclude).similar_to(text_of(place))
+        with self._request(k, ReadOptions(**reading)) as request:
+            return request.restricted(near, within_km, allow, exclude, category).similar_to(text_of(place))
 
     @fork_safe
     def visited_places(self, user: Any) -> pl.DataFrame:
-        """A user's places in training, the most visited first. An unknown user has none."""
-        catalog = fitted_of(self).catalog
-        places, checkins = catalog.seen(text_of(user))
-        return catalog.table(places, checkins=checkins)
+        """A user's places, the most visited first. An unknown user has none."""
+        with self._reading() as fitted:
+            places, checkins = fitted.catalog.seen(text_of(user))
+            return fitted.catalog.table(places, checkins=checkins)
 
     @fork_safe
     def users(self) -> pl.DataFrame:
-        """Each `user` in training, with the number of their `places`."""
-        catalog = fitted_of(self).catalog
-        return pl.DataFrame({"user": catalog.user_ids, "places": np.diff(catalog.counts.indptr).astype(np.int64)})
+        """Each `user`, with the number of their `places`."""
+        with self._reading() as fitted:
+            live, places = fitted.catalog.live, np.zeros(len(fitted.catalog.live.users), np.int64)
+            places[: live.visits.n_users] = np.diff(live.visits.counts.indptr)
+            for user in live.changed_users:
+                places[user] = len(np.unique(live.history(user)["place"]))
+            return pl.DataFrame({"user": live.users.at(np.arange(len(places))), "places": places})
 
     @fork_safe
     def places(self) -> pl.DataFrame:
-        """Each `place`, with whichever of `name`, `category`, `lat` and `lon` the model has."""
-        catalog = fitted_of(self).catalog
-        return catalog.table(np.arange(len(catalog.item_ids)))
+        """Each `place` that may be shown to anyone, with whichever of `name`, `category`, `lat` and `lon` it has."""
+        with self._reading() as fitted:
+            return fitted.catalog.table(np.flatnonzero(fitted.catalog.open))
 
     @fork_safe
     def describe(self) -> dict[str, Any]:
-        """The model, what it was fitted on, and its settings, those that it chose included."""
-        fitted = fitted_of(self)
-        read = {name: value for name, value in Checkins(fitted.model.visits).describe().items() if value != {}}
-        about = {"kind": "poi", "model": fitted.name, **read, "split": fitted.split, "seed": fitted.seed}
-        return about | {"settings": dict(fitted.model.settings)} | fitted.model.facts()
+        """The model, the check-ins that it holds, and its settings, those that it chose included."""
+        with self._reading() as fitted:
+            model, catalog = fitted.model, fitted.catalog
+            read = {name: value for name, value in Checkins(model.visits).describe().items() if value != {}}
+            if later := len(model.live.later):
+                sizes = {"users": len(model.live.users), "places": int(np.count_nonzero(catalog.visitors()))}
+                read |= sizes | {"checkins": len(model.visits) + later, "checkins_since_fit": later}
+            about = {"kind": "poi", "model": fitted.name, **read, "split": fitted.split, "seed": fitted.seed}
+            return about | {"min_visitors": catalog.min_visitors, "settings": dict(model.settings)} | model.facts()
 
     @fork_safe
     def save(self, path: PathLike) -> None:
-        """Write the model as one file, which holds its training check-ins too. `factorloom.load` opens it."""
+        """Write the model as one file, which holds its check-ins too. `factorloom.load` opens it."""
         write_model(path, "poi", fitted_of(self).to_contents())
 
-    def _request(self, k: int, options: ReadOptions, visited: bool = False, explain: bool = False) -> PlaceRequest:
-        fitted, threads = fitted_of(self), self._params["threads"]
-        return PlaceRequest(fitted.model, fitted.catalog, k, None, bool(visited), bool(explain), threads, options)
+    @contextmanager
+    def _reading(self) -> Iterator[FittedPlaces]:
+        with (fitted := fitted_of(self)).lock.reading():
+            yield fitted
+
+    @contextmanager
+    def _request(
+        self, k: int, options: ReadOptions, visited: bool = False, explain: bool = False
+    ) -> Iterator[PlaceRequest]:
+        with self._reading() as fitted:
+            answers, threads = Answers(fitted.model, fitted.catalog, returns=bool(visited)), self._params["threads"]
+            yield PlaceRequest(answers, fitted.catalog, k, None, bool(visited), bool(explain), threads, options)
 
 
 class TenMF(Recommender):
@@ -244,12 +294,13 @@ def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Calla
     began, visits, params = time.perf_counter(), checkins._visits, recommender._params
     name, given = params["model"], _settings(params)
     run = FitContext(split_kind(visits, params["split"]), int(params["random_state"]), params["threads"])
-    choice = tuned(name, given, visits, run) if params["tune"] else Choice()
+    run = replace(run, min_visitors=int(params["min_visitors"]))
+    choice = tuned(name, given, visits, replace(run, next_visits=False)) if params["tune"] else Choice()
     model = model_class(name)(**given, **choice.settings)
     if len(visits.friends) and not model.uses_friends:
         notice(f"{name} makes no use of friends.")
     model.fit(visits, replace(run, problem=problem))
-    recommender._fitted = FittedPlaces(name, model, run.split, run.seed, PlaceCatalog(visits))
+    recommender._fitted = FittedPlaces(name, model, run.split, run.seed, run.min_visitors)
     tuning = {"tuning": choice.figures()} if params["tune"] else {}
     recommender.fit_info_ = tuning | {"seconds": time.perf_counter() - began} | model.timings()
 
@@ -257,7 +308,8 @@ def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Calla
 def recommender_from_contents(contents: Contents) -> Recommender:
     fitted = FittedPlaces.from_contents(contents)
     kind = TenMF if fitted.name.startswith("tenmf") else Recommender
-    recommender = kind(fitted.name, split=fitted.split, random_state=fitted.seed, **fitted.model.given)
+    params = {"split": fitted.split, "min_visitors": fitted.catalog.min_visitors, "random_state": fitted.seed}
+    recommender = kind(fitted.name, **params | fitted.model.given)
     recommender._fitted = fitted
     return recommender
 

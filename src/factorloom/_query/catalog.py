@@ -37,6 +37,13 @@ class Catalog(Generic[Q]):
     def _items(self) -> dict[str | None, int]:
         return {text: code for code, text in enumerate(self.item_ids.to_list())}
 
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    def ids_of(self, items: np.ndarray) -> pl.Series:
+        return texts_at(self.item_ids, items)
+
     def user_codes(self, ids: Iterable[str | None]) -> np.ndarray:
         return np.array([self._users.get(text, UNKNOWN) for text in ids], np.int32)
 
@@ -55,7 +62,7 @@ class Catalog(Generic[Q]):
         """Whether each item passes both lists of ids; None if there is neither."""
         if allow is None and exclude is None:
             return None
-        mask = np.full(len(self.item_ids), allow is None)
+        mask = np.full(self.n_items, allow is None)
         for argument, ids in (("allow", allow), ("exclude", exclude)):
             if ids is not None:
                 codes = self.listed_codes(ids, argument)
@@ -74,7 +81,7 @@ class Catalog(Generic[Q]):
         yield np.ones(len(queries), bool), np.bincount(self.counts.indices, minlength=len(self.item_ids))
 
     def query_columns(self, queries: Q) -> dict[str, np.ndarray]:
-        """The context of each query, to follow its user."""
+        """The context of each query, to follow its user. What is masked is shown as null."""
         return {}
 
     def item_columns(self, items: np.ndarray) -> dict[str, pl.Series]:

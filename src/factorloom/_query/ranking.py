@@ -29,6 +29,7 @@ class Eligible:
 
     seen: csr_array | None = None  # Users × items, with sorted indices: a user's own row is left out.
     allowed: np.ndarray | None = None  # One bool for each item, the same for every query.
+    again: np.ndarray | None = None  # The same for a user's own row, if it is not left out; `allowed` is for the rest.
 
 
 class Ranking(NamedTuple):

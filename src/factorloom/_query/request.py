@@ -33,7 +33,7 @@ class Request(Generic[Q, H]):
     def __post_init__(self) -> None:
         if not isinstance(self.k, Integral) or isinstance(self.k, bool) or self.k < 1:
             raise InputError(f"`k` must be a whole number, 1 or more, not {self.k!r}")
-        self.k = min(int(self.k), len(self.catalog.item_ids))
+        self.k = min(int(self.k), self.catalog.n_items)
 
     def for_users(self, ids: pl.Series, queries: Q) -> pl.DataFrame:
         """Users that the model has not seen, whose code is UNKNOWN, get the catalog's fallback."""
@@ -52,7 +52,7 @@ class Request(Generic[Q, H]):
 
     def for_newcomer(self, label: pl.Series, history: H, query: Q) -> pl.DataFrame:
         """One query, from a user given by events at one or more known items."""
-        allowed = np.ones(len(self.catalog.item_ids), bool) if self.allowed is None else self.allowed.copy()
+        allowed = np.ones(self.catalog.n_items, bool) if self.allowed is None else self.allowed.copy()
         allowed[history.counts.indices] &= self.include_seen
         ranking = self.model.top_for_newcomer(history, query, self.k, allowed)
         table = self._table(label, query, ranking, np.zeros(1, bool))
@@ -85,15 +85,20 @@ class Request(Generic[Q, H]):
 
     def _table(self, ids: pl.Series, queries: Q, ranking: Ranking, fallback: np.ndarray) -> pl.DataFrame:
         row = np.nonzero(ranking.items >= 0)[0]
-        context = {name: pl.Series(values[row]) for name, values in self.catalog.query_columns(queries).items()}
+        context = {name: _series(values[row]) for name, values in self.catalog.query_columns(queries).items()}
         columns = {"user": texts_at(ids, row), **context, **self._listing(ranking)}
         return pl.DataFrame(columns | {"fallback": pl.Series(fallback[row])})
 
     def _listing(self, ranking: Ranking) -> dict[str, pl.Series]:
         listed = ranking.items >= 0
         items, rank, scores = ranking.items[listed], np.nonzero(listed)[1] + 1, ranking.scores[listed]
-        ids = texts_at(self.catalog.item_ids, items)
+        ids = self.catalog.ids_of(items)
         return {"rank": pl.Series(rank), self.catalog.noun: ids, "score": pl.Series(scores)} | self.item_columns(items)
+
+
+def _series(values: np.ndarray) -> pl.Series:
+    masked = isinstance(values, np.ma.MaskedArray)
+    return pl.Series(values.tolist(), dtype=pl.Series(np.asarray(values[:0])).dtype) if masked else pl.Series(values)
 
 
 def _given(reasons: list[str] | None) -> list[str]:

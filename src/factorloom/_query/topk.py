@@ -6,6 +6,7 @@ from factorloom._query.ranking import Eligible, Ranking
 from factorloom._runtime.kernel import bare_kernel, inline
 
 _STRETCH = 64  # Scores compared at once with the worst in the heap; most stretches hold nothing better.
+_UNSEEN, _SEEN = 1, 2  # An item's flags: it may be listed to those who have not seen it, and to those who have.
 
 FilterArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -19,10 +20,12 @@ def top_of_scores(scores: np.ndarray, users: np.ndarray, k: int, eligible: Eligi
 
 
 def filters(users: np.ndarray, eligible: Eligible, n_items: int) -> FilterArrays:
-    """For kernels: where each query's seen items start and stop, those items, and the mask, empty if all pass."""
-    allowed = np.zeros(0, bool) if eligible.allowed is None else np.require(eligible.allowed, bool, ["C", "W"])
-    if eligible.allowed is not None and allowed.shape != (n_items,):
+    """For kernels: where each query's seen items start and stop, those items, and flags for all, or none."""
+    if any(mask is not None and mask.shape != (n_items,) for mask in (eligible.allowed, eligible.again)):
         raise ValueError("the mask of allowed items has the wrong length")
+    allowed = np.require([] if eligible.allowed is None else eligible.allowed, bool, ["C", "W"]).view(np.uint8)
+    if eligible.again is not None:
+        allowed = (allowed if len(allowed) else np.uint8(_UNSEEN)) + eligible.again * np.uint8(_SEEN)
     if (seen := eligible.seen) is None:
         nowhere = np.zeros(len(users), np.int64)
         return nowhere, nowhere, np.zeros(0, np.int32), allowed
@@ -43,7 +46,7 @@ def offer(items: np.ndarray, scores: np.ndarray, item: int, score: float, query:
             low = middle + 1
         else:
             high = middle
-    if low == stops[query] or seen[low] != item:
+    if (allowed[item] if len(allowed) else _UNSEEN) & (_SEEN if low < stops[query] and seen[low] == item else _UNSEEN):
         _sink(items, scores, len(items), item, score)
 
 

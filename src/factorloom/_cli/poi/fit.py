@@ -29,7 +29,7 @@ def fit(
 
     check_output(output, *source.files)
     name = asked.model.lower()
-    recommender = Recommender(name, split=asked.split, tune=asked.tune, **run.changed(), **flags.given(name))
+    recommender = Recommender(**asked.changed() | {"model": name}, **run.changed(), **flags.given(name))
     if spark:
         from factorloom.spark._places import check_spreadable, fit_tenmf
         from factorloom.spark._session import session

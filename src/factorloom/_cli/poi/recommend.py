@@ -30,6 +30,9 @@ Near = Annotated[
 WithinKm = Annotated[float | None, typer.Option(metavar="R", help="The radius for --near.", rich_help_panel=_WHICH)]
 Allow = Annotated[str | None, typer.Option(metavar=_IDS, help="List only these places.", rich_help_panel=_WHICH)]
 Exclude = Annotated[str | None, typer.Option(metavar=_IDS, help="Never list these places.", rich_help_panel=_WHICH)]
+Category = Annotated[
+    str | None, typer.Option(metavar="A,B", help="List only places of these categories.", rich_help_panel=_WHICH)
+]
 
 
 @with_flag_groups
@@ -38,7 +41,11 @@ def recommend(
     user: Annotated[str | None, typer.Option(metavar="ID", help="The user to recommend for.")] = None,
     hour: Annotated[str | None, typer.Option(metavar="H", help="The local hour, or a time such as 19:30.")] = None,
     weekday: Annotated[str | None, typer.Option(metavar="DAY", help="The day that goes with --hour.")] = None,
-    at: Annotated[str | None, typer.Option(metavar="TIME", help="A date and time, in place of --hour.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME|now", help="A date and time, in place of --hour.")] = None,
+    here: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the user is now.")] = None,
+    recent: Annotated[
+        str | None, typer.Option(metavar=_IDS, help="Their latest check-ins, for this list alone.")
+    ] = None,
     queries: Annotated[InputFile | None, input_option("Many queries: user, and hour or time.")] = None,
     history: Annotated[str | None, typer.Option(metavar=_IDS, help="A new user's places, with no refit.")] = None,
     k: K = 10,
@@ -47,6 +54,7 @@ def recommend(
     within_km: WithinKm = None,
     allow: Allow = None,
     exclude: Exclude = None,
+    category: Category = None,
     include_visited: Annotated[
         bool,
         typer.Option("--include-visited", help="Also list places that the user has been to.", rich_help_panel=_WHICH),
@@ -60,17 +68,22 @@ def recommend(
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
-    """List the best places for a user and a time, or for each row of a file."""
-    if queries is not None and (user, hour, weekday, at, history) != (None,) * 5:
-        raise InputError("--queries gives the users and times; drop --user, --hour, --weekday, --at and --history")
-    if queries is None and ((user is None and history is None) or (hour is None) == (at is None)):
-        raise InputError("give --user or --history, with one of --hour and --at; or give --queries")
-    _check_output(output, model_file, queries, history, allow, exclude)
+    """List the best places for a user, at a time or whenever they next go out; or for each row of a file."""
+    if queries is not None and (user, hour, weekday, at, here, recent, history) != (None,) * 7:
+        flags = "--user, --hour, --weekday, --at, --here, --recent and --history"
+        raise InputError(f"--queries gives the users and times; drop {flags}")
+    if (queries, user, history, recent) == (None,) * 4:
+        raise InputError("give --user or --history, or give --queries")
+    _check_output(output, model_file, queries, history, recent, allow, exclude)
     with showing(not quiet):
         model, options = open_recommender(model_file, threads), asdict(reading.options)
-        options |= _filters(near, within_km, allow, exclude) | {"include_visited": include_visited, "explain": explain}
+        options |= _filters(near, within_km, allow, exclude, category) | {
+            "include_visited": include_visited,
+            "explain": explain,
+        }
         if queries is None:
-            table = model.recommend(user, hour, k, at=at, weekday=weekday, history=_places(history), **options)
+            options |= {"here": _position(here, "--here"), "recent": _places(recent), "history": _places(history)}
+            table = model.recommend(user, hour, k, at=at, weekday=weekday, **options)
         else:
             table = model.recommend_batch(queries, k, columns=named_columns(columns), **options)
         _show(table, output, exact, as_json)
@@ -85,6 +98,7 @@ def similar(
     within_km: WithinKm = None,
     allow: Allow = None,
     exclude: Exclude = None,
+    category: Category = None,
     output: CsvOutput = None,
     exact: Exact = False,
     *,
@@ -95,7 +109,7 @@ def similar(
     """List the places most like a given one."""
     _check_output(output, model_file, None, allow, exclude)
     with showing(not quiet):
-        options = asdict(reading.options) | _filters(near, within_km, allow, exclude)
+        options = asdict(reading.options) | _filters(near, within_km, allow, exclude, category)
         _show(open_recommender(model_file).similar_places(place, k, **options), output, exact, as_json)
 
 
@@ -106,12 +120,18 @@ def _check_output(output: Path | None, model_file: InputFile, queries: InputFile
         check_output(output, model_file, queries, *(text[1:] for text in lists if text and text.startswith("@")))
 
 
-def _filters(near: str | None, within_km: float | None, allow: str | None, exclude: str | None) -> dict[str, Any]:
+def _filters(
+    near: str | None, within_km: float | None, allow: str | None, exclude: str | None, category: str | None
+) -> dict[str, Any]:
+    lists = {"allow": _places(allow), "exclude": _places(exclude), "category": category and split_names([category])}
+    return {"near": _position(near, "--near"), "within_km": within_km, **lists}
+
+
+def _position(text: str | None, flag: str) -> list[float] | None:
     try:
-        point = None if near is None else [float(part) for part in near.split(",")]
+        return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
-        raise InputError(f"--near takes LAT,LON, such as 40.75,-73.99, not {near!r}") from None
-    return {"near": point, "within_km": within_km, "allow": _places(allow), "exclude": _places(exclude)}
+        raise InputError(f"{flag} takes LAT,LON, such as 40.75,-73.99, not {text!r}") from None
 
 
 def _places(text: str | None) -> InputFile | list[str] | None:

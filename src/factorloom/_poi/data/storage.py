@@ -11,7 +11,7 @@ from factorloom._poi.data.visits import Visits
 from factorloom._storage import Contents, pack_texts, unpack_texts
 
 _LABELS = ("place_names", "place_categories", "place_zones")
-_LATEST_TIME = 2**40
+LATEST_TIME = 2**40
 
 
 def visits_to_contents(visits: Visits) -> Contents:
@@ -21,6 +21,7 @@ def visits_to_contents(visits: Visits) -> Contents:
     for name in ("user_ids", "place_ids", *_LABELS):
         arrays[name] = None if (texts := getattr(visits, name)) is None else pack_texts(texts.to_list())
     arrays["coordinates"] = visits.place_coordinates
+    arrays["public"] = None if visits.place_public is None else visits.place_public.astype(np.uint8)
     return Contents(meta, {name: array for name, array in arrays.items() if array is not None})
 
 
@@ -38,7 +39,7 @@ def visits_from_contents(contents: Contents) -> Visits:
         raise ValueError("there is no check-in, or an id is missing or repeated")
     if any(len(label) != len(places) for label in labels.values()):
         raise ValueError("the places' labels do not match the places")
-    if (abs(coordinates) > (90, 180)).any() or (time is not None and (abs(time / _LATEST_TIME) > 1).any()):
+    if (abs(coordinates) > (90, 180)).any() or (time is not None and (abs(time / LATEST_TIME) > 1).any()):
         raise ValueError("a coordinate or time is out of range")
     if contents.meta["monday"] not in (0, 1):
         raise ValueError("weekdays are numbered from neither 0 nor 1")
@@ -51,6 +52,7 @@ def visits_from_contents(contents: Contents) -> Visits:
         contents.indices("weekday", np.int8, rows, below=DAYS) if has("weekday") else None,
         time,
         listed_coordinates=coordinates,
+        place_public=contents.array("public", np.uint8, len(places)).astype(bool) if has("public") else None,
         friends=contents.indices("friends", np.int32, None, 2, below=len(users)),
         timezone=check_timezone(contents.meta["timezone"]),
         monday=int(contents.meta["monday"]),

@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _ROW_FIELDS = ("user", "place", "minute", "weekday", "time", "coordinates")
-_PLACE_FIELDS = ("place_names", "place_categories", "place_zones", "listed_coordinates")
+_PLACE_FIELDS = ("place_names", "place_categories", "place_zones", "listed_coordinates", "place_public")
+PLACE_FACTS = pl.Schema(
+    dict.fromkeys(("place", "name", "category"), pl.String())
+    | {"lat": pl.Float64(), "lon": pl.Float64(), "public": pl.Boolean()}
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +38,8 @@ class Visits:
     place_categories: pl.Series | None = None
     place_zones: pl.Series | None = None  # Such as America/New_York; used where `timezone` is auto.
     listed_coordinates: np.ndarray | None = None  # float64, places × (lat, lon): from a file of places.
+    place_public: np.ndarray | None = None  # bool: it may be shown to anyone, however few have been there.
+    unvisited: pl.DataFrame | None = None  # PLACE_FACTS of the listed places that have no check-in, and so no code.
 
     # int32, links × 2: each friendship once, the lower code first.
     friends: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
@@ -102,8 +108,9 @@ class Visits:
         return found
 
     def place_label(self, place: int) -> str:
-        """A place's name, or its id if it has none."""
-        return (self.place_names is not None and self.place_names[int(place)]) or self.place_ids[int(place)]
+        """A place's name, as `label_of` gives it."""
+        columns = self.place_ids, self.place_names, self.place_categories
+        return label_of(*(None if texts is None else texts[int(place)] for texts in columns))
 
     def take(self, rows: np.ndarray) -> "Visits":
         """Some rows, by mask or index. Codes keep their meaning, so some users and places may have no check-in."""
@@ -111,8 +118,12 @@ class Visits:
 
     def compact(self) -> "Visits":
         """The same rows without the users and places that have no check-in. Codes change, and keep their order."""
-        users, user = _recode(self.user, self.n_users)
-        places, place = _recode(self.place, self.n_places)
+        used = np.bincount(self.user, minlength=self.n_users), np.bincount(self.place, minlength=self.n_places)
+        return self.only(used[0] > 0, used[1] > 0)
+
+    def only(self, kept_users: np.ndarray, kept_places: np.ndarray) -> "Visits":
+        """The same rows, with only the users and places in these masks, which must hold all that have a check-in."""
+        (users, user), (places, place) = _recode(kept_users), _recode(kept_places)
         friends = user[self.friends]
         return replace(
             self,
@@ -124,13 +135,33 @@ class Visits:
             **self._picked(_PLACE_FIELDS, places),
         )
 
+    def of_newcomer(self, place: np.ndarray, minute: np.ndarray, weekday: np.ndarray) -> "Visits":
+        """Check-ins of a user who is not among these, as user 0."""
+        return replace(
+            self,
+            user_ids=pl.Series(["new"]),
+            user=np.zeros(len(place), np.int32),
+            place=place.astype(np.int32),
+            minute=minute.astype(np.int16),
+            weekday=None if self.weekday is None else weekday.astype(np.int8),
+            time=None if self.time is None else np.full(len(place), self.time.max()),
+            coordinates=None,
+            listed_coordinates=self.place_coordinates,
+            friends=self.friends[:0],
+        )
+
     def _picked(self, names: tuple[str, ...], index: np.ndarray) -> dict[str, Any]:
         return {name: values[index] for name in names if (values := getattr(self, name)) is not None}
 
 
-def _recode(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The codes in use, and the new code for each old one, or -1."""
-    used = np.flatnonzero(np.bincount(codes, minlength=size))
-    new = np.full(size, -1, np.int32)
+def label_of(place: str | None, name: str | None, category: str | None) -> str:
+    """What a reason calls a place: its name, or else its category, and its id only if it has neither."""
+    return name or (f"the {category}" if category else f"place {place}")
+
+
+def _recode(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that are kept, and the new code for each old one, or -1."""
+    used = np.flatnonzero(kept)
+    new = np.full(len(kept), -1, np.int32)
     new[used] = np.arange(len(used))
     return used, new

@@ -33,6 +33,11 @@ class PlaceStats:
         return np.bincount(self.histories.place, amounts, self.visits.n_places).astype(np.float32)
 
     @cached_property
+    def visitors_of(self) -> csr_array:
+        """Places × users."""
+        return self.histories.visited.T.tocsr()
+
+    @cached_property
     def returns(self) -> np.ndarray:
         """Check-ins for each visitor. Homes and offices have many, and few strangers go there."""
         return (self._sums(self.histories.checkins) + 1) / (self.visitors + 1)
@@ -99,16 +104,16 @@ class PlaceStats:
         return self.histories.matrix(np.exp(-self.histories.last_age / LATELY))
 
     @cached_property
-    def _by_hour(self) -> csr_array:
+    def by_hour(self) -> csr_array:
         return visitors_by_hour(self.visits)
 
     @cached_property
     def hour_lift(self) -> np.ndarray:
-        return lift_of_counts(self._by_hour, 1.0, 10.0)
+        return lift_of_counts(self.by_hour, 1.0, 10.0)
 
     @cached_property
     def part_of_day_lift(self) -> np.ndarray:
-        return lift_of_counts(self._by_hour, 3.0, 3.0)
+        return lift_of_counts(self.by_hour, 3.0, 3.0)
 
     @cached_property
     def first_visit_lift(self) -> np.ndarray:
@@ -132,7 +137,7 @@ class PlaceStats:
 
     @cached_property
     def category_lift(self) -> np.ndarray:
-        return lift_of_counts(self.in_category.T @ self._by_hour, 1.5, 20.0)
+        return lift_of_counts(self.in_category.T @ self.by_hour, 1.5, 20.0)
 
     @cached_property
     def located(self) -> np.ndarray:
@@ -146,7 +151,7 @@ class PlaceStats:
     @cached_property
     def area(self) -> tuple[np.ndarray, np.ndarray]:
         """The visitors around each place, and their lift by hour: sums within a cell, averaged over shifted grids."""
-        visitors, by_hour = self.visitors * self.located, scaled_rows(self._by_hour, self.located)
+        visitors, by_hour = self.visitors * self.located, scaled_rows(self.by_hour, self.located)
         around, hours = np.zeros(len(visitors), np.float32), np.zeros(by_hour.shape, np.float32)
         for grid in range(_GRIDS):
             corner = np.floor(self.points / _AREA_KM + grid * _GRID_STEP % 1).astype(np.int64)

@@ -4,7 +4,7 @@ Each check-in is linked to the one before it by its user, and to the one before 
 are read by following those links a bounded way, so a row that arrives late is simply linked in further back.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ DAY = 86_400
 SATURDAY = 5
 CATEGORIES = 512  # Counted apart. Code 0 is for no category, and for any beyond these.
 TREND_DAYS, BUZZ_DAYS, NEWCOMER_DAYS = 10.0, 1.0, 30.0  # The ages at which a check-in counts 1/e.
-X, Y, Z, APPEAL, SEEN_DAY = range(5)  # The rows of `Tables.map`.
+X, Y, Z, VISITORS, SEEN_DAY = range(5)  # The rows of `Tables.map`.
 
 _LATEST = 16  # The clock shows the earliest of this many latest times, so a few wrong dates cannot move it.
 _LINKS = [(name, "i4") for name in ("earlier", "later", "earlier_here")]
@@ -29,10 +29,11 @@ PLACE = np.dtype(
 class Tables(NamedTuple):
     checkins: np.ndarray  # CHECKIN, in the order of arrival.
     latest: np.ndarray  # Each user's latest check-in.
+    sizes: np.ndarray  # The number of their check-ins.
     firsts: np.ndarray  # A hash table of each user's first check-in at each of their places.
     places: np.ndarray  # PLACE
     hours: np.ndarray  # Places × 24: check-ins.
-    map: np.ndarray  # For a scan of all places: each one's position in km, appeal, and day of its latest check-in.
+    map: np.ndarray  # For a scan of all places: each one's position in km, visitors, and day of its latest check-in.
     category_hours: np.ndarray  # Categories × 24, and a last row for all.
     category_moves: np.ndarray  # Categories × categories: one check-in, and the user's next. Totals come last.
     latest_times: np.ndarray
@@ -46,6 +47,7 @@ class Counts:
         self.size = self.n_users = self.n_places = 0
         self.tables = Tables(
             np.zeros(0, CHECKIN),
+            np.zeros(0, np.int32),
             np.zeros(0, np.int32),
             np.zeros(0, np.int32),
             np.zeros(0, PLACE),
@@ -69,10 +71,14 @@ class Counts:
     def visitors(self) -> np.ndarray:
         return self.tables.places["visitors"][: self.n_places]
 
+    def point(self, place: int) -> tuple[float, ...]:
+        return tuple(self.tables.map[:VISITORS, place].tolist())
+
     def add_users(self, count: int) -> None:
         new = slice(self.n_users, self.n_users + count)
         if new.stop > len(self.tables.latest):
-            self.tables = self.tables._replace(latest=enlarged(self.tables.latest, new.stop))
+            latest, sizes = enlarged(self.tables.latest, new.stop), enlarged(self.tables.sizes, new.stop)
+            self.tables = self.tables._replace(latest=latest, sizes=sizes)
         self.tables.latest[new], self.n_users = NONE, new.stop
 
     def add_places(self, points: np.ndarray, categories: np.ndarray) -> None:
@@ -83,7 +89,7 @@ class Counts:
             self.tables = tables = tables._replace(places=places, hours=hours, map=scanned)
         tables.places["latest"][new] = NONE
         tables.places["category"][new] = np.where(categories < CATEGORIES, categories, 0)
-        tables.map[:APPEAL, new], self.n_places = points.T, new.stop
+        tables.map[:VISITORS, new], self.n_places = points.T, new.stop
 
     def add(self, checkins: np.ndarray) -> None:
         """Count CHECKIN records, whose users and places have been added."""
@@ -94,10 +100,11 @@ class Counts:
         _count(self.tables, start, stop)
         self.size = stop
 
-    def history(self, user: int, at_most: int, until: float = np.inf) -> np.ndarray:
-        """A user's check-ins up to a time, the latest first."""
-        found = np.empty(at_most, CHECKIN)
-        return found[: _follow(self.tables.checkins, self.tables.latest[user], float(until), found)]
+    def history(self, user: int, at_most: int = 2**31) -> np.ndarray:
+        """A user's check-ins, the latest first."""
+        found = np.empty(min(at_most, int(self.tables.sizes[user])), CHECKIN)
+        _follow(self.tables.checkins, self.tables.latest[user], found)
+        return found
 
     def _make_room(self, size: int) -> None:
         checkins, old = enlarged(self.tables.checkins, size), self.tables.firsts
@@ -114,9 +121,7 @@ def enlarged(array: np.ndarray, size: int) -> np.ndarray:
     return larger
 
 
-def records(
-    user: np.ndarray, place: np.ndarray, time: np.ndarray | None, minute: np.ndarray, weekday: np.ndarray | None
-) -> np.ndarray:
+def records(user: Any, place: Any, time: np.ndarray | None, minute: np.ndarray, weekday: Any) -> np.ndarray:
     """Columns as CHECKIN records. Undated check-ins all have the time 0."""
     checkins = np.zeros(len(place), CHECKIN)
     checkins["user"], checkins["place"], checkins["minute"] = user, place, minute
@@ -125,14 +130,10 @@ def records(
 
 
 @bare_kernel
-def _follow(checkins: np.ndarray, row: int, until: float, found: np.ndarray) -> int:
-    count = 0
-    while row != NONE and count < len(found):
-        if checkins[row]["time"] <= until:
-            found[count] = checkins[row]
-            count += 1
+def _follow(checkins: np.ndarray, row: int, found: np.ndarray) -> None:
+    for step in range(len(found)):
+        found[step] = checkins[row]
         row = checkins[row]["earlier"]
-    return count
 
 
 @inline
@@ -176,6 +177,7 @@ def _link_by_user(tables: Tables, row: int) -> None:
     while earlier != NONE and checkins[earlier]["time"] > checkin["time"]:
         earlier, later = checkins[earlier]["earlier"], earlier
     checkin["earlier"], checkin["later"] = earlier, later
+    tables.sizes[checkin["user"]] += 1
     if later == NONE:
         tables.latest[checkin["user"]] = row
     else:
@@ -235,4 +237,4 @@ def _tally(tables: Tables, row: int) -> None:
     tables.hours[code, hour] += 1
     tables.category_hours[place["category"], hour] += 1
     tables.category_hours[CATEGORIES, hour] += 1
-    tables.map[APPEAL, code], tables.map[SEEN_DAY, code] = place["visitors"], place["seen"]
+    tables.map[VISITORS, code], tables.map[SEEN_DAY, code] = place["visitors"], place["seen"]

@@ -13,7 +13,7 @@ from factorloom._poi.data.reading.outliers import FAR_KM, mend_positions, stray_
 from factorloom._poi.data.reading.roles import Roles, missing_role, open_events, require_given
 from factorloom._poi.data.reading.side_tables import PlaceList, codes_of, place_labels, read_friends
 from factorloom._poi.data.reading.wkt import notice_unused_positions
-from factorloom._poi.data.visits import Visits
+from factorloom._poi.data.visits import PLACE_FACTS, Visits
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, Table, to_text
 from factorloom._tables.text import redo
@@ -35,16 +35,26 @@ def read_visits(
 
     visits, event_times = _usable_visits(table.read(list(roles.values())), roles, given, h3_resolution)
     if listed:
-        labels, coordinates = listed.facts(visits.place_ids)
-        names = _merged(labels.get("name"), visits.place_names)
-        categories = _merged(labels.get("category"), visits.place_categories)
-        visits = replace(visits, place_names=names, place_categories=categories, listed_coordinates=coordinates)
+        visits = _with_facts(visits, listed.facts(visits.place_ids), binned=h3_resolution is not None)
     if friends is not None:
         links, dropped = read_friends(friends, side_options, visits.user_ids)
         visits = replace(visits, friends=links, dropped=visits.dropped | _counted(dropped))
     for reason, count in visits.dropped.items():
         notice(f"Dropped {count:,} {reason}")
     return _with_local_times(visits, event_times, timezone, table.name)
+
+
+def _with_facts(visits: Visits, facts: pl.DataFrame, *, binned: bool) -> Visits:
+    """`facts` has a row for each of the visited places, and then one for each other place that is listed."""
+    own, others = facts.head(visits.n_places), facts.slice(visits.n_places)
+    return replace(
+        visits,
+        place_names=_merged(own.get_column("name", default=None), visits.place_names),
+        place_categories=_merged(own.get_column("category", default=None), visits.place_categories),
+        listed_coordinates=own.select("lat", "lon").to_numpy(order="c", writable=True) if "lat" in own else None,
+        place_public=own["public"].to_numpy() if "public" in own else None,
+        unvisited=None if binned or others.is_empty() else pl.concat([PLACE_FACTS.to_frame(), others], how="diagonal"),
+    )
 
 
 def _open(
@@ -83,7 +93,7 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
         if strays.any():
             column = roles.get("time") or roles["date"]
             notice(str(batch.refuse(int(strays.argmax()), column, "is far from the other times; is it mistyped?")))
-    keep, dropped = _usable_rows(faults, batch)
+    keep, dropped = usable_rows(faults, batch)
     ids = {role: texts.filter(keep) for role, texts in ids.items()}
     if coordinates is not None:
         coordinates = coordinates[keep]
@@ -111,7 +121,7 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
     return visits, event_times.filter(keep)
 
 
-def _usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
+def usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
     """Which rows have no fault, and the count of the others, each under its first fault."""
     keep, dropped = np.ones(batch.cells.height, bool), {}
     for reason, rows in faults.items():

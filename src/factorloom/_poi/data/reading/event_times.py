@@ -51,6 +51,14 @@ class EventTimes:
 
     def local(self, timezone: str, zones: pl.Series | None) -> tuple[np.ndarray, np.ndarray | None]:
         """The local minute of the day and weekday, as floats. `zones` are those at the rows' coordinates."""
+        return self.fields(self.wall(timezone, zones))
+
+    def fields(self, wall: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        minute, weekday = clock_fields(wall)
+        return minute, weekday if self.dated else self.weekday
+
+    def wall(self, timezone: str, zones: pl.Series | None) -> np.ndarray:
+        """The seconds on each row's local clock."""
         if timezone != "auto":
             zones = pl.repeat(timezone, len(self.times.wall), eager=True)
         else:
@@ -59,8 +67,7 @@ class EventTimes:
                 zones = zones.clone().scatter((zones.str.contains("^[+-]") & pl.Series(written)).arg_true(), None)
             if self.zones is not None:
                 zones = self.zones if zones is None else self.zones.fill_null(zones)
-        minute, weekday = clock_fields(self.times.wall if zones is None else local_seconds(self.times, zones))
-        return minute, weekday if self.dated else self.weekday
+        return self.times.wall if zones is None else local_seconds(self.times, zones)
 
     def instants(self) -> np.ndarray:
         """Seconds since 1970, taking a time with no zone as UTC."""
@@ -92,7 +99,7 @@ def read_event_times(batch: Batch, roles: Roles, monday: int | None = None) -> E
     """The times in the columns that `choose_time_roles` left. `monday` is its number in the training data."""
     if "time" in roles:
         times = to_times(batch, roles["time"])
-        if any(mark in name_key(roles["time"]) for mark in ("utc", "gmt")):
+        if is_named_utc(roles["time"]):
             times = Times(times.wall, np.nan_to_num(times.offset))
         _require_clock(batch, roles["time"], times)
         if "offset" not in roles:
@@ -113,6 +120,10 @@ def read_event_times(batch: Batch, roles: Roles, monday: int | None = None) -> E
     form = f"a weekday: give its English name, or {first} for Monday to {first + 6} for Sunday"
     weekday = _convert(batch, roles["weekday"], lambda day: weekday_of(day, first), pl.Float64, form)
     return EventTimes(Times(wall, no_zone), False, weekday.to_numpy(), monday=first)
+
+
+def is_named_utc(column: str) -> bool:
+    return any(mark in name_key(column) for mark in ("utc", "gmt"))
 
 
 def _convert(batch: Batch, column: str, convert: Callable[[str], Any], dtype: Any, form: str) -> pl.Series:

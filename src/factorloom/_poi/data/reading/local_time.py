@@ -5,6 +5,7 @@ the zone that the user chose, the row's own offset column, the zone at its coord
 """
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -30,15 +31,15 @@ def check_timezone(timezone: str) -> str:
     return zone
 
 
-def zones_at(coordinates: np.ndarray) -> pl.Series:
-    """The time zone at each (lat, lon); null where they are NaN."""
+def zone_at(lat: float, lon: float) -> str | None:
+    """The time zone at a position; None if it is NaN."""
     from tzfpy import get_tz
 
-    lats, lons = coordinates.T.tolist()
-    zones = [
-        None if lat != lat or lon != lon else get_tz(lon, lat) or None for lat, lon in zip(lats, lons, strict=True)
-    ]
-    return pl.Series(zones, dtype=pl.String)
+    return None if math.isnan(lat + lon) else get_tz(lon, lat) or None
+
+
+def zones_at(coordinates: np.ndarray) -> pl.Series:
+    return pl.Series(list(map(zone_at, *coordinates.T.tolist())), dtype=pl.String)
 
 
 def zone_of_offset(text: str) -> str | None:
@@ -76,17 +77,21 @@ def clock_fields(wall: Any) -> tuple[Any, Any]:
     return wall % DAY // 60, (wall // DAY + _THURSDAY) % 7
 
 
-def local_time_of(at: Any, timezone: str, zone: str | None, date_order: str | None = None) -> tuple[int, int]:
-    """The local minute of the day and weekday of one time. `zone` is where it happens, if that is known."""
-    wall, offset = time_of(at, date_order)
+def local_wall(wall: float, offset: float, timezone: str, zone: str | None, *, own_zone: bool = False) -> float:
+    """One time on its local clock. `zone` is where it happens, if that is known; `own_zone` if its row gave that."""
     if timezone != "auto":
         zone = timezone
-    elif zone and offset and zone[0] in "+-":
+    elif zone and offset and zone[0] in "+-" and not own_zone:
         zone = None  # The time's own offset is fresher than a fixed one from training.
-    if zone and not math.isnan(offset):
-        wall += offset_at(wall - offset, zone) - offset
-    minute, weekday = clock_fields(wall)
-    return int(minute), int(weekday)
+    return wall + offset_at(wall - offset, zone) - offset if zone and not math.isnan(offset) else wall
+
+
+def local_time_of(at: Any, timezone: str, zone: str | None, date_order: str | None = None) -> float:
+    """`local_wall` for a time as it is written, or for `now`, which is on this computer's clock if no zone is known."""
+    if isinstance(at, str) and at.strip().lower() == "now":
+        offset = float(time.localtime(now := math.floor(time.time())).tm_gmtoff)
+        return local_wall(now + offset, offset, timezone, zone, own_zone=True)
+    return local_wall(*time_of(at, date_order), timezone, zone)
 
 
 def minute_of(hour: Any) -> int | None:

@@ -29,6 +29,8 @@ def read_rows(
 ) -> pl.DataFrame:
     """Every row, in order, with those of `user` and `place` that are needed, and the local `minute` and `weekday`.
 
+    `time` is the local clock and calendar in seconds since 1970, or NaN without a date.
+
     `needs` holds any of user, place and time; a row that lacks one is refused. Where the table has no time or no
     weekday, they are null. `zones` is given the id columns, and returns the zone that each row happens in.
     `monday` is its number in the training data.
@@ -44,18 +46,18 @@ def read_rows(
             raise missing_role(table, role, " or hour=NAME" * (role == "time"))
     batch = table.read(list(roles.values()))
     rows = pl.DataFrame([_ids(batch, roles[role]).alias(role) for role in needs if role != "time"])
-    minute = weekday = np.full(batch.cells.height, np.nan)
+    minute = weekday = time = np.full(batch.cells.height, np.nan)
     if clock:
         event_times = read_event_times(batch, roles, monday)
         if "time" in needs:
             _refuse_gaps(batch, clock, np.isnan(event_times.times.wall))
-        minute, days = event_times.local(
-            timezone, zones(rows) if timezone == "auto" and event_times.zoned.any() else None
-        )
-        weekday = weekday if days is None else days
+        wall = event_times.wall(timezone, zones(rows) if timezone == "auto" and event_times.zoned.any() else None)
+        minute, days = event_times.fields(wall)
+        weekday, time = weekday if days is None else days, wall if event_times.dated else time
     return rows.with_columns(
         pl.Series("minute", minute, nan_to_null=True).cast(pl.Int16),
         pl.Series("weekday", weekday, nan_to_null=True).cast(pl.Int8),
+        pl.Series("time", time),
     )
 
 

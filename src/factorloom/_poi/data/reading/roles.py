@@ -41,6 +41,7 @@ _NAMES = {
 _STARTS = "startedat starttime startat starttimestamp datetaken takenat trackedat arrivedat arrivaltime".split()  # noqa: SIM905
 _PLACE_FILE_NAMES = {role: _NAMES[role] for role in ("place", "lat", "lon", "name", "category")}
 _PLACE_FILE_NAMES["place"] = [*_NAMES["place"][:-3], "id"]
+_PLACE_FILE_NAMES["public"] = ["public", "ispublic"]
 _ALL_NAMES = {name for names in _NAMES.values() for name in names} | {*_STARTS}
 
 

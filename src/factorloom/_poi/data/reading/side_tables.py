@@ -10,11 +10,12 @@ from factorloom._poi.data.reading.coordinates import false_positions, read_coord
 from factorloom._poi.data.reading.roles import Roles, missing_role, numbered, open_places
 from factorloom._poi.data.reading.wkt import notice_unused_positions
 from factorloom._runtime.messages import notice, warn
-from factorloom._tables import ReadOptions, Table, name_key, open_table, text_of, to_text
+from factorloom._tables import Batch, ReadOptions, Table, name_key, open_table, text_of, to_text
 from factorloom.errors import InputError
 
 _FRIEND_NAMES = """user userid uid user1 userid1 usera source src from fromnodeid
     friend friendid fid user2 userid2 userb target dst to tonodeid""".split()  # noqa: SIM905
+_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0", "na", "n/a", "null", "none", "nan"]
 
 
 def codes_of(texts: pl.Series, ids: pl.Series) -> np.ndarray:
@@ -65,7 +66,7 @@ def _friend_columns(table: Table) -> list[str]:
 
 
 class PlaceList:
-    """A table of places, which may give names, categories and coordinates."""
+    """A table of places, which may give names, categories and coordinates, and say which are public."""
 
     def __init__(self, source: Any, options: ReadOptions, given: Mapping[str, str]) -> None:
         self.table, self.roles = open_places(source, options, given)
@@ -76,24 +77,36 @@ class PlaceList:
         if len(self.roles) == 1:
             raise missing_role(self.table, "name", ", or give lat and lon")
 
-    def facts(self, place_ids: pl.Series) -> tuple[dict[str, pl.Series], np.ndarray | None]:
-        """The name and category of each of these places, by role; and its coordinates."""
+    def facts(self, place_ids: pl.Series) -> pl.DataFrame:
+        """A row for each of these places, and then for each other that is listed, with a column for each role."""
         batch = self.table.read(list(self.roles.values()))
-        codes = codes_of(to_text(batch.cells[self.roles["place"]]), place_ids)
-        listed = len(np.unique(codes[codes >= 0]))
-        if not listed:
+        texts = to_text(batch.cells[self.roles["place"]]).alias("place")
+        others = texts.filter(codes_of(texts, place_ids) < 0).drop_nulls().unique().sort()
+        if not (listed := texts.drop_nulls().n_unique() - len(others)):
             warn(f"{self.table.name} lists none of the check-ins' places; do the two files use the same place ids?")
         elif listed < len(place_ids):
             notice(f"{self.table.name}: {len(place_ids) - listed:,} visited place(s) are not listed; they are kept")
-        labels = place_labels(batch.cells, self.roles, codes, len(place_ids))
-        if (coordinates := read_coordinates(batch, self.roles, self._given)) is None:
-            return labels, None
-        for reason, rows in false_positions(coordinates).items():
-            coordinates[rows] = np.nan
-            if rows.any():
-                notice(f"{self.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}")
-        rows = _first_rows(codes, ~np.isnan(coordinates[:, 0]), len(place_ids))
-        return labels, np.vstack([coordinates, [np.nan, np.nan]])[rows]
+        codes = codes_of(texts, ids := pl.concat([place_ids.alias("place"), others]))
+        facts: dict[str, Any] = {"place": ids} | place_labels(batch.cells, self.roles, codes, len(ids))
+        if "public" in self.roles:  # A place that is listed twice is public only if both rows say so.
+            public = _truths(batch, self.roles["public"])
+            facts["public"] = np.isin(np.arange(len(ids)), np.setdiff1d(codes[public], codes[~public]))
+        if (coordinates := read_coordinates(batch, self.roles, self._given)) is not None:
+            for reason, rows in false_positions(coordinates).items():
+                coordinates[rows] = np.nan
+                if rows.any():
+                    notice(f"{self.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}")
+            rows = _first_rows(codes, ~np.isnan(coordinates[:, 0]), len(ids))
+            facts["lat"], facts["lon"] = np.vstack([coordinates, [np.nan, np.nan]])[rows].T
+        return pl.DataFrame(facts)
+
+
+def _truths(batch: Batch, column: str) -> np.ndarray:
+    """An empty cell is false."""
+    words = to_text(batch.cells[column]).str.to_lowercase().fill_null("false")
+    if (unclear := ~words.is_in([*_TRUE, *_FALSE])).any():
+        raise batch.refuse(unclear.arg_true()[0], column, "is neither true nor false")
+    return words.is_in(_TRUE).to_numpy()
 
 
 def place_labels(cells: pl.DataFrame, roles: Roles, codes: np.ndarray, n_places: int) -> dict[str, pl.Series]:

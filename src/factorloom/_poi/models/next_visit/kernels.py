@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from factorloom._poi.live.counts import (
-    APPEAL,
     BUZZ_DAYS,
     CATEGORIES,
     DAY,
@@ -14,6 +13,7 @@ from factorloom._poi.live.counts import (
     SATURDAY,
     SEEN_DAY,
     TREND_DAYS,
+    VISITORS,
     Tables,
     X,
     Y,
@@ -25,13 +25,14 @@ HAUNTS = 128  # The latest check-ins whose surroundings count.
 _FOLLOWED, _FOLLOWED_BEFORE = 300, 60  # Check-ins at the last place, and at each of the few before it.
 _PLACES_BEFORE, _OUTING_STEPS, _OUTING_SECONDS = 3, 3, 6 * 3600
 _FRIENDS, _FRIEND_CHECKINS = 50, 40
+_MOVED_HOURS = 0.3  # A given position is trusted as much as a check-in of this age.
 _ONE, _FAR = np.float32(1), np.float32(1e6)
 
 
 class Moment(NamedTuple):
     """One query. What it does not know of the time may hold any valid value, for those signals are left out."""
 
-    user: int  # NONE for a stranger.
+    user: int
     time: float
     minute: int
     weekday: int
@@ -73,7 +74,7 @@ def _km(tables: Tables, place: int, x: float, y: float, z: float) -> float:
 def propose(tables: Tables, moment: Moment, history: np.ndarray, friends: np.ndarray, odds: np.ndarray) -> None:
     """Rough odds for every place, good enough to choose candidates by."""
     x, y, z, today = np.float32(moment.x), np.float32(moment.y), np.float32(moment.z), np.float32(moment.clock / DAY)
-    xs, ys, zs, appeal, seen = tables.map[X], tables.map[Y], tables.map[Z], tables.map[APPEAL], tables.map[SEEN_DAY]
+    xs, ys, zs, visitors, seen = tables.map[X], tables.map[Y], tables.map[Z], tables.map[VISITORS], tables.map[SEEN_DAY]
     total = np.float32(0)
     for place in range(len(odds)):
         east, north, up = xs[place] - x, ys[place] - y, zs[place] - z
@@ -82,7 +83,7 @@ def propose(tables: Tables, moment: Moment, history: np.ndarray, friends: np.nda
         near = _ONE / (_ONE + np.float32(50) * square) + np.float32(0.03) / (_ONE + np.float32(0.03) * square)
         idle = max(today - seen[place], np.float32(0))
         fresh = np.float32(0.2) + _ONE / (_ONE + np.float32(0.1) * idle)
-        odds[place] = near * fresh * (appeal[place] + _ONE)
+        odds[place] = near * fresh * (visitors[place] + _ONE)
         total += odds[place]
     scale = np.float32(0.5) / total
     for place in range(len(odds)):
@@ -191,8 +192,14 @@ def _add_habits(tables: Tables, moment: Moment, history: np.ndarray, scratch: Sc
     whole["checkins"], whole["own_month"], whole["own_days"], whole["own_lately"] = size, month, days, lately
     whole["own_at_hour"], whole["own_at_minute"], whole["own_on_such_days"] = at_hour, at_minute, such_days
     whole["own_on_weekday"], whole["own_next_by_clock"], whole["own_after_gap"] = weekdays, after_clock, after_gap
-    whole["own_next"], whole["own_next_lately"], whole["own_next_by_gap"] = from_last, from_last_lately, from_last_by_gap
+    whole["own_next"], whole["own_next_lately"], whole["own_next_by_gap"] = (
+        from_last,
+        from_last_lately,
+        from_last_by_gap,
+    )
     whole["gap"], whole["staying"], whole["moved"] = gap / 3600, (stays + 0.3) / (size + 5), moment.moved
+    if moment.moved:
+        whole["gap"] = _MOVED_HOURS
     whole["query_hour"], whole["weekend"] = moment.minute / 60, moment.weekday >= SATURDAY
     whole["last_hour"] = history[0]["minute"] / 60 if size else np.nan
     whole["last_gap"] = (history[0]["time"] - history[1]["time"]) / 3600 if size > 1 else np.nan

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 ALWAYS, HOUR, WEEKDAY, TIME = range(4)  # How much a query knows of when the visit will be.
+FRESH_SECONDS = 2 * 3600  # For so long, a check-in says where its user is.
 
 
 class Signal(NamedTuple):
@@ -77,4 +78,5 @@ SIGNALS = {
     "staying": Signal("user"),
     "moved": Signal("user"),  # 1 if the query gives a position that is not that of a fresh check-in.
 }
+NEEDS = np.array([signal.needs for signal in SIGNALS.values()])
 RECORD = np.dtype([(name, np.float32) for name in SIGNALS])

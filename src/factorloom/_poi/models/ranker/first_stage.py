@@ -45,9 +45,11 @@ class FirstStage:
 
     def ask(self, queries: Queries) -> "Block":
         users, row = np.unique(queries.user, return_inverse=True)
-        ease = self.ease.sparse_scores(users) if isinstance(self.ease, ByNeighbours) else self.ease.scores(users)
         vectors = self.tenmf.blend.vectors(queries) if self.tenmf else None
-        return Block(self, queries, self.places.histories, ease[row], vectors)
+        return Block(self, queries, self.places.histories, self.ease_scores(users)[row], vectors)
+
+    def ease_scores(self, users: np.ndarray) -> np.ndarray | csr_array:
+        return self.ease.sparse_scores(users) if isinstance(self.ease, ByNeighbours) else self.ease.scores(users)
 
     def ask_as_newcomer(self, history: Visits, queries: Queries) -> "Block":
         histories = Histories(history, self.places.time_scale)

@@ -6,15 +6,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.queries import ANY_DAY, ANY_MINUTE, Queries
+from factorloom._poi.data.splits import HeldOut, split
 from factorloom._poi.data.visits import Visits
+from factorloom._poi.live.state import Situation
 from factorloom._poi.models.base import FitContext, Model
+from factorloom._poi.models.next_visit.head import NextVisit
+from factorloom._poi.models.next_visit.replay import Replay
 from factorloom._poi.models.ranker import training
 from factorloom._poi.models.ranker.first_stage import Block, FirstStage, merged
 from factorloom._poi.models.ranker.pairs import Pairs
 from factorloom._poi.models.ranker.reasons import explain
 from factorloom._poi.models.ranker.second_stage import SecondStage
-from factorloom._poi.models.ranker.signals import usable_signals
+from factorloom._poi.models.ranker.signals import groups_in, usable_signals
 from factorloom._poi.models.tenmf import TenMFModel
 from factorloom._query.ranking import Eligible, Ranking
 from factorloom._query.topk import top_of_scores
@@ -25,6 +29,7 @@ from factorloom._storage import Contents
 _OF_TENMF = {name: value for name, value in TenMFModel.defaults.items() if name != "choose"}
 _OF_TENMF |= {"epochs": 6, "temporal": 30.0, "spatial": 6.0}
 _FEWEST_TO_LEARN = 50  # Right answers among the candidates.
+_REPLAYED_SHARE = 0.35
 
 
 class Ranker(Model):
@@ -40,45 +45,78 @@ class Ranker(Model):
         "n_factors": (32, 64, 128),
         "candidates": (30, 60, 120),
     }
-    uses_friends = True
-    tunes_itself = True
+    uses_friends = tunes_itself = drops_rows = True
 
     first: FirstStage
     second: SecondStage
+    next: NextVisit | None  # There is none without dates, or in a file from before it existed.
     validation: dict[str, float]
 
     def learn(self, run: FitContext) -> None:
-        names = usable_signals(self.visits, self.settings["without"])
+        names, self.validation, self.next = usable_signals(self.visits, self.settings["without"]), {}, None
         self._unfitted_tenmf().check()
-        training_sets, self.validation = self._training_sets(names, run), {}
-        if sum(training_set.right.sum() for training_set in training_sets) < _FEWEST_TO_LEARN:
+        held_outs = training.usable_hold_outs(self.visits, run)
+        wanted = self.visits.time is not None and run.next_visits
+        cuts = [_end_of(held_out.train) for held_out in held_outs] if wanted and run.split == "future" else []
+        replay = Replay.of(self.live, min(cuts), run.min_visitors, run.seed) if cuts else None
+
+        def lend(stage: FirstStage, fold: int) -> None:
+            if replay:
+                replay.add_scores(stage, cuts[fold], cuts[fold - 1] if fold else np.inf)
+
+        training_sets = self._training_sets(names, run, held_outs, lend)
+        trained = sum(training_set.right.sum() for training_set in training_sets) >= _FEWEST_TO_LEARN
+        if trained:
+            self.second, self.validation = training.learn(training_sets, names, self.settings["crosses"], run.seed)
+            recalls = ", ".join(f"{name} {recall:.4f}" for name, recall in self.validation.items())
+            notice(f"Recall@10 on inner {run.split} hold-outs: {recalls}.")
+        else:
             notice("Too few check-ins to train the ranker; using a fixed blend of ease, popularity, hour and nearness.")
-            self.first = FirstStage(self.visits, None, run.threads)
             names = usable_signals(self.visits, self.settings["without"], tenmf=False)
             self.second = SecondStage.start(names, None, 0, run.seed)
-            return
-        self.second, self.validation = training.learn(training_sets, names, self.settings["crosses"], run.seed)
         del training_sets
-        recalls = ", ".join(f"{name} {recall:.4f}" for name, recall in self.validation.items())
-        notice(f"Recall@10 on inner {run.split} hold-outs: {recalls}.")
-        self.first = self._first_stage(self.visits, run)
+        if wanted:
+            self._learn_next(replay or self._own_replay(run, trained), run, trained)
+            replay = None
+        self.first = self._first_stage(self.visits, run) if trained else FirstStage(self.visits, None, run.threads)
 
-    def _training_sets(self, names: list[str], run: FitContext) -> list[training.TrainingSet]:
-        held_outs, training_sets = list(training.inner_hold_outs(self.visits, run)), []
-        if sum(map(len, held_outs)) < training.FEWEST_QUERIES:
-            return []
-        lone = len(held_outs) == 1  # Then it is large, and its own progress is worth showing.
+    def _training_sets(
+        self,
+        names: list[str],
+        run: FitContext,
+        held_outs: list[HeldOut] | None = None,
+        lend: Callable[[FirstStage, int], None] = lambda stage, fold: None,
+    ) -> list[training.TrainingSet]:
+        """`lend` is shown each hold-out's first stage. The list of hold-outs is emptied."""
+        held_outs = training.usable_hold_outs(self.visits, run) if held_outs is None else held_outs
+        lone, training_sets = len(held_outs) == 1, []  # A lone one is large, and its own progress is worth showing.
         with progress("Proposing candidates", len(held_outs)) as advance:
             while held_outs:
                 held_out = held_outs.pop()
                 with nullcontext() if lone else showing(False):
                     stage = self._first_stage(held_out.train, run)
-                training_sets.append(
-                    training.TrainingSet.of(held_out, stage, names, self.settings["candidates"], run.threads)
-                )
+                lend(stage, len(held_outs))
+                count = self.settings["candidates"]
+                training_sets.append(training.TrainingSet.of(held_out, stage, names, count, run.threads))
                 del stage
                 advance()
         return training_sets
+
+    def _own_replay(self, run: FitContext, with_scores: bool) -> Replay:
+        """For hold-outs that are not cut in time, and so have no first stage to lend."""
+        before = split(self.visits, "future", share=_REPLAYED_SHARE if with_scores else 0.9)[0]
+        replay = Replay.of(self.live, _end_of(before), run.min_visitors, run.seed)
+        if with_scores:
+            with showing(False):
+                replay.add_scores(self._first_stage(before, run), _end_of(before), np.inf)
+        return replay
+
+    def _learn_next(self, replay: Replay, run: FitContext, with_scores: bool) -> None:
+        left_out = groups_in(self.settings["without"]) | (set() if with_scores else {"collaborative"})
+        left_out |= {"distance", "haunts"} if "spatial" in left_out else set()
+        left_out |= set() if self.visits.place_categories is not None else {"category"}
+        with progress("Learning next visits"):
+            self.next = NextVisit.learn(replay, left_out, 2 * self.settings["crosses"], run.seed, run.threads)
 
     def _unfitted_tenmf(self) -> TenMFModel:
         """Settings that were not given stay TenMF's to weaken, should it collapse."""
@@ -100,6 +138,21 @@ class Ranker(Model):
 
     def top_for_newcomer(self, history: Visits, queries: Queries, k: int, allowed: np.ndarray) -> Ranking:
         return self._best(self.first.ask_as_newcomer(history, queries), k, Eligible(allowed=allowed))
+
+    def follows(self, queries: Queries, returns: bool) -> np.ndarray:
+        """The second stage keeps only its own question: new places at an hour, for a user as the fit knew them."""
+        if self.next is None or returns:
+            return np.full(len(queries), self.next is not None)
+        told = (queries.minute == ANY_MINUTE) | (queries.weekday != ANY_DAY) | ~np.isnan(queries.here[:, 0])
+        return told | queries.has_recent | self.live.changed(queries.user)
+
+    def top_next(self, situation: Situation, k: int, allowed: np.ndarray) -> Ranking:
+        assert self.next
+        return self.next.top(self.live, self.first, situation, k, allowed)
+
+    def reasons_next(self, situation: Situation, places: np.ndarray) -> list[str]:
+        assert self.next
+        return self.next.reasons(self.live, self.first, situation, places.astype(np.int32))
 
     def similarity(self, place: int) -> np.ndarray:
         return self.first.tenmf.similarity(place) if self.first.tenmf else super().similarity(place)
@@ -135,11 +188,14 @@ class Ranker(Model):
 
     def facts(self) -> dict[str, Any]:
         form = "trained" if self.first.tenmf else "fixed blend"
-        return {"form": form, "signals": len(self.second.names), "inner_recall@10": self.validation}
+        head = {"next_visit_signals": len(self.next.timed.names)} if self.next else {}
+        return {"form": form, "signals": len(self.second.names), **head, "inner_recall@10": self.validation}
 
     def state(self) -> Contents:
         state = Contents({"validation": self.validation})
         state.add("second", self.second.to_contents())
+        if self.next:
+            state.add("next", self.next.to_contents())
         if self.first.tenmf:
             state.add("tenmf", self.first.tenmf.state())
         return state
@@ -147,10 +203,19 @@ class Ranker(Model):
     def restore(self, state: Contents) -> None:
         self.second, tenmf = SecondStage.from_contents(state.part("second")), None
         self.validation = {str(name): float(recall) for name, recall in state.meta["validation"].items()}
+        self.next = NextVisit.from_contents(state.part("next")) if "next" in state.meta else None
+        if self.next and self.visits.time is None:
+            raise ValueError("the next-visit head needs dates")
         if "tenmf" in state.meta:
             tenmf = self._unfitted_tenmf()
             tenmf.visits = self.visits
             tenmf.restore(state.part("tenmf"))
-        if not set(self.second.names) <= set(usable_signals(self.visits, tenmf=tenmf is not None)):
+        usable = usable_signals(self.visits, tenmf=tenmf is not None, emptied=True)
+        if not set(self.second.names) <= set(usable):
             raise ValueError("the ranker needs a signal that its check-ins cannot give")
         self.first = FirstStage(self.visits, tenmf, None)
+
+
+def _end_of(visits: Visits) -> int:
+    assert visits.time is not None
+    return int(visits.time.max())

@@ -1,71 +1,72 @@
 """Why the ranker lists a place: the groups of signals that add most to its score, each with the fact behind it."""
 
+from functools import cached_property, partial
+
 import numpy as np
 
-from factorloom._poi.data.geography import distance_km
+from factorloom._poi.models import wording
 from factorloom._poi.models.ranker.pairs import Pairs
 from factorloom._poi.models.ranker.second_stage import SecondStage
 from factorloom._poi.models.ranker.signals import GROUPS, SIGNALS
 
-_MOST_REASONS = 3
-_LEAST_SHARE = 0.15  # Of what the strongest reason adds.
-_NEAR_KM = 5
+_MONTH = 30 * 86_400
 
 
 def explain(pairs: Pairs, stage: SecondStage) -> list[str]:
     membership = np.array([[SIGNALS[name].group == group for group in GROUPS] for name in stage.names])
-    added, wording = stage.terms(pairs.matrix(stage.names)) @ membership, _Wording(pairs)
-    reasons = []
-    for pair, amounts in enumerate(added):
-        strongest = [group for group in np.argsort(-amounts) if amounts[group] > max(0, _LEAST_SHARE * amounts.max())]
-        said = list(filter(None, (wording.of(GROUPS[group], pair) for group in strongest)))
-        reasons.append("; ".join(said[:_MOST_REASONS]) or "no strong reason: the best of those left")
-    return reasons
+    added, facts = stage.terms(pairs.matrix(stage.names)) @ membership, _Facts(pairs)
+    return [wording.strongest(amounts, partial(facts.of, pair)) for pair, amounts in enumerate(added)]
 
 
-class _Wording:
+class _Facts:
     """A group gets words only where the plain fact is true of the pair."""
 
     def __init__(self, pairs: Pairs) -> None:
-        self._pairs, self._visits, self._facts = pairs, pairs.block.stage.visits, pairs.block.stage.places
-        self._friends, self._timely = pairs.friends_who_went().round(), pairs.hour() > 0
-        self._liked = pairs.liked_category() > 0 if self._visits.place_categories is not None else None
+        self._pairs, self._visits, self._stats = pairs, pairs.block.stage.visits, pairs.block.stage.places
+        self._friends = pairs.friends_who_went().round()
 
-    def of(self, group: str, pair: int) -> str | None:
-        place = int(self._pairs.place[pair])
-        match group:
+    def of(self, pair: int, group: int) -> str | None:
+        block, query, place = self._pairs.block, self._pairs.query[pair], int(self._pairs.place[pair])
+        visits, stats, (starts, entries) = self._visits, self._stats, block.own
+        own = block.histories.place[entries[starts[query] : starts[query + 1]]]
+        match GROUPS[group]:
             case "collaborative":
-                return "people with similar places go there"
-            case "social" if count := int(self._friends[pair]):
-                return f"{count} friends have been" if count > 1 else "a friend has been"
+                return self._shared_visitors(own, place)
+            case "social":
+                return wording.friends(int(self._friends[pair]))
+            case "spatial" if place in own:
+                return "you have been here"
             case "spatial":
-                return self._closest(pair, place)
-            case "hourly" if self._timely[pair]:
-                return "popular at this hour"
-            case "category" if self._visits.place_categories is not None and self._liked is not None:
-                category = self._visits.place_categories[place]
-                return category and (
-                    f"a kind that they like ({category})"
-                    if self._liked[pair]
-                    else f"a good hour for its kind ({category})"
-                )
-            case "popularity" if (count := int(self._facts.visitors[place])) > 1:
-                return f"{count:,} visitors"
-            case "recency" if self._facts.new_visitors_lately[place] >= 1:
-                return "has had new visitors lately"
+                return wording.closest(visits.place_coordinates, own, place, visits.place_label)
+            case "hourly" if stats.visitors[place] > 1:
+                return wording.busy_now(stats.by_hour[[place]].toarray()[0], block.queries.hour[query], "visits")
+            case "category" if visits.place_categories is not None:
+                alike = np.count_nonzero(stats.category[own[own != place]] == stats.category[place])
+                return wording.of_kind(visits.place_categories[place], alike)
+            case "popularity":
+                return wording.visitors(int(stats.visitors[place]))
+            case "recency" if visits.time is not None and (count := self._newcomers[place]) > 1:
+                return f"{count:,} first-time visitors in the latest month"
         return None
 
-    def _closest(self, pair: int, place: int) -> str | None:
-        block, query = self._pairs.block, self._pairs.query[pair]
-        starts, entries = block.own
-        own, coordinates = (
-            block.histories.place[entries[starts[query] : starts[query + 1]]],
-            self._visits.place_coordinates,
+    @cached_property
+    def _newcomers(self) -> np.ndarray:
+        time, histories = self._visits.time, self._stats.histories
+        assert time is not None
+        return np.bincount(
+            histories.place[time[histories.firsts] > time.max() - _MONTH], minlength=self._visits.n_places
         )
-        distances = np.nan_to_num(distance_km(coordinates[own], coordinates[place]), nan=np.inf)
-        if (km := distances.min(initial=np.inf)) > _NEAR_KM:
+
+    def _shared_visitors(self, own: np.ndarray, place: int) -> str | None:
+        """The one of the user's places whose visitors are most like this place's."""
+        visitors = self._stats.visitors_of
+        if not len(own := own[own != place]):
             return None
-        if place in own:
-            return "one of their own places"
-        length = f"{max(10, round(km * 100) * 10)} m" if km < 1 else f"{km:.1f} km"
-        return f"{length} from {self._visits.place_label(own[distances.argmin()])}, where they have been"
+        shared = (visitors[own] @ visitors[[place]].T).toarray()[:, 0]
+        best = np.argmax(shared * (shared > 1) / np.sqrt(self._stats.visitors[own] + 1))
+        label = self._visits.place_label(own[best])
+        return (
+            f"{shared[best]:,.0f} people who have been to {label}, as you have, came here too"
+            if shared[best] > 1
+            else None
+        )

@@ -55,17 +55,24 @@ SIGNALS = {
 GROUPS = tuple(dict.fromkeys(signal.group for signal in SIGNALS.values()))
 
 
-def usable_signals(visits: Visits, without: str = "", *, tenmf: bool = True) -> list[str]:
-    """The signals that these check-ins can give, less the groups named in `without`."""
-    left_out = {group.strip() for group in without.split(",")} - {""}
+def groups_in(without: str) -> set[str]:
+    return {group.strip() for group in without.split(",")} - {""}
+
+
+def usable_signals(visits: Visits, without: str = "", *, tenmf: bool = True, emptied: bool = False) -> list[str]:
+    """The signals that these check-ins can give, less the groups named in `without`.
+
+    With `emptied`, the last friendship or position may have gone with a forgotten user; their signals are then flat.
+    """
+    left_out = groups_in(without)
     if not left_out <= set(GROUPS) or left_out >= {"collaborative", "popularity"}:
         raise InputError(f"without takes some of {', '.join(GROUPS)}, and must leave collaborative or popularity")
     has = {
         "tenmf": tenmf,
         "dates": visits.time is not None,
-        "friends": len(visits.friends) > 0,
+        "friends": emptied or len(visits.friends) > 0,
         "categories": visits.place_categories is not None,
-        "coordinates": not np.isnan(visits.place_coordinates).all(),
+        "coordinates": emptied or not np.isnan(visits.place_coordinates).all(),
     }
     return [
         name for name, signal in SIGNALS.items() if signal.group not in left_out and all(map(has.get, signal.needs))

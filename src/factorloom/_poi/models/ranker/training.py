@@ -39,6 +39,12 @@ def inner_hold_outs(visits: Visits, run: FitContext) -> Iterator[HeldOut]:
             return
 
 
+def usable_hold_outs(visits: Visits, run: FitContext) -> list[HeldOut]:
+    """The inner hold-outs, the latest first; or none, if they are too small to learn from."""
+    held_outs = list(inner_hold_outs(visits, run))
+    return held_outs if sum(map(len, held_outs)) >= FEWEST_QUERIES else []
+
+
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
     """One hold-out's candidates. Signals are kept only for the queries that have a right answer among theirs."""

@@ -48,7 +48,7 @@ class TenMFModel(Model):
         **_SOCIAL_GRID,
     }
     chosen: ClassVar[tuple[str, ...]] = ("temporal", "l2", "n_factors", "spatial")
-    uses_friends = True
+    uses_friends = drops_rows = True
 
     blend: Blend
     inner_recall: float | None = None

@@ -46,5 +46,5 @@ def _in_words(history: Visits, visited: np.ndarray, added: np.ndarray, timely: b
     best = np.argsort(-added, kind="stable")[:_MOST_NAMED]
     named = best[added[best] > _NAMED_SHARE * added.max(initial=0)]
     names = " and ".join(history.place_label(place) for place in visited[named])
-    because = f"goes with {names}, where they have been" if names else "none of their own places points to it"
+    because = f"goes with {names}, where you have been" if names else "none of your own places points to it"
     return because + "; suits this hour" * bool(timely)

@@ -1,0 +1,101 @@
+"""The next-visit head: one machine for queries that say when, and one for those that do not."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from factorloom._poi.data.geography import points_km
+from factorloom._poi.data.queries import ANY_DAY, ANY_MINUTE
+from factorloom._poi.live.state import Live, Situation
+from factorloom._poi.models.next_visit.candidates import CANDIDATES, ODDS_POWER, Candidates, add_first_stage, likeliest
+from factorloom._poi.models.next_visit.kernels import Moment
+from factorloom._poi.models.next_visit.machine import Machine
+from factorloom._poi.models.next_visit.reasons import explain
+from factorloom._poi.models.next_visit.replay import Replay
+from factorloom._poi.models.next_visit.signals import ALWAYS, FRESH_SECONDS, HOUR, NEEDS, SIGNALS, TIME, WEEKDAY
+from factorloom._poi.models.ranker.first_stage import FirstStage
+from factorloom._poi.models.softmax import Rates, batches, learn_lists
+from factorloom._query.ranking import Ranking
+from factorloom._runtime.threads import Workers
+from factorloom._storage import Contents
+
+_RATES, _EPOCHS = Rates(0.05, 0.03), 3
+_KNOWS = {HOUR: 0.1, WEEKDAY: 0.1, TIME: 0.8}  # How often the timed machine is trained with each.
+_SAME_SPOT_KM = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class NextVisit:
+    timed: Machine
+    untimed: Machine
+
+    @classmethod
+    def learn(cls, replay: Replay, left_out: set[str], crosses: int, seed: int, threads: int | None) -> Self:
+        """The knots follow the right answers as much as the other candidates."""
+        right = np.flatnonzero(replay.right)
+        sample = replay.signals[np.union1d(right, np.arange(0, len(replay.right), 32))].astype(np.float32)
+
+        def trained(knows: dict[int, float]) -> Machine:
+            names = [name for name, (group, needs) in SIGNALS.items() if needs <= max(knows) and group not in left_out]
+            machine, random = Machine.start(names, sample, crosses, seed), np.random.default_rng(seed)
+            for _ in range(_EPOCHS):
+                for rows, starts in batches(replay.starts, random.permutation(len(replay))):
+                    known = np.repeat(random.choice(list(knows), len(starts) - 1, p=[*knows.values()]), np.diff(starts))
+                    signals = replay.signals[rows].astype(np.float32)
+                    if len(knows) > 1:
+                        signals[known[:, None] < NEEDS] = np.nan
+                    learn_lists(
+                        machine.weights, machine.rows(signals, replay.offset[rows]), replay.right[rows], starts, _RATES
+                    )
+            return machine
+
+        with Workers(threads) as workers:
+            return cls(*workers.map(trained, [_KNOWS, {ALWAYS: 1.0}]))
+
+    def top(self, live: Live, stage: FirstStage, situation: Situation, k: int, allowed: np.ndarray) -> Ranking:
+        asking = _Asking(self, live, stage, situation)
+        places = likeliest(asking.odds, max(k, CANDIDATES), allowed)
+        scores = asking.machine.score(asking.signals(places), ODDS_POWER * np.log(asking.odds[places]))
+        best, ranking = np.argsort(-scores, kind="stable")[:k], Ranking.empty(1, k)
+        ranking.items[0, : len(best)], ranking.scores[0, : len(best)] = places[best], scores[best]
+        return ranking
+
+    def reasons(self, live: Live, stage: FirstStage, situation: Situation, places: np.ndarray) -> list[str]:
+        asking = _Asking(self, live, stage, situation)
+        others = likeliest(asking.odds, CANDIDATES, np.ones(len(asking.odds), bool))
+        return explain(live, situation, places, asking.machine, asking.signals(places), asking.signals(others))
+
+    def to_contents(self) -> Contents:
+        contents = Contents()
+        contents.add("timed", self.timed.to_contents())
+        contents.add("untimed", self.untimed.to_contents())
+        return contents
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        return cls(Machine.from_contents(contents.part("timed")), Machine.from_contents(contents.part("untimed")))
+
+
+class _Asking:
+    """One query put to the head."""
+
+    def __init__(self, head: NextVisit, live: Live, stage: FirstStage, situation: Situation) -> None:
+        user, minute, weekday, time, here, history, _ = situation
+        self._knows = ALWAYS if minute == ANY_MINUTE else HOUR if weekday == ANY_DAY else WEEKDAY
+        self._knows = self._knows if np.isnan(time) else TIME
+        self.machine = head.untimed if self._knows == ALWAYS else head.timed
+        point, moved = live.counts.point(history["place"][0]) if len(history) else (np.nan,) * 3, False
+        if not np.isnan(here[0]):
+            last, point = point, tuple(points_km(here).tolist())
+            stale = len(history) == 0 or time - history["time"][0] > FRESH_SECONDS
+            moved = bool(stale or not np.linalg.norm(np.subtract(point, last)) < _SAME_SPOT_KM)
+        moment = Moment(user, time, max(minute, 0), max(weekday, 0), *point, moved, live.counts.clock)
+        self._about, self._stage, self._finder = (moment, history, live.friends(user)), stage, Candidates(live.counts)
+        self.odds = self._finder.odds(*self._about)
+
+    def signals(self, places: np.ndarray) -> np.ndarray:
+        signals = self._finder.signals(*self._about, places)
+        add_first_stage(self._stage, np.array([self._about[0].user]), np.array([0, len(places)]), places, signals)
+        signals[:, self._knows < NEEDS] = np.nan
+        return signals
