@@ -84,7 +84,8 @@ def test_places_are_listed_in_a_flag_or_a_file(cli, model, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--user", "u3"), "--hour"),
+        (("--hour", 9), "--user"),
+        (("--user", "u3", "--here", "home"), "--here takes LAT,LON"),
         (("--user", "u3", "--hour", 25), "--hour must be"),
         (("--user", "u3", "--at", "teatime"), "teatime"),
         (("--user", "u3", "--hour", 9, "--near", "1,2"), "--within-km"),

@@ -32,7 +32,9 @@ def travellers():
         ("12", "=x", "2024-07-01T12:00:00Z", 35.7, 139.7),
         ("7", "null", "2024-07-01T23:00:00Z", 40.71, -74.0),
     ]
-    return TenMF().fit(Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "time", "lat", "lon"], orient="row")))
+    return TenMF(min_visitors=1).fit(
+        Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "time", "lat", "lon"], orient="row"))
+    )
 
 
 def test_ids_are_text(travellers):
@@ -119,7 +121,9 @@ def test_similar_places_are_close_by(model, town, own_method, monkeypatch):
     ("options", "cause"),
     [
         ({"hour": 24}, "`hour` must be"),
-        ({"hour": None}, "one of `hour` and `at`"),
+        ({"hour": None, "weekday": "Sat"}, "goes with `hour`"),
+        ({"here": (40.7, 200)}, "`here` must be"),
+        ({"category": "Caffe"}, "no place has the `category`"),
         ({"at": "2024-01-01 10:00"}, "one of `hour` and `at`"),
         ({"weekday": "Caturday"}, "weekday"),
         ({"k": 0}, "`k` must be"),

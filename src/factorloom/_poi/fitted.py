@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+from factorloom._poi import updates
 from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.splits import split_kind
 from factorloom._poi.data.storage import visits_from_contents, visits_to_contents
-from factorloom._poi.live import updates
 from factorloom._poi.live.lock import ReadWriteLock
 from factorloom._poi.live.storage import live_from_contents, live_to_contents, without_user
 from factorloom._poi.models.base import FitContext, Model

@@ -48,6 +48,7 @@ def recommender_state(old: dict[str, Any]) -> dict[str, Any]:
     """The state that `Recommender` pickles today."""
     from factorloom._poi.data.storage import visits_to_contents
     from factorloom._poi.data.visits import Visits
+    from factorloom._poi.params import MIN_VISITORS
 
     model, fitted = old.pop("_model"), None
     params = {"model": old.pop("_name"), "split": old.pop("_split"), "random_state": old.pop("_seed")}
@@ -58,7 +59,12 @@ def recommender_state(old: dict[str, Any]) -> dict[str, Any]:
         contents.add("checkins", visits_to_contents(Visits.of(vars(model.visits))))
         contents.add("state", state)
         fitted = contents.meta, contents.arrays
-    params |= {"tune": False, "min_visitors": 1, "threads": old.pop("_threads"), **model.given}
+    params |= {
+        "tune": False,
+        "min_visitors": 1 if fitted else MIN_VISITORS,
+        "threads": old.pop("_threads"),
+        **model.given,
+    }
     return old | {"_params": params, "_fitted": fitted}
 
 

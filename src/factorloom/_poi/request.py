@@ -18,7 +18,7 @@ from factorloom._poi.data.reading.arrivals import Arrival
 from factorloom._poi.data.reading.local_time import clock_fields, local_time_of, minute_of, weekday_of, zone_at
 from factorloom._poi.data.slots import DAYS
 from factorloom._poi.data.visits import Visits
-from factorloom._poi.live.updates import recent_checkins
+from factorloom._poi.updates import recent_checkins
 from factorloom._query.catalog import UNKNOWN
 from factorloom._query.request import Request
 from factorloom._runtime.messages import notice

@@ -11,10 +11,10 @@ from factorloom._poi.data.splits import HeldOut, split
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.live.state import Situation
 from factorloom._poi.models.base import FitContext, Model
-from factorloom._poi.models.next_visit.head import NextVisit
-from factorloom._poi.models.next_visit.replay import Replay
 from factorloom._poi.models.ranker import training
 from factorloom._poi.models.ranker.first_stage import Block, FirstStage, merged
+from factorloom._poi.models.ranker.next_visit.head import NextVisit
+from factorloom._poi.models.ranker.next_visit.replay import Replay
 from factorloom._poi.models.ranker.pairs import Pairs
 from factorloom._poi.models.ranker.reasons import explain
 from factorloom._poi.models.ranker.second_stage import SecondStage

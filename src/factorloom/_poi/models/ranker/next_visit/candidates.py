@@ -5,10 +5,10 @@ from scipy.sparse import csr_array
 
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.live.counts import CATEGORIES, Counts
-from factorloom._poi.models.next_visit import kernels
-from factorloom._poi.models.next_visit.kernels import HAUNTS, Moment, Scratch
-from factorloom._poi.models.next_visit.signals import RECORD, SIGNALS
 from factorloom._poi.models.ranker.first_stage import FirstStage
+from factorloom._poi.models.ranker.next_visit import kernels
+from factorloom._poi.models.ranker.next_visit.kernels import HAUNTS, Moment, Scratch
+from factorloom._poi.models.ranker.next_visit.signals import RECORD, SIGNALS
 from factorloom._query.ranking import Eligible
 from factorloom._query.topk import top_of_scores
 

@@ -8,14 +8,20 @@ import numpy as np
 from factorloom._poi.data.geography import points_km
 from factorloom._poi.data.queries import ANY_DAY, ANY_MINUTE
 from factorloom._poi.live.state import Live, Situation
-from factorloom._poi.models.next_visit.candidates import CANDIDATES, ODDS_POWER, Candidates, add_first_stage, likeliest
-from factorloom._poi.models.next_visit.kernels import Moment
-from factorloom._poi.models.next_visit.machine import Machine
-from factorloom._poi.models.next_visit.reasons import explain
-from factorloom._poi.models.next_visit.replay import Replay
-from factorloom._poi.models.next_visit.signals import ALWAYS, FRESH_SECONDS, HOUR, NEEDS, SIGNALS, TIME, WEEKDAY
 from factorloom._poi.models.ranker.first_stage import FirstStage
-from factorloom._poi.models.softmax import Rates, batches, learn_lists
+from factorloom._poi.models.ranker.next_visit.candidates import (
+    CANDIDATES,
+    ODDS_POWER,
+    Candidates,
+    add_first_stage,
+    likeliest,
+)
+from factorloom._poi.models.ranker.next_visit.kernels import Moment
+from factorloom._poi.models.ranker.next_visit.machine import Machine
+from factorloom._poi.models.ranker.next_visit.reasons import explain
+from factorloom._poi.models.ranker.next_visit.replay import Replay
+from factorloom._poi.models.ranker.next_visit.signals import ALWAYS, FRESH_SECONDS, HOUR, NEEDS, SIGNALS, TIME, WEEKDAY
+from factorloom._poi.models.ranker.softmax import Rates, batches, learn_lists
 from factorloom._query.ranking import Ranking
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents

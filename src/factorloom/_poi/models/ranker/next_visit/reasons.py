@@ -10,8 +10,8 @@ from factorloom._poi.data.queries import ANY_MINUTE
 from factorloom._poi.live.counts import DAY, NONE
 from factorloom._poi.live.state import Live, Situation
 from factorloom._poi.models import wording
-from factorloom._poi.models.next_visit.machine import Machine
-from factorloom._poi.models.next_visit.signals import SIGNALS
+from factorloom._poi.models.ranker.next_visit.machine import Machine
+from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
 from factorloom._tables.times import WEEKDAYS
 
 _GROUPS = [group for group in dict.fromkeys(signal.group for signal in SIGNALS.values()) if group != "user"]

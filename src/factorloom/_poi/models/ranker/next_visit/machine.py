@@ -14,7 +14,7 @@ import numpy as np
 from factorloom._click.data.rows import Rows
 from factorloom._click.models.base import Shape
 from factorloom._click.models.weights import Weights
-from factorloom._poi.models.next_visit.signals import SIGNALS
+from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents

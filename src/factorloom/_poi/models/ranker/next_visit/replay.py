@@ -8,7 +8,8 @@ import numpy as np
 from factorloom._click.data.rows import starts_of
 from factorloom._poi.live.counts import VISITORS
 from factorloom._poi.live.state import Live, records_of
-from factorloom._poi.models.next_visit.candidates import (
+from factorloom._poi.models.ranker.first_stage import FirstStage
+from factorloom._poi.models.ranker.next_visit.candidates import (
     CANDIDATES,
     HISTORY,
     ODDS_POWER,
@@ -16,9 +17,8 @@ from factorloom._poi.models.next_visit.candidates import (
     add_first_stage,
     likeliest,
 )
-from factorloom._poi.models.next_visit.kernels import Moment
-from factorloom._poi.models.next_visit.signals import FRESH_SECONDS, SIGNALS
-from factorloom._poi.models.ranker.first_stage import FirstStage
+from factorloom._poi.models.ranker.next_visit.kernels import Moment
+from factorloom._poi.models.ranker.next_visit.signals import FRESH_SECONDS, SIGNALS
 from factorloom._runtime.messages import progress
 
 MOST_MOMENTS = 24_000
