@@ -17,6 +17,7 @@ _ENCODING = 1  # Raise this when a driver or the peers' features change, to forg
 _LONG = {"epochs": 50}
 _RAW = {"normalise": False, **_LONG}
 _TREES = {"num_iterations": 3000}
+_RANDOM_TREES = {"extra_trees": True, **_TREES}
 
 # Each grid starts with the tool's defaults. All stop early on `valid` where they can.
 GRIDS: dict[Peer, list[Settings]] = {
@@ -57,8 +58,8 @@ GRIDS: dict[Peer, list[Settings]] = {
         {},
         {"learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.5, **_TREES},
         {"learning_rate": 0.05, "num_leaves": 7, "cat_smooth": 50, "cat_l2": 50, **_TREES},
-        {"num_leaves": 127, "min_data_per_group": 10, "cat_smooth": 1, "max_cat_threshold": 128, **_TREES},
-        {"num_leaves": 255, "min_data_per_group": 5, "min_data_in_leaf": 5, "cat_smooth": 1, **_TREES},
+        {"num_leaves": 255, "min_data_per_group": 10, "min_data_in_leaf": 10, "cat_smooth": 5, **_RANDOM_TREES},
+        {"num_leaves": 15, "min_data_per_group": 30, "feature_fraction": 0.5, **_RANDOM_TREES, "learning_rate": 0.05},
         {"form": "one-hot", "learning_rate": 0.05, "num_leaves": 7, "feature_fraction": 0.3, **_TREES},
         {"form": "one-hot", "learning_rate": 0.03, "num_leaves": 31, "feature_fraction": 0.3, **_TREES},
         {"form": "one-hot", "num_leaves": 63, "min_data_in_leaf": 5, "num_iterations": 1000},

@@ -3,6 +3,7 @@
 import csv
 import os
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,9 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
     return results
 
 
-def one_row(train: str, held_out: str, label: str, count_prefix: str, calls: int) -> dict[str, Any]:
-    """Time `Booster.predict` on raw rows, by its quickest route: dictionary look-ups, a NumPy row and one thread."""
-    rows, queries = (list(csv.DictReader(Path(path).read_text().splitlines())) for path in (train, held_out))
+def _encoded_model(train: str, label: str, count_prefix: str) -> tuple[Any, Callable[[dict[str, str]], list[float]]]:
+    """100 trees at the defaults, and the function that encodes a raw row for them."""
+    rows = _read(train)
     counts, codes = [name for name in rows[0] if name.startswith(count_prefix)], {}
     for name in rows[0]:
         if name != label and name not in counts:
@@ -55,7 +56,23 @@ def one_row(train: str, held_out: str, label: str, count_prefix: str, calls: int
 
     labels = np.array([int(row[label]) for row in rows])
     data = lightgbm.Dataset(np.array(list(map(encode, rows))), labels, categorical_feature=list(range(len(codes))))
-    model = lightgbm.train({"objective": "binary", **_QUIET}, data)
+    return lightgbm.train({"objective": "binary", **_QUIET}, data), encode
+
+
+def candidates(train: str, rows: str, label: str, count_prefix: str) -> list[float]:
+    """Time one thread's prediction of rows that are encoded already."""
+    model, encode = _encoded_model(train, label, count_prefix)
+    encoded = np.array(list(map(encode, _read(rows))))
+    return seconds_for_each(lambda _: model.predict(encoded, num_threads=1), range(20))
+
+
+def _read(path: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def one_row(train: str, held_out: str, label: str, count_prefix: str, calls: int) -> dict[str, Any]:
+    """Time `Booster.predict` on raw rows, by its quickest route: dictionary look-ups, a NumPy row and one thread."""
+    (model, encode), queries = _encoded_model(train, label, count_prefix), _read(held_out)
     return {
         "seconds": seconds_for_each(lambda row: model.predict(np.array([encode(row)]), num_threads=1), queries[:calls]),
         "predictions": model.predict(np.array(list(map(encode, queries)))).tolist(),
