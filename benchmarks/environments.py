@@ -16,6 +16,7 @@ class Peer:
     name: str
     driver: str  # A module in benchmarks.peers.
     requirements: tuple[str, ...]  # The first is the tool itself, pinned.
+    by_setup_py: bool = False  # The tool builds only by the old pip and setuptools among the other requirements.
 
     def call(self, function: str, *, threads: int, blas_threads: int = 1, **arguments: object) -> Finished:
         """Call a function of the driver, which takes its thread count from OMP_NUM_THREADS."""
@@ -41,6 +42,14 @@ LINEAR = Peer("linear", "linear", ("scikit-learn==1.9.1",))
 PYTTB = Peer("pyttb", "pyttb", ("pyttb==1.8.6",))
 IMPLICIT = Peer("implicit", "implicit", ("implicit==0.7.3",))
 
+LIGHTFM = Peer(
+    "LightFM",
+    "lightfm",
+    ("lightfm==1.17", "numpy<2", "scipy", "setuptools<70", "wheel", "pip==23.2.1"),
+    by_setup_py=True,
+)
+EASE = Peer("EASE", "ease", ("scipy",))
+
 
 @functools.cache
 def _install(peer: Peer) -> Path | Missing:
@@ -61,7 +70,9 @@ def _install_into(folder: Path, peer: Peer) -> Path | Missing:
     uv = shutil.which("uv", path=ROOT / ".tools" / "bin") or "uv"
     try:
         run([uv, "venv", "--clear", "--python", sys.executable, folder])
-        run([uv, "pip", "install", "--compile-bytecode", "--python", python, *peer.requirements])
+        run([uv, "pip", "install", "--compile-bytecode", "--python", python, *peer.requirements[peer.by_setup_py :]])
+        if peer.by_setup_py:
+            run([python, "-m", "pip", "install", "--no-use-pep517", peer.requirements[0]])
     except Failed as error:
         return Missing(f"{peer.name} could not be installed: {error}")
     receipt.write_text(wanted)
