@@ -1,4 +1,4 @@
-"""An item split as matrices, and its metrics. Every contender is scored here, by code that shares none with the library."""
+"""An item split as matrices, and its metrics. All contenders are scored here, by no code of the library."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

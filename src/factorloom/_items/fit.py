@@ -34,7 +34,7 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel,
         data = replace(data, log=replace(data.log, time=None).ordered())
     names = [*DEFAULTS, "learning_rate", "id_dropout", "neighbours"]
     given = {name: value for name in names if (value := getattr(asked, name, None)) is not None}
-    settings, figures = DEFAULTS | given, {}
+    settings, figures = DEFAULTS | given, dict[str, Any]()
     with run.workers() as workers:
         if asked.tune and len(data.log) > _TUNED_EVENTS_A_SECOND * budget:
             notice("`time_budget` is too short to try settings on this many events, so the defaults are used")

@@ -40,7 +40,7 @@ def profiles(data: ItemData, feature_weight: float) -> csr_array:
     likes = data.log.likes
     sizes = np.diff(likes.starts)
     weights = np.maximum(sizes, 1) ** _BUSY_USER_POWER
-    weights /= np.sqrt(max(weights**2 @ sizes, 1e-20) / max(sizes.sum(), 1))
+    weights /= np.sqrt(max(float(weights**2 @ sizes), 1e-20) / max(len(likes.items), 1))
     liked = csr_array((likes.strengths, likes.items, likes.starts.astype(np.int32)), data.log.shape)
     parts = [scaled_rows(liked, weights).T.tocsr()] + [feature_weight * feature_profiles(data)] * bool(feature_weight)
     return hstack(parts, "csr", np.float32)

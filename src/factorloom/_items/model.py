@@ -1,5 +1,6 @@
 """The fitted item model: an FM, and EASE's links from the user's history."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -21,7 +22,7 @@ from factorloom._query.topk import filters
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
-_BLOCK = 256
+_BLOCK, _LEAST_BLOCK = 1024, 64
 _OLDEST_WEIGHT = 0.1
 _USUAL_LINKS = 2  # A sum of this many links of the mean weight counts as 1.
 _NUMBERS = ("gain", "cold_gain", "cold_offset", "half_life", "link_power", "damping", "ease_l2", "feature_weight")
@@ -122,7 +123,7 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
         _ = self.data.log.likes  # Made once, before the threads ask for it.
 
         def answer(start: int) -> None:
-            block = queries[rows := slice(start, start + _BLOCK)]
+            block = queries[rows := slice(start, start + step)]
             vectors = self.query_vectors(block, history)
             leaders = index.top(vectors, block.user, k, eligible, 1)
             if not (self.links.nnz and most_gain):
@@ -133,7 +134,9 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
             return join_lists(liked, *linking, vectors, self.item_vectors, rules, *scratch, *leaders, *best)
 
         with Workers(threads) as workers:
-            workers.map(answer, range(0, len(queries), _BLOCK))
+            rounds = math.ceil(len(queries) / (_BLOCK * workers.count)) or 1
+            step = max(math.ceil(len(queries) / (rounds * workers.count)), _LEAST_BLOCK)
+            workers.map(answer, range(0, len(queries), step))
         return ranking
 
     def similarity(self, item: int) -> np.ndarray:

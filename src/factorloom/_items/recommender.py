@@ -74,7 +74,7 @@ class ItemRecommender:
             raise InputError(f"ItemRecommender has no parameter {min(unknown)}; it has {', '.join(_DEFAULTS)}")
         for table in _TABLES:
             table.of(params)
-        self._params = _DEFAULTS | params
+        self._params: dict[str, Any] = _DEFAULTS | params
         # From a pickle come the two parts of a model file, which stay so until they are needed, as a fork requires.
         self._fitted: FittedItems | tuple[Any, Any] | None = None
 

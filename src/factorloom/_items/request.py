@@ -27,7 +27,7 @@ class ItemCatalog(Catalog[ItemQueries]):
 
     def fallback_scores(self, queries: ItemQueries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The most liked items; or, where a query brought a context or features, the FM's best for those."""
-        plain, vectors = ~queries.given.any(axis=1), self.model.item_vectors
+        plain, vectors = np.count_nonzero(queries.given, axis=1) == 0, self.model.item_vectors
         yield plain, self.model.data.log.popularity
         if len(rows := np.flatnonzero(~plain)):
             distinct, which = np.unique(queries.given[rows], axis=0, return_inverse=True)
@@ -94,7 +94,7 @@ def read_queries(
     model: ItemModel, catalog: Catalog[ItemQueries], source: Any, columns: Mapping[str, str], options: ReadOptions
 ) -> tuple[pl.Series, ItemQueries, list[pl.Series]]:
     """The users' ids, the queries and their context's cells, from a table, a path or a list; or for every user."""
-    coder, given, context = model.data.context, None, []
+    coder, given, context = model.data.context, None, list[pl.Series]()
     if source is None:
         return catalog.user_ids, model.queries(np.arange(len(catalog.user_ids))), context
     if is_table(source) or isinstance(source, str):

@@ -18,9 +18,13 @@ from factorloom._runtime.threads import Workers
 from factorloom._search import EarlyStopping, Grid, Settings, coordinate_search
 
 _REGRESSION = {"ease_l2": (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0), "feature_weight": (0.0, 1.0, 2.5, 5.0)}
-_SHAPE = {"link_power": (0.5, 0.7, 1.0), "damping": (-0.15, 0.0, 0.15, 0.3), "half_life": (3.0, 10.0, 30.0, 1000.0)}
+_SHAPE = {
+    "link_power": (0.35, 0.5, 0.7, 1.0),
+    "damping": (-0.15, 0.0, 0.15, 0.3),
+    "half_life": (3.0, 10.0, 30.0, 1000.0),
+}
 _MACHINE = {"n_factors": (32, 64, 128), "l2": (0.05, 0.2, 0.8)}
-_GAINS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+_GAINS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _OFFSETS = (0.0, -1.0, -2.0, -4.0, -8.0, -16.0, -32.0, -64.0)
 _MOST_EPOCHS, _PATIENCE = 40, 3
 _EVENTS_FOR_TRIALS, _MOST_TRIALS = 200_000, 4  # The FM gets a second try only while that is cheap.

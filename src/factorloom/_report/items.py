@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from factorloom._metrics.ranking import CUTOFFS, MAIN, METRICS
-from factorloom._report.page import BLUE, GREY, Chart, Page, Plot, Section, Table
+from factorloom._report.page import BLUE, GREY, Chart, Page, Plot, Section, DataTable
 from factorloom._runtime.files import PathLike
 
 _LABELS = {"recall": "Recall", "precision": "Precision", "ndcg": "NDCG", "coverage": "Coverage"}
@@ -19,9 +19,9 @@ def write_report(path: PathLike, figures: Mapping[str, Any], about: Mapping[str,
     )
     facts = {f"{label}@10": figures[f"{name}@10"] for name, label in _LABELS.items()} | {"Queries": figures["queries"]}
     lengths = [{"k": k} | {_LABELS[name]: figures[f"{name}@{k}"] for name in METRICS} for k in CUTOFFS]
-    accuracy: list[Chart | Table] = [
+    accuracy: list[Chart | DataTable] = [
         Chart("By length of list", {label: _lines(figures, name) for name, label in _LABELS.items()}),
-        Table("Figures", lengths, "Coverage is the share of the items that are in some list.", wide=False),
+        DataTable("Figures", lengths, "Coverage is the share of the items that are in some list.", wide=False),
     ]
     groups = [
         Chart("By the user's history", _bars(figures["by_history"], "items that the user liked in training")),
@@ -37,7 +37,7 @@ def write_report(path: PathLike, figures: Mapping[str, Any], about: Mapping[str,
         _pairs("Settings", about["settings"]),
     ]
     if "validation" in about:
-        method.append(Table("NDCG@10 on the hold-out that chose the settings", about["validation"], wide=False))
+        method.append(DataTable("NDCG@10 on the hold-out that chose the settings", about["validation"], wide=False))
     how = "All items that the user has not seen are ranked. Figures are means over the queries."
     sections = [Section("Accuracy", accuracy, how), Section("Who and what", groups), Section("Method", method)]
     Page("Item recommender", subject, lead, facts, sections).write(path)
@@ -62,7 +62,7 @@ def _bars(groups: Sequence[Mapping[str, Any]], axis: str) -> Plot:
     )
 
 
-def _pairs(title: str, values: Mapping[str, Any]) -> Table:
-    return Table(
+def _pairs(title: str, values: Mapping[str, Any]) -> DataTable:
+    return DataTable(
         title, [{"name": name.replace("_", " "), "value": value} for name, value in values.items()], wide=False
     )

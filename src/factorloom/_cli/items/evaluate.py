@@ -1,7 +1,7 @@
 """`factorloom items evaluate`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.items.options import Allow, Columns, named_columns, open_item_model
@@ -31,7 +31,11 @@ def evaluate(
     from factorloom._metrics.ranking import MAIN
 
     check_report(report, model, test)
-    options = asdict(reading.options) | {"columns": named_columns(columns), "random_state": seed, "threads": threads}
+    options: dict[str, Any] = asdict(reading.options) | {
+        "columns": named_columns(columns),
+        "random_state": seed,
+        "threads": threads,
+    }
     result = evaluation.evaluate(open_item_model(model), test, allow=ids_or_file(allow), verbose=not quiet, **options)
     figures = result.to_dict()
     if report:

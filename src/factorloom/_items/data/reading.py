@@ -51,7 +51,7 @@ def read_events(
     require_given(table, given, ("user", "item", *_OPTIONAL))
     if min_rating is not None and "rating" not in roles and not usual:
         raise InputError(f"{table.name} has no ratings for `min_rating`; name them with `columns={{'rating': 'NAME'}}`")
-    if min_rating is None and roles.pop("rating", None) and not usual:
+    if min_rating is None and roles.pop("rating", "") and not usual:
         notice(f"{table.name}: every event counts as liked, whatever its rating; `min_rating` sets a floor")
     batch = table.read([*roles.values(), *table.require(context)])
     ids = [coded_ids(batch, roles[role]) for role in ("user", "item")]

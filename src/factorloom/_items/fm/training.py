@@ -90,7 +90,8 @@ class SoftmaxTrainer:
         self._reached = np.cumsum(self._chances)
         self._recency = RECENCY if sequences.timed else np.ones_like(RECENCY)
         self._hide_items = settings["id_dropout"] * (np.diff(sequences.item_rows.indptr) > 1)
-        self._events, self._items = np.arange(len(sequences.items), dtype=np.int32), sequences.items
+        self._events: np.ndarray = np.arange(len(sequences.items), dtype=np.int32)
+        self._items = sequences.items
 
     def epoch(self, workers: Workers, deadline: float = math.inf) -> float:
         """Pass over the events until the deadline, and give the share done. Threads take no locks."""
@@ -143,10 +144,10 @@ class SoftmaxTrainer:
         if self._context_rows is not None:
             parts.append(Summand(self._context_rows, self._events[places].astype(np.int64), shown))
         drawn = np.searchsorted(self._reached, random.random(_RIVALS) * self._reached[-1], side="right")
-        rivals, draws = np.unique(drawn, return_counts=True)
+        distinct, draws = np.unique(drawn, return_counts=True)
         targets, rivals = (
             Summand(self._item_rows, items, random.random(len(items)) < self._hide_items[items])
-            for items in (self._items[places].astype(np.int64), rivals)
+            for items in (self._items[places].astype(np.int64), distinct)
         )
         log_draws = np.log(draws / (_RIVALS * self._chances[rivals.chosen])).astype(np.float32)
         return Draw(spans, parts, owners, sequences.importance[self._events[places]], targets, rivals, log_draws)
