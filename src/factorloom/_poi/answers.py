@@ -20,7 +20,7 @@ _NOON = 720
 _UNRANKED = "added since the fit"
 
 
-class Answers(RankingModel[Queries, Visits]):
+class LiveAnswers(RankingModel[Queries, Visits]):
     """A query that the model does not follow gets the lists of its fit, bounded by what is now eligible.
 
     Places that the fit has not seen then come last, the most visited first. `returns` lists visited places too.

@@ -1,5 +1,6 @@
 """The public face of every place model."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._poi import old_pickles
-from factorloom._poi.answers import Answers
+from factorloom._poi.answers import LiveAnswers
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.data.splits import split_kind
 from factorloom._poi.fitted import FittedPlaces
@@ -27,6 +28,8 @@ from factorloom._runtime.threads import thread_count
 from factorloom._storage import Contents, write_model
 from factorloom._tables import ReadOptions, text_of
 from factorloom.errors import InputError
+
+_OPENING = threading.Lock()
 
 
 class Recommender:
@@ -257,7 +260,7 @@ class Recommender:
         self, k: int, options: ReadOptions, visited: bool = False, explain: bool = False
     ) -> Iterator[PlaceRequest]:
         with self._reading() as fitted:
-            answers, threads = Answers(fitted.model, fitted.catalog, returns=bool(visited)), self._params["threads"]
+            answers, threads = LiveAnswers(fitted.model, fitted.catalog, returns=bool(visited)), self._params["threads"]
             yield PlaceRequest(answers, fitted.catalog, k, None, bool(visited), bool(explain), threads, options)
 
 
@@ -280,11 +283,13 @@ class TenMF(Recommender):
 
 
 def fitted_of(recommender: Recommender) -> FittedPlaces:
-    if (fitted := recommender._fitted) is None:
+    if isinstance(recommender._fitted, tuple):
+        with _OPENING:  # If two threads each opened it, one's updates would be lost.
+            if isinstance(recommender._fitted, tuple):
+                recommender._fitted = FittedPlaces.from_contents(Contents(*recommender._fitted))
+    if recommender._fitted is None:
         raise InputError("this recommender is not fitted yet; call fit first")
-    if isinstance(fitted, tuple):
-        fitted = recommender._fitted = FittedPlaces.from_contents(Contents(*fitted))
-    return fitted
+    return recommender._fitted
 
 
 def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Callable[..., Any] | None = None) -> None:

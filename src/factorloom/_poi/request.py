@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._poi.answers import Answers
+from factorloom._poi.answers import LiveAnswers
 from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.data.queries import ANY_DAY, ANY_MINUTE, Queries
@@ -28,7 +28,7 @@ from factorloom.errors import InputError
 
 @dataclass(eq=False)
 class PlaceRequest(Request[Queries, Visits]):
-    model: Answers
+    model: LiveAnswers
     catalog: PlaceCatalog
     options: ReadOptions = field(default_factory=ReadOptions)  # For files of places, and for a written date.
     near: np.ndarray | None = None

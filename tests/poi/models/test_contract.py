@@ -32,7 +32,7 @@ def quick(name):
 
 
 def recommender(name):
-    return Recommender(name, threads=1, **quick(name))
+    return Recommender(name, min_visitors=1, threads=1, **quick(name))
 
 
 @pytest.fixture(scope="module", params=model_names())

@@ -39,7 +39,7 @@ class Tables(NamedTuple):
     latest_times: np.ndarray
 
 
-class Counts:
+class LiveCounts:
     """Tables keep spare room, and are enlarged by half when it runs out."""
 
     def __init__(self, n_users: int, points: np.ndarray, categories: np.ndarray, room: int) -> None:

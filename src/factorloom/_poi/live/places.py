@@ -55,7 +55,7 @@ class Ids(Texts):
         super().extend(texts)
 
 
-class Places:
+class LivePlaces:
     def __init__(self, visits: Visits) -> None:
         self.n_fitted = size = visits.n_places
         self.ids = Ids(visits.place_ids, size)

@@ -14,8 +14,8 @@ from factorloom._poi.data.geography import points_km
 from factorloom._poi.data.preparation import local_times
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.visits import Visits
-from factorloom._poi.live.counts import CHECKIN, Counts, records
-from factorloom._poi.live.places import Ids, PlaceRow, Places
+from factorloom._poi.live.counts import CHECKIN, LiveCounts, records
+from factorloom._poi.live.places import Ids, LivePlaces, PlaceRow
 
 _SKEW_SECONDS = 60  # A check-in this much later than a query still counts as before it.
 _NO_CHECKINS, _NO_FRIENDS = np.zeros(0, CHECKIN), np.zeros(0, np.int32)
@@ -35,18 +35,18 @@ class Situation(NamedTuple):
 
 class Live:
     def __init__(self, visits: Visits) -> None:
-        self.visits, self.users, self.places = visits, Ids(visits.user_ids, visits.n_users), Places(visits)
+        self.visits, self.users, self.places = visits, Ids(visits.user_ids, visits.n_users), LivePlaces(visits)
         self.changed_users: set[int] = set()  # Those with a check-in since the fit.
 
     @cached_property
-    def counts(self) -> Counts:
+    def counts(self) -> LiveCounts:
         """Built when first needed, since a model that is asked only by the hour never is."""
         counts = self.empty_counts(len(self.visits))
         counts.add(records_of(self.visits))
         return counts
 
-    def empty_counts(self, room: int) -> Counts:
-        return Counts(len(self.users), points_km(self.places.coordinates), self.places.category, room)
+    def empty_counts(self, room: int) -> LiveCounts:
+        return LiveCounts(len(self.users), points_km(self.places.coordinates), self.places.category, room)
 
     @property
     def later(self) -> np.ndarray:

@@ -21,7 +21,7 @@ def strongest(gains: np.ndarray, fact_of: Callable[[int], str | None]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def times(count: int) -> str:

@@ -58,12 +58,16 @@ class ByUsers:
     """Exact, for fewer users than places."""
 
     def __init__(self, visited: csr_array, l2: float) -> None:
+        active = np.diff(visited.indptr) > 0  # A hold-out leaves many users empty. One such row stands for them all.
+        kept = np.append(np.flatnonzero(active), np.flatnonzero(~active)[:1])
+        self._row, visited = np.where(active, np.cumsum(active) - 1, len(kept) - 1), visited[kept]
         self._visited, self._visitors, self._inverse = visited, visited.T.tocsr(), _inverse_gram(visited, l2)
         self._l2, explained = np.float32(l2), np.zeros(visited.shape[1])
         _quadratic_forms(rows_of(self._visitors), self._inverse, explained)
         self._scale = (-l2 / np.maximum(1 - explained, 1e-6)).astype(np.float32)  # −1 / diag(P)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
+        users = self._row[users]
         scores = np.multiply((self._visitors @ self._inverse[users].T).T, self._scale, order="C")
         own = self._visited[users].tocoo()
         scores[own.row, own.col] += own.data

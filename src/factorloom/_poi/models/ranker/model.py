@@ -1,6 +1,7 @@
 """The ranker as a place model."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import Any, ClassVar
 
@@ -53,7 +54,7 @@ class Ranker(Model):
     validation: dict[str, float]
 
     def learn(self, run: FitContext) -> None:
-        names, self.validation, self.next = usable_signals(self.visits, self.settings["without"]), {}, None
+        names = usable_signals(self.visits, self.settings["without"])
         self._unfitted_tenmf().check()
         held_outs = training.usable_hold_outs(self.visits, run)
         wanted = self.visits.time is not None and run.next_visits
@@ -66,18 +67,15 @@ class Ranker(Model):
 
         training_sets = self._training_sets(names, run, held_outs, lend)
         trained = sum(training_set.right.sum() for training_set in training_sets) >= _FEWEST_TO_LEARN
-        if trained:
-            self.second, self.validation = training.learn(training_sets, names, self.settings["crosses"], run.seed)
-            recalls = ", ".join(f"{name} {recall:.4f}" for name, recall in self.validation.items())
-            notice(f"Recall@10 on inner {run.split} hold-outs: {recalls}.")
-        else:
-            notice("Too few check-ins to train the ranker; using a fixed blend of ease, popularity, hour and nearness.")
-            names = usable_signals(self.visits, self.settings["without"], tenmf=False)
-            self.second = SecondStage.start(names, None, 0, run.seed)
-        del training_sets
-        if wanted:
-            self._learn_next(replay or self._own_replay(run, trained), run, trained)
-            replay = None
+        if wanted and replay is None:
+            replay = self._own_replay(run, trained)
+        with ThreadPoolExecutor(1) as pool:  # Each head trains on one thread, so they train side by side.
+            head = pool.submit(self._learn_next, replay, run, trained)
+            if run.threads == 1:
+                head.result()
+            self._learn_second(training_sets if trained else [], names, run)
+            self.next = head.result()
+        training_sets, replay = [], None
         self.first = self._first_stage(self.visits, run) if trained else FirstStage(self.visits, None, run.threads)
 
     def _training_sets(
@@ -111,12 +109,23 @@ class Ranker(Model):
                 replay.add_scores(self._first_stage(before, run), _end_of(before), np.inf)
         return replay
 
-    def _learn_next(self, replay: Replay, run: FitContext, with_scores: bool) -> None:
+    def _learn_second(self, training_sets: list[training.TrainingSet], names: list[str], run: FitContext) -> None:
+        if training_sets:
+            self.second, self.validation = training.learn(training_sets, names, self.settings["crosses"], run.seed)
+            recalls = ", ".join(f"{name} {recall:.4f}" for name, recall in self.validation.items())
+            notice(f"Recall@10 on inner {run.split} hold-outs: {recalls}.")
+        else:
+            notice("Too few check-ins to train the ranker; using a fixed blend of ease, popularity, hour and nearness.")
+            names = usable_signals(self.visits, self.settings["without"], tenmf=False)
+            self.second, self.validation = SecondStage.start(names, None, 0, run.seed), {}
+
+    def _learn_next(self, replay: Replay | None, run: FitContext, with_scores: bool) -> NextVisit | None:
+        if replay is None:
+            return None
         left_out = groups_in(self.settings["without"]) | (set() if with_scores else {"collaborative"})
         left_out |= {"distance", "haunts"} if "spatial" in left_out else set()
         left_out |= set() if self.visits.place_categories is not None else {"category"}
-        with progress("Learning next visits"):
-            self.next = NextVisit.learn(replay, left_out, 2 * self.settings["crosses"], run.seed, run.threads)
+        return NextVisit.learn(replay, left_out, 2 * self.settings["crosses"], run.seed, run.threads)
 
     def _unfitted_tenmf(self) -> TenMFModel:
         """Settings that were not given stay TenMF's to weaken, should it collapse."""

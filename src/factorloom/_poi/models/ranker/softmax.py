@@ -12,6 +12,8 @@ from factorloom._click.models.weights import Weights
 
 _BATCH_ROWS = 8192
 
+Batch = tuple[np.ndarray, np.ndarray]  # Some rows, and where each list starts among them.
+
 
 class Rates(NamedTuple):
     """AdaGrad's."""
@@ -20,14 +22,21 @@ class Rates(NamedTuple):
     factors: float
 
 
-def batches(starts: np.ndarray, lists: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows of these lists, in this order and in batches; each with where its lists start among them."""
+def batches(starts: np.ndarray, lists: np.ndarray) -> Iterator[Batch]:
+    """The rows of these lists, in this order."""
     sizes = starts[lists + 1] - starts[lists]
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _BATCH_ROWS)) + 1
     for chosen, lengths in zip(np.split(lists, cuts), np.split(sizes, cuts), strict=True):
         if len(chosen):
             within = starts_of(lengths)
             yield np.arange(within[-1]) + np.repeat(starts[chosen] - within[:-1], lengths), within
+
+
+def list_loss(scores: np.ndarray, labels: np.ndarray, starts: np.ndarray) -> float:
+    """The summed softmax loss."""
+    scores = scores - np.repeat(np.maximum.reduceat(scores, starts[:-1]), np.diff(starts))
+    partitions = np.log(np.add.reduceat(np.exp(scores), starts[:-1]))
+    return float((np.add.reduceat(labels, starts[:-1]) * partitions).sum() - (labels * scores).sum())
 
 
 def learn_lists(weights: Weights, rows: Rows, labels: np.ndarray, starts: np.ndarray, rates: Rates) -> None:

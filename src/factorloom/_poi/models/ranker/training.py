@@ -1,13 +1,11 @@
 """Training the second stage on hold-outs cut from the training data, of the same kind as the use."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from factorloom._click.data.dataset import Dataset
-from factorloom._click.data.rows import Examples
-from factorloom._click.solvers.epochs import Plan, train
 from factorloom._metrics import ranking
 from factorloom._poi.data.splits import HELD_OUT_SHARE, HeldOut
 from factorloom._poi.data.visits import Visits
@@ -15,14 +13,17 @@ from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.first_stage import FirstStage, merged
 from factorloom._poi.models.ranker.pairs import Pairs
 from factorloom._poi.models.ranker.second_stage import SecondStage
+from factorloom._poi.models.ranker.softmax import Batch, Rates, batches, learn_lists, list_loss
+from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
-from factorloom._search import holdout_cut
+from factorloom._search import EarlyStopping, holdout_cut
 
 FEWEST_QUERIES = 300  # Over all the hold-outs. With fewer, the weights would follow noise.
 _ENOUGH_QUERIES, _MOST_FOLDS = 20_000, 5
 _ONE_IN = 5  # users validates.
 _K = 10
-_PLAN = Plan("softmax", learning_rate=0.03, l2=0.0, epochs=12, patience=2, linear=(0.04, 0.0, 0.0))
+_RATES = Rates(0.04, 0.03)
+_MOST_EPOCHS, _PATIENCE, _LAST_EPOCHS = 12, 2, 2  # The last ones are on every user.
 
 
 def inner_hold_outs(visits: Visits, run: FitContext) -> Iterator[HeldOut]:
@@ -55,7 +56,7 @@ class TrainingSet:
     recalls: dict[str, np.ndarray]  # Recall@10 of each model that proposed.
     query: np.ndarray  # Of each pair, like the next two.
     right: np.ndarray
-    signals: np.ndarray
+    signals: np.ndarray  # float16
 
     @classmethod
     def of(
@@ -75,7 +76,7 @@ class TrainingSet:
                 recalls[name][rows] = hits(rows, places[:, :_K]).sum(axis=1) / n_true[rows]
             right = hits(rows, places := merged(proposals))
             pairs = Pairs(block, np.where(right.any(axis=1, keepdims=True), places, -1))
-            return rows[pairs.query], right[pairs.listed], pairs.matrix(names)
+            return rows[pairs.query], right[pairs.listed], pairs.matrix(names).astype(np.float16)
 
         n_true, blocks = held_out.n_true, list(stage.blocks(held_out.queries))
         recalls = {name: np.zeros(len(held_out)) for name in ("tenmf", "ease", "popular", "nearness")}
@@ -84,17 +85,26 @@ class TrainingSet:
         columns = map(np.concatenate, zip(*parts, strict=True))
         return cls(held_out.queries.user, held_out.slot, n_true, recalls, *columns)
 
-    def examples(self, stage: SecondStage, queries: np.ndarray, random: np.random.Generator) -> Examples:
-        """The chosen queries, shuffled. Each is worth 1 if all its answers were proposed, and more at a quiet hour."""
-        chosen = np.flatnonzero(queries[self.query])
-        chosen = chosen[np.argsort(random.permutation(len(queries))[self.query[chosen]], kind="stable")]
-        sizes, query = np.bincount(self.slot), self.query[chosen]
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where the pairs of each query that has any start."""
+        return np.append(np.flatnonzero(np.diff(self.query, prepend=-1)), len(self.query))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each query is worth 1 if all its answers were proposed, and more at a quiet hour."""
+        sizes = np.bincount(self.slot)
         worth = np.sqrt(sizes[sizes > 0].mean() / sizes[self.slot]) / self.n_true
-        labels = (self.right[chosen] * worth[query]).astype(np.float32)
-        return Examples(stage.rows(self.signals[chosen]), labels, groups=query.astype(np.uint32))
+        return self.right * worth.astype(np.float32)[self.query]
+
+    def batches(self, users: np.ndarray, random: np.random.Generator) -> Iterator[tuple["TrainingSet", Batch]]:
+        """The pairs of the users in a mask, with their queries shuffled."""
+        lists = np.flatnonzero(users[self.user[self.query[self.starts[:-1]]]])
+        return ((self, batch) for batch in batches(self.starts, random.permutation(lists)))
 
     def recalls_of(self, stage: SecondStage) -> np.ndarray:
-        order = np.lexsort((-stage.score(self.signals), self.query))
+        parts = np.array_split(self.signals, len(self.signals) // 2**14 + 1)
+        order = np.lexsort((-np.concatenate([stage.score(part) for part in parts]), self.query))
         query = self.query[order]
         listed = np.arange(len(query)) - np.searchsorted(query, query) < _K
         return np.bincount(query, self.right[order] * listed, len(self.n_true)) / self.n_true
@@ -112,20 +122,26 @@ def learn(
         random.permutation(max(int(training_set.user.max()) for training_set in training_sets) + 1) % _ONE_IN == 0
     )
 
-    def dataset(users: np.ndarray) -> Dataset:
-        parts = [
-            Dataset.of(examples, len(names))
-            for training_set in training_sets
-            if (examples := training_set.examples(stage, users[training_set.user], random)).size
-        ]
-        return sum(parts[1:], parts[0]) if parts else Dataset(len(names), 0)
+    def learn_from(users: np.ndarray) -> None:
+        parts = [part for training_set in training_sets for part in training_set.batches(users, random)]
+        for part in random.permutation(len(parts)):
+            each, (rows, starts) = parts[part]
+            learn_lists(stage.weights, stage.rows(each.signals[rows]), each.labels[rows], starts, _RATES)
 
-    rest, valid, plan = dataset(~validates), dataset(validates), replace(_PLAN, seed=seed)
-    with Workers(1) as workers:  # Every row has every feature, so threads would only fight over them.
-        if rest.size:
-            train(stage.weights, rest, valid if valid.size else None, plan, workers)
+    valid = [part for training_set in training_sets for part in training_set.batches(validates, random)]
+    stopping, table = EarlyStopping(_PATIENCE), stage.weights.table
+    with progress("Training the ranker", _MOST_EPOCHS + _LAST_EPOCHS) as advance:
+        while stopping.epoch < _MOST_EPOCHS and not stopping.done:
+            learn_from(~validates)
+            loss = sum(list_loss(stage.score(each.signals[rows]), each.labels[rows], at) for each, (rows, at) in valid)
+            if stopping.improved(loss):
+                best = table.copy()
+            advance()
+        table[:] = best
         scores = _validation(training_sets, stage, validates)
-        train(stage.weights, rest + valid, None, replace(plan, epochs=2), workers)
+        for _ in range(_LAST_EPOCHS):
+            learn_from(np.ones_like(validates))
+            advance()
     return stage, scores
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._poi.data.queries import Queries
-from factorloom._poi.live.counts import CATEGORIES, Counts
+from factorloom._poi.live.counts import CATEGORIES, LiveCounts
 from factorloom._poi.models.ranker.first_stage import FirstStage
 from factorloom._poi.models.ranker.next_visit import kernels
-from factorloom._poi.models.ranker.next_visit.kernels import HAUNTS, Moment, Scratch
+from factorloom._poi.models.ranker.next_visit.kernels import HAUNTS, MeasureBuffers, Moment
 from factorloom._poi.models.ranker.next_visit.signals import RECORD, SIGNALS
 from factorloom._query.ranking import Eligible
 from factorloom._query.topk import top_of_scores
@@ -19,13 +19,15 @@ TENMF, EASE = (list(SIGNALS).index(name) for name in ("tenmf", "ease"))
 _ONE_QUERY = np.zeros(1, np.int32)
 
 
-class Candidates:
+class CandidateFinder:
     """One thread's view of the counts. The places may not change while it is in use."""
 
-    def __init__(self, counts: Counts) -> None:
+    def __init__(self, counts: LiveCounts) -> None:
         self._counts, self._odds = counts, np.empty(counts.n_places, np.float32)
         shapes = (5, HAUNTS), (2, CATEGORIES)
-        self._scratch = Scratch(np.zeros(counts.n_places, np.int32), *(np.empty(shape, np.float32) for shape in shapes))
+        self._scratch = MeasureBuffers(
+            np.zeros(counts.n_places, np.int32), *(np.empty(shape, np.float32) for shape in shapes)
+        )
 
     def odds(self, moment: Moment, history: np.ndarray, friends: np.ndarray) -> np.ndarray:
         """The rough odds of every place. They last until the next call."""

@@ -12,12 +12,12 @@ from factorloom._poi.models.ranker.first_stage import FirstStage
 from factorloom._poi.models.ranker.next_visit.candidates import (
     CANDIDATES,
     ODDS_POWER,
-    Candidates,
+    CandidateFinder,
     add_first_stage,
     likeliest,
 )
 from factorloom._poi.models.ranker.next_visit.kernels import Moment
-from factorloom._poi.models.ranker.next_visit.machine import Machine
+from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
 from factorloom._poi.models.ranker.next_visit.reasons import explain
 from factorloom._poi.models.ranker.next_visit.replay import Replay
 from factorloom._poi.models.ranker.next_visit.signals import ALWAYS, FRESH_SECONDS, HOUR, NEEDS, SIGNALS, TIME, WEEKDAY
@@ -27,14 +27,14 @@ from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
 _RATES, _EPOCHS = Rates(0.05, 0.03), 3
-_KNOWS = {HOUR: 0.1, WEEKDAY: 0.1, TIME: 0.8}  # How often the timed machine is trained with each.
+_VAGUE_SHARES = 0.7, 0.1  # Of the moments that look ahead, and of the others: those trained on with no date.
 _SAME_SPOT_KM = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class NextVisit:
-    timed: Machine
-    untimed: Machine
+    timed: KnotMachine
+    untimed: KnotMachine
 
     @classmethod
     def learn(cls, replay: Replay, left_out: set[str], crosses: int, seed: int, threads: int | None) -> Self:
@@ -42,22 +42,25 @@ class NextVisit:
         right = np.flatnonzero(replay.right)
         sample = replay.signals[np.union1d(right, np.arange(0, len(replay.right), 32))].astype(np.float32)
 
-        def trained(knows: dict[int, float]) -> Machine:
-            names = [name for name, (group, needs) in SIGNALS.items() if needs <= max(knows) and group not in left_out]
-            machine, random = Machine.start(names, sample, crosses, seed), np.random.default_rng(seed)
+        def trained(most: int) -> KnotMachine:
+            names = [name for name, (group, needs) in SIGNALS.items() if needs <= most and group not in left_out]
+            machine, random = KnotMachine.start(names, sample, crosses, seed), np.random.default_rng(seed)
+            moments = np.flatnonzero(~replay.ahead | (most == TIME))
             for _ in range(_EPOCHS):
-                for rows, starts in batches(replay.starts, random.permutation(len(replay))):
-                    known = np.repeat(random.choice(list(knows), len(starts) - 1, p=[*knows.values()]), np.diff(starts))
+                vague = random.random(len(replay)) < np.where(replay.ahead, *_VAGUE_SHARES)
+                knows = np.repeat(
+                    np.where(vague, random.choice([HOUR, WEEKDAY], len(replay)), TIME), np.diff(replay.starts)
+                )
+                for rows, starts in batches(replay.starts, random.permutation(moments)):
                     signals = replay.signals[rows].astype(np.float32)
-                    if len(knows) > 1:
-                        signals[known[:, None] < NEEDS] = np.nan
-                    learn_lists(
-                        machine.weights, machine.rows(signals, replay.offset[rows]), replay.right[rows], starts, _RATES
-                    )
+                    if most == TIME:
+                        signals[knows[rows, None] < NEEDS] = np.nan
+                    encoded = machine.rows(signals, replay.offset[rows])
+                    learn_lists(machine.weights, encoded, replay.right[rows], starts, _RATES)
             return machine
 
         with Workers(threads) as workers:
-            return cls(*workers.map(trained, [_KNOWS, {ALWAYS: 1.0}]))
+            return cls(*workers.map(trained, [TIME, ALWAYS]))
 
     def top(self, live: Live, stage: FirstStage, situation: Situation, k: int, allowed: np.ndarray) -> Ranking:
         asking = _Asking(self, live, stage, situation)
@@ -80,7 +83,9 @@ class NextVisit:
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        return cls(Machine.from_contents(contents.part("timed")), Machine.from_contents(contents.part("untimed")))
+        return cls(
+            KnotMachine.from_contents(contents.part("timed")), KnotMachine.from_contents(contents.part("untimed"))
+        )
 
 
 class _Asking:
@@ -97,7 +102,11 @@ class _Asking:
             stale = len(history) == 0 or time - history["time"][0] > FRESH_SECONDS
             moved = bool(stale or not np.linalg.norm(np.subtract(point, last)) < _SAME_SPOT_KM)
         moment = Moment(user, time, max(minute, 0), max(weekday, 0), *point, moved, live.counts.clock)
-        self._about, self._stage, self._finder = (moment, history, live.friends(user)), stage, Candidates(live.counts)
+        self._about, self._stage, self._finder = (
+            (moment, history, live.friends(user)),
+            stage,
+            CandidateFinder(live.counts),
+        )
         self.odds = self._finder.odds(*self._about)
 
     def signals(self, places: np.ndarray) -> np.ndarray:

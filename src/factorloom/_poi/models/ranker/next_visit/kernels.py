@@ -43,7 +43,7 @@ class Moment(NamedTuple):
     clock: float  # That of the counts.
 
 
-class Scratch(NamedTuple):
+class MeasureBuffers(NamedTuple):
     """One thread's buffers."""
 
     slots: np.ndarray  # Of each place among the candidates, or 0, which is the row of signals for all other places.
@@ -115,7 +115,7 @@ def measure(
     history: np.ndarray,
     friends: np.ndarray,
     places: np.ndarray,
-    scratch: Scratch,
+    scratch: MeasureBuffers,
     out: np.ndarray,
 ) -> None:
     """Fill `out[1:]`, which holds zeros, with the signals of distinct places. They do not depend on one another."""
@@ -134,7 +134,7 @@ def measure(
 
 
 @inline
-def _add_habits(tables: Tables, moment: Moment, history: np.ndarray, scratch: Scratch, out: np.ndarray) -> None:
+def _add_habits(tables: Tables, moment: Moment, history: np.ndarray, scratch: MeasureBuffers, out: np.ndarray) -> None:
     """Sums over the user's check-ins. `out[0]` is left with the totals that make them shares, and the user's facts."""
     size, whole = len(history), out[0]
     month = days = lately = at_hour = at_minute = such_days = weekdays = after_clock = after_gap = 0.0
@@ -302,7 +302,7 @@ def _add_place(tables: Tables, moment: Moment, history: np.ndarray, code: int, r
 
 @inline
 def _add_surroundings(
-    tables: Tables, moment: Moment, history: np.ndarray, place: int, scratch: Scratch, row: np.void
+    tables: Tables, moment: Moment, history: np.ndarray, place: int, scratch: MeasureBuffers, row: np.void
 ) -> None:
     row["km"], row["km_from_previous"] = _km(tables, place, moment.x, moment.y, moment.z), np.nan
     haunts, category = scratch.haunts, tables.places[place]["category"]

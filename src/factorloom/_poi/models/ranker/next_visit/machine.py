@@ -26,7 +26,7 @@ _FROZEN, _LARGEST = 1e30, 1e4
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class KnotMachine:
     names: list[str]
     knots: np.ndarray  # Signals × _KNOTS, rising, and filled out with infinity.
     weights: Weights

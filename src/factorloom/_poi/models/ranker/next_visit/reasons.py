@@ -10,7 +10,7 @@ from factorloom._poi.data.queries import ANY_MINUTE
 from factorloom._poi.live.counts import DAY, NONE
 from factorloom._poi.live.state import Live, Situation
 from factorloom._poi.models import wording
-from factorloom._poi.models.ranker.next_visit.machine import Machine
+from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
 from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
 from factorloom._tables.times import WEEKDAYS
 
@@ -20,11 +20,11 @@ _WEEKS, _FOLLOWED, _COMPARED = 4, 300, 8
 
 
 def explain(
-    live: Live, situation: Situation, places: np.ndarray, machine: Machine, signals: np.ndarray, others: np.ndarray
+    live: Live, situation: Situation, places: np.ndarray, machine: KnotMachine, signals: np.ndarray, others: np.ndarray
 ) -> list[str]:
     """A group's gain is what the score would lose, on average, with that group's signals from another candidate."""
     others = others[np.linspace(len(others) // 4, len(others) - 1, _COMPARED, dtype=int)]
-    facts, reasons = _Facts(live, situation), []
+    facts, reasons = _NextFacts(live, situation), []
     for place, own in zip(places.tolist(), signals, strict=True):
         swapped = np.vstack([own, np.where(_MEMBERS[:, None], others, own).reshape(-1, len(own))])
         scores = machine.score(swapped, np.zeros(len(swapped)))
@@ -33,7 +33,7 @@ def explain(
     return reasons
 
 
-class _Facts:
+class _NextFacts:
     """A method for each group. It gives words only where the fact is true, and never tells of one other person."""
 
     def __init__(self, live: Live, situation: Situation) -> None:

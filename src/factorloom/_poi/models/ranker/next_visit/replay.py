@@ -13,7 +13,7 @@ from factorloom._poi.models.ranker.next_visit.candidates import (
     CANDIDATES,
     HISTORY,
     ODDS_POWER,
-    Candidates,
+    CandidateFinder,
     add_first_stage,
     likeliest,
 )
@@ -24,7 +24,7 @@ from factorloom._runtime.messages import progress
 MOST_MOMENTS = 24_000
 SAMPLED = 36  # About so many of a moment's candidates are kept, the likelier ones more often.
 _MOST_SCANNED, _FEWEST_MOMENTS = 5e9, 6000  # A moment scans every place, so a large catalogue gets fewer.
-_MOVED_SHARE = 0.25
+_MOVED_SHARE, _AHEAD_SHARE, _MOST_HIDDEN = 0.25, 0.1, 8
 _LARGEST = float(np.finfo(np.float16).max)
 
 
@@ -32,8 +32,9 @@ _LARGEST = float(np.finfo(np.float16).max)
 class Replay:
     """Moment i has the rows `starts[i]:starts[i + 1]`, of which one is right."""
 
-    user: np.ndarray  # Of each moment, like the next.
+    user: np.ndarray  # Of each moment, like the next two.
     time: np.ndarray
+    ahead: np.ndarray  # True if some of the user's latest check-ins were hidden.
     starts: np.ndarray
     place: np.ndarray  # Of each row, like the rest.
     right: np.ndarray
@@ -45,7 +46,7 @@ class Replay:
         """Moments later than a time, at which the place that came next was among the candidates.
 
         To learn what a given position means, some are told where the user was a short while before, but not of the
-        check-in there.
+        check-in there. To learn to look beyond the very next visit, some are told of neither.
         """
         visits, random = live.visits.without_floods(), np.random.default_rng(seed)
         assert visits.time is not None
@@ -54,7 +55,7 @@ class Replay:
         wanted = int(np.clip(_MOST_SCANNED / len(live.places), _FEWEST_MOMENTS, MOST_MOMENTS))
         chosen = np.sort(random.permutation(np.flatnonzero(times > after))[:wanted])
         counts, public = live.empty_counts(len(checkins)), live.places.public.copy()
-        finder, moments, rows = Candidates(counts), [], []
+        finder, moments, rows = CandidateFinder(counts), [], []
         signals, size = np.empty((len(chosen) * (SAMPLED + 1) + CANDIDATES**2, len(SIGNALS)), np.float16), 0
         with progress("Replaying check-ins", len(chosen)) as advance:
             for row in chosen.tolist():
@@ -64,6 +65,8 @@ class Replay:
                     ["time", "user", "place", "minute", "weekday"]
                 ].item()
                 history, friends = counts.history(user, HISTORY), live.friends(user)
+                if ahead := len(history) > _MOST_HIDDEN and random.random() < _AHEAD_SHARE:
+                    history = history[random.integers(1, _MOST_HIDDEN + 1) :]
                 allowed = (counts.tables.map[VISITORS, : counts.n_places] >= min_visitors) | public
                 allowed[history["place"]] = True
                 if not allowed[answer] or size + CANDIDATES > len(signals):
@@ -79,11 +82,11 @@ class Replay:
                 kept = right | (random.random(len(places)) < chance)
                 found = finder.signals(moment, history[moved:], friends, places := places[kept])
                 signals[size : size + len(found)], size = np.minimum(found, _LARGEST), size + len(found)
-                moments.append((user, times[row], len(found)))
+                moments.append((user, times[row], ahead, len(found)))
                 rows.append((places, right[kept], np.log(weight / chance)[kept]))
-        user, time, lengths = np.array(moments, np.int64).reshape(-1, 3).T
+        user, time, ahead, lengths = np.array(moments, np.int64).reshape(-1, 4).T
         columns = [np.concatenate(parts) for parts in zip(*rows, strict=True)] or [np.zeros(0, int)] * 3
-        return cls(user, time, starts_of(lengths), *columns, signals[:size])
+        return cls(user, time, ahead > 0, starts_of(lengths), *columns, signals[:size])
 
     def __len__(self) -> int:
         return len(self.user)

@@ -12,71 +12,71 @@ ALWAYS, HOUR, WEEKDAY, TIME = range(4)  # How much a query knows of when the vis
 FRESH_SECONDS = 2 * 3600  # For so long, a check-in says where its user is.
 
 
-class Signal(NamedTuple):
+class NextSignal(NamedTuple):
     group: str
     needs: int = ALWAYS
 
 
 SIGNALS = {
-    "own_visits": Signal("habit"),
-    "own_share": Signal("habit"),
-    "own_month": Signal("habit"),  # Shares, with older check-ins faded.
-    "own_days": Signal("habit"),
-    "own_lately": Signal("habit"),  # Faded by the number of check-ins since.
-    "steps_since": Signal("habit"),  # 0 for the last place.
-    "days_before_last": Signal("habit"),
-    "days_since": Signal("habit", TIME),
-    "overdue": Signal("habit", TIME),  # The time since their visit, over the usual time between their visits.
-    "own_at_hour": Signal("routine", HOUR),
-    "own_at_minute": Signal("routine", HOUR),
-    "own_hour_fit": Signal("routine", HOUR),  # The part of their visits here that was near this hour.
-    "own_on_such_days": Signal("routine", WEEKDAY),  # Near this hour, on working days or at weekends.
-    "own_on_weekday": Signal("routine", WEEKDAY),
-    "own_next": Signal("sequence"),  # Their own moves from the last place to this one.
-    "own_next_lately": Signal("sequence"),
-    "own_next_of_two": Signal("sequence"),  # From the last two places.
-    "own_soon_after": Signal("sequence"),
-    "own_next_by_clock": Signal("sequence"),  # After any check-in at about the last one's time of day.
-    "own_next_by_gap": Signal("sequence", TIME),  # From the last place, after about as long.
-    "own_after_gap": Signal("sequence", TIME),  # From anywhere, after about as long.
-    "others_next": Signal("followers"),
-    "others_outing": Signal("followers"),  # Within a few steps and hours of the last place, either way.
-    "others_outing_before": Signal("followers"),  # The same for the few places before it.
-    "km": Signal("distance"),
-    "km_from_previous": Signal("distance"),
-    "speed": Signal("distance", TIME),
-    "km_from_own": Signal("haunts"),
-    "own_density": Signal("haunts"),
-    "own_density_at_hour": Signal("haunts", HOUR),
-    "own_category": Signal("category"),
-    "own_category_at_hour": Signal("category", HOUR),
-    "category_next": Signal("category"),
-    "category_hour": Signal("category", HOUR),
-    "friends": Signal("social"),
-    "friend_days_since": Signal("social", TIME),
-    "visitors": Signal("popularity"),
-    "returns": Signal("popularity"),
-    "stays": Signal("popularity"),  # The part of its check-ins that the same user's next one repeated.
-    "trend": Signal("recency"),
-    "newcomers": Signal("recency"),
-    "buzz": Signal("recency", TIME),
-    "days_unvisited": Signal("recency", TIME),
-    "hour": Signal("hourly", HOUR),
-    "hour_after_last": Signal("hourly"),
-    "day": Signal("hourly", WEEKDAY),
-    "tenmf": Signal("collaborative"),
-    "ease": Signal("collaborative"),
+    "own_visits": NextSignal("habit"),
+    "own_share": NextSignal("habit"),
+    "own_month": NextSignal("habit"),  # Shares, with older check-ins faded.
+    "own_days": NextSignal("habit"),
+    "own_lately": NextSignal("habit"),  # Faded by the number of check-ins since.
+    "steps_since": NextSignal("habit"),  # 0 for the last place.
+    "days_before_last": NextSignal("habit"),
+    "days_since": NextSignal("habit", TIME),
+    "overdue": NextSignal("habit", TIME),  # The time since their visit, over the usual time between their visits.
+    "own_at_hour": NextSignal("routine", HOUR),
+    "own_at_minute": NextSignal("routine", HOUR),
+    "own_hour_fit": NextSignal("routine", HOUR),  # The part of their visits here that was near this hour.
+    "own_on_such_days": NextSignal("routine", WEEKDAY),  # Near this hour, on working days or at weekends.
+    "own_on_weekday": NextSignal("routine", WEEKDAY),
+    "own_next": NextSignal("sequence"),  # Their own moves from the last place to this one.
+    "own_next_lately": NextSignal("sequence"),
+    "own_next_of_two": NextSignal("sequence"),  # From the last two places.
+    "own_soon_after": NextSignal("sequence"),
+    "own_next_by_clock": NextSignal("sequence"),  # After any check-in at about the last one's time of day.
+    "own_next_by_gap": NextSignal("sequence", TIME),  # From the last place, after about as long.
+    "own_after_gap": NextSignal("sequence", TIME),  # From anywhere, after about as long.
+    "others_next": NextSignal("followers"),
+    "others_outing": NextSignal("followers"),  # Within a few steps and hours of the last place, either way.
+    "others_outing_before": NextSignal("followers"),  # The same for the few places before it.
+    "km": NextSignal("distance"),
+    "km_from_previous": NextSignal("distance"),
+    "speed": NextSignal("distance", TIME),
+    "km_from_own": NextSignal("haunts"),
+    "own_density": NextSignal("haunts"),
+    "own_density_at_hour": NextSignal("haunts", HOUR),
+    "own_category": NextSignal("category"),
+    "own_category_at_hour": NextSignal("category", HOUR),
+    "category_next": NextSignal("category"),
+    "category_hour": NextSignal("category", HOUR),
+    "friends": NextSignal("social"),
+    "friend_days_since": NextSignal("social", TIME),
+    "visitors": NextSignal("popularity"),
+    "returns": NextSignal("popularity"),
+    "stays": NextSignal("popularity"),  # The part of its check-ins that the same user's next one repeated.
+    "trend": NextSignal("recency"),
+    "newcomers": NextSignal("recency"),
+    "buzz": NextSignal("recency", TIME),
+    "days_unvisited": NextSignal("recency", TIME),
+    "hour": NextSignal("hourly", HOUR),
+    "hour_after_last": NextSignal("hourly"),
+    "day": NextSignal("hourly", WEEKDAY),
+    "tenmf": NextSignal("collaborative"),
+    "ease": NextSignal("collaborative"),
     # The same for all of a query's places, so they act through crosses alone.
-    "gap": Signal("user", TIME),
-    "query_hour": Signal("user", HOUR),
-    "weekend": Signal("user", WEEKDAY),
-    "last_hour": Signal("user"),
-    "last_gap": Signal("user"),
-    "last_visits": Signal("user"),
-    "checkins": Signal("user"),
-    "exploring": Signal("user"),  # The part of their check-ins that were first visits.
-    "staying": Signal("user"),
-    "moved": Signal("user"),  # 1 if the query gives a position that is not that of a fresh check-in.
+    "gap": NextSignal("user", TIME),
+    "query_hour": NextSignal("user", HOUR),
+    "weekend": NextSignal("user", WEEKDAY),
+    "last_hour": NextSignal("user"),
+    "last_gap": NextSignal("user"),
+    "last_visits": NextSignal("user"),
+    "checkins": NextSignal("user"),
+    "exploring": NextSignal("user"),  # The part of their check-ins that were first visits.
+    "staying": NextSignal("user"),
+    "moved": NextSignal("user"),  # 1 if the query gives a position that is not that of a fresh check-in.
 }
 NEEDS = np.array([signal.needs for signal in SIGNALS.values()])
 RECORD = np.dtype([(name, np.float32) for name in SIGNALS])

@@ -1,0 +1,191 @@
+"""The ranker's answers to "where next?"."""
+
+import re
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import factorloom as fl
+from factorloom._click.data.rows import Rows
+from factorloom._poi.data.geography import distance_km
+from factorloom._poi.live.state import Live
+from factorloom._poi.models.ranker.next_visit.candidates import CandidateFinder
+from factorloom._poi.models.ranker.next_visit.kernels import Moment
+from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
+from factorloom._poi.models.ranker.next_visit.replay import Replay
+from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
+from factorloom._poi.models.ranker.softmax import Rates, batches, learn_lists, list_loss
+
+MONDAY = datetime(2024, 1, 1)
+
+
+@pytest.fixture(scope="module")
+def commuters():
+    """Each of 40 people has a home and an office, goes to a bar on Friday evenings and to a gym on Tuesday's."""
+    rows = []
+    for user in range(40):
+        for day in range(70):
+            evening = {1: f"gym{user % 4}", 4: f"bar{user % 5}"}.get(day % 7, f"home{user}")
+            for hour, place in ((9, f"office{user % 8}"), (19, evening)):
+                rows.append((f"u{user}", place, MONDAY + timedelta(days=day, hours=hour, minutes=user)))
+    checkins = pl.DataFrame(rows, ["user", "place", "time"], orient="row")
+    places = checkins.select(pl.col("place").unique().sort()).with_columns(name="The " + pl.col("place"))
+    return fl.Recommender(n_factors=8).fit(fl.read_checkins(checkins, places=places))
+
+
+def test_the_weekday_and_the_hour_choose_among_habits(commuters):
+    def first(**when):
+        return commuters.recommend("u3", include_visited=True, **when)["place"][0]
+
+    assert first(at="2024-03-11 09:03") == first() == "office3"
+    assert (first(hour=19, weekday="Tue"), first(hour=19, weekday="Fri")) == ("gym3", "bar3")
+
+
+def test_a_reason_names_the_routine(commuters):
+    recent = [{"place": "office3", "time": "2024-03-15 09:03"}]
+    best = commuters.recommend("u3", at="2024-03-15 19:03", recent=recent, include_visited=True, explain=True).row(
+        0, named=True
+    )
+    assert best["place"] == "bar3"
+    assert "you came here on 4 of the last 4 Fridays" in best["reason"]
+
+
+def test_signals_equal_their_definitions(town_checkins):
+    visits = town_checkins._visits
+    live, user = Live(visits), int(np.bincount(visits.user).argmax())
+    history, places = live.history(user), np.arange(visits.n_places, dtype=np.int32)
+    own, last = history["place"], history[0]
+    moment = Moment(user, last["time"] + 7200.0, 600, 2, *live.counts.point(last["place"]), False, live.counts.clock)
+    finder = CandidateFinder(live.counts)
+    signals = finder.signals(moment, history, live.friends(user), places)
+    np.testing.assert_array_equal(finder.signals(moment, history, live.friends(user), places[::7].copy()), signals[::7])
+
+    def sums(where, weights=None):
+        return np.bincount(where, weights, visits.n_places)
+
+    fresh, after = 1 / (1 + (last["time"] - history["time"]) / 86_400 / 20), own[:-1][own[1:] == last["place"]]
+    timely = (1 + (abs((history["minute"] - 600 + 720) % 1440 - 720) / 60 / 1.3) ** 2 / 6) ** -3
+    order = np.lexsort((visits.time, visits.user))
+    who, where, when = visits.user[order], visits.place[order], visits.time[order]
+    left = np.flatnonzero((where[:-1] == last["place"]) & (who[:-1] == who[1:]) & (who[1:] != user))
+    followers = sums(where[left + 1], 1 / (1 + (when[left + 1] - when[left]) / 86_400))
+    expected = {
+        "own_visits": sums(own),
+        "own_month": sums(own, fresh) / (fresh.sum() + 1),
+        "own_at_hour": sums(own, timely) / (timely.sum() + 1),
+        "own_next": sums(after) / (len(after) + 1),
+        "steps_since": [own.tolist().index(place) if place in own else np.nan for place in places],
+        "others_next": followers / ((where == last["place"]).sum() + 10),
+        "km": distance_km(visits.place_coordinates, visits.place_coordinates[last["place"]]),
+        "visitors": sums(visits.counts.indices),
+        "gap": 2,
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(signals[:, list(SIGNALS).index(name)], values, 5e-3, 1e-3, err_msg=name)
+
+
+def test_an_example_sees_nothing_of_its_own_moment_or_later(town_checkins):
+    visits = town_checkins._visits
+    start, cut = np.quantile(visits.time, [0.8, 0.9]).astype(int)
+    future = visits.time > cut
+    shuffled = visits.place.copy()
+    shuffled[future] = np.random.default_rng(0).permutation(shuffled[future])
+    other = replace(visits, place=shuffled, coordinates=None, listed_coordinates=visits.place_coordinates)
+    one, two = (Replay.of(Live(each), start, 1, 0) for each in (visits, other))
+    end = one.starts[np.searchsorted(one.time, cut, "right")]
+    assert 1000 < end < len(one.signals)
+    np.testing.assert_array_equal(one.signals[:end], two.signals[:end])
+    # Had it seen its own check-in, the right place would always be the user's latest.
+    assert (one.signals[one.right, list(SIGNALS).index("steps_since")] == 0).mean() < 0.2
+
+
+def test_the_machine_is_piecewise_linear_in_each_signal():
+    random = np.random.default_rng(0)
+    sample, signals = random.normal(size=(2, 300, len(SIGNALS))).astype(np.float32)
+    machine, offsets = KnotMachine.start(list(SIGNALS), sample, 0, 0), random.normal(size=300)
+    machine.weights.linear[:-1] = random.normal(size=len(machine.weights.linear) - 1)
+    signals[random.random(signals.shape) < 0.1] = np.nan
+    terms = [
+        np.where(np.isnan(column), weights[-1], np.interp(column, knots, weights[:-1]))
+        for column, knots, weights in zip(
+            signals.T, machine.knots, machine.weights.linear[:-1].reshape(len(SIGNALS), -1), strict=True
+        )
+    ]
+    np.testing.assert_allclose(machine.score(signals, offsets), sum(terms) + offsets, atol=1e-4)
+
+
+def test_learning_lowers_the_loss_and_leaves_the_offset_alone():
+    random = np.random.default_rng(0)
+    signals, offsets = random.normal(size=(20_000, len(SIGNALS))).astype(np.float32), random.normal(size=20_000)
+    starts, machine = np.arange(0, 20_001, 10), KnotMachine.start(list(SIGNALS)[:3], signals, 4, 0)
+    product = (signals[:, 0] * signals[:, 1]).reshape(-1, 10)
+    right = (product == product.max(axis=1, keepdims=True)).ravel().astype(np.float32)
+    before = list_loss(machine.score(signals, offsets), right, starts)
+    for rows, within in batches(starts, random.permutation(2000)):
+        learn_lists(machine.weights, machine.rows(signals[rows], offsets[rows]), right[rows], within, Rates(0.05, 0.3))
+    assert list_loss(machine.score(signals, offsets), right, starts) < 0.5 * before
+    assert machine.weights.score(Rows.regular(np.array([[len(machine.weights.linear) - 1]])))[0] == 1
+
+
+def test_it_beats_counting_on_later_checkins(early_model, split_town):
+    model, later, ours, counted = early_model(), split_town[1], 0, 0
+    for row in later.iter_slices(1):
+        user, time, place = row.select("user", "time", "place").row(0)
+        ours += place in model.recommend(user, k=3, at=time, include_visited=True)["place"]
+        counted += place in model.visited_places(user)["place"][:3]
+        model.update(row)
+    assert ours > counted > 0
+
+
+def test_lists_follow_the_position(early_model, town):
+    model, spots = early_model(), town.places.sort("lat").select("lat", "lon").to_numpy()[[20, -20]]
+
+    def away(here, spot):
+        lists = pl.concat(model.recommend(f"u{user}", at="now", here=here) for user in range(20))
+        return distance_km(lists.select("lat", "lon").to_numpy(), spot).mean()
+
+    assert away(spots[0], spots[0]) < 0.95 * away(spots[1], spots[0])
+    assert model.recommend("stranger", here=spots[0])["fallback"].all()
+
+
+def test_recent_checkins_act_as_an_update_would_and_change_nothing(early_model, split_town):
+    model, (user, time) = early_model(), split_town[1].select("user", "time").row(-1)
+    recent = split_town[1].filter(pl.col("user") == user, pl.col("place").is_in(model.places()["place"].implode()))
+    asked = {"at": time, "include_visited": True}
+    before = model.recommend(user, **asked)
+    told = model.recommend(user, recent=recent.drop("user"), **asked)
+    assert_frame_equal(model.recommend(user, **asked), before)
+    updated = model.update(recent).recommend(user, **asked)
+    assert len(set(told["place"]) & set(updated["place"])) >= 8
+    assert not told["score"].equals(before["score"])
+    assert_frame_equal(model.recommend(user, recent=recent.to_dicts(), **asked), updated)
+
+
+def test_with_no_time_the_hour_is_null(early_model):
+    table = early_model().recommend("u3")
+    assert (len(table), table["hour"].null_count(), table["hour"].dtype) == (10, 10, pl.Int64)
+
+
+def test_reasons_are_particular_and_true(early_model, split_town):
+    model, rows, said = early_model(), split_town[0], 0
+    for user in (f"u{user}" for user in range(15)):
+        for place, reason in model.recommend(user, include_visited=True, explain=True).select("place", "reason").rows():
+            assert re.search(r"\d|once|twice|a friend|latest check-in", reason)
+            here = rows.filter(pl.col("place") == place)
+            if count := re.search(r"you have been here (\d+) times", reason):
+                said += 1
+                assert int(count[1]) == (here["user"] == user).sum()
+            if count := re.search(r"(\d+) people have been here", reason):
+                assert int(count[1]) == here["user"].n_unique()
+    assert said
+
+
+def test_a_handful_of_dated_checkins_gets_their_counts():
+    times = [MONDAY + timedelta(hours=hour) for hour in range(7)]
+    model = fl.Recommender().fit(fl.read_checkins({"user": list("aaaabbb"), "place": list("xxyxzzy"), "time": times}))
+    table = model.recommend("a", include_visited=True, explain=True)
+    assert table["place"].to_list() == ["x", "y"]
