@@ -10,12 +10,14 @@ from factorloom._click.registry import MODELS
 from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads
+from factorloom._simulate.items import simulate_shop
 
 CLICKS = {name: {"model": name} for name in MODELS} | {"gibbs": {"model": "fm", "solver": "gibbs"}}
 CLICKS["grouped"] = {"model": "fm", "group": "country"}
 # Given settings spare a search, which is slow without the compiler.
 PLACES = {"tenmf": {"n_factors": 4, "slots": (4,)}}
 NAMES = [*(f"click {name}" for name in CLICKS), "text ffm", "text fm", *(f"poi {name}" for name in model_names())]
+NAMES.append("items auto")
 
 
 def machine(name):
@@ -49,9 +51,14 @@ def poi(name, folder):
     return np.concatenate([model.recommend(user, 12, k=5)["score"].to_numpy() for user in ("u1", "u2")])
 
 
+def items(name, folder):
+    model = fl.ItemRecommender(model=name, n_factors=4, epochs=2, threads=1).fit(*simulate_shop(100, 12, 24))
+    return model.recommend_batch(["u1", "u2"], k=5)["score"].to_numpy()
+
+
 def result_of(name, folder):
     job, model = name.split()
-    return {"click": click, "text": text, "poi": poi}[job](model, folder)
+    return {"click": click, "text": text, "poi": poi, "items": items}[job](model, folder)
 
 
 if __name__ == "__main__":

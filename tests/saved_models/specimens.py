@@ -15,6 +15,7 @@ import factorloom as fl
 from factorloom._click.models.base import family
 from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
+from factorloom._simulate.items import simulate_shop
 from factorloom._storage.contents import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -39,6 +40,10 @@ def outputs(path: Path, model) -> dict[str, list]:
     if path.name.startswith("poi"):
         lists = model.recommend_batch(QUERIES, k=3)
         return {"places": lists["place"].to_list(), "scores": lists["score"].to_list()}
+    if path.name.startswith("items"):
+        lists = model.recommend_batch({"user": ["u1", "u7", "nobody"], "device": ["phone", "desktop", "phone"]}, k=3)
+        lists = pl.concat([lists, model.recommend(history=["i1"], features={"club": "yoga"}, k=3)], how="diagonal")
+        return {"items": lists["item"].to_list(), "scores": lists["score"].to_list()}
     rows = MATRIX if "sparse" in path.name else ROWS
     scores = model.predict_proba(rows)[:, 1] if hasattr(model, "classes_") else model.predict(rows)
     return {"scores": scores.tolist()}
@@ -70,9 +75,15 @@ def _place_models() -> Iterator[tuple[str, object]]:
     yield "tenmf-weekday", fl.TenMF(n_factors=3, slots=[24, 4], context="weekday").fit(hamlet)
 
 
+def _item_models() -> Iterator[tuple[str, object]]:
+    shop = simulate_shop(200, 24, 36)
+    for name in ("auto", "fm", "ease"):
+        yield name, fl.ItemRecommender(model=name, n_factors=3, neighbours=5, context="device", threads=1).fit(*shop)
+
+
 if __name__ == "__main__":
     (folder := FOLDER / f"format_{FORMAT_VERSION}").mkdir(exist_ok=True)
-    for kind, models in (("click", _click_models()), ("poi", _place_models())):
+    for kind, models in (("click", _click_models()), ("poi", _place_models()), ("items", _item_models())):
         for name, model in models:
             if not (path := folder / f"{kind}-{name}.safetensors").exists():
                 model.save(path)

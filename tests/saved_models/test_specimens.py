@@ -14,10 +14,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::factorloom.errors.FactorloomWar
 def test_a_saved_model_still_gives_its_outputs(path):
     expected, found = json.loads(path.with_suffix(".json").read_text()), specimens.outputs(path, fl.load(path))
     assert found.get("places") == expected.get("places")
+    assert found.get("items") == expected.get("items")
     assert found["scores"] == pytest.approx(expected["scores"], rel=1e-4, abs=1e-6)
 
 
 def test_every_model_has_a_specimen_in_the_current_format():
     names = {path.stem for path in specimens.saved() if path.parent.name == f"format_{FORMAT_VERSION}"}
     assert names >= {f"poi-{name}" for name in model_names()}
+    assert names >= {f"items-{name}" for name in ("auto", "fm", "ease")}
     assert names >= {f"click-{name}" for name in ("ffm", "fm", "fwfm", "hofm", "poly2", "linear", "gibbs")}

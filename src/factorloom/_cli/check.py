@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, Quiet, Threads, input_argument
+from factorloom._cli.items.options import Items, Users
+from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_names
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
@@ -16,16 +17,21 @@ from factorloom._runtime.pipes import InputFile
 
 @with_flag_groups
 def check(
-    file: Annotated[InputFile, input_argument("FILE", "Click data or check-ins.")],
+    file: Annotated[InputFile, input_argument("FILE", "Click data, check-ins or events with items.")],
     roles: Roles,
     job: Annotated[
-        str | None, typer.Option(metavar="click|poi", help="Which fit to read it for.", show_default="from the file")
+        str | None,
+        typer.Option(metavar="click|poi|items", help="Which fit to read it for.", show_default="from the file"),
     ] = None,
     friends: poi.Friends = None,
     places: poi.Places = None,
     columns: poi.Columns = None,
     timezone: poi.Timezone = "auto",
     h3_resolution: poi.H3Resolution = None,
+    items: Items = None,
+    users: Users = None,
+    context: Annotated[list[str] | None, typer.Option(metavar="A,B", help="The events' context columns.")] = None,
+    min_rating: Annotated[float | None, typer.Option(metavar="X", help="The least rating of a liked item.")] = None,
     *,
     reading: Reading,
     threads: Threads = None,
@@ -38,4 +44,5 @@ def check(
     options = roles.changed() | asdict(reading.options)
     options |= {"friends": friends, "places": places, "columns": poi.named_columns(columns) or None}
     options |= {"timezone": None if timezone == "auto" else timezone, "h3_resolution": h3_resolution}
+    options |= {"items": items, "users": users, "context": split_names(context) or None, "min_rating": min_rating}
     print_result(evaluation.check(file, job=job, threads=threads, verbose=not quiet, **options), as_json)

@@ -19,7 +19,7 @@ from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
 
 DEFAULTS = {"n_factors": 64, "epochs": 10, "l2": 0.2, "ease_l2": 30.0, "feature_weight": 2.5}
-DEFAULTS |= {"link_power": 0.7, "damping": 0.0, "half_life": 10.0, "gain": 4.0, "cold_gain": 4.0, "cold_offset": -4.0}
+DEFAULTS |= {"link_power": 0.7, "damping": 0.0, "half_life": 10.0, "gain": 4.0, "cold_gain": 4.0, "cold_offset": -1.0}
 _TUNED_EVENTS_A_SECOND = 15_000  # With more events than the budget allows at this rate, the defaults stand.
 _SHARES = {"links": 0.2, "machine": 0.5, "join": 0.6}  # of the budget, by the end of each choice
 _LINKS_SHARE = 0.6  # of the time that is left for the last fit

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from factorloom._metrics.ranking import CUTOFFS, MAIN, METRICS
-from factorloom._report.page import BLUE, GREY, Chart, Page, Plot, Section, DataTable
+from factorloom._report.page import BLUE, GREY, Chart, DataTable, Page, Plot, Section
 from factorloom._runtime.files import PathLike
 
 _LABELS = {"recall": "Recall", "precision": "Precision", "ndcg": "NDCG", "coverage": "Coverage"}

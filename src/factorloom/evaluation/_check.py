@@ -5,6 +5,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from factorloom._click.params import COLUMN_LISTS, Roles
+from factorloom._items.params import ItemRoles
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._runtime.parameters import COMMAND
@@ -15,6 +16,7 @@ from factorloom.errors import InputError
 _OPTIONS = {
     "click": {entry.name for entry in Roles.entries(COMMAND)},
     "poi": {"friends", "places", "columns", "timezone", "h3_resolution"},
+    "items": {"items", "users", *(entry.name for entry in ItemRoles.entries())},
 }
 
 
@@ -25,39 +27,56 @@ def check(
     """How a file or table will be read, and the memory that a model will need.
 
     Args:
-        data: Click data or check-ins.
-        job: `click` or `poi`. By default the options show which, or else the columns do.
+        data: Click data, check-ins or events with items.
+        job: `click`, `poi` or `items`. By default the options show which, or else the columns do.
         threads: By default, every core.
         verbose: Show notices and progress on standard error.
         **options: Those of `read_checkins`; or those of `open_data`, `task`, and an estimator's roles such as `label`.
+            For items: `items`, `users`, and the roles of `ItemRecommender`.
     """
     options = {name: value for name, value in options.items() if value is not None}
     reading = ReadOptions(**{each.name: options.pop(each.name) for each in fields(ReadOptions) if each.name in options})
     if unknown := options.keys() - set().union(*_OPTIONS.values()):
         raise InputError(f"check has no option {min(unknown)}")
-    jobs = {name for name, own in _OPTIONS.items() if own & options.keys()} | ({job} if job else set())
-    if len(jobs) > 1 or not jobs <= _OPTIONS.keys():
+    jobs = [name for name, own in _OPTIONS.items() if own >= options.keys() and job in (None, name)]
+    if not jobs:
         raise InputError(
-            "check reads a file for one job: give `job='click'` or `job='poi'`, and only that job's options"
+            "check reads a file for one job: give `job` as click, poi or items, and only that job's options"
         )
     is_file = isinstance(data, str | os.PathLike)
     data = InputFile.of(data) if is_file else data
     with showing(verbose):
         form = detect_format(data, reading) if is_file else "table"
-        job = jobs.pop() if jobs else "poi" if _holds_checkins(data, form, reading) else "click"
-        facts = _checkins(data, reading, options) if job == "poi" else _clicks(data, reading, options, threads)
+        job = jobs[0] if job or options else _job_of(data, form, reading)
+        if job == "click":
+            facts = _clicks(data, reading, options, threads)
+        else:
+            facts = (_checkins if job == "poi" else _item_events)(data, reading, options)
     return {"job": job, "format": form, **facts}
 
 
-def _holds_checkins(data: Any, form: str, reading: ReadOptions) -> bool:
-    """Check-ins have a user and a place or a position, and no column named like a label."""
+def _job_of(data: Any, form: str, reading: ReadOptions) -> str:
+    """With no column named like a label: check-ins have a user, a time and a place or position; events have an item."""
     from factorloom._click.data.target import is_label_name
+    from factorloom._items.data.columns import open_roles
     from factorloom._poi.data.reading.roles import open_events
 
     if form in ("libffm", "libsvm", "criteo"):
-        return False
+        return "click"
     table, roles = open_events(data, reading, {})
-    return "user" in roles and ("place" in roles or "lat" in roles) and not any(map(is_label_name, table.columns))
+    if "user" not in roles or any(map(is_label_name, table.columns)):
+        return "click"
+    placed = "place" in roles or "lat" in roles
+    if placed and roles.keys() & {"time", "date", "hour", "lat"}:
+        return "poi"
+    return "items" if "item" in open_roles(table, reading, {}, [], ["item"])[1] else "poi" if placed else "click"
+
+
+def _item_events(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:
+    from factorloom._items.data.reading import read_data
+    from factorloom._items.preview import preview
+
+    return preview(read_data(data, options.get("items"), options.get("users"), ItemRoles.of(options), reading))
 
 
 def _checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:

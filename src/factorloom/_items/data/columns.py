@@ -13,6 +13,7 @@ from factorloom._tables import (
     ReadOptions,
     Table,
     name_key,
+    number_of,
     open_table,
     text_of,
     to_numbers,
@@ -21,6 +22,7 @@ from factorloom._tables import (
     try_numbers,
     try_times,
 )
+from factorloom._tables.headers import positions
 from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
@@ -49,11 +51,15 @@ def open_roles(
     """A table and the column of each role. With no header, the needed roles come first, in their order."""
     names = {role: _NAMES[role] + ["id"] * (len(needed) == 1 and role in needed) for role in (*needed, *optional)}
     given = {role: str(name) for role, name in given.items() if role in names}
-    hints = {*(name for each in _NAMES.values() for name in each), "id", *map(name_key, given.values())}
+    hints = {*(name for each in _NAMES.values() for name in each), "id"}
+    hints |= {name_key(name) for name in given.values() if not name.isdecimal()}
 
     def name_columns(rows: list[list[str]]) -> list[str] | None:
-        bare_ids = len(needed) == 1 and all(len(row) == 1 for row in rows) and name_key(rows[0][0]) not in hints
-        return list(needed) if bare_ids else None
+        if any(name_key(cell).partition(":")[0] in hints for cell in rows[0]):
+            return None
+        if len(needed) == 1:
+            return list(needed) if all(len(row) == 1 for row in rows) else None
+        return positions(len(rows[0])) if any(number_of(cell) is not None for cell in rows[0]) else None
 
     table = open_table(source, options, needs=sorted(hints), name_columns=name_columns)
     roles = {role: column for role, name in given.items() if (column := _named(table, name, len(needed) > 1))}

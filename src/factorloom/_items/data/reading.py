@@ -51,8 +51,8 @@ def read_events(
     require_given(table, given, ("user", "item", *_OPTIONAL))
     if min_rating is not None and "rating" not in roles and not usual:
         raise InputError(f"{table.name} has no ratings for `min_rating`; name them with `columns={{'rating': 'NAME'}}`")
-    if min_rating is None and roles.pop("rating", "") and not usual:
-        notice(f"{table.name}: every event counts as liked, whatever its rating; `min_rating` sets a floor")
+    if min_rating is None:
+        roles.pop("rating", None)
     batch = table.read([*roles.values(), *table.require(context)])
     ids = [coded_ids(batch, roles[role]) for role in ("user", "item")]
     whole = np.logical_and(*(texts.is_not_null().to_numpy()[codes] for codes, texts in ids))
@@ -96,6 +96,8 @@ def read_data(events: Any, items: Any, users: Any, asked: ItemRoles, options: Re
         if not any(each.find(name) for each in tables):
             raise InputError(f"no table has a column {name!r}; in {tables[-1].name}, {tables[-1].describe_columns()}")
     columns = table.require(asked.context)
+    if unused := [repr(column) for column in table.columns if column not in rows.batch.cells.columns][:10]:
+        notice(f"{table.name}: no use is made of {', '.join(unused)}; see `columns`, `min_rating` and `context`")
     if taken := [column for column in columns if column in (rows.roles["user"], rows.roles["item"])]:
         raise InputError(f"column {taken[0]!r} holds ids, so it cannot be in `context` too")
     context = FeatureCoder.learn(

@@ -1,0 +1,78 @@
+import itertools
+import logging
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+
+import factorloom as fl
+from factorloom._items.data.reading import read_data
+from factorloom._items.holdout import hold_out
+from factorloom._items.params import ItemRoles
+from factorloom._tables import ReadOptions
+from factorloom.errors import InputError
+
+
+@pytest.mark.parametrize("name", ["auto", "fm", "ease"])
+def test_each_model_finds_the_planted_tastes_for_known_and_new_items(shop, train, new_items, name):
+    model = fl.ItemRecommender(model=name, tune=False, threads=2).fit(train, shop.items, shop.users)
+    for events, allow in ((shop.events[8000:], None), (shop.events, new_items)):
+        figures = fl.evaluation.evaluate(model, events, allow=allow).to_dict()
+        assert figures["recall@10"] > 1.5 * figures["popular"]["recall@10"]
+
+
+def test_tuning_keeps_what_is_given_and_shows_both_kinds_of_hold_out(shop, train):
+    about = fl.ItemRecommender(n_factors=8, l2=0.1, ease_l2=17.0, threads=1).fit(train, shop.items).describe()
+    assert (about["settings"]["n_factors"], about["settings"]["l2"], about["settings"]["ease_l2"]) == (8, 0.1, 17.0)
+    assert [each["items"] for each in about["validation"]] == ["warm", "cold"]
+    for each in about["validation"]:
+        assert each["chosen"] > 0.97 * max(each["fm"], each["ease"]) > 0
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_nothing_held_out_is_trained_on(shop, timed):
+    data = read_data(shop.events.drop([] if timed else "time"), shop.items, None, ItemRoles(), ReadOptions())
+    train, warm, cold = hold_out(data, 0)
+    for answers in (warm, cold):
+        pairs = answers.asked.user[answers.true_query], answers.true_item
+        assert data.log.counts[pairs].all() and not train.log.counts[pairs].any()
+    assert not train.log.popularity[cold.allowed].any()
+    if timed:
+        held = warm.asked.user[warm.true_query] == warm.asked.user[0]
+        own = data.log.user == warm.asked.user[0]
+        last = [data.log.time[own & (data.log.item == item)].max() for item in warm.true_item[held]]
+        assert min(last) >= train.log.time[train.log.user == warm.asked.user[0]].max()
+
+
+def test_a_budget_that_runs_out_still_gives_a_model_and_says_so(shop, monkeypatch, caplog):
+    clock = itertools.count()
+    monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
+    with caplog.at_level(logging.INFO, "factorloom"):
+        model = fl.ItemRecommender(time_budget=3, threads=1).fit(shop.events, shop.items)
+    assert next(clock) < 60
+    assert "before the" in caplog.text and "ran out after" in caplog.text
+    assert 0 < model.describe()["settings"]["epochs"] < 1
+    assert len(model.recommend("u1")) == 10
+
+
+def test_one_seed_on_one_thread_gives_one_model_whatever_the_order_of_the_rows(shop):
+    events = shop.events[:2000].drop("time")
+    tables = [(events, shop.items), (events.reverse(), shop.items.reverse()), (events, shop.items)]
+    lists = [
+        fl.ItemRecommender(epochs=2, tune=False, threads=1, random_state=seed).fit(*each).recommend_batch()
+        for seed, each in zip((0, 0, 1), tables, strict=True)
+    ]
+    assert lists[0].equals(lists[1]) and not lists[0].equals(lists[2])
+
+
+@pytest.mark.parametrize("users, items", [(["a"], ["x"]), (["a", "a", "b"], ["x", "y", "x"]), (["a", "b"], ["x", "x"])])
+def test_the_least_data_gives_short_finite_lists(users, items):
+    model = fl.ItemRecommender().fit({"user": users, "item": items})
+    assert np.isfinite(model.recommend_batch(include_seen=True, explain=True)["score"].to_numpy()).all()
+    assert model.recommend("b")["item"].to_list() == {1: ["x"], 3: ["y"], 2: []}[len(users)]
+
+
+def test_a_future_split_needs_times(shop):
+    with pytest.raises(InputError, match="needs times"):
+        fl.ItemRecommender(split="future").fit(shop.events.select(pl.exclude("time")))

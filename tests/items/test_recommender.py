@@ -1,0 +1,158 @@
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.base import clone
+
+import factorloom as fl
+from factorloom._storage import read_model, write_model
+from factorloom.errors import InputError, ModelFileError
+
+YOGA = [f"i{7 + 24 * step}" for step in range(4)]
+
+
+def kinds(table):
+    return [name.split()[1] for name in table["name"]]
+
+
+def test_a_list_leaves_out_what_was_seen_unless_asked(fitted, train):
+    seen = set(train.filter(user="u7")["item"])
+    table = fitted.recommend("u7", 1000)
+    assert table.columns[:4] == ["user", "rank", "item", "score"]
+    assert len(table) == 600 - len(seen) and not seen & set(table["item"])
+    assert table["score"].is_sorted(descending=True)
+    assert seen & set(fitted.recommend("u7", include_seen=True)["item"])
+
+
+def test_allow_and_exclude_filter_the_whole_list(fitted, tmp_path):
+    allow, whole = [f"i{number}" for number in range(0, 600, 9)], fitted.recommend("u7", 600)
+    expected = [item for item in whole["item"] if item in allow][1:6]
+    best = next(item for item in whole["item"] if item in allow)
+    (tmp_path / "ids.txt").write_text("\n".join(allow))
+    for given in (allow, {"item": allow}, tmp_path / "ids.txt"):
+        assert fitted.recommend("u7", 5, allow=given, exclude=best)["item"].to_list() == expected
+    assert fitted.recommend("u7", allow=[]).is_empty()
+
+
+def test_a_new_user_is_served_from_a_history_from_features_or_from_nothing(fitted, train):
+    table = fitted.recommend(history=YOGA, explain=True)
+    assert kinds(table).count("yoga") >= 7 and not set(YOGA) & set(table["item"])
+    assert "goes with" in table["reason"][0] and "yoga" in table["reason"][0]
+    plain = fitted.recommend("nobody", 20)
+    assert kinds(fitted.recommend(features={"club": "yoga"}, k=20)).count("yoga") >= kinds(plain).count("yoga") + 3
+    assert plain["fallback"].all()
+    assert plain["item"][0] == train.unique(["user", "item"])["item"].mode()[0]
+
+
+def test_a_history_may_be_a_table_whose_times_give_its_order(fitted):
+    table = {"item": [*YOGA, "i0", "unheard of"], "time": [5, 4, 3, 2, 1, 0]}
+    assert fitted.recommend(history=table).equals(fitted.recommend(history=["i0", *YOGA[::-1]]))
+
+
+def test_the_context_moves_the_lists_of_known_and_unknown_users(fitted):
+    for users in ([f"u{number}" for number in range(50)], ["nobody"]):
+        phone, desktop = (
+            fitted.recommend_batch({"user": users, "device": [device] * len(users)}) for device in ("phone", "desktop")
+        )
+        assert kinds(phone).count("games") > kinds(desktop).count("games")
+        assert phone.drop("device")[:10].equals(fitted.recommend(users[0], context={"Device": "phone"}))
+
+
+def test_similar_items_are_of_the_same_kind_for_a_new_item_too(fitted, new_items):
+    for item, kind in (("i7", "yoga"), (new_items[0], "audio")):
+        table = fitted.similar_items(item)
+        assert kinds(table).count(kind) >= 8 and item not in table["item"]
+
+
+def test_a_vector_index_over_the_embeddings_gives_the_fms_own_lists(shop, train):
+    import faiss
+
+    model = fl.ItemRecommender(model="fm", epochs=3, tune=False, context="device").fit(train, shop.items, shop.users)
+    queries = {"user": ["u1", "u2", "nobody"], "device": ["phone", "desktop", "phone"]}
+    items, lists = model.item_embeddings(), model.recommend_batch(queries, include_seen=True)
+    index = faiss.IndexFlatIP(65)
+    index.add(items["vector"].to_numpy())
+    scores, found = index.search(model.user_embeddings(queries)["vector"].to_numpy(), 10)
+    assert items["item"].gather(found.ravel()).to_list() == lists["item"].to_list()
+    assert scores.ravel() == pytest.approx(lists["score"].to_numpy(), abs=1e-4)
+
+
+def test_an_update_takes_in_events_users_and_items_with_no_refit(model):
+    item = {"item": ["mat"], "name": ["Elm yoga mat"], "kind": ["yoga"], "tags": ["Elm|line7"], "price": [20]}
+    model.update({"user": ["ann"] * 4, "item": YOGA}, items=item, users={"user": ["bob"], "club": ["yoga"]})
+    assert kinds(model.recommend("ann")).count("yoga") >= 7
+    assert not set(YOGA) & set(model.recommend("ann", 600)["item"])
+    assert model.recommend("bob")["item"].equals(model.recommend(features={"club": "yoga"})["item"])
+    assert "goes with" in model.recommend("ann", allow="mat", explain=True)["reason"][0]
+    model.update({"user": ["u1", "u2", "u1", "u2"], "item": ["bare", "bare", "i5", "i5"]})
+    assert model.recommend(history=["i5"], allow="bare", explain=True)["reason"][0].endswith("books 5")
+
+
+def test_a_refused_update_changes_nothing(model, fitted):
+    with pytest.raises(InputError, match=r"row 1.*weight"):
+        model.update(
+            {"user": ["a", "b"], "item": ["i1", "i2"], "weight": [1, -1]}, users={"user": ["c"], "club": ["x"]}
+        )
+    assert model.describe() == fitted.describe()
+
+
+def test_a_forgotten_user_is_gone_from_the_file_and_others_keep_their_lists(model, fitted, train, tmp_path):
+    model.forget("u123").save(tmp_path / "model")
+    assert b'"u123"' not in (tmp_path / "model").read_bytes()
+    assert model.describe()["events"] == len(train.filter(pl.col("user") != "u123"))
+    assert model.recommend("u123")["fallback"].all()
+    assert model.recommend("u99").equals(fitted.recommend("u99"))
+    with pytest.raises(InputError, match="nobody was forgotten"):
+        model.forget(["u5", "u123"])
+    assert not model.recommend("u5")["fallback"].any()
+    assert model.forget(model.user_embeddings()["user"]).recommend("u5", explain=True)["fallback"].all()
+
+
+def test_a_file_and_a_pickle_hold_the_whole_model(fitted, tmp_path):
+    fitted.save(tmp_path / "model")
+    pickled = pickle.dumps(fitted)
+    assert b"factorloom._items" not in pickled
+    for copy in (fl.load(tmp_path / "model"), pickle.loads(pickled)):
+        assert copy.recommend_batch(explain=True).equals(fitted.recommend_batch(explain=True))
+        assert copy.describe() == fitted.describe()
+        assert copy.get_params()["n_factors"] == 16
+
+
+@pytest.mark.parametrize("name", ["links/columns", "links/starts", "data/log/item", "data/items/features/columns"])
+def test_a_file_whose_codes_point_outside_the_model_is_refused(fitted, tmp_path, name):
+    fitted.save(tmp_path / "model")
+    kind, contents = read_model(tmp_path / "model")
+    contents.arrays[name] = np.where(np.arange(len(array := contents.arrays[name])) == 3, 10**8, array).astype(
+        array.dtype
+    )
+    write_model(tmp_path / "model", kind, contents)
+    with pytest.raises(ModelFileError, match="outside"):
+        fl.load(tmp_path / "model")
+
+
+def test_it_clones_as_scikit_learn_does(fitted):
+    assert clone(fitted).get_params() == fitted.get_params()
+    with pytest.raises(InputError, match="not fitted"):
+        clone(fitted).recommend("u1")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.recommend("u1", 0), "`k`"),
+        (lambda model: model.recommend("u1", context={"colour": "red"}), "no column 'colour'; it has device"),
+        (lambda model: model.recommend(features="yoga"), "`features` takes"),
+        (lambda model: model.recommend("u1", hour=3), "no argument called hour"),
+        (lambda model: model.recommend(history={"user": ["a", "b"], "item": ["i1", "i2"]}), "several users"),
+        (lambda model: model.recommend_batch({"user": ["a", None]}), "row 1"),
+        (lambda model: model.similar_items("nothing"), "has not seen the item"),
+        (lambda model: model.update(), "nothing to update"),
+        (lambda model: model.update(items={"item": ["x"]}), "has no column"),
+        (lambda model: model.set_params(n_factors=0), "`n_factors`"),
+        (lambda model: model.set_params(factors=3), "no parameter factors"),
+    ],
+)
+def test_a_bad_argument_is_named(model, call, message):
+    with pytest.raises(InputError, match=message):
+        call(model)
