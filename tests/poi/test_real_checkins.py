@@ -22,7 +22,18 @@ RECALLS = {
 @pytest.mark.parametrize("name", RECALLS)
 def test_recall_keeps_within_three_percent(cli, real_data, tmp_path, name, model):
     split, saved, lists = PlaceSplit(*name.split("/")), tmp_path / "model", tmp_path / "lists.csv"
-    cli("poi", "fit", *split.arguments, "--model", model, *["--tune"] * (model in BASELINES), "-o", saved)
+    cli(
+        "poi",
+        "fit",
+        *split.arguments,
+        "--min-visitors",
+        1,
+        "--model",
+        model,
+        *["--tune"] * (model in BASELINES),
+        "-o",
+        saved,
+    )
     cli("poi", "recommend", saved, "--queries", split.path("queries"), "-o", lists)
     scored = score(split.path("train"), split.path("test"), lists)
     ours = cli("poi", "evaluate", saved, split.path("test"), "--json").json

@@ -313,8 +313,8 @@ def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Calla
 def recommender_from_contents(contents: Contents) -> Recommender:
     fitted = FittedPlaces.from_contents(contents)
     kind = TenMF if fitted.name.startswith("tenmf") else Recommender
-    params = {"split": fitted.split, "min_visitors": fitted.catalog.min_visitors, "random_state": fitted.seed}
-    recommender = kind(fitted.name, **params | fitted.model.given)
+    least, given = fitted.catalog.min_visitors, fitted.model.given
+    recommender = kind(fitted.name, split=fitted.split, min_visitors=least, random_state=fitted.seed, **given)
     recommender._fitted = fitted
     return recommender
 

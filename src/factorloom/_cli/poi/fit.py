@@ -29,7 +29,8 @@ def fit(
 
     check_output(output, *source.files)
     name = asked.model.lower()
-    recommender = Recommender(**asked.changed() | {"model": name}, **run.changed(), **flags.given(name))
+    arguments = run.changed() | flags.given(name)
+    recommender = Recommender(name, split=asked.split, tune=asked.tune, min_visitors=asked.min_visitors, **arguments)
     if spark:
         from factorloom.spark._places import check_spreadable, fit_tenmf
         from factorloom.spark._session import session

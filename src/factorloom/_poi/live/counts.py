@@ -71,7 +71,7 @@ class LiveCounts:
     def visitors(self) -> np.ndarray:
         return self.tables.places["visitors"][: self.n_places]
 
-    def point(self, place: int) -> tuple[float, ...]:
+    def point(self, place: int) -> tuple[float, float, float]:
         return tuple(self.tables.map[:VISITORS, place].tolist())
 
     def add_users(self, count: int) -> None:
@@ -141,7 +141,7 @@ def _slot_of(tables: Tables, user: int, place: int) -> int:
     """Where this pair lies in the hash table, or the gap where it belongs."""
     key = (np.uint64(user) << np.uint64(32) | np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15)
     mask = len(tables.firsts) - 1
-    slot = np.int64(key >> np.uint64(32)) & mask
+    slot = int(np.int64(key >> np.uint64(32))) & mask
     while tables.firsts[slot] != NONE:
         first = tables.checkins[tables.firsts[slot]]
         if first["user"] == user and first["place"] == place:

@@ -118,10 +118,8 @@ class ArrivalReader:
         keep, dropped = usable_rows(faults, batch)
         for reason, count in dropped.items():
             notice(f"Dropped {count:,} {reason}")
-        columns = [
-            pl.Series(column).filter(keep).to_list()
-            for column in (user, place, wall, offset, zones, weekday, *coordinates.T, name, category)
-        ]
+        read: list[Any] = [user, place, wall, offset, zones, weekday, *coordinates.T, name, category]
+        columns = [pl.Series(column).filter(keep).to_list() for column in read]
         if "place" not in roles:
             columns[1] = self._cells_at(coordinates[keep])
         return list(map(Arrival, *columns))

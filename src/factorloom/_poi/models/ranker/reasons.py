@@ -42,7 +42,7 @@ class _Facts:
                 return wording.busy_now(stats.by_hour[[place]].toarray()[0], block.queries.hour[query], "visits")
             case "category" if visits.place_categories is not None:
                 alike = np.count_nonzero(stats.category[own[own != place]] == stats.category[place])
-                return wording.of_kind(visits.place_categories[place], alike)
+                return wording.of_kind(visits.place_categories[place], int(alike))
             case "popularity":
                 return wording.visitors(int(stats.visitors[place]))
             case "recency" if visits.time is not None and (count := self._newcomers[place]) > 1:

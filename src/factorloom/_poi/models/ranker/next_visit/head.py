@@ -18,7 +18,7 @@ from factorloom._poi.models.ranker.next_visit.candidates import (
 )
 from factorloom._poi.models.ranker.next_visit.kernels import Moment
 from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
-from factorloom._poi.models.ranker.next_visit.reasons import explain
+from factorloom._poi.models.ranker.next_visit.reasons import Measured, explain
 from factorloom._poi.models.ranker.next_visit.replay import Replay
 from factorloom._poi.models.ranker.next_visit.signals import ALWAYS, FRESH_SECONDS, HOUR, NEEDS, SIGNALS, TIME, WEEKDAY
 from factorloom._poi.models.ranker.softmax import Rates, batches, learn_lists
@@ -65,7 +65,7 @@ class NextVisit:
     def top(self, live: Live, stage: FirstStage, situation: Situation, k: int, allowed: np.ndarray) -> Ranking:
         asking = _Asking(self, live, stage, situation)
         places = likeliest(asking.odds, max(k, CANDIDATES), allowed)
-        scores = asking.machine.score(asking.signals(places), ODDS_POWER * np.log(asking.odds[places]))
+        scores = asking.machine.score(*asking.measure(places))
         best, ranking = np.argsort(-scores, kind="stable")[:k], Ranking.empty(1, k)
         ranking.items[0, : len(best)], ranking.scores[0, : len(best)] = places[best], scores[best]
         return ranking
@@ -73,7 +73,7 @@ class NextVisit:
     def reasons(self, live: Live, stage: FirstStage, situation: Situation, places: np.ndarray) -> list[str]:
         asking = _Asking(self, live, stage, situation)
         others = likeliest(asking.odds, CANDIDATES, np.ones(len(asking.odds), bool))
-        return explain(live, situation, places, asking.machine, asking.signals(places), asking.signals(others))
+        return explain(live, situation, places, asking.machine, asking.measure(places), asking.measure(others))
 
     def to_contents(self) -> Contents:
         contents = Contents()
@@ -96,7 +96,7 @@ class _Asking:
         self._knows = ALWAYS if minute == ANY_MINUTE else HOUR if weekday == ANY_DAY else WEEKDAY
         self._knows = self._knows if np.isnan(time) else TIME
         self.machine = head.untimed if self._knows == ALWAYS else head.timed
-        point, moved = live.counts.point(history["place"][0]) if len(history) else (np.nan,) * 3, False
+        point, moved = live.counts.point(history["place"][0]) if len(history) else (np.nan, np.nan, np.nan), False
         if not np.isnan(here[0]):
             last, point = point, tuple(points_km(here).tolist())
             stale = len(history) == 0 or time - history["time"][0] > FRESH_SECONDS
@@ -109,8 +109,8 @@ class _Asking:
         )
         self.odds = self._finder.odds(*self._about)
 
-    def signals(self, places: np.ndarray) -> np.ndarray:
+    def measure(self, places: np.ndarray) -> Measured:
         signals = self._finder.signals(*self._about, places)
         add_first_stage(self._stage, np.array([self._about[0].user]), np.array([0, len(places)]), places, signals)
         signals[:, self._knows < NEEDS] = np.nan
-        return signals
+        return signals, ODDS_POWER * np.log(self.odds[places])

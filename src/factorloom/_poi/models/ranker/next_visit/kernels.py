@@ -287,7 +287,7 @@ def _add_place(tables: Tables, moment: Moment, history: np.ndarray, code: int, r
     row["days_unvisited"] = abs(moment.time / DAY - place["seen"]) if visits else np.nan
     weekends = (place["at_weekends"] + 1.5) / (visits + 5.25)
     row["day"] = weekends * 3.5 if moment.weekday >= SATURDAY else (1 - weekends) * 1.4
-    whole = of_kind = np.float32(0)
+    whole = of_kind = 0.0
     for hour in range(24):
         whole, of_kind = whole + overall[hour], of_kind + tables.category_hours[category, hour]
     row["hour"] = _lift(tables.hours[code], visits, overall, whole, moment.minute, 4.0)

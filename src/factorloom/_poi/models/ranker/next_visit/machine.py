@@ -102,7 +102,7 @@ def _encode(
             feature = signal * _WIDTH + (below if value == value else _KNOTS)
             features[end], values[end] = feature, 1 - share
             features[end + 1], values[end + 1] = feature + 1, share
-            end += 1 + (share > 0)
+            end += 2 if share > 0 else 1
         features[end], values[end] = len(columns) * _WIDTH, offsets[row]
         end += 1
         starts[row + 1] = end

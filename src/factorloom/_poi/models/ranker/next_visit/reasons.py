@@ -1,7 +1,7 @@
 """Why a place may come next: the groups of signals that raise its score most, each with a fact that can be checked."""
 
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,18 +18,26 @@ _GROUPS = [group for group in dict.fromkeys(signal.group for signal in SIGNALS.v
 _MEMBERS = np.array([[signal.group == group for signal in SIGNALS.values()] for group in _GROUPS])
 _WEEKS, _FOLLOWED, _COMPARED = 4, 300, 8
 
+Measured = tuple[np.ndarray, np.ndarray]  # Some places' signals, and the offsets from their rough odds.
+
 
 def explain(
-    live: Live, situation: Situation, places: np.ndarray, machine: KnotMachine, signals: np.ndarray, others: np.ndarray
+    live: Live, situation: Situation, places: np.ndarray, machine: KnotMachine, listed: Measured, others: Measured
 ) -> list[str]:
-    """A group's gain is what the score would lose, on average, with that group's signals from another candidate."""
-    others = others[np.linspace(len(others) // 4, len(others) - 1, _COMPARED, dtype=int)]
+    """A group's gain is what the score would lose, on average, with that group's signals from another candidate.
+
+    The rough odds come mostly from habit at the user's own places, and from distance at the rest.
+    """
+    compared = np.linspace(len(others[0]) // 4, len(others[0]) - 1, _COMPARED, dtype=int)
     facts, reasons = _NextFacts(live, situation), []
-    for place, own in zip(places.tolist(), signals, strict=True):
-        swapped = np.vstack([own, np.where(_MEMBERS[:, None], others, own).reshape(-1, len(own))])
+    for place, own, offset in zip(places.tolist(), *listed, strict=True):
+        swapped = np.vstack([own, np.where(_MEMBERS[:, None], others[0][compared], own).reshape(-1, len(own))])
         scores = machine.score(swapped, np.zeros(len(swapped)))
         gains = scores[0] - scores[1:].reshape(len(_GROUPS), -1).mean(axis=1)
-        reasons.append(wording.strongest(gains, lambda group: getattr(facts, _GROUPS[group])(place)))  # noqa: B023
+        gains[_GROUPS.index("habit" if place in situation.history["place"] else "distance")] += (
+            offset - others[1][compared].mean()
+        )
+        reasons.append(wording.strongest(gains, partial(facts.of, place)))
     return reasons
 
 
@@ -39,6 +47,9 @@ class _NextFacts:
     def __init__(self, live: Live, situation: Situation) -> None:
         self._live, self._places, self._situation, self._history = live, live.places, situation, situation.history
         self._last = int(self._history["place"][0]) if len(self._history) else NONE
+
+    def of(self, place: int, group: int) -> str | None:
+        return getattr(self, _GROUPS[group])(place)
 
     def habit(self, place: int) -> str | None:
         if not len(times := self._history["time"][self._history["place"] == place]):
@@ -54,8 +65,10 @@ class _NextFacts:
             days = situation.time // DAY - 7 * np.arange(1, _WEEKS + 1)
             if (count := np.isin(days, own["time"] // DAY).sum()) > 1:
                 return f"you came here on {count} of the last {_WEEKS} {WEEKDAYS[situation.weekday].title()}s"
-        if situation.minute != ANY_MINUTE and (
-            count := (abs((own["minute"] - situation.minute + 720) % 1440 - 720) <= 90).sum()
+        if (
+            len(own) > 1
+            and situation.minute != ANY_MINUTE
+            and (count := (abs((own["minute"] - situation.minute + 720) % 1440 - 720) <= 90).sum())
         ):
             return f"you have been here {wording.times(count)} at about this hour"
         return None
@@ -92,9 +105,7 @@ class _NextFacts:
 
     def category(self, place: int) -> str | None:
         codes, own = self._places.category, np.unique(self._history["place"])
-        return wording.of_kind(
-            self._places.categories[place], np.count_nonzero(codes[own[own != place]] == codes[place])
-        )
+        return wording.of_kind(self._places.categories[place], int((codes[own[own != place]] == codes[place]).sum()))
 
     def social(self, place: int) -> str | None:
         return wording.friends(self._friends[place])

@@ -84,9 +84,9 @@ class Replay:
                 signals[size : size + len(found)], size = np.minimum(found, _LARGEST), size + len(found)
                 moments.append((user, times[row], ahead, len(found)))
                 rows.append((places, right[kept], np.log(weight / chance)[kept]))
-        user, time, ahead, lengths = np.array(moments, np.int64).reshape(-1, 4).T
-        columns = [np.concatenate(parts) for parts in zip(*rows, strict=True)] or [np.zeros(0, int)] * 3
-        return cls(user, time, ahead > 0, starts_of(lengths), *columns, signals[:size])
+        users, instants, hidden, lengths = np.array(moments, np.int64).reshape(-1, 4).T
+        place, right, offset = map(np.concatenate, zip(*rows, strict=True)) if rows else [np.zeros(0, int)] * 3
+        return cls(users, instants, hidden > 0, starts_of(lengths), place, right, offset, signals[:size])
 
     def __len__(self) -> int:
         return len(self.user)
