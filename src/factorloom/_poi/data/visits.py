@@ -156,7 +156,7 @@ class Visits:
 
 def label_of(place: str | None, name: str | None, category: str | None) -> str:
     """What a reason calls a place: its name, or else its category, and its id only if it has neither."""
-    return name or (f"the {category}" if category else f"place {place}")
+    return name or (f"the {category}" if category else str(place))
 
 
 def _recode(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
