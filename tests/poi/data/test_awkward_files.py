@@ -39,7 +39,7 @@ def fit(cli, tmp_path):
     def run(content, *flags, status=0):
         (tmp_path / "checkins.csv").write_text(content, newline="")
         paths = tmp_path / "checkins.csv", "-o", tmp_path / "model"
-        return cli("poi", "fit", *paths, *flags, "--threads", 1, "--json", status=status)
+        return cli("poi", "fit", *paths, *flags, "--min-visitors", 1, "--threads", 1, "--json", status=status)
 
     return run
 
@@ -196,7 +196,7 @@ def test_a_list_of_places_needs_no_header(fit, ask, tmp_path, content):
 def test_files_as_they_circulate_are_fitted(cli, ask, real_data, tmp_path, name, companions, counts):
     folder = real_data / "layouts"
     flags = [part for flag, file in companions.items() for part in (flag, folder / file)]
-    read = cli("poi", "fit", folder / name, *flags, "-o", tmp_path / "model", "--json").json
+    read = cli("poi", "fit", folder / name, *flags, "--min-visitors", 1, "-o", tmp_path / "model", "--json").json
     assert (read["checkins"], read["users"], read["places"]) == counts
     user = open_model(tmp_path / "model").users()["user"][0]
     table = pl.read_csv(io.StringIO(ask("--user", user, "--hour", 12, "--include-visited").out))
