@@ -10,6 +10,7 @@ import polars as pl
 import factorloom as fl
 from benchmarks.peers.item_task import ItemTask
 from benchmarks.stopwatch import seconds_for
+from factorloom._simulate.items import simulate_shop
 
 _PLAIN: dict[str, Any] = {"tune": False}
 # Ever longer fits, the last being the default.
@@ -41,6 +42,12 @@ def timed_fit(folder: str, settings: dict[str, Any], threads: int) -> dict[str, 
 def top_for_everyone(folder: str, threads: int) -> dict[str, list[float]]:
     """To a table in the users' own ids."""
     return {"top": seconds_for(fl.load(Path(folder, "model")).set_params(threads=threads).recommend_batch)}
+
+
+def write_shop(folder: str, events: int, users: int, items: int) -> None:
+    shop = simulate_shop(events + 1000, users, items)
+    for name, table in (shop._asdict() | {"events": shop.events[:events], "later": shop.events[events:]}).items():
+        table.write_csv(Path(folder, f"{name}.csv"))
 
 
 def _tables(folder: str, part: str) -> list[pl.DataFrame]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.environments import EASE, IMPLICIT, LIGHTFM, Peer
-from benchmarks.processes import CORES, Failed, call, say, scratch
+from benchmarks.processes import CORES, Failed, call, factorloom, say, scratch
 from benchmarks.real_items import ABSENT, CREDIT, ItemSplit, chosen_item_splits
 from benchmarks.results import Comparison, Options, Report, Table
 from benchmarks.turns import Trial, take_turns
@@ -43,9 +43,26 @@ def run(options: Options) -> Report:
             report.notes.append(f"{split}: our default fit took {found['Factorloom']['seconds']:.0f} s.")
             if split.kind == "warm":
                 _add_timings(report, split, folder, found, options.rounds or (1 if options.quick else 3))
-    report.tables.append(Table("Accuracy on the test file", rows))
-    report.notes.append(CREDIT if rows else ABSENT)
+    if "scale" in options.only:
+        report.tables.append(_at_scale(options))
+    report.tables += [Table("Accuracy on the test file", rows)] * bool(rows)
+    report.notes += [CREDIT] if rows else [] if "scale" in options.only else [ABSENT]
     return report
+
+
+def _at_scale(options: Options) -> Table:
+    """The whole command, on a simulated shop."""
+    sizes = {"events": 20_000_000, "users": 140_000, "items": 1_000_000}
+    sizes = {name: size // 100 for name, size in sizes.items()} if options.quick else sizes
+    with scratch() as folder:
+        call("benchmarks.item_runs:write_shop", folder=folder, **sizes)
+        files = [folder / "events.csv", "--items", folder / "items.csv", "--users", folder / "users.csv"]
+        fit = factorloom("items", "fit", *files, "--time-budget", 60, "-o", folder / "model", "--json")
+        query = factorloom("items", "evaluate", folder / "model", folder / "later.csv", "--json")
+    row = sizes | {"Fit, s": fit.seconds, "Learning, s": fit.json()["seconds"], "Peak GB": fit.peak_bytes / 1e9}
+    row |= {"Epochs": fit.json()["settings"]["epochs"], "Links": fit.json()["links"]}
+    row |= {"Recall@10": query.json()["recall@10"], "Popular": query.json()["popular"]["recall@10"]}
+    return Table("A simulated shop, with a budget of 60 s", [row | {"Peak GB to query": query.peak_bytes / 1e9}])
 
 
 def _ours(function: str, folder: Path, **arguments: Any) -> Any:

@@ -11,14 +11,14 @@ from factorloom._items.data.dataset import ItemData
 from factorloom._items.fm.machine import Machine, epochs_of
 from factorloom._items.holdout import hold_out
 from factorloom._items.model import ItemModel
-from factorloom._items.params import PARTS, ItemSettings
+from factorloom._items.params import PARTS, SETTINGS_OF, ItemSettings
 from factorloom._items.tuning import ItemTuner
 from factorloom._runtime.messages import notice, progress
 from factorloom._runtime.run import Run
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
 
-DEFAULTS = {"n_factors": 64, "epochs": 10, "l2": 0.2, "ease_l2": 30.0, "feature_weight": 2.5}
+DEFAULTS = {"n_factors": 64, "epochs": 10, "l2": 0.2, "ease_l2": 30.0, "feature_weight": 2.5, "neighbours": 100}
 DEFAULTS |= {"link_power": 0.7, "damping": 0.0, "half_life": 10.0, "gain": 4.0, "cold_gain": 4.0, "cold_offset": -1.0}
 _TUNED_EVENTS_A_SECOND = 15_000  # With more events than the budget allows at this rate, the defaults stand.
 _SHARES = {"links": 0.2, "machine": 0.5, "join": 0.6}  # of the budget, by the end of each choice
@@ -32,7 +32,7 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel,
         raise InputError("`split='future'` needs times; name their column with `columns={'time': 'NAME'}`")
     if asked.split == "random":
         data = replace(data, log=replace(data.log, time=None).ordered())
-    names = [*DEFAULTS, "learning_rate", "id_dropout", "neighbours"]
+    names = [name for own in SETTINGS_OF.values() for name in own]
     given = {name: value for name in names if (value := getattr(asked, name, None)) is not None}
     settings, figures = DEFAULTS | given, dict[str, Any]()
     with run.workers() as workers:

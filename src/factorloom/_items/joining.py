@@ -18,6 +18,25 @@ def _product(first: np.ndarray, second: np.ndarray) -> float:
     return product
 
 
+@inline
+def _sum_links(histories: Rows, query: int, links: Rows, sums: np.ndarray, touched: np.ndarray) -> int:
+    """As `sum_row`. Where there are more links than items, it is quicker to look for the touched ones afterwards."""
+    (starts, columns, values), first, last = links, histories[0][query], histories[0][query + 1]
+    cells = count = 0
+    for source in histories[1][first:last]:
+        cells += starts[source + 1] - starts[source]
+    if cells < len(sums):
+        return sum_row(histories, query, links, sums, touched)
+    for event in range(first, last):
+        source, weight = histories[1][event], histories[2][event]
+        for cell in range(np.uint32(starts[source]), np.uint32(starts[source + 1])):
+            sums[np.uint32(columns[cell])] += weight * values[cell]
+    for item in range(len(sums)):
+        touched[np.uint32(count)] = item
+        count += sums[item] > 0
+    return count
+
+
 @bare_kernel
 def join_lists(
     histories: Rows,
@@ -37,7 +56,7 @@ def join_lists(
     """`leaders` are the FM's lists. No other eligible item outscores the last of them, which rules out most links."""
     for query in range(len(queries)):
         items, scores, ceiling = best_items[query], best_scores[query], leading_scores[query, -1]
-        count = sum_row(histories, query, links, sums, touched)
+        count = _sum_links(histories, query, links, sums, touched)
         for rank in range(leaders.shape[1]):
             item = leaders[query, rank]
             if item >= 0:

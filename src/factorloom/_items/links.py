@@ -21,7 +21,7 @@ MOST_LINKS = 30_000_000
 _SWEEPS = np.array([0.6, 1.0], np.float32)  # The first is damped, or the nearest neighbour would take all the weight.
 _BUSY_USER_POWER, _RARITY_POWER = -0.3, 1.5
 _COLD_L2 = 4.0
-_SEARCHED, _FEWEST_SEARCHED = 30_000_000, 200  # Over the items: how many of a user's or feature's items are searched.
+_SEARCHED, _FEWEST_SEARCHED = 300_000, 200  # Of a user's or feature's items; the first × neighbours / items.
 _BLOCK = 256
 
 
@@ -77,7 +77,8 @@ def _fill(
     found: Ranking, rows: csr_array, targets: np.ndarray, sources: np.ndarray, l2: float, workers: Workers, due: float
 ) -> int:
     unit, arrays = unit_rows(rows), rows_of(rows)
-    holders = _thinned(scaled_rows(unit, sources).T.tocsr(), max(_SEARCHED // rows.shape[0], _FEWEST_SEARCHED))
+    most = max(_SEARCHED * found.items.shape[1] // rows.shape[0], _FEWEST_SEARCHED)
+    holders = _thinned(scaled_rows(unit, sources).T.tocsr(), most)
     unit, holders = (csr_array(rows_of(each)[::-1], each.shape) for each in (unit, holders))
     squares = np.asarray(with_values(rows, rows.data**2).sum(axis=1), np.float32)
 

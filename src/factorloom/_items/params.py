@@ -9,6 +9,12 @@ from factorloom.errors import InputError
 
 ROLES = ("user", "item", "time", "weight", "rating", "name")
 PARTS = {"auto": {"machine", "links"}, "fm": {"machine"}, "ease": {"links"}}
+SETTINGS_OF = {
+    ("machine",): ("n_factors", "epochs", "l2", "learning_rate", "id_dropout"),
+    ("links",): ("ease_l2", "feature_weight", "neighbours", "link_power", "damping", "half_life"),
+    ("machine", "links"): ("gain", "cold_gain"),
+    (): ("cold_offset",),
+}
 
 _column, _model, _training = (partial(parameter, panel=panel) for panel in ("Columns", "Model", "Training"))
 _chosen = partial(_model, None, unset="chosen on a hold-out")
@@ -52,7 +58,7 @@ class ItemSettings(ParameterTable):
     id_dropout: float = _model(0.3, "How often training hides the id of an item with features.", "X", within=(0, 1.0))
     ease_l2: float | None = _chosen("EASE's penalty.", "X", within=(0.01, 1e9))
     feature_weight: float | None = _chosen("What features count for in EASE, beside events.", "X", within=(0, 1e3))
-    neighbours: int = _model(100, "The most items that EASE links to each item.", "N", within=(1, 1000))
+    neighbours: int | None = _chosen("The most items that EASE links to each item.", "N", within=(1, 1000))
     split: str | None = _training(
         None, "The use to fit for.", "KIND", choices=("future", "random"), unset="future, or random without times"
     )

@@ -13,7 +13,7 @@ from factorloom._items.data.columns import listed_ids
 from factorloom._items.data.reading import extended, read_data
 from factorloom._items.fit import fit_model
 from factorloom._items.model import ItemModel
-from factorloom._items.params import ItemRoles, ItemSettings
+from factorloom._items.params import PARTS, SETTINGS_OF, ItemRoles, ItemSettings
 from factorloom._items.request import ItemCatalog, ItemRequest, read_queries
 from factorloom._query.catalog import UNKNOWN
 from factorloom._runtime.files import PathLike
@@ -227,7 +227,9 @@ class ItemRecommender:
         model, params = fitted.model, _DEFAULTS | fitted.params
         about = {"kind": "items", "model": params["model"], **model.data.describe(), "links": model.links.nnz}
         about |= {"split": "random" if model.data.log.time is None else "future", "seed": params["random_state"]}
-        about["settings"] = {name: value for name, value in model.settings.items() if name != "link_unit"}
+        parts = PARTS[params["model"]]
+        shown = [name for users, names in SETTINGS_OF.items() if parts.issuperset(users) for name in names]
+        about["settings"] = {name: model.settings[name] for name in shown}
         validation = [{"items": kind, **figures} for kind, figures in fitted.validation.items()]
         return about | ({"validation": validation} if validation else {})
 

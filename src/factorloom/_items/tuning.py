@@ -17,7 +17,11 @@ from factorloom._items.model import ItemModel
 from factorloom._runtime.threads import Workers
 from factorloom._search import EarlyStopping, Grid, Settings, coordinate_search
 
-_REGRESSION = {"ease_l2": (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0), "feature_weight": (0.0, 1.0, 2.5, 5.0)}
+_REGRESSION: dict[str, tuple[float, ...]] = {
+    "ease_l2": (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0),
+    "feature_weight": (0.0, 1.0, 2.5, 5.0),
+}
+_REGRESSION["neighbours"] = (50, 100, 200)
 _SHAPE = {
     "link_power": (0.35, 0.5, 0.7, 1.0),
     "damping": (-0.15, 0.0, 0.15, 0.3),
@@ -29,6 +33,7 @@ _OFFSETS = (0.0, -1.0, -2.0, -4.0, -8.0, -16.0, -32.0, -64.0)
 _MOST_EPOCHS, _PATIENCE = 40, 3
 _EVENTS_FOR_TRIALS, _MOST_TRIALS = 200_000, 4  # The FM gets a second try only while that is cheap.
 _SPARED = 0.995  # New items are listed as freely as keeps this much of the warm figure.
+_SIZE_COST, _LINKS_COST = 0.04, 0.02  # Queries pay for them: twice the factors must gain 3%, and twice the links 1.4%.
 _APART = {"gain": 0.0, "cold_gain": 0.0}
 
 
@@ -54,11 +59,13 @@ class ItemTuner:
             return fitted[key]
 
         def judge(settings: Settings) -> float:
-            return self._ndcg(self.warm, ItemModel.of(self.train, blank, weights(settings), settings))
+            model = ItemModel.of(self.train, blank, weights(settings), settings)
+            return self._ndcg(self.warm, model) * settings["neighbours"] ** -_LINKS_COST
 
-        self._search({name: _REGRESSION[name] for name in list(_REGRESSION)[: 1 + described]}, judge, deadline)
+        idle = {"feature_weight"} if not described else set()
+        idle |= {"half_life"} if self.train.log.time is None else set()
         self._search(
-            {name: _SHAPE[name] for name in list(_SHAPE)[: 2 + (self.train.log.time is not None)]}, judge, deadline
+            {name: values for name, values in (_SHAPE | _REGRESSION).items() if name not in idle}, judge, deadline
         )
         return weights(self.settings)
 
@@ -75,8 +82,8 @@ class ItemTuner:
                     best = score, stopping.epoch, machine
                 if stopping.done and not fixed:
                     break
-            runs.append(best)
-            return best[0]
+            runs.append((best[0] * settings["n_factors"] ** -_SIZE_COST, *best[1:]))
+            return runs[-1][0]
 
         self._search(_MACHINE, judge, deadline, min(max(_EVENTS_FOR_TRIALS // len(self.train.log), 1), _MOST_TRIALS))
         _, epochs, machine = max(runs, key=lambda run: run[0])
