@@ -30,7 +30,7 @@ def test_every_setting_has_a_flag(cli, town_files, tmp_path):
     fit = cli(
         "poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "m", *SMALL, *flags, "--slots", "8,4", "--json"
     )
-    assert fit.json["settings"] == settings | {"n_factors": 8, "choose": False, "slots": [8, 4]}
+    assert fit.json["settings"] == settings | {"n_factors": 8, "choose": False, "slots": [8, 4], "prior": 0}
     assert fit.json["seconds_per_sweep"] > 0
     assert cli("info", tmp_path / "m", "--json").json.items() < fit.json.items()
 

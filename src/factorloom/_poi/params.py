@@ -64,7 +64,7 @@ class ModelSettings(ParameterTable):
     all_day: float | None = _rare("The weight of visits at any hour.")
     hour_power: float | None = _rare("The power of a place's lift at the hour.")
     habit: float | None = _rare("The weight of slots in which the user goes to the same places.")
-    prior: float | None = _rare("Imaginary visits that draw an estimate towards everybody's.")
+    prior: float | None = _rare("How strongly an estimate is drawn towards everybody's.")
     dense_limit: int | None = _rare("The most users or places for which EASE is exact.", within=(0, 10**6))
     sharpness: float | None = _rare("The power of the cosine between users.")
     rarity: float | None = _rare("How much a place's popularity lowers its similarity.")

@@ -8,7 +8,7 @@ from factorloom.errors import InputError
 
 _HOMES = {
     "ranker": "ranker:Ranker",
-    "tenmf": "tenmf:TenMFModel",
+    "tenmf": "tenmf:FullTenMF",
     "tenmf-paper": "tenmf:PaperTenMF",
     "tenmf-basic": "tenmf:BasicTenMF",
     "tenmf-social": "tenmf:SocialTenMF",

@@ -11,7 +11,7 @@ from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.features.graphs import social_graph, spatial_graph, temporal_graph
 from factorloom._poi.models.base import FitContext
-from factorloom._poi.models.tenmf import TenMFModel
+from factorloom._poi.models.tenmf import FullTenMF, TenMFModel
 from factorloom._poi.models.tenmf.fitting import MOST_TRIALS, MemberTrainer
 from factorloom._poi.recommender import TenMF
 from factorloom._poi.registry import model_class
@@ -48,6 +48,29 @@ def test_loss_and_scores_equal_the_documented_formulas(name, visits):
     assert np.diff(fitted.losses).max() < 1e-6 * loss
     queries = Queries.of([3, 7], [8 * 60 + 59, 23 * 60])
     np.testing.assert_allclose(model.score(queries), predicted[[3, 7], :, [8, 23]], atol=1e-5)
+
+
+def test_the_prior_adds_what_is_popular_at_the_hour_and_survives_saving(visits, town_checkins, tmp_path):
+    queries, plain = Queries.of([3, 7], [8 * 60, 23 * 60]), TenMFModel(**SMALL).fit(visits, FitContext())
+    model = FullTenMF(**SMALL, prior=0.3).fit(visits, FitContext())
+    popular = model_class("popular")().fit(visits, FitContext()).score(queries)
+    expected = plain.score(queries) + 0.3 * popular / popular.max(axis=1, keepdims=True)
+    np.testing.assert_allclose(model.score(queries), expected, atol=1e-5)
+    np.testing.assert_allclose(model.similarity(5), plain.similarity(5), atol=1e-5)
+    (fitted := TenMF(**SMALL, prior=3).fit(town_checkins)).save(tmp_path / "model")
+    listed = fitted.recommend("u3", 8, explain=True)
+    assert listed.equals(open_model(tmp_path / "model").recommend("u3", 8, explain=True))
+    assert listed["reason"][0] == "popular at this hour"
+
+
+def test_it_keeps_up_with_popularity_where_most_users_have_few_checkins():
+    random = np.random.default_rng(0)
+    rows = {"user": random.integers(2500, size=9000), "place": (3000 ** random.random(9000)).astype(int), "hour": 12}
+    held_out, run = HeldOut.cut(Checkins.from_frame(pl.DataFrame(rows))._visits, "random"), FitContext(threads=1)
+    fixed = {"n_factors": 32, "l2": 0.25, "temporal": 3, "spatial": 3}
+    models = FullTenMF(**fixed), TenMFModel(**fixed), model_class("popular")()
+    ours, without, popular = (held_out.recall(model.fit(held_out.train, run)) for model in models)
+    assert ours > 0.95 * popular > without
 
 
 def test_lists_follow_the_hour(town_checkins):

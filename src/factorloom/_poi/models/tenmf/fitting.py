@@ -1,13 +1,14 @@
 """Fitting TenMF's members, and choosing its settings on an inner hold-out."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.tenmf.blend import Blend
+from factorloom._poi.models.tenmf.crowd import Crowd
 from factorloom._poi.models.tenmf.member import Member
 from factorloom._poi.models.tenmf.objective import Objectives
 from factorloom._runtime.messages import progress
@@ -56,16 +57,22 @@ class SettingsSearch:
         return cls(held_out, settings, run) if len(held_out) >= _FEWEST_QUERIES else None
 
     def best_settings(self, settings: Settings, grid: Grid) -> Settings:
-        """One round along each setting's values, in at most MOST_TRIALS fits."""
-        slots = Slots(settings["slots"][0])
+        """One round along each setting's values, in at most MOST_TRIALS fits.
+
+        The prior needs no fit of its own, so each trial is judged at the value that suits it.
+        """
+        slots, fitted = Slots(settings["slots"][0]), {name: values for name, values in grid.items() if name != "prior"}
+        priors, outcomes = {name: values for name, values in grid.items() if name == "prior"}, []
         with progress("Choosing settings", MOST_TRIALS) as advance:
 
             def judge(trial: Settings) -> float:
-                recall = self._recall_of(Blend([self._trainer.member(slots, trial)], [1]))
-                advance(status=f"recall@10 {recall:.4f}")
-                return recall
+                recall_at = partial(self._recall_of, [self._trainer.member(slots, trial)], [1])
+                outcomes.append(found := coordinate_search(trial, priors, partial(map, recall_at), rounds=1))
+                advance(status=f"recall@10 {found.score:.4f}")
+                return found.score
 
-            best, self.recall, _ = coordinate_search(settings, grid, partial(map, judge), MOST_TRIALS, rounds=1)
+            coordinate_search(settings, fitted, partial(map, judge), MOST_TRIALS, rounds=1)
+        best, self.recall, _ = max(outcomes, key=lambda found: found.score)
         return best
 
     def best_weights(self, settings: Settings) -> list[float]:
@@ -73,12 +80,18 @@ class SettingsSearch:
         members = {str(count): self._trainer.member(Slots(count), settings) for count in settings["slots"]}
 
         def judge(weights: Settings) -> float:
-            blend = Blend([*members.values()], [*weights.values()])
-            return self._recall_of(blend) if blend.parts else -1
+            if not (total := sum(weights.values())):
+                return -1
+            return self._recall_of([*members.values()], [weight / total for weight in weights.values()], settings)
 
         equal, grid = dict.fromkeys(members, 1.0), dict.fromkeys(members, (0, 0.5, 2, 4))
         best, self.recall, _ = coordinate_search(equal, grid, partial(map, judge), rounds=1, abreast=True)
         return [weight / sum(best.values()) for weight in best.values()]
 
-    def _recall_of(self, blend: Blend) -> float:
-        return self._held_out.recall(blend, threads=self._threads)
+    @cached_property
+    def _crowd(self) -> Crowd:
+        return Crowd.of(self._held_out.train, 1)
+
+    def _recall_of(self, members: list[Member], weights: list[float], settings: Settings) -> float:
+        crowd = self._crowd.weighing(settings["prior"]) if settings.get("prior") else None
+        return self._held_out.recall(Blend(members, weights, crowd), threads=self._threads)

@@ -10,6 +10,7 @@ from factorloom._poi.data.slots import DAYS, Slots
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.models.tenmf.blend import Blend
+from factorloom._poi.models.tenmf.crowd import PRIORS, Crowd
 from factorloom._poi.models.tenmf.fitting import MemberTrainer, SettingsSearch
 from factorloom._poi.models.tenmf.member import Member
 from factorloom._poi.models.tenmf.reasons import explain
@@ -56,7 +57,11 @@ class TenMFModel(Model):
     def learn(self, run: FitContext) -> None:
         self.check()
         weights = self._choose(run)
-        self.blend = Blend(self._fit_members(run), weights)
+        self.blend = self._blend(self._fit_members(run), weights)
+
+    def _blend(self, members: list[Member], weights: list[float]) -> Blend:
+        prior = self.settings.get("prior")
+        return Blend(members, weights, Crowd.of(self.visits, prior) if prior else None)
 
     def check(self) -> None:
         slots = [Slots(count) for count in self.settings["slots"]]
@@ -146,9 +151,18 @@ class TenMFModel(Model):
             shape = [self.visits.n_users, self.visits.n_places, count] + [DAYS] * (settings["context"] == "weekday")
             part = state.part(f"slots_{count}")
             members.append(Member.from_contents(part, shape, settings["n_factors"], settings.get("alpha")))
-        self.blend, self.inner_recall = Blend(members, state.meta["weights"]), state.meta["inner_recall"]
+        self.blend, self.inner_recall = self._blend(members, state.meta["weights"]), state.meta["inner_recall"]
         if not self.blend.parts or not all(0 <= weight <= 1 for weight in self.blend.weights):
             raise ValueError("the blend's weights are not shares")
+
+
+class FullTenMF(TenMFModel):
+    """`tenmf`, to stand alone: `prior` weighs a score for the places that are popular at the hour."""
+
+    defaults: ClassVar[dict[str, Any]] = TenMFModel.defaults | {"prior": 0.0}
+    grid: ClassVar[dict[str, tuple[Any, ...]]] = {"prior": PRIORS} | TenMFModel.grid
+    chosen = (*TenMFModel.chosen, "prior")
+    tunes_itself = True
 
 
 class BasicTenMF(TenMFModel):

@@ -39,7 +39,11 @@ def _of_one_user(blend: Blend, history: Visits, queries: Queries, places: np.nda
         now += targets * member.at(queries) @ user
         usual += targets * member.profiles[-1].mean(axis=0) @ user
     timely = (usual > 0) & (now > _TIMELY * usual)
-    return [_in_words(history, visited, *terms) for terms in zip(added.T, timely, strict=True)]
+    reasons = [_in_words(history, visited, *terms) for terms in zip(added.T, timely, strict=True)]
+    shared = (
+        blend.crowd.weight * blend.crowd.places[places, queries.hour] if blend.crowd else np.full_like(now, -np.inf)
+    )
+    return np.where(shared > now, "popular at this hour", reasons).tolist()
 
 
 def _in_words(history: Visits, visited: np.ndarray, added: np.ndarray, timely: bool) -> str:
