@@ -7,6 +7,7 @@ import pytest
 import factorloom as fl
 from factorloom import evaluation
 from factorloom._metrics.ranking import MAIN
+from factorloom._poi.models.baselines import SEQUENTIAL
 from factorloom._poi.registry import model_names
 from factorloom.errors import InputError
 from tests.evaluation.conftest import LOOSE
@@ -38,7 +39,7 @@ def test_nothing_in_the_test_rows_reaches_a_setting_or_a_fit(cli, town, town_fil
 @pytest.mark.slow
 def test_the_report_of_every_model_draws_offline(cli, town_arguments, tmp_path, browse):
     figures = cli("poi", "compare", *town_arguments, "--trials", 0, "--report", tmp_path / "report.html", "--json").json
-    assert set(figures["models"]) == set(model_names())
+    assert set(figures["models"]) == set(model_names()) - set(SEQUENTIAL)
     assert all(0 <= model["precision@20"] <= model["recall@20"] <= 1 for model in figures["models"].values())
     tab = browse(tmp_path / "report.html")
     assert len(tab.charts()) >= 8

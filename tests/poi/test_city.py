@@ -22,3 +22,18 @@ def test_places_have_their_hours_and_friends_share_places(town, town_checkins):
     visits = town_checkins._visits
     shared = (visits.counts.sign() @ visits.counts.sign().T).toarray()
     assert shared[tuple(visits.friends.T)].mean() > 2 * shared[np.triu_indices_from(shared, 1)].mean()
+
+
+def test_routines_bring_returns_and_short_moves(town):
+    def shares(checkins):
+        step = pl.col("lat").diff().over("user").abs() + pl.col("lon").diff().over("user").abs()
+        soon = pl.col("time").diff().over("user").dt.total_minutes() < 90
+        returns = ~pl.struct("user", "place").is_first_distinct()
+        return np.array(
+            checkins.select(returns=returns.mean(), moves=(soon & step.is_between(1e-9, 0.01)).mean()).row(0)
+        )
+
+    city = simulate_city(5000, 120, 450, routines=True, seed=1)
+    assert (shares(city.checkins) - shares(town.checkins) > (0.03, 0.1)).all()
+    assert city.checkins["place"].n_unique() == 450
+    assert city.places.equals(town.places)

@@ -22,7 +22,8 @@ def test_a_recommender_answers_as_it_did(name):
     found = outputs(Path("poi"), model)
     assert found["places"] == expected["places"]
     assert found["scores"] == pytest.approx(expected["scores"], rel=1e-4, abs=1e-6)
-    assert model.describe() == expected["describe"] | {"min_visitors": 1}
+    settings = expected["describe"]["settings"] | ({"prior": 0} if expected["describe"]["model"] == "tenmf" else {})
+    assert model.describe() == expected["describe"] | {"min_visitors": 1, "settings": settings}
 
 
 def test_checkins_and_an_unfitted_recommender_can_still_be_fitted():

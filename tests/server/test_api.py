@@ -51,12 +51,26 @@ def test_explanations_add_up(server):
         {"history": ["p1", "p2"], "hour": 9, "explain": True},
         {"history": [{"place": "p1", "hour": 20}], "hour": 9},
         {"user": 12, "hour": 9},
+        {"user": "u3", "include_visited": True},
+        {"user": "u3", "here": [40.72, -73.99], "category": ["Bar", "Cafe"], "explain": True},
+        {"user": "u3", "recent": ["p1", "p2"], "category": "Bar"},
+        {"recent": [{"place": "p1", "time": "2024-07-01 09:00"}], "at": "2024-07-01 09:30", "include_visited": True},
     ],
 )
 def test_recommendations_equal_the_librarys(server, models, query):
     expected = fl.load(models / "city.safetensors").recommend(**query).to_dicts()
     assert expected
     assert server.post("city/recommend", **query)["places"] == expected
+
+
+def test_recent_checkins_count_for_one_request_alone(server):
+    def listed(**query):
+        return [row["place"] for row in server.post("city/recommend", user="u3", **query)["places"]]
+
+    before = listed()
+    assert before[0] not in listed(recent=[before[0]])
+    assert listed() == before
+    assert len(listed(at="now", include_visited=True)) == 10
 
 
 def test_batches_similar_places_and_users(server, models):
@@ -90,6 +104,11 @@ def test_batches_similar_places_and_users(server, models):
         ("city/recommend", {"user": "u3", "hour": 1, "near": [float("nan"), 0], "within_km": 1}, 422, "near"),
         ("city/recommend", {"user": "u3", "hour": 1, "alow": []}, 422, "alow"),
         ("city/recommend", {"user": "u3", "hour": 1, "allow": "places.csv"}, 422, "allow"),
+        ("city/recommend", {"user": "u3", "here": [95, 0]}, 422, "here"),
+        ("city/recommend", {"user": "u3", "category": "Barr"}, 422, "'Bar'"),
+        ("city/recommend", {"user": "u3", "recent": "checkins.csv"}, 422, "recent"),
+        ("city/recommend", {"user": "u3", "recent": ["p1"] * 201}, 422, "recent"),
+        ("city/recommend", {"queries": [{"user": "u3", "hour": 1}], "here": [40, -74]}, 422, "drop here"),
         ("city/recommend", {"queries": "queries.csv"}, 422, "queries"),
         ("city/recommend", {"queries": [{"user": "u3", "hour": 1}] * 11, "k": 1000}, 422, "limit"),
     ],

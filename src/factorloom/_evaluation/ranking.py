@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,10 @@ Scores = dict[str, Any]  # From a metric's name to its value for each query; or,
 
 
 def score_model(held_out: HeldOut, model: Ranks, threads: int | None = None) -> Scores:
-    lists = held_out.lists(model, max(CUTOFFS), threads)
+    return score_lists(held_out, held_out.lists(model, max(CUTOFFS), threads))
+
+
+def score_lists(held_out: HeldOut, lists: np.ndarray) -> Scores:
     return list_scores(lists, held_out.hits(lists), held_out.n_true, len(np.unique(held_out.train.counts.indices)))
 
 
@@ -32,7 +35,7 @@ def list_scores(lists: np.ndarray, hits: np.ndarray, n_true: np.ndarray, n_items
 
 @dataclass(frozen=True)
 class Gain:
-    """One model's Recall@10 against another's, on the same queries."""
+    """One model's main metric against another's, on the same queries."""
 
     difference: float
     difference_interval: tuple[float, float]
@@ -47,10 +50,20 @@ class Bootstrap:
     """
 
     def __init__(self, held_outs: Sequence[HeldOut], seed: int = 0) -> None:
-        self._slots, slot = np.unique(np.concatenate([each.slot for each in held_outs]), return_inverse=True)
-        self._shape = len(held_outs), len(self._slots)
-        self._cell = slot + len(self._slots) * np.repeat(np.arange(len(held_outs)), [len(each) for each in held_outs])
         ids = pl.concat([each.train.user_ids.gather(each.queries.user) for each in held_outs])  # Codes differ by cut.
+        self._draw(ids, [each.slot for each in held_outs], seed)
+
+    @classmethod
+    def over(cls, users: pl.Series, seed: int = 0) -> Self:
+        """For plain averages over queries, given the user of each."""
+        bootstrap = cls.__new__(cls)
+        bootstrap._draw(users, [np.zeros(len(users), int)], seed)
+        return bootstrap
+
+    def _draw(self, ids: pl.Series, slots: Sequence[np.ndarray], seed: int) -> None:
+        self._slots, slot = np.unique(np.concatenate(slots), return_inverse=True)
+        self._shape = len(slots), len(self._slots)
+        self._cell = slot + len(self._slots) * np.repeat(np.arange(len(slots)), [len(each) for each in slots])
         self._user = ids.rank("dense").to_numpy().astype(np.int64) - 1
         random, count = np.random.default_rng(seed), ids.n_unique()
         draws = [
@@ -80,8 +93,8 @@ class Bootstrap:
         """The average on each hold-out, from the values of all their queries end to end."""
         return np.nanmean(self._cells(values), axis=1)
 
-    def gain(self, scores: Sequence[Scores], others: Sequence[Scores]) -> Gain:
-        ours, theirs = (np.concatenate([each[MAIN] for each in side]) for side in (scores, others))
+    def gain(self, scores: Sequence[Scores], others: Sequence[Scores], metric: str = MAIN) -> Gain:
+        ours, theirs = (np.concatenate([each[metric] for each in side]) for side in (scores, others))
         difference, base = float(self.by_cut(ours - theirs).mean()), float(self.by_cut(theirs).mean())
         differences, bases = self._resampled(ours - theirs), self._resampled(theirs)
         if not bases.all():

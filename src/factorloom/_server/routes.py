@@ -78,7 +78,7 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
 
     @app.post("/models/{name}/recommend", response_model=schemas.Places)
     def recommend(name: str, body: schemas.Recommend) -> Response:
-        """The best places for a user and a time, for a new user's history, or for each of `queries`."""
+        """The best places for a user at any time and position, for a new user's history, or for each of `queries`."""
         recommender, asked = of_kind(name, ServedPlaces).recommender, body.model_dump(exclude_none=True)
         if body.queries is None:
             return reply({"places": records(recommender.recommend(**asked))})
@@ -92,7 +92,7 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
 
     @app.get("/models/{name}/visited", response_model=schemas.Places)
     def visited(name: str, user: Annotated[str, Query(max_length=1000)]) -> Response:
-        """A user's places in training, the most visited first."""
+        """A user's places, the most visited first."""
         return reply({"places": records(of_kind(name, ServedPlaces).recommender.visited_places(user))})
 
     @app.get("/models/{name}/users")
@@ -114,7 +114,7 @@ async def _rows_in(request: Request) -> list[dict[str, Any]]:
 
 
 def _check_batch(asked: dict[str, Any]) -> None:
-    if clashes := asked.keys() & {"user", "hour", "weekday", "at", "history"}:
+    if clashes := asked.keys() & {"user", "hour", "weekday", "at", "history", "here", "recent"}:
         raise InputError(f"queries gives the users and times; drop {', '.join(sorted(clashes))}")
     if len(asked["queries"]) * asked["k"] > schemas.MAX_PLACES:
         raise InputError(f"queries times k is more than the limit of {schemas.MAX_PLACES:,} places")

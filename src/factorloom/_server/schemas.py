@@ -8,12 +8,15 @@ MAX_BODY_BYTES = 4 * 2**20
 MAX_ROWS = 10_000
 MAX_EXPLAINED_ROWS = 100
 MAX_K = 1000
+MAX_RECENT = 200
+MAX_CATEGORIES = 100
 MAX_PLACES = 10_000  # In all the lists of one reply, and in each list of a request.
 
 Id = Annotated[str, Field(max_length=1000)] | int
 Hour = Annotated[str, Field(max_length=100)] | int | float
 Time = Hour
 Ids = Annotated[list[Id], Field(max_length=MAX_PLACES)]
+Position = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
 class _Body(BaseModel):
@@ -38,10 +41,11 @@ class Rank(_Body):
 
 class _Scope(_Body):
     k: int = Field(10, ge=1, le=MAX_K)
-    near: Annotated[list[float], Field(min_length=2, max_length=2)] | None = Field(None, description="Lat and lon.")
+    near: Position | None = Field(None, description="Lat and lon.")
     within_km: float | None = None
     allow: Ids | None = None
     exclude: Ids | None = None
+    category: Annotated[list[Id], Field(max_length=MAX_CATEGORIES)] | Id | None = None
 
 
 class _When(_Body):
@@ -62,7 +66,11 @@ class Recommend(_Scope):
     user: Id | None = None
     hour: Hour | None = Field(None, description="The local hour, or a time of day such as 19:30.")
     weekday: Id | None = None
-    at: Time | None = Field(None, description="A date and time, in place of hour.")
+    at: Time | None = Field(None, description="A date and time, or now, in place of hour.")
+    here: Position | None = Field(None, description="The user's lat and lon.")
+    recent: Annotated[list[Visit] | list[Id], Field(max_length=MAX_RECENT)] | None = Field(
+        None, description="The user's latest check-ins, for this request alone."
+    )
     history: Annotated[list[Visit] | list[Id], Field(max_length=MAX_PLACES)] | None = None
     queries: Annotated[list[Query], Field(min_length=1, max_length=MAX_PLACES)] | None = None
     include_visited: bool = False

@@ -77,6 +77,7 @@ class ServedPlaces:
         self._users = recommender.users().sort("places", descending=True, maintain_order=True)["user"]
         for hour in range(24):
             recommender.recommend(self._users[0], hour)
+        recommender.recommend(self._users[0], at="now", include_visited=True)
         explains = True
         try:
             recommender.recommend(self._users[0], 12, explain=True)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.spatial import cKDTree
 
 # Each kind of place: its name, its share of the places, and the hour and spread of its visits.
 _KINDS = (
@@ -28,6 +29,7 @@ _PLACES_A_DISTRICT = 150
 _CIRCLE = 12  # Users who live in one district and have like tastes.
 _FRIENDS_MADE = 3
 _RETURNS, _OUTINGS = 0.25, 0.15  # Shares of check-ins at a place of one's own, and at a friend's.
+_HABITS, _SHORT_MOVES, _EVENING, _NEARBY = 0.5, 0.25, 18, 12
 
 
 class City(NamedTuple):
@@ -39,9 +41,18 @@ class City(NamedTuple):
 
 
 def simulate_city(
-    checkins: int = 40_000, users: int = 600, places: int = 1_500, *, days: int = 180, seed: int = 0
+    checkins: int = 40_000,
+    users: int = 600,
+    places: int = 1_500,
+    *,
+    days: int = 180,
+    routines: bool = False,
+    seed: int = 0,
 ) -> City:
-    """Users are `u0`, `u1`, ... and places `p0`, `p1`, ... Given enough check-ins, every one of them has some."""
+    """Users are `u0`, `u1`, ... and places `p0`, `p1`, ... Given enough check-ins, every one of them has some.
+
+    With `routines`, one check-in bears on the next: people have regular places and days, and move on to places nearby.
+    """
     random = np.random.default_rng(seed)
     town = _Town(places, random)
     people = _People(users, town.side, random)
@@ -54,9 +65,14 @@ def simulate_city(
     if checkins >= 2 * places:
         _visit_the_rest(place, town, random)
     seconds = _times(town.kind[place], people.lateness[user], days, random)
+    user_ids, listed = _ids("u", users), town.table(random)
+    if routines:
+        _form_habits(user, place, seconds, town.kind[place], random)
+        _move_on(user, place, seconds, listed.select("lat", "lon").to_numpy(), random)
+        if checkins >= 2 * places:
+            _visit_the_rest(place, town, random)
     order = np.argsort(seconds, kind="stable")
     user, place, time = user[order], place[order], (_FIRST_DAY + seconds[order]).astype("datetime64[ms]")
-    user_ids, listed = _ids("u", users), town.table(random)
     visits = {"user": user_ids[user], "time": time, **listed.select("lat", "lon", "place")[place].to_dict()}
     links = pl.DataFrame(
         {"user": user_ids[np.arange(users).repeat(_FRIENDS_MADE)], "friend": user_ids[people.friends.ravel()]}
@@ -161,6 +177,30 @@ def _times(kind: np.ndarray, lateness: np.ndarray, days: int, random: np.random.
     day -= 2 * ((day % 7 >= 5) & (kind == [name for name, *_ in _KINDS].index("Office")))
     hour = peak[kind] + lateness + (day % 7 >= 5) + spread[kind] * random.standard_normal(len(kind))
     return day * 86_400 + (hour * 3600).astype(np.int64) % 86_400
+
+
+def _form_habits(
+    user: np.ndarray, place: np.ndarray, seconds: np.ndarray, kind: np.ndarray, random: np.random.Generator
+) -> None:
+    """Move a share of the check-ins to the user's regular place of that kind; and in the evening, to a regular day."""
+    _, first, group = np.unique(user * len(_KINDS) + kind, return_index=True, return_inverse=True)
+    regular = random.random(len(user)) < _HABITS
+    place[regular] = place[first][group[regular]]
+    weekly = regular & (np.array([peak for _, _, peak, _ in _KINDS])[kind] >= _EVENING)
+    weekday = seconds // 86_400 % 7
+    seconds[weekly] += 86_400 * (weekday[first][group] - weekday)[weekly]
+
+
+def _move_on(
+    user: np.ndarray, place: np.ndarray, seconds: np.ndarray, coordinates: np.ndarray, random: np.random.Generator
+) -> None:
+    """Make a share of the check-ins, which are in order of user, follow the one before: soon, and a short walk away."""
+    moves = np.r_[False, (random.random(len(user) - 1) < _SHORT_MOVES) & (user[1:] == user[:-1])]
+    rows = np.flatnonzero(moves & ~np.roll(moves, 1))
+    points = coordinates * [1, np.cos(np.radians(_CENTRE[0]))]
+    nearby = cKDTree(points).query(points[place[rows - 1]], np.arange(1, min(_NEARBY, len(points)) + 1))[1]
+    place[rows] = nearby[np.arange(len(rows)), random.geometric(0.35, len(rows)) % nearby.shape[1]]
+    seconds[rows] = seconds[rows - 1] + random.integers(15 * 60, 90 * 60, len(rows))
 
 
 def _ids(prefix: str, count: int) -> pl.Series:

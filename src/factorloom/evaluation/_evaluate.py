@@ -1,16 +1,18 @@
 """One fitted model on held-out rows. Each job's code is imported when a model of its own is given."""
 
+import copy
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from factorloom._evaluation import SAMPLE
 from factorloom._loading import open_model
 from factorloom._runtime.forks import fork_safe
-from factorloom._runtime.messages import showing
+from factorloom._runtime.messages import notice, showing
 from factorloom._runtime.run import Run
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
-from factorloom.evaluation._results import ClickEvaluation, ItemEvaluation, RankingEvaluation
+from factorloom.evaluation._results import ClickEvaluation, ItemEvaluation, NextEvaluation, RankingEvaluation
 
 if TYPE_CHECKING:
     from factorloom._click.data.sources import Source
@@ -27,6 +29,9 @@ def evaluate(
     by: str | None = None,
     columns: Mapping[str, str] | None = None,
     allow: Any = None,
+    next: bool = False,
+    sample: int | None = None,
+    untimed: bool = False,
     random_state: int = 0,
     threads: int | None = None,
     verbose: bool = False,
@@ -43,18 +48,26 @@ def evaluate(
         by: For a click model, a column whose segments each get their own figures.
         columns: For a recommender, the column of a role whose name is not recognised.
         allow: For an item recommender, rank only these items, such as the new ones.
-        random_state: The seed of a recommender's bootstrap intervals.
+        next: Replay later check-ins through a copy of the recommender, and score its lists of where each user goes
+            next. This gives a `NextEvaluation`.
+        sample: With `next`, the most check-ins to score: 3,000 by default, or 0 for all. All are replayed.
+        untimed: With `next`, do not tell the model when each check-in happens.
+        random_state: The seed of a recommender's sample and bootstrap intervals.
         threads: By default, every core.
         verbose: Show notices and progress on standard error.
         **reading: For a file: `encoding`, `format`, `decimal`, `date_order`, `sheet` and `header`.
     """
     run, options = Run(random_state, threads, verbose), ReadOptions(**reading)
+    if not next and (sample is not None or untimed):
+        raise InputError("`sample` and `untimed` go with `next`")
     with showing(verbose):
         model = open_model(model) if isinstance(model, str | os.PathLike) else model
         if not hasattr(model, "describe"):
             raise InputError(f"evaluate takes a fitted Factorloom model or its path, not a {type(model).__name__}")
         if (about := model.describe())["kind"] != "items" and allow is not None:
             raise InputError("`allow` is for an item recommender")
+        if next and about["kind"] != "poi":
+            raise InputError("`next` is for a recommender of places")
         if about["kind"] == "click":
             if columns:
                 raise InputError("`columns` is for a recommender; a click model takes `label`")
@@ -67,6 +80,9 @@ def evaluate(
 
             figures = item_figures(fitted_items(model), data, allow, columns or {}, options, run)
             return ItemEvaluation({"model": about["model"]} | figures, about)
+        if next:
+            figures = _next_figures(model, data, columns, options, run, SAMPLE if sample is None else sample, untimed)
+            return NextEvaluation({"model": about["model"]} | figures)
         return RankingEvaluation({"model": about["model"]} | _ranking_figures(model, data, columns, options, run))
 
 
@@ -104,10 +120,42 @@ def _ranking_figures(
     recommender: "Recommender", data: Any, columns: Mapping[str, str] | None, options: ReadOptions, run: Run
 ) -> dict[str, Any]:
     from factorloom._evaluation.places.holdouts import read_hold_out
-    from factorloom._evaluation.ranking import Bootstrap, score_model
+    from factorloom._evaluation.ranking import Bootstrap, score_lists
+    from factorloom._metrics.ranking import CUTOFFS
+    from factorloom._poi.answers import Answers
+    from factorloom._poi.recommender import fitted_of
+    from factorloom._query.ranking import Eligible
+
+    with (fitted := fitted_of(recommender)).lock.reading():
+        held_out, rows = read_hold_out(fitted.catalog, data, columns, options)
+        _say_what_is_left_out(rows)
+        answers = Answers(fitted.model, fitted.catalog, returns=False)
+        lists = answers.top(held_out.queries, max(CUTOFFS), Eligible(), run.threads).items
+    figures = Bootstrap([held_out], run.random_state).summary([score_lists(held_out, lists)])
+    return rows | {"queries": len(held_out)} | figures
+
+
+def _next_figures(
+    recommender: "Recommender",
+    data: Any,
+    columns: Mapping[str, str] | None,
+    options: ReadOptions,
+    run: Run,
+    sample: int,
+    untimed: bool,
+) -> dict[str, Any]:
+    from factorloom._evaluation.places.replay import OwnPlayer, ReplayTest
     from factorloom._poi.recommender import fitted_of
 
-    model = fitted_of(recommender).model
-    held_out, rows = read_hold_out(model.visits, data, columns, options)
-    figures = Bootstrap([held_out], run.random_state).summary([score_model(held_out, model, run.threads)])
-    return rows | {"queries": len(held_out)} | figures
+    twin = copy.deepcopy(recommender).set_params(threads=run.threads)
+    catalog, timed = fitted_of(twin).catalog, not untimed
+    replay = ReplayTest.read(catalog, data, columns, options, sample=sample, timed=timed, seed=run.random_state)
+    _say_what_is_left_out(replay.sorts)
+    return replay.sorts | {"timed": timed} | replay.figures(replay.ranks(OwnPlayer(twin)))
+
+
+def _say_what_is_left_out(rows: dict[str, int]) -> None:
+    from factorloom._evaluation.places.summaries import left_out
+
+    if said := left_out(rows):
+        notice(said)

@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from factorloom._evaluation import PAPER_MODEL, TRIALS
+from factorloom._evaluation import PAPER_MODEL, SAMPLE, TRIALS
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._runtime.run import Run
+from factorloom.errors import InputError
 from factorloom.evaluation._results import Comparison, Study
 
 
 @fork_safe
 def compare(
     checkins: Any,
-    models: Sequence[str] = (),
+    models: Sequence[Any] | Mapping[str, Any] = (),
     *,
     against: str | None = None,
     split: str | None = None,
@@ -22,6 +23,9 @@ def compare(
     test_options: Mapping[str, Any] | None = None,
     trials: int = TRIALS,
     studies: bool = False,
+    solver: str | None = None,
+    sample: int | None = None,
+    untimed: bool = False,
     random_state: int = 0,
     threads: int | None = None,
     verbose: bool = False,
@@ -31,27 +35,42 @@ def compare(
 
     Args:
         checkins: `Checkins`, or a table or file that `read_checkins` takes with no options.
-        models: Their names. By default, all that suit the data.
+        models: Names, `Recommender`s with settings, or objects of your own; a dict labels them. By default, all that
+            suit the split and the data. An object needs `fit(checkins)` and `recommend(user, k, hour, at,
+            include_visited)`, and may have `update(checkins)`. Copies of it are fitted.
         against: The model that gains are measured over. By default, the best baseline.
-        split: `future` or `random`, as in `prepare`.
+        split: `future` or `random`, as in `prepare`; or `next`, which replays the latest check-ins one by one.
         cuts: The number of rolling cuts in time to test on.
         test: Rows to test on, as `evaluate` takes them. All of `checkins` is then for training.
         test_options: How to read `test`: `columns`, and the reading options of `evaluate`.
         trials: The fits that each model gets to choose its settings; 0 for its defaults.
         studies: Add the four studies of `tenmf-paper`.
+        solver: `als`, `gradient` or `admm`, for the forms of TenMF.
+        sample: For the next split, as in `evaluate`.
+        untimed: Likewise.
         random_state: The seed.
         threads: By default, every core.
         verbose: Show notices and progress on standard error.
         **filters: As in `prepare`. With `test`, the default is to keep everything.
     """
-    from factorloom._evaluation.places.comparison import checked_names, compare_models
+    from factorloom._evaluation.places.comparison import Lineup, compare_models, compare_next
     from factorloom._evaluation.places.experiment import Experiment
+    from factorloom._evaluation.places.next_comparison import NextExperiment
 
-    names, run = checked_names([models] if isinstance(models, str) else models), Run(random_state, threads)
-    against = checked_names([against])[0] if against else None
+    if split not in (None, "future", "random", "next"):
+        raise InputError(f"`split` must be future, random or next, not {split!r}")
+    lineup, run = Lineup(models, against, solver, for_next=split == "next"), Run(random_state, threads)
     with showing(verbose):
+        if split == "next":
+            if cuts != 1 or studies:
+                raise InputError("`cuts` and `studies` are not for `split='next'`")
+            replaying = {"sample": SAMPLE if sample is None else sample, "timed": not untimed}
+            replayed = NextExperiment.of(checkins, filters, test, test_options, trials, run, **replaying)
+            return Comparison(compare_next(replayed, lineup), replayed.visits)
+        if sample is not None or untimed:
+            raise InputError("`sample` and `untimed` go with `split='next'`")
         experiment = Experiment.of(checkins, filters, split, cuts, test, test_options, trials, run)
-        return Comparison(compare_models(experiment, names, against, with_studies=studies), experiment.visits)
+        return Comparison(compare_models(experiment, lineup, with_studies=studies), experiment.visits)
 
 
 @fork_safe

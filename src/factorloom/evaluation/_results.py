@@ -73,6 +73,13 @@ class ItemEvaluation(RankingEvaluation):
         _write_report("items", path, self._figures, self._about, subject)
 
 
+class NextEvaluation(Result):
+    """A recommender on a replay of later check-ins. Its table has a row for `any` place, and one for `new` places."""
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"list": name} | _of_replay(self._figures[name]) for name in ("any", "new")]
+
+
 class ExperimentResult(Result):
     def __init__(self, figures: dict[str, Any], visits: "Visits") -> None:
         super().__init__(figures)
@@ -85,16 +92,20 @@ class ExperimentResult(Result):
 
 
 class Comparison(ExperimentResult):
-    """Models side by side. Its table has the best first, with 95% intervals; a `gain` of 0.05 is 5% in Recall@10."""
+    """Models side by side. Its table has the best first, with 95% intervals; a `gain` of 0.05 is 5% in Recall@10.
+
+    On the next split it has a row for each list and model, and the gain is in MRR@10.
+    """
 
     def _records(self) -> list[dict[str, Any]]:
-        records = []
-        for name, model in self._figures["models"].items():
-            gain = model.get("gain", {})
-            low, high = gain.get("relative_interval") or (None, None)
-            gains = {"gain": gain.get("relative"), "gain_low": low, "gain_high": high}
-            records.append({"model": name} | _at_ten(model) | gains)
-        return records
+        models = self._figures["models"].items()
+        if self._figures["split"] != "next":
+            return [{"model": name} | _at_ten(model) | _gains(model) for name, model in models]
+        return [
+            {"list": part, "model": name} | _of_replay(model[part]) | _gains(model[part])
+            for part in ("any", "new")
+            for name, model in sorted(models, key=lambda item: -item[1][part].get("mrr@10", 0))
+        ]
 
 
 class Study(ExperimentResult):
@@ -112,6 +123,18 @@ def _at_ten(figures: dict[str, Any]) -> dict[str, Any]:
     low, high = figures["intervals"][MAIN]
     record = {MAIN: figures[MAIN], "recall_low": low, "recall_high": high}
     return record | {f"{name}@10": figures[f"{name}@10"] for name in METRICS} | {"fit_seconds": figures["fit_seconds"]}
+
+
+def _of_replay(figures: dict[str, Any]) -> dict[str, Any]:
+    intervals = figures.get("intervals", {})
+    low, high = intervals.get("mrr@10", (None, None))
+    return {name: figures[name] for name in ("queries", *intervals)} | {"mrr_low": low, "mrr_high": high}
+
+
+def _gains(figures: dict[str, Any]) -> dict[str, Any]:
+    gain = figures.get("gain", {})
+    low, high = gain.get("relative_interval") or (None, None)
+    return {"gain": gain.get("relative"), "gain_low": low, "gain_high": high}
 
 
 def _write_report(job: str, path: PathLike, *contents: Any) -> None:

@@ -17,10 +17,10 @@ from factorloom._cli.options import (
     input_option,
     split_names,
 )
-from factorloom._cli.poi.options import Split, named_columns
+from factorloom._cli.poi.options import named_columns
 from factorloom._cli.poi.source import CheckinSource
 from factorloom._cli.results import print_result
-from factorloom._evaluation import PAPER_MODEL, TRIALS
+from factorloom._evaluation import PAPER_MODEL, SAMPLE, TRIALS
 from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 
@@ -31,6 +31,22 @@ _OF_PLACES = ("lat", "lon", "name", "category")  # Roles that a test file need n
 
 Trials = Annotated[int, typer.Option(min=0, metavar="N", help="Fits to choose a model's settings; 0 for its defaults.")]
 TestFile = Annotated[InputFile | None, input_option("Test on these rows, and train on all check-ins.")]
+Sample = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="N", help="The most replayed check-ins to score; 0 for all.", show_default=str(SAMPLE)),
+]
+Untimed = Annotated[bool, typer.Option("--untimed", help="In a replay, do not say when the next check-in happens.")]
+_Split = Annotated[
+    str | None,
+    typer.Option(
+        metavar="future|random|next",
+        help="Hold out the latest check-ins, or a share of each user's places; or replay the latest one by one.",
+        show_default="future, or random without dates",
+    ),
+]
+_Solver = Annotated[
+    str | None, typer.Option(metavar="NAME", help="For the forms of TenMF: als, gradient or admm.", show_default="als")
+]
 _Against = Annotated[
     str | None, typer.Option(metavar="NAME", help="Measure gains over this model.", show_default="the best baseline")
 ]
@@ -45,11 +61,14 @@ def compare(
     source: CheckinSource,
     models: Annotated[list[str] | None, typer.Option(metavar="A,B", help="The models.", show_default="all")] = None,
     against: _Against = None,
-    split: Split = None,
+    split: _Split = None,
     cuts: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Rolling cuts in time to test on.")] = 1,
     test: TestFile = None,
     trials: Trials = TRIALS,
     studies: _Studies = None,
+    solver: _Solver = None,
+    sample: Sample = None,
+    untimed: Untimed = False,
     report: Report = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -58,13 +77,14 @@ def compare(
 ) -> None:
     """Tune, fit and test place models side by side."""
     from factorloom import evaluation
-    from factorloom._evaluation.places.comparison import checked_names
+    from factorloom._evaluation.places.entrants import entrants_of
 
     check_report(report, *source.files, test)
-    names = checked_names(split_names(models))  # Before a long file is read.
+    names = list(entrants_of(split_names(models)))  # Before a long file is read.
     if studies is None:
-        studies = report is not None and (not names or PAPER_MODEL in names)
+        studies = report is not None and split != "next" and (not names or PAPER_MODEL in names)
     shared = experiment_arguments(source, split, test, trials, seed, threads, quiet)
+    shared |= {"solver": solver, "sample": sample, "untimed": untimed}
     result = evaluation.compare(models=names, against=against, cuts=cuts, studies=studies, **shared)
     finish(result, source, report, as_json)
 

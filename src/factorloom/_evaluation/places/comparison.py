@@ -1,75 +1,106 @@
 """Place models side by side, on the same hold-outs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 
 from factorloom._evaluation import PAPER_MODEL
+from factorloom._evaluation.places.entrants import Entrant, entrants_of, with_solver
 from factorloom._evaluation.places.experiment import Experiment
 from factorloom._evaluation.places.folds import FoldResult, lacking, model_figures
+from factorloom._evaluation.places.next_comparison import NextExperiment
 from factorloom._evaluation.places.studies import STUDIES, plan, run_study
 from factorloom._evaluation.ranking import Bootstrap
 from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.visits import Visits
-from factorloom._poi.models.baselines import MODELS as BASELINES
-from factorloom._poi.registry import model_class, model_names
+from factorloom._poi.models.baselines import SEQUENTIAL
+from factorloom._poi.registry import model_names
 from factorloom._runtime.messages import notice, progress
 from factorloom.errors import InputError, TrainingError
 
+Outcome = TypeVar("Outcome")
+
+_FOR_NEXT = ("ranker", *SEQUENTIAL, "popular")
 _NEEDS = {
     "social": ("tenmf-social", "friends", "friends-per-slot"),
-    "spatial": ("tenmf-spatial", "geo", "geo-per-slot", "geo-pfm", "geo-pfm-per-slot"),
+    "spatial": ("tenmf-spatial", "geo", "geo-per-slot", "geo-pfm", "geo-pfm-per-slot", "nearest"),
 }
 
 
-def checked_names(names: Sequence[str]) -> list[str]:
-    """The names in lower case, once each; a wrong one is refused."""
-    return list({str(name).lower(): model_class(str(name).lower()) for name in names})
+class Lineup:
+    """The models to compare, checked before any data is read. With none, all those that suit the test and the data.
 
-
-def compare_models(
-    experiment: Experiment, names: Sequence[str] = (), against: str | None = None, *, with_studies: bool = False
-) -> dict[str, Any]:
-    """Tune, fit and score each named model on each hold-out; with no names, all those that suit the data.
-
-    The result holds plain values, with the best model first. Gains are over `against`, or over the best baseline.
+    Gains are over `against`, or over the best baseline.
     """
-    skipped = {} if names else _unsuited(experiment.held_outs[-1].train)
-    names = [name for name in names or model_names() if name not in skipped]
-    results = _evaluate_all(experiment, list(dict.fromkeys(names + [against] * (against is not None))), skipped)
+
+    def __init__(self, models: Any, against: str | None, solver: str | None, *, for_next: bool) -> None:
+        named = entrants_of(models)
+        usual = _FOR_NEXT if for_next else [name for name in model_names() if name not in SEQUENTIAL]
+        entrants = named or entrants_of(usual)
+        if against and against not in entrants:
+            entrants = entrants | {against.lower(): entrants.get(against.lower()) or Entrant.of(against)}
+            against = against.lower()
+        self.entrants, self.against, self.solver = with_solver(entrants, solver), against, solver
+        self._named = bool(named)
+        self.skipped: dict[str, str] = {}
+
+    def run(self, train: Visits, evaluate: Callable[[Entrant], tuple[Outcome, float]]) -> dict[str, Outcome]:
+        """What `evaluate` gives for each model, besides its seconds. One that fails loses no other's result."""
+        if not self._named:
+            unsuited = {name: why for graph, why in lacking(train).items() for name in _NEEDS[graph]}
+            self.skipped |= {name: why for name, why in unsuited.items() if name in self.entrants}
+        labels, results = [label for label in self.entrants if label not in self.skipped], {}
+        with progress("Comparing", len(labels)) as advance:
+            for position, label in enumerate(labels, 1):
+                advance(0, label)
+                try:
+                    results[label], seconds = evaluate(self.entrants[label])
+                except (TrainingError, InputError) as error:
+                    self.skipped[label] = str(error)
+                    notice(f"{position}/{len(labels)} {label} failed: {error}")
+                else:
+                    notice(f"{position}/{len(labels)} {label}: {seconds:.1f} s")
+                advance()
+        if not results:
+            reasons = "; ".join(f"{label}: {why}" for label, why in self.skipped.items())
+            raise TrainingError(f"no model could be fitted: {reasons}")
+        return results
+
+    def rivals(self, ranked: Collection[str]) -> dict[str, Any]:
+        """The best baseline among these labels, and the model that gains are measured over."""
+        best = next((label for label in ranked if self.entrants[label].is_baseline), None)
+        return {"best_baseline": best, "against": self.against if self.against in ranked else best}
+
+
+def compare_models(experiment: Experiment, lineup: Lineup, *, with_studies: bool = False) -> dict[str, Any]:
+    """Tune, fit and score each model on each hold-out. The result holds plain values, with the best model first."""
+
+    def evaluate(entrant: Entrant) -> tuple[list[FoldResult], float]:
+        results = [fold.evaluate(entrant.kind, **entrant.given) for fold in experiment.folds]
+        return results, sum(sum(result.seconds.values()) for result in results)
+
+    results = lineup.run(experiment.held_outs[-1].train, evaluate)
     bootstrap = Bootstrap(experiment.held_outs, experiment.run.seed)
     models = {name: model_figures(each, bootstrap) for name, each in results.items()}
     models = dict(sorted(models.items(), key=lambda item: -item[1][MAIN]))
-    best = next((name for name in models if name in BASELINES), None)
-    if against := (against if against in models else best):
+    rivals = lineup.rivals(models)
+    if against := rivals["against"]:
         scores = {name: [result.scores for result in each] for name, each in results.items()}
         for name in models.keys() - {against}:
             models[name]["gain"] = asdict(bootstrap.gain(scores[name], scores[against]))
-    figures = experiment.figures() | {"best_baseline": best, "against": against, "models": models, "skipped": skipped}
+    figures = experiment.figures() | rivals | {"models": models, "skipped": lineup.skipped}
     if with_studies:
-        figures["study"] = run_study(experiment, PAPER_MODEL, {}, plan([*STUDIES], PAPER_MODEL, {}))
+        given = {"solver": lineup.solver} if lineup.solver else {}
+        figures["study"] = run_study(experiment, PAPER_MODEL, given, plan([*STUDIES], PAPER_MODEL, {}))
     return figures
 
 
-def _evaluate_all(experiment: Experiment, names: Sequence[Any], skipped: dict[str, str]) -> dict[str, list[FoldResult]]:
-    """Each model's result on each hold-out. One that fails joins `skipped`, and loses no other's result."""
-    results = {}
-    with progress("Comparing", len(names)) as advance:
-        for position, name in enumerate(names, 1):
-            advance(0, name)
-            try:
-                results[name] = [fold.evaluate(model_class(name)) for fold in experiment.folds]
-            except (TrainingError, InputError) as error:
-                skipped[name] = str(error)
-                notice(f"{position}/{len(names)} {name} failed: {error}")
-            else:
-                seconds = sum(sum(result.seconds.values()) for result in results[name])
-                notice(f"{position}/{len(names)} {name}: {seconds:.1f} s")
-            advance()
-    if not results:
-        raise TrainingError("no model could be fitted: " + "; ".join(f"{name}: {why}" for name, why in skipped.items()))
-    return results
-
-
-def _unsuited(visits: Visits) -> dict[str, str]:
-    return {name: why for graph, why in lacking(visits).items() for name in _NEEDS[graph]}
+def compare_next(experiment: NextExperiment, lineup: Lineup) -> dict[str, Any]:
+    """The same on a replay."""
+    results = lineup.run(
+        experiment.train, lambda entrant: (result := experiment.evaluate(entrant), sum(result.seconds.values()))
+    )
+    rivals = lineup.rivals(models := experiment.models(results))
+    for name in models.keys() - {rivals["against"]} if rivals["against"] else ():
+        experiment.add_gain(models[name], results[name], results[rivals["against"]])
+    return experiment.figures() | rivals | {"models": models, "skipped": lineup.skipped}

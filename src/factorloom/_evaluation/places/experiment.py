@@ -9,6 +9,7 @@ import numpy as np
 
 from factorloom._evaluation.places.folds import Fold
 from factorloom._evaluation.places.holdouts import OuterHoldOut, filtered, hold_outs, read_hold_out
+from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.preparation import announce
 from factorloom._poi.data.splits import split_kind
 from factorloom._poi.data.visits import Visits
@@ -53,7 +54,7 @@ class Experiment:
         if test is None:
             return cls(visits, steps, hold_outs(visits, context.split, cuts, context.seed), context, trials)
         reading = dict(test_options or {})
-        held_out, rows = read_hold_out(visits, test, reading.pop("columns", None), ReadOptions(**reading))
+        held_out, rows = read_hold_out(PlaceCatalog(visits), test, reading.pop("columns", None), ReadOptions(**reading))
         return cls(visits, steps, [held_out], context, trials, rows)
 
     @cached_property
@@ -62,12 +63,7 @@ class Experiment:
 
     def figures(self) -> dict[str, Any]:
         return {
-            "split": self.run.split,
-            "seed": self.run.seed,
-            "trials": self.trials,
-            "timezone": self.visits.timezone,
-            "preparation": self.preparation,
-            "checkins_by_hour": np.bincount(self.visits.hour, minlength=_HOURS).tolist(),
+            **data_figures(self.visits, self.preparation, self.run, self.trials),
             **({"test_file": self.test_file} if self.test_file else {}),
             "cuts": [self._cut(held_out) for held_out in self.held_outs],
         }
@@ -79,3 +75,14 @@ class Experiment:
             "test_users": len(np.unique(held_out.queries.user)),
             "queries": len(held_out),
         }
+
+
+def data_figures(visits: Visits, preparation: list[dict[str, Any]], run: FitContext, trials: int) -> dict[str, Any]:
+    return {
+        "split": run.split,
+        "seed": run.seed,
+        "trials": trials,
+        "timezone": visits.timezone,
+        "preparation": preparation,
+        "checkins_by_hour": np.bincount(visits.hour, minlength=_HOURS).tolist(),
+    }

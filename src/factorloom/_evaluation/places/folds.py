@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -62,16 +63,21 @@ class Fold:
         clock = [time.perf_counter()]
         choice = self.choose(kind, given)
         clock.append(time.perf_counter())
-        with (
-            showing(False),
-            warnings.catch_warnings(record=True, action="always", category=FactorloomWarning) as caught,
-        ):
+        with quietly() as said:
             model = kind(**given, **choice.settings).fit(self.held_out.train, self.run)
         clock.append(time.perf_counter())
         scores = score_model(self.held_out, model, self.run.threads)
         seconds = dict(zip(("tune", "fit", "list"), np.diff([*clock, time.perf_counter()]).tolist(), strict=True))
-        said = [str(each.message) for each in caught if each.category is FactorloomWarning]
         return FoldResult(scores, model.settings, choice, seconds, said, _decomposition(model))
+
+
+@contextmanager
+def quietly() -> Iterator[list[str]]:
+    """Show no notice and none of our warnings. The list holds those warnings afterwards."""
+    said: list[str] = []
+    with showing(False), warnings.catch_warnings(record=True, action="always", category=FactorloomWarning) as caught:
+        yield said
+    said += [str(each.message) for each in caught if each.category is FactorloomWarning]
 
 
 def lacking(visits: Visits) -> dict[str, str]:

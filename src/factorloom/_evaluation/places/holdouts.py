@@ -83,14 +83,14 @@ def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[O
 
 
 def read_hold_out(
-    train: Visits, source: Any, columns: Mapping[str, str] | None = None, options: ReadOptions | None = None
+    catalog: PlaceCatalog, source: Any, columns: Mapping[str, str] | None = None, options: ReadOptions | None = None
 ) -> tuple[OuterHoldOut, dict[str, int]]:
     """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort."""
     if isinstance(source, Checkins):
         rows = _rows(source._visits)
     else:
-        rows = PlaceCatalog(train).read(source, ("user", "place", "time"), options, columns)
-    held_out = OuterHoldOut.between(train, rows)
+        rows = catalog.read(source, ("user", "place", "time"), options, columns)
+    held_out = OuterHoldOut.between(train := _as_they_stand(catalog), rows)
     if not len(held_out):
         why = "were they part of the training data?" if len(held_out.test) else "none of its users is known"
         raise InputError(f"{source if isinstance(source, str | os.PathLike) else 'the test rows'}: {_NO_QUERY}; {why}")
@@ -101,9 +101,20 @@ def read_hold_out(
         "skipped_revisits": int(
             np.count_nonzero(replace(train, place_ids=test.place_ids).counts[test.user, test.place])
         ),
-        "missed_unknown_places": int(np.count_nonzero(test.place >= train.n_places)),
+        "missed_unknown_places": int(np.count_nonzero(~np.isin(test.place, train.place))),
     }
     return held_out, sorts
+
+
+def _as_they_stand(catalog: PlaceCatalog) -> Visits:
+    """A model's check-ins with any that came later, in its codes. Only who was where is then kept."""
+    visits, live = catalog.visits, catalog.live
+    if not len(live.later) and catalog.n_items == visits.n_places:
+        return visits
+    user, place, minute = (np.r_[getattr(visits, name), live.later[name]] for name in ("user", "place", "minute"))
+    return Visits(
+        live.users.at(np.arange(len(live.users))), catalog.ids_of(np.arange(catalog.n_items)), user, place, minute
+    )
 
 
 def _rows(visits: Visits) -> pl.DataFrame:

@@ -62,7 +62,11 @@ def run_study(experiment: Experiment, name: str, given: Settings, moves: Plan) -
     if not (moves := {setting: values for setting, values in moves.items() if setting not in skipped}):
         raise InputError(f"there is nothing to study: {', and '.join(skipped.values())}")
     fixed = {setting: kind.defaults[setting] for setting in kind.grid}  # So that the model chooses none itself.
-    fixed |= experiment.folds[-1].choose(kind, given).settings | given
+    fixed |= experiment.folds[-1].choose(kind, given).settings
+    if getattr(kind, "chosen", ()) and experiment.trials > 1:
+        own = experiment.folds[-1].evaluate(kind, **given).settings
+        fixed = {setting: own[setting] for setting in fixed}
+    fixed |= given
     curves: dict[str, list[dict[str, Any]]] = {setting: [] for setting in moves}
     with progress(f"Studying {name}", sum(map(len, moves.values()))) as advance:
         for setting, values in moves.items():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from factorloom._evaluation.places.replay import LISTS, MEASURES, MRR
 from factorloom._metrics.ranking import MAIN
 
 Figures = dict[str, Any]
@@ -11,7 +12,10 @@ def brief(figures: Figures) -> Figures:
     """What a terminal shows."""
     shown = {"split": figures["split"], "queries": sum(cut["queries"] for cut in figures["cuts"])}
     shown |= {"test_file": figures.get("test_file"), "verdict": verdict(figures)}
-    if "models" in figures:
+    if figures["split"] == "next":
+        shown["queries"] = "{queries:,} of {later_checkins:,} later check-ins".format(**figures["cuts"][0])
+        shown |= {title: replay_rows(figures, name) for name, title in LISTS.items()}
+    elif "models" in figures:
         shown["models"] = comparison_rows(figures)
     if study := figures.get("study"):
         shown["studied"] = {"model": study["model"]} | study["settings"]
@@ -24,7 +28,8 @@ def verdict(figures: Figures) -> str:
     if "models" not in figures:
         return " ".join(_best_value(*item) for item in figures["study"]["curves"].items()).strip()
     name, best = next(iter(figures["models"].items()))
-    lead = f"{name} has the best Recall@10, {best[MAIN]:.4f}"
+    best, metric, label = (best["any"], MRR, "MRR@10") if figures["split"] == "next" else (best, MAIN, "Recall@10")
+    lead = f"{name} has the best {label}, {best[metric]:.4f}"
     if "gain" not in best or best["gain"]["relative"] is None:
         return f"{lead}."
     low, high = best["gain"]["relative_interval"]
@@ -51,6 +56,38 @@ def comparison_rows(figures: Figures) -> list[Figures]:
         {"model": name, **_measures(model)} | ({f"gain over {figures['against']}": _gain(model)} if compared else {})
         for name, model in figures["models"].items()
     ]
+
+
+def replay_rows(figures: Figures, name: str) -> list[Figures]:
+    """The models on one of a replay's lists, the best first; none if it had no query."""
+    rows = [
+        {"model": label, **replay_measures(model[name]), "fit seconds": round(model["fit_seconds"], 4)}
+        | ({f"gain over {figures['against']}": _gain(model[name])} if figures["against"] else {})
+        for label, model in figures["models"].items()
+        if model[name]["queries"]
+    ]
+    return sorted(rows, key=lambda row: -row[MRR])
+
+
+def replay_measures(part: Figures) -> Figures:
+    interval = "{:.4f} to {:.4f}".format(*part["intervals"][MRR])
+    return {name: part[name] for name in MEASURES} | {"95% interval": interval}
+
+
+def left_out(figures: Figures) -> str:
+    """How many test rows an evaluation did not score, and why."""
+    whys = {
+        "skipped_unknown_users": "by users that the model has not seen",
+        "skipped_revisits": "returns to a place that the user had visited, which only a test of the next place scores",
+        "skipped_earlier": "no later than their user's last check-in in the model",
+        "not_sampled": "replayed but not drawn for scoring (`sample=0` scores all)",
+    }
+    counts = {why: figures[name] for name, why in whys.items() if figures.get(name)}
+    total, causes = sum(counts.values()), "; ".join(f"{count:,} {why}" for why, count in counts.items())
+    said = f"Left out {total:,} of {figures['rows']:,} rows ({total / figures['rows']:.0%}): {causes}." * bool(total)
+    if missed := figures["missed_unknown_places"]:
+        said += f" Of the rows scored, {missed:,} are at places that nobody had visited."
+    return said.strip()
 
 
 def study_rows(setting: str, curve: list[Figures]) -> list[Figures]:

@@ -4,17 +4,24 @@ from factorloom._evaluation.places.summaries import Figures, measured, remarks, 
 from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.visits import Visits
 from factorloom._report.page import BLUE, Chart, DataTable, Page, Plot, Section
-from factorloom._report.places import comparison, studies
+from factorloom._report.places import comparison, replay, studies
 from factorloom._report.places.map import place_map
 from factorloom._runtime.files import PathLike
 
 _SPLITS = {"future": "the latest 20% of check-ins", "random": "a random 20% of each user's places"}
+_SPLITS["next"] = _SPLITS["future"]
+_BY_THE_HOUR = (
+    "For each user and hour with held-out places, a model ranks every place that the user has not visited in "
+    "training. Measures are averaged over the users of each hour, then over hours. "
+)
 
 
 def write_report(path: PathLike, figures: Figures, visits: Visits, subject: str) -> None:
     """Draw the figures of a result, and a map of the check-ins that they were measured on."""
     study, sections = figures.get("study"), []
-    if "models" in figures:
+    if figures["split"] == "next":
+        sections += replay.sections(figures)
+    elif "models" in figures:
         sections += [comparison.overall(figures), comparison.by_hour(figures)]
     fits = _decompositions(figures)
     sections += [studies.curves(study)] if study else []
@@ -54,14 +61,17 @@ def _method(figures: Figures) -> Section:
     held = "the rows of a test file" if "test_file" in figures else _SPLITS[figures["split"]]
     tuning = f"Each model chose its settings in at most {figures['trials']} fits on a hold-out within the training data"
     text = (
-        f"Held out: {held}. For each user and hour with held-out places, a model ranks every place that the "
-        "user has not visited in training. Measures are averaged over the users of each hour, then over hours. "
+        f"Held out: {held}. {replay.method(figures) if figures['split'] == 'next' else _BY_THE_HOUR}"
         "Intervals hold 95% of the averages when the users are resampled. "
         f"{tuning if figures['trials'] > 1 else 'Each model ran with its defaults'}. The seed was {figures['seed']}."
     )
     cuts = [{name.replace("_", " "): value for name, value in cut.items()} for cut in figures["cuts"]]
     settings = [
-        {"model": name, "fits": model["by_cut"][-1]["trials"], "settings": studies.listed(model["settings"])}
+        {
+            "model": name,
+            "fits": model.get("by_cut", [model])[-1]["trials"],
+            "settings": studies.listed(model["settings"]),
+        }
         for name, model in figures.get("models", {}).items()
     ]
     tables = [

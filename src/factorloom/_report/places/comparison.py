@@ -9,7 +9,7 @@ from factorloom._evaluation import PAPER_MODEL
 from factorloom._evaluation.places.summaries import Figures, comparison_rows
 from factorloom._metrics.ranking import CUTOFFS, MAIN
 from factorloom._poi.models.baselines import MODELS as BASELINES
-from factorloom._report.page import COLOURS, GREY, ORANGE, Chart, DataTable, Plot, Section
+from factorloom._report.page import COLOURS, GREEN, GREY, ORANGE, Chart, DataTable, Plot, Section
 
 PALE_BLUE = "#5f90e3"
 HOUR_AXIS = {"title": {"text": "hour of the day"}, "dtick": 3, "range": [-0.5, 23.5]}
@@ -19,12 +19,10 @@ _LEADERS = 5
 
 
 def overall(figures: Figures) -> Section:
-    models, height = figures["models"], _height(figures)
+    models = figures["models"]
     labels = LABELS | {"coverage@10": "Coverage@10", "fit_seconds": "Fit time"}
-    bars = {label: _bars(models, measure, label) for measure, label in labels.items()}
-    gains = _gains(figures)
-    note = "Baselines are grey, TenMF is blue and the ranker orange. Whiskers are 95% intervals over users."
-    blocks: list[Chart | DataTable] = [Chart("Accuracy", bars, note, height, wide=not gains), *gains]
+    paired = gains(models, figures["against"], LABELS[MAIN])
+    blocks: list[Chart | DataTable] = [accuracy(models, labels, wide=not paired), *paired]
     blocks += [_by_length(models, "precision"), _by_length(models, "recall"), *_by_cut(figures)]
     lengths = [f"{measure}@{k}" for measure in ("precision", "recall") for k in CUTOFFS]
     rows = [{"model": name} | {measure: model[measure] for measure in lengths} for name, model in models.items()]
@@ -35,6 +33,12 @@ def overall(figures: Figures) -> Section:
     return Section(
         "Comparison", blocks, "How often each model lists a place that the user then visits for the first time."
     )
+
+
+def accuracy(models: Figures, labels: dict[str, str], *, wide: bool) -> Chart:
+    bars = {label: _bars(models, measure, label) for measure, label in labels.items()}
+    note = "Baselines are grey, TenMF blue, the ranker orange and others green. Whiskers are 95% intervals over users."
+    return Chart("Accuracy", bars, note, _height(models), wide)
 
 
 def by_hour(figures: Figures) -> Section:
@@ -51,17 +55,19 @@ def by_hour(figures: Figures) -> Section:
         grids[label] = Plot([grid], {"xaxis": HOUR_AXIS | {"showgrid": False}, "yaxis": _MODEL_AXIS})
     blocks = [
         Chart("Accuracy by hour", lines, "Hours with few queries are noisy.", 380, wide=True),
-        Chart("Every model by hour", grids, height=_height(figures), wide=True),
+        Chart("Every model by hour", grids, height=_height(models), wide=True),
     ]
     return Section("By hour", blocks)
 
 
-def _height(figures: Figures) -> int:
-    return max(200, 70 + 21 * len(figures["models"]))
+def _height(models: Figures) -> int:
+    return max(200, 70 + 21 * len(models))
 
 
 def _colour(name: str) -> str:
-    return GREY if name in BASELINES else PALE_BLUE if name.startswith("tenmf") else ORANGE
+    return (
+        GREY if name in BASELINES else PALE_BLUE if name.startswith("tenmf") else ORANGE if name == "ranker" else GREEN
+    )
 
 
 def whiskers(values: Any, intervals: Sequence[Sequence[float]]) -> dict[str, Any]:
@@ -73,15 +79,15 @@ def _bars(models: Figures, measure: str, label: str) -> Plot:
     values = [model[measure] for model in models.values()]
     bars: dict[str, Any] = {"type": "bar", "orientation": "h", "y": list(models), "x": values}
     bars |= {"marker": {"color": list(map(_colour, models))}, "hovertemplate": "%{y}: %{x:.4f}<extra></extra>"}
-    if measure in LABELS:
+    if all(measure in model["intervals"] for model in models.values()):
         bars["error_x"] = whiskers(values, [model["intervals"][measure] for model in models.values()])
     title = "seconds for one fit" if measure == "fit_seconds" else label
     return Plot([bars], {"xaxis": {"title": {"text": title}, "rangemode": "tozero"}, "yaxis": _MODEL_AXIS})
 
 
-def _gains(figures: Figures) -> list[Chart]:
-    against, level = figures["against"], {"relative": 0.0, "relative_interval": (0.0, 0.0)}
-    gains = {name: model.get("gain", level) for name, model in figures["models"].items()}
+def gains(models: Figures, against: str | None, label: str) -> list[Chart]:
+    level = {"relative": 0.0, "relative_interval": (0.0, 0.0)}
+    gains = {name: model.get("gain", level) for name, model in models.items()}
     if against is None or len(gains) < 2 or any(gain["relative"] is None for gain in gains.values()):
         return []
     values = [gain["relative"] for gain in gains.values()]
@@ -93,10 +99,10 @@ def _gains(figures: Figures) -> list[Chart]:
     }
     dots["marker"] = {"color": list(map(_colour, gains)), "size": 9}
     dots["error_x"] = whiskers(values, [gain["relative_interval"] for gain in gains.values()])
-    axis = {"title": {"text": "gain in Recall@10"}, "tickformat": "+.0%", "zeroline": True, "zerolinecolor": "#3a4455"}
+    axis = {"title": {"text": f"gain in {label}"}, "tickformat": "+.0%", "zeroline": True, "zerolinecolor": "#3a4455"}
     plot = Plot([dots], {"xaxis": axis, "yaxis": _MODEL_AXIS | {"showgrid": True}})
     note = "Paired by query. Where the 95% interval crosses zero, the difference may be chance."
-    return [Chart(f"Gain over {against}", plot, note, _height(figures) + 34)]
+    return [Chart(f"Gain over {against}", plot, note, _height(models) + 34)]
 
 
 def _lines(models: Figures, x: Sequence[Any], values: Callable[..., Any], axis: dict[str, Any], label: str) -> Plot:

@@ -1,4 +1,4 @@
-"""The baselines: those of the TenMF paper, as we read them, and two simple ones that are hard to beat."""
+"""The baselines: those of the TenMF paper, as we read them; two that are hard to beat; and those for a next visit."""
 
 _TIME_UNAWARE = {
     "nmf": "nmf:Nmf",
@@ -10,6 +10,13 @@ _TIME_UNAWARE = {
     "geo-pfm": "geo_pfm:GeoPfm",
 }
 
+SEQUENTIAL = {
+    "frequent": "sequential:Frequent",
+    "markov": "sequential:Markov",
+    "nearest": "sequential:Nearest",
+    "fpmc": "fpmc:Fpmc",
+}
+
 MODELS = {
     "ease": "ease:Ease",
     "popular": "popular:Popular",
@@ -18,4 +25,5 @@ MODELS = {
     "time-aware": "time_aware:TimeAware",
     **_TIME_UNAWARE,
     **{f"{name}-per-slot": f"{home}:per_slot" for name, home in _TIME_UNAWARE.items()},
+    **SEQUENTIAL,
 }
