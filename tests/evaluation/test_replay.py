@@ -69,6 +69,16 @@ def test_an_updated_model_is_tested_as_it_now_stands():
         evaluation.evaluate(model, ROWS[1000:1400], next=True)
 
 
+@pytest.mark.parametrize("split", ["future", "next"])
+def test_listed_places_that_nobody_has_visited_change_no_comparison(split):
+    def table(**extra):
+        train = fl.read_checkins(TRAIN, **extra)
+        return evaluation.compare(train, ["nearest", "markov"], split=split, test=LATER, trials=0).table()
+
+    spare = pl.DataFrame({"place": ["spare", ROWS["place"][0]], "name": "Spare"})
+    assert table(places=spare).drop("fit_seconds", strict=False).equals(table().drop("fit_seconds", strict=False))
+
+
 class Counting:
     """`frequent`, as a user might write it."""
 

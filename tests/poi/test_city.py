@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from factorloom._simulate.city import simulate_city
+from factorloom._simulate.city import simulate_city, with_homes
 
 
 @pytest.mark.parametrize("sizes", [(5000, 120, 450), (50_000, 800, 10_000), (4, 1, 2)])
@@ -37,3 +37,11 @@ def test_routines_bring_returns_and_short_moves(town):
     assert (shares(city.checkins) - shares(town.checkins) > (0.03, 0.1)).all()
     assert city.checkins["place"].n_unique() == 450
     assert city.places.equals(town.places)
+
+
+def test_a_home_has_one_visitor(town):
+    city = with_homes(town)
+    visits = city.checkins.join(city.places.filter(category="Home"), on="place")
+    assert len(visits) == len(city.checkins) - len(town.checkins) > 100
+    assert (visits["name"] == "Home of " + visits["user"]).all()
+    assert city.checkins.equals(with_homes(town).checkins)

@@ -15,6 +15,8 @@ from factorloom.errors import InputError
 _MARK = "SIMULATED.txt"
 _ABOUT = "Everything in this folder comes from simulated data. `factorloom demo` writes it afresh."
 _CITY = "checkins.csv --friends friends.csv --places places.csv"
+_NEXT = "poi recommend places.safetensors --user u7 --include-visited -k 3"
+_LATER_CHECKINS = 500
 
 # Each step: its heading, its command, and the report that it can add.
 _STEPS = (
@@ -25,6 +27,14 @@ _STEPS = (
     ("Where will they go at this hour?", f"poi fit {_CITY} -o places.safetensors", None),
     ("", "poi recommend places.safetensors --user u7 --hour 19 -k 5 --explain", None),
     ("", f"poi compare {_CITY} --models ranker,tenmf,tenmf-paper,ease,user-time,popular", "places.html"),
+    ("Where next?", f"{_NEXT} --explain", None),
+    ("", "poi recommend places.safetensors --user u7 --at now --here 40.72,-74.0 --category Bar,Cafe -k 3", None),
+    ("", "poi evaluate places.safetensors later.csv --next", None),
+    ("", f"poi compare {_CITY} --split next --test later.csv --models frequent,markov,nearest,fpmc --trials 0", None),
+    ("New check-ins, with no refit", "poi update places.safetensors later.csv -o live.safetensors", None),
+    ("", _NEXT.replace("places.", "live.") + " --explain", None),
+    ("Of all the homes, each user is shown only their own", f"{_NEXT} --category Home", None),
+    ("", "poi forget live.safetensors --user u7 -o live.safetensors", None),
 )
 _YOUR_OWN = """
 That data was simulated; the files are in {out}. For your own:
@@ -33,7 +43,8 @@ That data was simulated; the files are in {out}. For your own:
   {program} click fit train.csv --label clicked -o ads.safetensors
   {program} click predict ads.safetensors new.csv -o predictions.csv
   {program} poi fit checkins.csv --friends friends.csv -o places.safetensors
-  {program} poi recommend places.safetensors --user alice --hour 19"""
+  {program} poi recommend places.safetensors --user alice --hour 19
+  {program} poi recommend places.safetensors --user alice --at now --include-visited"""
 
 
 def demo(
@@ -62,11 +73,13 @@ def demo(
 
 
 def write_simulated_files(folder: Path, seed: int = 0) -> None:
-    from factorloom._simulate.city import simulate_city
+    from factorloom._simulate.city import simulate_city, with_homes
     from factorloom._simulate.clicks import simulate_ads
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).write_text(_ABOUT + "\n")
     tables = {"clicks_train": simulate_ads(50_000, seed=seed), "clicks_test": simulate_ads(10_000, seed=seed + 1)}
-    for name, table in (tables | simulate_city(30_000, 500, 1_200, seed=seed)._asdict()).items():
+    city = with_homes(simulate_city(28_000, 500, 1_200, routines=True, seed=seed), seed)
+    tables |= city._asdict() | {"checkins": city.checkins[:-_LATER_CHECKINS], "later": city.checkins[-_LATER_CHECKINS:]}
+    for name, table in tables.items():
         table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%d %H:%M:%S")

@@ -82,6 +82,25 @@ def simulate_city(
     )
 
 
+def with_homes(city: City, seed: int = 0) -> City:
+    """The same with a home, `h7` for `u7`, for each user who is out in the evening. It ends half of those evenings."""
+    random, time = np.random.default_rng(seed), pl.col("time")
+    evenings = city.checkins.filter(time.dt.hour() >= _EVENING)
+    evenings = evenings.filter(pl.struct("user", time.dt.date()).is_last_distinct())
+    evenings = evenings.filter(random.random(len(evenings)) < 0.5)
+    homes = evenings.group_by("user").agg(pl.col("lat", "lon").median()).sort("user")
+    homes = homes.with_columns(
+        *((pl.col(axis) + random.normal(0, 0.003, len(homes))).round(6) for axis in ("lat", "lon")),
+        place=pl.col("user").str.replace("u", "h"),
+        name="Home of " + pl.col("user"),
+        category=pl.lit("Home"),
+    )
+    later = pl.duration(minutes=pl.Series(random.integers(45, 120, len(evenings))))
+    returns = evenings.select("user", (time + later).cast(city.checkins["time"].dtype)).join(homes, on="user")
+    checkins = pl.concat([city.checkins, returns.select(city.checkins.columns)]).sort("time", "user", "place")
+    return City(checkins, city.friends, pl.concat([city.places, homes.select(city.places.columns)]))
+
+
 class _Town:
     """Districts on a square grid, 2 km apart. Places are ordered by district, then kind."""
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from factorloom._evaluation.places.folds import Fold
 from factorloom._evaluation.places.holdouts import OuterHoldOut, filtered, hold_outs, read_hold_out
-from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.preparation import announce
 from factorloom._poi.data.splits import split_kind
 from factorloom._poi.data.visits import Visits
@@ -54,7 +53,7 @@ class Experiment:
         if test is None:
             return cls(visits, steps, hold_outs(visits, context.split, cuts, context.seed), context, trials)
         reading = dict(test_options or {})
-        held_out, rows = read_hold_out(PlaceCatalog(visits), test, reading.pop("columns", None), ReadOptions(**reading))
+        held_out, rows = read_hold_out(visits, test, reading.pop("columns", None), ReadOptions(**reading))
         return cls(visits, steps, [held_out], context, trials, rows)
 
     @cached_property

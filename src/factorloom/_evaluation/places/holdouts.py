@@ -83,14 +83,21 @@ def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[O
 
 
 def read_hold_out(
-    catalog: PlaceCatalog, source: Any, columns: Mapping[str, str] | None = None, options: ReadOptions | None = None
+    train: Visits | PlaceCatalog,
+    source: Any,
+    columns: Mapping[str, str] | None = None,
+    options: ReadOptions | None = None,
 ) -> tuple[OuterHoldOut, dict[str, int]]:
-    """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort."""
+    """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort.
+
+    `train` is the check-ins to fit on, or the catalog of a fitted model.
+    """
+    catalog, train = (PlaceCatalog(train), train) if isinstance(train, Visits) else (train, _as_they_stand(train))
     if isinstance(source, Checkins):
         rows = _rows(source._visits)
     else:
         rows = catalog.read(source, ("user", "place", "time"), options, columns)
-    held_out = OuterHoldOut.between(train := _as_they_stand(catalog), rows)
+    held_out = OuterHoldOut.between(train, rows)
     if not len(held_out):
         why = "were they part of the training data?" if len(held_out.test) else "none of its users is known"
         raise InputError(f"{source if isinstance(source, str | os.PathLike) else 'the test rows'}: {_NO_QUERY}; {why}")

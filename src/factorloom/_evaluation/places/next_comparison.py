@@ -81,7 +81,7 @@ class NextExperiment:
 
     def models(self, results: Mapping[str, ReplayResult]) -> dict[str, Any]:
         """Each model's figures, the best first."""
-        models = {
+        models: dict[str, Any] = {
             label: self.replay.figures(ranks) | {f"{task}_seconds": taken for task, taken in seconds.items()} | facts
             for label, (ranks, seconds, facts) in results.items()
         }

@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 
 from factorloom._evaluation.ranking import Bootstrap, Scores
+from factorloom._poi import updates
 from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.data.preparation import local_times
 from factorloom._poi.data.reading.arrivals import Arrival
 from factorloom._poi.data.reading.local_time import local_wall
 from factorloom._poi.data.visits import Visits
-from factorloom._poi.live import updates
 from factorloom._poi.recommender import Recommender, fitted_of
 from factorloom._query.catalog import UNKNOWN
 from factorloom._runtime.messages import progress, showing

@@ -135,8 +135,8 @@ def step(
     user: int,
     last: int,
     places: np.ndarray,
-    rate: float,
-    l2: float,
+    rate: np.float32,
+    l2: np.float32,
     shares: np.ndarray,
     scratch: np.ndarray,
 ) -> None:

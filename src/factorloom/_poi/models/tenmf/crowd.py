@@ -15,7 +15,7 @@ from factorloom._poi.features.hours import HOURS
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.popular import Popular
 
-PRIORS = (0.0, 0.1, 0.3, 1.0, 3.0)
+PRIORS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 
 @dataclass(frozen=True, eq=False)
