@@ -75,7 +75,7 @@ def test_listed_places_that_nobody_has_visited_change_no_comparison(split):
         train = fl.read_checkins(TRAIN, **extra)
         return evaluation.compare(train, ["nearest", "markov"], split=split, test=LATER, trials=0).table()
 
-    spare = pl.DataFrame({"place": ["spare", ROWS["place"][0]], "name": "Spare"})
+    spare = pl.DataFrame({"place": [f"p{code}" for code in range(200)], "name": "Spare"})
     assert table(places=spare).drop("fit_seconds", strict=False).equals(table().drop("fit_seconds", strict=False))
 
 

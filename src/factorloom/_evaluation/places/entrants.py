@@ -97,7 +97,7 @@ class Guest(Model):
         for items, user, hour in zip(ranking.items, users, queries.hour.tolist(), strict=True):
             listed = self._listed(user, k, hour=hour, at=None, include_visited=False)
             for rank, place in enumerate(self._catalog.item_codes(listed)):
-                items[rank] = UNKNOWN if place in items else place
+                items[rank] = UNKNOWN if place in items or place >= self.visits.n_places else place
         return ranking
 
     def tell(self, rows: Sequence[Arrival]) -> None:

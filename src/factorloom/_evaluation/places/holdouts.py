@@ -38,7 +38,8 @@ class OuterHoldOut(HeldOut):
         user = catalog.user_codes(rows["user"].to_list())
         rows, user = rows.filter(known := user != UNKNOWN), user[known]
         place = catalog.item_codes(rows["place"].to_list())
-        unseen, code = np.unique(rows["place"].filter(new := place == UNKNOWN).to_numpy(), return_inverse=True)
+        new = (place == UNKNOWN) | (place >= train.n_places)  # The catalog also has listed places with no check-in.
+        unseen, code = np.unique(rows["place"].filter(new).to_numpy(), return_inverse=True)
         place[new] = train.n_places + code
         place_ids = pl.concat([train.place_ids, pl.Series(unseen.tolist(), dtype=pl.String)])
         weekday = None if rows["weekday"].has_nulls() else rows["weekday"].to_numpy()

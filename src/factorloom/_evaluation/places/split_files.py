@@ -35,6 +35,7 @@ def training_tables(train: Visits) -> tuple[pl.DataFrame, dict[str, pl.DataFrame
     if len(train.friends):
         first, second = (train.user_ids.gather(side) for side in train.friends.T)
         tables["friends.csv"] = pl.DataFrame({"user": first, "friend": second})
+    details |= {} if train.place_public is None else {"public": pl.Series(train.place_public)}
     if details:
         tables["places.csv"] = pl.DataFrame({"place": train.place_ids} | details)
     return pl.DataFrame(rows), tables

@@ -68,10 +68,10 @@ class Markov(SequentialModel):
     with `habit` times that weight, the user's check-ins anywhere.
     """
 
-    defaults: ClassVar[dict[str, Any]] = {"prior": 10.0, "habit": 1.0}
+    defaults: ClassVar[dict[str, Any]] = {"prior": 30.0, "habit": 3.0}
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {
-        "prior": (1.0, 3.0, 10.0, 30.0, 100.0),
-        "habit": (0.1, 0.3, 1.0, 3.0, 10.0),
+        "prior": (1.0, 3.0, 10.0, 30.0, 100.0, 300.0),
+        "habit": (0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
     }
 
     def scores_now(self, situation: Situation) -> np.ndarray:
