@@ -11,7 +11,7 @@ from factorloom import evaluation
 from factorloom._simulate.city import simulate_city
 from factorloom.errors import InputError
 
-ROWS = simulate_city(1600, 40, 150, routines=True, seed=4).checkins
+ROWS, _, PLACES = simulate_city(1600, 40, 150, routines=True, seed=4)
 TRAIN, LATER = ROWS[:1400], ROWS[1400:].with_columns(pl.col("user").replace(ROWS["user"][-1], "newcomer"))
 
 
@@ -75,8 +75,8 @@ def test_listed_places_that_nobody_has_visited_change_no_comparison(split):
         train = fl.read_checkins(TRAIN, **extra)
         return evaluation.compare(train, ["nearest", "markov"], split=split, test=LATER, trials=0).table()
 
-    spare = pl.DataFrame({"place": [f"p{code}" for code in range(200)], "name": "Spare"})
-    assert table(places=spare).drop("fit_seconds", strict=False).equals(table().drop("fit_seconds", strict=False))
+    assert LATER.join(TRAIN, on="place", how="anti").height
+    assert table(places=PLACES).drop("fit_seconds", strict=False).equals(table().drop("fit_seconds", strict=False))
 
 
 class Counting:

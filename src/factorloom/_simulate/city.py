@@ -95,7 +95,7 @@ def with_homes(city: City, seed: int = 0) -> City:
         name="Home of " + pl.col("user"),
         category=pl.lit("Home"),
     )
-    later = pl.duration(minutes=pl.Series(random.integers(45, 120, len(evenings))))
+    later = pl.duration(minutes=pl.lit(pl.Series(random.integers(45, 120, len(evenings)))))
     returns = evenings.select("user", (time + later).cast(city.checkins["time"].dtype)).join(homes, on="user")
     checkins = pl.concat([city.checkins, returns.select(city.checkins.columns)]).sort("time", "user", "place")
     return City(checkins, city.friends, pl.concat([city.places, homes.select(city.places.columns)]))

@@ -122,14 +122,14 @@ def _ranking_figures(
     from factorloom._evaluation.places.holdouts import read_hold_out
     from factorloom._evaluation.ranking import Bootstrap, score_lists
     from factorloom._metrics.ranking import CUTOFFS
-    from factorloom._poi.answers import Answers
+    from factorloom._poi.answers import LiveAnswers
     from factorloom._poi.recommender import fitted_of
     from factorloom._query.ranking import Eligible
 
     with (fitted := fitted_of(recommender)).lock.reading():
         held_out, rows = read_hold_out(fitted.catalog, data, columns, options)
         _say_what_is_left_out(rows)
-        answers = Answers(fitted.model, fitted.catalog, returns=False)
+        answers = LiveAnswers(fitted.model, fitted.catalog, returns=False)
         lists = answers.top(held_out.queries, max(CUTOFFS), Eligible(), run.threads).items
     figures = Bootstrap([held_out], run.random_state).summary([score_lists(held_out, lists)])
     return rows | {"queries": len(held_out)} | figures

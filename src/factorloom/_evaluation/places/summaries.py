@@ -86,7 +86,7 @@ def left_out(figures: Figures) -> str:
     total, causes = sum(counts.values()), "; ".join(f"{count:,} {why}" for why, count in counts.items())
     said = f"Left out {total:,} of {figures['rows']:,} rows ({total / figures['rows']:.0%}): {causes}." * bool(total)
     if missed := figures["missed_unknown_places"]:
-        said += f" Of the rows scored, {missed:,} are at places that nobody had visited."
+        said += f" Scored rows at places that nobody had visited: {missed:,}."
     return said.strip()
 
 
