@@ -132,4 +132,4 @@ def test_check_states_the_peak_memory_of_the_default_model(cli, tmp_path):
     simulate_city(40_000, 1000, 3000, seed=1).checkins.write_csv(path := tmp_path / "checkins.csv")
     default = cli("check", path, "--json").json["models"][0]
     assert default["model"] == "ranker"
-    assert 900 < default["megabytes"] < 1600  # Such a fit was measured at 1,320 MB.
+    assert 500 < default["megabytes"] < 850  # With friends and places, such a fit was measured at 680 MB.
