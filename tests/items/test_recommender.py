@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import factorloom as fl
 from factorloom._storage import read_model, write_model
-from factorloom.errors import InputError, ModelFileError
+from factorloom.errors import FactorloomWarning, InputError, ModelFileError
 
 YOGA = [f"i{7 + 24 * step}" for step in range(4)]
 
@@ -87,6 +87,11 @@ def test_an_update_takes_in_events_users_and_items_with_no_refit(model):
     assert "goes with" in model.recommend("ann", allow="mat", explain=True)["reason"][0]
     model.update({"user": ["u1", "u2", "u1", "u2"], "item": ["bare", "bare", "i5", "i5"]})
     assert model.recommend(history=["i5"], allow="bare", explain=True)["reason"][0].endswith("books 5")
+
+
+def test_a_feature_value_in_another_case_is_pointed_out(model):
+    with pytest.warns(FactorloomWarning, match="'club'.*letter case"):
+        model.update(users={"user": ["bob"], "club": ["Yoga"]})
 
 
 def test_a_refused_update_changes_nothing(model, fitted):

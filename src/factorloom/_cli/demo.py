@@ -75,11 +75,14 @@ def demo(
 def write_simulated_files(folder: Path, seed: int = 0) -> None:
     from factorloom._simulate.city import simulate_city, with_homes
     from factorloom._simulate.clicks import simulate_ads
+    from factorloom._simulate.items import simulate_shop
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).write_text(_ABOUT + "\n")
     tables = {"clicks_train": simulate_ads(50_000, seed=seed), "clicks_test": simulate_ads(10_000, seed=seed + 1)}
     city = with_homes(simulate_city(28_000, 500, 1_200, routines=True, seed=seed), seed)
     tables |= city._asdict() | {"checkins": city.checkins[:-_LATER_CHECKINS], "later": city.checkins[-_LATER_CHECKINS:]}
+    shop = simulate_shop(seed=seed)
+    tables |= shop._asdict() | {"events": shop.events[:18_000], "events_test": shop.events[18_000:]}
     for name, table in tables.items():
         table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%d %H:%M:%S")

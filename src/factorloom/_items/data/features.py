@@ -1,5 +1,6 @@
 """Features of items, users and contexts, by the click job's encoder."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,7 +71,12 @@ class FeatureCoder:
         return [f"{field.name} {label}" for field in self.encoder.fields for label in field.labels()]
 
     def rows(self, batch: Batch) -> csr_array:
-        return _ones(self.encoder, batch) if self.size else csr_array((batch.cells.height, 0), dtype=np.float32)
+        """It warns of a column whose values are nearly all unknown, or only spelled differently."""
+        if not self.size:
+            return csr_array((batch.cells.height, 0), dtype=np.float32)
+        rows = _ones(self.encoder, batch, unknown := Counter[str]())
+        self.encoder.report(unknown, batch.table.name)
+        return rows
 
     def values(self, rows: csr_array) -> csr_array:
         """The rows as the FM takes them: of unit length, with rare features weighing more."""
@@ -87,8 +93,8 @@ class FeatureCoder:
         return cls(encoder, contents.array("rarity", np.float32, encoder.n_features))
 
 
-def _ones(encoder: TableEncoder, batch: Batch) -> csr_array:
-    rows, shape = encoder.encode(batch), (batch.cells.height, encoder.n_features)
+def _ones(encoder: TableEncoder, batch: Batch, unknown: Counter[str] | None = None) -> csr_array:
+    rows, shape = encoder.encode(batch, unknown), (batch.cells.height, encoder.n_features)
     known = np.arange(encoder.n_features) - encoder.offsets[encoder.feature_fields()] >= FIRST
     matrix = csr_array((known[rows.features].astype(np.float32), rows.features.astype(np.int32), rows.starts), shape)
     matrix.sum_duplicates()
