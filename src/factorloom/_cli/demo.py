@@ -24,6 +24,9 @@ _STEPS = (
     ("", "click evaluate ads.safetensors clicks_test.csv", "clicks.html"),
     ("", "click explain ads.safetensors --top 5", None),
     ("", "click predict ads.safetensors clicks_test.csv --keep country,ad_type -o predictions.csv", None),
+    ("What will they want next?", "items fit events.csv --items items.csv -o shop.safetensors", None),
+    ("", "items evaluate shop.safetensors events_test.csv", "items.html"),
+    ("", "items recommend shop.safetensors --user u7 -k 5 --explain", None),
     ("Where will they go at this hour?", f"poi fit {_CITY} -o places.safetensors", None),
     ("", "poi recommend places.safetensors --user u7 --hour 19 -k 5 --explain", None),
     ("", f"poi compare {_CITY} --models ranker,tenmf,tenmf-paper,ease,user-time,popular", "places.html"),
@@ -42,6 +45,8 @@ That data was simulated; the files are in {out}. For your own:
   {program} check your_file.csv
   {program} click fit train.csv --label clicked -o ads.safetensors
   {program} click predict ads.safetensors new.csv -o predictions.csv
+  {program} items fit events.csv --items items.csv -o shop.safetensors
+  {program} items recommend shop.safetensors --user alice
   {program} poi fit checkins.csv --friends friends.csv -o places.safetensors
   {program} poi recommend places.safetensors --user alice --hour 19
   {program} poi recommend places.safetensors --user alice --at now --include-visited"""
@@ -55,7 +60,7 @@ def demo(
     seed: Seed = 0,
     quiet: Quiet = False,
 ) -> None:
-    """Train and use a click model and a place recommender, on simulated data."""
+    """Train and use a click model, and recommenders of items and of places, on simulated data."""
     if out.is_dir() and any(out.iterdir()) and not (out / _MARK).exists():
         raise InputError(f"{out} holds other files, which the demo might replace; give an empty or new folder as --out")
     print("All data here is simulated. The first run also compiles the kernels, once.", flush=True)

@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from factorloom import __version__
+from factorloom._server.items import add_item_routes
 from factorloom._server.metrics import Metrics
 from factorloom._server.middleware import Access, AccessMiddleware
 from factorloom._server.replies import NOT_JSON, refusal, reply
@@ -32,6 +33,7 @@ def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> F
         """The server listens only once every model is loaded and warm."""
         return reply({"status": "ok"})
 
+    add_item_routes(app, models)
     add_model_routes(app, models)
 
     @app.get("/metrics", response_class=Response)

@@ -13,8 +13,10 @@ from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.explain import Explainer, strongest_crosses
 from factorloom._click.model import FittedModel
 from factorloom._click.ranking import Candidates
+from factorloom._items.recommender import ItemRecommender
 from factorloom._loading import open_model
 from factorloom._poi.recommender import Recommender
+from factorloom._server.items import ServedItems
 from factorloom._tables import text_of
 from factorloom.errors import InputError
 
@@ -97,11 +99,13 @@ class ServedPlaces:
         return self._users.filter(self._users.str.starts_with(text_of(prefix) or ""))[:_USERS_SHOWN].to_list()
 
 
-Served = ServedClicks | ServedPlaces
+Served = ServedClicks | ServedItems | ServedPlaces
 
 
 def open_served(path: Path) -> Served:
     model = open_model(path)
+    if isinstance(model, ItemRecommender):
+        return ServedItems(model)
     return ServedClicks(model) if isinstance(model, FittedModel) else ServedPlaces(model)
 
 

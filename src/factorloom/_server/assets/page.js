@@ -44,8 +44,27 @@ async function openModel() {
   const model = await ask(route("", $("model").value));
   if (turn !== state.turn) return;
   state.model = model;
-  for (const kind of ["click", "poi"]) $(kind).hidden = model.kind !== kind;
-  await (model.kind === "click" ? showClicks : showPlaces)(model);
+  for (const kind of ["click", "items", "poi"]) $(kind).hidden = model.kind !== kind;
+  await { click: showClicks, items: showItems, poi: showPlaces }[model.kind](model);
+}
+
+// Item models
+
+async function showItems(model) {
+  $("about").textContent =
+    `${model.model}, from ${count(model.events)} events of ${count(model.users)} users with ${count(model.items)} items`;
+  $("item-user").value = model.example.user ?? "";
+  await listItems();
+}
+
+async function listItems() {
+  const [user, turn] = [$("item-user").value.trim(), ++state.turn];
+  const { items } = await ask(route("/recommend"), { user, explain: true });
+  if (turn !== state.turn) return;
+  $("item-remark").textContent = items[0]?.fallback ? "The model has not seen this user: these items are popular." : `For ${user}.`;
+  const line = ({ rank, item, name, reason }) =>
+    element("li", "", element("span", "rank", rank), element("b", "", name ?? item), element("small", "", reason));
+  $("item-list").replaceChildren(...items.map(line));
 }
 
 // Place models
@@ -165,6 +184,7 @@ async function sendRequest() {
 const on = (id, type, handler) => $(id).addEventListener(type, handler);
 on("model", "change", reporting(openModel));
 on("sign-in", "submit", reporting(() => ((state.token = $("token").value.trim()), start())));
+on("item-query", "submit", reporting(listItems));
 on("query", "submit", refresh);
 on("user", "input", reporting(() => suggestUsers($("user").value)));
 on("user", "change", () => lookNear(null));
