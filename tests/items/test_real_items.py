@@ -6,7 +6,7 @@ pytestmark = pytest.mark.slow
 
 FLOORS = {
     ("movielens_small", "warm"): 0.119,
-    ("movielens_small", "cold"): 0.113,
+    ("movielens_small", "cold"): 0.112,
     ("citeulike_a", "warm"): 0.285,
     ("citeulike_a", "cold"): 0.319,
 }

@@ -227,7 +227,7 @@ class ItemRecommender:
         model, params = fitted.model, _DEFAULTS | fitted.params
         about = {"kind": "items", "model": params["model"], **model.data.describe(), "links": model.links.nnz}
         about |= {"split": "random" if model.data.log.time is None else "future", "seed": params["random_state"]}
-        parts = PARTS[params["model"]]
+        parts = PARTS[str(params["model"])]
         shown = [name for users, names in SETTINGS_OF.items() if parts.issuperset(users) for name in names]
         about["settings"] = {name: model.settings[name] for name in shown}
         validation = [{"items": kind, **figures} for kind, figures in fitted.validation.items()]
