@@ -13,7 +13,7 @@ from factorloom._click.data.sources import Source
 from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import FittedModel
-from factorloom._click.ranking.scorers import SplitScorer
+from factorloom._click.ranking.scorers import split_scorer
 from factorloom._runtime.parameters import check_number
 from factorloom._tables import Batch, name_key
 from factorloom.errors import InputError
@@ -79,7 +79,7 @@ class Candidates:
             self._columns = {}
         self._rows, self._kept = self._read(rows, keep) if isinstance(rows, Source) else (self._encode(rows), [])
         splits = isinstance(encoder, TableEncoder) and model.architecture.is_pairwise
-        self._scorers = [SplitScorer(each, self._rows, self._context.fields) for each in model.members if splits]
+        self._scorer = split_scorer(model.members, self._rows, self._context.fields) if splits else None
 
     def __len__(self) -> int:
         return self._rows.size
@@ -151,9 +151,8 @@ class Candidates:
 
     def _predictions(self, context: Rows) -> np.ndarray:
         model, encoder = self._model, self._model.encoder
-        if self._scorers:
-            by_field = (self._context.fields[:, None] == context.fields) * context.token_values()
-            return model.outputs(np.array([scorer.scores(context, by_field) for scorer in self._scorers])).mean(axis=0)
+        if self._scorer:
+            return model.outputs(self._scorer(context)).mean(axis=0)
         joined = with_context(context, self._rows)
         return model.predict_rows(encoder.finish(joined) if isinstance(encoder, SparseEncoder) else joined).mean(axis=0)
 
