@@ -59,6 +59,8 @@ def try_numbers(series: pl.Series, decimal: str = ".") -> pl.Series:
 def to_numbers(batch: Batch, column: str) -> np.ndarray:
     """A column as float64, with NaN for missing cells. Anything else that is not a number is refused by line."""
     series = batch.cells.get_column(column)
+    if series.dtype in (pl.Float64, pl.Int64) and not np.isinf(plain := series.to_numpy()).any():
+        return plain.astype(np.float64)
     numbers = try_numbers(series, batch.decimal)
     if (row := first_unread(series, numbers.is_null())) is not None:
         other = "," if batch.decimal == "." else "."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+FEW_CELLS = 2000
 SPACES = " \t\r\n\u00a0\u2009\u202f\u3000\ufeff"
 _WHOLE = r"^(0|-?[1-9][0-9]*)\.0+$"
 _EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]{1,2}")  # R writes the id 100000 as 1e+05.
@@ -62,6 +63,18 @@ def to_text(series: pl.Series, decimal: str = ".") -> pl.Series:
         return text
     text = text.str.strip_chars(SPACES).str.replace(_WHOLE, "${1}")
     return redo(text, text, text.str.contains(_UNUSUAL), text_of)
+
+
+def to_texts(series: pl.Series, decimal: str = ".") -> list[str | None]:
+    """`to_text` as a list. On a few cells, Polars would take longer to plan the work than Python takes to do it."""
+    if len(series) > FEW_CELLS or series.dtype != pl.String or decimal == ",":
+        return to_text(series, decimal).to_list()
+    cells = series.to_list()
+    distinct = set(cells) - {None}
+    joined = "".join(distinct)
+    if joined.isascii() and joined.encode().isalnum() and distinct.isdisjoint(["", *_BOOLEANS]):
+        return cells
+    return list(map({cell: text_of(cell) for cell in distinct}.get, cells))
 
 
 def redo(result: pl.Series, cells: pl.Series, chosen: pl.Series, convert: Callable[[Any], Any]) -> pl.Series:

@@ -13,7 +13,7 @@ import polars as pl
 from factorloom._tables.options import ReadOptions
 from factorloom._tables.parquet import ParquetTable, parquet_parts  # noqa: F401
 from factorloom._tables.table import Batch, Table, batch_rows
-from factorloom._tables.text import text_of
+from factorloom._tables.text import FEW_CELLS, text_of
 from factorloom.errors import InputError
 
 
@@ -79,7 +79,9 @@ def _as_series(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     with contextlib.suppress(TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
-        if _is_pandas(values, "Series") and not re.search(r"interval\[|period\[", repr(values.dtype)):
+        if _is_pandas(values, "Series") and len(values) <= FEW_CELLS and (plain := _plain_pandas(values)) is not None:
+            series = plain
+        elif _is_pandas(values, "Series") and not re.search(r"interval\[|period\[", repr(values.dtype)):
             series = pl.Series(pl.from_pandas(values.rename("")))
         elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
             series = pl.Series(values)
@@ -90,6 +92,20 @@ def _as_series(values: Any) -> pl.Series:
         if series.dtype != pl.Object:
             return series
     return pl.Series([text_of(value) for value in values], dtype=pl.String)
+
+
+def _plain_pandas(values: Any) -> pl.Series | None:
+    """Numbers or texts, without the fixed cost of a conversion through Arrow."""
+    if not isinstance(values.dtype, np.dtype):
+        return None
+    if values.dtype in (np.float64, np.int64):
+        return pl.Series(values.to_numpy(), nan_to_null=True)
+    if values.dtype == object:
+        gap = np.nan
+        cells = [None if cell is gap else cell for cell in values.tolist()]
+        if set(map(type, cells)) <= {str, type(None)}:
+            return pl.Series(cells, dtype=pl.String)
+    return None
 
 
 def _plain_series(values: list[Any]) -> pl.Series:

@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._storage import Contents, pack_texts, unpack_texts
-from factorloom._tables import Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_times
+from factorloom._tables import Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_texts, to_times
 from factorloom.errors import InputError
 
 MISSING, OTHER, FIRST = 0, 1, 2  # OTHER is for rare and unseen values.
@@ -57,8 +57,8 @@ class Categories:
         return _RESERVED + (self.values or [f"(bucket {bucket})" for bucket in range(self.buckets)])
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
-        """Give it distinct cells, already split: each costs a look-up in Python."""
-        texts = to_text(batch.cells.get_column(column), batch.decimal).to_list()
+        """Give it few or distinct cells, already split: each costs a look-up in Python."""
+        texts = to_texts(batch.cells.get_column(column), batch.decimal)
         if self.buckets:
             return np.fromiter(map(self._bucket, texts), np.uint32, len(texts))
         return np.fromiter(map(self._features.get, texts, [OTHER] * len(texts)), np.uint32, len(texts))
@@ -71,9 +71,9 @@ class Categories:
     def count_unknown(self, features: np.ndarray) -> int:
         return int(np.count_nonzero(features == OTHER))
 
-    def respelled_share(self, cells: pl.Series) -> float:
+    def respelled_share(self, cells: list[Any]) -> float:
         """The share of these cells that differ from a known value only in letter case, width or a full stop."""
-        return float(np.mean([_folded(text or "") in self._folded_values for text in to_text(cells)]))
+        return sum(_folded(text_of(cell) or "") in self._folded_values for cell in cells) / len(cells)
 
     @functools.cached_property
     def _folded_values(self) -> set[str]:

@@ -10,15 +10,15 @@ import polars as pl
 from factorloom._click.data.counting import distinct, rows_of
 from factorloom._click.data.rows import Rows, starts_of
 from factorloom._click.data.sources import Source
-from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, field_contents, field_from
+from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Clock, Field, field_contents, field_from
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
-from factorloom._tables import Batch, name_key, text_of, to_text
+from factorloom._tables import FEW_CELLS, Batch, name_key, text_of, to_text
 from factorloom.errors import InputError
 
 MAX_ITEMS = 10_000  # in one multi-valued cell
 _MANY, _NEARLY_ALL = 0.03, 0.9
-_ROWS_TO_JUDGE, _CELLS_TO_TRY = 10, 500
+_ROWS_TO_JUDGE, _CELLS_TO_TRY = 10, 50
 
 
 class Cells(NamedTuple):
@@ -167,10 +167,12 @@ def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.nd
 
 
 def encode_field(field: Field, batch: Batch, column: str) -> Cells:
-    """Each distinct cell is looked up once."""
+    """Among many cells, each distinct one is looked up once."""
     owners = None
     if isinstance(field, Categories) and field.separator:
         batch, owners = split_items(batch, column, field.separator)
+    if batch.cells.height <= FEW_CELLS and not isinstance(field, Clock):
+        return Cells(field.encode(batch, column), owners)
     codes, firsts = distinct(batch.cells.get_column(column))
     return Cells(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
 
@@ -178,7 +180,8 @@ def encode_field(field: Field, batch: Batch, column: str) -> Cells:
 def _respelled_share(field: Categories, batch: Batch, features: np.ndarray) -> float:
     column, unknown = batch.table.require([field.column])[0], np.flatnonzero(features == OTHER)
     items = split_items(batch, column, field.separator)[0] if field.separator else batch
-    return field.respelled_share(items.cells.get_column(column).gather(unknown[:: 1 + len(unknown) // _CELLS_TO_TRY]))
+    cells, step = items.cells.get_column(column), 1 + len(unknown) // _CELLS_TO_TRY
+    return field.respelled_share([cells.item(row) for row in unknown[::step].tolist()])
 
 
 def _loosely(row: Mapping[str, Any], column: str) -> Any:
