@@ -4,12 +4,15 @@ A pool lives for one job. A module-level pool would hang after a fork, and Numba
 neither a fork nor calls from two threads.
 """
 
+import contextlib
 import functools
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from factorloom.errors import InputError
@@ -22,12 +25,23 @@ _MOST_AHEAD = 16
 
 
 def thread_count(threads: int | None) -> int:
-    """The number of threads to use. None and -1 mean every core that this process may run on."""
+    """The number of threads to use. None and -1 mean every core that this process may keep busy."""
     if threads is None or threads == -1:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(cores, cpu_quota() or cores)
     if not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be between 1 and {MAX_THREADS}, not {threads}")
     return threads
+
+
+@functools.cache
+def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """The cores' worth of time that a container allows, rounded up. More threads than that would be throttled."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
+        with contextlib.suppress(OSError, ValueError):  # No limit is written `max` or -1.
+            quota, period = (int(word) for name in names for word in (cgroup / name).read_text().split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
 
 
 def single_threaded_blas() -> Any:
