@@ -1,5 +1,6 @@
 """From a source to a fitted model."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -20,6 +21,7 @@ from factorloom._runtime.extras import require_extra
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import notice
 from factorloom._runtime.run import Run
+from factorloom._runtime.threads import single_threaded_blas
 from factorloom.errors import InputError, TrainingError
 
 _COLUMNS_SHOWN = 50
@@ -38,13 +40,13 @@ def fit(
     """`resume` is a model to go on from, and `checkpoint` a file to save to after each gain."""
     if asked.tune:
         require_extra("tune")
-    given = asked_record(asked, roles, run)
+    given = asked_record(asked, roles, dataclasses.replace(run, threads=None) if asked.deterministic else run)
     automatic = is_automatic(asked) and not resume
     if asked.time_budget and not (automatic or asked.tune):
         raise InputError("`time_budget` goes with `model='auto'` or with `tune`")
     asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
     settings = with_model(continued_settings(resume, asked, roles) if resume else asked, source)
-    with run.workers() as workers:
+    with run.workers() as workers, single_threaded_blas() if asked.deterministic else contextlib.nullcontext():
         data = TrainingData(source, roles, valid, run.random_state, workers, resume)
         announce(data.size, data.weightless, data.target, data.survey.roles())
         solver = solver_class(settings.solver)(data, settings, run.random_state, workers, resume)

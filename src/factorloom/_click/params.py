@@ -86,6 +86,9 @@ class Settings(ParameterTable):
     negative_rate: float = _training(
         1.0, "Train on this share of the negatives, and correct for it.", "X", within=(1e-6, 1), routes=LOCAL
     )
+    deterministic: bool = _training(
+        False, "Give the same model, bit for bit, at any number of threads. Epochs are slower.", routes=LOCAL
+    )
     tune: bool = _training(False, "Search the settings not given, on validation data.", routes=LOCAL)
     trials: int | None = _training(
         None, "The most fits that `tune` tries.", "N", within=(1, 10**6), unset=str(TRIALS), routes=LOCAL
@@ -105,6 +108,10 @@ class Settings(ParameterTable):
         super().__post_init__()
         if self.trials and not self.tune:
             raise InputError("`trials` goes with `tune`")
+        if self.deterministic and self.tune and self.time_budget:
+            raise InputError(
+                "a search that ends by the clock cannot be `deterministic`; give `trials`, not `time_budget`"
+            )
 
 
 @dataclass(frozen=True)

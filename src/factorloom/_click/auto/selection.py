@@ -43,7 +43,10 @@ _SAMPLE_MARGIN = 0.005  # A sample flatters the simpler model.
 
 def is_automatic(asked: Settings) -> bool:
     """Naming a model, a solver or a setting of theirs asks for one fit."""
-    return asked.changed().keys() <= {"model", "tune", "trials", "time_budget"} and asked.model in (None, AUTO)
+    return asked.changed().keys() <= {"model", "tune", "trials", "time_budget", "deterministic"} and asked.model in (
+        None,
+        AUTO,
+    )
 
 
 class Selection:
@@ -52,10 +55,8 @@ class Selection:
     def __init__(self, usual: Solver) -> None:
         self._usual, self._data, self._loss = usual, usual.data, usual.data.target.loss
         seconds = None if usual.asked.tune else usual.asked.time_budget
-        self._work_left, self._deadline = (
-            (seconds or AUTO_SECONDS) * _WORK_A_SECOND,
-            time.monotonic() + (seconds or math.inf),
-        )
+        self._work_left = (seconds or AUTO_SECONDS) * _WORK_A_SECOND
+        self._deadline = time.monotonic() + seconds if seconds and not usual.asked.deterministic else math.inf
         self._members: list[Member] = []
         self.tried: list[dict[str, Any]] = []  # for the model's record
 
@@ -129,8 +130,8 @@ class Selection:
 
     def _solver(self, pooling: Pooling, model: str | None, solver: str = SOLVERS[0]) -> Solver:
         """Each member has a seed of its own, so that their errors differ."""
-        asked, seed = Settings(model=model, solver=solver), self._usual.seed + len(self._members)
-        return solver_class(solver)(pooling.data, asked, seed, self._usual.workers)
+        asked = Settings(model=model, solver=solver, deterministic=self._usual.asked.deterministic)
+        return solver_class(solver)(pooling.data, asked, self._usual.seed + len(self._members), self._usual.workers)
 
     def _repeat(self, member: Member, pooling: Pooling) -> None:
         settings = member.trial.settings

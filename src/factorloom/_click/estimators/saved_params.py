@@ -22,6 +22,7 @@ def remember(model: FittedModel, parameters: Mapping[str, Any], seed: int) -> No
     plain = {
         **parameters,
         "random_state": None if parameters["random_state"] is None else seed,
+        "threads": None if parameters["deterministic"] else parameters["threads"],
         "multi": None if multi is None else list(multi.items()),  # Its keys may be positions.
         "fields": None if fields is None else _packed(fields),
     }

@@ -166,7 +166,8 @@ def plan(settings: Settings, loss: str, seed: int) -> Plan:
     has_crosses = architecture(settings.model).has_crosses(settings.n_factors)
     linear = _LINEAR_RATE * settings.learning_rate, 0.0 if has_crosses else settings.l2, _LINEAR_PRIOR
     rule = settings.learning_rate, settings.l2, settings.epochs, settings.prior
-    return Plan(loss, *rule, _PATIENCE if settings.early_stop else None, settings.negative_rate, seed, linear)
+    patience = _PATIENCE if settings.early_stop else None
+    return Plan(loss, *rule, patience, settings.negative_rate, seed, linear, settings.deterministic)
 
 
 def first_weights(

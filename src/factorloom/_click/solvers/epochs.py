@@ -38,6 +38,7 @@ class Plan:
     negative_rate: float = 1.0
     seed: int = 0
     linear: tuple[float, float, float] | None = None  # the linear weights' own rate, l2 and prior
+    deterministic: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,28 +111,38 @@ class Trainer:
     def run_epoch(self, advance: Callable[..., None]) -> float:
         """One pass. Gives the mean loss of the rows, each just before it was learned."""
         blocks = self._data.blocks(self._random)
-        threads = min(self._workers.count, len(blocks))
+        threads = 1 if self._plan.deterministic else min(self._workers.count, len(blocks))
         jobs = zip(blocks, self._random.spawn(len(blocks)), strict=True)
         loss, weight = 0.0, 0.0
-        for rows, block_loss, block_weight in self._workers.stream(lambda job: self._run_block(*job, threads), jobs):
+        if self._plan.deterministic:  # One thread learns, in order, while the others load its next blocks.
+            results = (self._learn(*loaded, 1) for loaded in self._workers.stream(lambda job: self._load(*job), jobs))
+        else:
+            results = self._workers.stream(lambda job: self._learn(*self._load(*job), threads), jobs)
+        for rows, block_loss, block_weight in results:
             loss, weight = loss + block_loss, weight + block_weight
             advance(rows)
         return loss / weight if weight else 0.0
 
-    def _run_block(self, block: list[Piece], random: np.random.Generator, threads: int) -> tuple[int, float, float]:
-        examples, weights = self._data.load(block), self._weights
+    def _load(self, block: list[Piece], random: np.random.Generator) -> tuple[Examples, np.ndarray]:
+        """A block, and the order in which to learn its rows or queries."""
+        examples = self._data.load(block)
         examples = examples._replace(weights=examples.weights * np.float32(self._data.size / self._data.weight_sum))
+        if self._plan.loss == "softmax":
+            return examples, random.permutation(len(examples.group_starts()) - 1)
+        order = random.permutation(examples.size)
+        if self._plan.negative_rate < 1:
+            order = order[(examples.labels[order] > 0) | (random.random(len(order)) < self._plan.negative_rate)]
+        return examples, order
+
+    def _learn(self, examples: Examples, order: np.ndarray, threads: int) -> tuple[int, float, float]:
+        weights = self._weights
         if not hasattr(self._buffers, "own"):
             self._buffers.own = (*weights.buffers(self._data.longest_row), self._hot_rows(threads))
         work, active, hot = self._buffers.own
         if self._plan.loss == "softmax":
             starts, scores = examples.group_starts(), np.empty(examples.size, np.float32)
-            order = random.permutation(len(starts) - 1)
             loss = train_queries(work, active, weights.table, examples, starts, order, self._step, scores)
             return examples.size, loss, float((examples.row_weights() * examples.labels).sum())
-        order = random.permutation(examples.size)
-        if self._plan.negative_rate < 1:
-            order = order[(examples.labels[order] > 0) | (random.random(len(order)) < self._plan.negative_rate)]
         loss = train_rows(work, active, hot, weights.table, weights.bias, examples, order, self._step)
         return examples.size, loss, float(examples.weights[order].sum()) if examples.weights.size else len(order)
 
