@@ -35,6 +35,7 @@ from factorloom.spark import (
     _files,
     _pilot,
     _rounds,
+    _shipping,
     _vocabulary,
     fit_tenmf,
     recommend,
@@ -138,6 +139,23 @@ def test_merging_by_key_equals_merging_on_the_driver(fitted, frame_of, ads, monk
     np.testing.assert_array_equal(weights_of(FFMClassifier(**QUICK).fit(frame_of(ads[0]))), weights_of(fitted))
 
 
+def test_large_weights_reach_no_task_whole_and_train_the_same(frame_of, monkeypatch, tmp_path):
+    table = simulate_ads(6000).with_columns(visitor=(pl.int_range(pl.len()) // 2).cast(pl.String) + "v")
+    machine, frame = FFMClassifier(**QUICK | {"partitions": 6, "epochs": 2, "min_count": 1}), frame_of(table)
+    whole, learnt = weights_of(machine.fit(frame)), _rounds._learnt
+
+    def noting(share, side, plan, shards):
+        (tmp_path / f"{shards} {len(share.weights.table)}").touch()
+        return learnt(share, side, plan, shards)
+
+    monkeypatch.setattr(_shipping, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(_shipping, "_PARCEL_BYTES", 2**17)
+    monkeypatch.setattr(_rounds, "_learnt", noting)
+    np.testing.assert_array_equal(weights_of(machine.fit(frame)), whole)
+    held = [int(path.name.split()[1]) for path in tmp_path.glob("6 *")]
+    assert 0 < max(held) < 0.4 * len(whole)
+
+
 def test_empty_skewed_and_sorted_partitions(fitted, frame_of, ads):
     train, test = ads
     skewed = frame_of(train.sort("clicked")).repartition(5, "clicked")
@@ -197,6 +215,16 @@ def test_pipeline_cross_validation_save_and_load(frame_of, ads, tmp_path):
     loaded = PipelineModel.load(str(tmp_path / "fitted"))
     np.testing.assert_array_equal(probabilities(loaded, test), probabilities(chosen.bestModel, test))
     assert fl.load(next((tmp_path / "fitted").rglob("model.safetensors"))).n_factors == 8
+
+
+def test_columns_go_by_spark_mls_names(frame_of, ads):
+    frame = frame_of(ads[0][:2000].rename({"clicked": "outcome"}).with_columns(shown=pl.col("hour") + 1.0))
+    machine = FMClassifier(labelCol="outcome", probabilityCol="chance", rawPredictionCol="", **QUICK)
+    model = machine.setWeightCol("shown").setPredictionCol("guess").fit(frame)
+    assert model.transform(frame).columns == [*frame.columns, "chance", "guess"]
+    assert {"label": "outcome", "weight": "shown"}.items() <= model.to_local().describe().items()
+    with pytest.raises(InputError, match="label and labelCol name different columns"):
+        machine.setParams(label="hour").fit(frame)
 
 
 def test_early_stopping_keeps_the_best_round(frame_of, ads):

@@ -1,9 +1,10 @@
 """The Spark ML estimators."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pyspark.ml import Estimator
 from pyspark.ml.param import Param, Params
+from pyspark.ml.param.shared import HasLabelCol, HasWeightCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame, functions
 
@@ -13,11 +14,16 @@ from factorloom._runtime.parameters import SPARK
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader
 from factorloom.spark._fitting import fit
-from factorloom.spark._model import ClickModel
+from factorloom.spark._model import ClickModel, OutputColumns
 
 
-class _SparkEstimator(Estimator, DefaultParamsReadable, DefaultParamsWritable):
-    """Parameters are keywords, named as in the scikit-learn estimators. One left unset is chosen from the data."""
+class _SparkEstimator(
+    Estimator, HasLabelCol, HasWeightCol, OutputColumns, DefaultParamsReadable, DefaultParamsWritable
+):
+    """Parameters are keywords, named as in the scikit-learn estimators. One left unset is chosen from the data.
+
+    Spark ML's names for columns work too: `labelCol`, `weightCol`, and those of the columns that the model adds.
+    """
 
     _family: ClassVar[str]
     _task: ClassVar[str]
@@ -33,6 +39,12 @@ class _SparkEstimator(Estimator, DefaultParamsReadable, DefaultParamsWritable):
             raise InputError(f"{type(self).__name__} has no parameter {unknown[0]!r}; it takes {names}")
         return self._set(**parameters)
 
+    def setLabelCol(self, value: str) -> Self:
+        return self._set(labelCol=value)
+
+    def setWeightCol(self, value: str) -> Self:
+        return self._set(weightCol=value)
+
     def fit(self, dataset: DataFrame, params: Any = None, *, valid: DataFrame | None = None) -> Any:
         """Train on a raw DataFrame. `valid` holds rows to validate on, in place of a random hold-out."""
         if valid is None:
@@ -41,6 +53,9 @@ class _SparkEstimator(Estimator, DefaultParamsReadable, DefaultParamsWritable):
 
     def _fit(self, dataset: DataFrame, valid: DataFrame | None = None) -> ClickModel:
         given = {param.name: value for param, value in self.extractParamMap().items() if value is not None}
+        for ours, sparks in (("label", "labelCol"), ("weight", "weightCol")):
+            if self.isSet(sparks) and sparks in given and given.setdefault(ours, given[sparks]) != given[sparks]:
+                raise InputError(f"{ours} and {sparks} name different columns; give one of them")
         names = [name for name in family(self._family) if architecture(name).on_spark]
         if given.setdefault("model", names[0]) not in names:
             choices = " or ".join(map(repr, names))
@@ -52,7 +67,8 @@ class _SparkEstimator(Estimator, DefaultParamsReadable, DefaultParamsWritable):
             dataset, valid = (dataset.where(marked == side).drop(given["valid"]) for side in (False, True))
         given |= {name: [given[name]] for name in COLUMN_LISTS if isinstance(given.get(name), str)}
         settings, roles, run, sharding = (table.of(given | {"task": self._task}) for table in TABLES)
-        return ClickModel(fit(dataset, roles, settings, run, sharding, valid).model)  # type: ignore[arg-type]
+        model = ClickModel(fit(dataset, roles, settings, run, sharding, valid).model)  # type: ignore[arg-type]
+        return self._copyValues(model)
 
 
 for _entry in (entry for table in TABLES for entry in table.entries(SPARK)):

@@ -25,6 +25,7 @@ from factorloom.spark._floor import enforce_floor
 from factorloom.spark._pilot import VALID, outline
 from factorloom.spark._rounds import Rounds
 from factorloom.spark._session import own_errors
+from factorloom.spark._shipping import Shipping
 from factorloom.spark._vocabulary import count_encoder
 
 _LEAST_SHARD_ROWS = 10_000
@@ -83,16 +84,17 @@ def fit(
                 settings = dataclasses.replace(settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS))
             weights = first_weights(settings, encoder, learnt, target.loss, seed, workers)
             weights.count_uses(learnt.counts)
-            rounds = Rounds(shards, weights, plan(settings, target.loss, seed), Smoother(encoder, learnt))
+            shipping = Shipping(shards)
+            rounds = Rounds(shipping, weights, plan(settings, target.loss, seed), Smoother(encoder, learnt))
             history, best = rounds.train(validated=held.size > 0)
             floor = weights, constant_score(learnt.mean_label, target.link), target.loss
-            share, loss = enforce_floor(shards, "valid", *floor) if held.size else (1.0, None)
+            share, loss = enforce_floor(shipping, "valid", *floor) if held.size else (1.0, None)
             if share < 1:
                 best = dataclasses.replace(best, valid_loss=loss)
             elif holding and held.size:
                 weights.count_uses(held.counts)
                 rounds.learn_held_out()
-            if (share := share * enforce_floor(shards, "train", *floor)[0]) < 1:
+            if (share := share * enforce_floor(shipping, "train", *floor)[0]) < 1:
                 warn_of_shrinkage(reading.name, share)
         finally:
             shards.unpersist()

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,20 @@ _SCORE = "factorloom: score"
 _TINY = 1e-300
 
 
-class ClickModel(Model, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol, MLReadable, MLWritable):
+class OutputColumns(HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
+    """The names of the columns that a model adds. As in Spark ML, an empty name leaves its column out."""
+
+    def setPredictionCol(self, value: str) -> Self:
+        return self._set(predictionCol=value)
+
+    def setProbabilityCol(self, value: str) -> Self:
+        return self._set(probabilityCol=value)
+
+    def setRawPredictionCol(self, value: str) -> Self:
+        return self._set(rawPredictionCol=value)
+
+
+class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
     """Scores a raw DataFrame. Fitting gives one; so does `ClickModel(path)` or `ClickModel(fitted_estimator)`.
 
     `transform` adds `prediction`. For two classes that is the likelier one, as 0 or 1 unless the classes are numbers,
@@ -74,6 +87,7 @@ class ClickModel(Model, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
                 self.getProbabilityCol(): array_to_vector(functions.array(1 - score, score)),
                 self.getPredictionCol(): functions.when(score > 0.5, float(positive)).otherwise(float(negative)),
             }
+        added.pop("", None)
         if clashes := [name for name in added if name in dataset.columns]:
             raise InputError(f"the DataFrame already has a column {clashes[0]!r}, which the model adds")
         scored = dataset.withColumn(_SCORE, scorer(functions.struct(*FrameReader().cells(dataset, columns))))

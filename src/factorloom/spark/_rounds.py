@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from pyspark import RDD
 
 from factorloom._click.data.cache import Snapshot
 from factorloom._click.data.rows import join_examples
@@ -20,6 +19,7 @@ from factorloom._runtime.messages import progress
 from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
 from factorloom.spark._shards import Piece, joined
+from factorloom.spark._shipping import Share, Shipping
 
 DIRECT_BYTES = 2**28  # Up to this, the shards send their changes straight to the driver.
 _PART_BYTES = 2**27
@@ -30,8 +30,10 @@ _PATIENCE = 3
 class Rounds:
     """Trains weights in place. Every sum is taken in order of shard, so a retried task changes nothing."""
 
-    def __init__(self, shards: RDD, weights: Weights, plan: Plan, after_round: Callable[[Weights], None]) -> None:
-        self._shards, self._count = shards, shards.getNumPartitions()
+    def __init__(
+        self, shipping: Shipping, weights: Weights, plan: Plan, after_round: Callable[[Weights], None]
+    ) -> None:
+        self._shipping, self._count = shipping, shipping.count
         self._weights, self._plan, self._after_round = weights, plan, after_round
 
     def train(self, validated: bool) -> tuple[list[Epoch], Epoch]:
@@ -69,41 +71,44 @@ class Rounds:
     def _warm_start(self) -> Change:
         """One task learns first, from part of each shard. Factors that grew apart from nothing would not average."""
         most, plan = max(1, _WARM_ROWS // self._count), self._plan
-        shipped = self._shards.context.broadcast(self._weights)
 
         def head(pieces: Iterable[Piece]) -> list[Any]:
             return [(piece.shard, piece.train.span(0, min(most, piece.train.size))) for piece in joined(pieces)]
 
-        def learn(parts: Iterable[Any]) -> list[Change]:
-            return [Change.learnt(shipped.value, join_examples(_in_order(parts)), plan, 1)]
+        def gather(parts: Iterable[Any]) -> list[Piece]:
+            rows = join_examples(_in_order(parts))
+            return [Piece(0, rows, rows.span(0, 0))]
 
-        change = self._shards.mapPartitions(head).repartition(1).mapPartitions(learn).collect()[0]
-        shipped.destroy()
-        return change
+        heads = Shipping(self._shipping.shards.mapPartitions(head).repartition(1).mapPartitions(gather))
+        with heads.shares(self._weights) as shares:
+            return shares.map(lambda share: _learnt(share, "train", plan, 1)).collect()[0]
 
     def _round(self, number: int, side: str | None) -> tuple[Change | None, float | None]:
         """The merged change from a pass over one side of each shard, and the validation loss before it."""
         plan, count, size = self._plan, self._count, self._weights.table.nbytes
-        shipped = self._shards.context.broadcast(self._weights)
         parts = 1 if count * size <= DIRECT_BYTES else max(count, size // _PART_BYTES)
 
-        def learn(pieces: Iterable[Piece]) -> Iterator[tuple[int, Any]]:
+        def learn(share: Share) -> Iterator[tuple[int, Any]]:
             """Messages by key: the parts of the change, and under -1 the loss."""
-            for piece in joined(pieces):
-                yield -1, (piece.shard, np.array(shard_loss(shipped.value, piece.valid, plan.loss)))
-                if side:
-                    seed = int(np.random.SeedSequence([plan.seed, number, piece.shard]).generate_state(1)[0])
-                    own_plan = dataclasses.replace(plan, seed=seed)
-                    change = Change.learnt(shipped.value, getattr(piece, side), own_plan, count)
-                    yield from ((part, (piece.shard, change.part(part, parts))) for part in range(parts))
+            shard = share.piece.shard
+            yield -1, (shard, np.array(shard_loss(share.weights, share.piece.valid, plan.loss)))
+            if side:
+                seed = int(np.random.SeedSequence([plan.seed, number, shard]).generate_state(1)[0])
+                change = _learnt(share, side, dataclasses.replace(plan, seed=seed), count)
+                yield from ((part, (shard, change.part(part, parts))) for part in range(parts))
 
-        messages = self._shards.mapPartitions(learn)
-        if parts > 1:
-            messages = messages.partitionBy(parts).mapPartitions(lambda arrived: _sums(arrived).items())
-        sums = dict(messages.collect()) if parts > 1 else _sums(messages.collect())
-        shipped.destroy()
+        with self._shipping.shares(self._weights) as shares:
+            messages = shares.flatMap(learn)
+            if parts > 1:
+                messages = messages.partitionBy(parts).mapPartitions(lambda arrived: _sums(arrived).items())
+            sums = dict(messages.collect()) if parts > 1 else _sums(messages.collect())
         loss, weight = sums.pop(-1)
         return Change.of_parts(list(sums.values())) if side else None, float(loss / weight) if weight else None
+
+
+def _learnt(share: Share, side: str, plan: Plan, shards: int) -> Change:
+    change = Change.learnt(share.weights, getattr(share.piece, side), plan, shards)
+    return dataclasses.replace(change, features=share.features[change.features])
 
 
 def _sums(messages: Iterable[tuple[int, Any]]) -> dict[int, Any]:
