@@ -1,5 +1,6 @@
 """The disk cache, on a small package whose kernel inlines a helper from another file."""
 
+import ctypes
 import os
 import resource
 import subprocess
@@ -25,6 +26,12 @@ def gain():
 CALL = "from toy.kernels import scale; print(scale(1), scale(0.5), len(scale.stats.cache_misses))"
 
 
+def restrict(largest_file):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    if os.geteuid() == 0 and sys.platform == "linux":
+        ctypes.CDLL(None).prctl(24, 1)  # Drop CAP_DAC_OVERRIDE, so that root too obeys a file's permissions.
+
+
 class Toy:
     def __init__(self, folder):
         self.folder = folder
@@ -41,7 +48,7 @@ class Toy:
             [sys.executable, "-B", "-c", code],
             cwd=self.folder,
             env=os.environ | {"NUMBA_CACHE_DIR": str(self.folder / "cache"), "NUMBA_DISABLE_JIT": "0"},
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file)),
+            preexec_fn=lambda: restrict(largest_file),
             capture_output=True,
             text=True,
             timeout=120,
@@ -94,3 +101,12 @@ def test_the_users_own_functions_are_cached_as_they_asked(toy):
     (toy.folder / "own.py").write_text("import numba\n@numba.njit(cache=True)\ndef own(): return 7")
     assert toy.run("import toy.kernels, own; print(own.own())") == "7"
     assert len(toy.cached("own.own-*.nb?")) == 2
+
+
+def test_a_read_only_cache_is_used_and_what_it_lacks_is_compiled(toy):
+    before = toy.cached()
+    for path in [toy.folder / "cache", *(toy.folder / "cache").rglob("*")]:
+        path.chmod(0o555)
+    assert toy.run() == "2 1.0 0"
+    assert toy.run(f"import os; os.environ['NUMBA_CPU_NAME'] = 'generic'; {CALL}") == "2 1.0 2"
+    assert toy.cached() == before

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from factorloom import __version__
-from factorloom._cli import check, click, demo, info, items, poi, serve
+from factorloom._cli import check, click, demo, info, items, poi, serve, warm
 from factorloom._cli.options import command_group
 from factorloom._cli.spelling import with_flags
 from factorloom._runtime.messages import respelling
@@ -26,6 +26,7 @@ app.command()(demo.demo)
 app.command()(check.check)
 app.command()(info.info)
 app.command()(serve.serve)
+app.command()(warm.warm)
 
 
 def _show_version(asked: bool) -> None:

@@ -14,6 +14,8 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
+from factorloom._runtime.read_only_cache import filled_caches_first
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every fast-math licence except those that assume away NaN and infinity: divergence must stay visible.
@@ -53,7 +55,8 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
         return np.errstate(all="ignore")(function)  # Compiled code overflows in silence, and hashes depend on it.
     function.__qualname__ += f".{_fingerprint(function.__module__)}"
     try:
-        dispatcher = numba.njit(cache=True, **options)(function)
+        with filled_caches_first():
+            dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No writable folder: compile in each process.
         return numba.njit(**options)(function)
     dispatcher.compile = functools.partial(_compile, dispatcher, dispatcher.compile)
