@@ -53,7 +53,7 @@ class Pooling:
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class BlendMember:
     """A trial as one set of weights, whose scores are log odds or standardised labels."""
 
     solver: Solver
@@ -63,7 +63,7 @@ class Member:
     scores: np.ndarray  # of the validation rows
 
     @classmethod
-    def of(cls, solver: Solver, pooling: Pooling, trial: Trial, valid: Rows) -> "Member":
+    def of(cls, solver: Solver, pooling: Pooling, trial: Trial, valid: Rows) -> "BlendMember":
         for weights in trial.members:
             pooling.untie(weights)
         weights = trial.members[0] if len(trial.members) == 1 else _mean_of_samples(trial, solver)
@@ -74,7 +74,7 @@ class Member:
             _rescale(weights, weights.score(valid), logit(chances), np.sqrt(chances * (1 - chances)))
         return cls(solver, pooling, dataclasses.replace(trial, members=[weights]), weights, weights.score(valid))
 
-    def finished(self, valid: Rows) -> "Member":
+    def finished(self, valid: Rows) -> "BlendMember":
         """The same once it has learned any rows that were held out."""
         rows, trial = self.trial.data, self.trial
         if self.solver.resumable:

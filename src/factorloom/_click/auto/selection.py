@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.auto.members import Member, Pooling
+from factorloom._click.auto.members import BlendMember, Pooling
 from factorloom._click.auto.merging import merged, truncated
 from factorloom._click.auto.stacking import blend_loss, stack
 from factorloom._click.data.dataset import Dataset
@@ -57,7 +57,7 @@ class Selection:
         seconds = None if usual.asked.tune else usual.asked.time_budget
         self._work_left = (seconds or AUTO_SECONDS) * _WORK_A_SECOND
         self._deadline = time.monotonic() + seconds if seconds and not usual.asked.deterministic else math.inf
-        self._members: list[Member] = []
+        self._members: list[BlendMember] = []
         self.tried: list[dict[str, Any]] = []  # for the model's record
 
     def best(self) -> Trial:
@@ -133,7 +133,7 @@ class Selection:
         asked = Settings(model=model, solver=solver, deterministic=self._usual.asked.deterministic)
         return solver_class(solver)(pooling.data, asked, self._usual.seed + len(self._members), self._usual.workers)
 
-    def _repeat(self, member: Member, pooling: Pooling) -> None:
+    def _repeat(self, member: BlendMember, pooling: Pooling) -> None:
         settings = member.trial.settings
         self._attempt(self._solver(pooling, settings.model, settings.solver), pooling, settings)
 
@@ -154,7 +154,7 @@ class Selection:
             return
 
     def _add(self, solver: Solver, pooling: Pooling, train: Callable[[Solver], Trial]) -> None:
-        self._members.append(Member.of(solver, pooling, train(solver), self._valid.rows))
+        self._members.append(BlendMember.of(solver, pooling, train(solver), self._valid.rows))
         last = self._members[-1].trial
         self._work_left -= solver.work_done + self._rows.held_out * last.best.epoch * solver.epoch_work(last.settings)
         self._advance(1, f"{last.settings.model}, validation loss {self._data.target.shown_loss(last.loss):.4f}")
@@ -168,7 +168,7 @@ class Selection:
         parts = [1 if member.solver.tunable else _SAMPLERS_PARTS for member in self._members]
         return stack(self._scores(), self._valid, self._loss, np.divide(parts, list(map(kinds.count, kinds))))
 
-    def _by_share(self, members: list[Member]) -> list[Member]:
+    def _by_share(self, members: list[BlendMember]) -> list[BlendMember]:
         """Those of these members that have a part in the blend so far, the largest first."""
         shares = dict(zip(self._members, self._stack(), strict=True))
         return sorted(filter(shares.get, members), key=shares.__getitem__, reverse=True)
@@ -181,14 +181,14 @@ class Selection:
         )
         if (found := tuned(solver, start.trial)) is start.trial:
             return shares
-        self._members.append(Member.of(solver, start.pooling, found, self._valid.rows))
+        self._members.append(BlendMember.of(solver, start.pooling, found, self._valid.rows))
         return min(
             np.append(shares, 0),
             self._stack(),
             key=lambda each: blend_loss(self._scores() @ each, self._valid, self._loss),
         )
 
-    def _merged(self, kept: list[tuple[float, Member]], usual: Weights, loss: float) -> tuple[Weights, float]:
+    def _merged(self, kept: list[tuple[float, BlendMember]], usual: Weights, loss: float) -> tuple[Weights, float]:
         """The blend with the fewest factors that keep its scores, and about how much loss their rounding adds."""
         terms, rows = [(share, member.weights) for share, member in kept], self._rows
         wanted = sum(share * member.scores for share, member in kept)
