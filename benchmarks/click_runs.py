@@ -33,6 +33,7 @@ class Job:
     form: str  # ffm, svm or csv
     threads: int
     scoring: bool = False  # Also time the scoring of the whole training file, on every core.
+    flags: tuple[str, ...] = ()  # of our own
 
     def __str__(self) -> str:
         return f"{self.model} from .{self.form} on {self.threads} thread{'s' * (self.threads > 1)}"
@@ -41,7 +42,7 @@ class Job:
 def fit_command(job: Job, model: Path) -> list[object]:
     settings = ("--model", job.model, "--factors", FACTORS[job.model], "--epochs", EPOCHS, *OUR_FLAGS[job.model])
     plain = ("--min-count", 1, "--no-early-stop", "--threads", job.threads, "--json")
-    return ["click", "fit", job.workload.train(job.form), "-o", model, *settings, *plain]
+    return ["click", "fit", job.workload.train(job.form), "-o", model, *settings, *plain, *job.flags]
 
 
 def run_ours(job: Job) -> Figures:

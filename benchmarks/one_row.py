@@ -1,8 +1,10 @@
-"""The time to score one raw row, a dictionary of texts, in the caller's own process."""
+"""The time to score one raw row, a dictionary of texts, or a small frame of them, in the caller's own process."""
 
 import csv
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 import factorloom as fl
 from benchmarks.environments import LIGHTGBM
@@ -12,7 +14,7 @@ from benchmarks.stopwatch import seconds_for_each
 from benchmarks.turns import Figures
 from benchmarks.workloads import LABEL, ClickWorkload
 
-CALLS = 2000
+CALLS, FRAME_ROWS = 2000, 500
 
 
 def run_ours(workload: ClickWorkload) -> Figures:
@@ -20,17 +22,18 @@ def run_ours(workload: ClickWorkload) -> Figures:
         model, held_out = folder / "model.safetensors", workload.held_out("csv")
         factorloom("click", "fit", workload.train("csv"), "-o", model, "--quiet")
         loss = factorloom("click", "evaluate", model, held_out, "--json").json()["log_loss"]
-        return {"row": call(f"{__name__}:time_rows", model=model, data=held_out).json()["result"], "loss": [loss]}
+        return call(f"{__name__}:time_rows", model=model, data=held_out).json()["result"] | {"loss": [loss]}
 
 
-def time_rows(model: str, data: str) -> list[float]:
+def time_rows(model: str, data: str) -> Figures:
     rows = list(csv.DictReader(Path(data).read_text().splitlines()[: CALLS + 1]))
-    return seconds_for_each(fl.load(model).predict_row, rows)  # type: ignore[attr-defined, unused-ignore]
+    frames = list(pl.read_csv(data, n_rows=CALLS, infer_schema_length=None).iter_slices(FRAME_ROWS))
+    loaded: Any = fl.load(model)
+    return {"row": seconds_for_each(loaded.predict_row, rows), "frame": seconds_for_each(loaded.predict_proba, frames)}
 
 
 def run_lightgbm(workload: ClickWorkload) -> Figures:
     files: dict[str, Any] = {"train": workload.train("csv"), "held_out": workload.held_out("csv")}
-    result = LIGHTGBM.call("one_row", threads=CORES, label=LABEL, count_prefix="I", calls=CALLS, **files).json()[
-        "result"
-    ]
-    return {"row": result["seconds"], "loss": [loss_of(workload.held_out_labels(), result["predictions"])]}
+    sizes: dict[str, Any] = {"calls": CALLS, "frame_rows": FRAME_ROWS}
+    result = LIGHTGBM.call("one_row", threads=CORES, label=LABEL, count_prefix="I", **sizes, **files).json()["result"]
+    return result["seconds"] | {"loss": [loss_of(workload.held_out_labels(), result["predictions"])]}

@@ -40,8 +40,10 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
     return results
 
 
-def _encoded_model(train: str, label: str, count_prefix: str) -> tuple[Any, Callable[[dict[str, str]], list[float]]]:
-    """100 trees at the defaults, and the function that encodes a raw row for them."""
+def _encoded_model(
+    train: str, label: str, count_prefix: str
+) -> tuple[Any, Callable[[dict[str, str]], list[float]], dict[str, dict[str, float]]]:
+    """100 trees at the defaults, the function that encodes a raw row for them, and each category column's codes."""
     rows = _read(train)
     counts, codes = [name for name in rows[0] if name.startswith(count_prefix)], {}
     for name in rows[0]:
@@ -56,12 +58,12 @@ def _encoded_model(train: str, label: str, count_prefix: str) -> tuple[Any, Call
 
     labels = np.array([int(row[label]) for row in rows])
     data = lightgbm.Dataset(np.array(list(map(encode, rows))), labels, categorical_feature=list(range(len(codes))))
-    return lightgbm.train({"objective": "binary", **_QUIET}, data), encode
+    return lightgbm.train({"objective": "binary", **_QUIET}, data), encode, codes
 
 
 def candidates(train: str, rows: str, label: str, count_prefix: str) -> list[float]:
     """Time one thread's prediction of rows that are encoded already."""
-    model, encode = _encoded_model(train, label, count_prefix)
+    model, encode, _ = _encoded_model(train, label, count_prefix)
     encoded = np.array(list(map(encode, _read(rows))))
     return seconds_for_each(lambda _: model.predict(encoded, num_threads=1), range(20))
 
@@ -70,10 +72,23 @@ def _read(path: str) -> list[dict[str, str]]:
     return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
-def one_row(train: str, held_out: str, label: str, count_prefix: str, calls: int) -> dict[str, Any]:
+def one_row(train: str, held_out: str, label: str, count_prefix: str, calls: int, frame_rows: int) -> dict[str, Any]:
     """Time `Booster.predict` on raw rows, by its quickest route: dictionary look-ups, a NumPy row and one thread."""
-    (model, encode), queries = _encoded_model(train, label, count_prefix), _read(held_out)
+    (model, encode, codes), queries = _encoded_model(train, label, count_prefix), _read(held_out)
+    parts = [queries[start : start + frame_rows] for start in range(0, calls, frame_rows)]
+    # A frame's numbers are parsed already, and its texts are in a list for each column.
+    frames = [
+        ({name: [row[name] for row in part] for name in codes}, np.array(list(map(encode, part))).T[len(codes) :])
+        for part in parts
+    ]
+
+    def predict_frame(frame: tuple[dict[str, list[str]], np.ndarray]) -> None:
+        texts, gaps = frame[0], [np.nan] * frame_rows
+        coded = [np.fromiter(map(known.get, texts[name], gaps), float) for name, known in codes.items()]
+        model.predict(np.vstack([*coded, frame[1]]).T)
+
+    row_seconds = seconds_for_each(lambda row: model.predict(np.array([encode(row)]), num_threads=1), queries[:calls])
     return {
-        "seconds": seconds_for_each(lambda row: model.predict(np.array([encode(row)]), num_threads=1), queries[:calls]),
+        "seconds": {"row": row_seconds, "frame": seconds_for_each(predict_frame, frames)},
         "predictions": model.predict(np.array(list(map(encode, queries)))).tolist(),
     }

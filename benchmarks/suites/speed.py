@@ -40,7 +40,7 @@ class Row:
 def run(options: Options) -> Report:
     rounds = options.rounds or (1 if options.quick else 3)
     size = _SMALL_ROWS if options.quick else _FULL_ROWS
-    rows = [*_click_rows(size, rounds, options.wants("scoring")), _one_row(size // 10, rounds), *_place_rows(rounds)]
+    rows = [*_click_rows(size, rounds, options.wants("scoring")), *_few_rows(size // 10, rounds), *_place_rows(rounds)]
     plan = [(row, row.trials()) for row in rows if options.wants(row.key)]
     take_turns(trial for _, trials in plan for trial in trials)
     report = Report([row.compare(trials) for row, trials in plan])
@@ -59,9 +59,9 @@ def run(options: Options) -> Report:
 
 def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
     @functools.cache
-    def trial(tool: str, model: str, form: str, threads: int) -> Trial:
-        scores = scoring and tool != "libffm" and (model, form, threads) == ("ffm", "ffm", THREADS)
-        job = Job(click_workload(size), model, form, threads, scores)
+    def trial(tool: str, model: str, form: str, threads: int, *flags: str) -> Trial:
+        scores = scoring and not flags and tool != "libffm" and (model, form, threads) == ("ffm", "ffm", THREADS)
+        job = Job(click_workload(size), model, form, threads, scores, flags)
         warm_up = Job(click_workload(_TINY_ROWS), model, form, threads, scores)
         # A run on one thread is long, and has three epochs to time anyway.
         turns = rounds if threads > 1 else (rounds + 1) // 2
@@ -98,6 +98,13 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
             False,
         ),
         Row(
+            "deterministic",
+            "That fit from libffm text with `--deterministic`, beside our own without",
+            "fit",
+            lambda: [trial(OURS, "ffm", "ffm", THREADS, *flags) for flags in (["--deterministic"], [])],
+            charted=False,
+        ),
+        Row(
             "scoring",
             "Batch scoring, from saved FFM and text to a file",
             "scoring",
@@ -106,7 +113,8 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
     ]
 
 
-def _one_row(size: int, rounds: int) -> Row:
+def _few_rows(size: int, rounds: int) -> list[Row]:
+    @functools.cache
     def trials() -> list[Trial]:
         runs = {OURS: one_row.run_ours, "LightGBM": one_row.run_lightgbm}
         # Each run has several passes, and most of its time goes on training.
@@ -115,7 +123,10 @@ def _one_row(size: int, rounds: int) -> Row:
             for tool, work in runs.items()
         ]
 
-    return Row("one-row", "One raw row, scored in process", "row", trials)
+    return [
+        Row("one-row", "One raw row, scored in process", "row", trials),
+        Row("frame", f"A frame of {one_row.FRAME_ROWS} raw rows", "frame", trials),
+    ]
 
 
 def _place_rows(rounds: int) -> list[Row]:
@@ -155,8 +166,8 @@ def _notes(figures: set[str], size: int) -> list[str]:
             f" The loss is on {workload.held_out_rows:,} other rows; worse means by over {LOSS_TOLERANCE:.1%}."
             " Times from file to file are of the whole process."
         )
-    if "row" in figures:
-        notes.append(f"For one row, each tool is trained at its defaults on {size // 10:,} simulated rows.")
+    if figures & {"row", "frame"}:
+        notes.append(f"For one row and a frame, each tool is trained at its defaults on {size // 10:,} simulated rows.")
     if figures & {"sweep", "cell", "top"}:
         notes.append(
             f"Check-ins are {place_runs.SOURCE}, on {THREADS} threads. No loss is shown: the peers have no graph terms,"
