@@ -24,6 +24,7 @@ from factorloom._click.models.base import architecture
 from factorloom._click.registry import MODELS
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads, simulate_clicks
+from factorloom._simulate.items import simulate_shop
 from factorloom._tables import ReadOptions
 from factorloom.errors import FactorloomWarning, InputError
 from factorloom.spark import (
@@ -395,6 +396,16 @@ def test_batch_recommendation_equals_the_local_one(frame_of, checkins, name):
     theirs = model.recommend_batch(queries, k=5)
     assert ours["fallback"].any()
     assert ours.sort("user", "rank").drop("score").equals(theirs.sort("user", "rank").drop("score"))
+
+
+def test_item_lists_equal_the_local_ones(frame_of):
+    events = simulate_shop(3000, 100, 200).events
+    model = fl.ItemRecommender(context=["device"], n_factors=4, epochs=2).fit(events)
+    queries = events.select("user", "device").unique("user").vstack(pl.DataFrame({"user": "new", "device": "phone"}))
+    ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(3), k=5).toArrow())
+    theirs = model.recommend_batch(queries, k=5)
+    assert ours.sort("user", "rank").drop("score").equals(theirs.sort("user", "rank").drop("score"))
+    assert not recommend(model, frame_of(queries.clear())).count()
 
 
 def run_command(*arguments, **environment):

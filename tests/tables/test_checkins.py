@@ -52,13 +52,17 @@ SAME_TIMES = {
 }
 
 
+def wall(*clock):
+    return datetime.datetime(*clock, tzinfo=datetime.UTC).timestamp()
+
+
 @pytest.mark.parametrize("form", SAME_TIMES)
 def test_every_form_of_time_gives_the_local_hour_at_fit_and_at_query(form):
     visits = read(SAME_TIMES[form])
     assert (rows(visits), visits.weekday.tolist()) == (ROWS, [0, 0])
     asked = read_rows(SAME_TIMES[form], ["user", "time"], timezone="auto", zones=lambda _: visits.place_zones)
-    assert asked.rows() == [("ann", 720, 0), ("bob", 780, 0)]
-    assert local_time_of(UTC[1], "auto", visits.place_zones[1]) == (780, 0)
+    assert asked[:, :3].rows() == [("ann", 720, 0), ("bob", 780, 0)]
+    assert local_time_of(UTC[1], "auto", visits.place_zones[1]) == wall(2024, 7, 15, 13)
 
 
 def test_each_place_has_its_own_zone_unless_one_is_chosen():
@@ -68,7 +72,7 @@ def test_each_place_has_its_own_zone_unless_one_is_chosen():
     assert read(apart, timezone="utc").hour.tolist() == [17, 17]
     assert read(apart, timezone="Europe/London").hour.tolist() == [17, 18]
     assert read(table(time=LOCAL), timezone="Asia/Tokyo").hour.tolist() == [12, 13]
-    assert local_time_of(datetime.datetime(2024, 7, 15, 13), "Asia/Tokyo", None) == (780, 0)
+    assert local_time_of(datetime.datetime(2024, 7, 15, 13), "Asia/Tokyo", None) == wall(2024, 7, 15, 13)
 
 
 def test_utc_times_with_no_coordinates_warn():
@@ -135,20 +139,20 @@ def test_false_positions_and_gaps_are_dropped_and_counted(saved, capfd):
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        (table(lat=[139.7, 139.8], lon=[35.7, 35.6]), {}, "swapped; pass --column lat=lon --column lon=lat"),
+        (table(lat=[139.7, 139.8], lon=[35.7, 35.6]), {}, "swapped; pass `columns={'lat': 'lon', 'lon': 'lat'}`"),
         (table(lat=BASE["lon"], lon=BASE["lat"]), {}, "swapped"),
         (table(lat=[0, 0], lon=[0, 0]), {}, "no usable check-ins: 2 check-ins at 0,0"),
-        (table(time=["03/04/2024 10:00", "05/06/2024 10:00"]), {}, "--date-order"),
+        (table(time=["03/04/2024 10:00", "05/06/2024 10:00"]), {}, "`date_order="),
         (table(time=["2024-01-15", "2024-07-15"]), {}, "no time of day"),
         (table(time=[UTC[0], "Total"]), {}, "row 1: 'Total' in column 'time'"),
         (table("time", hour=[1, 24]), {}, "row 1: '24' in column 'hour'"),
-        (table("time"), {}, "--column time=NAME or hour=NAME"),
-        (table("lon"), {}, "--column lon=NAME"),
-        (table("place"), {}, "--h3-resolution"),
+        (table("time"), {}, "`columns={'time': 'NAME'}`"),
+        (table("lon"), {}, "`columns={'lon': 'NAME'}`"),
+        (table("place"), {}, "`h3_resolution="),
         (table(), {"columns": {"user": "who"}}, "no column 'who'"),
         (table(), {"columns": {"person": "user"}}, "not a role"),
         (table(), {"columns": {"user": "user", "place": "user"}}, "two roles"),
-        (table(), {"timezone": "Mars/Olympus"}, "unknown --timezone"),
+        (table(), {"timezone": "Mars/Olympus"}, "unknown `timezone`"),
         (table(), {"h3_resolution": 16}, "from 0 to 15"),
         (table(), {"friends": {"a": [1], "b": [2], "c": [3]}}, "two columns of user ids"),
     ],
@@ -268,7 +272,7 @@ def test_vancouver_keeps_its_summer_clock_from_2026_at_fit_and_at_query():
     visits = read(source)
     asked = read_rows(source, ["user", "time"], timezone="auto", zones=lambda _: visits.place_zones)
     assert visits.minute.tolist() == asked["minute"].to_list() == [720, 780]
-    assert local_time_of(source["time"][1], "auto", visits.place_zones[1]) == (780, 1)
+    assert local_time_of(source["time"][1], "auto", visits.place_zones[1]) == wall(2026, 12, 15, 13)
 
 
 @pytest.mark.parametrize("times", [[2024011512, 2024071513], [45306.5, 45488.5416667]])

@@ -22,7 +22,7 @@ HEADERLESS = {
 def test_a_missing_header_is_named_and_the_flag_reads_every_row(saved, form):
     path = saved(HEADERLESS[form])
     for needs in ((), ["3"], ["1", "2", "4"]):
-        with pytest.raises(InputError, match="--no-header"):
+        with pytest.raises(InputError, match="`header=False`"):
             open_table(path, needs=needs)
         table = open_table(path, ReadOptions(header=False), needs=needs)
         assert table.columns[:2] == ["1", "2"]
@@ -92,7 +92,12 @@ def test_click_commands_read_by_position_with_and_without_labels(cli, tmp_path, 
 def test_place_commands_read_by_position(cli, saved, tmp_path):
     path, model = saved("ann,cafe,noon,7 pm\nbob,bar,noon,8 pm\n"), tmp_path / "model"
     reading = ("--no-header", "--column", "user=1", "--column", "place=2", "--column", "hour=4")
-    assert cli("poi", "fit", path, "-o", model, "--model", "popular", *reading, "--json").json["checkins"] == 2
+    assert (
+        cli("poi", "fit", path, "-o", model, "--model", "popular", "--min-visitors", 1, *reading, "--json").json[
+            "checkins"
+        ]
+        == 2
+    )
     lists = cli("poi", "recommend", model, "--queries", path, *reading, "--json").json["places"]
     assert [(row["user"], row["hour"], row["place"]) for row in lists] == [("ann", 19, "bar"), ("bob", 20, "cafe")]
 

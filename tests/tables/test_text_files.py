@@ -71,7 +71,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, form, needs):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_are_refused_until_named(saved, encoding):
     path = saved(CLEAN.encode(encoding))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="`encoding="):
         values(path)
     assert values(path, encoding=encoding) == ROWS
 
@@ -93,7 +93,7 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         ("label,site,site\n1,2,3\n", "more than one column is named 'site'"),
         ("label,site\n1,2\n", "no column 'price'; its columns are 'label', 'site'"),
         ("label\tsite\tprice\n1\ta\t1,234\n", "'1,234' could hold a decimal mark or a thousands separator"),
-        ("label;site;price\n1;a;1.234\n", "pass --decimal"),
+        ("label;site;price\n1;a;1.234\n", "pass `decimal="),
         ("label\n1,2,3\n0,4,5\n", "no header is as wide as the rows of 3 cells"),
         ("\n \n", "is empty"),
         (b"\x89PNG\0\0\0\0\0", "not utf-8 text"),
@@ -246,7 +246,7 @@ def test_paths_and_flags_that_cannot_be_read(tmp_path):
         with pytest.raises(InputError, match=message):
             open_table(path)
     for name in ("format", "encoding", "decimal", "date_order"):
-        with pytest.raises(InputError, match="--" + name.replace("_", "-")):
+        with pytest.raises(InputError, match=f"`{name}`"):
             ReadOptions(**{name: "rot13"})
 
 
@@ -261,7 +261,7 @@ def test_bytes_come_unpacked_and_as_utf8(saved):
 def test_stray_quotes_that_swallow_rows_are_named(saved, separator, before):
     sites = ["a"] * before + ['"best', *["b"] * 299, '12"', "c"]
     path = saved((HEADER + "\n" + "".join(f"1,{site},2\n" for site in sites)).replace(",", separator))
-    with pytest.warns(FactorloomWarning, match=f"301 lines .* {before + 2} to {before + 302}; .* --format unquoted"):
+    with pytest.warns(FactorloomWarning, match=f"301 lines .* {before + 2} to {before + 302}; .* `format='unquoted'`"):
         values(path)
     assert [site for _, site, _ in values(path, format="unquoted")] == sites
 

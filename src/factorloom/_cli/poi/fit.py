@@ -32,7 +32,7 @@ def fit(
     arguments = run.changed() | flags.given(name)
     recommender = Recommender(name, split=asked.split, tune=asked.tune, min_visitors=asked.min_visitors, **arguments)
     if spark:
-        from factorloom.spark._places import check_spreadable, fit_tenmf
+        from factorloom.spark._recommenders import check_spreadable, fit_tenmf
         from factorloom.spark._session import session
 
         check_spreadable(recommender)

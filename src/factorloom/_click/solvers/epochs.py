@@ -22,6 +22,7 @@ from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
 
 _HOT_BYTES = 2**20  # of private rows for each thread: about a core's own cache
+_ROWS_FOR_THREADS = 5000  # With fewer, sharing an epoch would only make its result vary.
 _HOT_SHARE = 1 / 4000  # of the rows, that a hot feature occurs in
 
 
@@ -111,10 +112,11 @@ class Trainer:
     def run_epoch(self, advance: Callable[..., None]) -> float:
         """One pass. Gives the mean loss of the rows, each just before it was learned."""
         blocks = self._data.blocks(self._random)
-        threads = 1 if self._plan.deterministic else min(self._workers.count, len(blocks))
+        threads = min(self._workers.count, len(blocks))
         jobs = zip(blocks, self._random.spawn(len(blocks)), strict=True)
         loss, weight = 0.0, 0.0
-        if self._plan.deterministic:  # One thread learns, in order, while the others load its next blocks.
+        if self._plan.deterministic or self._data.size < _ROWS_FOR_THREADS:
+            # One thread learns, in order, while the others load its next blocks.
             results = (self._learn(*loaded, 1) for loaded in self._workers.stream(lambda job: self._load(*job), jobs))
         else:
             results = self._workers.stream(lambda job: self._learn(*self._load(*job), threads), jobs)

@@ -1,14 +1,16 @@
-"""Place models on Spark."""
+"""Recommenders on Spark."""
 
 import copy
 import os
 from collections.abc import Iterator
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession, functions, types
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from factorloom._items.recommender import ItemRecommender
 from factorloom._loading import open_model
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.recommender import Recommender, fit_recommender
@@ -45,15 +47,17 @@ def check_spreadable(model: Recommender) -> None:
 
 
 def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> DataFrame:
-    """The table of `recommend_batch`, whose options these are, for a DataFrame with `user`, and `hour` or `time`.
+    """The table of `recommend_batch`, whose options these are, for a DataFrame with `user` and any time or context.
 
-    `model` is any fitted place model, or the path of its file.
+    `model` is any fitted place or item model, or the path of its file.
     """
     model = open_model(model) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(model, Recommender):
-        raise InputError("recommend takes a place model, or the path of its file")
+    if not isinstance(model, Recommender | ItemRecommender):
+        raise InputError("recommend takes a place or item model, or the path of its file")
+    queries = _readable(queries)
     # One query here checks the options, and shows the columns.
-    schema = from_arrow_schema(model.recommend(model.users()["user"][0], 12, k, **options).to_arrow().schema)
+    sample = model.recommend_batch(pl.DataFrame(queries.limit(1).toArrow()), k, **options)
+    schema = from_arrow_schema(sample.to_arrow().schema)
     arrow_schema = to_arrow_schema(schema)
     shipped = queries.sparkSession.sparkContext.broadcast(copy.copy(model).set_params(threads=1))
 
@@ -62,6 +66,11 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
             lists = shipped.value.recommend_batch(batch.cells, k, **options)
             yield from lists.to_arrow().cast(arrow_schema).to_batches()
 
+    return queries.mapInArrow(answer, schema)
+
+
+def _readable(queries: DataFrame) -> DataFrame:
+    """The columns that a query may use, with each timestamp's offset written out."""
     columns = []
     for position, field in enumerate(queries.schema):
         column = functions.col(f"`{field.name.replace('`', '``')}`")
@@ -69,4 +78,4 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
             columns.append(with_offset(column, zone_of(queries, position)).alias(field.name))
         elif isinstance(field.dataType, types.AtomicType):
             columns.append(column)
-    return queries.select(*columns).mapInArrow(answer, schema)
+    return queries.select(*columns)
