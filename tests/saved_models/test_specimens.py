@@ -3,6 +3,7 @@ import json
 import pytest
 
 import factorloom as fl
+from factorloom._click.registry import MODELS
 from factorloom._poi.registry import model_names
 from factorloom._storage.contents import FORMAT_VERSION
 from tests.saved_models import specimens
@@ -22,4 +23,4 @@ def test_every_model_has_a_specimen_in_the_current_format():
     names = {path.stem for path in specimens.saved() if path.parent.name == f"format_{FORMAT_VERSION}"}
     assert names >= {f"poi-{name}" for name in model_names()}
     assert names >= {f"items-{name}" for name in ("auto", "fm", "ease")}
-    assert names >= {f"click-{name}" for name in ("ffm", "fm", "fwfm", "hofm", "poly2", "linear", "gibbs")}
+    assert names >= {f"click-{name}" for name in (*MODELS, "gibbs")}

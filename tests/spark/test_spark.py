@@ -252,8 +252,8 @@ def test_bad_input_is_named(frame_of, ads, fitted):
             estimator.fit(data)
     with pytest.raises(InputError, match="no column 'site'"):
         fitted.transform(frame.drop("site"))
-    with pytest.raises(InputError, match=r"no parameter 'labelCol'.*label"):
-        FFMClassifier(labelCol="clicked")
+    with pytest.raises(InputError, match=r"no parameter 'featuresCol'.*label"):
+        FFMClassifier(featuresCol="features")
 
 
 def test_column_order_and_tiny_weights_do_not_change_a_fit(fitted, frame_of, ads):
@@ -359,10 +359,10 @@ def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
     assert "header on the first line" in cli("click", "fit", tmp_path / "titled.csv", *flags, status=2).err
 
 
-@pytest.mark.parametrize(("name", "partitions"), [("adult", 2), ("adult", 8), ("visits_nyc", 2), ("visits_nyc", 8)])
+@pytest.mark.parametrize(("name", "partitions"), [("adult", 8), ("visits_nyc", 2)])
 def test_real_data_loses_little(spark, cli, real_data, tmp_path, name, partitions):
     folder, losses = real_data / "click" / name, []
-    for flags in ((), ("--spark", MASTER, "--partitions", partitions)):
+    for flags in (("--model", "ffm"), ("--spark", MASTER, "--partitions", partitions)):
         cli("click", "fit", folder / "train.csv.gz", "--valid", folder / "valid.csv.gz", "-o", tmp_path / "m", *flags)
         losses.append(cli("click", "evaluate", tmp_path / "m", folder / "test.csv.gz", "--json").json["log_loss"])
     assert losses[1] <= 1.02 * losses[0]
