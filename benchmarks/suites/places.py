@@ -19,5 +19,7 @@ def _recall(split: PlaceSplit, model: str) -> float:
     say(f"{split}: {model}")
     tuning = ["--tune"] * (model in BASELINES)  # The others choose for themselves.
     with scratch() as folder:
-        factorloom("poi", "fit", *split.arguments, "--model", model, *tuning, "-o", folder / "model")
+        factorloom(
+            "poi", "fit", *split.arguments, "--model", model, *tuning, "--min-visitors", 1, "-o", folder / "model"
+        )
         return factorloom("poi", "evaluate", folder / "model", split.path("test"), "--json").json()["recall@10"]

@@ -10,11 +10,11 @@ pytestmark = pytest.mark.slow
 
 # Recall@10 as docs/ranker.md gives it, for each of MODELS.
 RECALLS = {
-    "gowalla_nyc/random": (0.3181, 0.2232, 0.1947, 0.1397),
-    "brightkite_na/random": (0.3633, 0.3254, 0.3049, 0.1010),
-    "foursquare_nyc/random": (0.2360, 0.1493, 0.0992, 0.0582),
-    "gowalla_nyc/future": (0.1586, 0.1432, 0.1381, 0.1402),
-    "foursquare_nyc/future": (0.1198, 0.0741, 0.0931, 0.0705),
+    "gowalla_nyc/random": (0.3181, 0.249, 0.1947, 0.1397),
+    "brightkite_na/random": (0.3633, 0.327, 0.3049, 0.1010),
+    "foursquare_nyc/random": (0.2360, 0.164, 0.0992, 0.0582),
+    "gowalla_nyc/future": (0.1586, 0.144, 0.1381, 0.1402),
+    "foursquare_nyc/future": (0.1198, 0.095, 0.0931, 0.0705),
 }
 
 

@@ -1,35 +1,29 @@
 """`factorloom poi recommend` and `similar`."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
+from factorloom._cli.lists import IDS, ids_or_file, show_lists
 from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, input_option, split_names
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
 from factorloom._cli.reading import Reading
-from factorloom._cli.results import print_result, print_table
-from factorloom._runtime.messages import notice, showing
+from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
-if TYPE_CHECKING:
-    import polars as pl
-
-
 _WHICH = "Which places"
-_IDS = "A,B|@FILE"
 
 K = Annotated[int, typer.Option("-k", metavar="N", help="Places in each list.")]
 Near = Annotated[
     str | None, typer.Option(metavar="LAT,LON", help="List only places near here.", rich_help_panel=_WHICH)
 ]
 WithinKm = Annotated[float | None, typer.Option(metavar="R", help="The radius for --near.", rich_help_panel=_WHICH)]
-Allow = Annotated[str | None, typer.Option(metavar=_IDS, help="List only these places.", rich_help_panel=_WHICH)]
-Exclude = Annotated[str | None, typer.Option(metavar=_IDS, help="Never list these places.", rich_help_panel=_WHICH)]
+Allow = Annotated[str | None, typer.Option(metavar=IDS, help="List only these places.", rich_help_panel=_WHICH)]
+Exclude = Annotated[str | None, typer.Option(metavar=IDS, help="Never list these places.", rich_help_panel=_WHICH)]
 Category = Annotated[
     str | None, typer.Option(metavar="A,B", help="List only places of these categories.", rich_help_panel=_WHICH)
 ]
@@ -44,10 +38,10 @@ def recommend(
     at: Annotated[str | None, typer.Option(metavar="TIME|now", help="A date and time, in place of --hour.")] = None,
     here: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the user is now.")] = None,
     recent: Annotated[
-        str | None, typer.Option(metavar=_IDS, help="Their latest check-ins, for this list alone.")
+        str | None, typer.Option(metavar=IDS, help="Their latest check-ins, for this list alone.")
     ] = None,
     queries: Annotated[InputFile | None, input_option("Many queries: user, and hour or time.")] = None,
-    history: Annotated[str | None, typer.Option(metavar=_IDS, help="A new user's places, with no refit.")] = None,
+    history: Annotated[str | None, typer.Option(metavar=IDS, help="A new user's places, with no refit.")] = None,
     k: K = 10,
     explain: Annotated[bool, typer.Option("--explain", help="Give the main reasons for each place.")] = False,
     near: Near = None,
@@ -82,11 +76,15 @@ def recommend(
             "explain": explain,
         }
         if queries is None:
-            options |= {"here": _position(here, "--here"), "recent": _places(recent), "history": _places(history)}
+            options |= {
+                "here": _position(here, "--here"),
+                "recent": ids_or_file(recent),
+                "history": ids_or_file(history),
+            }
             table = model.recommend(user, hour, k, at=at, weekday=weekday, **options)
         else:
             table = model.recommend_batch(queries, k, columns=named_columns(columns), **options)
-        _show(table, output, exact, as_json)
+        show_lists(table, "place", output, exact, as_json)
 
 
 @with_flag_groups
@@ -110,7 +108,8 @@ def similar(
     _check_output(output, model_file, None, allow, exclude)
     with showing(not quiet):
         options = asdict(reading.options) | _filters(near, within_km, allow, exclude, category)
-        _show(open_recommender(model_file).similar_places(place, k, **options), output, exact, as_json)
+        table = open_recommender(model_file).similar_places(place, k, **options)
+        show_lists(table, "place", output, exact, as_json)
 
 
 def _check_output(output: Path | None, model_file: InputFile, queries: InputFile | None, *lists: str | None) -> None:
@@ -123,7 +122,11 @@ def _check_output(output: Path | None, model_file: InputFile, queries: InputFile
 def _filters(
     near: str | None, within_km: float | None, allow: str | None, exclude: str | None, category: str | None
 ) -> dict[str, Any]:
-    lists = {"allow": _places(allow), "exclude": _places(exclude), "category": category and split_names([category])}
+    lists = {
+        "allow": ids_or_file(allow),
+        "exclude": ids_or_file(exclude),
+        "category": category and split_names([category]),
+    }
     return {"near": _position(near, "--near"), "within_km": within_km, **lists}
 
 
@@ -132,26 +135,3 @@ def _position(text: str | None, flag: str) -> list[float] | None:
         return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"{flag} takes LAT,LON, such as 40.75,-73.99, not {text!r}") from None
-
-
-def _places(text: str | None) -> InputFile | list[str] | None:
-    """The ids in `A,B`, or the file in `@FILE`."""
-    return None if text is None else InputFile(text[1:]) if text.startswith("@") else split_names([text])
-
-
-def _show(table: "pl.DataFrame", output: Path | None, exact: bool, as_json: bool) -> None:
-    from factorloom._tables import write_csv
-
-    if table.is_empty():
-        notice("No place is eligible.")
-    if output is not None:
-        write_csv([table], output, exact=exact)
-        if as_json:
-            print_result({"rows": len(table), "saved": str(output)}, as_json)
-    elif as_json:
-        print_result({"places": table.to_dicts()}, as_json)
-    elif sys.stdout.isatty():
-        dull = ["lat", "lon"] + ["fallback"] * ("fallback" in table and not table["fallback"].any())
-        print_table(table.drop(dull, strict=False).to_dicts())
-    else:
-        write_csv([table], None, exact=exact)

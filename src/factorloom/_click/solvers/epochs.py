@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,6 +115,7 @@ class Trainer:
         threads = min(self._workers.count, len(blocks))
         jobs = zip(blocks, self._random.spawn(len(blocks)), strict=True)
         loss, weight = 0.0, 0.0
+        results: Iterator[tuple[int, float, float]]
         if self._plan.deterministic or self._data.size < _ROWS_FOR_THREADS:
             # One thread learns, in order, while the others load its next blocks.
             results = (self._learn(*loaded, 1) for loaded in self._workers.stream(lambda job: self._load(*job), jobs))
