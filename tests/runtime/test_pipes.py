@@ -52,7 +52,7 @@ def test_data_models_and_lists_may_be_pipes(cli, piped, tmp_path):
         == cli("click", "import", peer, "-o", model).out
     )
     checkins, friends = piped(CHECKINS.write_csv().encode()), piped(b"a,b\n")
-    cli("poi", "fit", checkins, "--friends", friends, "--model", "popular", "-o", model)
+    cli("poi", "fit", checkins, "--friends", friends, "--model", "popular", "--min-visitors", 1, "-o", model)
     asked = ("--queries", piped(b"user,hour\nc,9\n"), "--allow", "@" + str(piped(b"p\n")))
     assert [row["place"] for row in cli("poi", "recommend", model, *asked, "--json").json["places"]] == ["p"]
 

@@ -11,7 +11,6 @@ import typer
 
 from factorloom._cli.options import Quiet
 from factorloom._click.registry import MODELS
-from factorloom._poi.registry import model_names
 
 _TABLE, _CITY = "clicks_train.csv --label clicked", "checkins.csv --friends friends.csv --places places.csv"
 
@@ -43,6 +42,8 @@ def _write_simulated_files() -> None:
 
 
 def _commands() -> Iterator[str]:
+    from factorloom._poi.registry import model_names
+
     for model in [*MODELS, "fm --solver gibbs", "auto"]:
         yield f"click fit {_TABLE} --model {model} -o model"
         yield "click evaluate model clicks_test.csv"
