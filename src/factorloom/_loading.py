@@ -39,5 +39,6 @@ def load(path: PathLike) -> Any:
     if isinstance(model, FittedModel):
         from factorloom._click.estimators import estimator_for
 
-        return estimator_for(model)
+        with decoding(path):
+            return estimator_for(model)
     return model

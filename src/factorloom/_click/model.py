@@ -164,7 +164,6 @@ class FittedModel:
             raise ValueError("the bounds of the labels are not two numbers")
         if len(set(target.classes) - {None}) != 2 * target.is_classification:
             raise ValueError("the classes are not two")
-        np.sort(target.classes)  # As an estimator will.
         model = cls(
             encoder, target, members, meta["link"], dict(meta["training"]), "weights0/squares" in contents.arrays
         )

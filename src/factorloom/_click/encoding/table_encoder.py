@@ -149,7 +149,9 @@ class TableEncoder:
     @classmethod
     def from_contents(cls, contents: Contents) -> "TableEncoder":
         fields = [field_from(contents.part(str(position))) for position in range(contents.meta["fields"])]
-        return cls(fields, np.argsort(np.argsort(contents.meta.get("shown", range(len(fields))))).tolist())
+        if sorted(shown := contents.meta.get("shown", range(len(fields)))) != list(range(len(fields))):
+            raise ValueError("the order of the columns does not fit the fields")
+        return cls(fields, list(map(int, shown)))
 
 
 def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.ndarray]:
