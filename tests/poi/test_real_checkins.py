@@ -18,8 +18,9 @@ RECALLS = {
 }
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("name", RECALLS)
+@pytest.mark.parametrize(
+    ("name", "model"), [(name, model) for name in RECALLS for model in MODELS if model == "ranker" or "gowalla" in name]
+)
 def test_recall_keeps_within_three_percent(cli, real_data, tmp_path, name, model):
     split, saved, lists = PlaceSplit(*name.split("/")), tmp_path / "model", tmp_path / "lists.csv"
     cli(

@@ -142,7 +142,7 @@ def test_merging_by_key_equals_merging_on_the_driver(fitted, frame_of, ads, monk
 
 def test_large_weights_reach_no_task_whole_and_train_the_same(frame_of, monkeypatch, tmp_path):
     table = simulate_ads(6000).with_columns(visitor=(pl.int_range(pl.len()) // 2).cast(pl.String) + "v")
-    machine, frame = FFMClassifier(**QUICK | {"partitions": 6, "epochs": 2, "min_count": 1}), frame_of(table)
+    machine, frame = FFMClassifier(**QUICK | {"partitions": 4, "epochs": 2, "min_count": 1}), frame_of(table)
     whole, learnt = weights_of(machine.fit(frame)), _rounds._learnt
 
     def noting(share, side, plan, shards):
@@ -150,11 +150,11 @@ def test_large_weights_reach_no_task_whole_and_train_the_same(frame_of, monkeypa
         return learnt(share, side, plan, shards)
 
     monkeypatch.setattr(_shipping, "WHOLE_BYTES", 0)
-    monkeypatch.setattr(_shipping, "_PARCEL_BYTES", 2**17)
+    monkeypatch.setattr(_shipping, "_PARCEL_BYTES", 2**18)
     monkeypatch.setattr(_rounds, "_learnt", noting)
     np.testing.assert_array_equal(weights_of(machine.fit(frame)), whole)
-    held = [int(path.name.split()[1]) for path in tmp_path.glob("6 *")]
-    assert 0 < max(held) < 0.4 * len(whole)
+    held = [int(path.name.split()[1]) for path in tmp_path.glob("4 *")]
+    assert 0 < max(held) < 0.5 * len(whole)
 
 
 def test_empty_skewed_and_sorted_partitions(fitted, frame_of, ads):

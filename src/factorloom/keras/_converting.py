@@ -47,7 +47,7 @@ def from_model(model: Any, *, weights: bool = True, **arguments: Any) -> FMLayer
     fitted = _click_model(model)
     own, kind = _convertible(fitted)
     mean, deviation = _label_scale(fitted)
-    shape = own.shape
+    shape, arguments = own.shape, {"bounds": fitted.target.bounds} | arguments
     layer = kind(shape.features, shape.fields, shape.factors, cross_scale=deviation * own.cross_scale, **arguments)
     if weights:
         layer.linear.assign(deviation * own.linear)

@@ -1,5 +1,6 @@
 """The layers. They use `keras.ops` alone, and so run on any back end and device."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -20,6 +21,7 @@ _ARGUMENTS = """
         cross_scale: A constant that multiplies the cross term.
         l2: The penalty on a feature's factors for each use of it.
         return_vectors: Also give each row's factors, summed by field and flattened, as input for a deep tower.
+        bounds: The least and the greatest score, as for ratings. Gradients pass as if there were none.
     """
 
 
@@ -33,6 +35,7 @@ class _FactorizationLayer(keras.layers.Layer):
         cross_scale: float = 1.0,
         l2: float = 0.0,
         return_vectors: bool = False,
+        bounds: Sequence[float] = (),
         **layer_arguments: Any,
     ) -> None:
         if min(n_features, n_fields, n_factors) < 1:
@@ -40,6 +43,7 @@ class _FactorizationLayer(keras.layers.Layer):
         super().__init__(**layer_arguments)
         self.n_features, self.n_fields, self.n_factors = int(n_features), int(n_fields), int(n_factors)
         self.cross_scale, self.l2, self.return_vectors = float(cross_scale), float(l2), return_vectors
+        self.bounds = tuple(map(float, bounds))
         self.bias = self.add_weight(name="bias", shape=(1,), initializer="zeros")
         self.linear = self.add_weight(name="linear", shape=(self.n_features,), initializer="zeros")
         start = keras.initializers.RandomNormal(stddev=DEVIATION)
@@ -65,6 +69,8 @@ class _FactorizationLayer(keras.layers.Layer):
         if self.l2:
             self.add_loss(self.l2 / 2 * ops.mean(ops.sum(ops.square(tokens), axis=(1, 2))))
         score = self.bias + ops.sum(linear, axis=1, keepdims=True) + cross
+        if self.bounds:
+            score = score + ops.stop_gradient(ops.clip(score, *self.bounds) - score)
         if self.return_vectors:
             return score, ops.reshape(_by_field(tokens, members), (-1, self.n_fields * self._width))
         return score
@@ -74,7 +80,7 @@ class _FactorizationLayer(keras.layers.Layer):
         return ((rows, 1), (rows, self.n_fields * self._width)) if self.return_vectors else (rows, 1)
 
     def get_config(self) -> dict[str, Any]:
-        own = ("n_features", "n_fields", "n_factors", "cross_scale", "l2", "return_vectors")
+        own = ("n_features", "n_fields", "n_factors", "cross_scale", "l2", "return_vectors", "bounds")
         return super().get_config() | {name: getattr(self, name) for name in own}
 
 
