@@ -10,12 +10,13 @@ from benchmarks.peer_search import GRIDS, search, tuned
 from benchmarks.processes import Failed, factorloom, say, scratch
 from benchmarks.real_clicks import CLICK_SETS, ClickSet
 from benchmarks.results import Options, Report, Table
+from factorloom._click.registry import MODELS
 
 TRIALS = max(map(len, GRIDS.values()))
 OURS = {
     "defaults": (),
     "tuned": ("--tune", "--trials", str(TRIALS)),
-    **{model: ("--model", model) for model in ("ffm", "fm", "fwfm", "hofm", "poly2", "linear")},
+    **{model: ("--model", model) for model in MODELS},
     "gibbs": ("--model", "fm", "--solver", "gibbs"),
 }
 
