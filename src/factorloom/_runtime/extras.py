@@ -7,6 +7,7 @@ from factorloom.errors import MissingExtraError
 _MODULES = {
     "report": ("jinja2", "plotly"),
     "tune": ("optuna",),
+    "onnx": ("onnx",),
     "serve": ("fastapi", "uvicorn", "prometheus_client"),
     "spark": ("pyspark", "pandas"),
     "keras": ("keras",),

@@ -9,6 +9,7 @@ import numpy as np
 __all__ = [
     "as_written",
     "at",
+    "either",
     "load",
     "positive",
     "prefetch",
@@ -109,6 +110,10 @@ def root(vector: Vector) -> Vector:
 
 def positive(vector: Vector) -> Vector:
     return Vector(np.maximum(vector.lanes, 0))
+
+
+def either(condition: bool, chosen: int, otherwise: int) -> int:
+    return chosen if condition else otherwise
 
 
 def as_written() -> None:

@@ -187,6 +187,18 @@ def positive(_typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def either(_typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """One of two addresses, without a branch."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        selected = builder.select(*arguments)
+        selected.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return selected
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
+
+
+@intrinsic
 def as_written(_typing: Any) -> Any:
     """Keep LLVM from vectorising or unrolling the loop that calls this, which slows short loops and their compiling."""
 

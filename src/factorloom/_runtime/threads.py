@@ -11,7 +11,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -78,9 +78,13 @@ class Workers:
 
     def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Like `map`, but lazy: only a few items are ever ahead of the caller."""
-        if self.count == 1:
+        items = iter(items)
+        first = list(islice(items, 2 * (self.count > 1)))
+        items = chain(first, items)
+        if len(first) < 2:
             yield from map(function, items)
             return
+        del first
         ahead: deque[Future[Result]] = deque()
         for item in items:
             ahead.append(self._pool.submit(function, item))

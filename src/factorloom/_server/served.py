@@ -65,7 +65,7 @@ class ServedClicks:
 
 def _usual_value(field: Field, uses: np.ndarray) -> Any:
     if isinstance(field, Categories):
-        return field.values[uses[FIRST:].argmax()] if field.values else "any"
+        return field.values[int(uses[FIRST:].argmax())] if field.values else "any"
     if isinstance(field, Numbers):
         known = np.sort(field.edges if field.edges.size else field.frequent)
         middle = float(f"{known[len(known) // 2]:.4g}") if known.size else 0.0

@@ -7,6 +7,7 @@ memory of a large model. The library checks the layout on reading.
 import contextlib
 import json
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from factorloom._storage.contents import FORMAT_VERSION, Contents
 from factorloom.errors import FactorloomError, ModelFileError, TrainingError
 
 _CHECKSUM = "checksum"  # The last array: XXH3-64 of every byte before it.
+_COPIED_KINDS = ("click",)  # Their loaders keep no view of the file, so it can be mapped.
 _PIECE_BYTES = 1 << 19
 _DTYPES = {f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
 _DTYPES |= {"F32": np.dtype("<f4"), "F64": np.dtype("<f8"), "BOOL": np.dtype(bool)}
@@ -60,10 +62,11 @@ def _pieces(header: bytes, arrays: list[np.ndarray]) -> Iterator[Any]:
 def read_model(path: PathLike) -> tuple[str, Contents]:
     """The kind and contents of a model file, once its layout, version and checksum have passed."""
     try:
-        require_memory(Path(path).stat().st_size, f"the model {path}", "use a larger machine")
-        raw = np.fromfile(path, np.uint8)
+        with Path(path).open("rb") as file:
+            require_memory(file.seek(0, os.SEEK_END), f"the model {path}", "use a larger machine")
         with safetensors.safe_open(path, "numpy") as checked:
-            version = (checked.metadata() or {}).get("factorloom_format")
+            version, kind = map((checked.metadata() or {}).get, ("factorloom_format", "kind"))
+        raw = np.asarray(np.memmap(path, mode="r")) if kind in _COPIED_KINDS else np.fromfile(path, np.uint8)
     except OSError as error:
         raise ModelFileError(f"cannot read the model {path}: {error.strerror or error}") from error
     except safetensors.SafetensorError as error:

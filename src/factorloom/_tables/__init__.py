@@ -5,7 +5,7 @@ from factorloom._tables.numbers import first_unread, is_missing, number_of, to_n
 from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
 from factorloom._tables.streams import open_bytes
 from factorloom._tables.table import Batch, Origin, Table, name_key
-from factorloom._tables.text import FEW_CELLS, text_of, to_text, to_texts
+from factorloom._tables.text import FEW_CELLS, text_of, to_text
 from factorloom._tables.times import Times, date_order_of, time_of, to_times, try_times
 from factorloom._tables.writing import write_csv
 
@@ -29,7 +29,6 @@ __all__ = [
     "time_of",
     "to_numbers",
     "to_text",
-    "to_texts",
     "to_times",
     "try_numbers",
     "try_times",

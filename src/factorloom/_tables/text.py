@@ -65,18 +65,6 @@ def to_text(series: pl.Series, decimal: str = ".") -> pl.Series:
     return redo(text, text, text.str.contains(_UNUSUAL), text_of)
 
 
-def to_texts(series: pl.Series, decimal: str = ".") -> list[str | None]:
-    """`to_text` as a list. On a few cells, Polars would take longer to plan the work than Python takes to do it."""
-    if len(series) > FEW_CELLS or series.dtype != pl.String or decimal == ",":
-        return to_text(series, decimal).to_list()
-    cells = series.to_list()
-    distinct = set(cells) - {None}
-    joined = "".join(distinct)
-    if joined.isascii() and joined.encode().isalnum() and distinct.isdisjoint(["", *_BOOLEANS]):
-        return cells
-    return list(map({cell: text_of(cell) for cell in distinct}.get, cells))
-
-
 def redo(result: pl.Series, cells: pl.Series, chosen: pl.Series, convert: Callable[[Any], Any]) -> pl.Series:
     """`result`, with the chosen rows replaced by `convert(cell)`, called once for each distinct cell."""
     rows = chosen.arg_true()

@@ -24,7 +24,7 @@ class MemoryTable(Table):
         columns = _columns_of(source)
         super().__init__("the table", [str(name) for name, _ in columns], options)
         self._values = {name: values for name, (_, values) in zip(self.columns, columns, strict=True)}
-        for name, values in self._values.items():
+        for name, values in () if isinstance(source, pl.DataFrame) else self._values.items():
             if isinstance(values, str | bytes) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
                 raise InputError(f"column {name!r} must be a list of values, one for each row")
         lengths = {len(values) for values in self._values.values()}

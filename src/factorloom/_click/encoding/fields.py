@@ -17,13 +17,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from factorloom._click.encoding.texts import FIRST, MISSING, OTHER, UNTIDY, Texts
+from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._storage import Contents, pack_texts, unpack_texts
-from factorloom._tables import Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_texts, to_times
+from factorloom._tables import Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_times
 from factorloom.errors import InputError
 
-MISSING, OTHER, FIRST = 0, 1, 2  # OTHER is for rare and unseen values.
 _RESERVED = ["(missing)", "(other)"]
 _FLOAT32_ROUNDING = 2.0**-23  # relative
+_FEW_NUMBERS = 2**13
 AVAZU_HOUR = r"^[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])$"
 
 
@@ -32,7 +34,7 @@ class Categories:
     """Known values have a feature each, or with `buckets` all values share that many by CRC-32."""
 
     column: str
-    values: list[str] = dataclasses.field(default_factory=list)
+    values: Texts = dataclasses.field(default_factory=Texts)
     separator: str | None = None  # between the items of a multi-valued cell
     buckets: int = 0
     rare_share: float = 0.0  # of the training cells
@@ -49,24 +51,32 @@ class Categories:
     def size(self) -> int:
         return FIRST + (self.buckets or len(self.values))
 
-    @functools.cached_property
-    def _features(self) -> dict[str | None, int]:
-        return {None: MISSING, **dict(zip(self.values, range(FIRST, self.size), strict=False))}
-
     def labels(self) -> list[str]:
-        return _RESERVED + (self.values or [f"(bucket {bucket})" for bucket in range(self.buckets)])
+        return _RESERVED + (list(self.values) or [f"(bucket {bucket})" for bucket in range(self.buckets)])
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
-        """Give it few or distinct cells, already split: each costs a look-up in Python."""
-        texts = to_texts(batch.cells.get_column(column), batch.decimal)
-        if self.buckets:
-            return np.fromiter(map(self._bucket, texts), np.uint32, len(texts))
-        return np.fromiter(map(self._features.get, texts, [OTHER] * len(texts)), np.uint32, len(texts))
+        """Multi-valued cells must be split already."""
+        cells = batch.cells.get_column(column)
+        if cells.dtype != pl.String or batch.decimal == ",":
+            return self.encode_texts(to_text(cells, batch.decimal))
+        features = self.values.find(cells, self.buckets, tidy=False)
+        if features.max(initial=0) == UNTIDY:
+            untidy = np.flatnonzero(features == UNTIDY)
+            features[untidy] = self.encode_texts(to_text(cells.gather(untidy)))
+        return features
+
+    def encode_texts(self, texts: pl.Series) -> np.ndarray:
+        """For what `to_text` gave."""
+        return self.values.find(texts, self.buckets, tidy=True)
 
     def encode_one(self, value: Any) -> int:
-        if type(value) is str and (feature := self._features.get(value)):
+        if type(value) is str and (feature := self.values.find_one(value)):
             return feature
-        return self._bucket(text_of(value)) if self.buckets else self._features.get(text_of(value), OTHER)
+        if (text := text_of(value)) is None:
+            return MISSING
+        if self.buckets:
+            return FIRST + zlib.crc32(text.encode(errors="replace")) % self.buckets
+        return (text is not value and self.values.find_one(text)) or OTHER
 
     def count_unknown(self, features: np.ndarray) -> int:
         return int(np.count_nonzero(features == OTHER))
@@ -78,9 +88,6 @@ class Categories:
     @functools.cached_property
     def _folded_values(self) -> set[str]:
         return set(map(_folded, self.values))
-
-    def _bucket(self, text: str | None) -> int:
-        return MISSING if text is None else FIRST + zlib.crc32(text.encode(errors="replace")) % self.buckets
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,15 +119,24 @@ class Numbers:
         return self.first_frequent + len(self.frequent)
 
     @functools.cached_property
-    def _plain(self) -> tuple[list[float], dict[float, int]]:
-        features = range(self.first_frequent, self.size)
-        return self.edges.tolist(), dict(zip(self.frequent.tolist(), features, strict=True))
-
-    @functools.cached_property
-    def _rising(self) -> tuple[np.ndarray, list[float]]:
+    def _rising(self) -> tuple[np.ndarray, np.ndarray]:
         """The frequent values' order, and the points halfway between neighbours."""
         order = np.argsort(self.frequent)
-        return order, (self.frequent[order[:-1]] / 2 + self.frequent[order[1:]] / 2).tolist()
+        return order, self.frequent[order[:-1]] / 2 + self.frequent[order[1:]] / 2
+
+    @functools.cached_property
+    def _plain(self) -> tuple[list[float], dict[float, int], Any]:
+        """For single values: the edges, the features of the first few frequent values, and the halfway points."""
+        few = dict(zip(self.frequent[:_FEW_NUMBERS].tolist(), range(self.first_frequent, self.size), strict=False))
+        return self.edges.tolist(), few, self._rising[1].data
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_plain"}
+
+    @property
+    def tolerance(self) -> float:
+        """How near a number must be to a frequent value, relative to that value, to stand for it."""
+        return self.strict * _FLOAT32_ROUNDING if self.binned else math.inf
 
     def labels(self) -> list[str]:
         edges = [f"{edge:.8g}" for edge in self.edges]
@@ -131,18 +147,12 @@ class Numbers:
         return self.encode_numbers(to_numbers(batch, column))
 
     def encode_numbers(self, numbers: np.ndarray) -> np.ndarray:
-        features = FIRST + np.searchsorted(self.edges, numbers)
-        if self.frequent.size:
-            order, halfway = self._rising
-            nearest = order[np.searchsorted(halfway, numbers)]
-            features = np.where(self._matches(self.frequent[nearest], numbers), self.first_frequent + nearest, features)
-        return np.where(np.isnan(numbers), MISSING, features).astype(np.uint32)
-
-    def _matches(self, frequent: Any, numbers: Any) -> Any:
-        return not self.binned or abs(frequent - numbers) <= self.strict * _FLOAT32_ROUNDING * abs(frequent)
+        features, numbers = np.empty(len(numbers), np.uint32), np.require(numbers, np.float64, ["C", "W"])
+        _place(numbers, self.edges, self.frequent, *self._rising, self.tolerance, features)
+        return features
 
     def encode_one(self, value: Any) -> int:
-        edges, frequent = self._plain
+        edges, frequent, halfway = self._plain
         kind = type(value)
         if value is None or (kind is str and not value):
             return MISSING
@@ -154,10 +164,9 @@ class Numbers:
             raise InputError(f"{str(value)[:60]!r} in column {self.column!r} is not a finite number")
         if feature := frequent.get(number):
             return feature
-        if frequent and (self.strict or not self.binned):
-            order, halfway = self._rising
-            nearest = order.item(bisect_left(halfway, number))
-            if self._matches(self.frequent.item(nearest), number):
+        if frequent and (self.strict or not self.binned or len(frequent) == _FEW_NUMBERS):
+            nearest = self._rising[0].item(bisect_left(halfway, number))
+            if not abs((known := self.frequent.item(nearest)) - number) > self.tolerance * abs(known):
                 return self.first_frequent + nearest
         return FIRST + bisect_left(edges, number)
 
@@ -221,6 +230,34 @@ class Clock:
 Field = Categories | Numbers | Clock
 
 
+@bare_kernel
+def _place(
+    numbers: np.ndarray,
+    edges: np.ndarray,
+    frequent: np.ndarray,
+    order: np.ndarray,
+    halfway: np.ndarray,
+    tolerance: float,
+    features: np.ndarray,
+) -> None:
+    for cell in range(len(numbers)):
+        number = numbers[cell]
+        features[cell] = MISSING if np.isnan(number) else FIRST + _count_below(edges, number)
+        if len(frequent) and not np.isnan(number):
+            nearest = order[_count_below(halfway, number)]
+            if not abs(frequent[nearest] - number) > tolerance * abs(frequent[nearest]):  # Infinity × 0 matches too.
+                features[cell] = FIRST + len(edges) + 1 + nearest
+
+
+@inline
+def _count_below(rising: np.ndarray, number: float) -> int:
+    """A binary search with no branch to mispredict."""
+    below, left = 0, len(rising)
+    while left > 1:
+        below, left = below + (left >> 1) * (rising[np.uint64(below + (left >> 1) - 1)] < number), left - (left >> 1)
+    return below + (left == 1 and rising[below] < number)
+
+
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
@@ -250,4 +287,4 @@ def field_from(contents: Contents) -> Field:
     values, buckets = unpack_texts(contents.array("values", np.uint8, None)), math.floor(meta["buckets"])
     if meta["kind"] != "categories" or buckets < 0:
         raise ValueError(f"the field {column!r} is of no known kind")
-    return Categories(column, values, str(meta["separator"] or "") or None, buckets, rare_share)
+    return Categories(column, Texts(values), str(meta["separator"] or "") or None, buckets, rare_share)

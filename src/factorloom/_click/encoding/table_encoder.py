@@ -18,7 +18,7 @@ from factorloom.errors import InputError
 
 MAX_ITEMS = 10_000  # in one multi-valued cell
 _MANY, _NEARLY_ALL = 0.03, 0.9
-_ROWS_TO_JUDGE, _CELLS_TO_TRY = 10, 50
+_ROWS_TO_JUDGE, _CELLS_TO_TRY, _LEAST_STEP = 10, 50, 25
 
 
 class Cells(NamedTuple):
@@ -66,8 +66,9 @@ class TableEncoder:
         cells = [encode_field(field, batch, batch.table.require([field.column])[0]) for field in self.fields]
         if unknown is not None:
             for field, (features, _) in zip(self.fields, cells, strict=True):
-                filled, missed = int(np.count_nonzero(features != MISSING)), field.count_unknown(features)
-                unknown.update({f"cells {field.name}": filled, f"unknown {field.name}": missed})
+                filled, missed = int(np.count_nonzero(features)), field.count_unknown(features)  # MISSING is 0.
+                unknown[f"cells {field.name}"] += filled
+                unknown[f"unknown {field.name}"] += missed
                 if isinstance(field, Categories) and missed > (_MANY + field.rare_share) * filled:
                     unknown[f"respelled {field.name}"] += round(missed * _respelled_share(field, batch, features))
         return self.assemble(cells, batch.cells.height)
@@ -169,20 +170,25 @@ def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.nd
 
 
 def encode_field(field: Field, batch: Batch, column: str) -> Cells:
-    """Among many cells, each distinct one is looked up once."""
+    """Where cells must first be parsed or respelled, each distinct one is looked up once."""
     owners = None
     if isinstance(field, Categories) and field.separator:
         batch, owners = split_items(batch, column, field.separator)
-    if batch.cells.height <= FEW_CELLS and not isinstance(field, Clock):
+    cells = batch.cells.get_column(column)
+    is_direct = cells.dtype == pl.String if isinstance(field, Categories) else cells.dtype.is_numeric()
+    if (is_direct or len(cells) <= FEW_CELLS) and not isinstance(field, Clock):
         return Cells(field.encode(batch, column), owners)
-    codes, firsts = distinct(batch.cells.get_column(column))
+    codes, firsts = distinct(cells)
     return Cells(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
 
 
 def _respelled_share(field: Categories, batch: Batch, features: np.ndarray) -> float:
     column, unknown = batch.table.require([field.column])[0], np.flatnonzero(features == OTHER)
     items = split_items(batch, column, field.separator)[0] if field.separator else batch
-    cells, step = items.cells.get_column(column), 1 + len(unknown) // _CELLS_TO_TRY
+    cells, step = (
+        items.cells.get_column(column),
+        max(min(_LEAST_STEP, len(unknown) // 4), 1 + len(unknown) // _CELLS_TO_TRY),
+    )
     return field.respelled_share([cells.item(row) for row in unknown[::step].tolist()])
 
 

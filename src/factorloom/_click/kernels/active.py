@@ -39,6 +39,7 @@ class Active(NamedTuple):
     keeps: np.ndarray  # its factors are to become keep * factors - step * direction
     steps: np.ndarray
     upcoming: np.ndarray  # rows that the next example needs from main memory, ended by 0
+    plain: np.ndarray  # the last row's length if its fields and values were the usual ones, which are then still set
     tail: int  # where the tail starts in a row
     per_factor: np.float32
 
@@ -49,9 +50,8 @@ def new_active(longest_row: int, tail: int, factors_each: int) -> Active:
     values, keeps, steps = (aligned_zeros(size) for _ in range(3))
     tails, squares = (aligned_zeros(size, TAIL) for _ in range(2))
     tails[:] = 1
-    return Active(
-        addresses, fields, values, tails, squares, keeps, steps, upcoming, tail, np.float32(1 / max(1, factors_each))
-    )
+    per_factor = np.float32(1 / max(1, factors_each))
+    return Active(addresses, fields, values, tails, squares, keeps, steps, upcoming, np.full(1, -1), tail, per_factor)
 
 
 def round_up(number: int, multiple: int) -> int:

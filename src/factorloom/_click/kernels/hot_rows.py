@@ -12,7 +12,7 @@ import numpy as np
 from factorloom._click.kernels.active import LINEAR_SQUARES, TAIL
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
-from factorloom._runtime.simd import as_written, at, load, store
+from factorloom._runtime.simd import as_written, at, either, load, store
 
 _LONGEST_INTERVAL = 256
 
@@ -28,7 +28,9 @@ class HotRows(NamedTuple):
 
 def new_hot_rows(slots: np.ndarray, features: np.ndarray, width: int, patience: float) -> HotRows:
     copies, originals = (aligned_zeros(len(features), width) for _ in range(2))
-    return HotRows(slots, features, np.zeros(len(features), np.int32), copies, originals, np.float32(patience))
+    uses_left = np.zeros(len(features), np.int32)
+    uses_left[:1] = 2  # Slot 0 is never due.
+    return HotRows(slots, features, uses_left, copies, originals, np.float32(patience))
 
 
 @inline
@@ -46,15 +48,23 @@ def _merge(hot: HotRows, table: np.ndarray, slot: int, changed: bool) -> None:
 
 
 @inline
-def borrow(hot: HotRows, table: np.ndarray, slot: int, tail: int) -> int:
-    """The address of this thread's copy."""
-    copy, left = at(hot.copies, slot), hot.uses_left[slot]
+def address_of(hot: HotRows, table: np.ndarray, feature: int) -> int:
+    """This thread's copy, or else the shared row. A branch here would be mispredicted several times in each example."""
+    slot = hot.slots[feature]
+    return either(slot != 0, at(hot.copies, slot), at(table, feature))
+
+
+@inline
+def borrow(hot: HotRows, table: np.ndarray, feature: int, tail: int) -> int:
+    """The same, counted as a use."""
+    slot = hot.slots[feature]
+    left = hot.uses_left[slot]
     if left <= 1:
         _merge(hot, table, slot, left == 1)
-        interval = hot.patience * np.sqrt(load(copy, tail + LINEAR_SQUARES, 1))
+        interval = hot.patience * np.sqrt(load(at(hot.copies, slot), tail + LINEAR_SQUARES, 1))
         left = np.int32(3 + interval if interval < _LONGEST_INTERVAL else _LONGEST_INTERVAL)
-    hot.uses_left[slot] = left - 1
-    return copy
+    hot.uses_left[slot] = left - np.int32(slot != 0)
+    return address_of(hot, table, feature)
 
 
 @inline

@@ -22,7 +22,7 @@ from factorloom._click.kernels.active import (
     plan_steps,
     write_tails,
 )
-from factorloom._click.kernels.hot_rows import HotRows, borrow, give_back
+from factorloom._click.kernels.hot_rows import HotRows, address_of, borrow, give_back
 from factorloom._runtime.kernel import INLINED, bare_kernel, inline
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
@@ -67,29 +67,49 @@ def _activate(active: Active, table: np.ndarray, rows: Rows, row: int, hot: Any)
     start, count = np.uint64(rows.starts[row]), rows.starts[row + 1] - rows.starts[row]
     for token in range(count):
         as_written()
-        position = start + np.uint64(token)
-        address = _row_address(hot, table, rows.features[position], active.tail)
+        address = _row_address(hot, table, rows.features[start + np.uint64(token)], active.tail)
         active.addresses[token] = address
+        store(at(active.tails, 0), TAIL * token, load(address, active.tail, TAIL))
+    if not (len(rows.fields) or len(rows.values) or active.plain[0] != count):
+        return count
+    for token in range(count):
+        as_written()
+        position = start + np.uint64(token)
         active.fields[token] = rows.fields[position] if len(rows.fields) else token
         active.values[token] = rows.values[position] if len(rows.values) else ONE
-        store(at(active.tails, 0), TAIL * token, load(address, active.tail, TAIL))
     store(at(active.values, count), 0, splat(0, LINE))
+    active.plain[0] = -1 if len(rows.fields) or len(rows.values) else count
     return count
 
 
 @inline
 def _row_address(hot: Any, table: np.ndarray, feature: int, tail: int) -> int:
     if hot is not None:  # noqa: SIM102 - alone, this test is settled at compile time
-        if len(hot.features) and hot.slots[feature]:
-            return borrow(hot, table, hot.slots[feature], tail)
+        if len(hot.features):
+            return borrow(hot, table, feature, tail)
+    return at(table, feature)
+
+
+@inline
+def _whereabouts(hot: Any, table: np.ndarray, feature: int) -> int:
+    if hot is not None:  # noqa: SIM102
+        if len(hot.features):
+            return address_of(hot, table, feature)
     return at(table, feature)
 
 
 @inline
 def _announce(active: Active, table: np.ndarray, rows: Rows, row: int, hot: Any) -> None:
     """List the rows of weights that an example will need, except the hot ones, which are in cache."""
-    listed = np.uint64(0)
-    for position in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+    listed, start, stop = np.uint64(0), np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
+    if active.tail < 2 * LINE:  # Fetching a short row costs less than listing it.
+        for position in range(start, stop):
+            as_written()
+            address = _whereabouts(hot, table, rows.features[position])
+            prefetch(address, 0)
+            prefetch(address, active.tail)
+        stop = start
+    for position in range(start, stop):
         as_written()
         active.upcoming[listed] = at(table, rows.features[position])
         listed += np.uint64(True if hot is None else hot.slots[rows.features[position]] == 0)

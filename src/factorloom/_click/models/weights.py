@@ -176,10 +176,15 @@ class Weights:
         factors = contents.array("factors", np.float32, *weights.factors.shape)
         optimiser = "squares" in contents.arrays
         squares = contents.array("squares", np.float32, shape.features, 2) if optimiser else None
-        for start in range(0, shape.features, 1024):  # In pieces, so that each row is written while it is in cache.
-            piece = slice(start, start + 1024)
-            weights.factors[piece], weights.linear[piece] = factors[piece], linear[piece]
-            weights.squares[piece] = STARTING_SQUARES if squares is None else squares[piece]
+
+        def fill(start: int, stop: int) -> None:
+            for first in range(start, stop, 1024):  # In pieces, so that each row is written while it is in cache.
+                piece = slice(first, min(first + 1024, stop))
+                weights.factors[piece], weights.linear[piece] = factors[piece], linear[piece]
+                weights.squares[piece] = STARTING_SQUARES if squares is None else squares[piece]
+
+        with Workers() as workers:
+            workers.over(shape.features, fill, grain=2**16)
         if optimiser:
             weights.rarity[:] = contents.array("rarity", np.float32, shape.features)
         for part, suffix in enumerate(["", "_squares"][: 1 + optimiser]):

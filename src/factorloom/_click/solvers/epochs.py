@@ -23,7 +23,7 @@ from factorloom.errors import TrainingError
 
 _HOT_BYTES = 2**20  # of private rows for each thread: about a core's own cache
 _ROWS_FOR_THREADS = 5000  # With fewer, sharing an epoch would only make its result vary.
-_HOT_SHARE = 1 / 4000  # of the rows, that a hot feature occurs in
+_HOT_SHARE = 1 / 500  # of the rows, that a hot feature occurs in
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,10 @@ def shrink(members: Sequence[Weights], share: float, constant: float) -> None:
 
 
 def shrink_to_floor(
-    members: Sequence[Weights], constant: float, floor: float, measure: Callable[[], float]
+    members: Sequence[Weights], constant: float, floor: float, measure: Callable[[], float], loss: float
 ) -> tuple[float, float]:
-    """If `measure` gives a loss above `floor`, shrink until it does not. Gives the share kept, and the loss."""
-    share, loss = 1.0, measure()
+    """If `loss` is above `floor`, shrink until what `measure` gives is not. Gives the share kept, and the loss."""
+    share = 1.0
     if loss <= floor + _ROUNDING:
         return share, loss
     for _ in range(_HALVINGS):
@@ -96,7 +96,7 @@ class Floor:
         return self.loss_of(members) <= self.loss + _ROUNDING
 
     def enforce(self, members: Sequence[Weights]) -> tuple[float, float]:
-        return shrink_to_floor(members, self._constant, self.loss, lambda: self.loss_of(members))
+        return shrink_to_floor(members, self._constant, self.loss, lambda: self.loss_of(members), self.loss_of(members))
 
 
 def held_to_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
