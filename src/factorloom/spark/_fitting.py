@@ -1,11 +1,13 @@
 """From a DataFrame to a fitted click model."""
 
+import contextlib
 import dataclasses
 
 from pyspark.sql import DataFrame, functions
 
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader
+from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.fit import announce
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture
@@ -21,12 +23,13 @@ from factorloom._runtime.run import Run
 from factorloom.errors import InputError, TrainingError
 from factorloom.spark import _shards
 from factorloom.spark._batches import FrameReader
+from factorloom.spark._coding import coded
 from factorloom.spark._floor import enforce_floor
 from factorloom.spark._pilot import VALID, outline
 from factorloom.spark._rounds import Rounds
-from factorloom.spark._session import own_errors
+from factorloom.spark._session import cores, own_errors
 from factorloom.spark._shipping import Shipping
-from factorloom.spark._vocabulary import count_encoder
+from factorloom.spark._vocabulary import counted_fields
 
 _LEAST_SHARD_ROWS = 10_000
 _MOST_SHARD_CELLS = 100_000_000
@@ -48,7 +51,7 @@ def fit(
     ignored = header.require(roles.ignore)
     columns = [column for column in header.columns if column not in ignored]
     frame = train.select(*reading.cells(train, columns), functions.lit(False).alias(VALID))
-    with own_errors(), run.workers() as workers:
+    with own_errors(), run.workers() as workers, contextlib.ExitStack() as cached:
         rows, valid_rows = frame.count(), 0 if valid is None else valid.count()
         if not rows or (valid is not None and not valid_rows):
             raise InputError(f"{reading.name} has no rows to {'validate on' if rows else 'learn from'}")
@@ -58,46 +61,46 @@ def fit(
             both = frame.union(valid.select(*cells, functions.lit(True)))
         found = outline(both, rows + valid_rows, dataclasses.replace(roles, ignore=()), asked, seed, reading)
         target, settings = found.target, found.settings
-        encoder = count_encoder(frame, found, roles.max_features, reading)
-        cores = train.sparkSession.sparkContext.defaultParallelism
-        count = sharding.partitions or max(
-            1, min(cores, rows // _LEAST_SHARD_ROWS), rows * len(columns) // _MOST_SHARD_CELLS
+        least = max(
+            1, min(cores(train.sparkSession), rows // _LEAST_SHARD_ROWS), rows * len(columns) // _MOST_SHARD_CELLS
         )
-        holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
-        needed = dict.fromkeys([*encoder.columns, *LabelReader(Source(header), target).columns, VALID])
-        both = both.select(*reading.cells(both, list(needed)))
-        strays = train.sparkSession.sparkContext.accumulator(0)
-        shards = _shards.deal(both, encoder, found, count, holding * holdout_share(rows), seed, reading, strays)
-        try:
-            learnt, held = _shards.totals(shards, encoder.n_features)
-            if strays.value:
-                warn(
-                    "{}: {:,} label(s) in column {!r} lie far from all the others, and were cut to their range of "
-                    "{:g} to {:g}".format(reading.name, strays.value, target.label, *found.label_range)
-                )
-            size = learnt.size + holding * held.size
-            if target.is_classification:
-                target = dataclasses.replace(target, mean=learnt.mean_label)
-            announce(size, rows - size, target, found.roles)
-            notice(f"Training on {count:,} partition(s).")
-            if not (held.size or asked.epochs):
-                settings = dataclasses.replace(settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS))
-            weights = first_weights(settings, encoder, learnt, target.loss, seed, workers)
-            weights.count_uses(learnt.counts)
-            shipping = Shipping(shards)
-            rounds = Rounds(shipping, weights, plan(settings, target.loss, seed), Smoother(encoder, learnt))
-            history, best = rounds.train(validated=held.size > 0)
-            floor = weights, constant_score(learnt.mean_label, target.link), target.loss
-            share, loss = enforce_floor(shipping, "valid", *floor) if held.size else (1.0, None)
-            if share < 1:
-                best = dataclasses.replace(best, valid_loss=loss)
-            elif holding and held.size:
-                weights.count_uses(held.counts)
-                rounds.learn_held_out()
-            if (share := share * enforce_floor(shipping, "train", *floor)[0]) < 1:
-                warn_of_shrinkage(reading.name, share)
-        finally:
-            shards.unpersist()
+        count, holding = sharding.partitions or least, valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
+        needed = [*(field.column for field in found.fields), *LabelReader(Source(header), target).columns, VALID]
+        batches = coded(both.select(*reading.cells(both, list(dict.fromkeys(needed)))), found, reading).persist()
+        cached.callback(batches.unpersist)
+        fields, strays = counted_fields(batches, found, least, roles.max_features)
+        encoder = TableEncoder.canonical(fields)
+        shards = _shards.deal(
+            batches, encoder, count, holding * holdout_share(rows), seed, found.largest_weight
+        ).persist()
+        cached.callback(shards.unpersist)
+        learnt, held = _shards.totals(shards, count, encoder.n_features)
+        if strays:
+            warn(
+                "{}: {:,} label(s) in column {!r} lie far from all the others, and were cut to their range of "
+                "{:g} to {:g}".format(reading.name, strays, target.label, *found.label_range)
+            )
+        size = learnt.size + holding * held.size
+        if target.is_classification:
+            target = dataclasses.replace(target, mean=learnt.mean_label)
+        announce(size, rows - size, target, found.roles)
+        notice(f"Training on {count:,} partition(s).")
+        if not (held.size or asked.epochs):
+            settings = dataclasses.replace(settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS))
+        weights = first_weights(settings, encoder, learnt, target.loss, seed, workers)
+        weights.count_uses(learnt.counts)
+        shipping = Shipping(shards, count)
+        rounds = Rounds(shipping, learnt.size, weights, plan(settings, target.loss, seed), Smoother(encoder, learnt))
+        history, best = rounds.train(validated=held.size > 0)
+        floor = weights, constant_score(learnt.mean_label, target.link), target.loss
+        share, loss = enforce_floor(shipping, "valid", *floor) if held.size else (1.0, None)
+        if share < 1:
+            best = dataclasses.replace(best, valid_loss=loss)
+        elif holding and held.size:
+            weights.count_uses(held.counts)
+            rounds.learn_held_out()
+        if (share := share * enforce_floor(shipping, "train", *floor)[0]) < 1:
+            warn_of_shrinkage(reading.name, share)
     if not weights.is_finite():
         raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     left_out = dict.fromkeys(ignored, "ignored") | found.left_out

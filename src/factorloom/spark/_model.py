@@ -21,6 +21,7 @@ from factorloom._click.estimators import estimator_for
 from factorloom._loading import open_model
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader
+from factorloom.spark._session import require_classic, shipped
 
 _FILE = "model.safetensors"
 _SCORE = "factorloom: score"
@@ -68,10 +69,10 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
         return _Reader()
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        shipped, columns = dataset.sparkSession.sparkContext.broadcast(self._model), self._columns
+        own, columns = shipped(dataset.sparkSession, self._model), self._columns
 
         def predict(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
-            model = shipped.value
+            model = own.value
             for batch in FrameReader().batches(pa.record_batch(struct.flatten(), columns) for struct in structs):
                 yield pa.array(model.predict_rows(model.encoder.encode(batch)).mean(axis=0, dtype=np.float64))
 
@@ -102,6 +103,7 @@ class _Writer(MLWriter):
         self._model = model
 
     def saveImpl(self, path: str) -> None:
+        require_classic(self.sparkSession, "saving a Spark model", "use `to_local().save(path)`")
         DefaultParamsWriter.saveMetadata(self._model, path, self.sparkSession)
         with tempfile.TemporaryDirectory() as folder:
             self._model._model.save(draft := Path(folder, _FILE))
@@ -110,6 +112,7 @@ class _Writer(MLWriter):
 
 class _Reader(MLReader):
     def load(self, path: str) -> ClickModel:
+        require_classic(self.sparkSession, "loading a Spark model", "use `ClickModel(path)` on a model file")
         metadata = DefaultParamsReader.loadMetadata(path, self.sparkSession)
         with tempfile.TemporaryDirectory() as folder:
             _copy(self.sc, f"{path}/{_FILE}", _hadoop_path(copy := Path(folder, _FILE)))

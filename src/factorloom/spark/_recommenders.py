@@ -17,14 +17,15 @@ from factorloom._poi.recommender import Recommender, fit_recommender
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader
 from factorloom.spark._problem import SparkProblem
-from factorloom.spark._session import own_errors
+from factorloom.spark._session import own_errors, require_classic, shipped
 from factorloom.spark._times import with_offset, zone_of
 
 
 def fit_tenmf(model: Recommender, checkins: Checkins, spark: SparkSession | None = None) -> Recommender:
     """Fit a form of TenMF as its `fit` would, with the sweeps on the executors of this session or the active one."""
     check_spreadable(model)
-    context, problems = (spark or SparkSession.active()).sparkContext, list[SparkProblem]()
+    require_classic(spark := spark or SparkSession.active(), "fitting TenMF", "fit it on one machine")
+    context, problems = spark.sparkContext, list[SparkProblem]()
 
     def problem(*arguments: Any) -> SparkProblem:
         problems.append(SparkProblem(context, *arguments))
@@ -59,11 +60,11 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
     sample = model.recommend_batch(pl.DataFrame(queries.limit(1).toArrow()), k, **options)
     schema = from_arrow_schema(sample.to_arrow().schema)
     arrow_schema = to_arrow_schema(schema)
-    shipped = queries.sparkSession.sparkContext.broadcast(copy.copy(model).set_params(threads=1))
+    own = shipped(queries.sparkSession, copy.copy(model).set_params(threads=1))
 
     def answer(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in FrameReader().batches(records):
-            lists = shipped.value.recommend_batch(batch.cells, k, **options)
+            lists = own.value.recommend_batch(batch.cells, k, **options)
             yield from lists.to_arrow().cast(arrow_schema).to_batches()
 
     return queries.mapInArrow(answer, schema)

@@ -1,40 +1,43 @@
 """Rounds of training on the executors: weights go out, and the shards' changes come back merged."""
 
 import dataclasses
-import functools
 import math
-import operator
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from pyspark.sql import DataFrame
 
 from factorloom._click.data.cache import Snapshot
-from factorloom._click.data.rows import join_examples
 from factorloom._click.models.weights import Weights
 from factorloom._click.solvers.epochs import Epoch, Plan
 from factorloom._click.solvers.mixing import Change, Mixer, shard_loss
 from factorloom._runtime.messages import progress
 from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
+from factorloom.spark._messages import PARCEL_BYTES, Message, answered, by_key, collected, routed, summed
 from factorloom.spark._shards import Piece, joined
 from factorloom.spark._shipping import Share, Shipping
 
 DIRECT_BYTES = 2**28  # Up to this, the shards send their changes straight to the driver.
-_PART_BYTES = 2**27
+_LOSS = -1  # a key
 _WARM_ROWS = 200_000
 _PATIENCE = 3
+_PARCELS_IN_A_RESULT = 4
 
 
 class Rounds:
     """Trains weights in place. Every sum is taken in order of shard, so a retried task changes nothing."""
 
     def __init__(
-        self, shipping: Shipping, weights: Weights, plan: Plan, after_round: Callable[[Weights], None]
+        self, shipping: Shipping, rows: int, weights: Weights, plan: Plan, after_round: Callable[[Weights], None]
     ) -> None:
         self._shipping, self._count = shipping, shipping.count
         self._weights, self._plan, self._after_round = weights, plan, after_round
+        self._parts = 1 + weights.table.nbytes // PARCEL_BYTES
+        # The task that starts the factors off must hold no more weights than any other.
+        self._warm_rows = _WARM_ROWS if shipping.ships_whole(weights) else min(_WARM_ROWS, rows // self._count)
 
     def train(self, validated: bool) -> tuple[list[Epoch], Epoch]:
         """The rounds, and the one whose weights are left. Each job also validates the weights that it starts from."""
@@ -48,7 +51,8 @@ class Rounds:
                 (mixer if history else Mixer(weights, 1)).apply(change)
                 self._after_round(weights)
                 number, train_loss = len(history) + 1, change.loss / change.size
-                change, valid_loss = self._round(number, "train" if number < plan.epochs else None)
+                side = "train" if number < plan.epochs else None
+                change, valid_loss = self._round(number, side) if side or validated else (None, None)
                 if not math.isfinite(train_loss + (valid_loss or 0)):
                     raise TrainingError(f"training diverged in round {number}; lower `learning_rate` or raise `l2`")
                 history.append(Epoch(number, train_loss, valid_loss, -began + (began := time.perf_counter())))
@@ -70,53 +74,41 @@ class Rounds:
 
     def _warm_start(self) -> Change:
         """One task learns first, from part of each shard. Factors that grew apart from nothing would not average."""
-        most, plan = max(1, _WARM_ROWS // self._count), self._plan
+        most, plan, parts = max(1, self._warm_rows // self._count), self._plan, self._parts
 
-        def head(pieces: Iterable[Piece]) -> list[Any]:
-            return [(piece.shard, piece.train.span(0, min(most, piece.train.size))) for piece in joined(pieces)]
+        def head(messages: Iterator[Message]) -> Iterator[Message]:
+            for shard, pieces in by_key(messages).items():
+                rows = joined(pieces).train
+                yield Message(0, shard / 2**20, Piece(rows.span(0, min(most, rows.size)), rows.span(0, 0)))
 
-        def gather(parts: Iterable[Any]) -> list[Piece]:
-            rows = join_examples(_in_order(parts))
-            return [Piece(0, rows, rows.span(0, 0))]
-
-        heads = Shipping(self._shipping.shards.mapPartitions(head).repartition(1).mapPartitions(gather))
-        with heads.shares(self._weights) as shares:
-            return shares.map(lambda share: _learnt(share, "train", plan, 1)).collect()[0]
+        heads = Shipping(routed(answered(self._shipping.shards, head), 1), 1)
+        with heads.each_share(self._weights, lambda share: _learnt(share, "train", plan, 1, parts)) as messages:
+            return Change.of_parts(self._merged(messages, 1))
 
     def _round(self, number: int, side: str | None) -> tuple[Change | None, float | None]:
         """The merged change from a pass over one side of each shard, and the validation loss before it."""
-        plan, count, size = self._plan, self._count, self._weights.table.nbytes
-        parts = 1 if count * size <= DIRECT_BYTES else max(count, size // _PART_BYTES)
+        plan, count, parts = self._plan, self._count, self._parts
 
-        def learn(share: Share) -> Iterator[tuple[int, Any]]:
-            """Messages by key: the parts of the change, and under -1 the loss."""
-            shard = share.piece.shard
-            yield -1, (shard, np.array(shard_loss(share.weights, share.piece.valid, plan.loss)))
+        def learn(share: Share) -> Iterator[Message]:
+            yield Message(_LOSS, share.shard, np.array(shard_loss(share.weights, share.piece.valid, plan.loss)))
             if side:
-                seed = int(np.random.SeedSequence([plan.seed, number, shard]).generate_state(1)[0])
-                change = _learnt(share, side, dataclasses.replace(plan, seed=seed), count)
-                yield from ((part, (shard, change.part(part, parts))) for part in range(parts))
+                seed = int(np.random.SeedSequence([plan.seed, number, share.shard]).generate_state(1)[0])
+                yield from _learnt(share, side, dataclasses.replace(plan, seed=seed), count, parts)
 
-        with self._shipping.shares(self._weights) as shares:
-            messages = shares.flatMap(learn)
-            if parts > 1:
-                messages = messages.partitionBy(parts).mapPartitions(lambda arrived: _sums(arrived).items())
-            sums = dict(messages.collect()) if parts > 1 else _sums(messages.collect())
-        loss, weight = sums.pop(-1)
-        return Change.of_parts(list(sums.values())) if side else None, float(loss / weight) if weight else None
+        with self._shipping.each_share(self._weights, learn) as messages:
+            (loss, weight), *changes = self._merged(messages, count if side else 0)
+        return Change.of_parts(changes) if side else None, float(loss / weight) if weight else None
+
+    def _merged(self, messages: DataFrame, senders: int) -> list[Any]:
+        """The sum under each key. A task's result is copied several times in its JVM, so large ones are spread out."""
+        large = not self._shipping.ships_whole(self._weights) or senders * self._weights.table.nbytes > DIRECT_BYTES
+        if senders and large:
+            messages = answered(routed(messages, 1 + self._parts // _PARCELS_IN_A_RESULT), summed)
+        return [message.content for message in summed(collected(messages))]
 
 
-def _learnt(share: Share, side: str, plan: Plan, shards: int) -> Change:
+def _learnt(share: Share, side: str, plan: Plan, shards: int, parts: int) -> Iterator[Message]:
+    """A shard's change, with the number of each part as its key."""
     change = Change.learnt(share.weights, getattr(share.piece, side), plan, shards)
-    return dataclasses.replace(change, features=share.features[change.features])
-
-
-def _sums(messages: Iterable[tuple[int, Any]]) -> dict[int, Any]:
-    by_key: dict[int, list[Any]] = {}
-    for key, message in messages:
-        by_key.setdefault(key, []).append(message)
-    return {key: functools.reduce(operator.add, _in_order(sent)) for key, sent in sorted(by_key.items())}
-
-
-def _in_order(numbered: Iterable[tuple[int, Any]]) -> list[Any]:
-    return [item for _, item in sorted(numbered, key=operator.itemgetter(0))]
+    change = dataclasses.replace(change, features=share.features[change.features])
+    return (Message(part, share.shard, change.part(part, parts)) for part in range(parts))

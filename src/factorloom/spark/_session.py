@@ -7,16 +7,19 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import SparkSession, functions
 
 from factorloom import errors
 from factorloom._runtime.memory import memory_limit
 
 _OURS = re.compile(r"^factorloom\.errors\.(\w+): (.*)$", re.MULTILINE)
 _THEIRS = re.compile(r"\[[A-Z_.]{8,}\] .*")
+_CONNECT = "sc://"
 _JAVA_ADVICE = "install Java 17 or later (on Debian or Ubuntu: apt install openjdk-17-jre-headless), or set JAVA_HOME"
 
 
@@ -28,7 +31,7 @@ def has_java() -> bool:
 @contextlib.contextmanager
 def session(master: str) -> Iterator[SparkSession]:
     """A quiet session on this master, in which any failure is one message. A session that was there already is used."""
-    if not has_java():
+    if not (has_java() or master.startswith(_CONNECT)):
         raise errors.MissingExtraError(f"Spark needs Java: {_JAVA_ADVICE}")
     running = SparkSession.getActiveSession()
     try:
@@ -46,6 +49,8 @@ def session(master: str) -> Iterator[SparkSession]:
 
 
 def _start(master: str) -> SparkSession:
+    if master.startswith(_CONNECT):
+        return SparkSession.builder.remote(master).getOrCreate()
     builder = SparkSession.builder.master(master).appName("factorloom").config("spark.log.level", "OFF")
     builder = builder.config("spark.ui.showConsoleProgress", "false").config("spark.driver.maxResultSize", "0")
     if master.startswith("local"):
@@ -53,6 +58,27 @@ def _start(master: str) -> SparkSession:
         builder = builder.config("spark.driver.memory", f"{int(min(memory_limit(), 2**40) / 3) >> 20}m")
         builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.ui.enabled", "false")
     return builder.getOrCreate()
+
+
+def is_connected(spark: SparkSession) -> bool:
+    """Whether the session is one of Spark Connect, whose class is another."""
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def require_classic(spark: SparkSession, what: str, advice: str) -> None:
+    if is_connected(spark):
+        raise errors.InputError(f"{what} is not available under Spark Connect; {advice}")
+
+
+def shipped(spark: SparkSession, value: Any) -> Any:
+    """A broadcast; or under Spark Connect a stand-in for one, which travels with the function that uses it."""
+    return SimpleNamespace(value=value, destroy=int) if is_connected(spark) else spark.sparkContext.broadcast(value)
+
+
+def cores(spark: SparkSession) -> int:
+    if not is_connected(spark):
+        return spark.sparkContext.defaultParallelism
+    return spark.range(100_000).select(functions.spark_partition_id()).distinct().count()
 
 
 @contextlib.contextmanager

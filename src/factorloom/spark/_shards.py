@@ -1,99 +1,87 @@
 """Encoded rows, dealt evenly into shards that stay on the executors."""
 
-import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyspark import RDD, Accumulator, StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 
 from factorloom._click.data.dataset import Totals
-from factorloom._click.data.outliers import tamed
 from factorloom._click.data.rows import Examples, join_examples
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader
-from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.encoding.fields import Categories, Field, Numbers
+from factorloom._click.encoding.table_encoder import Cells, TableEncoder
 from factorloom._click.training_data import examples_of
-from factorloom.spark._batches import FrameReader
-from factorloom.spark._pilot import VALID, Outline
+from factorloom.spark._coding import CodedBatch
+from factorloom.spark._messages import Message, answered, collected, routed, summed
+from factorloom.spark._session import shipped
 
-_MOST_PIECE_ROWS = 250_000
+_SHARDS_FOR_THE_DRIVER = 16  # With more, their totals are first added up in this many groups.
 
 
 class Piece(NamedTuple):
-    shard: int
+    """Some of a shard's rows, or all of them."""
+
     train: Examples
     valid: Examples
 
 
-def deal(
-    frame: DataFrame,
-    encoder: TableEncoder,
-    outline: Outline,
-    shards: int,
-    holdout: float,
-    seed: int,
-    reading: FrameReader,
-    strays: Accumulator,
-) -> RDD:
+def deal(coded: DataFrame, encoder: TableEncoder, shards: int, holdout: float, seed: int, largest: float) -> DataFrame:
     """A partition of pieces for each shard. However the input is split or sorted, each shard is a fair sample of it.
 
-    Beside the rows marked `VALID`, a random `holdout` share is set aside for validation. `strays` counts stray labels.
+    Beside the rows marked as valid, a random `holdout` share is set aside for validation. `largest` is a row's weight.
     """
-    shipped, target = frame.sparkSession.sparkContext.broadcast(encoder), outline.target
+    encoding = shipped(coded.sparkSession, encoder)
 
-    def encode(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        task = TaskContext.get()
-        partition = task.partitionId() if task else 0
-        for number, batch in enumerate(reading.batches(records)):
-            labels, weights = LabelReader(Source(batch.table), target).read(batch)
-            usual = labels if target.is_classification else tamed(labels, *outline.label_range)
-            strays.add(int(np.count_nonzero(usual != labels)))
-            encoded = shipped.value.encode(batch)
-            examples = examples_of(encoded, target.standardise(usual), weights, None, outline.largest_weight)
-            random = np.random.default_rng([seed, partition, number])
-            valid = batch.cells[VALID].to_numpy() | (random.random(examples.size) < holdout)
+    def encode(batches: Iterator[Message]) -> Iterator[Message]:
+        encoder = encoding.value
+        for partition, number, batch in batches:
+            cells = [_recoded(batch, at, encoder.fields[field]) for field, at in enumerate(np.argsort(encoder.shown))]
+            rows = encoder.assemble(cells, len(batch.labels))
+            examples = examples_of(rows, batch.labels, batch.weights, None, largest)
+            random = np.random.default_rng([seed, partition, int(number)])
+            valid = batch.valid | (random.random(examples.size) < holdout)
             order = random.permutation(np.flatnonzero(examples.row_weights()))
             for turn, shard in enumerate(random.permutation(shards)[: len(order)].tolist()):
-                rows = order[turn::shards]
-                piece = Piece(shard, examples.take(rows[~valid[rows]]), examples.take(rows[valid[rows]]))
-                yield pa.record_batch({"shard": [shard], "draw": [random.random()], "piece": [pickle.dumps(piece)]})
+                own = order[turn::shards]
+                yield Message(
+                    shard, random.random(), Piece(*(examples.take(own[valid[own] == side]) for side in (0, 1)))
+                )
 
-    def settle(rows: Iterable) -> Iterator[Piece]:
-        """A shuffle brings pieces in any order; their draws give the same one every time."""
-        waiting: list[Piece] = []
-        for row in sorted(rows, key=lambda row: row.draw):
-            waiting.append(pickle.loads(row.piece))
-            if sum(piece.train.size for piece in waiting) >= _MOST_PIECE_ROWS:
-                yield from joined(waiting)
-                waiting = []
-        yield from joined(waiting)
-
-    pieces = frame.mapInArrow(encode, "shard long, draw double, piece binary")
-    dealt = pieces.repartitionById(shards, pieces.shard.cast("int"))
-    return dealt.rdd.mapPartitions(settle).persist(StorageLevel.MEMORY_AND_DISK)
+    return routed(answered(coded, encode), shards)
 
 
-def joined(pieces: Iterable[Piece]) -> list[Piece]:
-    """The pieces of a shard as one, or none if it is empty."""
-    if not (parts := list(pieces)):
-        return []
-    train, valid = (join_examples([piece[side] for piece in parts]) for side in (1, 2))  # type: ignore[misc]
-    return [Piece(parts[0].shard, train, valid)]
+def _recoded(batch: CodedBatch, at: int, field: Field) -> Cells:
+    if at not in batch.tallies:
+        return batch.cells[at]
+    assert isinstance(field, Categories | Numbers)
+    values, (codes, owners) = batch.tallies[at]["value"], batch.cells[at]
+    features = field.encode_texts(values) if isinstance(field, Categories) else field.encode_numbers(values.to_numpy())
+    return Cells(features[codes], owners)
 
 
-def totals(shards: RDD, n_features: int) -> tuple[Totals, Totals]:
+def joined(pieces: Sequence[Piece]) -> Piece:
+    return Piece(*map(join_examples, zip(*pieces, strict=True)))
+
+
+class _SideTotals(NamedTuple):
+    train: Totals
+    valid: Totals
+
+    def __add__(self, other: "_SideTotals") -> "_SideTotals":  # type: ignore[override]
+        return _SideTotals(*map(Totals.absorb, self, other))
+
+
+def totals(shards: DataFrame, count: int, n_features: int) -> tuple[Totals, Totals]:
     """Of the rows to train on, and of those to validate on."""
 
-    def count(pieces: Iterable[Piece]) -> Iterator[tuple[Totals, Totals]]:
-        train, valid = Totals(n_features), Totals(n_features)
-        for piece in pieces:
-            train.count(piece.train)
-            valid.count(piece.valid)
-        yield train, valid
+    def count_rows(messages: Iterator[Message]) -> Iterator[Message]:
+        sides, shard = _SideTotals(Totals(n_features), Totals(n_features)), 0
+        for shard, _, piece in sorted(messages, key=lambda message: message.turn):  # noqa: B007
+            sides.train.count(piece.train)
+            sides.valid.count(piece.valid)
+        yield Message(shard % _SHARDS_FOR_THE_DRIVER, shard, sides)
 
-    counted = shards.mapPartitions(count)
-    reduce = counted.treeReduce if shards.getNumPartitions() > 16 else counted.reduce
-    return reduce(lambda one, other: (one[0].absorb(other[0]), one[1].absorb(other[1])))
+    counted = answered(shards, count_rows)
+    if count > _SHARDS_FOR_THE_DRIVER:
+        counted = answered(routed(counted, _SHARDS_FOR_THE_DRIVER), summed)
+    return summed(Message(0, key, sides) for key, _, sides in collected(counted))[0].content

@@ -8,6 +8,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, functions, types
 
 from factorloom._tables.zones import offsets_at
+from factorloom.spark._session import is_connected
+
+_SESSION_ZONE = "spark.sql.session.timeZone"
 
 
 def wall_clock(column: Column, zone: str) -> Column:
@@ -33,13 +36,16 @@ def with_offset(column: Column, zone: str) -> Column:
 
 def zone_of(frame: DataFrame, position: int) -> str:
     """The zone of a timestamp column: the one recorded in the Parquet that it comes from, or else the session's."""
-    spark, plan = frame.sparkSession, frame._jdf.queryExecution().analyzed()
+    spark = frame.sparkSession
+    if is_connected(spark):  # Its plans and files are out of reach.
+        return str(spark.conf.get(_SESSION_ZONE))
+    plan = frame._jdf.queryExecution().analyzed()
     column, leaves = plan.output().apply(position), plan.collectLeaves()
     for leaf in map(leaves.apply, range(leaves.size())):
         from_files = leaf.nodeName() == "LogicalRelation" and leaf.outputSet().contains(column)
         if from_files and leaf.relation().toString() == "parquet" and (files := leaf.relation().inputFiles()):
             return _recorded_zone(spark.sparkContext, files[0], frame.columns[position])
-    return str(spark.conf.get("spark.sql.session.timeZone"))
+    return str(spark.conf.get(_SESSION_ZONE))
 
 
 def _recorded_zone(context: Any, uri: str, name: str) -> str:

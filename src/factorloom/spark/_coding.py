@@ -1,0 +1,70 @@
+"""The one pass over the rows: each batch is counted, and kept as provisional codes until the vocabulary is known."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+
+from factorloom._click.data.counting import Tally
+from factorloom._click.data.outliers import tamed
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import LabelReader
+from factorloom._click.encoding.fields import Categories, Field, Numbers
+from factorloom._click.encoding.table_encoder import Cells, encode_field, split_items
+from factorloom._tables import Batch, to_numbers, to_text
+from factorloom.spark._batches import FrameReader
+from factorloom.spark._messages import Message, sent_from
+from factorloom.spark._pilot import VALID, Outline
+
+
+class CodedBatch(NamedTuple):
+    labels: np.ndarray  # standardised
+    weights: np.ndarray | None
+    valid: np.ndarray
+    cells: list[Cells]  # for each field: its features, or if it is counted, rows of its tally
+    tallies: dict[int, pl.DataFrame]  # `value`, and its `count` in the rows to train on
+    strays: int  # labels
+
+
+def counted_role(field: Field) -> str | None:
+    """The role under which a field's values are counted, if they are."""
+    if isinstance(field, Categories):
+        return None if field.buckets else "category"
+    return field.role if isinstance(field, Numbers) else None
+
+
+def coded(frame: DataFrame, outline: Outline, reading: FrameReader) -> DataFrame:
+    """A `CodedBatch` for each batch, under its partition's number."""
+
+    def code(records: Iterator[pa.RecordBatch]) -> Iterator[Message]:
+        task = TaskContext.get()
+        for number, batch in enumerate(reading.batches(records)):
+            yield Message(task.partitionId() if task else 0, number, _coded(batch, outline))
+
+    return sent_from(frame, code)
+
+
+def _coded(batch: Batch, outline: Outline) -> CodedBatch:
+    target, valid = outline.target, batch.cells[VALID].to_numpy()
+    labels, weights = LabelReader(Source(batch.table), target).read(batch)
+    usual = labels if target.is_classification else tamed(labels, *outline.label_range)
+    repeats = ~valid * (1.0 if weights is None else np.maximum(weights > 0, weights.round()))
+    cells, tallies = [], {}
+    for at, field in enumerate(outline.fields):
+        if not counted_role(field):
+            cells.append(encode_field(field, batch, field.column))
+            continue
+        separator, tally = getattr(field, "separator", None), Tally(field.column)
+        items, owners = split_items(batch, field.column, separator) if separator else (batch, None)
+        codes = tally.add(items, repeats if owners is None else repeats[owners])
+        cells.append(Cells(codes.astype(np.min_scalar_type(len(tally.counts.totals))), owners))
+        if isinstance(field, Categories):
+            values = to_text(tally.values().cells.to_series(), batch.decimal)
+        else:
+            values = pl.Series(to_numbers(tally.values(), field.column) + 0.0, nan_to_null=True)
+        tallies[at] = pl.DataFrame({"value": values, "count": tally.counts.totals})
+    return CodedBatch(target.standardise(usual), weights, valid, cells, tallies, int(np.sum(usual != labels)))
