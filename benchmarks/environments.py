@@ -48,6 +48,7 @@ LIGHTFM = Peer(
     ("lightfm==1.17", "numpy<2", "scipy", "setuptools<70", "wheel", "pip==23.2.1"),
     by_setup_py=True,
 )
+VOWPAL_WABBIT = Peer("Vowpal Wabbit", "vowpal_wabbit", ("vowpalwabbit==9.11.9",))
 EASE = Peer("EASE", "ease", ("scipy",))
 
 
@@ -55,7 +56,7 @@ EASE = Peer("EASE", "ease", ("scipy",))
 def _install(peer: Peer) -> Path | Missing:
     """The peer's interpreter, or the reason why there is none. Installing is tried once in a run."""
     ENVIRONMENTS.mkdir(parents=True, exist_ok=True)
-    folder = ENVIRONMENTS / peer.name.lower()
+    folder = ENVIRONMENTS / peer.name.lower().replace(" ", "-")
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Another run may be installing it.
         return _install_into(folder, peer)

@@ -1,6 +1,7 @@
 """The errors and warnings that users see."""
 
 __all__ = [
+    "DriftError",
     "FactorloomError",
     "FactorloomWarning",
     "InputError",
@@ -20,6 +21,10 @@ class InputError(FactorloomError, ValueError):
 
 class ModelFileError(InputError):
     """A model file is damaged, foreign, or newer than this release."""
+
+
+class DriftError(InputError):
+    """With `strict`, continued training refused rows that are unlike the model's history. The command exits with 3."""
 
 
 class TrainingError(FactorloomError, RuntimeError):

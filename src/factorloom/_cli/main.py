@@ -14,7 +14,7 @@ from factorloom._cli.options import command_group
 from factorloom._cli.spelling import with_flags
 from factorloom._runtime.messages import respelling
 from factorloom._runtime.signals import exit_on_signals
-from factorloom.errors import FactorloomError, FactorloomWarning
+from factorloom.errors import DriftError, FactorloomError, FactorloomWarning
 
 app = command_group(
     "Factorisation models on sparse events: will they click, what will they want, and where will they go?"
@@ -48,9 +48,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"warning: {with_flags(str(message))}", file=sys.stderr)
 
 
-def _refuse(message: str) -> NoReturn:
+def _refuse(message: str, status: int = 2) -> NoReturn:
     print(f"error: {with_flags(message)}", file=sys.stderr)
-    sys.exit(2)
+    sys.exit(status)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -61,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="factorloom")
         except FactorloomError as error:
-            _refuse(str(error))
+            _refuse(str(error), 3 if isinstance(error, DriftError) else 2)
         except MemoryError:
             _refuse("out of memory; try fewer factors, a higher --min-count or less data")
         except OSError as error:

@@ -70,6 +70,6 @@ def _cell(value: Any) -> str:
         case Mapping():
             return ", ".join(f"{_cell(name)}: {_cell(item)}" for name, item in value.items()) or "-"
         case list() | tuple():
-            return ", ".join(map(_cell, value))
+            return ", ".join(map(_cell, value)) or "-"
     # Control characters in users' text must not drive the terminal.
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))

@@ -42,11 +42,14 @@ def _write_simulated_files() -> None:
 
 
 def _commands() -> Iterator[str]:
+    from factorloom._click.models.base import architecture
     from factorloom._poi.registry import model_names
 
     for model in [*MODELS, "fm --solver gibbs", "auto"]:
         yield f"click fit {_TABLE} --model {model} -o model"
         yield "click evaluate model clicks_test.csv"
+        if model in MODELS and architecture(model).can_be_rounded:
+            yield from (f"click shrink model --bits {bits} --valid clicks_test.csv -o small" for bits in (8, 16))
     for model in MODELS:
         yield f"click fit {_TABLE} --model {model} --group country --epochs 1 -o queries"
     yield "click export model clicks_test.csv -o rows.ffm"

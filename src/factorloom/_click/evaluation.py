@@ -10,6 +10,7 @@ import polars as pl
 from factorloom._click.data.rows import Examples, join_examples
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader, guess_label
+from factorloom._click.encoding.profile import Profile
 from factorloom._click.explain.contributions import field_interactions, has_fields
 from factorloom._click.explain.importance import MOST_FIELDS, field_importance
 from factorloom._click.model import FittedModel
@@ -30,6 +31,7 @@ class ScoredRows:
     predictions: np.ndarray
     weights: np.ndarray
     sample: Examples
+    profile: Profile
     segments: pl.Series | None = None  # Each row's value in the `by` column.
 
     def metrics(self) -> dict[str, Any]:
@@ -42,7 +44,14 @@ class ScoredRows:
             metrics["rmse"] = rmse(*scored)
         for name, values in (("mean_label", self.labels), ("mean_prediction", self.predictions)):
             metrics[name] = float(np.average(values, weights=self.weights))
+        metrics["drift"] = self.drift()
         return metrics if self.segments is None else metrics | self._by_segment(self.segments)
+
+    def drift(self) -> list[dict[str, Any]]:
+        """What is far from the rows that the model has learned."""
+        model = self.model
+        columns = [field.column for field in getattr(model.encoder, "fields", ())]
+        return [found._asdict() for found in model.profile.drifts(self.profile, model.target, columns)]
 
     @property
     def has_few_fields(self) -> bool:
@@ -87,12 +96,13 @@ def score_rows(
     model: FittedModel, source: Source, label: str | None = None, by: str | None = None, threads: int | None = None
 ) -> ScoredRows:
     reader, by = label_reader(model, source, label), by and source.require(by)
-    parts, segments, samples = [], [], []
+    parts, segments, samples, profile = [], [], [], model.profile.within(0)
     with Workers(threads) as workers:
         encoded = model.encode(source, [*reader.columns, *([by] if by else [])], workers)
         for batch, rows, outputs in workers.stream(lambda pair: (*pair, model.predict_rows(pair[1])), encoded):
             labels, weights = reader.read(batch)
             parts.append((labels, outputs.mean(axis=0), np.ones(rows.size) if weights is None else weights))
+            profile += Profile.of(rows, labels, parts[-1][2], model.encoder.kinds)
             examples = Examples(rows, labels, parts[-1][2])
             samples.append(examples.take(np.arange(0, rows.size, 1 + rows.size * len(parts) // _SAMPLE_ROWS)))
             if by:
@@ -102,7 +112,9 @@ def score_rows(
     labels, predictions, weights = map(np.concatenate, zip(*parts, strict=True))
     if not weights.any():
         raise InputError(f"{source.name}: every row's weight is zero")
-    return ScoredRows(model, labels, predictions, weights, join_examples(samples), pl.concat(segments) if by else None)
+    return ScoredRows(
+        model, labels, predictions, weights, join_examples(samples), profile, pl.concat(segments) if by else None
+    )
 
 
 def label_reader(model: FittedModel, source: Source, label: str | None) -> LabelReader:

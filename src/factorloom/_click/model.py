@@ -13,9 +13,12 @@ import numpy as np
 from factorloom._click.data.rows import Rows
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import Target
+from factorloom._click.encoding.backlog import Backlog
+from factorloom._click.encoding.profile import Profile
 from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.models.base import Architecture
+from factorloom._click.models.coded_weights import CodedWeights
 from factorloom._click.models.one_row import RowScorer
 from factorloom._click.models.weights import Weights
 from factorloom._runtime.files import PathLike
@@ -37,6 +40,7 @@ class FittedModel:
     link: str  # from a score to a prediction
     training: dict[str, Any]  # how it was trained: `settings`, `rows`, `history`, `best_epoch`, `left_out`
     has_optimiser: bool = True
+    backlog: Backlog = field(default_factory=Backlog)  # It is saved with the optimiser's state.
     _scorers: threading.local = field(default_factory=threading.local, init=False, repr=False)
 
     @property
@@ -46,6 +50,18 @@ class FittedModel:
     @property
     def architecture(self) -> Architecture:
         return self.members[0].architecture
+
+    @property
+    def profile(self) -> Profile:
+        """Of the rows that it has learned, the later ones counting for more."""
+        return Profile.in_record(self.training, self.target)
+
+    def shifted(self, amount: float) -> "FittedModel":
+        """With this added to each score. The weights are shared."""
+        moved = np.array([amount, 0], np.float32)
+        return dataclasses.replace(
+            self, members=[dataclasses.replace(each, bias=each.bias + moved) for each in self.members]
+        )
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
         """Probabilities, or values on the labels' own scale."""
@@ -98,12 +114,14 @@ class FittedModel:
         """The prediction for one raw row, in microseconds."""
         if isinstance(self.encoder, SparseEncoder):
             return float(self.predict_rows(self.encoder.encode_rows([row])).mean())
+        return self.predict_tokens(self.encoder.encode_row(row), self.encoder.offset_of(row))
+
+    def predict_tokens(self, tokens: tuple[list[int], list[int], list[float]], offset: float) -> float:
         if not hasattr(self._scorers, "own"):
             self._scorers.own = [RowScorer(member) for member in self.members]
-        tokens = self.encoder.encode_row(row)
         total = 0.0
         for scorer in self._scorers.own:
-            score = scorer.score(*tokens)
+            score = scorer.score(*tokens) + offset
             if self.link == "identity":
                 low, high = self.target.bounds or _NO_BOUNDS
                 total += min(max(self.target.mean + self.target.deviation * score, low), high)
@@ -118,9 +136,16 @@ class FittedModel:
         facts = {"kind": "click", "model": self.name, "task": target.task, "label": target.label}
         facts |= {"positive_class": target.classes[1]} if target.is_classification else {}
         facts |= {side: column for side in ("weight", "impressions", "group") if (column := getattr(target, side))}
+        facts |= {"offset": self.encoder.offset.column} if self.encoder.offset else {}
         sizes = {"rows": training.get("rows"), "features": shape.features, "n_factors": shape.factors}
         settings = {name: value for name, value in training.get("settings", {}).items() if name not in sizes}
-        result = {"best_epoch": training.get("best_epoch"), **training.get("validation", {})}
+        if "l1" in settings:
+            sizes["nonzero_weights"] = int(np.count_nonzero(self.members[0].linear))
+        result = {
+            "best_epoch": training.get("best_epoch"),
+            **training.get("validation", {}),
+            **training.get("update", {}),
+        }
         left_out = {"left_out": training["left_out"]} if training.get("left_out") else {}
         return {
             **facts,
@@ -140,6 +165,8 @@ class FittedModel:
         meta = {"target": dataclasses.asdict(self.target), "link": self.link, "training": self.training}
         contents = Contents({**meta, "members": len(self.members)})
         contents.add("encoder", self.encoder.to_contents())
+        if optimiser and self.has_optimiser:
+            contents.add("backlog", self.backlog.to_contents())
         for position, member in enumerate(self.members):
             contents.add(f"weights{position}", member.to_contents(optimiser and self.has_optimiser))
         return contents
@@ -148,7 +175,9 @@ class FittedModel:
     def from_contents(cls, contents: Contents) -> "FittedModel":
         meta, part = contents.meta, contents.part("encoder")
         encoder = (TableEncoder if part.meta["kind"] == "table" else SparseEncoder).from_contents(part)
-        members = [Weights.from_contents(contents.part(f"weights{position}")) for position in range(meta["members"])]
+        members = [
+            CodedWeights.from_contents(contents.part(f"weights{position}")) for position in range(meta["members"])
+        ]
         if {(member.shape.features, member.shape.fields) for member in members} != {
             (encoder.n_features, encoder.n_fields)
         }:
@@ -167,6 +196,10 @@ class FittedModel:
         model = cls(
             encoder, target, members, meta["link"], dict(meta["training"]), "weights0/squares" in contents.arrays
         )
+        if "backlog" in meta:
+            model.backlog = Backlog.from_contents(contents.part("backlog"))
+        if len(model.profile.cells) > encoder.n_fields:
+            raise ValueError("the profile does not fit the fields")
         model.describe()  # Whatever is missing shows now, not in use.
         return model
 

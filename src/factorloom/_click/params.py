@@ -41,11 +41,14 @@ class Roles(ParameterTable):
     weight: str | None = _column(None, "Row weights.")
     impressions: str | None = _column(None, "How often each row was shown; the label then counts clicks.")
     group: str | None = _column(None, "Rank the rows of each query, by a softmax loss (qid in libsvm).", routes=LOCAL)
+    offset: str | None = _column(None, "Add this column to the score, in training and in prediction.", routes=LOCAL)
     holdout: str = _training(
         "random", "Which rows to hold out: random, last, or a column of times.", "HOW", routes=LOCAL
     )
     min_count: int | None = _vocabulary("Pool the values seen fewer times.", within=(1, 2**31), unset=_CHOSEN)
-    max_features: int | None = _vocabulary("Keep only this many of the most frequent values.", within=(1, 2**31))
+    max_features: int | None = _vocabulary(
+        "Keep only this many values: the most frequent, and of late.", within=(1, 2**31)
+    )
     hash_buckets: int | None = _vocabulary("Hash each category column into this many features.", within=(1, 2**30))
     fields: Any = _column(None, "The field of each column of a SciPy matrix, which FFM needs.", routes=[PYTHON])
     classes: Sequence[Any] = ()  # negative and positive, when they are known before the labels are read
@@ -83,8 +86,25 @@ class Settings(ParameterTable):
     early_stop: bool = _training(True, "Stop when the validation loss stops falling, at the best epoch.")
     learning_rate: float | None = _training(None, "AdaGrad's step.", "X", within=(1e-9, 1e9), unset=_CHOSEN)
     l2: float | None = _training(None, "The penalty for each use of a feature.", "X", within=(0, 1e9), unset=_CHOSEN)
+    l1: float | None = _training(
+        None, "For ftrl, the penalty that makes linear weights 0.", "X", within=(0.0, 1e9), unset=_CHOSEN, routes=LOCAL
+    )
     negative_rate: float = _training(
         1.0, "Train on this share of the negatives, and correct for it.", "X", within=(1e-6, 1), routes=LOCAL
+    )
+    sampled_rate: float | None = _training(
+        None,
+        "The share of the negatives that the log has kept.",
+        "X",
+        within=(1e-6, 1),
+        unset="1, or the resumed model's",
+        routes=LOCAL,
+    )
+    half_life: int | None = _training(
+        None, "In continued training, older rows count half after this many.", "ROWS", within=(1, 10**15), routes=LOCAL
+    )
+    strict: bool = _training(
+        False, "In continued training, refuse rows that are unlike the model's history.", routes=LOCAL
     )
     deterministic: bool = _training(
         False, "Give the same model, bit for bit, at any number of threads. Epochs are slower.", routes=LOCAL
@@ -103,6 +123,7 @@ class Settings(ParameterTable):
     )
     prior: float | None = None  # the penalty that holds rare features back
     strength: float | None = None  # of the cross term, beside the usual
+    weight_unit: float | None = None  # the row weight that counts as 1, if earlier training has settled it
 
     def __post_init__(self) -> None:
         super().__post_init__()

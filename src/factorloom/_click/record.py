@@ -10,7 +10,8 @@ from factorloom._click.solvers.epochs import Epoch
 from factorloom._runtime.parameters import ParameterTable
 
 _SHOWN = ("solver", "n_factors", "learning_rate", "l2", "prior", "strength", "negative_rate")
-_MEASURES = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}
+_IF_SET = ("l1", "sampled_rate", "half_life")
+MEASURES = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,16 @@ def asked_record(*tables: ParameterTable) -> dict[str, Any]:
 def training_record(
     settings: Settings, min_count: int, seed: int, target: Target, history: list[Epoch], best: Epoch
 ) -> dict[str, Any]:
-    shown = target.shown_loss
+    shown, shown_settings = (
+        target.shown_loss,
+        [*_SHOWN, *(name for name in _IF_SET if getattr(settings, name) is not None)],
+    )
     return {
-        "settings": {name: getattr(settings, name) for name in _SHOWN} | {"min_count": min_count, "seed": seed},
+        "settings": {name: getattr(settings, name) for name in shown_settings} | {"min_count": min_count, "seed": seed},
         "history": [
             {"epoch": epoch.epoch, "train_loss": shown(epoch.train_loss), "valid_loss": shown(epoch.valid_loss)}
             for epoch in history
         ],
         "best_epoch": best.epoch,
-        "validation": {} if best.valid_loss is None else {f"valid_{_MEASURES[target.loss]}": shown(best.valid_loss)},
+        "validation": {} if best.valid_loss is None else {f"valid_{MEASURES[target.loss]}": shown(best.valid_loss)},
     }

@@ -10,6 +10,6 @@ MODELS = (
     "poly2",
     "linear",
 )
-SOLVERS = ("adagrad", "gibbs")
+SOLVERS = ("adagrad", "gibbs", "ftrl")
 # What `auto` tries, in this order. Each must be pairwise, or it could not be merged.
 BLENDED = (("ffm", "adagrad"), ("fm", "gibbs"), ("fm", "adagrad"), ("linear", "adagrad"), ("fwfm", "adagrad"))

@@ -17,6 +17,8 @@ from factorloom._click.data.rows import ALL_ONES, NO_GROUPS, Examples, Rows, joi
 from factorloom._click.data.sources import Source
 from factorloom._click.data.sparse_sources import SparseBatch
 from factorloom._click.data.target import LabelReader, Target, guess_label
+from factorloom._click.encoding.backlog import Backlog
+from factorloom._click.encoding.fields import Offset
 from factorloom._click.encoding.sparse_encoder import SparseEncoder, SparseSurvey
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.encoding.table_survey import TableSurvey
@@ -34,6 +36,7 @@ _HOLDOUT_SHARE = 0.1
 _MOST_HELD_OUT = 200_000
 _ROWS_TO_POOL_SINGLES = 1000
 _FEW_FIELDS = 12
+_ANY_SCALE = 1e96  # That of the labels is not known until they are read.
 
 
 @dataclass
@@ -62,26 +65,35 @@ class TrainingData:
         earlier: FittedModel | None = None,
     ) -> None:
         self.source, self.roles, self._valid, self._seed, self._workers = source, roles, valid, seed, workers
-        self.target = _target(source, roles, earlier)
+        self.target = target_of(source, roles, earlier)
         self.size, self.tokens, self.weightless = 0, 0, 0
         self._cache, self._tickets, self._ranks = ArrayCache(), [], Sample()  # type: ignore[var-annotated]
         self.prepared: dict[bool, Encoded] = {}
+        self._earlier = earlier
         labels = LabelReader(source, self.target)
         reserved = [*labels.columns, *([source.require(self.target.group)] if self.target.group else [])]
         known: Any = earlier and earlier.encoder
+        self._offset = known.offset if known else roles.offset and Offset(source.require(roles.offset))
+        reserved += [source.require(self._offset.column)] if self._offset else []
         if known:
             known.columns_in(source)
         self.survey = (
-            SparseSurvey(source, roles, known) if source.is_sparse else TableSurvey(source, roles, reserved, known)
+            SparseSurvey(source, roles, known, earlier.backlog if earlier else Backlog())
+            if source.is_sparse
+            else TableSurvey(source, roles, reserved, known)
         )
-        self.largest_weight = 0.0
+        self.largest_weight = self._weight_sum = 0.0
         self._read(labels, roles, reserved, settle=earlier is None)
+        self.mean_weight = self._weight_sum / self.size
+        if earlier:  # A weight must mean what it meant before.
+            self.largest_weight = 1.0
+        elif self._offset and not self.target.is_classification:
+            self._offset = Offset(self._offset.column, self.target.deviation)
         self.has_many_fields = (
             self.survey.count_fields() > _FEW_FIELDS
         )  # A rare value then has many crosses to overfit.
-        pooling = self.size >= _ROWS_TO_POOL_SINGLES and not source.is_sparse
-        usual = earlier.training["settings"]["min_count"] if earlier else (5 if self.has_many_fields else 2) * pooling
-        self.min_count: int = roles.min_count or usual or 1  # of the encoder
+        usual = usual_min_count(0 if source.is_sparse else self.size, self.survey.count_fields())
+        self.min_count: int = roles.min_count or (earlier.training["settings"]["min_count"] if earlier else usual)
         self.usual_min_count = self.min_count
 
     @property
@@ -100,14 +112,20 @@ class TrainingData:
                 continue
             moments.add(values, weights)
             self.largest_weight = max(self.largest_weight, 1.0 if weights is None else weights.max())
+            self._weight_sum += len(values) if weights is None else weights.sum()
+            offsets = (
+                Offset(self._offset.column, _ANY_SCALE if self.target.loss == "squared" else 1).read(batch)
+                if self._offset
+                else None
+            )
             if timing:
                 ranks = _times_of(batch, timing[0])
             else:
                 ranks = random.random(len(values)) if roles.holdout == "random" else self.size + np.arange(len(values))
             self._ranks.add(ranks)
             codes = self.survey.add(batch, None if weights is None else np.maximum(1, weights.round()), self._workers)
-            queries = _query_codes(batch, self.source.require(self.target.group), groups) if self.target.group else None
-            self._tickets.append(self._cache.put([values, weights, queries, ranks, *codes]))
+            queries = query_codes(batch, self.source.require(self.target.group), groups) if self.target.group else None
+            self._tickets.append(self._cache.put([values, weights, queries, ranks, offsets, *codes]))
             self.size += len(values)
             self.tokens += (
                 len(batch.tokens.features) if isinstance(batch, SparseBatch) else len(values) * len(self.survey.columns)
@@ -133,10 +151,15 @@ class TrainingData:
                 )
             else:
                 self.target = dataclasses.replace(self.target, mean=mean, deviation=deviation)
-        if not self.target.is_classification and (
+        if not (self.target.is_classification or self._offset) and (
             self.target.bounds if not settle else on_a_scale or not self.source.is_sparse
         ):
-            ends = [*self.label_range, *self.target.bounds]
+            ends = [
+                *(
+                    np.array(self.label_range) if settle else within_reach(np.array(self.label_range), self.target)
+                ).tolist(),
+                *self.target.bounds,
+            ]
             self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
 
     def can_validate(self, early_stop: bool) -> bool:
@@ -145,7 +168,7 @@ class TrainingData:
     def encoded(self, validate: bool, last_use: bool = False) -> Encoded:
         """The rows as features, with a hold-out if one is wanted. `last_use` frees the provisional codes."""
         if validate not in self.prepared:
-            encoder, recode = self.survey.build(self.min_count, self._workers)
+            encoder, recode = self.survey.build(self.min_count, self._workers, self._offset or None)
             valid = self._read_valid(encoder) if self._valid else None
             cut = self._cut() if valid is None and self.can_validate(validate) else np.inf
             train, held = (Dataset(encoder.n_features, self.size) for _ in range(2))
@@ -170,11 +193,13 @@ class TrainingData:
         self, recode: Callable[[list, int], Rows], cut: float, last_use: bool
     ) -> Iterator[tuple[Examples, Examples]]:
         def load(position: int) -> tuple[Examples, np.ndarray]:
-            values, weights, queries, ranks, *codes = self._cache.get(self._tickets[position])
+            values, weights, queries, ranks, offsets, *codes = self._cache.get(self._tickets[position])
             if last_use:
                 self._tickets[position] = None
             labels = self._standardised(1 - values if self._flipped else values)
-            return examples_of(recode(codes, len(labels)), labels, weights, queries, self.largest_weight), ranks
+            rows = recode(codes, len(labels))
+            rows = rows._replace(offsets=(offsets / self._offset.unit).astype(np.float32)) if self._offset else rows
+            return examples_of(rows, labels, weights, queries, self.largest_weight), ranks
 
         def shuffle(position: int) -> tuple[Examples, Examples]:
             examples, ranks = load(position)
@@ -193,6 +218,8 @@ class TrainingData:
         yield examples.take(order[~held[order]]), examples.take(order[held[order]])
 
     def _standardised(self, labels: np.ndarray) -> np.ndarray:
+        if self._earlier:
+            labels = within_reach(labels, self._earlier.target)
         return self.target.standardise(labels if self.target.is_classification else tamed(labels, *self.label_range))
 
     def _read_valid(self, encoder: TableEncoder | SparseEncoder) -> Dataset:
@@ -202,7 +229,7 @@ class TrainingData:
         group = [source.require(self.target.group)] if self.target.group else []
         for batch in source.batches([*encoder.columns_in(source), *reader.columns, *group], "Reading"):
             labels, weights = reader.read(batch)
-            queries = _query_codes(batch, group[0], groups) if group else None
+            queries = query_codes(batch, group[0], groups) if group else None
             largest = largest or (0.0 if weights is None else weights.max())
             rows = encoder.encode(batch, unknown)
             parts.append(examples_of(rows, self._standardised(labels), weights, queries, largest or 1.0))
@@ -218,16 +245,30 @@ class TrainingData:
         return dataset
 
 
+def usual_min_count(rows: int, fields: int) -> int:
+    return 1 if rows < _ROWS_TO_POOL_SINGLES else 5 if fields > _FEW_FIELDS else 2
+
+
 def holdout_share(rows: int) -> float:
     return min(_HOLDOUT_SHARE, _MOST_HELD_OUT / rows)
 
 
-def _target(source: Source, roles: Roles, earlier: FittedModel | None) -> Target:
+def within_reach(labels: np.ndarray, known: Target) -> np.ndarray:
+    """A small batch cannot tell its own strays, so they are told by the range of the labels before it."""
+    if known.is_classification:
+        return labels
+    return tamed(labels, *(known.bounds or (known.mean - 3 * known.deviation, known.mean + 3 * known.deviation)))
+
+
+def target_of(source: Source, roles: Roles, earlier: FittedModel | None) -> Target:
     sides = {side: getattr(roles, side) for side in ("weight", "impressions", "group")}
     named: dict[str, Any] = {side: source.require(name) for side, name in sides.items() if name}
     if earlier:
         return dataclasses.replace(earlier.target, label=roles.label or earlier.target.label, **named)
-    features = [source.require(name) for name in (*roles.ignore, *roles.categorical, *roles.dates, *roles.multi)]
+    features = [
+        source.require(name)
+        for name in (*roles.ignore, *roles.categorical, *roles.dates, *roles.multi, *filter(None, [roles.offset]))
+    ]
     label = source.require(roles.label) if roles.label else guess_label(source, [*named.values(), *features])
     return Target(roles.task, label, roles.classes, **named)
 
@@ -244,7 +285,7 @@ def examples_of(
     )
 
 
-def _query_codes(batch: Batch, column: str, groups: Interner) -> np.ndarray:
+def query_codes(batch: Batch, column: str, groups: Interner) -> np.ndarray:
     names = to_text(batch.cells.get_column(column))
     if names.has_nulls():
         raise batch.refuse(int(names.is_null().arg_true()[0]), column, "cannot name a query; every row needs one")

@@ -11,6 +11,7 @@ __all__ = [
     "at",
     "either",
     "load",
+    "load_whole",
     "positive",
     "prefetch",
     "quad_sums",
@@ -21,6 +22,8 @@ __all__ = [
     "total",
     "transpose_quads",
     "unzip",
+    "whole_products",
+    "whole_tile_products",
 ]
 
 
@@ -73,6 +76,26 @@ def at(array: np.ndarray, index: int) -> int:
 def load(address: int, offset: int, lanes: int) -> Any:
     floats = _memory(address, offset, lanes)
     return floats[0] if lanes == 1 else Vector(floats.copy())
+
+
+def load_whole(array: np.ndarray, address: int, offset: int, lanes: int = 16) -> Vector:
+    raw = ctypes.string_at(int(address) + array.itemsize * int(offset), lanes * array.itemsize)
+    return Vector(np.frombuffer(raw, array.dtype).astype(np.float32))
+
+
+def whole_products(array: np.ndarray, left: int, right: int, offset: int, lanes: int) -> Vector:
+    return _paired(load_whole(array, left, offset, lanes), load_whole(array, right, offset, lanes))
+
+
+def whole_tile_products(
+    array: np.ndarray, rows: Any, offset: int, facing: Any, facing_offset: int
+) -> tuple[Vector, ...]:
+    turned = transpose_quads(*(load_whole(array, row, facing_offset) for row in facing))
+    return tuple(map(_paired, (load_whole(array, row, offset) for row in rows), turned))
+
+
+def _paired(left: Vector, right: Vector) -> Vector:
+    return Vector((left.lanes * right.lanes).reshape(-1, 2).sum(axis=1))
 
 
 def store(address: int, offset: int, value: Any) -> None:

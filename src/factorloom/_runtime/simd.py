@@ -83,6 +83,71 @@ def load(_typing: Any, address: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def load_whole(_typing: Any, array: Any, address: Any, offset: Any) -> Any:
+    """Read sixteen signed whole numbers of an array's type, at an offset in such numbers, as floats."""
+    result = _Vector(16)
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(_load_numbers(builder, array, arguments[1], arguments[2], 16), result.llvm)
+
+    return result(array, types.int64, types.int64), generate
+
+
+def _load_numbers(builder: Any, array: Any, address: Any, offset: Any, lanes: int) -> Any:
+    item = ir.IntType(array.dtype.bitwidth)
+    first = builder.gep(builder.inttoptr(address, item.as_pointer()), [offset])
+    return builder.load(builder.bitcast(first, ir.VectorType(item, lanes).as_pointer()), align=1)
+
+
+def _paired(builder: Any, left: Any, right: Any) -> Any:
+    lanes = left.type.count
+    products = builder.mul(*(builder.sext(side, ir.VectorType(_INT, lanes)) for side in (left, right)))
+    sums = builder.add(*(_pick(builder, products, products, range(odd, lanes, 2)) for odd in (0, 1)))
+    return builder.sitofp(sums, ir.VectorType(_FLOAT, lanes // 2))
+
+
+@intrinsic(prefer_literal=True)
+def whole_products(_typing: Any, array: Any, left: Any, right: Any, offset: Any, lanes: Any) -> Any:
+    """Multiply whole numbers at two addresses, and add neighbours: half as many lanes of floats."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def generate(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        return _paired(
+            builder, *(_load_numbers(builder, array, side, given[3], lanes.literal_value) for side in given[1:3])
+        )
+
+    return _Vector(lanes.literal_value // 2)(array, types.int64, types.int64, types.int64, lanes), generate
+
+
+@intrinsic
+def whole_tile_products(_typing: Any, array: Any, rows: Any, offset: Any, facing: Any, facing_offset: Any) -> Any:
+    """The same for sixteen numbers of each of four rows, with those of four others turned as by `transpose_quads`."""
+    result = types.UniTuple(_Vector(8), 4)
+
+    def generate(context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        own, others = (
+            [
+                _load_numbers(builder, array, builder.extract_value(given[side], row), given[side + 1], 16)
+                for row in range(4)
+            ]
+            for side in (1, 3)
+        )
+        quads = [builder.bitcast(row, ir.VectorType(ir.IntType(4 * array.dtype.bitwidth), 4)) for row in others]
+        halves = [
+            [_pick(builder, quads[row], quads[row + 1], pick) for row in (0, 2)]
+            for pick in ((0, 4, 1, 5), (2, 6, 3, 7))
+        ]
+        turned = [_pick(builder, low, high, pick) for low, high in halves for pick in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        products = [
+            _paired(builder, row, builder.bitcast(other, row.type)) for row, other in zip(own, turned, strict=True)
+        ]
+        return context.make_tuple(builder, result, products)
+
+    return result(array, rows, types.int64, facing, types.int64), generate
+
+
+@intrinsic
 def store(_typing: Any, address: Any, offset: Any, value: Any) -> Any:
     """Write a vector, or a number as float32."""
 

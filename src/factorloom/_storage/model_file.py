@@ -25,7 +25,7 @@ _CHECKSUM = "checksum"  # The last array: XXH3-64 of every byte before it.
 _COPIED_KINDS = ("click",)  # Their loaders keep no view of the file, so it can be mapped.
 _PIECE_BYTES = 1 << 19
 _DTYPES = {f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
-_DTYPES |= {"F32": np.dtype("<f4"), "F64": np.dtype("<f8"), "BOOL": np.dtype(bool)}
+_DTYPES |= {"F16": np.dtype("<f2"), "F32": np.dtype("<f4"), "F64": np.dtype("<f8"), "BOOL": np.dtype(bool)}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 

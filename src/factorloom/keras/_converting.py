@@ -51,7 +51,7 @@ def from_model(model: Any, *, weights: bool = True, **arguments: Any) -> FMLayer
     layer = kind(shape.features, shape.fields, shape.factors, cross_scale=deviation * own.cross_scale, **arguments)
     if weights:
         layer.linear.assign(deviation * own.linear)
-        layer.factors.assign(own.factors.reshape(shape.features, -1))
+        layer.factors.assign(own.factors[:].reshape(shape.features, -1))
     layer.bias.assign(mean + deviation * own.bias[:1] * weights)
     return layer
 
@@ -88,6 +88,8 @@ def _convertible(model: FittedModel) -> tuple[Weights, type[FMLayer | FFMLayer]]
     weights = model.members[0]
     if model.architecture.keras_layer not in _LAYERS or len(model.members) > 1 or model.link == "probit":
         raise InputError("only an fm or ffm with factors, and not from Gibbs sampling, has a Keras layer")
+    if model.encoder.offset:
+        raise InputError("a model with an `offset` has no Keras layer")
     return weights, _LAYERS[model.architecture.keras_layer]
 
 

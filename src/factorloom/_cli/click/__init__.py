@@ -1,6 +1,6 @@
 """`factorloom click`."""
 
-from factorloom._cli.click import evaluate, explain, fit, interop, predict, rank
+from factorloom._cli.click import evaluate, explain, fit, interop, predict, rank, ship
 from factorloom._cli.options import command_group
 
 app = command_group("Will they click? Factorization machines on tables and sparse text.")
@@ -12,3 +12,5 @@ app.command()(explain.explain)
 app.command()(explain.embeddings)
 app.command("import")(interop.import_)
 app.command()(interop.export)
+app.command()(ship.onnx)
+app.command()(ship.shrink)

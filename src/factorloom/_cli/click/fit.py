@@ -73,5 +73,5 @@ def fit(
     if as_json:
         print_result({**summary, "saved": str(output), "history": result.history}, True)
     else:
-        brief = {name: summary[name] for name in summary if name in _BRIEF or name.startswith("valid_")}
+        brief = {name: summary[name] for name in summary if name in _BRIEF or name.startswith(("valid_", "batch_"))}
         print_result({**brief, "saved": str(output)}, False)

@@ -43,10 +43,8 @@ _SAMPLE_MARGIN = 0.005  # A sample flatters the simpler model.
 
 def is_automatic(asked: Settings) -> bool:
     """Naming a model, a solver or a setting of theirs asks for one fit."""
-    return asked.changed().keys() <= {"model", "tune", "trials", "time_budget", "deterministic"} and asked.model in (
-        None,
-        AUTO,
-    )
+    neutral = {"model", "tune", "trials", "time_budget", "deterministic", "sampled_rate", "half_life", "strict"}
+    return asked.changed().keys() <= neutral and asked.model in (None, AUTO)
 
 
 class Selection:
@@ -166,7 +164,8 @@ class Selection:
         """Each kind of model starts with one part, however often it was fitted, and a mean of samples with more."""
         kinds = [(member.trial.settings.model, member.trial.settings.solver) for member in self._members]
         parts = [1 if member.solver.tunable else _SAMPLERS_PARTS for member in self._members]
-        return stack(self._scores(), self._valid, self._loss, np.divide(parts, list(map(kinds.count, kinds))))
+        shares = stack(self._scores(), self._valid, self._loss, np.divide(parts, list(map(kinds.count, kinds))))
+        return shares / shares.sum() if self._data.roles.offset else shares  # Each score holds the offset.
 
     def _by_share(self, members: list[BlendMember]) -> list[BlendMember]:
         """Those of these members that have a part in the blend so far, the largest first."""

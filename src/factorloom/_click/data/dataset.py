@@ -23,7 +23,7 @@ class Totals:
 
     def __init__(self, n_features: int) -> None:
         self.size, self.longest_row = 0, 0
-        self.label_sum, self.weight_sum, self.square_sum = 0.0, 0.0, 0.0  # all three weighted
+        self.label_sum, self.weight_sum, self.square_sum, self.offset_sum = 0.0, 0.0, 0.0, 0.0  # weighted
         self._n_features, self._counts = n_features, Counts()
         self._counts.add(np.zeros(0, np.uint32), n_features)
 
@@ -47,13 +47,14 @@ class Totals:
         self.longest_row = max(self.longest_row, int(rows.lengths.max(initial=0)))
         self.label_sum += float((weights * examples.labels).sum())
         self.weight_sum += float(weights.sum())
+        self.offset_sum += float(weights @ rows.offsets) if rows.offsets.size else 0.0
         self.square_sum += float(
             (weights * (rows.row_sums(rows.values**2) if rows.values.size else rows.lengths)).sum()
         )
         self._counts.add(rows.features, self._n_features)
 
     def absorb(self, other: "Totals") -> Self:
-        for name in ("size", "label_sum", "weight_sum", "square_sum"):
+        for name in ("size", "label_sum", "weight_sum", "square_sum", "offset_sum"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.longest_row = max(self.longest_row, other.longest_row)
         self.counts[:] += other.counts
@@ -105,7 +106,7 @@ class Dataset(Totals):
     @staticmethod
     def load(block: Iterable[Piece]) -> Examples:
         parts = [cache.get(ticket) for cache, ticket in block]
-        return join_examples([Examples(Rows(*part[:5]), *part[5:]) for part in parts])
+        return join_examples([Examples(Rows(*part[:-3]), *part[-3:]) for part in parts])
 
     def whole(self) -> Examples:
         return self.load(self._pieces)

@@ -9,6 +9,7 @@ from factorloom._runtime.kernel import bare_kernel
 
 NO_FIELDS = np.empty(0, np.uint16)
 ALL_ONES = np.empty(0, np.float32)
+NO_OFFSETS = np.empty(0, np.float32)
 NO_GROUPS = np.empty(0, np.uint32)
 
 
@@ -20,6 +21,7 @@ class Rows(NamedTuple):
     fields: np.ndarray = NO_FIELDS  # uint16; empty when a token's position in its row is its field
     values: np.ndarray = ALL_ONES  # float32
     scales: np.ndarray = ALL_ONES  # float32, one for each row: multiplies its cross term
+    offsets: np.ndarray = NO_OFFSETS  # float32, one for each row: is added to its score
 
     @classmethod
     def regular(cls, features: np.ndarray) -> "Rows":
@@ -46,6 +48,9 @@ class Rows(NamedTuple):
     def row_scales(self) -> np.ndarray:
         return self.scales if self.scales.size else np.ones(self.size, np.float32)
 
+    def row_offsets(self) -> np.ndarray:
+        return self.offsets if self.offsets.size else np.zeros(self.size, np.float32)
+
     def row_sums(self, tokens: np.ndarray) -> np.ndarray:
         """For each row, the sum of a quantity given for each token."""
         return np.bincount(np.repeat(np.arange(self.size), self.lengths), tokens, self.size)
@@ -54,9 +59,8 @@ class Rows(NamedTuple):
         """Consecutive rows, without a copy."""
         starts = self.starts[start : stop + 1]
         tokens = slice(starts[0], starts[-1])
-        return Rows(
-            starts - starts[0], self.features[tokens], self.fields[tokens], self.values[tokens], self.scales[start:stop]
-        )
+        own = self.scales[start:stop], self.offsets[start:stop]
+        return Rows(starts - starts[0], self.features[tokens], self.fields[tokens], self.values[tokens], *own)
 
     def take(self, chosen: np.ndarray) -> "Rows":
         """The rows at these positions, in this order."""
@@ -66,7 +70,7 @@ class Rows(NamedTuple):
             taken.append(np.empty(starts[-1] if tokens.size else 0, tokens.dtype))
             if tokens.size:
                 _copy_rows(self.starts, chosen.astype(np.int64), tokens.view(np.uint16), taken[-1].view(np.uint16))
-        return Rows(starts, *taken, _take(self.scales, chosen))  # type: ignore[call-arg]
+        return Rows(starts, *taken, _take(self.scales, chosen), _take(self.offsets, chosen))  # type: ignore[call-arg]
 
     def keep_tokens(self, kept: np.ndarray) -> "Rows":
         """The same rows, with only the tokens that a mask keeps."""
@@ -74,7 +78,7 @@ class Rows(NamedTuple):
         if not lost_before[-1]:
             return self
         values = _take(self.values, kept)
-        return Rows(self.starts - lost_before, self.features[kept], self.token_fields()[kept], values, self.scales)
+        return Rows(self.starts - lost_before, self.features[kept], self.token_fields()[kept], values, *self[4:])
 
 
 def with_context(context: Rows, rows: Rows) -> Rows:
@@ -82,7 +86,8 @@ def with_context(context: Rows, rows: Rows) -> Rows:
     length, places = len(context.features), np.repeat(rows.starts[:-1], len(context.features))
     parts = [(each.features, each.token_fields(), each.token_values()) for each in (rows, context)]
     tokens = (np.insert(own, places, np.tile(added, rows.size)) for own, added in zip(*parts, strict=True))
-    return Rows(rows.starts + length * np.arange(rows.size + 1), *tokens)
+    offsets = np.repeat(context.offsets, rows.size) if context.offsets.size else rows.offsets
+    return Rows(rows.starts + length * np.arange(rows.size + 1), *tokens)._replace(offsets=offsets)
 
 
 class Examples(NamedTuple):
@@ -125,6 +130,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         np.concatenate([part.token_fields() for part in parts]) if fields else NO_FIELDS,
         np.concatenate([part.token_values() for part in parts]) if values else ALL_ONES,
         np.concatenate([part.row_scales() for part in parts]) if scales else ALL_ONES,
+        np.concatenate([part.offsets for part in parts]),
     )
 
 

@@ -4,14 +4,17 @@
 """
 
 import calendar
+import contextlib
 import dataclasses
 import functools
 import math
+import re
 import unicodedata
 import zlib
 from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,12 +23,13 @@ import polars as pl
 from factorloom._click.encoding.texts import FIRST, MISSING, OTHER, UNTIDY, Texts
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._storage import Contents, pack_texts, unpack_texts
-from factorloom._tables import Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_times
+from factorloom._tables import FEW_CELLS, Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_times
 from factorloom.errors import InputError
 
 _RESERVED = ["(missing)", "(other)"]
 _FLOAT32_ROUNDING = 2.0**-23  # relative
 _FEW_NUMBERS = 2**13
+_LARGEST_OFFSET, _NO_OFFSET = 1e4, "cannot be an offset; every row needs a number on the scale of the scores"
 AVAZU_HOUR = r"^[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])$"
 
 
@@ -53,6 +57,18 @@ class Categories:
 
     def labels(self) -> list[str]:
         return _RESERVED + (list(self.values) or [f"(bucket {bucket})" for bucket in range(self.buckets)])
+
+    def stand_ins(self) -> np.ndarray:
+        """For each feature, the one that its cells would get without it; or itself, if it cannot be removed."""
+        return np.arange(self.size) if self.buckets else np.arange(self.size).clip(max=OTHER)
+
+    def keeping(self, kept: np.ndarray) -> "Categories":
+        return dataclasses.replace(self, values=Texts(compress(self.values, kept[FIRST:].tolist())))
+
+    def label_of(self, feature: int) -> str:
+        if feature < FIRST:
+            return _RESERVED[feature]
+        return f"(bucket {feature - FIRST})" if self.buckets else self.values[feature - FIRST]
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
         """Multi-valued cells must be split already."""
@@ -119,7 +135,7 @@ class Numbers:
         return self.first_frequent + len(self.frequent)
 
     @functools.cached_property
-    def _rising(self) -> tuple[np.ndarray, np.ndarray]:
+    def rising(self) -> tuple[np.ndarray, np.ndarray]:
         """The frequent values' order, and the points halfway between neighbours."""
         order = np.argsort(self.frequent)
         return order, self.frequent[order[:-1]] / 2 + self.frequent[order[1:]] / 2
@@ -128,7 +144,7 @@ class Numbers:
     def _plain(self) -> tuple[list[float], dict[float, int], Any]:
         """For single values: the edges, the features of the first few frequent values, and the halfway points."""
         few = dict(zip(self.frequent[:_FEW_NUMBERS].tolist(), range(self.first_frequent, self.size), strict=False))
-        return self.edges.tolist(), few, self._rising[1].data
+        return self.edges.tolist(), few, self.rising[1].data
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plain"}
@@ -139,16 +155,29 @@ class Numbers:
         return self.strict * _FLOAT32_ROUNDING if self.binned else math.inf
 
     def labels(self) -> list[str]:
-        edges = [f"{edge:.8g}" for edge in self.edges]
-        bins = [f"({low}, {high}]" for low, high in zip(["-inf", *edges], [*edges, "inf"], strict=True)]
-        return [*_RESERVED, *bins, *(str(text_of(value)) for value in self.frequent.tolist())]
+        return list(map(self.label_of, range(self.size)))
+
+    def label_of(self, feature: int) -> str:
+        if feature >= self.first_frequent:
+            return str(text_of(self.frequent.item(feature - self.first_frequent)))
+        ends = [-math.inf, *self.edges, math.inf]
+        return _RESERVED[feature] if feature < FIRST else "({:.8g}, {:.8g}]".format(*ends[feature - FIRST :])
+
+    def stand_ins(self) -> np.ndarray:
+        own = np.arange(self.size)
+        if self.binned:
+            own[self.first_frequent :] = FIRST + np.searchsorted(self.edges, self.frequent)
+        return own
+
+    def keeping(self, kept: np.ndarray) -> "Numbers":
+        return dataclasses.replace(self, frequent=self.frequent[kept[self.first_frequent :]])
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
         return self.encode_numbers(to_numbers(batch, column))
 
     def encode_numbers(self, numbers: np.ndarray) -> np.ndarray:
         features, numbers = np.empty(len(numbers), np.uint32), np.require(numbers, np.float64, ["C", "W"])
-        _place(numbers, self.edges, self.frequent, *self._rising, self.tolerance, features)
+        _place(numbers, self.edges, self.frequent, *self.rising, self.tolerance, features)
         return features
 
     def encode_one(self, value: Any) -> int:
@@ -165,7 +194,7 @@ class Numbers:
         if feature := frequent.get(number):
             return feature
         if frequent and (self.strict or not self.binned or len(frequent) == _FEW_NUMBERS):
-            nearest = self._rising[0].item(bisect_left(halfway, number))
+            nearest = self.rising[0].item(bisect_left(halfway, number))
             if not abs((known := self.frequent.item(nearest)) - number) > self.tolerance * abs(known):
                 return self.first_frequent + nearest
         return FIRST + bisect_left(edges, number)
@@ -199,7 +228,26 @@ class Clock:
     def labels(self) -> list[str]:
         return _RESERVED + ([str(hour) for hour in range(24)] if self.part == "hour" else list(calendar.day_abbr))
 
+    def label_of(self, feature: int) -> str:
+        return self.labels()[feature]
+
+    def stand_ins(self) -> np.ndarray:
+        return np.arange(self.size)
+
+    def keeping(self, kept: np.ndarray) -> "Clock":
+        return self
+
     def encode(self, batch: Batch, column: str) -> np.ndarray:
+        """A few cells that were met lately are not parsed again, as a batch of a log holds only a few hours."""
+        series = batch.cells.get_column(column)
+        if not self.compact or len(series) > FEW_CELLS or series.dtype not in (pl.String, pl.Int64):
+            return self._parsed(batch, column)
+        cells = series.to_list()
+        with contextlib.suppress(KeyError):
+            return np.array([_compact_hour(self.part, cell) for cell in cells], np.uint32)
+        return self._parsed(batch, column)
+
+    def _parsed(self, batch: Batch, column: str) -> np.ndarray:
         if self.compact:
             text = to_text(batch.cells.get_column(column))
             spelled = ("20" + text + "00").zip_with(text.str.contains(AVAZU_HOUR).fill_null(False), text)
@@ -230,6 +278,28 @@ class Clock:
 Field = Categories | Numbers | Clock
 
 
+@dataclass(frozen=True)
+class Offset:
+    """A column that is added to the score, and is no feature."""
+
+    column: str
+    unit: float = 1.0  # what a score of 1 is worth in it
+
+    def encode(self, batch: Batch) -> np.ndarray:
+        return (self.read(batch) / self.unit).astype(np.float32)
+
+    def read(self, batch: Batch) -> np.ndarray:
+        numbers = to_numbers(batch, column := batch.table.require([self.column])[0])
+        if (rows := np.flatnonzero(~(np.abs(numbers) < _LARGEST_OFFSET * self.unit))).size:
+            raise batch.refuse(rows[0], column, _NO_OFFSET)
+        return numbers
+
+    def encode_one(self, value: Any) -> float:
+        if (number := number_of(value)) is None or not abs(number) < _LARGEST_OFFSET * self.unit:
+            raise InputError(f"{str(value)[:60]!r} in column {self.column!r} {_NO_OFFSET}")
+        return number / self.unit
+
+
 @bare_kernel
 def _place(
     numbers: np.ndarray,
@@ -256,6 +326,14 @@ def _count_below(rising: np.ndarray, number: float) -> int:
     while left > 1:
         below, left = below + (left >> 1) * (rising[np.uint64(below + (left >> 1) - 1)] < number), left - (left >> 1)
     return below + (left == 1 and rising[below] < number)
+
+
+@functools.lru_cache(4096)
+def _compact_hour(part: str, cell: str | int | None) -> int:
+    if re.fullmatch(AVAZU_HOUR, str(cell)):
+        with contextlib.suppress(InputError):
+            return Clock("", part, compact=True).encode_one(cell)
+    raise KeyError(cell)
 
 
 def _folded(text: str) -> str:

@@ -1,5 +1,6 @@
 """The encoder of sparse rows, and the survey that builds it. Memory follows the ids present, not the largest."""
 
+import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from factorloom._click.data.counting import Counts, count_threshold
 from factorloom._click.data.interner import ABSENT, Interner
@@ -14,6 +16,7 @@ from factorloom._click.data.rows import ALL_ONES, NO_FIELDS, Rows
 from factorloom._click.data.sources import Source
 from factorloom._click.data.sparse_parser import MAX_FIELD
 from factorloom._click.data.sparse_sources import SparseBatch, SparseText, tokens_of_rows
+from factorloom._click.encoding.backlog import MOST_RARE_VALUES, Backlog
 from factorloom._click.encoding.magnitudes import Magnitudes
 from factorloom._click.params import Roles
 from factorloom._runtime.messages import notice, warn
@@ -37,6 +40,7 @@ class SparseEncoder:
     norm: str = "none"  # "cap": down to a squared norm of `cap`; "unit": to 1, counting unknown features too;
     cap: float = 0.0  # "unit-squared": the same, and the cross term by 1 / squared norm once more
     buckets: int = 0  # if set, an id is first taken modulo this
+    offset = kinds = None  # Only a table has these.
 
     @property
     def n_features(self) -> int:
@@ -76,6 +80,16 @@ class SparseEncoder:
 
     def feature_labels(self) -> list[str]:
         return [str(feature) for feature in self.ids.tolist()]
+
+    def labels_of(self, features: np.ndarray) -> pl.Series:
+        return pl.Series(self.ids[features]).cast(pl.String)
+
+    def removable(self) -> np.ndarray:
+        return np.ones(self.n_features, bool)
+
+    def keeping(self, kept: np.ndarray) -> "SparseEncoder":
+        scales = self.scales[kept] if self.scales.size else self.scales
+        return dataclasses.replace(self, ids=self.ids[kept], id_fields=self.id_fields[kept], scales=scales)
 
     def columns_in(self, source: Source) -> list[str]:
         if not source.is_sparse:
@@ -160,8 +174,9 @@ class SparseEncoder:
 class SparseSurvey:
     """The one pass over sparse training rows. It has the methods of `TableSurvey`."""
 
-    def __init__(self, source: Source, roles: Roles, earlier: SparseEncoder | None) -> None:
-        if roles.categorical or roles.numeric or roles.dates or roles.multi or roles.ignore:
+    def __init__(self, source: Source, roles: Roles, earlier: SparseEncoder | None, backlog: Backlog) -> None:
+        self._backlog = backlog
+        if roles.categorical or roles.numeric or roles.dates or roles.multi or roles.ignore or roles.offset:
             raise InputError(f"{source.name} is sparse, and has no named columns to give roles to")
         self.columns: list[str] = earlier.columns_in(source) if earlier else []
         self.left_out: dict[str, str] = {}
@@ -198,15 +213,27 @@ class SparseSurvey:
     def roles(self) -> dict[str, list[str]]:
         return {}
 
+    def backlog(self, encoder: SparseEncoder, rows: int) -> Backlog:
+        ids, earlier = np.concatenate(self._ids), self._backlog
+        rare, unmet = encoder._interner.find(ids) == ABSENT, self._interner.find(earlier.keys) == ABSENT
+        counts = np.append(earlier.counts[unmet], self._with_backlog()[rare].clip(max=255).astype(np.uint8))
+        return Backlog(np.append(earlier.keys[unmet], ids[rare])[-MOST_RARE_VALUES:], counts[-MOST_RARE_VALUES:])
+
+    def _with_backlog(self) -> np.ndarray:
+        counts, codes = self._counts.totals.copy(), self._interner.find(self._backlog.keys)
+        counts[codes[codes != ABSENT]] += self._backlog.counts[codes != ABSENT]
+        return counts
+
     def count_fields(self) -> int:
         return int(self._field_seen.sum()) if self._has_fields else 1
 
-    def build(self, min_count: int, workers: Workers) -> tuple[SparseEncoder, Callable[[list, int], Rows]]:
+    def build(
+        self, min_count: int, workers: Workers, offset: object = None
+    ) -> tuple[SparseEncoder, Callable[[list, int], Rows]]:
         ids, counts, earlier = np.concatenate(self._ids), self._counts.totals, self._earlier
         features = earlier._interner.find(ids) if earlier else np.full(len(ids), ABSENT)
-        new = np.flatnonzero(
-            (counts >= count_threshold([counts], min_count, self._max_features)) & (features == ABSENT)
-        )
+        threshold = count_threshold([counts], min_count, self._max_features)
+        new = np.flatnonzero((self._with_backlog() >= threshold) & (features == ABSENT))
         if not (new.size or earlier):
             raise InputError(f"{self._name}: no feature occurs often enough; lower `min_count` or raise `max_features`")
         new = new[np.argsort(ids[new])]

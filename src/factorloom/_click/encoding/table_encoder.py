@@ -1,5 +1,7 @@
 """The fitted encoder of a table."""
 
+import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +12,17 @@ import polars as pl
 from factorloom._click.data.counting import distinct, rows_of
 from factorloom._click.data.rows import Rows, starts_of
 from factorloom._click.data.sources import Source
-from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Clock, Field, field_contents, field_from
+from factorloom._click.encoding.fields import (
+    MISSING,
+    OTHER,
+    Categories,
+    Clock,
+    Field,
+    Offset,
+    field_contents,
+    field_from,
+)
+from factorloom._click.encoding.profile import feature_kinds
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
 from factorloom._tables import FEW_CELLS, Batch, name_key, text_of, to_text
@@ -29,12 +41,16 @@ class Cells(NamedTuple):
 
 
 class TableEncoder:
-    def __init__(self, fields: Sequence[Field], shown: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, fields: Sequence[Field], shown: Sequence[int] | None = None, offset: Offset | None = None
+    ) -> None:
         """`shown` lists the fields' numbers in the order of the user's columns."""
         self.fields, self.shown = list(fields), list(range(len(fields)) if shown is None else shown)
         self.offsets = starts_of(np.array([field.size for field in fields], np.int64))
         self.n_features, self.n_fields = int(self.offsets[-1]), len(fields)
         self.columns = list(dict.fromkeys(fields[number].column for number in self.shown))
+        self.offset = offset
+        self.columns += [offset.column] if offset and offset.column not in self.columns else []
         self.field_names = [field.name for field in fields]
         self.multi_valued = np.array([bool(getattr(field, "separator", None)) for field in fields], bool)
         self._plan = [
@@ -43,10 +59,14 @@ class TableEncoder:
         ]
 
     @classmethod
-    def canonical(cls, fields: Sequence[Field]) -> "TableEncoder":
+    def canonical(cls, fields: Sequence[Field], offset: Offset | None = None) -> "TableEncoder":
         """Fields are numbered by what they hold, so that the order of the columns cannot change a fit."""
         order = sorted(range(len(fields)), key=lambda at: (fields[at].size, fields[at].labels(), fields[at].name))
-        return cls([fields[at] for at in order], np.argsort(order).tolist())
+        return cls([fields[at] for at in order], np.argsort(order).tolist(), offset)
+
+    @functools.cached_property
+    def kinds(self) -> np.ndarray:
+        return feature_kinds(self.fields)
 
     def feature_fields(self) -> np.ndarray:
         return np.repeat(np.arange(self.n_fields), np.diff(self.offsets))
@@ -54,6 +74,27 @@ class TableEncoder:
     def feature_labels(self) -> list[str]:
         """Each feature's value, in the user's own words."""
         return [label for field in self.fields for label in field.labels()]
+
+    def labels_of(self, features: np.ndarray) -> pl.Series:
+        wanted, positions = np.unique(features, return_inverse=True)
+        fields = np.searchsorted(self.offsets, wanted, "right") - 1
+        pairs = zip(fields.tolist(), (wanted - self.offsets[fields]).tolist(), strict=True)
+        return pl.Series([self.fields[field].label_of(own) for field, own in pairs], dtype=pl.String).gather(positions)
+
+    def with_fields(self, fields: Sequence[Field]) -> "TableEncoder":
+        """Fields beyond its own come last."""
+        return TableEncoder(fields, [*self.shown, *range(self.n_fields, len(fields))], self.offset)
+
+    def stand_ins(self) -> np.ndarray:
+        return np.concatenate([field.stand_ins() + at for field, at in zip(self.fields, self.offsets, strict=False)])
+
+    def removable(self) -> np.ndarray:
+        return self.stand_ins() != np.arange(self.n_features)
+
+    def keeping(self, kept: np.ndarray) -> "TableEncoder":
+        """Without the removable features that a mask leaves out."""
+        pairs = zip(self.fields, np.split(kept, self.offsets[1:-1]), strict=True)
+        return self.with_fields([field if own.all() else field.keeping(own) for field, own in pairs])
 
     def columns_in(self, source: Source) -> list[str]:
         """The source's spelling of the columns that the model needs."""
@@ -71,7 +112,8 @@ class TableEncoder:
                 unknown[f"unknown {field.name}"] += missed
                 if isinstance(field, Categories) and missed > (_MANY + field.rare_share) * filled:
                     unknown[f"respelled {field.name}"] += round(missed * _respelled_share(field, batch, features))
-        return self.assemble(cells, batch.cells.height)
+        rows = self.assemble(cells, batch.cells.height)
+        return rows._replace(offsets=self.offset.encode(batch)) if self.offset else rows
 
     def report(self, unknown: Counter[str], name: str) -> None:
         for field in self.fields:
@@ -135,7 +177,11 @@ class TableEncoder:
             np.array([item for row in tokens for item in row[part]], dtype)
             for part, dtype in enumerate((np.uint32, np.uint16, np.float32))
         )
-        return Rows(starts_of(np.array([len(row[0]) for row in tokens], np.int64)), *arrays)
+        offsets = np.array(list(map(self.offset_of, rows if self.offset else ())), np.float32)
+        return Rows(starts_of(np.array([len(row[0]) for row in tokens], np.int64)), *arrays)._replace(offsets=offsets)
+
+    def offset_of(self, row: Mapping[str, Any]) -> float:
+        return self.offset.encode_one(_loosely(row, self.offset.column)) if self.offset else 0.0
 
     def describe(self) -> list[dict[str, Any]]:
         fields = (self.fields[number] for number in self.shown)
@@ -143,6 +189,7 @@ class TableEncoder:
 
     def to_contents(self) -> Contents:
         contents = Contents({"kind": "table", "fields": self.n_fields, "shown": self.shown})
+        contents.meta |= {"offset": dataclasses.asdict(self.offset)} if self.offset else {}
         for position, field in enumerate(self.fields):
             contents.add(str(position), field_contents(field))
         return contents
@@ -152,7 +199,8 @@ class TableEncoder:
         fields = [field_from(contents.part(str(position))) for position in range(contents.meta["fields"])]
         if sorted(shown := contents.meta.get("shown", range(len(fields)))) != list(range(len(fields))):
             raise ValueError("the order of the columns does not fit the fields")
-        return cls(fields, list(map(int, shown)))
+        offset = contents.meta.get("offset")
+        return cls(fields, list(map(int, shown)), offset and Offset(str(offset["column"]), float(offset["unit"])))
 
 
 def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.ndarray]:
@@ -176,7 +224,7 @@ def encode_field(field: Field, batch: Batch, column: str) -> Cells:
         batch, owners = split_items(batch, column, field.separator)
     cells = batch.cells.get_column(column)
     is_direct = cells.dtype == pl.String if isinstance(field, Categories) else cells.dtype.is_numeric()
-    if (is_direct or len(cells) <= FEW_CELLS) and not isinstance(field, Clock):
+    if (is_direct and not isinstance(field, Clock)) or len(cells) <= FEW_CELLS:
         return Cells(field.encode(batch, column), owners)
     codes, firsts = distinct(cells)
     return Cells(field.encode(rows_of(batch, column, firsts), column)[codes], owners)

@@ -11,9 +11,10 @@ from factorloom._click.data.counting import Sample, Tally, count_threshold
 from factorloom._click.data.outliers import most_strays
 from factorloom._click.data.rows import Rows
 from factorloom._click.data.sources import Source
-from factorloom._click.encoding.fields import AVAZU_HOUR, Categories, Clock, Field, Numbers
+from factorloom._click.encoding.backlog import MOST_RARE_VALUES, YOUNG_ROWS, Backlog, keys_of_values
+from factorloom._click.encoding.fields import AVAZU_HOUR, OTHER, Categories, Clock, Field, Numbers, Offset
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._click.encoding.vocabulary import Census
+from factorloom._click.encoding.vocabulary import Census, count_to_join
 from factorloom._click.params import Roles
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, date_order_of, is_missing, name_key, to_numbers, to_text, try_numbers, try_times
@@ -22,6 +23,7 @@ from factorloom.errors import InputError
 
 _MANY_VALUES = 20_000  # With more distinct cells than this in the first batch, ids are dropped and decimals sampled.
 _GLIMPSE = 1000
+_ROWS_TO_DROP_FOR_GOOD = 1000  # a column that is unique for each row
 _HAS_CLOCK = r":|^[0-9]{5}[.,][0-9]+$|^[0-9]{10}"
 _DATE_LIKE = r"[0-9]{1,4}[-/. ]+([0-9]{1,2}|[A-Za-z]{3,9})[-/., ]+[0-9]{2,4}|[0-9]:[0-9]{2}"
 
@@ -36,7 +38,6 @@ class _Column:
     fixed: Field | None = None
     tally: Tally | None = None
     sample: Sample | None = None
-    earlier: Field | None = None  # when resuming
     census: Census | None = field(default=None, init=False)
 
     def add(self, batch: Batch, repeats: np.ndarray | None) -> Cells:
@@ -66,7 +67,7 @@ class _Column:
         if self.fixed:
             return self.fixed, lambda features: features
         assert self.census
-        built = self.census.grown(self.earlier, min_count) if self.earlier else self.census.field(min_count)
+        built = self.census.field(min_count)
         if self.tally:
             return built, built.encode(self.tally.values(), self.name).take
         assert isinstance(built, Numbers)
@@ -92,7 +93,8 @@ class TableSurvey:
                 raise InputError(f"column {column!r} is the label, so it cannot be a feature too; see `label`")
         self.left_out = {column: "ignored" for column, (role, _) in self._declared.items() if role == "ignored"}
         free = [column for column in source.table.columns if column not in reserved or column in self._declared]
-        self.columns = earlier.columns_in(source) if earlier else [name for name in free if name not in self.left_out]
+        known = earlier and source.table.require(list(dict.fromkeys(field.column for field in earlier.fields)))
+        self.columns = known or [name for name in free if name not in self.left_out]
         self._gathered: list[_Column] | None = None
 
     def add(self, batch: Batch, repeats: np.ndarray | None, workers: Workers) -> list[np.ndarray | None]:
@@ -130,7 +132,9 @@ class TableSurvey:
     def count_fields(self) -> int:
         return sum(column.name not in self.left_out for column in self._gathered or [])
 
-    def build(self, min_count: int, workers: Workers) -> tuple[TableEncoder, Callable[[list, int], Rows]]:
+    def build(
+        self, min_count: int, workers: Workers, offset: Offset | None = None
+    ) -> tuple[TableEncoder, Callable[[list, int], Rows]]:
         """An encoder, and the function from what `add` gave, with its number of rows, to that encoder's rows."""
         used = [(at, column) for at, column in enumerate(self._gathered or []) if column.name not in self.left_out]
         if not used:
@@ -139,7 +143,7 @@ class TableSurvey:
         counts = [column.census.counts for _, column in used if column.census]
         threshold = count_threshold(counts, min_count, self._roles.max_features)
         fields, recoders = zip(*workers.map(lambda item: item[1].build(threshold), used), strict=True)
-        encoder = TableEncoder(fields, self._earlier.shown) if self._earlier else TableEncoder.canonical(fields)
+        encoder = self._earlier or TableEncoder.canonical(fields, offset)
         order = range(len(used)) if self._earlier else np.argsort(encoder.shown)
 
         def recode(codes: list, size: int) -> Rows:
@@ -149,9 +153,37 @@ class TableSurvey:
 
         return encoder, recode
 
+    def backlog(self, encoder: TableEncoder, rows: int) -> Backlog:
+        """The counts that the encoder has left unused."""
+        backlog, fields, parts = Backlog(settled_at=rows), {field.column: field for field in encoder.fields}, []
+        for column in sorted(self._gathered or [], key=lambda column: column.name):
+            census, known = column.census, fields.get(column.name)
+            if census is None:
+                continue
+            rare = np.zeros(len(census.counts), bool)
+            if known is None and rows < _ROWS_TO_DROP_FOR_GOOD:
+                backlog.repeats[column.name], rare = 0, ~rare
+            elif isinstance(known, Categories):
+                rare = known.encode_texts(census.values) == OTHER
+            elif isinstance(known, Numbers) and count_to_join(known, 1):
+                rare = ~np.isin(census.values.to_numpy(), known.frequent)
+            parts.append((column.name, census, np.flatnonzero(rare)))
+            if rows < YOUNG_ROWS and (isinstance(known, Numbers) or not (column.role or len(census.counts))):
+                counts = census.counts.clip(max=rows).astype(int).tolist()
+                backlog.open_columns[column.name] = dict(zip(to_text(census.values), counts, strict=True))
+        room = MOST_RARE_VALUES / max(1, sum(len(rare) for *_, rare in parts))
+        keys, counts = list[int](), list[float]()
+        for name, census, rare in parts:
+            rare = rare[np.argsort(-census.counts[rare], kind="stable")[: int(room * len(rare))]]
+            keys += keys_of_values(name, census.values.gather(rare).to_list())
+            counts += census.counts[rare].clip(max=255).tolist()
+        order = np.argsort(counts, kind="stable")
+        backlog.keys, backlog.counts = np.array(keys, np.uint64)[order], np.array(counts, np.uint8)[order]
+        return backlog
+
     def _plan(self, first: Batch, workers: Workers) -> list[_Column]:
         if self._earlier:
-            return [_continued(self._source.require(known.column), known) for known in self._earlier.fields]
+            return [_Column(self._source.require(known.column), fixed=known) for known in self._earlier.fields]
         return [
             column for plan in workers.map(lambda name: self._plan_column(first, name), self.columns) for column in plan
         ]
@@ -181,14 +213,6 @@ class TableSurvey:
         if self._roles.hash_buckets and role == "category":
             return [_Column(name, fixed=Categories(name, separator=separator, buckets=self._roles.hash_buckets))]
         return [_Column(name, role, separator, tally=Tally(name))]
-
-
-def _continued(name: str, known: Field) -> _Column:
-    if isinstance(known, Categories) and not known.buckets:
-        return _Column(name, "category", known.separator, tally=Tally(name), earlier=known)
-    if isinstance(known, Numbers) and not known.strict:
-        return _Column(name, "integer", tally=Tally(name), earlier=known)
-    return _Column(name, fixed=known)
 
 
 def _glimpse_role(series: pl.Series) -> tuple[str | None, str | None]:

@@ -47,6 +47,13 @@ class Texts:
         data, starts = self._packed
         return data[starts[position] : starts[position + 1]].tobytes().decode()
 
+    def __add__(self, other: "Texts") -> "Texts":
+        both, (data, starts) = Texts(), self._packed
+        both._packed = Packed(
+            np.append(data, other._packed.data), np.append(starts, len(data) + other._packed.starts[1:])
+        )
+        return both
+
     def __getstate__(self) -> dict[str, Any]:
         return {"_packed": self._packed, "_slots": self._slots}
 

@@ -1,6 +1,5 @@
 """From the counts of a column's distinct cells to its role and its field."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,7 @@ BINS = 16
 FREQUENT_ID, _FREQUENT_QUANTITY = 10, 100
 _SMOOTH = 0.7  # A quantity's neighbouring values are about equally frequent: their log counts correlate this well.
 _LEAST_IN_A_BIN = 10
+_MOST_UNBINNED = 500  # With no bin to fall back on, a value can never be evicted.
 _ROWS_TO_SPOT_AN_ID = 20
 _ROWS_TO_SPOT_A_NUMERIC_ID = 2000
 _NOT_A_QUANTITY = r"^\s*(0[0-9]|[0-9]{16,}\s*$)"
@@ -57,20 +57,8 @@ class Census:
         edges = _bin_edges(numbers[~kept], self.counts[~kept]) if binned and not kept.all() else np.zeros(0)
         return Numbers(self.column, edges, numbers[kept], self.role == "number", self._share(~kept), ordered, binned)
 
-    def grown(self, field: Field, min_count: float) -> Field:
-        """A field with this census's new values added after its own. Bins stay as they are."""
-        if isinstance(field, Categories):
-            known = set(field.values)
-            new = [value for value in self.values.filter(self.counts >= min_count) if value not in known]
-            return dataclasses.replace(field, values=Texts([*field.values, *new]))
-        assert isinstance(field, Numbers)
-        numbers = np.setdiff1d(self.values.to_numpy()[self._frequent(min_count)], field.frequent)
-        return dataclasses.replace(field, frequent=np.concatenate([field.frequent, numbers]))
-
     def _frequent(self, min_count: float) -> np.ndarray:
-        if len(self.counts) <= BINS:
-            return self.counts >= min_count
-        return self.counts >= max(min_count, _FREQUENT_QUANTITY if self._is_quantity() else FREQUENT_ID)
+        return self.counts >= _least_count(len(self.counts) <= BINS, self._is_quantity(), min_count)
 
     def _is_quantity(self) -> bool:
         if self.role == "number" or len(self.counts) < 3:
@@ -82,6 +70,19 @@ class Census:
 
     def _share(self, chosen: np.ndarray) -> float:
         return round(float(self.counts[chosen].sum() / max(self.counts.sum(), 1)), 4)
+
+
+def _least_count(few: bool, quantity: bool, min_count: float) -> float:
+    return min_count if few else max(min_count, _FREQUENT_QUANTITY if quantity else FREQUENT_ID)
+
+
+def count_to_join(field: Field, min_count: int) -> float | None:
+    """How often a new value must be seen to get a feature of its own. None if the field takes no more."""
+    if isinstance(field, Categories):
+        return None if field.buckets else min_count
+    if not isinstance(field, Numbers) or field.strict or not (field.binned or len(field.frequent) < _MOST_UNBINNED):
+        return None
+    return _least_count(len(field.frequent) + len(field.edges) < BINS, field.ordered, min_count)
 
 
 def _bin_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The scikit-learn estimators."""
 
 import dataclasses
+import functools
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,6 +15,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
+from factorloom._click.compression import shrunk
 from factorloom._click.data.sources import Source
 from factorloom._click.data.sparse_sources import SparseText
 from factorloom._click.data.target import ordered_classes, spelled_as
@@ -24,23 +27,29 @@ from factorloom._click.estimators.inputs import (
     holds,
     open_features,
     open_validation,
+    outline_of,
     texts_in,
     unused_name,
 )
 from factorloom._click.estimators.saved_params import remember, remembered
-from factorloom._click.estimators.signature import DOCUMENTATION, SIGNATURE
+from factorloom._click.estimators.signature import DOCUMENTATION, PARAMETERS, SIGNATURE
 from factorloom._click.evaluation import score_rows
 from factorloom._click.explain import Explainer, embedding_frames, strongest_crosses
-from factorloom._click.fit import fit
+from factorloom._click.fit import fit, with_model
 from factorloom._click.interop.exporting import export
+from factorloom._click.interop.onnx_model import to_onnx
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture, family
+from factorloom._click.online.learner import Learner
+from factorloom._click.online.updates import learner_for, suits_learning_in_place, updated
 from factorloom._click.params import AUTO, COLUMN_LISTS, Roles, Settings
 from factorloom._click.ranking import Candidates
+from factorloom._click.solvers.resuming import continued_settings
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing, warn
 from factorloom._runtime.run import Run
+from factorloom._storage import Contents
 from factorloom._tables import Table
 from factorloom.errors import InputError
 
@@ -48,10 +57,29 @@ _ONE_FIT: dict[str, Any] = {"early_stop": False, "tune": False, "trials": None, 
 _MEAN: Callable[..., Any] = partial(np.mean, axis=0)
 
 
+@dataclasses.dataclass
+class _Stream:
+    """What carries over from one `partial_fit` to the next, while the parameters and the columns stay the same."""
+
+    learner: Learner
+    roles: Roles
+    parameters: dict[str, Any]
+    layout: tuple[Any, ...]
+    seed: int
+    latest: FittedModel | None = None  # that was made from the learner
+
+    def follows(self, model: FittedModel | None, parameters: dict[str, Any], layout: tuple[Any, ...]) -> bool:
+        same = all(map(operator.is_, parameters.values(), self.parameters.values()))
+        return same and layout == self.layout and model in (None, self.latest)
+
+
+def _listed(columns: Any) -> Any:
+    return [] if columns is None else [columns] if isinstance(columns, str | int) else columns
+
+
 class ClickEstimator(BaseEstimator):
     _family: ClassVar[str]  # It takes the models that name this estimator; the first is the default.
     _task: ClassVar[str]
-    _model: FittedModel
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         bound = SIGNATURE.bind(self, *arguments, **keywords)
@@ -59,6 +87,14 @@ class ClickEstimator(BaseEstimator):
         self.__dict__.update({name: value for name, value in bound.arguments.items() if name != "self"})
 
     __init__.__signature__ = SIGNATURE  # type: ignore[attr-defined]
+
+    @functools.cached_property
+    def _model(self) -> FittedModel:
+        """After `partial_fit`, it is made when it is first needed."""
+        stream = self._stream
+        remember(model := stream.learner.model(), stream.parameters, stream.seed)
+        stream.latest = model
+        return model
 
     def fit(
         self,
@@ -83,7 +119,10 @@ class ClickEstimator(BaseEstimator):
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
     ) -> Self:
-        """Go on training with more rows, for `epochs` passes (one by default). New values join the vocabulary."""
+        """Go on training with more rows, for `epochs` passes (one by default). New values join the vocabulary.
+
+        `batch_loss_` is then the loss on these rows before they were learned.
+        """
         return self._fit(X, y, sample_weight, groups, None, classes, True, epochs=self.epochs or 1, **_ONE_FIT)
 
     def predict_row(self, row: Mapping[str, Any]) -> float:
@@ -146,6 +185,16 @@ class ClickEstimator(BaseEstimator):
         check_is_fitted(self)
         return export(self._model, Source(open_features(self, X, fitting=False)), path, to, self.threads)
 
+    def to_onnx(self) -> Any:
+        """An `onnx.ModelProto` that takes the raw columns and gives what `predict_row` does."""
+        check_is_fitted(self)
+        return to_onnx(self._model)
+
+    def shrink(self, bits: int = 8, *, min_count: int | None = None) -> Any:
+        """A new estimator for prediction alone, with factors of 8 or 16 bits. `min_count` prunes rare values."""
+        check_is_fitted(self)
+        return type(self)(**self.get_params())._adopt(shrunk(self._model, bits, min_count))
+
     @fork_safe
     def field_importance(self, X: Any, y: Any = None) -> pl.DataFrame:
         """How much the loss on these rows, which should be held-out ones, rises when each field is withheld."""
@@ -165,14 +214,21 @@ class ClickEstimator(BaseEstimator):
         check_is_fitted(self)
         self._model.save(path, optimiser)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Arrays and plain values alone, which skops, and so MLflow, can store without pickle."""
+        state = {name: value for name, value in super().__getstate__().items() if name not in ("_model", "_stream")}
+        return state | ({"_contents": vars(self._model.to_contents())} if self.__sklearn_is_fitted__() else {})
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of an earlier release lacks the newer parameters, and may describe its model otherwise."""
+        if "_contents" in (state := dict(state)):
+            state["_model"] = FittedModel.from_contents(Contents(**state.pop("_contents")))
         super().__setstate__(vars(type(self)()) | state)
         if "_model" in state:
             self._adopt(self._model)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return outline_of(self) is not None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -195,23 +251,39 @@ class ClickEstimator(BaseEstimator):
         checkpoint: PathLike | None = None,
         **overrides: Any,
     ) -> Self:
-        earlier, state = vars(self).get("_model") if resume else None, self.random_state
+        earlier, state = outline_of(self) if resume else None, self.random_state
         seed = int(state) if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31))
-        given = self.get_params() | {"model": self._model_name(), "random_state": seed} | overrides
-        settings, run = Settings.of(given), Run.of(given)
+        parameters = {name: getattr(self, name) for name in PARAMETERS}
         table = open_features(self, X, fitting=earlier is None)
+        layout = table.columns, getattr(y, "name", None), y is None, weights is None, groups is None, overrides
+        stream = vars(self).get("_stream")
+        stream = stream if stream and stream.follows(vars(self).get("_model"), parameters, layout) else None
         if y is None and not self.label and not isinstance(X, str | os.PathLike | Table):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        roles = self._roles(table, earlier)
         columns = {side: values for side, values in (("weight", weights), ("group", groups)) if values is not None}
         beside = {side: as_cells(as_column(values, side)) for side, values in columns.items()}
         if y is not None:
-            beside["label"], found = self._labels(y)
+            beside["label"], found = self._labels(y, checked=stream is None)
             classes = found if classes is None else classes
+        if stream:
+            source = Source(table, {getattr(stream.roles, side): cells for side, cells in beside.items()})
+            if self._learn_in_place(stream, source, seed):
+                return self
+        earlier, roles = earlier and self._model, self._roles(table, earlier)
+        given = parameters | {"model": self._model_name(), "random_state": seed} | overrides
+        settings, run = Settings.of(given), Run.of(given)
         if classes is not None and not earlier and not self.impressions:
             roles = dataclasses.replace(roles, classes=self._ordered(classes))
         roles = self._naming(roles, list(beside), y, table, earlier)
         source = Source(table, {getattr(roles, side): cells for side, cells in beside.items()})
+        if earlier and overrides and not stream:
+            going_on = with_model(continued_settings(earlier, settings, roles), source)
+            if suits_learning_in_place(earlier, going_on):
+                with showing(self.verbose):
+                    learner = learner_for(earlier, source, roles, going_on)
+                if self._learn_in_place(_Stream(learner, roles, parameters, layout, seed), source, seed):
+                    return self
+                earlier = learner.start
         with showing(self.verbose):
             valid = self._validation(valid, roles, table)
             model = fit(source, roles, settings, run, valid, resume=earlier, checkpoint=checkpoint).model
@@ -220,8 +292,24 @@ class ClickEstimator(BaseEstimator):
             model.target = dataclasses.replace(target, classes=spelled)
         if isinstance(table, SparseText) and not earlier:  # It has no width, unlike the rows of a former fit.
             self.__dict__.pop("n_features_in_", None)
-        remember(model, self.get_params(), seed)
+        remember(model, parameters, seed)
         return self._adopt(model)
+
+    def _learn_in_place(self, stream: "_Stream", source: Source, seed: int) -> bool:
+        with showing(self.verbose):
+            learner = updated(stream.learner, source, seed)
+        if learner is None:
+            return False
+        if learner is not stream.learner or stream is not vars(self).get("_stream"):
+            self._adopt(learner.start)
+        self._stream, stream.learner, stream.seed = stream, learner, seed
+        self._show_record(learner.record)
+        self.__dict__.pop("_model", None)
+        return True
+
+    def _show_record(self, training: dict[str, Any]) -> None:
+        self.history_ = training.get("history", [])
+        self.n_iter_, self.batch_loss_ = len(self.history_), training.get("update", {}).get("batch_loss")
 
     def _naming(self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: FittedModel | None) -> Roles:
         """Name the columns that are passed beside the table. Each hides the table's column for the same role."""
@@ -255,7 +343,7 @@ class ClickEstimator(BaseEstimator):
         own = table.columns if Source(table).is_sparse else ()  # Sparse text always has its labels.
         return Source(table, {name: cells for name, cells in beside.items() if name not in own})
 
-    def _labels(self, y: Any) -> tuple[pl.Series, Any]:
+    def _labels(self, y: Any, checked: bool = True) -> tuple[pl.Series, Any]:
         """The labels as cells, and the classes among them."""
         return as_cells(as_column(y, "y")), None
 
@@ -270,22 +358,29 @@ class ClickEstimator(BaseEstimator):
 
     def _roles(self, table: Table, earlier: FittedModel | None) -> Roles:
         def named(columns: Any) -> list[str]:
-            columns = [] if columns is None else [columns] if isinstance(columns, str | int) else columns
-            return [str(column) if isinstance(column, str) else table.columns[column] for column in columns]
+            return [str(column) if isinstance(column, str) else table.columns[column] for column in _listed(columns)]
 
         given = self.get_params() | {"task": self._task, "fields": None}
         if earlier:  # Its features are settled, nothing is held out, and new rows need no weights.
             for side in ("weight", "impressions"):
                 if given[side] and given[side] == getattr(earlier.target, side) and not table.find(given[side]):
                     given[side] = None
-            return Roles.of(given | dict.fromkeys((*COLUMN_LISTS, "multi", "holdout")))
+            lists = {
+                role: [name for name in _listed(given[role]) if isinstance(name, str) and table.find(name)]
+                for role in COLUMN_LISTS
+            }
+            multi = {
+                name: mark for name, mark in (self.multi or {}).items() if isinstance(name, str) and table.find(name)
+            }
+            return Roles.of(given | lists | {"multi": multi, "holdout": None})
         lists = {role: named(getattr(self, role)) for role in COLUMN_LISTS}
         multi = dict(zip(named(list(self.multi or {})), (self.multi or {}).values(), strict=True))
         return Roles.of(given | lists | {"multi": multi})
 
     def _adopt(self, model: FittedModel) -> Self:
-        self._model, self.history_ = model, model.training.get("history", [])
-        self.n_iter_ = len(self.history_)
+        self._model = model
+        self._show_record(model.training)
+        self.__dict__.pop("_stream", None)
         if model.target.classes:
             self.classes_ = np.sort(model.target.classes)
         self.__dict__.pop("feature_names_in_", None)
@@ -325,10 +420,13 @@ class _Classifier(ClassifierMixin, ClickEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _labels(self, y: Any) -> tuple[pl.Series, Any]:
+    def _labels(self, y: Any, checked: bool = True) -> tuple[pl.Series, Any]:
+        """Once the classes are known, any other is refused as it is read."""
         if self.impressions:
             return super()._labels(y)
         labels = as_column(y, "y")
+        if not checked and labels.dtype.kind in "iu":
+            return pl.Series(labels), None
         if (kind := type_of_target(labels, input_name="y", raise_unknown=True)) != "binary":
             raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
         classes, codes = np.unique(labels, return_inverse=True)
@@ -401,4 +499,6 @@ def estimator_for(model: FittedModel) -> ClickEstimator:
         kinds, name = (AutoClassifier, AutoRegressor), AutoClassifier._family  # type: ignore[assignment]
     kind = next(kind for kind in kinds if (kind._family, kind._task) == (name, model.target.task))
     known = kind().get_params()
+    if not parameters.get("model") and "tried" not in model.training and model.name != family(name)[0]:
+        parameters["model"] = model.name
     return kind(**{name: value for name, value in parameters.items() if name in known})._adopt(model)

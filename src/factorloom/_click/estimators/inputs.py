@@ -25,7 +25,7 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
     if _has_names(features):
         return Source.open(features).table
     array = _as_array(estimator, features)
-    model = None if fitting else vars(estimator).get("_model")
+    model = None if fitting else outline_of(estimator)
     columns, names = (model.training.get("columns") or [], feature_columns(model)) if model else ([], [])
     if not names or array.shape[1] != len(columns) or columns == names:  # The whole training table will do too.
         validate_data(estimator, array, reset=fitting, skip_check_array=True)
@@ -33,6 +33,12 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
         fits = fitting or np.size(estimator.fields) == array.shape[1]  # A loaded model takes a matrix of any width.
         return SparseMatrix(csr_array(array), estimator.fields if fits else None)
     return _by_position(array, names, columns)
+
+
+def outline_of(estimator: Any) -> FittedModel | None:
+    """An estimator's model, for its columns and classes alone: during `partial_fit` its weights may be out of date."""
+    state = vars(estimator)
+    return state["_model"] if "_model" in state else state["_stream"].learner.start if "_stream" in state else None
 
 
 def open_validation(estimator: Any, features: Any, training: Table, sides: Sequence[str | None]) -> Table:
@@ -79,6 +85,10 @@ def are_positions(columns: Sequence[str]) -> bool:
 
 def as_column(values: Any, name: str) -> np.ndarray:
     """Labels, weights or groups as a flat array."""
+    if isinstance(values, pl.Series) and values.dtype.is_integer() and not values.has_nulls():
+        return values.to_numpy()
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "iuf":
+        return values
     if name != "y" and np.ndim(np.asarray(values)) != 1:
         raise InputError(f"{name} must have one value for each row")
     return column_or_1d(values, warn=True)

@@ -13,7 +13,7 @@ from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import FittedModel
 from factorloom._tables import number_of
 
-_CHOSEN = ("solver", "min_count", "learning_rate", "l2", "negative_rate")
+_CHOSEN = ("solver", "min_count", "learning_rate", "l2", "l1", "negative_rate")
 
 
 def remember(model: FittedModel, parameters: Mapping[str, Any], seed: int) -> None:

@@ -12,6 +12,7 @@ _DEFAULTS = {"self": Parameter.empty} | {
     entry.name: None if entry.default in ((), {}) else entry.default for entry in _ENTRIES
 }
 
+PARAMETERS = sorted(entry.name for entry in _ENTRIES)
 SIGNATURE = Signature(
     [
         Parameter(

@@ -22,7 +22,7 @@ class Contributions(NamedTuple):
 
     rows: Rows
     slots: np.ndarray  # of each token
-    bias: float
+    bias: np.ndarray  # for each row, with its offset
     linear: np.ndarray  # rows × slots
     pairs: np.ndarray  # rows × slots × slots, symmetric; the diagonal has the pairs within a slot
     higher: np.ndarray  # rows × slots: each cross of t > 2 features, split evenly among them
@@ -76,7 +76,9 @@ def _take_apart(model: FittedModel, rows: Rows, width: int) -> Contributions:
         )
         * scales
     )
-    bias = unit * sum(float(member.bias[0]) for member in members)
+    bias = unit * sum(float(member.bias[0]) for member in members) + score_unit(model) * rows.row_offsets().astype(
+        np.float64
+    )
     return Contributions(
         rows, tokens.slots, bias + model.target.mean * (model.link == "identity"), linear, pairs, higher
     )

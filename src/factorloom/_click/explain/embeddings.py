@@ -60,7 +60,7 @@ def _field_number(model: FittedModel, name: str) -> int:
 
 def _mean_factors(model: FittedModel) -> np.ndarray:
     """FM's factors are known only up to a rotation, so samples are turned to face the last before they are averaged."""
-    *others, last = (member.factors for member in model.members)
+    *others, last = (member.factors[:] if len(model.members) > 1 else member.factors for member in model.members)
     if not others or not last.size:
         return last
     summed = last.copy()

@@ -37,7 +37,7 @@ def field_importance(model: FittedModel, examples: Examples) -> pl.DataFrame:
             member.table[-1] = shares @ member.table[:-1]
         average = Rows(np.arange(2), spare, np.array([field], np.uint16))
         withheld = with_context(average, rows.keep_tokens(fields != field))
-        losses.append(loss(members, withheld._replace(scales=rows.scales)))
+        losses.append(loss(members, withheld._replace(scales=rows.scales, offsets=rows.offsets)))
     names, whole = [model.encoder.field_names[field] for field in model.encoder.shown], loss(members, rows)
     table = pl.DataFrame({"field": names, "importance": np.subtract(losses, whole), "loss_without": losses})
     return table.sort("importance", descending=True, maintain_order=True)

@@ -23,7 +23,7 @@ _COLUMNS = ("row", *_OF_THE_TERM, "score", "prediction")
 
 
 class Explainer:
-    """Explains the rows of one model. Keep it, as it names every feature once; threads may share it.
+    """Explains the rows of one model. Threads may share it.
 
     Each row gets its bias, its `top` largest terms (all of them for 0), and the sum of the rest. With `by_field`
     there is one term for each field, which holds its even share of every cross that it is in.
@@ -31,7 +31,6 @@ class Explainer:
 
     def __init__(self, model: FittedModel) -> None:
         self._model, self._has_fields = model, has_fields(model)
-        self._labels = pl.Series(model.encoder.feature_labels(), dtype=pl.String)
         self._fields = pl.Series(model.encoder.field_names, dtype=pl.String)
 
     def frames(
@@ -78,7 +77,7 @@ class Explainer:
         for chosen, words in (
             ((kinds == _PAIR) & (left == right), first + " (with each other)"),
             (kinds == _HIGHER, first + TIMES + "two or more others"),
-            (kinds == _BIAS, pl.Series(["(bias)"])),
+            (kinds == _BIAS, pl.Series(["(bias and offset)" if part.rows.offsets.size else "(bias)"])),
             (kinds == _REST, pl.Series(["(all other terms)"])),
         ):
             terms = words.zip_with(pl.Series(chosen), terms) if chosen.any() else terms
@@ -99,7 +98,7 @@ class Explainer:
         """What stands in each slot of each row, as `field=value`; and each slot's field, followed by a null."""
         size, width = part.linear.shape
         cells = np.repeat(np.arange(size), part.rows.lengths) * width + part.slots
-        values = self._labels.gather(part.rows.features)
+        values = self._model.encoder.labels_of(part.rows.features)
         if np.bincount(cells).max(initial=0) > 1:
             tokens = pl.DataFrame({"cell": cells, "value": values})
             grouped = tokens.group_by("cell").agg(pl.col("value").str.join("|")).sort("cell")
@@ -129,7 +128,7 @@ def _largest(part: Contributions, top: int, by_field: bool) -> tuple[np.ndarray,
     count = amounts.shape[1]
     order = np.argsort(-np.abs(amounts), axis=1)
     ranked, shown = np.take_along_axis(amounts, order, axis=1), min(top or count, count)
-    listed = np.column_stack([np.full(size, part.bias), ranked[:, :shown], ranked[:, shown:].sum(axis=1)])
+    listed = np.column_stack([part.bias, ranked[:, :shown], ranked[:, shown:].sum(axis=1)])
     which = np.column_stack([np.full(size, count), order[:, :shown], np.full(size, count + 1)])
     owners, places = np.nonzero((listed != 0) | (which == count))
     table = np.hstack([*meanings, np.array([[_BIAS, _REST], [0, 0], [0, 0]])])

@@ -42,6 +42,8 @@ def _exported_lines(model: FittedModel, source: Source, form: str, threads: int 
         raise InputError(f"`to` takes libffm or libsvm, not {form!r}")
     if not isinstance(model.encoder, TableEncoder):
         raise InputError("this model was trained on sparse rows, so it has no encoder for a table")
+    if model.encoder.offset:
+        notice(f"{form} text has no offsets, so {model.encoder.offset.column!r} is left out")
     target = model.target
     if not source.find(target.label):
         notice(f"{source.name} has no column {target.label!r}: every label is written as 0")

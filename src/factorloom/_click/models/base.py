@@ -2,13 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from importlib import import_module
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from factorloom._click.data.rows import Rows
 from factorloom._click.kernels.active import round_up
+from factorloom._click.kernels.widening import Codes
+from factorloom._click.models.graph import GraphTokens, Node
 from factorloom._click.models.tokens import Tokens
 from factorloom._click.registry import MODELS
 
@@ -31,6 +34,7 @@ class Learnt(Protocol):
 
     shape: Shape
     cross_scale: float
+    bias: np.ndarray
     shared: np.ndarray
 
     @property
@@ -59,6 +63,8 @@ class Architecture(ABC):
     is_pairwise: ClassVar[bool] = True  # Every cross is a dot product of two vectors.
     is_plain_fm: ClassVar[bool] = False  # Its cross term is FM's own, or nothing.
     on_spark: ClassVar[bool] = True
+    can_be_rounded: ClassVar[bool] = True  # to 8 or 16 bits
+    other_shared_sizes: ClassVar[Container[int]] = ()  # that its shared weights may have, whatever its shape
     lanes: ClassVar[int] = 8  # A vector is padded to a multiple of this.
 
     def default_factors(self, many_fields: bool) -> int:
@@ -87,6 +93,14 @@ class Architecture(ABC):
     def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> Any:
         """One thread's `work`, a named tuple. `shared` is the shared weights over their accumulators."""
 
+    def score_codes(self, weights: Learnt, source: Codes, rows: Rows, scores: np.ndarray) -> bool:
+        """Score rounded weights without widening them, if it has a kernel for that and for such rows."""
+        return False
+
+    def inherit(self, weights: Learnt, earlier: Learnt) -> None:
+        """Take over the shared weights, with their accumulators, of a model whose fields are the first of these."""
+        weights.shared[:] = earlier.shared
+
     def shrink(self, weights: Learnt, share: float) -> None:
         """Scale the cross term by about this share."""
         weights.factors[:] *= math.sqrt(share)
@@ -96,6 +110,20 @@ class Architecture(ABC):
         vectors = self.vectors(weights, tokens.rows.features, 0) * tokens.values[:, None]
         sums = tokens.by_slot(vectors)
         return tokens.with_own_pairs(sums @ sums.transpose(0, 2, 1), (vectors**2).sum(axis=1))
+
+    def cross_graph(self, weights: Learnt, tokens: GraphTokens) -> Node:
+        """The cross term as a graph: half of all ordered pairs, less each feature with itself."""
+        selves = np.zeros(weights.shape.features, np.float32)
+        for field in range(weights.shape.fields):
+            vectors = self.vectors(weights, own := np.flatnonzero(tokens.feature_fields == field), field)
+            selves[own] = (self.projected(weights, vectors, field, field) * vectors).sum(axis=1)
+        pairs = self.ordered_pairs_graph(weights, tokens.by_field(tokens.vectors(weights.factors)))
+        return (pairs - (tokens.features.look_up(selves) * tokens.values * tokens.values).sum(1)) * 0.5
+
+    def ordered_pairs_graph(self, weights: Learnt, sums: Node) -> Node:
+        """`sums` is rows × fields × Σ v x."""
+        total = sums.sum(1)
+        return (total * total).sum(1)
 
     def higher_orders(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
         """For each token, its even share of the crosses of three or more features."""

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._click.kernels import field_pairs
+from factorloom._click.data.rows import Rows
+from factorloom._click.kernels import field_pair_codes, field_pairs
 from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, round_up
 from factorloom._click.kernels.field_pairs import QUAD, Square
+from factorloom._click.kernels.widening import Codes
 from factorloom._click.models.base import Architecture, Learnt, Shape
+from factorloom._click.models.graph import Node
 from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros, require_memory
@@ -54,10 +57,22 @@ class FFM(Architecture):
         square, members = field_pairs.new_square(fields, span), np.zeros(fields, np.int64)
         return FFMWork(square, members, aligned_zeros(fields + 1, width), aligned_zeros(fields, span))
 
+    def score_codes(self, weights: Learnt, source: Codes, rows: Rows, scores: np.ndarray) -> bool:
+        shape = weights.shape
+        if plain := not any(part.size for part in rows[2:]) and bool((rows.lengths == shape.fields).all()):
+            field_pair_codes.score_codes(
+                source, rows, shape.fields, _span(shape), weights.bias[0], weights.cross_scale, scores
+            )
+        return plain
+
     def pairs(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
         vectors = weights.factors[tokens.rows.features] * tokens.values[:, None, None]
         sums, own = tokens.by_slot(vectors), vectors[np.arange(len(vectors)), tokens.fields]
         return tokens.with_own_pairs(np.einsum("rfgk,rgfk->rfg", sums, sums), (own**2).sum(axis=1))
+
+    def ordered_pairs_graph(self, weights: Learnt, sums: Node) -> Node:
+        square = sums.reshape(0, 0, weights.shape.fields, weights.shape.factors)
+        return (square * square.graph("Transpose", square, perm=[0, 2, 1, 3])).sum(1, 2, 3)
 
     def vectors(self, weights: Learnt, features: np.ndarray, facing: int) -> np.ndarray:
         return weights.factors[features, facing]

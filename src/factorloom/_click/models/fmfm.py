@@ -19,6 +19,7 @@ from factorloom._click.kernels.matrices import (
     sum_by_field,
 )
 from factorloom._click.models.base import Architecture, Learnt, Shape
+from factorloom._click.models.graph import Node
 from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros, require_memory
@@ -75,6 +76,16 @@ class FmFM(Architecture):
         )
         return tokens.with_own_pairs(products, np.einsum("ta,tab,tb->t", vectors, own, vectors))
 
+    def inherit(self, weights: Learnt, earlier: Learnt) -> None:
+        for part in range(2):
+            new, old = (self._matrices(each, part) for each in (weights, earlier))
+            new[: len(old), :, : len(old)] = old
+
+    def ordered_pairs_graph(self, weights: Learnt, sums: Node) -> Node:
+        side = weights.shape.fields * weights.shape.factors
+        flat = sums.reshape(0, side)
+        return (flat @ self._matrices(weights).reshape(side, side) * flat).sum(1)
+
     def projected(self, weights: Learnt, vectors: np.ndarray, field: int, other: int) -> np.ndarray:
         return vectors @ self._matrices(weights)[field, :, other]
 
@@ -84,10 +95,10 @@ class FmFM(Architecture):
     def _side(self, shape: Shape) -> int:
         return round_up(shape.fields * self.factor_floats(shape), LINE)
 
-    def _matrices(self, weights: Learnt) -> np.ndarray:
-        """A view of W: fields × k × fields × k."""
+    def _matrices(self, weights: Learnt, part: int = 0) -> np.ndarray:
+        """A view of W, or of its accumulators: fields × k × fields × k."""
         shape, span = weights.shape, self.factor_floats(weights.shape)
-        used = weights.shared[0].reshape(self._side(shape), -1)[: shape.fields * span, : shape.fields * span]
+        used = weights.shared[part].reshape(self._side(shape), -1)[: shape.fields * span, : shape.fields * span]
         return used.reshape(shape.fields, span, shape.fields, span)[:, : shape.factors, :, : shape.factors]
 
 

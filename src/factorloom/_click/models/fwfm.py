@@ -10,6 +10,7 @@ import numpy as np
 from factorloom._click.kernels.active import HALF, LINE, TAIL, ZERO, Active, Rule, fetch_all, round_up
 from factorloom._click.kernels.matrices import AT_ONCE, clear, is_due, multiply, step_shared, sum_by_field
 from factorloom._click.models.base import Architecture, Learnt, Shape
+from factorloom._click.models.graph import Node
 from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros, require_memory
@@ -49,6 +50,14 @@ class FwFM(Architecture):
     def pairs(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
         return super().pairs(weights, tokens) * _strengths(weights)
 
+    def inherit(self, weights: Learnt, earlier: Learnt) -> None:
+        for part in range(2):
+            new, old = (_matrix(each, part) for each in (weights, earlier))
+            new[: len(old), : len(old)] = old
+
+    def ordered_pairs_graph(self, weights: Learnt, sums: Node) -> Node:
+        return (sums.graph.node(_strengths(weights)) @ sums * sums).sum(1, 2)
+
     def projected(self, weights: Learnt, vectors: np.ndarray, field: int, other: int) -> np.ndarray:
         return vectors * _strengths(weights)[field, other]
 
@@ -61,8 +70,11 @@ MODEL = FwFM()
 
 def _strengths(weights: Learnt) -> np.ndarray:
     """r as a matrix. Threads can leave its two halves a little apart; the score uses their mean."""
-    strengths = weights.shared[0, : weights.shape.fields**2].reshape(weights.shape.fields, -1)
-    return (strengths + strengths.T) / 2
+    return (_matrix(weights, 0) + _matrix(weights, 0).T) / 2
+
+
+def _matrix(weights: Learnt, part: int) -> np.ndarray:
+    return weights.shared[part, : weights.shape.fields**2].reshape(weights.shape.fields, -1)
 
 
 @inline

@@ -13,6 +13,7 @@ import numpy as np
 
 from factorloom._click.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, fetch_all, round_up
 from factorloom._click.models.base import Architecture, Learnt, Shape
+from factorloom._click.models.graph import GraphTokens, Node
 from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
@@ -50,6 +51,23 @@ class HOFM(Architecture):
 
     def vectors(self, weights: Learnt, features: np.ndarray, facing: int) -> np.ndarray:
         return weights.factors[features, 0]
+
+    def cross_graph(self, weights: Learnt, tokens: GraphTokens) -> Node:
+        """By Newton's identities, from sums of powers. Those cancel, so they are float64."""
+        shape, graph = weights.shape, tokens.values.graph
+        vectors = tokens.vectors(weights.factors).reshape(0, 0, shape.order - 1, shape.factors).cast(np.float64)
+        norms = graph("Sqrt", graph("Max", (tokens.values * tokens.values).sum(1), 1.0))
+        gains, crosses = (graph.node(GAIN) / norms).cast(np.float64).expanded(1, 2), []
+        for order in range(2, shape.order + 1):
+            z = vectors.pick(0, 2) if order == 2 else vectors.pick(order - 2, 2) * gains
+            power, signed_sums, polynomials = z, [], [graph.node(np.float64(1))]
+            for degree in range(1, order + 1):
+                signed_sums.append(power.sum(1) * np.float64((-1) ** (degree - 1)))
+                terms = [each * lower for each, lower in zip(signed_sums, reversed(polynomials), strict=True)]
+                polynomials.append(sum(terms[1:], terms[0]) / np.float64(degree))
+                power = power * z if degree < order else power
+            crosses.append(polynomials[-1].sum(1))
+        return sum(crosses[1:], crosses[0]).cast(np.float32)
 
     def higher_orders(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
         """z_i times the derivative of e_t by z_i is the sum of the crosses that feature i is in."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from factorloom._click.data.rows import Rows
-from factorloom._click.models.passes import score_rows
 from factorloom._click.models.weights import Weights
 from factorloom._runtime.kernel import bound
 
@@ -18,9 +17,8 @@ class RowScorer:
     def _bind(self, capacity: int) -> None:
         weights, tokens = self._weights, (np.zeros(capacity, dtype) for dtype in (np.uint32, np.uint16, np.float32))
         self._rows, self._score = Rows(np.zeros(2, np.int64), *tokens), np.zeros(1, np.float32)
-        constants = weights.bias[0], weights.cross_scale
-        self._arguments = *weights.buffers(capacity), weights.table, self._rows, *constants, self._score
-        self._call = bound(score_rows, self._arguments)
+        kernel, self._arguments = weights.scoring(self._rows, capacity, self._score)
+        self._call = bound(kernel, self._arguments)
 
     def score(self, features: list[int], fields: list[int], values: list[float]) -> float:
         count = len(features)

@@ -22,7 +22,9 @@ from factorloom._click.kernels.active import (
     plan_steps,
     write_tails,
 )
+from factorloom._click.kernels.ftrl import proximal_steps
 from factorloom._click.kernels.hot_rows import HotRows, address_of, borrow, give_back
+from factorloom._click.kernels.widening import Codes, Widened, fetch_codes, widen_row
 from factorloom._runtime.kernel import INLINED, bare_kernel, inline
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
@@ -37,6 +39,8 @@ class Step(NamedTuple):
     cross_scale: np.float32
     offset: np.float32  # added to each score: corrects for dropped negatives
     logistic: bool
+    l1: np.float32 = ZERO
+    duals: np.ndarray = np.zeros(0, np.float32)  # for FTRL; empty for AdaGrad
 
 
 def _cross(work: Any, active: Active, count: int, training: bool) -> Any:
@@ -137,14 +141,18 @@ def _cross_scale(rows: Rows, row: int, constant: float) -> float:
 
 
 @inline
-def _score(work: Any, active: Active, count: int, cross_scale: float, training: bool) -> float:
+def _score(work: Any, active: Active, count: int, rows: Rows, row: int, cross_scale: float, training: bool) -> float:
     """The score of the active row, without the bias."""
-    return cross_scale * _cross(work, active, count, training) + linear_term(active, count)
+    crosses = _cross_scale(rows, row, cross_scale) * _cross(work, active, count, training)
+    return crosses + linear_term(active, count) + (rows.offsets[row] if len(rows.offsets) else ZERO)
 
 
 @inline
-def _learn(work: Any, active: Active, count: int, slope: float, cross_scale: float, step: Step) -> None:
+def _learn(work: Any, active: Active, count: int, rows: Rows, row: int, slope: float, step: Step) -> None:
+    cross_scale = _cross_scale(rows, row, step.cross_scale)
     plan_steps(active, count, slope, slope * cross_scale, step.linear, step.factors)
+    if len(step.duals):
+        proximal_steps(active, count, rows.features, rows.starts[row], slope, step.linear, step.l1, step.duals)
     _descend(work, active, count, slope * cross_scale, step.factors)
     write_tails(active, count)
 
@@ -156,7 +164,27 @@ def score_rows(
     for row in range(len(scores)):
         count = _activate(active, table, rows, row, None)
         _announce(active, table, rows, min(row + 1, len(scores) - 1), None)
-        scores[row] = bias + _score(work, active, count, _cross_scale(rows, row, np.float32(cross_scale)), False)
+        scores[row] = bias + _score(work, active, count, rows, row, np.float32(cross_scale), False)
+
+
+@bare_kernel
+def score_coded_rows(
+    work: Any,
+    active: Active,
+    source: Codes,
+    widened: Widened,
+    by_slot: Rows,
+    rows: Rows,
+    bias: float,
+    cross_scale: float,
+    scores: np.ndarray,
+) -> None:
+    """`by_slot` is `rows` with an array of its own for features."""
+    for row in range(len(scores)):
+        widen_row(source, widened, active.tail, rows, row, by_slot.features)
+        fetch_codes(source, rows, min(row + 1, len(scores) - 1))
+        count = _activate(active, widened.table, by_slot, row, None)
+        scores[row] = bias + _score(work, active, count, rows, row, np.float32(cross_scale), False)
 
 
 @bare_kernel
@@ -179,8 +207,7 @@ def train_rows(
         _look_ahead(examples, order[min(position + 3, last)], order[min(position + 6, last)])
         count = _activate(active, table, rows, row, hot)
         _announce(active, table, rows, order[min(position + 1, last)], hot)
-        cross_scale = _cross_scale(rows, row, step.cross_scale)
-        score = own_bias + step.offset + _score(work, active, count, cross_scale, True)
+        score = own_bias + step.offset + _score(work, active, count, rows, row, step.cross_scale, True)
         label, weight = examples.labels[row], examples.weights[row] if len(examples.weights) else ONE
         if step.logistic:
             odds = np.exp(-abs(score))
@@ -192,7 +219,7 @@ def train_rows(
         slope *= weight
         bias_squares += slope * slope
         own_bias -= step.linear.rate * slope / np.sqrt(bias_squares)
-        _learn(work, active, count, slope, cross_scale, step)
+        _learn(work, active, count, rows, row, slope, step)
         if position % _ROWS_BETWEEN_DUSTINGS == 0:
             drop_dust(active, count)
     give_back(hot, table)
@@ -219,7 +246,7 @@ def train_queries(
         best, wanted = np.float32(-np.inf), ZERO
         for row in range(start, stop):
             count = _activate(active, table, rows, row, None)
-            scores[row] = _score(work, active, count, _cross_scale(rows, row, step.cross_scale), False)
+            scores[row] = _score(work, active, count, rows, row, step.cross_scale, False)
             best = max(best, scores[row])
             wanted += _relevance(examples, row)
         partition = ZERO
@@ -228,9 +255,9 @@ def train_queries(
         for row in range(start, stop if wanted > 0 else start):
             surprise = best + np.log(partition) - scores[row]
             loss += _relevance(examples, row) * surprise
-            count, cross_scale = _activate(active, table, rows, row, None), _cross_scale(rows, row, step.cross_scale)
+            count = _activate(active, table, rows, row, None)
             _cross(work, active, count, True)
-            _learn(work, active, count, wanted * np.exp(-surprise) - _relevance(examples, row), cross_scale, step)
+            _learn(work, active, count, rows, row, wanted * np.exp(-surprise) - _relevance(examples, row), step)
             if row % _ROWS_BETWEEN_DUSTINGS == 0:
                 drop_dust(active, count)
     return loss

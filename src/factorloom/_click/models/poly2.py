@@ -12,6 +12,7 @@ import numpy as np
 
 from factorloom._click.kernels.active import LINE, ONE, TAIL, Active, Rule, fetch_all
 from factorloom._click.models.base import Architecture, Crosses, Learnt, Shape
+from factorloom._click.models.graph import GraphTokens, Node
 from factorloom._click.models.tokens import Tokens
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import aligned_zeros
@@ -35,7 +36,8 @@ class Poly2Work(NamedTuple):
 
 
 class Poly2(Architecture):
-    has_factors = is_pairwise = on_spark = False
+    has_factors = is_pairwise = on_spark = can_be_rounded = False
+    other_shared_sizes = tuple(2**bits for bits in range(_SLOT_BITS[0], _SLOT_BITS[1] + 1))
 
     def has_crosses(self, factors: int | None) -> bool:
         return True
@@ -60,6 +62,17 @@ class Poly2(Architecture):
         keys, slots = np.zeros(longest_row + 1, np.uint32), np.zeros(size, np.uint32)
         return Poly2Work(shared[0], shared[1], _shift(shared[0]), keys, slots, products, held, held_squares)
 
+    def inherit(self, weights: Learnt, earlier: Learnt) -> None:
+        weights.shared = np.repeat(earlier.shared, max(1, weights.shared.shape[1] // earlier.shared.shape[1]), axis=1)
+
+    def cross_graph(self, weights: Learnt, tokens: GraphTokens) -> Node:
+        """The product of two keys is taken in halves, so that int64 holds it."""
+        keys = tokens.features.look_up(keys_of(weights.factors, tokens.feature_fields).astype(np.int64))
+        left, right, graph = keys.expanded(2), keys.expanded(1), keys.graph
+        products = (left % 2**16 * right + left / 2**16 * right % 2**16 * 2**16) % 2**32
+        held = (products / 2 ** int(_shift(weights.shared[0]))).look_up(weights.shared[0])
+        return graph("Trilu", held * tokens.values.expanded(2) * tokens.values.expanded(1), 1).sum(1, 2)
+
     def shrink(self, weights: Learnt, share: float) -> None:
         weights.shared[0] *= share
 
@@ -82,7 +95,7 @@ class Poly2(Architecture):
         weights = members[0]
 
         def most_used(features: np.ndarray) -> np.ndarray:
-            features = features[weights.linear[features] != 0]
+            features = features[(weights.linear[features] != 0) | (weights.squares[features, 0] > 1)]
             return features[np.lexsort((-np.abs(weights.linear[features]), -weights.squares[features, 0]))][
                 :_CANDIDATES
             ]

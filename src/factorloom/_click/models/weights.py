@@ -2,7 +2,8 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,19 +33,19 @@ from factorloom._storage import Contents
 STARTING_SQUARES = (1.0, 0.001)
 
 
-def _architecture_of(shape: Shape) -> Architecture:
+def architecture_of(shape: Shape) -> Architecture:
     """With no factors, a factorised model is the linear one."""
     named = architecture(shape.model)
     return named if named.has_crosses(shape.factors) else linear.MODEL
 
 
-def _row_width(shape: Shape) -> int:
-    floats = _architecture_of(shape).factor_floats(shape)
+def row_width(shape: Shape) -> int:
+    floats = architecture_of(shape).factor_floats(shape)
     return round_up(floats + TAIL, LINE) if floats else TAIL
 
 
 def table_bytes(shape: Shape) -> int:
-    return 4 * shape.features * _row_width(shape)
+    return 4 * shape.features * row_width(shape)
 
 
 @dataclass
@@ -56,6 +57,8 @@ class Weights:
     table: np.ndarray  # a row for each feature
     bias: np.ndarray  # the bias and its accumulator
     shared: np.ndarray  # weights that belong to no one feature, and their accumulators
+    # Further float32 numbers for each feature, where training keeps them: `duals` for FTRL, and `last_seen`.
+    notes: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def zeros(cls, shape: Shape, cross_scale: float) -> "Weights":
@@ -68,8 +71,8 @@ class Weights:
     def random(cls, shape: Shape, cross_scale: float, deviation: float, seed: int, workers: Workers) -> "Weights":
         """Starting weights: uniform factors of mean zero, which depend on the seed alone."""
         weights = cls._unset(shape, cross_scale)
-        spread, base = aligned_zeros(2, 1, _row_width(shape))
-        _architecture_of(shape).factor_view(spread, shape)[:] = deviation * math.sqrt(12)
+        spread, base = aligned_zeros(2, 1, row_width(shape))
+        architecture_of(shape).factor_view(spread, shape)[:] = deviation * math.sqrt(12)
         base[0, [weights.tail + LINEAR_SQUARES, weights.tail + FACTOR_SQUARES]] = STARTING_SQUARES
         key = np.random.SeedSequence(seed).generate_state(1)[0]
         workers.over(
@@ -86,17 +89,15 @@ class Weights:
             f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and {shape.factors} factors",
             "lower `n_factors`, or bound the vocabulary with `min_count`, `max_features` or `hash_buckets`",
         )
-        start = _architecture_of(shape).shared_weights(shape)
+        start = architecture_of(shape).shared_weights(shape)
         shared = aligned_zeros(2, len(start))
         shared[0], shared[1] = start, STARTING_SQUARES[1]
         bias = np.array([0, STARTING_SQUARES[0]], np.float32)
-        return cls(
-            shape, float(np.float32(cross_scale)), aligned_zeros(shape.features, _row_width(shape)), bias, shared
-        )
+        return cls(shape, float(np.float32(cross_scale)), aligned_zeros(shape.features, row_width(shape)), bias, shared)
 
     @functools.cached_property
     def architecture(self) -> Architecture:
-        return _architecture_of(self.shape)
+        return architecture_of(self.shape)
 
     @property
     def tail(self) -> int:
@@ -123,8 +124,7 @@ class Weights:
 
     def count_uses(self, counts: np.ndarray) -> None:
         """Add further rows' counts, so that the prior weighs the same whether data comes at once or in parts."""
-        rarity = self.rarity.copy()
-        total = counts + np.divide(1, rarity, out=rarity, where=rarity > 0)
+        total = counts + self.uses
         self.rarity[:] = np.divide(1, total, out=total, where=total > 0)
 
     def excerpt(self, features: np.ndarray) -> "Weights":
@@ -132,7 +132,17 @@ class Weights:
         table, shared = aligned_zeros(len(features), self.table.shape[1]), aligned_zeros(*self.shared.shape)
         np.take(self.table, features, axis=0, out=table, mode="clip")
         shared[:] = self.shared
-        return Weights(self.shape._replace(features=len(features)), self.cross_scale, table, self.bias.copy(), shared)
+        notes = {name: note[features] for name, note in self.notes.items()}
+        shape = self.shape._replace(features=len(features))
+        return Weights(shape, self.cross_scale, table, self.bias.copy(), shared, notes)
+
+    def rows_of(self, features: np.ndarray) -> np.ndarray:
+        return self.table.take(features, axis=0)
+
+    @property
+    def uses(self) -> np.ndarray:
+        """How many training rows had each feature. It is all 0 if the optimiser's state was not kept."""
+        return np.divide(1, self.rarity, out=np.zeros(self.shape.features), where=self.rarity > 0)
 
     def is_finite(self) -> bool:
         """Whatever overflows a factor also reaches its row's accumulators, so they are all that need a look."""
@@ -145,13 +155,20 @@ class Weights:
         active = new_active(longest_row, self.tail, math.prod(self.factors.shape[1:]))
         return self.architecture.buffers(self.shape, self.shared, longest_row), active
 
+    def scoring(self, rows: Rows, longest_row: int, scores: np.ndarray) -> tuple[Callable[..., None], tuple[Any, ...]]:
+        """The kernel that fills `scores`, and its arguments."""
+        return score_rows, (*self.buffers(longest_row), self.table, rows, self.bias[0], self.cross_scale, scores)
+
+    def _score_into(self, rows: Rows, longest_row: int, scores: np.ndarray) -> None:
+        kernel, arguments = self.scoring(rows, longest_row, scores)
+        kernel(*arguments)
+
     def score(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
         scores = np.empty(rows.size, np.float32)
         longest = int(rows.lengths.max(initial=0))
 
         def score_span(start: int, stop: int) -> None:
-            span, out = rows.span(start, stop), scores[start:stop]
-            score_rows(*self.buffers(longest), self.table, span, self.bias[0], self.cross_scale, out)
+            self._score_into(rows.span(start, stop), longest, scores[start:stop])
 
         if workers is None:
             score_span(0, rows.size)
@@ -163,14 +180,12 @@ class Weights:
         arrays = {"bias": self.bias[:1], "linear": self.linear, "factors": self.factors, "shared": self.shared[0]}
         if optimiser:
             arrays |= {"bias_squares": self.bias[1:], "squares": self.squares, "shared_squares": self.shared[1]}
-            arrays["rarity"] = self.rarity
+            arrays |= {"rarity": self.rarity, **self.notes}
         return Contents({**self.shape._asdict(), "cross_scale": self.cross_scale}, arrays)
 
     @classmethod
     def from_contents(cls, contents: Contents) -> "Weights":
-        shape = Shape(str(contents.meta["model"]), *(int(contents.meta[name]) for name in Shape._fields[1:]))
-        if not (0 <= shape.factors <= MAX_FACTORS and 0 < shape.fields < 2**16 and 2 <= shape.order <= MAX_ORDER):
-            raise ValueError("the model's shape is out of range")
+        shape = shape_in(contents)
         linear = contents.array("linear", np.float32, shape.features)
         weights = cls._unset(shape, float(contents.meta["cross_scale"]))
         factors = contents.array("factors", np.float32, *weights.factors.shape)
@@ -187,10 +202,22 @@ class Weights:
             workers.over(shape.features, fill, grain=2**16)
         if optimiser:
             weights.rarity[:] = contents.array("rarity", np.float32, shape.features)
+            notes = (name for name in ("duals", "last_seen") if name in contents.arrays)
+            weights.notes = {name: contents.array(name, np.float32, shape.features).copy() for name in notes}
+        if (size := contents.arrays["shared"].size) in weights.architecture.other_shared_sizes:
+            weights.shared = aligned_zeros(2, size)
+            weights.shared[1] = STARTING_SQUARES[1]
         for part, suffix in enumerate(["", "_squares"][: 1 + optimiser]):
             weights.bias[part] = contents.array(f"bias{suffix}", np.float32, 1)[0]
             weights.shared[part] = contents.array(f"shared{suffix}", np.float32, weights.shared.shape[1])
         return weights
+
+
+def shape_in(contents: Contents) -> Shape:
+    shape = Shape(str(contents.meta["model"]), *(int(contents.meta[name]) for name in Shape._fields[1:]))
+    if not (0 <= shape.factors <= MAX_FACTORS and 0 < shape.fields < 2**16 and 2 <= shape.order <= MAX_ORDER):
+        raise ValueError("the model's shape is out of range")
+    return shape
 
 
 @bare_kernel

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import Rows, join_rows, with_context
+from factorloom._click.data.rows import NO_OFFSETS, Rows, join_rows, with_context
 from factorloom._click.data.sources import Source
 from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.encoding.table_encoder import TableEncoder
@@ -27,7 +27,8 @@ class _TablePart:
 
     def __init__(self, encoder: TableEncoder, columns: Sequence[str]) -> None:
         self.fields = np.flatnonzero([field.column in columns for field in encoder.fields])
-        self.encoder = TableEncoder([encoder.fields[field] for field in self.fields])
+        offset = encoder.offset if encoder.offset and encoder.offset.column in columns else None
+        self.encoder = TableEncoder([encoder.fields[field] for field in self.fields], offset=offset)
         self._shifts = (encoder.offsets[self.fields] - self.encoder.offsets[:-1]).astype(np.uint32)
 
     def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
@@ -152,7 +153,8 @@ class Candidates:
     def _predictions(self, context: Rows) -> np.ndarray:
         model, encoder = self._model, self._model.encoder
         if self._scorer:
-            return model.outputs(self._scorer(context)).mean(axis=0)
+            scores = self._scorer(context._replace(offsets=NO_OFFSETS))
+            return model.outputs(scores + context.offsets if context.offsets.size else scores).mean(axis=0)
         joined = with_context(context, self._rows)
         return model.predict_rows(encoder.finish(joined) if isinstance(encoder, SparseEncoder) else joined).mean(axis=0)
 

@@ -44,7 +44,7 @@ class _SummedScorer:
 
     def __call__(self, context: Rows) -> np.ndarray:
         first, values = self._members[0], context.token_values()
-        terms = np.array([member.table.take(context.features, axis=0) for member in self._members]) * values[:, None]
+        terms = np.array([member.rows_of(context.features) for member in self._members]) * values[:, None]
         vectors = terms[..., : self._sums.shape[1]]
         sums = vectors.sum(axis=1, dtype=np.float64)
         pairs = (np.square(sums).sum(axis=1) - np.square(vectors, dtype=np.float64).sum(axis=(1, 2))) / 2

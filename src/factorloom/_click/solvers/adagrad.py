@@ -14,8 +14,8 @@ from factorloom._click.params import Settings
 from factorloom._click.solvers import defaults
 from factorloom._click.solvers.base import Solver, Trial
 from factorloom._click.solvers.epochs import Epoch, Plan, train
-from factorloom._click.solvers.resuming import grown_weights
-from factorloom._click.solvers.shrinkage import Floor, constant_score, held_to_validation, shrink
+from factorloom._click.solvers.resuming import inherit
+from factorloom._click.solvers.shrinkage import Floor, constant_bias, held_to_validation, shrink
 from factorloom._click.solvers.smoothing import Smoother
 from factorloom._click.training_data import ROWS_FOR_A_HOLDOUT, Encoded
 from factorloom._runtime.messages import progress, showing
@@ -45,13 +45,13 @@ class AdaGrad(Solver):
         asked, target = self.asked, self.data.target
         if asked.negative_rate < 1 and (target.loss != "logistic" or target.impressions):
             raise InputError("`negative_rate` needs one class in each row: no regression, `impressions` or `group`")
-        patient = (asked.early_stop and self.data.can_validate(True)) or self.data.size < ROWS_FOR_A_HOLDOUT
+        patient = asked.early_stop and self.data.can_validate(True)
         chosen = {
             "learning_rate": 0.07,
             "l2": 0.0,
             "prior": 0.0 if asked.l2 is not None else 0.5 if target.is_classification else 2.0,
             "strength": 1.0,
-            "epochs": 100 if patient else 5,
+            "epochs": 100 if patient else 1 if self.earlier else 100 if self.data.size < ROWS_FOR_A_HOLDOUT else 5,
         }
         return dataclasses.replace(self._with_open(asked, chosen), n_factors=defaults.n_factors(asked, self.data))
 
@@ -98,14 +98,14 @@ class AdaGrad(Solver):
         examples, target = _merge_equal_rows(rows.train), self.data.target
         weights = first_weights(settings, rows.encoder, examples, target.loss, self.seed, workers)
         if self.earlier:
-            grown_weights(self.earlier, rows.encoder, weights)
+            inherit(weights, self.earlier.members[0], np.arange(self.earlier.encoder.n_features))
 
         def trial(history: list[Epoch]) -> Trial:
             return Trial(settings, rows, [weights], target.link, history)
 
         on_gain = self.on_gain if checkpoints else None
         gained = (lambda history: on_gain(trial(history))) if on_gain else None
-        smoother = None if self.earlier else Smoother(rows.encoder, examples)
+        smoother = None if self.earlier or self.takes_l1 else Smoother(rows.encoder, examples)
         history = train(
             weights, examples, rows.valid, plan(settings, target.loss, self.seed), workers, gained, smoother
         )
@@ -121,7 +121,7 @@ class AdaGrad(Solver):
             if cheap:
                 again = dataclasses.replace(trial.settings, epochs=trial.best.epoch, early_stop=False)
                 members = self.train(again, Encoded(rows.encoder, rows.learnt, None, False), self.workers).members
-                shrink(members, trial.share, constant_score(rows.train.mean_label, trial.link))
+                shrink(members, trial.share, constant_bias(rows.train, trial.link))
                 trial = dataclasses.replace(trial, members=members)
             elif trial.share == 1:
                 once = dataclasses.replace(plan(trial.settings, loss, self.seed), epochs=1)
@@ -167,7 +167,17 @@ def plan(settings: Settings, loss: str, seed: int) -> Plan:
     linear = _LINEAR_RATE * settings.learning_rate, 0.0 if has_crosses else settings.l2, _LINEAR_PRIOR
     rule = settings.learning_rate, settings.l2, settings.epochs, settings.prior
     patience = _PATIENCE if settings.early_stop else None
-    return Plan(loss, *rule, patience, settings.negative_rate, seed, linear, settings.deterministic)
+    return Plan(
+        loss,
+        *rule,
+        patience,
+        settings.negative_rate,
+        seed,
+        linear,
+        settings.deterministic,
+        settings.l1,
+        settings.weight_unit,
+    )
 
 
 def first_weights(
@@ -178,8 +188,8 @@ def first_weights(
     scale = defaults.cross_scale(rows.mean_square_norm, settings.strength)
     weights = Weights.random(shape, scale, defaults.DEVIATION, seed, workers)
     weights.factors[np.flatnonzero(rows.counts == 0)] = 0
-    if loss == "logistic":
-        weights.bias[0] = constant_score(rows.mean_label, "logit")
+    if loss == "logistic" or rows.offset_sum:
+        weights.bias[0] = constant_bias(rows, "logit" if loss == "logistic" else "identity")
     return weights
 
 
@@ -191,7 +201,7 @@ def _merge_equal_rows(data: Dataset) -> Dataset:
     weights = np.zeros(examples.size)
     for row, weight in enumerate(examples.row_weights()):
         one = examples.rows.span(row, row + 1)
-        parts = examples.labels[row], one.features, one.token_fields(), one.token_values()
+        parts = examples.labels[row], one.offsets, one.features, one.token_fields(), one.token_values()
         weights[firsts.setdefault(b"".join(part.tobytes() for part in parts), row)] += weight
     chosen = np.array([firsts[key] for key in sorted(firsts)])
     return Dataset.of(examples.take(chosen)._replace(weights=weights[chosen].astype(np.float32)), len(data.counts))
@@ -199,6 +209,8 @@ def _merge_equal_rows(data: Dataset) -> Dataset:
 
 def _centre_bias(weights: Weights, data: Dataset, workers: Workers) -> None:
     """Shift the scores so that the mean probability over a sample of the rows is their share of positives."""
+    if data.mean_label in (0, 1):
+        return
     examples = data.load(piece for block in data.blocks(np.random.default_rng(0))[:32] for piece in block)
     scores, row_weights = weights.score(examples.rows, workers).astype(np.float64), examples.row_weights()
     low, high = -40 - scores.max(), 40 - scores.min()

@@ -46,6 +46,8 @@ class Solver(ABC):
 
     resumable: ClassVar[bool] = False
     tunable: ClassVar[bool] = False
+    takes_l1: ClassVar[bool] = False
+    usual_model: ClassVar[str | None] = None  # if it is not the first that suits
 
     data: TrainingData
     asked: Settings

@@ -40,6 +40,8 @@ class Plan:
     seed: int = 0
     linear: tuple[float, float, float] | None = None  # the linear weights' own rate, l2 and prior
     deterministic: bool = False
+    l1: float | None = None  # If it is set, the linear weights learn by FTRL.
+    weight_unit: float | None = None  # the row weight that counts as 1; None for the mean
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,12 @@ def train(
     weights.count_uses(data.counts)
     trainer, history = Trainer(weights, data, plan, workers), list[Epoch]()
     stopping = EarlyStopping(plan.patience) if valid is not None and plan.patience is not None else None
-    snapshot = Snapshot([weights.table, weights.bias, weights.shared]) if stopping else None
+    snapshot = Snapshot([weights.table, weights.bias, weights.shared, *weights.notes.values()]) if stopping else None
     with progress("Training", None if stopping else plan.epochs * data.size) as advance:
         for epoch in range(1, plan.epochs + 1):
             started = time.perf_counter()
+            if plan.l1 and epoch > 1:  # Each pass adds the rows' gradients again, so it pays the penalty again.
+                weights.notes["duals"] -= weights.notes["duals"].clip(-plan.l1, plan.l1)
             train_loss = trainer.run_epoch(advance)
             if after_epoch:
                 after_epoch(weights)
@@ -92,16 +96,26 @@ def train(
     return history
 
 
+def step_of(plan: Plan, weights: Weights) -> Step:
+    linear = Rule(*np.array(plan.linear or (plan.learning_rate, plan.l2, plan.prior), np.float32))
+    factors = Rule(*np.array([plan.learning_rate, plan.l2, plan.prior], np.float32))
+    if plan.l1 is None:
+        weights.notes.pop("duals", None)
+    elif "duals" not in weights.notes:  # Those that lead to the weights as they are.
+        stiffness = np.sqrt(weights.squares[:, 0]) / linear.rate
+        weights.notes["duals"] = -weights.linear * stiffness - np.sign(weights.linear) * np.float32(plan.l1)
+    scale, offset, l1 = np.array([weights.cross_scale, -math.log(plan.negative_rate), plan.l1 or 0], np.float32)
+    duals = weights.notes.get("duals", np.zeros(0, np.float32))
+    return Step(linear, factors, scale, offset, plan.loss == "logistic", l1, duals)
+
+
 class Trainer:
     """Lock-free passes over shuffled blocks. One thread gives the same weights every time."""
 
     def __init__(self, weights: Weights, data: Dataset, plan: Plan, workers: Workers) -> None:
         self._weights, self._data, self._plan, self._workers = weights, data, plan, workers
         self._random, self._buffers = np.random.default_rng([plan.seed, 1]), threading.local()
-        linear = Rule(*np.array(plan.linear or (plan.learning_rate, plan.l2, plan.prior), np.float32))
-        factors = Rule(*np.array([plan.learning_rate, plan.l2, plan.prior], np.float32))
-        offset = np.float32(-math.log(plan.negative_rate))
-        self._step = Step(linear, factors, np.float32(weights.cross_scale), offset, plan.loss == "logistic")
+        self._step = step_of(plan, weights)
         most = min(_HOT_BYTES // weights.table[0].nbytes, 2**16 - 2)
         hot = np.flatnonzero(data.counts >= max(16, _HOT_SHARE * data.size))
         hot = hot[np.argsort(-data.counts[hot], kind="stable")[:most]]
@@ -116,7 +130,7 @@ class Trainer:
         jobs = zip(blocks, self._random.spawn(len(blocks)), strict=True)
         loss, weight = 0.0, 0.0
         results: Iterator[tuple[int, float, float]]
-        if self._plan.deterministic or self._data.size < _ROWS_FOR_THREADS:
+        if self._plan.deterministic or self._plan.l1 is not None or self._data.size < _ROWS_FOR_THREADS:
             # One thread learns, in order, while the others load its next blocks.
             results = (self._learn(*loaded, 1) for loaded in self._workers.stream(lambda job: self._load(*job), jobs))
         else:
@@ -128,8 +142,8 @@ class Trainer:
 
     def _load(self, block: list[Piece], random: np.random.Generator) -> tuple[Examples, np.ndarray]:
         """A block, and the order in which to learn its rows or queries."""
-        examples = self._data.load(block)
-        examples = examples._replace(weights=examples.weights * np.float32(self._data.size / self._data.weight_sum))
+        examples, unit = self._data.load(block), self._plan.weight_unit or self._data.weight_sum / self._data.size
+        examples = examples._replace(weights=examples.weights * np.float32(1 / unit))
         if self._plan.loss == "softmax":
             return examples, random.permutation(len(examples.group_starts()) - 1)
         order = random.permutation(examples.size)

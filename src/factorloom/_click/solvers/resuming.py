@@ -5,12 +5,15 @@ import dataclasses
 import numpy as np
 
 from factorloom._click.data.target import ordered_classes
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import Encoder, FittedModel
+from factorloom._click.model import FittedModel
 from factorloom._click.models.weights import Weights
 from factorloom._click.params import Roles, Settings
 from factorloom._click.solvers.base import solver_class
+from factorloom._tables import name_key
 from factorloom.errors import InputError
+
+_KEPT = ("learning_rate", "l2", "prior", "strength", "sampled_rate", "half_life")
+_ROWS_AT_ONCE = 8192
 
 
 def continued_settings(earlier: FittedModel, asked: Settings, roles: Roles) -> Settings:
@@ -24,22 +27,33 @@ def continued_settings(earlier: FittedModel, asked: Settings, roles: Roles) -> S
         raise InputError(f"the model to resume is {shape.model} with {shape.factors} factors, which cannot change")
     if roles.task == "regression" and earlier.target.is_classification:
         raise InputError("the model to resume predicts classes, so it cannot go on as a regression")
+    if roles.offset and name_key(roles.offset) != name_key(
+        earlier.encoder.offset.column if earlier.encoder.offset else ""
+    ):
+        raise InputError("the model to resume was fitted with another `offset`, or none, which cannot change")
     classes = list(earlier.target.classes)
     if classes and roles.positive is not None and ordered_classes(classes, roles.positive) != classes:
         raise InputError(f"the model's positive class is {classes[1]!r}, which `positive` cannot change")
-    kept = {name: saved[name] for name in ("learning_rate", "l2", "prior", "strength") if getattr(asked, name) is None}
+    kept = {name: saved.get(name) for name in _KEPT if getattr(asked, name) is None}
+    if "l1" in saved:
+        kept |= {"solver": saved["solver"], "l1": saved["l1"] if asked.l1 is None else asked.l1}
+    kept["weight_unit"] = earlier.training.get(
+        "weight_unit", None if earlier.target.weight or earlier.target.impressions else 1.0
+    )
     return dataclasses.replace(asked, model=shape.model, n_factors=shape.factors, order=shape.order, **kept)
 
 
-def grown_weights(earlier: FittedModel, encoder: Encoder, weights: Weights) -> None:
-    """Put a model's weights and accumulators into fresh weights for its grown encoder."""
-    old, positions = earlier.members[0], np.arange(earlier.encoder.n_features)
-    if isinstance(encoder, TableEncoder) and isinstance(earlier.encoder, TableEncoder):
-        positions += (encoder.offsets - earlier.encoder.offsets)[earlier.encoder.feature_fields()]
-    if old.shared.shape != weights.shared.shape:
-        raise InputError(f"the new data has fields that the {old.shape.model} model to resume has not")
-    # Sparse rows may bring new fields, for which old features keep their fresh vectors.
-    weights.factors[:, : old.factors.shape[1]][positions] = old.factors
-    weights.linear[positions], weights.squares[positions] = old.linear, old.squares
-    weights.rarity[positions] = old.rarity
-    weights.bias[:], weights.shared[:], weights.cross_scale = old.bias, old.shared, old.cross_scale
+def inherit(weights: Weights, earlier: Weights, sources: np.ndarray) -> None:
+    """Give the first features of fresh weights all that these features of earlier ones had. -1 stands for none."""
+    for name in earlier.notes:
+        weights.notes[name] = np.zeros(weights.shape.features, np.float32)
+    for heirs in np.array_split(np.flatnonzero(sources >= 0), 1 + len(sources) // _ROWS_AT_ONCE):
+        own = sources[heirs]
+        # There may be new fields, for which old features keep their fresh vectors.
+        weights.factors[:, : earlier.factors.shape[1]][heirs] = earlier.factors[own]
+        weights.linear[heirs], weights.squares[heirs] = earlier.linear[own], earlier.squares[own]
+        weights.rarity[heirs] = earlier.rarity[own]
+        for name, note in earlier.notes.items():
+            weights.notes[name][heirs] = note[own]
+    weights.bias[:], weights.cross_scale = earlier.bias, earlier.cross_scale
+    weights.architecture.inherit(weights, earlier)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from factorloom._click.data.dataset import Dataset, Piece
+from factorloom._click.data.dataset import Dataset, Piece, Totals
 from factorloom._click.models.weights import Weights
 from factorloom._click.solvers.base import Trial
 from factorloom._click.solvers.epochs import loss_sums
@@ -28,6 +28,11 @@ def constant_score(mean_label: float, link: str) -> float:
     from scipy.special import ndtri
 
     return float(ndtri(share))
+
+
+def constant_bias(rows: Totals, link: str) -> float:
+    """The bias of the model that knows only the mean label, and any offsets."""
+    return constant_score(rows.mean_label, link) - rows.offset_sum / rows.weight_sum
 
 
 def shrink(members: Sequence[Weights], share: float, constant: float) -> None:
@@ -71,17 +76,19 @@ class Floor:
 
     @classmethod
     def on_own_rows(cls, data: Dataset, loss: str, link: str, workers: Workers) -> "Floor":
-        return cls(data, constant_score(data.mean_label, link), loss, link, workers, _OWN_ROWS)
+        return cls(data, constant_bias(data, link), loss, link, workers, _OWN_ROWS)
 
     @classmethod
     def on_validation(cls, trial: Trial, loss: str, workers: Workers) -> "Floor":
         assert trial.data.valid
-        return cls(trial.data.valid, constant_score(trial.data.train.mean_label, trial.link), loss, trial.link, workers)
+        return cls(trial.data.valid, constant_bias(trial.data.train, trial.link), loss, trial.link, workers)
 
     def loss_of(self, members: Sequence[Weights]) -> float:
         def sums(block: list[Piece]) -> tuple[float, float]:
             examples = Dataset.load(block)
-            scores = [weights.score(examples.rows) for weights in members] or [np.full(examples.size, self._constant)]
+            scores = [weights.score(examples.rows) for weights in members] or [
+                examples.rows.row_offsets() + np.float64(self._constant)
+            ]
             if self._link != "probit":
                 return loss_sums(np.mean(scores, axis=0), examples, self._loss)
             from scipy.special import logit, ndtr

@@ -42,6 +42,8 @@ class Gibbs(Solver):
             raise InputError("`solver='gibbs'` has no `learning_rate`, and learns its own penalties in place of `l2`")
         if asked.negative_rate < 1 or self.data.target.group:
             raise InputError("`solver='gibbs'` takes neither `negative_rate` nor `group`")
+        if self.data.roles.offset or (asked.sampled_rate or 1) < 1:
+            raise InputError("`solver='gibbs'` takes neither `offset` nor `sampled_rate`")
         chosen: dict[str, Any] = {"n_factors": defaults.n_factors(asked, self.data), "epochs": asked.epochs or _SWEEPS}
         return dataclasses.replace(asked, **chosen, strength=asked.strength or 1.0, early_stop=False)
 

@@ -1,0 +1,1 @@
+"""Continued training: a vocabulary that keeps learning, and a guard against rows that are unlike the earlier ones."""

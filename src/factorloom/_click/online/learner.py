@@ -1,0 +1,201 @@
+"""A model in the middle of continued training. A batch costs what its rows cost, however large the model is."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from factorloom._click.data.interner import Interner
+from factorloom._click.data.outliers import LabelSummary, tamed
+from factorloom._click.data.rows import Examples, Rows
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import LabelReader
+from factorloom._click.encoding.profile import KINDS, Profile
+from factorloom._click.encoding.table_encoder import Cells, TableEncoder
+from factorloom._click.kernels.active import RARITY
+from factorloom._click.kernels.hot_rows import new_hot_rows
+from factorloom._click.model import FittedModel
+from factorloom._click.models.passes import score_rows, train_rows
+from factorloom._click.models.weights import Weights
+from factorloom._click.online.ageing import evicted, fade
+from factorloom._click.online.guard import Guard
+from factorloom._click.online.newcomers import Arrival, Newcomers, Strangers
+from factorloom._click.params import Settings
+from factorloom._click.solvers.adagrad import plan
+from factorloom._click.solvers.defaults import DEVIATION
+from factorloom._click.solvers.epochs import loss_sums, step_of
+from factorloom._click.solvers.resuming import inherit
+from factorloom._click.training_data import examples_of, query_codes, within_reach
+from factorloom._runtime.kernel import bare_kernel
+from factorloom._runtime.messages import warn
+from factorloom._runtime.threads import Workers
+from factorloom._tables import Batch
+
+_LEAST_SPARE_ROWS = 512
+_FADES_IN_A_HALF_LIFE = 16
+_SLACK = 1.25  # Limits hold exactly in a finished model, and within this factor between batches.
+
+
+class Lesson(NamedTuple):
+    """A batch, as the model saw it before learning from it."""
+
+    batch: Batch
+    examples: Examples
+    cells: list[Cells]
+    strangers: list[Strangers]
+    labels: np.ndarray  # as they were given, less strays
+    profile: Profile
+    loss_sums: tuple[float, float]
+
+
+def labelled(batch: Batch, reader: LabelReader) -> tuple[Batch, np.ndarray, np.ndarray | None]:
+    """The rows that have any weight, their labels and their weights."""
+    labels, weights = reader.read(batch)
+    if weights is None or weights.all():
+        return batch, labels, weights
+    return batch.filter(weights > 0), labels[weights > 0], weights[weights > 0]
+
+
+class Learner:
+    """It works on a copy of a model. Its scores are those of the log, however that was sampled."""
+
+    def __init__(self, start: FittedModel, settings: Settings, guard: Guard | None = None) -> None:
+        self.start, self.settings, self.target = start, settings, start.target
+        self.guard, self.backlog = guard or Guard(start.profile), start.backlog.copy()
+        self.record = dict(start.training)
+        self.clock = self._faded_at = self.record["rows"]
+        self.latest = 0  # the rows in the last batch
+        self._unit, self._sampled_rate = settings.weight_unit, settings.sampled_rate or 1.0
+        self._newcomers, self._kinds, self._longest = None, start.encoder.kinds, 0
+        if isinstance(start.encoder, TableEncoder):
+            self._newcomers = Newcomers(start.encoder, self.backlog, self.record["settings"]["min_count"])
+        self._weights = start.shifted(-math.log(self._sampled_rate)).members[0]
+        self._weights.notes = {
+            "last_seen": np.full(start.encoder.n_features, self.clock, np.float32)
+        } | self._weights.notes
+        self._make_room(start.encoder.n_features)
+
+    @property
+    def columns(self) -> list[str]:
+        """Of the fields."""
+        return [field.column for field in self._newcomers.encoder.fields] if self._newcomers else []
+
+    @property
+    def is_overgrown(self) -> bool:
+        """Whether a fresh learner would be quicker, or is needed to evict values."""
+        known = self.start.encoder.n_features
+        joined, limit = (
+            self._newcomers.size - known if self._newcomers else 0,
+            self.record["settings"].get("max_features"),
+        )
+        return joined > (_SLACK - 1) * (limit or max(known, 20 * _LEAST_SPARE_ROWS))
+
+    def read(self, batch: Batch, labels: np.ndarray, weights: np.ndarray | None, source: Source) -> Lesson:
+        """It changes nothing."""
+        cells, strangers = self._newcomers.look_up(batch) if self._newcomers else ([], [])
+        rows = self._assembled(batch, cells)
+        labels = labels if self.target.is_classification else self._tamed(labels, weights, source.name)
+        queries = query_codes(batch, source.require(self.target.group), Interner()) if self.target.group else None
+        examples = examples_of(rows, self.target.standardise(labels), weights, queries)
+        scores, buffers = np.empty(rows.size, np.float32), self._buffers(rows)
+        score_rows(*buffers, self._weights.table, rows, self._weights.bias[0], self._weights.cross_scale, scores)
+        by_query = slice(None) if queries is None else np.argsort(queries, kind="stable")
+        sums = loss_sums(scores[by_query], examples if queries is None else examples.take(by_query), self.target.loss)  # type: ignore[arg-type]
+        profile = Profile.of(rows, labels, examples.row_weights(), self._kinds, self._sampled_rate)
+        return Lesson(batch, examples, cells, strangers, labels, profile, sums)
+
+    def admit(self, lesson: Lesson) -> Examples:
+        """Count the batch's values, and let its time pass. Gives its rows, with the values that have joined."""
+        examples, self.latest = lesson.examples, lesson.examples.size
+        self._unit = self._unit or float(examples.row_weights().mean())
+        if self.target.bounds:
+            ends = [*self.target.bounds, float(lesson.labels.min()), float(lesson.labels.max())]
+            self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
+        if examples.weights.size or self._unit != 1:
+            examples = examples._replace(weights=examples.row_weights() / np.float32(self._unit))
+        repeats = examples.weights.round().clip(1, 255) if examples.weights.size else None
+        if self._newcomers and (arrivals := self._newcomers.admit(lesson.cells, lesson.strangers, repeats)):
+            self._seat(arrivals, self._newcomers.size)
+            examples = examples._replace(rows=self._assembled(lesson.batch, lesson.cells))
+        self.backlog.trim(self.record["settings"].get("max_features"), _SLACK)
+        self.clock += examples.size
+        self._weights.notes["last_seen"][examples.rows.features] = self.clock
+        if (life := self.settings.half_life) and self.clock - self._faded_at >= life / _FADES_IN_A_HALF_LIFE:
+            fade(self._weights, 0.5 ** ((self.clock - self._faded_at) / life))
+            self._faded_at = self.clock
+        return examples
+
+    def learn(self, examples: Examples, seed: int) -> float:
+        """One pass. Gives the mean loss of the rows, each just before it was learned."""
+        weights, order = self._weights, np.random.default_rng([seed, self.clock]).permutation(examples.size)
+        step = step_of(plan(self.settings, self.target.loss, seed), weights)
+        _count_uses(weights.table, weights.tail + RARITY, examples.rows.features)
+        loss = train_rows(
+            *self._buffers(examples.rows), self._no_hot_rows, weights.table, weights.bias, examples, order, step
+        )
+        return loss / float(examples.row_weights().sum())
+
+    def model(self, within_limits: bool = True) -> FittedModel:
+        """The model as it is now. It shares no weights with the learner."""
+        encoder: Any = self.start.encoder
+        encoder, rows = self._newcomers.merged() if self._newcomers else (encoder, np.arange(encoder.n_features))
+        training = self.record | {"rows": self.clock, "profile": self.guard.history.record()}
+        training |= {"weight_unit": self._unit} if self._unit else {}
+        backlog, members = self.backlog.copy(), [self._weights.excerpt(rows)]
+        if limit := training["settings"].get("max_features"):
+            backlog.trim(limit)
+        model = FittedModel(encoder, self.target, members, self.start.link, training, True, backlog)
+        model = model.shifted(math.log(self._sampled_rate))
+        return evicted(model, self.clock, self.latest) if within_limits else model
+
+    def _assembled(self, batch: Batch, cells: list[Cells]) -> Rows:
+        encoder = self.start.encoder
+        if not isinstance(encoder, TableEncoder):
+            return encoder.encode(batch)
+        rows = encoder.assemble(cells, batch.cells.height)
+        return rows._replace(offsets=encoder.offset.encode(batch)) if encoder.offset else rows
+
+    def _tamed(self, labels: np.ndarray, weights: np.ndarray | None, name: str) -> np.ndarray:
+        (summary := LabelSummary()).add(labels, weights)
+        found = summary.result()
+        usual = within_reach(tamed(labels, found.low, found.high), self.target)
+        if (strays := labels[usual != labels]).size:
+            warn(
+                f"{name}: {strays.size:,} label(s) in column {self.target.label!r}, such as {strays[0]:g}, lie far "
+                "from all the others, and were cut to their range"
+            )
+        return usual
+
+    def _buffers(self, rows: Rows) -> tuple[Any, Any]:
+        if (longest := int(rows.lengths.max(initial=1))) > self._longest:
+            self._longest, self._own_buffers = longest, self._weights.buffers(longest)
+        return self._own_buffers
+
+    def _make_room(self, size: int) -> None:
+        earlier, room = self._weights, size + max(_LEAST_SPARE_ROWS, size // 16)
+        self._weights = Weights.random(earlier.shape._replace(features=room), 1.0, DEVIATION, size, Workers(1))
+        inherit(self._weights, earlier, np.arange(earlier.shape.features))
+        self._longest, self._no_hot_rows = 0, new_hot_rows(np.zeros(room, np.uint16), np.zeros(0, np.int64), 1, 0)
+        if self._kinds is not None:  # The last entry also tells the number of fields.
+            self._kinds = np.pad(self._kinds, (0, room - len(self._kinds)), "edge")
+
+    def _seat(self, arrivals: list[Arrival], size: int) -> None:
+        """A value starts from what was learned for it as a rare one, but with the long steps of a new feature."""
+        if size >= self._weights.shape.features:
+            self._make_room(size)
+        weights, new = self._weights, np.arange(size - len(arrivals), size)
+        fields, stand_ins, counts = np.array(arrivals).T
+        weights.linear[new], trained = weights.linear[stand_ins], weights.rarity[stand_ins] > 0
+        if weights.shape.factors:
+            weights.factors[new[trained]] = weights.factors[stand_ins[trained]]
+        weights.rarity[new] = (counts > 0) / np.maximum(counts, 1)
+        assert self._kinds is not None
+        self._kinds[new] = KINDS * fields
+
+
+@bare_kernel
+def _count_uses(table: np.ndarray, column: int, features: np.ndarray) -> None:
+    for feature in features:
+        rarity = table[feature, column]
+        table[feature, column] = rarity / (1 + rarity) if rarity else 1

@@ -1,0 +1,123 @@
+"""New values. They take spare rows at the end of the weights, so that a small batch moves nothing."""
+
+import dataclasses
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from factorloom._click.encoding.backlog import Backlog, keys_of_values
+from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
+from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
+from factorloom._click.encoding.texts import Texts
+from factorloom._click.encoding.vocabulary import count_to_join
+from factorloom._tables import Batch, text_of, to_numbers, to_text
+
+_FEW_ROWS = 200
+
+
+class Strangers(NamedTuple):
+    """One field's cells in a batch whose values have no feature."""
+
+    field: int
+    positions: list[int]
+    values: list[Any]
+
+
+class Arrival(NamedTuple):
+    field: int
+    stand_in: int  # the feature that it had until now
+    earlier_count: int
+
+
+class Newcomers:
+    def __init__(self, encoder: TableEncoder, backlog: Backlog, min_count: int) -> None:
+        self.encoder, self.size, self._backlog = encoder, encoder.n_features, backlog
+        self._needed = [count_to_join(field, min_count) for field in encoder.fields]
+        self._offsets: list[int] = encoder.offsets.tolist()
+        self._own: list[dict[Any, int]] = [{} for _ in encoder.fields]  # Features are counted from the field's first.
+
+    def look_up(self, batch: Batch) -> tuple[list[Cells], list[Strangers]]:
+        """It changes nothing."""
+        cells, strangers = list[Cells](), []
+        for number, field in enumerate(self.encoder.fields):
+            column = batch.table.require([field.column])[0]
+            if not self._needed[number]:
+                cells.append(encode_field(field, batch, column))
+                continue
+            own, positions, values = _with_unknown(field, batch, column)
+            cells.append(own)
+            if not (joined := self._own[number]).keys().isdisjoint(values):
+                _give_features(own.features, positions, values, joined)
+                positions = [at for at, value in zip(positions, values, strict=True) if value not in joined]
+                values = [value for value in values if value not in joined]
+            if values:
+                strangers.append(Strangers(number, positions, values))
+        return cells, strangers
+
+    def admit(self, cells: list[Cells], strangers: list[Strangers], repeats: np.ndarray | None) -> list[Arrival]:
+        """Count the strangers. Those that have now been seen often enough get the next rows, in `cells` too."""
+        arrivals, rare = [], self._backlog.rare
+        for number, positions, values in strangers:
+            (features, owners), joined, needed = cells[number], self._own[number], self._needed[number] or 0
+            counts, before = Counter(values), len(joined)
+            if repeats is not None:
+                for value, times in zip(
+                    values, repeats[positions if owners is None else owners[positions]].tolist(), strict=True
+                ):
+                    counts[value] += int(times) - 1
+            places, offset = dict(zip(values, positions, strict=True)), self._offsets[number]
+            for (value, count), key in zip(
+                counts.items(), keys_of_values(self.encoder.fields[number].column, counts), strict=True
+            ):
+                if (earlier := rare.pop(key, 0)) + count < needed:
+                    rare[key] = earlier + count
+                    continue
+                joined[value], self.size = self.size - offset, self.size + 1
+                arrivals.append(Arrival(number, offset + features.item(places[value]), earlier))
+            if len(joined) > before:
+                _give_features(features, positions, values, joined)
+        return arrivals
+
+    def merged(self) -> tuple[TableEncoder, np.ndarray]:
+        """The encoder with the new values in their fields, and the row that holds each of its features."""
+        if self.size == self.encoder.n_features:
+            return self.encoder, np.arange(self.size)
+        fields, rows = [], []
+        for field, joined, offset in zip(self.encoder.fields, self._own, self._offsets, strict=False):
+            fields.append(_extended(field, list(joined)) if joined else field)
+            rows += [offset + np.arange(field.size), offset + np.array(list(joined.values()), np.int64)]
+        return self.encoder.with_fields(fields), np.concatenate(rows)
+
+
+def _give_features(features: np.ndarray, positions: list[int], values: list[Any], joined: dict[Any, int]) -> None:
+    for position, feature in zip(positions, map(joined.get, values), strict=True):
+        if feature is not None:
+            features[position] = feature
+
+
+def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, list[int], list[Any]]:
+    """A field's features, and the positions and values of the cells that have none of their own."""
+    if isinstance(field, Numbers):
+        features = field.encode_numbers(numbers := to_numbers(batch, column))
+        if field.binned:
+            positions = (features - 1 < field.first_frequent - 1).nonzero()[0]  # MISSING wraps round.
+        else:
+            positions = np.flatnonzero((features != MISSING) & ~np.isin(numbers, field.frequent))
+        return Cells(features), positions.tolist(), (numbers[positions] + 0.0).tolist() if positions.size else []
+    assert isinstance(field, Categories)
+    batch, owners = split_items(batch, column, field.separator) if field.separator else (batch, None)
+    features, series = field.encode(batch, column), batch.cells.get_column(column)
+    places = (features == OTHER).nonzero()[0].tolist()
+    if len(series) <= _FEW_ROWS and batch.decimal == "." and series.dtype == pl.String:
+        cells = series.to_list() if places else []
+        return Cells(features, owners), places, [text_of(cells[at]) for at in places]
+    return Cells(features, owners), places, to_text(series.gather(places), batch.decimal).to_list() if places else []
+
+
+def _extended(field: Field, values: list[Any]) -> Field:
+    if isinstance(field, Categories):
+        return dataclasses.replace(field, values=field.values + Texts(values))
+    assert isinstance(field, Numbers)
+    return dataclasses.replace(field, frequent=np.append(field.frequent, values))

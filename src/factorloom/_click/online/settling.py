@@ -1,0 +1,203 @@
+"""What the first rows could not settle: roles, bins and the scale of the labels; and columns that join later."""
+
+import contextlib
+import dataclasses
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.data.outliers import LabelSummary, most_strays
+from factorloom._click.data.sources import Source
+from factorloom._click.encoding.backlog import YOUNG_ROWS, Backlog, keys_of_values
+from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.encoding.table_survey import TableSurvey
+from factorloom._click.model import FittedModel
+from factorloom._click.models.weights import Weights
+from factorloom._click.params import Roles
+from factorloom._click.solvers.defaults import DEVIATION
+from factorloom._click.solvers.resuming import inherit
+from factorloom._click.solvers.shrinkage import constant_score
+from factorloom._click.training_data import usual_min_count, within_reach
+from factorloom._runtime.messages import notice, warn
+from factorloom._runtime.threads import Workers
+from factorloom._tables import Batch, name_key, to_text, try_numbers
+from factorloom.errors import InputError
+
+_NEW = "new since the first fit"
+_ROWS_TO_SETTLE_BY, _ROWS_TO_TELL_STRAYS = 20_000, 20
+
+
+def with_new_columns(model: FittedModel, source: Source, roles: Roles, sides: list[str]) -> FittedModel:
+    """A new column joins if it is given a role. Otherwise it is named, once: predictions would come to need it."""
+    if not isinstance(encoder := model.encoder, TableEncoder) or not (before := model.training.get("columns")):
+        return model
+    table, left_out = source.table, dict(model.training.get("left_out", {}))
+    used = {*sides, *map(table.find, encoder.columns)}
+    declared = {table.find(name) for name in (*roles.categorical, *roles.numeric, *roles.dates, *roles.multi)}
+    joining = [column for column in table.columns if column in declared - used]
+    known = set(map(name_key, [*before, *left_out, *roles.ignore, *sides, *joining]))
+    if unnamed := [column for column in table.columns if name_key(column) not in known]:
+        warn(
+            f"{source.name}: the model has no column {', '.join(map(repr, unnamed[:20]))}. To add one, name it in "
+            "`categorical`, `numeric`, `dates` or `multi`"
+        )
+        model = dataclasses.replace(
+            model, training=model.training | {"left_out": left_out | dict.fromkeys(unnamed, _NEW)}
+        )
+    if not joining or not (first := next(table.batches(joining), None)):
+        return model
+    own = {
+        role: [name for name in getattr(roles, role) if table.find(name) in joining]
+        for role in ("categorical", "numeric", "dates")
+    }
+    roles = Roles(**own, multi={name: mark for name, mark in roles.multi.items() if table.find(name) in joining})  # type: ignore[arg-type]
+    # Categories start empty, and their values join as any new ones do.
+    fields = [_emptied(field) for field in _fields_in(first, joining, roles, model.training["settings"]["min_count"])]
+    model = _with_fields(model, [*encoder.fields, *fields])
+    model.backlog = model.backlog.copy()
+    model.backlog.open_columns |= {field.column: {} for field in fields if isinstance(field, Numbers)}
+    return model
+
+
+def is_unsettled(model: FittedModel) -> bool:
+    return model.training["rows"] < YOUNG_ROWS or bool(model.backlog.open_columns)
+
+
+def settled_further(model: FittedModel, batch: Batch, labels: np.ndarray, weights: np.ndarray | None) -> FittedModel:
+    """A model that suits all the rows so far, these included. The given one is not changed."""
+    rows = model.training["rows"] + len(labels)
+    model = dataclasses.replace(model, backlog=model.backlog.copy())
+    if model.training["rows"] < YOUNG_ROWS and not (model.encoder.offset or model.target.group):
+        model = _recentred(model, labels, weights)
+    if not isinstance(encoder := model.encoder, TableEncoder):
+        return model
+    settings, asked, backlog = model.training["settings"], model.training.get("asked"), model.backlog
+    if asked and not asked.get("min_count") and settings["min_count"] == 1:
+        settings = settings | {"min_count": usual_min_count(rows, encoder.n_fields)}
+        model.training = model.training | {"settings": settings}
+    fields = _refitted(encoder.fields, backlog, batch, rows, settings["min_count"])
+    fields += [Categories(column) for column in _recurring(backlog, batch, rows)]
+    return model if fields == encoder.fields else _with_fields(model, fields)
+
+
+def _recentred(model: FittedModel, labels: np.ndarray, weights: np.ndarray | None) -> FittedModel:
+    """Steps are too short to mend a bias or a scale that came from a handful of rows."""
+    target, seen, own = model.target, model.training["rows"], model.members[0]
+    own, share = own.excerpt(np.arange(own.shape.features)), len(labels) / (seen + len(labels))
+    (summary := LabelSummary()).add(labels, weights)
+    batch = summary.result()
+    if target.is_classification:
+        before = target.mean
+        mean, margin = before + share * (batch.mean - before), 0.5 / (seen + len(labels) + 1)
+        start = own.bias[0] if before in (0, 1) else constant_score(before, "logit")
+        own.bias[0] += constant_score(min(max(mean, margin), 1 - margin), "logit") - start
+        return dataclasses.replace(model, members=[own], target=dataclasses.replace(target, mean=mean))
+    if seen >= _ROWS_TO_TELL_STRAYS and not np.array_equal(within_reach(labels, target), labels):
+        return model
+    spreads = target.deviation * (len(set(target.bounds)) != 1), batch.deviation * (batch.high > batch.low)
+    variance = (
+        (1 - share) * spreads[0] ** 2 + share * spreads[1] ** 2 + share * (1 - share) * (batch.mean - target.mean) ** 2
+    )
+    mean, deviation = target.mean + share * (batch.mean - target.mean), float(np.sqrt(variance)) or 1.0
+    kept = min(1.0, target.deviation / deviation)
+    own.bias[0], own.linear[:] = kept * own.bias[0], kept * own.linear
+    own.architecture.shrink(own, kept)
+    bounds = [min(batch.low, *target.bounds), max(batch.high, *target.bounds)] if target.bounds else ()
+    return dataclasses.replace(
+        model, members=[own], target=dataclasses.replace(target, mean=mean, deviation=deviation, bounds=bounds)
+    )
+
+
+def _refitted(fields: list[Field], backlog: Backlog, batch: Batch, rows: int, min_count: int) -> list[Field]:
+    """Open columns get new fields when their cells have doubled, or no longer fit."""
+    fields = list(fields)
+    for at, field in enumerate(fields[:]):
+        if (counts := backlog.open_columns.get(field.column)) is None:
+            continue
+        series = batch.cells.get_column(batch.table.require([field.column])[0]).head(_ROWS_TO_SETTLE_BY)
+        numbers, texts, before = (
+            try_numbers(series, batch.decimal),
+            to_text(series, batch.decimal),
+            sum(counts.values()),
+        )
+        texts = to_text(numbers).fill_null(texts) if isinstance(field, Numbers) else texts
+        counts = backlog.open_columns[field.column] = dict(Counter(counts) + Counter(texts.drop_nulls().to_list()))
+        cells = sum(counts.values())
+        is_last = cells >= YOUNG_ROWS or rows >= backlog.settled_at + _ROWS_TO_SETTLE_BY
+        misfit = numbers.null_count() > texts.null_count()
+        if cells > before and (cells.bit_length() > before.bit_length() or is_last or misfit):
+            whole = next(
+                Source.open(
+                    {field.column: [cell for cell, count in counts.items() for _ in range(count)]}
+                ).table.batches()
+            )
+            roles = Roles(numeric=[field.column] * (isinstance(field, Numbers) and field.strict and not misfit))
+            with contextlib.suppress(InputError):  # A stray word is refused by its line when the batch is read.
+                fields[at], *more = _fields_in(whole, [field.column], roles, min_count)
+                fields += more
+            is_last |= not isinstance(fields[at], Numbers)
+        if is_last:
+            del backlog.open_columns[field.column]
+    return fields
+
+
+def _recurring(backlog: Backlog, batch: Batch, rows: int) -> list[str]:
+    """The columns that were left out as unique for each row, but whose values now recur."""
+    found = []
+    for column in list(backlog.repeats):
+        spelled = batch.table.find(column)
+        texts = to_text(batch.cells.get_column(spelled), batch.decimal).drop_nulls().to_list() if spelled else []
+        keys = keys_of_values(column, texts)
+        backlog.repeats[column] += len(keys) - len(set(keys) - backlog.rare.keys())
+        if backlog.repeats[column] > most_strays(rows):
+            found.append(column)
+        else:
+            backlog.rare.update(dict.fromkeys(keys, 1))
+        if column in found or not spelled or rows >= YOUNG_ROWS:
+            del backlog.repeats[column]
+    return found
+
+
+def _fields_in(batch: Batch, columns: list[str], roles: Roles, min_count: int) -> list[Field]:
+    """The fields that a fit would make of some columns. None is left out as unique."""
+    source, workers = Source(batch.table), Workers(1)
+    survey = TableSurvey(source, roles, ["", *(name for name in batch.table.columns if name not in columns)], None)
+    survey.add(batch, None, workers)
+    survey.close(workers)
+    if unique := list(survey.left_out):
+        is_number = not try_numbers(batch.cells.get_column(unique[0])).has_nulls()
+        return _fields_in(batch, columns, Roles(**{"numeric" if is_number else "categorical": unique}), min_count)  # type: ignore[arg-type]
+    encoder = survey.build(min_count, workers)[0]
+    return [encoder.fields[at] for at in encoder.shown]
+
+
+def _emptied(field: Field) -> Field:
+    return Categories(field.column, separator=field.separator) if isinstance(field, Categories) else field
+
+
+def _with_fields(model: FittedModel, fields: list[Field]) -> FittedModel:
+    """A new bin starts from the weights of the one that held its middle."""
+    encoder, earlier = model.encoder, model.members[0]
+    assert isinstance(encoder, TableEncoder)
+    grown, sources = encoder.with_fields(fields), []
+    for old, new, offset in zip(encoder.fields, fields, encoder.offsets, strict=False):
+        own: Any = np.arange(new.size) if new is old else np.full(new.size, -1 - offset)
+        if new is not old and isinstance(new, Numbers) and isinstance(old, Numbers):
+            edges = new.edges if new.edges.size else np.zeros(1)
+            middles = np.append(edges[:1], edges[:-1] / 2 + edges[1:] / 2)
+            middles = np.append(middles, np.nextafter(edges[-1], np.inf))[: len(new.edges) + 1]
+            own = np.append(np.arange(FIRST), old.encode_numbers(np.append(middles, new.frequent)))
+        sources.append(own + offset)
+    shape = earlier.shape._replace(features=grown.n_features, fields=grown.n_fields)
+    weights = Weights.random(shape, earlier.cross_scale, DEVIATION, model.training["rows"], Workers(1))
+    inherit(weights, earlier, np.concatenate(sources))
+    joined, training = [column for column in grown.columns if column not in encoder.columns], dict(model.training)
+    if joined:
+        notice(f"Now also learning from {', '.join(map(repr, joined))}.")
+        training["columns"] = list(dict.fromkeys([*training["columns"], *joined]))
+        training["left_out"] = {
+            column: why for column, why in training.get("left_out", {}).items() if column not in joined
+        }
+    return dataclasses.replace(model, encoder=grown, members=[weights], training=training)

@@ -1,0 +1,115 @@
+"""Putting new rows to a learner: a small batch in place, or a whole source ahead of the solver's passes."""
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from factorloom._click.data.sources import Source
+from factorloom._click.data.target import LabelReader
+from factorloom._click.encoding.profile import Profile
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.model import FittedModel
+from factorloom._click.online.learner import Learner, Lesson, labelled
+from factorloom._click.online.settling import is_unsettled, settled_further, with_new_columns
+from factorloom._click.params import Roles, Settings
+from factorloom._click.record import MEASURES, training_record
+from factorloom._click.solvers.epochs import Epoch
+from factorloom._click.training_data import target_of
+from factorloom._runtime.messages import notice
+from factorloom._tables import Batch
+from factorloom.errors import InputError
+
+_MOST_ROWS_IN_PLACE = 20_000  # More are worth the threads.
+_SAFE_RATE = 1.0  # Longer steps might diverge, and so are not taken in place.
+
+
+def learner_for(model: FittedModel, source: Source, roles: Roles, settings: Settings) -> Learner:
+    model.encoder.columns_in(source)
+    target, saved = target_of(source, roles, model), model.training["settings"]
+    limit = roles.max_features or saved.get("max_features") or model.training.get("asked", {}).get("max_features")
+    kept = {"min_count": roles.min_count, "max_features": limit, "half_life": settings.half_life}
+    training = model.training | {"settings": saved | {name: value for name, value in kept.items() if value}}
+    sides = [*LabelReader(source, target).columns, *filter(None, [target.group])]
+    return Learner(
+        with_new_columns(dataclasses.replace(model, target=target, training=training), source, roles, sides), settings
+    )
+
+
+def suits_learning_in_place(model: FittedModel, settings: Settings) -> bool:
+    usual = settings.epochs == 1 and settings.negative_rate == 1 and (settings.learning_rate or math.inf) <= _SAFE_RATE
+    return usual and isinstance(model.encoder, TableEncoder) and not model.target.group
+
+
+def updated(learner: Learner, source: Source, seed: int) -> Learner | None:
+    """The learner, or its successor, after one pass. None if the rows are too many for this, and nothing was done."""
+    reader, batches = LabelReader(source, learner.target), list(islice(_batches(learner, source), 2))
+    if len(batches) != 1 or batches[0].cells.height > _MOST_ROWS_IN_PLACE:
+        return None
+    learner, lesson = _read(learner, batches[0], reader, source)
+    if lesson is None:
+        return None
+    _judge(learner, source, lesson.profile, lesson.loss_sums)
+    epoch = Epoch(1, learner.learn(learner.admit(lesson), seed), None, 0.0)
+    record = training_record(
+        learner.settings, learner.record["settings"]["min_count"], seed, learner.target, [epoch], epoch
+    )
+    learner.record |= record | {"settings": learner.record["settings"] | record["settings"]}
+    return learner
+
+
+def surveyed(learner: Learner, source: Source) -> FittedModel:
+    """The model with the source's new values, ready to be trained on it. Its record already counts these rows."""
+    reader, profiles, sums = LabelReader(source, learner.target), [], np.zeros(2)
+    for batch in _batches(learner, source):
+        learner, lesson = _read(learner, batch, reader, source, may_evict=False)
+        if lesson:
+            learner.admit(lesson)
+            profiles.append(lesson.profile)
+            sums += lesson.loss_sums
+    if not profiles:
+        raise InputError(f"{source.name} has no rows to learn from: it is empty, or every weight is zero")
+    _judge(learner, source, functools.reduce(operator.add, profiles), sums)
+    return learner.model(within_limits=False)
+
+
+def loss_on(model: FittedModel, source: Source, settings: Settings) -> float:
+    """The loss as training measures it."""
+    learner, reader = Learner(model, settings), LabelReader(source, model.target)
+    rows = (labelled(batch, reader) for batch in _batches(learner, source, watched=False))
+    total, weight = sum((np.array(learner.read(*each, source).loss_sums) for each in rows if len(each[1])), np.zeros(2))
+    return float(total / weight) if weight else math.inf
+
+
+def _batches(learner: Learner, source: Source, watched: bool = True) -> Iterator[Batch]:
+    group = [source.require(learner.target.group)] if learner.target.group else []
+    unique = filter(None, map(source.table.find, learner.backlog.repeats if watched else ()))
+    columns = [*learner.start.encoder.columns_in(source), *LabelReader(source, learner.target).columns, *group, *unique]
+    return source.batches(columns, "Checking")
+
+
+def _read(
+    learner: Learner, batch: Batch, reader: LabelReader, source: Source, may_evict: bool = True
+) -> tuple[Learner, Lesson | None]:
+    batch, labels, weights = labelled(batch, reader)
+    if not len(labels):
+        return learner, None
+    if is_unsettled(learner.start) or (may_evict and learner.is_overgrown):
+        model = learner.model(may_evict)
+        model = settled_further(model, batch, labels, weights) if is_unsettled(model) else model
+        settings = dataclasses.replace(learner.settings, weight_unit=model.training.get("weight_unit"))
+        learner = Learner(model, settings, learner.guard)
+    return learner, learner.read(batch, labels, weights, source)
+
+
+def _judge(learner: Learner, source: Source, profile: Profile, loss_sums: Any) -> None:
+    target, measure = learner.target, MEASURES[learner.target.loss]
+    loss = target.shown_loss(float(loss_sums[0] / loss_sums[1]) if loss_sums[1] else 0.0)
+    notice(f"On these {profile.rows:,} rows, before learning from them, the {measure.replace('_', ' ')} is {loss:.4f}.")
+    learner.guard.check(profile, source.name, target, learner.columns, learner.settings.strict)
+    learner.record["update"] = {"batch_rows": profile.rows, "batch_mean_label": profile.mean_label, "batch_loss": loss}
