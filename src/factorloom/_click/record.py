@@ -1,16 +1,22 @@
-"""What a model remembers of its training."""
+"""What a model remembers of its training, and what is said of it."""
 
+import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from factorloom._click.data.target import Target
 from factorloom._click.model import FittedModel
 from factorloom._click.params import Settings
+from factorloom._click.solvers.base import Solver, Trial
 from factorloom._click.solvers.epochs import Epoch
+from factorloom._runtime.messages import notice
 from factorloom._runtime.parameters import ParameterTable
+from factorloom.errors import TrainingError
 
 _SHOWN = ("solver", "n_factors", "learning_rate", "l2", "prior", "strength", "negative_rate")
 _IF_SET = ("l1", "sampled_rate", "half_life")
+_COLUMNS_SHOWN = 50
 MEASURES = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}
 
 
@@ -46,3 +52,27 @@ def training_record(
         "best_epoch": best.epoch,
         "validation": {} if best.valid_loss is None else {f"valid_{MEASURES[target.loss]}": shown(best.valid_loss)},
     }
+
+
+def finished_model(trial: Trial, solver: Solver, earlier: dict[str, Any]) -> FittedModel:
+    """`earlier` is the record so far."""
+    if not all(member.is_finite() for member in trial.members):
+        raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
+    data, best = solver.data, trial.best
+    best = dataclasses.replace(best, valid_loss=trial.final_loss) if trial.final_loss else best
+    training = training_record(trial.settings, data.min_count, solver.seed, data.target, trial.history, best)
+    training = earlier | training | {"settings": earlier["settings"] | training["settings"]}
+    if trial.noise_variance:
+        training["noise_variance"] = trial.noise_variance * data.target.deviation**2
+    model = FittedModel(trial.data.encoder, data.target, trial.members, trial.link, training, solver.resumable)
+    return model.shifted(math.log(solver.asked.sampled_rate or 1))
+
+
+def announce(rows: int, weightless: int, target: Target, roles: dict[str, list[str]]) -> None:
+    meaning = f"the positive class is {target.classes[1]!r} ({target.mean:.1%})" if target.classes else "regression"
+    notice(f"Read {rows:,} rows. Label {target.label!r}: {meaning}.")
+    if weightless:
+        notice(f"Dropped {weightless:,} rows with no weight or no impressions")
+    for role, columns in roles.items():
+        more = f" and {len(columns) - _COLUMNS_SHOWN:,} more" * (len(columns) > _COLUMNS_SHOWN)
+        notice(f"  {role}: {', '.join(columns[:_COLUMNS_SHOWN])}{more}")

@@ -109,12 +109,9 @@ class Table(abc.ABC):
     def read(self, columns: Sequence[str] | None = None) -> Batch:
         """All the rows at once."""
         parts = list(self.batches(columns))
-        if len(parts) == 1:
-            return parts[0]
         if not parts:
             return self._batch(pl.DataFrame(schema=dict.fromkeys(self._chosen(columns), pl.String)), range(0))
-        numbers = np.concatenate([_as_array(part.where.numbers) for part in parts])
-        return self._batch(pl.concat(part.cells for part in parts), numbers)
+        return join_batches(parts)
 
     @abc.abstractmethod
     def _batches(self, columns: list[str]) -> Iterator[Batch]: ...
@@ -124,6 +121,15 @@ class Table(abc.ABC):
 
     def _batch(self, cells: pl.DataFrame, numbers: range | np.ndarray) -> Batch:
         return Batch(cells, Origin(self.name, self._unit, numbers), self)
+
+
+def join_batches(parts: Sequence[Batch]) -> Batch:
+    if len(parts) == 1:
+        return parts[0]
+    first, numbers = parts[0], np.concatenate([_as_array(part.where.numbers) for part in parts])
+    return Batch(
+        pl.concat(part.cells for part in parts), Origin(first.where.name, first.where.unit, numbers), first.table
+    )
 
 
 def batch_rows(width: int) -> int:

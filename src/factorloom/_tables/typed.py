@@ -30,20 +30,20 @@ class MemoryTable(Table):
         lengths = {len(values) for values in self._values.values()}
         if len(lengths) > 1:
             raise InputError(f"the table's columns differ in length: from {min(lengths):,} to {max(lengths):,}")
-        self._height = max(lengths, default=len(source) if isinstance(source, list) else 0)
+        self.height = max(lengths, default=len(source) if isinstance(source, list) else 0)
 
     def read(self, columns: Sequence[str] | None = None) -> Batch:
         chosen = self._chosen(columns)
         for name in chosen:
             self._values[name] = _as_series(self._values[name]).alias(name)
-        cells = pl.DataFrame([self._values[name] for name in chosen], height=self._height)
-        return self._batch(cells, range(self._height))
+        cells = pl.DataFrame([self._values[name] for name in chosen], height=self.height)
+        return self._batch(cells, range(self.height))
 
     def _batches(self, columns: list[str]) -> Iterator[Batch]:
         cells, step = self.read(columns).cells, batch_rows(len(columns))
-        for start in range(0, self._height, step):
-            stop = min(start + step, self._height)
-            self.fraction_read = stop / self._height
+        for start in range(0, self.height, step):
+            stop = min(start + step, self.height)
+            self.fraction_read = stop / self.height
             yield self._batch(cells.slice(start, step), range(start, stop))
 
 

@@ -8,11 +8,10 @@ from pyspark.sql import DataFrame, functions
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.fit import announce
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture
 from factorloom._click.params import AUTO, Roles, Settings, Sharding
-from factorloom._click.record import Fit, asked_record, training_record
+from factorloom._click.record import Fit, announce, asked_record, training_record
 from factorloom._click.solvers.adagrad import first_weights, plan
 from factorloom._click.solvers.shrinkage import constant_score, warn_of_shrinkage
 from factorloom._click.solvers.smoothing import Smoother

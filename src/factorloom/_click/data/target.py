@@ -30,6 +30,7 @@ _MOST_GRADES = 11  # A rating from 0 to 10.
 _MEANINGS = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
 _MEANINGS |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
 _LARGEST_LABEL = 1e100
+_FEW_LABELS = 500
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ class LabelReader:
         self._weight = target.weight and source.find(target.weight)
         self._impressions = target.impressions and source.find(target.impressions)
         self._classes: list[str] = list(map(str, target.classes))
+        self._met: dict[Any, int] = {}
         self.columns = [column for column in (self._label, self._weight, self._impressions) if column]
 
     def read(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
@@ -164,6 +166,10 @@ class LabelReader:
         if series.dtype == pl.Boolean and self._target.classes and not series.has_nulls():
             true_is_positive = ordered_classes(self._classes, None) == self._classes
             return (series.to_numpy() == true_is_positive).astype(np.float64)
+        if len(series) <= _FEW_LABELS and (series.dtype == pl.String or series.dtype.is_integer()):
+            if not (met := self._met).keys() >= set(cells := series.to_list()):
+                met |= {cell: self._class_number(batch, series, cells.index(cell)) for cell in dict.fromkeys(cells)}
+            return np.fromiter(map(met.get, cells), np.float64, len(cells))
         codes, firsts = distinct(series)
         return np.array([self._class_number(batch, series, int(row)) for row in firsts], np.float64)[codes]
 

@@ -2,9 +2,10 @@
 
 import copy
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -16,9 +17,12 @@ MOST_RARE_VALUES = 2**18
 _RARE_FOR_EACH_FEATURE = 4
 
 
-def keys_of_values(column: str, values: Iterable[object]) -> list[int]:
+def keys_of_values(column: str, values: Collection[Any]) -> list[int]:
+    """For texts, or for floats."""
     seed, digest = xxhash.xxh3_64_intdigest(column.encode(errors="replace")), xxhash.xxh3_64_intdigest
-    return [digest(str(value).encode(), seed) for value in values]
+    if isinstance(next(iter(values), ""), str):
+        return list(map(digest, map(str.encode, values), repeat(seed)))
+    return (np.fromiter(values, np.float64).view(np.uint64) ^ np.uint64(seed)).tolist()
 
 
 @dataclass

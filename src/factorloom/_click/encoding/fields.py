@@ -244,7 +244,8 @@ class Clock:
             return self._parsed(batch, column)
         cells = series.to_list()
         with contextlib.suppress(KeyError):
-            return np.array([_compact_hour(self.part, cell) for cell in cells], np.uint32)
+            known = {cell: _compact_hour(self.part, cell) for cell in set(cells)}
+            return np.fromiter(map(known.get, cells), np.uint32, len(cells))
         return self._parsed(batch, column)
 
     def _parsed(self, batch: Batch, column: str) -> np.ndarray:

@@ -113,6 +113,8 @@ class Profile:
         fields = min(len(self.cells), len(now.cells))
         seen = self.cells[:fields].sum(axis=1, keepdims=True)
         old, new = self.cells[:fields] / np.maximum(seen, 1), now.cells[:fields] / now.rows
+        filled = 1 - new[:, EMPTY]  # A column that has emptied has not also fallen.
+        new[:, HIGH] = np.where(filled > 0.5, new[:, HIGH] / filled.clip(0.5) * (1 - old[:, EMPTY]), old[:, HIGH])
         for field, kind in np.argwhere((np.abs(new - old) > _LEAST_CHANGE) & (seen >= _ROWS_TO_JUDGE_BY)).tolist():
             shares = old.item(field, kind), new.item(field, kind)
             matters = kind in kinds and (kind != UNSEEN or shares[1] > shares[0])

@@ -40,8 +40,8 @@ from factorloom._click.interop.exporting import export
 from factorloom._click.interop.onnx_model import to_onnx
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture, family
-from factorloom._click.online.learner import Learner
-from factorloom._click.online.updates import learner_for, suits_learning_in_place, updated
+from factorloom._click.online.stream import SMALL_BATCH, Stream
+from factorloom._click.online.updates import learner_for, learns_in_place
 from factorloom._click.params import AUTO, COLUMN_LISTS, Roles, Settings
 from factorloom._click.ranking import Candidates
 from factorloom._click.solvers.resuming import continued_settings
@@ -51,6 +51,7 @@ from factorloom._runtime.messages import showing, warn
 from factorloom._runtime.run import Run
 from factorloom._storage import Contents
 from factorloom._tables import Table
+from factorloom._tables.typed import MemoryTable
 from factorloom.errors import InputError
 
 _ONE_FIT: dict[str, Any] = {"early_stop": False, "tune": False, "trials": None, "time_budget": None}
@@ -58,19 +59,28 @@ _MEAN: Callable[..., Any] = partial(np.mean, axis=0)
 
 
 @dataclasses.dataclass
-class _Stream:
+class _Continuation:
     """What carries over from one `partial_fit` to the next, while the parameters and the columns stay the same."""
 
-    learner: Learner
+    stream: Stream
     roles: Roles
     parameters: dict[str, Any]
     layout: tuple[Any, ...]
-    seed: int
-    latest: FittedModel | None = None  # that was made from the learner
+    latest: FittedModel | None = None  # that was made from the stream
 
     def follows(self, model: FittedModel | None, parameters: dict[str, Any], layout: tuple[Any, ...]) -> bool:
         same = all(map(operator.is_, parameters.values(), self.parameters.values()))
         return same and layout == self.layout and model in (None, self.latest)
+
+
+def _small_frame(X: Any, table: Table | None, beside: dict[str, pl.Series]) -> pl.DataFrame | None:
+    """A small table in memory, with the columns that were passed beside it."""
+    if table is not None and not (isinstance(table, MemoryTable) and table.height <= SMALL_BATCH):
+        return None
+    cells = X if table is None else table.read().cells
+    if any(len(column) != cells.height or name in cells.columns for name, column in beside.items()):
+        return None
+    return cells.hstack([column.alias(name) for name, column in beside.items()]) if beside else cells
 
 
 def _listed(columns: Any) -> Any:
@@ -91,10 +101,18 @@ class ClickEstimator(BaseEstimator):
     @functools.cached_property
     def _model(self) -> FittedModel:
         """After `partial_fit`, it is made when it is first needed."""
-        stream = self._stream
-        remember(model := stream.learner.model(), stream.parameters, stream.seed)
-        stream.latest = model
+        going = self._continuation
+        remember(model := going.stream.model(), going.parameters, going.stream.seed)
+        going.latest = model
+        self._show_history(model.training)
         return model
+
+    @property
+    def batch_loss_(self) -> float | None:
+        """The loss on the latest rows of continued training, before they were learned."""
+        if going := vars(self).get("_continuation"):
+            going.stream.catch_up(last_apart=True)
+        return (going.stream.learner.record if going else self._model.training).get("update", {}).get("batch_loss")
 
     def fit(
         self,
@@ -119,11 +137,8 @@ class ClickEstimator(BaseEstimator):
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
     ) -> Self:
-        """Go on training with more rows, for `epochs` passes (one by default). New values join the vocabulary.
-
-        `batch_loss_` is then the loss on these rows before they were learned.
-        """
-        return self._fit(X, y, sample_weight, groups, None, classes, True, epochs=self.epochs or 1, **_ONE_FIT)
+        """Go on training with more rows. New values join the vocabulary. With `epochs`, it makes so many passes."""
+        return self._fit(X, y, sample_weight, groups, None, classes, True, **_ONE_FIT)
 
     def predict_row(self, row: Mapping[str, Any]) -> float:
         """For one raw row, the probability of the positive class or the predicted value. It takes microseconds."""
@@ -216,7 +231,9 @@ class ClickEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Arrays and plain values alone, which skops, and so MLflow, can store without pickle."""
-        state = {name: value for name, value in super().__getstate__().items() if name not in ("_model", "_stream")}
+        state = {
+            name: value for name, value in super().__getstate__().items() if name not in ("_model", "_continuation")
+        }
         return state | ({"_contents": vars(self._model.to_contents())} if self.__sklearn_is_fitted__() else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -254,34 +271,51 @@ class ClickEstimator(BaseEstimator):
         earlier, state = outline_of(self) if resume else None, self.random_state
         seed = int(state) if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31))
         parameters = {name: getattr(self, name) for name in PARAMETERS}
-        table = open_features(self, X, fitting=earlier is None)
-        layout = table.columns, getattr(y, "name", None), y is None, weights is None, groups is None, overrides
-        stream = vars(self).get("_stream")
-        stream = stream if stream and stream.follows(vars(self).get("_model"), parameters, layout) else None
+        table = None if earlier and isinstance(X, pl.DataFrame) else open_features(self, X, fitting=earlier is None)
+        layout = (
+            (X if table is None else table).columns,
+            getattr(y, "name", None),
+            y is None,
+            weights is None,
+            groups is None,
+            overrides,
+        )
+        going = vars(self).get("_continuation")
+        going = going if going and going.follows(vars(self).get("_model"), parameters, layout) else None
         if y is None and not self.label and not isinstance(X, str | os.PathLike | Table):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         columns = {side: values for side, values in (("weight", weights), ("group", groups)) if values is not None}
         beside = {side: as_cells(as_column(values, side)) for side, values in columns.items()}
         if y is not None:
-            beside["label"], found = self._labels(y, checked=stream is None)
+            beside["label"], found = self._labels(y, checked=going is None)
             classes = found if classes is None else classes
-        if stream:
-            source = Source(table, {getattr(stream.roles, side): cells for side, cells in beside.items()})
-            if self._learn_in_place(stream, source, seed):
-                return self
+        named = {getattr(going.roles, side): cells for side, cells in beside.items()} if going else {}
+        if (
+            going
+            and not self.verbose
+            and (cells := _small_frame(X, table, named)) is not None
+            and going.stream.put_off(cells)
+        ):
+            self.__dict__.pop("_model", None)
+            return self
+        table = open_features(self, X, fitting=False) if table is None else table
+        if going and self._learn_in_place(going, Source(table, named)):
+            return self
         earlier, roles = earlier and self._model, self._roles(table, earlier)
         given = parameters | {"model": self._model_name(), "random_state": seed} | overrides
+        if overrides and not self.epochs and not earlier:
+            given["epochs"] = 1
         settings, run = Settings.of(given), Run.of(given)
         if classes is not None and not earlier and not self.impressions:
             roles = dataclasses.replace(roles, classes=self._ordered(classes))
         roles = self._naming(roles, list(beside), y, table, earlier)
         source = Source(table, {getattr(roles, side): cells for side, cells in beside.items()})
-        if earlier and overrides and not stream:
+        if earlier and overrides and not going:
             going_on = with_model(continued_settings(earlier, settings, roles), source)
-            if suits_learning_in_place(earlier, going_on):
+            if learns_in_place(earlier, going_on):
                 with showing(self.verbose):
                     learner = learner_for(earlier, source, roles, going_on)
-                if self._learn_in_place(_Stream(learner, roles, parameters, layout, seed), source, seed):
+                if self._learn_in_place(_Continuation(Stream(learner, seed), roles, parameters, layout), source):
                     return self
                 earlier = learner.start
         with showing(self.verbose):
@@ -295,21 +329,18 @@ class ClickEstimator(BaseEstimator):
         remember(model, parameters, seed)
         return self._adopt(model)
 
-    def _learn_in_place(self, stream: "_Stream", source: Source, seed: int) -> bool:
+    def _learn_in_place(self, going: _Continuation, source: Source) -> bool:
         with showing(self.verbose):
-            learner = updated(stream.learner, source, seed)
-        if learner is None:
-            return False
-        if learner is not stream.learner or stream is not vars(self).get("_stream"):
-            self._adopt(learner.start)
-        self._stream, stream.learner, stream.seed = stream, learner, seed
-        self._show_record(learner.record)
-        self.__dict__.pop("_model", None)
+            if not going.stream.learn(source):
+                return False
+        self._adopt(going.stream.learner.start)._show_history(going.stream.learner.record)
+        self._continuation = going
+        del self._model
         return True
 
-    def _show_record(self, training: dict[str, Any]) -> None:
+    def _show_history(self, training: dict[str, Any]) -> None:
         self.history_ = training.get("history", [])
-        self.n_iter_, self.batch_loss_ = len(self.history_), training.get("update", {}).get("batch_loss")
+        self.n_iter_ = len(self.history_)
 
     def _naming(self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: FittedModel | None) -> Roles:
         """Name the columns that are passed beside the table. Each hides the table's column for the same role."""
@@ -379,8 +410,8 @@ class ClickEstimator(BaseEstimator):
 
     def _adopt(self, model: FittedModel) -> Self:
         self._model = model
-        self._show_record(model.training)
-        self.__dict__.pop("_stream", None)
+        self._show_history(model.training)
+        self.__dict__.pop("_continuation", None)
         if model.target.classes:
             self.classes_ = np.sort(model.target.classes)
         self.__dict__.pop("feature_names_in_", None)

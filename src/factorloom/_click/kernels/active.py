@@ -23,6 +23,9 @@ class Rule(NamedTuple):
     rate: np.float32
     l2: np.float32  # the penalty for each use of a feature
     prior: np.float32  # the penalty for each epoch, shared among a feature's uses: it holds rare ones back
+    # A new feature's steps are longer by `boost` times the usual one, and by half as much at this rarity.
+    boost: np.float32 = ZERO
+    half_boost: np.float32 = ONE
 
 
 class Active(NamedTuple):
@@ -94,6 +97,12 @@ def linear_term(active: Active, count: int) -> float:
 
 
 @inline
+def _step(rule: Rule, squares: Any, rarity: Any) -> Any:
+    step = rule.rate / root(squares)
+    return step + step * rule.boost * rarity / (rarity + rule.half_boost) if rule.boost else step
+
+
+@inline
 def plan_steps(active: Active, count: int, slope: float, cross_slope: float, linear: Rule, factors: Rule) -> None:
     """Step the linear weights and both accumulators in `tails`, and fill `keeps` and `steps`."""
     for first in range(0, count, LINE):
@@ -103,9 +112,9 @@ def plan_steps(active: Active, count: int, slope: float, cross_slope: float, lin
         gradient, pull = values * slope, values * cross_slope
         linear_squares += gradient * gradient
         factor_squares += pull * pull * (squares[0] + squares[1] + squares[2] + squares[3]) * active.per_factor
-        step = linear.rate / root(linear_squares)
+        step = _step(linear, linear_squares, rarity)
         weights = weights * positive(ONE - step * (rarity * linear.prior + linear.l2)) - step * gradient
-        step = factors.rate / root(factor_squares)
+        step = _step(factors, factor_squares, rarity)
         store(at(active.keeps, first), 0, positive(ONE - step * (rarity * factors.prior + factors.l2)))
         store(at(active.steps, first), 0, step * pull)
         tails, start = rezip(weights, linear_squares, factor_squares, rarity), at(active.tails, first)

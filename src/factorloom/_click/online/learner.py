@@ -19,6 +19,7 @@ from factorloom._click.model import FittedModel
 from factorloom._click.models.passes import score_rows, train_rows
 from factorloom._click.models.weights import Weights
 from factorloom._click.online.ageing import evicted, fade
+from factorloom._click.online.anchoring import learn_anchored
 from factorloom._click.online.guard import Guard
 from factorloom._click.online.newcomers import Arrival, Newcomers, Strangers
 from factorloom._click.params import Settings
@@ -65,7 +66,7 @@ class Learner:
         self.guard, self.backlog = guard or Guard(start.profile), start.backlog.copy()
         self.record = dict(start.training)
         self.clock = self._faded_at = self.record["rows"]
-        self.latest = 0  # the rows in the last batch
+        self.latest, self.last_loss = 0, 0.0  # the rows and the training loss of the last batch
         self._unit, self._sampled_rate = settings.weight_unit, settings.sampled_rate or 1.0
         self._newcomers, self._kinds, self._longest = None, start.encoder.kinds, 0
         if isinstance(start.encoder, TableEncoder):
@@ -126,15 +127,19 @@ class Learner:
             self._faded_at = self.clock
         return examples
 
-    def learn(self, examples: Examples, seed: int) -> float:
-        """One pass. Gives the mean loss of the rows, each just before it was learned."""
-        weights, order = self._weights, np.random.default_rng([seed, self.clock]).permutation(examples.size)
-        step = step_of(plan(self.settings, self.target.loss, seed), weights)
-        _count_uses(weights.table, weights.tail + RARITY, examples.rows.features)
-        loss = train_rows(
-            *self._buffers(examples.rows), self._no_hot_rows, weights.table, weights.bias, examples, order, step
+    def learn(self, examples: Examples, seed: int) -> None:
+        """FTRL is made for one plain pass."""
+        weights, random = self._weights, np.random.default_rng([seed, self.clock])
+        step, buffers = (
+            step_of(plan(dataclasses.replace(self.settings, epochs=1), self.target.loss, seed), weights),
+            (*self._buffers(examples.rows), self._no_hot_rows),
         )
-        return loss / float(examples.row_weights().sum())
+        _count_uses(weights.table, weights.tail + RARITY, examples.rows.features)
+        if self.settings.l1 is None:
+            loss = learn_anchored(weights, buffers, examples, step, random)
+        else:
+            loss = train_rows(*buffers, weights.table, weights.bias, examples, random.permutation(examples.size), step)
+        self.last_loss = loss / float(examples.row_weights().sum())
 
     def model(self, within_limits: bool = True) -> FittedModel:
         """The model as it is now. It shares no weights with the learner."""
@@ -173,7 +178,7 @@ class Learner:
         return self._own_buffers
 
     def _make_room(self, size: int) -> None:
-        earlier, room = self._weights, size + max(_LEAST_SPARE_ROWS, size // 16)
+        earlier, room = self._weights, size + max(_LEAST_SPARE_ROWS, size // 4 if size < 2**16 else size // 16)
         self._weights = Weights.random(earlier.shape._replace(features=room), 1.0, DEVIATION, size, Workers(1))
         inherit(self._weights, earlier, np.arange(earlier.shape.features))
         self._longest, self._no_hot_rows = 0, new_hot_rows(np.zeros(room, np.uint16), np.zeros(0, np.int64), 1, 0)

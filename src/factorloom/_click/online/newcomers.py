@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,18 +11,16 @@ import polars as pl
 from factorloom._click.encoding.backlog import Backlog, keys_of_values
 from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._click.encoding.texts import Texts
+from factorloom._click.encoding.texts import UNTIDY, Texts
 from factorloom._click.encoding.vocabulary import count_to_join
-from factorloom._tables import Batch, text_of, to_numbers, to_text
-
-_FEW_ROWS = 200
+from factorloom._tables import Batch, to_numbers, to_text
 
 
 class Strangers(NamedTuple):
     """One field's cells in a batch whose values have no feature."""
 
     field: int
-    positions: list[int]
+    positions: np.ndarray
     values: list[Any]
 
 
@@ -48,10 +47,9 @@ class Newcomers:
                 continue
             own, positions, values = _with_unknown(field, batch, column)
             cells.append(own)
-            if not (joined := self._own[number]).keys().isdisjoint(values):
-                _give_features(own.features, positions, values, joined)
-                positions = [at for at, value in zip(positions, values, strict=True) if value not in joined]
-                values = [value for value in values if value not in joined]
+            if values and self._own[number]:
+                left = _give_features(own.features, positions, values, self._own[number])
+                positions, values = positions[left], list(compress(values, left.tolist()))
             if values:
                 strangers.append(Strangers(number, positions, values))
         return cells, strangers
@@ -60,23 +58,24 @@ class Newcomers:
         """Count the strangers. Those that have now been seen often enough get the next rows, in `cells` too."""
         arrivals, rare = [], self._backlog.rare
         for number, positions, values in strangers:
-            (features, owners), joined, needed = cells[number], self._own[number], self._needed[number] or 0
-            counts, before = Counter(values), len(joined)
+            (features, owners), joined, offset = cells[number], self._own[number], self._offsets[number]
+            counts = Counter(values)
             if repeats is not None:
                 for value, times in zip(
                     values, repeats[positions if owners is None else owners[positions]].tolist(), strict=True
                 ):
                     counts[value] += int(times) - 1
-            places, offset = dict(zip(values, positions, strict=True)), self._offsets[number]
-            for (value, count), key in zip(
-                counts.items(), keys_of_values(self.encoder.fields[number].column, counts), strict=True
-            ):
-                if (earlier := rare.pop(key, 0)) + count < needed:
-                    rare[key] = earlier + count
-                    continue
+            keys = keys_of_values((field := self.encoder.fields[number]).column, counts)
+            earlier = np.fromiter(map(rare.pop, keys, repeat(0)), np.int64, len(keys))
+            totals = earlier + np.fromiter(counts.values(), np.int64, len(keys))
+            enough = totals >= (self._needed[number] or 0)
+            rare.update(compress(zip(keys, totals.tolist(), strict=True), (~enough).tolist()))
+            for value, count in zip(compress(counts, enough.tolist()), earlier[enough].tolist(), strict=True):
                 joined[value], self.size = self.size - offset, self.size + 1
-                arrivals.append(Arrival(number, offset + features.item(places[value]), earlier))
-            if len(joined) > before:
+                arrivals.append(
+                    Arrival(number, offset + (OTHER if isinstance(value, str) else field.encode_one(value)), count)
+                )
+            if enough.any():
                 _give_features(features, positions, values, joined)
         return arrivals
 
@@ -91,13 +90,16 @@ class Newcomers:
         return self.encoder.with_fields(fields), np.concatenate(rows)
 
 
-def _give_features(features: np.ndarray, positions: list[int], values: list[Any], joined: dict[Any, int]) -> None:
-    for position, feature in zip(positions, map(joined.get, values), strict=True):
-        if feature is not None:
-            features[position] = feature
+def _give_features(
+    features: np.ndarray, positions: np.ndarray, values: list[Any], joined: dict[Any, int]
+) -> np.ndarray:
+    """Gives a mask of the values that have not joined."""
+    found = np.fromiter(map(joined.get, values, repeat(MISSING)), np.uint32, len(values))
+    features[positions[found != MISSING]] = found[found != MISSING]
+    return found == MISSING
 
 
-def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, list[int], list[Any]]:
+def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, np.ndarray, list[Any]]:
     """A field's features, and the positions and values of the cells that have none of their own."""
     if isinstance(field, Numbers):
         features = field.encode_numbers(numbers := to_numbers(batch, column))
@@ -105,15 +107,15 @@ def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, list[
             positions = (features - 1 < field.first_frequent - 1).nonzero()[0]  # MISSING wraps round.
         else:
             positions = np.flatnonzero((features != MISSING) & ~np.isin(numbers, field.frequent))
-        return Cells(features), positions.tolist(), (numbers[positions] + 0.0).tolist() if positions.size else []
+        return Cells(features), positions, (numbers[positions] + 0.0).tolist() if positions.size else []
     assert isinstance(field, Categories)
     batch, owners = split_items(batch, column, field.separator) if field.separator else (batch, None)
-    features, series = field.encode(batch, column), batch.cells.get_column(column)
-    places = (features == OTHER).nonzero()[0].tolist()
-    if len(series) <= _FEW_ROWS and batch.decimal == "." and series.dtype == pl.String:
-        cells = series.to_list() if places else []
-        return Cells(features, owners), places, [text_of(cells[at]) for at in places]
-    return Cells(features, owners), places, to_text(series.gather(places), batch.decimal).to_list() if places else []
+    series = batch.cells.get_column(column)
+    is_plain = series.dtype == pl.String and batch.decimal == "."
+    if not is_plain or (features := field.values.find(series, 0, tidy=False)).max(initial=0) == UNTIDY:
+        features = field.encode_texts(series := to_text(series, batch.decimal))
+    places = (features == OTHER).nonzero()[0]
+    return Cells(features, owners), places, series[places].to_list() if places.size else []
 
 
 def _extended(field: Field, values: list[Any]) -> Field:

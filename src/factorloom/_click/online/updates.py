@@ -5,7 +5,6 @@ import functools
 import math
 import operator
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,10 @@ from factorloom._click.solvers.epochs import Epoch
 from factorloom._click.training_data import target_of
 from factorloom._runtime.messages import notice
 from factorloom._tables import Batch
+from factorloom._tables.table import join_batches
 from factorloom.errors import InputError
 
-_MOST_ROWS_IN_PLACE = 20_000  # More are worth the threads.
+_MOST_ROWS_IN_PLACE = 100_000  # More are worth the threads.
 _SAFE_RATE = 1.0  # Longer steps might diverge, and so are not taken in place.
 
 
@@ -41,21 +41,26 @@ def learner_for(model: FittedModel, source: Source, roles: Roles, settings: Sett
     )
 
 
-def suits_learning_in_place(model: FittedModel, settings: Settings) -> bool:
-    usual = settings.epochs == 1 and settings.negative_rate == 1 and (settings.learning_rate or math.inf) <= _SAFE_RATE
+def learns_in_place(model: FittedModel, settings: Settings) -> bool:
+    usual = not settings.epochs and settings.negative_rate == 1 and (settings.learning_rate or math.inf) <= _SAFE_RATE
     return usual and isinstance(model.encoder, TableEncoder) and not model.target.group
 
 
 def updated(learner: Learner, source: Source, seed: int) -> Learner | None:
-    """The learner, or its successor, after one pass. None if the rows are too many for this, and nothing was done."""
-    reader, batches = LabelReader(source, learner.target), list(islice(_batches(learner, source), 2))
-    if len(batches) != 1 or batches[0].cells.height > _MOST_ROWS_IN_PLACE:
+    """The learner, or its successor, once it has learned the rows. None if they are too many, and nothing was done."""
+    batches = list[Batch]()
+    for batch in _batches(learner, source):
+        batches.append(batch)
+        if sum(each.cells.height for each in batches) > _MOST_ROWS_IN_PLACE:
+            return None
+    if not batches:
         return None
-    learner, lesson = _read(learner, batches[0], reader, source)
+    learner, lesson = _read(learner, join_batches(batches), LabelReader(source, learner.target), source)
     if lesson is None:
         return None
     _judge(learner, source, lesson.profile, lesson.loss_sums)
-    epoch = Epoch(1, learner.learn(learner.admit(lesson), seed), None, 0.0)
+    learner.learn(learner.admit(lesson), seed)
+    epoch = Epoch(1, learner.last_loss, None, 0.0)
     record = training_record(
         learner.settings, learner.record["settings"]["min_count"], seed, learner.target, [epoch], epoch
     )

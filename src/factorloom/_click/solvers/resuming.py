@@ -6,6 +6,7 @@ import numpy as np
 
 from factorloom._click.data.target import ordered_classes
 from factorloom._click.model import FittedModel
+from factorloom._click.models.base import architecture
 from factorloom._click.models.weights import Weights
 from factorloom._click.params import Roles, Settings
 from factorloom._click.solvers.base import solver_class
@@ -23,7 +24,9 @@ def continued_settings(earlier: FittedModel, asked: Settings, roles: Roles) -> S
     if not (earlier.has_optimiser and solver_class(asked.solver).resumable):
         raise InputError("only a model trained by AdaGrad and saved with its optimiser's state can be resumed")
     shape, saved = earlier.members[0].shape, earlier.training["settings"]
-    if asked.model not in (None, shape.model) or asked.n_factors not in (None, shape.factors):
+    if asked.model not in (None, shape.model) or (
+        asked.n_factors not in (None, shape.factors) and architecture(shape.model).has_factors
+    ):
         raise InputError(f"the model to resume is {shape.model} with {shape.factors} factors, which cannot change")
     if roles.task == "regression" and earlier.target.is_classification:
         raise InputError("the model to resume predicts classes, so it cannot go on as a regression")

@@ -1,0 +1,95 @@
+"""A fit that goes on from a saved model. With validation rows, the start counts as epoch 0."""
+
+import dataclasses
+import math
+
+from factorloom._click.data.sources import Source
+from factorloom._click.model import FittedModel
+from factorloom._click.online.ageing import evicted
+from factorloom._click.online.guard import object_to
+from factorloom._click.online.updates import learner_for, learns_in_place, loss_on, surveyed, updated
+from factorloom._click.params import Roles, Settings
+from factorloom._click.record import Fit, announce, finished_model, training_record
+from factorloom._click.solvers.base import Trial, solver_class
+from factorloom._click.solvers.epochs import Epoch
+from factorloom._click.training_data import TrainingData
+from factorloom._runtime.files import PathLike
+from factorloom._runtime.messages import warn
+from factorloom._runtime.threads import Workers
+
+_SAFE_PASSES = 3
+
+
+def continued(
+    earlier: FittedModel,
+    source: Source,
+    roles: Roles,
+    settings: Settings,
+    seed: int,
+    workers: Workers,
+    valid: Source | None,
+    checkpoint: PathLike | None,
+) -> Fit:
+    learner = learner_for(earlier, source, roles, settings)
+    target, shown = learner.target, learner.target.shown_loss
+    start_loss = loss_on(dataclasses.replace(earlier, target=target), valid, settings) if valid else math.inf
+    if learns_in_place(earlier, settings) and (learnt := updated(learner, source, seed)):
+        model = learnt.model()
+        loss = loss_on(model, valid, settings) if valid else None
+        epochs = [Epoch(1, learnt.last_loss, loss, 0.0)]
+        model.training |= training_record(settings, 0, seed, target, epochs, epochs[0]) | {
+            "settings": model.training["settings"]
+        }
+        result = Fit(model, epochs)
+        _announce_update(model, 0)
+    else:
+        start = surveyed(learner, source)
+        del learner
+        result, loss = _by_epochs(start, source, roles, settings, seed, workers, valid, checkpoint, start_loss)
+    if valid and settings.early_stop and loss is not None and not loss < start_loss:
+        worse = f"{source.name}: the validation loss went from {shown(start_loss):.4f} to {shown(loss):.4f}"
+        object_to(worse + ", so the model is kept as it was" * (not settings.strict), settings.strict)
+        record = training_record(settings, 0, seed, target, result.epochs, Epoch(0, 0.0, start_loss, 0.0))
+        record |= {"settings": earlier.training["settings"], "update": result.model.training["update"]}
+        return Fit(dataclasses.replace(earlier, training=earlier.training | record), result.epochs)
+    if checkpoint:
+        result.model.save(checkpoint)
+    return result
+
+
+def _by_epochs(
+    start: FittedModel,
+    source: Source,
+    roles: Roles,
+    settings: Settings,
+    seed: int,
+    workers: Workers,
+    valid: Source | None,
+    checkpoint: PathLike | None,
+    start_loss: float,
+) -> tuple[Fit, float]:
+    """Many rows, or a given number of passes, are left to the solver. Gives the validation loss too."""
+    settings = dataclasses.replace(settings, weight_unit=start.training["weight_unit"])
+    roles = Roles(task=roles.task, holdout=roles.holdout, max_features=roles.max_features)
+    on_the_log = start.shifted(-math.log(settings.sampled_rate or 1))
+    data = TrainingData(source, roles, valid, seed, workers, on_the_log)
+    _announce_update(start, data.weightless)
+    if (settings.epochs or 1) > _SAFE_PASSES and not (settings.early_stop and data.can_validate(True)):
+        warn(f"{source.name}: {settings.epochs} passes with no validation will overfit new rows; lower `epochs`")
+    solver = solver_class(settings.solver)(data, settings, seed, workers, on_the_log)
+
+    def finished(trial: Trial) -> FittedModel:
+        model, clock = finished_model(trial, solver, start.training), start.training["rows"]
+        model.backlog = data.survey.backlog(model.encoder, clock) if source.is_sparse else start.backlog  # type: ignore[arg-type]
+        model.members[0].notes["last_seen"][trial.data.learnt.counts > 0] = clock
+        return evicted(model, clock, data.size)
+
+    if checkpoint:
+        solver.on_gain = lambda trial: finished(trial).save(checkpoint) if trial.loss < start_loss else None
+    trial = solver.finish(solver.select())
+    return Fit(finished(trial), trial.history), trial.loss
+
+
+def _announce_update(model: FittedModel, weightless: int) -> None:
+    update = model.training["update"]
+    announce(update["batch_rows"], weightless, dataclasses.replace(model.target, mean=update["batch_mean_label"]), {})
