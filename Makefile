@@ -3,8 +3,11 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --quiet --compile-bytecode --python $(PYTHON) --no-python-downloads
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+PAGE_VENDOR := src/factorloom/_server/assets/vendor
+REPORT_VENDOR := src/factorloom/_report/assets/vendor
+PLOTLY := plotly.js-cartesian-dist-min
 
-.PHONY: demo setup test test-slow test-all lint docs versions bench clean
+.PHONY: demo setup test test-slow test-all lint vendor docs versions bench clean
 
 # --inexact keeps whatever `make setup` has added.
 demo: $(UV)
@@ -23,11 +26,23 @@ test-slow: setup
 test-all: test
 	$(MAKE) test-slow
 
-lint: setup
+lint: setup node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome ci --error-on-warnings
+
+# The bundled libraries, at the versions in package.json.
+vendor: node_modules
+	cp node_modules/leaflet/dist/leaflet.js node_modules/leaflet/dist/leaflet.css $(PAGE_VENDOR)
+	cp node_modules/leaflet/LICENSE $(PAGE_VENDOR)/leaflet.LICENSE
+	gzip -9n <node_modules/$(PLOTLY)/plotly-cartesian.min.js >$(REPORT_VENDOR)/plotly.js.gz
+	cp node_modules/$(PLOTLY)/LICENSE $(REPORT_VENDOR)/plotly.LICENSE
+
+node_modules: package-lock.json
+	npm ci --silent --no-audit --no-fund
+	touch $@
 
 docs: setup
 	$(BIN)/python docs/make_reference.py
@@ -42,7 +57,7 @@ bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv .tools .bench demo dist
+	rm -rf .venv .tools .bench node_modules demo dist
 
 $(UV):
 	$(PYTHON) -m venv .tools

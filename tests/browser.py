@@ -42,13 +42,15 @@ def browse(chromium):
     """Open a file or an address in a new tab."""
     tabs = []
 
-    def open_tab(where, width=1280, height=900):
+    def open_tab(where, width=1280, height=900, **options):
         address = where.as_uri() if isinstance(where, Path) else where
-        tabs.append(tab := Tab(chromium.new_page(viewport={"width": width, "height": height})))
-        tab.page.set_default_timeout(120_000)
+        tabs.append(tab := Tab(chromium.new_page(viewport={"width": width, "height": height}, **options)))
+        tab.page.set_default_timeout(60_000)
         tab.page.on("console", lambda message: message.type == "error" and tab.errors.append(message.text))
         tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
-        tab.page.on("request", lambda request: request.url != address and tab.requests.append(request.url))
+        tab.page.on(
+            "request", lambda request: request.url != address.partition("#")[0] and tab.requests.append(request.url)
+        )
         tab.page.goto(address)
         return tab
 

@@ -4,13 +4,16 @@ from typing import Any
 
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
-from factorloom._storage import decoding, read_model
+from factorloom._storage import Contents, decoding, read_model
 from factorloom.errors import ModelFileError
 
 
 def open_model(path: PathLike) -> Any:
     """A `FittedModel` or a recommender, without the cost of importing scikit-learn."""
-    kind, contents = read_model(path)
+    return model_in(*read_model(path), path)
+
+
+def model_in(kind: str, contents: Contents, path: PathLike) -> Any:
     with decoding(path):
         if kind == "click":
             from factorloom._click.model import FittedModel

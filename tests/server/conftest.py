@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -7,11 +8,13 @@ from pathlib import Path
 
 import httpx
 import polars as pl
+import psutil
 import pytest
 
 import factorloom as fl
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads
+from factorloom._simulate.items import simulate_shop
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -21,6 +24,11 @@ class Server:
     address: str
     client: httpx.Client
     log: Path
+    process: subprocess.Popen
+
+    def workers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if child.status() != "zombie" and child.net_connections("tcp")]
 
     def post(self, route, status=200, **body):
         response = self.client.post(f"/models/{route}", json=body)
@@ -40,8 +48,9 @@ def _running(folder, *arguments, token=""):
             address = process.stdout.readline().strip()
             assert address, (folder / "server.log").read_text()
             with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
-                yield Server(address, client, folder / "server.log")
+                yield Server(address, client, folder / "server.log", process)
         finally:
+            process.send_signal(signal.SIGCONT)
             process.terminate()
 
 
@@ -60,12 +69,17 @@ def models(tmp_path_factory):
     fl.FFMClassifier(2).fit(folder / "rows.ffm").save(folder / "sparse.safetensors")
     city = simulate_city(6000, 120, 450, seed=1)
     places = city.places.with_columns(name=pl.when(pl.int_range(450) % 3 == 0).then(pl.lit(MARKUP)).otherwise("name"))
+    places = places.with_columns(pl.col("lat", "lon").gather(pl.int_range(450) // 2 * 2))  # Two at each spot.
     checkins = fl.read_checkins(city.checkins, friends=city.friends, places=places)
     fl.Recommender(n_factors=16).fit(checkins).save(folder / "city.safetensors")
+    events, items, users = simulate_shop(2000, 100, 120)
+    shop = fl.ItemRecommender(context="device", epochs=2, tune=False, threads=1)
+    shop.fit(events, items.with_columns(name=pl.col("name") + MARKUP), users).save(folder / "shop.safetensors")
+    fl.Recommender("popular").fit(checkins).save(folder / "town.safetensors")
     return folder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server(models, tmp_path_factory):
     with _running(tmp_path_factory.mktemp("log"), *sorted(models.glob("*.safetensors"))) as running:
         yield running

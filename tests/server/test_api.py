@@ -188,3 +188,28 @@ def test_generated_requests_find_no_server_error(server, tmp_path):
     text = server.client.get("/metrics").text
     assert 'status="5' not in text
     assert 'model="city",route="visited",status="200"' in text
+
+
+def test_health_the_schema_and_versions(server, models, cli):
+    assert (server.client.head("/health").status_code, server.client.head("/health").content) == (200, b"")
+    schema = server.client.get("/openapi.json").json()
+    assert schema["components"]["securitySchemes"] == {"bearer": {"type": "http", "scheme": "bearer"}}
+    assert "include_seen" in json.dumps(schema["paths"]["/models/{name}/recommend"])
+    for route, body in (
+        ("ads/predict", {"rows": [ROW]}),
+        ("city/recommend", {"user": "u3"}),
+        ("shop/similar", {"item": "i7"}),
+    ):
+        about = cli("info", models / f"{route.partition('/')[0]}.safetensors", "--json").json
+        assert server.post(route, **body)["version"] == about["version"]
+
+
+def test_a_slow_client_holds_up_nobody(server):
+    with socket.create_connection(("127.0.0.1", server.client.base_url.port)) as slow:
+        slow.sendall(
+            b"POST /models/ads/predict HTTP/1.1\r\nHost: localhost\r\n"
+            b"Content-Type: application/json\r\nContent-Length: 12\r\n\r\n{"
+        )
+        assert len(server.post("ads/predict", rows=[ROW])["predictions"]) == 1
+        slow.sendall(b'"rows": []}')
+        assert slow.recv(12) == b"HTTP/1.1 200"

@@ -6,6 +6,8 @@ from factorloom._cli.results import print_result
 
 def info(model_file: ModelFile, as_json: Json = False) -> None:
     """Describe a saved model."""
-    from factorloom._loading import open_model
+    from factorloom._loading import model_in
+    from factorloom._storage import read_versioned
 
-    print_result(open_model(model_file).describe(), as_json)
+    kind, contents, version = read_versioned(model_file)
+    print_result(model_in(kind, contents, model_file).describe() | {"version": version}, as_json)

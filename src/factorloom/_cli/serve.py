@@ -7,6 +7,7 @@ import typer
 
 from factorloom._cli.options import Quiet
 from factorloom._runtime.extras import require_extra
+from factorloom._server.options import OPEN_STREET_MAP
 
 
 def serve(
@@ -17,9 +18,14 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
     no_token: Annotated[bool, typer.Option("--no-token", help="Answer anyone who can reach the address.")] = False,
     quiet: Quiet = False,
+    workers: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Processes, which share the weights.")] = 1,
+    tiles: Annotated[
+        str,
+        typer.Option(metavar="URL", help="The page's map tiles, if they are turned on.", show_default="OpenStreetMap"),
+    ] = OPEN_STREET_MAP,
 ) -> None:
     """Serve models over HTTP, with a page to explore them. A replaced file is taken up without a restart."""
     require_extra("serve")
     from factorloom._server import running
 
-    running.serve(models, host, port, no_token, quiet)
+    running.serve(models, host, port, no_token, quiet, workers, tiles)

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import Examples, join_examples
+from factorloom._click.data.rows import Examples, Rows, join_examples
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader, guess_label
 from factorloom._click.encoding.profile import Profile
 from factorloom._click.explain.contributions import field_interactions, has_fields
+from factorloom._click.explain.crosses import feature_names, occurring_crosses
 from factorloom._click.explain.importance import MOST_FIELDS, field_importance
 from factorloom._click.model import FittedModel
+from factorloom._click.segments import segment_figures
 from factorloom._metrics.clicks import auc, group_aucs, log_loss, normalised_entropy, rmse, row_log_losses
 from factorloom._runtime.threads import Workers
 from factorloom._tables import to_text
 from factorloom.errors import InputError
 
-_SAMPLE_ROWS, _INTERACTION_ROWS = 20_000, 2000
+_SAMPLE_ROWS, _INTERACTION_ROWS = 20_000, 4000
+_LEAST_CROSS_ROWS, _MOST_PAIRS = 10, 10**7
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,34 @@ class ScoredRows:
         """The fields, and how much each pair of them moves the sample's scores. There are none if they are too many."""
         if not self.has_few_fields:
             return [], np.zeros((0, 0))
-        some = self.sample.rows.take(np.arange(0, self.sample.size, 1 + self.sample.size // _INTERACTION_ROWS))
-        return list(self.model.encoder.field_names), field_interactions(self.model, some)
+        return list(self.model.encoder.field_names), field_interactions(self.model, self._some_rows())
+
+    def crosses(self, top: int) -> tuple[pl.DataFrame, int]:
+        """The strongest that occur in a sample of the rows, and its size."""
+        some = self._some_rows()
+        return occurring_crosses(self.model, some, top, min(_LEAST_CROSS_ROWS, max(1, some.size // 50))), some.size
+
+    def by_segment(self) -> pl.DataFrame:
+        """The figures of each value of the `by` column."""
+        assert self.segments is not None
+        names = self.segments.fill_null("(missing)")
+        figures = self._figures(names.rank("dense").to_numpy() - 1, self.labels, self.predictions, self.weights)
+        return figures.with_columns(names.unique().sort().gather(figures["segment"]).alias("segment"))
+
+    def by_value(self) -> pl.DataFrame:
+        """The same for each value of each field, in the sample."""
+        rows, sample = self.sample.rows, self.sample
+        scored = sample.labels, self.model.predict_rows(rows).mean(axis=0), sample.weights
+        figures = self._figures(rows.features, *(np.repeat(each, rows.lengths) for each in scored))
+        return figures.with_columns(feature_names(self.model, figures["segment"].to_numpy()).alias("segment"))
+
+    def _figures(self, segments: np.ndarray, *scored: np.ndarray) -> pl.DataFrame:
+        constant = float(np.average(self.labels, weights=self.weights))
+        return segment_figures(segments, scored[0], scored[1], scored[2], constant, self.model.target.is_classification)
+
+    def _some_rows(self) -> Rows:
+        most = min(_INTERACTION_ROWS, 1 + _MOST_PAIRS // int(self.sample.rows.lengths.max(initial=1)) ** 2)
+        return self.sample.rows.take(np.arange(0, self.sample.size, 1 + (self.sample.size - 1) // most))
 
     def field_importance(self) -> pl.DataFrame:
         return field_importance(self.model, self.sample)

@@ -6,11 +6,12 @@ import numpy as np
 
 from factorloom._click.evaluation import ScoredRows
 from factorloom._metrics.clicks import best_first, log_loss, rmse
-from factorloom._report.page import BLUE, GREY, ORANGE, Chart, DataTable, Page, Plot, Section
+from factorloom._report.page import BLUE, GREY, INK, PALE_BLUE, SHADES, Chart, DataTable, Page, Plot, Section
+from factorloom._report.segments import by_column, worst_segments
 from factorloom._runtime.files import PathLike
 
 _POINTS, _BINS = 200, 15
-_FIELDS_SHOWN, _SEGMENTS_SHOWN = 40, 50
+_FIELDS_SHOWN, _CROSSES_SHOWN = 40, 15
 _CONSTANT = "constant prediction"
 
 
@@ -22,23 +23,36 @@ def write_report(path: PathLike, metrics: dict[str, Any], scored: ScoredRows, su
     sums = best_first(scored.labels, scored.predictions, scored.weights)
     accuracy = [*_learning(scored.model.training, name, constant), _calibration(sums)]
     accuracy += [_roc(sums), _lift(sums)] if metrics.get("auc") is not None else []
+    base = "base rate" if classifies else "mean"
     gain = 1 - metrics[key] / constant if constant > 1e-9 else 0
     lead = (
         f"The {name} is {metrics[key]:.4f}, which is {abs(gain):.1%} {'below' if gain > 0 else 'above'} "
-        f"the {constant:.4f} of always predicting these rows' mean."
+        f"the {constant:.4f} of always predicting these rows' {base}."
     )
-    facts = {"model": scored.model.name, "rows": metrics["rows"], name: metrics[key]}
-    facts |= {"AUC": metrics["auc"], "normalised entropy": metrics["normalised_entropy"]} if classifies else {}
+    facts = {name: metrics[key], f"{name} of the {base}": constant}
+    facts |= {"AUC": metrics["auc"]} if classifies else {}
+    facts |= {"rows": metrics["rows"], "model": scored.model.name}
+    worst = worst_segments(scored, name, base)
+    if worst and worst[0].records:
+        first = worst[0].records[0]
+        lead += f" It is highest for {first['segment']}: {first[name]:.4f} over {first['rows']:,} rows."
+    drift = metrics["drift"]
+    colours = f"Throughout, blue is the model, orange is what happened, and grey is the {base}."
     sections = [
+        Section("Drift", [DataTable("Far from the training rows", drift)] if drift else []),
+        Section("Where it does worst", [*worst, *by_column(scored, metrics, name)], colours),
+        Section("What it uses", [*_importance(scored, name), *_crosses(scored), *_interactions(scored)]),
         Section("Accuracy", accuracy),
-        Section("Fields", [*_importance(scored, name), *_interactions(scored)]),
-        _segments(metrics),
     ]
     Page("A click model evaluated", subject, lead, facts, sections).write(path)
 
 
 def _line(name: str, x: Any, y: Any, colour: str = BLUE, mode: str = "lines") -> dict[str, Any]:
-    style = {"color": colour, "dash": "dash" if colour == GREY else "solid"}
+    style = {
+        "color": colour,
+        "dash": {GREY: "dash", INK: "dot"}.get(colour, "solid"),
+        "width": 1 if colour == INK else 2,
+    }
     return {"type": "scatter", "name": name, "x": x, "y": y, "mode": mode, "line": style, "marker": {"size": 5}}
 
 
@@ -52,7 +66,7 @@ def _learning(training: dict[str, Any], name: str, constant: float) -> list[Char
     epochs, ranks = [each["epoch"] for each in history], "valid_softmax_loss" in training.get("validation", {})
     lines = [
         _line(part, epochs, [each[key] for each in history], colour, "lines+markers")
-        for part, key, colour in (("training", "train_loss", ORANGE), ("validation", "valid_loss", BLUE))
+        for part, key, colour in (("training", "train_loss", PALE_BLUE), ("validation", "valid_loss", BLUE))
         if history[0][key] is not None
     ]
     lines += [] if ranks else [_line(_CONSTANT, [epochs[0], epochs[-1]], [constant] * 2, GREY)]
@@ -65,8 +79,8 @@ def _calibration(sums: np.ndarray) -> Chart:
     weight, labels, predictions = np.diff(sums[:, ends])
     predicted, actual, mean = predictions / weight, labels / weight, sums[1, -1] / sums[0, -1]
     span = [min(predicted.min(), actual.min()), max(predicted.max(), actual.max())]
-    lines = [_line("model", predicted, actual, mode="lines+markers"), _line("perfect", span, span, GREY)]
-    lines.append(_line(_CONSTANT, [mean], [mean], ORANGE, "markers") | {"marker": {"size": 9}})
+    lines = [_line("model", predicted, actual, mode="lines+markers"), _line("perfect", span, span, INK)]
+    lines.append(_line(_CONSTANT, [mean], [mean], GREY, "markers") | {"marker": {"size": 9, "color": GREY}})
     return Chart("Calibration", _plot(lines, "mean prediction", "mean label"), "Rows in equal bins, by prediction.")
 
 
@@ -108,21 +122,20 @@ def _interactions(scored: ScoredRows) -> list[Chart]:
     shown = np.argsort(-strengths.sum(axis=1), kind="stable")[:_FIELDS_SHOWN]
     names = [fields[field] for field in shown]
     cells = {"type": "heatmap", "x": names, "y": names, "z": strengths[np.ix_(shown, shown)]}
-    cells |= {"colorscale": [[0, "#f7f9fc"], [1, BLUE]], "hovertemplate": "%{y} × %{x}: %{z:.3f}<extra></extra>"}
+    cells |= {"colorscale": SHADES, "hovertemplate": "%{y} × %{x}: %{z:.3f}<extra></extra>"}
     axis = {"type": "category", "dtick": 1, "showgrid": False, "constrain": "domain"}
     plot = Plot([cells], {"xaxis": axis, "yaxis": axis | {"autorange": "reversed"}})
     note = "The standard deviation of what each pair of fields adds to the score, over a sample of the rows."
     return [Chart("Interactions of fields", plot, note, height=max(380, 120 + 16 * len(names)), wide=True)]
 
 
-def _segments(metrics: dict[str, Any]) -> Section:
-    if "segments" not in metrics:
-        return Section("Segments", [])
-    records = [
-        {name.replace("_", " "): value for name, value in segment.items()}
-        for segment in metrics["segments"][:_SEGMENTS_SHOWN]
-    ]
-    note = f"The largest {len(records)} of {len(metrics['segments']):,}. Calibration is prediction over label."
-    grouped = metrics.get("grouped_auc")
-    text = "" if grouped is None else f"Within segments, the AUC averages {grouped:.4f}."
-    return Section("Segments", [DataTable(f"By {metrics['by']}", records, note)], text)
+def _crosses(scored: ScoredRows) -> list[DataTable]:
+    crosses, rows = scored.crosses(_CROSSES_SHOWN)
+    note = (
+        f"Among the pairs of values that meet in {rows:,} of these rows. The effect is what a pair adds to the score."
+    )
+    return (
+        [DataTable("Strongest crosses", crosses.rename({"contribution": "effect"}).to_dicts(), note)]
+        if crosses.height
+        else []
+    )

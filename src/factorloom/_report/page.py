@@ -1,20 +1,45 @@
 """The page that every report is made of: one HTML file that holds its own styles, scripts and data."""
 
+import base64
 import html
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.resources import files
 from typing import Any
 
 import jinja2
 import numpy as np
-from plotly.offline import get_plotlyjs
 
 from factorloom import __version__
 from factorloom._runtime.files import PathLike, atomic_write
 
 BLUE, ORANGE, GREEN, GREY = "#2458b3", "#d9701a", "#1b8a6b", "#98a2b3"
-COLOURS = (BLUE, ORANGE, GREEN, "#b0418f", "#4aa8d8", "#8a6d1d", "#6b4fbb", "#c23b3b")
+PALE_BLUE, PINK, INK = "#8fb4ec", "#b0418f", "#3a4455"
+SHADES = [[0, "#f7f9fc"], [1, BLUE]]
+_IN_THE_DARK = {
+    BLUE: "#7aa7f0",
+    PALE_BLUE: "#3f639f",
+    GREEN: "#3cc39b",
+    PINK: "#e888cc",
+    INK: "#c5cddb",
+    GREY: "#7d8899",
+}
+_IN_THE_DARK |= {
+    "#f7f9fc": "#1f2836",
+    "#eceff3": "#28313f",
+    "#cfd5de": "#465267",
+    "#5b6575": "#a3aebf",
+    "#1d2430": "#e4e9f1",
+}
+_IN_THE_DARK |= {"#ffffff": "#1a212c", "#2b2a6b": "#8785e0"}
+_LINE_STYLES = [
+    ("solid", "circle"),
+    ("dash", "square"),
+    ("dot", "diamond"),
+    ("dashdot", "x"),
+    ("longdash", "triangle-up"),
+]
 
 _MARKUP = ("hovertemplate", "texttemplate")
 _AXIS = {
@@ -26,9 +51,11 @@ _AXIS = {
 }
 _THEME = {
     "autotypenumbers": "strict",
-    "colorway": COLOURS,
+    "colorway": [BLUE],
+    "paper_bgcolor": "#ffffff",
+    "plot_bgcolor": "#ffffff",
     "font": {"family": "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif", "size": 12, "color": "#1d2430"},
-    "hoverlabel": {"bgcolor": "white", "bordercolor": "#cfd5de", "font": {"color": "#1d2430"}, "namelength": -1},
+    "hoverlabel": {"bgcolor": "#ffffff", "bordercolor": "#cfd5de", "font": {"color": "#1d2430"}, "namelength": -1},
     "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
     "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
     "modebar": {"orientation": "v"},
@@ -109,11 +136,26 @@ class Page:
             page=self,
             sections=[section for section in self.sections if section.blocks],
             theme=_THEME,
-            plotly=get_plotlyjs(),
+            plotly=base64.b64encode((files(__package__) / "assets" / "vendor" / "plotly.js.gz").read_bytes()).decode(),
+            dark=_IN_THE_DARK,
             version=__version__,
         )
         with atomic_write(path) as file:
             file.write(text.encode(errors="replace"))
+
+
+def told_apart(colours: Sequence[str]) -> list[dict[str, Any]]:
+    """A style for each line. A colour has one meaning, so lines that share one differ in their dashes and marks."""
+    styles = [_LINE_STYLES[colours[:at].count(colour) % len(_LINE_STYLES)] for at, colour in enumerate(colours)]
+    return [
+        {"mode": "lines+markers", "line": {"color": colour, "dash": dash}, "marker": {"size": 5, "symbol": symbol}}
+        for colour, (dash, symbol) in zip(colours, styles, strict=True)
+    ]
+
+
+def whiskers(values: Any, intervals: Any) -> dict[str, Any]:
+    low, high = np.array(intervals).T
+    return {"array": high - values, "arrayminus": values - low, "color": INK, "thickness": 1, "width": 2}
 
 
 def _inert(value: Any) -> Any:

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from factorloom.errors import MissingExtraError
 
 _MODULES = {
-    "report": ("jinja2", "plotly"),
+    "report": ("jinja2",),
     "tune": ("optuna",),
     "onnx": ("onnx",),
     "serve": ("fastapi", "uvicorn", "prometheus_client"),

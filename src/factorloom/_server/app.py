@@ -1,25 +1,28 @@
 """The application: its page, health, metrics and refusals."""
 
+import html
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from factorloom import __version__
 from factorloom._server.items import add_item_routes
 from factorloom._server.metrics import Metrics
-from factorloom._server.middleware import Access, AccessMiddleware
+from factorloom._server.middleware import AccessMiddleware
+from factorloom._server.openapi import complete_schema
+from factorloom._server.options import Access, tile_origin
 from factorloom._server.replies import NOT_JSON, refusal, reply
 from factorloom._server.routes import add_model_routes
 from factorloom._server.schemas import Refusal
-from factorloom._server.served import Served
+from factorloom._server.sharing import Served
 from factorloom.errors import InputError
 
-_ASSETS = {"/": "text/html", "/page.css": "text/css", "/page.js": "text/javascript", "/map.js": "text/javascript"}
-_POLICY = "default-src 'self'; img-src data: https://tile.openstreetmap.org; base-uri 'none'; frame-ancestors 'none'"
+_KINDS = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_POLICY = "default-src 'self'; img-src data: {}; base-uri 'none'; frame-ancestors 'none'"
 _FAULTS_SHOWN = 5
 
 
@@ -28,6 +31,7 @@ def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> F
     # The interactive documentation is off, because it loads its scripts from another host.
     app = FastAPI(title="Factorloom", version=__version__, docs_url=None, redoc_url=None, responses=refusals)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> Response:
         """The server listens only once every model is loaded and warm."""
@@ -39,20 +43,34 @@ def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> F
     @app.get("/metrics", response_class=Response)
     def prometheus() -> Response:
         """Metrics in Prometheus's text format."""
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    for path, kind in _ASSETS.items():
-        app.get(path, name="page", include_in_schema=False)(_asset(path[1:] or "page.html", kind))
+    assets = _assets(access.tiles)
+    for path, asset in assets.items():
+        app.get(path, name="page", include_in_schema=False)(asset)
     app.add_exception_handler(InputError, _unusable)
     app.add_exception_handler(RequestValidationError, _malformed)
-    app.add_middleware(AccessMiddleware, access=access, metrics=metrics, models=models)
+    public = {*assets, "/health", "/openapi.json"}
+    app.add_middleware(AccessMiddleware, access=access, metrics=metrics, models=models, public=public)
+    complete_schema(app, access.token is not None)
     return app
 
 
-def _asset(name: str, kind: str) -> Callable[[], Response]:
-    content = (files(__package__) / "assets" / name).read_bytes()
-    headers = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
-    return lambda: Response(content, headers=headers, media_type=kind)
+def _assets(tiles: str) -> dict[str, Callable[[], Response]]:
+    folder, policy = files(__package__) / "assets", _POLICY.format(tile_origin(tiles))
+    headers = {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
+
+    def asset(content: bytes, kind: str) -> Callable[[], Response]:
+        return lambda: Response(content, headers=headers, media_type=kind)
+
+    assets = {
+        f"/{file.name}": asset(file.read_bytes(), kind)
+        for file in (*folder.iterdir(), *(folder / "vendor").iterdir())
+        if (kind := _KINDS.get(file.name.rpartition(".")[2]))
+    }
+    page = (folder / "page.html").read_bytes().replace(b"TILES", html.escape(tiles).encode())
+    del assets["/page.html"]
+    return assets | {"/": asset(page, _KINDS["html"])}
 
 
 async def _unusable(_: Request, error: Exception) -> Response:

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.routing import Match
 
 from factorloom._items.recommender import ItemRecommender, fitted_items
-from factorloom._server.replies import reply
+from factorloom._server.replies import MOST_SUGGESTED, answer, starting_with
 from factorloom._server.schemas import MAX_K, MAX_PLACES, Id, Ids
+from factorloom._tables import text_of
 from factorloom.errors import InputError
 
 Values = dict[str, str | int | float | bool | list[Id] | None]
@@ -40,14 +41,26 @@ class SimilarItems(_ItemScope):
 
 
 class ServedItems:
-    def __init__(self, recommender: ItemRecommender) -> None:
+    def __init__(self, recommender: ItemRecommender, version: str) -> None:
+        self.version = version
         self.recommender = recommender.set_params(threads=1)  # Requests already run side by side.
         data = fitted_items(recommender).model.data
         example = {"user": data.users.ids[0]} if len(data.users) else {"history": [data.items.ids[0]]}
         recommender.recommend(**example, explain=True)  # These build their indexes now, and not in a request.
         recommender.similar_items(data.items.ids[0])
-        self.summary = recommender.describe()
+        self._users, self._items = data.users.ids, pl.DataFrame({"item": data.items.ids, "name": data.items.names})
+        self.summary = recommender.describe() | {"version": version}
         self.details = self.summary | {"example": example}
+
+    def users(self, prefix: str) -> list[str]:
+        return starting_with(self._users, prefix)
+
+    def items(self, text: str) -> list[dict[str, Any]]:
+        """Some items whose id is this text, or whose name holds it."""
+        name, text = pl.col("name").cast(pl.String).str.to_lowercase(), text_of(text) or ""
+        exact = pl.col("item") == text
+        found = self._items.filter(exact | name.str.contains(text.lower(), literal=True))
+        return found.sort(exact, descending=True, maintain_order=True).head(MOST_SUGGESTED).to_dicts()
 
     def recommend(self, body: RecommendItems) -> pl.DataFrame:
         asked = body.model_dump(exclude_none=True)
@@ -70,13 +83,13 @@ def add_item_routes(app: FastAPI, models: Mapping[str, Any]) -> None:
             return (match, found) if ours else (Match.NONE, {})
 
     def recommend(name: str, body: RecommendItems) -> Response:
-        return reply({"items": models[name].recommend(body).to_dicts()})
+        return answer(model := models[name], items=model.recommend(body).to_dicts())
 
     def similar(name: str, body: SimilarItems) -> Response:
-        return reply({"items": models[name].recommender.similar_items(**body.model_dump()).to_dicts()})
+        return answer(model := models[name], items=model.recommender.similar_items(**body.model_dump()).to_dicts())
 
     for endpoint in (recommend, similar):
-        path = f"/models/{{name}}/{endpoint.__name__}"  # OpenAPI has room for one operation on each.
+        path = f"/models/{{name}}/{endpoint.__name__}"  # OpenAPI has room for one operation on each; see `openapi`.
         app.router.add_api_route(
             path, endpoint, methods=["POST"], include_in_schema=False, route_class_override=ForItemModels
         )

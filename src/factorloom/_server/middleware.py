@@ -1,37 +1,26 @@
 """What every request passes through: the token, the host's name, the size of the body, and the metrics."""
 
 import hmac
-import ipaddress
 import time
 from collections.abc import Container
-from dataclasses import dataclass
 
 from fastapi import HTTPException, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from factorloom._server.metrics import Metrics
+from factorloom._server.options import Access, is_loopback
 from factorloom._server.replies import refusal
 from factorloom._server.schemas import MAX_BODY_BYTES
 
-_OPEN = {"/", "/health", "/page.css", "/page.js", "/map.js", "/openapi.json"}  # These tell nothing of the models.
 _TOO_LARGE = f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes"
 
 
-@dataclass(frozen=True)
-class Access:
-    token: str | None = None
-    local_only: bool = True  # Refuse other host names, by which a web page could reach a server on loopback.
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 class AccessMiddleware:
-    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, models: Container[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, access: Access, metrics: Metrics, models: Container[str], public: Container[str]
+    ) -> None:
+        """`public` paths tell nothing of the models, and need no token."""
+        self._public = public
         self._app, self._access, self._metrics, self._models = app, access, metrics, models
         self._last_host = b"localhost"
 
@@ -67,7 +56,7 @@ class AccessMiddleware:
             if not is_loopback(name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0]):
                 return refusal(403, "Host: without a token, this server answers to localhost alone")
             self._last_host = host
-        if token and scope["path"] not in _OPEN:
+        if token and scope["path"] not in self._public:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token.encode())):
                 return refusal(401, "Authorization: give the bearer token", {"WWW-Authenticate": "Bearer"})

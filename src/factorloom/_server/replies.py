@@ -3,8 +3,12 @@
 import json
 from typing import Any
 
+import polars as pl
 from fastapi import Response
 
+from factorloom._tables import text_of
+
+MOST_SUGGESTED = 50
 NOT_JSON = "Content-Type: send the body as application/json"
 _ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=lambda number: number.item())
 
@@ -16,3 +20,12 @@ def reply(content: Any, status: int = 200, headers: Any = None) -> Response:
 
 def refusal(status: int, message: str, headers: Any = None) -> Response:
     return reply({"detail": message[:1000]}, status, headers)
+
+
+def answer(model: Any, **content: Any) -> Response:
+    """With the version of the model that gave it."""
+    return reply(content | {"version": model.version})
+
+
+def starting_with(ids: pl.Series, prefix: str) -> list[str]:
+    return ids.filter(ids.str.starts_with(text_of(prefix) or ""))[:MOST_SUGGESTED].to_list()

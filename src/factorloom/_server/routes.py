@@ -10,8 +10,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from factorloom._server import schemas
-from factorloom._server.replies import NOT_JSON, reply
-from factorloom._server.served import Served, ServedClicks, ServedPlaces, records
+from factorloom._server.clicks import ServedClicks
+from factorloom._server.items import ServedItems
+from factorloom._server.places import ServedPlaces, records
+from factorloom._server.replies import NOT_JSON, answer, reply
+from factorloom._server.sharing import Served
 from factorloom.errors import InputError
 
 Kind = TypeVar("Kind")
@@ -43,9 +46,8 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     async def predict(request: Request) -> Response:
         """The probability of the positive class, or the value, for each row."""
         rows = await _rows_in(request)
-        work = of_kind(request.path_params["name"], ServedClicks).predict
-        few = len(rows) <= _ROWS_WITHOUT_A_THREAD
-        return reply({"predictions": work(rows) if few else await run_in_threadpool(work, rows)})
+        model, few = of_kind(request.path_params["name"], ServedClicks), len(rows) <= _ROWS_WITHOUT_A_THREAD
+        return answer(model, predictions=model.predict(rows) if few else await run_in_threadpool(model.predict, rows))
 
     app.router.add_api_route(
         "/models/{name}/predict",
@@ -69,36 +71,45 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     @app.post("/models/{name}/rank", response_model=schemas.RankedCandidates)
     def rank(name: str, body: schemas.Rank) -> Response:
         """The best k candidates for one context, each by its position from 0."""
-        return reply({"candidates": of_kind(name, ServedClicks).rank(body.context, body.candidates, body.k)})
+        return answer(
+            model := of_kind(name, ServedClicks), candidates=model.rank(body.context, body.candidates, body.k)
+        )
 
     @app.post("/models/{name}/explain", response_model=schemas.Explanations)
     def explain(name: str, body: schemas.Explain) -> Response:
         """The terms that add up to each row's score."""
-        return reply({"rows": of_kind(name, ServedClicks).explain(body.rows, body.top, body.by_field)})
+        return answer(model := of_kind(name, ServedClicks), rows=model.explain(body.rows, body.top, body.by_field))
 
     @app.post("/models/{name}/recommend", response_model=schemas.Places)
     def recommend(name: str, body: schemas.Recommend) -> Response:
         """The best places for a user at any time and position, for a new user's history, or for each of `queries`."""
-        recommender, asked = of_kind(name, ServedPlaces).recommender, body.model_dump(exclude_none=True)
+        model, asked = of_kind(name, ServedPlaces), body.model_dump(exclude_none=True)
         if body.queries is None:
-            return reply({"places": records(recommender.recommend(**asked))})
+            return answer(model, places=records(model.recommender.recommend(**asked)))
         _check_batch(asked)
-        return reply({"places": records(recommender.recommend_batch(**asked))})
+        return answer(model, places=records(model.recommender.recommend_batch(**asked)))
 
     @app.post("/models/{name}/similar", response_model=schemas.Places)
     def similar(name: str, body: schemas.Similar) -> Response:
         """The places most like a given one."""
-        return reply({"places": records(of_kind(name, ServedPlaces).recommender.similar_places(**body.model_dump()))})
+        model = of_kind(name, ServedPlaces)
+        return answer(model, places=records(model.recommender.similar_places(**body.model_dump())))
 
     @app.get("/models/{name}/visited", response_model=schemas.Places)
     def visited(name: str, user: Annotated[str, Query(max_length=1000)]) -> Response:
         """A user's places, the most visited first."""
-        return reply({"places": records(of_kind(name, ServedPlaces).recommender.visited_places(user))})
+        return answer(model := of_kind(name, ServedPlaces), places=records(model.recommender.visited_places(user)))
 
     @app.get("/models/{name}/users")
     def users(name: str, prefix: Annotated[str, Query(max_length=1000)] = "") -> Response:
         """Up to 50 users whose ids begin with `prefix`."""
-        return reply({"users": of_kind(name, ServedPlaces).users(prefix)})
+        model = found if isinstance(found := named(name), ServedItems) else of_kind(name, ServedPlaces)
+        return answer(model, users=model.users(prefix))
+
+    @app.get("/models/{name}/items")
+    def items(name: str, text: Annotated[str, Query(max_length=1000)] = "") -> Response:
+        """Up to 50 items with this id, or with this text in their name."""
+        return answer(model := of_kind(name, ServedItems), items=model.items(text))
 
 
 async def _rows_in(request: Request) -> list[dict[str, Any]]:

@@ -81,7 +81,11 @@ class Similar(_Scope):
     place: Id
 
 
-class Predictions(BaseModel):
+class _Answer(BaseModel):
+    version: str = Field(description="The checksum of the file of the model that answered.")
+
+
+class Predictions(_Answer):
     predictions: list[float]
 
 
@@ -91,11 +95,11 @@ class RankedCandidate(BaseModel):
     prediction: float
 
 
-class RankedCandidates(BaseModel):
+class RankedCandidates(_Answer):
     candidates: list[RankedCandidate]
 
 
-class Explanations(BaseModel):
+class Explanations(_Answer):
     rows: list[dict[str, Any]]
 
 
@@ -106,8 +110,12 @@ class Place(BaseModel):
     score: float | None = None
 
 
-class Places(BaseModel):
+class Places(_Answer):
     places: list[Place]
+
+
+class Items(_Answer):
+    items: list[dict[str, Any]]
 
 
 class Refusal(BaseModel):

@@ -10,7 +10,7 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -59,14 +59,24 @@ def _pieces(header: bytes, arrays: list[np.ndarray]) -> Iterator[Any]:
             yield np.ascontiguousarray(array[start : start + step]).reshape(-1).view(np.uint8).data
 
 
+class ModelInFile(NamedTuple):
+    kind: str
+    contents: Contents
+    version: str  # its checksum
+
+
 def read_model(path: PathLike) -> tuple[str, Contents]:
-    """The kind and contents of a model file, once its layout, version and checksum have passed."""
+    return read_versioned(path)[:2]
+
+
+def read_versioned(path: PathLike, mapped: bool = False) -> ModelInFile:
+    """A model file, once its layout, format and checksum have passed. One that is `mapped` must never change."""
     try:
         with Path(path).open("rb") as file:
             require_memory(file.seek(0, os.SEEK_END), f"the model {path}", "use a larger machine")
         with safetensors.safe_open(path, "numpy") as checked:
             version, kind = map((checked.metadata() or {}).get, ("factorloom_format", "kind"))
-        raw = np.asarray(np.memmap(path, mode="r")) if kind in _COPIED_KINDS else np.fromfile(path, np.uint8)
+        raw = np.asarray(np.memmap(path, mode="c")) if mapped or kind in _COPIED_KINDS else np.fromfile(path, np.uint8)
     except OSError as error:
         raise ModelFileError(f"cannot read the model {path}: {error.strerror or error}") from error
     except safetensors.SafetensorError as error:
@@ -85,7 +95,9 @@ def read_model(path: PathLike) -> tuple[str, Contents]:
         metadata = header.pop("__metadata__")
         del header[_CHECKSUM]
         arrays = {name: _view(raw[data_start:], entry) for name, entry in header.items()}
-        return metadata["kind"], Contents(dict(json.loads(metadata["meta"])), arrays)
+        return ModelInFile(
+            metadata["kind"], Contents(dict(json.loads(metadata["meta"])), arrays), raw[-8:].tobytes().hex()
+        )
 
 
 def _view(data: np.ndarray, entry: dict[str, Any]) -> np.ndarray:

@@ -49,7 +49,7 @@ class ClickEvaluation(Result):
 
     @fork_safe
     def report(self, path: PathLike, subject: str = "") -> None:
-        """Write one offline page, with the learning curve, calibration, ROC, lift and field interactions."""
+        """Write one offline page, with the worst segments, field importance, the strongest crosses and the curves."""
         _write_report("clicks", path, self._figures, self._scored, subject)
 
 

@@ -6,9 +6,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import starts_of
+from factorloom._click.data.rows import Rows, starts_of
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.explain.contributions import has_fields, score_unit
+from factorloom._click.explain.contributions import contributions, has_fields, score_unit
 from factorloom._click.explain.terms import TIMES
 from factorloom._click.model import FittedModel
 from factorloom.errors import InputError
@@ -33,16 +33,14 @@ def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
         )
     positions = np.argsort(model.encoder.shown)[model.encoder.feature_fields()]
     left, right = np.where(positions[left] > positions[right], (right, left), (left, right))
-    labels = pl.Series(model.encoder.feature_labels(), dtype=pl.String)
     fields = pl.Series(model.encoder.field_names).gather(model.encoder.feature_fields())
-    names = fields + "=" + labels if has_fields(model) else labels
     columns_by_name = {
-        "cross": names.gather(left) + TIMES + names.gather(right),
+        "cross": feature_names(model, left) + TIMES + feature_names(model, right),
         "contribution": amounts * score_unit(model),
         "field": fields.gather(left),
-        "value": labels.gather(left),
+        "value": model.encoder.labels_of(left),
         "other_field": fields.gather(right),
-        "other_value": labels.gather(right),
+        "other_value": model.encoder.labels_of(right),
     }
     return pl.DataFrame(columns_by_name)
 
@@ -65,3 +63,30 @@ def _candidates(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray, np
             )
             weights = weights * np.outer(scales[first], scales[second]) if scales.size else weights
             yield first, second, weights * (first[:, None] < second) if field == other else weights
+
+
+def occurring_crosses(model: FittedModel, rows: Rows, top: int, least_rows: int) -> pl.DataFrame:
+    """The strongest crosses among the pairs of values that meet in these rows. Cells of several items are left out."""
+    found, size = [], model.encoder.n_features
+    for part in contributions(model, rows):
+        count, width = part.linear.shape
+        cells, features = (
+            np.repeat(np.arange(count), part.rows.lengths) * width + part.slots,
+            np.full(count * width, -1),
+        )
+        features[cells] = np.where(np.bincount(cells)[cells] == 1, part.rows.features.astype(np.int64), -1)
+        left, right = np.triu_indices(width, 1)
+        first, second = (features.reshape(count, width)[:, side] for side in (left, right))
+        both, keys = (first >= 0) & (second >= 0), np.minimum(first, second) * size + np.maximum(first, second)
+        found.append(pl.DataFrame({"key": keys[both], "contribution": part.pairs[:, left, right][both]}))
+    pairs = pl.concat(found).group_by("key").agg(pl.col("contribution").mean(), rows=pl.len())
+    pairs = pairs.filter(pl.col("rows") >= least_rows, pl.col("contribution") != 0)
+    pairs = pairs.sort(-pl.col("contribution").abs(), "key").head(top)
+    names = [feature_names(model, side) for side in np.divmod(pairs["key"].to_numpy(), size)]
+    return pairs.select((names[0] + TIMES + names[1]).alias("cross"), "rows", "contribution")
+
+
+def feature_names(model: FittedModel, features: np.ndarray) -> pl.Series:
+    """As `field=value`."""
+    labels, fields = model.encoder.labels_of(features), model.encoder.feature_fields()[features]
+    return pl.Series(model.encoder.field_names).gather(fields) + "=" + labels if has_fields(model) else labels

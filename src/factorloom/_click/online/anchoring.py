@@ -17,23 +17,18 @@ from factorloom._click.models.weights import Weights
 from factorloom._runtime.kernel import bare_kernel
 
 _PASSES, _PARTS, _AVERAGED = 4, 2, 5  # the last of these counts parts
-_LINEAR_RATE, _FACTOR_RATE = 0.5, 0.6  # beside those of the fit
-_NEW_LINEAR_RATE, _USES_FOR_HALF = 0.066, 100  # added for a rare feature, which has far to go
-_CURVATURE = 0.6  # for each unit of an accumulator
-_LINEAR_PULL, _FACTOR_PULL = 6.0, 0.7  # on a feature with no history
+_LINEAR_RATE, _FACTOR_RATE, _PRIOR = 0.5, 2.0, 0.25  # beside those of the fit; the last for each pass
+_LONGEST_FACTOR_RATE = 0.06
+_NEW_LINEAR_RATE, _USES_FOR_HALF = 0.025, 100  # added for a rare feature, which has far to go
+_LINEAR_PULL, _FACTOR_PULL = 5.5, 0.85  # on a feature with no history
+_LINEAR_CURVATURE, _FACTOR_CURVATURE = 0.7, 1.5  # and for each unit of its accumulator
 
 
 def learn_anchored(
     weights: Weights, buffers: tuple[Any, Any, HotRows], examples: Examples, usual: Step, random: np.random.Generator
 ) -> float:
     """In place. Gives the summed loss of the first pass."""
-    rate = _LINEAR_RATE * usual.linear.rate
-    linear = Rule(
-        *np.array([rate, usual.linear.l2, 0, min(_NEW_LINEAR_RATE / rate, 8), 1 / _USES_FOR_HALF], np.float32)
-    )
-    step = usual._replace(
-        linear=linear, factors=Rule(*np.array([_FACTOR_RATE * usual.factors.rate, usual.factors.l2, 0], np.float32))
-    )
+    step = _anchored_step(usual)
     features = np.sort(examples.rows.features)
     touched = features[np.append(True, features[1:] != features[:-1])[: len(features)]]
     start, bias = weights.rows_of(touched), weights.bias[0]
@@ -48,6 +43,16 @@ def learn_anchored(
     return sum(losses[:_PARTS])
 
 
+def _anchored_step(usual: Step) -> Step:
+    linear, factors, rate = usual.linear, usual.factors, _LINEAR_RATE * usual.linear.rate
+    rules = (
+        [rate, linear.l2, _PRIOR * linear.prior, min(_NEW_LINEAR_RATE / rate, 8), 1 / _USES_FOR_HALF],
+        [min(_FACTOR_RATE * factors.rate, _LONGEST_FACTOR_RATE), factors.l2, _PRIOR * factors.prior],
+    )
+    linear, factors = (Rule(*np.array(rule, np.float32)) for rule in rules)
+    return usual._replace(linear=linear, factors=factors)
+
+
 @bare_kernel
 def _pull(
     table: np.ndarray, tail: int, touched: np.ndarray, start: np.ndarray, step: Step, moves: np.ndarray, share: float
@@ -60,12 +65,12 @@ def _pull(
             rule.rate / np.sqrt(row[tail + LINEAR_SQUARES]) * (1 + rule.boost * rarity / (rarity + rule.half_boost))
         )
         move = (row[tail + LINEAR] - first[tail + LINEAR]) / (
-            1 + length * (_LINEAR_PULL + _CURVATURE * first[tail + LINEAR_SQUARES]) / _PARTS
+            1 + length * (_LINEAR_PULL + _LINEAR_CURVATURE * first[tail + LINEAR_SQUARES]) / _PARTS
         )
         row[tail + LINEAR] = first[tail + LINEAR] + move
         moved[tail + LINEAR] += share * move
         length = step.factors.rate / np.sqrt(row[tail + FACTOR_SQUARES])
-        kept = np.float32(1 / (1 + length * (_FACTOR_PULL + _CURVATURE * first[tail + FACTOR_SQUARES]) / _PARTS))
+        kept = np.float32(1 / (1 + length * (_FACTOR_PULL + _FACTOR_CURVATURE * first[tail + FACTOR_SQUARES]) / _PARTS))
         for lane in range(np.uint64(tail)):
             left = (row[lane] - first[lane]) * kept
             row[lane] = first[lane] + left

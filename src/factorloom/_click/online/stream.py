@@ -20,7 +20,7 @@ from factorloom._click.online.updates import updated
 from factorloom._tables import Batch
 from factorloom._tables.table import Origin
 
-SMALL_BATCH, _WAITING_ROWS = 1000, 5000
+SMALL_BATCH, _WAITING_ROWS = 1000, 10_000
 _SURPRISE = 3.5  # standard errors in a batch's mean label, beyond which the guard sees it at once
 _MORE_EMPTY = 0.1  # the same, for a column's share of nulls
 
@@ -111,8 +111,9 @@ class _Pattern:
         if self._offset:
             self._offset.read(batch)
         usual = abs(labels.sum() / len(labels) - self._mean) * len(labels) ** 0.5 <= _SURPRISE * self._deviation
-        nulls = np.array(cells.null_count().row(0)) <= self._nulls * len(labels) + _SURPRISE / 2 * len(labels) ** 0.5
-        return bool(usual and (weights is None or weights.any()) and nulls.all())
+        nulls = cells.null_count().row(0)
+        is_filled = not any(nulls) or (nulls <= self._nulls * len(labels) + _SURPRISE / 2 * len(labels) ** 0.5).all()
+        return bool(usual and (weights is None or weights.any()) and is_filled)
 
 
 @functools.lru_cache(8)

@@ -3,7 +3,7 @@
 from factorloom._evaluation.places.summaries import Figures, measured, remarks, verdict
 from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.visits import Visits
-from factorloom._report.page import BLUE, Chart, DataTable, Page, Plot, Section
+from factorloom._report.page import INK, Chart, DataTable, Page, Plot, Section
 from factorloom._report.places import comparison, replay, studies
 from factorloom._report.places.map import place_map
 from factorloom._runtime.files import PathLike
@@ -44,7 +44,7 @@ def _decompositions(figures: Figures) -> dict[str, Figures]:
 
 
 def _data(figures: Figures, visits: Visits) -> Section:
-    bars = {"type": "bar", "y": figures["checkins_by_hour"], "marker": {"color": BLUE}}
+    bars = {"type": "bar", "y": figures["checkins_by_hour"], "marker": {"color": INK}}
     layout = {"xaxis": comparison.HOUR_AXIS, "yaxis": {"title": {"text": "check-ins"}}}
     hours = Plot([bars | {"hovertemplate": "%{x}:00: %{y:,}<extra></extra>"}], layout)
     steps = [step | {"density": f"{step['density']:.2e}"} for step in figures["preparation"]]

@@ -9,9 +9,21 @@ from factorloom._evaluation import PAPER_MODEL
 from factorloom._evaluation.places.summaries import Figures, comparison_rows
 from factorloom._metrics.ranking import CUTOFFS, MAIN
 from factorloom._poi.models.baselines import MODELS as BASELINES
-from factorloom._report.page import COLOURS, GREEN, GREY, ORANGE, Chart, DataTable, Plot, Section
+from factorloom._report.page import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    SHADES,
+    Chart,
+    DataTable,
+    Plot,
+    Section,
+    told_apart,
+    whiskers,
+)
 
-PALE_BLUE = "#5f90e3"
 HOUR_AXIS = {"title": {"text": "hour of the day"}, "dtick": 3, "range": [-0.5, 23.5]}
 LABELS = {MAIN: "Recall@10", "precision@10": "Precision@10", "ndcg@10": "NDCG@10"}
 _MODEL_AXIS = {"type": "category", "autorange": "reversed", "dtick": 1, "showgrid": False, "ticklabelstandoff": 4}
@@ -50,7 +62,7 @@ def by_hour(figures: Figures) -> Section:
         cells = np.full((len(models), 24), np.nan)
         cells[:, hours] = [model["by_slot"][measure] for model in models.values()]
         grid = {"type": "heatmap", "z": cells, "y": list(models), "xgap": 1, "ygap": 1, "zmin": 0}
-        grid |= {"colorscale": [[0, "#f3f6fb"], [0.5, "#6d9be0"], [1, "#15233d"]], "colorbar": {"thickness": 10}}
+        grid |= {"colorscale": [SHADES[0], [1, INK]], "colorbar": {"thickness": 10}}
         grid["hovertemplate"] = "%{y} at %{x}:00: %{z:.4f}<extra></extra>"
         grids[label] = Plot([grid], {"xaxis": HOUR_AXIS | {"showgrid": False}, "yaxis": _MODEL_AXIS})
     blocks = [
@@ -65,14 +77,7 @@ def _height(models: Figures) -> int:
 
 
 def _colour(name: str) -> str:
-    return (
-        GREY if name in BASELINES else PALE_BLUE if name.startswith("tenmf") else ORANGE if name == "ranker" else GREEN
-    )
-
-
-def whiskers(values: Any, intervals: Sequence[Sequence[float]]) -> dict[str, Any]:
-    low, high = np.array(intervals).T
-    return {"array": high - values, "arrayminus": values - low, "color": "#3a4455", "thickness": 1, "width": 2}
+    return GREY if name in BASELINES else BLUE if name.startswith("tenmf") else ORANGE if name == "ranker" else GREEN
 
 
 def _bars(models: Figures, measure: str, label: str) -> Plot:
@@ -99,7 +104,7 @@ def gains(models: Figures, against: str | None, label: str) -> list[Chart]:
     }
     dots["marker"] = {"color": list(map(_colour, gains)), "size": 9}
     dots["error_x"] = whiskers(values, [gain["relative_interval"] for gain in gains.values()])
-    axis = {"title": {"text": f"gain in {label}"}, "tickformat": "+.0%", "zeroline": True, "zerolinecolor": "#3a4455"}
+    axis = {"title": {"text": f"gain in {label}"}, "tickformat": "+.0%", "zeroline": True, "zerolinecolor": INK}
     plot = Plot([dots], {"xaxis": axis, "yaxis": _MODEL_AXIS | {"showgrid": True}})
     note = "Paired by query. Where the 95% interval crosses zero, the difference may be chance."
     return [Chart(f"Gain over {against}", plot, note, _height(models) + 34)]
@@ -109,8 +114,8 @@ def _lines(models: Figures, x: Sequence[Any], values: Callable[..., Any], axis: 
     """A line for each of the leading models, and for the paper's."""
     shown = [name for rank, name in enumerate(models) if rank < _LEADERS or name == PAPER_MODEL]
     lines = [
-        {"name": name, "x": x, "y": values(models[name]), "mode": "lines+markers", "marker": {"size": 5, "color": hue}}
-        for name, hue in zip(shown, COLOURS, strict=False)
+        {"name": name, "x": x, "y": values(models[name]), **style}
+        for name, style in zip(shown, told_apart(list(map(_colour, shown))), strict=True)
     ]
     up = {"title": {"text": label}, "rangemode": "tozero", "hoverformat": ".4f"}
     return Plot(lines, {"xaxis": axis, "yaxis": up, "hovermode": "x unified", "showlegend": True})

@@ -5,7 +5,7 @@ import numpy as np
 from factorloom._poi.data.visits import Visits
 from factorloom._report.page import Chart, Plot
 
-MOST_PLACES = 5000
+MOST_PLACES = 3000
 _OUTLIERS = 0.02  # The share of places that the first view may leave out at each edge.
 _CLOCK = [[0, "#2b2a6b"], [0.25, "#2a9fd0"], [0.5, "#e6b422"], [0.75, "#d1463a"], [1, "#2b2a6b"]]
 

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from factorloom._evaluation.places.summaries import Figures, measured, study_rows
-from factorloom._report.page import BLUE, ORANGE, Chart, DataTable, Plot, Section
-from factorloom._report.places.comparison import LABELS, PALE_BLUE, whiskers
+from factorloom._report.page import BLUE, PINK, Chart, DataTable, Plot, Section, told_apart, whiskers
+from factorloom._report.places.comparison import LABELS
 
 # The title of each setting's chart, and of its axis.
 _SETTINGS = {
@@ -47,9 +47,7 @@ def _curve(points: list[Figures], measure: str, axis: str) -> Plot:
     low, high = np.array(intervals := [point["intervals"][measure] for point in points]).T
     line = {"x": x, "y": y, "marker": {"color": BLUE, "size": 7}, "hovertemplate": "%{x}: %{y:.4f}<extra></extra>"}
     if axis == "solver" or len(points) == 1:
-        traces = [
-            line | {"type": "bar", "width": 0.5, "marker": {"color": PALE_BLUE}, "error_y": whiskers(y, intervals)}
-        ]
+        traces = [line | {"type": "bar", "width": 0.5, "marker": {"color": BLUE}, "error_y": whiskers(y, intervals)}]
     else:
         band = {"x": x + x[::-1], "y": np.r_[high, low[::-1]], "fill": "toself", "fillcolor": "rgba(36,88,179,0.12)"}
         traces = [band | {"mode": "none", "hoverinfo": "skip"}, line | {"mode": "lines+markers"}]
@@ -73,9 +71,8 @@ def convergence(fits: dict[str, Figures], study: Figures | None) -> Section:
 
 def _losses(fits: dict[str, Figures], *, timed: bool) -> Plot:
     lines = [
-        {"name": name, "y": fit["losses"][1:], "mode": "lines+markers", "marker": {"size": 4}}
-        | ({"x": np.cumsum(fit["seconds"])} if timed else {"x0": 1})
-        for name, fit in fits.items()
+        {"name": name, "y": fit["losses"][1:], **style} | ({"x": np.cumsum(fit["seconds"])} if timed else {"x0": 1})
+        for (name, fit), style in zip(fits.items(), told_apart([BLUE] * len(fits)), strict=True)
     ]
     axes = {"xaxis": {"title": {"text": "seconds" if timed else "sweeps"}}, "yaxis": {"title": {"text": "loss"}}}
     return Plot(lines, axes | {"showlegend": True, "hovermode": "closest" if timed else "x unified"})
@@ -97,7 +94,7 @@ def _profiles(components: list[Figures]) -> Plot:
         floor = row - 0.68 * min(profile.min(), 0) / span
         bars = {"type": "bar", "x": np.arange(len(profile)) * width, "y": 0.68 * profile / span, "base": floor}
         bars |= {"offset": 0.04 * width, "width": 0.92 * width, "customdata": profile}
-        bars["marker"] = {"color": np.where(profile < 0, ORANGE, BLUE)}
+        bars["marker"] = {"color": np.where(profile < 0, PINK, BLUE)}
         traces.append(bars | {"hovertemplate": "hour %{x:.3~g}: %{customdata:.2f}<extra></extra>"})
         text = " · ".join(
             place if len(place) <= _NAME_LETTERS else place[:_NAME_LETTERS] + "…" for place in component["places"]
