@@ -1,18 +1,21 @@
-"""One-row predictions over HTTP on loopback, with the model replaced midway, beside the server's empty route."""
+"""One-row predictions over HTTP on loopback, with the model replaced midway: beside the empty route, and by workers."""
 
 import asyncio
+import contextlib
 import csv
 import json
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import cycle, islice
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
+import psutil
 
 import factorloom as fl
 from benchmarks.markdown import quantity
@@ -35,51 +38,98 @@ class _Load:
     def rate(self) -> float:
         return len(self.seconds) / self.elapsed
 
-    def row(self, route: str) -> dict[str, object]:
+    def figures(self) -> dict[str, object]:
         p50, p99 = (quantity(value, "s") for value in np.quantile(self.seconds, [0.5, 0.99]))
         return {
-            "Route": route,
             "Requests a second": f"{self.rate:,.0f}",
             "p50": p50,
             "p99": p99,
+            "Longest": quantity(max(self.seconds), "s"),
             "Failed": self.failures,
         }
 
 
 def run(options: Options) -> Report:
+    reports = [part(options) for name, part in (("routes", _routes), ("workers", _workers)) if options.wants(name)]
+    return Report(tables=[each.tables[0] for each in reports], notes=[note for each in reports for note in each.notes])
+
+
+@contextlib.contextmanager
+def _serving(model: Path, workers: int = 1) -> Iterator[tuple[int, psutil.Process]]:
+    command = [sys.executable, "-m", "factorloom", "serve", model, "--port", "0", "--quiet", "--workers", str(workers)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield urlsplit(server.stdout.readline().strip()).port, psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+def _rows_and_requests(path: Path, count: int) -> tuple[list[dict[str, str]], list[bytes]]:
+    with path.open() as file:
+        rows = list(islice(csv.DictReader(file), count))
+    return rows, [_request("POST /models/ads/predict", json.dumps({"rows": [row]})) for row in rows]
+
+
+def _routes(options: Options) -> Report:
     workload, duration = click_workload(100_000), 9 if options.quick else 30
-    with workload.held_out("csv").open() as file:
-        rows = list(islice(csv.DictReader(file), _ROWS))
+    (rows, predict), health = _rows_and_requests(workload.held_out("csv"), _ROWS), [_request("GET /health")]
     with scratch() as folder:
         model, following = folder / "ads.safetensors", folder / "next"
         for seed, path in enumerate((model, following)):
-            factorloom("click", "fit", workload.train("csv"), "-o", path, "--seed", seed, "--slim")
+            factorloom("click", "fit", workload.train("csv"), "-o", path, "--model", "ffm", "--seed", seed, "--slim")
         expected = fl.load(following).predict_row(rows[0])
-        health = [_request("GET /health")]
-        predict = [_request("POST /models/ads/predict", json.dumps({"rows": [row]})) for row in rows]
-        command = [sys.executable, "-m", "factorloom", "serve", model, "--port", "0", "--quiet"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                port = urlsplit(server.stdout.readline().strip()).port
-                say(f"Loading the server for {2 * duration} s")
-                asyncio.run(_load(_Load(), port, health + predict, 1))
-                empty, busy, swap = _Load(), _Load(), lambda: shutil.move(following, model)
-                for turn in range(_TURNS):  # By turns, so that a busy spell of the machine slows both alike.
-                    asyncio.run(_load(empty, port, health, duration / _TURNS))
-                    asyncio.run(_load(busy, port, predict, duration / _TURNS, swap if turn == _TURNS // 2 else None))
-            finally:
-                server.terminate()
+        with _serving(model) as (port, _):
+            say(f"Loading the server for {2 * duration} s")
+            asyncio.run(_load(_Load(), port, health + predict, 1))
+            empty, busy, swap = _Load(), _Load(), lambda: shutil.move(following, model)
+            for turn in range(_TURNS):  # By turns, so that a busy spell of the machine slows both alike.
+                asyncio.run(_load(empty, port, health, duration / _TURNS))
+                asyncio.run(_load(busy, port, predict, duration / _TURNS, swap if turn == 1 else None))
     if abs(json.loads(busy.last_reply)["predictions"][0] - expected) > 1e-9:
         raise Failed("the server did not take up the new model")
-    share = busy.rate / empty.rate
-    table = Table(
-        f"{CONNECTIONS} connections for {duration} s", [empty.row("`/health`"), busy.row("One-row `predict`")]
-    )
+    lines = [{"Route": "`/health`"} | empty.figures(), {"Route": "One-row `predict`"} | busy.figures()]
     notes = [
-        f"Prediction keeps {share:.0%} of the empty route's throughput.",
+        f"Prediction keeps {busy.rate / empty.rate:.0%} of the empty route's throughput.",
         f"The model is an FFM of {workload.fields} simulated fields. The client shares the machine with the server.",
     ]
-    return Report(tables=[table], notes=notes)
+    return Report(tables=[Table(f"{CONNECTIONS} connections for {duration} s", lines)], notes=notes)
+
+
+def _workers(options: Options) -> Report:
+    """A large model under load. Memory is the proportional set size of all the server's processes."""
+    workload, lines = click_workload(100_000 if options.quick else 1_000_000), []
+    predict = _rows_and_requests(workload.train("csv"), 50_000)[1]
+    with scratch() as folder:
+        model, following = folder / "ads.safetensors", folder / "next"
+        flags = "--factors", 8, "--min-count", 1, "--epochs", 1, "--no-early-stop", "--slim"
+        factorloom("click", "fit", workload.train("csv"), "-o", model, *flags)
+        size = quantity(model.stat().st_size, "bytes")
+        for workers in (1, 2):
+            changed = fl.load(model)
+            changed._model.members[0].bias[0] += 0.1
+            changed.save(following)
+            del changed
+            with _serving(model, workers) as (port, server):
+                asyncio.run(_load(steady := _Load(), port, predict, 15))
+                memory = sum(each.memory_full_info().pss for each in (server, *server.children(recursive=True)))
+                lines.append(
+                    {"Workers": workers, "Load": "Steady", **steady.figures(), "Memory": quantity(memory, "bytes")}
+                )
+                swapping, _ = _Load(), shutil.move(following, model)
+                while (
+                    json.loads(swapping.last_reply or steady.last_reply)["version"]
+                    == json.loads(steady.last_reply)["version"]
+                ):
+                    asyncio.run(_load(swapping, port, predict, 3))
+                lines.append(
+                    {
+                        "Workers": workers,
+                        "Load": f"Through a swap of {swapping.elapsed:.0f} s",
+                        **swapping.figures(),
+                        "Memory": "",
+                    }
+                )
+    return Report(tables=[Table(f"An FFM of {size}", lines)])
 
 
 def _request(line: str, body: str = "") -> bytes:

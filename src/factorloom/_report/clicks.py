@@ -35,7 +35,7 @@ def write_report(path: PathLike, metrics: dict[str, Any], scored: ScoredRows, su
     worst = worst_segments(scored, name, base)
     if worst and worst[0].records:
         first = worst[0].records[0]
-        lead += f" It is highest for {first['segment']}: {first[name]:.4f} over {first['rows']:,} rows."
+        lead += f" It does worst for {first['segment']}: {first[name]:.4f} over {first['rows']:,} rows."
     drift = metrics["drift"]
     colours = f"Throughout, blue is the model, orange is what happened, and grey is the {base}."
     sections = [

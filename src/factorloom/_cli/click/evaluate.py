@@ -41,6 +41,6 @@ def evaluate(
         with showing(not quiet):
             notice(f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; --json gives them all")
         shown["segments"] = segments[:_SEGMENTS_SHOWN]
-    print_result(shown, as_json)
     if report:
         result.report(report, f"{model_file.name} on {data.name}")
+    print_result(shown, as_json)

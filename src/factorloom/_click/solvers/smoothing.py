@@ -37,5 +37,6 @@ class Smoother:
 
 def _in_order(field: Numbers) -> np.ndarray:
     """The field's bins and frequent values, by rising value."""
-    middles = np.concatenate([[-np.inf], field.edges[:-1] / 2 + field.edges[1:] / 2, [np.inf][: len(field.edges)]])
+    edges = field.edges  # An outer bin stands at its edge: all the values beyond that may be frequent ones.
+    middles = np.concatenate([edges[:1], edges[:-1] / 2 + edges[1:] / 2, edges[-1:]]) if edges.size else [-np.inf]
     return FIRST + np.argsort(np.concatenate([middles, field.frequent]), kind="stable")

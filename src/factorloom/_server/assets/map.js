@@ -5,13 +5,14 @@ import { element } from "./dom.js";
 const [PIN, CLOSEST_FRAME] = [26, 16];
 const located = (places) => places.filter(({ lat, lon }) => typeof lat === "number" && typeof lon === "number");
 
-export const label = (place) => place.name ?? place.category ?? place.place;
+export const label = (place) => place.name ?? place.category ?? `Place ${place.place}`;
 
 export class PlaceMap {
   #map;
   #layers;
   #tiles;
   #pins = new Map();
+  #here;
   #onPick;
 
   constructor(node, { onPoint, onPick, onTiles }) {
@@ -55,6 +56,7 @@ export class PlaceMap {
   /** The view is moved to hold the list and the user's position. */
   show({ listed = [], past = [], here = null, withinKm = null }) {
     const { past: pastLayer, here: hereLayer, listed: listedLayer } = this.#layers;
+    this.#here = here;
     for (const layer of [pastLayer, hereLayer, listedLayer]) layer.clearLayers();
     for (const place of located(past)) {
       const dot = L.circleMarker([place.lat, place.lon], {
@@ -93,7 +95,7 @@ export class PlaceMap {
 
   /** Pins that would overlap move outwards along a spiral, so that each can be picked at any zoom. */
   #spread() {
-    const taken = [];
+    const taken = this.#here ? [this.#map.project(this.#here)] : [];
     for (const pin of this.#pins.values()) {
       const own = this.#map.project(pin.getLatLng());
       let spot = own;
