@@ -168,7 +168,7 @@ def test_nothing_worse_replaces_the_start(cli, days, tmp_path, start, flags):
 def test_evaluate_shows_what_has_drifted(cli, days, tmp_path):
     pl.read_csv(tmp_path / "good.csv").with_columns(pl.col("price") * 100).write_csv(tmp_path / "cents.csv")
     for name, expected in (("good", []), ("bad", ["y"]), ("empty", ["price"]), ("cents", ["price"])):
-        drift = cli("click", "evaluate", tmp_path / "start", tmp_path / f"{name}.csv", "--json").json["drift"]
+        drift = cli("click", "evaluate", tmp_path / "start", tmp_path / f"{name}.csv", "--json").json.get("drift", [])
         assert [each["column"] for each in drift] == expected
 
 

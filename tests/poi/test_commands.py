@@ -1,5 +1,6 @@
 import io
 import sys
+from unittest.mock import ANY
 
 import polars as pl
 import pytest
@@ -32,7 +33,7 @@ def test_every_setting_has_a_flag(cli, town_files, tmp_path):
     )
     assert fit.json["settings"] == settings | {"n_factors": 8, "choose": False, "slots": [8, 4], "prior": 0}
     assert fit.json["seconds_per_sweep"] > 0
-    assert cli("info", tmp_path / "m", "--json").json.items() < fit.json.items()
+    assert cli("info", tmp_path / "m", "--json").json.items() < (fit.json | {"version": ANY}).items()
 
 
 def test_recommend_gives_the_librarys_list(cli, model):

@@ -50,6 +50,7 @@ def _commands() -> Iterator[str]:
         yield "click evaluate model clicks_test.csv"
         if model in MODELS and architecture(model).can_be_rounded:
             yield from (f"click shrink model --bits {bits} --valid clicks_test.csv -o small" for bits in (8, 16))
+    yield "click fit clicks_test.csv --resume model -o later"
     for model in MODELS:
         yield f"click fit {_TABLE} --model {model} --group country --epochs 1 -o queries"
     yield "click export model clicks_test.csv -o rows.ffm"

@@ -47,7 +47,7 @@ class ScoredRows:
             metrics["rmse"] = rmse(*scored)
         for name, values in (("mean_label", self.labels), ("mean_prediction", self.predictions)):
             metrics[name] = float(np.average(values, weights=self.weights))
-        metrics["drift"] = self.drift()
+        metrics |= {"drift": drift} if (drift := self.drift()) else {}
         return metrics if self.segments is None else metrics | self._by_segment(self.segments)
 
     def drift(self) -> list[dict[str, Any]]:

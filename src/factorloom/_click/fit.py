@@ -44,7 +44,7 @@ def fit(
         require_extra("tune")
     given = asked_record(asked, roles, dataclasses.replace(run, threads=None) if asked.deterministic else run)
     automatic = is_automatic(asked) and not resume
-    if asked.time_budget and not (automatic or asked.tune):
+    if asked.time_budget and not (automatic or asked.tune or resume):
         raise InputError("`time_budget` goes with `model='auto'` or with `tune`")
     asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
     settings = with_model(continued_settings(resume, asked, roles) if resume else asked, source)

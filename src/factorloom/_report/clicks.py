@@ -36,7 +36,7 @@ def write_report(path: PathLike, metrics: dict[str, Any], scored: ScoredRows, su
     if worst and worst[0].records:
         first = worst[0].records[0]
         lead += f" It does worst for {first['segment']}: {first[name]:.4f} over {first['rows']:,} rows."
-    drift = metrics["drift"]
+    drift = metrics.get("drift")
     colours = f"Throughout, blue is the model, orange is what happened, and grey is the {base}."
     sections = [
         Section("Drift", [DataTable("Far from the training rows", drift)] if drift else []),

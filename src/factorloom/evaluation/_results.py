@@ -45,7 +45,9 @@ class ClickEvaluation(Result):
         self._scored = scored
 
     def _records(self) -> list[dict[str, Any]]:
-        return self._figures.get("segments", [self._figures])
+        return self._figures.get(
+            "segments", [{name: value for name, value in self._figures.items() if name != "drift"}]
+        )
 
     @fork_safe
     def report(self, path: PathLike, subject: str = "") -> None:

@@ -6,7 +6,7 @@ from factorloom._click.auto.stacking import slopes, stack
 from factorloom._click.data.rows import Examples
 from factorloom._click.encoding.fields import Categories
 from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.encoding.texts import Texts
+from factorloom._click.encoding.texts import KnownTexts
 from factorloom._click.models.base import Shape, architecture
 from factorloom._click.models.weights import Weights
 from factorloom._click.registry import MODELS
@@ -20,7 +20,11 @@ def setting(names, values, separator=None):
     """Random members over three fields, and rows for them. The last field may hold several values."""
     random, texts = np.random.default_rng(0), list(map(str, range(values)))
     encoder = TableEncoder(
-        [Categories("a", Texts(texts)), Categories("b", Texts(texts[:5])), Categories("c", Texts(texts), separator)]
+        [
+            Categories("a", KnownTexts(texts)),
+            Categories("b", KnownTexts(texts[:5])),
+            Categories("c", KnownTexts(texts), separator),
+        ]
     )
     terms = []
     with Workers(1) as workers:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from factorloom._click.encoding import fields, texts
 from factorloom._click.encoding.fields import FIRST, MISSING, OTHER, Categories, Numbers
-from factorloom._click.encoding.texts import Texts
+from factorloom._click.encoding.texts import KnownTexts
 from factorloom._tables import open_table, text_of
 
 KNOWN = ["a", "B7", "007", "12", "100000", "true", "é", "a b", "1,5", "1.50"]
@@ -31,7 +31,7 @@ def test_texts_are_found_however_they_are_spelled(cells, buckets):
             return MISSING if text is None else FIRST + zlib.crc32(text.encode()) % buckets
         return FIRST + KNOWN.index(text) if text in KNOWN else OTHER
 
-    field = Categories("x", Texts([] if buckets else KNOWN), buckets=buckets)
+    field = Categories("x", KnownTexts([] if buckets else KNOWN), buckets=buckets)
     expected = [feature(text_of(cell)) for cell in cells]
     assert encoded(field, cells, pl.String) == expected
     assert list(map(field.encode_one, cells)) == expected
@@ -39,7 +39,7 @@ def test_texts_are_found_however_they_are_spelled(cells, buckets):
 
 def test_a_large_vocabulary_is_searched_in_its_arrays():
     values = [f"v{number}é" for number in range(texts._FEW_TEXTS + 1)]
-    field, cells = pickle.loads(pickle.dumps(Categories("x", Texts(values)))), [*values[::7], "v", "\ud800"]
+    field, cells = pickle.loads(pickle.dumps(Categories("x", KnownTexts(values)))), [*values[::7], "v", "\ud800"]
     expected = [*range(FIRST, FIRST + len(values), 7), OTHER, OTHER]
     assert list(map(field.encode_one, cells)) == expected
     assert encoded(field, cells[:-1], pl.String) == expected[:-1]

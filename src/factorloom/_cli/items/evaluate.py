@@ -39,7 +39,7 @@ def evaluate(
     result = evaluation.evaluate(open_item_model(model), test, allow=ids_or_file(allow), verbose=not quiet, **options)
     figures = result.to_dict()
     if report:
-        result.report(report, str(test))
+        result.report(report, f"{model.name} on {test.name}")
     if not as_json:
         interval = "{:.4f} to {:.4f}".format(*figures["intervals"][MAIN])
         brief = {name: value for name, value in figures.items() if isinstance(value, str | int)}

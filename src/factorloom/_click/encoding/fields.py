@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.encoding.texts import FIRST, MISSING, OTHER, UNTIDY, Texts
+from factorloom._click.encoding.texts import FIRST, MISSING, OTHER, UNTIDY, KnownTexts
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._storage import Contents, pack_texts, unpack_texts
 from factorloom._tables import FEW_CELLS, Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_times
@@ -38,7 +38,7 @@ class Categories:
     """Known values have a feature each, or with `buckets` all values share that many by CRC-32."""
 
     column: str
-    values: Texts = dataclasses.field(default_factory=Texts)
+    values: KnownTexts = dataclasses.field(default_factory=KnownTexts)
     separator: str | None = None  # between the items of a multi-valued cell
     buckets: int = 0
     rare_share: float = 0.0  # of the training cells
@@ -63,7 +63,7 @@ class Categories:
         return np.arange(self.size) if self.buckets else np.arange(self.size).clip(max=OTHER)
 
     def keeping(self, kept: np.ndarray) -> "Categories":
-        return dataclasses.replace(self, values=Texts(compress(self.values, kept[FIRST:].tolist())))
+        return dataclasses.replace(self, values=KnownTexts(compress(self.values, kept[FIRST:].tolist())))
 
     def label_of(self, feature: int) -> str:
         if feature < FIRST:
@@ -366,4 +366,4 @@ def field_from(contents: Contents) -> Field:
     values, buckets = unpack_texts(contents.array("values", np.uint8, None)), math.floor(meta["buckets"])
     if meta["kind"] != "categories" or buckets < 0:
         raise ValueError(f"the field {column!r} is of no known kind")
-    return Categories(column, Texts(values), str(meta["separator"] or "") or None, buckets, rare_share)
+    return Categories(column, KnownTexts(values), str(meta["separator"] or "") or None, buckets, rare_share)

@@ -30,7 +30,7 @@ class Packed(NamedTuple):
     starts: np.ndarray
 
 
-class Texts:
+class KnownTexts:
     def __init__(self, texts: Iterable[str] = ()) -> None:
         encoded = [text.encode() for text in texts]
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
@@ -47,8 +47,8 @@ class Texts:
         data, starts = self._packed
         return data[starts[position] : starts[position + 1]].tobytes().decode()
 
-    def __add__(self, other: "Texts") -> "Texts":
-        both, (data, starts) = Texts(), self._packed
+    def __add__(self, other: "KnownTexts") -> "KnownTexts":
+        both, (data, starts) = KnownTexts(), self._packed
         both._packed = Packed(
             np.append(data, other._packed.data), np.append(starts, len(data) + other._packed.starts[1:])
         )

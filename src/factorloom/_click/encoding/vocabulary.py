@@ -8,7 +8,7 @@ import polars as pl
 from factorloom._click.data.outliers import far_out, most_strays
 from factorloom._click.data.target import is_id_name
 from factorloom._click.encoding.fields import Categories, Field, Numbers
-from factorloom._click.encoding.texts import Texts
+from factorloom._click.encoding.texts import KnownTexts
 from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
 from factorloom.errors import InputError
 
@@ -50,7 +50,7 @@ class Census:
     def field(self, min_count: float) -> Field:
         if self.role == "category":
             kept = self.counts >= min_count
-            return Categories(self.column, Texts(self.values.filter(kept)), self.separator, 0, self._share(~kept))
+            return Categories(self.column, KnownTexts(self.values.filter(kept)), self.separator, 0, self._share(~kept))
         numbers, kept = self.values.to_numpy(), self._frequent(min_count)
         ordered = self._is_quantity()
         binned = not (ordered and kept.any() and self.counts[~kept].sum() < _LEAST_IN_A_BIN)

@@ -9,7 +9,7 @@ import numpy as np
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.interop.onnx_columns import Encoding, encoding, input_type
 from factorloom._click.model import FittedModel
-from factorloom._click.models.graph import Graph, GraphTokens, Node
+from factorloom._click.models.graph import GraphTokens, Node, OnnxGraph
 from factorloom._click.models.weights import Weights
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.memory import describe_bytes
@@ -28,7 +28,7 @@ def to_onnx(model: FittedModel) -> Any:
         raise InputError(f"the model has a column {_OUTPUT!r}, which is the name of the ONNX graph's output")
     types = {field.column: input_type(field) for field in encoder.fields}
     prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in encoder.columns))
-    graph = Graph(prefix)
+    graph = OnnxGraph(prefix)
     encodings = [encoding(field, Node(graph, field.column)) for field in encoder.fields]
     tokens, unread = _tokens(encoder, encodings), encodings[0].unread
     for each in encodings[1:]:
@@ -78,7 +78,7 @@ def _output(model: FittedModel, score: Node) -> Node:
     return graph("Clip", value, *map(np.float64, target.bounds)) if target.bounds else value
 
 
-def _serialised(graph: Graph, inputs: dict[str, type]) -> Any:
+def _serialised(graph: OnnxGraph, inputs: dict[str, type]) -> Any:
     from onnx import helper, numpy_helper
 
     def column(name: str, dtype: type) -> Any:

@@ -14,7 +14,7 @@ class Operation(NamedTuple):
     attributes: dict[str, Any]
 
 
-class Graph:
+class OnnxGraph:
     def __init__(self, prefix: str) -> None:
         """No name of an input or output may start with `prefix`."""
         self.operations, self.constants, self._prefix = list[Operation](), dict[str, np.ndarray](), prefix
@@ -42,7 +42,7 @@ def _operator(kind: str) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    graph: Graph
+    graph: OnnxGraph
     name: str
 
     __add__, __sub__, __mul__, __truediv__, __mod__ = map(_operator, ("Add", "Sub", "Mul", "Div", "Mod"))

@@ -21,7 +21,7 @@ from factorloom._click.models.weights import Weights
 from factorloom._click.online.ageing import evicted, fade
 from factorloom._click.online.anchoring import learn_anchored
 from factorloom._click.online.guard import Guard
-from factorloom._click.online.newcomers import Arrival, Newcomers, Strangers
+from factorloom._click.online.newcomers import Newcomer, Newcomers, Strangers
 from factorloom._click.params import Settings
 from factorloom._click.solvers.adagrad import plan
 from factorloom._click.solvers.defaults import DEVIATION
@@ -185,7 +185,7 @@ class Learner:
         if self._kinds is not None:  # The last entry also tells the number of fields.
             self._kinds = np.pad(self._kinds, (0, room - len(self._kinds)), "edge")
 
-    def _seat(self, arrivals: list[Arrival], size: int) -> None:
+    def _seat(self, arrivals: list[Newcomer], size: int) -> None:
         """A value starts from what was learned for it as a rare one, but with the long steps of a new feature."""
         if size >= self._weights.shape.features:
             self._make_room(size)

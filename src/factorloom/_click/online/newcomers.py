@@ -11,7 +11,7 @@ import polars as pl
 from factorloom._click.encoding.backlog import Backlog, keys_of_values
 from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._click.encoding.texts import UNTIDY, Texts
+from factorloom._click.encoding.texts import UNTIDY, KnownTexts
 from factorloom._click.encoding.vocabulary import count_to_join
 from factorloom._tables import Batch, to_numbers, to_text
 
@@ -24,7 +24,7 @@ class Strangers(NamedTuple):
     values: list[Any]
 
 
-class Arrival(NamedTuple):
+class Newcomer(NamedTuple):
     field: int
     stand_in: int  # the feature that it had until now
     earlier_count: int
@@ -54,7 +54,7 @@ class Newcomers:
                 strangers.append(Strangers(number, positions, values))
         return cells, strangers
 
-    def admit(self, cells: list[Cells], strangers: list[Strangers], repeats: np.ndarray | None) -> list[Arrival]:
+    def admit(self, cells: list[Cells], strangers: list[Strangers], repeats: np.ndarray | None) -> list[Newcomer]:
         """Count the strangers. Those that have now been seen often enough get the next rows, in `cells` too."""
         arrivals, rare = [], self._backlog.rare
         for number, positions, values in strangers:
@@ -73,7 +73,7 @@ class Newcomers:
             for value, count in zip(compress(counts, enough.tolist()), earlier[enough].tolist(), strict=True):
                 joined[value], self.size = self.size - offset, self.size + 1
                 arrivals.append(
-                    Arrival(number, offset + (OTHER if isinstance(value, str) else field.encode_one(value)), count)
+                    Newcomer(number, offset + (OTHER if isinstance(value, str) else field.encode_one(value)), count)
                 )
             if enough.any():
                 _give_features(features, positions, values, joined)
@@ -120,6 +120,6 @@ def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, np.nd
 
 def _extended(field: Field, values: list[Any]) -> Field:
     if isinstance(field, Categories):
-        return dataclasses.replace(field, values=field.values + Texts(values))
+        return dataclasses.replace(field, values=field.values + KnownTexts(values))
     assert isinstance(field, Numbers)
     return dataclasses.replace(field, frequent=np.append(field.frequent, values))
