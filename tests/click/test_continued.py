@@ -13,6 +13,7 @@ import factorloom as fl
 from factorloom._click.registry import MODELS
 from factorloom._simulate.clicks import simulate_ads
 from factorloom.errors import DriftError, FactorloomWarning, InputError
+from tests.saved_models import specimens
 
 pytestmark = pytest.mark.filterwarnings("ignore::factorloom.errors.FactorloomWarning")
 FIT = {"label": "y", "threads": 1, "random_state": 0}
@@ -287,3 +288,13 @@ def test_an_offset_is_added_to_the_score_on_every_route(kind, model_file):
     assert model.explain(rows[:1])["contribution"].sum() == pytest.approx(score(rows[:1])[0], abs=1e-4)
     with pytest.raises(InputError, match="offset"):
         model.predict_row(row | {"base": None})
+
+
+@pytest.mark.parametrize("name", ["ffm", "ffm-regression", "fm-hashed", "fwfm", "poly2"])
+@pytest.mark.parametrize("epochs", [None, 2])
+def test_a_model_of_the_first_release_goes_on(name, epochs, model_file):
+    model = fl.load(specimens.FOLDER / "format_1" / f"click-{name}.safetensors").set_params(epochs=epochs)
+    rows, before = pl.concat([specimens.ROWS] * 40), model.predict_row(row := specimens.ROWS.row(4, named=True))
+    labels = ([0, 1, 2, 3, 3] if "regression" in name else ["yes", "no", "yes", "no", "yes"]) * 40
+    model.partial_fit(rows, labels).save(model_file)
+    assert fl.load(model_file).predict_row(row) > before and model.describe()["rows"] == 212

@@ -59,6 +59,10 @@ def _click_models() -> Iterator[tuple[str, object]]:
     yield "gibbs", fl.FMClassifier(solver="gibbs", **of_table).fit(table, labels)
     for name in family("FM"):
         yield name, fl.FMClassifier(model=name, **of_table).fit(table, labels)
+    for bits in (8, 16):
+        yield f"ffm-{bits}-bits", fl.FFMClassifier(**of_table).fit(table, labels).shrink(bits)
+    continued = fl.FMClassifier(solver="ftrl", l1=0.1, n_factors=2, multi={"tags": "|"}, half_life=100)
+    yield "ftrl-continued", continued.partial_fit(table, labels).partial_fit(table, labels)
     yield "ffm-sparse", fl.FFMClassifier(fields=[0, 0, 1, 1], **small).fit(MATRIX, labels[:4])
     yield "imported-sparse", fl.import_model(FOLDER.parent / "click/interop/peer_models/xlearn-fm.bin")
 
