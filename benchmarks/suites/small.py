@@ -40,13 +40,13 @@ def _rounded(data: ClickSet) -> dict[str, str]:
         for model in (full, small):
             model.save(folder / "m", optimiser=False)
             sizes.append((folder / "m").stat().st_size)
-    ratios = [seconds_for(partial(full.predict, rows)) / seconds_for(partial(small.predict, rows)) for _ in range(31)]
+    turns = [[median(seconds_for(partial(model.predict, rows))) for model in (full, small)] for _ in range(7)]
     return {
         "Set": data.name,
         "`--slim`": quantity(sizes[0], "bytes"),
         "Size": f"{sizes[1] / sizes[0]:.3f}",
         "Loss": f"{_loss(small, data) / _loss(full, data) - 1:+.3%}",
-        "Speed": times(median(ratios)),
+        "Speed": times(median(before / after for before, after in turns)),
     }
 
 

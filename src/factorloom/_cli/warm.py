@@ -45,7 +45,7 @@ def _commands() -> Iterator[str]:
     from factorloom._click.models.base import architecture
     from factorloom._poi.registry import model_names
 
-    for model in [*MODELS, "fm --solver gibbs", "auto"]:
+    for model in [*MODELS, "fm --solver gibbs", "linear --solver ftrl", "auto"]:
         yield f"click fit {_TABLE} --model {model} -o model"
         yield "click evaluate model clicks_test.csv"
         if model in MODELS and architecture(model).can_be_rounded:

@@ -26,7 +26,7 @@ def serve(paths: Sequence[Path], host: str, port: int, no_token: bool, quiet: bo
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("factorloom.server").setLevel(logging.WARNING if quiet else logging.INFO)
     access = Access(token, local_only=not (token or no_token), tiles=tiles)
-    with _bound(host, port) as listener, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with _bound(host, port) as listener, _private_folder() as folder:
         with showing(not quiet):
             notice(f"Loading {len(paths)} model(s)")
         with Supervisor(named, listener, access, Path(folder), workers) as supervisor:
@@ -34,6 +34,13 @@ def serve(paths: Sequence[Path], host: str, port: int, no_token: bool, quiet: bo
             listener.listen(2048)
             print(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
             supervisor.watch()
+
+
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    except FileNotFoundError:  # A read-only container can still write here.
+        return tempfile.TemporaryDirectory(dir="/dev/shm", ignore_cleanup_errors=True)
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -35,7 +35,8 @@ class MemoryTable(Table):
     def read(self, columns: Sequence[str] | None = None) -> Batch:
         chosen = self._chosen(columns)
         for name in chosen:
-            self._values[name] = _as_series(self._values[name]).alias(name)
+            series = _as_series(self._values[name])
+            self._values[name] = series if series.name == name else series.alias(name)
         cells = pl.DataFrame([self._values[name] for name in chosen], height=self.height)
         return self._batch(cells, range(self.height))
 
@@ -44,7 +45,7 @@ class MemoryTable(Table):
         for start in range(0, self.height, step):
             stop = min(start + step, self.height)
             self.fraction_read = stop / self.height
-            yield self._batch(cells.slice(start, step), range(start, stop))
+            yield self._batch(cells if step >= self.height else cells.slice(start, step), range(start, stop))
 
 
 def _is_pandas(value: Any, kind: str) -> bool:

@@ -215,6 +215,8 @@ class SparseSurvey:
 
     def backlog(self, encoder: SparseEncoder, rows: int) -> Backlog:
         ids, earlier = np.concatenate(self._ids), self._backlog
+        if self._earlier is None and encoder.n_features == len(ids):
+            return earlier
         rare, unmet = encoder._interner.find(ids) == ABSENT, self._interner.find(earlier.keys) == ABSENT
         counts = np.append(earlier.counts[unmet], self._with_backlog()[rare].clip(max=255).astype(np.uint8))
         return Backlog(np.append(earlier.keys[unmet], ids[rare])[-MOST_RARE_VALUES:], counts[-MOST_RARE_VALUES:])

@@ -1,5 +1,7 @@
 """FTRL-Proximal (McMahan et al. 2013) for the linear weights. It shares AdaGrad's accumulator and L2 penalties."""
 
+from typing import Any
+
 import numpy as np
 
 from factorloom._click.kernels.active import LINEAR, LINEAR_SQUARES, RARITY, ZERO, Active, Rule
@@ -9,9 +11,11 @@ from factorloom._runtime.simd import as_written, load
 
 @inline
 def proximal_steps(
-    active: Active, count: int, features: np.ndarray, start: int, slope: float, rule: Rule, l1: float, duals: np.ndarray
+    active: Active, count: int, features: np.ndarray, start: int, slope: float, rule: Rule, l1: float, duals: Any
 ) -> None:
     """Replace the linear weights that AdaGrad planned. The table still holds those from before the step."""
+    if duals is None:  # Settled at compile time.
+        return
     for token in range(count):
         as_written()
         feature, address = features[np.uint64(start + token)], active.addresses[token]

@@ -88,7 +88,8 @@ class CodedWeights(Weights):
 
     def _score_into(self, rows: Rows, longest_row: int, scores: np.ndarray) -> None:
         if not self.architecture.score_codes(self, self._source, rows, scores):
-            super()._score_into(rows, longest_row, scores)
+            kernel, arguments = self.scoring(rows, longest_row, scores)
+            kernel(*arguments)
 
     def scoring(self, rows: Rows, longest_row: int, scores: np.ndarray) -> tuple[Callable[..., None], tuple[Any, ...]]:
         width = row_width(self.shape)

@@ -40,7 +40,7 @@ class Step(NamedTuple):
     offset: np.float32  # added to each score: corrects for dropped negatives
     logistic: bool
     l1: np.float32 = ZERO
-    duals: np.ndarray = np.zeros(0, np.float32)  # for FTRL; empty for AdaGrad
+    duals: np.ndarray | None = None  # for FTRL, whose steps are compiled only if it is an array
 
 
 def _cross(work: Any, active: Active, count: int, training: bool) -> Any:
@@ -151,8 +151,7 @@ def _score(work: Any, active: Active, count: int, rows: Rows, row: int, cross_sc
 def _learn(work: Any, active: Active, count: int, rows: Rows, row: int, slope: float, step: Step) -> None:
     cross_scale = _cross_scale(rows, row, step.cross_scale)
     plan_steps(active, count, slope, slope * cross_scale, step.linear, step.factors)
-    if len(step.duals):
-        proximal_steps(active, count, rows.features, rows.starts[row], slope, step.linear, step.l1, step.duals)
+    proximal_steps(active, count, rows.features, rows.starts[row], slope, step.linear, step.l1, step.duals)
     _descend(work, active, count, slope * cross_scale, step.factors)
     write_tails(active, count)
 

@@ -31,6 +31,7 @@ from factorloom._storage import Contents
 
 # AdaGrad's accumulators, for a linear weight and for factors, whose gradients are far smaller.
 STARTING_SQUARES = (1.0, 0.001)
+_SHORT_ROW = 64
 
 
 def architecture_of(shape: Shape) -> Architecture:
@@ -160,8 +161,23 @@ class Weights:
         return score_rows, (*self.buffers(longest_row), self.table, rows, self.bias[0], self.cross_scale, scores)
 
     def _score_into(self, rows: Rows, longest_row: int, scores: np.ndarray) -> None:
-        kernel, arguments = self.scoring(rows, longest_row, scores)
-        kernel(*arguments)
+        """Making buffers takes longer than scoring a few rows, so those for short rows are used again."""
+        size = max(longest_row, self.shape.fields, _SHORT_ROW)
+        is_usual = size == max(self.shape.fields, _SHORT_ROW) and not self.shared.size
+        try:
+            buffers = self._spare_buffers.pop() if is_usual else self.buffers(size)
+        except IndexError:
+            buffers = self.buffers(size)
+        score_rows(*buffers, self.table, rows, self.bias[0], self.cross_scale, scores)
+        if is_usual:
+            self._spare_buffers.append(buffers)
+
+    @functools.cached_property
+    def _spare_buffers(self) -> list[tuple[Any, Active]]:
+        return []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_spare_buffers"}
 
     def score(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
         scores = np.empty(rows.size, np.float32)

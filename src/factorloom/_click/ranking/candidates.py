@@ -133,7 +133,9 @@ class Candidates:
             raise InputError(f"{contexts.name} has no rows to rank for")
 
     def _frame(self, columns: dict[str, np.ndarray]) -> pl.DataFrame:
-        return pl.DataFrame(columns | {series.name: series.gather(columns["candidate"]) for series in self._kept})
+        return pl.DataFrame(
+            [*map(pl.Series, columns, columns.values()), *(series[columns["candidate"]] for series in self._kept)]
+        )
 
     def _refuse_shared(self, names: Any) -> None:
         context = getattr(self._context.encoder, "columns", ())

@@ -105,7 +105,7 @@ def step_of(plan: Plan, weights: Weights) -> Step:
         stiffness = np.sqrt(weights.squares[:, 0]) / linear.rate
         weights.notes["duals"] = -weights.linear * stiffness - np.sign(weights.linear) * np.float32(plan.l1)
     scale, offset, l1 = np.array([weights.cross_scale, -math.log(plan.negative_rate), plan.l1 or 0], np.float32)
-    duals = weights.notes.get("duals", np.zeros(0, np.float32))
+    duals = weights.notes.get("duals")
     return Step(linear, factors, scale, offset, plan.loss == "logistic", l1, duals)
 
 
