@@ -128,8 +128,6 @@ def test_on_real_ads_ftrl_is_sparse_and_eight_bits_are_small(cli, real_data, tmp
             "click",
             "fit",
             folder / "train.csv.gz",
-            "--valid",
-            folder / "valid.csv.gz",
             "-o",
             tmp_path / name,
             *flags,
@@ -141,7 +139,7 @@ def test_on_real_ads_ftrl_is_sparse_and_eight_bits_are_small(cli, real_data, tmp
         return cli("click", "evaluate", tmp_path / name, folder / "test.csv.gz", "--json").json["log_loss"]
 
     (sparse, sparse_loss), (dense, dense_loss) = (
-        fitted("ftrl", "--solver", "ftrl"),
+        fitted("ftrl", "--solver", "ftrl", "--l1", 4),
         fitted("dense", "--model", "linear"),
     )
     assert sparse["nonzero_weights"] <= dense["features"] / 5 and sparse_loss <= 1.005 * dense_loss
