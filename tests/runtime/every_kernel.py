@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -17,7 +18,7 @@ CLICKS["grouped"] = {"model": "fm", "group": "country"}
 # Given settings spare a search, which is slow without the compiler.
 PLACES = {"tenmf": {"n_factors": 4, "slots": (4,)}}
 NAMES = [*(f"click {name}" for name in CLICKS), "text ffm", "text fm", *(f"poi {name}" for name in model_names())]
-NAMES.append("items auto")
+NAMES += ["items auto", "small ffm", "small ftrl"]
 
 
 def machine(name):
@@ -28,6 +29,14 @@ def click(name, folder):
     rows = simulate_ads(50)
     model = machine(CLICKS[name]["model"])(label="clicked", epochs=2, threads=1, **{"n_factors": 4} | CLICKS[name])
     model.fit(rows)
+    return np.append(model.predict_proba(rows)[:, 1], model.predict_row(rows.row(0, named=True)))
+
+
+def small(name, folder):
+    """Continued, then rounded: scored from the codes for a frame, and widened for a row."""
+    rows, settings = simulate_ads(40), {"solver": "ftrl", "l1": 0.1} if name == "ftrl" else {}
+    model = fl.FFMClassifier(4, label="clicked", threads=1, **settings).partial_fit(rows[:20]).partial_fit(rows[20:])
+    model = model.shrink(16)
     return np.append(model.predict_proba(rows)[:, 1], model.predict_row(rows.row(0, named=True)))
 
 
@@ -47,7 +56,8 @@ def text(name, folder):
 def poi(name, folder):
     city = simulate_city(300, 12, 20)
     checkins = fl.read_checkins(city.checkins, friends=city.friends, places=city.places)
-    model = fl.Recommender(name, threads=1, **PLACES.get(name, {})).fit(checkins)
+    with mock.patch("factorloom._poi.models.ranker.next_visit.head._EPOCHS", 1):  # Each is slow as Python.
+        model = fl.Recommender(name, threads=1, **PLACES.get(name, {})).fit(checkins)
     return np.concatenate([model.recommend(user, 12, k=5)["score"].to_numpy() for user in ("u1", "u2")])
 
 
@@ -58,7 +68,7 @@ def items(name, folder):
 
 def result_of(name, folder):
     job, model = name.split()
-    return {"click": click, "text": text, "poi": poi, "items": items}[job](model, folder)
+    return {"click": click, "small": small, "text": text, "poi": poi, "items": items}[job](model, folder)
 
 
 if __name__ == "__main__":

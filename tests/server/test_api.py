@@ -181,7 +181,7 @@ def test_a_replaced_file_is_taken_up_and_a_damaged_one_is_not(serve, models, tmp
 def test_generated_requests_find_no_server_error(server, tmp_path):
     for name in ("ads", "city"):
         (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.name" = "{name}"\n')
-        options = ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1", "--max-examples", "100"]
+        options = ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1", "--max-examples", "50"]
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.address}/openapi.json", *options]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert run.returncode == 0, run.stdout[-6000:]

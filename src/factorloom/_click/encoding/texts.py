@@ -142,7 +142,7 @@ def _find(
         features[cell] = _crc(data, starts[cell], starts[cell + 1])
         prefetch(at(slots, features[cell] & (len(slots) - 1)), 0)
     for cell in range(len(features)):
-        prefetch(known.ctypes.data + known_starts[max(slots[features[cell] & (len(slots) - 1)] - FIRST, 0)], 0)
+        prefetch(known.ctypes.data + known_starts[max(slots[features[cell] & (len(slots) - 1)], FIRST) - FIRST], 0)
     for cell in range(len(features)):
         start, length, crc = starts[cell], starts[cell + 1] - starts[cell], np.int64(features[cell])
         slot = crc & (len(slots) - 1)
