@@ -298,3 +298,11 @@ def test_a_model_of_the_first_release_goes_on(name, epochs, model_file):
     labels = ([0, 1, 2, 3, 3] if "regression" in name else ["yes", "no", "yes", "no", "yes"]) * 40
     model.partial_fit(rows, labels).save(model_file)
     assert fl.load(model_file).predict_row(row) > before and model.describe()["rows"] == 212
+
+
+def test_a_regressor_refuses_a_sampled_rate_on_every_route():
+    rows = among(0, 20, 100, 0)
+    model = fl.FMRegressor(2, **FIT).fit(rows).set_params(sampled_rate=0.5)
+    for route in (model.partial_fit, lambda rows: model.fit(rows, resume=True), model.fit):
+        with pytest.raises(InputError, match="for classification"):
+            route(rows)

@@ -12,7 +12,7 @@ from factorloom._click.encoding.profile import Profile
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture
 from factorloom._click.online.resumed_fit import continued
-from factorloom._click.params import AUTO, Roles, Settings
+from factorloom._click.params import AUTO, Roles, Settings, check_sampling
 from factorloom._click.record import Fit, announce, asked_record, finished_model
 from factorloom._click.registry import MODELS
 from factorloom._click.solvers.base import Solver, Trial, solver_class
@@ -48,10 +48,8 @@ def fit(
         raise InputError("`time_budget` goes with `model='auto'` or with `tune`")
     asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
     settings = with_model(continued_settings(resume, asked, roles) if resume else asked, source)
-    if (settings.sampled_rate or 1) < 1 and (
-        roles.task == "regression" or (resume and not resume.target.is_classification)
-    ):
-        raise InputError("`sampled_rate` is for classification")
+    if not resume:
+        check_sampling(settings, roles.task)
     with run.workers() as workers, single_threaded_blas() if asked.deterministic else contextlib.nullcontext():
         if resume:
             return continued(resume, source, roles, settings, run.random_state, workers, valid, checkpoint)

@@ -151,5 +151,10 @@ class Sharding(ParameterTable):
     valid: str | None = parameter(None, "A boolean column that is true in the rows to validate on.", routes=[SPARK])
 
 
+def check_sampling(settings: Settings, task: str) -> None:
+    if (settings.sampled_rate or 1) < 1 and task == "regression":
+        raise InputError("`sampled_rate` is for classification")
+
+
 COLUMN_LISTS = [entry.name for entry in Roles.entries() if entry.default == ()]
 TABLES = Settings, Roles, Run, Sharding

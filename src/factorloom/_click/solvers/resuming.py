@@ -8,7 +8,7 @@ from factorloom._click.data.target import ordered_classes
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture
 from factorloom._click.models.weights import Weights
-from factorloom._click.params import Roles, Settings
+from factorloom._click.params import Roles, Settings, check_sampling
 from factorloom._click.solvers.base import solver_class
 from factorloom._tables import name_key
 from factorloom.errors import InputError
@@ -34,6 +34,7 @@ def continued_settings(earlier: FittedModel, asked: Settings, roles: Roles) -> S
         earlier.encoder.offset.column if earlier.encoder.offset else ""
     ):
         raise InputError("the model to resume was fitted with another `offset`, or none, which cannot change")
+    check_sampling(asked, earlier.target.task)
     classes = list(earlier.target.classes)
     if classes and roles.positive is not None and ordered_classes(classes, roles.positive) != classes:
         raise InputError(f"the model's positive class is {classes[1]!r}, which `positive` cannot change")
