@@ -49,6 +49,10 @@ MASTER = "local-cluster[2,1,1024]"
 QUICK = {"n_factors": 4, "l2": 0.002, "learning_rate": 0.1, "epochs": 3, "partitions": 2}
 
 
+def _labels(encoder):
+    return encoder.labels_of(np.arange(encoder.n_features)).to_list()
+
+
 @pytest.fixture(scope="module")
 def spark():
     with pytest.MonkeyPatch.context() as patch:
@@ -190,7 +194,7 @@ def test_the_vocabulary_is_the_local_one_though_roles_come_from_a_sample(frame_o
     theirs = fl.FMClassifier(**options).fit(table)._model.encoder
     assert ours.field_names == theirs.field_names
     assert "row_id" not in ours.columns
-    assert ours.feature_labels() == theirs.feature_labels()
+    assert _labels(ours) == _labels(theirs)
     shares = ([field.rare_share for field in encoder.fields] for encoder in (ours, theirs))
     np.testing.assert_allclose(*shares, atol=2e-4)
 
@@ -353,7 +357,7 @@ def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
     flags = "--spark", MASTER, "--epochs", 1, "--l2", 0, "--learning-rate", 0.1, "-o", tmp_path / "m"
     assert cli("click", "fit", folder, *flags, "--json").json["rows"] == len(train)
     local = fl.FFMClassifier(label="clicked", epochs=1, l2=0.0).fit(train)
-    assert fl.load(tmp_path / "m")._model.encoder.feature_labels() == local._model.encoder.feature_labels()
+    assert _labels(fl.load(tmp_path / "m")._model.encoder) == _labels(local._model.encoder)
     (folder / "2.csv").write_text((folder / "1.csv").read_text() + "1;too;short\n")
     assert "1;too;short" in cli("click", "fit", folder, *flags, status=2).err
     (tmp_path / "titled.csv").write_text("A title\n\n" + train.write_csv())

@@ -104,10 +104,9 @@ class TrainingData:
         moments, groups, random = LabelSummary(), Interner(), np.random.default_rng(self._seed)
         timing = [] if roles.holdout in ("random", "last") else [self.source.require(roles.holdout)]
         for batch in self.source.batches([*self.survey.columns, *reserved, *timing], "Reading"):
-            values, weights = labels.read(batch)
-            if weights is not None and not weights.all():
-                self.weightless += int(np.count_nonzero(weights == 0))
-                batch, values, weights = batch.filter(weights > 0), values[weights > 0], weights[weights > 0]
+            rows_read = len(batch.where.numbers)
+            batch, values, weights = labels.read_weighted(batch)
+            self.weightless += rows_read - len(values)
             if not len(values):
                 continue
             moments.add(values, weights)

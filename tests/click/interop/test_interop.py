@@ -81,7 +81,8 @@ def exported(cli, folder, table, *flags):
     cli("click", "fit", rows, "--model", "linear", "--epochs", 1, "-o", model, *flags)
     cli("click", "export", model, rows, "--to", "libsvm", "-o", text)
     matrix, labels = load_svmlight_file(text, zero_based=False)
-    values = np.array(fl.load(model)._model.encoder.feature_labels())
+    encoder = fl.load(model)._model.encoder
+    values = np.array(encoder.labels_of(np.arange(encoder.n_features)).to_list())
     rows = np.split(values[matrix.indices], matrix.indptr[1:-1])
     return [(*row, label) for row, label in zip(rows, labels, strict=True)]
 

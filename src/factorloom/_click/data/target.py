@@ -147,6 +147,13 @@ class LabelReader:
             raise batch.refuse(rows[0], self._label, "cannot be a label; every row needs a number")
         return labels, weights
 
+    def read_weighted(self, batch: Batch) -> tuple[Batch, np.ndarray, np.ndarray | None]:
+        """The rows that have any weight, their labels and their weights."""
+        labels, weights = self.read(batch)
+        if weights is None or weights.all():
+            return batch, labels, weights
+        return batch.filter(weights > 0), labels[weights > 0], weights[weights > 0]
+
     def settle(self, positive: Any) -> tuple[list[Any], bool]:
         """The negative and the positive class, and whether they were met in the other order."""
         if self._impressions and positive is not None and _key_of(positive) != "1":

@@ -78,9 +78,6 @@ class SparseEncoder:
     def feature_fields(self) -> np.ndarray:
         return self.id_fields.astype(np.int64)
 
-    def feature_labels(self) -> list[str]:
-        return [str(feature) for feature in self.ids.tolist()]
-
     def labels_of(self, features: np.ndarray) -> pl.Series:
         return pl.Series(self.ids[features]).cast(pl.String)
 

@@ -71,11 +71,8 @@ class TableEncoder:
     def feature_fields(self) -> np.ndarray:
         return np.repeat(np.arange(self.n_fields), np.diff(self.offsets))
 
-    def feature_labels(self) -> list[str]:
-        """Each feature's value, in the user's own words."""
-        return [label for field in self.fields for label in field.labels()]
-
     def labels_of(self, features: np.ndarray) -> pl.Series:
+        """Each feature's value, in the user's own words."""
         wanted, positions = np.unique(features, return_inverse=True)
         fields = np.searchsorted(self.offsets, wanted, "right") - 1
         pairs = zip(fields.tolist(), (wanted - self.offsets[fields]).tolist(), strict=True)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -19,6 +18,7 @@ from factorloom._click.compression import shrunk
 from factorloom._click.data.sources import Source
 from factorloom._click.data.sparse_sources import SparseText
 from factorloom._click.data.target import ordered_classes, spelled_as
+from factorloom._click.estimators.continuation import Continuation, small_frame
 from factorloom._click.estimators.inputs import (
     are_positions,
     as_cells,
@@ -40,7 +40,7 @@ from factorloom._click.interop.exporting import export
 from factorloom._click.interop.onnx_model import to_onnx
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture, family
-from factorloom._click.online.stream import SMALL_BATCH, Stream
+from factorloom._click.online.stream import Stream
 from factorloom._click.online.updates import learner_for, learns_in_place
 from factorloom._click.params import AUTO, COLUMN_LISTS, Roles, Settings
 from factorloom._click.ranking import Candidates
@@ -51,36 +51,10 @@ from factorloom._runtime.messages import showing, warn
 from factorloom._runtime.run import Run
 from factorloom._storage import Contents
 from factorloom._tables import Table
-from factorloom._tables.typed import MemoryTable
 from factorloom.errors import InputError
 
 _ONE_FIT: dict[str, Any] = {"early_stop": False, "tune": False, "trials": None, "time_budget": None}
 _MEAN: Callable[..., Any] = partial(np.mean, axis=0)
-
-
-@dataclasses.dataclass
-class _Continuation:
-    """What carries over from one `partial_fit` to the next, while the parameters and the columns stay the same."""
-
-    stream: Stream
-    roles: Roles
-    parameters: dict[str, Any]
-    layout: tuple[Any, ...]
-    latest: FittedModel | None = None  # that was made from the stream
-
-    def follows(self, model: FittedModel | None, parameters: dict[str, Any], layout: tuple[Any, ...]) -> bool:
-        same = all(map(operator.is_, parameters.values(), self.parameters.values()))
-        return same and layout == self.layout and model in (None, self.latest)
-
-
-def _small_frame(X: Any, table: Table | None, beside: dict[str, pl.Series]) -> pl.DataFrame | None:
-    """A small table in memory, with the columns that were passed beside it."""
-    if table is not None and not (isinstance(table, MemoryTable) and table.height <= SMALL_BATCH):
-        return None
-    cells = X if table is None else table.read().cells
-    if any(len(column) != cells.height or name in cells.columns for name, column in beside.items()):
-        return None
-    return cells.hstack([column.alias(name) for name, column in beside.items()]) if beside else cells
 
 
 def _listed(columns: Any) -> Any:
@@ -293,7 +267,7 @@ class ClickEstimator(BaseEstimator):
         if (
             going
             and not self.verbose
-            and (cells := _small_frame(X, table, named)) is not None
+            and (cells := small_frame(X, table, named)) is not None
             and going.stream.put_off(cells)
         ):
             self.__dict__.pop("_model", None)
@@ -315,7 +289,7 @@ class ClickEstimator(BaseEstimator):
             if learns_in_place(earlier, going_on):
                 with showing(self.verbose):
                     learner = learner_for(earlier, source, roles, going_on)
-                if self._learn_in_place(_Continuation(Stream(learner, seed), roles, parameters, layout), source):
+                if self._learn_in_place(Continuation(Stream(learner, seed), roles, parameters, layout), source):
                     return self
                 earlier = learner.start
         with showing(self.verbose):
@@ -329,7 +303,7 @@ class ClickEstimator(BaseEstimator):
         remember(model, parameters, seed)
         return self._adopt(model)
 
-    def _learn_in_place(self, going: _Continuation, source: Source) -> bool:
+    def _learn_in_place(self, going: Continuation, source: Source) -> bool:
         with showing(self.verbose):
             if not going.stream.learn(source):
                 return False

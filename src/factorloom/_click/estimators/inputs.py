@@ -38,13 +38,9 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
 def outline_of(estimator: Any) -> FittedModel | None:
     """An estimator's model, for its columns and classes alone: during `partial_fit` its weights may be out of date."""
     state = vars(estimator)
-    return (
-        state["_model"]
-        if "_model" in state
-        else state["_continuation"].stream.learner.start
-        if "_continuation" in state
-        else None
-    )
+    if "_model" in state or "_continuation" not in state:
+        return state.get("_model")
+    return state["_continuation"].stream.learner.start
 
 
 def open_validation(estimator: Any, features: Any, training: Table, sides: Sequence[str | None]) -> Table:

@@ -22,7 +22,7 @@ def embedding_frames(model: FittedModel, fields: Sequence[str] = ()) -> Iterator
     require_feature_fields(model)
     encoder, feature_fields = model.encoder, model.encoder.feature_fields()
     chosen = np.isin(feature_fields, [_field_number(model, name) for name in fields] or np.arange(encoder.n_fields))
-    labels, field_names = pl.Series(encoder.feature_labels(), dtype=pl.String), pl.Series(encoder.field_names)
+    field_names = pl.Series(encoder.field_names)
     linear, shape = np.mean([member.linear for member in model.members], axis=0), model.members[0].shape
     prefixes = model.architecture.vector_names(shape, {field: encoder.field_names[field] for field in encoder.shown})
     order = list(prefixes)
@@ -39,7 +39,7 @@ def embedding_frames(model: FittedModel, fields: Sequence[str] = ()) -> Iterator
         features = features[learned]
         facts = {
             "field": field_names.gather(feature_fields[features]),
-            "value": labels.gather(features),
+            "value": encoder.labels_of(features),
             "feature": features,
             "weight": linear[features] * score_unit(model),
         }

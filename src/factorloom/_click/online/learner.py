@@ -10,13 +10,12 @@ from factorloom._click.data.interner import Interner
 from factorloom._click.data.outliers import LabelSummary, tamed
 from factorloom._click.data.rows import Examples, Rows
 from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader
 from factorloom._click.encoding.profile import KINDS, Profile
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder
 from factorloom._click.kernels.active import RARITY
 from factorloom._click.kernels.hot_rows import new_hot_rows
 from factorloom._click.model import FittedModel
-from factorloom._click.models.passes import score_rows, train_rows
+from factorloom._click.models.passes import train_rows
 from factorloom._click.models.weights import Weights
 from factorloom._click.online.ageing import evicted, fade
 from factorloom._click.online.anchoring import learn_anchored
@@ -48,14 +47,6 @@ class Lesson(NamedTuple):
     labels: np.ndarray  # as they were given, less strays
     profile: Profile
     loss_sums: tuple[float, float]
-
-
-def labelled(batch: Batch, reader: LabelReader) -> tuple[Batch, np.ndarray, np.ndarray | None]:
-    """The rows that have any weight, their labels and their weights."""
-    labels, weights = reader.read(batch)
-    if weights is None or weights.all():
-        return batch, labels, weights
-    return batch.filter(weights > 0), labels[weights > 0], weights[weights > 0]
 
 
 class Learner:
@@ -99,8 +90,7 @@ class Learner:
         labels = labels if self.target.is_classification else self._tamed(labels, weights, source.name)
         queries = query_codes(batch, source.require(self.target.group), Interner()) if self.target.group else None
         examples = examples_of(rows, self.target.standardise(labels), weights, queries)
-        scores, buffers = np.empty(rows.size, np.float32), self._buffers(rows)
-        score_rows(*buffers, self._weights.table, rows, self._weights.bias[0], self._weights.cross_scale, scores)
+        scores = self._weights.score(rows)
         by_query = slice(None) if queries is None else np.argsort(queries, kind="stable")
         sums = loss_sums(scores[by_query], examples if queries is None else examples.take(by_query), self.target.loss)  # type: ignore[arg-type]
         profile = Profile.of(rows, labels, examples.row_weights(), self._kinds, self._sampled_rate)

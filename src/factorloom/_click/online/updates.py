@@ -14,7 +14,7 @@ from factorloom._click.data.target import LabelReader
 from factorloom._click.encoding.profile import Profile
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import FittedModel
-from factorloom._click.online.learner import Learner, Lesson, labelled
+from factorloom._click.online.learner import Learner, Lesson
 from factorloom._click.online.settling import is_unsettled, settled_further, with_new_columns
 from factorloom._click.params import Roles, Settings
 from factorloom._click.record import MEASURES, training_record
@@ -86,7 +86,7 @@ def surveyed(learner: Learner, source: Source) -> FittedModel:
 def loss_on(model: FittedModel, source: Source, settings: Settings) -> float:
     """The loss as training measures it."""
     learner, reader = Learner(model, settings), LabelReader(source, model.target)
-    rows = (labelled(batch, reader) for batch in _batches(learner, source, watched=False))
+    rows = map(reader.read_weighted, _batches(learner, source, watched=False))
     total, weight = sum((np.array(learner.read(*each, source).loss_sums) for each in rows if len(each[1])), np.zeros(2))
     return float(total / weight) if weight else math.inf
 
@@ -101,7 +101,7 @@ def _batches(learner: Learner, source: Source, watched: bool = True) -> Iterator
 def _read(
     learner: Learner, batch: Batch, reader: LabelReader, source: Source, may_evict: bool = True
 ) -> tuple[Learner, Lesson | None]:
-    batch, labels, weights = labelled(batch, reader)
+    batch, labels, weights = reader.read_weighted(batch)
     if not len(labels):
         return learner, None
     if is_unsettled(learner.start) or (may_evict and learner.is_overgrown):
