@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from factorloom._poi.data.checkins import Checkins, read_checkins
     from factorloom._poi.recommender import Recommender, TenMF
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AutoClassifier",

@@ -4,13 +4,17 @@ from typing import Any
 
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
-from factorloom._storage import Contents, decoding, read_model
+from factorloom._storage import Contents, decoding, read_versioned, record_origin
 from factorloom.errors import ModelFileError
 
 
 def open_model(path: PathLike) -> Any:
     """A `FittedModel` or a recommender, without the cost of importing scikit-learn."""
-    return model_in(*read_model(path), path)
+    kind, contents, version = read_versioned(path)
+    model = model_in(kind, contents, path)
+    if kind != "click":
+        record_origin(model, path, version)
+    return model
 
 
 def model_in(kind: str, contents: Contents, path: PathLike) -> Any:
@@ -36,12 +40,12 @@ def load(path: PathLike) -> Any:
 
     Loading runs no code from the file. A damaged or newer file raises `ModelFileError`.
     """
-    from factorloom._click.model import FittedModel
-
-    model = open_model(path)
-    if isinstance(model, FittedModel):
+    kind, contents, version = read_versioned(path)
+    model = model_in(kind, contents, path)
+    if kind == "click":
         from factorloom._click.estimators import estimator_for
 
         with decoding(path):
-            return estimator_for(model)
+            model = estimator_for(model)
+    record_origin(model, path, version)
     return model

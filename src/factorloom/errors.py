@@ -1,6 +1,7 @@
 """The errors and warnings that users see."""
 
 __all__ = [
+    "ConflictError",
     "DriftError",
     "FactorloomError",
     "FactorloomWarning",
@@ -21,6 +22,10 @@ class InputError(FactorloomError, ValueError):
 
 class ModelFileError(InputError):
     """A model file is damaged, foreign, or newer than this release."""
+
+
+class ConflictError(FactorloomError):
+    """A model was not saved, because another writer has changed its file since it was loaded."""
 
 
 class DriftError(InputError):

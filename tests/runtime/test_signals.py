@@ -53,7 +53,7 @@ def signalled(folder, moment, sent, inherited=signal.SIG_DFL):
     ) as process:
         try:
             process.stdout.readline()
-            assert len(list(folder.iterdir())) == 3
+            assert len(list(folder.iterdir())) == 4  # With the draft, its lock and the scratch folder.
             process.send_signal(sent)
             if inherited == signal.SIG_IGN:
                 process.stdin.close()

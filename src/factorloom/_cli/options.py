@@ -63,9 +63,10 @@ def split_names(lists: list[str] | None) -> list[str]:
 
 
 def split_pairs(pairs: list[str] | None, flag: str, form: str) -> dict[str, str]:
-    """The values of a repeated flag written as `KEY=VALUE`."""
+    """The values of a repeated flag written as `KEY=VALUE`. Only a role may be given no value, to turn it off."""
     parts = [pair.partition("=") for pair in pairs or []]
     for key, sign, value in parts:
-        if not (key and value):
+        may_be_empty = bool(sign) and form.startswith("ROLE=")
+        if not key or not (value or may_be_empty):
             raise InputError(f"{flag} takes {form}, not {key + sign + value!r}")
     return {key.strip(): value for key, _, value in parts}

@@ -1,9 +1,13 @@
 """Results on standard output, for people or as JSON."""
 
+import contextlib
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from factorloom.errors import FactorloomError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -11,9 +15,22 @@ if TYPE_CHECKING:
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     """Print facts a line each, and lists of records as tables; or all of it as one JSON object."""
-    if as_json:
-        print(json.dumps(result, indent=2, allow_nan=False, default=lambda number: number.item()))
-        return
+    try:
+        if as_json:
+            print(json.dumps(result, indent=2, allow_nan=False, default=lambda number: number.item()))
+        else:
+            _print_for_people(result)
+        print(end="", flush=True)
+    except OSError as error:
+        with contextlib.suppress(OSError):  # Or else Python would try to flush it again at exit.
+            sys.stdout.close()
+        if "saved" not in result:
+            raise
+        message = f"{result['saved']} was saved, but the summary could not be printed: {error.strerror}"
+        raise FactorloomError(message) from error
+
+
+def _print_for_people(result: Mapping[str, Any]) -> None:
     tables = {name: value for name, value in result.items() if _is_records(value)}
     facts = {name.replace("_", " "): value for name, value in result.items() if name not in tables}
     for name, value in facts.items():

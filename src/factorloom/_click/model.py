@@ -158,8 +158,8 @@ class FittedModel:
             "fields": self.encoder.describe(),
         }
 
-    def save(self, path: PathLike, optimiser: bool = True) -> None:
-        write_model(path, "click", self.to_contents(optimiser))
+    def save(self, path: PathLike, optimiser: bool = True, mode: int | None = None) -> None:
+        write_model(path, "click", self.to_contents(optimiser), mode)
 
     def to_contents(self, optimiser: bool = True) -> Contents:
         meta = {"target": dataclasses.asdict(self.target), "link": self.link, "training": self.training}

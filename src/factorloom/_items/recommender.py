@@ -21,7 +21,7 @@ from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._runtime.parameters import PYTHON
 from factorloom._runtime.run import Run
-from factorloom._storage import Contents, write_model
+from factorloom._storage import Contents, forget_origin, save_model
 from factorloom._tables import ReadOptions, text_of
 from factorloom.errors import InputError
 
@@ -109,6 +109,7 @@ class ItemRecommender:
             model, validation = fit_model(data, settings, run)
         params = settings.changed() | roles.changed() | {"random_state": run.random_state}
         self._fitted, self.fit_info_ = FittedItems(model, params, validation), {"seconds": time.perf_counter() - began}
+        forget_origin(self)
         return self
 
     @fork_safe
@@ -236,7 +237,7 @@ class ItemRecommender:
     @fork_safe
     def save(self, path: PathLike) -> None:
         """Write the model as one file, which holds its events too. `factorloom.load` opens it."""
-        write_model(path, "items", fitted_items(self).to_contents())
+        save_model(self, path, "items", fitted_items(self).to_contents())
 
     def _request(self, k: int, options: ReadOptions, include_seen: bool = False, explain: bool = False) -> ItemRequest:
         fitted, threads = fitted_items(self), self._params["threads"]

@@ -25,7 +25,7 @@ from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import notice
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.threads import thread_count
-from factorloom._storage import Contents, write_model
+from factorloom._storage import Contents, forget_origin, save_model
 from factorloom._tables import ReadOptions, text_of
 from factorloom.errors import InputError
 
@@ -248,7 +248,7 @@ class Recommender:
     @fork_safe
     def save(self, path: PathLike) -> None:
         """Write the model as one file, which holds its check-ins too. `factorloom.load` opens it."""
-        write_model(path, "poi", fitted_of(self).to_contents())
+        save_model(self, path, "poi", fitted_of(self).to_contents())
 
     @contextmanager
     def _reading(self) -> Iterator[FittedPlaces]:
@@ -306,6 +306,7 @@ def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Calla
         notice(f"{name} makes no use of friends.")
     model.fit(visits, replace(run, problem=problem))
     recommender._fitted = FittedPlaces(name, model, run.split, run.seed, run.min_visitors)
+    forget_origin(recommender)
     tuning = {"tuning": choice.figures()} if params["tune"] else {}
     recommender.fit_info_ = tuning | {"seconds": time.perf_counter() - began} | model.timings()
 

@@ -14,7 +14,7 @@ import tempfile
 import threading
 from typing import NoReturn
 
-from factorloom._runtime.files import remove_drafts
+from factorloom._runtime.files import remove_unfinished
 
 _STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _SHOW_CURSOR = b"\x1b[?25h\n"  # A progress bar hides it.
@@ -26,7 +26,7 @@ def exit_on_signals() -> None:
 
     def stop(number: int, _frame: object = None) -> NoReturn:
         try:
-            remove_drafts()
+            remove_unfinished()
             if scratch:
                 shutil.rmtree(scratch, ignore_errors=True)
             if os.isatty(2):

@@ -1,15 +1,22 @@
 """Model files: one safetensors file of arrays, with versioned JSON metadata and a checksum."""
 
+from factorloom._storage.batches import TakenBatches, batch_digest
 from factorloom._storage.contents import FORMAT_VERSION, Contents, pack_texts, unpack_texts
 from factorloom._storage.model_file import decoding, read_model, read_versioned, write_model
+from factorloom._storage.origins import forget_origin, record_origin, save_model
 
 __all__ = [
     "FORMAT_VERSION",
     "Contents",
+    "TakenBatches",
+    "batch_digest",
     "decoding",
+    "forget_origin",
     "pack_texts",
     "read_model",
     "read_versioned",
+    "record_origin",
+    "save_model",
     "unpack_texts",
     "write_model",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass

@@ -29,8 +29,8 @@ _DTYPES |= {"F16": np.dtype("<f2"), "F32": np.dtype("<f4"), "F64": np.dtype("<f8
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
-def write_model(path: PathLike, kind: str, contents: Contents) -> None:
-    """Write a model atomically. `kind` names the loader, as in `click` or `poi`."""
+def write_model(path: PathLike, kind: str, contents: Contents, mode: int | None = None) -> str:
+    """Write a model atomically, and give its version. `kind` names the loader, and `mode` is for a new file."""
     arrays = sorted(contents.arrays.items(), key=lambda item: -item[1].itemsize)  # Widest first keeps each aligned.
     try:
         meta = json.dumps(contents.meta, allow_nan=False, default=lambda number: number.item())
@@ -44,11 +44,20 @@ def write_model(path: PathLike, kind: str, contents: Contents) -> None:
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % 64)
     digest = xxhash.xxh3_64()
-    with atomic_write(path) as file:
+    with atomic_write(path, mode) as file:
         for piece in _pieces(len(text).to_bytes(8, "little") + text, [array for _, array in arrays]):
             digest.update(piece)
             file.write(piece)
         file.write(digest.digest())
+    return digest.hexdigest()
+
+
+def version_of(path: PathLike) -> str:
+    """The checksum that a model file ends with."""
+    with Path(path).open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - 8))
+        return file.read().hex()
 
 
 def _pieces(header: bytes, arrays: list[np.ndarray]) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """`factorloom click fit`."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +13,7 @@ from factorloom._cli.options import Json, ModelOutput, Quiet, Spark, input_argum
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._click.params import TRAINING, Roles, Settings, Sharding
-from factorloom._runtime.files import check_output
+from factorloom._runtime.files import check_output, locked, mode_of
 from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 from factorloom._runtime.run import Run
@@ -52,7 +53,7 @@ def fit(
         raise InputError("--resume and --checkpoint are not available with --spark")
     if sharding.changed() and not spark:
         raise InputError("--partitions goes with --spark")
-    with showing(not quiet):
+    with showing(not quiet), locked(output) if resume else contextlib.nullcontext():
         if spark:
             from factorloom.spark._files import fit_files
 
@@ -68,7 +69,7 @@ def fit(
             earlier = open_click_model(resume) if resume else None
             source, validation = opened(train), opened(valid) if valid else None
             result = fit_source(source, roles, settings, run, validation, resume=earlier, checkpoint=checkpoint)
-        result.model.save(output, optimiser=not slim)
+        result.model.save(output, optimiser=not slim, mode=mode_of(resume) if resume else None)
     summary = result.model.describe()
     if as_json:
         print_result({**summary, "saved": str(output), "history": result.history}, True)

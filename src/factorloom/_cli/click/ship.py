@@ -10,7 +10,7 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads, input_option
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._runtime.files import atomic_write, check_output
+from factorloom._runtime.files import atomic_write, check_output, mode_of
 from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 
@@ -26,7 +26,7 @@ def onnx(
 
     check_output(output, model_file)
     graph = to_onnx(open_click_model(model_file))
-    with atomic_write(output) as file:
+    with atomic_write(output, mode_of(model_file)) as file:
         file.write(graph.SerializeToString())
     types = {number: name.lower() for name, number in graph.graph.initializer[0].DataType.items()}
     inputs = [{"input": each.name, "type": types[each.type.tensor_type.elem_type]} for each in graph.graph.input]
@@ -61,7 +61,7 @@ def shrink(
             assert valid
             metrics = score_rows(each, open_rows(each, valid, reading.options, threads), threads=threads).metrics()
             side |= {name: metrics[name] for name in ("log_loss", "rmse") if name in metrics}
-    models["after"].save(output)
+    models["after"].save(output, mode=mode_of(model_file))
     for side, path in zip(sides, (model_file, output), strict=True):
         side["bytes"] = Path(path).stat().st_size
     print_result({"saved": str(output), "models": sides}, as_json)

@@ -12,6 +12,8 @@ from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._items.params import ItemRoles, ItemSettings
+from factorloom._runtime.files import locked
+from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 from factorloom._runtime.run import Run
 
@@ -58,9 +60,11 @@ def update(
 ) -> None:
     """Take in more events, and new or changed items and users, with no refit."""
     check_any_output(output, events, items, users)
-    model = open_item_model(model_file, threads, quiet)
-    before = model.describe()
-    model.update(events, items, users, columns=named_columns(columns), **asdict(reading.options)).save(output)
+    with showing(not quiet), locked(output):
+        model = open_item_model(model_file, threads, quiet)
+        before = model.describe()
+        model.update(events, items, users, columns=named_columns(columns), **asdict(reading.options))
+        model.save(output)
     after = model.describe()
     print_result({f"added_{name}": after[name] - before[name] for name in _COUNTS} | {"saved": str(output)}, as_json)
 
@@ -77,11 +81,12 @@ def forget(
     """Remove users' ids, events, features and vectors."""
     files = [ids_or_file(text) for text in user if text.startswith("@")]
     check_any_output(output, *files)
-    model = open_item_model(model_file)
-    before = model.describe()
-    for users in (*files, [text for text in user if not text.startswith("@")]):
-        model.forget(users, **asdict(reading.options))
-    model.save(output)
+    with showing(), locked(output):
+        model = open_item_model(model_file)
+        before = model.describe()
+        for users in (*files, [text for text in user if not text.startswith("@")]):
+            model.forget(users, **asdict(reading.options))
+        model.save(output)
     after = model.describe()
     print_result(
         {f"removed_{name}": before[name] - after[name] for name in _COUNTS[:2]} | {"saved": str(output)}, as_json

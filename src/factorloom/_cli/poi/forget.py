@@ -8,7 +8,7 @@ from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads
 from factorloom._cli.poi.options import open_recommender
 from factorloom._cli.poi.update import SIZES
 from factorloom._cli.results import print_result
-from factorloom._runtime.files import check_output
+from factorloom._runtime.files import locked
 from factorloom._runtime.messages import showing
 
 
@@ -21,8 +21,7 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Remove a user and their check-ins from a saved model. The output may be the model itself."""
-    check_output(output)
-    with showing(not quiet):
+    with showing(not quiet), locked(output):
         model = open_recommender(model_file, threads)
         before = model.describe()
         for user in dict.fromkeys(users):

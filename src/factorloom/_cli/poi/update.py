@@ -7,7 +7,7 @@ from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet
 from factorloom._cli.poi.options import CheckinsFile, Columns, named_columns, open_recommender
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._runtime.files import check_output
+from factorloom._runtime.files import check_output, locked
 from factorloom._runtime.messages import showing
 
 SIZES = ("checkins", "users", "places")
@@ -26,7 +26,7 @@ def update(
 ) -> None:
     """Add check-ins, with any new users and places, to a saved model. The output may be the model itself."""
     check_output(output, checkins)
-    with showing(not quiet):
+    with showing(not quiet), locked(output):
         model = open_recommender(model_file)
         before = model.describe()
         after = model.update(checkins, columns=named_columns(columns), **asdict(reading.options)).describe()

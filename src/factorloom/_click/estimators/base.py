@@ -49,7 +49,7 @@ from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing, warn
 from factorloom._runtime.run import Run
-from factorloom._storage import Contents
+from factorloom._storage import Contents, forget_origin, save_model
 from factorloom._tables import Table
 from factorloom.errors import InputError
 
@@ -106,6 +106,8 @@ class ClickEstimator(BaseEstimator):
         """
         if resume:
             check_is_fitted(self)
+        else:
+            forget_origin(self)
         return self._fit(X, y, sample_weight, groups, valid, None, resume, checkpoint)
 
     def partial_fit(
@@ -201,7 +203,7 @@ class ClickEstimator(BaseEstimator):
     def save(self, path: PathLike, *, optimiser: bool = True) -> None:
         """Write one safetensors file. Without the optimiser's state it is smaller, but cannot be trained further."""
         check_is_fitted(self)
-        self._model.save(path, optimiser)
+        save_model(self, path, "click", self._model.to_contents(optimiser))
 
     def __getstate__(self) -> dict[str, Any]:
         """Arrays and plain values alone, which skops, and so MLflow, can store without pickle."""
