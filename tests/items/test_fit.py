@@ -1,5 +1,4 @@
 import itertools
-import logging
 import time
 
 import numpy as np
@@ -11,7 +10,7 @@ from factorloom._items.data.reading import read_data
 from factorloom._items.holdout import hold_out
 from factorloom._items.params import ItemRoles
 from factorloom._tables import ReadOptions
-from factorloom.errors import InputError
+from factorloom.errors import FactorloomWarning, InputError
 
 
 @pytest.mark.parametrize("name", ["auto", "fm", "ease"])
@@ -45,15 +44,25 @@ def test_nothing_held_out_is_trained_on(shop, timed):
         assert min(last) >= train.log.time[train.log.user == warm.asked.user[0]].max()
 
 
-def test_a_budget_that_runs_out_still_gives_a_model_and_says_so(shop, monkeypatch, caplog):
+def test_a_budget_that_runs_out_still_gives_a_model_and_says_so(shop, monkeypatch):
     clock = itertools.count()
     monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
-    with caplog.at_level(logging.INFO, "factorloom"):
+    with pytest.warns(FactorloomWarning) as caught:
         model = fl.ItemRecommender(time_budget=3, threads=1).fit(shop.events, shop.items)
     assert next(clock) < 60
-    assert "before the" in caplog.text and "ran out after" in caplog.text
+    said = " ".join(str(each.message) for each in caught)
+    assert "before the" in said and "ran out after" in said
     assert 0 < model.describe()["settings"]["epochs"] < 1
     assert len(model.recommend("u1")) == 10
+
+
+def test_by_default_a_slow_machine_gives_the_same_model(grouped_shop, monkeypatch):
+    quick = fl.ItemRecommender(n_factors=4, threads=1).fit(grouped_shop)
+    hours = itertools.count(step=3600)
+    monkeypatch.setattr(time, "perf_counter", lambda: next(hours))
+    slow = fl.ItemRecommender(n_factors=4, threads=1).fit(grouped_shop)
+    assert slow.describe() == quick.describe()
+    assert slow.recommend_batch().equals(quick.recommend_batch())
 
 
 def test_one_seed_on_one_thread_gives_one_model_whatever_the_order_of_the_rows(shop):

@@ -15,7 +15,7 @@ FLOORS = {
 @pytest.mark.parametrize(("name", "kind"), FLOORS)
 def test_the_default_keeps_its_ndcg(real_data, name, kind):
     folder = real_data / "items" / name / kind
-    model = fl.ItemRecommender(threads=1, time_budget=3600)  # So that a busy machine cannot cut the fit short.
+    model = fl.ItemRecommender(threads=1)
     model.fit(folder / "train.csv.gz", items=folder.parent / "items.csv.gz")
     allow = folder / "new_items.txt" if kind == "cold" else None
     assert fl.evaluation.evaluate(model, folder / "test.csv.gz", allow=allow).to_dict()["ndcg@10"] >= FLOORS[name, kind]

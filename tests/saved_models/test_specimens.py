@@ -16,6 +16,10 @@ def test_a_saved_model_still_gives_its_outputs(path):
     expected, found = json.loads(path.with_suffix(".json").read_text()), specimens.outputs(path, fl.load(path))
     assert found.get("places") == expected.get("places")
     assert found.get("items") == expected.get("items")
+    if (path.parent.name, path.stem) == ("format_2", "items-ease"):
+        # It lists i25, which one user alone has had. That score came from the user's events, and must have fallen.
+        private = found["items"].index("i25")
+        assert found["scores"].pop(private) < expected["scores"].pop(private) - 1
     assert found["scores"] == pytest.approx(expected["scores"], rel=1e-4, abs=1e-6)
 
 

@@ -1,7 +1,7 @@
 """The fitted item model: an FM, and EASE's links from the user's history."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,12 +13,14 @@ from factorloom._items.data.dataset import ItemData, matrix_contents, matrix_fro
 from factorloom._items.data.events import EventLog
 from factorloom._items.fm.machine import Machine
 from factorloom._items.joining import join_lists
-from factorloom._items.reasons import explained
+from factorloom._items.privacy import shared_data, shared_popularity
+from factorloom._items.reasons import Scoring, explained
 from factorloom._query.inner_product import InnerProductIndex
 from factorloom._query.model import RankingModel
 from factorloom._query.ranking import Eligible, Ranking, UserQueries
-from factorloom._query.sparse import rows_of, unit_rows, with_values
+from factorloom._query.sparse import rows_of, unit_rows
 from factorloom._query.topk import filters
+from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
@@ -36,7 +38,7 @@ class ItemQueries(UserQueries):
 
 @dataclass(frozen=True, eq=False)
 class ItemModel(RankingModel[ItemQueries, EventLog]):
-    """It never changes: `updated` and `without_users` give another."""
+    """It never changes: an update gives another."""
 
     data: ItemData
     machine: Machine
@@ -47,7 +49,11 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
     def of(cls, data: ItemData, machine: Machine, weights: csr_array | None, settings: dict[str, Any]) -> Self:
         """From the weights of EASE's regressions."""
         weights = csr_array((len(data.items),) * 2, dtype=np.float32) if weights is None else weights
-        links = ease.shaped(weights, data.log.popularity, settings)
+        return cls.with_links(data, machine, ease.shaped(weights, data.log.popularity, settings), settings)
+
+    @classmethod
+    def with_links(cls, data: ItemData, machine: Machine, links: csr_array, settings: dict[str, Any]) -> Self:
+        """From shaped links, which are rescaled in place so that a gain means the same on any data."""
         unit = _USUAL_LINKS * float(links.data.mean()) if links.nnz else 0.0
         links.data /= unit or 1
         return cls(data, machine, links, settings | {"link_unit": unit})
@@ -57,10 +63,15 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
         return self.data.log.counts
 
     @cached_property
+    def popularity(self) -> np.ndarray:
+        """The users who like each item, as far as a list may show it."""
+        return shared_popularity(self.data.log)
+
+    @cached_property
     def item_vectors(self) -> np.ndarray:
         """Each ends in the item's weight, so that its product with a query's vector is the FM's score."""
         vectors = self.machine.item_vectors(self.data)
-        vectors[self.data.log.popularity == 0, -1] += self.settings["cold_offset"]
+        vectors[self.popularity == 0, -1] += self.settings["cold_offset"]
         return vectors
 
     @cached_property
@@ -69,15 +80,19 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
 
     @cached_property
     def gains(self) -> np.ndarray:
-        return np.where(self.data.log.popularity > 0, self.settings["gain"], self.settings["cold_gain"]).astype("f4")
+        return np.where(self.popularity > 0, self.settings["gain"], self.settings["cold_gain"]).astype("f4")
 
     @cached_property
     def _link_rows(self) -> Any:
         return rows_of(self.links)
 
     @cached_property
+    def _scoring(self) -> Scoring:
+        return Scoring(self.data.items, self.machine, self.item_vectors, self.links.T.tocsr(), self.gains)
+
+    @cached_property
     def _profiles(self) -> csr_array:
-        return unit_rows(ease.profiles(self.data, self.settings["feature_weight"]))
+        return unit_rows(ease.profiles(shared_data(self.data), self.settings["feature_weight"]))
 
     def queries(self, users: np.ndarray, given: np.ndarray | None = None) -> ItemQueries:
         given = np.zeros((len(users), self.machine.n_factors), np.float32) if given is None else given
@@ -85,14 +100,19 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
 
     def query_vectors(self, queries: ItemQueries, history: EventLog | None = None) -> np.ndarray:
         """Each ends in 1. With a `history`, the queries' users are those of that log, whom the FM does not know."""
-        users, machine, side = queries.user, self.machine, self.data.users
+        users, machine = queries.user, self.machine
         vectors = np.ones((len(users), machine.n_factors + 1), np.float32)
         vectors[:, :-1] = queries.given + machine.history_vectors(self.data.log if history is None else history, users)
         if history is None:
-            vectors[:, :-1] += machine.users[users]
-            if side.coder.size:
-                vectors[:, :-1] += side.coder.values(side.features[users]) @ machine.user_features
+            vectors[:, :-1] += machine.users[users] + self.user_feature_vectors(users)
         return vectors
+
+    def user_feature_vectors(self, users: np.ndarray) -> np.ndarray:
+        """The sum of the FM's vectors for each user's stored features."""
+        side = self.data.users
+        if not side.coder.size:
+            return np.zeros((len(users), self.machine.n_factors), np.float32)
+        return side.coder.values(side.features[users]) @ self.machine.user_features
 
     def histories(self, users: np.ndarray, history: EventLog | None = None) -> csr_array:
         """What each liked item's links count for: rows of unit length, the latest events weighing most."""
@@ -141,6 +161,9 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
 
     def similarity(self, item: int) -> np.ndarray:
         """The mean of two cosines: between the items' users and features, and between their vectors in the FM."""
+        if not (self.popularity[item] or self.data.items.features[[item]].nnz):
+            warn(f"nothing is listed, as the item {self.data.items.ids[item]!r} has no features and too few users")
+            return np.full(len(self.data.items), -np.inf)
         vectors = self.item_vectors[:, :-1]
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         cosines = self._profiles @ self._profiles[[item]].toarray()[0]
@@ -151,28 +174,10 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
     def reasons(self, queries: ItemQueries, items: np.ndarray, history: EventLog | None = None) -> list[str]:
         _, firsts, query = np.unique(queries.row, return_index=True, return_inverse=True)
         vectors, liked = self.query_vectors(queries[firsts], history), self.histories(queries.user[firsts], history)
-        pulls = np.einsum("ij,ij->i", vectors[query, :-1], self.item_vectors[items, :-1])
-        return explained(self.data.items, self.machine, self.links, self.gains, liked, vectors, query, items, pulls)
+        return explained(self._scoring, liked, vectors, query, items)
 
     def reasons_for_newcomer(self, history: EventLog, query: ItemQueries, items: np.ndarray) -> list[str]:
         return self.reasons(query[np.zeros(len(items), int)], items, history)
-
-    def updated(self, data: ItemData, touched: np.ndarray, threads: int | None) -> Self:
-        """With more data. The links to the `touched` items are made again; the FM learns nothing."""
-        size, old = len(data.items), self.links
-        starts = np.pad(old.indptr, (0, size - old.shape[0]), "edge")
-        links = csr_array((old.data * ~np.isin(old.indices, touched), old.indices.copy(), starts), (size, size))
-        if unit := self.settings["link_unit"]:
-            with Workers(threads) as workers:
-                fresh = ease.shaped(
-                    ease.regress(data, touched, self.settings, workers)[0], data.log.popularity, self.settings
-                )
-            links = links + with_values(fresh, fresh.data / unit)
-        return replace(self, data=data, machine=self.machine.grown(data), links=links)
-
-    def without_users(self, gone: np.ndarray) -> Self:
-        data = replace(self.data, users=self.data.users.without(gone), log=self.data.log.without_users(gone))
-        return replace(self, data=data, machine=self.machine.without_users(gone))
 
     def to_contents(self) -> Contents:
         contents = Contents({"settings": self.settings})

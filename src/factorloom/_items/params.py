@@ -63,4 +63,6 @@ class ItemSettings(ParameterTable):
         None, "The use to fit for.", "KIND", choices=("future", "random"), unset="future, or random without times"
     )
     tune: bool = _training(True, "Choose the settings that are not given on a hold-out.")
-    time_budget: float = _training(120.0, "About the longest that learning may take.", "SECONDS", within=(0.01, 1e9))
+    time_budget: float | None = _training(
+        None, "Stop learning after about this long, by the clock.", "SECONDS", within=(0.01, 1e9), unset="no limit"
+    )

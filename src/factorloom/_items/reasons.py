@@ -1,7 +1,9 @@
 """Why an item is listed, from the largest terms of its score."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 from factorloom._items.data.dataset import Side
 from factorloom._items.fm.machine import Machine
@@ -11,40 +13,66 @@ _WORTH_SAYING = 0.2  # of the largest term
 _BLOCK = 4096
 
 
+class Scoring(NamedTuple):
+    """The parts of a model that reasons are drawn from."""
+
+    items: Side
+    machine: Machine
+    item_vectors: np.ndarray
+    incoming_links: csr_array  # Row i holds the links to item i.
+    gains: np.ndarray
+
+
 def explained(
-    side: Side,
-    machine: Machine,
-    links: csr_array,
-    gains: np.ndarray,
-    histories: csr_array,
-    vectors: np.ndarray,
-    query: np.ndarray,
-    items: np.ndarray,
-    pulls: np.ndarray,
+    scoring: Scoring, histories: csr_array, query_vectors: np.ndarray, queries: np.ndarray, items: np.ndarray
 ) -> list[str]:
-    """A reason for each item, whose `query` is a row of `histories` and `vectors`. `pulls` are the FM's cross terms."""
-    shown = side.ids if side.names is None else side.names.fill_null(side.ids)
+    """A reason for each of `items`, whose query is a row of `histories` and `query_vectors`."""
+    histories.sort_indices()  # Looking up a cell is then a binary search.
     reasons = []
     for start in range(0, len(items), _BLOCK):
-        rows, listed = query[start : start + _BLOCK], items[start : start + _BLOCK]
-        liked, features = histories[rows].tocoo(), side.coder.values(side.features[listed]).tocoo()
-        liked.data = liked.data * links[liked.col, listed[liked.row]] if liked.nnz else liked.data
-        crossed = vectors[rows[features.row], :-1], machine.item_features[features.col, :-1]
-        features.data = features.data * np.einsum("ij,ij->i", *crossed)
-        linked, fitting = gains[listed] * np.log1p(liked.sum(axis=1)), np.maximum(features.sum(axis=1), 0)
-        sources, matches = texts_at(shown, _largest(liked)).to_list(), _largest(features)
-        for at, pull in enumerate(pulls[start : start + _BLOCK]):
-            terms = {f"goes with {sources[at]}": linked[at], "liked by similar users": pull - fitting[at]}
-            if fitting[at]:
-                terms[f"matches {side.coder.labels[matches[at]]}"] = fitting[at]
-            floor = max(_WORTH_SAYING * max(terms.values()), 0)
-            main = sorted((text for text, size in terms.items() if size > floor), key=terms.__getitem__, reverse=True)
-            reasons.append("; ".join(main[:2]) or "popular")
+        block = slice(start, start + _BLOCK)
+        vectors = query_vectors[queries[block], :-1]
+        reasons += _block_reasons(scoring, histories, vectors, queries[block], items[block])
     return reasons
 
 
-def _largest(terms: csr_array) -> np.ndarray:
+def _block_reasons(
+    scoring: Scoring, histories: csr_array, vectors: np.ndarray, queries: np.ndarray, items: np.ndarray
+) -> list[str]:
+    side = scoring.items
+    link_terms = scoring.incoming_links[items].tocoo()
+    if link_terms.nnz:
+        link_terms.data = link_terms.data * histories[queries[link_terms.row], link_terms.col]
+    link_scores = scoring.gains[items] * np.log1p(link_terms.sum(axis=1))
+
+    feature_terms = side.coder.values(side.features[items]).tocoo()
+    feature_vectors = scoring.machine.item_features[feature_terms.col, :-1]
+    feature_terms.data = feature_terms.data * np.einsum("ij,ij->i", vectors[feature_terms.row], feature_vectors)
+    feature_scores = np.maximum(feature_terms.sum(axis=1), 0)
+    id_scores = np.einsum("ij,ij->i", vectors, scoring.item_vectors[items, :-1]) - feature_scores
+
+    shown = side.ids if side.names is None else side.names.fill_null(side.ids)
+    best_sources = texts_at(shown, _largest(link_terms)).to_list()
+    best_features = _largest(feature_terms)
+    reasons = []
+    for row in range(len(items)):
+        terms = {f"goes with {best_sources[row]}": link_scores[row], "liked by similar users": id_scores[row]}
+        if feature_scores[row]:
+            terms[f"matches {side.coder.labels[best_features[row]]}"] = feature_scores[row]
+        reasons.append(_main_terms(terms))
+    return reasons
+
+
+def _main_terms(terms: dict[str, float]) -> str:
+    floor = max(_WORTH_SAYING * max(terms.values()), 0)
+    worth_saying = [text for text, size in terms.items() if size > floor]
+    worth_saying.sort(key=terms.__getitem__, reverse=True)
+    return "; ".join(worth_saying[:2]) or "popular"
+
+
+def _largest(terms: coo_array) -> np.ndarray:
     """The column of each row's largest cell; 0 for an empty row."""
-    columns, order = np.zeros(terms.shape[0], np.int64), np.argsort(terms.data, kind="stable")
+    columns = np.zeros(terms.shape[0], np.int64)
+    order = np.argsort(terms.data, kind="stable")
     columns[terms.row[order]] = terms.col[order]
     return columns

@@ -1,14 +1,16 @@
 """The public face of the item model."""
 
 import inspect
+import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from factorloom._items import updates
 from factorloom._items.data.columns import listed_ids
 from factorloom._items.data.reading import extended, read_data
 from factorloom._items.fit import fit_model
@@ -16,6 +18,7 @@ from factorloom._items.model import ItemModel
 from factorloom._items.params import PARTS, SETTINGS_OF, ItemRoles, ItemSettings
 from factorloom._items.request import ItemCatalog, ItemRequest, read_queries
 from factorloom._query.catalog import UNKNOWN
+from factorloom._query.privacy import MIN_USERS
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
@@ -42,14 +45,26 @@ class FittedItems:
     def __post_init__(self) -> None:
         object.__setattr__(self, "catalog", ItemCatalog(self.model))
 
+    @property
+    def parts(self) -> set[str]:
+        return _parts(self.params)
+
     def to_contents(self) -> Contents:
         contents = self.model.to_contents()
-        contents.meta |= {"params": self.params, "validation": self.validation}
+        contents.meta |= {"params": self.params, "validation": self.validation, "min_users": MIN_USERS}
         return contents
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        return cls(ItemModel.from_contents(contents), dict(contents.meta["params"]), dict(contents.meta["validation"]))
+        model = ItemModel.from_contents(contents)
+        params = dict(contents.meta["params"])
+        if "min_users" not in contents.meta:
+            model = updates.without_private_items(model, _parts(params))
+        return cls(model, params, dict(contents.meta["validation"]))
+
+
+def _parts(params: Mapping[str, Any]) -> set[str]:
+    return PARTS[str((_DEFAULTS | params)["model"])]
 
 
 class ItemRecommender:
@@ -77,6 +92,7 @@ class ItemRecommender:
         self._params: dict[str, Any] = _DEFAULTS | params
         # From a pickle come the two parts of a model file, which stay so until they are needed, as a fork requires.
         self._fitted: FittedItems | tuple[Any, Any] | None = None
+        self._writing = threading.RLock()  # Queries need no lock, since a change replaces `_fitted` whole.
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments, as scikit-learn's `clone` needs them. `describe` has the settings that a fit used."""
@@ -92,13 +108,14 @@ class ItemRecommender:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        if not isinstance(self._fitted, FittedItems):
-            return vars(self)
-        contents = self._fitted.to_contents()
-        return vars(self) | {"_fitted": (contents.meta, contents.arrays)}
+        state = {name: value for name, value in vars(self).items() if name != "_writing"}
+        if isinstance(state["_fitted"], FittedItems):
+            contents = state["_fitted"].to_contents()
+            state["_fitted"] = (contents.meta, contents.arrays)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state | {"_params": _DEFAULTS | state["_params"]})
+        vars(self).update(state | {"_params": _DEFAULTS | state["_params"], "_writing": threading.RLock()})
 
     @fork_safe
     def fit(self, events: Any, items: Any = None, users: Any = None, **reading: Any) -> Self:
@@ -108,8 +125,10 @@ class ItemRecommender:
             data, began = read_data(events, items, users, roles, _options(reading)), time.perf_counter()
             model, validation = fit_model(data, settings, run)
         params = settings.changed() | roles.changed() | {"random_state": run.random_state}
-        self._fitted, self.fit_info_ = FittedItems(model, params, validation), {"seconds": time.perf_counter() - began}
-        forget_origin(self)
+        with self._writing:
+            self._fitted = FittedItems(model, params, validation)
+            self.fit_info_ = {"seconds": time.perf_counter() - began}
+            forget_origin(self)
         return self
 
     @fork_safe
@@ -132,11 +151,11 @@ class ItemRecommender:
         An unknown user, or none, gets popular items, with `fallback` true.
 
         Args:
-            user: The user's id. With `history` or `features` it is only a label.
+            user: The user's id.
             k: The list is shorter only if fewer items are eligible.
-            history: A new user's items, the latest last. Like `allow` and `exclude`, it is a list of ids, or a table
-                or `Path` with an `item` column.
-            features: A new user's values for the columns of the user table.
+            history: Items that count for this list alone, after any stored events of the user, the latest last. Like
+                `allow` and `exclude`, it is a list of ids, or a table or `Path` with an `item` column.
+            features: Values for the columns of the user table, in place of any stored ones.
             context: Values for the context's columns.
             allow: List only these items.
             exclude: Never list these items.
@@ -201,24 +220,28 @@ class ItemRecommender:
         **reading: Any,
     ) -> Self:
         """Take in more events, and new or changed items and users, with no refit. On an error nothing changes."""
-        fitted = fitted_items(self)
         if events is None and items is None and users is None:
             raise InputError("there is nothing to update with: give events, `items` or `users`")
-        with showing(self._params["verbose"]):
+        with self._writing, showing(self._params["verbose"]):
+            fitted = fitted_items(self)
             data, touched = extended(fitted.model.data, events, items, users, _columns(columns), _options(reading))
-            model = fitted.model.updated(data, touched, self._params["threads"])
-        self._fitted = FittedItems(model, fitted.params, fitted.validation)
+            model = updates.with_data(fitted.model, data, touched, fitted.parts, self._params["threads"])
+            self._fitted = replace(fitted, model=model)
         return self
 
     @fork_safe
     def forget(self, user: Any, **reading: Any) -> Self:
         """Remove the id, events, features and vector of a user, or of a list or table of users."""
-        fitted = fitted_items(self)
-        ids = listed_ids(user, "user", _options(reading), fitted.model.data.roles)
-        if ((codes := fitted.catalog.user_codes(ids)) == UNKNOWN).any():
-            raise InputError(f"the model has not seen the user {ids[int(codes.argmin())]!r}, so nobody was forgotten")
-        gone = np.isin(np.arange(len(fitted.catalog.user_ids)), codes)
-        self._fitted = FittedItems(fitted.model.without_users(gone), fitted.params, fitted.validation)
+        with self._writing:
+            fitted = fitted_items(self)
+            ids = listed_ids(user, "user", _options(reading), fitted.model.data.roles)
+            codes = fitted.catalog.user_codes(ids)
+            if (codes == UNKNOWN).any():
+                unknown = ids[int(codes.argmin())]
+                raise InputError(f"the model has not seen the user {unknown!r}, so nobody was forgotten")
+            gone = np.isin(np.arange(len(fitted.catalog.user_ids)), codes)
+            model = updates.without_users(fitted.model, gone, fitted.parts, self._params["threads"])
+            self._fitted = replace(fitted, model=model)
         return self
 
     @fork_safe
@@ -228,8 +251,7 @@ class ItemRecommender:
         model, params = fitted.model, _DEFAULTS | fitted.params
         about = {"kind": "items", "model": params["model"], **model.data.describe(), "links": model.links.nnz}
         about |= {"split": "random" if model.data.log.time is None else "future", "seed": params["random_state"]}
-        parts = PARTS[str(params["model"])]
-        shown = [name for users, names in SETTINGS_OF.items() if parts.issuperset(users) for name in names]
+        shown = [name for users, names in SETTINGS_OF.items() if fitted.parts.issuperset(users) for name in names]
         about["settings"] = {name: model.settings[name] for name in shown}
         validation = [{"items": kind, **figures} for kind, figures in fitted.validation.items()]
         return about | ({"validation": validation} if validation else {})
@@ -237,7 +259,8 @@ class ItemRecommender:
     @fork_safe
     def save(self, path: PathLike) -> None:
         """Write the model as one file, which holds its events too. `factorloom.load` opens it."""
-        save_model(self, path, "items", fitted_items(self).to_contents())
+        with self._writing:
+            save_model(self, path, "items", fitted_items(self).to_contents())
 
     def _request(self, k: int, options: ReadOptions, include_seen: bool = False, explain: bool = False) -> ItemRequest:
         fitted, threads = fitted_items(self), self._params["threads"]
@@ -245,11 +268,13 @@ class ItemRecommender:
 
 
 def fitted_items(recommender: ItemRecommender) -> FittedItems:
-    if (fitted := recommender._fitted) is None:
+    if isinstance(recommender._fitted, tuple):
+        with recommender._writing:
+            if isinstance(recommender._fitted, tuple):
+                recommender._fitted = FittedItems.from_contents(Contents(*recommender._fitted))
+    if recommender._fitted is None:
         raise InputError("this recommender is not fitted yet; call fit first")
-    if isinstance(fitted, tuple):
-        fitted = recommender._fitted = FittedItems.from_contents(Contents(*fitted))
-    return fitted
+    return recommender._fitted
 
 
 def item_recommender_from_contents(contents: Contents) -> ItemRecommender:

@@ -1,7 +1,7 @@
 """What items add to a request: names, a context, and a new user's history or features."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class ItemCatalog(Catalog[ItemQueries]):
     def fallback_scores(self, queries: ItemQueries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The most liked items; or, where a query brought a context or features, the FM's best for those."""
         plain, vectors = np.count_nonzero(queries.given, axis=1) == 0, self.model.item_vectors
-        yield plain, self.model.data.log.popularity
+        yield plain, self.model.popularity
         if len(rows := np.flatnonzero(~plain)):
             distinct, which = np.unique(queries.given[rows], axis=0, return_inverse=True)
             for number, given in enumerate(distinct):
@@ -54,14 +54,21 @@ class ItemRequest(Request[ItemQueries, EventLog]):
         return self
 
     def for_one(self, user: Any, history: Any, features: Any, context: Any) -> pl.DataFrame:
-        model, label = self.model, pl.Series([text_of(user)], dtype=pl.String)
+        """A known user's stored events come before `history`, and `features` replace their stored ones."""
+        model = self.model
+        label = pl.Series([text_of(user)], dtype=pl.String)
+        code = self.catalog.user_codes(label)
         given = _sum_for(context, "context", model.data.context, model.machine.context)
         given = given + _sum_for(features, "features", model.data.users.coder, model.machine.user_features)
         log = self._history([] if history is None else history)
-        if len(log) or features:
-            return self.for_newcomer(label, log, model.queries(np.zeros(1), given)).drop(_ROW)
-        code = self.catalog.user_codes(label if history is None and features is None else [None])
-        return self.for_users(label, model.queries(code, given)).drop(_ROW)
+        if not (len(log) or features):
+            return self.for_users(label, model.queries(code, given)).drop(_ROW)
+        if code[0] != UNKNOWN:
+            log = _after_stored_events(model.data.log, int(code[0]), log)
+            given = given + model.machine.users[code]
+            if not features:
+                given = given + model.user_feature_vectors(code)
+        return self.for_newcomer(label, log, model.queries(np.zeros(1), given)).drop(_ROW)
 
     def for_table(self, source: Any, columns: Mapping[str, str], options: ReadOptions) -> pl.DataFrame:
         """The context's columns follow those of the lists."""
@@ -88,6 +95,13 @@ class ItemRequest(Request[ItemQueries, EventLog]):
         order = order[codes[order] != UNKNOWN]
         times = None if data.log.time is None else np.arange(len(order), dtype=float)
         return EventLog((1, len(data.items)), np.zeros(len(order), np.int32), codes[order], weights[order], times)
+
+
+def _after_stored_events(stored: EventLog, user: int, later: EventLog) -> EventLog:
+    """One user's stored events and then the `later` ones, as a log of that user alone."""
+    own = stored.take(np.arange(*np.searchsorted(stored.user, [user, user + 1])))
+    own = replace(own, shape=later.shape, user=np.zeros_like(own.user))
+    return own.followed_by(replace(later, time=None))
 
 
 def read_queries(

@@ -30,7 +30,10 @@ _SHAPE = {
 _MACHINE = {"n_factors": (32, 64), "l2": (0.05, 0.2, 0.8)}
 _GAINS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _OFFSETS = (0.0, -1.0, -2.0, -4.0, -8.0, -16.0, -32.0, -64.0)
-_MOST_EPOCHS, _PATIENCE = 40, 3
+_FEWEST_EPOCHS, _MOST_EPOCHS, _PATIENCE = 10, 40, 3
+# The search is limited by its work, in events passed over, so that a busy machine gives the same model.
+_EVENTS_FOR_EPOCHS = 15_000_000
+_EVENTS_FOR_REGRESSIONS = 2_500_000
 _EVENTS_FOR_TRIALS, _MOST_TRIALS = 200_000, 4  # The FM gets a second try only while that is cheap.
 _SPARED = 0.995  # New items are listed as freely as keeps this much of the warm figure.
 _SIZE_COST, _LINKS_COST = 0.04, 0.02  # Queries pay for them: twice the factors must gain 3%, and twice the links 1.4%.
@@ -64,17 +67,18 @@ class ItemTuner:
 
         idle = {"feature_weight"} if not described else set()
         idle |= {"half_life"} if self.train.log.time is None else set()
-        self._search(
-            {name: values for name, values in (_SHAPE | _REGRESSION).items() if name not in idle}, judge, deadline
-        )
+        n_regressions = max(_EVENTS_FOR_REGRESSIONS // len(self.train.log), 2)
+        for grid, trials in ((_SHAPE, math.inf), (_REGRESSION, n_regressions)):
+            self._search({name: values for name, values in grid.items() if name not in idle}, judge, deadline, trials)
         return weights(self.settings)
 
     def choose_machine(self, deadline: float) -> Machine:
         runs: list[tuple[float, int, Machine]] = []
+        most_epochs = int(np.clip(_EVENTS_FOR_EPOCHS // len(self.train.log), _FEWEST_EPOCHS, _MOST_EPOCHS))
 
         def judge(settings: Settings) -> float:
             stopping, fixed = EarlyStopping(_PATIENCE), "epochs" in self.given
-            planned = settings | ({} if fixed else {"epochs": _MOST_EPOCHS})
+            planned = settings | ({} if fixed else {"epochs": most_epochs})
             for _, table in epochs_of(self.train, planned, self.seed, self.workers, deadline):
                 machine = Machine.of(table.copy(), self.train)
                 score = self._both(ItemModel.of(self.train, machine, None, settings | _APART))

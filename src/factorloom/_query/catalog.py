@@ -9,7 +9,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from factorloom._query.ranking import Q
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import warn
 
 UNKNOWN = -1
 _FEW = 200
@@ -51,11 +51,11 @@ class Catalog(Generic[Q]):
         return np.array([self._items.get(text, UNKNOWN) for text in ids], np.int32)
 
     def listed_codes(self, ids: pl.Series, argument: str) -> np.ndarray:
-        """As `item_codes`, with a notice if the argument lists items that are unknown."""
+        """As `item_codes`, with a warning if the argument lists items that are unknown."""
         codes = self.item_codes(ids)
         if unknown := np.flatnonzero(codes == UNKNOWN).tolist():
             what = f"{len(unknown):,} {self.noun}(s) that the model has not seen"
-            notice(f"`{argument}`: left out {what}, such as {ids[unknown[0]]!r}")
+            warn(f"`{argument}`: left out {what}, such as {ids[unknown[0]]!r}")
         return codes
 
     def allowed(self, allow: pl.Series | None, exclude: pl.Series | None) -> np.ndarray | None:

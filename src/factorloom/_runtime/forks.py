@@ -35,12 +35,12 @@ class _Helper:
             line.send((Path.cwd(), function, arguments, keywords))
             result, error, caught, returned_self = line.recv()
             self._line = line
+            if returned_self:  # Under the lock, so that the next thread sends the changed object.
+                vars(arguments[0]).update(vars(result))
         for warning in caught:
             warnings.warn(warning, stacklevel=3)
         if error:
             raise error
-        if returned_self:
-            vars(arguments[0]).update(vars(result))
         return arguments[0] if returned_self else result
 
     @staticmethod

@@ -14,6 +14,7 @@ from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.events import EventLog
 from factorloom._items.fm.kernels import WEIGHT
 from factorloom._items.fm.training import HISTORY, RECENCY, Sequences, SoftmaxTrainer
+from factorloom._items.privacy import shared_context_features, shared_user_features
 from factorloom._query.sparse import unit_rows
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
@@ -61,6 +62,20 @@ class Machine:
 
     def without_users(self, gone: np.ndarray) -> Self:
         return replace(self, users=self.users[~gone])
+
+    def without_private(self, shared: ItemData) -> Self:
+        """With zeros for each item and feature that rests on too few of the users in the `shared` data."""
+        is_learned = (shared.log.popularity > 0)[:, None]
+        context = self.context
+        if shared.log.context is not None:
+            context = context * shared_context_features(shared.log)[:, None]
+        return replace(
+            self,
+            items=self.items * is_learned,
+            histories=self.histories * is_learned,
+            user_features=self.user_features * shared_user_features(shared)[:, None],
+            context=context,
+        )
 
     def item_vectors(self, data: ItemData) -> np.ndarray:
         vectors = data.items.coder.values(data.items.features) @ self.item_features
