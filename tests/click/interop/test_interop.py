@@ -114,8 +114,10 @@ def test_weights_and_counts_that_lines_cannot_stand_for_are_named(cli, tmp_path)
     rows, text, model = (tmp_path / name for name in ("rows.csv", "text", "model"))
     COUNTS.with_columns(w=0.5).write_csv(rows)
     cli("click", "fit", rows, "--impressions", "shown", "--weight", "w", "-o", model)
-    assert "'w' takes whole numbers" in cli("click", "export", model, rows, "-o", text).err
-    assert Counter(line.split()[0] for line in text.read_text().splitlines()) == {"1": 10, "0": 51}
+    assert "'w' times 'shown' takes whole" in cli("click", "export", model, rows, "-o", text, status=2).err
+    COUNTS.with_columns(w=10**9).write_csv(rows)
+    assert "past the limit" in cli("click", "export", model, rows, "-o", text, status=2).err
+    assert not text.exists()
     for shown, message in ((10.5, "whole numbers"), (10**12, "past the limit")):
         COUNTS.drop("w").with_columns(shown=shown).write_csv(rows)
         assert message in cli("click", "export", model, rows, "-o", text, status=2).err

@@ -1,6 +1,5 @@
 """A table as libffm or libsvm text, through a model's encoder."""
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,12 +42,12 @@ def _exported_lines(model: FittedModel, source: Source, form: str, threads: int 
     if not isinstance(model.encoder, TableEncoder):
         raise InputError("this model was trained on sparse rows, so it has no encoder for a table")
     if model.encoder.offset:
-        notice(f"{form} text has no offsets, so {model.encoder.offset.column!r} is left out")
+        warn(f"{form} text has no offsets, so {model.encoder.offset.column!r} is left out")
     target = model.target
     if not source.find(target.label):
-        notice(f"{source.name} has no column {target.label!r}: every label is written as 0")
+        warn(f"{source.name} has no column {target.label!r}: every label is written as 0")
     elif target.group:
-        notice(f"{form} text has no queries, so {target.group!r} is left out")
+        warn(f"{form} text has no queries, so {target.group!r} is left out")
     reader = _label_reader(source, target, form) if source.find(target.label) else None
     fields = model.encoder.feature_fields() if form == "libffm" else None
     with Workers(threads) as workers:
@@ -67,7 +66,7 @@ def _exported_lines(model: FittedModel, source: Source, form: str, threads: int 
 
 
 def _label_reader(source: Source, target: Target, form: str) -> LabelReader:
-    """The reader whose weights are numbers of lines. Row weights that cannot be so are left out."""
+    """The reader whose weights are numbers of lines. Weights that cannot be so are refused."""
     reader = LabelReader(source, target)
     if len(reader.columns) == 1:
         return reader
@@ -78,16 +77,14 @@ def _label_reader(source: Source, target: Target, form: str) -> LabelReader:
         counts = np.concatenate([weights, labels * weights if target.is_classification else []])
         rows, lines = rows + len(labels), lines + float(weights.sum())
         whole &= np.allclose(counts, np.rint(counts), rtol=1e-12, atol=0)
-    if whole and lines <= max(rows, _MOST_LINES):
-        counted = " times ".join(map(repr, reader.columns[1:]))
-        notice(f"{form} text has no weights: {rows:,} rows are repeated by {counted}, as {lines:,.0f} lines")
-        return reader
-    why = f"would take {lines:,.0f} lines, past the limit of {_MOST_LINES:,}" if whole else "takes whole numbers"
-    problem = f"{source.name}: {form} text has no weights, and repeating rows by {reader.columns[1]!r} {why}"
-    if not (target.weight and source.find(target.weight)):
-        raise InputError(problem)
-    warn(f"{problem}; that column is left out, so the rows weigh the same")
-    return _label_reader(source, dataclasses.replace(target, weight=None), form)
+    counted = " times ".join(map(repr, reader.columns[1:]))
+    problem = f"{source.name}: {form} text has no weights, and repeating rows by {counted}"
+    if not whole:
+        raise InputError(f"{problem} takes whole numbers; scale or round them first")
+    if lines > max(rows, _MOST_LINES):
+        raise InputError(f"{problem} would take {lines:,.0f} lines, past the limit of {_MOST_LINES:,}")
+    notice(f"{form} text has no weights: {rows:,} rows are repeated by {counted}, as {lines:,.0f} lines")
+    return reader
 
 
 def _lines(labels: np.ndarray, tokens: pl.Series) -> pl.Series:
