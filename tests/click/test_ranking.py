@@ -1,5 +1,6 @@
 import io
 import pickle
+import tracemalloc
 
 import numpy as np
 import polars as pl
@@ -69,11 +70,26 @@ def test_sparse_rows_are_scaled_once_they_are_joined(write, text):
         np.testing.assert_allclose(ranked["prediction"], expected, atol=1e-6)
 
 
+def test_a_long_context_is_joined_with_a_few_candidates_at_a_time():
+    tags = [f"t{number}" for number in range(3000)]
+    table = pl.DataFrame({"y": [0, 1, 1, 0], "ad": list("abab"), "tags": [tags, tags, tags[:9], tags[:9]]})
+    model = fl.FMClassifier(2, model="hofm", label="y", epochs=1).fit(table)
+    expected = [model.predict_row({"ad": ad, "tags": tags}) for ad in "aab"]
+    candidates = model.prepare({"ad": list("aab") * 2000})
+    tracemalloc.start()
+    ranked = model.rank({"tags": tags}, candidates, k=6000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(ranked.sort("candidate")["prediction"], expected * 2000, atol=1e-6)
+    assert peak < 100e6  # The joined rows alone would take 180 MB.
+
+
 def test_bad_input_is_named(model, ads):
     context, candidates = ads[1].drop(OWN).row(0, named=True), ads[1].select(OWN)
     for arguments, cause in (
         ((context | {"Price": 1}, candidates), "'price' is in both"),
-        ((context, candidates.drop("price")), "no column 'price'"),
+        ((context, candidates.drop("price")), "neither the context nor the candidates have .* 'price'"),
+        ((pl.DataFrame([context]), candidates.drop("price")), "neither the context nor the candidates have .* 'price'"),
         ((context, {"other": [1]}), "none of the model's columns"),
         ((context, candidates.with_columns(price=pl.lit("abc"))), "'abc' in column 'price'"),
         ((context, candidates, 0), "`k` takes"),

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from factorloom.errors import InputError
 
 _OWN_COLUMNS = ("context", "rank", "candidate", "prediction")
 _CONTEXTS_AT_ONCE = 1024
+_CONTEXT_TOKENS_AT_ONCE = 2**20  # where the context is copied into each candidate's row
 
 
 class _TablePart:
@@ -113,14 +114,14 @@ class Candidates:
 
     def rank(self, context: Mapping[str, Any], k: int) -> pl.DataFrame:
         """The best k for one raw row. Ties go to the earlier candidate."""
-        self._refuse_shared(context)
+        self._check_context_columns(context)
         with _naming("context"):
             encoded = self._context.of_rows([context])
         return self._frame(self._best(encoded, k))
 
     def rank_each(self, contexts: Source, k: int) -> Iterator[pl.DataFrame]:
         """The same for each row of `contexts`, which are numbered from 0."""
-        self._refuse_shared(contexts.table.columns)
+        self._check_context_columns(contexts.table.columns)
         done = 0
         for _, rows in self._context.of_source(contexts):
             for start in range(0, rows.size, _CONTEXTS_AT_ONCE):
@@ -137,12 +138,19 @@ class Candidates:
             [*map(pl.Series, columns, columns.values()), *(series[columns["candidate"]] for series in self._kept)]
         )
 
-    def _refuse_shared(self, names: Any) -> None:
-        context = getattr(self._context.encoder, "columns", ())
-        if shared := [key for name in names if name not in context and (key := name_key(str(name))) in self._columns]:
-            raise InputError(
-                f"the column {self._columns[shared[0]]!r} is in both the context and the candidates; give it once"
-            )
+    def _check_context_columns(self, names: Collection[str]) -> None:
+        """Each of the model's columns must be in the context or in the candidates, and not in both."""
+        if not isinstance(self._context.encoder, TableEncoder):
+            return
+        needed = self._context.encoder.columns
+        others = [name_key(str(name)) for name in names if name not in needed]
+        shared = [self._columns[key] for key in others if key in self._columns]
+        if shared:
+            raise InputError(f"the column {shared[0]!r} is in both the context and the candidates; give it once")
+        missing = [column for column in needed if column not in names and name_key(column) not in others]
+        if missing:
+            listed = ", ".join(map(repr, missing[:30]))
+            raise InputError(f"neither the context nor the candidates have the model's column {listed}")
 
     def _best(self, context: Rows, k: int) -> dict[str, Any]:
         check_number("k", k, 1, 2**31)
@@ -153,12 +161,18 @@ class Candidates:
         return {"rank": np.arange(1, len(best) + 1), "candidate": best, "prediction": predictions[best]}
 
     def _predictions(self, context: Rows) -> np.ndarray:
-        model, encoder = self._model, self._model.encoder
+        model = self._model
         if self._scorer:
             scores = self._scorer(context._replace(offsets=NO_OFFSETS))
             return model.outputs(scores + context.offsets if context.offsets.size else scores).mean(axis=0)
-        joined = with_context(context, self._rows)
-        return model.predict_rows(encoder.finish(joined) if isinstance(encoder, SparseEncoder) else joined).mean(axis=0)
+        predictions = np.empty(len(self))
+        step = max(1, _CONTEXT_TOKENS_AT_ONCE // max(1, len(context.features)))
+        for start in range(0, len(self), step):
+            joined = with_context(context, self._rows.span(start, start + step))
+            if isinstance(model.encoder, SparseEncoder):
+                joined = model.encoder.finish(joined)
+            predictions[start : start + step] = model.predict_rows(joined).mean(axis=0)
+        return predictions
 
 
 @contextlib.contextmanager
