@@ -24,12 +24,17 @@ def distinct(series: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     return Interner().add(hashes(series))
 
 
-def rows_of(batch: Batch, column: str, rows: np.ndarray) -> Batch:
-    """Some rows of one column, which can still be refused by line."""
+def origin_of(batch: Batch, rows: np.ndarray) -> Origin:
+    """Where these rows of a batch came from."""
     numbers = batch.where.numbers
     lines = rows + numbers.start if isinstance(numbers, range) else numbers[rows]
+    return Origin(batch.where.name, batch.where.unit, lines)
+
+
+def rows_of(batch: Batch, column: str, rows: np.ndarray) -> Batch:
+    """Some rows of one column, which can still be refused by line."""
     cells = batch.cells.get_column(column).gather(rows).to_frame()
-    return Batch(cells, Origin(batch.where.name, batch.where.unit, lines), batch.table)
+    return Batch(cells, origin_of(batch, rows), batch.table)
 
 
 class Counts:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.counting import distinct, rows_of
+from factorloom._click.data.counting import distinct, origin_of, rows_of
 from factorloom._click.data.rows import Rows, starts_of
 from factorloom._click.data.sources import Source
 from factorloom._click.encoding.fields import (
@@ -17,15 +17,18 @@ from factorloom._click.encoding.fields import (
     OTHER,
     Categories,
     Clock,
+    Component,
     Field,
     Offset,
     field_contents,
     field_from,
 )
 from factorloom._click.encoding.profile import feature_kinds
+from factorloom._click.encoding.spellings import Spelling
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
-from factorloom._tables import FEW_CELLS, Batch, name_key, text_of, to_text
+from factorloom._tables import FEW_CELLS, Batch, name_key
+from factorloom._tables.lists import split_cell, split_cells
 from factorloom.errors import InputError
 
 MAX_ITEMS = 10_000  # in one multi-valued cell
@@ -42,9 +45,21 @@ class Cells(NamedTuple):
 
 class TableEncoder:
     def __init__(
-        self, fields: Sequence[Field], shown: Sequence[int] | None = None, offset: Offset | None = None
+        self,
+        fields: Sequence[Field],
+        shown: Sequence[int] | None = None,
+        offset: Offset | None = None,
+        *,
+        sums_items: bool = False,
+        spellings: Mapping[str, Spelling] | None = None,
     ) -> None:
-        """`shown` lists the fields' numbers in the order of the user's columns."""
+        """`shown` lists the fields' numbers in the order of the user's columns.
+
+        The m items of a multi-valued cell weigh 1/m each, or 1 with `sums_items`.
+        `spellings` are by column, for the categories and dates of the first fit.
+        """
+        self.sums_items = sums_items
+        self.spellings = dict(spellings or {})
         self.fields, self.shown = list(fields), list(range(len(fields)) if shown is None else shown)
         self.offsets = starts_of(np.array([field.size for field in fields], np.int64))
         self.n_features, self.n_fields = int(self.offsets[-1]), len(fields)
@@ -59,10 +74,18 @@ class TableEncoder:
         ]
 
     @classmethod
-    def canonical(cls, fields: Sequence[Field], offset: Offset | None = None) -> "TableEncoder":
+    def canonical(
+        cls,
+        fields: Sequence[Field],
+        offset: Offset | None = None,
+        *,
+        sums_items: bool = False,
+        spellings: Mapping[str, Spelling] | None = None,
+    ) -> "TableEncoder":
         """Fields are numbered by what they hold, so that the order of the columns cannot change a fit."""
         order = sorted(range(len(fields)), key=lambda at: (fields[at].size, fields[at].labels(), fields[at].name))
-        return cls([fields[at] for at in order], np.argsort(order).tolist(), offset)
+        shown = np.argsort(order).tolist()
+        return cls([fields[at] for at in order], shown, offset, sums_items=sums_items, spellings=spellings)
 
     @functools.cached_property
     def kinds(self) -> np.ndarray:
@@ -80,7 +103,8 @@ class TableEncoder:
 
     def with_fields(self, fields: Sequence[Field]) -> "TableEncoder":
         """Fields beyond its own come last."""
-        return TableEncoder(fields, [*self.shown, *range(self.n_fields, len(fields))], self.offset)
+        shown = [*self.shown, *range(self.n_fields, len(fields))]
+        return TableEncoder(fields, shown, self.offset, sums_items=self.sums_items, spellings=self.spellings)
 
     def stand_ins(self) -> np.ndarray:
         return np.concatenate([field.stand_ins() + at for field, at in zip(self.fields, self.offsets, strict=False)])
@@ -118,13 +142,13 @@ class TableEncoder:
             if (respelled := unknown[f"respelled {field.name}"]) > _MANY * cells:
                 warn(
                     f"{name}: {respelled / cells:.0%} of the values in column {field.column!r} are unknown only "
-                    "because their letter case, width or a full stop differs from training"
+                    "because their character width or a full stop differs from training"
                 )
             elif cells >= _ROWS_TO_JUDGE and missed >= _NEARLY_ALL * cells and field.rare_share < 0.5:
                 warn(f"{name}: {missed / cells:.0%} of the values in column {field.column!r} were not seen in training")
 
     def assemble(self, cells: Sequence[Cells], size: int) -> Rows:
-        """Rows from each field's features. The m items of a multi-valued cell weigh 1/m each."""
+        """Rows from each field's features."""
         if all(owners is None for _, owners in cells):
             by_field = np.empty((self.n_fields, size), np.uint32)
             for field, (features, _) in enumerate(cells):
@@ -136,7 +160,7 @@ class TableEncoder:
                 owners, values = np.arange(size), np.ones(size)
             else:
                 features, owners = features[features != MISSING], owners[features != MISSING]
-                values = 1 / np.bincount(owners)[owners]
+                values = np.ones(len(owners)) if self.sums_items else 1 / np.bincount(owners)[owners]
             parts.append((owners, features + self.offsets[field], np.full(len(owners), field), values))
         owners, features, fields, values = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(owners, kind="stable")
@@ -159,13 +183,13 @@ class TableEncoder:
                 fields.append(field)
                 values.append(1.0)
                 continue
-            items = cell if isinstance(cell, list | tuple) else (text_of(cell) or "").split(separator)
+            items = split_cell(cell, separator)
             if len(items) > MAX_ITEMS:
                 raise InputError(f"the cell in column {column!r} has more than the limit of {MAX_ITEMS:,} items")
             found = [offset + feature for feature in map(encode_one, items) if feature != MISSING]
             features += found
             fields += [field] * len(found)
-            values += [1 / len(found) for _ in found]
+            values += [1.0 if self.sums_items else 1 / len(found) for _ in found]
         return features, fields, values
 
     def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
@@ -187,6 +211,8 @@ class TableEncoder:
     def to_contents(self) -> Contents:
         contents = Contents({"kind": "table", "fields": self.n_fields, "shown": self.shown})
         contents.meta |= {"offset": dataclasses.asdict(self.offset)} if self.offset else {}
+        contents.meta["sums_items"] = self.sums_items
+        contents.meta["spellings"] = {column: vars(self.spellings[column]) for column in sorted(self.spellings)}
         for position, field in enumerate(self.fields):
             contents.add(str(position), field_contents(field))
         return contents
@@ -196,22 +222,21 @@ class TableEncoder:
         fields = [field_from(contents.part(str(position))) for position in range(contents.meta["fields"])]
         if sorted(shown := contents.meta.get("shown", range(len(fields)))) != list(range(len(fields))):
             raise ValueError("the order of the columns does not fit the fields")
-        offset = contents.meta.get("offset")
-        return cls(fields, list(map(int, shown)), offset and Offset(str(offset["column"]), float(offset["unit"])))
+        meta = {"offset": None, "sums_items": False, "spellings": {}} | contents.meta  # Older formats lack these.
+        offset = meta["offset"] and Offset(str(meta["offset"]["column"]), float(meta["offset"]["unit"]))
+        spellings = {column: Spelling.from_record(record) for column, record in meta["spellings"].items()}
+        return cls(fields, list(map(int, shown)), offset, sums_items=bool(meta["sums_items"]), spellings=spellings)
 
 
 def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.ndarray]:
     """The items of multi-valued cells, a row each, and the row that each came from."""
-    series = batch.cells.get_column(column)
-    lists = series.cast(pl.List(series.dtype.inner)) if series.dtype in (pl.List, pl.Array) else None  # type: ignore[attr-defined]
-    if lists is None:
-        lists = to_text(series).str.split(separator)
+    lists = split_cells(batch.cells.get_column(column), separator)
     lengths = lists.list.len().fill_null(0)
     if (long := lengths > MAX_ITEMS).any():
         raise batch.refuse(long.arg_true()[0], column, f"has more than the limit of {MAX_ITEMS:,} items")
-    owners = np.repeat(np.arange(len(series)), lengths.to_numpy())
+    owners = np.repeat(np.arange(len(lists)), lengths.to_numpy())
     items = lists.filter(lengths > 0).explode().alias(column)
-    return Batch(items.to_frame(), rows_of(batch, column, owners).where, batch.table), owners
+    return Batch(items.to_frame(), origin_of(batch, owners), batch.table), owners
 
 
 def encode_field(field: Field, batch: Batch, column: str) -> Cells:
@@ -221,7 +246,7 @@ def encode_field(field: Field, batch: Batch, column: str) -> Cells:
         batch, owners = split_items(batch, column, field.separator)
     cells = batch.cells.get_column(column)
     is_direct = cells.dtype == pl.String if isinstance(field, Categories) else cells.dtype.is_numeric()
-    if (is_direct and not isinstance(field, Clock)) or len(cells) <= FEW_CELLS:
+    if (is_direct and not isinstance(field, Clock)) or isinstance(field, Component) or len(cells) <= FEW_CELLS:
         return Cells(field.encode(batch, column), owners)
     codes, firsts = distinct(cells)
     return Cells(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
