@@ -61,5 +61,5 @@ def test_each_spelling_of_a_vector_gives_its_numbers(spell):
 
 
 def test_a_vector_of_another_length_is_refused_by_row():
-    with pytest.raises(InputError, match="row 1: '0.5' in column 'v' is not a vector of 2"):
+    with pytest.raises(InputError, match=r"row 1: '0\.5' in column 'v' is not a vector of 2"):
         to_vectors(open_table({"v": ["0.1 0.2", "0.5"]}).read(), "v", 2)

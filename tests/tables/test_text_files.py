@@ -10,7 +10,7 @@ from factorloom._click.data.sources import Source
 from factorloom._runtime.messages import showing
 from factorloom._tables import ReadOptions, delimited, detect_format, open_bytes, open_table, to_numbers, to_text
 from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES
-from factorloom.errors import FactorloomWarning, InputError
+from factorloom.errors import InputError
 
 CLEAN = "label,site,price\n1,0007,1.5\n0,NA,\n1,café b,-2000.25\n"
 ROWS = [("1", "0007", 1.5), ("0", "NA", None), ("1", "café b", -2000.25)]
@@ -96,7 +96,7 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         ("label;site;price\n1;a;1.234\n", "pass `decimal="),
         ("label\n1,2,3\n0,4,5\n", "no header is as wide as the rows of 3 cells"),
         ("\n \n", "is empty"),
-        (b"\x89PNG\0\0\0\0\0", "not utf-8 text"),
+        (b"\x89PNG\0\0\0\0\0", "is an image"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or incomplete gzip"),
         ('{"label":1}\n{"label":\n', "line 2: not one whole JSON object"),
         ('{"label":1}\n[1]', "line 2: not a JSON object"),
@@ -173,7 +173,7 @@ def test_any_rows_come_back_with_their_lines_wherever_chunks_end(saved, monkeypa
         if any(row):
             expected.append((text.getvalue().count("\n") + 1, tuple(cell or None for cell in row)))
         writer.writerow(row)
-    batch = open_table(saved(text.getvalue()), needs=list("xyz")).read()
+    batch = open_table(saved(text.getvalue()), ReadOptions(format="csv"), needs=list("xyz")).read()
     lines = [int(batch.where(row).split()[-1]) for row in range(batch.cells.height)]
     assert list(zip(lines, batch.cells.rows(), strict=True)) == expected
 
@@ -258,10 +258,10 @@ def test_bytes_come_unpacked_and_as_utf8(saved):
 
 @pytest.mark.parametrize("separator", "\t,")
 @pytest.mark.parametrize("before", [0, 3000])
-def test_stray_quotes_that_swallow_rows_are_named(saved, separator, before):
+def test_stray_quotes_that_swallow_rows_are_refused_by_line(saved, separator, before):
     sites = ["a"] * before + ['"best', *["b"] * 299, '12"', "c"]
     path = saved((HEADER + "\n" + "".join(f"1,{site},2\n" for site in sites)).replace(",", separator))
-    with pytest.warns(FactorloomWarning, match=f"301 lines .* {before + 2} to {before + 302}; .* `format='unquoted'`"):
+    with pytest.raises(InputError, match=f"line {before + 2}: quotes join .* {before + 302}, .* `format='unquoted'`"):
         values(path)
     assert [site for _, site, _ in values(path, format="unquoted")] == sites
 

@@ -21,8 +21,8 @@ def ids_or_file(text: str | None) -> InputFile | list[str] | None:
 
 
 def show_lists(table: "pl.DataFrame", noun: str, output: Path | None, exact: bool, as_json: bool) -> None:
-    """As CSV, unless it is for a terminal or JSON was asked for."""
-    from factorloom._tables import write_csv
+    """To a file, or else as CSV, unless it is for a terminal or JSON was asked for."""
+    from factorloom._tables import write_rows
 
     if table.is_empty():
         notice(f"No {noun} is eligible.")
@@ -32,6 +32,6 @@ def show_lists(table: "pl.DataFrame", noun: str, output: Path | None, exact: boo
         dull = ["lat", "lon"] + ["fallback"] * ("fallback" in table and not table["fallback"].any())
         print_table(table.drop(dull, strict=False).to_dicts())
     else:
-        write_csv([table], output, exact=exact)
+        write_rows([table], output, exact=exact)
         if as_json:
             print_result({"rows": len(table), "saved": str(output)}, as_json)

@@ -25,7 +25,10 @@ def input_option(summary: str, metavar: str = "FILE", panel: str | None = None) 
 
 ModelFile = Annotated[InputFile, input_argument("MODEL", "A saved model.")]
 ModelOutput = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")]
-CsvOutput = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write CSV to this file.")]
+CsvOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write to this file: CSV, or the format that its name says."),
+]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML report.")]
 Json = Annotated[bool, typer.Option("--json", help="Give the result as one JSON object.")]
 Exact = Annotated[bool, typer.Option("--exact", help="Do not escape text that a spreadsheet would run as a formula.")]

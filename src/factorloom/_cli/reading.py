@@ -10,7 +10,7 @@ from factorloom._cli.options import READING
 if TYPE_CHECKING:
     from factorloom._tables import ReadOptions
 
-_FORMATS = "csv, unquoted, parquet, xlsx, json, jsonl, libffm, libsvm, criteo, snap or tsmc2014."
+_FORMATS = "csv, unquoted, parquet, xlsx, json, jsonl, libffm, libsvm, criteo, movielens, snap or tsmc2014."
 
 
 def _flag(name: str, metavar: str, summary: str, default: str | bool = "from the file") -> Any:

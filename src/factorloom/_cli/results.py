@@ -41,15 +41,15 @@ def _print_for_people(result: Mapping[str, Any]) -> None:
 
 
 def print_frames(frames: "Iterable[pl.DataFrame]", output: Path | None, exact: bool, as_json: bool) -> None:
-    """Write rows as CSV, to a file or standard output. With JSON, print them by column, or else say where they went."""
+    """Write rows to a file, or as CSV to standard output. With JSON, print them by column, or else say where they went."""
     import polars as pl
 
-    from factorloom._tables import write_csv
+    from factorloom._tables import write_rows
 
     if as_json and output is None:
         print_result(pl.concat(frames).to_dict(as_series=False), True)
         return
-    write_csv(frames, output, exact=exact)
+    write_rows(frames, output, exact=exact)
     if as_json:
         print_result({"saved": str(output)}, True)
 

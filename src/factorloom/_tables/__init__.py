@@ -7,7 +7,7 @@ from factorloom._tables.streams import open_bytes
 from factorloom._tables.table import Batch, Origin, Table, name_key
 from factorloom._tables.text import FEW_CELLS, text_of, to_text
 from factorloom._tables.times import Times, date_order_of, time_of, to_times, try_times
-from factorloom._tables.writing import write_csv
+from factorloom._tables.writing import write_csv, write_rows
 
 __all__ = [
     "FEW_CELLS",
@@ -33,4 +33,5 @@ __all__ = [
     "try_numbers",
     "try_times",
     "write_csv",
+    "write_rows",
 ]

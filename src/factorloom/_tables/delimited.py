@@ -16,7 +16,7 @@ from factorloom._runtime.messages import warn
 from factorloom._tables.formulas import is_formula, is_own_header, unescape
 from factorloom._tables.grid import SAMPLE_ROWS, Grid
 from factorloom._tables.headers import HeaderHints, Row
-from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
+from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES, QUOTED_FORMATS, ReadOptions
 from factorloom._tables.streams import ByteStream, decode, open_bytes
 from factorloom._tables.table import Batch, batch_rows, check_width
 from factorloom.errors import InputError
@@ -29,6 +29,10 @@ _QUOTED = re.compile(r'"[^"]*"')
 _UNQUOTED_ADVICE = "if quotes are plain text in this file, pass `format='unquoted'`"
 
 
+class QuoteError(InputError):
+    """A file cannot be read if its quotes enclose cells."""
+
+
 class DelimitedTable(Grid):
     """Text with one row to a line, or more where a quoted cell holds line breaks."""
 
@@ -38,17 +42,18 @@ class DelimitedTable(Grid):
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         self._path, self.name, self._quoted = path, str(path), quoted
         with open_bytes(path, options) as stream:
-            start = stream.read_lines(_SAMPLE_BYTES, 1)
+            start = self._read_lines(stream, _SAMPLE_BYTES, 1)
             lines = _split_lines(decode(start, self.name, 1))
             self._line_bytes = len(start) / max(len(lines), 1)
             declared = _SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
             if declared:
                 lines[0] = "\n"
-            self._separator = declared[1] if declared else _find_separator(lines[:100], hints)
+            self._separator = declared[1] if declared else self._choose_separator(lines[:100], hints)
             check_width(lines[0].count(self._separator) + 1 if lines else 0, self.name)
             records = list(itertools.islice(self._records(lines, stream, 1), SAMPLE_ROWS))
         rows = [row for _, _, row in records]
-        self._may_be_ours = quoted and self._separator == "," and bool(rows) and is_own_header(rows[0])
+        self._is_padded = any(f"{self._separator} " in line for line in lines[:1])
+        self._may_be_ours = quoted and self._separator in ",\t" and bool(rows) and is_own_header(rows[0])
         if self._may_be_ours:
             rows[0] = unescape(pl.Series(rows[0])).to_list()
         super().__init__(self.name, rows, hints, options)
@@ -58,6 +63,12 @@ class DelimitedTable(Grid):
         """The separator, and whether there are quotes and a header, if another reader needs to know no more."""
         plain = self._lines_above <= 1 and len(self.columns) == self._width and self._separator != " "
         return (self._separator, self._quoted, self._lines_above == 1) if plain else None
+
+    def _choose_separator(self, lines: list[str], hints: HeaderHints) -> str:
+        return _find_separator(lines, hints)
+
+    def _read_lines(self, stream: ByteStream, size: int, first_line: int) -> bytes:
+        return stream.read_lines(size, first_line)
 
     def _blocks(self) -> Iterator[Batch]:
         for block in self._parsed_blocks():
@@ -74,25 +85,18 @@ class DelimitedTable(Grid):
         return all(texts.filter(is_formula(texts)).str.starts_with("'").all() for texts in columns)
 
     def _parsed_blocks(self) -> Iterator[Batch]:
-        swallowed: list[range] = []
         size = min(int(batch_rows(self._width) * max(self._line_bytes, self._width)), _CHUNK_BYTES)
         with open_bytes(self._path, self.options) as stream:
             for _ in range(self._lines_above):
                 stream.readline()
             line = self._lines_above + 1
-            while chunk := stream.read_lines(size, line):
+            while chunk := self._read_lines(stream, size, line):
                 if (cells := self._parse_regular(chunk)) is not None:
                     block, line = self._batch(cells, range(line, line + cells.height)), line + cells.height
                 else:
-                    block, line = self._parse_by_line(chunk, stream, line, swallowed)
+                    block, line = self._parse_by_line(chunk, stream, line)
                 self.fraction_read = stream.fraction_read
                 yield block
-        if swallowed:
-            self._tell(
-                f"quotes join {sum(map(len, swallowed)):,} lines that look like rows into {len(swallowed):,} row(s), "
-                f"first lines {swallowed[0][0]} to {swallowed[0][-1]}; {_UNQUOTED_ADVICE}",
-                warn,
-            )
 
     def _parse_regular(self, chunk: bytes) -> pl.DataFrame | None:
         """The cells, if every line is a row of the header's width."""
@@ -128,15 +132,13 @@ class DelimitedTable(Grid):
                 return None
         return cells
 
-    def _parse_by_line(
-        self, chunk: bytes, stream: ByteStream, first_line: int, swallowed: list[range]
-    ) -> tuple[Batch, int]:
-        """The chunk's rows, and the next line's number. Rows that quotes may have joined are added to `swallowed`."""
+    def _parse_by_line(self, chunk: bytes, stream: ByteStream, first_line: int) -> tuple[Batch, int]:
+        """The chunk's rows, and the next line's number."""
         rows, numbers, last = [], [], first_line
         lines = _split_lines(decode(chunk, self.name, first_line))
         for line, last, row in self._records(lines, stream, first_line):
             if last > line and self._holds_rows(row):
-                swallowed.append(range(line, last + 1))
+                self._refuse_joined_rows(line, last)
             if (len(row) == self._width and any(row)) or "".join(row).strip():
                 numbers.append(line)
                 rows.append(row if len(row) == self._width else self._fitted(row, line, last))
@@ -146,9 +148,21 @@ class DelimitedTable(Grid):
 
     def _holds_rows(self, row: Row) -> bool:
         """Whether most of the lines that make up this row would be whole rows by themselves."""
+        if self._separator in ",;" and not self._is_padded:  # A mark with a space after it is punctuation.
+            row = [cell.replace(f"{self._separator} ", " ") for cell in row]
         lines = [line for line in self._separator.join(row).split("\n") if line.strip()]
         whole = sum(line.count(self._separator) == self._width - 1 for line in lines)
         return whole > max(1, len(lines) / 2)
+
+    def _refuse_joined_rows(self, line: int, last: int) -> None:
+        """A user who names the format as CSV vouches for its quotes, and is only warned."""
+        if self.options.format in QUOTED_FORMATS:
+            self._tell(f"quotes join lines that look like rows; {_UNQUOTED_ADVICE}", warn)
+            return
+        raise QuoteError(
+            f"{self.name}, line {line}: quotes join lines {line} to {last}, which look like rows, into one; "
+            f"{_UNQUOTED_ADVICE}, or `format='csv'` if a cell does hold these lines"
+        )
 
     def _fitted(self, row: Row, line: int, last: int) -> Row:
         """A row of another width, if it differs from the header only by empty cells that belong to no column."""
@@ -157,9 +171,10 @@ class DelimitedTable(Grid):
         advice = "complete or remove this line"
         if last > line:
             advice = f"a quote runs on to line {last}; {_UNQUOTED_ADVICE}"
-        elif len(row) > self._width:
+        elif len(row) > self._width and self._quoted:
             advice = f"put quotes around a cell that holds {self._separator!r}"
-        raise InputError(
+        error = QuoteError if last > line else InputError
+        raise error(
             f"{self.name}, line {line}: {len(row)} cell(s) starting with {row[0][:40]!r}, where the table has "
             f"{self._width} columns; {advice}"
         )
@@ -182,7 +197,7 @@ class DelimitedTable(Grid):
                 cause = f"a quote is not closed, or text follows its closing mark; {_UNQUOTED_ADVICE}"
                 if "new-line" in str(error):
                     cause = "a carriage return stands inside the line"
-                raise InputError(f"{self.name}, line {line}: {cause}") from None
+                raise QuoteError(f"{self.name}, line {line}: {cause}") from None
             yield line, first_line + reader.line_num - 1, row
 
     def _unpadded(self, lines: Iterable[str]) -> Iterable[str]:
@@ -193,6 +208,21 @@ class DelimitedTable(Grid):
             if not (text := decode(stream.read_lines(0, line), self.name, line)):
                 return
             yield text
+
+
+class DoubleColonTable(DelimitedTable):
+    """MovieLens' `1::10::5::978300760`. The parsers take one character as a separator, so one is put in its place."""
+
+    _UNIT_SEPARATOR = "\x1f"
+
+    def plain_layout(self) -> None:
+        return None
+
+    def _choose_separator(self, lines: list[str], hints: HeaderHints) -> str:
+        return self._UNIT_SEPARATOR
+
+    def _read_lines(self, stream: ByteStream, size: int, first_line: int) -> bytes:
+        return stream.read_lines(size, first_line).replace(b"::", self._UNIT_SEPARATOR.encode())
 
 
 def _has_escapes(texts: pl.Series) -> bool:

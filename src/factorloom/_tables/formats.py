@@ -1,5 +1,7 @@
 """Which format a file is in, and the table for each."""
 
+import codecs
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -8,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.messages import notice
 from factorloom._runtime.pipes import InputFile
-from factorloom._tables.delimited import DelimitedTable
+from factorloom._tables.delimited import DelimitedTable, DoubleColonTable, QuoteError
 from factorloom._tables.headers import HeaderHints, NameColumns, Row
 from factorloom._tables.json_lines import JsonArrayTable, JsonLinesTable
-from factorloom._tables.options import ReadOptions
+from factorloom._tables.options import ReadOptions, SideFileOptions
 from factorloom._tables.parquet import ParquetTable, parquet_parts
+from factorloom._tables.signatures import first_bytes, refuse_other_zip, refuse_unreadable_kind
 from factorloom._tables.streams import ENCODING_ADVICE, open_bytes
 from factorloom._tables.table import Table
 from factorloom._tables.typed import MemoryTable
@@ -33,15 +37,6 @@ _SUFFIXES = {
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
-_UNREADABLE = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as xlsx or CSV",
-    b"BZh91AY": "compressed with bzip2; unpack it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
-    b"\xff\xfe": "UTF-16 text; pass `encoding='utf-16'`",
-    b"\xfe\xff": "UTF-16 text; pass `encoding='utf-16'`",
-    b"version https://git-lfs": "a Git LFS pointer; fetch its data with `git lfs pull`",
-}
 _CRITEO_COLUMNS = ["label", *(f"I{at}" for at in range(1, 14)), *(f"C{at}" for at in range(1, 27))]
 _CRITEO_LINE = re.compile(r"([01]\t)?(-?\d*\t){13}([0-9a-f]{8})?(\t([0-9a-f]{8})?){25}")
 _SPARSE_LINE = re.compile(r"\s*([^\s:,;]+\s+)?(qid:\S+\s+)?\d+:[^\s,;]+(\s+[^\s,;]+)*\s*")
@@ -54,29 +49,32 @@ _FIXED_COLUMNS = {
     "snap": [["user", "time", "lat", "lon", "place"]],
     "tsmc2014": [["user", "place", "category id", "category", "lat", "lon", "offset", "time"]],
 }
+_DOUBLE_COLON_LINE = re.compile(r"[^\s,;:]+::")
+_QUOTED_LINE = re.compile(r'"[^"]*"([,;\t]"[^"]*")+')
 _TSMC_LINE = re.compile(r"\d+(\t[0-9a-f]{24}){2}\t[^\t]*(\t-?[\d.]+){3}\t\w{3} \w{3} .*")
 
 
 def detect_format(path: PathLike, options: ReadOptions) -> str:
-    """One of csv, unquoted, parquet, xlsx, json, jsonl, criteo, libffm, libsvm, snap and tsmc2014."""
+    """One of csv, unquoted, parquet, xlsx, json, jsonl, criteo, libffm, libsvm, movielens, snap and tsmc2014."""
     if Path(path).is_dir():
         if options.format in (None, "parquet") and parquet_parts(Path(path)):
             return "parquet"
         raise InputError(f"{path} is a folder with no Parquet files; name a file")
-    signature = _signature(path)
-    named = _ALIASES.get(options.format or "", options.format)
+    signature = first_bytes(path)
+    named = None if isinstance(options, SideFileOptions) else _ALIASES.get(options.format or "", options.format)
     by_suffix = _SUFFIXES.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
     if named in ("parquet", "xlsx"):
         return named
     if signature.startswith(b"PAR1\x15"):
         return "parquet"
     if signature.startswith(b"PK\x03\x04"):
-        if Path(path).suffix.lower() == ".zip":
-            raise InputError(f"{path} is a zip archive; unpack it, or use gzip")
+        refuse_other_zip(path)
         return "xlsx"
-    lines = _first_lines(path, options)
-    shown = _text_format(lines)
-    return shown if named == "jsonl" and shown == "json" else named or shown or by_suffix or "csv"
+    refuse_unreadable_kind(path, signature)
+    shown = _text_format(_first_lines(path, options))
+    if shown in ("json", "jsonl") and named in ("jsonl", "unquoted"):  # `unquoted` is then meant for a side file.
+        return shown
+    return named or shown or by_suffix or "csv"
 
 
 def open_table(
@@ -98,7 +96,9 @@ def open_table(
     source, hints = InputFile.of(source), HeaderHints(() if options.header is False else needs, name_columns)
     match found := detect_format(source, options):
         case "csv" | "unquoted":
-            return DelimitedTable(source, options, hints, quoted=found == "csv")
+            return _open_delimited(source, options, hints)
+        case "movielens":
+            return DoubleColonTable(source, _utf8_or_latin1(source, options), hints, quoted=False)
         case "parquet":
             return ParquetTable(source, options)
         case "xlsx":
@@ -112,6 +112,20 @@ def open_table(
     return _open_fixed(source, options, found)
 
 
+def _open_delimited(path: PathLike, options: ReadOptions, hints: HeaderHints) -> Table:
+    """One `format='unquoted'` serves all of a command's files, so it spares those that were plainly written quoted."""
+    if options.format != "unquoted":
+        return DelimitedTable(path, options, hints)
+    first_line = "".join(_first_lines(path, options)[:1])
+    if isinstance(options, SideFileOptions) or _QUOTED_LINE.fullmatch(first_line):
+        with contextlib.suppress(QuoteError):
+            table = DelimitedTable(path, options, hints)
+            for _ in table.batches():
+                pass
+            return table
+    return DelimitedTable(path, options, hints, quoted=False)
+
+
 def _open_fixed(path: PathLike, options: ReadOptions, layout: str) -> Table:
     """A public data set's own layout: no header, no quotes."""
 
@@ -121,23 +135,23 @@ def _open_fixed(path: PathLike, options: ReadOptions, layout: str) -> Table:
                 return columns
         raise InputError(f"{path} has {len(rows[0])} columns, but {layout} has {len(_FIXED_COLUMNS[layout][0])}")
 
-    hints = HeaderHints(name_columns=names, titles=False)
-    try:
-        if layout == "tsmc2014" and options.encoding == "utf-8":
-            DelimitedTable(path, options, hints, quoted=False).read(["user"])
-    except InputError:  # It is published in Latin-1, and often saved again as UTF-8.
-        options = replace(options, encoding="latin-1")
-    return DelimitedTable(path, options, hints, quoted=False)
+    if layout == "tsmc2014":
+        options = _utf8_or_latin1(path, options)
+    return DelimitedTable(path, options, HeaderHints(name_columns=names, titles=False), quoted=False)
 
 
-def _signature(path: PathLike) -> bytes:
-    if Path(path).exists() and not Path(path).is_file():
-        raise InputError(f"{path} is a device, not a file or a pipe")
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(8)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+def _utf8_or_latin1(path: PathLike, options: ReadOptions) -> ReadOptions:
+    """For a data set that is published in Latin-1, and often saved again as UTF-8."""
+    if options.encoding != "utf-8":
+        return options
+    with open_bytes(path, options) as stream:
+        try:
+            while lines := stream.read_lines(2**20, 1):
+                lines.decode()
+        except UnicodeDecodeError:
+            notice(f"{path}: reading it as Latin-1, in which this layout is published (`encoding` changes this)")
+            return replace(options, encoding="latin-1")
+    return options
 
 
 def _first_lines(path: PathLike, options: ReadOptions) -> list[str]:
@@ -146,9 +160,8 @@ def _first_lines(path: PathLike, options: ReadOptions) -> list[str]:
             return ["[{"]
         start = stream.read_lines(2**16, 1)
         at_end = not stream.peek(1)
-    for signature, what in _UNREADABLE.items():
-        if start.startswith(signature):
-            raise InputError(f"{path} is {what}")
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{path} is UTF-16 text; pass `encoding='utf-16'`")
     if at_end and not start.strip():
         raise InputError(f"{path} is empty")
     if b"\0" in start.partition(b"\n")[0] or start.count(b"\0") > len(start) / 4:
@@ -166,6 +179,8 @@ def _text_format(lines: list[str]) -> str | None:
         return "criteo"
     if _TSMC_LINE.fullmatch(first):
         return "tsmc2014"
+    if lines and all(map(_DOUBLE_COLON_LINE.match, lines[:5])):
+        return "movielens"
     return _sparse_format(lines, r"\S+", _SPARSE_LINE) or _sparse_format(lines, r"[^\s,]+", _STRICT_SPARSE_LINE)
 
 

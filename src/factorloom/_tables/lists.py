@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._tables.numbers import is_missing, try_numbers
+from factorloom._tables.numbers import MISSING_WORDS, is_missing, try_numbers
 from factorloom._tables.table import Batch, name_key
 from factorloom._tables.text import text_of, to_text
 
@@ -126,6 +126,11 @@ def to_vectors(batch: Batch, column: str, length: int) -> np.ndarray:
     if wrong.any():
         raise batch.refuse(int(wrong.argmax()), column, f"is not a vector of {length} finite numbers")
     return vectors
+
+
+def vector_of(text: str) -> list[str]:
+    """The parts of one cell, as `to_vectors` finds them. A missing cell has none."""
+    return [] if text.lower() in MISSING_WORDS else re.findall(_VECTOR_PART, text)
 
 
 def _is_typed_list(cells: pl.Series) -> bool:

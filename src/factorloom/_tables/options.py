@@ -1,12 +1,13 @@
 """What a user can say about a file, and the limits on what is read."""
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from factorloom.errors import InputError
 
 FORMATS: tuple[str, ...] = ("csv", "tsv", "unquoted", "parquet", "xlsx", "json", "jsonl", "libffm", "libsvm", "libfm")
-FORMATS += ("criteo", "snap", "tsmc2014")
+FORMATS += ("criteo", "movielens", "snap", "tsmc2014")
+QUOTED_FORMATS = ("csv", "tsv")
 
 MAX_LINE_BYTES = 16 * 2**20
 MAX_COLUMNS = 20_000
@@ -41,4 +42,10 @@ class ReadOptions:
 
     def for_side_files(self) -> "ReadOptions":
         """For a file of another kind that goes with the main one, such as friends beside check-ins."""
-        return replace(self, format=None, sheet=None, header=None)
+        quoting = self.format if self.format in (*QUOTED_FORMATS, "unquoted") else None
+        return SideFileOptions(self.encoding, quoting, self.decimal, self.date_order)
+
+
+@dataclass(frozen=True)
+class SideFileOptions(ReadOptions):
+    """A side file shows its own format. Here `format` only says what to do if its quotes are in doubt."""

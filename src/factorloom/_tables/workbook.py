@@ -47,7 +47,7 @@ class WorkbookTable(Grid):
         self._cells, self._errors = sheets[chosen]
         super().__init__(str(path), _first_rows(self._cells, SAMPLE_ROWS), hints, options)
         if len(sheets) > 1:
-            self._tell(f"reading only the sheet {chosen!r}, of {len(sheets)}; `sheet` names another")
+            self._tell(f"reading only the sheet {chosen!r}, of {len(sheets)}; `sheet` names another", warn)
 
     def _batches(self, columns: list[str]) -> Iterator[Batch]:
         wanted = {at: name for at, name in self._positions.items() if name in columns}
