@@ -1,8 +1,10 @@
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from factorloom._simulate.clicks import simulate_ads
 from factorloom._simulate.items import simulate_shop
 
 MARKUP = "<img src=x onerror=alert(1)>"
+TOKEN = {"authorization": "Bearer sesame"}
 
 
 @dataclass
@@ -29,6 +32,15 @@ class Server:
     def workers(self):
         children = psutil.Process(self.process.pid).children()
         return [child for child in children if child.status() != "zombie" and child.net_connections("tcp")]
+
+    def mapped_copies(self):
+        """The workers' mappings of models, whose files have no name."""
+        maps = [each for worker in self.workers() for each in worker.memory_maps()]
+        return [each for each in maps if re.search(r"/#\d+|/tmp\w{8}( \(deleted\))?$|memfd:factorloom", each.path)]
+
+    def metric(self, line):
+        found = re.search(re.escape(line) + r" (\S+)", self.client.get("/metrics", headers=TOKEN).text)
+        return found and float(found[1])
 
     def post(self, route, status=200, **body):
         response = self.client.post(f"/models/{route}", json=body)
@@ -52,6 +64,17 @@ def _running(folder, *arguments, token=""):
         finally:
             process.send_signal(signal.SIGCONT)
             process.terminate()
+
+
+@pytest.fixture(scope="session")
+def until():
+    def wait(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+    return wait
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 import factorloom as fl
 from factorloom._server.schemas import MAX_BODY_BYTES, MAX_ROWS
@@ -134,6 +135,23 @@ def test_metrics_count_requests_by_route_and_model(server):
     text = server.client.get("/metrics").text
     assert 'factorloom_request_seconds_count{model="ads",route="predict",status="200"}' in text
     assert "nobody" not in text
+
+
+def test_the_metrics_of_several_models_are_one_family(server):
+    server.post("ads/predict", rows=[ROW])
+    server.post("sparse/predict", rows=[{"features": "0:1:1"}])
+    families = list(text_string_to_metric_families(server.client.get("/metrics").text))
+    (predictions,) = [family for family in families if family.name == "factorloom_prediction"]
+    assert {sample.labels["model"] for sample in predictions.samples} == {"ads", "sparse"}
+
+
+def test_a_warning_goes_to_the_caller_each_time_and_not_to_the_log(server):
+    for model, query in (("city", {"allow": ["p1", "nowhere"]}), ("shop", {"allow": ["i1", "nowhere"]})):
+        for _ in range(2):
+            (warning,) = server.post(f"{model}/recommend", user="u3", **query)["warnings"]
+            assert "'nowhere'" in warning
+    assert "warnings" not in server.post("city/recommend", user="u3")
+    assert "nowhere" not in server.log.read_text()
 
 
 def test_without_a_token_only_local_names_are_answered(server):

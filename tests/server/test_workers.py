@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import httpx
@@ -20,24 +19,12 @@ ROW = simulate_ads(1, seed=5).row(0, named=True)
 TOKEN = {"authorization": "Bearer sesame"}
 
 
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 def predict(server, row=ROW, headers=TOKEN):
     """Each on a new connection, which any worker may take."""
     return server.client.post("/models/ads/predict", json={"rows": [row]}, headers=headers | {"connection": "close"})
 
 
-def metric(server, line):
-    found = re.search(re.escape(line) + r" (\S+)", server.client.get("/metrics", headers=TOKEN).text)
-    return found and float(found[1])
-
-
-def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve, tmp_path):
+def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve, tmp_path, until):
     rows = simulate_ads(20_000).with_columns(visitor=pl.int_range(pl.len()).cast(pl.String))
     settings = {"label": "clicked", "categorical": ["visitor"], "min_count": 1, "epochs": 1, "early_stop": False}
     fl.FFMClassifier(128, learning_rate=0.02, **settings).fit(rows).save(
@@ -46,10 +33,11 @@ def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve,
     server, row = serve(path, "--workers", 2, token="sesame"), ROW | {"visitor": "nobody"}
     assert {predict(server, row, {}).status_code for _ in range(10)} == {401}
     old = {predict(server, row).json()["version"] for _ in range(40)}
-    until(lambda: metric(server, 'factorloom_prediction_count{model="ads"}') == 40)
-    assert metric(server, 'factorloom_request_seconds_count{model="ads",route="predict",status="200"}') == 40
-    until(lambda: metric(server, 'factorloom_unseen_share{field="visitor",model="ads"}') == 1)
-    assert metric(server, 'factorloom_unseen_share{field="country",model="ads"}') == 0
+    until(lambda: server.metric('factorloom_prediction_count{model="ads"}') == 40)
+    until(lambda: server.metric('factorloom_request_seconds_count{model="ads",route="predict",status="200"}') == 40)
+    assert server.metric("process_cpu_seconds_total") is None
+    until(lambda: server.metric('factorloom_unseen_share{field="visitor",model="ads"}') == 1)
+    assert server.metric('factorloom_unseen_share{field="country",model="ads"}') == 0
 
     for start in range(0, 20_000, 1000):
         server.client.post(
@@ -57,7 +45,7 @@ def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve,
             json={"rows": rows[start : start + 1000].drop("time", strict=False).to_dicts()},
             headers=TOKEN | {"connection": "close"},
         )
-    maps = [each for worker in server.workers() for each in worker.memory_maps() if each.path.endswith(".model")]
+    maps = server.mapped_copies()
     assert len(maps) == 2 and sum(each.rss for each in maps) > 0.9 * path.stat().st_size
     assert sum(each.anonymous for each in maps) < 0.01 * path.stat().st_size
 
@@ -83,13 +71,13 @@ def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve,
     assert answers.count("lost") <= 1 and len(set(answers) - {"lost"}) == 2
     next(worker for worker in sorted(server.workers(), key=psutil.Process.create_time)).kill()
     assert {predict(server, row).json()["version"] for _ in range(5)}.isdisjoint(old)
-    assert metric(server, 'factorloom_reloads_total{model="ads",outcome="loaded"}') == 1
+    assert server.metric('factorloom_reloads_total{model="ads",outcome="loaded"}') == 1
     family = psutil.Process(server.process.pid).children()
     server.process.kill()
     until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
 
 
-def test_the_manuals_hourly_update_swaps_a_good_hour_in_and_keeps_a_bad_one_out(serve, tmp_path):
+def test_the_manuals_hourly_update_swaps_a_good_hour_in_and_keeps_a_bad_one_out(serve, tmp_path, until):
     manual = (Path(__file__).parents[2] / "docs" / "fresh.md").read_text()
     script = re.search(r"```sh\n(#!/bin/sh\n.*?)```", manual, re.DOTALL)[1]
     fl.FFMClassifier(4, label="clicked").fit(simulate_ads(3000)).save(tmp_path / "ads.safetensors")

@@ -8,7 +8,7 @@ _MODULES = {
     "report": ("jinja2",),
     "tune": ("optuna",),
     "onnx": ("onnx",),
-    "serve": ("fastapi", "uvicorn", "prometheus_client"),
+    "serve": ("fastapi", "httptools", "uvicorn", "prometheus_client"),
     "spark": ("pyspark", "pandas"),
     "keras": ("keras",),
 }

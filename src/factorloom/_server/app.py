@@ -11,11 +11,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from factorloom import __version__
 from factorloom._server.items import add_item_routes
-from factorloom._server.metrics import Metrics
 from factorloom._server.middleware import AccessMiddleware
 from factorloom._server.openapi import complete_schema
 from factorloom._server.options import Access, tile_origin
 from factorloom._server.replies import NOT_JSON, refusal, reply
+from factorloom._server.reporter import Reporter
 from factorloom._server.routes import add_model_routes
 from factorloom._server.schemas import Refusal
 from factorloom._server.sharing import Served
@@ -26,7 +26,7 @@ _POLICY = "default-src 'self'; img-src data: {}; base-uri 'none'; frame-ancestor
 _FAULTS_SHOWN = 5
 
 
-def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> FastAPI:
+def create_app(models: dict[str, Served], access: Access, reporter: Reporter, is_stale: Callable[[], bool]) -> FastAPI:
     refusals: dict[int | str, Any] = {"4XX": {"model": Refusal, "description": "The field at fault, and why."}}
     # The interactive documentation is off, because it loads its scripts from another host.
     app = FastAPI(title="Factorloom", version=__version__, docs_url=None, redoc_url=None, responses=refusals)
@@ -34,8 +34,8 @@ def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> F
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> Response:
-        """The server listens only once every model is loaded and warm."""
-        return reply({"status": "ok"})
+        """`ok`, or `stale` while a changed file cannot be loaded and its old model goes on answering."""
+        return reply({"status": "stale" if is_stale() else "ok"})
 
     add_item_routes(app, models)
     add_model_routes(app, models)
@@ -43,7 +43,7 @@ def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> F
     @app.get("/metrics", response_class=Response)
     def prometheus() -> Response:
         """Metrics in Prometheus's text format."""
-        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+        return Response(reporter.report(wants_text=True), media_type=CONTENT_TYPE_LATEST)
 
     assets = _assets(access.tiles)
     for path, asset in assets.items():
@@ -51,7 +51,7 @@ def create_app(models: dict[str, Served], access: Access, metrics: Metrics) -> F
     app.add_exception_handler(InputError, _unusable)
     app.add_exception_handler(RequestValidationError, _malformed)
     public = {*assets, "/health", "/openapi.json"}
-    app.add_middleware(AccessMiddleware, access=access, metrics=metrics, models=models, public=public)
+    app.add_middleware(AccessMiddleware, access=access, reporter=reporter, public=public)
     complete_schema(app, access.token is not None)
     return app
 

@@ -4,27 +4,25 @@ import contextlib
 from collections import deque
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers
-from factorloom._click.encoding.profile import EMPTY, KINDS, UNSEEN
+from factorloom._click.encoding.fields import FIRST, Categories, Component, Field, Numbers
+from factorloom._click.encoding.profile import EMPTY, KINDS, UNSEEN, cell_shares
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.explain import Explainer, strongest_crosses
 from factorloom._click.model import FittedModel
 from factorloom._click.ranking import Candidates
+from factorloom._server.metrics import Traffic
 from factorloom.errors import InputError
 
 _CROSSES_SHOWN, _VALUES_SHOWN, _NUMBERS_SHOWN = 15, 200, 12
 _SOME_TIMES = [f"2024-05-{day} 19:30" for day in (17, 18, 19, 20, 21, 22, 23)] + [
     f"2024-05-17 {hour:02}:30" for hour in (3, 7, 11, 15, 23)
 ]
-
-
-class Traffic(NamedTuple):
-    predictions: Sequence[float]
-    fields: dict[str, tuple[float, float]]  # rows with an unseen value, and with none
+_PROBABILITY_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_BUCKET_DEVIATIONS = np.arange(-3, 3.1, 0.5)
 
 
 class ServedClicks:
@@ -62,18 +60,20 @@ class ServedClicks:
 
     def take_traffic(self) -> Traffic | None:
         """What has been predicted since the last call."""
-        if not (noted := [self._noted.popleft() for _ in range(len(self._noted))]):
+        noted = [self._noted.popleft() for _ in range(len(self._noted))]
+        if not noted:
             return None
-        (predictions, features, values), encoder = zip(*noted, strict=True), self.model.encoder
+        predictions, features, _ = zip(*noted, strict=True)
+        encoder = self.model.encoder
+        buckets = _prediction_buckets(self.model)
         if encoder.kinds is None:
-            return Traffic(predictions, {})
+            return Traffic(predictions, buckets, {})
         kinds = encoder.kinds[np.fromiter(chain.from_iterable(features), np.int64)]
-        shares = np.fromiter(chain.from_iterable(values), float) if encoder.multi_valued.any() else None
+        shares = cell_shares(np.array(list(map(len, features))), kinds // KINDS) if encoder.multi_valued.any() else None
         cells = np.bincount(kinds, shares, KINDS * encoder.n_fields).reshape(-1, KINDS)
         empty = (len(noted) - cells[:, :EMPTY].sum(axis=1)).round().clip(0)
-        return Traffic(
-            predictions, dict(zip(encoder.field_names, zip(cells[:, UNSEEN], empty, strict=True), strict=True))
-        )
+        counts = zip(cells[:, UNSEEN].tolist(), empty.tolist(), strict=True)
+        return Traffic(predictions, buckets, dict(zip(encoder.field_names, counts, strict=True)))
 
     def _scored(self, rows: Sequence[dict[str, Any]]) -> list[tuple[float, Any, Any]]:
         """Each row's prediction, features and values."""
@@ -88,6 +88,14 @@ class ServedClicks:
         except InputError as error:
             raise InputError(f"rows[{len(scored)}]: {error}") from None
         return scored
+
+
+def _prediction_buckets(model: FittedModel) -> Sequence[float]:
+    target = model.target
+    if target.is_classification:
+        return _PROBABILITY_BUCKETS
+    edges = target.mean + _BUCKET_DEVIATIONS * target.deviation
+    return sorted({float(f"{edge:.6g}") for edge in edges})
 
 
 def _details(model: FittedModel) -> dict[str, Any]:
@@ -128,6 +136,8 @@ def _offered(field: Field, uses: np.ndarray) -> dict[str, Any]:
         order = np.argsort(-uses[FIRST : FIRST + len(field.values)], kind="stable")[:_VALUES_SHOWN]
         values = [field.values[position] for position in order.tolist()]
         usual = values[0] if values else "any"
+    elif isinstance(field, Component):
+        values, usual = [], "|".join(["0"] * field.length)
     elif isinstance(field, Numbers):
         marks = np.concatenate([[float(f"{edge:.3g}") for edge in field.edges], field.frequent])
         counts = np.delete(uses[FIRST:], len(field.edges))[order := np.argsort(marks)] + 1e-9

@@ -48,7 +48,9 @@ class ServedItems:
         example = {"user": data.users.ids[0]} if len(data.users) else {"history": [data.items.ids[0]]}
         recommender.recommend(**example, explain=True)  # These build their indexes now, and not in a request.
         recommender.similar_items(data.items.ids[0])
-        self._users, self._items = data.users.ids, pl.DataFrame({"item": data.items.ids, "name": data.items.names})
+        self._users = data.users.ids
+        # Sorted, because the model's own order follows the log, where one person's items lie side by side.
+        self._items = pl.DataFrame({"item": data.items.ids, "name": data.items.names}).sort("item")
         self.summary = recommender.describe() | {"version": version}
         self.details = self.summary | {"example": example}
 

@@ -1,75 +1,135 @@
-"""Prometheus metrics, summed over the workers. No label holds text from a request."""
+"""Prometheus metrics. The supervisor keeps them, from the workers' reports. No label holds text from a request."""
 
+import contextlib
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections import Counter as Tally
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.multiprocess import MultiProcessCollector
 
-from factorloom._server.clicks import ServedClicks
+_SECONDS_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 
-_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
-_PROBABILITIES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_DEVIATIONS = np.arange(-3, 3.1, 0.5)
+
+class Traffic(NamedTuple):
+    """What a click model has predicted."""
+
+    predictions: Sequence[float]
+    buckets: Sequence[float]  # for their histogram
+    fields: dict[str, tuple[float, float]]  # rows with an unseen value, and with none
+
+
+class Report(NamedTuple):
+    """What a worker has done since its last report."""
+
+    request_seconds: dict[tuple[str, str, int], list[float]]  # by route, model and status
+    traffic: dict[str, Traffic]  # by model
+    wants_text: bool  # whether to reply with all the metrics
 
 
 class Metrics:
-    def __init__(self, models: Mapping[str, Any]) -> None:
-        self._models, self._predictions, self._lock = models, dict[str, Any](), threading.Lock()
-        labels = ["route", "model", "status"]
-        self.seconds = Histogram(
-            "factorloom_request_seconds", "Time to answer.", labels, buckets=_BUCKETS, registry=None
+    def __init__(self, workers: int) -> None:
+        disable_created_metrics()
+        self._seconds = Histogram(
+            "factorloom_request_seconds",
+            "Time to answer.",
+            ["route", "model", "status"],
+            buckets=_SECONDS_BUCKETS,
+            registry=None,
         )
-        self.reloads = Counter("factorloom_reloads", "Changed model files.", ["model", "outcome"], registry=None)
-        self._unseen, self._empty = (
-            Counter(
-                f"factorloom_{kind}_cells", f"Predicted rows whose cell was {kind}.", ["model", "field"], registry=None
-            )
-            for kind in ("unseen", "empty")
-        )
+        self._reloads = Counter("factorloom_reloads", "Changed model files.", ["model", "outcome"], registry=None)
+        self._stale = Gauge("factorloom_model_stale", "1 while its file cannot be loaded.", ["model"], registry=None)
+        self._unseen = _cell_counter("unseen")
+        self._empty = _cell_counter("empty")
+        self._predictions: dict[str, Histogram] = {}  # Each model has its own buckets.
+        self._rows: Tally[str] = Tally()
+        self._versions: dict[str, str] = {}
+        self._latest_worker: int | None = None
+        self._lock = threading.Lock()
         self._registry = CollectorRegistry()
         self._registry.register(self)
-        ProcessCollector(registry=self._registry)
+        if workers == 1:  # These describe one process, and several workers have no single answer.
+            ProcessCollector(pid=lambda: self._latest_worker or "self", registry=self._registry)
 
-    def count_predictions(self) -> None:
-        """Requests only note what they predicted, and it is counted here."""
+    def follow_worker(self, reports: Any, pid: int | None) -> None:
+        """Take a worker's reports from its pipe, in a thread, until it ends."""
+        self._latest_worker = pid
+        threading.Thread(target=self._take_reports, args=(reports,), daemon=True).start()
+
+    def set_version(self, model: str, version: str) -> None:
         with self._lock:
-            for name, model in list(self._models.items()):
-                if isinstance(model, ServedClicks) and (traffic := model.take_traffic()):
-                    observe = self._histogram(name, model).observe
-                    for prediction in traffic.predictions:
-                        observe(prediction)
-                    for field, (unseen, empty) in traffic.fields.items():
-                        self._unseen.labels(name, field).inc(unseen)
-                        self._empty.labels(name, field).inc(empty)
+            self._versions[model] = version
 
-    def text(self) -> bytes:
-        self.count_predictions()
-        return generate_latest(self._registry)
+    def set_stale(self, model: str, is_stale: bool) -> None:
+        self._stale.labels(model).set(is_stale)
+
+    def count_reload(self, model: str, outcome: str) -> None:
+        self._reloads.labels(model, outcome).inc()
 
     def collect(self) -> Iterator[Any]:
-        families = list(MultiProcessCollector(None).collect())
-        samples = [sample for family in families for sample in family.samples]
-        rows = {each.labels["model"]: each.value for each in samples if each.name == "factorloom_prediction_count"}
-        shares = GaugeMetricFamily("factorloom_unseen_share", "Since the server started.", labels=["model", "field"])
-        for each in samples:
-            if each.name == "factorloom_unseen_cells_total" and rows.get(each.labels["model"]):
-                shares.add_metric([each.labels["model"], each.labels["field"]], each.value / rows[each.labels["model"]])
+        """The registry calls this, with the lock held."""
+        for metric in (self._seconds, self._reloads, self._stale, self._unseen, self._empty):
+            yield from metric.collect()
+        yield from self._prediction_family()
+        yield self._unseen_shares()
         versions = GaugeMetricFamily("factorloom_model_info", "The models in service.", labels=["model", "version"])
-        for name, model in list(self._models.items()):
-            versions.add_metric([name, model.version], 1)
-        yield from (*families, shares, versions)
+        for model, version in self._versions.items():
+            versions.add_metric([model, version], 1)
+        yield versions
 
-    def _histogram(self, name: str, served: ServedClicks) -> Any:
-        if name not in self._predictions:
-            target = served.model.target
-            values = [float(f"{target.mean + each * target.deviation:.6g}") for each in _DEVIATIONS]
-            buckets = _PROBABILITIES if target.is_classification else sorted(set(values))
-            histogram = Histogram(
-                "factorloom_prediction", "What was predicted.", ["model"], buckets=buckets, registry=None
-            )
-            self._predictions[name] = histogram.labels(name)
-        return self._predictions[name]
+    def _take_reports(self, reports: Any) -> None:
+        with reports, contextlib.suppress(EOFError, OSError):
+            while True:
+                report = reports.recv()
+                with self._lock:
+                    self._add(report)
+                    text = generate_latest(self._registry) if report.wants_text else b""
+                reports.send(text)
+
+    def _add(self, report: Report) -> None:
+        for labels, durations in report.request_seconds.items():
+            _observe_all(self._seconds.labels(*labels), durations)
+        for model, traffic in report.traffic.items():
+            if model not in self._predictions:
+                self._predictions[model] = Histogram(
+                    "factorloom_prediction", "What was predicted.", ["model"], buckets=traffic.buckets, registry=None
+                )
+            _observe_all(self._predictions[model].labels(model), traffic.predictions)
+            self._rows[model] += len(traffic.predictions)
+            for field, (unseen, empty) in traffic.fields.items():
+                self._unseen.labels(model, field).inc(unseen)
+                self._empty.labels(model, field).inc(empty)
+
+    def _prediction_family(self) -> list[Any]:
+        """The models' histograms as one family, since a name may be declared only once."""
+        families = [family for histogram in self._predictions.values() for family in histogram.collect()]
+        for other in families[1:]:
+            families[0].samples.extend(other.samples)
+        return families[:1]
+
+    def _unseen_shares(self) -> GaugeMetricFamily:
+        shares = GaugeMetricFamily("factorloom_unseen_share", "Since the server started.", labels=["model", "field"])
+        (unseen,) = self._unseen.collect()
+        for sample in unseen.samples:
+            model = sample.labels["model"]
+            shares.add_metric([model, sample.labels["field"]], sample.value / self._rows[model])
+        return shares
+
+
+def _cell_counter(kind: str) -> Counter:
+    description = f"Predicted rows whose cell was {kind}."
+    return Counter(f"factorloom_{kind}_cells", description, ["model", "field"], registry=None)
+
+
+def _observe_all(histogram: Histogram, values: Sequence[float]) -> None:
+    for value in values:
+        histogram.observe(value)

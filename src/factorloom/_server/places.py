@@ -17,11 +17,11 @@ class ServedPlaces:
         self.recommender = recommender.set_params(threads=1)  # Requests already run side by side.
         self._users = recommender.users().sort("places", descending=True, maintain_order=True)["user"]
         for hour in range(24):
-            recommender.recommend(self._users[0], hour)
+            recommender.recommend(self._users[0], hour=hour)
         recommender.recommend(self._users[0], at="now", include_visited=True)
         explains = True
         try:
-            recommender.recommend(self._users[0], 12, explain=True)
+            recommender.recommend(self._users[0], hour=12, explain=True)
         except InputError:
             explains = False
         places = recommender.places()

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from fastapi import Response
 
+from factorloom._server.request_warnings import warnings_of_request
 from factorloom._tables import text_of
 
 MOST_SUGGESTED = 50
@@ -23,8 +24,12 @@ def refusal(status: int, message: str, headers: Any = None) -> Response:
 
 
 def answer(model: Any, **content: Any) -> Response:
-    """With the version of the model that gave it."""
-    return reply(content | {"version": model.version})
+    """With the version of the model that gave it, and any warnings."""
+    content["version"] = model.version
+    warnings = warnings_of_request()
+    if warnings:
+        content["warnings"] = warnings
+    return reply(content)
 
 
 def starting_with(ids: pl.Series, prefix: str) -> list[str]:

@@ -1,46 +1,49 @@
-"""Listening."""
+"""Starting the server: its settings, its socket and its supervisor."""
 
 import logging
 import os
 import socket
-import tempfile
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from factorloom._runtime.messages import notice, showing
+from factorloom._runtime.signals import remove_scratch_folder
 from factorloom._server.options import Access, is_loopback, tile_origin
 from factorloom._server.supervisor import Supervisor
 from factorloom.errors import InputError
 
 TOKEN_VARIABLE = "FACTORLOOM_TOKEN"
+_BACKLOG = 2048
 
 
 def serve(paths: Sequence[Path], host: str, port: int, no_token: bool, quiet: bool, workers: int, tiles: str) -> None:
     """Serve until interrupted. The address is printed once the models are warm."""
-    token = None if no_token else os.environ.get(TOKEN_VARIABLE, "").strip() or None
-    if not (token or no_token or is_loopback(host)):
-        raise InputError(f"others may reach {host!r}: set a bearer token in {TOKEN_VARIABLE}, or pass `token=False`")
-    if len(named := {path.stem: path for path in paths}) < len(paths):
+    access = _access(host, no_token, tiles)
+    paths_by_name = {path.stem: path for path in paths}
+    if len(paths_by_name) < len(paths):
         raise InputError("a model is named after its file's stem, so each file needs a different one")
-    tile_origin(tiles)
+    if workers > 1 and sys.platform == "win32":
+        raise InputError("--workers must be 1 on Windows, where workers cannot share a port; run several servers")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("factorloom.server").setLevel(logging.WARNING if quiet else logging.INFO)
-    access = Access(token, local_only=not (token or no_token), tiles=tiles)
-    with _bound(host, port) as listener, _private_folder() as folder:
+    remove_scratch_folder()  # The server needs none, and would leave it behind if killed.
+    with _bound(host, port) as listener, Supervisor(paths_by_name, listener, access, workers) as supervisor:
         with showing(not quiet):
             notice(f"Loading {len(paths)} model(s)")
-        with Supervisor(named, listener, access, Path(folder), workers) as supervisor:
-            supervisor.start()
-            listener.listen(2048)
-            print(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
-            supervisor.watch()
+        supervisor.start()
+        listener.listen(_BACKLOG)
+        host_in_url = f"[{host}]" if ":" in host else host
+        print(f"http://{host_in_url}:{listener.getsockname()[1]}", flush=True)
+        supervisor.watch()
 
 
-def _private_folder() -> tempfile.TemporaryDirectory[str]:
-    try:
-        return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    except FileNotFoundError:  # A read-only container can still write here.
-        return tempfile.TemporaryDirectory(dir="/dev/shm", ignore_cleanup_errors=True)
+def _access(host: str, no_token: bool, tiles: str) -> Access:
+    token = "" if no_token else os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not (token or no_token or is_loopback(host)):
+        raise InputError(f"others may reach {host!r}: set a bearer token in {TOKEN_VARIABLE}, or pass `token=False`")
+    tile_origin(tiles)
+    return Access(token or None, local_only=not (token or no_token), tiles=tiles)
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -1,71 +1,58 @@
-"""One process makes a model ready and writes it out as it lies in memory. Every worker then maps that file.
+"""Loading a model once for all the workers: the loader checks it and writes a copy, and each worker maps that."""
 
-The file is a pickle, so it stays in a folder that is the server's alone.
-"""
-
-import mmap
+import contextlib
 import os
-import pickle
-from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from factorloom._click.model import FittedModel
-from factorloom._items.recommender import ItemRecommender
 from factorloom._loading import model_in
+from factorloom._server.children import answer_order
 from factorloom._server.clicks import ServedClicks
+from factorloom._server.copies import ModelCopy, map_copy, write_copy
 from factorloom._server.items import ServedItems
 from factorloom._server.places import ServedPlaces
-from factorloom._server.supervisor import SharedModel
-from factorloom._storage import read_versioned, write_model
+from factorloom._storage import Contents, read_versioned
 
 Served = ServedClicks | ServedItems | ServedPlaces
-_ALIGNMENT, _LENGTH_BYTES = 64, 8
+
+_BACKGROUND_NICENESS = 5
 
 
-def load(line: Connection, urgent: bool) -> None:
-    """The loader's life."""
-    if not urgent and hasattr(os, "nice"):
-        os.nice(5)
+def run_loader(orders: Any, in_background: bool) -> None:
+    """The loader process. It answers each model's name and path with a copy."""
+    if in_background and hasattr(os, "nice"):
+        os.nice(_BACKGROUND_NICENESS)
     while True:
-        path, target = line.recv()
-        try:
-            answer: object = _shared(path, target)
-        except Exception as error:
-            target.unlink(missing_ok=True)
-            answer = error
-        line.send(answer)
+        answer_order(orders, lambda order: _check_and_copy(*order))
 
 
-def attached(shared: SharedModel) -> Served:
-    """Mappings are copy-on-write, so pages that are only read are held once."""
-    if shared.kind != "click":
-        kind, contents, _ = read_versioned(shared.path, mapped=True)
-        return _served(model_in(kind, contents, shared.path), shared.version)
-    with shared.path.open("rb") as file:
-        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    outline, spans = pickle.loads(data[-_LENGTH_BYTES - int.from_bytes(data[-_LENGTH_BYTES:]) :])
-    parts, details = pickle.loads(outline, buffers=[data[start:stop] for start, stop in spans])
-    return ServedClicks(FittedModel(*parts), shared.version, details)
+def open_copy(copy: ModelCopy) -> Served:
+    """The model in a copy, ready to answer. The copy is closed."""
+    with contextlib.closing(copy):
+        stored = map_copy(copy)
+    if copy.kind == "click":
+        parts, details = stored
+        return ServedClicks(FittedModel(*parts), copy.version, details)
+    return _served_recommender(copy.kind, stored, copy.name, copy.version)
 
 
-def _shared(path: Path, target: Path) -> SharedModel:
+def _check_and_copy(name: str, path: Path) -> ModelCopy:
+    """Making the model ready here proves that it can answer, and compiles its kernels for the workers."""
     kind, contents, version = read_versioned(path)
-    if kind != "click":
-        write_model(target, kind, contents)
-    served = _served(model_in(kind, contents, path), version)  # It is checked, and its kernels are compiled.
-    if isinstance(served, ServedClicks):
-        model, buffers, spans = served.model, list[pickle.PickleBuffer](), []
+    if kind == "click":
+        model = model_in(kind, contents, path)
+        details = ServedClicks(model, version).details
         parts = model.encoder, model.target, model.members, model.link, model.training, model.has_optimiser
-        outline = pickle.dumps((parts, served.details), 5, buffer_callback=buffers.append)
-        with target.open("wb") as file:
-            for buffer in buffers:
-                file.write(bytes(-file.tell() % _ALIGNMENT))
-                spans.append((file.tell(), file.tell() + file.write(buffer.raw())))
-            file.write(file.write(pickle.dumps((outline, spans))).to_bytes(_LENGTH_BYTES))
-    return SharedModel(target, kind, version)
+        descriptor = write_copy((parts, details))
+    else:
+        descriptor = write_copy(contents)
+        _served_recommender(kind, contents, path, version)
+    return ModelCopy(name, kind, version, descriptor)
 
 
-def _served(model: object, version: str) -> Served:
-    if isinstance(model, FittedModel):
-        return ServedClicks(model, version)
-    return ServedItems(model, version) if isinstance(model, ItemRecommender) else ServedPlaces(model, version)  # type: ignore[arg-type]
+def _served_recommender(kind: str, contents: Contents, source: Path | str, version: str) -> Served:
+    recommender = model_in(kind, contents, source)
+    if kind == "items":
+        return ServedItems(recommender, version)
+    return ServedPlaces(recommender, version)

@@ -1,72 +1,80 @@
-"""A process that answers requests. A thread beside them takes the supervisor's orders."""
+"""A process that answers requests. Threads beside them take the supervisor's orders and report to it."""
 
-import contextlib
 import gc
-import os
 import socket
 import sys
 import threading
-from multiprocessing.connection import Connection
-from pathlib import Path
+import time
 from typing import Any
 
-from factorloom._server.options import Access
+import uvicorn
 
-_SECONDS_BETWEEN_COUNTS = 1.0
+from factorloom._server.app import create_app
+from factorloom._server.children import answer_order, until_supervisor_ends
+from factorloom._server.connections import SharedListener, TimedProtocol
+from factorloom._server.copies import ModelCopy
+from factorloom._server.options import Access
+from factorloom._server.pool import Listen, SetHealth
+from factorloom._server.reporter import Reporter
+from factorloom._server.request_warnings import divert_warnings
+from factorloom._server.sharing import Served, open_copy
+
+_SECONDS_BETWEEN_REPORTS = 0.5
 _SWITCH_SECONDS = 0.001  # for which a large request or a new model can keep others from the interpreter
 
 
-class _TakingTurns(socket.socket):
-    """asyncio accepts every waiting connection at once, which would leave none for the other workers."""
-
-    _has_accepted = False
-
-    def accept(self) -> Any:
-        self._has_accepted = not self._has_accepted
-        if not self._has_accepted:
-            raise BlockingIOError
-        return super().accept()
+def run_worker(orders: Any, reports: Any, listener: socket.socket, access: Access) -> None:
+    divert_warnings()
+    _Worker(orders, reports, access).run(listener)
 
 
-def work(line: Connection, listener: socket.socket, access: Access, folder: Path) -> None:
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)  # Its client reads this as it is imported.
-    import uvicorn
+class _Worker:
+    def __init__(self, orders: Any, reports: Any, access: Access) -> None:
+        self._orders = orders
+        # A request takes its model once, so a replacement never reaches one that has begun.
+        self._models: dict[str, Served] = {}
+        self._reporter = Reporter(reports, self._models)
+        self._is_stale = False
+        self._may_listen = False
+        self._config = uvicorn.Config(
+            create_app(self._models, access, self._reporter, lambda: self._is_stale),
+            loop="asyncio",
+            http=TimedProtocol,
+            ws="none",
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+        )
 
-    from factorloom._server.app import create_app
-    from factorloom._server.metrics import Metrics
-    from factorloom._server.sharing import Served, attached
+    def run(self, listener: socket.socket) -> None:
+        gc.freeze()  # A full collection of all that is imported would hold up every request.
+        while not self._may_listen:
+            answer_order(self._orders, self._handle)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        for task in (self._keep_taking_orders, self._keep_reporting):
+            threading.Thread(target=task, daemon=True).start()
+        shared = SharedListener(listener.family, listener.type, listener.proto, listener.detach())
+        uvicorn.Server(self._config).run([shared])
 
-    models: dict[str, Served] = {}  # A request takes its model once, so a replacement never reaches one that has begun.
-    metrics = Metrics(models)
-    options: dict[str, Any] = {"access_log": False, "server_header": False, "proxy_headers": False, "loop": "asyncio"}
-    server = uvicorn.Server(uvicorn.Config(create_app(models, access, metrics), log_level="warning", **options))
+    def _handle(self, order: ModelCopy | SetHealth | Listen) -> None:
+        match order:
+            case ModelCopy():
+                model = open_copy(order)
+                self._reporter.report()  # The old model holds notes of its predictions.
+                self._models[order.name] = model
+            case SetHealth():
+                self._is_stale = order.is_stale
+            case Listen():
+                self._may_listen = True
 
-    def obey() -> str:
-        order, *details = line.recv()
-        try:
-            if order == "take":
-                new = attached(details[1])
-                metrics.count_predictions()
-                models[details[0]] = new
-            elif order == "count":
-                metrics.reloads.labels(*details).inc()
-        except Exception as error:
-            line.send(error)
-            raise EOFError from error
-        line.send(None)
-        return order
-
-    def keep_obeying() -> None:
-        with contextlib.suppress(EOFError, ConnectionError):
+    def _keep_taking_orders(self) -> None:
+        with until_supervisor_ends():
             while True:
-                if line.poll(_SECONDS_BETWEEN_COUNTS):
-                    obey()
-                metrics.count_predictions()
-        server.should_exit = True
+                answer_order(self._orders, self._handle)
 
-    gc.freeze()  # A full collection of all that is imported would hold up every request.
-    while obey() != "listen":
-        pass
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    threading.Thread(target=keep_obeying, daemon=True).start()
-    server.run([_TakingTurns(listener.family, listener.type, listener.proto, listener.detach())])
+    def _keep_reporting(self) -> None:
+        with until_supervisor_ends():
+            while True:
+                time.sleep(_SECONDS_BETWEEN_REPORTS)
+                self._reporter.report()

@@ -78,14 +78,14 @@ def read_model(path: PathLike) -> tuple[str, Contents]:
     return read_versioned(path)[:2]
 
 
-def read_versioned(path: PathLike, mapped: bool = False) -> ModelInFile:
-    """A model file, once its layout, format and checksum have passed. One that is `mapped` must never change."""
+def read_versioned(path: PathLike) -> ModelInFile:
+    """A model file, once its layout, format and checksum have passed."""
     try:
         with Path(path).open("rb") as file:
             require_memory(file.seek(0, os.SEEK_END), f"the model {path}", "use a larger machine")
         with safetensors.safe_open(path, "numpy") as checked:
             version, kind = map((checked.metadata() or {}).get, ("factorloom_format", "kind"))
-        raw = np.asarray(np.memmap(path, mode="c")) if mapped or kind in _COPIED_KINDS else np.fromfile(path, np.uint8)
+        raw = np.asarray(np.memmap(path, mode="c")) if kind in _COPIED_KINDS else np.fromfile(path, np.uint8)
     except OSError as error:
         raise ModelFileError(f"cannot read the model {path}: {error.strerror or error}") from error
     except safetensors.SafetensorError as error:
