@@ -12,6 +12,7 @@ import numpy as np
 from factorloom.errors import InputError
 
 _CACHE_LINE = 64
+_CGROUP_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller; v2's has no name
 
 
 def memory_limit() -> float:
@@ -22,9 +23,32 @@ def memory_limit() -> float:
 
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    limits += cgroup_memory_limits()
     return min(limit for limit in limits if limit > 0)
+
+
+def cgroup_memory_limits(root: Path = Path("/")) -> list[int]:
+    """The limits of this process's control group and of those above it, in cgroup v2 and v1."""
+    groups = _own_cgroups(root)
+    limits = []
+    for controller, file_name in _CGROUP_LIMIT_FILES.items():
+        # A container may see its own group at the top of the mount, whatever path it is told.
+        group = Path(groups.get(controller, "").lstrip("/"))
+        for level in (group, *group.parents):
+            limit_file = root / "sys/fs/cgroup" / controller / level / file_name
+            with contextlib.suppress(OSError, ValueError):  # No limit is written `max`.
+                limits.append(int(limit_file.read_text()))
+    return limits
+
+
+def _own_cgroups(root: Path) -> dict[str, str]:
+    """The path of this process's group, by controller."""
+    groups = {}
+    with contextlib.suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            groups.update(dict.fromkeys(controllers.split(","), path))
+    return groups
 
 
 def describe_bytes(size: float) -> str:
