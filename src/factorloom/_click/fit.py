@@ -16,6 +16,7 @@ from factorloom._click.params import AUTO, Roles, Settings, check_sampling
 from factorloom._click.record import Fit, announce, asked_record, finished_model
 from factorloom._click.registry import MODELS
 from factorloom._click.solvers.base import Solver, Trial, solver_class
+from factorloom._click.solvers.defaults import sums_items
 from factorloom._click.solvers.resuming import continued_settings
 from factorloom._click.solvers.shrinkage import held_to_floor, warn_of_shrinkage
 from factorloom._click.training_data import Encoded, TrainingData
@@ -53,7 +54,7 @@ def fit(
     with run.workers() as workers, single_threaded_blas() if asked.deterministic else contextlib.nullcontext():
         if resume:
             return continued(resume, source, roles, settings, run.random_state, workers, valid, checkpoint)
-        data = TrainingData(source, roles, valid, run.random_state, workers)
+        data = TrainingData(source, roles, valid, run.random_state, workers, sums_items=sums_items(settings))
         announce(data.size, data.weightless, data.target, data.survey.roles())
         solver = solver_class(settings.solver)(data, settings, run.random_state, workers)
         if checkpoint:

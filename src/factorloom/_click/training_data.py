@@ -63,7 +63,10 @@ class TrainingData:
         seed: int,
         workers: Workers,
         earlier: FittedModel | None = None,
+        *,
+        sums_items: bool = False,
     ) -> None:
+        self._sums_items = sums_items
         self.source, self.roles, self._valid, self._seed, self._workers = source, roles, valid, seed, workers
         self.target = target_of(source, roles, earlier)
         self.size, self.tokens, self.weightless = 0, 0, 0
@@ -167,7 +170,7 @@ class TrainingData:
     def encoded(self, validate: bool, last_use: bool = False) -> Encoded:
         """The rows as features, with a hold-out if one is wanted. `last_use` frees the provisional codes."""
         if validate not in self.prepared:
-            encoder, recode = self.survey.build(self.min_count, self._workers, self._offset or None)
+            encoder, recode = self.survey.build(self.min_count, self._workers, self._offset or None, self._sums_items)
             valid = self._read_valid(encoder) if self._valid else None
             cut = self._cut() if valid is None and self.can_validate(validate) else np.inf
             train, held = (Dataset(encoder.n_features, self.size) for _ in range(2))

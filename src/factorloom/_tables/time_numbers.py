@@ -1,5 +1,6 @@
 """Times written as bare numbers: 2024033119, epoch times and spreadsheets' serial dates."""
 
+import math
 import re
 
 import numpy as np
@@ -23,6 +24,8 @@ _OTHER_LAYOUTS = {
 }
 # Epoch times run from 1973 to 2200, so that their size tells seconds from milli-, micro- and nanoseconds.
 _EARLIEST, _LATEST = 1e8, 7.3e9
+_UNITS_PER_SECOND = (1, 1e3, 1e6, 1e9)
+_RECENT_EPOCH = "^1[0-9]{9}$"
 _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051  # Days since 30 December 1899.
 
 
@@ -52,7 +55,7 @@ def number_times(text: pl.Series, serials: bool) -> tuple[np.ndarray, np.ndarray
     """The wall clock and offset of each epoch time, which is in UTC, and serial date, which has no zone; or NaN."""
     numbers = try_numbers(text.str.replace(",", ".", literal=True)).to_numpy()
     wall, offset = np.full(len(text), np.nan), np.full(len(text), np.nan)
-    for per_second in (1, 1e3, 1e6, 1e9):
+    for per_second in _UNITS_PER_SECOND:
         fits = (numbers >= _EARLIEST * per_second) & (numbers < _LATEST * per_second)
         wall[fits], offset[fits] = np.floor(numbers[fits] / per_second), 0
     if serials:
@@ -61,11 +64,38 @@ def number_times(text: pl.Series, serials: bool) -> tuple[np.ndarray, np.ndarray
     return wall, offset
 
 
+def spell_one_compact(text: str, name: str) -> str:
+    """`spell_compact` for a single cell."""
+    parts = re.match(_COMPACT, text)
+    if parts:
+        clock = ":".join(parts[unit] or "00" for unit in ("hour", "minute", "second"))
+        return f"{parts['year']}-{parts['month']}-{parts['day']} {clock}{parts['zone'] or ''}"
+    if text.isdecimal() and not re.match(_RECENT_EPOCH, text):
+        for layout, form in _OTHER_LAYOUTS.items():
+            if re.match(form, text):
+                raise _doubt(name, text, layout)
+    return text
+
+
+def number_time(text: str) -> tuple[float, float]:
+    """`number_times` for a single cell, which may be a serial date."""
+    try:
+        number = float(text.replace(",", ".", 1))
+    except ValueError:
+        return math.nan, math.nan
+    if _SERIAL_1970 <= number < _SERIAL_2100:
+        return float(round((number - _SERIAL_1970) * 86_400)), math.nan
+    for per_second in _UNITS_PER_SECOND:
+        if _EARLIEST * per_second <= number < _LATEST * per_second:
+            return number / per_second // 1, 0.0
+    return math.nan, math.nan
+
+
 def _refuse_other_layouts(text: pl.Series, name: str) -> None:
     """Refuse digits that all spell dates in some other order, unless they may well be epoch times that do by chance."""
     for layout, form in _OTHER_LAYOUTS.items():
         if len(text) and re.match(form, text[0]) and text.str.contains(form).all():
-            recent_epoch = text.str.contains("^1[0-9]{9}$").all()
+            recent_epoch = text.str.contains(_RECENT_EPOCH).all()
             if not recent_epoch or text.str.head(6).n_unique() >= 10:
                 raise _doubt(name, text[0], layout)
 

@@ -12,7 +12,7 @@ import polars as pl
 from factorloom._tables.numbers import first_unread
 from factorloom._tables.table import Batch
 from factorloom._tables.text import text_of, to_text
-from factorloom._tables.time_numbers import number_times, spell_compact
+from factorloom._tables.time_numbers import number_time, number_times, spell_compact, spell_one_compact
 from factorloom._tables.zones import offset_at, offsets_at, zone_named, zone_seconds
 from factorloom.errors import InputError
 
@@ -58,17 +58,23 @@ def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
     if text and isinstance(value, datetime.datetime) and (zone := zone_named(str(value.tzinfo))):
         offset = offset_at(instant := math.floor(value.timestamp()), zone)
         return instant + offset, offset
-    parts = re.match(_PARTS, text) if len(text) <= _LONGEST else None
-    if parts and parts["clock"]:
-        date = parts["date"] + (parts["year"] or "")
-        wall = _date_seconds(date, date_order or _settle_order([date], "the time"))
-        wall += clock_seconds(parts["clock"] + (parts["half"] or ""))
-        offset = zone_seconds(parts["zone"] or "")
-    else:
-        wall, offset = (float(part[0]) for part in try_times(pl.Series([text]), date_order, "the time", True))
+    wall, offset = _time_in_text(text, date_order) if len(text) <= _LONGEST else (math.nan, math.nan)
     if math.isnan(wall):
         raise InputError(f"{text[:60]!r} is not a date and time; write it like 2024-03-31T19:30 or 2024-03-31T19:30Z")
     return wall, offset
+
+
+def _time_in_text(text: str, date_order: str | None) -> tuple[float, float]:
+    """What `try_times` gives for one cell, without the cost of a series."""
+    text = spell_one_compact(text, "the time")
+    wall, offset = number_time(text)
+    parts = re.match(_PARTS, text)
+    if parts is None or not math.isnan(wall):
+        return wall, offset
+    date = parts["date"] + (parts["year"] or "")
+    wall = _date_seconds(date, date_order or _settle_order([date], "the time"))
+    wall += clock_seconds((parts["clock"] or "0:00") + (parts["half"] or ""))
+    return wall, zone_seconds(parts["zone"] or "")
 
 
 def to_times(batch: Batch, column: str, date_order: str | None = None) -> Times:

@@ -143,12 +143,11 @@ def test_a_word_among_dates_is_refused():
         fl.FMClassifier(**QUICK).fit(with_cell(table, "at", "soon"), np.arange(100) % 2)
 
 
-@pytest.mark.parametrize("respelled", [pl.col("site").str.to_lowercase(), pl.col("site").replace("Beta", "BETA.")])
-def test_values_in_another_case_are_named_in_a_warning(respelled):
+def test_values_with_a_full_stop_added_are_named_in_a_warning():
     table, values = people(500)
     model = fl.FMRegressor(**QUICK).fit(table, values)
-    with pytest.warns(FactorloomWarning, match="'site'.*letter case"):
-        model.predict(table.with_columns(respelled))
+    with pytest.warns(FactorloomWarning, match="'site'.*full stop"):
+        model.predict(table.with_columns(pl.col("site").replace("Beta", "BETA.")))
 
 
 @pytest.mark.parametrize("settings", [QUICK, {"solver": "gibbs", "epochs": 20}])

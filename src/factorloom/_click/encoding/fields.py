@@ -10,6 +10,7 @@ import functools
 import math
 import re
 import unicodedata
+import weakref
 import zlib
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -20,10 +21,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from factorloom._click.encoding.aliases import Aliases
 from factorloom._click.encoding.texts import FIRST, MISSING, OTHER, UNTIDY, KnownTexts
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._storage import Contents, pack_texts, unpack_texts
-from factorloom._tables import FEW_CELLS, Batch, is_missing, number_of, text_of, time_of, to_numbers, to_text, to_times
+from factorloom._tables import FEW_CELLS, Batch, number_of, text_of, time_of, to_numbers, to_text, to_times
+from factorloom._tables.lists import to_vectors, vector_of
+from factorloom._tables.numbers import MISSING_WORDS
 from factorloom.errors import InputError
 
 _RESERVED = ["(missing)", "(other)"]
@@ -55,12 +59,19 @@ class Categories:
     def size(self) -> int:
         return FIRST + (self.buckets or len(self.values))
 
+    @functools.cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(self.values)
+
     def labels(self) -> list[str]:
         return _RESERVED + (list(self.values) or [f"(bucket {bucket})" for bucket in range(self.buckets)])
 
     def stand_ins(self) -> np.ndarray:
         """For each feature, the one that its cells would get without it; or itself, if it cannot be removed."""
-        return np.arange(self.size) if self.buckets else np.arange(self.size).clip(max=OTHER)
+        stand_ins = np.arange(self.size)
+        if not self.buckets:  # A value that was removed from beside its twin would be taken for that twin.
+            stand_ins[FIRST:][~self.aliases.has_twin] = OTHER
+        return stand_ins
 
     def keeping(self, kept: np.ndarray) -> "Categories":
         return dataclasses.replace(self, values=KnownTexts(compress(self.values, kept[FIRST:].tolist())))
@@ -75,7 +86,7 @@ class Categories:
         cells = batch.cells.get_column(column)
         if cells.dtype != pl.String or batch.decimal == ",":
             return self.encode_texts(to_text(cells, batch.decimal))
-        features = self.values.find(cells, self.buckets, tidy=False)
+        features = self._with_aliases(cells, self.values.find(cells, self.buckets, tidy=False))
         if features.max(initial=0) == UNTIDY:
             untidy = np.flatnonzero(features == UNTIDY)
             features[untidy] = self.encode_texts(to_text(cells.gather(untidy)))
@@ -83,7 +94,13 @@ class Categories:
 
     def encode_texts(self, texts: pl.Series) -> np.ndarray:
         """For what `to_text` gave."""
-        return self.values.find(texts, self.buckets, tidy=True)
+        return self._with_aliases(texts, self.values.find(texts, self.buckets, tidy=True))
+
+    def _with_aliases(self, texts: pl.Series, features: np.ndarray) -> np.ndarray:
+        unknown = np.flatnonzero(features == OTHER)
+        if unknown.size:
+            features[unknown] = self.aliases.find(texts.gather(unknown))
+        return features
 
     def encode_one(self, value: Any) -> int:
         if type(value) is str and (feature := self.values.find_one(value)):
@@ -92,7 +109,7 @@ class Categories:
             return MISSING
         if self.buckets:
             return FIRST + zlib.crc32(text.encode(errors="replace")) % self.buckets
-        return (text is not value and self.values.find_one(text)) or OTHER
+        return (text is not value and self.values.find_one(text)) or self.aliases.find_one(text)
 
     def count_unknown(self, features: np.ndarray) -> int:
         return int(np.count_nonzero(features == OTHER))
@@ -173,7 +190,10 @@ class Numbers:
         return dataclasses.replace(self, frequent=self.frequent[kept[self.first_frequent :]])
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
-        return self.encode_numbers(to_numbers(batch, column))
+        return self.encode_numbers(self.numbers_in(batch, column))
+
+    def numbers_in(self, batch: Batch, column: str) -> np.ndarray:
+        return to_numbers(batch, column)
 
     def encode_numbers(self, numbers: np.ndarray) -> np.ndarray:
         features, numbers = np.empty(len(numbers), np.uint32), np.require(numbers, np.float64, ["C", "W"])
@@ -201,6 +221,48 @@ class Numbers:
 
     def count_unknown(self, features: np.ndarray) -> int:
         return 0 if self.strict else int(np.count_nonzero((features != MISSING) & (features < self.first_frequent)))
+
+
+@dataclass(frozen=True, eq=False)
+class Component(Numbers):
+    """One position in a column of vectors. It is binned as a column of numbers is."""
+
+    position: int = 0
+    length: int = 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.column}[{self.position}]"
+
+    @property
+    def role(self) -> str:
+        return "vector"
+
+    def numbers_in(self, batch: Batch, column: str) -> np.ndarray:
+        parsed = _vectors_by_batch.setdefault(batch, {})
+        if (column, self.length) not in parsed:
+            parsed[column, self.length] = to_vectors(batch, column, self.length)
+        return parsed[column, self.length][:, self.position].copy()
+
+    def encode_one(self, value: Any) -> int:
+        is_typed = isinstance(value, list | tuple | np.ndarray)
+        vector = value if is_typed else _vector_in_text(text_of(value) or "")
+        if not len(vector):
+            return MISSING
+        feature = super().encode_one(vector[self.position]) if len(vector) == self.length else MISSING
+        if feature == MISSING:
+            raise InputError(f"{str(value)[:60]!r} in column {self.column!r} is not a vector of {self.length} numbers")
+        return feature
+
+
+# The components of a column share one parse of its cells.
+_vectors_by_batch: weakref.WeakKeyDictionary[Batch, dict[tuple[str, int], np.ndarray]] = weakref.WeakKeyDictionary()
+_vector_in_text = functools.lru_cache(16)(vector_of)
+
+
+def is_scalar_number(field: "Field | None") -> bool:
+    """Whether a field is the only one of a column that has one number in each cell."""
+    return isinstance(field, Numbers) and not isinstance(field, Component)
 
 
 @dataclass(frozen=True, eq=False)
@@ -342,8 +404,7 @@ def _folded(text: str) -> str:
 
 
 def _is_missing(value: Any) -> bool:
-    text = text_of(value)
-    return text is None or (not text[:1].isdigit() and is_missing(pl.Series([text]))[0])
+    return (text_of(value) or "").lower() in MISSING_WORDS
 
 
 def field_contents(field: Field) -> Contents:
@@ -359,10 +420,15 @@ def field_from(contents: Contents) -> Field:
     column, rare_share = str(meta["column"]), float(meta["rare_share"])
     if meta["kind"] == "clock":
         return Clock(column, str(meta["part"]), bool(meta["compact"]), meta["date_order"], rare_share)
-    if meta["kind"] == "numbers":
+    if meta["kind"] in ("numbers", "component"):
         edges, frequent = (contents.array(name, np.float64, None) for name in ("edges", "frequent"))
         ordered, binned = bool(meta["ordered"]), bool(meta.get("binned", True))
-        return Numbers(column, edges.copy(), frequent.copy(), bool(meta["strict"]), rare_share, ordered, binned)
+        parts = column, edges.copy(), frequent.copy(), bool(meta["strict"]), rare_share, ordered, binned
+        if meta["kind"] == "numbers":
+            return Numbers(*parts)
+        if meta["position"] not in range(meta["length"]):
+            raise ValueError(f"a field of {column!r} lies outside its vector")
+        return Component(*parts, int(meta["position"]), meta["length"])
     values, buckets = unpack_texts(contents.array("values", np.uint8, None)), math.floor(meta["buckets"])
     if meta["kind"] != "categories" or buckets < 0:
         raise ValueError(f"the field {column!r} is of no known kind")

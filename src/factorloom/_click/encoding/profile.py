@@ -34,6 +34,12 @@ def feature_kinds(fields: Sequence[Field]) -> np.ndarray:
     return np.concatenate([kinds + KINDS * number for number, kinds in enumerate(parts)])
 
 
+def cell_shares(lengths: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    """Each token's share of its cell, which is 1/m for m items. `lengths` has each row's number of tokens."""
+    cells = np.repeat(np.arange(len(lengths)), lengths) * (fields.max(initial=0) + 1) + fields
+    return 1 / np.bincount(cells)[cells]
+
+
 class Drift(NamedTuple):
     column: str
     measure: str
@@ -60,11 +66,10 @@ class Profile:
         """`labels` are as given. Negatives that were sampled count for those left out."""
         cells = np.zeros((0, KINDS))
         if kinds is not None:
-            counts = np.bincount(
-                kinds.take(rows.features),
-                rows.values if rows.values.size else None,
-                kinds.item(-1) // KINDS * KINDS + KINDS,
-            )
+            token_kinds = kinds.take(rows.features)
+            fields = kinds.item(-1) // KINDS + 1
+            shares = cell_shares(rows.lengths, token_kinds // KINDS) if rows.values.size else None
+            counts = np.bincount(token_kinds, shares, fields * KINDS)
             cells = counts.reshape(-1, KINDS).astype(np.float64)
             cells[:, EMPTY] = np.maximum(rows.size - cells[:, :EMPTY].sum(axis=1), 0)
         positives, weight = float(weights @ labels), float(weights.sum())

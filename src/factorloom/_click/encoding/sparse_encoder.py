@@ -27,6 +27,7 @@ from factorloom.errors import InputError
 
 _NO_FIELD = np.uint32(MAX_FIELD + 1)
 _NORM_HEADROOM = 8  # A row's squared norm is cut to this many times the mean.
+_LARGEST_VALUE = np.finfo(np.float32).max
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,9 @@ class SparseEncoder:
             unknown.update(tokens=len(known), unknown=len(known) - int(np.count_nonzero(known)))
         rows = rows.keep_tokens(known & (rows.values != 0) if rows.values.size else known)
         if self.scales.size:
-            rows = rows._replace(values=rows.token_values() * self.scales[rows.features])
+            with np.errstate(over="ignore"):
+                values = rows.token_values() * self.scales[rows.features]
+            rows = rows._replace(values=values.clip(-_LARGEST_VALUE, _LARGEST_VALUE))
         if self.norm == "cap" and (rows.values.size or longest > self.cap):
             norms = rows.row_sums(rows.token_values().astype(np.float64) ** 2)
             if norms.max(initial=0) > self.cap:
@@ -227,7 +230,7 @@ class SparseSurvey:
         return int(self._field_seen.sum()) if self._has_fields else 1
 
     def build(
-        self, min_count: int, workers: Workers, offset: object = None
+        self, min_count: int, workers: Workers, offset: object = None, sums_items: bool = False
     ) -> tuple[SparseEncoder, Callable[[list, int], Rows]]:
         ids, counts, earlier = np.concatenate(self._ids), self._counts.totals, self._earlier
         features = earlier._interner.find(ids) if earlier else np.full(len(ids), ABSENT)
@@ -237,10 +240,10 @@ class SparseSurvey:
             raise InputError(f"{self._name}: no feature occurs often enough; lower `min_count` or raise `max_features`")
         new = new[np.argsort(ids[new])]
         features[new] = np.arange(len(new)) + (earlier.n_features if earlier else 0)
-        # Large values are brought to a root mean square of 1. Small ones were most likely scaled on purpose.
-        mean_squares = self._magnitudes.mean_squares(new, counts[new])
-        scales = (np.maximum(mean_squares, 1) ** -0.5).astype(np.float32)
-        cap = _NORM_HEADROOM * max(1.0, float(np.minimum(mean_squares, 1) @ counts[new] / self._rows))
+        # Each feature's values are brought to a root mean square of 1.
+        scales = (self._magnitudes.mean_squares(new, counts[new]) ** -0.5).astype(np.float32)
+        nonzero_tokens = counts[new].sum() - self._magnitudes.count_zeros(new)
+        cap = _NORM_HEADROOM * max(1.0, float(nonzero_tokens / self._rows))
         base = earlier or SparseEncoder(ids[:0], NO_FIELDS, NO_FIELDS, ALL_ONES, "cap", round(cap), self._buckets)
         new_fields = np.setdiff1d(np.flatnonzero(self._field_seen), base.field_ids).astype(np.uint16)
         field_ids = np.concatenate([base.field_ids, new_fields]) if self._has_fields else base.field_ids

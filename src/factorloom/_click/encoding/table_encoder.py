@@ -142,7 +142,7 @@ class TableEncoder:
             if (respelled := unknown[f"respelled {field.name}"]) > _MANY * cells:
                 warn(
                     f"{name}: {respelled / cells:.0%} of the values in column {field.column!r} are unknown only "
-                    "because their character width or a full stop differs from training"
+                    "because their letter case, width or a full stop differs from training"
                 )
             elif cells >= _ROWS_TO_JUDGE and missed >= _NEARLY_ALL * cells and field.rare_share < 0.5:
                 warn(f"{name}: {missed / cells:.0%} of the values in column {field.column!r} were not seen in training")

@@ -1,5 +1,6 @@
 """The one pass over a training table, from which encoders are built."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,17 +13,32 @@ from factorloom._click.data.outliers import most_strays
 from factorloom._click.data.rows import Rows
 from factorloom._click.data.sources import Source
 from factorloom._click.encoding.backlog import MOST_RARE_VALUES, YOUNG_ROWS, Backlog, keys_of_values
-from factorloom._click.encoding.fields import AVAZU_HOUR, OTHER, Categories, Clock, Field, Numbers, Offset
+from factorloom._click.encoding.fields import (
+    AVAZU_HOUR,
+    OTHER,
+    Categories,
+    Clock,
+    Component,
+    Field,
+    Numbers,
+    Offset,
+    is_scalar_number,
+)
+from factorloom._click.encoding.spellings import Spelling
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
 from factorloom._click.encoding.vocabulary import Census, count_to_join
 from factorloom._click.params import Roles
+from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
-from factorloom._tables import Batch, date_order_of, is_missing, name_key, to_numbers, to_text, try_numbers, try_times
+from factorloom._tables import Batch, date_order_of, is_missing, name_key, to_text, try_numbers, try_times
+from factorloom._tables.lists import list_separator, possible_separator, split_cells, vector_length
 from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
 _MANY_VALUES = 20_000  # With more distinct cells than this in the first batch, ids are dropped and decimals sampled.
 _GLIMPSE = 1000
+_LONGEST_VECTOR = 1024
+_FEW_DECIMALS = 100  # So few different ones in a column of lists may be tags, such as shoe sizes.
 _ROWS_TO_DROP_FOR_GOOD = 1000  # a column that is unique for each row
 _HAS_CLOCK = r":|^[0-9]{5}[.,][0-9]+$|^[0-9]{10}"
 _DATE_LIKE = r"[0-9]{1,4}[-/. ]+([0-9]{1,2}|[A-Za-z]{3,9})[-/., ]+[0-9]{2,4}|[0-9]:[0-9]{2}"
@@ -38,18 +54,25 @@ class _Column:
     fixed: Field | None = None
     tally: Tally | None = None
     sample: Sample | None = None
+    unbinned: Numbers | None = None  # the field of a sample, before it has its bins
+    spelling: Spelling | None = None  # to fill in
     census: Census | None = field(default=None, init=False)
 
     def add(self, batch: Batch, repeats: np.ndarray | None) -> Cells:
         if self.fixed:
+            if self.spelling:
+                self.spelling.note_dates(batch.cells.get_column(self.name))
             return encode_field(self.fixed, batch, self.name)
         if self.sample:
-            numbers = to_numbers(batch, self.name)
+            assert self.unbinned
+            numbers = self.unbinned.numbers_in(batch, self.name)
             self.sample.add(numbers)
             return Cells(numbers)
         assert self.tally
         if not self.separator:
             return Cells(self.tally.add(batch, repeats))
+        assert self.spelling
+        self.spelling.note_lists(batch, self.name, self.separator)
         items, owners = split_items(batch, self.name, self.separator)
         return Cells(self.tally.add(items, None if repeats is None else repeats[owners]), owners)
 
@@ -58,6 +81,9 @@ class _Column:
             self.census = Census.of(
                 self.tally.values(), self.tally.counts.totals, self.tally.cells, self.role, self.separator
             )
+            if self.census.role == "category":
+                assert self.spelling
+                self.spelling.note_categories(self.tally.values(), self.separator)
         elif self.sample:
             values, counts = np.unique(self.sample.numbers[~np.isnan(self.sample.numbers)], return_counts=True)
             self.census = Census(self.name, "number", pl.Series(values), counts)
@@ -70,8 +96,13 @@ class _Column:
         built = self.census.field(min_count)
         if self.tally:
             return built, built.encode(self.tally.values(), self.name).take
-        assert isinstance(built, Numbers)
+        assert isinstance(built, Numbers) and self.unbinned
+        built = dataclasses.replace(self.unbinned, **dataclasses.asdict(built))
         return built, built.encode_numbers
+
+    @classmethod
+    def sampled(cls, unbinned: Numbers) -> "_Column":
+        return cls(unbinned.column, unbinned.role, sample=Sample(), unbinned=unbinned)
 
 
 class TableSurvey:
@@ -116,7 +147,7 @@ class TableSurvey:
         roles: dict[str, dict[str, None]] = {}
         for column in self._gathered or []:
             if column.name not in self.left_out:
-                role = column.fixed.role if column.fixed else column.census and column.census.role
+                role = column.fixed.role if column.fixed else column.role or (column.census and column.census.role)
                 roles.setdefault(f"multi-valued ({column.separator})" if column.separator else str(role), {})[
                     column.name
                 ] = None
@@ -133,7 +164,7 @@ class TableSurvey:
         return sum(column.name not in self.left_out for column in self._gathered or [])
 
     def build(
-        self, min_count: int, workers: Workers, offset: Offset | None = None
+        self, min_count: int, workers: Workers, offset: Offset | None = None, sums_items: bool = False
     ) -> tuple[TableEncoder, Callable[[list, int], Rows]]:
         """An encoder, and the function from what `add` gave, with its number of rows, to that encoder's rows."""
         used = [(at, column) for at, column in enumerate(self._gathered or []) if column.name not in self.left_out]
@@ -143,7 +174,8 @@ class TableSurvey:
         counts = [column.census.counts for _, column in used if column.census]
         threshold = count_threshold(counts, min_count, self._roles.max_features)
         fields, recoders = zip(*workers.map(lambda item: item[1].build(threshold), used), strict=True)
-        encoder = self._earlier or TableEncoder.canonical(fields, offset)
+        spellings = {column.name: column.spelling for _, column in used if column.spelling}
+        encoder = self._earlier or TableEncoder.canonical(fields, offset, sums_items=sums_items, spellings=spellings)
         order = range(len(used)) if self._earlier else np.argsort(encoder.shown)
 
         def recode(codes: list, size: int) -> Rows:
@@ -168,7 +200,7 @@ class TableSurvey:
             elif isinstance(known, Numbers) and count_to_join(known, 1):
                 rare = ~np.isin(census.values.to_numpy(), known.frequent)
             parts.append((column.name, census, np.flatnonzero(rare)))
-            if rows < YOUNG_ROWS and (isinstance(known, Numbers) or not (column.role or len(census.counts))):
+            if rows < YOUNG_ROWS and (is_scalar_number(known) or not (column.role or len(census.counts))):
                 counts = census.counts.clip(max=rows).astype(int).tolist()
                 backlog.open_columns[column.name] = dict(zip(to_text(census.values), counts, strict=True))
         room = MOST_RARE_VALUES / max(1, sum(len(rare) for *_, rare in parts))
@@ -190,9 +222,16 @@ class TableSurvey:
 
     def _plan_column(self, first: Batch, name: str) -> list[_Column]:
         series = first.cells.get_column(name)
-        role, separator = self._declared.get(name) or _glimpse_role(series)
+        role, separator = self._declared.get(name, (None, None))
+        length = vector_length(series) if role in (None, "number") else None
+        if length:
+            return self._plan_vector(name, length)
+        if role is None:
+            role, separator = _glimpse_role(series, self._source.name)
         if role == "date":
-            return [_Column(name, fixed=clock) for clock in _clocks(series, first, declared=name in self._declared)]
+            columns = [_Column(name, fixed=clock) for clock in _clocks(series, first, declared=name in self._declared)]
+            columns[0].spelling = Spelling(first.decimal)
+            return columns
         role = "category" if separator else role
         if not separator and (self._roles.hash_buckets or len(series) > _MANY_VALUES):
             trial = Tally(name)
@@ -207,20 +246,31 @@ class TableSurvey:
                 self.left_out[name] = "unique for each row"
                 return []
             if seen == "number" and many:
-                return [_Column(name, sample=Sample())]
+                return [_Column.sampled(Numbers(name, np.zeros(0), np.zeros(0)))]
             if self._roles.hash_buckets and (seen == "category" or (seen == "integer" and many)):
                 role = "category"
         if self._roles.hash_buckets and role == "category":
             return [_Column(name, fixed=Categories(name, separator=separator, buckets=self._roles.hash_buckets))]
-        return [_Column(name, role, separator, tally=Tally(name))]
+        return [_Column(name, role, separator, tally=Tally(name), spelling=Spelling(first.decimal))]
+
+    def _plan_vector(self, name: str, length: int) -> list[_Column]:
+        if length > _LONGEST_VECTOR:
+            raise InputError(
+                f"{self._source.name}: column {name!r} holds vectors of {length:,} numbers, and the limit is "
+                f"{_LONGEST_VECTOR:,}; shorten them, or leave the column out with `ignore`"
+            )
+        empty = np.zeros(0)
+        return [_Column.sampled(Component(name, empty, empty, position=at, length=length)) for at in range(length)]
 
 
-def _glimpse_role(series: pl.Series) -> tuple[str | None, str | None]:
+def _glimpse_role(series: pl.Series, source: str) -> tuple[str | None, str | None]:
     """Dates and multi-valued cells show in the first rows. Other roles wait for the whole column."""
     if series.dtype in (pl.Date, pl.Datetime):
         return "date", None
-    if series.dtype in (pl.List, pl.Array):
-        return "multi", "|"
+    separator = list_separator(series)
+    if separator:
+        _refuse_ragged_vectors(series, separator, source)
+        return "multi", separator
     named_time = is_time_name(series.name)
     text = (
         to_text(series.drop_nulls()[:_GLIMPSE])
@@ -230,14 +280,30 @@ def _glimpse_role(series: pl.Series) -> tuple[str | None, str | None]:
     text = text.filter(~is_missing(text))
     if text.is_empty():
         return None, None
-    if text.str.contains("|", literal=True).sum() >= 0.05 * len(text):
-        return "multi", "|"
     if _is_compact_hour(text) or (named_time and _is_numbered_date(text)):
         return "date", None
     dated = text.str.contains(_DATE_LIKE) & text.str.contains(r"[0-9]{4}|[0-9]/[0-9]|[0-9]:[0-9]")
     if _nearly_all(dated) and any(np.isfinite(try_times(text, order).wall).mean() >= 0.95 for order in ("dmy", "mdy")):
         return "date", None
+    separator = possible_separator(series)
+    if separator:
+        warn(
+            f"{source}: each cell of column {series.name!r} is taken as one category. If they are lists, split them "
+            f"with `multi={{{series.name!r}: {separator!r}}}`; if not, name the column in `categorical`"
+        )
     return None, None
+
+
+def _refuse_ragged_vectors(series: pl.Series, separator: str, source: str) -> None:
+    """Lists of measurements would be read as tags that never recur."""
+    items = split_cells(series.drop_nulls()[:_GLIMPSE], separator).explode().drop_nulls().unique()
+    numbers = try_numbers(items)
+    decimals = (numbers != numbers.floor()).sum()
+    if decimals > max(_FEW_DECIMALS, len(items) / 2):
+        raise InputError(
+            f"{source}: column {series.name!r} holds lists of decimals that differ in length, so they are no vectors. "
+            "Give each the same length, or name the column in `multi` if they are tags, or in `ignore`"
+        )
 
 
 def _is_compact_hour(text: pl.Series) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -54,6 +55,26 @@ class KnownTexts:
         )
         return both
 
+    def lowered(self) -> "KnownTexts":
+        """The same texts in lower case, or itself if they are so already."""
+        data, starts = self._packed
+        whole = data.tobytes().decode()
+        if whole == whole.lower():
+            return self
+        if not whole.isascii():
+            return KnownTexts(text.lower() for text in self)
+        lowered = KnownTexts()
+        lowered._packed = Packed(np.frombuffer(bytearray(whole.lower(), "ascii"), np.uint8), starts)
+        return lowered
+
+    def repeated(self) -> np.ndarray:
+        """Which texts stand here more than once."""
+        if len(self) <= _FEW_TEXTS:
+            counts = Counter(self)
+            return np.array([counts[text] > 1 for text in self], bool)
+        firsts = self._search(Packed(*(part.view() for part in self._packed)), buckets=0, tidy=True)
+        return np.bincount(firsts)[firsts] > 1
+
     def __getstate__(self) -> dict[str, Any]:
         return {"_packed": self._packed, "_slots": self._slots}
 
@@ -91,9 +112,12 @@ class KnownTexts:
         packed = Packed(
             np.frombuffer(data, np.uint8), np.frombuffer(starts, np.int64, len(array) + 1, 8 * array.offset)
         )
+        return self._search(packed, buckets, tidy)
+
+    def _search(self, packed: Packed, buckets: int, tidy: bool) -> np.ndarray:
         for part in packed:
             part.flags.writeable = False  # Always, so that one compiled copy serves.
-        features = np.empty(len(array), np.uint32)
+        features = np.empty(len(packed.starts) - 1, np.uint32)
         _find(self._slots, *self._packed, *packed, buckets, tidy, features)
         return features
 

@@ -6,12 +6,11 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from factorloom._click.encoding.backlog import Backlog, keys_of_values
 from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._click.encoding.texts import UNTIDY, KnownTexts
+from factorloom._click.encoding.texts import KnownTexts
 from factorloom._click.encoding.vocabulary import count_to_join
 from factorloom._tables import Batch, to_numbers, to_text
 
@@ -110,12 +109,10 @@ def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, np.nd
         return Cells(features), positions, (numbers[positions] + 0.0).tolist() if positions.size else []
     assert isinstance(field, Categories)
     batch, owners = split_items(batch, column, field.separator) if field.separator else (batch, None)
-    series = batch.cells.get_column(column)
-    is_plain = series.dtype == pl.String and batch.decimal == "."
-    if not is_plain or (features := field.values.find(series, 0, tidy=False)).max(initial=0) == UNTIDY:
-        features = field.encode_texts(series := to_text(series, batch.decimal))
-    places = (features == OTHER).nonzero()[0]
-    return Cells(features, owners), places, series[places].to_list() if places.size else []
+    features = field.encode(batch, column)
+    places = np.flatnonzero(features == OTHER)
+    values = to_text(batch.cells.get_column(column).gather(places), batch.decimal).to_list() if places.size else []
+    return Cells(features, owners), places, values
 
 
 def _extended(field: Field, values: list[Any]) -> Field:

@@ -10,7 +10,7 @@ import numpy as np
 from factorloom._click.data.outliers import LabelSummary, most_strays
 from factorloom._click.data.sources import Source
 from factorloom._click.encoding.backlog import YOUNG_ROWS, Backlog, keys_of_values
-from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers
+from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers, is_scalar_number
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.encoding.table_survey import TableSurvey
 from factorloom._click.model import FittedModel
@@ -57,7 +57,7 @@ def with_new_columns(model: FittedModel, source: Source, roles: Roles, sides: li
     fields = [_emptied(field) for field in _fields_in(first, joining, roles, model.training["settings"]["min_count"])]
     model = _with_fields(model, [*encoder.fields, *fields])
     model.backlog = model.backlog.copy()
-    model.backlog.open_columns |= {field.column: {} for field in fields if isinstance(field, Numbers)}
+    model.backlog.open_columns |= {field.column: {} for field in fields if is_scalar_number(field)}
     return model
 
 
@@ -137,7 +137,7 @@ def _refitted(fields: list[Field], backlog: Backlog, batch: Batch, rows: int, mi
             with contextlib.suppress(InputError):  # A stray word is refused by its line when the batch is read.
                 fields[at], *more = _fields_in(whole, [field.column], roles, min_count)
                 fields += more
-            is_last |= not isinstance(fields[at], Numbers)
+            is_last |= not is_scalar_number(fields[at])
         if is_last:
             del backlog.open_columns[field.column]
     return fields

@@ -29,7 +29,9 @@ class _TablePart:
     def __init__(self, encoder: TableEncoder, columns: Sequence[str]) -> None:
         self.fields = np.flatnonzero([field.column in columns for field in encoder.fields])
         offset = encoder.offset if encoder.offset and encoder.offset.column in columns else None
-        self.encoder = TableEncoder([encoder.fields[field] for field in self.fields], offset=offset)
+        self.encoder = TableEncoder(
+            [encoder.fields[field] for field in self.fields], offset=offset, sums_items=encoder.sums_items
+        )
         self._shifts = (encoder.offsets[self.fields] - self.encoder.offsets[:-1]).astype(np.uint32)
 
     def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:

@@ -22,6 +22,13 @@ def n_factors(asked: Settings, data: TrainingData) -> int:
     )
 
 
+def sums_items(asked: Settings) -> bool:
+    """A linear model learns too little from items that weigh 1/m. Crosses would grow too large with any more."""
+    model = architecture(asked.model)
+    has_factors = model.has_factors and asked.n_factors != 0
+    return not model.has_crosses(int(has_factors))
+
+
 def shape_of(settings: Settings, features: int, fields: int) -> Shape:
     assert settings.model and settings.n_factors is not None
     order = settings.order if architecture(settings.model).has_order else 2

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -19,7 +19,7 @@ from factorloom._query.sparse import unit_rows, with_values
 from factorloom._runtime.messages import notice
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
-from factorloom._tables import Batch, to_numbers
+from factorloom._tables import Batch
 
 _MIN_COUNT = 2
 _COARSE_BINS = (4, 12)  # A quantity is also cut into these, so that near values share features.
@@ -105,7 +105,7 @@ def _ones(encoder: TableEncoder, batch: Batch, unknown: Counter[str] | None = No
 def _coarser(field: Field, batch: Batch) -> list[Field]:
     if not isinstance(field, Numbers):
         return []
-    numbers = to_numbers(batch, field.column)
+    numbers = field.numbers_in(batch, field.column)
     numbers = numbers[~np.isnan(numbers)]
     distinct = np.unique(numbers)
     cuts = []
@@ -113,4 +113,6 @@ def _coarser(field: Field, batch: Batch) -> list[Field]:
         lasts = np.unique(np.searchsorted(distinct, np.quantile(numbers, np.arange(1, bins) / bins, method="lower")))
         lasts = lasts[lasts < len(distinct) - 1]
         cuts.append(distinct[lasts] / 2 + distinct[lasts + 1] / 2)
-    return [Numbers(field.column, edges, np.zeros(0)) for edges in cuts]
+    return [
+        replace(field, edges=edges, frequent=np.zeros(0), strict=True, binned=True, rare_share=1.0) for edges in cuts
+    ]
