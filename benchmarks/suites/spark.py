@@ -23,6 +23,7 @@ from benchmarks.workloads import LABEL, click_workload
 from factorloom._click.params import Roles, Settings, Sharding
 from factorloom._runtime.run import Run
 from factorloom.spark import FMClassifier, _fitting
+from factorloom.spark._batches import FrameSource
 from factorloom.spark._session import session
 
 MASTER, FACTORS, MIN_COUNT = "local[2]", 16, 5
@@ -134,7 +135,8 @@ def _round_costs(train: DataFrame) -> Iterator[dict[str, str]]:
     """A shard sends back only the rows that it touched, so the weights' size bounds each message."""
     for model, factors in (("fm", FACTORS), ("ffm", 4)):
         settings = Settings(model=model, n_factors=factors, epochs=4, early_stop=False)
-        fit = _fitting.fit(train, Roles(label=LABEL, min_count=MIN_COUNT), settings, Run(), Sharding(partitions=2))
+        roles = Roles(label=LABEL, min_count=MIN_COUNT)
+        fit = _fitting.fit(FrameSource(train), roles, settings, Run(), Sharding(partitions=2))
         yield {
             "Model": f"{model.upper()}, k = {factors}",
             "Features": f"{fit.model.encoder.n_features:,}",

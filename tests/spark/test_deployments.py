@@ -18,6 +18,7 @@ from factorloom.spark._session import has_java
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_java(), reason="Spark needs Java 17 or later")]
 
 EXECUTOR_MEGABYTES = 512
+REQUEST_MEGABYTES = 128  # the most that Spark Connect takes
 TRAIN = """
 import json, sys
 from pyspark.sql import SparkSession
@@ -63,9 +64,13 @@ def test_weights_larger_than_an_executor_train_as_they_do_locally(tmp_path):
     assert losses[0] < 1.02 * losses[1] < log_loss(test["clicked"], np.full(len(test), train["clicked"].mean()))
 
 
-def test_a_model_trains_and_scores_under_spark_connect(tmp_path):
-    (train := simulate_ads(4000)).write_parquet(tmp_path / "train.parquet")
-    model = trained(tmp_path, [sys.executable], {"n_factors": 4, "epochs": 2, "partitions": 2}, "connect")
+def test_a_model_larger_than_a_request_trains_and_scores_under_spark_connect(tmp_path):
+    train = simulate_ads(4000).with_columns(visitor=pl.int_range(pl.len()).cast(pl.String) + "v")
+    train.write_parquet(tmp_path / "train.parquet")
+    settings = {"n_factors": 1000, "min_count": 1, "categorical": ["visitor"], "epochs": 2, "early_stop": False}
+    settings |= {"label": "clicked", "learning_rate": 0.03, "l2": 0.002, "partitions": 2}
+    model = trained(tmp_path, [sys.executable], settings, "connect")
+    assert (tmp_path / "model.safetensors").stat().st_size > REQUEST_MEGABYTES * 2**20
     scores = model.predict_proba(train)[:, 1]
     np.testing.assert_allclose(json.loads((tmp_path / "scores.json").read_text()), scores[:50], atol=1e-6)
     assert log_loss(train["clicked"], scores) < 0.95 * log_loss(train["clicked"], np.full(len(train), 0.2))

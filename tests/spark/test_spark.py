@@ -33,6 +33,7 @@ from factorloom.spark import (
     FFMRegressor,
     FMClassifier,
     FMRegressor,
+    _csv,
     _files,
     _pilot,
     _rounds,
@@ -290,7 +291,7 @@ def test_values_in_folder_names_keep_their_zeros(spark, tmp_path):
     for code in ("00123", "00456"):
         (tmp_path / f"zip={code}").mkdir()
         pl.DataFrame({"clicked": [1]}).write_parquet(tmp_path / f"zip={code}" / "part.parquet")
-    frame = _files._read_frame(spark, str(tmp_path), ReadOptions(), [])[0]
+    frame = _files.open_source(spark, str(tmp_path), ReadOptions(), []).frame
     assert sorted(row.zip for row in frame.collect()) == ["00123", "00456"]
 
 
@@ -359,9 +360,120 @@ def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
     local = fl.FFMClassifier(label="clicked", epochs=1, l2=0.0).fit(train)
     assert _labels(fl.load(tmp_path / "m")._model.encoder) == _labels(local._model.encoder)
     (folder / "2.csv").write_text((folder / "1.csv").read_text() + "1;too;short\n")
-    assert "1;too;short" in cli("click", "fit", folder, *flags, status=2).err
-    (tmp_path / "titled.csv").write_text("A title\n\n" + train.write_csv())
-    assert "header on the first line" in cli("click", "fit", tmp_path / "titled.csv", *flags, status=2).err
+    assert "2.csv, line 4002: 3 cell(s)" in cli("click", "fit", folder, *flags, status=2).err
+
+
+def rows_on_spark(spark, path, **options):
+    return pl.DataFrame(_files.open_source(spark, str(path), ReadOptions(**options), []).frame.toArrow()).rows()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("_a.csv", 'clicked, site, ad\n1, "x", "p"\n0,"two\nlines","say ""q"""\n', "utf-8"),
+        ("10:30.csv", 'Report\r\n\r\nclicked;site;ad\r\n1;x;p\r\n;;\r\n0;"two\nlines";"say ""q"""\r\n', "utf-16"),
+    ],
+)
+def test_csv_cells_are_the_local_ones(spark, tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert rows_on_spark(spark, tmp_path / name, encoding=encoding) == [("1", "x", "p"), ("0", "two\nlines", 'say "q"')]
+
+
+def test_tasks_that_share_a_file_read_each_row_once(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(_csv, "_BYTES_FOR_A_TASK", 1000)
+    monkeypatch.setattr(_csv, "cores", lambda _: 2)
+    pl.select(row=pl.int_range(1_000_000, 1_250_000), note=pl.lit("x")).write_csv(tmp_path / "rows.csv")
+    frame = _files.open_source(spark, str(tmp_path / "rows.csv"), ReadOptions(), []).frame
+    read = pl.DataFrame(frame.select("row", functions.spark_partition_id().alias("task")).toArrow())
+    assert (len(read), read["row"].n_unique(), read["task"].n_unique()) == (250_000, 250_000, 2)
+
+
+def test_csv_parts_are_matched_by_name(spark, tmp_path):
+    (tmp_path / "_SUCCESS").write_text("{}")
+    (tmp_path / "_a.csv").write_text("clicked;site;price\n1;x;2\n")
+    (tmp_path / "b.csv").write_text("Price;clicked;site\n1,5;0;y\n")
+    assert rows_on_spark(spark, tmp_path) == [("1", "x", "2"), ("0", "y", "1,5")]
+    assert _files.open_source(spark, str(tmp_path), ReadOptions(), []).header.decimal == ","
+    for text, message in [
+        ("clicked;site\n1;x\n", "c.csv has no column 'price'"),
+        ("clicked;site;price;ad\n1;x;2;p\n", "a.csv has no column 'ad'"),
+        ("clicked,site,price\n1,x,2.5\n", "c.csv has decimal points"),
+    ]:
+        (tmp_path / "c.csv").write_text(text)
+        with pytest.raises(InputError, match=message):
+            rows_on_spark(spark, tmp_path)
+
+
+def test_no_parquet_part_is_passed_over(spark, tmp_path):
+    (tmp_path / "later").mkdir()
+    pl.DataFrame({"clicked": [1], "site": ["x"]}).write_parquet(tmp_path / "a.parquet")
+    pl.DataFrame({"site": ["y"], "clicked": [0]}).write_parquet(tmp_path / "later" / "b.parquet")
+    assert sorted(rows_on_spark(spark, tmp_path)) == [(0, "y"), (1, "x")]
+    pl.DataFrame({"clicked": [1]}).write_parquet(tmp_path / "c.parquet")
+    with pytest.raises(InputError, match=r"c\.parquet.*'site'"):
+        rows_on_spark(spark, tmp_path)
+    for name in ("_a.parquet", "10:30.parquet"):
+        pl.DataFrame({"clicked": [1]}).write_parquet(tmp_path / name)
+        with pytest.raises(InputError, match="Spark skips a file whose name"):
+            rows_on_spark(spark, tmp_path / name)
+
+
+def test_a_url_with_one_slash_goes_to_spark(spark, cli, tmp_path):
+    """This Spark has no such file system, and says so."""
+    refusal = cli("click", "fit", "dbfs:/data/x.parquet", "--spark", MASTER, "-o", tmp_path / "m", status=2).err
+    assert 'No FileSystem for scheme "dbfs"' in refusal
+
+
+def zip_codes(rows):
+    codes = np.random.default_rng(0).choice(["007", "07", "7", "012", "12"], rows)
+    return pl.DataFrame({"clicked": np.isin(codes, ["007", "012"]).astype(int), "zip": codes})
+
+
+def test_validation_data_of_other_types_leaves_the_training_values_alone(frame_of):
+    train = zip_codes(600).with_columns(row_id=pl.int_range(600), other=pl.lit("a"))
+    valid = train[:200].select(pl.col("clicked") == 1, pl.col("zip").cast(pl.Int64), Other=pl.lit("b"))
+    with pytest.warns(FactorloomWarning, match="validation data: 100% of the values in column 'other' were not seen"):
+        ours = FFMClassifier(label="clicked", **QUICK).fit(frame_of(train), valid=frame_of(valid))
+    local = fl.FFMClassifier(label="clicked", epochs=1, l2=0.0).fit(train)
+    assert _labels(ours._model.encoder) == _labels(local._model.encoder)
+    assert "007" in " ".join(_labels(ours._model.encoder))
+
+
+@pytest.mark.parametrize(("negative", "positive"), [(1, 0), ("1", "0"), (True, False), ("yes", "no")])
+def test_vectors_are_in_label_order_whichever_class_is_positive(frame_of, negative, positive):
+    table = zip_codes(200)
+    labels = np.where(table["clicked"], negative, positive)
+    local = fl.FMClassifier(2, positive=positive, epochs=10, l2=0.0, learning_rate=0.2).fit(table.select("zip"), labels)
+    scored = ClickModel(local).transform(frame_of(table))
+    rows = scored.collect()
+    np.testing.assert_allclose([row.probability for row in rows], local.predict_proba(table), atol=1e-6)
+    assert [row.prediction for row in rows] == table["clicked"].to_list()
+    assert [row.rawPrediction[1] > 0 for row in rows] == (table["clicked"] == 1).to_list()
+
+
+def test_the_evaluator_agrees_with_a_fit_whose_positive_class_is_zero(frame_of, ads):
+    model = FFMClassifier(positive="0", **QUICK).fit(frame_of(ads[0]))
+    assert model.classes == [0, 1]
+    assert BinaryClassificationEvaluator(labelCol="clicked").evaluate(model.transform(frame_of(ads[1]))) > 0.7
+
+
+def test_transform_replaces_no_column(frame_of):
+    table = zip_codes(100)
+    model, frame = ClickModel(fl.FMClassifier(2, label="clicked", epochs=1).fit(table)), frame_of(table)
+    for name in ("prediction", "Prediction", "RAWPREDICTION"):
+        with pytest.raises(InputError, match=f"already has a column '{name}'"):
+            model.transform(frame.withColumn(name, functions.lit(1)))
+    with pytest.raises(InputError, match="need different names"):
+        model.setProbabilityCol("Prediction").transform(frame)
+
+
+def test_repeated_names_after_a_join_do_not_shift_the_columns(frame_of):
+    table = zip_codes(100)
+    local, frame = fl.FMClassifier(2, label="clicked", epochs=3).fit(table), frame_of(table)
+    joined = frame.select("clicked", "clicked", "zip")
+    np.testing.assert_allclose(probabilities(ClickModel(local), joined), local.predict_proba(table)[:, 1], atol=1e-6)
+    with pytest.raises(InputError, match="more than one column is named 'zip'"):
+        ClickModel(local).transform(frame.select("zip", "zip"))
 
 
 @pytest.mark.parametrize(("name", "partitions"), [("adult", 4), ("visits_nyc", 2)])
@@ -413,6 +525,16 @@ def test_item_lists_equal_the_local_ones(frame_of):
     assert not recommend(model, frame_of(queries.clear())).count()
 
 
+def test_a_list_column_is_a_context(frame_of):
+    events = simulate_shop(3000, 100, 200).events.with_columns(pl.concat_list("device", pl.lit("web")).alias("seen.on"))
+    model = fl.ItemRecommender(context=["seen.on"], n_factors=4, epochs=2).fit(events)
+    queries = events.select("user", "seen.on").unique("user")
+    ours = pl.DataFrame(recommend(model, frame_of(queries), k=5).toArrow()).sort("user", "rank")
+    theirs = model.recommend_batch(queries, k=5).sort("user", "rank")
+    assert ours.drop("score").equals(theirs.drop("score"))
+    np.testing.assert_allclose(ours["score"], theirs["score"], rtol=1e-4, atol=1e-5)
+
+
 def run_command(*arguments, **environment):
     command = [sys.executable, "-m", "factorloom", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
@@ -426,4 +548,4 @@ def test_the_command_starts_its_own_spark(tmp_path):
     assert not Path(tmp_path / "m").exists()
     done = run_command(*arguments, "--spark", "local[2]")
     assert done.returncode == 0, done.stderr
-    assert len(fl.load(tmp_path / "m").recommend("u1", 12)) == 10
+    assert len(fl.load(tmp_path / "m").recommend("u1", hour=12)) == 10

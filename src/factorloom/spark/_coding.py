@@ -5,28 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
 from factorloom._click.data.counting import Tally
 from factorloom._click.data.outliers import tamed
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader
-from factorloom._click.encoding.fields import Categories, Field, Numbers
+from factorloom._click.encoding.fields import Categories, Field, is_scalar_number
 from factorloom._click.encoding.table_encoder import Cells, encode_field, split_items
 from factorloom._tables import Batch, to_numbers, to_text
-from factorloom.spark._batches import FrameReader
-from factorloom.spark._messages import Message, sent_from
-from factorloom.spark._pilot import VALID, Outline
+from factorloom.spark._batches import FrameSource, partition_number
+from factorloom.spark._messages import Message
+from factorloom.spark._pilot import Outline
 
 
 class CodedBatch(NamedTuple):
     labels: np.ndarray  # standardised
     weights: np.ndarray | None
-    valid: np.ndarray
     cells: list[Cells]  # for each field: its features, or if it is counted, rows of its tally
-    tallies: dict[int, pl.DataFrame]  # `value`, and its `count` in the rows to train on
+    tallies: dict[int, pl.DataFrame]  # `value`, and its `count`
     strays: int  # labels
 
 
@@ -34,25 +31,37 @@ def counted_role(field: Field) -> str | None:
     """The role under which a field's values are counted, if they are."""
     if isinstance(field, Categories):
         return None if field.buckets else "category"
-    return field.role if isinstance(field, Numbers) else None
+    return field.role if is_scalar_number(field) else None
 
 
-def coded(frame: DataFrame, outline: Outline, reading: FrameReader) -> DataFrame:
+def coded(source: FrameSource, outline: Outline) -> DataFrame:
     """A `CodedBatch` for each batch, under its partition's number."""
 
-    def code(records: Iterator[pa.RecordBatch]) -> Iterator[Message]:
-        task = TaskContext.get()
-        for number, batch in enumerate(reading.batches(records)):
-            yield Message(task.partitionId() if task else 0, number, _coded(batch, outline))
+    def code(batches: Iterator[Batch]) -> Iterator[Message]:
+        for number, batch in enumerate(batches):
+            yield Message(partition_number(), number, _coded(batch, outline))
 
-    return sent_from(frame, code)
+    return source.messages(needed_columns(source, outline), code)
+
+
+def needed_columns(source: FrameSource, outline: Outline) -> list[str]:
+    """The columns of the fields, the label and any weights."""
+    features = [field.column for field in outline.fields]
+    labels = LabelReader(Source(source.header), outline.target).columns
+    return list(dict.fromkeys([*features, *labels]))
+
+
+def read_labels(batch: Batch, outline: Outline) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """The standardised labels, any weights, and how many labels were strays that had to be cut."""
+    target = outline.target
+    labels, weights = LabelReader(Source(batch.table), target).read(batch)
+    usual = labels if target.is_classification else tamed(labels, *outline.label_range)
+    return target.standardise(usual), weights, int(np.sum(usual != labels))
 
 
 def _coded(batch: Batch, outline: Outline) -> CodedBatch:
-    target, valid = outline.target, batch.cells[VALID].to_numpy()
-    labels, weights = LabelReader(Source(batch.table), target).read(batch)
-    usual = labels if target.is_classification else tamed(labels, *outline.label_range)
-    repeats = ~valid * (1.0 if weights is None else np.maximum(weights > 0, weights.round()))
+    labels, weights, strays = read_labels(batch, outline)
+    repeats = np.ones(len(labels)) if weights is None else np.maximum(weights > 0, weights.round())
     cells, tallies = [], {}
     for at, field in enumerate(outline.fields):
         if not counted_role(field):
@@ -67,4 +76,4 @@ def _coded(batch: Batch, outline: Outline) -> CodedBatch:
         else:
             values = pl.Series(to_numbers(tally.values(), field.column) + 0.0, nan_to_null=True)
         tallies[at] = pl.DataFrame({"value": values, "count": tally.counts.totals})
-    return CodedBatch(target.standardise(usual), weights, valid, cells, tallies, int(np.sum(usual != labels)))
+    return CodedBatch(labels, weights, cells, tallies, strays)

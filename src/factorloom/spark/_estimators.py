@@ -12,7 +12,7 @@ from factorloom._click.models.base import architecture, family
 from factorloom._click.params import COLUMN_LISTS, TABLES
 from factorloom._runtime.parameters import SPARK
 from factorloom.errors import InputError
-from factorloom.spark._batches import FrameReader
+from factorloom.spark._batches import FrameReader, FrameSource, column_named
 from factorloom.spark._fitting import fit
 from factorloom.spark._model import ClickModel, OutputColumns
 
@@ -63,12 +63,19 @@ class _SparkEstimator(
         if "valid" in given:
             if valid is not None:
                 raise InputError("give validation rows either by the column `valid` or to fit, and not both")
-            marked = functions.coalesce(FrameReader().cells(dataset, [given["valid"]])[0], functions.lit(False))
-            dataset, valid = (dataset.where(marked == side).drop(given["valid"]) for side in (False, True))
+            dataset, valid = _split(dataset, given["valid"])
         given |= {name: [given[name]] for name in COLUMN_LISTS if isinstance(given.get(name), str)}
         settings, roles, run, sharding = (table.of(given | {"task": self._task}) for table in TABLES)
-        model = ClickModel(fit(dataset, roles, settings, run, sharding, valid).model)  # type: ignore[arg-type]
-        return self._copyValues(model)
+        validation = None if valid is None else FrameSource(valid, FrameReader("the validation data"))
+        fitted = fit(FrameSource(dataset), roles, settings, run, sharding, validation)  # type: ignore[arg-type]
+        return self._copyValues(ClickModel(fitted.model))
+
+
+def _split(dataset: DataFrame, column: str) -> tuple[DataFrame, DataFrame]:
+    """The rows in which a column is not true, and those in which it is; both without that column."""
+    name = FrameSource(dataset).fields([column])[0].name
+    marked = functions.coalesce(column_named(name).cast("boolean"), functions.lit(False))
+    return dataset.where(~marked).drop(name), dataset.where(marked).drop(name)
 
 
 for _entry in (entry for table in TABLES for entry in table.entries(SPARK)):

@@ -2,11 +2,8 @@
 
 import contextlib
 import dataclasses
+from collections import Counter
 
-from pyspark.sql import DataFrame, functions
-
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import FittedModel
 from factorloom._click.models.base import architecture
@@ -21,10 +18,10 @@ from factorloom._runtime.parameters import SPARK
 from factorloom._runtime.run import Run
 from factorloom.errors import InputError, TrainingError
 from factorloom.spark import _shards
-from factorloom.spark._batches import FrameReader
+from factorloom.spark._batches import FrameSource
 from factorloom.spark._coding import coded
 from factorloom.spark._floor import enforce_floor
-from factorloom.spark._pilot import VALID, outline
+from factorloom.spark._pilot import Counted, outline
 from factorloom.spark._rounds import Rounds
 from factorloom.spark._session import cores, own_errors
 from factorloom.spark._shipping import Shipping
@@ -33,51 +30,42 @@ from factorloom.spark._vocabulary import counted_fields
 _LEAST_SHARD_ROWS = 10_000
 _MOST_SHARD_CELLS = 100_000_000
 _MOST_BLIND_ROUNDS = 20
+_ROWS_TO_CHECK = 10_000  # of the validation data, for values that training has not seen
 
 
 def fit(
-    train: DataFrame,
-    roles: Roles,
-    asked: Settings,
-    run: Run,
-    sharding: Sharding,
-    valid: DataFrame | None = None,
-    reading: FrameReader = FrameReader(),  # noqa: B008
+    train: FrameSource, roles: Roles, asked: Settings, run: Run, sharding: Sharding, valid: FrameSource | None = None
 ) -> Fit:
     check_settings(roles, asked)
     asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
-    header, seed = reading.header(train), run.random_state
+    header, name, seed = train.header, train.reader.name, run.random_state
     ignored = header.require(roles.ignore)
     columns = [column for column in header.columns if column not in ignored]
-    frame = train.select(*reading.cells(train, columns), functions.lit(False).alias(VALID))
+    train.announce_zones(columns)
     with own_errors(), run.workers() as workers, contextlib.ExitStack() as cached:
-        rows, valid_rows = frame.count(), 0 if valid is None else valid.count()
-        if not rows or (valid is not None and not valid_rows):
-            raise InputError(f"{reading.name} has no rows to {'validate on' if rows else 'learn from'}")
-        both = frame
-        if valid is not None:
-            cells = dataclasses.replace(reading, name="the validation data").cells(valid, columns)
-            both = frame.union(valid.select(*cells, functions.lit(True)))
-        found = outline(both, rows + valid_rows, dataclasses.replace(roles, ignore=()), asked, seed, reading)
-        target, settings = found.target, found.settings
-        least = max(
-            1, min(cores(train.sparkSession), rows // _LEAST_SHARD_ROWS), rows * len(columns) // _MOST_SHARD_CELLS
-        )
-        count, holding = sharding.partitions or least, valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
-        needed = [*(field.column for field in found.fields), *LabelReader(Source(header), target).columns, VALID]
-        batches = coded(both.select(*reading.cells(both, list(dict.fromkeys(needed)))), found, reading).persist()
+        training_rows = _counted(train, columns, "learn from")
+        validation_rows = _counted(valid, list(filter(valid.header.find, columns)), "validate on") if valid else None
+        found = outline(training_rows, validation_rows, dataclasses.replace(roles, ignore=()), asked, seed)
+        for message in found.warnings:
+            warn(message)
+        rows, target, settings = training_rows.rows, found.target, found.settings
+        busy_cores = min(cores(train.frame.sparkSession), rows // _LEAST_SHARD_ROWS)
+        least = max(1, busy_cores, rows * len(columns) // _MOST_SHARD_CELLS)
+        count = sharding.partitions or least
+        holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
+        batches = coded(train, found).persist()
         cached.callback(batches.unpersist)
         fields, strays = counted_fields(batches, found, least, roles.max_features)
         encoder = TableEncoder.canonical(fields)
-        shards = _shards.deal(
-            batches, encoder, count, holding * holdout_share(rows), seed, found.largest_weight
-        ).persist()
+        if valid:
+            _warn_of_unseen_values(valid, encoder)
+        shards = _shards.deal(batches, valid, encoder, found, count, holding * holdout_share(rows), seed).persist()
         cached.callback(shards.unpersist)
         learnt, held = _shards.totals(shards, count, encoder.n_features)
-        if strays:
+        if strays and training_rows.sampled_share < 1:  # Otherwise the sample's warning has counted them all.
             warn(
                 "{}: {:,} label(s) in column {!r} lie far from all the others, and were cut to their range of "
-                "{:g} to {:g}".format(reading.name, strays, target.label, *found.label_range)
+                "{:g} to {:g}".format(name, strays, target.label, *found.label_range)
             )
         size = learnt.size + holding * held.size
         if target.is_classification:
@@ -99,7 +87,7 @@ def fit(
             weights.count_uses(held.counts)
             rounds.learn_held_out()
         if (share := share * enforce_floor(shipping, "train", *floor)[0]) < 1:
-            warn_of_shrinkage(reading.name, share)
+            warn_of_shrinkage(name, share)
     if not weights.is_finite():
         raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     left_out = dict.fromkeys(ignored, "ignored") | found.left_out
@@ -107,6 +95,20 @@ def fit(
     training |= {"rows": size, "columns": header.columns, "left_out": left_out}
     training |= asked_record(asked, roles, run)
     return Fit(FittedModel(encoder, target, [weights], target.link, training), history)
+
+
+def _counted(source: FrameSource, columns: list[str], purpose: str) -> Counted:
+    rows = source.frame.count()
+    if not rows:
+        raise InputError(f"{source.reader.name} has no rows to {purpose}")
+    return Counted(source, columns, rows)
+
+
+def _warn_of_unseen_values(valid: FrameSource, encoder: TableEncoder) -> None:
+    unknown = Counter[str]()
+    for batch in valid.head(encoder.columns, _ROWS_TO_CHECK):
+        encoder.encode(batch, unknown)
+    encoder.report(unknown, valid.reader.name)
 
 
 def check_settings(roles: Roles, asked: Settings) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -13,15 +14,17 @@ from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.param.shared import HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLReader, MLWritable, MLWriter
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import Column, DataFrame, functions
 
 from factorloom._click import model as local
+from factorloom._click.data.target import ordered_classes
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.estimators import estimator_for
 from factorloom._loading import open_model
 from factorloom.errors import InputError
-from factorloom.spark._batches import FrameReader
-from factorloom.spark._session import require_classic, shipped
+from factorloom.spark._batches import FrameReader, FrameSource
+from factorloom.spark._session import require_classic
+from factorloom.spark._values import shipped_for_good
 
 _FILE = "model.safetensors"
 _SCORE = "factorloom: score"
@@ -44,8 +47,8 @@ class OutputColumns(HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
 class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
     """Scores a raw DataFrame. Fitting gives one; so does `ClickModel(path)` or `ClickModel(fitted_estimator)`.
 
-    `transform` adds `prediction`. For two classes that is the likelier one, as 0 or 1 unless the classes are numbers,
-    and `probability` and `rawPrediction` are added too, as Spark's evaluators expect.
+    `transform` adds `prediction`. For two classes that is the likelier one: itself if the classes are numbers, or else
+    its place in `classes`. `probability` and `rawPrediction` are added too, in the order of `classes`.
     """
 
     __module__ = "factorloom.spark"
@@ -56,6 +59,11 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
         if not (isinstance(model, local.FittedModel) and isinstance(model.encoder, TableEncoder)):
             raise InputError("ClickModel takes a click model that was fitted on a table, or the path of its file")
         self._model, self._columns = model, model.encoder.columns
+
+    @property
+    def classes(self) -> list[Any]:
+        """The lesser class and the greater, whichever is positive, as Spark's evaluators expect."""
+        return ordered_classes(self._model.target.classes, None)
 
     def to_local(self) -> Any:
         """The same model as a fitted scikit-learn estimator, whose `save` writes the usual model file."""
@@ -69,30 +77,55 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
         return _Reader()
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        own, columns = shipped(dataset.sparkSession, self._model), self._columns
+        added = self._outputs(functions.col(_SCORE))
+        _check_new_names([name for name, _ in added], dataset)
+        return dataset.withColumn(_SCORE, self._score(dataset)).withColumns(dict(added)).drop(_SCORE)
+
+    def _score(self, dataset: DataFrame) -> Column:
+        """The predicted value, or the probability of the positive class."""
+        source, names = FrameSource(dataset), self._columns
+        cells = functions.struct(*source.cells(names))
+        source.announce_zones(names)
+        shipped = shipped_for_good(dataset.sparkSession, self._model)
 
         def predict(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
-            model = own.value
-            for batch in FrameReader().batches(pa.record_batch(struct.flatten(), columns) for struct in structs):
-                yield pa.array(model.predict_rows(model.encoder.encode(batch)).mean(axis=0, dtype=np.float64))
+            model, reader, unknown = shipped.value, FrameReader(), Counter[str]()
+            for batch in reader.batches(map(pa.RecordBatch.from_struct_array, structs), names):
+                rows = model.encoder.encode(batch, unknown)
+                yield pa.array(model.predict_rows(rows).mean(axis=0, dtype=np.float64))
+            model.encoder.report(unknown, reader.name)
 
         # Spark would otherwise call it again for each output column.
-        scorer = functions.arrow_udf(predict, "double").asNondeterministic()  # type: ignore[call-overload]
-        score = functions.col(_SCORE)
-        added = {self.getPredictionCol(): score}
-        if classes := self._model.target.classes:
-            negative, positive = classes if all(type(label) in (int, float) for label in classes) else (0, 1)
-            margin = functions.log(score + _TINY) - functions.log(1 - score + _TINY)
-            added = {
-                self.getRawPredictionCol(): array_to_vector(functions.array(-margin, margin)),
-                self.getProbabilityCol(): array_to_vector(functions.array(1 - score, score)),
-                self.getPredictionCol(): functions.when(score > 0.5, float(positive)).otherwise(float(negative)),
-            }
-        added.pop("", None)
-        if clashes := [name for name in added if name in dataset.columns]:
-            raise InputError(f"the DataFrame already has a column {clashes[0]!r}, which the model adds")
-        scored = dataset.withColumn(_SCORE, scorer(functions.struct(*FrameReader().cells(dataset, columns))))
-        return scored.withColumns(added).drop(_SCORE)
+        return functions.arrow_udf(predict, "double").asNondeterministic()(cells)  # type: ignore[call-overload]
+
+    def _outputs(self, score: Column) -> list[tuple[str, Column]]:
+        """The columns to add, after their names."""
+        outputs = self._class_outputs(score) if self.classes else [(self.getPredictionCol(), score)]
+        return [(name, column) for name, column in outputs if name]
+
+    def _class_outputs(self, score: Column) -> list[tuple[str, Column]]:
+        classes = self.classes
+        chances = [1 - score, score] if classes[1] == self._model.target.classes[1] else [score, 1 - score]
+        margin = functions.log(chances[1] + _TINY) - functions.log(chances[0] + _TINY)
+        lesser, greater = classes if all(type(label) in (int, float) for label in classes) else (0, 1)
+        likelier = functions.when(chances[1] > 0.5, float(greater)).otherwise(float(lesser))
+        return [
+            (self.getRawPredictionCol(), array_to_vector(functions.array(-margin, margin))),
+            (self.getProbabilityCol(), array_to_vector(functions.array(*chances))),
+            (self.getPredictionCol(), likelier),
+        ]
+
+
+def _check_new_names(names: list[str], dataset: DataFrame) -> None:
+    """Spark replaces a column of the same name, and by default takes no notice of letter case."""
+    case_matters = str(dataset.sparkSession.conf.get("spark.sql.caseSensitive")).lower() == "true"
+    key_of = str if case_matters else str.lower
+    keys = [key_of(name) for name in names]
+    if len(set(keys)) < len(keys):
+        raise InputError(f"the columns that the model adds need different names, not {names}")
+    for column in dataset.columns:
+        if key_of(column) in keys:
+            raise InputError(f"the DataFrame already has a column {column!r}, which the model adds")
 
 
 class _Writer(MLWriter):

@@ -1,11 +1,12 @@
 """One executor reads a random sample of the rows, and settles the roles, the classes and the settings from it."""
 
-import pickle
-from collections.abc import Iterator
+import dataclasses
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
-import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
 from factorloom._click.data.sources import Source
@@ -17,12 +18,27 @@ from factorloom._click.params import Roles, Settings
 from factorloom._click.solvers.adagrad import AdaGrad
 from factorloom._click.training_data import TrainingData
 from factorloom._runtime.threads import Workers
-from factorloom.spark._batches import FrameReader
+from factorloom._tables import Batch
+from factorloom.errors import FactorloomWarning
+from factorloom.spark._batches import FrameReader, FrameSource
+from factorloom.spark._messages import Message, answered, by_key, collected
 
-VALID = "factorloom: valid"  # The column that is true in rows to validate on.
 SAMPLE_ROWS = 200_000
 _SAMPLE_CELLS = 3_000_000
 _DRAW = "factorloom: draw"
+_TRAIN, _VALID = 0, 1  # keys
+
+
+class Counted(NamedTuple):
+    """A source, the columns to read from it, and its number of rows."""
+
+    source: FrameSource
+    columns: Sequence[str]
+    rows: int
+
+    @property
+    def sampled_share(self) -> float:
+        return min(1.0, min(SAMPLE_ROWS, _SAMPLE_CELLS / max(1, len(self.columns))) / self.rows)
 
 
 @dataclass(frozen=True)
@@ -35,36 +51,50 @@ class Outline:
     min_count: int
     label_range: list[float]  # without strays
     largest_weight: float
+    warnings: list[str]  # from reading the sample, for the driver to give
 
 
-def outline(frame: DataFrame, rows: int, roles: Roles, asked: Settings, seed: int, reading: FrameReader) -> Outline:
-    """`frame` has the user's columns, `VALID`, and this many rows."""
-    share = min(SAMPLE_ROWS, _SAMPLE_CELLS / len(frame.columns)) / rows
+def outline(train: Counted, valid: Counted | None, roles: Roles, asked: Settings, seed: int) -> Outline:
+    samples, readers = _sample(train, _TRAIN, seed), {_TRAIN: train.source.reader}
+    if valid:
+        samples = samples.union(_sample(valid, _VALID, seed))
+        readers[_VALID] = valid.source.reader
+    whole = train.sampled_share == 1
 
-    def survey(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        cells = pl.DataFrame(pa.Table.from_batches(list(records))).drop(_DRAW)
-        found = _survey(cells, share >= 1, roles, asked, seed, reading)
-        yield pa.record_batch({"outline": [pickle.dumps(found)]})
+    def survey(messages: Iterator[Message]) -> Iterator[Message]:
+        sources = {key: _source_of(parts, readers[key], whole) for key, parts in by_key(messages).items()}
+        yield Message(0, 0, _survey(sources[_TRAIN], sources.get(_VALID), whole, roles, asked, seed))
 
-    sample = frame.withColumn(_DRAW, functions.rand(seed)).where(functions.col(_DRAW) < share)
-    found = sample.repartition(1).sortWithinPartitions(_DRAW).mapInArrow(survey, "outline binary").collect()
-    return pickle.loads(found[0].outline)
+    return next(collected(answered(samples.repartition(1), survey))).content
 
 
-def _survey(
-    cells: pl.DataFrame, whole: bool, roles: Roles, asked: Settings, seed: int, reading: FrameReader
-) -> Outline:
+def _sample(counted: Counted, key: int, seed: int) -> DataFrame:
+    """Messages with random rows, each beside the number that drew it. Each source keeps its own column types."""
+
+    def send(batches: Iterator[Batch]) -> Iterator[Message]:
+        return (Message(key, 0, batch.cells) for batch in batches)
+
+    drawn = counted.source.frame.withColumn(_DRAW, functions.rand(seed))
+    sample = dataclasses.replace(counted.source, frame=drawn.where(functions.col(_DRAW) < counted.sampled_share))
+    return sample.messages([*counted.columns, _DRAW], send)
+
+
+def _source_of(parts: list[pl.DataFrame], reader: FrameReader, whole: bool) -> Source:
+    cells = pl.concat(parts).sort(_DRAW).drop(_DRAW)
+    return Source(reader.table(cells, " (rows in random order)" if whole else " (a sample)"))
+
+
+def _survey(train: Source, valid: Source | None, whole: bool, roles: Roles, asked: Settings, seed: int) -> Outline:
     """Settings are compared only if the sample is the whole data: what suits a part may not suit the rest."""
-    train, valid = (cells.filter(pl.col(VALID) == side).drop(VALID) for side in (False, True))
-    part = " (rows in random order)" if whole else " (a sample)"
     with Workers(1) as workers:
-        held = Source(reading.table(valid, part)) if valid.height else None
-        data = TrainingData(Source(reading.table(train, part)), roles, held, seed, workers)
+        with warnings.catch_warnings(record=True, action="always", category=FactorloomWarning) as caught:
+            data = TrainingData(train, roles, valid, seed, workers)
         solver = AdaGrad(data, with_model(asked, data.source), seed, workers)
         settings, survey = solver.first_choice(), data.survey
         survey.build(1, workers)  # It refuses a table with nothing to learn from.
         if whole and solver.can_search(settings):
             settings = solver.select().settings
     assert isinstance(survey, TableSurvey)
-    found = data.min_count, data.label_range, data.largest_weight
+    warned = [str(each.message) for each in caught or () if each.category is FactorloomWarning]
+    found = data.min_count, data.label_range, data.largest_weight, warned
     return Outline(data.target, survey.outline(), survey.roles(), survey.left_out, settings, *found)

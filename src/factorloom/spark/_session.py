@@ -7,8 +7,6 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
@@ -68,11 +66,6 @@ def is_connected(spark: SparkSession) -> bool:
 def require_classic(spark: SparkSession, what: str, advice: str) -> None:
     if is_connected(spark):
         raise errors.InputError(f"{what} is not available under Spark Connect; {advice}")
-
-
-def shipped(spark: SparkSession, value: Any) -> Any:
-    """A broadcast; or under Spark Connect a stand-in for one, which travels with the function that uses it."""
-    return SimpleNamespace(value=value, destroy=int) if is_connected(spark) else spark.sparkContext.broadcast(value)
 
 
 def cores(spark: SparkSession) -> int:

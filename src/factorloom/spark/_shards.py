@@ -11,9 +11,12 @@ from factorloom._click.data.rows import Examples, join_examples
 from factorloom._click.encoding.fields import Categories, Field, Numbers
 from factorloom._click.encoding.table_encoder import Cells, TableEncoder
 from factorloom._click.training_data import examples_of
-from factorloom.spark._coding import CodedBatch
+from factorloom._tables import Batch
+from factorloom.spark._batches import FrameSource, partition_number
+from factorloom.spark._coding import CodedBatch, needed_columns, read_labels
 from factorloom.spark._messages import Message, answered, collected, routed, summed
-from factorloom.spark._session import shipped
+from factorloom.spark._pilot import Outline
+from factorloom.spark._values import shipped_for_good
 
 _SHARDS_FOR_THE_DRIVER = 16  # With more, their totals are first added up in this many groups.
 
@@ -25,29 +28,49 @@ class Piece(NamedTuple):
     valid: Examples
 
 
-def deal(coded: DataFrame, encoder: TableEncoder, shards: int, holdout: float, seed: int, largest: float) -> DataFrame:
+def deal(
+    coded: DataFrame,
+    valid: FrameSource | None,
+    encoder: TableEncoder,
+    outline: Outline,
+    shards: int,
+    holdout: float,
+    seed: int,
+) -> DataFrame:
     """A partition of pieces for each shard. However the input is split or sorted, each shard is a fair sample of it.
 
-    Beside the rows marked as valid, a random `holdout` share is set aside for validation. `largest` is a row's weight.
+    Validation is on `valid`, whose rows are encoded as in prediction, or on a random `holdout` share of the others.
     """
-    encoding = shipped(coded.sparkSession, encoder)
+    encoding = shipped_for_good(coded.sparkSession, encoder)
 
-    def encode(batches: Iterator[Message]) -> Iterator[Message]:
+    def deal_training(batches: Iterator[Message]) -> Iterator[Message]:
         encoder = encoding.value
         for partition, number, batch in batches:
             cells = [_recoded(batch, at, encoder.fields[field]) for field, at in enumerate(np.argsort(encoder.shown))]
             rows = encoder.assemble(cells, len(batch.labels))
-            examples = examples_of(rows, batch.labels, batch.weights, None, largest)
-            random = np.random.default_rng([seed, partition, int(number)])
-            valid = batch.valid | (random.random(examples.size) < holdout)
-            order = random.permutation(np.flatnonzero(examples.row_weights()))
-            for turn, shard in enumerate(random.permutation(shards)[: len(order)].tolist()):
-                own = order[turn::shards]
-                yield Message(
-                    shard, random.random(), Piece(*(examples.take(own[valid[own] == side]) for side in (0, 1)))
-                )
+            examples = examples_of(rows, batch.labels, batch.weights, None, outline.largest_weight)
+            yield from _pieces(examples, shards, holdout, [seed, partition, int(number)])
 
-    return routed(answered(coded, encode), shards)
+    def deal_validation(batches: Iterator[Batch]) -> Iterator[Message]:
+        for number, batch in enumerate(batches):
+            labels, weights, _ = read_labels(batch, outline)
+            examples = examples_of(encoding.value.encode(batch), labels, weights, None, outline.largest_weight)
+            yield from _pieces(examples, shards, 1.0, [seed, partition_number(), number, 1])
+
+    pieces = answered(coded, deal_training)
+    if valid:
+        pieces = pieces.union(valid.messages(needed_columns(valid, outline), deal_validation))
+    return routed(pieces, shards)
+
+
+def _pieces(examples: Examples, shards: int, holdout: float, seeds: list[int]) -> Iterator[Message]:
+    """The rows that have any weight, dealt at random. A `holdout` share of them is for validation."""
+    random = np.random.default_rng(seeds)
+    held = random.random(examples.size) < holdout
+    order = random.permutation(np.flatnonzero(examples.row_weights()))
+    for turn, shard in enumerate(random.permutation(shards)[: len(order)].tolist()):
+        own = order[turn::shards]
+        yield Message(shard, random.random(), Piece(examples.take(own[~held[own]]), examples.take(own[held[own]])))
 
 
 def _recoded(batch: CodedBatch, at: int, field: Field) -> Cells:

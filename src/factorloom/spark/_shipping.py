@@ -12,8 +12,9 @@ from pyspark.sql import DataFrame, SparkSession
 from factorloom._click.data.rows import Examples
 from factorloom._click.models.weights import Weights
 from factorloom.spark._messages import PARCEL_BYTES, Message, answered, by_key, collected, posted, routed
-from factorloom.spark._session import is_connected, shipped
+from factorloom.spark._session import is_connected
 from factorloom.spark._shards import Piece, joined
+from factorloom.spark._values import shipped
 
 _CONNECT_BYTES = 2**26  # Under Spark Connect whole weights travel inside a request, whose size is limited.
 _FIRST_PARCEL = 1  # the turn: after all of a shard's pieces

@@ -34,17 +34,17 @@ def with_offset(column: Column, zone: str) -> Column:
     return functions.concat(wall.cast("string"), functions.format_string("%s%02d:%02d", sign, hours, size % 60))
 
 
-def zone_of(frame: DataFrame, position: int) -> str:
+def zone_of(frame: DataFrame, name: str) -> str:
     """The zone of a timestamp column: the one recorded in the Parquet that it comes from, or else the session's."""
     spark = frame.sparkSession
     if is_connected(spark):  # Its plans and files are out of reach.
         return str(spark.conf.get(_SESSION_ZONE))
     plan = frame._jdf.queryExecution().analyzed()
-    column, leaves = plan.output().apply(position), plan.collectLeaves()
+    column, leaves = plan.output().apply(frame.columns.index(name)), plan.collectLeaves()
     for leaf in map(leaves.apply, range(leaves.size())):
         from_files = leaf.nodeName() == "LogicalRelation" and leaf.outputSet().contains(column)
         if from_files and leaf.relation().toString() == "parquet" and (files := leaf.relation().inputFiles()):
-            return _recorded_zone(spark.sparkContext, files[0], frame.columns[position])
+            return _recorded_zone(spark.sparkContext, files[0], name)
     return str(spark.conf.get(_SESSION_ZONE))
 
 

@@ -1,0 +1,64 @@
+"""A command's Parquet as a DataFrame. Spark reads it, from the same files as a local fit would."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+from pyspark.sql import DataFrame, SparkSession
+
+from factorloom._tables import ReadOptions, open_table
+from factorloom._tables.parquet import parquet_parts
+from factorloom.errors import InputError
+from factorloom.spark._batches import FrameReader, FrameSource
+
+_GUESS_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
+_GLOB_MARK = re.compile(r"[*?\[\]{}\\]")
+
+
+def read_remote_parquet(spark: SparkSession, url: str, options: ReadOptions) -> FrameSource:
+    _check_name(url, url.rpartition("/")[2])
+    return FrameSource(_read(spark, [url]), FrameReader(url, options))
+
+
+def read_local_parquet(spark: SparkSession, path: Path, options: ReadOptions) -> FrameSource:
+    """The parts are named one by one, because Spark would pass over those in plain subfolders."""
+    open_table(path, options)  # It refuses a damaged part by name.
+    parts = parquet_parts(path) if path.is_dir() else [path]
+    schema = _schema_of(parts[0])
+    for part in parts:
+        _check_name(str(part), part.name)
+        _check_columns(part, parts[0], set(schema))
+    urls = ["file://" + _GLOB_MARK.sub(r"\\\g<0>", str(part.absolute())) for part in parts]
+    frame = _read(spark, urls, f"file://{path.absolute()}" if path.is_dir() else None)
+    zones = {name: kind.time_zone or "UTC" for name, kind in schema.items() if isinstance(kind, pl.Datetime)}
+    return FrameSource(frame, FrameReader(str(path), options), zones)
+
+
+def _check_name(path: str, name: str) -> None:
+    if name.startswith(("_", ".")) or ":" in name:
+        raise InputError(f"{path}: Spark skips a file whose name starts with _ or . or holds a colon; rename it")
+
+
+def _check_columns(part: Path, first: Path, columns: set[str]) -> None:
+    """Spark would take the columns of any one part, and drop the others or fill them with nulls."""
+    differing = columns.symmetric_difference(_schema_of(part))
+    if differing:
+        raise InputError(f"only one of {first} and {part} has a column {min(differing)!r}; all parts need the same")
+
+
+def _schema_of(part: Path) -> pl.Schema:
+    return pl.scan_parquet(part, glob=False, hive_partitioning=False).collect_schema()
+
+
+def _read(spark: SparkSession, urls: list[str], folder: str | None = None) -> DataFrame:
+    """Subfolders of `folder` give columns. Their values stay text, so that `zip=00123` keeps its zeros."""
+    reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
+    if folder:
+        reader = reader.option("basePath", folder)
+    before = spark.conf.get(_GUESS_TYPES)
+    spark.conf.set(_GUESS_TYPES, False)
+    try:
+        schema = reader.parquet(*urls).schema
+    finally:
+        spark.conf.set(_GUESS_TYPES, str(before))
+    return reader.schema(schema).parquet(*urls)  # Spark Connect would guess the types again for each job.
