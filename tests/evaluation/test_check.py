@@ -25,3 +25,18 @@ def test_a_table_is_checked_as_its_file_is(cli, town, tmp_path):
 def test_options_are_of_one_job(town, options, message):
     with pytest.raises(InputError, match=message):
         evaluation.check(town.checkins, **options)
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "job"),
+    [
+        ("user_id item_id timestamp", {}, "items"),
+        ("session_id item_id timestamp", {}, "items"),
+        ("user_id venue_id timestamp", {}, "poi"),
+        ("who item_id timestamp", {"columns": {"user": "who"}}, "items"),
+        ("user_id thing timestamp", {"columns": {"item": "thing"}}, "items"),
+    ],
+)
+def test_the_columns_show_the_job(names, options, job):
+    cells = ["a", "b"], ["x", "y"], ["2024-03-01 09:00", "2024-03-02 10:00"]
+    assert evaluation.check(dict(zip(names.split(), cells, strict=True)), **options)["job"] == job

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.items.options import Items, Users
+from factorloom._cli.items.options import Columns, Items, Users, named_columns
 from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_names
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
@@ -25,7 +25,7 @@ def check(
     ] = None,
     friends: poi.Friends = None,
     places: poi.Places = None,
-    columns: poi.Columns = None,
+    columns: Columns = None,
     timezone: poi.Timezone = "auto",
     h3_resolution: poi.H3Resolution = None,
     items: Items = None,
@@ -42,7 +42,7 @@ def check(
     from factorloom import evaluation
 
     options = roles.changed() | asdict(reading.options)
-    options |= {"friends": friends, "places": places, "columns": poi.named_columns(columns) or None}
+    options |= {"friends": friends, "places": places, "columns": named_columns(columns) or None}
     options |= {"timezone": None if timezone == "auto" else timezone, "h3_resolution": h3_resolution}
     options |= {"items": items, "users": users, "context": split_names(context) or None, "min_rating": min_rating}
     print_result(evaluation.check(file, job=job, threads=threads, verbose=not quiet, **options), as_json)

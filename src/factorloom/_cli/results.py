@@ -41,7 +41,7 @@ def _print_for_people(result: Mapping[str, Any]) -> None:
 
 
 def print_frames(frames: "Iterable[pl.DataFrame]", output: Path | None, exact: bool, as_json: bool) -> None:
-    """Write rows to a file, or as CSV to standard output. With JSON, print them by column, or else say where they went."""
+    """Write rows to a file, or as CSV to standard output. With JSON, print them by column or say where they went."""
     import polars as pl
 
     from factorloom._tables import write_rows

@@ -9,10 +9,12 @@ import numpy as np
 
 from factorloom._evaluation.ranking import Bootstrap, list_scores
 from factorloom._items.data.columns import listed_ids
-from factorloom._items.data.reading import read_events
+from factorloom._items.data.event_tables import read_later_events
+from factorloom._items.data.side_tables import check_spelling
 from factorloom._items.fm.machine import Machine
 from factorloom._items.holdout import Answers
 from factorloom._items.model import ItemModel
+from factorloom._items.params import ItemRoles
 from factorloom._items.recommender import FittedItems
 from factorloom._metrics.ranking import CUTOFFS, MAIN
 from factorloom._runtime.run import Run
@@ -62,8 +64,9 @@ def _read_answers(
 ) -> tuple[Answers, dict[str, int]]:
     """Items that the model has not seen get codes past its own, and so are misses."""
     data = model.data
-    rows = read_events(source, options, columns, data.min_rating, data.context.columns, data.roles)
-    log = rows.log(data.users, data.items.including(rows.items[1]))
+    rows = read_later_events(data, source, options, ItemRoles(columns=columns).columns, data.context.columns)
+    check_spelling(data.items, "item", rows.items[1], rows.batch.table.name)
+    log = rows.log(data.users, data.items.including(rows.items[1])).netted()
     log = dataclasses.replace(log, context=data.context.rows(rows.batch) if data.context.size and len(log) else None)
     known, listed = log.user >= 0, log.item < len(data.items)
     seen = np.zeros(len(log), bool)

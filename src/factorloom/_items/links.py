@@ -28,7 +28,7 @@ _BLOCK = 256
 def feature_profiles(data: ItemData) -> csr_array:
     """Rows of about unit length, somewhat longer for an item with many features."""
     features = data.items.features
-    weighted = with_values(features, data.items.coder.rarity[features.indices] ** _RARITY_POWER)
+    weighted = with_values(features, features.data * data.items.coder.rarity[features.indices] ** _RARITY_POWER)
     lengths = np.sqrt(with_values(weighted, weighted.data**2).sum(axis=1))
     return scaled_rows(
         weighted, 1 / np.sqrt(np.maximum(lengths * lengths.sum() / max(np.count_nonzero(lengths), 1), 1e-20))

@@ -25,13 +25,15 @@ class ItemRoles(ParameterTable):
     """What the columns are for. Every other column of the item and user tables is a feature."""
 
     columns: Mapping[str, str] = _column(
-        {}, f"The column for a role: {', '.join(ROLES)}.", "ROLE=NAME", flag="--column"
+        {}, f"The column for a role: {', '.join(ROLES)}. No name turns the role off.", "ROLE=NAME", flag="--column"
     )
     context: Sequence[str] = _column((), "Columns of the events that a query gives too, such as the device.", "A,B")
     multi: Mapping[str, str] = _column({}, "A multi-valued column and its separator.", "COLUMN='|'")
     categorical: Sequence[str] = _column((), "Treat these as categories.", "A,B")
-    ignore: Sequence[str] = _column((), "Leave these features out.", "A,B")
-    min_rating: float | None = _column(None, "Events rated lower count as seen, not liked.", "X", within=(-1e9, 1e9))
+    ignore: Sequence[str] = _column((), "Leave these columns out of the features.", "A,B")
+    min_rating: float | None = _column(
+        None, "Events rated lower count as seen, not liked.", "X", within=(-1e9, 1e9), unset="from the scale"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,6 +42,8 @@ class ItemRoles(ParameterTable):
             object.__setattr__(self, name, tuple(map(str, names)) if isinstance(names, list | tuple) else (str(names),))
         if not isinstance(self.columns, Mapping) or not self.columns.keys() <= set(ROLES):
             raise InputError(f"`columns` names a column for each role, and the roles are {', '.join(ROLES)}")
+        columns = {role: "" if name is None else str(name).strip() for role, name in self.columns.items()}
+        object.__setattr__(self, "columns", columns)
         if not isinstance(self.multi, Mapping) or not all(
             isinstance(mark, str) and mark for mark in self.multi.values()
         ):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._items.data.columns import is_table, listed_ids, open_roles, require_given, required_ids, times_in
+from factorloom._items.data.columns import is_table, listed_ids, open_roles, require_given, required_ids
+from factorloom._items.data.event_tables import read_history
 from factorloom._items.data.events import EventLog
 from factorloom._items.data.features import FeatureCoder
-from factorloom._items.data.reading import weights_in
 from factorloom._items.model import ItemModel, ItemQueries
 from factorloom._query.catalog import UNKNOWN, Catalog, texts_at
 from factorloom._query.request import Request
@@ -81,15 +81,10 @@ class ItemRequest(Request[ItemQueries, EventLog]):
         """A new user's events at known items. Without times, they are taken to run from the oldest to the latest."""
         data, time = self.model.data, None
         if is_table(source):
-            table, roles = open_roles(source, self.options, data.roles, ["item"], ["user", "time", "weight", "rating"])
-            batch = table.read(list(roles.values()))
-            if "user" in roles and batch.cells[roles["user"]].n_unique() > 1:
-                raise InputError(f"{table.name} holds several users' events, and `history` is one user's")
-            ids, weights = required_ids(batch, roles["item"]), weights_in(batch, roles, data.min_rating)
-            time = times_in(batch, roles["time"]) if "time" in roles and len(ids) else None
+            ids, weights, time = read_history(data, source, self.options)
         else:
             ids = listed_ids(source, "item", self.options, {})
-            weights = np.ones(len(ids), np.float32)
+            weights = np.full(len(ids), data.log.usual_weight, np.float32)
         codes = self.catalog.listed_codes(ids, "history")
         order = np.arange(len(ids)) if time is None else np.argsort(np.nan_to_num(time, nan=-np.inf), kind="stable")
         order = order[codes[order] != UNKNOWN]

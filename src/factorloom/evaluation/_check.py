@@ -1,10 +1,12 @@
 """How data will be read, without training on it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
 from factorloom._click.params import COLUMN_LISTS, Roles
+from factorloom._items.params import ROLES as ITEM_ROLES
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
@@ -47,7 +49,7 @@ def check(
     data = InputFile.of(data) if is_file else data
     with showing(verbose):
         form = detect_format(data, reading) if is_file else "table"
-        job = jobs[0] if job or options else _job_of(data, form, reading)
+        job = _choose_job(jobs, data, form, reading, options.get("columns") or {})
         if job == "click":
             facts = _clicks(data, reading, options, threads)
         else:
@@ -55,21 +57,39 @@ def check(
     return {"job": job, "format": form, **facts}
 
 
-def _job_of(data: Any, form: str, reading: ReadOptions) -> str:
-    """With no column named like a label: check-ins have a user, a time and a place or position; events have an item."""
+def _choose_job(jobs: list[str], data: Any, form: str, reading: ReadOptions, columns: Mapping[str, Any]) -> str:
+    """Of the jobs that take the given options, the one that the roles in `columns`, or else the data, point to."""
+    if len(jobs) == 1:
+        return jobs[0]
+    if columns.keys() & {"item", "weight", "rating"}:
+        likely = "items"
+    elif columns.keys() - set(ITEM_ROLES):
+        likely = "poi"
+    else:
+        likely = _job_of(data, form, reading, may_be_click="click" in jobs)
+    return likely if likely in jobs else jobs[0]
+
+
+def _job_of(data: Any, form: str, reading: ReadOptions, may_be_click: bool) -> str:
+    """Click data has a column named like a label. Check-ins have a place or a position, and events have an item."""
     from factorloom._click.data.target import is_label_name
-    from factorloom._items.data.columns import open_roles
+    from factorloom._items.data.guesses import NAMES, role_key
     from factorloom._poi.data.reading.roles import open_events
 
     if form in ("libffm", "libsvm", "criteo"):
         return "click"
+    if form == "movielens":
+        return "items"
     table, roles = open_events(data, reading, {})
-    if "user" not in roles or any(map(is_label_name, table.columns)):
+    keys = set(map(role_key, table.columns))
+    has_user = "user" in roles or not keys.isdisjoint(NAMES["user"])
+    if may_be_click and (not has_user or any(map(is_label_name, table.columns))):
         return "click"
-    placed = "place" in roles or "lat" in roles
-    if placed and roles.keys() & {"time", "date", "hour", "lat"}:
-        return "poi"
-    return "items" if "item" in open_roles(table, reading, {}, [], ["item"])[1] else "poi" if placed else "click"
+    # Check-ins may call their places items, but then they need a position to show what they are.
+    has_place = "lat" in roles or ("place" in roles and role_key(roles["place"]) not in NAMES["item"])
+    if not keys.isdisjoint(NAMES["item"]) and "lat" not in roles:
+        return "items"
+    return "poi" if has_place else "click" if may_be_click else "items"
 
 
 def _item_events(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import pytest
 from factorloom._items.data.reading import read_data
 from factorloom._items.params import ItemRoles
 from factorloom._tables import ReadOptions
-from factorloom.errors import InputError
+from factorloom.errors import FactorloomWarning, InputError
 
 CLEAN = "user,item,time\n007,b,1700000300\n007,a,1700000100\nNA,b,1700000200\n"
 
@@ -58,7 +58,8 @@ def test_an_id_is_one_however_it_is_typed(read):
 
 
 def test_a_row_with_no_user_is_dropped_and_counted(read):
-    assert read(CLEAN + ",a,1700000100\n").dropped == {"no user or item": 1}
+    with pytest.warns(FactorloomWarning, match="Dropped 1 row"):
+        assert read(CLEAN + ",a,1700000100\n").dropped == {"no user or item": 1}
 
 
 def test_a_low_rating_is_seen_but_not_liked(read):
@@ -93,7 +94,7 @@ def test_features_are_categories_lists_and_quantities_and_a_title_is_a_name(read
         (CLEAN, None, {"columns": {"time": "then"}}, "no column 'then', named for time"),
         (CLEAN, None, {"columns": {"user": "item", "item": "item"}}, "two roles"),
         (CLEAN + "x,a,soon\n", None, {}, "line 5: 'soon'"),
-        ("user,item,weight\na,b,1\na,c,-2\n", None, {}, "line 3: '-2'"),
+        ("user,item,weight\na,b,1\na,c,2 kg\n", None, {}, "line 3: '2 kg'.*'weight': ''"),
         ("user,item,time\na,b,03/04/2024\n", None, {}, "date_order"),
         (CLEAN, None, {"min_rating": 3}, "no ratings"),
         ("user,item,rating\na,b,1\n", None, {"min_rating": 3}, "lower `min_rating`"),

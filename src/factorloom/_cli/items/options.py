@@ -22,7 +22,12 @@ Allow = Annotated[str | None, typer.Option(metavar=IDS, help="List only these it
 Exclude = Annotated[str | None, typer.Option(metavar=IDS, help="Never list these items.", rich_help_panel=WHICH)]
 Columns = Annotated[
     list[str] | None,
-    typer.Option("--column", metavar="ROLE=NAME", help="The column for a role.", rich_help_panel=READING),
+    typer.Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="The column for a role. No name turns the role off.",
+        rich_help_panel=READING,
+    ),
 ]
 
 

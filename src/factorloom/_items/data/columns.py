@@ -1,18 +1,21 @@
 """Which column plays which role, and the cells of each role."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from factorloom._click.data.counting import distinct
+from factorloom._items.data.guesses import NAMES, guess_column, role_key
+from factorloom._runtime.pipes import InputFile
 from factorloom._tables import (
     Batch,
     ReadOptions,
     Table,
-    name_key,
     number_of,
     open_table,
     text_of,
@@ -22,80 +25,125 @@ from factorloom._tables import (
     try_numbers,
     try_times,
 )
-from factorloom._tables.headers import positions
-from factorloom._tables.times import is_time_name
+from factorloom._tables.grid import Grid
+from factorloom._tables.headers import HeaderHints, Row, looks_like_data, positions
 from factorloom.errors import InputError
 
-_USERS = "user customer member visitor reader buyer client account person session"
-_ITEMS = "item product movie film article book track song video game recipe story news content listing artist sku"
-
-
-def _with_ids(kinds: str) -> list[str]:
-    return [kind + suffix for suffix in ("id", "idx", "index", "") for kind in kinds.split()]
-
-
-# The likeliest name first, spelled as `name_key` leaves it.
-_NAMES = {
-    "user": [*_with_ids("user"), *_with_ids(_USERS), "uid", "username", "reviewerid"],
-    "item": [*_with_ids("item"), *_with_ids(_ITEMS), "iid", "asin", "isbn", "stockcode"],
-    "time": ["time", "timestamp", "datetime", "eventtime", "createdat", "unixtime", "ts", "date"],
-    "weight": ["weight", "count", "plays", "playcount", "quantity"],
-    "rating": ["rating", "stars", "bookrating"],
-    "name": ["name", "title", *(kind + word for kind in _ITEMS.split() for word in ("name", "title"))],
-}
+_KNOWN_NAMES = {"id", *(name for names in NAMES.values() for name in names)}
+_NO_HEADER_ADVICE = "if its first line is data, pass `header=False`"
 
 
 def open_roles(
-    source: Any, options: ReadOptions, given: Mapping[str, str], needed: Sequence[str], optional: Sequence[str] = ()
+    source: Any,
+    options: ReadOptions,
+    given: Mapping[str, str],
+    needed: Sequence[str],
+    optional: Sequence[str] = (),
+    usual: Mapping[str, str] | None = None,
 ) -> tuple[Table, dict[str, str]]:
-    """A table and the column of each role. With no header, the needed roles come first, in their order."""
-    names = {role: _NAMES[role] + ["id"] * (len(needed) == 1 and role in needed) for role in (*needed, *optional)}
-    given = {role: str(name) for role, name in given.items() if role in names}
-    hints = {*(name for each in _NAMES.values() for name in each), "id"}
-    hints |= {name_key(name) for name in given.values() if not name.isdecimal()}
+    """A table and the column of each role: the one `given`, or else the `usual` one of a fit, or else a guess.
 
-    def name_columns(rows: list[list[str]]) -> list[str] | None:
-        if any(name_key(cell).partition(":")[0] in hints for cell in rows[0]):
-            return None
-        if len(needed) == 1:
-            return list(needed) if all(len(row) == 1 for row in rows) else None
-        return positions(len(rows[0])) if any(number_of(cell) is not None for cell in rows[0]) else None
+    A role that is given an empty name is turned off. With no header, the needed roles come first, in their order.
+    """
+    wanted = (*needed, *optional)
+    given = {role: name for role, name in given.items() if role in wanted}
+    usual = {role: name for role, name in (usual or {}).items() if role in wanted and role not in given}
+    table = _open(source, options, [*given.values(), *usual.values()], needed)
 
-    table = open_table(source, options, needs=sorted(hints), name_columns=name_columns)
-    roles = {role: column for role, name in given.items() if (column := _named(table, name, len(needed) > 1))}
-    by_key = {name_key(column).partition(":")[0]: column for column in sorted(table.columns)}
-    for role, keys in names.items():
-        found = [by_key[key] for key in keys if key in by_key]
-        if not table.has_header and role in needed:
-            found += table.columns[needed.index(role) :]
-        if role == "time" and not found:
-            found = [column for column in sorted(table.columns) if is_time_name(column)]
-        if role not in roles and (free := [column for column in found if column not in roles.values()]):
-            roles[role] = free[0]
+    roles = {}
+    for role, name in given.items():
+        # A position counts the columns of the events, so it says nothing of the id in any other table.
+        if name and (len(needed) > 1 or role == "name" or not name.isdecimal()):
+            roles[role] = _named(table, name)
+    for role, name in usual.items():
+        if table.find(name) not in roles.values():
+            roles[role] = table.find(name)
+    found = {role: column for role, column in roles.items() if column}
+
+    for role in wanted:
+        if role in found or given.get(role) == "":
+            continue
+        free = [column for column in table.columns if column not in found.values()]
+        column = _guess_id(table, role, needed, free) if role in needed else guess_column(table, role, free)
+        if column:
+            found[role] = column
     for role in needed:
-        if role not in roles:
-            raise InputError(
-                f"{table.name} has no column for the {role}; {table.describe_columns()}. "
-                f"Name one with `columns={{{role!r}: 'NAME'}}`"
-            )
-    if len({column for role, column in roles.items() if role in needed}) < len(needed):
+        if role not in found:
+            raise _missing_role(table, role)
+    if len({found[role] for role in needed}) < len(needed):
         raise InputError(f"`columns` gives two roles to one column of {table.name}")
-    return table, roles
+    return table, {role: found[role] for role in wanted if role in found}
+
+
+def keeping_header(source: Any, options: ReadOptions, given: Mapping[str, str], needed: Sequence[str]) -> Any:
+    """One `header=False` serves several files, so a file whose first row names its ids is opened with that header.
+
+    Any other source is returned unopened.
+    """
+    if options.header is not False or not isinstance(source, str | os.PathLike):
+        return source
+    source = InputFile.of(source)
+    by_name = {role: name for role, name in given.items() if not name.isdecimal()}
+    with contextlib.suppress(InputError):
+        table, _ = open_roles(source, replace(options, header=None), by_name, needed)
+        if table.has_header and number_of(table.columns[0]) is None:
+            return table
+    return source
 
 
 def require_given(table: Table, given: Mapping[str, str], roles: Iterable[str]) -> None:
     """Refuse a name from the user that matches no column."""
     for role in roles:
-        if role in given and not _named(table, str(given[role]), by_position=True):
+        if given.get(role) and not _named(table, given[role]):
             raise InputError(
                 f"{table.name} has no column {given[role]!r}, named for {role}; {table.describe_columns()}"
             )
 
 
-def _named(table: Table, name: str, by_position: bool) -> str | None:
-    position = int(name) if by_position and name.isdecimal() and len(name) < 9 else 0
-    if name.isdecimal() and not by_position:
+def _open(source: Any, options: ReadOptions, names: Sequence[str], needed: Sequence[str]) -> Table:
+    header_names = _KNOWN_NAMES | {role_key(name) for name in names if name and not name.isdecimal()}
+
+    def name_columns(rows: list[Row]) -> list[str] | None:
+        first, *below = rows
+        if any(role_key(cell) in header_names for cell in first):
+            return None
+        if len(needed) == 1 and all(len(row) == 1 for row in rows):
+            return list(needed)
+        if not looks_like_data(first, below, HeaderHints()):
+            return None
+        if len(needed) > 1 and any(number_of(cell) is not None for cell in first):
+            return positions(len(first))
+        if options.header is None:
+            raise InputError(
+                f"{source} has no header that names the {needed[0]}; {_NO_HEADER_ADVICE}, "
+                f"or else name the column with `columns={{{needed[0]!r}: 'NAME'}}`"
+            )
         return None
+
+    return open_table(source, options, needs=list(header_names), name_columns=name_columns)
+
+
+def _guess_id(table: Table, role: str, needed: Sequence[str], free: Sequence[str]) -> str | None:
+    if not table.has_header:
+        candidates = table.columns[needed.index(role) :]
+    else:
+        plain_ids = [column for column in free if role_key(column) == "id" and len(needed) == 1]
+        candidates = [guess_column(table, role, free) or "", *plain_ids]
+    return next((column for column in candidates if column in free), None)
+
+
+def _missing_role(table: Table, role: str) -> InputError:
+    message = (
+        f"{table.name} has no column for the {role}; {table.describe_columns()}. "
+        f"Name one with `columns={{{role!r}: 'NAME'}}`"
+    )
+    may_lack_header = isinstance(table, Grid) and table.has_header
+    return InputError(f"{message}; or, {_NO_HEADER_ADVICE}" if may_lack_header else message)
+
+
+def _named(table: Table, name: str) -> str | None:
+    """The column of this name, or at this position, counting from 1."""
+    position = int(name) if name.isdecimal() and len(name) < 9 else 0
     return table.find(name) or (table.columns[position - 1] if 0 < position <= len(table.columns) else None)
 
 

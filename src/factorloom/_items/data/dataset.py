@@ -1,6 +1,6 @@
 """All that a recommender knows of its users and items."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, vstack
 
 from factorloom._items.data.events import EventLog
 from factorloom._items.data.features import FeatureCoder
+from factorloom._items.data.feedback import RatingRule
 from factorloom._storage import Contents, pack_texts, unpack_texts
 
 
@@ -20,6 +21,8 @@ class Side:
     coder: FeatureCoder
     features: csr_array
     names: pl.Series | None = None
+    roles: dict[str, str] = field(default_factory=dict)  # The columns of the id and the name at the fit.
+    columns: tuple[str, ...] = ()  # All those of the fit's table.
 
     @classmethod
     def empty(cls, coder: FeatureCoder) -> Self:
@@ -56,7 +59,8 @@ class Side:
 
     def to_contents(self) -> Contents:
         texts = {"ids": self.ids} | ({} if self.names is None else {"names": self.names})
-        contents = Contents({}, {name: pack_texts(series.to_list()) for name, series in texts.items()})
+        arrays = {name: pack_texts(series.to_list()) for name, series in texts.items()}
+        contents = Contents({"roles": self.roles, "columns": list(self.columns)}, arrays)
         contents.add("coder", self.coder.to_contents())
         contents.add("features", matrix_contents(self.features))
         return contents
@@ -68,7 +72,9 @@ class Side:
         ids, coder = series["ids"], FeatureCoder.from_contents(contents.part("coder"))
         if ids.drop_nulls().n_unique() < len(ids) or len(series.get("names", ids)) != len(ids):
             raise ValueError("an id is missing or repeated, or the names do not match the ids")
-        return cls(ids, coder, matrix_from(contents.part("features"), (len(ids), coder.size)), series.get("names"))
+        features = matrix_from(contents.part("features"), (len(ids), coder.size))
+        meta: dict[str, Any] = {"roles": {}, "columns": []} | contents.meta  # Format 2 lacks these.
+        return cls(ids, coder, features, series.get("names"), dict(meta["roles"]), tuple(meta["columns"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +84,26 @@ class ItemData:
     log: EventLog
     context: FeatureCoder
     roles: dict[str, str]  # The events' columns at the fit.
-    min_rating: float | None
+    turned_off: tuple[str, ...]  # The roles that the fit was told to do without.
+    rating_rule: RatingRule | None
     dropped: dict[str, int]
+    returns: int
 
     def describe(self) -> dict[str, Any]:
         coders = {"item_features": self.items.coder, "user_features": self.users.coder, "context": self.context}
-        facts = {"events": len(self.log), "users": len(self.users), "items": len(self.items)}
+        facts: dict[str, Any] = {"events": len(self.log), "users": len(self.users), "items": len(self.items)}
         facts["items_without_events"] = int(np.count_nonzero(self.log.popularity == 0))
+        if self.rating_rule:
+            facts["min_rating"] = self.rating_rule.min_rating
+        if self.returns:
+            facts["returns"] = self.returns
         found = {"columns": self.roles, "dropped": self.dropped} | {name: each.columns for name, each in coders.items()}
         return facts | {name: value.copy() for name, value in found.items() if value}  # type: ignore[attr-defined]
 
     def to_contents(self) -> Contents:
-        contents = Contents({"roles": self.roles, "min_rating": self.min_rating, "dropped": self.dropped})
+        contents = Contents({"roles": self.roles, "dropped": self.dropped, "returns": self.returns})
+        contents.meta["turned_off"] = list(self.turned_off)
+        contents.meta |= vars(self.rating_rule) if self.rating_rule else {"min_rating": None}
         for name in ("users", "items", "log", "context"):
             contents.add(name, getattr(self, name).to_contents())
         return contents
@@ -97,9 +111,20 @@ class ItemData:
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         users, items = (Side.from_contents(contents.part(name)) for name in ("users", "items"))
-        log, meta = EventLog.from_contents(contents.part("log"), (len(users), len(items))), contents.meta
-        context = FeatureCoder.from_contents(contents.part("context"))
-        return cls(users, items, log, context, dict(meta["roles"]), meta["min_rating"], dict(meta["dropped"]))
+        meta: dict[str, Any] = {"turned_off": [], "likes_unrated": False, "returns": 0}  # Format 2 lacks these.
+        meta |= contents.meta
+        has_ratings = meta["min_rating"] is not None
+        return cls(
+            users=users,
+            items=items,
+            log=EventLog.from_contents(contents.part("log"), (len(users), len(items))),
+            context=FeatureCoder.from_contents(contents.part("context")),
+            roles=dict(meta["roles"]),
+            turned_off=tuple(meta["turned_off"]),
+            rating_rule=RatingRule(meta["min_rating"], bool(meta["likes_unrated"])) if has_ratings else None,
+            dropped=dict(meta["dropped"]),
+            returns=int(meta["returns"]),
+        )
 
 
 def matrix_contents(matrix: csr_array) -> Contents:

@@ -9,6 +9,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from factorloom._click.data.rows import starts_of
+from factorloom._items.data.feedback import net_weights
 from factorloom._storage import Contents
 
 _STRONGEST = 5.0
@@ -63,6 +64,10 @@ class EventLog:
             time = np.r_[time, np.where(np.isnan(added), np.nanmax(np.r_[0, time, added]), added)]
         return type(self)(later.shape, user, item, weight, time).ordered()
 
+    def netted(self) -> Self:
+        """With the returns and low ratings of newly read events settled, so that no weight is negative."""
+        return replace(self, weight=net_weights(self.user, self.item, self.weight, self.time))
+
     def without_users(self, gone: np.ndarray) -> Self:
         """`gone` has a bool for each user. The others' codes close up."""
         kept, codes = self.take(np.flatnonzero(~gone[self.user])), np.cumsum(~gone, dtype=np.int32) - 1
@@ -72,10 +77,13 @@ class EventLog:
     def counts(self) -> csr_array:
         return csr_array((np.ones(len(self), np.float32), (self.user, self.item)), self.shape)
 
+    @cached_property
+    def usual_weight(self) -> float:
+        return float(np.median(self.weight[self.weight > 0])) if self.weight.any() else 1.0
+
     def strength(self, weights: np.ndarray) -> np.ndarray:
         """1 for the usual event's weight. It grows slowly, and is capped, so that no one event takes over."""
-        usual = np.median(self.weight[self.weight > 0]) if self.weight.any() else 1
-        return np.minimum(np.log2(1 + weights / usual), _STRONGEST).astype(np.float32)
+        return np.minimum(np.log2(1 + weights / self.usual_weight), _STRONGEST).astype(np.float32)
 
     @cached_property
     def likes(self) -> Likes:
