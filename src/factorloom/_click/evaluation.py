@@ -17,6 +17,7 @@ from factorloom._click.explain.importance import MOST_FIELDS, field_importance
 from factorloom._click.model import FittedModel
 from factorloom._click.segments import segment_figures
 from factorloom._metrics.clicks import auc, group_aucs, log_loss, normalised_entropy, rmse, row_log_losses
+from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._tables import to_text
 from factorloom.errors import InputError
@@ -125,6 +126,9 @@ def score_rows(
     model: FittedModel, source: Source, label: str | None = None, by: str | None = None, threads: int | None = None
 ) -> ScoredRows:
     reader, by = label_reader(model, source, label), by and source.require(by)
+    for column in model.weight_columns:
+        if not source.find(column):
+            warn(f"{source.name} has no column {column!r}, which weighed the training rows, so each row counts once")
     parts, segments, samples, profile = [], [], [], model.profile.within(0)
     with Workers(threads) as workers:
         encoded = model.encode(source, [*reader.columns, *([by] if by else [])], workers)
@@ -147,7 +151,7 @@ def score_rows(
 
 
 def label_reader(model: FittedModel, source: Source, label: str | None) -> LabelReader:
-    """The labels are in the named column, or the one trained on, or else the only one that the model does not use."""
+    """The labels are in the named column, or the one trained on, or else the spare one if it is named like a label."""
     label, used = label or model.target.label, model.encoder.columns_in(source)
     if source.is_sparse:
         label = "label"

@@ -9,7 +9,7 @@ import numpy as np
 from factorloom._click.auto import Selection, is_automatic
 from factorloom._click.data.sources import Source
 from factorloom._click.encoding.profile import Profile
-from factorloom._click.model import FittedModel
+from factorloom._click.model import FittedModel, SaveCheckpoint
 from factorloom._click.models.base import architecture
 from factorloom._click.online.resumed_fit import continued
 from factorloom._click.params import AUTO, Roles, Settings, check_sampling
@@ -22,7 +22,6 @@ from factorloom._click.solvers.shrinkage import held_to_floor, warn_of_shrinkage
 from factorloom._click.training_data import Encoded, TrainingData
 from factorloom._click.tuning import tuned
 from factorloom._runtime.extras import require_extra
-from factorloom._runtime.files import PathLike
 from factorloom._runtime.run import Run
 from factorloom._runtime.threads import single_threaded_blas
 from factorloom.errors import InputError
@@ -38,9 +37,13 @@ def fit(
     valid: Source | None = None,
     *,
     resume: FittedModel | None = None,
-    checkpoint: PathLike | None = None,
+    checkpoint: SaveCheckpoint | None = None,
+    skip_repeat: bool = False,
 ) -> Fit:
-    """`resume` is a model to go on from, and `checkpoint` a file to save to after each gain."""
+    """`resume` is a model to go on from, and `checkpoint` gets the model after each gain.
+
+    With `skip_repeat`, rows that the model was resumed with before are not learned again.
+    """
     if asked.tune:
         require_extra("tune")
     given = asked_record(asked, roles, dataclasses.replace(run, threads=None) if asked.deterministic else run)
@@ -53,12 +56,12 @@ def fit(
         check_sampling(settings, roles.task)
     with run.workers() as workers, single_threaded_blas() if asked.deterministic else contextlib.nullcontext():
         if resume:
-            return continued(resume, source, roles, settings, run.random_state, workers, valid, checkpoint)
+            return continued(resume, source, roles, settings, run.random_state, workers, valid, checkpoint, skip_repeat)
         data = TrainingData(source, roles, valid, run.random_state, workers, sums_items=sums_items(settings))
         announce(data.size, data.weightless, data.target, data.survey.roles())
         solver = solver_class(settings.solver)(data, settings, run.random_state, workers)
         if checkpoint:
-            solver.on_gain = lambda trial: _first_model(trial, solver, given).save(checkpoint)
+            solver.on_gain = lambda trial: checkpoint(_first_model(trial, solver, given))
         selection = Selection(solver)
         trial = selection.best() if automatic else solver.finish(tuned(solver) if settings.tune else solver.select())
         trial = held_to_floor(trial, data.target.loss, workers)

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,7 +23,7 @@ from factorloom._click.models.one_row import RowScorer
 from factorloom._click.models.weights import Weights
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.threads import Workers
-from factorloom._storage import Contents, write_model
+from factorloom._storage import Contents, TakenBatches, write_model
 from factorloom._tables import Batch, ReadOptions
 
 Encoder = TableEncoder | SparseEncoder
@@ -41,6 +41,7 @@ class FittedModel:
     training: dict[str, Any]  # how it was trained: `settings`, `rows`, `history`, `best_epoch`, `left_out`
     has_optimiser: bool = True
     backlog: Backlog = field(default_factory=Backlog)  # It is saved with the optimiser's state.
+    taken: TakenBatches = field(default_factory=TakenBatches)  # the files that it was resumed with
     _scorers: threading.local = field(default_factory=threading.local, init=False, repr=False)
 
     @property
@@ -55,6 +56,12 @@ class FittedModel:
     def profile(self) -> Profile:
         """Of the rows that it has learned, the later ones counting for more."""
         return Profile.in_record(self.training, self.target)
+
+    @property
+    def weight_columns(self) -> list[str]:
+        """The columns that weighed its rows, which later files need too. An array of weights is no column."""
+        columns = {*(self.training.get("columns") or ()), *self.training.get("weight_columns", ())}
+        return [column for column in self.target.weight_columns if column in columns]
 
     def shifted(self, amount: float) -> "FittedModel":
         """With this added to each score. The weights are shared."""
@@ -167,6 +174,7 @@ class FittedModel:
         contents.add("encoder", self.encoder.to_contents())
         if optimiser and self.has_optimiser:
             contents.add("backlog", self.backlog.to_contents())
+            self.taken.add_to(contents)
         for position, member in enumerate(self.members):
             contents.add(f"weights{position}", member.to_contents(optimiser and self.has_optimiser))
         return contents
@@ -198,6 +206,7 @@ class FittedModel:
         )
         if "backlog" in meta:
             model.backlog = Backlog.from_contents(contents.part("backlog"))
+        model.taken = TakenBatches.from_contents(contents)
         if len(model.profile.cells) > encoder.n_fields:
             raise ValueError("the profile does not fit the fields")
         model.describe()  # Whatever is missing shows now, not in use.
@@ -207,4 +216,5 @@ class FittedModel:
         return FittedModel.from_contents, (self.to_contents(),)
 
 
+SaveCheckpoint = Callable[[FittedModel], None]
 ClickModel = FittedModel  # Pickles of the first release look for this name.

@@ -17,6 +17,10 @@ from factorloom.errors import InputError
 MAX_FACTORS, MAX_ORDER, TRIALS = 1024, 8, 30
 AUTO, AUTO_SECONDS = "auto", 30
 TRAINING, _CHOSEN = "Training", "chosen from the data"
+GRADES_ADVICE = (
+    "`group` ranks by two classes, so make the label 1 in the relevant rows and 0 in the rest. "
+    "To predict the grades instead, leave out `group` and use a regressor (`task='regression'`)"
+)
 
 _column = partial(parameter, metavar="COLUMN", panel="Columns")
 _columns = partial(parameter, (), metavar="A,B", panel="Columns")
@@ -28,7 +32,7 @@ _model, _training = partial(parameter, panel="Model"), partial(parameter, panel=
 class Roles(ParameterTable):
     """What the columns are for, and how large a vocabulary may grow. Columns not named get a role from their values."""
 
-    label: str | None = _column(None, "The label.", unset="the column named like one, or else the first if it is no id")
+    label: str | None = _column(None, "The label.", unset="the column named like one; with no header, the first")
     task: str = _column(
         "classification", "What to predict.", metavar="NAME", choices=("classification", "regression"), routes=[COMMAND]
     )
@@ -55,8 +59,10 @@ class Roles(ParameterTable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.task == "regression" and (self.impressions or self.group or self.positive is not None):
-            raise InputError("`impressions`, `group` and `positive` are for classification, not regression")
+        if self.task == "regression" and self.group:
+            raise InputError(f"`group` is for classification, not regression: {GRADES_ADVICE}")
+        if self.task == "regression" and (self.impressions or self.positive is not None):
+            raise InputError("`impressions` and `positive` are for classification, not regression")
         if not all(isinstance(separator, str) and separator for separator in self.multi.values()):
             raise InputError("each multi-valued column needs a separator, as in `multi={'genres': '|'}`")
 

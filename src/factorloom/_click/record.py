@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from factorloom._click.data.target import Target
+from factorloom._click.encoding.table_survey import UNIQUE_ROLE
 from factorloom._click.model import FittedModel
 from factorloom._click.params import Settings
 from factorloom._click.solvers.base import Solver, Trial
 from factorloom._click.solvers.epochs import Epoch
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import ParameterTable
 from factorloom.errors import TrainingError
 
@@ -27,7 +28,9 @@ class Fit:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """As in the model, and with each epoch's seconds."""
+        """As in the model, and with each epoch's seconds. It is empty if nothing was trained."""
+        if not self.epochs:
+            return []
         pairs = zip(self.model.training["history"], self.epochs, strict=True)
         return [shown | {"seconds": epoch.seconds} for shown, epoch in pairs]
 
@@ -71,8 +74,17 @@ def finished_model(trial: Trial, solver: Solver, earlier: dict[str, Any]) -> Fit
 def announce(rows: int, weightless: int, target: Target, roles: dict[str, list[str]]) -> None:
     meaning = f"the positive class is {target.classes[1]!r} ({target.mean:.1%})" if target.classes else "regression"
     notice(f"Read {rows:,} rows. Label {target.label!r}: {meaning}.")
-    if weightless:
-        notice(f"Dropped {weightless:,} rows with no weight or no impressions")
+    warn_of_weightless(weightless)
     for role, columns in roles.items():
         more = f" and {len(columns) - _COLUMNS_SHOWN:,} more" * (len(columns) > _COLUMNS_SHOWN)
         notice(f"  {role}: {', '.join(columns[:_COLUMNS_SHOWN])}{more}")
+    if UNIQUE_ROLE in roles:
+        warn(
+            f"left out as unique for each row: {', '.join(map(repr, roles[UNIQUE_ROLE][:_COLUMNS_SHOWN]))}. Name such "
+            "a column in `ignore` to confirm it, or in `categorical` or `numeric` to use it"
+        )
+
+
+def warn_of_weightless(rows: int) -> None:
+    if rows:
+        warn(f"dropped {rows:,} rows with no weight or no impressions")

@@ -16,7 +16,7 @@ from factorloom._click.data.outliers import LabelSummary, tamed
 from factorloom._click.data.rows import ALL_ONES, NO_GROUPS, Examples, Rows, join_examples
 from factorloom._click.data.sources import Source
 from factorloom._click.data.sparse_sources import SparseBatch
-from factorloom._click.data.target import LabelReader, Target, guess_label
+from factorloom._click.data.target import LabelReader, Target, guess_label, require_weight_columns
 from factorloom._click.encoding.backlog import Backlog
 from factorloom._click.encoding.fields import Offset
 from factorloom._click.encoding.sparse_encoder import SparseEncoder, SparseSurvey
@@ -74,6 +74,8 @@ class TrainingData:
         self.prepared: dict[bool, Encoded] = {}
         self._earlier = earlier
         labels = LabelReader(source, self.target)
+        if valid:
+            require_weight_columns(valid, [name for name in self.target.weight_columns if source.table.find(name)])
         reserved = [*labels.columns, *([source.require(self.target.group)] if self.target.group else [])]
         known: Any = earlier and earlier.encoder
         self._offset = known.offset if known else roles.offset and Offset(source.require(roles.offset))

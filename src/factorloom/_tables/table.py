@@ -62,7 +62,7 @@ class Table(abc.ABC):
 
     def __init__(self, name: str, columns: Sequence[str], options: ReadOptions) -> None:
         self.name, self.options = name, options
-        self.columns = [column.strip() for column in columns]
+        self.columns = [column.strip() or f"column {at + 1}" for at, column in enumerate(columns)]
         self.fraction_read: float | None = None
         check_width(len(self.columns), name)
         if repeated := [column for column, count in Counter(self.columns).items() if count > 1]:

@@ -53,7 +53,11 @@ def fit(
         raise InputError("--resume and --checkpoint are not available with --spark")
     if sharding.changed() and not spark:
         raise InputError("--partitions goes with --spark")
-    with showing(not quiet), locked(output) if resume else contextlib.nullcontext():
+    with showing(not quiet), contextlib.ExitStack() as locks:
+        if resume:  # In one order, so that two commands cannot wait for each other.
+            for path in sorted(filter(None, (output, checkpoint)), key=Path.resolve):
+                locks.enter_context(locked(path))
+        mode = None
         if spark:
             from factorloom.spark._files import fit_files
 
@@ -67,9 +71,14 @@ def fit(
                 return Source.open(file, reading.options, needs=roles.needs, threads=run.threads)
 
             earlier = open_click_model(resume) if resume else None
-            source, validation = opened(train), opened(valid) if valid else None
-            result = fit_source(source, roles, settings, run, validation, resume=earlier, checkpoint=checkpoint)
-        result.model.save(output, optimiser=not slim, mode=mode_of(resume) if resume else None)
+            mode = mode_of(resume) if resume else None
+            source = opened(train)
+            validation = opened(valid) if valid else None
+            save_checkpoint = (lambda model: model.save(checkpoint, mode=mode)) if checkpoint else None
+            result = fit_source(
+                source, roles, settings, run, validation, resume=earlier, checkpoint=save_checkpoint, skip_repeat=True
+            )
+        result.model.save(output, optimiser=not slim, mode=mode)
     summary = result.model.describe()
     if as_json:
         print_result({**summary, "saved": str(output), "history": result.history}, True)

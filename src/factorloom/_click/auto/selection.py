@@ -127,8 +127,11 @@ class Selection:
                 self._repeat(member, member.pooling)
 
     def _solver(self, pooling: Pooling, model: str | None, solver: str = SOLVERS[0]) -> Solver:
-        """Each member has a seed of its own, so that their errors differ."""
-        asked = Settings(model=model, solver=solver, deterministic=self._usual.asked.deterministic)
+        """Each member has a seed of its own, so that their errors differ.
+
+        Threads do not share its epochs, or the machine's load would change its weights and so the choice of members.
+        """
+        asked = Settings(model=model, solver=solver, deterministic=True)
         return solver_class(solver)(pooling.data, asked, self._usual.seed + len(self._members), self._usual.workers)
 
     def _repeat(self, member: BlendMember, pooling: Pooling) -> None:

@@ -3,17 +3,23 @@
 import dataclasses
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
+import xxhash
 
-from factorloom._click.data.sparse_sources import SparseMatrix, SparseTable, SparseText
+from factorloom._click.data.sparse_sources import SparseBatch, SparseMatrix, SparseTable, SparseText
 from factorloom._runtime.messages import progress
 from factorloom._runtime.pipes import InputFile
-from factorloom._tables import Batch, ReadOptions, Table, detect_format, open_table
+from factorloom._storage import batch_digest
+from factorloom._tables import Batch, ReadOptions, Table, detect_format, name_key, open_table, to_text
 from factorloom._tables.headers import NameColumns
 from factorloom.errors import InputError
+
+_CELL_END = "\0"
 
 
 class Source:
@@ -66,10 +72,30 @@ class Source:
                 shown = fraction
         self._check_lengths(rows, final=True)
 
+    def digest(self) -> int:
+        """A fingerprint of all the cells. The order of the columns and the size of the batches do not change it."""
+        columns = sorted({*self.table.columns, *self._beside}, key=name_key)
+        running: defaultdict[int, xxhash.xxh3_64] = defaultdict(xxhash.xxh3_64)
+        for batch in self.batches(columns, "Checking"):
+            for position, part in enumerate(_bytes_of(batch, columns)):
+                running[position].update(part)
+        return batch_digest([np.array([part.intdigest() for part in running.values()], np.uint64)])
+
     def _check_lengths(self, rows: int, final: bool) -> None:
         for name, series in self._beside.items():
             if len(series) < rows or (final and len(series) > rows):
                 raise InputError(f"inconsistent numbers of rows: {name} has {len(series):,}, unlike {self.name}")
+
+
+def _bytes_of(batch: Batch, columns: Sequence[str]) -> Iterator[bytes]:
+    """The values of each column, and then each array of the tokens."""
+    for column in columns:
+        texts = to_text(batch.cells.get_column(column), batch.decimal).fill_null("")
+        yield f"{texts.str.join(_CELL_END).item()}{_CELL_END}".encode()
+    if isinstance(batch, SparseBatch):
+        tokens = batch.tokens
+        for array in (tokens.lengths, tokens.features, tokens.token_fields(), tokens.token_values()):
+            yield array.tobytes()
 
 
 def is_sparse_matrix(data: Any) -> bool:

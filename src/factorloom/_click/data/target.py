@@ -11,6 +11,7 @@ import polars as pl
 
 from factorloom._click.data.counting import distinct
 from factorloom._click.data.sources import Source
+from factorloom._click.params import GRADES_ADVICE
 from factorloom._tables import Batch, is_missing, name_key, number_of, text_of, to_numbers, try_numbers
 from factorloom.errors import InputError
 
@@ -20,11 +21,6 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\s_.\-])(id|uuid|guid|key|code|zip|postcode|index|idx)$|^id[\s_]|^(user|item)(id)?$)|[a-z]I[dD]$"
 )
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
-# Matched against a name's key: what a row is about, its number, or its time.
-_NOT_A_LABEL = re.compile(
-    r"(user|item|customer|client|member|account|visitor|session|query|movie|book|song|product|article|ad|row)"
-    r"(id|no|number)?|[uiq]id|sku|isbn|asin|timestamp|datetime|date|(unnamed:0)?"
-)
 _ROWS_TO_SPOT_A_COUNTER = 20
 _MOST_GRADES = 11  # A rating from 0 to 10.
 _MEANINGS = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
@@ -48,6 +44,10 @@ class Target:
     @property
     def is_classification(self) -> bool:
         return self.task == "classification"
+
+    @property
+    def weight_columns(self) -> list[str]:
+        return [column for column in (self.weight, self.impressions) if column]
 
     @property
     def loss(self) -> str:
@@ -76,25 +76,37 @@ def is_label_name(column: str) -> bool:
 
 
 def guess_label(source: Source, not_these: Sequence[str]) -> str:
-    """The column with a usual name for labels, or else the first, unless that is an id or a time."""
+    """The column with a usual name for labels. With no header it is the first, unless that holds ids."""
     columns = [column for column in source.table.columns if column not in not_these]
     usual = [column for column in columns if is_label_name(column)]
     advice = f"name the label column with `label`; {source.table.describe_columns()}"
     if not columns or (len(usual) > 1 and columns[0] not in usual):
         raise InputError(f"{source.name}: {advice}")
-    if not usual and _identifies(source, columns[0]):
+    if usual:
+        return usual[0]
+    if source.table.has_header:
+        raise InputError(f"{source.name}: no column is named like a label, such as 'label' or 'clicked'; {advice}")
+    if _holds_ids(source, columns[0]):
         raise InputError(f"{source.name}: {columns[0]!r} looks like an id or a time, not a label; {advice}")
-    return (usual or columns)[0]
+    return columns[0]
+
+
+def require_weight_columns(source: Source, columns: Sequence[str]) -> None:
+    """Without a column that weighed the training rows, later rows would count in another unit."""
+    for column in columns:
+        if not source.find(column):
+            raise InputError(
+                f"{source.name} has no column {column!r}, which weighs the rows that the model is trained on; add it, "
+                f"with 1 for a row that counts once; {source.table.describe_columns()}"
+            )
 
 
 def _plain_name(column: str) -> str:
     return _RECBOLE_TYPE.sub("", name_key(column))
 
 
-def _identifies(source: Source, column: str) -> bool:
-    """Whether a column is named like an id or a time, numbers the rows, or has no name and many whole numbers."""
-    if is_id_name(column) or _NOT_A_LABEL.fullmatch(_plain_name(column)):
-        return True
+def _holds_ids(source: Source, column: str) -> bool:
+    """Whether a column numbers the rows, or has more whole numbers than a rating could."""
     first = next(source.table.batches([column]), None)
     if first is None or first.cells.height < _ROWS_TO_SPOT_A_COUNTER:
         return False
@@ -102,7 +114,7 @@ def _identifies(source: Source, column: str) -> bool:
     if not np.all(numbers == np.floor(numbers)):
         return False
     count = len(np.unique(numbers))
-    return bool(count == len(numbers) > np.ptp(numbers) / 2) or (column.isdecimal() and count > _MOST_GRADES)
+    return bool(count == len(numbers) > np.ptp(numbers) / 2) or count > _MOST_GRADES
 
 
 def ordered_classes(classes: Sequence[Any], positive: Any) -> list[Any]:
@@ -195,14 +207,15 @@ class LabelReader:
         meanings = [_MEANINGS.get(known) for known in keys]
         if self._target.classes and set(meanings) == {0, 1} and key in _MEANINGS:  # Trained on 0/1, tested on no/yes.
             return meanings.index(_MEANINGS[key])
-        advice = (
-            ""
-            if self._target.classes
-            else "; for a quantity use a regressor (`task='regression'`), or name another `label`"
-        )
-        raise batch.refuse(
-            row, self._label, f"is a third class, after {' and '.join(map(repr, self._classes))}{advice}"
-        )
+        classes = " and ".join(map(repr, self._classes))
+        raise batch.refuse(row, self._label, f"is a third class, after {classes}{self._advice_on_classes()}")
+
+    def _advice_on_classes(self) -> str:
+        if self._target.classes:
+            return ""
+        if self._target.group:
+            return f"; {GRADES_ADVICE}"
+        return "; for a quantity use a regressor (`task='regression'`), or name another `label`"
 
 
 def _amounts(batch: Batch, column: str, what: str) -> np.ndarray:

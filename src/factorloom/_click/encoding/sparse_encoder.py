@@ -27,6 +27,7 @@ from factorloom.errors import InputError
 
 _NO_FIELD = np.uint32(MAX_FIELD + 1)
 _NORM_HEADROOM = 8  # A row's squared norm is cut to this many times the mean.
+_MANY_UNKNOWN = 0.25  # of the tokens. Some are usual in any new rows, and have no weight to lose.
 _LARGEST_VALUE = np.finfo(np.float32).max
 
 
@@ -136,7 +137,7 @@ class SparseEncoder:
 
     def report(self, unknown: Counter[str], name: str) -> None:
         if unknown["unknown"]:
-            say = warn if unknown["unknown"] >= 0.9 * unknown["tokens"] else notice
+            say = warn if unknown["unknown"] >= _MANY_UNKNOWN * unknown["tokens"] else notice
             say(f"{name}: skipped {unknown['unknown']:,} unknown of {unknown['tokens']:,} features")
 
     def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:

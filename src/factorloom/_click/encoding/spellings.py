@@ -10,6 +10,7 @@ from factorloom._tables.lists import BRACKETS
 
 _MOST_CELLS = 2000
 _LONGEST_CELL = 200
+_EXPONENT = r"^ *-?[0-9](\.[0-9]+)?[eE]\+[0-9]{1,2} *$"
 _BEYOND_ASCII = r"[^\x00-\x7f]"
 
 
@@ -31,16 +32,18 @@ class Spelling:
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum) and not cells.dtype.is_float():
             return
         written = cells.cast(pl.String)
-        read = to_text(cells, values.decimal)
+        read = to_text(cells, values.decimal).fill_null("")
         if separator and read.str.contains(separator, literal=True).any():
             self.item_holds_separator = True
         changed = pl.DataFrame({"written": written, "read": read}).filter(written != read)
         trimmed = pl.col("written").str.strip_chars(" ").str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
         self._keep(self.respelled, changed.filter(trimmed != pl.col("read")))
+        # These may be read as written, but a graph can neither evaluate an exponent nor lower a letter beyond ASCII.
+        doubtful = written.str.contains(_EXPONENT)
         beyond_ascii = read.str.contains(_BEYOND_ASCII)
-        if beyond_ascii.any():  # A graph can change the case of ASCII letters alone.
-            cases = pl.DataFrame({"written": written, "read": read})
-            self._keep(self.respelled, cases.filter(beyond_ascii & read.str.to_lowercase().is_duplicated()))
+        if beyond_ascii.any():
+            doubtful |= beyond_ascii & read.str.to_lowercase().is_duplicated()
+        self._keep(self.respelled, pl.DataFrame({"written": written, "read": read}).filter(doubtful))
 
     def note_lists(self, batch: Batch, column: str, separator: str) -> None:
         """A list in text is tidied before it is split, so its items alone do not show how it was written."""

@@ -35,6 +35,9 @@ from factorloom._tables.lists import list_separator, possible_separator, split_c
 from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
+_UNIQUE = "unique for each row"
+UNIQUE_ROLE = f"left out, {_UNIQUE}"
+
 _MANY_VALUES = 20_000  # With more distinct cells than this in the first batch, ids are dropped and decimals sampled.
 _GLIMPSE = 1000
 _LONGEST_VECTOR = 1024
@@ -140,7 +143,7 @@ class TableSurvey:
         workers.map(_Column.close, self._gathered or [])
         for column in self._gathered or []:
             if column.census and column.census.role == "id":
-                self.left_out[column.name] = "unique for each row"
+                self.left_out[column.name] = _UNIQUE
 
     def roles(self) -> dict[str, list[str]]:
         """The columns of each role."""
@@ -243,7 +246,7 @@ class TableSurvey:
                 else None
             )
             if seen == "id" and many:
-                self.left_out[name] = "unique for each row"
+                self.left_out[name] = _UNIQUE
                 return []
             if seen == "number" and many:
                 return [_Column.sampled(Numbers(name, np.zeros(0), np.zeros(0)))]

@@ -1,7 +1,6 @@
 """The scikit-learn estimators."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,17 +19,20 @@ from factorloom._click.data.sparse_sources import SparseText
 from factorloom._click.data.target import ordered_classes, spelled_as
 from factorloom._click.estimators.continuation import Continuation, small_frame
 from factorloom._click.estimators.inputs import (
+    Validation,
     are_positions,
     as_cells,
     as_column,
     feature_columns,
     holds,
+    is_file,
     open_features,
     open_validation,
     outline_of,
     texts_in,
     unused_name,
 )
+from factorloom._click.estimators.locks import lock_of
 from factorloom._click.estimators.saved_params import remember, remembered
 from factorloom._click.estimators.signature import DOCUMENTATION, PARAMETERS, SIGNATURE
 from factorloom._click.evaluation import score_rows
@@ -72,21 +74,34 @@ class ClickEstimator(BaseEstimator):
 
     __init__.__signature__ = SIGNATURE  # type: ignore[attr-defined]
 
-    @functools.cached_property
+    @property
     def _model(self) -> FittedModel:
         """After `partial_fit`, it is made when it is first needed."""
-        going = self._continuation
-        remember(model := going.stream.model(), going.parameters, going.stream.seed)
-        going.latest = model
-        self._show_history(model.training)
-        return model
+        model = vars(self).get("_model")
+        if model is not None:
+            return model
+        with lock_of(self):
+            if "_model" not in vars(self):
+                going = self._continuation
+                going.latest = going.stream.model()
+                remember(going.latest, going.parameters, going.stream.seed)
+                self._show_history(going.latest.training)
+                self._model = going.latest
+            return vars(self)["_model"]
+
+    @_model.setter
+    def _model(self, model: FittedModel) -> None:
+        vars(self)["_model"] = model
 
     @property
     def batch_loss_(self) -> float | None:
         """The loss on the latest rows of continued training, before they were learned."""
-        if going := vars(self).get("_continuation"):
-            going.stream.catch_up(last_apart=True)
-        return (going.stream.learner.record if going else self._model.training).get("update", {}).get("batch_loss")
+        with lock_of(self):
+            going = vars(self).get("_continuation")
+            if going:
+                going.stream.catch_up(last_apart=True)
+            record = going.stream.learner.record if going else self._model.training
+            return record.get("update", {}).get("batch_loss")
 
     def fit(
         self,
@@ -96,25 +111,33 @@ class ClickEstimator(BaseEstimator):
         *,
         groups: Any = None,
         valid: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        groups_val: Any = None,
         resume: bool = False,
         checkpoint: PathLike | None = None,
     ) -> Self:
         """Train a new model, or with `resume` go on from the fitted one.
 
         `groups` names each row's query, for the ranking loss. `valid` is `(X, y)`, or rows that hold their own labels.
-        The model is saved to `checkpoint` after each gain.
+        `X_val`, `y_val` and their kin are the same as `valid`, in the form that a `Pipeline` can transform.
+        The model is saved to `checkpoint` after each gain. A file that it was resumed with before is skipped.
         """
         if resume:
             check_is_fitted(self)
         else:
             forget_origin(self)
-        return self._fit(X, y, sample_weight, groups, valid, None, resume, checkpoint)
+        validation = Validation.of(valid, X_val, y_val, groups_val, sample_weight_val)
+        with lock_of(self):
+            return self._fit(X, y, sample_weight, groups, validation, None, resume, checkpoint)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
     ) -> Self:
         """Go on training with more rows. New values join the vocabulary. With `epochs`, it makes so many passes."""
-        return self._fit(X, y, sample_weight, groups, None, classes, True, **_ONE_FIT)
+        with lock_of(self):
+            return self._fit(X, y, sample_weight, groups, None, classes, True, **_ONE_FIT)
 
     def predict_row(self, row: Mapping[str, Any]) -> float:
         """For one raw row, the probability of the positive class or the predicted value. It takes microseconds."""
@@ -203,7 +226,8 @@ class ClickEstimator(BaseEstimator):
     def save(self, path: PathLike, *, optimiser: bool = True) -> None:
         """Write one safetensors file. Without the optimiser's state it is smaller, but cannot be trained further."""
         check_is_fitted(self)
-        save_model(self, path, "click", self._model.to_contents(optimiser))
+        with lock_of(self):
+            save_model(self, path, "click", self._model.to_contents(optimiser))
 
     def __getstate__(self) -> dict[str, Any]:
         """Arrays and plain values alone, which skops, and so MLflow, can store without pickle."""
@@ -238,7 +262,7 @@ class ClickEstimator(BaseEstimator):
         y: Any,
         weights: Any,
         groups: Any,
-        valid: Any,
+        valid: Validation | None,
         classes: Any,
         resume: bool,
         checkpoint: PathLike | None = None,
@@ -294,9 +318,20 @@ class ClickEstimator(BaseEstimator):
                 if self._learn_in_place(Continuation(Stream(learner, seed), roles, parameters, layout), source):
                     return self
                 earlier = learner.start
+        save_checkpoint = None if checkpoint is None else partial(self._save_checkpoint, checkpoint)
+        skip_repeat = is_file(table) and not overrides  # Repeating `partial_fit`, or rows in memory, makes epochs.
         with showing(self.verbose):
-            valid = self._validation(valid, roles, table)
-            model = fit(source, roles, settings, run, valid, resume=earlier, checkpoint=checkpoint).model
+            validation = valid and self._validation(valid, roles, table)
+            model = fit(
+                source,
+                roles,
+                settings,
+                run,
+                validation,
+                resume=earlier,
+                checkpoint=save_checkpoint,
+                skip_repeat=skip_repeat,
+            ).model
         if (target := model.target).classes and not (roles.classes or earlier or target.impressions or y is not None):
             spelled = spelled_as(target.classes, texts_in(table, target.label))
             model.target = dataclasses.replace(target, classes=spelled)
@@ -305,13 +340,17 @@ class ClickEstimator(BaseEstimator):
         remember(model, parameters, seed)
         return self._adopt(model)
 
+    def _save_checkpoint(self, path: PathLike, model: FittedModel) -> None:
+        save_model(self, path, "click", model.to_contents())
+
     def _learn_in_place(self, going: Continuation, source: Source) -> bool:
         with showing(self.verbose):
             if not going.stream.learn(source):
                 return False
-        self._adopt(going.stream.learner.start)._show_history(going.stream.learner.record)
+        self._show_columns(going.stream.learner.start)
+        self._show_history(going.stream.learner.record)
         self._continuation = going
-        del self._model
+        vars(self).pop("_model", None)
         return True
 
     def _show_history(self, training: dict[str, Any]) -> None:
@@ -337,16 +376,17 @@ class ClickEstimator(BaseEstimator):
             names[side] = own if own and named else unused_name(wanted, table, list(names.values()))
         return dataclasses.replace(roles, **names)
 
-    def _validation(self, valid: Any, roles: Roles, training: Table) -> Source | None:
-        if valid is None:
-            return None
-        X, y, groups, *_ = (*valid, None, None) if isinstance(valid, tuple) else (valid, None, None)
+    def _validation(self, valid: Validation, roles: Roles, training: Table) -> Source:
         sides = (roles.label, roles.weight, roles.impressions, roles.group)
-        table, beside = open_validation(self, X, training, sides), {}
-        if y is not None and roles.label:
-            beside[roles.label] = self._labels(y)[0]
-        if groups is not None and roles.group:
-            beside[roles.group] = as_cells(as_column(groups, "groups"))
+        table, beside = open_validation(self, valid.X, training, sides), {}
+        if valid.y is not None and roles.label:
+            beside[roles.label] = self._labels(valid.y)[0]
+        if valid.groups is not None and roles.group:
+            beside[roles.group] = as_cells(as_column(valid.groups, "groups"))
+        if valid.sample_weight is not None:
+            if not roles.weight:
+                raise InputError("sample_weight_val needs weights for the training rows too")
+            beside[roles.weight] = as_cells(as_column(valid.sample_weight, "sample_weight_val"))
         own = table.columns if Source(table).is_sparse else ()  # Sparse text always has its labels.
         return Source(table, {name: cells for name, cells in beside.items() if name not in own})
 
@@ -368,10 +408,7 @@ class ClickEstimator(BaseEstimator):
             return [str(column) if isinstance(column, str) else table.columns[column] for column in _listed(columns)]
 
         given = self.get_params() | {"task": self._task, "fields": None}
-        if earlier:  # Its features are settled, nothing is held out, and new rows need no weights.
-            for side in ("weight", "impressions"):
-                if given[side] and given[side] == getattr(earlier.target, side) and not table.find(given[side]):
-                    given[side] = None
+        if earlier:  # Its features are settled, and nothing is held out.
             lists = {
                 role: [name for name in _listed(given[role]) if isinstance(name, str) and table.find(name)]
                 for role in COLUMN_LISTS
@@ -388,6 +425,10 @@ class ClickEstimator(BaseEstimator):
         self._model = model
         self._show_history(model.training)
         self.__dict__.pop("_continuation", None)
+        self._show_columns(model)
+        return self
+
+    def _show_columns(self, model: FittedModel) -> None:
         if model.target.classes:
             self.classes_ = np.sort(model.target.classes)
         self.__dict__.pop("feature_names_in_", None)
@@ -395,7 +436,6 @@ class ClickEstimator(BaseEstimator):
             self.n_features_in_ = len(columns)
             if not are_positions(model.training["columns"]):
                 self.feature_names_in_ = np.array(columns, object)
-        return self
 
     @fork_safe
     def _predictions(self, X: Any, summary: Callable[..., np.ndarray] = _MEAN) -> np.ndarray:

@@ -33,6 +33,8 @@ def small_frame(X: Any, table: Table | None, beside: dict[str, pl.Series]) -> pl
     if table is not None and not (isinstance(table, MemoryTable) and table.height <= SMALL_BATCH):
         return None
     cells = X if table is None else table.read().cells
+    if not all(name and name == name.strip() for name in cells.columns):  # A table would rename these.
+        return None
     if any(len(column) != cells.height or name in cells.columns for name, column in beside.items()):
         return None
     return cells.hstack([column.alias(name) for name, column in beside.items()]) if beside else cells

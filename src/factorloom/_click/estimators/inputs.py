@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,11 +13,34 @@ from factorloom._click.data.sources import Source, is_sparse_matrix
 from factorloom._click.data.sparse_sources import SparseMatrix, SparseTable
 from factorloom._click.encoding.sparse_encoder import SparseEncoder
 from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.estimators.locks import lock_of
 from factorloom._click.model import FittedModel
 from factorloom._tables import Table, open_table, to_text
 from factorloom._tables.parquet import ParquetTable
 from factorloom._tables.typed import MemoryTable
 from factorloom.errors import InputError
+
+
+class Validation(NamedTuple):
+    """The rows to validate on, as they were passed."""
+
+    X: Any
+    y: Any = None
+    groups: Any = None
+    sample_weight: Any = None
+
+    @classmethod
+    def of(cls, valid: Any, X_val: Any, y_val: Any, groups_val: Any, sample_weight_val: Any) -> "Validation | None":
+        """From either of the two ways to pass them."""
+        if X_val is not None:
+            if valid is not None:
+                raise InputError("give the rows to validate on once: as valid, or as X_val and y_val")
+            return cls(X_val, y_val, groups_val, sample_weight_val)
+        if any(part is not None for part in (y_val, groups_val, sample_weight_val)):
+            raise InputError("y_val, groups_val and sample_weight_val go with X_val")
+        if valid is None:
+            return None
+        return cls(*valid[:3]) if isinstance(valid, tuple) else cls(valid)
 
 
 def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
@@ -38,9 +61,11 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
 def outline_of(estimator: Any) -> FittedModel | None:
     """An estimator's model, for its columns and classes alone: during `partial_fit` its weights may be out of date."""
     state = vars(estimator)
-    if "_model" in state or "_continuation" not in state:
-        return state.get("_model")
-    return state["_continuation"].stream.learner.start
+    model = state.get("_model")
+    if model is not None:
+        return model
+    with lock_of(estimator):
+        return state["_continuation"].stream.learner.start if "_continuation" in state else state.get("_model")
 
 
 def open_validation(estimator: Any, features: Any, training: Table, sides: Sequence[str | None]) -> Table:
@@ -117,6 +142,10 @@ def texts_in(table: Table, column: str) -> list[str]:
         return []
     cells = table.read([column]).cells.get_column(column)
     return [cell for cell in cells.unique(maintain_order=True) if isinstance(cell, str)]
+
+
+def is_file(table: Table) -> bool:
+    return not isinstance(table, MemoryTable | SparseMatrix)
 
 
 def _has_names(features: Any) -> bool:

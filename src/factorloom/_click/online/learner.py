@@ -140,7 +140,7 @@ class Learner:
         backlog, members = self.backlog.copy(), [self._weights.excerpt(rows)]
         if limit := training["settings"].get("max_features"):
             backlog.trim(limit)
-        model = FittedModel(encoder, self.target, members, self.start.link, training, True, backlog)
+        model = FittedModel(encoder, self.target, members, self.start.link, training, True, backlog, self.start.taken)
         model = model.shifted(math.log(self._sampled_rate))
         return evicted(model, self.clock, self.latest) if within_limits else model
 

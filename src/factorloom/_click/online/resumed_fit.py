@@ -4,7 +4,8 @@ import dataclasses
 import math
 
 from factorloom._click.data.sources import Source
-from factorloom._click.model import FittedModel
+from factorloom._click.data.target import require_weight_columns
+from factorloom._click.model import FittedModel, SaveCheckpoint
 from factorloom._click.online.ageing import evicted
 from factorloom._click.online.guard import object_to
 from factorloom._click.online.updates import learner_for, learns_in_place, loss_on, surveyed, updated
@@ -13,7 +14,6 @@ from factorloom._click.record import Fit, announce, finished_model, training_rec
 from factorloom._click.solvers.base import Trial, solver_class
 from factorloom._click.solvers.epochs import Epoch
 from factorloom._click.training_data import TrainingData
-from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 
@@ -28,9 +28,19 @@ def continued(
     seed: int,
     workers: Workers,
     valid: Source | None,
-    checkpoint: PathLike | None,
+    checkpoint: SaveCheckpoint | None,
+    skip_repeat: bool,
 ) -> Fit:
+    """With `skip_repeat` the model remembers these rows, and does not learn them a second time."""
     learner = learner_for(earlier, source, roles, settings)
+    if valid:
+        require_weight_columns(valid, learner.start.weight_columns)
+    taken = earlier.taken
+    if skip_repeat:
+        digest = source.digest()
+        if taken.is_repeat(digest, source.name):
+            return Fit(earlier, [])
+        taken = taken.including(digest)
     target, shown = learner.target, learner.target.shown_loss
     start_loss = loss_on(dataclasses.replace(earlier, target=target), valid, settings) if valid else math.inf
     if learns_in_place(earlier, settings) and (learnt := updated(learner, source, seed)):
@@ -41,7 +51,7 @@ def continued(
             "settings": model.training["settings"]
         }
         result = Fit(model, epochs)
-        _announce_update(model, 0)
+        _announce_update(model)
     else:
         start = surveyed(learner, source)
         del learner
@@ -52,8 +62,9 @@ def continued(
         record = training_record(settings, 0, seed, target, result.epochs, Epoch(0, 0.0, start_loss, 0.0))
         record |= {"settings": earlier.training["settings"], "update": result.model.training["update"]}
         return Fit(dataclasses.replace(earlier, training=earlier.training | record), result.epochs)
+    result.model.taken = taken  # Not in the checkpoints before this one, from which the same rows may be resumed.
     if checkpoint:
-        result.model.save(checkpoint)
+        checkpoint(result.model)
     return result
 
 
@@ -65,7 +76,7 @@ def _by_epochs(
     seed: int,
     workers: Workers,
     valid: Source | None,
-    checkpoint: PathLike | None,
+    checkpoint: SaveCheckpoint | None,
     start_loss: float,
 ) -> tuple[Fit, float]:
     """Many rows, or a given number of passes, are left to the solver. Gives the validation loss too."""
@@ -73,7 +84,7 @@ def _by_epochs(
     roles = Roles(task=roles.task, holdout=roles.holdout, max_features=roles.max_features)
     on_the_log = start.shifted(-math.log(settings.sampled_rate or 1))
     data = TrainingData(source, roles, valid, seed, workers, on_the_log)
-    _announce_update(start, data.weightless)
+    _announce_update(start)
     if (settings.epochs or 1) > _SAFE_PASSES and not (settings.early_stop and data.can_validate(True)):
         warn(f"{source.name}: {settings.epochs} passes with no validation will overfit new rows; lower `epochs`")
     solver = solver_class(settings.solver)(data, settings, seed, workers, on_the_log)
@@ -81,15 +92,16 @@ def _by_epochs(
     def finished(trial: Trial) -> FittedModel:
         model, clock = finished_model(trial, solver, start.training), start.training["rows"]
         model.backlog = data.survey.backlog(model.encoder, clock) if source.is_sparse else start.backlog  # type: ignore[arg-type]
+        model.taken = start.taken
         model.members[0].notes["last_seen"][trial.data.learnt.counts > 0] = clock
         return evicted(model, clock, data.size)
 
     if checkpoint:
-        solver.on_gain = lambda trial: finished(trial).save(checkpoint) if trial.loss < start_loss else None
+        solver.on_gain = lambda trial: checkpoint(finished(trial)) if trial.loss < start_loss else None
     trial = solver.finish(solver.select())
     return Fit(finished(trial), trial.history), trial.loss
 
 
-def _announce_update(model: FittedModel, weightless: int) -> None:
+def _announce_update(model: FittedModel) -> None:
     update = model.training["update"]
-    announce(update["batch_rows"], weightless, dataclasses.replace(model.target, mean=update["batch_mean_label"]), {})
+    announce(update["batch_rows"], 0, dataclasses.replace(model.target, mean=update["batch_mean_label"]), {})

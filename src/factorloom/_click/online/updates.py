@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 
 from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader
+from factorloom._click.data.target import LabelReader, require_weight_columns
 from factorloom._click.encoding.profile import Profile
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import FittedModel
 from factorloom._click.online.learner import Learner, Lesson
 from factorloom._click.online.settling import is_unsettled, settled_further, with_new_columns
 from factorloom._click.params import Roles, Settings
-from factorloom._click.record import MEASURES, training_record
+from factorloom._click.record import MEASURES, training_record, warn_of_weightless
 from factorloom._click.solvers.epochs import Epoch
 from factorloom._click.training_data import target_of
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch
 from factorloom._tables.table import join_batches
 from factorloom.errors import InputError
 
 _MOST_ROWS_IN_PLACE = 100_000  # More are worth the threads.
+_NEAR_ONE = 2.0  # a factor
 _SAFE_RATE = 1.0  # Longer steps might diverge, and so are not taken in place.
 
 
@@ -35,10 +36,25 @@ def learner_for(model: FittedModel, source: Source, roles: Roles, settings: Sett
     limit = roles.max_features or saved.get("max_features") or model.training.get("asked", {}).get("max_features")
     kept = {"min_count": roles.min_count, "max_features": limit, "half_life": settings.half_life}
     training = model.training | {"settings": saved | {name: value for name, value in kept.items() if value}}
+    weight_columns = _weight_columns(dataclasses.replace(model, target=target), source)
+    training |= {"weight_columns": weight_columns} if weight_columns else {}
     sides = [*LabelReader(source, target).columns, *filter(None, [target.group])]
     return Learner(
         with_new_columns(dataclasses.replace(model, target=target, training=training), source, roles, sides), settings
     )
+
+
+def _weight_columns(model: FittedModel, source: Source) -> list[str]:
+    """The table's columns that weigh its rows. It must have those that the model's earlier rows had."""
+    require_weight_columns(source, model.weight_columns)
+    weight = model.target.weight
+    unit = model.training.get("weight_unit", 1.0)
+    if weight and not source.find(weight) and not 1 / _NEAR_ONE < unit < _NEAR_ONE:
+        warn(
+            f"{source.name} has no weights, so each row weighs 1, but the model was fitted with a sample_weight "
+            f"whose mean is {unit:g}"
+        )
+    return [column for column in model.target.weight_columns if source.table.find(column)]
 
 
 def learns_in_place(model: FittedModel, settings: Settings) -> bool:
@@ -101,7 +117,9 @@ def _batches(learner: Learner, source: Source, watched: bool = True) -> Iterator
 def _read(
     learner: Learner, batch: Batch, reader: LabelReader, source: Source, may_evict: bool = True
 ) -> tuple[Learner, Lesson | None]:
+    rows_read = len(batch.where.numbers)
     batch, labels, weights = reader.read_weighted(batch)
+    warn_of_weightless(rows_read - len(labels))
     if not len(labels):
         return learner, None
     if is_unsettled(learner.start) or (may_evict and learner.is_overgrown):
