@@ -59,7 +59,7 @@ def write_csv(
     Unless `exact`, an apostrophe goes before each text that a spreadsheet would run as a formula.
     """
     escaped = 0
-    with _opened(path) as file:
+    with open_output(path) as file:
         for index, frame in enumerate(frames):
             parts = [[_writable(series) for series in frame]]
             if index == 0:
@@ -76,13 +76,13 @@ def write_csv(
 
 
 def _write_json_lines(frames: Iterable[pl.DataFrame], path: PathLike | None) -> None:
-    with _opened(path) as file:
+    with open_output(path) as file:
         for frame in frames:
             _put(frame.write_ndjson(), file)
 
 
 def _write_json_array(frames: Iterable[pl.DataFrame], path: PathLike | None) -> None:
-    with _opened(path) as file:
+    with open_output(path) as file:
         _put("[", file)
         for index, frame in enumerate(frame for frame in frames if frame.height):
             objects = frame.write_json()[1:-1]
@@ -97,7 +97,7 @@ def _write_columnar(frames: Iterable[pl.DataFrame], path: PathLike | None, as_pa
     tables = (frame.to_arrow(compat_level=pl.CompatLevel.oldest()) for frame in frames)
     first = next(tables, pa.table({}))
     open_writer = pq.ParquetWriter if as_parquet else pa.ipc.new_file
-    with _opened(path) as file, open_writer(file, first.schema) as writer:
+    with open_output(path) as file, open_writer(file, first.schema) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table.cast(first.schema))
@@ -110,7 +110,7 @@ def _format_suffix(path: PathLike) -> str:
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike | None) -> Iterator[Any]:
+def open_output(path: PathLike | None) -> Iterator[Any]:
     """The file to write, compressed as its name says; None for standard output."""
     if path is None:
         yield None

@@ -4,6 +4,7 @@
 200 simulated rows, and their own predictions.
 """
 
+import gzip
 import io
 from collections import Counter
 from pathlib import Path
@@ -85,6 +86,13 @@ def exported(cli, folder, table, *flags):
     values = np.array(encoder.labels_of(np.arange(encoder.n_features)).to_list())
     rows = np.split(values[matrix.indices], matrix.indptr[1:-1])
     return [(*row, label) for row, label in zip(rows, labels, strict=True)]
+
+
+def test_exported_text_is_compressed_as_its_name_says(tmp_path):
+    model = fl.FMRegressor(0, label="y").fit(COUNTS)
+    model.export(COUNTS, tmp_path / "rows.ffm")
+    model.export(COUNTS, tmp_path / "rows.ffm.gz")
+    assert gzip.decompress((tmp_path / "rows.ffm.gz").read_bytes()) == (tmp_path / "rows.ffm").read_bytes()
 
 
 def test_libsvm_indices_rise_from_one(cli, tmp_path):

@@ -13,9 +13,10 @@ from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader, Target
 from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.model import FittedModel
-from factorloom._runtime.files import PathLike, atomic_write
+from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
+from factorloom._tables.writing import open_output
 from factorloom.errors import InputError
 
 _MOST_LINES = 100_000_000  # that repeating rows may lead to
@@ -25,7 +26,7 @@ _LINES_AT_ONCE = 100_000
 def export(model: FittedModel, source: Source, path: PathLike, form: str, threads: int | None) -> int:
     """Gives the number of lines written."""
     written = 0
-    with atomic_write(path) as file:
+    with open_output(path) as file:
         for lines in _exported_lines(model, source, form, threads):
             file.write((lines + "\n").str.join("").item().encode())
             written += len(lines)
