@@ -1,67 +1,91 @@
-"""The encoder as a graph: from raw columns to features. A cell that it cannot read as we do marks its row as unread."""
+"""The encoder as a graph: from raw columns to tokens. A cell that it cannot read as we do marks its row as unread."""
 
-import re
-import unicodedata
+import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._click.encoding.fields import FIRST, MISSING, OTHER, Categories, Clock, Field, Numbers
-from factorloom._click.models.graph import Node
-from factorloom._tables.text import SPACES
-from factorloom.errors import InputError
-
-_WHOLE = r"(0|-?[1-9][0-9]*)"
-_EDGE = f"[{SPACES[1:]}]"
-_RESPELLED = rf"(?s){_EDGE}.*|.*{_EDGE}|.*\x{{a0}}.*|-?[0-9](\.[0-9]+)?[eE]\+[0-9]{{1,2}}|[０-９]+"
-_DATE = r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
-_ISO = _DATE + r"([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?)?"
+from factorloom._click.encoding.fields import FIRST, MISSING, Categories, Clock, Component, Field, Numbers
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.interop.onnx_categories import read_categories
+from factorloom._click.interop.onnx_dates import Dates, read_dates
+from factorloom._click.interop.onnx_text import split_lists
+from factorloom._click.models.graph import GraphTokens, Node
 
 
-class Encoding(NamedTuple):
-    features: Node  # rows × items
-    values: Node | None  # None for one item of value 1
-    unread: Node  # rows
+class _Encoded(NamedTuple):
+    """One field's tokens: one for each row, or for a list one for each item."""
+
+    features: Node
+    unread: Node  # for each row
+    values: Node | None = None
+    owners: Node | None = None  # each item's row
 
 
-def input_type(field: Field) -> type:
-    """`object` stands for strings."""
-    if isinstance(field, Categories) and field.buckets:
-        raise InputError(f"column {field.column!r} is hashed by `hash_buckets`, and ONNX has no CRC-32")
-    if isinstance(field, Clock) and field.date_order:
-        raise InputError(f"column {field.column!r} has dates in the order {field.date_order}; ONNX needs ISO 8601")
-    return np.float64 if isinstance(field, Numbers) else object
+class GraphEncoder:
+    def __init__(self, encoder: TableEncoder, columns: dict[str, Node]) -> None:
+        self._encoder = encoder
+        self._columns = columns
+        self._rows = columns[encoder.columns[0]].positions()
+        self._row_zeros = self._rows.filled(0.0)
+        self._dates: dict[str, Dates] = {}
+
+    def encode(self) -> tuple[GraphTokens, Node]:
+        """The tokens, and which rows are unread."""
+        graph, encoder = self._rows.graph, self._encoder
+        fields = [self._encode_field(field) for field in encoder.fields]
+        unread = functools.reduce(operator.or_, (field.unread for field in fields))
+        features = [field.features + int(start) for field, start in zip(fields, encoder.offsets[:-1], strict=True)]
+        if not encoder.multi_valued.any():
+            matrix = graph("Concat", *(column.expanded(1) for column in features), axis=1)
+            return GraphTokens(matrix, matrix.filled(1.0), encoder.feature_fields(), self._row_zeros), unread
+        ones = self._rows.filled(1.0)
+        values = graph("Concat", *(field.values or ones for field in fields), axis=0)
+        owners = graph("Concat", *(field.owners or self._rows for field in fields), axis=0)
+        end_to_end = graph("Concat", *features, axis=0)
+        return GraphTokens(end_to_end, values, encoder.feature_fields(), self._row_zeros, owners), unread
+
+    def _encode_field(self, field: Field) -> _Encoded:
+        cells = self._columns[field.column]
+        if isinstance(field, Component):
+            return _encode_component(field, cells)
+        if isinstance(field, Numbers):
+            return _Encoded(_number_features(field, cells), cells.graph("IsInf", cells))
+        if isinstance(field, Clock):
+            return self._encode_clock(field, cells)
+        if field.separator:
+            return self._encode_lists(field, cells, field.separator)
+        return _Encoded(*read_categories(field, self._encoder.spellings.get(field.column), cells))
+
+    def _encode_lists(self, field: Categories, cells: Node, separator: str) -> _Encoded:
+        items, owners = split_lists(cells, separator)
+        features, unread = read_categories(field, self._encoder.spellings.get(field.column), items)
+        values = (features > MISSING).cast(np.float32)
+        if not self._encoder.sums_items:
+            counts = cells.graph("Max", self._row_zeros.add_at(owners, values), 1.0)
+            values = values / owners.look_up(counts)
+        unread_rows = self._row_zeros.add_at(owners, unread.cast(np.float32)) > 0.0
+        return _Encoded(features, unread_rows, values, owners)
+
+    def _encode_clock(self, field: Clock, cells: Node) -> _Encoded:
+        if field.column not in self._dates:
+            self._dates[field.column] = read_dates(field, cells)
+        hours, present, unread = self._dates[field.column]
+        # 1970 began on a Thursday.
+        value = hours % 24 if field.part == "hour" else (hours + 3 * 24) % (7 * 24) / 24
+        return _Encoded(present.choose(value + FIRST, MISSING), unread)
 
 
-def encoding(field: Field, cells: Node) -> Encoding:
-    if isinstance(field, Categories) and field.separator:
-        separated = cells.graph("StringConcat", cells, field.separator)
-        features, unread = _categories(field, cells.graph("StringSplit", separated, delimiter=field.separator))
-        present = (features > MISSING).cast(np.float32)
-        values = present / cells.graph("Max", present.sum(1), 1.0).expanded(1)
-        return Encoding(features, values, unread.cast(np.int64).sum(1) > 0)
-    if isinstance(field, Numbers):
-        features, unread = _numbers(field, cells), cells.graph("IsInf", cells)
-    else:
-        features, unread = _categories(field, cells) if isinstance(field, Categories) else _clock(field, cells)
-    return Encoding(features.expanded(1), None, unread)
+def _encode_component(field: Component, vectors: Node) -> _Encoded:
+    """A vector is missing only if all of its numbers are."""
+    graph = vectors.graph
+    numbers = vectors.pick(field.position, 1)
+    partly_missing = graph("Xor", graph("IsNaN", numbers), graph("IsNaN", vectors.pick(0, 1)))
+    return _Encoded(_number_features(field, numbers), graph("IsInf", numbers) | partly_missing)
 
 
-def _categories(field: Categories, cells: Node) -> tuple[Node, Node]:
-    graph, cells, known = cells.graph, _stripped(cells), {"": MISSING}
-    for feature, text in enumerate(field.values, FIRST):
-        known[text] = known[unicodedata.normalize("NFD", text)] = feature
-    known |= {
-        spell(word): known[word] for word in ("true", "false") if word in known for spell in (str.title, str.upper)
-    }
-    if any(re.fullmatch(_WHOLE, text) for text in known):
-        cells = _matches(cells, rf"{_WHOLE}\.0+").choose(_piece(cells, ".", 0), cells)
-    lookup = {"keys_strings": list(known), "values_int64s": list(known.values()), "default_int64": OTHER}
-    features = graph("LabelEncoder", cells, domain="ai.onnx.ml", **lookup)
-    return features, _matches(cells, _RESPELLED)
-
-
-def _numbers(field: Numbers, numbers: Node) -> Node:
+def _number_features(field: Numbers, numbers: Node) -> Node:
     features = _count_below(field.edges, numbers) + FIRST
     if len(field.frequent):
         order, halfway = field.rising
@@ -80,46 +104,3 @@ def _count_below(rising: np.ndarray, numbers: Node) -> Node:
     for step in (2**bit for bit in reversed(range(steps))):
         below = below + ((below + (step - 1)).look_up(padded) < numbers).cast(np.int64) * step
     return below
-
-
-def _clock(field: Clock, cells: Node) -> tuple[Node, Node]:
-    cells = _stripped(cells)
-    fits = _matches(cells, _ISO)
-    text = cells.graph("StringConcat", fits.choose(cells, "1970-01-01"), " 0:")
-    dated_with_t = _matches(text, ".*T.*")
-    date, clock = (dated_with_t.choose(_piece(text, "T", part), _piece(text, " ", part)) for part in range(2))
-    year, month, day = (_piece(date, "-", part).cast(np.int64) for part in range(3))
-    hour = _piece(clock, ":", 0).cast(np.int64)
-    if field.compact:
-        compact = _matches(cells, r"[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])(\.0+)?")
-        digits = compact.choose(cells, "0").cast(np.float64).cast(np.int64)
-        parts = digits / 10**6 + 2000, digits / 10**4 % 100, digits / 100 % 100, digits % 100
-        year, month, day, hour = map(compact.choose, parts, (year, month, day, hour))
-        fits = fits | compact
-    if field.part == "hour":
-        value = hour
-    else:  # Sakamoto's method, from Monday.
-        year = year - (month < 3).cast(np.int64)
-        value = (
-            year + year / 4 - year / 100 + year / 400 + month.look_up([0, 6, 2, 1, 4, 6, 2, 4, 0, 3, 5, 1, 3]) + day
-        ) % 7
-    return fits.choose(value + FIRST, MISSING), ~(fits | cells.equals(""))
-
-
-def _matches(texts: Node, pattern: str) -> Node:
-    return texts.graph("RegexFullMatch", texts, pattern=pattern)
-
-
-def _stripped(texts: Node) -> Node:
-    return _pieces(texts, "x", 0, maxsplit=0)
-
-
-def _piece(texts: Node, delimiter: str, position: int) -> Node:
-    return _pieces(texts, f"x{delimiter}" * (position + 1), position, delimiter=delimiter)
-
-
-def _pieces(texts: Node, spare: str, position: int, **splitting: object) -> Node:
-    """One piece of each text, or an empty one. A `spare` text that has it keeps the axis of pieces long enough."""
-    graph = texts.graph
-    pieces = graph("StringSplit", graph("Concat", texts.reshape(-1), np.array([spare], object), axis=0), **splitting)
-    return graph("Reshape", graph("Slice", pieces.pick(position, 1), [0], [-1]), graph("Shape", texts), allowzero=1)

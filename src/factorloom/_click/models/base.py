@@ -118,7 +118,7 @@ class Architecture(ABC):
             vectors = self.vectors(weights, own := np.flatnonzero(tokens.feature_fields == field), field)
             selves[own] = (self.projected(weights, vectors, field, field) * vectors).sum(axis=1)
         pairs = self.ordered_pairs_graph(weights, tokens.by_field(tokens.vectors(weights.factors)))
-        return (pairs - (tokens.features.look_up(selves) * tokens.values * tokens.values).sum(1)) * 0.5
+        return (pairs - tokens.row_sums(tokens.features.look_up(selves) * tokens.values * tokens.values)) * 0.5
 
     def ordered_pairs_graph(self, weights: Learnt, sums: Node) -> Node:
         """`sums` is rows × fields × Σ v x."""

@@ -55,19 +55,21 @@ class HOFM(Architecture):
     def cross_graph(self, weights: Learnt, tokens: GraphTokens) -> Node:
         """By Newton's identities, from sums of powers. Those cancel, so they are float64."""
         shape, graph = weights.shape, tokens.values.graph
-        vectors = tokens.vectors(weights.factors).reshape(0, 0, shape.order - 1, shape.factors).cast(np.float64)
-        norms = graph("Sqrt", graph("Max", (tokens.values * tokens.values).sum(1), 1.0))
-        gains, crosses = (graph.node(GAIN) / norms).cast(np.float64).expanded(1, 2), []
+        vectors = tokens.vectors(weights.factors).cast(np.float64)
+        norms = graph("Sqrt", graph("Max", tokens.row_sums(tokens.values * tokens.values), 1.0))
+        gains = (graph.node(GAIN) / norms).cast(np.float64)
+        crosses = graph.node(np.float64(0))
         for order in range(2, shape.order + 1):
-            z = vectors.pick(0, 2) if order == 2 else vectors.pick(order - 2, 2) * gains
+            z = vectors.pick(np.arange(shape.factors) + (order - 2) * shape.factors, -1)
             power, signed_sums, polynomials = z, [], [graph.node(np.float64(1))]
             for degree in range(1, order + 1):
-                signed_sums.append(power.sum(1) * np.float64((-1) ** (degree - 1)))
+                signed_sums.append(tokens.by_field(power).sum(1) * np.float64((-1) ** (degree - 1)))
                 terms = [each * lower for each, lower in zip(signed_sums, reversed(polynomials), strict=True)]
                 polynomials.append(sum(terms[1:], terms[0]) / np.float64(degree))
                 power = power * z if degree < order else power
-            crosses.append(polynomials[-1].sum(1))
-        return sum(crosses[1:], crosses[0]).cast(np.float32)
+            cross = polynomials[-1].sum(1)
+            crosses = crosses + (cross if order == 2 else cross * graph("Pow", gains, np.float64(order)))
+        return crosses.cast(np.float32)
 
     def higher_orders(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
         """z_i times the derivative of e_t by z_i is the sum of the crosses that feature i is in."""

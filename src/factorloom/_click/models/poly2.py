@@ -66,12 +66,13 @@ class Poly2(Architecture):
         weights.shared = np.repeat(earlier.shared, max(1, weights.shared.shape[1] // earlier.shared.shape[1]), axis=1)
 
     def cross_graph(self, weights: Learnt, tokens: GraphTokens) -> Node:
-        """The product of two keys is taken in halves, so that int64 holds it."""
+        def pair_weights(left: Node, right: Node) -> Node:
+            # The product of two keys is taken in halves, so that int64 holds it.
+            products = (left % 2**16 * right + left / 2**16 * right % 2**16 * 2**16) % 2**32
+            return (products / 2 ** int(_shift(weights.shared[0]))).look_up(weights.shared[0])
+
         keys = tokens.features.look_up(keys_of(weights.factors, tokens.feature_fields).astype(np.int64))
-        left, right, graph = keys.expanded(2), keys.expanded(1), keys.graph
-        products = (left % 2**16 * right + left / 2**16 * right % 2**16 * 2**16) % 2**32
-        held = (products / 2 ** int(_shift(weights.shared[0]))).look_up(weights.shared[0])
-        return graph("Trilu", held * tokens.values.expanded(2) * tokens.values.expanded(1), 1).sum(1, 2)
+        return tokens.pair_sums(keys, pair_weights)
 
     def shrink(self, weights: Learnt, share: float) -> None:
         weights.shared[0] *= share

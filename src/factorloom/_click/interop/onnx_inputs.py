@@ -1,0 +1,61 @@
+"""The inputs of an ONNX graph. A column is refused unless the graph can read it as it was spelled in training."""
+
+import numpy as np
+
+from factorloom._click.encoding.fields import Categories, Clock, Component, Field, Numbers
+from factorloom._click.encoding.spellings import Spelling
+from factorloom._click.encoding.table_encoder import TableEncoder
+from factorloom._click.interop.onnx_dates import can_read
+from factorloom._runtime.messages import warn
+from factorloom._tables.lists import BRACKETS
+from factorloom.errors import InputError
+
+
+def missing_rows(encoder: TableEncoder) -> dict[str, np.ndarray]:
+    """For each column, one row with a missing cell. It shows the input's type and shape."""
+    rows = {field.column: _missing_row(field) for field in encoder.fields}
+    if encoder.offset:
+        rows.setdefault(encoder.offset.column, np.array([np.nan]))
+    return {column: rows[column] for column in encoder.columns}
+
+
+def _missing_row(field: Field) -> np.ndarray:
+    if isinstance(field, Component):
+        return np.full((1, field.length), np.nan)
+    return np.array([np.nan]) if isinstance(field, Numbers) else np.array([""], object)
+
+
+def check_columns(encoder: TableEncoder) -> None:
+    for column, field in {field.column: field for field in encoder.fields}.items():
+        spelling = encoder.spellings.get(column)
+        is_offset = encoder.offset is not None and encoder.offset.column == column
+        if is_offset and not isinstance(field, Numbers):
+            raise InputError(f"column {column!r} is both the offset and text, and an ONNX input has one type")
+        problem = _problem_with(field, spelling or Spelling())
+        if problem:
+            raise InputError(f"an ONNX graph cannot read column {column!r}: {problem}")
+        if isinstance(field, Clock) and spelling is None:
+            warn(
+                f"the model does not record how the dates in column {column!r} were written. The graph reads dates "
+                "in digits, such as 2024-03-31 19:30, and gives NaN for others"
+            )
+
+
+def _problem_with(field: Field, spelling: Spelling) -> str | None:
+    if isinstance(field, Clock):
+        for cell in spelling.date_examples.values():
+            if not can_read(field, cell):
+                return f"it has dates such as {cell!r}. Write them in ISO 8601, like 2024-03-31 19:30, and fit again"
+    if isinstance(field, Categories):
+        if field.buckets:
+            return "it is hashed by `hash_buckets`, and ONNX has no CRC-32"
+        if field.separator == BRACKETS:
+            return "its lists are in brackets. Write them like a|b, and fit again"
+        if field.separator and (spelling.item_holds_separator or any(field.separator in item for item in field.values)):
+            return (
+                f"an item holds {field.separator!r}, which separates the items of the graph's input. "
+                "Give `multi` a separator that no item holds, and fit again"
+            )
+    if not spelling.is_complete:
+        return "it has too many cells in unusual spellings. Tidy them, and fit again"
+    return None
