@@ -14,7 +14,7 @@ from factorloom._click.models.base import Shape
 from factorloom._click.models.weights import Weights
 from factorloom._click.params import MAX_FACTORS
 from factorloom._runtime.files import PathLike
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import warn
 from factorloom.errors import InputError
 
 _ROWS_AT_ONCE = 4096
@@ -31,12 +31,10 @@ def import_model(
         if None not in (asked, stored) and asked != stored:
             raise InputError(f"{path} itself says {stored!r} for {flag}; drop the flag")
     if task is None and peer.task is None:
-        notice("The file does not record its task: taking classification. If it was not, pass `task='regression'`")
+        warn("The file does not record its task: taking classification. If it was not, pass `task='regression'`")
     linear = peer.n_factors == 0  # xLearn never scales the rows of its linear model, whatever it is asked.
     if normalise is None and peer.normalised is None and not linear:
-        notice(
-            "The file does not record whether rows were normalised: taking yes, as xLearn does; see `normalise=False`"
-        )
+        warn("The file does not record whether rows were normalised: taking yes, as xLearn does; see `normalise=False`")
     task, normalised = task or peer.task or "classification", not linear and False not in (normalise, peer.normalised)
     weights = _weights(peer, path)
     shape, field_aware = weights.shape, peer.is_field_aware
