@@ -53,5 +53,5 @@ def time_queries(model: str) -> tuple[float, int]:
         return score(stage, signals)
 
     SecondStage.score = counted
-    seconds = seconds_for_each(lambda user: recommender.recommend(f"u{user}", user % 24), range(20))
+    seconds = seconds_for_each(lambda user: recommender.recommend(f"u{user}", hour=user % 24), range(20))
     return median(seconds), max(sizes)

@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._storage import read_model, write_model
 from factorloom.errors import InputError
 
 EVERYTHING = {"k": 999, "explain": True}
@@ -18,7 +17,7 @@ def checkins(town):
         [town.checkins, own.with_columns(place=pl.lit("home")), own[:1].with_columns(place=pl.lit("park"))]
     )
     added = {"place": ["home", "park", "opening"], "name": ["Secret", "Park", "New"], "public": ["no", "TRUE", None]}
-    added |= {"category": ["Home", "Park", "Aquarium"], "lat": [own["lat"][0]] * 3, "lon": [own["lon"][0]] * 3}
+    added |= {"category": ["Studio", "Park", "Aquarium"], "lat": [own["lat"][0]] * 3, "lon": [own["lon"][0]] * 3}
     return fl.read_checkins(
         rows.drop("lat", "lon"), places=pl.concat([town.places, pl.DataFrame(added)], how="diagonal")
     )
@@ -33,7 +32,10 @@ def test_a_home_is_shown_to_no_stranger(model):
     tables = [model.similar_places("park", 999), model.places(), model.recommend(history=["park"], **EVERYTHING)]
     for user in ("u4", "stranger"):
         tables += [model.recommend(user, 9, **EVERYTHING), model.recommend(user, include_visited=True, **EVERYTHING)]
-        tables += [model.recommend(user, 9, allow=["home", "p1"]), model.recommend(user, recent=["park"], **EVERYTHING)]
+        tables += [
+            model.recommend(user, hour=9, allow=["home", "p1"]),
+            model.recommend(user, recent=["park"], **EVERYTHING),
+        ]
     assert not any(word in table.write_csv() for table in tables for word in ("Secret", "home", "opening"))
     assert "park" in tables[3]["place"]
 
@@ -56,14 +58,6 @@ def test_with_no_threshold_an_unvisited_place_is_listed(checkins, name):
     model = fl.Recommender(name, min_visitors=0).fit(checkins)
     for when in ({"hour": 9}, {"at": "now"}):
         assert model.recommend("u4", category="aquarium", **when).select("place", "name").rows() == [("opening", "New")]
-
-
-def test_a_file_from_before_the_threshold_lists_every_visited_place(checkins, tmp_path):
-    fl.Recommender("popular").fit(checkins).save(tmp_path / "model")
-    kind, contents = read_model(tmp_path / "model")
-    del contents.meta["min_visitors"], contents.meta["later"]
-    write_model(tmp_path / "model", kind, contents)
-    assert "home" in fl.load(tmp_path / "model").recommend("u4", 9, 999)["place"]
 
 
 def test_categories_bound_a_list(model, town):

@@ -16,7 +16,7 @@ from factorloom._poi.models.base import Model
 from factorloom._poi.models.tenmf import TenMFModel
 from factorloom._poi.recommender import Recommender, TenMF
 from factorloom._storage import read_model, write_model
-from factorloom.errors import InputError, ModelFileError
+from factorloom.errors import FactorloomWarning, InputError, ModelFileError
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +38,9 @@ def travellers():
 
 
 def test_ids_are_text(travellers):
-    assert set(travellers.recommend("0007", 8)["place"]) == {"=x", "null"}
-    assert set(travellers.recommend(7, 8)["place"]) == {"=x", "NA"}
-    assert_frame_equal(travellers.recommend(12.0, 8), travellers.recommend("12", 8))
+    assert set(travellers.recommend("0007", hour=8)["place"]) == {"=x", "null"}
+    assert set(travellers.recommend(7, hour=8)["place"]) == {"=x", "NA"}
+    assert_frame_equal(travellers.recommend(12.0, hour=8), travellers.recommend("12", hour=8))
     assert travellers.visited_places("0007").select("place", "checkins").rows() == [("NA", 2)]
     assert travellers.visited_places("nobody").is_empty()
 
@@ -57,8 +57,9 @@ def test_ids_are_text(travellers):
     ],
 )
 def test_a_time_is_made_local_where_the_user_lives(travellers, user, at, hour):
-    assert_frame_equal(travellers.recommend(user, at=at), travellers.recommend(user, hour=hour))
-    assert_frame_equal(travellers.recommend_batch([{"user": user, "time": at}]), travellers.recommend(user, hour=hour))
+    expected = travellers.recommend(user, hour=hour, weekday="Tuesday" if hour == 8 else "Monday")
+    assert_frame_equal(travellers.recommend(user, at=at), expected)
+    assert_frame_equal(travellers.recommend_batch([{"user": user, "time": at}]), expected)
 
 
 def test_a_time_is_made_local_where_the_user_asks(travellers):
@@ -68,7 +69,56 @@ def test_a_time_is_made_local_where_the_user_asks(travellers):
 
 
 def test_an_unknown_user_gets_the_places_popular_at_that_hour(travellers):
-    assert [travellers.recommend("stranger", hour, k=1)["place"].item() for hour in (8, 19, 21)] == ["NA", "null", "=x"]
+    assert [travellers.recommend("stranger", hour=hour, k=1)["place"].item() for hour in (8, 19, 21)] == [
+        "NA",
+        "null",
+        "=x",
+    ]
+
+
+def test_the_weekday_counts_for_an_unknown_user():
+    visits = [("office", "2024-07-01 12:00")] * 5 + [("market", "2024-07-07 12:00")] * 3
+    rows = [{"user": user, "place": place, "time": time} for user, (place, time) in enumerate(visits)]
+    model = Recommender("popular").fit(Checkins.from_frame(rows))
+    queries = {"user": ["x", "x", "x"], "hour": [12, 12, 12], "weekday": ["Mon", "Sun", None]}
+    assert model.recommend_batch(queries, 1)["place"].to_list() == ["office", "market", "office"]
+    assert model.recommend("x", at="2024-07-14 12:00", k=1)["place"].item() == "market"
+
+
+def test_a_lone_number_must_be_named(model):
+    with pytest.raises(InputError, match="`hour=5` or `k=5`"):
+        model.recommend("u2", 5)
+    assert_frame_equal(model.recommend("u2", 5, 3), model.recommend("u2", hour=5, k=3))
+    assert_frame_equal(model.recommend("u2", "5:00"), model.recommend("u2", hour=5))
+
+
+@pytest.mark.parametrize("name", ["ranker", "tenmf", "ease"])
+def test_the_history_of_a_known_user_joins_their_stored_checkins(early_model, name):
+    model = early_model(name)
+    plain, stored = model.recommend("u3", hour=12), set(model.visited_places("u3")["place"])
+    assert_frame_equal(model.recommend("u3", hour=12, history=[]), plain)
+    named = plain["place"][:2].to_list()
+    both = model.recommend("u3", hour=12, history=named, k=999)
+    assert set(both["place"]) == set(model.places()["place"]) - stored - set(named)
+    assert not both["fallback"].any()
+    for alone in (model.recommend("u3", hour=12, exclude=named), model.recommend(hour=12, history=named)):
+        assert both["score"][:10].to_list() != alone["score"].to_list()
+
+
+def test_the_positions_of_a_batch_are_where_its_users_are(early_model):
+    model, at = early_model(), "2025-12-01T17:00Z"
+    asked = [
+        ("u3", (40.70, -74.01)),
+        ("u3", (35.7, 139.7)),
+        ("nobody", (40.75, -73.97)),
+        ("u4", None),
+        ("nobody", None),
+    ]
+    queries = [{"user": user, "time": at} | dict(zip(("lat", "lon"), here or (), strict=False)) for user, here in asked]
+    singly = pl.concat(model.recommend(user, at=at, here=here, explain=True) for user, here in asked)
+    assert_frame_equal(model.recommend_batch(queries, explain=True), singly)
+    with pytest.warns(FactorloomWarning, match="no use of the user's position"):
+        early_model("popular").recommend_batch(queries)
 
 
 def test_near_keeps_the_order_of_the_places_within_the_radius(model, town):
@@ -78,7 +128,7 @@ def test_near_keeps_the_order_of_the_places_within_the_radius(model, town):
     assert 0 < len(nearby) < 200
     assert nearby["place"].to_list() == everything.filter(distances <= 0.5)["place"].to_list()
     np.testing.assert_allclose(nearby["distance_km"], distances[distances <= 0.5], atol=1e-3)
-    assert model.recommend("u3", 12, near=(0, 0), within_km=1).is_empty()
+    assert model.recommend("u3", hour=12, near=(0, 0), within_km=1).is_empty()
 
 
 def test_places_may_be_ids_a_table_or_a_file(model, tmp_path):
@@ -86,7 +136,7 @@ def test_places_may_be_ids_a_table_or_a_file(model, tmp_path):
     best[:2].to_frame().write_csv(tmp_path / "closed.csv")
     for closed in (best[:2], set(best[:2]), [*best[:2], "unseen"], best[:2].to_frame(), tmp_path / "closed.csv"):
         assert model.recommend("u3", 12, k=2, exclude=closed)["place"].to_list() == best[2:].to_list()
-    assert model.recommend("u3", 12, allow=best[3])["place"].to_list() == [best[3]]
+    assert model.recommend("u3", hour=12, allow=best[3])["place"].to_list() == [best[3]]
 
 
 @pytest.mark.parametrize("own_method", [True, False])
@@ -95,13 +145,13 @@ def test_a_newcomer_with_a_users_checkins_gets_much_of_that_users_list(model, to
         monkeypatch.setattr(TenMFModel, "top_for_newcomer", Model.top_for_newcomer)
     shared = 0
     for user in ("u3", "u40", "u77"):
-        new = model.recommend("new", 12, history=town.checkins.filter(pl.col("user") == user))
-        shared += len(set(new["place"]) & set(model.recommend(user, 12)["place"]))
+        new = model.recommend("new", hour=12, history=town.checkins.filter(pl.col("user") == user))
+        shared += len(set(new["place"]) & set(model.recommend(user, hour=12)["place"]))
     assert shared >= 12
 
 
 def test_a_newcomer_with_no_known_place_gets_the_fallback(model):
-    assert_frame_equal(model.recommend("new", 12, history=["nowhere"]), model.recommend("new", 12))
+    assert_frame_equal(model.recommend("new", hour=12, history=["nowhere"]), model.recommend("new", hour=12))
     assert model.recommend(hour=12, history=[])["fallback"].all()
 
 
@@ -142,7 +192,7 @@ def test_bad_queries_are_refused(model, options, cause):
 
 def test_misuse_is_explained(model, town):
     with pytest.raises(InputError, match="not fitted"):
-        TenMF().recommend("u3", 12)
+        TenMF().recommend("u3", hour=12)
     with pytest.raises(InputError, match="from_frame"):
         TenMF().fit(town.checkins)
     with pytest.raises(InputError, match="has not seen"):
@@ -186,13 +236,13 @@ def test_a_file_that_contradicts_itself_is_refused(model, alter, tmp_path):
 
 def test_scikit_learn_clones_it_and_settings_wait_for_the_next_fit(town_checkins):
     model = Recommender("ease", l2=50, random_state=3).fit(town_checkins)
-    before, copy = model.recommend("u3", 12), clone(model)
+    before, copy = model.recommend("u3", hour=12), clone(model)
     assert copy.get_params() == model.get_params()
     with pytest.raises(InputError, match="not fitted"):
         copy.describe()
     with pytest.raises(InputError, match="no setting `l2`"):
         model.set_params(model="popular")
-    assert_frame_equal(model.set_params(model="popular", l2=None).recommend("u3", 12), before)
+    assert_frame_equal(model.set_params(model="popular", l2=None).recommend("u3", hour=12), before)
     assert (model.describe()["model"], model.fit(town_checkins).describe()["model"]) == ("ease", "popular")
 
 
@@ -207,7 +257,7 @@ def test_tune_searches_only_the_settings_not_given(town_checkins):
 def test_queries_take_columns_and_reading_options(model, tmp_path):
     (path := tmp_path / "queries.csv").write_text("Mitglied für;time\nu3;03/04/2024 19:10\n", "cp1252")
     table = model.recommend_batch(path, columns={"user": "Mitglied für"}, encoding="cp1252", date_order="dmy")
-    assert_frame_equal(table, model.recommend("u3", 19))
+    assert_frame_equal(table, model.recommend("u3", hour=19))
     assert_frame_equal(table, model.recommend("u3", at="03/04/2024 19:10", date_order="dmy"))
 
 

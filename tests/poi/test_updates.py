@@ -28,7 +28,7 @@ def lists(model, users=("u3", "u40", "newcomer")):
 @pytest.mark.parametrize("name", model_names())
 def test_an_update_changes_what_is_eligible_and_survives_saving(early_model, split_town, name, tmp_path):
     model = early_model(name)
-    best = model.recommend("u3", 19)["place"][0]
+    best = model.recommend("u3", hour=19)["place"][0]
     model.update(split_town[1]).update(rows(("u3", best), ("newcomer", best), ("newcomer", "kiosk"), ("u40", "kiosk")))
     assert best in model.visited_places("u3")["place"]
     for user in ("u3", "newcomer"):
@@ -36,7 +36,7 @@ def test_an_update_changes_what_is_eligible_and_survives_saving(early_model, spl
         assert set(everything["place"]) == set(model.places()["place"]) - set(model.visited_places(user)["place"])
         assert everything["score"].is_finite().all()
         assert not everything["fallback"].any()
-    assert model.recommend("u3", 19, allow=["kiosk"]).select("place", "lat").rows() == [("kiosk", 40.72)]
+    assert model.recommend("u3", hour=19, allow=["kiosk"]).select("place", "lat").rows() == [("kiosk", 40.72)]
     assert len(model.similar_places("kiosk")) == 10
     model.save(tmp_path / "model")
     assert_frame_equal(lists(fl.load(tmp_path / "model")), lists(model))
@@ -65,7 +65,7 @@ def test_an_update_copies_no_table(early_model, split_town):
 def test_tables_grow_past_their_spare_room(early_model):
     model = early_model("popular").update(rows(*((f"n{row % 1500}", f"k{row // 2}") for row in range(9000))))
     assert len(model.visited_places("n7")) == 6
-    assert len(model.recommend("u3", 9, allow=["k0", "k4499"])) == 2
+    assert len(model.recommend("u3", hour=9, allow=["k0", "k4499"])) == 2
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_a_forgotten_user_leaves_no_id_checkin_or_place_of_their_own(early_model
     assert not any(text in (tmp_path / "model").read_bytes() for text in (b'"u40"', b"hideout"))
     arrays, loaded = read_model(tmp_path / "model")[1].arrays, fl.load(tmp_path / "model")
     assert len(arrays["checkins/user"]) + len(arrays["later/user"]) == before["checkins"] - own["checkins"].sum()
-    assert loaded.recommend("u40", 9)["fallback"].all()
+    assert loaded.recommend("u40", hour=9)["fallback"].all()
     assert_frame_equal(loaded.visited_places("u41"), others)
     assert loaded.visited_places("newcomer")["place"].to_list() == ["kiosk"]
     assert_frame_equal(lists(loaded), lists(model))

@@ -129,7 +129,7 @@ def test_it_works_where_no_cache_can_be_written(folder):
 
 def both_jobs():
     clicks = fl.FFMClassifier(label="clicked", epochs=2, threads=1).fit(ROWS).predict_proba(ROWS)[:, 1]
-    places = fl.TenMF("tenmf-paper", n_factors=4).fit(fl.read_checkins(CITY.checkins)).recommend("u1", 12)
+    places = fl.TenMF("tenmf-paper", n_factors=4).fit(fl.read_checkins(CITY.checkins)).recommend("u1", hour=12)
     return np.concatenate([clicks, places["score"].to_list()])
 
 

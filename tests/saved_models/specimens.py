@@ -38,7 +38,7 @@ def saved() -> list[Path]:
 
 def outputs(path: Path, model) -> dict[str, list]:
     if path.name.startswith("poi"):
-        lists = model.recommend_batch(QUERIES, k=3)
+        lists = _place_lists(path, model)
         return {"places": lists["place"].to_list(), "scores": lists["score"].to_list()}
     if path.name.startswith("items"):
         lists = model.recommend_batch({"user": ["u1", "u7", "nobody"], "device": ["phone", "desktop", "phone"]}, k=3)
@@ -47,6 +47,19 @@ def outputs(path: Path, model) -> dict[str, list]:
     rows = MATRIX if "sparse" in path.name else ROWS
     scores = model.predict_proba(rows)[:, 1] if hasattr(model, "classes_") else model.predict(rows)
     return {"scores": scores.tolist()}
+
+
+def _place_lists(path: Path, model) -> pl.DataFrame:
+    """Where an old format's answer was a fault, the question is put so that the fault plays no part."""
+    old_format, queries, allow = path.parent.name, QUERIES, None
+    if old_format in ("format_1", "format_2"):  # The weekday of an unknown user was ignored.
+        queries = QUERIES.with_columns(weekday=pl.when(pl.col("user") != "nobody").then("weekday"))
+    if old_format == "format_1":  # Every visited place was listed.
+        model.set_params(min_visitors=1)
+    if old_format == "format_2" and path.name.startswith("poi-ranker"):  # Private places counted in the scores.
+        allow = model.places()["place"]
+        model.set_params(min_visitors=1)
+    return model.recommend_batch(queries, k=3, allow=allow)
 
 
 def _click_models() -> Iterator[tuple[str, object]]:

@@ -1,3 +1,1 @@
 """Place recommendation from check-ins."""
-
-from factorloom._poi import old_pickles  # noqa: F401 - unpickling imports this package first

@@ -24,11 +24,15 @@ class LiveAnswers(RankingModel[Queries, Visits]):
     """A query that the model does not follow gets the lists of its fit, bounded by what is now eligible.
 
     Places that the fit has not seen then come last, the most visited first. `returns` lists visited places too.
+    With `fold_in`, a user with recent check-ins is scored afresh from those and their stored ones, as a newcomer is.
     """
 
-    def __init__(self, model: Model, catalog: PlaceCatalog, *, returns: bool) -> None:
+    def __init__(self, model: Model, catalog: PlaceCatalog, *, returns: bool, fold_in: bool = False) -> None:
         self._model, self._catalog, self._live, self._returns = model, catalog, catalog.live, returns
-        self._n_fitted = model.visits.n_places
+        self._n_fitted, self._fold_in = model.visits.n_places, fold_in
+
+    def folding_in(self) -> "LiveAnswers":
+        return LiveAnswers(self._model, self._catalog, returns=self._returns, fold_in=True)
 
     @property
     def counts(self) -> csr_array:
@@ -44,10 +48,10 @@ class LiveAnswers(RankingModel[Queries, Visits]):
         """Only `allowed` is taken from `eligible`."""
         ranking, allowed = Ranking.empty(len(queries), k), eligible.allowed
         followed = self.follows(queries)
-        alone = followed | (queries.user >= self._model.visits.n_users)
+        alone = followed | self._as_newcomers(queries)
 
         def answer(row: int) -> None:
-            situation, rows = self._live.situation(queries, row), slice(row, row + 1)
+            situation, rows = self._situation(queries, row), slice(row, row + 1)
             mask = self._mask(situation.visited, allowed)
             if followed[row]:
                 ranking.put(rows, self._model.top_next(situation, k, mask))
@@ -69,9 +73,9 @@ class LiveAnswers(RankingModel[Queries, Visits]):
         return self._for_history(history, query, k, self._mask(history.place, allowed))
 
     def similarity(self, item: int) -> np.ndarray:
-        """A place that the fit has not seen is like those of its category, and those near it."""
+        """A place that the fit saw few people at, or none, is like those of its category, and those near it."""
         places = self._live.places
-        if item < self._n_fitted:
+        if self._catalog.learned_from_many(np.array([item]))[0]:
             scores = self._model.similarity(item)
             scores = np.pad(scores, (0, len(places) - len(scores)), constant_values=scores.min())
         else:
@@ -81,9 +85,9 @@ class LiveAnswers(RankingModel[Queries, Visits]):
 
     def reasons(self, queries: Queries, items: np.ndarray) -> list[str] | None:
         reasons, followed = np.full(len(items), _UNRANKED, object), self.follows(queries)
-        alone = followed | (queries.user >= self._model.visits.n_users)
+        alone = followed | self._as_newcomers(queries)
         for rows in _same_query(queries, np.flatnonzero(alone)):
-            situation = self._live.situation(queries, rows[0])
+            situation = self._situation(queries, rows[0])
             if followed[rows[0]]:
                 said = self._model.reasons_next(situation, items[rows])
             else:
@@ -110,8 +114,16 @@ class LiveAnswers(RankingModel[Queries, Visits]):
             )
         return reasons.tolist()
 
+    def _as_newcomers(self, queries: Queries) -> np.ndarray:
+        is_new = queries.user >= self._model.visits.n_users
+        return is_new | queries.has_recent if self._fold_in else is_new
+
+    def _situation(self, queries: Queries, row: int) -> Situation:
+        visible = self._catalog.visible_to(queries.user[row : row + 1])
+        return self._live.situation(queries, row)._replace(visible=visible)
+
     def _mask(self, visited: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
-        """The places that one user may be given."""
+        """The places that one user may be given. A request has already left strangers' places out of `visited`."""
         mask = self._catalog.open.copy()
         mask[visited] = self._returns
         return mask if allowed is None else mask & allowed
@@ -147,15 +159,17 @@ class LiveAnswers(RankingModel[Queries, Visits]):
         return csr_array((np.ones(len(indices), bool), indices, sizes.cumsum(dtype=np.int32)), shape=self.counts.shape)
 
     def _as_newcomer(self, situation: Situation) -> Visits:
-        rows = situation.history[situation.history["place"] < self._n_fitted]
+        """The user's check-ins, less those at places whose part in the fit is a few other people's history."""
+        places = situation.history["place"]
+        own_in_fit = np.isin(places, self._catalog.fitted_places_of(situation.user))
+        rows = situation.history[own_in_fit | self._catalog.learned_from_many(places)]
         return self._model.visits.of_newcomer(rows["place"], rows["minute"], rows["weekday"])
 
     def _for_history(self, history: Visits, query: Queries, k: int, mask: np.ndarray) -> Ranking:
         query = replace(query, user=np.zeros(1, np.int32))
         if not len(history):
-            return top_of_scores(
-                next(self._catalog.fallback_scores(query))[1][None], query.user, k, Eligible(None, mask)
-            )
+            scores = self._catalog.popularity(int(query.hour[0]), int(query.weekday[0]))
+            return top_of_scores(scores[None], query.user, k, Eligible(None, mask))
         lists = self._model.top_for_newcomer(history, query, min(k, self._n_fitted), mask[: self._n_fitted])
         self._fill(ranking := _widened(lists, k), 0, mask)
         return ranking

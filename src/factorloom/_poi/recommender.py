@@ -1,16 +1,17 @@
 """The public face of every place model."""
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, ParamSpec, Self
 
 import numpy as np
 import polars as pl
 
-from factorloom._poi import old_pickles
 from factorloom._poi.answers import LiveAnswers
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.data.splits import split_kind
@@ -20,9 +21,9 @@ from factorloom._poi.params import DEFAULT_MODEL, MIN_VISITORS, PlaceFit
 from factorloom._poi.registry import model_class
 from factorloom._poi.request import PlaceRequest
 from factorloom._poi.tuning import Choice, tuned
-from factorloom._runtime.files import PathLike
+from factorloom._runtime.files import PathLike, locked
 from factorloom._runtime.forks import fork_safe
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import warn
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.threads import thread_count
 from factorloom._storage import Contents, forget_origin, save_model
@@ -30,6 +31,21 @@ from factorloom._tables import ReadOptions, text_of
 from factorloom.errors import InputError
 
 _OPENING = threading.Lock()
+_Arguments = ParamSpec("_Arguments")
+
+
+def _refusing_a_bare_number(recommend: Callable[_Arguments, pl.DataFrame]) -> Callable[_Arguments, pl.DataFrame]:
+    """`recommend(user, 5)` asks an item model for five items, so here it must not silently mean five o'clock."""
+
+    @functools.wraps(recommend)
+    def checked(*positional: _Arguments.args, **named: _Arguments.kwargs) -> pl.DataFrame:
+        after_user = positional[2:]
+        if len(after_user) == 1 and isinstance(after_user[0], Integral) and "k" not in named:
+            number = after_user[0]
+            raise InputError(f"{number} could be the hour or the list's length; write `hour={number}` or `k={number}`")
+        return recommend(*positional, **named)
+
+    return checked
 
 
 class Recommender:
@@ -39,8 +55,8 @@ class Recommender:
         model: A name such as `ranker`, `tenmf`, `ease` or `popular`.
         split: The use to tune for: `future` or `random`. By default `future`, or `random` without dates.
         tune: Search the settings that are not given, on an inner hold-out.
-        min_visitors: A place with fewer is listed only to its own visitors, unless it is public. With 0, places that
-            nobody has visited are listed too.
+        min_visitors: A place with fewer is private: it is shown only to its own visitors. So is any home, unless it is
+            public. With 0, places that nobody has visited are listed too. `set_params` changes it with no refit.
         random_state: The seed.
         threads: By default, every core.
         **settings: The model's own, such as `n_factors`, `epochs` or `l2`.
@@ -79,8 +95,13 @@ class Recommender:
         return dict(self._params)
 
     def set_params(self, **params: Any) -> Self:
-        """Change some arguments; None restores a setting's default. All but `threads` wait for the next fit."""
+        """Change some arguments; None restores a setting's default.
+
+        `threads` and `min_visitors` apply at once. The others wait for the next fit.
+        """
         self._params = type(self)(**self._params | params)._params
+        if "min_visitors" in params and self._fitted is not None:
+            fitted_of(self).set_min_visitors(int(params["min_visitors"]))
         return self
 
     def __repr__(self) -> str:
@@ -90,11 +111,9 @@ class Recommender:
     def __getstate__(self) -> dict[str, Any]:
         if not isinstance(self._fitted, FittedPlaces):
             return vars(self)
-        contents = self._fitted.to_contents()
+        with self._fitted.lock.reading():
+            contents = self._fitted.to_contents()
         return vars(self) | {"_fitted": (contents.meta, contents.arrays)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state if "_params" in state else old_pickles.recommender_state(state))
 
     @fork_safe
     def fit(self, checkins: Checkins) -> Self:
@@ -103,8 +122,10 @@ class Recommender:
         return self
 
     @fork_safe
-    def update(self, checkins: Any, *, columns: Mapping[str, str] | None = None, **reading: Any) -> Self:
+    def update(self, checkins: Any, *, columns: Mapping[str, str | None] | None = None, **reading: Any) -> Self:
         """Take in more check-ins, in place and with no refit. They may be late, and bring new users and places.
+
+        A batch or a dated check-in that the model has already taken is skipped, with a warning.
 
         Args:
             checkins: A file, a table or a list of dicts, with the columns that the model was fitted on.
@@ -121,6 +142,7 @@ class Recommender:
         return self
 
     @fork_safe
+    @_refusing_a_bare_number
     def recommend(
         self,
         user: Any = None,
@@ -147,14 +169,14 @@ class Recommender:
 
         Args:
             user: The user's id.
-            hour: The local hour, or a time of day such as `19:30`.
+            hour: The local hour, or a time of day such as `19:30`. A lone number must be named: `hour=19` or `k=5`.
             k: The list is shorter only if fewer places are eligible.
             at: A date and time, or `now`, in place of `hour`. One with a zone is made local as the check-ins were.
                 With neither, the list is for the user's next visit, whenever that is.
             weekday: The day that goes with `hour`, for models that tell the days apart.
             here: The user's latitude and longitude. Without it, they are taken to be at their last check-in.
             recent: Their latest check-ins, for this list alone: ids, or dicts or a table with `place` and `time`.
-            history: The places of a new user, with no refit; `user` is then only a label.
+            history: The places of a new user, with no refit. For a known `user`, they join the stored check-ins.
             near: A latitude and longitude; only places within `within_km` of it are listed.
             within_km: The radius around `near`.
             allow: List only these places. Like `exclude` and `history`, it is a list of ids, or a table or `Path`
@@ -182,12 +204,12 @@ class Recommender:
         category: Any = None,
         include_visited: bool = False,
         explain: bool = False,
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, str | None] | None = None,
         **reading: Any,
     ) -> pl.DataFrame:
         """The lists of `recommend`, in order, for a file or table with `user`, and `hour` or `time`.
 
-        `columns` names the column of a role, as in `read_checkins`.
+        Any `lat` and `lon` are each query's `here`. `columns` names the column of a role, as in `read_checkins`.
         """
         options = ReadOptions(**reading)
         with self._request(k, options.for_side_files(), include_visited, explain) as request:
@@ -206,7 +228,10 @@ class Recommender:
         category: Any = None,
         **reading: Any,
     ) -> pl.DataFrame:
-        """The k places most like this one, as a table that starts `rank, place, score`."""
+        """The k places most like this one, as a table that starts `rank, place, score`.
+
+        A private place is refused, as an unknown one is.
+        """
         with self._request(k, ReadOptions(**reading)) as request:
             return request.restricted(near, within_km, allow, exclude, category).similar_to(text_of(place))
 
@@ -248,7 +273,9 @@ class Recommender:
     @fork_safe
     def save(self, path: PathLike) -> None:
         """Write the model as one file, which holds its check-ins too. `factorloom.load` opens it."""
-        save_model(self, path, "poi", fitted_of(self).to_contents())
+        # The file's lock comes first, as it does for a caller who holds it around an update.
+        with locked(path), self._reading() as fitted:
+            save_model(self, path, "poi", fitted.to_contents())
 
     @contextmanager
     def _reading(self) -> Iterator[FittedPlaces]:
@@ -303,7 +330,7 @@ def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Calla
     choice = tuned(name, given, visits, replace(run, next_visits=False)) if params["tune"] else Choice()
     model = model_class(name)(**given, **choice.settings)
     if len(visits.friends) and not model.uses_friends:
-        notice(f"{name} makes no use of friends.")
+        warn(f"{name} makes no use of friends, so they were ignored")
     model.fit(visits, replace(run, problem=problem))
     recommender._fitted = FittedPlaces(name, model, run.split, run.seed, run.min_visitors)
     forget_origin(recommender)

@@ -20,8 +20,9 @@ from factorloom._poi.data.slots import DAYS
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.updates import recent_checkins
 from factorloom._query.catalog import UNKNOWN
+from factorloom._query.ranking import Ranking
 from factorloom._query.request import Request
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import warn
 from factorloom._tables import ReadOptions, text_of
 from factorloom.errors import InputError
 
@@ -32,19 +33,21 @@ class PlaceRequest(Request[Queries, Visits]):
     catalog: PlaceCatalog
     options: ReadOptions = field(default_factory=ReadOptions)  # For files of places, and for a written date.
     near: np.ndarray | None = None
-    nearest: int = UNKNOWN  # The place closest to `near`, whose time zone is the request's.
+    nearest: int = UNKNOWN  # The open place closest to `near`, whose time zone is the request's.
+    id_lists: dict[str, pl.Series] = field(default_factory=dict)  # `allow` and `exclude`.
 
     def restricted(self, near: Any, within_km: Any, allow: Any, exclude: Any, category: Any) -> "PlaceRequest":
         """Take up the arguments that bound a list."""
         if (near is None) != (within_km is None):
             raise InputError("`near` and `within_km` go together: give a position, and a distance from it")
-        lists = (None if places is None else self._place_rows(places)["place"] for places in (allow, exclude))
-        self.allowed = self.catalog.allowed(*lists)
+        for argument, places in (("allow", allow), ("exclude", exclude)):
+            if places is not None:
+                self.id_lists[argument] = self._place_rows(places)["place"]
         if near is not None:
             self.near = self._located(near, "near")
             if not (_is_number(within_km) and 0 < within_km < np.inf):
                 raise InputError(f"`within_km` must be a distance above 0, not {within_km!r}")
-            mask, self.nearest = _within(self.catalog.live.places.coordinates, self.near, within_km)
+            mask, self.nearest = _within(self.catalog, self.near, within_km)
             self._bound(mask)
         if category is not None:
             self._bound(self._of_categories(category))
@@ -60,34 +63,115 @@ class PlaceRequest(Request[Queries, Visits]):
     def for_one(
         self, user: Any, history: Any, hour: Any, at: Any, weekday: Any, here: Any = None, recent: Any = None
     ) -> pl.DataFrame:
-        catalog, label = self.catalog, pl.Series([text_of(user)], dtype=pl.String)
+        label = pl.Series([text_of(user)], dtype=pl.String)
         if label[0] is None and history is None and recent is None:
             raise InputError("give a `user`, or the `history` of a new one")
-        code = int(catalog.user_codes(label if history is None else [None])[0])
+        users = self.catalog.user_codes(label)
+        code = int(users[0])
+        self._apply_id_lists(users)
         position = np.full(2, np.nan) if here is None else self._located(here, "here")
-        if history is not None and here is None and recent is None:
-            return self._for_history(label, history, hour, at, weekday)
-        arrivals = [row for rows in (history, recent) if rows is not None for row in self._arrivals(rows)]
-        latest = max(reversed(arrivals), key=lambda row: np.nan_to_num(row.wall, nan=np.inf), default=None)
-        place = self.nearest if latest is None else int(catalog.item_codes([latest.place])[0])
-        if latest is not None and place == UNKNOWN and here is None:
-            position = np.array([latest.lat, latest.lon])
-        query = self._query(code, place, position, hour, at, weekday)
-        if len(rows := recent_checkins(catalog, arrivals, code, query.time[0]) if arrivals else ()):
-            query.recent[0] = rows
-        placed = not np.isnan(position[0]) and self.model.follows(query)[0]
-        if here is not None and not placed:
-            notice("This model makes no use of `here`; `near` and `within_km` bound the lists of any.")
-        if code != UNKNOWN or not (len(rows) or placed):
-            return self.for_users(label, query)
-        query.user[0] = len(catalog.live.users)
-        return self.for_users(label, query).with_columns(fallback=pl.lit(not len(rows)))
+        if history is not None and code == UNKNOWN and here is None and recent is None:
+            query = self._query(UNKNOWN, self.nearest, position, hour, at, weekday)
+            if query.weekday[0] == ANY_DAY or not self.model.follows(query)[0]:
+                return self._for_history(label, history, hour, at, weekday)
+        query = self._query_after(code, {"history": history, "recent": recent}, position, hour, at, weekday)
+        if history is not None:
+            self.model = self.model.folding_in()
+        return self._for_queries(label, query, gave_positions=here is not None)
 
-    def for_table(self, source: Any, columns: Mapping[str, str] | None, options: ReadOptions) -> pl.DataFrame:
-        rows = self.catalog.read(source, ("user", "time"), options, columns, self.nearest)
+    def for_table(self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions) -> pl.DataFrame:
+        rows = self.catalog.read(source, ("user", "time"), options, columns, self.nearest, positions=True)
         when = rows["minute"], rows["weekday"].fill_null(ANY_DAY), rows["time"]
         users = self.catalog.user_codes(rows["user"].to_list())
-        return self.for_users(rows["user"], Queries.of(users, *(column.to_numpy() for column in when)))
+        self._apply_id_lists(users)
+        queries = Queries.of(users, *(column.to_numpy() for column in when))
+        if self.catalog.located:
+            queries.here[:] = rows.select("lat", "lon").to_numpy()
+        elif rows["lat"].is_not_nan().any():
+            warn("the queries' positions were ignored: this model's places have no coordinates")
+        return self._for_queries(rows["user"], queries, gave_positions=True)
+
+    def similar_to(self, item: str | None) -> pl.DataFrame:
+        """A private place is refused in the same words as an unknown one."""
+        nobody = np.array([UNKNOWN])
+        if self._visible_codes([item], nobody)[0] == UNKNOWN:
+            raise InputError(f"the model has not seen the place {item!r}, or keeps it private")
+        self._apply_id_lists(nobody)
+        return super().similar_to(item)
+
+    def _for_queries(self, labels: pl.Series, queries: Queries, *, gave_positions: bool) -> pl.DataFrame:
+        """An unknown user who says where they are or have been is answered as a new user, with the next free code."""
+        has_position = ~np.isnan(queries.here[:, 0])
+        placed = has_position & self.model.follows(queries)
+        if gave_positions and (has_position & ~placed).any():
+            warn("this model makes no use of the user's position; `near` and `within_km` bound the lists of any")
+        is_new = (queries.user == UNKNOWN) & (placed | queries.has_recent)
+        queries.user[is_new] = len(self.catalog.live.users)
+        return self.for_users(labels, queries)
+
+    def _table(self, ids: pl.Series, queries: Queries, ranking: Ranking, fallback: np.ndarray) -> pl.DataFrame:
+        """A list from a position alone is a fallback too."""
+        only_placed = (queries.user == len(self.catalog.live.users)) & ~queries.has_recent
+        return super()._table(ids, queries, ranking, fallback | only_placed)
+
+    def _visible_codes(self, ids: Iterable[str | None], users: np.ndarray) -> np.ndarray:
+        """The codes of places that a request names. One that is private to other people is UNKNOWN."""
+        codes = self.catalog.item_codes(ids)
+        return np.where(self.catalog.visible_to(users)[codes], codes, UNKNOWN)
+
+    def _named_codes(self, ids: list[str], argument: str, users: np.ndarray) -> np.ndarray:
+        """As `_visible_codes`, with a warning that does not tell a private place from an unknown one."""
+        codes = self._visible_codes(ids, users)
+        unknown = np.flatnonzero(codes == UNKNOWN)
+        if len(unknown):
+            what = f"{len(unknown):,} place(s) that the model has not seen or keeps private"
+            warn(f"`{argument}`: left out {what}, such as {ids[unknown[0]]!r}")
+        return codes
+
+    def _apply_id_lists(self, users: np.ndarray) -> None:
+        for argument, ids in self.id_lists.items():
+            named = self._mask_of(self._named_codes(ids.to_list(), argument, users))
+            self._bound(named if argument == "allow" else ~named)
+
+    def _mask_of(self, codes: np.ndarray) -> np.ndarray:
+        mask = np.zeros(self.catalog.n_items, bool)
+        mask[codes[codes != UNKNOWN]] = True
+        return mask
+
+    def _set_aside(self, places: np.ndarray) -> None:
+        """These places count as visited, but play no part in the scores."""
+        if len(places) and not self.include_seen:
+            self._bound(~self._mask_of(places))
+
+    def _query_after(
+        self, user: int, named: dict[str, Any], position: np.ndarray, hour: Any, at: Any, weekday: Any
+    ) -> Queries:
+        """One query that comes after the check-ins `named` by each argument."""
+        catalog = self.catalog
+        arrivals: list[Arrival] = []
+        places = np.zeros(0, np.int32)
+        for argument, source in named.items():
+            if source is not None:
+                rows = self._arrivals(source)
+                arrivals += rows
+                places = np.append(places, self._named_codes([row.place for row in rows], argument, np.array([user])))
+        if not arrivals:
+            return self._query(user, self.nearest, position, hour, at, weekday)
+
+        is_own = np.isin(places, catalog.places_of(user))
+        is_revealing = (places != UNKNOWN) & ~is_own & catalog.visited_by_few(places)
+        latest = _latest_row(arrivals)
+        if np.isnan(position[0]) and places[latest] == UNKNOWN:
+            position = np.array([arrivals[latest].lat, arrivals[latest].lon])
+        elif np.isnan(position[0]) and is_revealing[latest]:
+            position = catalog.live.places.coordinates[places[latest]]
+        query = self._query(user, int(places[latest]), position, hour, at, weekday)
+
+        self._set_aside(places[is_revealing])
+        checkins = recent_checkins(catalog, arrivals, np.where(is_revealing, UNKNOWN, places), user, query.time[0])
+        if len(checkins):
+            query.recent[0] = checkins
+        return query
 
     def _query(self, user: int, place: int, position: np.ndarray, hour: Any, at: Any, weekday: Any) -> Queries:
         """One query in local time. Its zone is that of the position, or else of the place, or else the user's."""
@@ -109,17 +193,18 @@ class PlaceRequest(Request[Queries, Visits]):
             raise InputError(f"`weekday` must be a day's name, or {first} for Monday to {first + 6}, not {weekday!r}")
         else:
             query = Queries.of(user, minute, day)
+        if weekday is not None and visits.weekday is None:
+            warn("`weekday` was ignored: this model's check-ins have neither dates nor weekdays")
         query.here[0] = position
         return query
 
     def _for_history(self, label: pl.Series, history: Any, hour: Any, at: Any, weekday: Any) -> pl.DataFrame:
         """A new user, from their check-ins at places of the fit. One with no time gets its place's busiest hour."""
         catalog, rows = self.catalog, self._place_rows(history)
-        place = catalog.listed_codes(rows["place"], "history")
-        fitted = (place != UNKNOWN) & (place < catalog.visits.n_places)
-        if len(later := place[place >= catalog.visits.n_places]) and not self.include_seen:
-            self._bound(~np.isin(np.arange(catalog.n_items), later))
-        rows, place = rows.filter(pl.Series(fitted)), place[fitted]
+        place = self._named_codes(rows["place"].to_list(), "history", np.array([UNKNOWN]))
+        usable = (place != UNKNOWN) & catalog.learned_from_many(place)
+        self._set_aside(place[~usable])
+        rows, place = rows.filter(pl.Series(usable)), place[usable]
         nearest = int(place[0]) if self.nearest == UNKNOWN and len(place) else self.nearest
         query = self._query(UNKNOWN, nearest, np.full(2, np.nan), hour, at, weekday)
         if not len(place):
@@ -175,12 +260,20 @@ class PlaceRequest(Request[Queries, Visits]):
         return ids.with_columns(minute=pl.lit(None, pl.Int16), weekday=pl.lit(None, pl.Int8))
 
 
-def _within(coordinates: np.ndarray, point: np.ndarray, radius_km: float) -> tuple[np.ndarray, int]:
-    """The places within a radius, and the closest of them. Most are ruled out by latitude alone."""
+def _within(catalog: PlaceCatalog, point: np.ndarray, radius_km: float) -> tuple[np.ndarray, int]:
+    """The places within a radius, and the closest of them that is open. Most are ruled out by latitude alone."""
+    coordinates = catalog.live.places.coordinates
     band = np.flatnonzero(abs(coordinates[:, 0] - point[0]) <= radius_km / 111)
     distances, mask = distance_km(coordinates[band], point), np.zeros(len(coordinates), bool)
     mask[band] = distances <= radius_km
-    return mask, int(band[np.nanargmin(distances)]) if mask.any() else UNKNOWN
+    shown = mask[band] & catalog.open[band]
+    return mask, int(band[shown][distances[shown].argmin()]) if shown.any() else UNKNOWN
+
+
+def _latest_row(arrivals: list[Arrival]) -> int:
+    """A row with no time has just happened, and the last written wins a tie."""
+    times = np.nan_to_num([row.wall for row in arrivals], nan=np.inf)
+    return int(np.flatnonzero(times == times.max())[-1])
 
 
 def _is_table(source: Any) -> bool:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,14 +12,18 @@ from factorloom._poi.data.reading.arrivals import Arrival
 from factorloom._poi.data.reading.local_time import DAY, clock_fields, local_wall, zone_at
 from factorloom._poi.live.counts import records
 from factorloom._poi.live.places import PlaceRow
+from factorloom._poi.repeats import already_held
 from factorloom._query.catalog import UNKNOWN
-from factorloom._runtime.messages import notice, warn
+from factorloom._runtime.messages import warn
 
 _AHEAD, _BEHIND = 30 * DAY, 30 * 365 * DAY  # Of today, and of the model's latest check-ins.
 
 
-def update(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> np.ndarray:
-    """Take in the rows, with their new users and places, and give them as CHECKIN records."""
+def update(catalog: PlaceCatalog, arrivals: Sequence[Arrival], *, is_replay: bool = False) -> np.ndarray:
+    """Take in the rows, with their new users and places, and give them as CHECKIN records.
+
+    A check-in that the model already holds is left out, except in a replay, which must count every test row.
+    """
     live = catalog.live
     users, places = live.users.codes, live.places.ids.codes
     arrivals = _without_strays(catalog, arrivals)
@@ -32,25 +37,41 @@ def update(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> np.ndarray:
     user = _codes([row.user for row in arrivals], users, new_users)
     place = _codes([row.place for row in arrivals], places, list(new_places))
     checkins = _records(catalog, arrivals, user, place)
+    if not is_replay:
+        checkins = _without_held(catalog, checkins)
+        _warn_of_missing_facts(catalog, list(new_places.values()))
     if len(checkins):
         live.add(checkins, new_users, list(new_places.values()))
         catalog.count_visitors(checkins["place"])
     return checkins
 
 
-def recent_checkins(catalog: PlaceCatalog, arrivals: Sequence[Arrival], user: int, now: float) -> np.ndarray:
-    """The rows at known places, the last written first. Those with no time have just happened, in the order given."""
-    place = catalog.item_codes(row.place for row in arrivals).tolist()
-    if unknown := [row.place for row, code in zip(arrivals, place, strict=True) if code == UNKNOWN]:
-        notice(f"`recent`: left out {len(unknown):,} place(s) that the model has not seen, such as {unknown[0]!r}")
+def recent_checkins(
+    catalog: PlaceCatalog, arrivals: Sequence[Arrival], places: np.ndarray, user: int, now: float
+) -> np.ndarray:
+    """The rows whose `places` are known, the last written first. Those with no time have just happened, in order."""
     if math.isnan(now):
         now = max(catalog.live.counts.clock, catalog.live.history(user)["time"].max(initial=0))
+    known = places != UNKNOWN
     rows = [
-        row._replace(wall=now, offset=math.nan) if math.isnan(row.wall) else row
-        for row, code in zip(arrivals, place, strict=True)
-        if code != UNKNOWN
+        row._replace(wall=now, offset=math.nan) if math.isnan(row.wall) else row for row in compress(arrivals, known)
     ]
-    return _records(catalog, rows, [user] * len(rows), [code for code in place if code != UNKNOWN])[::-1]
+    return _records(catalog, rows, [user] * len(rows), places[known].tolist())[::-1]
+
+
+def _without_held(catalog: PlaceCatalog, checkins: np.ndarray) -> np.ndarray:
+    held = already_held(catalog.live, checkins)
+    if held.any():
+        warn(f"skipped {np.count_nonzero(held):,} check-in(s) that the model has already taken")
+    return checkins[~held]
+
+
+def _warn_of_missing_facts(catalog: PlaceCatalog, new_places: Sequence[PlaceRow]) -> None:
+    """Without its category, a new home cannot be told from any other place."""
+    column = catalog.visits.roles.get("category")
+    bare = [place for place, _, category, *_ in new_places if not category]
+    if column and bare:
+        warn(f"{len(bare):,} new place(s), such as {bare[0]!r}, have no category; the fit read it from {column!r}")
 
 
 def _codes(ids: Sequence[str | None], known: dict[str | None, int], new: Sequence[str]) -> list[int]:

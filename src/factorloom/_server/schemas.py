@@ -60,6 +60,8 @@ class Visit(_When):
 
 class Query(_When):
     user: Id
+    lat: float | None = Field(None, description="With lon, where the user is.")
+    lon: float | None = None
 
 
 class Recommend(_Scope):

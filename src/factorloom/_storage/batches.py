@@ -1,6 +1,6 @@
 """The batches of rows that a model has taken, so that a retried job does not count one twice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,7 +31,7 @@ def batch_digest(columns: Iterable[np.ndarray | Iterable[str | None]]) -> int:
 class TakenBatches:
     """The digests of the batches that a model has taken. It costs the model file 8 bytes a batch."""
 
-    digests: frozenset[int] = frozenset()
+    digests: Set[int] = frozenset()
 
     def is_repeat(self, digest: int, name: str) -> bool:
         """Whether the batch has been taken, with a warning if so. The caller then skips it."""

@@ -74,9 +74,9 @@ def test_a_large_k_gives_every_unvisited_place(fitted, town):
 def test_filters_bound_the_list(fitted, town):
     visited = places_of(town, "u3")
     allowed = [*sorted(visited)[:2], *sorted(set(town.places["place"]) - visited)[::100]]
-    assert set(fitted.recommend("u3", 8, allow=allowed)["place"]) == set(allowed[2:])
-    assert set(fitted.recommend("u3", 8, allow=allowed, include_visited=True)["place"]) == set(allowed)
-    assert fitted.recommend("u3", 8, allow=allowed, exclude=allowed).is_empty()
+    assert set(fitted.recommend("u3", hour=8, allow=allowed)["place"]) == set(allowed[2:])
+    assert set(fitted.recommend("u3", hour=8, allow=allowed, include_visited=True)["place"]) == set(allowed)
+    assert fitted.recommend("u3", hour=8, allow=allowed, exclude=allowed).is_empty()
 
 
 def test_a_newcomer_gets_places_that_follow_their_history(fitted, town):

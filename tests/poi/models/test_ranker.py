@@ -57,7 +57,7 @@ def test_without_dates_or_friends_it_tunes_for_a_random_split(town):
 def test_a_few_hundred_checkins_get_a_fixed_blend_and_a_notice(cli, tmp_path):
     simulate_city(300, 20, 60).checkins.write_csv(tmp_path / "checkins.csv")
     assert "fixed blend" in cli("poi", "fit", tmp_path / "checkins.csv", "-o", tmp_path / "model").err
-    assert len(fl.load(tmp_path / "model").recommend("u1", 12)) == 10
+    assert len(fl.load(tmp_path / "model").recommend("u1", hour=12)) == 10
 
 
 def test_a_reason_that_counts_friends_is_true(town, town_checkins):
@@ -65,7 +65,7 @@ def test_a_reason_that_counts_friends_is_true(town, town_checkins):
     links = {pair for one, other in town.friends.rows() for pair in ((one, other), (other, one))}
     visits = set(town.checkins.select("user", "place").rows())
     for user in town.checkins["user"].unique().sort()[:30]:
-        for place, reasons in model.recommend(user, 19, explain=True).select("place", "reason").rows():
+        for place, reasons in model.recommend(user, hour=19, explain=True).select("place", "reason").rows():
             went = sum((friend, place) in visits for one, friend in links if one == user)
             if "friend" in reasons:
                 said += 1

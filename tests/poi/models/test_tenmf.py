@@ -58,9 +58,15 @@ def test_the_prior_adds_what_is_popular_at_the_hour_and_survives_saving(visits, 
     np.testing.assert_allclose(model.score(queries), expected, atol=1e-5)
     np.testing.assert_allclose(model.similarity(5), plain.similarity(5), atol=1e-5)
     (fitted := TenMF(**SMALL, prior=3).fit(town_checkins)).save(tmp_path / "model")
-    listed = fitted.recommend("u3", 8, explain=True)
-    assert listed.equals(open_model(tmp_path / "model").recommend("u3", 8, explain=True))
+    listed = fitted.recommend("u3", hour=8, explain=True)
+    assert listed.equals(open_model(tmp_path / "model").recommend("u3", hour=8, explain=True))
     assert listed["reason"][0] == "popular at this hour"
+
+
+def test_too_many_checkins_to_search_still_get_a_prior(town_checkins, monkeypatch):
+    monkeypatch.setattr("factorloom._poi.models.tenmf.model.MOST_CHECKINS_TO_SEARCH", 100)
+    for given, prior in (({}, 1), ({"prior": 0}, 0)):
+        assert TenMF(n_factors=4, **given).fit(town_checkins).describe()["settings"]["prior"] == prior
 
 
 def test_it_keeps_up_with_popularity_where_most_users_have_few_checkins():
@@ -140,7 +146,7 @@ def test_a_reason_names_the_visit_behind_the_place():
     rows = [(f"{group}{n}", place, 19) for group, places in outings.items() for place in places for n in range(20)]
     rows += [("me", "stage", 19), ("me", "pool", 19)]
     model = TenMF(n_factors=2).fit(Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour"], orient="row")))
-    reasons = dict(model.recommend("me", 19, explain=True).select("place", "reason").rows())
+    reasons = dict(model.recommend("me", hour=19, explain=True).select("place", "reason").rows())
     assert reasons["bar"].startswith("goes with stage,")
     assert reasons["gym"].startswith("goes with pool,")
 

@@ -27,7 +27,7 @@ Columns = Annotated[
     typer.Option(
         "--column",
         metavar="ROLE=NAME",
-        help="The column for user, place, lat, lon, time, hour or weekday. May be repeated.",
+        help="The column for user, place, lat, lon, time, hour or weekday; ROLE= turns a role off. May be repeated.",
         rich_help_panel=READING,
     ),
 ]

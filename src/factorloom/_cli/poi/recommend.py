@@ -40,8 +40,8 @@ def recommend(
     recent: Annotated[
         str | None, typer.Option(metavar=IDS, help="Their latest check-ins, for this list alone.")
     ] = None,
-    queries: Annotated[InputFile | None, input_option("Many queries: user, and hour or time.")] = None,
-    history: Annotated[str | None, typer.Option(metavar=IDS, help="A new user's places, with no refit.")] = None,
+    queries: Annotated[InputFile | None, input_option("Many queries: user, hour or time, and any lat and lon.")] = None,
+    history: Annotated[str | None, typer.Option(metavar=IDS, help="More places of a user, new or known.")] = None,
     k: K = 10,
     explain: Annotated[bool, typer.Option("--explain", help="Give the main reasons for each place.")] = False,
     near: Near = None,
@@ -81,7 +81,7 @@ def recommend(
                 "recent": ids_or_file(recent),
                 "history": ids_or_file(history),
             }
-            table = model.recommend(user, hour, k, at=at, weekday=weekday, **options)
+            table = model.recommend(user, hour=hour, k=k, at=at, weekday=weekday, **options)
         else:
             table = model.recommend_batch(queries, k, columns=named_columns(columns), **options)
         show_lists(table, "place", output, exact, as_json)

@@ -47,7 +47,7 @@ class OwnPlayer:
 
     def tell(self, rows: Sequence[Arrival]) -> None:
         fitted = fitted_of(self.recommender)
-        fitted.model.observe(updates.update(fitted.catalog, rows))
+        fitted.model.observe(updates.update(fitted.catalog, rows, is_replay=True))
 
     def ask(self, user: str, k: int, at: datetime.datetime | None, *, include_visited: bool) -> list[str]:
         return self.recommender.recommend(user, k=k, at=at, include_visited=include_visited)["place"].to_list()

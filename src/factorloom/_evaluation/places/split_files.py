@@ -12,7 +12,7 @@ from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.preparation import local_times
 from factorloom._poi.data.visits import Visits
 from factorloom._runtime.files import PathLike, check_output
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import warn
 from factorloom._tables import write_csv
 from factorloom.errors import InputError
 
@@ -65,7 +65,5 @@ def write_tables(
         write_csv([table], folder / name, exact=exact)
     for name in _OPTIONAL_FILES:
         if name not in tables and (folder / name).exists():
-            notice(
-                f"{folder / name} was there before, and is no part of this split; remove it if it is an earlier run's"
-            )
+            warn(f"{folder / name} was there before, and is no part of this split; remove it if it is an earlier run's")
     return [{"file": str(folder / name), "rows": len(table)} for name, table in tables.items()]

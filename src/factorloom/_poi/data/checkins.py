@@ -44,8 +44,7 @@ class Checkins:
         return vars(self) | {"_visits": vars(replace(self._visits))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        values = state["_visits"]  # Release 0.1.0 pickled the object itself.
-        vars(self).update(state, _visits=Visits.of(getattr(values, "__dict__", values)))
+        vars(self).update(state, _visits=Visits(**state["_visits"]))
 
     def __len__(self) -> int:
         return len(self._visits)
@@ -74,7 +73,7 @@ def read_checkins(
     *,
     friends: Any = None,
     places: Any = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
     timezone: str = "auto",
     h3_resolution: int | None = None,
     encoding: str = "utf-8",
@@ -91,6 +90,7 @@ def read_checkins(
         friends: A table with two columns of user ids.
         places: A table of place ids with any of name, category, lat and lon.
         columns: The column for a role, such as `{"user": "member_no"}`, where its name is not recognised.
+            None turns a role off.
         timezone: The clock on which UTC times are shown: `auto` (each place's own), `UTC` or `Area/City`.
         h3_resolution: Use H3 hexagons of this resolution, from 0 to 15, as the places. At 9 they are 350 m across.
         encoding: The encoding of text files.

@@ -16,7 +16,7 @@ LATEST_TIME = 2**40
 
 def visits_to_contents(visits: Visits) -> Contents:
     """Each place keeps one position; the check-ins' own coordinates are not saved."""
-    meta = {name: getattr(visits, name) for name in ("timezone", "monday", "roles", "dropped")}
+    meta = {name: getattr(visits, name) for name in ("timezone", "monday", "roles", "columns", "dropped")}
     arrays = {name: getattr(visits, name) for name in ("user", "place", "minute", "weekday", "time", "friends")}
     for name in ("user_ids", "place_ids", *_LABELS):
         arrays[name] = None if (texts := getattr(visits, name)) is None else pack_texts(texts.to_list())
@@ -57,6 +57,15 @@ def visits_from_contents(contents: Contents) -> Visits:
         timezone=check_timezone(contents.meta["timezone"]),
         monday=int(contents.meta["monday"]),
         roles=dict(contents.meta["roles"]),
+        columns=_source_columns(contents),
         dropped=dict(contents.meta["dropped"]),
         **labels,
     )
+
+
+def _source_columns(contents: Contents) -> tuple[str, ...]:
+    """Formats 1 and 2 did not keep them."""
+    columns = tuple(map(str, contents.meta.get("columns", ())))
+    if columns and not set(contents.meta["roles"].values()) <= set(columns):
+        raise ValueError("a role's column is not among those of the fit")
+    return columns

@@ -1,6 +1,6 @@
 """Check-ins as models see them: who was where, and when, in integer codes."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -46,12 +46,9 @@ class Visits:
     timezone: str = "auto"  # The rule that made times local: auto, UTC or Area/City.
     monday: int = 0  # The number that the weekday column gave to Monday; queries are read the same way.
     roles: dict[str, str] = field(default_factory=dict)  # The column that played each role.
+    columns: tuple[str, ...] = ()  # Every column of the source, in order.
     dropped: dict[str, int] = field(default_factory=dict)  # Rows and links left out, counted by reason.
-
-    @classmethod
-    def of(cls, values: dict[str, Any]) -> "Visits":
-        """From the attributes of another, less whatever it had cached."""
-        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+    digest: int | None = None  # Of the source's rows, as long as these are all of them.
 
     def __len__(self) -> int:
         return len(self.user)
@@ -114,7 +111,7 @@ class Visits:
 
     def take(self, rows: np.ndarray) -> "Visits":
         """Some rows, by mask or index. Codes keep their meaning, so some users and places may have no check-in."""
-        return replace(self, **self._picked(_ROW_FIELDS, rows))
+        return replace(self, digest=None, **self._picked(_ROW_FIELDS, rows))
 
     def compact(self) -> "Visits":
         """The same rows without the users and places that have no check-in. Codes change, and keep their order."""

@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from factorloom._poi.data.homes import are_homes
 from factorloom._poi.data.visits import PLACE_FACTS, Visits, label_of
 from factorloom._poi.live.counts import enlarged
 from factorloom._query.catalog import texts_at
+from factorloom._query.privacy import is_shared
 
 PlaceRow = tuple[str, str | None, str | None, float | None, float | None, bool]  # As in PLACE_FACTS.
+_FACTS = np.dtype([("position", "f8", 2), ("category", "i4"), ("public", "?"), ("home", "?")])
 
 
 class Texts:
@@ -65,9 +68,10 @@ class LivePlaces:
         if visits.place_categories is not None:  # The commonest get the lowest codes, since only those are counted.
             found = visits.place_categories.drop_nulls().alias("name").value_counts().sort("count", "name")
             self._coded(found["name"].reverse().to_list())
-        self._facts = enlarged(np.zeros(0, [("position", "f8", 2), ("category", "i4"), ("public", "?")]), size)
+        self._facts = enlarged(np.zeros(0, _FACTS), size)
         self.coordinates[:], self.category[:] = visits.place_coordinates, self._coded(self.categories.to_list())
         self.public[:] = False if visits.place_public is None else visits.place_public
+        self._facts["home"][:size] = are_homes(self.categories.to_list(), self.names.to_list())
         if visits.unvisited is not None:
             self.add(visits.unvisited.with_columns(pl.col("public").fill_null(False)).rows())
 
@@ -86,6 +90,11 @@ class LivePlaces:
     def public(self) -> np.ndarray:
         return self._facts["public"][: len(self)]
 
+    def shared(self, visitors: np.ndarray, min_visitors: int, places: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Whether each of these places may be shown to people who have not been there, given its `visitors`."""
+        homes = self._facts["home"][: len(self)]
+        return is_shared(visitors, min_visitors, public=self.public[places], personal=homes[places])
+
     def label(self, place: int) -> str:
         return label_of(self.ids[place], self.names[place], self.categories[place])
 
@@ -100,6 +109,7 @@ class LivePlaces:
             column.extend(texts)
         self.coordinates[new] = np.array([lat, lon], float).T
         self.category[new], self.public[new] = self._coded(categories), public
+        self._facts["home"][new] = are_homes(categories, names)
         self.located = self.located or not np.isnan(self.coordinates[new]).all()
 
     def later(self) -> pl.DataFrame:

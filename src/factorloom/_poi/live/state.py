@@ -31,6 +31,7 @@ class Situation(NamedTuple):
     here: np.ndarray
     history: np.ndarray  # CHECKIN records up to `time`, the latest first; the query's recent ones are among them.
     visited: np.ndarray  # The place of every check-in of theirs, whenever it was.
+    visible: np.ndarray | None = None  # One bool for each place: the user may know of it. None if all are.
 
 
 class Live:

@@ -52,7 +52,8 @@ def of_kind(category: str | None, others: int) -> str | None:
 
 
 def friends(count: int) -> str | None:
-    return f"{count} friends have been" if count > 1 else "a friend has been" if count else None
+    """One friend's visit is not told: to a user with few friends, it would say where that person has been."""
+    return f"{count} friends have been" if count > 1 else None
 
 
 def visitors(count: int) -> str | None:

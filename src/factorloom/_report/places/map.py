@@ -3,6 +3,8 @@
 import numpy as np
 
 from factorloom._poi.data.visits import Visits
+from factorloom._poi.live.places import LivePlaces
+from factorloom._poi.params import MIN_VISITORS
 from factorloom._report.page import Chart, Plot
 
 MOST_PLACES = 3000
@@ -11,9 +13,11 @@ _CLOCK = [[0, "#2b2a6b"], [0.25, "#2a9fd0"], [0.5, "#e6b422"], [0.75, "#d1463a"]
 
 
 def place_map(visits: Visits) -> list[Chart]:
-    """The busiest places, if any has a position."""
+    """The busiest places, if any has a position. A report is passed around, so private places are left off."""
     counts = np.bincount(visits.place, minlength=visits.n_places)
-    located = np.flatnonzero(~np.isnan(visits.place_coordinates).any(axis=1))
+    visitors = np.bincount(visits.counts.indices, minlength=visits.n_places)
+    shared = LivePlaces(visits).shared(visitors, MIN_VISITORS, slice(visits.n_places))
+    located = np.flatnonzero(shared & ~np.isnan(visits.place_coordinates).any(axis=1))
     if not len(shown := located[np.argsort(-counts[located], kind="stable")[:MOST_PLACES]]):
         return []
     lat, lon = visits.place_coordinates[shown].T
@@ -34,7 +38,8 @@ def place_map(visits: Visits) -> list[Chart]:
     }
     views = {"Most places": _view(dots, lat, lon, _OUTLIERS), "All": _view(dots, lat, lon, 0)}
     which = "Each place" if len(shown) == len(located) else f"Each of the {len(shown):,} busiest places"
-    note = f"{which} is sized by its check-ins and coloured by their usual hour. Drag to zoom."
+    note = f"{which} is sized by its check-ins and coloured by their usual hour. Drag to zoom. "
+    note += "Private places are left off."
     return [Chart("Where they check in", views, note, 560, wide=True)]
 
 

@@ -12,20 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from factorloom._poi.data.reading.checkins import usable_rows
+from factorloom._poi.data.reading.checkins import usable_rows, warn_of_dropped
 from factorloom._poi.data.reading.coordinates import false_positions, h3_cells, read_coordinates
 from factorloom._poi.data.reading.event_times import choose_time_roles, is_named_utc, read_event_times
+from factorloom._poi.data.reading.fit_columns import fitted_columns, later_roles, missing_fit_column
 from factorloom._poi.data.reading.local_time import minute_of, weekday_of, zone_of_offset
 from factorloom._poi.data.reading.roles import (
     Roles,
     checked_columns,
-    missing_role,
     open_events,
     open_place_list,
     require_given,
 )
 from factorloom._poi.data.visits import Visits
-from factorloom._runtime.messages import notice
 from factorloom._tables import ReadOptions, Table, text_of, time_of, to_text
 from factorloom.errors import InputError
 
@@ -56,7 +55,7 @@ class ArrivalReader:
         self._binned = bool(visits.roles) and "place" not in visits.roles
         self._layouts: dict[tuple[Any, ...], Roles] = {}
 
-    def read(self, source: Any, columns: Mapping[str, str] | None, options: ReadOptions) -> list[Arrival]:
+    def read(self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions) -> list[Arrival]:
         names = _few_rows_columns(source) if not columns and options == _USUAL else None
         if names == ():
             return []
@@ -76,11 +75,9 @@ class ArrivalReader:
         """Roles are those given, or else those of the fit, or else those that the names suggest."""
         table, roles = (open_events if self._whole else open_place_list)(source, options, given)
         require_given(table, roles, given)
-        given = {role: roles[role] for role in given}
-        fitted = {role: column for role, name in self._visits.roles.items() if (column := table.find(name))}
-        given = {role: column for role, column in fitted.items() if column not in given.values()} | given
-        roles = {role: column for role, column in roles.items() if column not in given.values()} | given
-        roles = choose_time_roles(table, roles, given)
+        chosen = fitted_columns(table, roles, self._visits) | given
+        roles = later_roles(table, roles, given, self._visits, is_update=self._whole)
+        roles = choose_time_roles(table, roles, chosen)
         if self._binned and (self._whole or "lat" in roles):
             roles = {role: column for role, column in roles.items() if role not in ("place", "name", "category")}
         needs = ["lat", "lon"] if self._binned and "place" not in roles else ["place"]
@@ -89,8 +86,10 @@ class ArrivalReader:
             roles.pop("hour", None)
         if self._whole:
             needs += ["user"] + ["time"] * (not dated and (self._visits.time is not None or "hour" not in roles))
+            if not dated and self._visits.weekday is not None:
+                needs.append("weekday")
         if missing := [role for role in needs if role not in roles]:
-            raise missing_role(table, missing[0])
+            raise missing_fit_column(table, missing[0], self._visits)
         return table, roles
 
     def _from_table(self, table: Table, roles: Roles) -> list[Arrival]:
@@ -111,13 +110,13 @@ class ArrivalReader:
             (wall, offset), zones = times.times, nothing if times.zones is None else times.zones
             weekday = unknown if times.weekday is None else times.weekday
         faults["with no time"] = np.isnan(wall) & self._whole
+        faults["with no weekday"] = np.isnan(weekday) & (self._whole and "weekday" in roles)
         coordinates = read_coordinates(batch, roles, roles if "lat" in self._visits.roles else {})
         coordinates = np.column_stack([unknown, unknown]) if coordinates is None else coordinates
         faults |= false_positions(coordinates)
         faults["with no coordinates"] = np.isnan(coordinates[:, 0]) & ("place" not in roles)
         keep, dropped = usable_rows(faults, batch)
-        for reason, count in dropped.items():
-            notice(f"Dropped {count:,} {reason}")
+        warn_of_dropped(dropped)
         read: list[Any] = [user, place, wall, offset, zones, weekday, *coordinates.T, name, category]
         columns = [pl.Series(column).filter(keep).to_list() for column in read]
         if "place" not in roles:

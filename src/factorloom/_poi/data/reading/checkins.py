@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from factorloom._poi.data.reading.coordinates import false_positions, h3_cells, read_coordinates
+from factorloom._poi.data.reading.digests import checkins_digest
 from factorloom._poi.data.reading.event_times import EventTimes, choose_time_roles, read_event_times
 from factorloom._poi.data.reading.local_time import check_timezone, fixed_zone, zones_at
 from factorloom._poi.data.reading.outliers import FAR_KM, mend_positions, stray_times
-from factorloom._poi.data.reading.roles import Roles, missing_role, open_events, require_given
+from factorloom._poi.data.reading.roles import Roles, missing_role, open_events, require_finest_ids, require_given
 from factorloom._poi.data.reading.side_tables import PlaceList, codes_of, place_labels, read_friends
-from factorloom._poi.data.reading.wkt import notice_unused_positions
+from factorloom._poi.data.reading.wkt import report_unused_positions
 from factorloom._poi.data.visits import PLACE_FACTS, Visits
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, Table, to_text
@@ -31,7 +32,7 @@ def read_visits(
     listed = None if places is None else PlaceList(places, side_options, given)
     table, roles = _open(source, options, given, listed, binned=h3_resolution is not None)
     notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
-    notice_unused_positions(table, roles.values())
+    report_unused_positions(table, roles, given)
 
     visits, event_times = _usable_visits(table.read(list(roles.values())), roles, given, h3_resolution)
     if listed:
@@ -39,9 +40,13 @@ def read_visits(
     if friends is not None:
         links, dropped = read_friends(friends, side_options, visits.user_ids)
         visits = replace(visits, friends=links, dropped=visits.dropped | _counted(dropped))
-    for reason, count in visits.dropped.items():
-        notice(f"Dropped {count:,} {reason}")
+    warn_of_dropped(visits.dropped)
     return _with_local_times(visits, event_times, timezone, table.name)
+
+
+def warn_of_dropped(dropped: dict[str, int]) -> None:
+    for reason, count in dropped.items():
+        warn(f"Dropped {count:,} {reason}")
 
 
 def _with_facts(visits: Visits, facts: pl.DataFrame, *, binned: bool) -> Visits:
@@ -61,7 +66,9 @@ def _open(
     source: Any, options: ReadOptions, given: Roles, listed: PlaceList | None, binned: bool
 ) -> tuple[Table, Roles]:
     table, roles = open_events(source, options, given)
-    in_places = {role for role, name in given.items() if listed and role != "place" and listed.table.find(name)}
+    in_places = {
+        role for role, name in given.items() if name and listed and role != "place" and listed.table.find(name)
+    }
     require_given(table, roles, {role: name for role, name in given.items() if role not in in_places})
     roles = choose_time_roles(table, roles, given)
     if binned:
@@ -73,6 +80,7 @@ def _open(
     for role in ("user", *(("lat", "lon") if binned else ("place",)), "hour" if "hour" in roles else "time"):
         if role not in roles:
             raise missing_role(table, role, other_ways.get(role, ""))
+    require_finest_ids(table, roles, given)
     return table, roles
 
 
@@ -87,22 +95,24 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
     if coordinates is not None:
         faults |= false_positions(coordinates)
         faults["with no coordinates"] = np.isnan(coordinates[:, 0]) & (h3_resolution is not None)
+    usable = ~np.logical_or.reduce(list(faults.values()))
     if event_times.dated:
-        usable = ~np.logical_or.reduce(list(faults.values()))
         strays = faults["dated far from all the others"] = stray_times(np.where(usable, event_times.instants(), np.nan))
         if strays.any():
             column = roles.get("time") or roles["date"]
-            notice(str(batch.refuse(int(strays.argmax()), column, "is far from the other times; is it mistyped?")))
+            warn(str(batch.refuse(int(strays.argmax()), column, "is far from the other times; is it mistyped?")))
     keep, dropped = usable_rows(faults, batch)
-    ids = {role: texts.filter(keep) for role, texts in ids.items()}
+    ids = {role: texts.filter(usable) for role, texts in ids.items()}
     if coordinates is not None:
-        coordinates = coordinates[keep]
         if h3_resolution is not None:
-            ids["place"] = h3_cells(coordinates, int(h3_resolution))
+            ids["place"] = h3_cells(coordinates[usable], int(h3_resolution))
+        coordinates = coordinates[keep]
+    digest = _digest(ids, event_times.filter(usable))  # With any stray dates, as an update reads these rows.
+    ids = {role: texts.filter(keep[usable]) for role, texts in ids.items()}
     user_ids, place_ids = (ids[role].unique().sort().alias(role) for role in ("user", "place"))
     user, place = codes_of(ids["user"], user_ids), codes_of(ids["place"], place_ids)
     if coordinates is not None and h3_resolution is None and (moved := mend_positions(coordinates, place)):
-        notice(f"Moved {moved:,} check-in(s) to their place's usual position, which is over {FAR_KM} km away")
+        warn(f"Moved {moved:,} check-in(s) to their place's usual position, which is over {FAR_KM} km away")
     place_of_row = np.full(len(keep), -1)
     place_of_row[keep] = place
     labels = place_labels(batch.cells, roles, place_of_row, len(place_ids))
@@ -116,9 +126,18 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
         place_names=labels.get("name"),
         place_categories=labels.get("category"),
         roles=roles,
+        columns=tuple(batch.table.columns),
         dropped=dropped,
+        digest=digest,
     )
     return visits, event_times.filter(keep)
+
+
+def _digest(ids: dict[str, pl.Series], event_times: EventTimes) -> int:
+    instants = event_times.instants()
+    weekdays = np.full(len(instants), np.nan) if event_times.weekday is None else event_times.weekday
+    users, places = (ids[role].str.join("\n").item() for role in ("user", "place"))
+    return checkins_digest(users, places, instants, weekdays)
 
 
 def usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray, dict[str, int]]:

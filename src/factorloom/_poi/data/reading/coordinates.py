@@ -7,7 +7,7 @@ import polars as pl
 
 from factorloom._poi.data.reading.roles import Roles, missing_role
 from factorloom._poi.data.reading.wkt import read_points
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import warn
 from factorloom._tables import Batch, to_numbers
 from factorloom.errors import InputError
 
@@ -38,7 +38,7 @@ def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np
             f"(or `columns={{'lat': {roles['lat']!r}}}`, if the places really are polar)"
         )
     if (halves := np.flatnonzero(np.isnan(lat) != np.isnan(lon))).size:
-        notice(f"Ignored {len(halves):,} position(s) with only one coordinate, the first at {batch.where(halves[0])}")
+        warn(f"Ignored {len(halves):,} position(s) with only one coordinate, the first at {batch.where(halves[0])}")
     coordinates = np.column_stack([lat, lon])
     coordinates[np.isnan(lat + lon)] = np.nan
     return coordinates

@@ -17,7 +17,7 @@ from factorloom._poi.data.reading.local_time import (
     zone_of_offset,
 )
 from factorloom._poi.data.reading.roles import Roles
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, Table, Times, first_unread, name_key, to_text, to_times
 from factorloom._tables.text import redo
 from factorloom.errors import InputError
@@ -77,7 +77,7 @@ class EventTimes:
 def choose_time_roles(table: Table, roles: Roles, given: Mapping[str, str]) -> Roles:
     """`roles` with only those columns that the time will be read from."""
     roles = dict(roles)
-    if "hour" in given and "time" not in given:
+    if given.get("hour") and not given.get("time"):
         roles.pop("time", None)
     if not {"time", "date"} & roles.keys():
         return {role: column for role, column in roles.items() if role != "offset"}
@@ -90,7 +90,7 @@ def choose_time_roles(table: Table, roles: Roles, given: Mapping[str, str]) -> R
         ["date", "hour", "weekday"] if "time" in roles else ["offset", "weekday"] if "date" in roles else ["offset"]
     )
     if "offset" in roles and "offset" not in given and not _are_offsets(sample[roles["offset"]], roles["offset"]):
-        notice(f"{table.name}: column {roles['offset']!r} does not hold time zones or offsets, so it is not used")
+        warn(f"{table.name}: column {roles['offset']!r} does not hold time zones or offsets, so it is not used")
         unused.append("offset")
     return {role: column for role, column in roles.items() if role not in unused}
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._poi.data.reading.wkt import point_column
-from factorloom._tables import ReadOptions, Table, name_key, number_of, open_table, try_times
+from factorloom._tables import ReadOptions, Table, name_key, number_of, open_table, to_text, try_times
 from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
@@ -21,7 +21,7 @@ def _with_ids(kinds: str) -> list[str]:
 _PLACES = "place venue poi location loc spot business store item"
 # The likeliest name first, spelled as `name_key` leaves it.
 _NAMES = {
-    "user": [*_with_ids("user customer member visitor person"), "uid", "username"],
+    "user": [*_with_ids("user customer member visitor person"), "uid", "userpseudoid", "username"],
     "place": [*_with_ids(_PLACES), "vid", "pid", "lid", "placename", "venuename", "poiname"],
     "lat": ["lat", "latitude", *(f"{kind}{name}" for kind in _PLACES.split() for name in ("lat", "latitude"))],
     "lon": ["lon", "lng", "long", "longitude"]
@@ -42,23 +42,73 @@ _STARTS = "startedat starttime startat starttimestamp datetaken takenat trackeda
 _PLACE_FILE_NAMES = {role: _NAMES[role] for role in ("place", "lat", "lon", "name", "category")}
 _PLACE_FILE_NAMES["place"] = [*_NAMES["place"][:-3], "id"]
 _PLACE_FILE_NAMES["public"] = ["public", "ispublic"]
+_ROLES = [*_NAMES, "public"]
+_SAMPLE = 10_000
 _ALL_NAMES = {name for names in _NAMES.values() for name in names} | {*_STARTS}
 
 
 def open_events(source: Any, options: ReadOptions, given: Mapping[str, str]) -> tuple[Table, Roles]:
     """A table of check-ins or queries, and its roles. A role that the user named may be missing from it."""
     table, roles = _open(source, options, given, _NAMES, _guess_events)
-    if not {"time", "hour"} & (roles.keys() | given.keys()):
-        free = sorted(column for column in table.columns if column not in roles.values())
-        starts = [column for key in _STARTS for column in free if name_key(column) == key]
-        found = starts[:1] or [column for column in free if "date" not in roles and is_time_name(column)]
-        roles |= {"time": found[0]} if len(found) == 1 else {}
+    if "time" not in roles and "time" not in given and "hour" not in roles:
+        roles |= _other_time_column(table, roles)
     return table, roles
+
+
+def _other_time_column(table: Table, roles: Roles) -> Roles:
+    """The time, where no column has one of its usual names. Of `event_date` and `event_timestamp`, it is the finer."""
+    free = sorted(column for column in table.columns if column not in roles.values())
+    starts = [column for key in _STARTS for column in free if name_key(column) == key]
+    found = starts[:1] or [column for column in free if is_time_name(column)]
+    if len(found) > 1 or (found and "date" in roles and not starts):
+        found = [cells.name for cells in _first_cells(table, found) if _have_date_and_clock(cells)]
+    return {"time": found[0]} if len(found) == 1 else {}
+
+
+def _have_date_and_clock(cells: pl.Series) -> bool:
+    for order in ("dmy", "mdy"):
+        seconds = try_times(cells.head(200), order).wall
+        if len(seconds) and not np.isnan(seconds).any() and (seconds % 86_400).any():
+            return True
+    return False
+
+
+def require_finest_ids(table: Table, roles: Roles, given: Mapping[str, str]) -> None:
+    """Ask which column is meant, where a guess such as `location` stands beside a finer one such as `store_id`."""
+    for role in ("user", "place"):
+        if role in given or role not in roles or _is_specific_id(roles[role]):
+            continue
+        id_names = {name for name in _NAMES[role] if name.endswith("id") and name != "itemid"}
+        others = [column for column in table.columns if name_key(column) in id_names and column not in roles.values()]
+        if not others:
+            continue
+        distinct = {cells.name: cells.n_unique() for cells in _first_cells(table, [roles[role], *others])}
+        finest = max(distinct, key=distinct.__getitem__, default=roles[role])
+        if finest != roles[role]:
+            raise InputError(
+                f"{table.name}: the {role} could be {roles[role]!r}, or {finest!r}, which has more values; "
+                f"say which, as in `columns={{{role!r}: {finest!r}}}`"
+            )
+
+
+def _is_specific_id(column: str) -> bool:
+    """`venue_id` is. A bare `store` may be a chain's name, and `location_id` may be a town's."""
+    key = name_key(column)
+    return key.endswith(("id", "idx", "index")) and not key.startswith("loc")
+
+
+def _first_cells(table: Table, columns: list[str]) -> list[pl.Series]:
+    first = next(table.batches(columns), None)
+    if first is None:
+        return []
+    return [to_text(first.cells[column].head(_SAMPLE)).drop_nulls().alias(column) for column in columns]
 
 
 def open_places(source: Any, options: ReadOptions, given: Mapping[str, str]) -> tuple[Table, Roles]:
     """A table of places, and its roles."""
     given = {role: name for role, name in given.items() if role in _PLACE_FILE_NAMES and not name.isdigit()}
+    if given.get("place") == "":  # That is for the check-ins: this table is nothing without its ids.
+        del given["place"]
     return _open(source, options, given, _PLACE_FILE_NAMES, _guess_places)
 
 
@@ -69,19 +119,21 @@ def open_place_list(source: Any, options: ReadOptions, given: Mapping[str, str])
 
 
 def checked_columns(columns: Mapping[str, Any] | None) -> Roles:
-    """The user's `role: column` pairs."""
-    given = {name_key(role): str(name).strip() for role, name in (columns or {}).items()}
-    if unknown := [role for role in given if role not in _NAMES]:
+    """The user's `role: column` pairs. A role that is turned off has the empty name."""
+    given = {name_key(role): "" if name is None else str(name).strip() for role, name in (columns or {}).items()}
+    if unknown := [role for role in given if role not in _ROLES]:
         raise InputError(
-            f"`columns` names a column for each role, and {unknown[0]!r} is not a role: {', '.join(_NAMES)}"
+            f"`columns` names a column for each role, and {unknown[0]!r} is not a role: {', '.join(_ROLES)}"
         )
+    if "" in (given.get("lat"), given.get("lon")):  # One coordinate is of no use alone.
+        given |= {"lat": "", "lon": ""}
     return given
 
 
 def require_given(table: Table, roles: Roles, given: Mapping[str, str]) -> None:
     """Refuse a name from the user that matched no column."""
     for role, name in given.items():
-        if role not in roles or roles[role] != _named_column(table, name):
+        if name and (role not in roles or roles[role] != _named_column(table, name)):
             raise InputError(f"{table.name} has no column {name!r}, named for {role}; {table.describe_columns()}")
 
 
@@ -107,7 +159,7 @@ def _open(
     bare_ids: bool = False,
 ) -> tuple[Table, Roles]:
     guessed: dict[str, int] = {}
-    needs = {*_ALL_NAMES, *(name_key(name) for name in given.values() if not name.isdigit())}
+    needs = {*_ALL_NAMES, *(name_key(name) for name in given.values() if name and not name.isdigit())}
 
     def name_columns(rows: list[list[str]]) -> list[str] | None:
         first = rows[0]
@@ -121,16 +173,19 @@ def _open(
         return numbered(len(first))
 
     table = open_table(source, options, needs=list(needs), name_columns=name_columns)
-    roles = {role: column for role, name in given.items() if (column := _named_column(table, name))}
+    roles = {role: column for role, name in given.items() if name and (column := _named_column(table, name))}
+    turned_off = {role for role, name in given.items() if not name}
     shared = sum(roles.get(one, 0) == roles.get(other, 1) for one, other in (("name", "place"), ("lat", "lon")))
     if len(set(roles.values())) < len(roles) - shared:
         raise InputError(f"`columns` gives two roles to one column of {table.name}")
     by_key = {name_key(column): column for column in sorted(table.columns)}
     for role, candidates in names.items():
+        if role in turned_off:
+            continue
         found = [str(guessed[role] + 1)] if role in guessed else [by_key[key] for key in candidates if key in by_key]
         if role not in roles and (free := [column for column in found if column not in roles.values()]):
             roles[role] = free[0]
-    if not {"lat", "lon"} & roles.keys() and (points := point_column(table, roles.values())):
+    if not {"lat", "lon"} & (roles.keys() | turned_off) and (points := point_column(table, roles.values())):
         roles["lat"] = roles["lon"] = points
     return table, {role: roles[role] for role in names if role in roles}
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from factorloom._poi.data.reading.coordinates import false_positions, read_coordinates
 from factorloom._poi.data.reading.roles import Roles, missing_role, numbered, open_places
-from factorloom._poi.data.reading.wkt import notice_unused_positions
+from factorloom._poi.data.reading.wkt import report_unused_positions
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, Table, name_key, open_table, text_of, to_text
 from factorloom.errors import InputError
@@ -73,7 +73,7 @@ class PlaceList:
         self._given = given
         if "place" not in self.roles:
             raise missing_role(self.table, "place")
-        notice_unused_positions(self.table, self.roles.values())
+        report_unused_positions(self.table, self.roles, given)
         if len(self.roles) == 1:
             raise missing_role(self.table, "name", ", or give lat and lon")
 
@@ -95,7 +95,7 @@ class PlaceList:
             for reason, rows in false_positions(coordinates).items():
                 coordinates[rows] = np.nan
                 if rows.any():
-                    notice(f"{self.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}")
+                    warn(f"{self.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}")
             rows = _first_rows(codes, ~np.isnan(coordinates[:, 0]), len(ids))
             facts["lat"], facts["lon"] = np.vstack([coordinates, [np.nan, np.nan]])[rows].T
         return pl.DataFrame(facts)

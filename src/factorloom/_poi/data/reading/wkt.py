@@ -1,12 +1,12 @@
 """Positions held in one column: WKT points, which are read, and other forms, which are only pointed out."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
 
-from factorloom._runtime.messages import notice
+from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, Table, first_unread, name_key, to_text
 
 _NUMBER = r"[+-]?[0-9]*\.?[0-9]+(?:e[+-]?[0-9]+)?"
@@ -41,11 +41,14 @@ def read_points(batch: Batch, column: str) -> tuple[np.ndarray, np.ndarray]:
     return lat, lon
 
 
-def notice_unused_positions(table: Table, used: Collection[str]) -> None:
+def report_unused_positions(table: Table, roles: Mapping[str, str], given: Mapping[str, str]) -> None:
+    """It is a warning if the table is left with no positions, and the user did not ask for that."""
+    used = roles.values()
+    say = notice if "lat" in roles or "lat" in given else warn
     columns = {name for name in table.columns if name not in used and _NAME.fullmatch(name_key(name))}
     columns |= {text.name for text in _samples(table, used) if 2 * text.str.contains(_OTHER_FORMS).sum() > len(text)}
     for column in sorted(columns):
-        notice(
+        say(
             f"{table.name}: column {column!r} looks like a position, but is not used. "
             "`columns={'lat': 'NAME', 'lon': 'NAME'}` takes two columns of degrees, "
             "or twice the same one of POINT (lon lat)"

@@ -29,6 +29,8 @@ _SOCIAL_GRID = {"social": (0.06, 0.2, 0.6, 2.0, 6.0)}
 _SPATIAL_GRID = {"spatial": (0.1, 0.3, 1.0, 3.0, 10.0)}
 # The usual weights would smooth away all that so few can show.
 _FEW_CHECKINS = {"l2": 0.04, "temporal": 0.03, "spatial": 0.3}
+# A large log is mostly users with few check-ins, whose lists lose to `popular` without the crowd's score.
+_MANY_CHECKINS = {"prior": 1.0}
 
 
 class TenMFModel(Model):
@@ -79,6 +81,7 @@ class TenMFModel(Model):
             return equal
         if len(self.visits) > MOST_CHECKINS_TO_SEARCH:
             notice(f"Using default settings: others are tried on at most {MOST_CHECKINS_TO_SEARCH:,} check-ins.")
+            self.settings |= {name: value for name, value in _MANY_CHECKINS.items() if name in grid}
             return equal
         if (search := SettingsSearch.on(self.visits, self.settings, run)) is None:
             notice("Too few check-ins to choose settings on a hold-out; using light ones.")

@@ -29,9 +29,9 @@ class CandidateFinder:
             np.zeros(counts.n_places, np.int32), *(np.empty(shape, np.float32) for shape in shapes)
         )
 
-    def odds(self, moment: Moment, history: np.ndarray, friends: np.ndarray) -> np.ndarray:
+    def odds(self, moment: Moment, history: np.ndarray, friends: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """The rough odds of every place. They last until the next call."""
-        kernels.propose(self._counts.tables, moment, history[:HISTORY], friends, self._odds)
+        kernels.propose(self._counts.tables, moment, history[:HISTORY], friends, visible, self._odds)
         return self._odds
 
     def signals(self, moment: Moment, history: np.ndarray, friends: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ class NextVisit:
 
     def reasons(self, live: Live, stage: FirstStage, situation: Situation, places: np.ndarray) -> list[str]:
         asking = _Asking(self, live, stage, situation)
-        others = likeliest(asking.odds, CANDIDATES, np.ones(len(asking.odds), bool))
+        others = likeliest(asking.odds, CANDIDATES, asking.visible)
         return explain(live, situation, places, asking.machine, asking.measure(places), asking.measure(others))
 
     def to_contents(self) -> Contents:
@@ -92,7 +92,8 @@ class _Asking:
     """One query put to the head."""
 
     def __init__(self, head: NextVisit, live: Live, stage: FirstStage, situation: Situation) -> None:
-        user, minute, weekday, time, here, history, _ = situation
+        user, minute, weekday, time, here, history, _, visible = situation
+        self.visible = np.ones(len(live.places), bool) if visible is None else visible
         self._knows = ALWAYS if minute == ANY_MINUTE else HOUR if weekday == ANY_DAY else WEEKDAY
         self._knows = self._knows if np.isnan(time) else TIME
         self.machine = head.untimed if self._knows == ALWAYS else head.timed
@@ -107,7 +108,7 @@ class _Asking:
             stage,
             CandidateFinder(live.counts),
         )
-        self.odds = self._finder.odds(*self._about)
+        self.odds = self._finder.odds(*self._about, self.visible)
 
     def measure(self, places: np.ndarray) -> Measured:
         signals = self._finder.signals(*self._about, places)

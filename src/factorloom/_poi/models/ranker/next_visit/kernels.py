@@ -71,8 +71,13 @@ def _km(tables: Tables, place: int, x: float, y: float, z: float) -> float:
 
 
 @bare_kernel
-def propose(tables: Tables, moment: Moment, history: np.ndarray, friends: np.ndarray, odds: np.ndarray) -> None:
-    """Rough odds for every place, good enough to choose candidates by."""
+def propose(
+    tables: Tables, moment: Moment, history: np.ndarray, friends: np.ndarray, visible: np.ndarray, odds: np.ndarray
+) -> None:
+    """Rough odds for every place, good enough to choose candidates by.
+
+    Only `visible` places share the odds of nearness. If a private one did, the others' scores would dip around it.
+    """
     x, y, z, today = np.float32(moment.x), np.float32(moment.y), np.float32(moment.z), np.float32(moment.clock / DAY)
     xs, ys, zs, visitors, seen = tables.map[X], tables.map[Y], tables.map[Z], tables.map[VISITORS], tables.map[SEEN_DAY]
     total = np.float32(0)
@@ -83,9 +88,9 @@ def propose(tables: Tables, moment: Moment, history: np.ndarray, friends: np.nda
         near = _ONE / (_ONE + np.float32(50) * square) + np.float32(0.03) / (_ONE + np.float32(0.03) * square)
         idle = max(today - seen[place], np.float32(0))
         fresh = np.float32(0.2) + _ONE / (_ONE + np.float32(0.1) * idle)
-        odds[place] = near * fresh * (visitors[place] + _ONE)
+        odds[place] = near * fresh * (visitors[place] + _ONE) * np.float32(visible[place])
         total += odds[place]
-    scale = np.float32(0.5) / total
+    scale = np.float32(0.5) / max(total, np.float32(1e-20))
     for place in range(len(odds)):
         odds[place] *= scale
     for step in range(len(history)):

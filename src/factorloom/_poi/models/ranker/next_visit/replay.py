@@ -54,7 +54,7 @@ class Replay:
         checkins, times = records_of(visits)[order], visits.time[order]
         wanted = int(np.clip(_MOST_SCANNED / len(live.places), _FEWEST_MOMENTS, MOST_MOMENTS))
         chosen = np.sort(random.permutation(np.flatnonzero(times > after))[:wanted])
-        counts, public = live.empty_counts(len(checkins)), live.places.public.copy()
+        counts = live.empty_counts(len(checkins))
         finder, moments, rows = CandidateFinder(counts), [], []
         signals, size = np.empty((len(chosen) * (SAMPLED + 1) + CANDIDATES**2, len(SIGNALS)), np.float16), 0
         with progress("Replaying check-ins", len(chosen)) as advance:
@@ -67,14 +67,14 @@ class Replay:
                 history, friends = counts.history(user, HISTORY), live.friends(user)
                 if ahead := len(history) > _MOST_HIDDEN and random.random() < _AHEAD_SHARE:
                     history = history[random.integers(1, _MOST_HIDDEN + 1) :]
-                allowed = (counts.tables.map[VISITORS, : counts.n_places] >= min_visitors) | public
+                allowed = live.places.shared(counts.tables.map[VISITORS, : counts.n_places], min_visitors)
                 allowed[history["place"]] = True
                 if not allowed[answer] or size + CANDIDATES > len(signals):
                     continue
                 x, y, z = counts.point(history["place"][0]) if len(history) else (np.nan,) * 3
                 moved = bool(x == x and time - history["time"][0] < FRESH_SECONDS and random.random() < _MOVED_SHARE)
                 moment = Moment(user, float(time), minute, weekday, x, y, z, moved, counts.clock)
-                odds = finder.odds(moment, history[moved:], friends)
+                odds = finder.odds(moment, history[moved:], friends, allowed)
                 if not (right := (places := likeliest(odds, CANDIDATES, allowed)) == answer).any():
                     continue
                 weight = odds[places] ** ODDS_POWER
