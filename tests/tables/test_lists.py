@@ -63,3 +63,8 @@ def test_each_spelling_of_a_vector_gives_its_numbers(spell):
 def test_a_vector_of_another_length_is_refused_by_row():
     with pytest.raises(InputError, match=r"row 1: '0\.5' in column 'v' is not a vector of 2"):
         to_vectors(open_table({"v": ["0.1 0.2", "0.5"]}).read(), "v", 2)
+
+
+def test_an_item_of_a_python_list_may_hold_a_bar():
+    cells = open_table({"tags": [["a|b", "c"], None]}).read().cells["tags"]
+    assert split_cells(cells, list_separator(cells)).to_list() == [["a|b", "c"], None]

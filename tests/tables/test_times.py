@@ -98,3 +98,7 @@ def test_serial_dates_need_a_column_named_as_a_time():
     assert [name for name in f"{names} {others}".split() if is_time_name(name)] == names.split()
     assert np.isnan(try_times(pl.Series("price", [45382.79])).wall[0])
     assert np.isnan(try_times(pl.Series("time", [12.5, 86_000])).wall).all()
+
+
+def test_a_compact_date_that_pandas_wrote_as_a_float_is_read():
+    assert try_times(pl.Series(["20230827.0"])).wall[0] == time_of("2023-08-27 00:00")[0]

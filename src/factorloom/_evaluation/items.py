@@ -65,6 +65,7 @@ def _read_answers(
     """Items that the model has not seen get codes past its own, and so are misses."""
     data = model.data
     rows = read_later_events(data, source, options, ItemRoles(columns=columns).columns, data.context.columns)
+    check_spelling(data.users, "user", rows.users[1], rows.batch.table.name)
     check_spelling(data.items, "item", rows.items[1], rows.batch.table.name)
     log = rows.log(data.users, data.items.including(rows.items[1])).netted()
     log = dataclasses.replace(log, context=data.context.rows(rows.batch) if data.context.size and len(log) else None)

@@ -15,7 +15,7 @@ from factorloom._runtime.pipes import InputFile
 from factorloom._tables.delimited import DelimitedTable, DoubleColonTable, QuoteError
 from factorloom._tables.headers import HeaderHints, NameColumns, Row
 from factorloom._tables.json_lines import JsonArrayTable, JsonLinesTable
-from factorloom._tables.options import ReadOptions, SideFileOptions
+from factorloom._tables.options import ReadOptions, SharedOptions
 from factorloom._tables.parquet import ParquetTable, parquet_parts
 from factorloom._tables.signatures import first_bytes, refuse_other_zip, refuse_unreadable_kind
 from factorloom._tables.streams import ENCODING_ADVICE, open_bytes
@@ -50,7 +50,6 @@ _FIXED_COLUMNS = {
     "tsmc2014": [["user", "place", "category id", "category", "lat", "lon", "offset", "time"]],
 }
 _DOUBLE_COLON_LINE = re.compile(r"[^\s,;:]+::")
-_QUOTED_LINE = re.compile(r'"[^"]*"([,;\t]"[^"]*")+')
 _TSMC_LINE = re.compile(r"\d+(\t[0-9a-f]{24}){2}\t[^\t]*(\t-?[\d.]+){3}\t\w{3} \w{3} .*")
 
 
@@ -61,7 +60,7 @@ def detect_format(path: PathLike, options: ReadOptions) -> str:
             return "parquet"
         raise InputError(f"{path} is a folder with no Parquet files; name a file")
     signature = first_bytes(path)
-    named = None if isinstance(options, SideFileOptions) else _ALIASES.get(options.format or "", options.format)
+    named = None if isinstance(options, SharedOptions) else _ALIASES.get(options.format or "", options.format)
     by_suffix = _SUFFIXES.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
     if named in ("parquet", "xlsx"):
         return named
@@ -72,9 +71,7 @@ def detect_format(path: PathLike, options: ReadOptions) -> str:
         return "xlsx"
     refuse_unreadable_kind(path, signature)
     shown = _text_format(_first_lines(path, options))
-    if shown in ("json", "jsonl") and named in ("jsonl", "unquoted"):  # `unquoted` is then meant for a side file.
-        return shown
-    return named or shown or by_suffix or "csv"
+    return shown if named == "jsonl" and shown == "json" else named or shown or by_suffix or "csv"
 
 
 def open_table(
@@ -113,11 +110,10 @@ def open_table(
 
 
 def _open_delimited(path: PathLike, options: ReadOptions, hints: HeaderHints) -> Table:
-    """One `format='unquoted'` serves all of a command's files, so it spares those that were plainly written quoted."""
+    """Where one `format='unquoted'` serves several files, it spares those whose quotes are in order."""
     if options.format != "unquoted":
         return DelimitedTable(path, options, hints)
-    first_line = "".join(_first_lines(path, options)[:1])
-    if isinstance(options, SideFileOptions) or _QUOTED_LINE.fullmatch(first_line):
+    if isinstance(options, SharedOptions):
         with contextlib.suppress(QuoteError):
             table = DelimitedTable(path, options, hints)
             for _ in table.batches():

@@ -25,6 +25,7 @@ _LIST_NAME = re.compile(r"(tags|genres|keywords|categories|topics|labels|interes
 _BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\}|\(\s*['\"].*\))$"
 _QUOTED_ITEM = r"\"(?:[^\"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'"
 _BRACKETED_ITEM = re.compile(rf"({_QUOTED_ITEM})|(\{{[^{{}}]*\}}|[^\s,\[\]][^,\[\]]*)")
+_DATE_OR_CLOCK = r"\w \d{1,2}(st|nd|rd|th)?, ?\d{4}\b|\d:\d\d"
 _VECTOR_PART = r"[^\s,;|\[\](){}]+"
 
 
@@ -38,7 +39,7 @@ def list_separator(cells: pl.Series) -> str | None:
     texts = _sample(cells)
     if texts.is_empty():
         return None
-    if texts.str.contains(_BRACKETED).mean() >= _NEARLY_ALL:  # type: ignore[operator]
+    if _share(texts.str.contains(_BRACKETED)) >= _NEARLY_ALL:
         return BRACKETS
     if _share_holding(texts, "|") >= _LEAST_SHARE:
         return "|"
@@ -98,10 +99,10 @@ def vector_length(cells: pl.Series) -> int | None:
     parts = texts.str.extract_all(_VECTOR_PART)
     lengths = parts.list.len()
     length = int(lengths.mode().max())  # type: ignore[arg-type]
-    if length < 2 or (lengths == length).mean() < _NEARLY_ALL:  # type: ignore[operator]
+    if length < 2 or _share(lengths == length) < _NEARLY_ALL:
         return None
     numbers = parts.filter(lengths == length).explode().cast(pl.Float64, strict=False)
-    if numbers.is_not_null().mean() < _NEARLY_ALL:  # type: ignore[operator]
+    if _share(numbers.is_not_null()) < _NEARLY_ALL:
         return None
     has_fractions = (numbers != numbers.floor()).any()
     is_binary = length > 2 and numbers.is_in([0.0, 1.0]).all()
@@ -145,8 +146,12 @@ def _sample(cells: pl.Series) -> pl.Series:
     return texts.filter(~is_missing(texts))
 
 
+def _share(holds: pl.Series) -> float:
+    return int(holds.sum()) / len(holds)
+
+
 def _share_holding(texts: pl.Series, separator: str) -> float:
-    return texts.str.contains(separator, literal=True).sum() / len(texts)
+    return _share(texts.str.contains(separator, literal=True))
 
 
 def _are_single_numbers(texts: pl.Series) -> bool:
@@ -158,10 +163,10 @@ def _looks_like_tags(texts: pl.Series, separator: str) -> bool:
     """Whether enough cells split into short parts, unlike sentences, numbers and dates such as `May 3, 2020`."""
     if _share_holding(texts, separator) < _LEAST_SHARE or _are_single_numbers(texts):
         return False
-    if texts.str.contains(r"\w \d{1,2}(st|nd|rd|th)?, ?\d{4}\b|\d:\d\d").mean() > 0.5:  # type: ignore[operator]
+    if _share(texts.str.contains(_DATE_OR_CLOCK)) > 0.5:
         return False
     words = texts.str.split(separator).explode().str.count_matches(r"\S+")
-    return (words <= _MOST_WORDS_IN_A_TAG).mean() >= _NEARLY_ALL  # type: ignore[operator]
+    return _share(words <= _MOST_WORDS_IN_A_TAG) >= _NEARLY_ALL
 
 
 def _items_recur(texts: pl.Series, separator: str) -> bool:

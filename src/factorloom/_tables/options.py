@@ -43,9 +43,13 @@ class ReadOptions:
     def for_side_files(self) -> "ReadOptions":
         """For a file of another kind that goes with the main one, such as friends beside check-ins."""
         quoting = self.format if self.format in (*QUOTED_FORMATS, "unquoted") else None
-        return SideFileOptions(self.encoding, quoting, self.decimal, self.date_order)
+        return SharedOptions(self.encoding, quoting, self.decimal, self.date_order)
+
+    def beside_side_files(self) -> "ReadOptions":
+        """For a main file that has side files, since `format='unquoted'` may be meant for one of those."""
+        return SharedOptions(**vars(self)) if self.format == "unquoted" else self
 
 
 @dataclass(frozen=True)
-class SideFileOptions(ReadOptions):
-    """A side file shows its own format. Here `format` only says what to do if its quotes are in doubt."""
+class SharedOptions(ReadOptions):
+    """For one of several files. Each shows its own format, and `format` only says what to do about stray quotes."""

@@ -139,7 +139,8 @@ def _iso_times(text: pl.Series) -> Times:
 
 
 def _other_times(text: pl.Series, date_order: str | None, name: str, serials: bool) -> Times:
-    text = spell_compact(text.str.strip_chars(), name)
+    text = text.str.strip_chars().str.replace(r"^([0-9]+)\.0+$", "${1}")  # pandas writes 20240331.0 beside a gap.
+    text = spell_compact(text, name)
     wall, offset = number_times(text, serials)
     if (rows := np.flatnonzero(np.isnan(wall))).size:
         parts = text.gather(rows).str.extract_groups(_PARTS).struct.unnest()

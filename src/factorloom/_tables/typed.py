@@ -113,6 +113,9 @@ def _plain_series(values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {int, float} and all(abs(value) < 2**53 for value in values if type(value) is int):
         return pl.Series(values, dtype=pl.Float64)
+    if kinds and kinds <= {list, tuple}:
+        lists = [None if value is None else [text_of(item) for item in value] for value in values]
+        return pl.Series(lists, dtype=pl.List(pl.String))
     zones = {value.tzinfo for value in values if value} if kinds == {datetime} else set()
     if (len(kinds) == 1 and kinds <= {str, int, float, bool}) or (len(zones) == 1 and hasattr(zones.pop(), "key")):
         return pl.Series(values)

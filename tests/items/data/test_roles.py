@@ -76,6 +76,11 @@ def test_later_events_need_the_rating_or_weight_of_the_fit(role, column):
     assert fitted_items(model.update(later, columns={role: None})).model.data.log.likes.strengths.min() == 1
 
 
+def test_later_ratings_on_a_longer_scale_are_refused():
+    with pytest.raises(InputError, match="row 1: '9' in column 'rating' is off the fit's scale"):
+        fit(PAIRS.with_columns(rating=5)).update({"user": ["x", "x"], "item": ["i0", "i1"], "rating": [4, 9]})
+
+
 def test_later_ratings_count_though_the_fit_had_none():
     model = fit(PAIRS).update({"user": ["x", "x"], "item": ["i0", "i1"], "rating": [1, 5]})
     assert likes(model, "x") == {"i1"}

@@ -111,9 +111,11 @@ class ItemData:
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         users, items = (Side.from_contents(contents.part(name)) for name in ("users", "items"))
-        meta: dict[str, Any] = {"turned_off": [], "likes_unrated": False, "returns": 0}  # Format 2 lacks these.
-        meta |= contents.meta
-        has_ratings = meta["min_rating"] is not None
+        not_in_format_2: dict[str, Any] = {"turned_off": [], "likes_unrated": False, "scale_top": None, "returns": 0}
+        meta = not_in_format_2 | contents.meta
+        rating_rule = None
+        if meta["min_rating"] is not None:
+            rating_rule = RatingRule(meta["min_rating"], bool(meta["likes_unrated"]), meta["scale_top"])
         return cls(
             users=users,
             items=items,
@@ -121,7 +123,7 @@ class ItemData:
             context=FeatureCoder.from_contents(contents.part("context")),
             roles=dict(meta["roles"]),
             turned_off=tuple(meta["turned_off"]),
-            rating_rule=RatingRule(meta["min_rating"], bool(meta["likes_unrated"])) if has_ratings else None,
+            rating_rule=rating_rule,
             dropped=dict(meta["dropped"]),
             returns=int(meta["returns"]),
         )

@@ -131,6 +131,10 @@ def _read_rows(
         if np.isnan(time).all():
             time = None
     ratings, weights = (_numbers_of(batch, roles, role) for role in ("rating", "weight"))
+    if rule and ratings is not None and not rule.fits_scale(ratings):
+        raise batch.refuse(
+            int(np.nanargmax(ratings)), roles["rating"], f"is off the fit's scale, which ends at {rule.scale_top:g}"
+        )
     rule = rule or _rule_of_scale(table, roles, ratings)
     weight = signed_weights(batch.cells.height, weights, ratings, rule, usual_weight)
     if is_return(weight).any():

@@ -48,7 +48,7 @@ class FeatureCoder:
             return cls.empty()
         table = batch.table
         multi = {column: mark for name, mark in roles.multi.items() if (column := table.find(name)) in columns}
-        categorical = [column for name in roles.categorical if (column := table.find(name)) in columns]
+        categorical = [column for column in columns if column in map(table.find, roles.categorical)]
         undeclared = sorted(set(columns) - {*multi, *categorical, *dates})
         lengths = {column: vector_length(batch.cells[column]) for column in undeclared}
         vectors = tuple(VectorColumn.learn(batch, column, length) for column, length in lengths.items() if length)

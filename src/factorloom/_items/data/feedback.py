@@ -23,6 +23,7 @@ class RatingRule:
 
     min_rating: float
     likes_unrated: bool = False
+    scale_top: float | None = None  # If the threshold came from it.
 
     @classmethod
     def from_scale(cls, ratings: np.ndarray) -> Self | None:
@@ -30,18 +31,27 @@ class RatingRule:
         ratings = ratings[~np.isnan(ratings)]
         if not len(ratings):
             return None
-        highest = float(np.quantile(ratings, 0.99, method="higher"))  # A stray value does not set the scale.
+        highest = _highest(ratings)
         if ratings.min() <= -highest / 2 and ratings.min() < 0 < highest:  # Such as -1 and 1, or -10 to 10.
             return cls(float(ratings[ratings > 0].min()), likes_unrated=True)
         if highest <= 1:
-            return cls(0.5, likes_unrated=True)
+            return cls(0.5, likes_unrated=True, scale_top=1)
         top = next((top for top in _SCALE_TOPS if highest <= top), highest)
         threshold = round(_LIKED_FROM * top, 6)
         are_whole = not (ratings % 1).any()
-        return cls(math.ceil(threshold) if are_whole else threshold, likes_unrated=True)
+        return cls(math.ceil(threshold) if are_whole else threshold, likes_unrated=True, scale_top=top)
+
+    def fits_scale(self, ratings: np.ndarray) -> bool:
+        ratings = ratings[~np.isnan(ratings)]
+        return self.scale_top is None or not len(ratings) or _highest(ratings) <= self.scale_top
 
     def is_low(self, ratings: np.ndarray) -> np.ndarray:
         return ratings < self.min_rating - 1e-7 * abs(self.min_rating)
+
+
+def _highest(ratings: np.ndarray) -> float:
+    """A stray value does not set the scale."""
+    return float(np.quantile(ratings, 0.99, method="higher"))
 
 
 def signed_weights(

@@ -139,7 +139,7 @@ def _numbers(cells: pl.Series, table: Table) -> np.ndarray:
 
 
 def _mostly(holds: np.ndarray) -> bool:
-    return 2 * np.count_nonzero(holds) > len(holds)
+    return 2 * int(np.count_nonzero(holds)) > len(holds)
 
 
 def _ambiguous(table: Table, role: str, one: str, other: str) -> InputError:

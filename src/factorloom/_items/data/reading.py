@@ -24,6 +24,7 @@ _NAMES_SHOWN = 10
 def read_data(events: Any, items: Any, users: Any, asked: ItemRoles, options: ReadOptions) -> ItemData:
     """`options` are for the events, and as far as they can be for the other two."""
     if items is not None or users is not None:
+        options = options.beside_side_files()
         events = keeping_header(events, options, asked.columns, ID_ROLES)
     rows = read_first_events(events, options, asked)
     sides, tables = {}, [rows.batch.table]
@@ -79,6 +80,7 @@ def extended(
     returns = data.returns
     if events is not None:
         if items is not None or users is not None:
+            options = options.beside_side_files()
             events = keeping_header(events, options, {**data.roles, **given}, ID_ROLES)
         rows = read_later_events(data, events, options, given)
         for role, (_, ids) in (("user", rows.users), ("item", rows.items)):
