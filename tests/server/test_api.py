@@ -74,6 +74,16 @@ def test_recent_checkins_count_for_one_request_alone(server):
     assert len(listed(at="now", include_visited=True)) == 10
 
 
+def test_a_query_of_a_batch_may_have_a_position(server):
+    def listed(**body):
+        return [row["place"] for row in server.post("city/recommend", **body)["places"]]
+
+    placed, unplaced = listed(user="u3", hour=8, here=[40.8, -73.9]), listed(user="u3", hour=8)
+    assert placed != unplaced
+    queries = [{"user": "u3", "hour": 8}, {"user": "u3", "hour": 8, "lat": 40.8, "lon": -73.9}]
+    assert listed(queries=queries) == unplaced + placed
+
+
 def test_batches_similar_places_and_users(server, models):
     model, queries = fl.load(models / "city.safetensors"), [{"user": "u3", "hour": 8}, {"user": "u4", "hour": 20}]
     for found, expected in (

@@ -26,6 +26,8 @@ class SharedListener(socket.socket):
 class TimedProtocol(HttpToolsProtocol):
     """Close a connection whose client is silent or too slow. Uvicorn times only the silence after a reply."""
 
+    _client_deadline: float  # on the event loop's clock
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._restart_clock()
@@ -51,7 +53,7 @@ class TimedProtocol(HttpToolsProtocol):
         super().on_response_complete()
 
     def _restart_clock(self) -> None:
-        self._client_deadline: float = self.loop.time() + _SECONDS_TO_SEND
+        self._client_deadline = self.loop.time() + _SECONDS_TO_SEND
 
     def _check_clock(self) -> None:
         request = self.cycle

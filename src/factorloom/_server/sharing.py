@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from factorloom._server.clicks import ServedClicks
 from factorloom._server.copies import ModelCopy, map_copy, write_copy
 from factorloom._server.items import ServedItems
 from factorloom._server.places import ServedPlaces
-from factorloom._storage import Contents, read_versioned
+from factorloom._storage import read_versioned
+from factorloom.errors import FactorloomWarning
 
 Served = ServedClicks | ServedItems | ServedPlaces
 
@@ -34,25 +36,26 @@ def open_copy(copy: ModelCopy) -> Served:
     if copy.kind == "click":
         parts, details = stored
         return ServedClicks(FittedModel(*parts), copy.version, details)
-    return _served_recommender(copy.kind, stored, copy.name, copy.version)
+    return _warmed(copy.kind, model_in(copy.kind, stored, copy.name), copy.version)
 
 
 def _check_and_copy(name: str, path: Path) -> ModelCopy:
     """Making the model ready here proves that it can answer, and compiles its kernels for the workers."""
     kind, contents, version = read_versioned(path)
-    if kind == "click":
-        model = model_in(kind, contents, path)
-        details = ServedClicks(model, version).details
+    if kind != "click":
+        descriptor = write_copy(contents)  # First, because a model may change the arrays that it is made from.
+    model = model_in(kind, contents, path)
+    with warnings.catch_warnings(action="ignore", category=FactorloomWarning):  # The queries are not the user's.
+        served = _warmed(kind, model, version)
+    if isinstance(served, ServedClicks):
         parts = model.encoder, model.target, model.members, model.link, model.training, model.has_optimiser
-        descriptor = write_copy((parts, details))
-    else:
-        descriptor = write_copy(contents)
-        _served_recommender(kind, contents, path, version)
+        descriptor = write_copy((parts, served.details))
     return ModelCopy(name, kind, version, descriptor)
 
 
-def _served_recommender(kind: str, contents: Contents, source: Path | str, version: str) -> Served:
-    recommender = model_in(kind, contents, source)
+def _warmed(kind: str, model: Any, version: str) -> Served:
+    if kind == "click":
+        return ServedClicks(model, version)
     if kind == "items":
-        return ServedItems(recommender, version)
-    return ServedPlaces(recommender, version)
+        return ServedItems(model, version)
+    return ServedPlaces(model, version)
