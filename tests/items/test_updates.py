@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import factorloom as fl
+from factorloom.errors import FactorloomWarning
 
 GROUP = [f"u{number}" for number in range(0, 200, 6)]
 
@@ -60,3 +61,27 @@ def test_explaining_long_lists_for_a_user_of_many_items_takes_little_memory():
     tracemalloc.stop()
     assert lists["reason"].str.starts_with("goes with").all()
     assert peak < 20e6  # A copy of the history for each listed item would take 200 MB.
+
+
+def test_a_batch_that_the_model_has_taken_is_skipped_in_any_format_or_order(grouped_shop, tmp_path):
+    first, second = grouped_shop[:1500], grouped_shop[1500:]
+    second.write_csv(tmp_path / "second.csv")
+    model = fl.ItemRecommender(model="ease", tune=False).fit(first).update(tmp_path / "second.csv")
+    model.forget("u199").save(tmp_path / "model")
+    model = fl.load(tmp_path / "model")
+    lists = model.recommend_batch()
+    for retried in (tmp_path / "second.csv", second.reverse(), first):
+        with pytest.warns(FactorloomWarning, match="already taken"):
+            model.update(retried)
+    assert model.describe()["events"] == 1990
+    assert model.recommend_batch().equals(lists)
+
+
+def test_batches_that_differ_in_any_way_all_count(grouped_shop):
+    model = fl.ItemRecommender(model="ease", tune=False).fit(grouped_shop.with_columns(time=1, weight=1))
+    batch = {"user": ["u1", "u2"], "item": ["i1", "i2"], "time": [2, 2], "weight": [1, 1]}
+    for change in ({}, {"item": ["i2", "i1"]}, {"time": [2, 3]}, {"weight": [1, 2]}):
+        model.update(batch | change)
+    for _ in range(2):
+        model.update({"user": ["u1"], "item": ["i1"], "weight": [1]})
+    assert model.describe()["events"] == 2000 + 8 + 2

@@ -1,6 +1,6 @@
 """The batches of rows that a model has taken, so that a retried job does not count one twice."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +11,7 @@ from factorloom._runtime.messages import warn
 from factorloom._storage.contents import Contents, pack_texts
 
 _ARRAY = "taken_batches"
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def batch_digest(columns: Iterable[np.ndarray | Iterable[str | None]]) -> int:
@@ -25,6 +26,22 @@ def batch_digest(columns: Iterable[np.ndarray | Iterable[str | None]]) -> int:
         digest.update(values.nbytes.to_bytes(8, "little"))
         digest.update(values.reshape(-1).view(np.uint8).data)
     return digest.intdigest()
+
+
+def text_hashes(texts: Iterable[str]) -> np.ndarray:
+    """A stable 64-bit hash of each text, for `row_set_digest`."""
+    return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
+
+
+def row_set_digest(columns: Sequence[np.ndarray]) -> int:
+    """A fingerprint of rows that is the same in any order. Each column holds float64 values or 64-bit hashes."""
+    row_hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        row_hashes += np.ascontiguousarray(column).view(np.uint64)
+        for _ in range(2):
+            row_hashes ^= row_hashes >> np.uint64(32)
+            row_hashes *= _ODD_MULTIPLIER
+    return batch_digest([row_hashes.sum(keepdims=True)])
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, vstack
 from factorloom._items.data.events import EventLog
 from factorloom._items.data.features import FeatureCoder
 from factorloom._items.data.feedback import RatingRule
-from factorloom._storage import Contents, pack_texts, unpack_texts
+from factorloom._storage import Contents, TakenBatches, pack_texts, unpack_texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +88,7 @@ class ItemData:
     rating_rule: RatingRule | None
     dropped: dict[str, int]
     returns: int
+    batches: TakenBatches
 
     def describe(self) -> dict[str, Any]:
         coders = {"item_features": self.items.coder, "user_features": self.users.coder, "context": self.context}
@@ -106,6 +107,7 @@ class ItemData:
         contents.meta |= vars(self.rating_rule) if self.rating_rule else {"min_rating": None}
         for name in ("users", "items", "log", "context"):
             contents.add(name, getattr(self, name).to_contents())
+        self.batches.add_to(contents)
         return contents
 
     @classmethod
@@ -126,6 +128,7 @@ class ItemData:
             rating_rule=rating_rule,
             dropped=dict(meta["dropped"]),
             returns=int(meta["returns"]),
+            batches=TakenBatches.from_contents(contents),
         )
 
 

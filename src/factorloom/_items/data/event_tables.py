@@ -15,6 +15,7 @@ from factorloom._items.data.feedback import DISLIKE, RatingRule, is_return, net_
 from factorloom._items.data.guesses import is_session
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.messages import notice, warn
+from factorloom._storage import row_set_digest, text_hashes
 from factorloom._tables import Batch, ReadOptions, Table, to_numbers
 from factorloom.errors import InputError
 
@@ -35,6 +36,7 @@ class EventRows:
     time: np.ndarray | None
     rating_rule: RatingRule | None
     dropped: dict[str, int]
+    digest: int
 
     def log(self, users: Side, items: Side) -> EventLog:
         """In the rows' order, and not yet `netted`. An id that is not known has the code -1."""
@@ -142,7 +144,9 @@ def _read_rows(
             f"{table.name}: {is_return(weight).sum():,} row(s) with a negative {roles['weight']!r} count as returns, "
             "and are taken off what their users bought of those items"
         )
-    return EventRows(batch, roles, ids[0], ids[1], weight, time, rule, dropped)
+    id_hashes = [text_hashes(texts)[codes] for codes, texts in ids]
+    numbers = [column.astype(np.float64) for column in (time, ratings, weights) if column is not None]
+    return EventRows(batch, roles, ids[0], ids[1], weight, time, rule, dropped, row_set_digest(id_hashes + numbers))
 
 
 def _numbers_of(batch: Batch, roles: Mapping[str, str], role: str) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """From the tables of events, items and users to `ItemData`."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from factorloom._items.data.feedback import is_return
 from factorloom._items.data.side_tables import check_overlap, check_spelling, learn_side, update_side
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.messages import warn
+from factorloom._storage import TakenBatches
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
 
@@ -57,6 +59,7 @@ def read_data(events: Any, items: Any, users: Any, asked: ItemRoles, options: Re
         rating_rule=rows.rating_rule,
         dropped=rows.dropped,
         returns=int(is_return(rows.weight).sum()),
+        batches=TakenBatches().including(rows.digest),
     )
 
 
@@ -77,20 +80,31 @@ def extended(
             touched.append(ids)
 
     log = replace(data.log, shape=(len(sides["user"]), len(sides["item"])))
-    returns = data.returns
+    grown = replace(data, users=sides["user"], items=sides["item"], log=log)
     if events is not None:
+        is_file = isinstance(events, str | os.PathLike)
         if items is not None or users is not None:
             options = options.beside_side_files()
             events = keeping_header(events, options, {**data.roles, **given}, ID_ROLES)
         rows = read_later_events(data, events, options, given)
-        for role, (_, ids) in (("user", rows.users), ("item", rows.items)):
-            check_spelling(sides[role], role, ids, rows.batch.table.name)
-            sides[role] = sides[role].including(ids)
-        log = log.followed_by(rows.log(sides["user"], sides["item"])).netted()
-        touched.append(rows.items[1])
-        returns += int(is_return(rows.weight).sum())
-    grown = replace(data, users=sides["user"], items=sides["item"], log=log, returns=returns)
+        # In a running program, one user's events with no times are what they have just done, perhaps once more.
+        has_just_happened = not is_file and rows.time is None and len(rows.users[1]) == 1
+        if has_just_happened or not len(rows.weight):
+            grown = _with_events(grown, rows)
+        elif not data.batches.is_repeat(rows.digest, rows.batch.table.name):
+            grown = replace(_with_events(grown, rows), batches=data.batches.including(rows.digest))
+        if len(grown.log) > len(data.log):
+            touched.append(rows.items[1])
     return grown, np.unique(grown.items.codes(pl.concat(touched)))
+
+
+def _with_events(data: ItemData, rows: EventRows) -> ItemData:
+    check_spelling(data.users, "user", rows.users[1], rows.batch.table.name)
+    check_spelling(data.items, "item", rows.items[1], rows.batch.table.name)
+    users = data.users.including(rows.users[1])
+    items = data.items.including(rows.items[1])
+    log = data.log.followed_by(rows.log(users, items)).netted()
+    return replace(data, users=users, items=items, log=log, returns=data.returns + int(is_return(rows.weight).sum()))
 
 
 def _side_options(options: ReadOptions) -> ReadOptions:
