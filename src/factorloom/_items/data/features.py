@@ -47,7 +47,8 @@ class FeatureCoder:
         if not (columns and batch.cells.height):
             return cls.empty()
         table = batch.table
-        multi = {column: mark for name, mark in roles.multi.items() if (column := table.find(name)) in columns}
+        separators = {table.find(name): separator for name, separator in roles.multi.items()}
+        multi = {column: separators[column] for column in columns if column in separators}
         categorical = [column for column in columns if column in map(table.find, roles.categorical)]
         undeclared = sorted(set(columns) - {*multi, *categorical, *dates})
         lengths = {column: vector_length(batch.cells[column]) for column in undeclared}
