@@ -55,7 +55,7 @@ class FeatureCoder:
         vectors = tuple(VectorColumn.learn(batch, column, length) for column, length in lengths.items() if length)
 
         others = [column for column in table.columns if column not in columns or lengths.get(column)]
-        asked = Roles(multi=multi, categorical=categorical, dates=dates, ignore=others)  # type: ignore[arg-type]
+        asked = Roles(multi=multi, categorical=categorical, dates=dates, ignore=others)
         batch = _with_lowercase(batch, [column for column, separator in multi.items() if separator == " "])
         encoder = _learn_encoder(batch, asked)
         counts = np.bincount(_indicators(encoder, batch).indices, minlength=encoder.n_features)
