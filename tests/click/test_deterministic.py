@@ -28,3 +28,8 @@ def test_any_number_of_threads_gives_the_same_bits(estimator, rows, settings, tm
 def test_a_search_by_the_clock_is_refused(ads):
     with pytest.raises(fl.errors.InputError, match="ends by the clock"):
         fl.FMClassifier(label="clicked", deterministic=True, tune=True, time_budget=5).fit(ads[0])
+
+
+def test_threads_do_not_change_a_default_blend(ads):
+    one, several = (fl.AutoClassifier(label="clicked", threads=count).fit(ads[0]) for count in (1, 3))
+    assert (one.predict_proba(ads[1]) == several.predict_proba(ads[1])).all()

@@ -75,6 +75,12 @@ def test_a_weight_column_that_joins_later_is_needed_from_then_on(cli, tmp_path, 
     assert "no column 'w'" in cli("click", "fit", tmp_path / "plain.csv", *resume, status=2).err
 
 
+def test_a_column_that_was_learned_cannot_be_ignored_later():
+    model = fl.FMClassifier(**QUICK).fit(log(300)).set_params(ignore=["site"])
+    with pytest.raises(InputError, match="learns from column 'site'"):
+        model.partial_fit(log(100))
+
+
 def test_rows_that_count_for_little_or_nothing_are_named():
     model = fl.FMClassifier(**QUICK).fit(log(300), sample_weight=np.full(300, 1000))
     with pytest.warns(FactorloomWarning, match="sample_weight whose mean is 1000"):

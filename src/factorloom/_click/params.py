@@ -17,10 +17,6 @@ from factorloom.errors import InputError
 MAX_FACTORS, MAX_ORDER, TRIALS = 1024, 8, 30
 AUTO, AUTO_SECONDS = "auto", 30
 TRAINING, _CHOSEN = "Training", "chosen from the data"
-GRADES_ADVICE = (
-    "`group` ranks by two classes, so make the label 1 in the relevant rows and 0 in the rest. "
-    "To predict the grades instead, leave out `group` and use a regressor (`task='regression'`)"
-)
 
 _column = partial(parameter, metavar="COLUMN", panel="Columns")
 _columns = partial(parameter, (), metavar="A,B", panel="Columns")
@@ -60,7 +56,10 @@ class Roles(ParameterTable):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.task == "regression" and self.group:
-            raise InputError(f"`group` is for classification, not regression: {GRADES_ADVICE}")
+            raise InputError(
+                "`group` is for classification, not regression. To rank by grades, make the label 1 in the relevant "
+                "rows and 0 in the rest; to predict them, leave out `group`"
+            )
         if self.task == "regression" and (self.impressions or self.positive is not None):
             raise InputError("`impressions` and `positive` are for classification, not regression")
         if not all(isinstance(separator, str) and separator for separator in self.multi.values()):

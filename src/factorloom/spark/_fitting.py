@@ -25,7 +25,7 @@ from factorloom.spark._pilot import Counted, outline
 from factorloom.spark._rounds import Rounds
 from factorloom.spark._session import cores, own_errors
 from factorloom.spark._shipping import Shipping
-from factorloom.spark._vocabulary import counted_fields
+from factorloom.spark._vocabulary import build_encoder
 
 _LEAST_SHARD_ROWS = 10_000
 _MOST_SHARD_CELLS = 100_000_000
@@ -55,8 +55,7 @@ def fit(
         holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
         batches = coded(train, found).persist()
         cached.callback(batches.unpersist)
-        fields, strays = counted_fields(batches, found, least, roles.max_features)
-        encoder = TableEncoder.canonical(fields)
+        encoder, strays = build_encoder(batches, found, least, roles.max_features)
         if valid:
             _warn_of_unseen_values(valid, encoder)
         shards = _shards.deal(batches, valid, encoder, found, count, holding * holdout_share(rows), seed).persist()

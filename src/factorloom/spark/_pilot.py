@@ -12,10 +12,12 @@ from pyspark.sql import DataFrame, functions
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import Target
 from factorloom._click.encoding.fields import Field
+from factorloom._click.encoding.spellings import Spelling
 from factorloom._click.encoding.table_survey import TableSurvey
 from factorloom._click.fit import with_model
 from factorloom._click.params import Roles, Settings
 from factorloom._click.solvers.adagrad import AdaGrad
+from factorloom._click.solvers.defaults import sums_items
 from factorloom._click.training_data import TrainingData
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch
@@ -51,6 +53,8 @@ class Outline:
     min_count: int
     label_range: list[float]  # without strays
     largest_weight: float
+    sums_items: bool
+    spellings: dict[str, Spelling]  # of the sample, for each column that keeps them
     warnings: list[str]  # from reading the sample, for the driver to give
 
 
@@ -86,15 +90,27 @@ def _source_of(parts: list[pl.DataFrame], reader: FrameReader, whole: bool) -> S
 
 def _survey(train: Source, valid: Source | None, whole: bool, roles: Roles, asked: Settings, seed: int) -> Outline:
     """Settings are compared only if the sample is the whole data: what suits a part may not suit the rest."""
+    asked = with_model(asked, train)
     with Workers(1) as workers:
         with warnings.catch_warnings(record=True, action="always", category=FactorloomWarning) as caught:
-            data = TrainingData(train, roles, valid, seed, workers)
-        solver = AdaGrad(data, with_model(asked, data.source), seed, workers)
-        settings, survey = solver.first_choice(), data.survey
-        survey.build(1, workers)  # It refuses a table with nothing to learn from.
+            data = TrainingData(train, roles, valid, seed, workers, sums_items=sums_items(asked))
+        survey = data.survey
+        assert isinstance(survey, TableSurvey)
+        solver = AdaGrad(data, asked, seed, workers)
+        settings = solver.first_choice()
+        encoder, _ = survey.build(1, workers)  # It refuses a table with nothing to learn from.
         if whole and solver.can_search(settings):
             settings = solver.select().settings
-    assert isinstance(survey, TableSurvey)
-    warned = [str(each.message) for each in caught or () if each.category is FactorloomWarning]
-    found = data.min_count, data.label_range, data.largest_weight, warned
-    return Outline(data.target, survey.outline(), survey.roles(), survey.left_out, settings, *found)
+    return Outline(
+        target=data.target,
+        fields=survey.outline(),
+        roles=survey.roles(),
+        left_out=survey.left_out,
+        settings=settings,
+        min_count=data.min_count,
+        label_range=data.label_range,
+        largest_weight=data.largest_weight,
+        sums_items=sums_items(asked),
+        spellings=encoder.spellings,
+        warnings=[str(each.message) for each in caught or () if each.category is FactorloomWarning],
+    )

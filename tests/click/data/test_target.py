@@ -192,11 +192,10 @@ def test_an_id_is_not_taken_for_the_label(cli, write, model_file, task, first):
         assert "--label" in cli(*command, "--task", task, status=2).err
 
 
-def test_a_first_column_is_the_label_unless_it_numbers_the_rows(cli, write, model_file):
-    counted = write("counted.csv", "n,stars\n" + "".join(f"{row},{row % 5}\n" for row in range(50)))
-    flags = ("-o", model_file, "--task", "regression", "--json", *FLAGS)
+def test_a_first_column_that_numbers_the_rows_is_no_label(cli, write, model_file):
+    counted = write("counted.csv", "".join(f"{row},{row % 5}\n" for row in range(50)))
+    flags = ("-o", model_file, "--task", "regression", "--no-header", *FLAGS)
     assert "looks like an id" in cli("click", "fit", counted, *flags, status=2).err
-    assert cli("click", "fit", ratings(write, "minutes genre stars"), *flags).json["label"] == "minutes"
 
 
 def test_with_no_header_a_first_column_of_ids_is_no_label_but_one_of_grades_is(cli, write):

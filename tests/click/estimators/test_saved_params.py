@@ -58,7 +58,7 @@ def test_the_commands_flags_become_parameters(cli, table, tmp_path, model_file):
     expected = fl.FFMClassifier(**QUICK, **ROLES, model="ffm", label="y", weight="w", random_state=5)
     assert loaded.get_params() == expected.get_params()
     np.testing.assert_array_equal(clone(loaded).fit(file).predict_proba(file), loaded.predict_proba(file))
-    assert loaded.partial_fit(table.drop("y", "w", "note"), table["y"]).describe()["rows"] == 800
+    assert loaded.partial_fit(table.drop("y", "note"), table["y"]).describe()["rows"] == 800
 
 
 def test_a_file_with_no_record_of_its_parameters_gives_those_that_it_shows(table, model_file):

@@ -11,7 +11,6 @@ import polars as pl
 
 from factorloom._click.data.counting import distinct
 from factorloom._click.data.sources import Source
-from factorloom._click.params import GRADES_ADVICE
 from factorloom._tables import Batch, is_missing, name_key, number_of, text_of, to_numbers, try_numbers
 from factorloom.errors import InputError
 
@@ -214,7 +213,10 @@ class LabelReader:
         if self._target.classes:
             return ""
         if self._target.group:
-            return f"; {GRADES_ADVICE}"
+            return (
+                "; `group` ranks by two classes, so make the label 1 in the relevant rows and 0 in the rest. "
+                "To predict the grades instead, leave out `group` and use a regressor (`task='regression'`)"
+            )
         return "; for a quantity use a regressor (`task='regression'`), or name another `label`"
 
 

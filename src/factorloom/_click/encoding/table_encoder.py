@@ -222,7 +222,8 @@ class TableEncoder:
         fields = [field_from(contents.part(str(position))) for position in range(contents.meta["fields"])]
         if sorted(shown := contents.meta.get("shown", range(len(fields)))) != list(range(len(fields))):
             raise ValueError("the order of the columns does not fit the fields")
-        meta = {"offset": None, "sums_items": False, "spellings": {}} | contents.meta  # Older formats lack these.
+        defaults: dict[str, Any] = {"offset": None, "sums_items": False, "spellings": {}}  # for older formats
+        meta = defaults | contents.meta
         offset = meta["offset"] and Offset(str(meta["offset"]["column"]), float(meta["offset"]["unit"]))
         spellings = {column: Spelling.from_record(record) for column, record in meta["spellings"].items()}
         return cls(fields, list(map(int, shown)), offset, sums_items=bool(meta["sums_items"]), spellings=spellings)

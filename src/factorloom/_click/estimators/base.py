@@ -91,7 +91,7 @@ class ClickEstimator(BaseEstimator):
 
     @_model.setter
     def _model(self, model: FittedModel) -> None:
-        vars(self)["_model"] = model
+        self.__dict__["_model"] = model
 
     @property
     def batch_loss_(self) -> float | None:
@@ -350,7 +350,7 @@ class ClickEstimator(BaseEstimator):
         self._show_columns(going.stream.learner.start)
         self._show_history(going.stream.learner.record)
         self._continuation = going
-        vars(self).pop("_model", None)
+        self.__dict__.pop("_model", None)
         return True
 
     def _show_history(self, training: dict[str, Any]) -> None:

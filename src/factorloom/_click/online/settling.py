@@ -35,6 +35,9 @@ def with_new_columns(model: FittedModel, source: Source, roles: Roles, sides: li
         return model
     table, left_out = source.table, dict(model.training.get("left_out", {}))
     used = {*sides, *map(table.find, encoder.columns)}
+    kept = [name for name in roles.ignore if name_key(name) in map(name_key, encoder.columns)]
+    if kept:
+        raise InputError(f"the model learns from column {kept[0]!r}, which `ignore` cannot change; fit a new model")
     declared = {table.find(name) for name in (*roles.categorical, *roles.numeric, *roles.dates, *roles.multi)}
     joining = [column for column in table.columns if column in declared - used]
     known = set(map(name_key, [*before, *left_out, *roles.ignore, *sides, *joining]))
