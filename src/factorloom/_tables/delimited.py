@@ -59,11 +59,6 @@ class DelimitedTable(Grid):
         super().__init__(self.name, rows, hints, options)
         self._lines_above = records[self._rows_above - 1][1] if self._rows_above else 0
 
-    def plain_layout(self) -> tuple[str, bool, bool] | None:
-        """The separator, and whether there are quotes and a header, if another reader needs to know no more."""
-        plain = self._lines_above <= 1 and len(self.columns) == self._width and self._separator != " "
-        return (self._separator, self._quoted, self._lines_above == 1) if plain else None
-
     def _choose_separator(self, lines: list[str], hints: HeaderHints) -> str:
         return _find_separator(lines, hints)
 
@@ -214,9 +209,6 @@ class DoubleColonTable(DelimitedTable):
     """MovieLens' `1::10::5::978300760`. The parsers take one character as a separator, so one is put in its place."""
 
     _UNIT_SEPARATOR = "\x1f"
-
-    def plain_layout(self) -> None:
-        return None
 
     def _choose_separator(self, lines: list[str], hints: HeaderHints) -> str:
         return self._UNIT_SEPARATOR
