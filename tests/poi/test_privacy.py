@@ -147,7 +147,9 @@ def test_no_reason_tells_of_one_other_person(early_model):
         ({"category": "HOME"}, True),
         ({"category": "Residential Building (Apartment / Condo)"}, True),
         ({"category": "Community > Residence"}, True),
+        ({"category": "Ｈｏｍｅ 🏠"}, True),
         ({"name": "Home"}, True),
+        ({"category": "School (private)"}, False),
         ({"category": "Home", "public": True}, False),
         ({"category": "Furniture / Home Store"}, False),
         ({"category": "Funeral Home"}, False),
@@ -169,6 +171,14 @@ def test_no_stranger_is_offered_a_real_home(real_data):
     categories = set(model.recommend("nobody", hour=21, weekday="Friday", k=10**6)["category"])
     assert "Home (private)" not in categories
     assert "Furniture / Home Store" in categories
+
+
+def test_the_category_of_a_private_place_is_known_only_to_its_visitor():
+    model = fit("popular").update([checkin("u1", "secret", category="Attic")])
+    assert model.recommend("u1", category="attic", include_visited=True)["place"].to_list() == ["secret"]
+    for guess in ("Attic", "Atic"):
+        with pytest.raises(InputError, match=f"no place has the `category` '{guess}'$"):
+            model.recommend("u10", category=guess)
 
 
 def test_a_private_place_does_not_set_the_time_zone_of_a_search():

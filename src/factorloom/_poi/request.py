@@ -35,9 +35,10 @@ class PlaceRequest(Request[Queries, Visits]):
     near: np.ndarray | None = None
     nearest: int = UNKNOWN  # The open place closest to `near`, whose time zone is the request's.
     id_lists: dict[str, pl.Series] = field(default_factory=dict)  # `allow` and `exclude`.
+    categories: list[Any] | None = None
 
     def restricted(self, near: Any, within_km: Any, allow: Any, exclude: Any, category: Any) -> "PlaceRequest":
-        """Take up the arguments that bound a list."""
+        """Take up the arguments that bound a list. Ids and categories wait until it is known who asks."""
         if (near is None) != (within_km is None):
             raise InputError("`near` and `within_km` go together: give a position, and a distance from it")
         for argument, places in (("allow", allow), ("exclude", exclude)):
@@ -50,7 +51,7 @@ class PlaceRequest(Request[Queries, Visits]):
             mask, self.nearest = _within(self.catalog, self.near, within_km)
             self._bound(mask)
         if category is not None:
-            self._bound(self._of_categories(category))
+            self.categories = _items(category)
         return self
 
     def item_columns(self, items: np.ndarray) -> dict[str, pl.Series]:
@@ -68,7 +69,7 @@ class PlaceRequest(Request[Queries, Visits]):
             raise InputError("give a `user`, or the `history` of a new one")
         users = self.catalog.user_codes(label)
         code = int(users[0])
-        self._apply_id_lists(users)
+        self._apply_filters(users)
         position = np.full(2, np.nan) if here is None else self._located(here, "here")
         if history is not None and code == UNKNOWN and here is None and recent is None:
             query = self._query(UNKNOWN, self.nearest, position, hour, at, weekday)
@@ -83,7 +84,7 @@ class PlaceRequest(Request[Queries, Visits]):
         rows = self.catalog.read(source, ("user", "time"), options, columns, self.nearest, positions=True)
         when = rows["minute"], rows["weekday"].fill_null(ANY_DAY), rows["time"]
         users = self.catalog.user_codes(rows["user"].to_list())
-        self._apply_id_lists(users)
+        self._apply_filters(users)
         queries = Queries.of(users, *(column.to_numpy() for column in when))
         if self.catalog.located:
             queries.here[:] = rows.select("lat", "lon").to_numpy()
@@ -96,7 +97,7 @@ class PlaceRequest(Request[Queries, Visits]):
         nobody = np.array([UNKNOWN])
         if self._visible_codes([item], nobody)[0] == UNKNOWN:
             raise InputError(f"the model has not seen the place {item!r}, or keeps it private")
-        self._apply_id_lists(nobody)
+        self._apply_filters(nobody)
         return super().similar_to(item)
 
     def _for_queries(self, labels: pl.Series, queries: Queries, *, gave_positions: bool) -> pl.DataFrame:
@@ -128,10 +129,12 @@ class PlaceRequest(Request[Queries, Visits]):
             warn(f"`{argument}`: left out {what}, such as {ids[unknown[0]]!r}")
         return codes
 
-    def _apply_id_lists(self, users: np.ndarray) -> None:
+    def _apply_filters(self, users: np.ndarray) -> None:
         for argument, ids in self.id_lists.items():
             named = self._mask_of(self._named_codes(ids.to_list(), argument, users))
             self._bound(named if argument == "allow" else ~named)
+        if self.categories is not None:
+            self._bound(self._of_categories(self.categories, users))
 
     def _mask_of(self, codes: np.ndarray) -> np.ndarray:
         mask = np.zeros(self.catalog.n_items, bool)
@@ -235,14 +238,15 @@ class PlaceRequest(Request[Queries, Visits]):
             raise InputError(f"`{name}` cannot be used: this model's places have no coordinates")
         return np.array(pair, float)
 
-    def _of_categories(self, category: Any) -> np.ndarray:
-        """Names match whatever their case."""
+    def _of_categories(self, categories: list[Any], users: np.ndarray) -> np.ndarray:
+        """Names match whatever their case. A category of other people's private places alone is an unknown one."""
         places = self.catalog.live.places
         if not places.categories.exists:
             raise InputError("`category` cannot be used: this model's places have no categories")
-        known = {name: code for name, code in places.category_codes.items() if name is not None}
-        wanted = np.zeros(len(known) + 1, bool)
-        for name in map(text_of, _items(category)):
+        wanted = np.zeros(len(places.category_codes), bool)
+        in_view = np.bincount(places.category[self.catalog.visible_to(users)], minlength=len(wanted))
+        known = {name: code for name, code in places.category_codes.items() if name is not None and in_view[code]}
+        for name in map(text_of, categories):
             if not (codes := [code for each, code in known.items() if each.casefold() == str(name).casefold()]):
                 close = " or ".join(map(repr, get_close_matches(str(name), known)))
                 raise InputError(f"no place has the `category` {name!r}" + f"; is it {close}?" * bool(close))

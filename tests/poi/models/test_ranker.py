@@ -1,3 +1,6 @@
+import itertools
+import time
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -52,6 +55,15 @@ def test_without_dates_or_friends_it_tunes_for_a_random_split(town):
     bare = town.checkins.select("user", "place", hour=np.arange(len(town.checkins)) % 24)
     facts = fl.Recommender().fit(fl.read_checkins(bare)).describe()
     assert (facts["form"], facts["split"]) == ("trained", "random")
+
+
+def test_a_slow_machine_does_not_change_a_default_fit(town_checkins, tmp_path, monkeypatch):
+    fl.Recommender(n_factors=8, threads=2).fit(town_checkins).save(tmp_path / "idle")
+    hours = itertools.count(0.0, 3600)
+    for clock in ("perf_counter", "monotonic"):
+        monkeypatch.setattr(time, clock, lambda: next(hours))
+    fl.Recommender(n_factors=8, threads=2).fit(town_checkins).save(tmp_path / "busy")
+    assert (tmp_path / "busy").read_bytes() == (tmp_path / "idle").read_bytes()
 
 
 def test_a_few_hundred_checkins_get_a_fixed_blend_and_a_notice(cli, tmp_path):

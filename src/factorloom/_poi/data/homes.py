@@ -1,6 +1,7 @@
 """Telling a home by its label. A home is private however many people have been there."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 _OWNER = r"(?:(?:private|my|own|family|friend'?s?|user'?s?) )?"
 _DWELLING = (
     r"homes?|house|flat|dwelling|residences?|residential(?: building| area)?|housing(?: development)?"
-    r"|apartments?(?: or condo| building| complex)?|condo(?:minium)?s?|private"
+    r"|apartments?(?: or condo| building| complex)?|condo(?:minium)?s?"
     r"|zuhause|wohnung|domicile|domicilio|hogar|residencia|residência|自宅"
 )
 _HOME = re.compile(rf"{_OWNER}(?:{_DWELLING})(?: private)?")
-_BETWEEN_PARTS = re.compile(r"[>|:;,=/()\[\].]| - ")
+_BETWEEN_PARTS = re.compile(r"[^\w\s'&+-]| - ")
 
 
 def are_homes(categories: Iterable[str | None], names: Iterable[str | None]) -> np.ndarray:
@@ -24,5 +25,6 @@ def are_homes(categories: Iterable[str | None], names: Iterable[str | None]) -> 
 
 def _marks_a_home(label: str) -> bool:
     """A whole part of the label must say so: `Residence > Home (private)` does, and `Funeral Home` does not."""
-    parts = _BETWEEN_PARTS.split(label.casefold().replace("_", " "))
+    plain = unicodedata.normalize("NFKC", label).casefold().replace("_", " ")
+    parts = _BETWEEN_PARTS.split(plain)
     return any(_HOME.fullmatch(" ".join(part.split())) for part in parts)

@@ -29,6 +29,8 @@ def read_visits(
     timezone, side_options = check_timezone(timezone), options.for_side_files()
     if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
         raise InputError(f"`h3_resolution` takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
+    if friends is not None or places is not None:
+        options = options.beside_side_files()
     listed = None if places is None else PlaceList(places, side_options, given)
     table, roles = _open(source, options, given, listed, binned=h3_resolution is not None)
     notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
@@ -107,7 +109,8 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
         if h3_resolution is not None:
             ids["place"] = h3_cells(coordinates[usable], int(h3_resolution))
         coordinates = coordinates[keep]
-    digest = _digest(ids, event_times.filter(usable))  # With any stray dates, as an update reads these rows.
+    # Stray dates are still in, as they are when an update reads these rows.
+    digest = _digest(ids["user"], ids["place"], event_times.filter(usable))
     ids = {role: texts.filter(keep[usable]) for role, texts in ids.items()}
     user_ids, place_ids = (ids[role].unique().sort().alias(role) for role in ("user", "place"))
     user, place = codes_of(ids["user"], user_ids), codes_of(ids["place"], place_ids)
@@ -133,11 +136,10 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
     return visits, event_times.filter(keep)
 
 
-def _digest(ids: dict[str, pl.Series], event_times: EventTimes) -> int:
+def _digest(users: pl.Series, places: pl.Series, event_times: EventTimes) -> int:
     instants = event_times.instants()
     weekdays = np.full(len(instants), np.nan) if event_times.weekday is None else event_times.weekday
-    users, places = (ids[role].str.join("\n").item() for role in ("user", "place"))
-    return checkins_digest(users, places, instants, weekdays)
+    return checkins_digest(users.str.join("\n").item(), places.str.join("\n").item(), instants, weekdays)
 
 
 def usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
