@@ -9,7 +9,6 @@ import pytest
 from factorloom._poi.data.checkins import Checkins, read_checkins
 from factorloom._poi.data.reading.local_time import local_time_of
 from factorloom._poi.data.reading.query_tables import read_rows
-from factorloom._runtime.messages import showing
 from factorloom.errors import FactorloomWarning, InputError
 
 # 17:00 UTC on a Monday in winter, and on one in summer: 12:00 and 13:00 in New York.
@@ -60,7 +59,7 @@ def wall(*clock):
 def test_every_form_of_time_gives_the_local_hour_at_fit_and_at_query(form):
     visits = read(SAME_TIMES[form])
     assert (rows(visits), visits.weekday.tolist()) == (ROWS, [0, 0])
-    asked = read_rows(SAME_TIMES[form], ["user", "time"], timezone="auto", zones=lambda _: visits.place_zones)
+    asked = read_rows(SAME_TIMES[form], ["user", "time"], fit=visits, zones=lambda _: visits.place_zones)
     assert asked[:, :3].rows() == [("ann", 720, 0), ("bob", 780, 0)]
     assert local_time_of(UTC[1], "auto", visits.place_zones[1]) == wall(2024, 7, 15, 13)
 
@@ -84,7 +83,7 @@ def test_weekdays_from_one_are_read_alike_at_query():
     visits = read(table("time", weekday=[3, 7], hour=[1, 2]))
     assert (visits.weekday.tolist(), visits.time, visits.monday) == ([2, 6], None, 1)
     query = {"user": ["ann"], "hour": [1], "weekday": [3]}
-    assert read_rows(query, ["user", "time"], timezone="auto", zones=None, monday=1)["weekday"].to_list() == [2]
+    assert read_rows(query, ["user", "time"], fit=visits, zones=None)["weekday"].to_list() == [2]
 
 
 @pytest.mark.parametrize(
@@ -120,10 +119,10 @@ def test_columns_by_name_and_by_position(saved):
     assert len(Checkins.from_frame(pl.DataFrame(BASE))) == 2
 
 
-def test_false_positions_and_gaps_are_dropped_and_counted(saved, capfd):
+def test_false_positions_and_gaps_are_dropped_and_counted(saved):
     lines = ["a,p,0,0,1", "a,p,95,10,1", "a,p,10,200,1", ",p,1,1,1", "a,p,1,1,"]
     lines += ["a,equator,0,32.5,1", "a,greenwich,51.5,0,1", "a,unknown,,,1", "a,p,1,1,1", "a,p,1,1,1", "a,p,9,9,1"]
-    with showing():
+    with pytest.warns(FactorloomWarning) as caught:
         visits = read(saved("user,place,lat,lon,hour\n" + "\n".join(lines)))
     assert visits.dropped == {
         "check-ins with no user": 1,
@@ -131,7 +130,7 @@ def test_false_positions_and_gaps_are_dropped_and_counted(saved, capfd):
         "check-ins at 0,0": 1,
         "check-ins out of range": 2,
     }
-    assert "Dropped 2 check-ins out of range" in capfd.readouterr().err
+    assert "Dropped 2 check-ins out of range" in [str(warning.message) for warning in caught]
     assert visits.place_ids.to_list() == ["equator", "greenwich", "p", "unknown"]
     np.testing.assert_equal(visits.place_coordinates, [[0, 32.5], [51.5, 0], [1, 1], [np.nan, np.nan]])
 
@@ -164,7 +163,7 @@ def test_refusals_name_the_cause(source, options, message):
 
 def test_a_query_with_a_gap_is_refused_by_line(saved):
     with pytest.raises(InputError, match="line 3: an empty cell in column 'hour'"):
-        read_rows(saved("user,hour\nann,1\nbob,\n"), ["user", "time"], timezone="UTC", zones=None)
+        read_rows(saved("user,hour\nann,1\nbob,\n"), ["user", "time"], fit=read(table()), zones=None)
 
 
 def test_hexagons_stand_in_for_places():
@@ -248,18 +247,17 @@ def test_points_in_a_file_of_places_and_a_cell_that_is_no_point():
     ("name", "cells"),
     [("x", [1, 2]), ("geohash", ["dr5r", "dr5x"]), ("at2", ["40.712,-74.001"] * 2), ("g", ["POINT (5e5 4e6)"] * 2)],
 )
-def test_an_unused_position_gets_a_notice(capfd, name, cells):
-    with showing():
+def test_an_unused_position_gets_a_warning(name, cells):
+    with pytest.warns(FactorloomWarning) as caught:
         assert read(table("lat", "lon", time=LOCAL, note=["a", "b"], **{name: cells})).coordinates is None
-    said = capfd.readouterr().err
+    said = " ".join(str(warning.message) for warning in caught)
     assert f"column {name!r} looks like a position" in said
     assert "'note'" not in said
 
 
-def test_half_a_position_is_counted(capfd):
-    with showing():
+def test_half_a_position_is_counted():
+    with pytest.warns(FactorloomWarning, match="Ignored 1 position.* one coordinate, the first at the table, row 1"):
         read(table(lon=[-74.0, None]))
-    assert "Ignored 1 position(s) with only one coordinate, the first at the table, row 1" in capfd.readouterr().err
 
 
 def test_column_order_does_not_choose_between_like_names():
@@ -270,7 +268,7 @@ def test_column_order_does_not_choose_between_like_names():
 def test_vancouver_keeps_its_summer_clock_from_2026_at_fit_and_at_query():
     source = table(lat=[49.28, 49.29], lon=[-123.12, -123.1], time=["2025-12-15T20:00Z", "2026-12-15T20:00Z"])
     visits = read(source)
-    asked = read_rows(source, ["user", "time"], timezone="auto", zones=lambda _: visits.place_zones)
+    asked = read_rows(source, ["user", "time"], fit=visits, zones=lambda _: visits.place_zones)
     assert visits.minute.tolist() == asked["minute"].to_list() == [720, 780]
     assert local_time_of(source["time"][1], "auto", visits.place_zones[1]) == wall(2026, 12, 15, 13)
 
