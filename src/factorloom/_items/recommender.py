@@ -64,7 +64,7 @@ class FittedItems:
 
 
 def _parts(params: Mapping[str, Any]) -> set[str]:
-    return PARTS[str((_DEFAULTS | params)["model"])]
+    return PARTS[params.get("model", _DEFAULTS["model"])]
 
 
 class ItemRecommender:
