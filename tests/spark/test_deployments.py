@@ -25,7 +25,7 @@ from pyspark.sql import SparkSession
 from factorloom.spark import FFMClassifier
 
 builder = SparkSession.builder.remote("local[2]") if sys.argv[2] == "connect" else SparkSession.builder
-spark = builder.config("spark.sql.shuffle.partitions", 2).getOrCreate()
+spark = builder.config("spark.driver.memory", "4g").config("spark.sql.shuffle.partitions", 2).getOrCreate()
 model = FFMClassifier(**json.loads(sys.argv[1])).fit(spark.read.parquet("train.parquet"))
 model.to_local().save("model.safetensors", optimiser=False)
 if sys.argv[2] == "connect":

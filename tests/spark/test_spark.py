@@ -200,6 +200,34 @@ def test_the_vocabulary_is_the_local_one_though_roles_come_from_a_sample(frame_o
     np.testing.assert_allclose(*shares, atol=2e-4)
 
 
+def test_lists_vectors_and_spellings_are_read_as_locally(frame_of, monkeypatch):
+    monkeypatch.setattr(_pilot, "SAMPLE_ROWS", 600)
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(2000, 3))
+    table = pl.DataFrame(
+        {
+            "clicked": (vectors[:, 0] > 0).astype(int),
+            "vector": pl.Series(vectors.tolist()),
+            "tags": random.choice(["red, green", "green", "blue, red, green"], 2000),
+            "genres": random.choice(["['a', 'b']", "['b']", "[]"], 2000),
+            "member": random.random(2000) < 0.5,
+            "site": [*random.choice(["News", "Shop"], 1999), "TRUE"],
+            "day": ["2024-03-31"] * 1999 + ["2024/04/01"],
+        }
+    )
+    options = {"label": "clicked", "n_factors": 0, "epochs": 3, "l2": 0.0, "learning_rate": 0.2}
+    model = FMClassifier(**options).fit(frame_of(table).repartition(2))
+    ours, theirs = model._model.encoder, fl.FMClassifier(**options).fit(table)._model.encoder
+    assert [(each["field"], each["role"]) for each in ours.describe()] == [
+        (each["field"], each["role"]) for each in theirs.describe()
+    ]
+    assert (ours.sums_items, ours.spellings) == (True, theirs.spellings)
+    respelled = table.with_columns(pl.col("member").cast(pl.Int8), pl.col("site").str.to_uppercase())
+    scores = probabilities(model, frame_of(respelled))
+    np.testing.assert_allclose(scores, model.to_local().predict_proba(table)[:, 1], atol=1e-6)
+    assert np.mean((scores > 0.5) == table["clicked"].to_numpy()) > 0.9
+
+
 def test_bins_of_very_many_numbers_come_from_a_sample(frame_of, monkeypatch):
     monkeypatch.setattr(_vocabulary, "MOST_RARE_NUMBERS", 2000)
     x = np.random.default_rng(0).random(20_000)
@@ -283,8 +311,15 @@ def test_a_stray_label_is_cut_and_no_model_is_worse_than_the_constant(frame_of):
 
 
 def test_an_id_is_not_guessed_to_be_the_label(frame_of):
-    with pytest.raises(InputError, match="looks like an id"):
+    with pytest.raises(InputError, match="no column is named like a label"):
         FMRegressor().fit(frame_of(pl.DataFrame({"user_id": [1, 2, 3], "stars": [5, 3, 4]})))
+
+
+def test_the_first_column_of_a_file_with_no_header_is_the_label(spark, cli, ads, tmp_path):
+    ads[0][:500].write_csv(tmp_path / "bare.csv", include_header=False)
+    flags = "--spark", MASTER, "--epochs", 1, "--l2", 0, "--learning-rate", 0.1, "-o", tmp_path / "m", "--json"
+    fitted = cli("click", "fit", tmp_path / "bare.csv", "--no-header", *flags).json
+    assert (fitted["label"], fitted["rows"]) == ("1", 500)
 
 
 def test_values_in_folder_names_keep_their_zeros(spark, tmp_path):
@@ -513,6 +548,17 @@ def test_batch_recommendation_equals_the_local_one(frame_of, checkins, name):
     theirs = model.recommend_batch(queries, k=5)
     assert ours["fallback"].any()
     assert ours.sort("user", "rank").drop("score").equals(theirs.sort("user", "rank").drop("score"))
+
+
+def test_the_positions_of_queries_count_as_locally(frame_of, checkins):
+    model = fl.Recommender("ranker").fit(checkins)
+    where = simulate_city(5000, 120, 200).checkins.select("lat", "lon")[:30]
+    queries = where.with_columns(user=pl.format("u{}", pl.int_range(100, 130)), hour=12)
+    ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(2), k=5).toArrow()).sort("user", "rank")
+    theirs, unplaced = (
+        model.recommend_batch(table, k=5).sort("user", "rank") for table in (queries, queries.drop("lat", "lon"))
+    )
+    assert ours["place"].to_list() == theirs["place"].to_list() != unplaced["place"].to_list()
 
 
 def test_item_lists_equal_the_local_ones(frame_of):

@@ -22,10 +22,12 @@ class FrameReader:
 
     name: str = "the DataFrame"
     options: ReadOptions = field(default_factory=ReadOptions)
+    has_header: bool = True
 
     def table(self, cells: pl.DataFrame, part: str = "") -> Table:
         table = open_table(cells, self.options)
         table.name = self.name + part
+        table.has_header = self.has_header
         return table
 
     def batches(self, records: Iterable[pa.RecordBatch], names: Sequence[str]) -> Iterator[Batch]:

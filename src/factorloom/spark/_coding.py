@@ -11,7 +11,8 @@ from factorloom._click.data.counting import Tally
 from factorloom._click.data.outliers import tamed
 from factorloom._click.data.sources import Source
 from factorloom._click.data.target import LabelReader
-from factorloom._click.encoding.fields import Categories, Field, is_scalar_number
+from factorloom._click.encoding.fields import Categories, Clock, Field, is_scalar_number
+from factorloom._click.encoding.spellings import Spelling
 from factorloom._click.encoding.table_encoder import Cells, encode_field, split_items
 from factorloom._tables import Batch, to_numbers, to_text
 from factorloom.spark._batches import FrameSource, partition_number
@@ -25,6 +26,7 @@ class CodedBatch(NamedTuple):
     cells: list[Cells]  # for each field: its features, or if it is counted, rows of its tally
     tallies: dict[int, pl.DataFrame]  # `value`, and its `count`
     strays: int  # labels
+    spellings: dict[str, Spelling]
 
 
 def counted_role(field: Field) -> str | None:
@@ -63,7 +65,10 @@ def _coded(batch: Batch, outline: Outline) -> CodedBatch:
     labels, weights, strays = read_labels(batch, outline)
     repeats = np.ones(len(labels)) if weights is None else np.maximum(weights > 0, weights.round())
     cells, tallies = [], {}
+    spellings = {column: Spelling(batch.decimal) for column in outline.spellings}
     for at, field in enumerate(outline.fields):
+        if isinstance(field, Clock) and field.part == "weekday":  # Every date column has this field.
+            spellings[field.column].note_dates(batch.cells.get_column(field.column))
         if not counted_role(field):
             cells.append(encode_field(field, batch, field.column))
             continue
@@ -73,7 +78,10 @@ def _coded(batch: Batch, outline: Outline) -> CodedBatch:
         cells.append(Cells(codes.astype(np.min_scalar_type(len(tally.counts.totals))), owners))
         if isinstance(field, Categories):
             values = to_text(tally.values().cells.to_series(), batch.decimal)
+            spellings[field.column].note_categories(tally.values(), separator)
+            if separator:
+                spellings[field.column].note_lists(batch, field.column, separator)
         else:
             values = pl.Series(to_numbers(tally.values(), field.column) + 0.0, nan_to_null=True)
         tallies[at] = pl.DataFrame({"value": values, "count": tally.counts.totals})
-    return CodedBatch(labels, weights, cells, tallies, strays)
+    return CodedBatch(labels, weights, cells, tallies, strays, spellings)

@@ -49,7 +49,7 @@ def read_csv(spark: SparkSession, path: Path, options: ReadOptions, needs: Seque
 
     schema = types.StructType([types.StructField(name, types.StringType()) for name in columns])
     frame = spark.range(len(tasks), numPartitions=len(tasks)).mapInArrow(read, schema)
-    return FrameSource(frame, FrameReader(str(path), options))
+    return FrameSource(frame, FrameReader(str(path), options, first.has_header))
 
 
 def _parts_of(folder: Path) -> list[Path]:

@@ -8,31 +8,36 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from factorloom._click.data.counting import count_threshold
-from factorloom._click.encoding.fields import Field
+from factorloom._click.encoding.spellings import Spelling
+from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.encoding.vocabulary import FREQUENT_ID, Census
 from factorloom.spark._coding import counted_role
 from factorloom.spark._messages import Message, answered, by_key, collected, routed
 from factorloom.spark._pilot import Outline
 
 MOST_RARE_NUMBERS = 100_000  # of a column. With more, its bins come from a sample of them.
-_STRAYS = -1  # a key
+_STRAYS, _SPELLINGS = -1, -2  # keys
 
 
-def counted_fields(coded: DataFrame, outline: Outline, parts: int, max_features: int | None) -> tuple[list[Field], int]:
-    """The outline's fields with their values, and the number of stray labels. Each value is summed in one part."""
+def build_encoder(coded: DataFrame, outline: Outline, parts: int, max_features: int | None) -> tuple[TableEncoder, int]:
+    """The encoder of the outline's fields, and the number of stray labels. Each value is summed in one part."""
     min_count, most_rare = outline.min_count, max(1, MOST_RARE_NUMBERS // parts)
 
     def spread(batches: Iterator[Message]) -> Iterator[Message]:
+        partition, spellings = 0, dict[str, Spelling]()
         for partition, _, batch in batches:
+            spellings = _merged([spellings, batch.spellings])
             yield Message(_STRAYS, partition, batch.strays)
             tallies = {at: tally.drop_nulls() for at, tally in batch.tallies.items()}
             homes = {at: _hashes(tally["value"]) % parts for at, tally in tallies.items()}
             for part in range(parts):
                 yield Message(part, partition, {at: tally.filter(homes[at] == part) for at, tally in tallies.items()})
+        yield Message(_SPELLINGS, partition, spellings)
 
     def add_up(messages: Iterator[Message]) -> Iterator[Message]:
         arrived = by_key(messages)
         yield Message(_STRAYS, 0, sum(arrived.pop(_STRAYS, ())))
+        yield Message(_SPELLINGS, 0, _merged(arrived.pop(_SPELLINGS, ())))
         for part, tallies in arrived.items():
             for at in tallies[0]:
                 total = _total(each[at] for each in tallies)
@@ -42,6 +47,7 @@ def counted_fields(coded: DataFrame, outline: Outline, parts: int, max_features:
                 yield Message(at, part, (total.filter(needed), total["count"].sum()))
 
     totals = by_key(collected(answered(routed(answered(coded, spread), parts), add_up)))
+    spellings = _merged([outline.spellings, *totals.pop(_SPELLINGS)])
     strays, fields, censuses = sum(totals.pop(_STRAYS)), list(outline.fields), {}
     for at, found in totals.items():
         kept, separator = pl.concat(part for part, _ in found).sort("value"), getattr(fields[at], "separator", None)
@@ -53,7 +59,15 @@ def counted_fields(coded: DataFrame, outline: Outline, parts: int, max_features:
         if cells := sum(count for _, count in totals[at]):  # The values that stayed in Spark are rare too.
             share = 1 - (1 - fields[at].rare_share) * census.counts.sum() / cells
             fields[at] = dataclasses.replace(fields[at], rare_share=round(float(share), 4))
-    return fields, strays
+    return TableEncoder.canonical(fields, sums_items=outline.sums_items, spellings=spellings), strays
+
+
+def _merged(parts: Iterable[dict[str, Spelling]]) -> dict[str, Spelling]:
+    merged: dict[str, Spelling] = {}
+    for part in parts:
+        for column, spelling in part.items():
+            merged.setdefault(column, Spelling(spelling.decimal)).absorb(spelling)
+    return merged
 
 
 def _hashes(values: pl.Series) -> np.ndarray:

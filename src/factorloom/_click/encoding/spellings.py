@@ -62,6 +62,14 @@ class Spelling:
         shapes = pl.DataFrame({"shape": written.str.replace_many(list("123456789"), ["0"]), "example": written})
         self._keep(self.date_examples, shapes.group_by("shape").min())
 
+    def absorb(self, other: Self) -> None:
+        """Add what was noted in other rows of the same column."""
+        for kept, noted in ((self.respelled, other.respelled), (self.date_examples, other.date_examples)):
+            if noted:
+                self._keep(kept, pl.DataFrame({"key": list(noted), "text": list(noted.values())}))
+        self.item_holds_separator |= other.item_holds_separator
+        self.is_complete &= other.is_complete
+
     def _keep(self, kept: dict[str, str], pairs: pl.DataFrame) -> None:
         for key, text in pairs.sort(pairs.columns[0]).head(_MOST_CELLS + 1).iter_rows():
             if key in kept:
