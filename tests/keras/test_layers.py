@@ -62,10 +62,24 @@ def test_a_converted_layer_scores_alike_and_converts_back(ads, tmp_path, kind, t
     np.testing.assert_allclose(predict(fl.load(tmp_path / "m")), predict(model), atol=1e-5)
 
 
-@pytest.mark.parametrize("fields", [None, np.arange(30) % 4])
-def test_sparse_rows_with_real_values(fields):
+def test_vectors_lists_and_other_spellings_score_alike(ads):
+    random = np.random.default_rng(0)
+    train = ads[0][:1000].with_columns(
+        vector=pl.Series(random.normal(size=(1000, 3)).tolist()),
+        tags=pl.Series(random.choice(["['a', 'b']", "['b']", "[]"], 1000)),
+        member=random.random(1000) < 0.5,
+    )
+    model = fl.FFMClassifier(**QUICK, label="clicked").fit(train)
+    respelled = train.with_columns(pl.col("member").cast(pl.Int8), pl.col("site").str.to_uppercase())
+    found = scores(fl.keras.from_model(model), fl.keras.encode(model, respelled))
+    np.testing.assert_allclose(expit(found), model.predict_proba(train)[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize(("fields", "unit"), [(None, 0.001), (np.arange(30) % 4, 1)])
+def test_sparse_rows_with_real_values(fields, unit):
     rows = random_array((400, 30), density=0.15, rng=0, format="csr")
     labels = rows[:, :10].sum(axis=1) > 0.7
+    rows = rows * unit
     model = (fl.FMClassifier if fields is None else fl.FFMClassifier)(**QUICK, fields=fields).fit(rows, labels)
     found = scores(fl.keras.from_model(model), fl.keras.encode(model, rows))
     np.testing.assert_allclose(expit(found), model.predict_proba(rows)[:, 1], atol=1e-5)
