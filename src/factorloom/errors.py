@@ -25,7 +25,7 @@ class ModelFileError(InputError):
 
 
 class ConflictError(FactorloomError):
-    """A model was not saved, because another writer has changed its file since it was loaded."""
+    """A model was not saved, because another writer has changed its file in the meantime."""
 
 
 class DriftError(InputError):

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import factorloom as fl
 from factorloom._storage import read_model, write_model
-from factorloom.errors import FactorloomWarning, InputError, ModelFileError
+from factorloom.errors import InputError, ModelFileError
 
 YOGA = [f"i{7 + 24 * step}" for step in range(4)]
 
@@ -89,15 +89,15 @@ def test_an_update_takes_in_events_users_and_items_with_no_refit(model):
     assert model.recommend(history=["i5"], allow="bare", explain=True)["reason"][0].endswith("books 5")
 
 
-def test_a_feature_value_in_another_case_is_pointed_out(model):
-    with pytest.warns(FactorloomWarning, match="'club'.*letter case"):
-        model.update(users={"user": ["bob"], "club": ["Yoga"]})
+def test_a_feature_value_in_another_case_is_the_trained_value(model):
+    model.update(users={"user": ["ann", "bob"], "club": ["yoga", "Yoga"]})
+    assert model.recommend("bob")["score"].equals(model.recommend("ann")["score"])
 
 
 def test_a_refused_update_changes_nothing(model, fitted):
-    with pytest.raises(InputError, match=r"row 1.*weight"):
+    with pytest.raises(InputError, match=r"row 1.*time"):
         model.update(
-            {"user": ["a", "b"], "item": ["i1", "i2"], "weight": [1, -1]}, users={"user": ["c"], "club": ["x"]}
+            {"user": ["a", "b"], "item": ["i1", "i2"], "time": ["2024-01-01", "soon"]}, users={"user": ["c"], "club": ["x"]}
         )
     assert model.describe() == fitted.describe()
 
@@ -153,7 +153,7 @@ def test_it_clones_as_scikit_learn_does(fitted):
         (lambda model: model.recommend_batch({"user": ["a", None]}), "row 1"),
         (lambda model: model.similar_items("nothing"), "has not seen the item"),
         (lambda model: model.update(), "nothing to update"),
-        (lambda model: model.update(items={"item": ["x"]}), "has no column"),
+        (lambda model: model.update(items={"kind": ["x"]}), "has no column"),
         (lambda model: model.set_params(n_factors=0), "`n_factors`"),
         (lambda model: model.set_params(factors=3), "no parameter factors"),
     ],

@@ -1,5 +1,6 @@
 """Changing a stored model: no change is lost, and the file is private from its first byte. The data is simulated."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -91,8 +92,12 @@ def test_writers_that_each_load_the_file_lose_nothing_if_they_retry(job):
     assert_all_changes_hold(fl.load("model"), job, batches, [])
 
 
-def test_a_stale_model_cannot_bring_a_forgotten_user_back(job):
+@pytest.mark.parametrize("wrote_it", [False, True])
+def test_a_stale_model_cannot_bring_a_forgotten_user_back(job, wrote_it):
     stale = fl.load("model")
+    if wrote_it:
+        stale = copy.deepcopy(stale)
+        stale.save("model")
     fl.load("model").forget("u1").save("model")
     with pytest.raises(ConflictError, match="has changed since"):
         stale.save("model")

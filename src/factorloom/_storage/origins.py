@@ -1,7 +1,7 @@
-"""Saving a loaded model without undoing what another writer has saved since."""
+"""Saving a model without undoing what another writer has saved since."""
 
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from factorloom._runtime.files import OWNER_ONLY, PathLike, locked, mode_of
@@ -14,11 +14,10 @@ _KINDS_WITH_EVENTS = ("items", "poi")
 
 @dataclass
 class _Origin:
-    """The file that a model was loaded from, as that model last saw it."""
+    """What a model in memory knows of files."""
 
-    path: Path
-    version: str
-    mode: int
+    mode: int | None = None  # That of the file that it was loaded from.
+    versions: dict[Path, str] = field(default_factory=dict)  # Of each file, when last read or written.
 
 
 # Kept outside the models, so that a pickle or a copy carries no path.
@@ -27,30 +26,30 @@ _origins: weakref.WeakKeyDictionary[object, _Origin] = weakref.WeakKeyDictionary
 
 def record_origin(model: object, path: PathLike, version: str) -> None:
     """Note that `model` was loaded from this version of a file."""
-    _origins[model] = _Origin(Path(path).resolve(), version, mode_of(path))
+    _origins[model] = _Origin(mode_of(path), {Path(path).resolve(): version})
 
 
 def forget_origin(model: object) -> None:
-    """For a fresh fit, which owes nothing to the file that the model was loaded from."""
+    """For a fresh fit, which owes nothing to the files that the model has read or written."""
     _origins.pop(model, None)
 
 
 def save_model(model: object, path: PathLike, kind: str, contents: Contents) -> None:
-    """Write the `contents` of `model`, unless that would replace a change that `model` has not seen.
+    """Write the `contents` of `model`, unless that would replace a change that it has not seen.
 
-    A new file takes the mode of the one that the model was loaded from. Failing that, a model that holds people's
-    events can be read by its owner alone.
+    A new file takes the mode of the one that the model was loaded from. Failing that, a model that
+    holds people's events can be read by its owner alone.
     """
-    origin = _origins.get(model)
-    if origin is None:
-        write_model(path, kind, contents, OWNER_ONLY if kind in _KINDS_WITH_EVENTS else None)
-    elif origin.path != Path(path).resolve():
-        write_model(path, kind, contents, origin.mode)
-    else:
-        with locked(path):
-            if origin.path.exists() and version_of(path) != origin.version:
-                raise ConflictError(
-                    f"{path} has changed since this model was loaded from it, and saving would undo that change; "
-                    "load it again and repeat yours, or save under another name"
-                )
-            origin.version = write_model(path, kind, contents, origin.mode)
+    origin = _origins.setdefault(model, _Origin())
+    mode = origin.mode
+    if mode is None and kind in _KINDS_WITH_EVENTS:
+        mode = OWNER_ONLY
+    target = Path(path).resolve()
+    with locked(path):
+        is_known = target in origin.versions and target.is_file()
+        if is_known and version_of(target) != origin.versions[target]:
+            raise ConflictError(
+                f"{path} has changed since this model read or wrote it, and saving would undo that "
+                "change; load it again and repeat yours, or save under another name"
+            )
+        origin.versions[target] = write_model(path, kind, contents, mode)
