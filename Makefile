@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --quiet --compile-bytecode --python $(PYTHON) --no-python-downloads
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 PAGE_VENDOR := src/factorloom/_server/assets/vendor
-REPORT_VENDOR := src/factorloom/_report/assets/vendor
+REPORT_VENDOR := src/factorloom/evaluation/_report/assets/vendor
 PLOTLY := plotly.js-cartesian-dist-min
 
 .PHONY: demo setup test test-slow test-all lint vendor docs versions bench clean

@@ -62,10 +62,17 @@ def clicks() -> None:
     expected = model.predict_proba(rows)[:, 1]
     for kind in ("csv", "parquet", "jsonl", "xlsx"):
         command(f"click predict ads.safetensors rows.{kind} -o predictions.csv")
-        np.testing.assert_allclose(pl.read_csv("predictions.csv")["prediction"], expected, atol=1e-6)
+        np.testing.assert_allclose(
+            pl.read_csv("predictions.csv")["prediction"], expected, atol=1e-6
+        )
     features, labels = rows.drop("clicked"), rows["clicked"]
     assert cross_val_score(fl.FMClassifier(), features, labels, cv=2, scoring="roc_auc").min() > 0.6
-    assert CalibratedClassifierCV(fl.FMClassifier(), cv=2).fit(features, labels).score(features, labels) > 0.6
+    assert (
+        CalibratedClassifierCV(fl.FMClassifier(), cv=2)
+        .fit(features, labels)
+        .score(features, labels)
+        > 0.6
+    )
     numbers = np.random.default_rng(0).normal(size=(500, 3))
     assert fl.FMRegressor().fit(numbers, numbers[:, 0]).score(numbers, numbers[:, 0]) > 0.5
 
@@ -80,11 +87,27 @@ def places() -> None:
     top = pl.read_csv("top.csv")["place"]
     assert len(top) == 5 and not top.is_in(city.checkins.filter(user="u7")["place"].to_list()).any()
     zoned = city.checkins.drop("place").with_columns(pl.col("time").dt.replace_time_zone("UTC"))
-    assert len(fl.Recommender("popular").fit(fl.read_checkins(zoned, h3_resolution=8)).recommend("u7", 19, k=3)) == 3
+    assert (
+        len(
+            fl.Recommender("popular")
+            .fit(fl.read_checkins(zoned, h3_resolution=8))
+            .recommend("u7", 19, k=3)
+        )
+        == 3
+    )
 
 
 def server() -> None:
-    serve = [sys.executable, "-m", "factorloom", "serve", "ads.safetensors", "places.safetensors", "--port", "0"]
+    serve = [
+        sys.executable,
+        "-m",
+        "factorloom",
+        "serve",
+        "ads.safetensors",
+        "places.safetensors",
+        "--port",
+        "0",
+    ]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as process:
         try:
             address = process.stdout.readline().strip()
@@ -93,7 +116,10 @@ def server() -> None:
             request = urllib.request.Request(
                 f"{address}/models/places/recommend", query, {"Content-Type": "application/json"}
             )
-            assert f'"{pl.read_csv("top.csv")["place"][0]}"' in fetch(request, timeout=60).read().decode()
+            assert (
+                f'"{pl.read_csv("top.csv")["place"][0]}"'
+                in fetch(request, timeout=60).read().decode()
+            )
             assert "/models" in json.load(fetch(f"{address}/openapi.json", timeout=60))["paths"]
             assert b"factorloom" in fetch(f"{address}/metrics", timeout=60).read()
         finally:

@@ -17,7 +17,10 @@ _BARS_START, _BARS_LENGTH = 290, 300
 def chart(comparisons: Iterable[Comparison], caption: str) -> str:
     shown = [comparison for comparison in comparisons if comparison.charted and comparison.ratio]
     height = _ROW * len(shown) + 34
-    rows = [f'<g transform="translate(0 {6 + _ROW * row})">{_row(each)}</g>' for row, each in enumerate(shown)]
+    rows = [
+        f'<g transform="translate(0 {6 + _ROW * row})">{_row(each)}</g>'
+        for row, each in enumerate(shown)
+    ]
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" role="img"'
@@ -57,7 +60,12 @@ def _row(comparison: Comparison) -> str:
 
 def _bar(side: Measured, unit: str, longest: float, top: int, colour: str, ink: str) -> str:
     length = max(2, _BARS_LENGTH * side.median / longest)
-    label = _text(_BARS_START + length + 6, top + 11.5, f"{side.name} {quantity(side.median, unit)}", f'fill="{ink}"')
+    label = _text(
+        _BARS_START + length + 6,
+        top + 11.5,
+        f"{side.name} {quantity(side.median, unit)}",
+        f'fill="{ink}"',
+    )
     return f'<rect x="{_BARS_START}" y="{top}" width="{length:.1f}" height="{_BAR}" rx="2" fill="{colour}"/>{label}'
 
 

@@ -40,20 +40,45 @@ class Job:
 
 
 def fit_command(job: Job, model: Path) -> list[object]:
-    settings = ("--model", job.model, "--factors", FACTORS[job.model], "--epochs", EPOCHS, *OUR_FLAGS[job.model])
+    settings = (
+        "--model",
+        job.model,
+        "--factors",
+        FACTORS[job.model],
+        "--epochs",
+        EPOCHS,
+        *OUR_FLAGS[job.model],
+    )
     plain = ("--min-count", 1, "--no-early-stop", "--threads", job.threads, "--json")
-    return ["click", "fit", job.workload.train(job.form), "-o", model, *settings, *plain, *job.flags]
+    return [
+        "click",
+        "fit",
+        job.workload.train(job.form),
+        "-o",
+        model,
+        *settings,
+        *plain,
+        *job.flags,
+    ]
 
 
 def run_ours(job: Job) -> Figures:
     with scratch() as folder:
         model = folder / "model.safetensors"
-        fit = factorloom(*fit_command(job, model), environment={"POLARS_MAX_THREADS": str(job.threads)})
-        scores = factorloom("click", "evaluate", model, job.workload.held_out(job.form), "--json").json()
-        figures = _figures(fit, [epoch["seconds"] for epoch in fit.json()["history"]], scores["log_loss"])
+        fit = factorloom(
+            *fit_command(job, model), environment={"POLARS_MAX_THREADS": str(job.threads)}
+        )
+        scores = factorloom(
+            "click", "evaluate", model, job.workload.held_out(job.form), "--json"
+        ).json()
+        figures = _figures(
+            fit, [epoch["seconds"] for epoch in fit.json()["history"]], scores["log_loss"]
+        )
         if job.scoring:
             data = job.workload.train(job.form)
-            figures |= _scoring(factorloom("click", "predict", model, data, "-o", folder / "scores.csv"))
+            figures |= _scoring(
+                factorloom("click", "predict", model, data, "-o", folder / "scores.csv")
+            )
     return figures
 
 
@@ -67,21 +92,36 @@ def run_libffm(job: Job) -> Figures:
             **LIBFFM_SETTINGS,
         }
         fit = LIBFFM.call("train", threads=job.threads, data=workload.train(job.form), **settings)
-        held_out: dict[str, Any] = {"data": workload.held_out(job.form), "features": workload.features}
-        predictions = LIBFFM.call("predict", threads=1, model=settings["model"], **held_out).json()["result"]
+        held_out: dict[str, Any] = {
+            "data": workload.held_out(job.form),
+            "features": workload.features,
+        }
+        predictions = LIBFFM.call("predict", threads=1, model=settings["model"], **held_out).json()[
+            "result"
+        ]
     return _figures(fit, epoch_seconds(fit), loss_of(workload.held_out_labels(), predictions))
 
 
 def run_xlearn(job: Job) -> Figures:
     with scratch() as folder, scratch() as elsewhere:
         settings = XLEARN_SETTINGS[job.model]
-        common: dict[str, Any] = {"threads": job.threads, "model": folder / "model", "kind": job.model}
+        common: dict[str, Any] = {
+            "threads": job.threads,
+            "model": folder / "model",
+            "kind": job.model,
+        }
         train = job.workload.train(job.form)
-        fit = XLEARN.call("train", data=train, factors=FACTORS[job.model], epochs=EPOCHS, **common, **settings)
-        output = elsewhere / "scores"  # Away from the binary cache of the training file: rows to score are new.
+        fit = XLEARN.call(
+            "train", data=train, factors=FACTORS[job.model], epochs=EPOCHS, **common, **settings
+        )
+        output = (
+            elsewhere / "scores"
+        )  # Away from the binary cache of the training file: rows to score are new.
         scoring = {"output": output, "normalise": settings.get("normalise", True), **common}
         XLEARN.call("score", data=job.workload.held_out(job.form), **scoring)
-        figures = _figures(fit, epoch_seconds(fit), loss_of(job.workload.held_out_labels(), np.loadtxt(output)))
+        figures = _figures(
+            fit, epoch_seconds(fit), loss_of(job.workload.held_out_labels(), np.loadtxt(output))
+        )
         if job.scoring:
             figures |= _scoring(XLEARN.call("score", data=train, **scoring))
     return figures
@@ -92,7 +132,11 @@ def epoch_seconds(fit: Finished) -> list[float]:
 
     The times at which those lines arrive are finer than the figures in them.
     """
-    marks = [at for at, line in fit.lines if re.search(r"tr_logloss|Train log_loss|\s\d+\s+\S+\s+[\d.]+$", line)]
+    marks = [
+        at
+        for at, line in fit.lines
+        if re.search(r"tr_logloss|Train log_loss|\s\d+\s+\S+\s+[\d.]+$", line)
+    ]
     if len(marks) != EPOCHS + 1:
         raise Failed(f"its output does not show {EPOCHS} epochs")
     return [end - start for start, end in pairwise(marks)]

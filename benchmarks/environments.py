@@ -16,9 +16,13 @@ class Peer:
     name: str
     driver: str  # A module in benchmarks.peers.
     requirements: tuple[str, ...]  # The first is the tool itself, pinned.
-    by_setup_py: bool = False  # The tool builds only by the old pip and setuptools among the other requirements.
+    by_setup_py: bool = (
+        False  # The tool builds only by the old pip and setuptools among the other requirements.
+    )
 
-    def call(self, function: str, *, threads: int, blas_threads: int = 1, **arguments: object) -> Finished:
+    def call(
+        self, function: str, *, threads: int, blas_threads: int = 1, **arguments: object
+    ) -> Finished:
         """Call a function of the driver, which takes its thread count from OMP_NUM_THREADS."""
         python = _install(self)
         if isinstance(python, Missing):
@@ -71,7 +75,17 @@ def _install_into(folder: Path, peer: Peer) -> Path | Missing:
     uv = shutil.which("uv", path=ROOT / ".tools" / "bin") or "uv"
     try:
         run([uv, "venv", "--clear", "--python", sys.executable, folder])
-        run([uv, "pip", "install", "--compile-bytecode", "--python", python, *peer.requirements[peer.by_setup_py :]])
+        run(
+            [
+                uv,
+                "pip",
+                "install",
+                "--compile-bytecode",
+                "--python",
+                python,
+                *peer.requirements[peer.by_setup_py :],
+            ]
+        )
         if peer.by_setup_py:
             run([python, "-m", "pip", "install", "--no-use-pep517", peer.requirements[0]])
     except Failed as error:

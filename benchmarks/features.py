@@ -26,10 +26,15 @@ class Features:
         self._separators = separators or {}
         self._edges = {name: _edges(train[name].drop_nulls().to_numpy()) for name in numeric}
         self._known = {
-            name: _frequent(self._items(train[name]), min_count) for name in train.columns if name not in numeric
+            name: _frequent(self._items(train[name]), min_count)
+            for name in train.columns
+            if name not in numeric
         }
         self.names = train.columns
-        sizes = [2 + (len(self._edges[name]) + 1 if name in numeric else len(self._known[name])) for name in self.names]
+        sizes = [
+            2 + (len(self._edges[name]) + 1 if name in numeric else len(self._known[name]))
+            for name in self.names
+        ]
         self.starts = dict(zip(self.names, np.cumsum([0, *sizes]).tolist(), strict=False))
         self.fields = np.repeat(np.arange(len(sizes)), sizes)
 
@@ -37,7 +42,9 @@ class Features:
         """Each cell's feature index, or a list of them for a multi-valued cell."""
         return pl.DataFrame([self._column(table[name]) for name in self.names])
 
-    def write_text(self, table: pl.DataFrame, labels: pl.Series, path: Path, *, fields: bool) -> None:
+    def write_text(
+        self, table: pl.DataFrame, labels: pl.Series, path: Path, *, fields: bool
+    ) -> None:
         """Write libffm text, or libsvm text without `fields`. The m values of a multi-valued cell weigh 1/m each."""
         tokens = []
         for field, name in enumerate(self.names):
@@ -52,7 +59,11 @@ class Features:
 
     def _items(self, column: pl.Series) -> pl.Series:
         text = column.cast(pl.String)
-        return text.str.split(self._separators[column.name]).explode() if column.name in self._separators else text
+        return (
+            text.str.split(self._separators[column.name]).explode()
+            if column.name in self._separators
+            else text
+        )
 
     def _column(self, column: pl.Series) -> pl.Series:
         name, empty = column.name, self.starts[column.name]
@@ -63,11 +74,17 @@ class Features:
         numbers = pl.Series(empty + 2 + np.arange(len(known)))
 
         def number(text: pl.Expr) -> pl.Expr:
-            return pl.when(text.is_null()).then(empty).otherwise(text.replace_strict(known, numbers, default=empty + 1))
+            return (
+                pl.when(text.is_null())
+                .then(empty)
+                .otherwise(text.replace_strict(known, numbers, default=empty + 1))
+            )
 
         text = pl.col(name).cast(pl.String)
         if name in self._separators:
-            numbered = text.fill_null("").str.split(self._separators[name]).list.eval(number(pl.element()))
+            numbered = (
+                text.fill_null("").str.split(self._separators[name]).list.eval(number(pl.element()))
+            )
         else:
             numbered = number(text)
         return column.to_frame().select(numbered.alias(name)).to_series()
@@ -84,6 +101,7 @@ def _edges(numbers: np.ndarray) -> np.ndarray:
     others = numbers[numbers != middle]
     if 0 < len(others) < len(numbers) / 2:
         return np.union1d(
-            np.quantile(others, np.arange(1, BINS - 2) / (BINS - 2)), [np.nextafter(middle, -np.inf), middle]
+            np.quantile(others, np.arange(1, BINS - 2) / (BINS - 2)),
+            [np.nextafter(middle, -np.inf), middle],
         )
     return np.unique(np.quantile(numbers, np.arange(1, BINS) / BINS))

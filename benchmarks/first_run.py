@@ -18,7 +18,13 @@ def first_run(tiny: ClickWorkload) -> Table:
         model = folder / "model.safetensors"
         commands = {
             "`click fit`, FFM from CSV": fit_command(Job(tiny, "ffm", "csv", CORES), model),
-            "`click fit` on adult, at its defaults": ["click", "fit", _ADULT.path("train"), "-o", model],
+            "`click fit` on adult, at its defaults": [
+                "click",
+                "fit",
+                _ADULT.path("train"),
+                "-o",
+                model,
+            ],
             "`poi fit --model tenmf-paper`": [
                 "poi",
                 "fit",
@@ -38,8 +44,15 @@ def first_run(tiny: ClickWorkload) -> Table:
         for number, (name, command) in enumerate(commands.items()):
             say(f"First run of {name}")
             empty_cache = {"NUMBA_CACHE_DIR": str(folder / f"cache{number}")}
-            first, second = (factorloom(*command, environment=empty_cache).seconds for _ in range(2))
+            first, second = (
+                factorloom(*command, environment=empty_cache).seconds for _ in range(2)
+            )
             times = {"First run": first, "Second run": second, "Compiling": first - second}
             times["First run after `warm`"] = factorloom(*command, environment=warmed).seconds
-            rows.append({"Command": name} | {heading: quantity(seconds, "s") for heading, seconds in times.items()})
-    return Table(f"Kernels are compiled once, on first use, or by `warm` in {quantity(warming, 's')}", rows)
+            rows.append(
+                {"Command": name}
+                | {heading: quantity(seconds, "s") for heading, seconds in times.items()}
+            )
+    return Table(
+        f"Kernels are compiled once, on first use, or by `warm` in {quantity(warming, 's')}", rows
+    )

@@ -26,7 +26,8 @@ _LOOK_AHEAD = 2
 def limits(workload: ClickWorkload, epochs: dict[tuple[str, int], float]) -> list[Table]:
     """Our epoch times, by model and threads, beside two floors: arithmetic alone, and memory traffic alone."""
     rates = {
-        threads: (_bandwidth(threads), _arithmetic_rate(threads)) for threads in sorted({each for _, each in epochs})
+        threads: (_bandwidth(threads), _arithmetic_rate(threads))
+        for threads in sorted({each for _, each in epochs})
     }
     machine = [
         {
@@ -42,7 +43,9 @@ def limits(workload: ClickWorkload, epochs: dict[tuple[str, int], float]) -> lis
         moved = 2 * 4 * width * workload.fields
         weights = aligned_zeros(workload.features, -(-width // LANES) * LANES)
         replay = partial(_touch, weights, features)
-        alone, shared = (_best_time(count, len(features), replay) / len(features) for count in (1, threads))
+        alone, shared = (
+            _best_time(count, len(features), replay) / len(features) for count in (1, threads)
+        )
         arithmetic, ours = flops / rates[threads][1], seconds / workload.rows
         rows.append(
             {
@@ -74,13 +77,22 @@ def row_cost(model: str, fields: int) -> tuple[int, int]:
 
 
 def _feature_indices(workload: ClickWorkload) -> np.ndarray:
-    tokens = pl.scan_csv(workload.train("svm"), separator=" ", has_header=False).drop(pl.selectors.first())
-    return tokens.select(pl.all().str.strip_suffix(":1").cast(pl.UInt32)).collect().to_numpy(order="c")
+    tokens = pl.scan_csv(workload.train("svm"), separator=" ", has_header=False).drop(
+        pl.selectors.first()
+    )
+    return (
+        tokens.select(pl.all().str.strip_suffix(":1").cast(pl.UInt32)).collect().to_numpy(order="c")
+    )
 
 
 def _bandwidth(threads: int) -> float:
-    weights, in_order = aligned_zeros(_STREAM_ROWS, 256), np.arange(_STREAM_ROWS, dtype=np.uint32).reshape(-1, 1)
-    return 2 * weights.nbytes / _best_time(threads, _STREAM_ROWS, partial(_touch, weights, in_order))
+    weights, in_order = (
+        aligned_zeros(_STREAM_ROWS, 256),
+        np.arange(_STREAM_ROWS, dtype=np.uint32).reshape(-1, 1),
+    )
+    return (
+        2 * weights.nbytes / _best_time(threads, _STREAM_ROWS, partial(_touch, weights, in_order))
+    )
 
 
 def _arithmetic_rate(threads: int) -> float:
@@ -99,7 +111,10 @@ def _touch(weights: np.ndarray, features: np.ndarray, start: int, stop: int) -> 
     for row in range(start, stop):
         later = min(row + _LOOK_AHEAD, stop - 1)
         for field in range(features.shape[1]):
-            now, soon = simd.at(weights, features[row, field]), simd.at(weights, features[later, field])
+            now, soon = (
+                simd.at(weights, features[row, field]),
+                simd.at(weights, features[later, field]),
+            )
             for offset in range(0, weights.shape[1], LANES):
                 simd.prefetch(soon, offset)
                 simd.store(now, offset, simd.load(now, offset, LANES) + 1.0)

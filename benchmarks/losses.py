@@ -10,4 +10,6 @@ def loss_of(labels: Any, predictions: Any, *, regression: bool = False) -> float
     """Log loss, or RMSE for regression. A model that diverged has an infinite loss."""
     if not np.isfinite(predictions).all():
         return float("inf")
-    return float((root_mean_squared_error if regression else log_loss)(np.asarray(labels), predictions))
+    return float(
+        (root_mean_squared_error if regression else log_loss)(np.asarray(labels), predictions)
+    )

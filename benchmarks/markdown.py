@@ -4,7 +4,10 @@ from typing import Any
 
 from benchmarks.results import Comparison, Measured, Report, Table
 
-_SCALES = {"s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")], "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")]}
+_SCALES = {
+    "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
+    "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")],
+}
 
 
 def markdown(report: Report) -> str:
@@ -12,7 +15,9 @@ def markdown(report: Report) -> str:
     if report.comparisons:
         rows = [_row(comparison) for comparison in report.comparisons]
         tables.insert(0, Table("Medians, with the lowest and highest in brackets", rows))
-    sides = [side for comparison in report.comparisons for side in (comparison.ours, *comparison.peers)]
+    sides = [
+        side for comparison in report.comparisons for side in (comparison.ours, *comparison.peers)
+    ]
     problems = dict.fromkeys(f"{side.name} {side.problem}" for side in sides if side.problem)
     notes = "\n".join(f"- {note}" for note in (*report.notes, *problems))
     return "\n\n".join([*(_table(table) for table in tables if table.rows), notes]) + "\n"
@@ -34,10 +39,18 @@ def _row(comparison: Comparison) -> dict[str, str]:
     return {
         "Work": comparison.title,
         "Factorloom": _figure(comparison.ours, comparison.unit),
-        "Peers": "; ".join(f"{peer.name} {_figure(peer, comparison.unit)}" for peer in comparison.peers),
-        "Ratio": ", ".join(filter(None, [comparison.ratio and times(comparison.ratio), comparison.caveat])),
-        "Held-out loss, ours / best peer's": " / ".join(f"{side.loss:.4f}" for side in pair if side.loss is not None),
-        "Peak memory, likewise": " / ".join(quantity(side.peak_bytes, "bytes") for side in pair if side.peak_bytes),
+        "Peers": "; ".join(
+            f"{peer.name} {_figure(peer, comparison.unit)}" for peer in comparison.peers
+        ),
+        "Ratio": ", ".join(
+            filter(None, [comparison.ratio and times(comparison.ratio), comparison.caveat])
+        ),
+        "Held-out loss, ours / best peer's": " / ".join(
+            f"{side.loss:.4f}" for side in pair if side.loss is not None
+        ),
+        "Peak memory, likewise": " / ".join(
+            quantity(side.peak_bytes, "bytes") for side in pair if side.peak_bytes
+        ),
     }
 
 
@@ -49,7 +62,11 @@ def _figure(side: Measured, unit: str) -> str:
 
 
 def _table(table: Table) -> str:
-    lines = [list(table.rows[0]), ["---"] * len(table.rows[0]), *(map(_cell, row.values()) for row in table.rows)]
+    lines = [
+        list(table.rows[0]),
+        ["---"] * len(table.rows[0]),
+        *(map(_cell, row.values()) for row in table.rows),
+    ]
     return f"{table.title}:\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

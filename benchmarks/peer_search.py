@@ -58,10 +58,34 @@ GRIDS: dict[Peer, list[Settings]] = {
         {},
         {"learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.5, **_TREES},
         {"learning_rate": 0.05, "num_leaves": 7, "cat_smooth": 50, "cat_l2": 50, **_TREES},
-        {"num_leaves": 255, "min_data_per_group": 10, "min_data_in_leaf": 10, "cat_smooth": 5, **_RANDOM_TREES},
-        {"num_leaves": 15, "min_data_per_group": 30, "feature_fraction": 0.5, **_RANDOM_TREES, "learning_rate": 0.05},
-        {"form": "one-hot", "learning_rate": 0.05, "num_leaves": 7, "feature_fraction": 0.3, **_TREES},
-        {"form": "one-hot", "learning_rate": 0.03, "num_leaves": 31, "feature_fraction": 0.3, **_TREES},
+        {
+            "num_leaves": 255,
+            "min_data_per_group": 10,
+            "min_data_in_leaf": 10,
+            "cat_smooth": 5,
+            **_RANDOM_TREES,
+        },
+        {
+            "num_leaves": 15,
+            "min_data_per_group": 30,
+            "feature_fraction": 0.5,
+            **_RANDOM_TREES,
+            "learning_rate": 0.05,
+        },
+        {
+            "form": "one-hot",
+            "learning_rate": 0.05,
+            "num_leaves": 7,
+            "feature_fraction": 0.3,
+            **_TREES,
+        },
+        {
+            "form": "one-hot",
+            "learning_rate": 0.03,
+            "num_leaves": 31,
+            "feature_fraction": 0.3,
+            **_TREES,
+        },
         {"form": "one-hot", "num_leaves": 63, "min_data_in_leaf": 5, "num_iterations": 1000},
     ],
 }
@@ -77,18 +101,31 @@ class Losses:
 def search(peer: Peer, clicks: ClickSet, grid: list[Settings]) -> list[Losses]:
     """The peer's losses for each of the settings."""
     data = [hashlib.sha256(clicks.path(part).read_bytes()).hexdigest() for part in PARTS]
-    keys = [repr((_ENCODING, peer.requirements, clicks, data, sorted(settings.items()))) for settings in grid]
+    keys = [
+        repr((_ENCODING, peer.requirements, clicks, data, sorted(settings.items())))
+        for settings in grid
+    ]
     paths = [CACHE / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json" for key in keys]
-    if absent := {path: settings for path, settings in zip(paths, grid, strict=True) if not path.exists()}:
+    if absent := {
+        path: settings for path, settings in zip(paths, grid, strict=True) if not path.exists()
+    }:
         say(f"{clicks.name}: {peer.name}, {len(absent)} settings")
         with scratch() as folder:
-            finished = peer.call("trials", threads=1, task=clicks.encode(folder), grid=list(absent.values()))
+            finished = peer.call(
+                "trials", threads=1, task=clicks.encode(folder), grid=list(absent.values())
+            )
         labels = [clicks.read(part)[1] for part in PARTS[1:]]
         CACHE.mkdir(parents=True, exist_ok=True)
         for path, predictions in zip(absent, finished.json()["result"], strict=True):
-            losses = [loss_of(*pair, regression=clicks.regression) for pair in zip(labels, predictions, strict=True)]
+            losses = [
+                loss_of(*pair, regression=clicks.regression)
+                for pair in zip(labels, predictions, strict=True)
+            ]
             path.write_text(json.dumps(losses))
-    return [Losses(settings, *json.loads(path.read_text())) for settings, path in zip(grid, paths, strict=True)]
+    return [
+        Losses(settings, *json.loads(path.read_text()))
+        for settings, path in zip(grid, paths, strict=True)
+    ]
 
 
 def tuned(outcomes: list[Losses]) -> Losses:

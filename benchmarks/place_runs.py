@@ -17,7 +17,7 @@ from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.registry import model_class
-from factorloom._query.ranking import Eligible
+from factorloom._recommend.query.ranking import Eligible
 from factorloom._simulate.city import simulate_city
 
 RANKS = {"tenmf-paper": 35, "tenmf": 128}
@@ -60,13 +60,17 @@ def sweep_and_recommend(name: str, threads: int) -> Figures:
 
 
 def run_pyttb(threads: int) -> Figures:
-    finished = _call(PYTTB, "sweep", threads=threads, blas_threads=threads, rank=RANKS["tenmf-paper"])
+    finished = _call(
+        PYTTB, "sweep", threads=threads, blas_threads=threads, rank=RANKS["tenmf-paper"]
+    )
     ends = [at for at, line in finished.lines if line.lstrip().startswith("Iter")]
     return {"sweep": [float(np.median([end - start for start, end in pairwise(ends)]))]}
 
 
 def run_implicit(threads: int) -> Figures:
-    finished = _call(IMPLICIT, "sweep_and_recommend", threads=threads, blas_threads=threads, rank=RANKS["tenmf"])
+    finished = _call(
+        IMPLICIT, "sweep_and_recommend", threads=threads, blas_threads=threads, rank=RANKS["tenmf"]
+    )
     return finished.json()["result"]
 
 

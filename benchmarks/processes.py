@@ -42,16 +42,39 @@ class Finished:
 
 def run(command: Sequence[object], environment: Mapping[str, str] | None = None) -> Finished:
     """Run a command to its end. Python may keep its byte code, as it does for users."""
-    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONUNBUFFERED": "1", **(environment or {})}
-    launch = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), *map(str, command)]
+    variables = {
+        **os.environ,
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONUNBUFFERED": "1",
+        **(environment or {}),
+    }
+    launch = [
+        sys.executable,
+        "-I",
+        "-S",
+        str(Path(__file__).with_name("launcher.py")),
+        *map(str, command),
+    ]
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         with subprocess.Popen(
-            launch, cwd=ROOT, env=variables, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace"
+            launch,
+            cwd=ROOT,
+            env=variables,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            errors="replace",
         ) as process:
-            lines = [(time.perf_counter(), line.rstrip()) for line in process.stdout or () if line.strip()]
+            lines = [
+                (time.perf_counter(), line.rstrip())
+                for line in process.stdout or ()
+                if line.strip()
+            ]
         if process.returncode:
             errors.seek(0)
-            raise Failed(" ".join(errors.read().split())[-300:] or f"exit status {process.returncode}")
+            raise Failed(
+                " ".join(errors.read().split())[-300:] or f"exit status {process.returncode}"
+            )
     return Finished(lines=lines[:-1], **json.loads(lines[-1][1]))
 
 
@@ -61,10 +84,16 @@ def factorloom(*arguments: object, environment: Mapping[str, str] | None = None)
 
 
 def call(
-    target: str, python: object = sys.executable, environment: Mapping[str, str] | None = None, /, **arguments: object
+    target: str,
+    python: object = sys.executable,
+    environment: Mapping[str, str] | None = None,
+    /,
+    **arguments: object,
 ) -> Finished:
     """Call `module:function` in another interpreter. `.json()["result"]` is what it returned."""
-    return run([python, "-m", "benchmarks.callee", target, json.dumps(arguments, default=str)], environment)
+    return run(
+        [python, "-m", "benchmarks.callee", target, json.dumps(arguments, default=str)], environment
+    )
 
 
 @contextmanager

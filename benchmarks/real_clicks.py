@@ -22,7 +22,9 @@ class ClickSet:
     numeric: tuple[str, ...] = ()
     min_count: int = 2
     separators: dict[str, str] = field(default_factory=dict)
-    hour_stamps: tuple[str, ...] = ()  # Columns written as YYMMDDHH, of which the peers get the hour.
+    hour_stamps: tuple[
+        str, ...
+    ] = ()  # Columns written as YYMMDDHH, of which the peers get the hour.
     regression: bool = False
     flags: tuple[str, ...] = ()
 
@@ -41,8 +43,12 @@ class ClickSet:
         """Write every part in the forms that the peers read."""
         parts = {part: self.read(part) for part in PARTS}
         train = parts["train"][0]
-        features = Features(train, numeric=self.numeric, min_count=self.min_count, separators=self.separators)
-        categorical = [name for name in train.columns if name not in (*self.numeric, *self.separators)]
+        features = Features(
+            train, numeric=self.numeric, min_count=self.min_count, separators=self.separators
+        )
+        categorical = [
+            name for name in train.columns if name not in (*self.numeric, *self.separators)
+        ]
         known = features.indices(train)
         flags = [
             pl.col(name).list.contains(index).alias(f"{name}={index}")
@@ -53,14 +59,26 @@ class ClickSet:
             features.write_text(table, labels, folder / f"{part}.ffm", fields=True)
             features.write_text(table, labels, folder / f"{part}.svm", fields=False)
             codes = [pl.col(name) - features.starts[name] for name in categorical]
-            dense = features.indices(table).select(*codes, *flags, *(table[name] for name in self.numeric))
+            dense = features.indices(table).select(
+                *codes, *flags, *(table[name] for name in self.numeric)
+            )
             np.save(folder / f"{part}.npy", dense.cast(pl.Float64).to_numpy())
         columns = list(range(len(categorical)))
-        return Task(folder=str(folder), features=len(features.fields), regression=self.regression, categorical=columns)
+        return Task(
+            folder=str(folder),
+            features=len(features.fields),
+            regression=self.regression,
+            categorical=columns,
+        )
 
 
 CLICK_SETS = (
-    ClickSet("criteo_10k", "Criteo Labs 2014", tuple(f"I{number}" for number in range(1, 14)), min_count=5),
+    ClickSet(
+        "criteo_10k",
+        "Criteo Labs 2014",
+        tuple(f"I{number}" for number in range(1, 14)),
+        min_count=5,
+    ),
     ClickSet("avazu_30k", "Avazu 2014", min_count=5, hour_stamps=("hour",)),
     ClickSet(
         "adult",

@@ -31,24 +31,37 @@ class ItemSplit:
         items = pl.read_csv(REAL_DATA / "items" / self.name / "items.csv.gz")
         train, test = (pl.read_csv(self.path(part)) for part in ("train", "test"))
         ids, users = items["item"], pl.concat([train["user"], test["user"]]).unique().sort()
-        codes = [pl.col(each.name).replace_strict(each, np.arange(len(each))) for each in (users, ids)]
-        train, test, items = train.with_columns(codes), test.with_columns(codes), items.with_columns(codes[1])
+        codes = [
+            pl.col(each.name).replace_strict(each, np.arange(len(each))) for each in (users, ids)
+        ]
+        train, test, items = (
+            train.with_columns(codes),
+            test.with_columns(codes),
+            items.with_columns(codes[1]),
+        )
         items.write_parquet(folder / "items.parquet")
         cells = items.select("item", pl.exclude("item").cast(pl.String)).unpivot(index="item")
         cells = cells.with_columns(pl.col("value").str.split("|")).explode("value").drop_nulls()
         feature = (cells["variable"] + "=" + cells["value"]).rank("dense") - 1
-        save_npz(folder / "features.npz", _ones(cells["item"], feature, (len(ids), feature.n_unique())))
+        save_npz(
+            folder / "features.npz", _ones(cells["item"], feature, (len(ids), feature.n_unique()))
+        )
         for part, (kept, held) in {"valid": self._cut(train), "test": (train, test)}.items():
             kept.write_parquet(folder / f"{part}_train.parquet")
             for name, rows in (("train", kept), ("truth", held)):
-                save_npz(folder / f"{part}_{name}.npz", _ones(rows["user"], rows["item"], (len(users), len(ids))))
+                save_npz(
+                    folder / f"{part}_{name}.npz",
+                    _ones(rows["user"], rows["item"], (len(users), len(ids))),
+                )
             new = np.isin(np.arange(len(ids)), held["item"])
             np.save(folder / f"{part}_allowed.npy", new | (self.kind == "warm"))
 
     def _cut(self, train: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """A fifth of the items; or a fifth of each user's events, the latest where there are times."""
         if self.kind == "cold":
-            held = pl.col("item").is_in(train["item"].unique().sort().sample(fraction=_SHARE, seed=1).implode())
+            held = pl.col("item").is_in(
+                train["item"].unique().sort().sample(fraction=_SHARE, seed=1).implode()
+            )
         else:
             order = pl.col("time") if "time" in train else pl.int_range(pl.len()).shuffle(1)
             held = (order.rank("ordinal") > (pl.len() * (1 - _SHARE)).ceil()).over("user")
@@ -56,11 +69,21 @@ class ItemSplit:
 
 
 def _ones(rows: pl.Series, columns: pl.Series, shape: tuple[int, int]) -> csr_matrix:
-    return csr_matrix((np.ones(len(rows), np.float32), (rows.to_numpy(), columns.to_numpy())), shape).sign()
+    return csr_matrix(
+        (np.ones(len(rows), np.float32), (rows.to_numpy(), columns.to_numpy())), shape
+    ).sign()
 
 
 def chosen_item_splits(options: Options) -> list[ItemSplit]:
     """Those that are present, and that `--only` names by their beginning or their kind."""
-    splits = [ItemSplit(name, kind) for name in ("movielens_small", "citeulike_a") for kind in ("warm", "cold")]
-    splits = [each for each in splits if each.path("train").exists() and options.wants(str(each), each.kind)]
+    splits = [
+        ItemSplit(name, kind)
+        for name in ("movielens_small", "citeulike_a")
+        for kind in ("warm", "cold")
+    ]
+    splits = [
+        each
+        for each in splits
+        if each.path("train").exists() and options.wants(str(each), each.kind)
+    ]
     return splits[: 1 if options.quick else None]

@@ -24,13 +24,18 @@ class PlaceSplit:
     @property
     def companions(self) -> dict[str, Path]:
         """The files of friends and of places, where the set has them."""
-        paths = {name: REAL_DATA / "checkins" / self.city / f"{name}.csv.gz" for name in ("friends", "places")}
+        paths = {
+            name: REAL_DATA / "checkins" / self.city / f"{name}.csv.gz"
+            for name in ("friends", "places")
+        }
         return {name: path for name, path in paths.items() if path.exists()}
 
     @property
     def arguments(self) -> list[object]:
         """The training data, as `poi fit` and `poi compare` take it."""
-        companions = [word for name, path in self.companions.items() for word in (f"--{name}", path)]
+        companions = [
+            word for name, path in self.companions.items() for word in (f"--{name}", path)
+        ]
         return [self.path("train"), *companions, "--timezone", "UTC", "--split", self.kind]
 
 
@@ -42,5 +47,9 @@ PLACE_SPLITS = (
 
 def chosen_splits(options: Options) -> list[PlaceSplit]:
     """Those that are present, and that `--only` names by their beginning or their kind."""
-    splits = [each for each in PLACE_SPLITS if each.path("train").exists() and options.wants(str(each), each.kind)]
+    splits = [
+        each
+        for each in PLACE_SPLITS
+        if each.path("train").exists() and options.wants(str(each), each.kind)
+    ]
     return splits[: 1 if options.quick else None]

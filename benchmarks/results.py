@@ -47,7 +47,11 @@ class Comparison:
 
     @property
     def rival(self) -> Measured | None:
-        return min((peer for peer in self.peers if peer.samples), key=lambda peer: peer.median, default=None)
+        return min(
+            (peer for peer in self.peers if peer.samples),
+            key=lambda peer: peer.median,
+            default=None,
+        )
 
     @property
     def ratio(self) -> float | None:
@@ -61,7 +65,11 @@ class Comparison:
         if self.rival is None:
             return "no peer"
         ours, theirs = self.ours.loss, self.rival.loss
-        if self.loss_counts and theirs is not None and not (ours is not None and ours <= theirs * (1 + LOSS_TOLERANCE)):
+        if (
+            self.loss_counts
+            and theirs is not None
+            and not (ours is not None and ours <= theirs * (1 + LOSS_TOLERANCE))
+        ):
             return "at a worse loss"
         return "" if all(peer.samples for peer in self.peers) else "a peer is absent"
 
@@ -82,7 +90,11 @@ class Report:
         saved = asdict(self)
         for entry, comparison in zip(saved["comparisons"], self.comparisons, strict=True):
             rival = comparison.rival and comparison.rival.name
-            entry["outcome"] = {"rival": rival, "ratio": comparison.ratio, "caveat": comparison.caveat}
+            entry["outcome"] = {
+                "rival": rival,
+                "ratio": comparison.ratio,
+                "caveat": comparison.caveat,
+            }
         return saved
 
     @classmethod
@@ -93,5 +105,9 @@ class Report:
                 "ours": Measured(**entry["ours"]),
                 "peers": [Measured(**peer) for peer in entry["peers"]],
             }
-            comparisons.append(Comparison(**{key: value for key, value in entry.items() if key != "outcome"} | sides))
+            comparisons.append(
+                Comparison(
+                    **{key: value for key, value in entry.items() if key != "outcome"} | sides
+                )
+            )
         return cls(comparisons, [Table(**table) for table in saved["tables"]], saved["notes"])

@@ -13,7 +13,9 @@ _QUERY = ["user", "hour"]
 
 def score(train: Path, test: Path, lists: Path, k: int = 10) -> dict[str, float]:
     """Averages over each hour's users, then over hours. Every test row is a right answer; a missing list scores 0."""
-    visited, truth, listed = (pl.read_csv(path, infer_schema=False) for path in (train, test, lists))
+    visited, truth, listed = (
+        pl.read_csv(path, infer_schema=False) for path in (train, test, lists)
+    )
     truth = truth.select("user", pl.col("hour").cast(int), "place").unique()
     listed = listed.cast({"hour": pl.Int64, "rank": pl.Int64})
     if len(listed.join(visited, on=["user", "place"], how="semi")):

@@ -22,14 +22,19 @@ class Trial:
     job: str
     run: Callable[[], Figures]
     rounds: int
-    warm_up: Callable[[], object] | None = None  # Run once, untimed, to fill caches of compiled code.
+    warm_up: Callable[[], object] | None = (
+        None  # Run once, untimed, to fill caches of compiled code.
+    )
     samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     problem: str | None = None
 
     def measured(self, figure: str) -> Measured:
         if self.problem:
             return Measured(self.contender, problem=self.problem)
-        beside = self.samples["loss"], self.samples[f"{figure}_peak_bytes"] or self.samples["peak_bytes"]
+        beside = (
+            self.samples["loss"],
+            self.samples[f"{figure}_peak_bytes"] or self.samples["peak_bytes"],
+        )
         loss, peak_bytes = (median(samples) if samples else None for samples in beside)
         return Measured(self.contender, self.samples[figure], loss, peak_bytes)
 

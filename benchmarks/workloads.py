@@ -44,12 +44,25 @@ def click_workload(rows: int) -> ClickWorkload:
 
 
 def _write(folder: Path, rows: int) -> dict[str, int]:
-    sizes = {"train": rows, "held_out": rows // 10, "valid": rows // 10}  # Settings are chosen on `valid`.
-    parts = {part: simulate_clicks(size, seed=seed) for seed, (part, size) in enumerate(sizes.items())}
+    sizes = {
+        "train": rows,
+        "held_out": rows // 10,
+        "valid": rows // 10,
+    }  # Settings are chosen on `valid`.
+    parts = {
+        part: simulate_clicks(size, seed=seed) for seed, (part, size) in enumerate(sizes.items())
+    }
     train = parts["train"].drop(LABEL)
-    features = Features(train, numeric=[name for name, kind in train.schema.items() if kind.is_numeric()])
+    features = Features(
+        train, numeric=[name for name, kind in train.schema.items() if kind.is_numeric()]
+    )
     for part, table in parts.items():
         table.write_csv(folder / f"{part}.csv")
         features.write_text(table, table[LABEL], folder / f"{part}.ffm", fields=True)
         features.write_text(table, table[LABEL], folder / f"{part}.svm", fields=False)
-    return {"rows": rows, "held_out_rows": rows // 10, "fields": train.width, "features": len(features.fields)}
+    return {
+        "rows": rows,
+        "held_out_rows": rows // 10,
+        "fields": train.width,
+        "features": len(features.fields),
+    }

@@ -22,29 +22,50 @@ def _commands(command: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _row(option: Any) -> str:
-    flag = ", ".join([*option.opts, *option.secondary_opts]) + f" {option.metavar or ''}" * (not option.is_flag)
+    flag = ", ".join([*option.opts, *option.secondary_opts]) + f" {option.metavar or ''}" * (
+        not option.is_flag
+    )
     unset = option.default is None or option.is_flag or option.required or not option.show_default
-    default = option.show_default if isinstance(option.show_default, str) else "" if unset else option.default
+    default = (
+        option.show_default
+        if isinstance(option.show_default, str)
+        else ""
+        if unset
+        else option.default
+    )
     return (
-        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in (f"`{flag.strip()}`", option.help, default)) + " |"
+        "| "
+        + " | ".join(
+            str(cell).replace("|", "\\|") for cell in (f"`{flag.strip()}`", option.help, default)
+        )
+        + " |"
     )
 
 
 def _table(rows: list[str]) -> str:
-    return "\n".join(["| Flag | Meaning | Default |", "|---|---|---|", *rows]) + "\n" if rows else ""
+    return (
+        "\n".join(["| Flag | Meaning | Default |", "|---|---|---|", *rows]) + "\n" if rows else ""
+    )
 
 
 def tables() -> str:
     """A flag that means the same in three commands or more is listed once."""
     commands, takers = dict(_commands(typer.main.get_command(app))), defaultdict(list)
-    options = {name: [each for each in command.params if each.opts[0][0] == "-"] for name, command in commands.items()}
+    options = {
+        name: [each for each in command.params if each.opts[0][0] == "-"]
+        for name, command in commands.items()
+    }
     for name, own in options.items():
         for option in own:
             takers[_row(option)].append(name)
     common, parts = [row for row, names in takers.items() if len(names) > 2], []
     for name, command in commands.items():
-        arguments = "".join(f" {each.metavar}" for each in command.params if each not in options[name])
-        shared = ", ".join(f"`{option.opts[0]}`" for option in options[name] if _row(option) in common)
+        arguments = "".join(
+            f" {each.metavar}" for each in command.params if each not in options[name]
+        )
+        shared = ", ".join(
+            f"`{option.opts[0]}`" for option in options[name] if _row(option) in common
+        )
         own = _table([row for row in map(_row, options[name]) if row not in common])
         parts += [f"### `{name}{arguments}`\n", f"{command.help.splitlines()[0]}\n", own]
         parts += [f"[Common flags](#common-flags): {shared}.\n"] if shared else []

@@ -21,7 +21,9 @@ class Tab:
         """For a report: the title of each chart, and how many marks were drawn in it."""
         self.page.wait_for_selector("body[data-drawn]")
         charts = self.page.locator(".chart").all()
-        return {chart.get_attribute("aria-label"): chart.locator(_MARKS).count() for chart in charts}
+        return {
+            chart.get_attribute("aria-label"): chart.locator(_MARKS).count() for chart in charts
+        }
 
     def overflows(self):
         """Whether the page is wider than its window."""
@@ -44,12 +46,19 @@ def browse(chromium):
 
     def open_tab(where, width=1280, height=900, **options):
         address = where.as_uri() if isinstance(where, Path) else where
-        tabs.append(tab := Tab(chromium.new_page(viewport={"width": width, "height": height}, **options)))
+        tabs.append(
+            tab := Tab(chromium.new_page(viewport={"width": width, "height": height}, **options))
+        )
         tab.page.set_default_timeout(60_000)
-        tab.page.on("console", lambda message: message.type == "error" and tab.errors.append(message.text))
+        tab.page.on(
+            "console", lambda message: message.type == "error" and tab.errors.append(message.text)
+        )
         tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
         tab.page.on(
-            "request", lambda request: request.url != address.partition("#")[0] and tab.requests.append(request.url)
+            "request",
+            lambda request: (
+                request.url != address.partition("#")[0] and tab.requests.append(request.url)
+            ),
         )
         tab.page.goto(address)
         return tab

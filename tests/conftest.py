@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from factorloom._cli.main import main
 
-pytest_plugins = ["tests.browser"]
+pytest_plugins = ["tests.browser", "tests.click_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

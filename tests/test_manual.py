@@ -15,22 +15,31 @@ from factorloom._cli.main import app
 from factorloom.spark._session import has_java
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {
+    path: path.read_text(encoding="utf-8")
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+}
 EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page, text in PAGES.items() if EXAMPLE.search(text)], ids=lambda page: page.name
+    "page",
+    [page for page, text in PAGES.items() if EXAMPLE.search(text)],
+    ids=lambda page: page.name,
 )
 def test_the_examples_run(page, tmp_path):
     if page.stem == "spark" and not has_java():
         pytest.skip("Spark needs Java 17 or later, and there is none")
     write_simulated_files(tmp_path)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
     for language, code in EXAMPLE.findall(PAGES[page]):
         command = ["bash", "-ec", code] if language == "bash" else [sys.executable, "-c", code]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, f"{code}\n{done.stderr[-3000:]}"
 
 
@@ -46,7 +55,9 @@ def test_links_lead_to_a_file_and_a_heading():
 
 
 def flags_of(command):
-    yield from (flag for parameter in command.params for flag in parameter.opts[:1] if flag.startswith("-"))
+    yield from (
+        flag for parameter in command.params for flag in parameter.opts[:1] if flag.startswith("-")
+    )
     for inner in getattr(command, "commands", {}).values():
         yield from flags_of(inner)
 
@@ -57,7 +68,9 @@ def test_the_reference_has_every_flag_and_public_name():
 
 
 def test_each_name_of_the_evaluation_module_is_on_its_page():
-    assert set(fl.evaluation.__all__) <= set(re.findall(r"`(\w+)", PAGES[ROOT / "docs/evaluation.md"]))
+    assert set(fl.evaluation.__all__) <= set(
+        re.findall(r"`(\w+)", PAGES[ROOT / "docs/evaluation.md"])
+    )
 
 
 @pytest.mark.slow

@@ -22,7 +22,10 @@ class ItemTask:
     @classmethod
     def load(cls, folder: str, part: str) -> "ItemTask":
         """`part` is valid, which is cut from the training file, or test."""
-        matrices = (load_npz(Path(folder, f"{name}.npz")) for name in (f"{part}_train", f"{part}_truth", "features"))
+        matrices = (
+            load_npz(Path(folder, f"{name}.npz"))
+            for name in (f"{part}_train", f"{part}_truth", "features")
+        )
         return cls(*map(csr_matrix, matrices), np.load(Path(folder, f"{part}_allowed.npy")))
 
     @property
@@ -32,15 +35,24 @@ class ItemTask:
     def measure(self, scorer: Scorer) -> dict[str, float]:
         lists = []
         for users in np.array_split(self.users, 1 + len(self.users) // 500):
-            scores = np.where(self.allowed & (self.train[users].toarray() == 0), scorer(users), -np.inf)
+            scores = np.where(
+                self.allowed & (self.train[users].toarray() == 0), scorer(users), -np.inf
+            )
             best = np.argpartition(-scores, 10, axis=1)[:, :10]
-            lists.append(np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1), 1))
+            lists.append(
+                np.take_along_axis(
+                    best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1), 1
+                )
+            )
         return self.measure_lists(np.vstack(lists))
 
     def measure_lists(self, lists: np.ndarray) -> dict[str, float]:
         """Recall@10 and NDCG@10 of a list for each of `users`."""
         truth, discounts = self.truth[self.users], 1 / np.log2(np.arange(10) + 2)
-        hits, sizes = truth[np.arange(len(lists))[:, None], lists].toarray() > 0, np.diff(truth.indptr)
+        hits, sizes = (
+            truth[np.arange(len(lists))[:, None], lists].toarray() > 0,
+            np.diff(truth.indptr),
+        )
         gains = hits @ discounts / np.cumsum(discounts)[np.minimum(sizes, 10) - 1]
         return {"recall": float((hits.sum(axis=1) / sizes).mean()), "ndcg": float(gains.mean())}
 
@@ -52,5 +64,7 @@ def combinations(grid: dict[str, list[Any]]) -> Iterable[dict[str, Any]]:
 def tuned(folder: str, grid: dict[str, list[Any]], fit: Callable[..., Scorer]) -> dict[str, Any]:
     """The test figures of the settings with the best NDCG on valid."""
     valid, test = ItemTask.load(folder, "valid"), ItemTask.load(folder, "test")
-    best = max(combinations(grid), key=lambda settings: valid.measure(fit(valid, **settings))["ndcg"])
+    best = max(
+        combinations(grid), key=lambda settings: valid.measure(fit(valid, **settings))["ndcg"]
+    )
     return {"settings": best, **test.measure(fit(test, **best))}

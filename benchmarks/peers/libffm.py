@@ -17,7 +17,11 @@ _STRING = "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
 class _String(ctypes.Structure):
     """libstdc++'s std::string, which the callee reads and the caller owns."""
 
-    _fields_ = (("text", ctypes.c_char_p), ("size", ctypes.c_size_t), ("capacity", ctypes.c_size_t * 2))
+    _fields_ = (
+        ("text", ctypes.c_char_p),
+        ("size", ctypes.c_size_t),
+        ("capacity", ctypes.c_size_t * 2),
+    )
 
 
 class _Parameters(ctypes.Structure):
@@ -47,15 +51,25 @@ def train(
     normalise: bool = True,
 ) -> None:
     """From text to a saved model. With `valid`, stop early. The defaults are libffm's."""
-    wrapper = Path(sysconfig.get_path("platlib"), "pylibffm", "wrapper" + sysconfig.get_config_var("EXT_SUFFIX"))
+    wrapper = Path(
+        sysconfig.get_path("platlib"),
+        "pylibffm",
+        "wrapper" + sysconfig.get_config_var("EXT_SUFFIX"),
+    )
     library = ctypes.CDLL(str(wrapper))
-    caches = [text and str(Path(model).with_name(Path(text).name + ".cache")) for text in (data, valid)]
+    caches = [
+        text and str(Path(model).with_name(Path(text).name + ".cache")) for text in (data, valid)
+    ]
     for text, cache in zip((data, valid), caches, strict=True):
         if text:
-            library[f"_ZN3ffm24ffm_read_problem_to_diskE{_STRING}S5_"](_string(text), _string(cache))
+            library[f"_ZN3ffm24ffm_read_problem_to_diskE{_STRING}S5_"](
+                _string(text), _string(cache)
+            )
     fitted = ctypes.create_string_buffer(64)  # Room for the ffm_model that is returned.
     parameters = _Parameters(rate, l2, epochs, factors, normalise, bool(valid))
-    library[f"_ZN3ffm17ffm_train_on_diskE{_STRING}S5_NS_13ffm_parameterE"](fitted, *map(_string, caches), parameters)
+    library[f"_ZN3ffm17ffm_train_on_diskE{_STRING}S5_NS_13ffm_parameterE"](
+        fitted, *map(_string, caches), parameters
+    )
     library[f"_ZN3ffm14ffm_save_modelERNS_9ffm_modelE{_STRING}"](fitted, _string(model))
 
 
@@ -77,5 +91,7 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
     model, results = f"{task['folder']}/libffm.model", []
     for settings in grid:
         train(f"{task['folder']}/train.ffm", model, f"{task['folder']}/valid.ffm", **settings)
-        results.append([pylibffm.load(model).predict(part.matrix, part.fields).tolist() for part in held_out])
+        results.append(
+            [pylibffm.load(model).predict(part.matrix, part.fields).tolist() for part in held_out]
+        )
     return results

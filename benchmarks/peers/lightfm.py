@@ -25,7 +25,11 @@ def tune(folder: str, grid: dict[str, list[Any]], most_epochs: int) -> dict[str,
                 break
         looks += own
     best = max(looks, key=lambda look: look["ndcg"])["settings"]
-    return {"settings": best, **fit(folder, best), "best_recall": max(looks, key=lambda look: look["recall"])}
+    return {
+        "settings": best,
+        **fit(folder, best),
+        "best_recall": max(looks, key=lambda look: look["recall"]),
+    }
 
 
 def fit(folder: str, settings: dict[str, Any]) -> dict[str, float]:
@@ -35,21 +39,34 @@ def fit(folder: str, settings: dict[str, Any]) -> dict[str, float]:
     return {"seconds": seconds, **test.measure(scorer)}
 
 
-def _train(task: ItemTask, epochs: int, factors: int, l2: float, features: str) -> Iterator[tuple[int, float, Scorer]]:
+def _train(
+    task: ItemTask, epochs: int, factors: int, l2: float, features: str
+) -> Iterator[tuple[int, float, Scorer]]:
     """Only items with events are shown to it, or it would learn that the others are disliked."""
-    shares = csr_matrix(diags(1 / np.maximum(task.features.getnnz(axis=1), 1)) @ task.features, dtype="f4")
+    shares = csr_matrix(
+        diags(1 / np.maximum(task.features.getnnz(axis=1), 1)) @ task.features, dtype="f4"
+    )
     known = task.train.getnnz(axis=0) > 0
     ids = csr_matrix(identity(len(known), "f4", "csr")[:, known])
-    rows = hstack({"ids": [ids], "features": [shares], "both": [ids, shares]}[features], "csr", "f4")
+    rows = hstack(
+        {"ids": [ids], "features": [shares], "both": [ids, shares]}[features], "csr", "f4"
+    )
     model = LightFM(factors, loss="warp", item_alpha=l2, user_alpha=l2, random_state=0)
     events, shown, seconds = task.train[:, known].tocoo(), rows[known], 0.0
 
     def scorer(users: np.ndarray) -> np.ndarray:
         bias, vectors = model.get_item_representations(rows)
-        return np.where(rows.getnnz(axis=1) > 0, model.user_embeddings[users] @ vectors.T + bias, -1e9)
+        return np.where(
+            rows.getnnz(axis=1) > 0, model.user_embeddings[users] @ vectors.T + bias, -1e9
+        )
 
     for done in range(_STRIDE, epochs + 1, _STRIDE):
         began = time.perf_counter()
-        model.fit_partial(events, item_features=shown, epochs=_STRIDE, num_threads=int(os.environ["OMP_NUM_THREADS"]))
+        model.fit_partial(
+            events,
+            item_features=shown,
+            epochs=_STRIDE,
+            num_threads=int(os.environ["OMP_NUM_THREADS"]),
+        )
         seconds += time.perf_counter() - began
         yield done, seconds, scorer

@@ -31,7 +31,12 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
         matrices, categorical = forms[settings.pop("form", "native")]
         train = lightgbm.Dataset(matrices[0], parts[0].labels, categorical_feature=categorical)
         model = lightgbm.train(
-            {"objective": "l2" if task["regression"] else "binary", "num_iterations": 100, **_QUIET, **settings},
+            {
+                "objective": "l2" if task["regression"] else "binary",
+                "num_iterations": 100,
+                **_QUIET,
+                **settings,
+            },
             train,
             valid_sets=[train.create_valid(matrices[1], parts[1].labels)],
             callbacks=[lightgbm.early_stopping(30, verbose=False)],
@@ -48,7 +53,11 @@ def _encoded_model(
     counts, codes = [name for name in rows[0] if name.startswith(count_prefix)], {}
     for name in rows[0]:
         if name != label and name not in counts:
-            frequent = [value for value, count in Counter(row[name] for row in rows).most_common() if count >= 10]
+            frequent = [
+                value
+                for value, count in Counter(row[name] for row in rows).most_common()
+                if count >= 10
+            ]
             codes[name] = {value: float(code) for code, value in enumerate(frequent)}
 
     def encode(row: dict[str, str]) -> list[float]:
@@ -57,7 +66,9 @@ def _encoded_model(
         ]
 
     labels = np.array([int(row[label]) for row in rows])
-    data = lightgbm.Dataset(np.array(list(map(encode, rows))), labels, categorical_feature=list(range(len(codes))))
+    data = lightgbm.Dataset(
+        np.array(list(map(encode, rows))), labels, categorical_feature=list(range(len(codes)))
+    )
     return lightgbm.train({"objective": "binary", **_QUIET}, data), encode, codes
 
 
@@ -72,22 +83,31 @@ def _read(path: str) -> list[dict[str, str]]:
     return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
-def one_row(train: str, held_out: str, label: str, count_prefix: str, calls: int, frame_rows: int) -> dict[str, Any]:
+def one_row(
+    train: str, held_out: str, label: str, count_prefix: str, calls: int, frame_rows: int
+) -> dict[str, Any]:
     """Time `Booster.predict` on raw rows, by its quickest route: dictionary look-ups, a NumPy row and one thread."""
     (model, encode, codes), queries = _encoded_model(train, label, count_prefix), _read(held_out)
     parts = [queries[start : start + frame_rows] for start in range(0, calls, frame_rows)]
     # A frame's numbers are parsed already, and its texts are in a list for each column.
     frames = [
-        ({name: [row[name] for row in part] for name in codes}, np.array(list(map(encode, part))).T[len(codes) :])
+        (
+            {name: [row[name] for row in part] for name in codes},
+            np.array(list(map(encode, part))).T[len(codes) :],
+        )
         for part in parts
     ]
 
     def predict_frame(frame: tuple[dict[str, list[str]], np.ndarray]) -> None:
         texts, gaps = frame[0], [np.nan] * frame_rows
-        coded = [np.fromiter(map(known.get, texts[name], gaps), float) for name, known in codes.items()]
+        coded = [
+            np.fromiter(map(known.get, texts[name], gaps), float) for name, known in codes.items()
+        ]
         model.predict(np.vstack([*coded, frame[1]]).T)
 
-    row_seconds = seconds_for_each(lambda row: model.predict(np.array([encode(row)]), num_threads=1), queries[:calls])
+    row_seconds = seconds_for_each(
+        lambda row: model.predict(np.array([encode(row)]), num_threads=1), queries[:calls]
+    )
     return {
         "seconds": {"row": row_seconds, "frame": seconds_for_each(predict_frame, frames)},
         "predictions": model.predict(np.array(list(map(encode, queries)))).tolist(),

@@ -18,5 +18,7 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
             results.append([ridge.predict(part.matrix).tolist() for part in held_out])
         else:
             logistic = LogisticRegression(C=1 / l2, max_iter=500).fit(train.matrix, train.labels)
-            results.append([logistic.predict_proba(part.matrix)[:, 1].tolist() for part in held_out])
+            results.append(
+                [logistic.predict_proba(part.matrix)[:, 1].tolist() for part in held_out]
+            )
     return results

@@ -20,6 +20,8 @@ def _trial(parts: list[Rows], regression: bool, kind: str = "FM", **settings: An
     fields = {"field_ids": train.fields} if kind == "FFM" else {}
     model.fit(train.matrix, train.labels, eval_set=(valid.matrix, valid.labels), **fields)
     return [
-        (model.predict(part.matrix) if regression else model.predict_proba(part.matrix)[:, 1]).tolist()
+        (
+            model.predict(part.matrix) if regression else model.predict_proba(part.matrix)[:, 1]
+        ).tolist()
         for part in parts[1:]
     ]

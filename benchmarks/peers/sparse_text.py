@@ -16,8 +16,12 @@ class Rows(NamedTuple):
 
 
 def read_libffm(path: str, features: int) -> Rows:
-    labels, tokens = zip(*(line.split(" ", 1) for line in Path(path).read_text().splitlines()), strict=True)
-    field, feature, value = np.fromstring(" ".join(tokens).replace(":", " "), sep=" ").reshape(-1, 3).T
+    labels, tokens = zip(
+        *(line.split(" ", 1) for line in Path(path).read_text().splitlines()), strict=True
+    )
+    field, feature, value = (
+        np.fromstring(" ".join(tokens).replace(":", " "), sep=" ").reshape(-1, 3).T
+    )
     starts = np.cumsum([0, *(row.count(":") // 2 for row in tokens)], dtype=np.int32)
     columns = feature.astype(np.int32)
     fields = np.zeros(features, np.int32)
@@ -28,4 +32,7 @@ def read_libffm(path: str, features: int) -> Rows:
 
 
 def read_parts(task: Task) -> list[Rows]:
-    return [read_libffm(f"{task['folder']}/{part}.ffm", task["features"]) for part in ("train", "valid", "test")]
+    return [
+        read_libffm(f"{task['folder']}/{part}.ffm", task["features"])
+        for part in ("train", "valid", "test")
+    ]

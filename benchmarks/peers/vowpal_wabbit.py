@@ -22,7 +22,10 @@ def next_day_losses(folder: str, grid: list[str]) -> list[list[float]]:
         model, losses = _workspace(flags), []
         for number, lines in enumerate(days):
             if number:
-                chances = [model.predict(line) if line[0] == "1" else 1 - model.predict(line) for line in lines]
+                chances = [
+                    model.predict(line) if line[0] == "1" else 1 - model.predict(line)
+                    for line in lines
+                ]
                 losses.append(-sum(math.log(max(chance, 1e-15)) for chance in chances) / len(lines))
             for line in lines:
                 model.learn(line)

@@ -39,12 +39,31 @@ def train(
         learner.setValidate(_linked(valid, model))
     else:
         learner.disableEarlyStop()
-    settings = {"task": "reg" if regression else "binary", "k": factors, "epoch": epochs, "lr": rate, "lambda": l2}
-    learner.fit({**settings, "init": init, "nthread": int(os.environ["OMP_NUM_THREADS"]), "log": f"{model}.log"}, model)
+    settings = {
+        "task": "reg" if regression else "binary",
+        "k": factors,
+        "epoch": epochs,
+        "lr": rate,
+        "lambda": l2,
+    }
+    learner.fit(
+        {
+            **settings,
+            "init": init,
+            "nthread": int(os.environ["OMP_NUM_THREADS"]),
+            "log": f"{model}.log",
+        },
+        model,
+    )
 
 
 def score(
-    model: str, data: str, output: str, kind: str = "ffm", regression: bool = False, normalise: bool = True
+    model: str,
+    data: str,
+    output: str,
+    kind: str = "ffm",
+    regression: bool = False,
+    normalise: bool = True,
 ) -> None:
     """From a saved model and text to a file of predictions. xLearn always scores on every core."""
     learner = _learner(kind, normalise)
@@ -66,10 +85,13 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
     return [_trial(Path(task["folder"]), task["regression"], **settings) for settings in grid]
 
 
-def _trial(folder: Path, regression: bool, kind: str = "ffm", normalise: bool = True, **settings: Any) -> Predictions:
+def _trial(
+    folder: Path, regression: bool, kind: str = "ffm", normalise: bool = True, **settings: Any
+) -> Predictions:
     model, output = str(folder / "xlearn.model"), folder / "xlearn.out"
     training, *held_out = (
-        f"{folder / part}.{'ffm' if kind == 'ffm' else 'svm'}" for part in ("train", "valid", "test")
+        f"{folder / part}.{'ffm' if kind == 'ffm' else 'svm'}"
+        for part in ("train", "valid", "test")
     )
     train(training, model, held_out[0], kind, regression, normalise, **settings)
     predictions = []

@@ -7,14 +7,14 @@ from benchmarks.processes import say
 from benchmarks.real_places import ABSENT, CREDIT, PlaceSplit, chosen_splits
 from benchmarks.results import Options, Report, Table
 from factorloom import read_checkins
-from factorloom._evaluation.places.holdouts import hold_outs
-from factorloom._evaluation.ranking import Bootstrap, Scores
 from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.model import Ranker
 from factorloom._poi.models.ranker.signals import GROUPS, usable_signals
 from factorloom._poi.models.ranker.training import TrainingSet, learn
+from factorloom.evaluation._places.holdouts import hold_outs
+from factorloom.evaluation._ranking import Bootstrap, Scores
 
 CUTS = 4
 _ALL, _CROSSES = "all", "crosses"
@@ -28,13 +28,19 @@ def run(options: Options) -> Report:
         for part, heading in parts.items()
     ]
     title = "The gain from each part over a ranker without it, with its 95% interval"
-    notes = [f"A future split has {CUTS} rolling cuts. The candidates are the same throughout.", CREDIT]
+    notes = [
+        f"A future split has {CUTS} rolling cuts. The candidates are the same throughout.",
+        CREDIT,
+    ]
     return Report(tables=[Table(title, rows)], notes=notes) if columns else Report(notes=[ABSENT])
 
 
 def _column(split: PlaceSplit) -> dict[str, str]:
     visits = read_checkins(split.path("train"), **split.companions, timezone="UTC")._visits
-    held_outs, scores = hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1), defaultdict(list)
+    held_outs, scores = (
+        hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1),
+        defaultdict(list),
+    )
     for number, held_out in enumerate(held_outs, 1):
         say(f"{split}: hold-out {number} of {len(held_outs)}")
         for part, recalls in _without_each(held_out, FitContext(split.kind)).items():
@@ -53,15 +59,22 @@ def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:
     ranker, train = Ranker(), held_out.train
     ranker.visits, names = train, usable_signals(train)
     training_sets = ranker._training_sets(names, run)
-    exam = TrainingSet.of(held_out, ranker._first_stage(train, run), names, ranker.settings["candidates"], None)
+    exam = TrainingSet.of(
+        held_out, ranker._first_stage(train, run), names, ranker.settings["candidates"], None
+    )
     crosses = ranker.settings["crosses"]
     variants = {_ALL: (names, crosses), _CROSSES: (names, 0)}
-    variants |= {group: (kept, crosses) for group in GROUPS if (kept := usable_signals(train, group)) != names}
+    variants |= {
+        group: (kept, crosses)
+        for group in GROUPS
+        if (kept := usable_signals(train, group)) != names
+    }
     scores = {}
     for part, (kept, length) in variants.items():
         columns = [names.index(name) for name in kept]
         *narrowed, test = (
-            dataclasses.replace(each, signals=each.signals[:, columns]) for each in (*training_sets, exam)
+            dataclasses.replace(each, signals=each.signals[:, columns])
+            for each in (*training_sets, exam)
         )
         scores[part] = {MAIN: test.recalls_of(learn(narrowed, kept, length, run.seed)[0])}
     return scores

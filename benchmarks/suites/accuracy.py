@@ -10,7 +10,7 @@ from benchmarks.peer_search import GRIDS, search, tuned
 from benchmarks.processes import Failed, factorloom, say, scratch
 from benchmarks.real_clicks import CLICK_SETS, ClickSet
 from benchmarks.results import Options, Report, Table
-from factorloom._click.registry import MODELS
+from factorloom._fm.registry import MODELS
 
 TRIALS = max(map(len, GRIDS.values()))
 OURS = {
@@ -30,7 +30,9 @@ class Contender(NamedTuple):
 def run(options: Options) -> Report:
     sets = [clicks for clicks in CLICK_SETS if clicks.path("train").exists()]
     if not sets:
-        return Report(notes=[f"There are no click sets in {REAL_DATA}. Set FACTORLOOM_DATA to their folder."])
+        return Report(
+            notes=[f"There are no click sets in {REAL_DATA}. Set FACTORLOOM_DATA to their folder."]
+        )
     named_sets = [clicks for clicks in sets if options.only and options.wants(clicks.name)]
     sets = named_sets or (sets[:1] if options.quick else sets)
     contenders = [each for each in _contenders() if options.wants(each.key)] or _contenders()
@@ -50,7 +52,10 @@ def run(options: Options) -> Report:
         " its own handling of categories. Factorloom reads the raw files. libffm does no regression.",
         "Data: " + "; ".join(f"{clicks.name}, {clicks.credit}" for clicks in sets) + ".",
     ]
-    return Report(tables=[Table("Test log loss, or RMSE for ratings; lower is better", rows)], notes=notes + problems)
+    return Report(
+        tables=[Table("Test log loss, or RMSE for ratings; lower is better", rows)],
+        notes=notes + problems,
+    )
 
 
 def _contenders() -> list[Contender]:
@@ -60,7 +65,11 @@ def _contenders() -> list[Contender]:
         contenders.append(Contender(f"ours-{name}", heading, partial(_ours, flags)))
     for peer, grid in GRIDS.items():
         for form, budget in (("defaults", 1), ("tuned", len(grid))):
-            contenders.append(Contender(f"peer-{peer.driver}", f"{peer.name}, {form}", partial(_theirs, peer, budget)))
+            contenders.append(
+                Contender(
+                    f"peer-{peer.driver}", f"{peer.name}, {form}", partial(_theirs, peer, budget)
+                )
+            )
     return contenders
 
 
@@ -70,7 +79,9 @@ def _ours(flags: tuple[str, ...], clicks: ClickSet) -> float | str:
         model = folder / "model.safetensors"
         data = (clicks.path("train"), "--valid", clicks.path("valid"), *clicks.flags)
         factorloom("click", "fit", *data, "-o", model, "--threads", 1, "--quiet", *flags)
-        scores = factorloom("click", "evaluate", model, clicks.path("test"), "--threads", 1, "--json").json()
+        scores = factorloom(
+            "click", "evaluate", model, clicks.path("test"), "--threads", 1, "--json"
+        ).json()
     return float(scores["rmse" if clicks.regression else "log_loss"])
 
 

@@ -15,12 +15,17 @@ _SMALL_TEST = 5000  # With fewer test rows, the seed alone moves the loss, so th
 
 
 def run(options: Options) -> Report:
-    sets = [clicks for clicks in CLICK_SETS if clicks.path("train").exists() and options.wants(clicks.name)]
+    sets = [
+        clicks
+        for clicks in CLICK_SETS
+        if clicks.path("train").exists() and options.wants(clicks.name)
+    ]
     with scratch() as folder:  # Compiles whatever is not yet cached.
         factorloom("click", "fit", click_workload(2000).train("csv"), "-o", folder / "model")
     tables = [
         Table(
-            "Whole processes on all cores; test loss", list(map(_beside_lightgbm, sets[: 1 if options.quick else None]))
+            "Whole processes on all cores; test loss",
+            list(map(_beside_lightgbm, sets[: 1 if options.quick else None])),
         )
     ]
     if options.wants("large"):
@@ -32,14 +37,22 @@ def _beside_lightgbm(clicks: ClickSet) -> dict[str, object]:
     say(f"{clicks.name}: auto and LightGBM")
     labels, seconds, losses = [clicks.read(part)[1] for part in PARTS[1:]], [], []
     with scratch() as folder:
-        data, model = (clicks.path("train"), "--valid", clicks.path("valid"), *clicks.flags), folder / "model"
+        data, model = (
+            (clicks.path("train"), "--valid", clicks.path("valid"), *clicks.flags),
+            folder / "model",
+        )
         for seed in range(3 if len(labels[1]) < _SMALL_TEST else 1):
             seconds.append(factorloom("click", "fit", *data, "-o", model, "--seed", seed).seconds)
             scores = factorloom("click", "evaluate", model, clicks.path("test"), "--json").json()
             losses.append(scores["rmse" if clicks.regression else "log_loss"])
-        search = LIGHTGBM.call("trials", threads=CORES, task=clicks.encode(folder), grid=GRIDS[LIGHTGBM])
+        search = LIGHTGBM.call(
+            "trials", threads=CORES, task=clicks.encode(folder), grid=GRIDS[LIGHTGBM]
+        )
     theirs = min(
-        [loss_of(*pair, regression=clicks.regression) for pair in zip(labels, predictions, strict=True)]
+        [
+            loss_of(*pair, regression=clicks.regression)
+            for pair in zip(labels, predictions, strict=True)
+        ]
         for predictions in search.json()["result"]
     )
     return {
@@ -59,7 +72,9 @@ def _large(rows: int) -> Table:
             seconds = factorloom(
                 "click", "fit", workload.train("csv"), "-o", folder / "model", "--model", model
             ).seconds
-            scores = factorloom("click", "evaluate", folder / "model", workload.held_out("csv"), "--json").json()
+            scores = factorloom(
+                "click", "evaluate", folder / "model", workload.held_out("csv"), "--json"
+            ).json()
             figures[model] = seconds, scores["log_loss"]
     lines = [
         {

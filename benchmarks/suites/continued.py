@@ -23,8 +23,14 @@ from benchmarks.results import Options, Report, Table
 _LABEL, _FIRST_DAYS, _BATCHES = "click", 3, (100, 10_000)
 _RATES = (0.02, 0.05, 0.1, 0.5)
 _GRID = [
-    *(f"{model} -l {rate}" for model, rate in product(("", "--adaptive", "-q ::", "--adaptive -q ::"), _RATES)),
-    *(f"--ftrl --ftrl_alpha {rate} --ftrl_beta 1 --l1 {l1} --l2 1" for rate, l1 in product(_RATES, (0, 1))),
+    *(
+        f"{model} -l {rate}"
+        for model, rate in product(("", "--adaptive", "-q ::", "--adaptive -q ::"), _RATES)
+    ),
+    *(
+        f"--ftrl --ftrl_alpha {rate} --ftrl_beta 1 --l1 {l1} --l2 1"
+        for rate, l1 in product(_RATES, (0, 1))
+    ),
 ]
 
 
@@ -40,14 +46,20 @@ def run(options: Options) -> Report:
             _write_lines(table, folder / f"{number}.vw")
         losses = _losses(first, later, range(1 if options.quick else 3), options)
         say("Vowpal Wabbit")
-        theirs = VOWPAL_WABBIT.call("next_day_losses", threads=1, folder=str(folder), grid=_GRID).json()["result"]
+        theirs = VOWPAL_WABBIT.call(
+            "next_day_losses", threads=1, folder=str(folder), grid=_GRID
+        ).json()["result"]
         losses["Vowpal Wabbit"], flags = min(
             (np.mean(each[1:]), flags) for each, flags in zip(theirs, _GRID, strict=True)
         )
         speeds = _speeds(first, pl.concat(later), folder, flags, options.rounds or 5)
     gap = losses["Stale"] - losses.get("Refit", np.nan)
     lines = [
-        {"Model": name, "Log loss": f"{loss:.4f}", "Gap closed": f"{(losses['Stale'] - loss) / gap:.0%}"}
+        {
+            "Model": name,
+            "Log loss": f"{loss:.4f}",
+            "Gap closed": f"{(losses['Stale'] - loss) / gap:.0%}",
+        }
         for name, loss in losses.items()
     ]
     note = f"Vowpal Wabbit has the best of {len(_GRID)} settings on the scored days themselves: `{flags.strip()}`."
@@ -62,7 +74,9 @@ def _in_batches(size: int) -> Callable[[Any, pl.DataFrame], Any]:
     return lambda model, day: [model.partial_fit(batch) for batch in day.iter_slices(size)]
 
 
-def _losses(first: pl.DataFrame, later: list[pl.DataFrame], seeds: range, options: Options) -> dict[str, Any]:
+def _losses(
+    first: pl.DataFrame, later: list[pl.DataFrame], seeds: range, options: Options
+) -> dict[str, Any]:
     updates = {
         "Stale": lambda model, day: None,
         "`--resume`": lambda model, day: model.fit(day, resume=True),
@@ -81,22 +95,35 @@ def _losses(first: pl.DataFrame, later: list[pl.DataFrame], seeds: range, option
             if options.wants("refit"):
                 models["Refit"] = _fitted(everything, seed)
             for name, model in models.items():
-                losses.setdefault(name, []).append(log_loss(following[_LABEL], model.predict_proba(following)))
+                losses.setdefault(name, []).append(
+                    log_loss(following[_LABEL], model.predict_proba(following))
+                )
     return {name: np.mean(each) for name, each in losses.items()}
 
 
-def _speeds(first: pl.DataFrame, rows: pl.DataFrame, folder: Path, flags: str, rounds: int) -> list[dict[str, Any]]:
+def _speeds(
+    first: pl.DataFrame, rows: pl.DataFrame, folder: Path, flags: str, rounds: int
+) -> list[dict[str, Any]]:
     """Ours starts from raw frames, and ends with a model that is ready to predict."""
-    start, seconds = _fitted(first, 0).set_params(threads=1), {name: list[float]() for name in (*_BATCHES, "peer")}
+    start, seconds = (
+        _fitted(first, 0).set_params(threads=1),
+        {name: list[float]() for name in (*_BATCHES, "peer")},
+    )
     for _ in range(rounds):
         for size in _BATCHES:
-            model, batches, began = copy.deepcopy(start), list(rows.iter_slices(size)), time.perf_counter()
+            model, batches, began = (
+                copy.deepcopy(start),
+                list(rows.iter_slices(size)),
+                time.perf_counter(),
+            )
             for batch in batches:
                 model.partial_fit(batch)
             model.describe()
             seconds[size].append(time.perf_counter() - began)
         seconds["peer"].append(
-            VOWPAL_WABBIT.call("seconds_to_learn", threads=1, folder=str(folder), flags=flags).json()["result"]
+            VOWPAL_WABBIT.call(
+                "seconds_to_learn", threads=1, folder=str(folder), flags=flags
+            ).json()["result"]
         )
     rates = {name: rows.height / median(each) for name, each in seconds.items()}
     return [
@@ -113,5 +140,7 @@ def _speeds(first: pl.DataFrame, rows: pl.DataFrame, folder: Path, flags: str, r
 def _write_lines(table: pl.DataFrame, path: Path) -> None:
     cells = table.with_columns(pl.col("hour") % 100)
     tokens = [pl.format(f"{name}={{}}", name) for name in table.columns if name != _LABEL]
-    lines = cells.select(pl.concat_str(2 * pl.col(_LABEL) - 1, pl.lit("|f"), *tokens, separator=" ")).to_series()
+    lines = cells.select(
+        pl.concat_str(2 * pl.col(_LABEL) - 1, pl.lit("|f"), *tokens, separator=" ")
+    ).to_series()
     path.write_text("\n".join(lines))

@@ -11,10 +11,10 @@ from sklearn.metrics import log_loss
 import factorloom as fl
 from benchmarks.processes import CORES
 from benchmarks.results import Options, Report, Table
-from factorloom._click.data.sources import Source
 from factorloom._click.estimators import estimator_for
 from factorloom._click.fit import fit
-from factorloom._click.params import Roles, Settings
+from factorloom._fm.data.sources import Source
+from factorloom._fm.params import Roles, Settings
 from factorloom._runtime.run import Run
 from factorloom._simulate.clicks import simulate_clicks
 
@@ -25,14 +25,20 @@ _EPOCHS, _BATCH, _ADAM_STEP = 3, 16_384, 0.003
 def run(options: Options) -> Report:
     import keras
 
-    train, test = simulate_clicks(50_000 if options.quick else 2_000_000), simulate_clicks(100_000, seed=1)
+    train, test = (
+        simulate_clicks(50_000 if options.quick else 2_000_000),
+        simulate_clicks(100_000, seed=1),
+    )
     lines = []
     for name, factors in _FACTORS.items():
         settings = Settings(factors, name, epochs=_EPOCHS, early_stop=False)
         fitted = fit(Source.open(train), Roles(label="clicked"), settings, Run())
         model = estimator_for(fitted.model)
         contenders = {
-            f"Kernels, {CORES} cores": ([epoch.seconds for epoch in fitted.epochs], model.predict_proba(test)[:, 1]),
+            f"Kernels, {CORES} cores": (
+                [epoch.seconds for epoch in fitted.epochs],
+                model.predict_proba(test)[:, 1],
+            ),
             f"Keras on {keras.backend.backend()}": _train_layer(model, train, test),
         }
         for contender, (seconds, chances) in contenders.items():
@@ -50,9 +56,13 @@ def _train_layer(model: Any, train: pl.DataFrame, test: pl.DataFrame) -> tuple[l
     import keras
 
     rows, ends = fl.keras.encode(model, train), [time.perf_counter()]
-    inputs = {name: keras.Input(array.shape[1:], dtype=str(array.dtype)) for name, array in rows.items()}
+    inputs = {
+        name: keras.Input(array.shape[1:], dtype=str(array.dtype)) for name, array in rows.items()
+    }
     network = keras.Model(inputs, fl.keras.from_model(model, weights=False)(inputs))
-    network.compile(keras.optimizers.Adam(_ADAM_STEP), keras.losses.BinaryCrossentropy(from_logits=True))
+    network.compile(
+        keras.optimizers.Adam(_ADAM_STEP), keras.losses.BinaryCrossentropy(from_logits=True)
+    )
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
     network.fit(rows, train["clicked"].to_numpy(), _BATCH, _EPOCHS, verbose=0, callbacks=[clock])
     scores = network.predict(fl.keras.encode(model, test), _BATCH, verbose=0)[:, 0]

@@ -33,7 +33,11 @@ def run(options: Options) -> Report:
         compare("Peak memory", "bytes", small.peak_bytes, large.peak_bytes),
         compare("Time", "s", small.seconds, large.seconds),
     ]
-    return Report(tables=[Table(f"From simulated CSV with 39 fields to a saved FFM, {EPOCHS} epochs", measures)])
+    return Report(
+        tables=[
+            Table(f"From simulated CSV with 39 fields to a saved FFM, {EPOCHS} epochs", measures)
+        ]
+    )
 
 
 def _fit(folder: Path, rows: int, chunks: int) -> Finished:
@@ -41,5 +45,16 @@ def _fit(folder: Path, rows: int, chunks: int) -> Finished:
     data = folder / "clicks.csv"
     with data.open("wb") as file:
         for chunk in range(chunks):
-            simulate_clicks(rows, seed=chunk, vocabulary=_VOCABULARY).write_csv(file, include_header=not chunk)
-    return factorloom("click", "fit", data, "-o", folder / "model.safetensors", "--epochs", EPOCHS, "--no-early-stop")
+            simulate_clicks(rows, seed=chunk, vocabulary=_VOCABULARY).write_csv(
+                file, include_header=not chunk
+            )
+    return factorloom(
+        "click",
+        "fit",
+        data,
+        "-o",
+        folder / "model.safetensors",
+        "--epochs",
+        EPOCHS,
+        "--no-early-stop",
+    )

@@ -10,9 +10,12 @@ MODELS = ("ranker", "tenmf", *BASELINES)
 
 def run(options: Options) -> Report:
     rows = [
-        {"Split": str(split)} | {model: _recall(split, model) for model in MODELS} for split in chosen_splits(options)
+        {"Split": str(split)} | {model: _recall(split, model) for model in MODELS}
+        for split in chosen_splits(options)
     ]
-    return Report(tables=[Table("Recall@10 on the test file", rows)], notes=[CREDIT if rows else ABSENT])
+    return Report(
+        tables=[Table("Recall@10 on the test file", rows)], notes=[CREDIT if rows else ABSENT]
+    )
 
 
 def _recall(split: PlaceSplit, model: str) -> float:
@@ -20,6 +23,17 @@ def _recall(split: PlaceSplit, model: str) -> float:
     tuning = ["--tune"] * (model in BASELINES)  # The others choose for themselves.
     with scratch() as folder:
         factorloom(
-            "poi", "fit", *split.arguments, "--model", model, *tuning, "--min-visitors", 1, "-o", folder / "model"
+            "poi",
+            "fit",
+            *split.arguments,
+            "--model",
+            model,
+            *tuning,
+            "--min-visitors",
+            1,
+            "-o",
+            folder / "model",
         )
-        return factorloom("poi", "evaluate", folder / "model", split.path("test"), "--json").json()["recall@10"]
+        return factorloom("poi", "evaluate", folder / "model", split.path("test"), "--json").json()[
+            "recall@10"
+        ]

@@ -25,7 +25,8 @@ def run(options: Options) -> Report:
     tenth, full = _measure(10 * whole), _measure(whole)
     notes = [f"Ten times the data takes {times(full.seconds / tenth.seconds)} the time."]
     return Report(
-        tables=[Table("`poi fit` from simulated Parquet, at its defaults", [tenth.row, full.row])], notes=notes
+        tables=[Table("`poi fit` from simulated Parquet, at its defaults", [tenth.row, full.row])],
+        notes=notes,
     )
 
 
@@ -40,7 +41,10 @@ def _measure(divisor: int) -> _Size:
         seconds, scored = call(f"{__name__}:time_queries", model=folder / "model").json()["result"]
     row = {"Check-ins": f"{checkins:,}", "Users": f"{users:,}", "Places": f"{places:,}"}
     row |= {"Fit": quantity(fit.seconds, "s"), "Peak memory": quantity(fit.peak_bytes, "bytes")}
-    row |= {"One query": quantity(seconds, "s"), "Most places that the second stage scored": f"{scored:,}"}
+    row |= {
+        "One query": quantity(seconds, "s"),
+        "Most places that the second stage scored": f"{scored:,}",
+    }
     return _Size(row, fit.seconds)
 
 
@@ -53,5 +57,7 @@ def time_queries(model: str) -> tuple[float, int]:
         return score(stage, signals)
 
     SecondStage.score = counted
-    seconds = seconds_for_each(lambda user: recommender.recommend(f"u{user}", hour=user % 24), range(20))
+    seconds = seconds_for_each(
+        lambda user: recommender.recommend(f"u{user}", hour=user % 24), range(20)
+    )
     return median(seconds), max(sizes)

@@ -50,13 +50,31 @@ class _Load:
 
 
 def run(options: Options) -> Report:
-    reports = [part(options) for name, part in (("routes", _routes), ("workers", _workers)) if options.wants(name)]
-    return Report(tables=[each.tables[0] for each in reports], notes=[note for each in reports for note in each.notes])
+    reports = [
+        part(options)
+        for name, part in (("routes", _routes), ("workers", _workers))
+        if options.wants(name)
+    ]
+    return Report(
+        tables=[each.tables[0] for each in reports],
+        notes=[note for each in reports for note in each.notes],
+    )
 
 
 @contextlib.contextmanager
 def _serving(model: Path, workers: int = 1) -> Iterator[tuple[int, psutil.Process]]:
-    command = [sys.executable, "-m", "factorloom", "serve", model, "--port", "0", "--quiet", "--workers", str(workers)]
+    command = [
+        sys.executable,
+        "-m",
+        "factorloom",
+        "serve",
+        model,
+        "--port",
+        "0",
+        "--quiet",
+        "--workers",
+        str(workers),
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield urlsplit(server.stdout.readline().strip()).port, psutil.Process(server.pid)
@@ -72,22 +90,43 @@ def _rows_and_requests(path: Path, count: int) -> tuple[list[dict[str, str]], li
 
 def _routes(options: Options) -> Report:
     workload, duration = click_workload(100_000), 9 if options.quick else 30
-    (rows, predict), health = _rows_and_requests(workload.held_out("csv"), _ROWS), [_request("GET /health")]
+    (rows, predict), health = (
+        _rows_and_requests(workload.held_out("csv"), _ROWS),
+        [_request("GET /health")],
+    )
     with scratch() as folder:
         model, following = folder / "ads.safetensors", folder / "next"
         for seed, path in enumerate((model, following)):
-            factorloom("click", "fit", workload.train("csv"), "-o", path, "--model", "ffm", "--seed", seed, "--slim")
+            factorloom(
+                "click",
+                "fit",
+                workload.train("csv"),
+                "-o",
+                path,
+                "--model",
+                "ffm",
+                "--seed",
+                seed,
+                "--slim",
+            )
         expected = fl.load(following).predict_row(rows[0])
         with _serving(model) as (port, _):
             say(f"Loading the server for {2 * duration} s")
             asyncio.run(_load(_Load(), port, health + predict, 1))
             empty, busy, swap = _Load(), _Load(), lambda: shutil.move(following, model)
-            for turn in range(_TURNS):  # By turns, so that a busy spell of the machine slows both alike.
+            for turn in range(
+                _TURNS
+            ):  # By turns, so that a busy spell of the machine slows both alike.
                 asyncio.run(_load(empty, port, health, duration / _TURNS))
-                asyncio.run(_load(busy, port, predict, duration / _TURNS, swap if turn == 1 else None))
+                asyncio.run(
+                    _load(busy, port, predict, duration / _TURNS, swap if turn == 1 else None)
+                )
     if abs(json.loads(busy.last_reply)["predictions"][0] - expected) > 1e-9:
         raise Failed("the server did not take up the new model")
-    lines = [{"Route": "`/health`"} | empty.figures(), {"Route": "One-row `predict`"} | busy.figures()]
+    lines = [
+        {"Route": "`/health`"} | empty.figures(),
+        {"Route": "One-row `predict`"} | busy.figures(),
+    ]
     notes = [
         f"Prediction keeps {busy.rate / empty.rate:.0%} of the empty route's throughput.",
         f"The model is an FFM of {workload.fields} simulated fields. The client shares the machine with the server.",
@@ -111,9 +150,17 @@ def _workers(options: Options) -> Report:
             del changed
             with _serving(model, workers) as (port, server):
                 asyncio.run(_load(steady := _Load(), port, predict, 15))
-                memory = sum(each.memory_full_info().pss for each in (server, *server.children(recursive=True)))
+                memory = sum(
+                    each.memory_full_info().pss
+                    for each in (server, *server.children(recursive=True))
+                )
                 lines.append(
-                    {"Workers": workers, "Load": "Steady", **steady.figures(), "Memory": quantity(memory, "bytes")}
+                    {
+                        "Workers": workers,
+                        "Load": "Steady",
+                        **steady.figures(),
+                        "Memory": quantity(memory, "bytes"),
+                    }
                 )
                 swapping, _ = _Load(), shutil.move(following, model)
                 while (
@@ -138,7 +185,11 @@ def _request(line: str, body: str = "") -> bytes:
 
 
 async def _load(
-    load: _Load, port: int, requests: list[bytes], duration: float, midway: Callable[[], object] | None = None
+    load: _Load,
+    port: int,
+    requests: list[bytes],
+    duration: float,
+    midway: Callable[[], object] | None = None,
 ) -> None:
     """Bare sockets, because a full HTTP client would be slower than the server."""
     began, turns = time.perf_counter(), cycle(requests)

@@ -15,19 +15,34 @@ from factorloom import evaluation
 def run(options: Options) -> Report:
     sets = [each for each in CLICK_SETS if each.path("train").exists() and options.wants(each.name)]
     sparse = [_sparse(each) for each in sets if each.name in ("criteo_10k", "avazu_30k")]
-    return Report(tables=[Table("An FFM in 8 bits", list(map(_rounded, sets))), Table("Linear, by FTRL", sparse)])
+    return Report(
+        tables=[
+            Table("An FFM in 8 bits", list(map(_rounded, sets))),
+            Table("Linear, by FTRL", sparse),
+        ]
+    )
 
 
 def _fitted(data: ClickSet, *flags: str) -> object:
     with scratch() as folder:
         factorloom(
-            "click", "fit", data.path("train"), "--valid", data.path("valid"), "-o", folder / "m", *data.flags, *flags
+            "click",
+            "fit",
+            data.path("train"),
+            "--valid",
+            data.path("valid"),
+            "-o",
+            folder / "m",
+            *data.flags,
+            *flags,
         )
         return fl.load(folder / "m").set_params(threads=1)
 
 
 def _loss(model: object, data: ClickSet) -> float:
-    return evaluation.evaluate(model, data.path("test")).to_dict()["rmse" if data.regression else "log_loss"]
+    return evaluation.evaluate(model, data.path("test")).to_dict()[
+        "rmse" if data.regression else "log_loss"
+    ]
 
 
 def _rounded(data: ClickSet) -> dict[str, str]:
@@ -40,7 +55,10 @@ def _rounded(data: ClickSet) -> dict[str, str]:
         for model in (full, small):
             model.save(folder / "m", optimiser=False)
             sizes.append((folder / "m").stat().st_size)
-    turns = [[median(seconds_for(partial(model.predict, rows))) for model in (full, small)] for _ in range(7)]
+    turns = [
+        [median(seconds_for(partial(model.predict, rows))) for model in (full, small)]
+        for _ in range(7)
+    ]
     return {
         "Set": data.name,
         "`--slim`": quantity(sizes[0], "bytes"),

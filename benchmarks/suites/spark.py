@@ -20,7 +20,7 @@ from benchmarks.markdown import quantity
 from benchmarks.processes import say, scratch
 from benchmarks.results import Comparison, Measured, Options, Report, Table
 from benchmarks.workloads import LABEL, click_workload
-from factorloom._click.params import Roles, Settings, Sharding
+from factorloom._fm.params import Roles, Settings, Sharding
 from factorloom._runtime.run import Run
 from factorloom.spark import FMClassifier, _fitting
 from factorloom.spark._batches import FrameSource
@@ -42,10 +42,15 @@ def run(options: Options) -> Report:
     rows = 100_000 if options.quick else 1_000_000
     with session(MASTER) as spark, scratch() as folder:
         small, encoded = (_encoded(spark, size, folder) for size in (rows // 10, rows))
-        tuning = [{"stepSize": step, "miniBatchFraction": share} for step, share in product(_STEPS, _BATCH_SHARES)]
+        tuning = [
+            {"stepSize": step, "miniBatchFraction": share}
+            for step, share in product(_STEPS, _BATCH_SHARES)
+        ]
         losses = [_mllib(small, "valid", settings, _TUNING_ITERATIONS).loss for settings in tuning]
         best = tuning[losses.index(min(losses))]
-        _ours(_raw(spark, rows // 10, folder), 1)  # Starts the Python workers, as tuning has warmed the JVM.
+        _ours(
+            _raw(spark, rows // 10, folder), 1
+        )  # Starts the Python workers, as tuning has warmed the JVM.
         raw = _raw(spark, rows, folder)
         ladders = {
             "Factorloom": [_ours(raw, rounds) for rounds in _ROUNDS],
@@ -53,20 +58,35 @@ def run(options: Options) -> Report:
         }
         costs = list(_round_costs(raw["train"]))
     common_loss = max(min(rung.loss for rung in ladder) for ladder in ladders.values())
-    reached = {name: next(rung for rung in ladder if rung.loss <= common_loss) for name, ladder in ladders.items()}
+    reached = {
+        name: next(rung for rung in ladder if rung.loss <= common_loss)
+        for name, ladder in ladders.items()
+    }
     ours, theirs = (Measured(name, [rung.seconds], rung.loss) for name, rung in reached.items())
     runs = [
-        {"Tool": name, "Rounds or iterations": passes, "Time": quantity(seconds, "s"), "Held-out loss": loss}
+        {
+            "Tool": name,
+            "Rounds or iterations": passes,
+            "Time": quantity(seconds, "s"),
+            "Held-out loss": loss,
+        }
         for name, ladder in ladders.items()
         for passes, seconds, loss in ladder
     ]
     return Report(
-        [Comparison("spark", f"FM on Spark, k = {FACTORS}; time to the same loss", "s", ours, [theirs])],
+        [
+            Comparison(
+                "spark", f"FM on Spark, k = {FACTORS}; time to the same loss", "s", ours, [theirs]
+            )
+        ],
         [
             Table("Every run", runs),
             Table(
                 "MLlib's tuning",
-                [settings | {"Validation loss": loss} for settings, loss in zip(tuning, losses, strict=True)],
+                [
+                    settings | {"Validation loss": loss}
+                    for settings, loss in zip(tuning, losses, strict=True)
+                ],
             ),
             Table("One round on two partitions", costs),
         ],
@@ -80,7 +100,10 @@ def run(options: Options) -> Report:
 
 @functools.cache
 def _tables(rows: int) -> dict[str, pl.DataFrame]:
-    return {part: pl.read_csv(click_workload(rows).folder / f"{part}.csv", infer_schema_length=None) for part in _PARTS}
+    return {
+        part: pl.read_csv(click_workload(rows).folder / f"{part}.csv", infer_schema_length=None)
+        for part in _PARTS
+    }
 
 
 def _cached(frame: DataFrame) -> DataFrame:
@@ -121,13 +144,19 @@ def _rung(passes: int, fit: Callable[[], Any], exam: DataFrame, label: str) -> _
     return rung
 
 
-def _mllib(frames: dict[str, DataFrame], exam: str, settings: dict[str, float], iterations: int) -> _Rung:
-    machine = classification.FMClassifier(factorSize=FACTORS, maxIter=iterations, seed=0, **settings)
+def _mllib(
+    frames: dict[str, DataFrame], exam: str, settings: dict[str, float], iterations: int
+) -> _Rung:
+    machine = classification.FMClassifier(
+        factorSize=FACTORS, maxIter=iterations, seed=0, **settings
+    )
     return _rung(iterations, lambda: machine.fit(frames["train"]), frames[exam], "label")
 
 
 def _ours(frames: dict[str, DataFrame], rounds: int) -> _Rung:
-    machine = FMClassifier(label=LABEL, n_factors=FACTORS, min_count=MIN_COUNT, epochs=rounds, early_stop=False)
+    machine = FMClassifier(
+        label=LABEL, n_factors=FACTORS, min_count=MIN_COUNT, epochs=rounds, early_stop=False
+    )
     return _rung(rounds, lambda: machine.fit(frames["train"]), frames["held_out"], LABEL)
 
 

@@ -17,7 +17,11 @@ from benchmarks.workloads import click_workload
 OURS = "Factorloom"
 THREADS = 2
 _FULL_ROWS, _SMALL_ROWS, _TINY_ROWS = 1_000_000, 100_000, 2_000
-_CLICK_RUNS = {OURS: click_runs.run_ours, "libffm": click_runs.run_libffm, "xLearn": click_runs.run_xlearn}
+_CLICK_RUNS = {
+    OURS: click_runs.run_ours,
+    "libffm": click_runs.run_libffm,
+    "xLearn": click_runs.run_xlearn,
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,11 @@ class Row:
 def run(options: Options) -> Report:
     rounds = options.rounds or (1 if options.quick else 3)
     size = _SMALL_ROWS if options.quick else _FULL_ROWS
-    rows = [*_click_rows(size, rounds, options.wants("scoring")), *_few_rows(size // 10, rounds), *_place_rows(rounds)]
+    rows = [
+        *_click_rows(size, rounds, options.wants("scoring")),
+        *_few_rows(size // 10, rounds),
+        *_place_rows(rounds),
+    ]
     plan = [(row, row.trials()) for row in rows if options.wants(row.key)]
     take_turns(trial for _, trials in plan for trial in trials)
     report = Report([row.compare(trials) for row, trials in plan])
@@ -60,7 +68,12 @@ def run(options: Options) -> Report:
 def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
     @functools.cache
     def trial(tool: str, model: str, form: str, threads: int, *flags: str) -> Trial:
-        scores = scoring and not flags and tool != "libffm" and (model, form, threads) == ("ffm", "ffm", THREADS)
+        scores = (
+            scoring
+            and not flags
+            and tool != "libffm"
+            and (model, form, threads) == ("ffm", "ffm", THREADS)
+        )
         job = Job(click_workload(size), model, form, threads, scores, flags)
         warm_up = Job(click_workload(_TINY_ROWS), model, form, threads, scores)
         # A run on one thread is long, and has three epochs to time anyway.
@@ -69,7 +82,10 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
         return Trial(tool, str(job), partial(work, job), turns, partial(work, warm_up))
 
     def beside(model: str, threads: int, *peers: str) -> Callable[[], list[Trial]]:
-        return lambda: [trial(tool, model, "ffm" if model == "ffm" else "svm", threads) for tool in (OURS, *peers)]
+        return lambda: [
+            trial(tool, model, "ffm" if model == "ffm" else "svm", threads)
+            for tool in (OURS, *peers)
+        ]
 
     def both_forms() -> list[Trial]:
         return [trial(OURS, "ffm", form, THREADS) for form in ("csv", "ffm")]
@@ -87,8 +103,15 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
     whole = f"{EPOCHS} epochs on {THREADS} threads"
     return [
         *rows,
-        Row("ffm-fit", f"libffm text to saved FFM, {whole}", "fit", beside("ffm", THREADS, "libffm", "xLearn")),
-        Row("ffm-memory", "Peak memory, in that run", "peak_bytes", beside("ffm", THREADS, "libffm")),
+        Row(
+            "ffm-fit",
+            f"libffm text to saved FFM, {whole}",
+            "fit",
+            beside("ffm", THREADS, "libffm", "xLearn"),
+        ),
+        Row(
+            "ffm-memory", "Peak memory, in that run", "peak_bytes", beside("ffm", THREADS, "libffm")
+        ),
         Row(
             "csv-fit",
             "Raw CSV to saved FFM, beside our own time from libffm text",
@@ -101,7 +124,9 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
             "deterministic",
             "That fit from libffm text with `--deterministic`, beside our own without",
             "fit",
-            lambda: [trial(OURS, "ffm", "ffm", THREADS, *flags) for flags in (["--deterministic"], [])],
+            lambda: [
+                trial(OURS, "ffm", "ffm", THREADS, *flags) for flags in (["--deterministic"], [])
+            ],
             charted=False,
         ),
         Row(
@@ -140,20 +165,34 @@ def _place_rows(rounds: int) -> list[Row]:
     ]
     ranks = place_runs.RANKS
     return [
-        Row("paper-sweep", f"`tenmf-paper` sweep, rank {ranks['tenmf-paper']}", "sweep", lambda: paper),
+        Row(
+            "paper-sweep",
+            f"`tenmf-paper` sweep, rank {ranks['tenmf-paper']}",
+            "sweep",
+            lambda: paper,
+        ),
         Row(
             "tenmf-sweep",
             f"`tenmf` sweep, rank {ranks['tenmf']}; for each stored cell and mode",
             "cell",
             lambda: weighted,
         ),
-        Row("top-10", f"Top 10 places for every user, rank {ranks['tenmf']}", "top", lambda: weighted),
+        Row(
+            "top-10",
+            f"Top 10 places for every user, rank {ranks['tenmf']}",
+            "top",
+            lambda: weighted,
+        ),
     ]
 
 
 def _our_epochs(report: Report) -> dict[tuple[str, int], float]:
     timed = {each.key: each.ours.median for each in report.comparisons if each.ours.samples}
-    keys = {(model, threads): f"{model}-epoch-{threads}" for model in FACTORS for threads in (1, THREADS)}
+    keys = {
+        (model, threads): f"{model}-epoch-{threads}"
+        for model in FACTORS
+        for threads in (1, THREADS)
+    }
     return {setting: timed[key] for setting, key in keys.items() if key in timed}
 
 
@@ -167,7 +206,9 @@ def _notes(figures: set[str], size: int) -> list[str]:
             " Times from file to file are of the whole process."
         )
     if figures & {"row", "frame"}:
-        notes.append(f"For one row and a frame, each tool is trained at its defaults on {size // 10:,} simulated rows.")
+        notes.append(
+            f"For one row and a frame, each tool is trained at its defaults on {size // 10:,} simulated rows."
+        )
     if figures & {"sweep", "cell", "top"}:
         notes.append(
             f"Check-ins are {place_runs.SOURCE}, on {THREADS} threads. No loss is shown: the peers have no graph terms,"

@@ -20,7 +20,7 @@ def open_model(path: PathLike) -> Any:
 def model_in(kind: str, contents: Contents, path: PathLike) -> Any:
     with decoding(path):
         if kind == "click":
-            from factorloom._click.model import FittedModel
+            from factorloom._fm.model import FittedModel
 
             return FittedModel.from_contents(contents)
         if kind == "poi":
@@ -31,7 +31,9 @@ def model_in(kind: str, contents: Contents, path: PathLike) -> Any:
             from factorloom._items.recommender import item_recommender_from_contents
 
             return item_recommender_from_contents(contents)
-    raise ModelFileError(f"{path} holds a kind of model, {kind!r}, that this release does not know; upgrade Factorloom")
+    raise ModelFileError(
+        f"{path} holds a kind of model, {kind!r}, that this release does not know; upgrade Factorloom"
+    )
 
 
 @fork_safe

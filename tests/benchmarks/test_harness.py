@@ -45,7 +45,11 @@ def test_the_ratio_is_to_the_fastest_peer_and_admits_a_worse_loss(ours, peers, r
 
 
 def test_saved_results_are_redrawn(tmp_path, capsys):
-    report = Report([compare(Measured("us", [2.0], 0.5), FAST, ABSENT)], [Table("More", [{"a|b": "c|d"}])], ["A note."])
+    report = Report(
+        [compare(Measured("us", [2.0], 0.5), FAST, ABSENT)],
+        [Table("More", [{"a|b": "c|d"}])],
+        ["A note."],
+    )
     assert Report.from_json(report.to_json()) == report
     (tmp_path / "speed.json").write_text(json.dumps({"machine": "2 cores", **report.to_json()}))
     main(["speed", "--redraw", "--out", str(tmp_path)])
@@ -61,7 +65,10 @@ def test_the_chart_admits_a_defeat():
 
 
 def test_quantities_take_a_fitting_unit():
-    assert [quantity(*each) for each in [(0.9996, "s"), (1234.5, "s"), (4.56e-5, "s"), (2.114e9, "bytes")]] == [
+    assert [
+        quantity(*each)
+        for each in [(0.9996, "s"), (1234.5, "s"), (4.56e-5, "s"), (2.114e9, "bytes")]
+    ] == [
         "1000 ms",
         "1230 s",
         "45.6 µs",
@@ -90,7 +97,9 @@ def test_contenders_take_turns_and_one_that_fails_drops_out():
 
 def test_peak_memory_is_that_of_the_child_alone():
     held = np.ones(300_000_000, np.uint8)
-    small, large = (run([sys.executable, "-c", f"b'x' * {size}"]).peak_bytes for size in (1, 100_000_000))
+    small, large = (
+        run([sys.executable, "-c", f"b'x' * {size}"]).peak_bytes for size in (1, 100_000_000)
+    )
     assert small < 50e6 < 100e6 < large < held.nbytes
 
 
@@ -103,13 +112,19 @@ def test_a_call_returns_its_result_or_its_error():
 def test_a_peer_that_cannot_be_installed_is_missing(tmp_path, monkeypatch):
     monkeypatch.setattr(environments, "ENVIRONMENTS", tmp_path)
     with pytest.raises(Missing, match="broken could not be installed"):
-        environments.Peer("broken", "linear", (str(tmp_path / "absent-1.0-py3-none-any.whl"),)).call("f", threads=1)
+        environments.Peer(
+            "broken", "linear", (str(tmp_path / "absent-1.0-py3-none-any.whl"),)
+        ).call("f", threads=1)
 
 
 def test_epochs_are_timed_between_the_lines_that_end_them():
     lines = ["Convert text file (0.6 seconds)", "iter   tr_logloss      tr_time"]
     lines += [f"   {epoch}      0.57984          0.6" for epoch in (1, 2, 3)]
-    assert epoch_seconds(Finished(0, 0, list(zip([0, 5, 8, 10, 11], lines, strict=True)))) == [3, 2, 1]
+    assert epoch_seconds(Finished(0, 0, list(zip([0, 5, 8, 10, 11], lines, strict=True)))) == [
+        3,
+        2,
+        1,
+    ]
     with pytest.raises(Failed):
         epoch_seconds(Finished(0, 0, list(enumerate(lines[:-1]))))
 
@@ -125,9 +140,13 @@ def test_a_mostly_zero_column_keeps_its_bins():
 
 
 def test_peers_get_bins_pooled_values_and_shared_weights(tmp_path):
-    train = pl.DataFrame({"price": [1.0, 2.0, 3.0], "site": ["a", "a", "b"], "tags": ["p|q", "p", "q"]})
+    train = pl.DataFrame(
+        {"price": [1.0, 2.0, 3.0], "site": ["a", "a", "b"], "tags": ["p|q", "p", "q"]}
+    )
     features = Features(train, numeric=["price"], min_count=2, separators={"tags": "|"})
-    table = pl.DataFrame({"price": [None, 0.0, 9.0], "site": ["a", "b", "new"], "tags": ["p|q", "q", "new"]})
+    table = pl.DataFrame(
+        {"price": [None, 0.0, 9.0], "site": ["a", "b", "new"], "tags": ["p|q", "q", "new"]}
+    )
     features.write_text(table, pl.Series("label", [1, 0, 1]), tmp_path / "rows", fields=True)
     assert (tmp_path / "rows").read_text().splitlines() == [
         "1 0:0:1 1:20:1 2:23:0.5 2:24:0.5",

@@ -31,7 +31,9 @@ def test_seeds_share_a_world_in_which_fields_interact():
     def interactions(log):
         found = []
         for pair in (("ad_type", "device"), ("ad_location", "product")):
-            rates = log.group_by(pair).agg(pl.col("clicked").mean()).sort(pair)["clicked"].to_numpy()
+            rates = (
+                log.group_by(pair).agg(pl.col("clicked").mean()).sort(pair)["clicked"].to_numpy()
+            )
             odds = np.log((rates + 0.01) / (1.01 - rates)).reshape(log[pair[0]].n_unique(), -1)
             found.append((odds - odds.mean(0) - odds.mean(1, keepdims=True) + odds.mean()).ravel())
         return np.concatenate(found)

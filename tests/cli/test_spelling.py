@@ -17,7 +17,9 @@ def library_texts():
     for path in sorted(set(SOURCE.rglob("*.py")) - set((SOURCE / "_cli").rglob("*.py"))):
         nodes = list(ast.walk(ast.parse(path.read_text())))
         docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-        texts = (node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+        texts = (
+            node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        )
         yield from ((path.name, node.value) for node in texts if id(node) not in docstrings)
 
 
@@ -30,7 +32,10 @@ def flags_of(command):
     ("message", "shown"),
     [
         ("lower `learning_rate` or `n_factors`", "lower --learning-rate or --factors"),
-        ('use `model="fm"`, `early_stop=False` or `exact=True`', "use --model fm, --no-early-stop or --exact"),
+        (
+            'use `model="fm"`, `early_stop=False` or `exact=True`',
+            "use --model fm, --no-early-stop or --exact",
+        ),
         ("pass `columns={'lat': 'y', 'lon': 'x 1'}`", "pass --column lat=y --column 'lon=x 1'"),
         ("run `git lfs pull`", "run `git lfs pull`"),
     ],
@@ -40,7 +45,11 @@ def test_the_command_shows_a_parameter_as_its_flag(message, shown):
 
 
 def test_the_library_spells_no_flag_in_a_message():
-    assert [(name, text) for name, text in library_texts() if re.search(r"\s--[a-z]|^--[a-z0-9-]+\s", text)] == []
+    assert [
+        (name, text)
+        for name, text in library_texts()
+        if re.search(r"\s--[a-z]|^--[a-z0-9-]+\s", text)
+    ] == []
 
 
 def test_each_parameter_that_a_message_names_has_a_flag():

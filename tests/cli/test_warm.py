@@ -1,6 +1,6 @@
 import pytest
 
-from factorloom._click.registry import MODELS
+from factorloom._fm.registry import MODELS
 from factorloom._poi.registry import model_names
 
 

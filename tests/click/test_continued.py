@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import factorloom as fl
-from factorloom._click.registry import MODELS
+from factorloom._fm.registry import MODELS
 from factorloom._simulate.clicks import simulate_ads
 from factorloom.errors import DriftError, FactorloomWarning, InputError
 from tests.saved_models import specimens
@@ -79,21 +79,32 @@ def test_new_values_are_learned_however_the_rows_are_cut(start, model_file):
         saved = fl.load(model_file)
     for each in (whole, small, asked, saved):
         assert sizes(each)["user_id"] == 502 and each.describe()["rows"] == 9000
-        assert auc(each, test) == pytest.approx(auc(whole, test), abs=0.015) and auc(each, test) > 0.88
+        assert (
+            auc(each, test) == pytest.approx(auc(whole, test), abs=0.015) and auc(each, test) > 0.88
+        )
 
 
 @pytest.mark.parametrize("first", [1, 2, 50])
 def test_a_tiny_first_batch_settles_nothing(first):
-    rows, test = pl.concat([visits(np.arange(first)), among(0, 200, 5000, 1)]), among(0, 200, 3000, 2)
+    rows, test = (
+        pl.concat([visits(np.arange(first)), among(0, 200, 5000, 1)]),
+        among(0, 200, 3000, 2),
+    )
     rows = rows.with_columns(pl.when(pl.int_range(pl.len()) >= first).then("device"))
     whole = fl.FMClassifier(4, **FIT).fit(rows)
-    model = in_batches(fl.FMClassifier(4, **FIT).partial_fit(rows[:first], classes=[0, 1]), rows[first:], 100)
+    model = in_batches(
+        fl.FMClassifier(4, **FIT).partial_fit(rows[:first], classes=[0, 1]), rows[first:], 100
+    )
     assert sizes(model) == sizes(whole)
-    assert auc(model, test) > auc(whole, test) - 0.015 and loss(model, test) < 1.1 * loss(whole, test)
+    assert auc(model, test) > auc(whole, test) - 0.015 and loss(model, test) < 1.1 * loss(
+        whole, test
+    )
 
 
 def test_a_regressor_finds_its_scale_late_and_ignores_a_stray_label():
-    rows = among(0, 50, 4500, 1).with_columns(y=1000 + 300 * pl.col("price").log() + 20 * pl.col("y"))
+    rows = among(0, 50, 4500, 1).with_columns(
+        y=1000 + 300 * pl.col("price").log() + 20 * pl.col("y")
+    )
     rows[4400, "y"] = 1e12
     model = fl.FMRegressor(4, **FIT).partial_fit(rows[:1])
     for batch in rows[1:].iter_slices(75):
@@ -102,16 +113,22 @@ def test_a_regressor_finds_its_scale_late_and_ignores_a_stray_label():
 
 
 def test_codes_that_first_look_like_numbers_become_a_category():
-    rows = among(0, 200, 1000, 1).with_columns(code=pl.Series(["123", "456", "a1b", "c2d", "e3f"] * 200))
+    rows = among(0, 200, 1000, 1).with_columns(
+        code=pl.Series(["123", "456", "a1b", "c2d", "e3f"] * 200)
+    )
     model = fl.FMClassifier(4, **FIT).partial_fit(rows[:2], classes=[0, 1]).partial_fit(rows[2:])
-    assert {field["field"]: field["role"] for field in model.describe()["fields"]}["code"] == "category"
+    assert {field["field"]: field["role"] for field in model.describe()["fields"]}[
+        "code"
+    ] == "category"
 
 
 @pytest.mark.parametrize("epochs", [None, 1])
 def test_a_weight_means_the_same_in_every_call(start, epochs):
     wrong, test = among(0, 200, 2000, 3).with_columns(y=1 - pl.col("y")), among(0, 200, 2000, 4)
     models = [
-        copy.deepcopy(start).set_params(epochs=epochs).partial_fit(wrong, sample_weight=np.full(2000, weight))
+        copy.deepcopy(start)
+        .set_params(epochs=epochs)
+        .partial_fit(wrong, sample_weight=np.full(2000, weight))
         for weight in (0.001, 1, 1000)
     ]
     light, usual, heavy = (loss(each, test) for each in models)
@@ -123,7 +140,10 @@ def days(start, tmp_path):
     good = among(0, 200, 3000, 5)
     tables = {"good": good, "valid": among(0, 200, 3000, 6)}
     tables["bad"] = good.with_columns(y=pl.col("y") * (pl.int_range(pl.len()) % 10 == 0))
-    tables["empty"], tables["strange"] = good.with_columns(price=None), good.with_columns(pl.col("device") + "x")
+    tables["empty"], tables["strange"] = (
+        good.with_columns(price=None),
+        good.with_columns(pl.col("device") + "x"),
+    )
     for name, table in tables.items():
         table.write_csv(tmp_path / f"{name}.csv")
     start.save(tmp_path / "start")
@@ -152,7 +172,9 @@ def test_a_bad_day_is_named_and_with_strict_refused(cli, days, tmp_path, start, 
     assert "warning:" in said and "positive class is 1 (4." in said
     done = cli(*days("good", "--strict", "--json", *flags))
     assert "warning" not in done.err
-    assert done.json["batch_loss"] == pytest.approx(loss(start, pl.read_csv(tmp_path / "good.csv")), rel=1e-5)
+    assert done.json["batch_loss"] == pytest.approx(
+        loss(start, pl.read_csv(tmp_path / "good.csv")), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("flags", [(), ("--epochs", 2)])
@@ -163,13 +185,24 @@ def test_nothing_worse_replaces_the_start(cli, days, tmp_path, start, flags):
     )
     assert done.json["best_epoch"] == 0 and "kept as it was" in done.err
     assert done.json["valid_log_loss"] == pytest.approx(loss(start, valid), rel=1e-5)
-    np.testing.assert_array_equal(fl.load(tmp_path / "next").predict_proba(valid), start.predict_proba(valid))
+    np.testing.assert_array_equal(
+        fl.load(tmp_path / "next").predict_proba(valid), start.predict_proba(valid)
+    )
 
 
 def test_evaluate_shows_what_has_drifted(cli, days, tmp_path):
-    pl.read_csv(tmp_path / "good.csv").with_columns(pl.col("price") * 100).write_csv(tmp_path / "cents.csv")
-    for name, expected in (("good", []), ("bad", ["y"]), ("empty", ["price"]), ("cents", ["price"])):
-        drift = cli("click", "evaluate", tmp_path / "start", tmp_path / f"{name}.csv", "--json").json.get("drift", [])
+    pl.read_csv(tmp_path / "good.csv").with_columns(pl.col("price") * 100).write_csv(
+        tmp_path / "cents.csv"
+    )
+    for name, expected in (
+        ("good", []),
+        ("bad", ["y"]),
+        ("empty", ["price"]),
+        ("cents", ["price"]),
+    ):
+        drift = cli(
+            "click", "evaluate", tmp_path / "start", tmp_path / f"{name}.csv", "--json"
+        ).json.get("drift", [])
         assert [each["column"] for each in drift] == expected
 
 
@@ -177,7 +210,9 @@ def test_small_batches_are_guarded_and_refused_at_once_and_lose_nothing(model, s
     good = among(0, 200, 600, 7)
     in_batches(model, good, 100)
     with pytest.raises(InputError, match="row 3"):
-        model.partial_fit(good[:100].with_columns(pl.col("price").replace(good["price"][3], np.inf)))
+        model.partial_fit(
+            good[:100].with_columns(pl.col("price").replace(good["price"][3], np.inf))
+        )
     with pytest.raises(InputError, match="third class"):
         model.partial_fit(good[:100].with_columns(y=pl.lit(2, pl.Int64)))
     assert model.describe()["rows"] == 6600
@@ -222,14 +257,18 @@ def test_the_file_levels_off_and_keeps_the_live_ids(model_file):
 def test_a_half_life_follows_a_change_sooner_and_evicts_the_dead(start):
     turned, losses = among(0, 100, 3200, 3).with_columns(y=1 - pl.col("y")), []
     for half_life in (None, 200):
-        model = in_batches(copy.deepcopy(start).set_params(half_life=half_life), turned[1000:], 1100)
+        model = in_batches(
+            copy.deepcopy(start).set_params(half_life=half_life), turned[1000:], 1100
+        )
         losses.append(loss(model, turned[:1000]))
     assert losses[1] < 0.95 * losses[0] and sizes(model)["user_id"] == 102
 
 
 def test_sparse_counts_carry_over_within_the_limit():
     def day(first):
-        return csr_array((np.ones(40), (np.arange(40), first + np.arange(40) % 20)), (40, 100)), np.arange(40) % 2
+        return csr_array(
+            (np.ones(40), (np.arange(40), first + np.arange(40) % 20)), (40, 100)
+        ), np.arange(40) % 2
 
     model = fl.FMClassifier(2, min_count=2, max_features=30).fit(*day(0))
     X, y = day(20)
@@ -254,11 +293,16 @@ def test_a_sampled_log_gives_true_probabilities(model_file):
     def sampled(rows):
         return rows.filter((pl.col("clicked") == 1) | (pl.int_range(pl.len()) % 4 == 0))
 
-    test, model = simulate_ads(5000, seed=2), fl.FFMClassifier(4, label="clicked", sampled_rate=0.25)
+    test, model = (
+        simulate_ads(5000, seed=2),
+        fl.FFMClassifier(4, label="clicked", sampled_rate=0.25),
+    )
     steps = model.fit, model.partial_fit, lambda rows: model.set_params(epochs=1).partial_fit(rows)
     for seed, step in enumerate(steps, 3):
         step(sampled(simulate_ads(8000, seed=seed)))
-        assert model.predict_proba(test)[:, 1].mean() == pytest.approx(test["clicked"].mean(), rel=0.12)
+        assert model.predict_proba(test)[:, 1].mean() == pytest.approx(
+            test["clicked"].mean(), rel=0.12
+        )
     model.set_params(epochs=None, sampled_rate=1.0).partial_fit(simulate_ads(3000, seed=9))
     assert model.predict_proba(test)[:, 1].mean() == pytest.approx(test["clicked"].mean(), rel=0.12)
 
@@ -267,25 +311,35 @@ def test_a_sampled_log_gives_true_probabilities(model_file):
 def test_an_offset_is_added_to_the_score_on_every_route(kind, model_file):
     random = np.random.default_rng(0)
     rows = pl.DataFrame(
-        {"a": random.choice(["x", "y"], 3000), "b": random.choice(["p", "q"], 3000), "base": random.normal(3, 2, 3000)}
+        {
+            "a": random.choice(["x", "y"], 3000),
+            "b": random.choice(["p", "q"], 3000),
+            "base": random.normal(3, 2, 3000),
+        }
     )
     truth = (rows["base"] - 4 + 2 * (rows["a"] == "x").cast(pl.Int8)).to_numpy()
     is_class = kind is not fl.FMRegressor
     rows = rows.with_columns(
-        y=pl.Series(random.random(3000) < expit(truth) if is_class else truth + random.normal(0, 0.1, 3000))
+        y=pl.Series(
+            random.random(3000) < expit(truth) if is_class else truth + random.normal(0, 0.1, 3000)
+        )
     )
     kind(offset="base", **FIT).fit(rows[:2000]).partial_fit(rows[2000:]).save(model_file)
     model, row = fl.load(model_file), rows.row(0, named=True)
     score = model.decision_function if is_class else model.predict
     np.testing.assert_allclose(score(rows), truth, atol=0.35)
-    np.testing.assert_allclose(score(rows.with_columns(pl.col("base") + 1)) - score(rows), 1, atol=1e-3)
+    np.testing.assert_allclose(
+        score(rows.with_columns(pl.col("base") + 1)) - score(rows), 1, atol=1e-3
+    )
     expected = expit(score(rows[:1])[0]) if is_class else score(rows[:1])[0]
     ranked = [
         model.rank(rows.drop(*own).row(0, named=True), rows[:1].select(own))["prediction"][0]
         for own in (["a"], ["a", "base"])
     ]
     assert [model.predict_row(row), *ranked] == pytest.approx([expected] * 3, abs=1e-5)
-    assert model.explain(rows[:1])["contribution"].sum() == pytest.approx(score(rows[:1])[0], abs=1e-4)
+    assert model.explain(rows[:1])["contribution"].sum() == pytest.approx(
+        score(rows[:1])[0], abs=1e-4
+    )
     with pytest.raises(InputError, match="offset"):
         model.predict_row(row | {"base": None})
 
@@ -293,8 +347,13 @@ def test_an_offset_is_added_to_the_score_on_every_route(kind, model_file):
 @pytest.mark.parametrize("name", ["ffm", "ffm-regression", "fm-hashed", "fwfm", "poly2"])
 @pytest.mark.parametrize("epochs", [None, 2])
 def test_a_model_of_the_first_release_goes_on(name, epochs, model_file):
-    model = fl.load(specimens.FOLDER / "format_1" / f"click-{name}.safetensors").set_params(epochs=epochs)
-    rows, before = pl.concat([specimens.ROWS] * 40), model.predict_row(row := specimens.ROWS.row(4, named=True))
+    model = fl.load(specimens.FOLDER / "format_1" / f"click-{name}.safetensors").set_params(
+        epochs=epochs
+    )
+    rows, before = (
+        pl.concat([specimens.ROWS] * 40),
+        model.predict_row(row := specimens.ROWS.row(4, named=True)),
+    )
     labels = ([0, 1, 2, 3, 3] if "regression" in name else ["yes", "no", "yes", "no", "yes"]) * 40
     model.partial_fit(rows, labels).save(model_file)
     assert fl.load(model_file).predict_row(row) > before and model.describe()["rows"] == 212

@@ -16,7 +16,10 @@ QUICK = {"n_factors": 2, "l2": 0.002, "learning_rate": 0.1, "threads": 1}
 def test_a_first_column_is_not_taken_for_the_label(cli, write, model_file):
     path = write("shop.csv", "gender,site,purchased\n" + "f,a,1\nm,b,0\nm,a,1\n" * 10)
     assert "--label" in cli("click", "fit", path, "-o", model_file, status=2).err
-    assert cli("click", "fit", path, "-o", model_file, "--label", "purchased", "--json").json["label"] == "purchased"
+    assert (
+        cli("click", "fit", path, "-o", model_file, "--label", "purchased", "--json").json["label"]
+        == "purchased"
+    )
 
 
 @pytest.mark.filterwarnings("ignore:left out as unique")
@@ -25,19 +28,25 @@ def test_a_frame_with_a_nameless_column_is_read_as_its_file_is(first, write):
     lines = (f"{number},s{row % 5},{int(row % 5 > 2)}\n" for row, number in enumerate(first))
     path = write("pandas.csv", ",site,y\n" + "".join(lines))
     frame = pl.read_csv(path)
-    from_path, from_frame = (fl.FMClassifier(**QUICK, label="y").fit(rows) for rows in (path, frame))
+    from_path, from_frame = (
+        fl.FMClassifier(**QUICK, label="y").fit(rows) for rows in (path, frame)
+    )
     np.testing.assert_array_equal(from_frame.predict_proba(frame), from_path.predict_proba(path))
     assert from_frame.partial_fit(frame).partial_fit(frame).describe()["rows"] == 900
 
 
 def test_a_column_that_is_left_out_is_named_in_a_warning():
     with pytest.warns(FactorloomWarning, match="unique for each row: 'note'"):
-        fl.FMClassifier(**QUICK).fit({"note": [f"n{row}" for row in range(40)], "site": ["a", "b"] * 20}, [0, 1] * 20)
+        fl.FMClassifier(**QUICK).fit(
+            {"note": [f"n{row}" for row in range(40)], "site": ["a", "b"] * 20}, [0, 1] * 20
+        )
 
 
 def test_the_advice_on_grades_in_queries_works(cli, write, model_file):
     def fit(grades, *flags, status=0):
-        lines = (f"{grade},q{query},d{at}\n" for query in range(10) for at, grade in enumerate(grades))
+        lines = (
+            f"{grade},q{query},d{at}\n" for query in range(10) for at, grade in enumerate(grades)
+        )
         path = write("queries.csv", "label,query,document\n" + "".join(lines))
         return cli("click", "fit", path, "-o", model_file, "--model", "fm", *flags, status=status)
 

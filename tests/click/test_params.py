@@ -5,7 +5,7 @@ import typer
 
 import factorloom as fl
 from factorloom._cli.main import app
-from factorloom._click.params import TABLES
+from factorloom._fm.params import TABLES
 from factorloom._runtime.parameters import COMMAND, PYTHON
 from factorloom.errors import InputError
 
@@ -15,14 +15,21 @@ def entries(route):
 
 
 def test_the_command_and_the_estimators_take_each_of_their_parameters():
-    flags = {option.opts[0] for option in typer.main.get_command(app).commands["click"].commands["fit"].params}
+    flags = {
+        option.opts[0]
+        for option in typer.main.get_command(app).commands["click"].commands["fit"].params
+    }
     assert flags >= {entry.flag for entry in entries(COMMAND)}
     assert set(fl.FFMRegressor().get_params()) == {entry.name for entry in entries(PYTHON)}
     assert all(f"{entry.name} : " in fl.FMClassifier.__doc__ for entry in entries(PYTHON))
 
 
-def test_an_error_names_the_argument_in_python_and_the_flag_in_the_command(cli, ad_files, model_file):
-    with pytest.raises(InputError, match=r"^`n_factors` takes a whole number from 0 to 1,024, not -1$"):
+def test_an_error_names_the_argument_in_python_and_the_flag_in_the_command(
+    cli, ad_files, model_file
+):
+    with pytest.raises(
+        InputError, match=r"^`n_factors` takes a whole number from 0 to 1,024, not -1$"
+    ):
         fl.FMClassifier(-1).fit(ad_files[0])
     assert (
         "error: --factors takes a whole"
@@ -31,7 +38,9 @@ def test_an_error_names_the_argument_in_python_and_the_flag_in_the_command(cli, 
 
 
 def test_python_tunes_checkpoints_and_resumes(ads, model_file):
-    model = fl.FMClassifier(2, label="clicked", tune=True, trials=2).fit(ads[1], checkpoint=model_file)
+    model = fl.FMClassifier(2, label="clicked", tune=True, trials=2).fit(
+        ads[1], checkpoint=model_file
+    )
     assert fl.load(model_file).describe()["valid_log_loss"] == model.describe()["valid_log_loss"]
     assert model.n_iter_ == len(model.history_) > 0
     model.set_params(tune=False, trials=None).fit(ads[0], resume=True)

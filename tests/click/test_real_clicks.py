@@ -5,7 +5,16 @@ RATINGS = ("--task", "regression", "--categorical", "user,movie", "--multi", "ge
 
 
 def _test_loss(cli, folder, model_file, flags):
-    cli("click", "fit", folder / "train.csv.gz", "--valid", folder / "valid.csv.gz", "-o", model_file, *flags)
+    cli(
+        "click",
+        "fit",
+        folder / "train.csv.gz",
+        "--valid",
+        folder / "valid.csv.gz",
+        "-o",
+        model_file,
+        *flags,
+    )
     scores = cli("click", "evaluate", model_file, folder / "test.csv.gz", "--json").json
     return scores.get("log_loss") or scores["rmse"]
 
@@ -46,7 +55,16 @@ def test_gibbs_is_accurate_on_ratings(cli, real_data, model_file):
 
 @pytest.mark.parametrize(
     ("model", "most"),
-    [("ffm", 0.291), ("fm", 0.369), ("fwfm", 0.341), ("fmfm", 0.36), ("hofm", 0.365), ("poly2", 0.444)],
+    [
+        ("ffm", 0.291),
+        ("fm", 0.369),
+        ("fwfm", 0.341),
+        ("fmfm", 0.36),
+        ("hofm", 0.365),
+        ("poly2", 0.444),
+    ],
 )
 def test_every_model_with_crosses_finds_them_in_visits(cli, real_data, model_file, model, most):
-    assert _test_loss(cli, real_data / "click" / "visits_nyc", model_file, ("--model", model)) < most
+    assert (
+        _test_loss(cli, real_data / "click" / "visits_nyc", model_file, ("--model", model)) < most
+    )

@@ -20,7 +20,9 @@ def log(rows, seed=0):
     random = np.random.default_rng(seed)
     sites = random.integers(0, 8, rows)
     labels = (random.random(rows) < 0.1 + sites / 10).astype(int)
-    return pl.DataFrame({"site": [f"s{site}" for site in sites], "device": ["a", "b"] * (rows // 2), "y": labels})
+    return pl.DataFrame(
+        {"site": [f"s{site}" for site in sites], "device": ["a", "b"] * (rows // 2), "y": labels}
+    )
 
 
 def rows_in(path):
@@ -28,7 +30,8 @@ def rows_in(path):
 
 
 @pytest.mark.parametrize(
-    ("first", "size", "epochs"), [(200, 20, None), (4000, 20, None), (4000, 1200, None), (200, 20, 1)]
+    ("first", "size", "epochs"),
+    [(200, 20, None), (4000, 20, None), (4000, 1200, None), (200, 20, 1)],
 )
 def test_threads_that_train_and_predict_lose_no_rows(first, size, epochs):
     model = fl.FMClassifier(**QUICK).fit(log(first)).set_params(epochs=epochs)
@@ -61,7 +64,9 @@ def test_later_rows_need_the_column_that_weighed_the_first(side, cli, tmp_path, 
     ):
         with pytest.raises(InputError, match="no column 'shown'"):
             route()
-    resumed = cli("click", "fit", tmp_path / "plain.csv", "--resume", model_file, "-o", model_file, status=2)
+    resumed = cli(
+        "click", "fit", tmp_path / "plain.csv", "--resume", model_file, "-o", model_file, status=2
+    )
     assert "no column 'shown'" in resumed.err and rows_in(model_file) == 300
     assert "no column 'shown'" in cli("click", "evaluate", model_file, tmp_path / "plain.csv").err
 
@@ -93,13 +98,19 @@ def test_rows_that_count_for_little_or_nothing_are_named():
 @pytest.mark.parametrize("flags", [(), ("--epochs", 2)])
 def test_a_file_given_twice_is_learned_once(flags, cli, tmp_path, model_file):
     def resume(name, output=model_file):
-        return cli("click", "fit", tmp_path / name, "--resume", model_file, "-o", output, "--json", *flags)
+        return cli(
+            "click", "fit", tmp_path / name, "--resume", model_file, "-o", output, "--json", *flags
+        )
 
     for name, seed in (("first.csv", 0), ("monday.csv", 1), ("tuesday.csv", 2)):
         log(300, seed).write_csv(tmp_path / name)
     log(300, 1)[:, ::-1].write_parquet(tmp_path / "monday.parquet")
     fl.FMClassifier(**QUICK).fit(tmp_path / "first.csv", checkpoint=model_file)
-    assert [resume(name).json["rows"] for name in ("first.csv", "monday.csv", "tuesday.csv")] == [600, 900, 1200]
+    assert [resume(name).json["rows"] for name in ("first.csv", "monday.csv", "tuesday.csv")] == [
+        600,
+        900,
+        1200,
+    ]
     fl.load(model_file).partial_fit(log(100, 3)).save(model_file)
     for name in ("monday.csv", "monday.parquet"):
         assert "already taken" in resume(name, tmp_path / f"after {name}").err
@@ -108,7 +119,9 @@ def test_a_file_given_twice_is_learned_once(flags, cli, tmp_path, model_file):
 
 def test_sparse_text_given_twice_is_learned_once(write):
     model = fl.FMClassifier(2).fit(write("first.svm", "1 1:1\n0 2:1\n"))
-    model.fit(write("a.svm", "1 1:1\n0 3:1\n"), resume=True).fit(write("b.svm", "1 1:1\n0 3:2\n"), resume=True)
+    model.fit(write("a.svm", "1 1:1\n0 3:1\n"), resume=True).fit(
+        write("b.svm", "1 1:1\n0 3:2\n"), resume=True
+    )
     with pytest.warns(FactorloomWarning, match="already taken"):
         model.fit(write("c.svm", "1 1:1\n0 3:1\n"), resume=True)
     assert model.describe()["rows"] == 6
@@ -130,6 +143,16 @@ def test_a_checkpoint_takes_the_mode_of_the_model_that_it_goes_on_from(cli, tmp_
     model_file.chmod(0o600)
     log(100, 1).write_csv(tmp_path / "new.csv")
     outputs = [tmp_path / name for name in ("next", "by command", "in Python")]
-    cli("click", "fit", tmp_path / "new.csv", "--resume", model_file, "-o", outputs[0], "--checkpoint", outputs[1])
+    cli(
+        "click",
+        "fit",
+        tmp_path / "new.csv",
+        "--resume",
+        model_file,
+        "-o",
+        outputs[0],
+        "--checkpoint",
+        outputs[1],
+    )
     fl.load(model_file).fit(log(100, 1), resume=True, checkpoint=outputs[2])
     assert list(map(mode_of, outputs)) == [0o600] * 3

@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._click.data.dataset import Dataset
-from factorloom._click.data.rows import Examples, Rows
-from factorloom._click.models.base import Shape, architecture
-from factorloom._click.models.coded_weights import CodedWeights
-from factorloom._click.models.weights import Weights
-from factorloom._click.registry import MODELS
-from factorloom._click.solvers.epochs import Plan, train
+from factorloom._fm.data.dataset import Dataset
+from factorloom._fm.data.rows import Examples, Rows
+from factorloom._fm.models.base import Shape, architecture
+from factorloom._fm.models.coded_weights import CodedWeights
+from factorloom._fm.models.weights import Weights
+from factorloom._fm.registry import MODELS
+from factorloom._fm.solvers.epochs import Plan, train
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
 
@@ -29,13 +29,17 @@ def test_a_rounded_model_scores_as_its_widened_weights_do_and_does_all_else(ads,
     scores, weights = small.predict_proba(test)[:, 1], small._model.members[0]
     rows = small._model.encoder.encode_rows(test.to_dicts())
     np.testing.assert_allclose(
-        weights.score(rows), weights.excerpt(np.arange(weights.shape.features)).score(rows), atol=1e-5
+        weights.score(rows),
+        weights.excerpt(np.arange(weights.shape.features)).score(rows),
+        atol=1e-5,
     )
     np.testing.assert_allclose(scores, model.predict_proba(test)[:, 1], atol=0.01)
     assert small.predict_row(row) == pytest.approx(scores[0], abs=1e-6)
     ranked = small.rank(test.drop("ad_type").row(0, named=True), test.select("ad_type").head(1))
     assert ranked["prediction"][0] == pytest.approx(scores[0], abs=1e-5)
-    assert small.explain(test.head(1))["score"][0] == pytest.approx(small.decision_function(test)[0], abs=1e-4)
+    assert small.explain(test.head(1))["score"][0] == pytest.approx(
+        small.decision_function(test)[0], abs=1e-4
+    )
     assert small.embeddings().columns == model.embeddings().columns
     assert small.field_importance(test)["field"][0] == model.field_importance(test)["field"][0]
 
@@ -56,7 +60,10 @@ def test_the_whole_number_kernel_equals_the_formula(bits, fields, factors):
 
 def test_sixteen_bits_are_nearer_and_a_small_model_cannot_go_on_training(ads):
     model = fl.FFMClassifier(4, **QUICK).fit(ads[0])
-    errors = [np.abs(model.shrink(bits).predict_proba(ads[1]) - model.predict_proba(ads[1])).max() for bits in (16, 8)]
+    errors = [
+        np.abs(model.shrink(bits).predict_proba(ads[1]) - model.predict_proba(ads[1])).max()
+        for bits in (16, 8)
+    ]
     assert errors[0] < min(errors[1], 3e-4)
     assert len(model.shrink().explain(top=3)) == 3
     with pytest.raises(InputError, match="optimiser"):
@@ -70,9 +77,9 @@ def test_pruned_values_are_unseen_ones_and_the_command_compares(cli, ads, model_
     table.write_csv(tmp_path / "rows.csv")
     fl.FFMClassifier(4, **QUICK).fit(table).save(model_file)
     flags = "-o", tmp_path / "small", "--min-count", 4
-    before, after = cli("click", "shrink", model_file, *flags, "--valid", tmp_path / "rows.csv", "--json").json[
-        "models"
-    ]
+    before, after = cli(
+        "click", "shrink", model_file, *flags, "--valid", tmp_path / "rows.csv", "--json"
+    ).json["models"]
     assert after["features"] < before["features"] and after["bytes"] < before["bytes"]
     assert after["log_loss"] == pytest.approx(before["log_loss"], rel=0.005)
     small, row = fl.load(tmp_path / "small"), table.row(0, named=True)
@@ -83,7 +90,9 @@ def test_pruned_values_are_unseen_ones_and_the_command_compares(cli, ads, model_
     )
     assert (
         "--min-count needs"
-        in cli("click", "shrink", tmp_path / "small", "-o", tmp_path / "x", "--min-count", 2, status=2).err
+        in cli(
+            "click", "shrink", tmp_path / "small", "-o", tmp_path / "x", "--min-count", 2, status=2
+        ).err
     )
     assert "8 or 16" in cli("click", "shrink", model_file, *flags, "--bits", 4, status=2).err
 
@@ -97,13 +106,24 @@ def test_ftrl_follows_the_papers_algorithm():
         return -np.sign(z) * np.maximum(np.abs(z) - l1, 0) / np.sqrt(n) * rate
 
     for _ in range(40):
-        features, values = random.choice(size, 2, replace=False), random.random(2).astype(np.float32)
+        features, values = (
+            random.choice(size, 2, replace=False),
+            random.random(2).astype(np.float32),
+        )
         label, w = float(0 in features), proximal()[features]
         gradient = (1 / (1 + np.exp(-weights.bias[0] - w @ values)) - label) * values
-        z[features] += gradient + l2 * w - (np.sqrt(n[features] + gradient**2) - np.sqrt(n[features])) / rate * w
+        z[features] += (
+            gradient
+            + l2 * w
+            - (np.sqrt(n[features] + gradient**2) - np.sqrt(n[features])) / rate * w
+        )
         n[features] += gradient**2
-        row = Examples(Rows.regular(features[None])._replace(values=values), np.array([label], np.float32))
-        train(weights, Dataset.of(row, size), None, Plan("logistic", rate, l2, 1, l1=l1), Workers(1))
+        row = Examples(
+            Rows.regular(features[None])._replace(values=values), np.array([label], np.float32)
+        )
+        train(
+            weights, Dataset.of(row, size), None, Plan("logistic", rate, l2, 1, l1=l1), Workers(1)
+        )
     np.testing.assert_allclose(weights.linear, proximal(), atol=1e-5)
     assert 0 < np.count_nonzero(weights.linear) < size
 
@@ -115,7 +135,9 @@ def test_l1_needs_ftrl_and_survives_a_save(ads, model_file):
     model.save(model_file)
     about = model.describe()
     assert about["model"] == "linear" and 0 < about["nonzero_weights"] < 0.7 * about["features"]
-    later = [each.partial_fit(ads[1]).predict_proba(ads[1]) for each in (model, fl.load(model_file))]
+    later = [
+        each.partial_fit(ads[1]).predict_proba(ads[1]) for each in (model, fl.load(model_file))
+    ]
     np.testing.assert_array_equal(*later)
 
 
@@ -136,7 +158,9 @@ def test_on_real_ads_ftrl_is_sparse_and_eight_bits_are_small(cli, real_data, tmp
         return about.json, loss(name)
 
     def loss(name):
-        return cli("click", "evaluate", tmp_path / name, folder / "test.csv.gz", "--json").json["log_loss"]
+        return cli("click", "evaluate", tmp_path / name, folder / "test.csv.gz", "--json").json[
+            "log_loss"
+        ]
 
     (sparse, sparse_loss), (dense, dense_loss) = (
         fitted("ftrl", "--solver", "ftrl", "--l1", 4),
@@ -144,5 +168,7 @@ def test_on_real_ads_ftrl_is_sparse_and_eight_bits_are_small(cli, real_data, tmp
     )
     assert sparse["nonzero_weights"] <= dense["features"] / 5 and sparse_loss <= 1.005 * dense_loss
     full_loss = fitted("ffm", "--model", "ffm", "--slim")[1]
-    before, after = cli("click", "shrink", tmp_path / "ffm", "-o", tmp_path / "small", "--json").json["models"]
+    before, after = cli(
+        "click", "shrink", tmp_path / "ffm", "-o", tmp_path / "small", "--json"
+    ).json["models"]
     assert after["bytes"] <= 0.3 * before["bytes"] and loss("small") <= 1.001 * full_loss

@@ -7,5 +7,7 @@ LOOSE = {"min_place_checkins": 2, "min_user_places": 3}
 
 @pytest.fixture
 def town_arguments(town_files):  # noqa: F811
-    filters = [word for name, least in LOOSE.items() for word in ("--" + name.replace("_", "-"), least)]
+    filters = [
+        word for name, least in LOOSE.items() for word in ("--" + name.replace("_", "-"), least)
+    ]
     return town_files / "checkins.csv", "--friends", town_files / "friends.csv", *filters

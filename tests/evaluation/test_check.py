@@ -15,12 +15,19 @@ def test_a_table_is_checked_as_its_file_is(cli, town, tmp_path):
     by_command = cli("check", tmp_path / "ads.csv", "--ignore", "device", "--json").json
     assert evaluation.check(ads, ignore="device") == by_command | {"format": "table"}
     assert "device" in by_command["left_out"]
-    assert (evaluation.check(ads)["job"], evaluation.check(town.checkins)["job"]) == ("click", "poi")
+    assert (evaluation.check(ads)["job"], evaluation.check(town.checkins)["job"]) == (
+        "click",
+        "poi",
+    )
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"label": "x", "timezone": "UTC"}, "one job"), ({"job": "ads"}, "one job"), ({"lable": "x"}, "no option lable")],
+    [
+        ({"label": "x", "timezone": "UTC"}, "one job"),
+        ({"job": "ads"}, "one job"),
+        ({"lable": "x"}, "no option lable"),
+    ],
 )
 def test_options_are_of_one_job(town, options, message):
     with pytest.raises(InputError, match=message):

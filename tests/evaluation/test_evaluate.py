@@ -23,11 +23,18 @@ def test_every_route_gives_a_click_models_figures(cli, estimator, tmp_path):
     ADS.write_csv(data := tmp_path / "ads.csv")
     expected = cli("click", "evaluate", model, data, "--json").json
     assert expected["log_loss"] == pytest.approx(log_loss(Y, estimator.predict_proba(X)))
-    for arguments in [(model, data), (model, ADS), (estimator, X, Y), (estimator, X.to_numpy(), Y.to_list())]:
+    for arguments in [
+        (model, data),
+        (model, ADS),
+        (estimator, X, Y),
+        (estimator, X.to_numpy(), Y.to_list()),
+    ]:
         assert evaluation.evaluate(*arguments).to_dict() == pytest.approx(expected)
     ADS.rename({"clicked": "won"}).write_csv(data)
     data.write_text(data.read_text(), encoding="utf-16")
-    assert evaluation.evaluate(estimator, data, label="won", encoding="utf-16").to_dict() == expected
+    assert (
+        evaluation.evaluate(estimator, data, label="won", encoding="utf-16").to_dict() == expected
+    )
 
 
 def test_a_sparse_matrix_is_evaluated_with_its_labels():
@@ -41,7 +48,9 @@ def test_segments_are_a_table_and_part_of_the_report(estimator, tmp_path):
     result = evaluation.evaluate(estimator, ADS, by="device")
     for segment in result.table().to_dicts():
         rows = ADS.filter(device=segment["segment"])
-        assert segment["log_loss"] == pytest.approx(log_loss(rows["clicked"], estimator.predict_proba(rows)))
+        assert segment["log_loss"] == pytest.approx(
+            log_loss(rows["clicked"], estimator.predict_proba(rows))
+        )
     assert result.table()["rows"].sum() == len(ADS)
     result.report(tmp_path / "page.html")
     assert "By device" in (tmp_path / "page.html").read_text(encoding="utf-8")
@@ -55,7 +64,9 @@ def test_every_route_gives_a_recommenders_figures(cli, town, tmp_path):
     expected = cli("poi", "evaluate", model, data, "--json").json
     for test in (data, rows[4000:], fl.read_checkins(rows[4000:])):
         result = evaluation.evaluate(recommender, test)
-        assert result.table().filter(pl.col("k") == 10)["recall"].item() == expected["recall@10"] > 0
+        assert (
+            result.table().filter(pl.col("k") == 10)["recall"].item() == expected["recall@10"] > 0
+        )
     with pytest.raises(InputError, match=r"^the test rows: .* part of the training data"):
         evaluation.evaluate(recommender, rows[:4000])
     with pytest.raises(InputError, match="for a click model"):

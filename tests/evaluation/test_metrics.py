@@ -9,14 +9,22 @@ from factorloom.errors import InputError
 @pytest.mark.parametrize("seed", range(3))
 def test_the_metrics_agree_with_scikit_learn(seed):
     random = np.random.default_rng(seed)
-    labels, chances, weights = random.integers(2, size=50), random.uniform(0.1, 0.9, 50).round(1), random.random(50)
+    labels, chances, weights = (
+        random.integers(2, size=50),
+        random.uniform(0.1, 0.9, 50).round(1),
+        random.random(50),
+    )
     pairs = {"log_loss": "log_loss", "auc": "roc_auc_score", "rmse": "root_mean_squared_error"}
     for ours, theirs in pairs.items():
         expected = getattr(metrics, theirs)(labels, chances, sample_weight=weights)
-        assert getattr(evaluation, ours)(labels.tolist(), chances, weights) == pytest.approx(expected)
+        assert getattr(evaluation, ours)(labels.tolist(), chances, weights) == pytest.approx(
+            expected
+        )
     assert evaluation.normalised_entropy(labels, np.full(50, labels.mean())) == pytest.approx(1)
     expected = metrics.ndcg_score([labels], [weights], k=7)
-    assert evaluation.ndcg(np.argsort(-weights), np.flatnonzero(labels), 7) == pytest.approx(expected)
+    assert evaluation.ndcg(np.argsort(-weights), np.flatnonzero(labels), 7) == pytest.approx(
+        expected
+    )
 
 
 def test_short_and_repeated_lists_gain_nothing():

@@ -3,9 +3,9 @@ import dataclasses
 import numpy as np
 import pytest
 
-from factorloom._evaluation.places.holdouts import hold_outs
-from factorloom._evaluation.ranking import Bootstrap
 from factorloom._metrics.ranking import MAIN
+from factorloom.evaluation._places.holdouts import hold_outs
+from factorloom.evaluation._ranking import Bootstrap
 
 
 def test_an_interval_is_over_users_and_a_gain_is_paired(town_checkins):

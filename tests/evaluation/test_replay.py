@@ -12,15 +12,22 @@ from factorloom._simulate.city import simulate_city
 from factorloom.errors import InputError
 
 ROWS, _, PLACES = simulate_city(1600, 40, 150, routines=True, seed=4)
-TRAIN, LATER = ROWS[:1400], ROWS[1400:].with_columns(pl.col("user").replace(ROWS["user"][-1], "newcomer"))
+TRAIN, LATER = (
+    ROWS[:1400],
+    ROWS[1400:].with_columns(pl.col("user").replace(ROWS["user"][-1], "newcomer")),
+)
 
 
 def by_hand(model, later, timed):
     ranks, seen = defaultdict(list), set(TRAIN.select("user", "place").rows())
     for row in later.iter_rows(named=True):
         for name in ["any"] + ["new"] * ((row["user"], row["place"]) not in seen):
-            listed = model.recommend(row["user"], at=row["time"] if timed else None, include_visited=name == "any")
-            ranks[name].append(dict(listed.select("place", "rank").rows()).get(row["place"], np.inf))
+            listed = model.recommend(
+                row["user"], at=row["time"] if timed else None, include_visited=name == "any"
+            )
+            ranks[name].append(
+                dict(listed.select("place", "rank").rows()).get(row["place"], np.inf)
+            )
         seen.add((row["user"], row["place"]))
         model.update([row])
     return {
@@ -31,10 +38,15 @@ def by_hand(model, later, timed):
 
 
 @pytest.mark.parametrize(
-    ("name", "timed", "zone"), [("markov", True, ""), ("popular", True, "Z"), ("popular", False, "")]
+    ("name", "timed", "zone"),
+    [("markov", True, ""), ("popular", True, "Z"), ("popular", False, "")],
 )
-def test_a_replay_equals_one_by_hand_and_leaves_the_model_as_it_was(name, timed, zone, cli, tmp_path):
-    train, later = (part.with_columns(pl.col("time").dt.to_string(f"%FT%T{zone}")) for part in (TRAIN, LATER))
+def test_a_replay_equals_one_by_hand_and_leaves_the_model_as_it_was(
+    name, timed, zone, cli, tmp_path
+):
+    train, later = (
+        part.with_columns(pl.col("time").dt.to_string(f"%FT%T{zone}")) for part in (TRAIN, LATER)
+    )
     (model := fl.Recommender(name).fit(fl.read_checkins(train))).save(saved := tmp_path / "model")
     found = evaluation.evaluate(model, later.reverse(), next=True, untimed=not timed).to_dict()
     model.save(tmp_path / "after")
@@ -42,7 +54,9 @@ def test_a_replay_equals_one_by_hand_and_leaves_the_model_as_it_was(name, timed,
     for part, expected in by_hand(model, later, timed).items():
         assert {measure: found[part][measure] for measure in expected} == pytest.approx(expected)
     later.write_csv(data := tmp_path / "later.csv")
-    printed = cli("poi", "evaluate", saved, data, "--next", "--json", *["--untimed"] * (not timed)).json
+    printed = cli(
+        "poi", "evaluate", saved, data, "--next", "--json", *["--untimed"] * (not timed)
+    ).json
     assert printed["any"]["mrr@10"] == found["any"]["mrr@10"] > 0
 
 
@@ -73,10 +87,16 @@ def test_an_updated_model_is_tested_as_it_now_stands():
 def test_listed_places_that_nobody_has_visited_change_no_comparison(split):
     def table(**extra):
         train = fl.read_checkins(TRAIN, **extra)
-        return evaluation.compare(train, ["nearest", "markov"], split=split, test=LATER, trials=0).table()
+        return evaluation.compare(
+            train, ["nearest", "markov"], split=split, test=LATER, trials=0
+        ).table()
 
     assert LATER.join(TRAIN, on="place", how="anti").height
-    assert table(places=PLACES).drop("fit_seconds", strict=False).equals(table().drop("fit_seconds", strict=False))
+    assert (
+        table(places=PLACES)
+        .drop("fit_seconds", strict=False)
+        .equals(table().drop("fit_seconds", strict=False))
+    )
 
 
 class Counting:
@@ -98,7 +118,9 @@ class Counting:
 
 def test_a_comparison_takes_the_users_own_model(tmp_path):
     mine, models = Counting(), {"frequent": "frequent", "loose": fl.Recommender("markov", prior=77)}
-    result = evaluation.compare(ROWS, models | {"mine": mine}, split="next", against="frequent", min_place_checkins=0)
+    result = evaluation.compare(
+        ROWS, models | {"mine": mine}, split="next", against="frequent", min_place_checkins=0
+    )
     figures = result.to_dict()["models"]
     assert vars(mine) == {}
     assert figures["mine"]["any"]["acc@1"] == figures["frequent"]["any"]["acc@1"] > 0
@@ -111,13 +133,19 @@ def test_a_comparison_takes_the_users_own_model(tmp_path):
 def test_a_wrapped_model_scores_as_it_does_by_name():
     class Wrapped:
         def fit(self, checkins):
-            self.model = fl.Recommender("popular", min_visitors=1).fit(fl.read_checkins(checkins.drop("category")))
+            self.model = fl.Recommender("popular", min_visitors=1).fit(
+                fl.read_checkins(checkins.drop("category"))
+            )
 
         def recommend(self, user, k, **query):
             return self.model.recommend(user, k=k, **query)
 
-    figures = evaluation.compare(ROWS, ["popular", Wrapped()], trials=0, min_place_checkins=0).to_dict()
-    assert figures["models"]["Wrapped"]["recall@20"] == pytest.approx(figures["models"]["popular"]["recall@20"])
+    figures = evaluation.compare(
+        ROWS, ["popular", Wrapped()], trials=0, min_place_checkins=0
+    ).to_dict()
+    assert figures["models"]["Wrapped"]["recall@20"] == pytest.approx(
+        figures["models"]["popular"]["recall@20"]
+    )
     assert figures["best_baseline"] == "popular"
 
 
@@ -125,8 +153,12 @@ def test_the_command_compares_as_it_evaluates_and_draws_it(cli, tmp_path, browse
     TRAIN.write_csv(train := tmp_path / "train.csv")
     LATER.write_csv(later := tmp_path / "later.csv")
     flags = "--split", "next", "--models", "markov,nearest", "--trials", 0, "--test", later
-    compared = cli("poi", "compare", train, *flags, "--report", tmp_path / "page.html", "--json").json
-    alone = evaluation.evaluate(fl.Recommender("markov", min_visitors=1).fit(fl.read_checkins(TRAIN)), LATER, next=True)
+    compared = cli(
+        "poi", "compare", train, *flags, "--report", tmp_path / "page.html", "--json"
+    ).json
+    alone = evaluation.evaluate(
+        fl.Recommender("markov", min_visitors=1).fit(fl.read_checkins(TRAIN)), LATER, next=True
+    )
     assert compared["models"]["markov"]["any"]["mrr@10"] == alone.to_dict()["any"]["mrr@10"]
     assert "markov has the best MRR@10" in cli("poi", "compare", train, *flags).out
     tab = browse(tmp_path / "page.html")
@@ -138,7 +170,10 @@ def test_the_command_compares_as_it_evaluates_and_draws_it(cli, tmp_path, browse
 def test_the_solver_reaches_the_forms_of_tenmf(cli, tmp_path):
     ROWS.write_csv(data := tmp_path / "checkins.csv")
     flags = "--models", "tenmf-basic,popular", "--solver", "gradient", "--trials", 0, "--json"
-    assert cli("poi", "compare", data, *flags).json["models"]["tenmf-basic"]["settings"]["solver"] == "gradient"
+    assert (
+        cli("poi", "compare", data, *flags).json["models"]["tenmf-basic"]["settings"]["solver"]
+        == "gradient"
+    )
 
 
 @pytest.mark.parametrize(

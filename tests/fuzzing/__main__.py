@@ -11,10 +11,16 @@ import atheris
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 # Numba cannot compile instrumented code, so coverage comes from the modules around the kernels.
 _WATCHED = (
-    *("_storage.contents", "_storage.model_file", "_click.model", "_click.models.weights", "_click.data.target"),
-    *("_click.interop.peer_files", "_click.interop.importing", "_click.data.sparse_sources"),
     *(
-        "_click.encoding.fields",
+        "_storage.contents",
+        "_storage.model_file",
+        "_fm.model",
+        "_fm.models.weights",
+        "_fm.data.target",
+    ),
+    *("_click.interop.peer_files", "_click.interop.importing", "_fm.data.sparse_sources"),
+    *(
+        "_fm.encoding.fields",
         "_poi.data.storage",
         "_poi.params",
         "_poi.models.ranker.model",
@@ -28,7 +34,9 @@ def main() -> None:
 
     for module in (import_module(f"factorloom.{name}") for name in _WATCHED):
         owners = [module, *(each for each in vars(module).values() if isinstance(each, type))]
-        for member in (getattr(each, "__func__", each) for owner in owners for each in vars(owner).values()):
+        for member in (
+            getattr(each, "__func__", each) for owner in owners for each in vars(owner).values()
+        ):
             if type(member) is type(main) and member.__module__ == module.__name__:
                 atheris.instrument_func(member)
     target = sys.argv.pop(1)

@@ -33,7 +33,26 @@ _PIECES = [
     b"qid:",
     b"\r",
 ]
-_VALUES = [None, True, -1, 0, 1, 3, 1000, 2**31, 10**30, 0.5, -1e30, "", "ffm", "probit", [], [0], ["x"], {}]
+_VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    1,
+    3,
+    1000,
+    2**31,
+    10**30,
+    0.5,
+    -1e30,
+    "",
+    "ffm",
+    "probit",
+    [],
+    [0],
+    ["x"],
+    {},
+]
 
 
 def sparse_text(data: bytes, path: Path) -> None:
@@ -76,7 +95,13 @@ def metadata(data: bytes, path: Path) -> None:
 
 
 def _slots(tree) -> Iterator[tuple]:
-    for key in tree if isinstance(tree, dict) else range(min(2, len(tree))) if isinstance(tree, list) else ():
+    for key in (
+        tree
+        if isinstance(tree, dict)
+        else range(min(2, len(tree)))
+        if isinstance(tree, list)
+        else ()
+    ):
         yield tree, key
         yield from _slots(tree[key])
 

@@ -41,6 +41,8 @@ def grouped_shop():
     """200 users in six groups. User u takes 10 of the items i0 to i179 whose number is the same as u's, modulo 6."""
     random = np.random.default_rng(0)
     pairs = [
-        (f"u{user}", f"i{6 * step + user % 6}") for user in range(200) for step in random.choice(30, 10, replace=False)
+        (f"u{user}", f"i{6 * step + user % 6}")
+        for user in range(200)
+        for step in random.choice(30, 10, replace=False)
     ]
     return pl.DataFrame(pairs, ["user", "item"], orient="row")

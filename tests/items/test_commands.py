@@ -11,7 +11,12 @@ MARKUP = "<img src=x onerror=alert(1)>"
 @pytest.fixture(autouse=True)
 def files(fitted, shop, train, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, table in {"train": train, "test": shop.events[8000:], "items": shop.items, "users": shop.users}.items():
+    for name, table in {
+        "train": train,
+        "test": shop.events[8000:],
+        "items": shop.items,
+        "users": shop.users,
+    }.items():
         table.write_csv(f"{name}.csv")
     fitted.save("model")
 
@@ -22,7 +27,10 @@ def table(outcome):
 
 def test_the_command_fits_the_model_that_python_does(cli, fitted):
     flags = "--items items.csv --users users.csv --context device --factors 16 --epochs 8 --no-tune --threads 1"
-    assert cli("items", "fit", "train.csv", "-o", "again", *flags.split(), "--json").json["items"] == 600
+    assert (
+        cli("items", "fit", "train.csv", "-o", "again", *flags.split(), "--json").json["items"]
+        == 600
+    )
     listed = cli("items", "recommend", "again", "--all-users")
     assert listed.out.startswith("user,rank,item,score,")
     assert table(listed)["item"].equals(fitted.recommend_batch()["item"])
@@ -33,33 +41,59 @@ def test_each_way_of_asking_gives_pythons_list(cli, fitted, tmp_path):
     (tmp_path / "liked.txt").write_text("i7\ni31\n")
     (tmp_path / "queries.csv").write_text("user,device\nu7,phone\n")
     ways = {
-        "--user u7 --allow @liked.txt --include-seen": {"user": "u7", "allow": ["i7", "i31"], "include_seen": True},
+        "--user u7 --allow @liked.txt --include-seen": {
+            "user": "u7",
+            "allow": ["i7", "i31"],
+            "include_seen": True,
+        },
         "--history liked.txt": {"history": ["i7", "i31"]},
         "--history i7,i31 --exclude i55": {"history": ["i7", "i31"], "exclude": ["i55"]},
-        "--feature club=yoga --context device=phone": {"features": {"club": "yoga"}, "context": {"device": "phone"}},
+        "--feature club=yoga --context device=phone": {
+            "features": {"club": "yoga"},
+            "context": {"device": "phone"},
+        },
         "--queries queries.csv": {"user": "u7", "context": {"device": "phone"}},
     }
     for flags, arguments in ways.items():
-        listed = cli("items", "recommend", "model", *flags.split(), "--explain", "--json").json["items"]
+        listed = cli("items", "recommend", "model", *flags.split(), "--explain", "--json").json[
+            "items"
+        ]
         assert [each["item"] for each in listed] == fitted.recommend(**arguments)["item"].to_list()
-    assert table(cli("items", "similar", "model", "--item", "i7"))["item"].equals(fitted.similar_items("i7")["item"])
+    assert table(cli("items", "similar", "model", "--item", "i7"))["item"].equals(
+        fitted.similar_items("i7")["item"]
+    )
 
 
 def test_embeddings_are_written_a_column_each(cli, fitted):
-    items, users = (table(cli("items", "embeddings", "model", *flags)) for flags in ([], ["--all-users"]))
-    assert items.drop("item").to_numpy() == pytest.approx(fitted.item_embeddings()["vector"].to_numpy(), abs=1e-6)
+    items, users = (
+        table(cli("items", "embeddings", "model", *flags)) for flags in ([], ["--all-users"])
+    )
+    assert items.drop("item").to_numpy() == pytest.approx(
+        fitted.item_embeddings()["vector"].to_numpy(), abs=1e-6
+    )
     assert users.shape == (400, 18) and (users["v17"] == 1).all()
 
 
-def test_evaluate_agrees_with_the_lists_and_reports_text_as_text(cli, fitted, shop, train, tmp_path):
+def test_evaluate_agrees_with_the_lists_and_reports_text_as_text(
+    cli, fitted, shop, train, tmp_path
+):
     test = shop.events[8000:].join(train, on=["user", "item"], how="anti")[:150]
     test = pl.concat([test, test[:1].with_columns(item=pl.lit("unheard of"))])
-    pl.concat([test, train[:2], test[:1].with_columns(user=pl.lit("nobody"))]).write_csv(f"{MARKUP}.csv")
-    figures = cli("items", "evaluate", "model", f"{MARKUP}.csv", "--report", "report.html", "--json").json
+    pl.concat([test, train[:2], test[:1].with_columns(user=pl.lit("nobody"))]).write_csv(
+        f"{MARKUP}.csv"
+    )
+    figures = cli(
+        "items", "evaluate", "model", f"{MARKUP}.csv", "--report", "report.html", "--json"
+    ).json
     lists = fitted.recommend_batch(test)["item"].to_numpy().reshape(-1, 10)
-    gains = [fl.evaluation.ndcg(listed, [item]) for listed, item in zip(lists, test["item"], strict=True)]
+    gains = [
+        fl.evaluation.ndcg(listed, [item]) for listed, item in zip(lists, test["item"], strict=True)
+    ]
     assert figures["ndcg@10"] == pytest.approx(sum(gains) / len(gains))
-    assert [figures[name] for name in ("skipped_seen_items", "skipped_unknown_users", "missed_unknown_items")] == [
+    assert [
+        figures[name]
+        for name in ("skipped_seen_items", "skipped_unknown_users", "missed_unknown_items")
+    ] == [
         2,
         1,
         1,
@@ -70,9 +104,14 @@ def test_evaluate_agrees_with_the_lists_and_reports_text_as_text(cli, fitted, sh
 
 
 def test_update_and_forget_may_replace_their_model(cli, train):
-    assert cli("items", "update", "model", "test.csv", "-o", "model", "--json").json["added_events"] == 1000
     assert (
-        cli("items", "forget", "model", "--user", "u1", "--user", "u2", "-o", "model", "--json").json["removed_users"]
+        cli("items", "update", "model", "test.csv", "-o", "model", "--json").json["added_events"]
+        == 1000
+    )
+    assert (
+        cli(
+            "items", "forget", "model", "--user", "u1", "--user", "u2", "-o", "model", "--json"
+        ).json["removed_users"]
         == 2
     )
     assert fl.load("model").describe()["users"] == 398

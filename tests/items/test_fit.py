@@ -22,8 +22,16 @@ def test_each_model_finds_the_planted_tastes_for_known_and_new_items(shop, train
 
 
 def test_tuning_keeps_what_is_given_and_shows_both_kinds_of_hold_out(shop, train):
-    about = fl.ItemRecommender(n_factors=8, l2=0.1, ease_l2=17.0, threads=1).fit(train, shop.items).describe()
-    assert (about["settings"]["n_factors"], about["settings"]["l2"], about["settings"]["ease_l2"]) == (8, 0.1, 17.0)
+    about = (
+        fl.ItemRecommender(n_factors=8, l2=0.1, ease_l2=17.0, threads=1)
+        .fit(train, shop.items)
+        .describe()
+    )
+    assert (
+        about["settings"]["n_factors"],
+        about["settings"]["l2"],
+        about["settings"]["ease_l2"],
+    ) == (8, 0.1, 17.0)
     assert [each["items"] for each in about["validation"]] == ["warm", "cold"]
     for each in about["validation"]:
         assert each["chosen"] > 0.97 * max(each["fm"], each["ease"]) > 0
@@ -31,7 +39,9 @@ def test_tuning_keeps_what_is_given_and_shows_both_kinds_of_hold_out(shop, train
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_nothing_held_out_is_trained_on(shop, timed):
-    data = read_data(shop.events.drop([] if timed else "time"), shop.items, None, ItemRoles(), ReadOptions())
+    data = read_data(
+        shop.events.drop([] if timed else "time"), shop.items, None, ItemRoles(), ReadOptions()
+    )
     train, warm, cold = hold_out(data, 0)
     for answers in (warm, cold):
         pairs = answers.asked.user[answers.true_query], answers.true_item
@@ -69,16 +79,22 @@ def test_one_seed_on_one_thread_gives_one_model_whatever_the_order_of_the_rows(s
     events = shop.events[:2000].drop("time")
     tables = [(events, shop.items), (events.reverse(), shop.items.reverse()), (events, shop.items)]
     lists = [
-        fl.ItemRecommender(epochs=2, tune=False, threads=1, random_state=seed).fit(*each).recommend_batch()
+        fl.ItemRecommender(epochs=2, tune=False, threads=1, random_state=seed)
+        .fit(*each)
+        .recommend_batch()
         for seed, each in zip((0, 0, 1), tables, strict=True)
     ]
     assert lists[0].equals(lists[1]) and not lists[0].equals(lists[2])
 
 
-@pytest.mark.parametrize("users, items", [(["a"], ["x"]), (["a", "a", "b"], ["x", "y", "x"]), (["a", "b"], ["x", "x"])])
+@pytest.mark.parametrize(
+    "users, items", [(["a"], ["x"]), (["a", "a", "b"], ["x", "y", "x"]), (["a", "b"], ["x", "x"])]
+)
 def test_the_least_data_gives_short_finite_lists(users, items):
     model = fl.ItemRecommender().fit({"user": users, "item": items})
-    assert np.isfinite(model.recommend_batch(include_seen=True, explain=True)["score"].to_numpy()).all()
+    assert np.isfinite(
+        model.recommend_batch(include_seen=True, explain=True)["score"].to_numpy()
+    ).all()
     assert model.recommend("b")["item"].to_list() == {1: ["x"], 3: ["y"], 2: []}[len(users)]
 
 

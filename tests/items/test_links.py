@@ -28,7 +28,11 @@ def test_the_sweeps_converge_to_non_negative_ridge_regression(data, monkeypatch)
     weights, known = regress(data), data.log.popularity > 0
     assert 0 < known.sum() < 60
     for target in range(60):
-        rows, l2 = (links.profiles(data, 2.0), 5.0) if known[target] else (links.feature_profiles(data), 4.0)
+        rows, l2 = (
+            (links.profiles(data, 2.0), 5.0)
+            if known[target]
+            else (links.feature_profiles(data), 4.0)
+        )
         others = np.flatnonzero(known & (np.arange(60) != target))
         rows, expected = rows.toarray(), np.zeros(60)
         system = np.vstack([rows[others].T, np.sqrt(l2) * np.eye(len(others))])

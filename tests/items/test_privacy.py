@@ -45,14 +45,22 @@ def test_an_item_of_one_user_tells_nothing_of_them(grouped_shop, kind, seed):
     if seed:
         catalogue["genre"] = [f"g{number % 4}" for number in range(240)]
     history = [f"i{number}" for number in random.choice(180, 10, replace=False)]
-    events = [grouped_shop, events_of("ann", [*history, "i200", "i201"]), events_of("bob", ["i201", "i7"])]
-    model = fl.ItemRecommender(model=kind, random_state=seed, **SMALL).fit(pl.concat(events), catalogue)
+    events = [
+        grouped_shop,
+        events_of("ann", [*history, "i200", "i201"]),
+        events_of("bob", ["i201", "i7"]),
+    ]
+    model = fl.ItemRecommender(model=kind, random_state=seed, **SMALL).fit(
+        pl.concat(events), catalogue
+    )
     assert_is_like_an_item_with_no_events(model, "i200", "i204")
     model.update(events_of("ann", ["i202", "i202"]))
     assert_is_like_an_item_with_no_events(model, "i202", "i206")
     model.forget("bob")  # It leaves i201 to Ann alone.
     if seed:
-        model.update(items={"item": ["i205"], "genre": ["g1"]})  # The twin's links must be as recent.
+        model.update(
+            items={"item": ["i205"], "genre": ["g1"]}
+        )  # The twin's links must be as recent.
     assert_is_like_an_item_with_no_events(model, "i201", "i205")
     model.forget("ann")
     assert_is_like_an_item_with_no_events(model, "i200", "i204")
@@ -64,7 +72,9 @@ def test_an_item_with_nothing_to_place_it_by_has_no_similar_items(grouped_shop):
         assert model.similar_items("rare").is_empty()
 
 
-def test_a_model_that_learned_from_every_item_forgets_the_private_ones_as_it_opens(grouped_shop, tmp_path, monkeypatch):
+def test_a_model_that_learned_from_every_item_forgets_the_private_ones_as_it_opens(
+    grouped_shop, tmp_path, monkeypatch
+):
     catalogue = {"item": [f"i{number}" for number in range(240)]}
     events = pl.concat([grouped_shop, events_of("u0", ["i200"])])
     with monkeypatch.context() as patch:
@@ -80,7 +90,9 @@ def test_a_model_that_learned_from_every_item_forgets_the_private_ones_as_it_ope
 def test_a_context_or_feature_of_one_user_tells_nothing_of_them(grouped_shop):
     device = pl.when(pl.col("user") == "u0").then(pl.lit("own laptop")).otherwise(pl.lit("phone"))
     users = {"user": ["u0", "idle", "u1", "u7"], "street": ["Elm", "Elm", "Oak", "Oak"]}
-    model = fl.ItemRecommender(context="device", **SMALL).fit(grouped_shop.with_columns(device=device), users=users)
+    model = fl.ItemRecommender(context="device", **SMALL).fit(
+        grouped_shop.with_columns(device=device), users=users
+    )
     assert model.recommend(context={"device": "own laptop"}).equals(model.recommend())
     unheard_of = model.recommend(features={"street": "Ash"})
     assert model.recommend(features={"street": "Elm"}).equals(unheard_of)
@@ -91,5 +103,10 @@ def test_a_context_or_feature_of_one_user_tells_nothing_of_them(grouped_shop):
 def test_the_links_forget_a_user_as_if_they_had_never_come(grouped_shop):
     events = pl.concat([grouped_shop, events_of("ann", ["i0", "i1"])])
     model = fl.ItemRecommender(model="ease", **SMALL).fit(events)
-    assert model.recommend(history=["i0"], allow=["i1"], explain=True)["reason"][0] == "goes with i0"
-    assert model.forget("ann").recommend(history=["i0"], allow=["i1"], explain=True)["reason"][0] == "popular"
+    assert (
+        model.recommend(history=["i0"], allow=["i1"], explain=True)["reason"][0] == "goes with i0"
+    )
+    assert (
+        model.forget("ann").recommend(history=["i0"], allow=["i1"], explain=True)["reason"][0]
+        == "popular"
+    )

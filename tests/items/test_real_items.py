@@ -18,4 +18,7 @@ def test_the_default_keeps_its_ndcg(real_data, name, kind):
     model = fl.ItemRecommender(threads=1)
     model.fit(folder / "train.csv.gz", items=folder.parent / "items.csv.gz")
     allow = folder / "new_items.txt" if kind == "cold" else None
-    assert fl.evaluation.evaluate(model, folder / "test.csv.gz", allow=allow).to_dict()["ndcg@10"] >= FLOORS[name, kind]
+    assert (
+        fl.evaluation.evaluate(model, folder / "test.csv.gz", allow=allow).to_dict()["ndcg@10"]
+        >= FLOORS[name, kind]
+    )

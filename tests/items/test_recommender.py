@@ -40,7 +40,10 @@ def test_a_new_user_is_served_from_a_history_from_features_or_from_nothing(fitte
     assert kinds(table).count("yoga") >= 7 and not set(YOGA) & set(table["item"])
     assert "goes with" in table["reason"][0] and "yoga" in table["reason"][0]
     plain = fitted.recommend("nobody", 20)
-    assert kinds(fitted.recommend(features={"club": "yoga"}, k=20)).count("yoga") >= kinds(plain).count("yoga") + 3
+    assert (
+        kinds(fitted.recommend(features={"club": "yoga"}, k=20)).count("yoga")
+        >= kinds(plain).count("yoga") + 3
+    )
     assert plain["fallback"].all()
     assert plain["item"][0] == train.unique(["user", "item"])["item"].mode()[0]
 
@@ -53,10 +56,13 @@ def test_a_history_may_be_a_table_whose_times_give_its_order(fitted):
 def test_the_context_moves_the_lists_of_known_and_unknown_users(fitted):
     for users in ([f"u{number}" for number in range(50)], ["nobody"]):
         phone, desktop = (
-            fitted.recommend_batch({"user": users, "device": [device] * len(users)}) for device in ("phone", "desktop")
+            fitted.recommend_batch({"user": users, "device": [device] * len(users)})
+            for device in ("phone", "desktop")
         )
         assert kinds(phone).count("games") > kinds(desktop).count("games")
-        assert phone.drop("device")[:10].equals(fitted.recommend(users[0], context={"Device": "phone"}))
+        assert phone.drop("device")[:10].equals(
+            fitted.recommend(users[0], context={"Device": "phone"})
+        )
 
 
 def test_similar_items_are_of_the_same_kind_for_a_new_item_too(fitted, new_items):
@@ -68,7 +74,9 @@ def test_similar_items_are_of_the_same_kind_for_a_new_item_too(fitted, new_items
 def test_a_vector_index_over_the_embeddings_gives_the_fms_own_lists(shop, train):
     import faiss
 
-    model = fl.ItemRecommender(model="fm", epochs=3, tune=False, context="device").fit(train, shop.items, shop.users)
+    model = fl.ItemRecommender(model="fm", epochs=3, tune=False, context="device").fit(
+        train, shop.items, shop.users
+    )
     queries = {"user": ["u1", "u2", "nobody"], "device": ["phone", "desktop", "phone"]}
     items, lists = model.item_embeddings(), model.recommend_batch(queries, include_seen=True)
     index = faiss.IndexFlatIP(65)
@@ -79,14 +87,24 @@ def test_a_vector_index_over_the_embeddings_gives_the_fms_own_lists(shop, train)
 
 
 def test_an_update_takes_in_events_users_and_items_with_no_refit(model):
-    item = {"item": ["mat"], "name": ["Elm yoga mat"], "kind": ["yoga"], "tags": ["Elm|line7"], "price": [20]}
-    model.update({"user": ["ann"] * 4, "item": YOGA}, items=item, users={"user": ["bob"], "club": ["yoga"]})
+    item = {
+        "item": ["mat"],
+        "name": ["Elm yoga mat"],
+        "kind": ["yoga"],
+        "tags": ["Elm|line7"],
+        "price": [20],
+    }
+    model.update(
+        {"user": ["ann"] * 4, "item": YOGA}, items=item, users={"user": ["bob"], "club": ["yoga"]}
+    )
     assert kinds(model.recommend("ann")).count("yoga") >= 7
     assert not set(YOGA) & set(model.recommend("ann", 600)["item"])
     assert model.recommend("bob")["item"].equals(model.recommend(features={"club": "yoga"})["item"])
     assert "goes with" in model.recommend("ann", allow="mat", explain=True)["reason"][0]
     model.update({"user": ["u1", "u2", "u1", "u2"], "item": ["bare", "bare", "i5", "i5"]})
-    assert model.recommend(history=["i5"], allow="bare", explain=True)["reason"][0].endswith("books 5")
+    assert model.recommend(history=["i5"], allow="bare", explain=True)["reason"][0].endswith(
+        "books 5"
+    )
 
 
 def test_a_feature_value_in_another_case_is_the_trained_value(model):
@@ -97,12 +115,15 @@ def test_a_feature_value_in_another_case_is_the_trained_value(model):
 def test_a_refused_update_changes_nothing(model, fitted):
     with pytest.raises(InputError, match=r"row 1.*time"):
         model.update(
-            {"user": ["a", "b"], "item": ["i1", "i2"], "time": ["2024-01-01", "soon"]}, users={"user": ["c"], "club": ["x"]}
+            {"user": ["a", "b"], "item": ["i1", "i2"], "time": ["2024-01-01", "soon"]},
+            users={"user": ["c"], "club": ["x"]},
         )
     assert model.describe() == fitted.describe()
 
 
-def test_a_forgotten_user_is_gone_from_the_file_and_others_keep_their_lists(model, fitted, train, tmp_path):
+def test_a_forgotten_user_is_gone_from_the_file_and_others_keep_their_lists(
+    model, fitted, train, tmp_path
+):
     model.forget("u123").save(tmp_path / "model")
     assert b'"u123"' not in (tmp_path / "model").read_bytes()
     assert model.describe()["events"] == len(train.filter(pl.col("user") != "u123"))
@@ -111,7 +132,11 @@ def test_a_forgotten_user_is_gone_from_the_file_and_others_keep_their_lists(mode
     with pytest.raises(InputError, match="nobody was forgotten"):
         model.forget(["u5", "u123"])
     assert not model.recommend("u5")["fallback"].any()
-    assert model.forget(model.user_embeddings()["user"]).recommend("u5", explain=True)["fallback"].all()
+    assert (
+        model.forget(model.user_embeddings()["user"])
+        .recommend("u5", explain=True)["fallback"]
+        .all()
+    )
 
 
 def test_a_file_and_a_pickle_hold_the_whole_model(fitted, tmp_path):
@@ -124,13 +149,15 @@ def test_a_file_and_a_pickle_hold_the_whole_model(fitted, tmp_path):
         assert copy.get_params()["n_factors"] == 16
 
 
-@pytest.mark.parametrize("name", ["links/columns", "links/starts", "data/log/item", "data/items/features/columns"])
+@pytest.mark.parametrize(
+    "name", ["links/columns", "links/starts", "data/log/item", "data/items/features/columns"]
+)
 def test_a_file_whose_codes_point_outside_the_model_is_refused(fitted, tmp_path, name):
     fitted.save(tmp_path / "model")
     kind, contents = read_model(tmp_path / "model")
-    contents.arrays[name] = np.where(np.arange(len(array := contents.arrays[name])) == 3, 10**8, array).astype(
-        array.dtype
-    )
+    contents.arrays[name] = np.where(
+        np.arange(len(array := contents.arrays[name])) == 3, 10**8, array
+    ).astype(array.dtype)
     write_model(tmp_path / "model", kind, contents)
     with pytest.raises(ModelFileError, match="outside"):
         fl.load(tmp_path / "model")
@@ -146,10 +173,16 @@ def test_it_clones_as_scikit_learn_does(fitted):
     ("call", "message"),
     [
         (lambda model: model.recommend("u1", 0), "`k`"),
-        (lambda model: model.recommend("u1", context={"colour": "red"}), "no column 'colour'; it has device"),
+        (
+            lambda model: model.recommend("u1", context={"colour": "red"}),
+            "no column 'colour'; it has device",
+        ),
         (lambda model: model.recommend(features="yoga"), "`features` takes"),
         (lambda model: model.recommend("u1", hour=3), "no argument called hour"),
-        (lambda model: model.recommend(history={"user": ["a", "b"], "item": ["i1", "i2"]}), "several users"),
+        (
+            lambda model: model.recommend(history={"user": ["a", "b"], "item": ["i1", "i2"]}),
+            "several users",
+        ),
         (lambda model: model.recommend_batch({"user": ["a", None]}), "row 1"),
         (lambda model: model.similar_items("nothing"), "has not seen the item"),
         (lambda model: model.update(), "nothing to update"),

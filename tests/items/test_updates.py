@@ -18,7 +18,9 @@ def median_rank(model, users, item):
 
 @pytest.mark.parametrize("kind", ["auto", "fm", "ease"])
 @pytest.mark.parametrize("batch_size", [20, 1])
-def test_a_new_item_that_a_group_takes_up_ranks_for_the_others_as_after_a_refit(grouped_shop, kind, batch_size):
+def test_a_new_item_that_a_group_takes_up_ranks_for_the_others_as_after_a_refit(
+    grouped_shop, kind, batch_size
+):
     added = pl.DataFrame({"user": GROUP[:20], "item": ["new"] * 20})
     settings = {"model": kind, "n_factors": 16, "tune": False, "threads": 1}
     model = fl.ItemRecommender(**settings).fit(grouped_shop)
@@ -78,7 +80,9 @@ def test_a_batch_that_the_model_has_taken_is_skipped_in_any_format_or_order(grou
 
 
 def test_batches_that_differ_in_any_way_all_count(grouped_shop):
-    model = fl.ItemRecommender(model="ease", tune=False).fit(grouped_shop.with_columns(time=1, weight=1))
+    model = fl.ItemRecommender(model="ease", tune=False).fit(
+        grouped_shop.with_columns(time=1, weight=1)
+    )
     batch = {"user": ["u1", "u2"], "item": ["i1", "i2"], "time": [2, 2], "weight": [1, 1]}
     for change in ({}, {"item": ["i2", "i1"]}, {"time": [2, 3]}, {"weight": [1, 2]}):
         model.update(batch | change)

@@ -15,7 +15,9 @@ from factorloom.errors import InputError, TrainingError
 BACK_END = os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not find_spec(BACK_END), reason=f"Keras's back end {BACK_END} is not installed"),
+    pytest.mark.skipif(
+        not find_spec(BACK_END), reason=f"Keras's back end {BACK_END} is not installed"
+    ),
 ]
 
 QUICK = {"n_factors": 5, "l2": 0.001, "learning_rate": 0.1, "epochs": 3, "threads": 1}
@@ -33,11 +35,16 @@ def ads():
 
 
 def with_tags(table):
-    return table.with_columns(tags=pl.Series(np.random.default_rng(0).choice(["a|b", "b", "", "c|a|d"], len(table))))
+    return table.with_columns(
+        tags=pl.Series(np.random.default_rng(0).choice(["a|b", "b", "", "c|a|d"], len(table)))
+    )
 
 
 def network(keras, inputs, head):
-    sockets = {name: keras.Input((None,), dtype=array.dtype.name, name=name) for name, array in inputs.items()}
+    sockets = {
+        name: keras.Input((None,), dtype=array.dtype.name, name=name)
+        for name, array in inputs.items()
+    }
     return keras.Model(sockets, head(sockets))
 
 
@@ -48,13 +55,19 @@ def scores(layer, inputs):
 
 
 @pytest.mark.parametrize("tags", [False, True])
-@pytest.mark.parametrize("kind", [fl.FMClassifier, fl.FFMClassifier, fl.FMRegressor, fl.FFMRegressor])
+@pytest.mark.parametrize(
+    "kind", [fl.FMClassifier, fl.FFMClassifier, fl.FMRegressor, fl.FFMRegressor]
+)
 def test_a_converted_layer_scores_alike_and_converts_back(ads, tmp_path, kind, tags):
     train, test = (with_tags(part[:2000]) if tags else part[:2000] for part in ads)
     classes = "Classifier" in kind.__name__
     labels = train["clicked"] if classes else 3 + 2 * train["clicked"]
     model = kind(**QUICK, multi={"tags": "|"} if tags else None).fit(train.drop("clicked"), labels)
-    predict = (lambda each: each.predict_proba(test)[:, 1]) if classes else (lambda each: each.predict(test))
+    predict = (
+        (lambda each: each.predict_proba(test)[:, 1])
+        if classes
+        else (lambda each: each.predict(test))
+    )
     layer = fl.keras.from_model(model)
     found = scores(layer, fl.keras.encode(model, test))
     np.testing.assert_allclose(expit(found) if classes else found, predict(model), atol=1e-5)
@@ -70,7 +83,9 @@ def test_vectors_lists_and_other_spellings_score_alike(ads):
         member=random.random(1000) < 0.5,
     )
     model = fl.FFMClassifier(**QUICK, label="clicked").fit(train)
-    respelled = train.with_columns(pl.col("member").cast(pl.Int8), pl.col("site").str.to_uppercase())
+    respelled = train.with_columns(
+        pl.col("member").cast(pl.Int8), pl.col("site").str.to_uppercase()
+    )
     found = scores(fl.keras.from_model(model), fl.keras.encode(model, respelled))
     np.testing.assert_allclose(expit(found), model.predict_proba(train)[:, 1], atol=1e-5)
 
@@ -80,7 +95,9 @@ def test_sparse_rows_with_real_values(fields, unit):
     rows = random_array((400, 30), density=0.15, rng=0, format="csr")
     labels = rows[:, :10].sum(axis=1) > 0.7
     rows = rows * unit
-    model = (fl.FMClassifier if fields is None else fl.FFMClassifier)(**QUICK, fields=fields).fit(rows, labels)
+    model = (fl.FMClassifier if fields is None else fl.FFMClassifier)(**QUICK, fields=fields).fit(
+        rows, labels
+    )
     found = scores(fl.keras.from_model(model), fl.keras.encode(model, rows))
     np.testing.assert_allclose(expit(found), model.predict_proba(rows)[:, 1], atol=1e-5)
 
@@ -95,8 +112,19 @@ def test_a_new_layer_trains_to_a_like_loss(keras, ads, kind):
     net = network(keras, inputs, layer)
     net.compile(keras.optimizers.Adam(0.01), keras.losses.BinaryCrossentropy(from_logits=True))
     stop = keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True)
-    net.fit(inputs, train["clicked"].to_numpy(), 256, 20, verbose=0, validation_split=0.1, callbacks=[stop])
-    losses = [log_loss(test["clicked"], each.predict_proba(test)) for each in (fl.keras.to_model(layer, ours), ours)]
+    net.fit(
+        inputs,
+        train["clicked"].to_numpy(),
+        256,
+        20,
+        verbose=0,
+        validation_split=0.1,
+        callbacks=[stop],
+    )
+    losses = [
+        log_loss(test["clicked"], each.predict_proba(test))
+        for each in (fl.keras.to_model(layer, ours), ours)
+    ]
     assert untrained > 1.2 * losses[1]
     assert losses[0] == pytest.approx(losses[1], rel=0.03)
 

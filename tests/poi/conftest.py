@@ -45,6 +45,8 @@ def early_model(town, split_town):
         quick = {"n_factors": 12, "choose": False}
         settings = {key: value for key, value in quick.items() if key in model_class(name).defaults}
         checkins = read_checkins(split_town[0], friends=town.friends, places=town.places)
-        return pickle.dumps(Recommender(name, min_visitors=min_visitors, threads=1, **settings).fit(checkins))
+        return pickle.dumps(
+            Recommender(name, min_visitors=min_visitors, threads=1, **settings).fit(checkins)
+        )
 
     return lambda name="ranker", min_visitors=2: pickle.loads(pickled(name, min_visitors))

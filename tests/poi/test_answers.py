@@ -14,12 +14,25 @@ def checkins(town):
     """Only u3 has been to `home` and `park`, which is public. Nobody has been to `opening`."""
     own = town.checkins.filter(pl.col("user") == "u3")
     rows = pl.concat(
-        [town.checkins, own.with_columns(place=pl.lit("home")), own[:1].with_columns(place=pl.lit("park"))]
+        [
+            town.checkins,
+            own.with_columns(place=pl.lit("home")),
+            own[:1].with_columns(place=pl.lit("park")),
+        ]
     )
-    added = {"place": ["home", "park", "opening"], "name": ["Secret", "Park", "New"], "public": ["no", "TRUE", None]}
-    added |= {"category": ["Studio", "Park", "Aquarium"], "lat": [own["lat"][0]] * 3, "lon": [own["lon"][0]] * 3}
+    added = {
+        "place": ["home", "park", "opening"],
+        "name": ["Secret", "Park", "New"],
+        "public": ["no", "TRUE", None],
+    }
+    added |= {
+        "category": ["Studio", "Park", "Aquarium"],
+        "lat": [own["lat"][0]] * 3,
+        "lon": [own["lon"][0]] * 3,
+    }
     return fl.read_checkins(
-        rows.drop("lat", "lon"), places=pl.concat([town.places, pl.DataFrame(added)], how="diagonal")
+        rows.drop("lat", "lon"),
+        places=pl.concat([town.places, pl.DataFrame(added)], how="diagonal"),
     )
 
 
@@ -29,14 +42,23 @@ def model(request, checkins):
 
 
 def test_a_home_is_shown_to_no_stranger(model):
-    tables = [model.similar_places("park", 999), model.places(), model.recommend(history=["park"], **EVERYTHING)]
+    tables = [
+        model.similar_places("park", 999),
+        model.places(),
+        model.recommend(history=["park"], **EVERYTHING),
+    ]
     for user in ("u4", "stranger"):
-        tables += [model.recommend(user, 9, **EVERYTHING), model.recommend(user, include_visited=True, **EVERYTHING)]
+        tables += [
+            model.recommend(user, 9, **EVERYTHING),
+            model.recommend(user, include_visited=True, **EVERYTHING),
+        ]
         tables += [
             model.recommend(user, hour=9, allow=["home", "p1"]),
             model.recommend(user, recent=["park"], **EVERYTHING),
         ]
-    assert not any(word in table.write_csv() for table in tables for word in ("Secret", "home", "opening"))
+    assert not any(
+        word in table.write_csv() for table in tables for word in ("Secret", "home", "opening")
+    )
     assert "park" in tables[3]["place"]
 
 
@@ -57,7 +79,9 @@ def test_a_second_visitor_opens_a_place_until_they_are_forgotten(checkins):
 def test_with_no_threshold_an_unvisited_place_is_listed(checkins, name):
     model = fl.Recommender(name, min_visitors=0).fit(checkins)
     for when in ({"hour": 9}, {"at": "now"}):
-        assert model.recommend("u4", category="aquarium", **when).select("place", "name").rows() == [("opening", "New")]
+        assert model.recommend("u4", category="aquarium", **when).select(
+            "place", "name"
+        ).rows() == [("opening", "New")]
 
 
 def test_categories_bound_a_list(model, town):

@@ -17,11 +17,17 @@ def test_the_seed_decides_the_city(town):
 
 
 def test_places_have_their_hours_and_friends_share_places(town, town_checkins):
-    hours = town.checkins.join(town.places, on="place").group_by("category").agg(pl.col("time").dt.hour().median())
+    hours = (
+        town.checkins.join(town.places, on="place")
+        .group_by("category")
+        .agg(pl.col("time").dt.hour().median())
+    )
     assert dict(hours.rows())["Cafe"] < 10 < 18 < dict(hours.rows())["Restaurant"]
     visits = town_checkins._visits
     shared = (visits.counts.sign() @ visits.counts.sign().T).toarray()
-    assert shared[tuple(visits.friends.T)].mean() > 2 * shared[np.triu_indices_from(shared, 1)].mean()
+    assert (
+        shared[tuple(visits.friends.T)].mean() > 2 * shared[np.triu_indices_from(shared, 1)].mean()
+    )
 
 
 def test_routines_bring_returns_and_short_moves(town):
@@ -30,7 +36,9 @@ def test_routines_bring_returns_and_short_moves(town):
         soon = pl.col("time").diff().over("user").dt.total_minutes() < 90
         returns = ~pl.struct("user", "place").is_first_distinct()
         return np.array(
-            checkins.select(returns=returns.mean(), moves=(soon & step.is_between(1e-9, 0.01)).mean()).row(0)
+            checkins.select(
+                returns=returns.mean(), moves=(soon & step.is_between(1e-9, 0.01)).mean()
+            ).row(0)
         )
 
     city = simulate_city(5000, 120, 450, routines=True, seed=1)

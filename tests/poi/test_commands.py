@@ -16,7 +16,22 @@ SMALL = ("--model", "tenmf", "--factors", 8, "--set", "choose=false")
 def model(town_files):
     extras = ("--friends", town_files / "friends.csv", "--places", town_files / "places.csv")
     with pytest.raises(SystemExit):
-        main(list(map(str, ("poi", "fit", town_files / "checkins.csv", "-o", town_files / "model", *extras, *SMALL))))
+        main(
+            list(
+                map(
+                    str,
+                    (
+                        "poi",
+                        "fit",
+                        town_files / "checkins.csv",
+                        "-o",
+                        town_files / "model",
+                        *extras,
+                        *SMALL,
+                    ),
+                )
+            )
+        )
     return town_files / "model"
 
 
@@ -25,19 +40,53 @@ def table(outcome):
 
 
 def test_every_setting_has_a_flag(cli, town_files, tmp_path):
-    settings = {"epochs": 3, "l2": 0.1, "alpha": 20, "social": 0.2, "spatial": 0.3, "temporal": 4, "friend_share": 0.9}
-    settings |= {"neighbours": 5, "radius_km": 1.5, "context": "weekday", "solver": "gradient", "decay": 1}
-    flags = [part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", value)]
+    settings = {
+        "epochs": 3,
+        "l2": 0.1,
+        "alpha": 20,
+        "social": 0.2,
+        "spatial": 0.3,
+        "temporal": 4,
+        "friend_share": 0.9,
+    }
+    settings |= {
+        "neighbours": 5,
+        "radius_km": 1.5,
+        "context": "weekday",
+        "solver": "gradient",
+        "decay": 1,
+    }
+    flags = [
+        part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", value)
+    ]
     fit = cli(
-        "poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "m", *SMALL, *flags, "--slots", "8,4", "--json"
+        "poi",
+        "fit",
+        town_files / "checkins.csv",
+        "-o",
+        tmp_path / "m",
+        *SMALL,
+        *flags,
+        "--slots",
+        "8,4",
+        "--json",
     )
-    assert fit.json["settings"] == settings | {"n_factors": 8, "choose": False, "slots": [8, 4], "prior": 0}
+    assert fit.json["settings"] == settings | {
+        "n_factors": 8,
+        "choose": False,
+        "slots": [8, 4],
+        "prior": 0,
+    }
     assert fit.json["seconds_per_sweep"] > 0
-    assert cli("info", tmp_path / "m", "--json").json.items() < (fit.json | {"version": ANY}).items()
+    assert (
+        cli("info", tmp_path / "m", "--json").json.items() < (fit.json | {"version": ANY}).items()
+    )
 
 
 def test_recommend_gives_the_librarys_list(cli, model):
-    expected = open_model(model).recommend("u3", 19, k=3, near=(40.73, -73.98), within_km=2, explain=True)
+    expected = open_model(model).recommend(
+        "u3", 19, k=3, near=(40.73, -73.98), within_km=2, explain=True
+    )
     asked = (
         "poi",
         "recommend",
@@ -54,7 +103,9 @@ def test_recommend_gives_the_librarys_list(cli, model):
     )
     assert cli(*asked, "--hour", 19).out == expected.write_csv()
     assert cli(*asked, "--at", "2024-01-05T00:10Z").out == expected.write_csv()
-    assert cli(*asked, "--at", "03/04/2024 19:10", "--date-order", "dmy").out == expected.write_csv()
+    assert (
+        cli(*asked, "--at", "03/04/2024 19:10", "--date-order", "dmy").out == expected.write_csv()
+    )
     assert cli(*asked, "--hour", 19, "--json").json == {"places": expected.to_dicts()}
 
 
@@ -67,7 +118,16 @@ def test_a_terminal_gets_a_table(cli, model, monkeypatch):
 
 def test_a_file_of_queries_is_answered_in_order(cli, model, tmp_path):
     (tmp_path / "queries.csv").write_text("Member;Hour\nu9;7\nnobody;8\nu1;23\n")
-    asked = ("--queries", tmp_path / "queries.csv", "--column", "user=Member", "-k", 1, "-o", tmp_path / "out.csv")
+    asked = (
+        "--queries",
+        tmp_path / "queries.csv",
+        "--column",
+        "user=Member",
+        "-k",
+        1,
+        "-o",
+        tmp_path / "out.csv",
+    )
     assert "unknown users, such as 'nobody'" in cli("poi", "recommend", model, *asked).err
     rows = pl.read_csv(tmp_path / "out.csv").select("user", "hour", "fallback").rows()
     assert rows == [("u9", 7, False), ("nobody", 8, True), ("u1", 23, False)]
@@ -78,8 +138,13 @@ def test_places_are_listed_in_a_flag_or_a_file(cli, model, tmp_path):
     for places in ("p1,p2", f"@{tmp_path / 'places.csv'}"):
         new = ("poi", "recommend", model, "--history", places, "--hour", 9, "--allow", "p1,p2,p3")
         assert set(table(cli(*new))["place"]) == {"p3"}
-        assert set(table(cli(*new, "--include-visited", "--exclude", "p2"))["place"]) == {"p1", "p3"}
-        assert set(table(cli("poi", "similar", model, "--place", "p1", "--allow", places))["place"]) == {"p2"}
+        assert set(table(cli(*new, "--include-visited", "--exclude", "p2"))["place"]) == {
+            "p1",
+            "p3",
+        }
+        assert set(
+            table(cli("poi", "similar", model, "--place", "p1", "--allow", places))["place"]
+        ) == {"p2"}
 
 
 @pytest.mark.parametrize(
@@ -117,12 +182,25 @@ def test_a_bad_query_leaves_the_output_as_it_was(cli, model, tmp_path, flags, ca
 )
 def test_a_bad_fit_leaves_the_model_as_it_was(cli, town_files, tmp_path, flags, cause):
     (tmp_path / "model").write_text("kept")
-    assert cause in cli("poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "model", *flags, status=2).err
+    assert (
+        cause
+        in cli(
+            "poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "model", *flags, status=2
+        ).err
+    )
     assert (tmp_path / "model").read_text() == "kept"
 
 
 def test_prepare_points_out_the_files_of_an_earlier_run(cli, town, town_files, tmp_path):
-    first = cli("poi", "prepare", town_files / "checkins.csv", "--friends", town_files / "friends.csv", "-o", tmp_path)
+    first = cli(
+        "poi",
+        "prepare",
+        town_files / "checkins.csv",
+        "--friends",
+        town_files / "friends.csv",
+        "-o",
+        tmp_path,
+    )
     town.checkins.drop("lat", "lon").write_csv(bare := tmp_path / "bare.csv")
     second = cli("poi", "prepare", bare, "-o", tmp_path)
     assert "was there before" not in first.err
@@ -133,4 +211,6 @@ def test_check_states_the_peak_memory_of_the_default_model(cli, tmp_path):
     simulate_city(40_000, 1000, 3000, seed=1).checkins.write_csv(path := tmp_path / "checkins.csv")
     default = cli("check", path, "--json").json["models"][0]
     assert default["model"] == "ranker"
-    assert 500 < default["megabytes"] < 850  # With friends and places, such a fit was measured at 680 MB.
+    assert (
+        500 < default["megabytes"] < 850
+    )  # With friends and places, such a fit was measured at 680 MB.

@@ -13,10 +13,10 @@ from polars.testing import assert_frame_equal
 
 import factorloom as fl
 from factorloom._poi.registry import model_class, model_names
-from factorloom._report.places.map import place_map
 from factorloom._simulate.city import simulate_city
 from factorloom._storage import read_model, write_model
 from factorloom.errors import InputError
+from factorloom.evaluation._report.places.map import place_map
 
 pytestmark = pytest.mark.filterwarnings("ignore::factorloom.errors.FactorloomWarning")
 
@@ -38,17 +38,25 @@ def checkin(user, place, **facts):
 
 def fit(name, **options):
     time = CITY.checkins["time"].median()
-    rows = pl.DataFrame([{"user": user, "place": place, "time": time} for place, *_, users in ADDED for user in users])
-    places = pl.DataFrame([row[:3] for row in ADDED], ["place", "category", "public"], orient="row").with_columns(
-        **SPOT
+    rows = pl.DataFrame(
+        [
+            {"user": user, "place": place, "time": time}
+            for place, *_, users in ADDED
+            for user in users
+        ]
     )
+    places = pl.DataFrame(
+        [row[:3] for row in ADDED], ["place", "category", "public"], orient="row"
+    ).with_columns(**SPOT)
     checkins = fl.read_checkins(
         pl.concat([CITY.checkins.select("user", "place", "time"), rows], how="vertical_relaxed"),
         places=pl.concat([CITY.places, places.with_columns(name="place")], how="diagonal"),
         friends=CITY.friends,
     )
     quick = {
-        key: value for key, value in {"n_factors": 4, "choose": False}.items() if key in model_class(name).defaults
+        key: value
+        for key, value in {"n_factors": 4, "choose": False}.items()
+        if key in model_class(name).defaults
     }
     return fl.Recommender(name, threads=1, **quick, **options).fit(checkins)
 
@@ -69,12 +77,16 @@ def random_question(model, random):
     """A query by a stranger to the private places, which names a place in some of the ways that it can."""
     when = WHENS[random.integers(len(WHENS))]
     user = ["u10", "u20", "nobody"][random.integers(3)]
-    ways = [way for way in ("history", "recent", "allow", "exclude") if random.random() < 0.4] or ["history"]
+    ways = [way for way in ("history", "recent", "allow", "exclude") if random.random() < 0.4] or [
+        "history"
+    ]
     options = {"k": 99, "include_visited": random.random() < 0.7, "explain": random.random() < 0.2}
     if random.random() < 0.3:
         options["here"] = tuple(SPOT.values())
     others = random.choice(CITY.places["place"], random.integers(3)).tolist()
-    return lambda place: model.recommend(user, **when, **options, **{way: [*others, place] for way in ways})
+    return lambda place: model.recommend(
+        user, **when, **options, **{way: [*others, place] for way in ways}
+    )
 
 
 def assert_private(model, places, random):
@@ -82,7 +94,9 @@ def assert_private(model, places, random):
         questions = [random_question(model, random) for _ in range(3)]
         questions.append(model.similar_places)
         questions.append(lambda place: model.similar_places("p1", allow=[place, "p2"]))
-        questions.append(lambda place: model.recommend_batch({"user": ["u10"], "hour": [9]}, allow=[place, "p2"]))
+        questions.append(
+            lambda place: model.recommend_batch({"user": ["u10"], "hour": [9]}, allow=[place, "p2"])
+        )
         for ask in questions:
             seen = outcome(ask, place)
             assert seen == outcome(ask, "no-such-place")
@@ -96,12 +110,19 @@ def test_a_private_place_is_an_unknown_place_to_strangers(name):
     assert "secret-pair" in model.places()["place"]
     assert_private(model, ["secret-den", "secret-home"], random)
 
-    model.update([checkin("u8", "secret-kiosk"), *(checkin(user, "secret-flat", category="home") for user in "ab")])
+    model.update(
+        [
+            checkin("u8", "secret-kiosk"),
+            *(checkin(user, "secret-flat", category="home") for user in "ab"),
+        ]
+    )
     model.forget("u7")
     assert_private(model, ["secret-pair", "secret-kiosk", "secret-flat"], random)
     for user, place in (("u6", "secret-pair"), ("u2", "secret-home"), ("a", "secret-flat")):
         for history in (None, ["p1"]):
-            listed = model.recommend(user, hour=9, allow=[place], history=history, include_visited=True)
+            listed = model.recommend(
+                user, hour=9, allow=[place], history=history, include_visited=True
+            )
             assert listed["place"].to_list() == [place]
 
 
@@ -114,18 +135,29 @@ def test_scores_do_not_depend_on_where_a_private_place_is():
     assert_frame_equal(scores(SPOT["lat"]), scores(SPOT["lat"] + 0.05), check_exact=True)
 
 
-@pytest.mark.parametrize("name", ["ranker", "tenmf", "ease", "item-cf", "user-cf", "markov", "fpmc"])
+@pytest.mark.parametrize(
+    "name", ["ranker", "tenmf", "ease", "item-cf", "user-cf", "markov", "fpmc"]
+)
 def test_a_public_place_with_one_visitor_does_not_lead_to_their_other_places(name):
     model = fit(name)
-    museum, anybody = tuple(SPOT.values()), {"k": 99, "exclude": ["museum"], "at": "2025-12-02 20:00"}
-    assert_frame_equal(
-        model.recommend(history=["museum"], hour=9, k=99), model.recommend(history=[], hour=9, k=99, exclude=["museum"])
+    museum, anybody = (
+        tuple(SPOT.values()),
+        {"k": 99, "exclude": ["museum"], "at": "2025-12-02 20:00"},
     )
-    assert_frame_equal(model.recommend("x", recent=["museum"], **anybody), model.recommend("x", here=museum, **anybody))
+    assert_frame_equal(
+        model.recommend(history=["museum"], hour=9, k=99),
+        model.recommend(history=[], hour=9, k=99, exclude=["museum"]),
+    )
+    assert_frame_equal(
+        model.recommend("x", recent=["museum"], **anybody),
+        model.recommend("x", here=museum, **anybody),
+    )
 
     alike = model.similar_places("museum", 99)
     assert_frame_equal(alike, fit("popular").similar_places("museum", 99))
-    assert_frame_equal(alike, model.update([checkin("guest", "museum")]).similar_places("museum", 99))
+    assert_frame_equal(
+        alike, model.update([checkin("guest", "museum")]).similar_places("museum", 99)
+    )
 
 
 def test_no_reason_tells_of_one_other_person(early_model):
@@ -137,7 +169,9 @@ def test_no_reason_tells_of_one_other_person(early_model):
     ]
     reasons = " ".join(pl.concat(tables)["reason"])
     assert "friends have been" in reasons
-    assert not re.search(r"a friend|\b1 (friend|other came|others|people|visitor|first-time)", reasons)
+    assert not re.search(
+        r"a friend|\b1 (friend|other came|others|people|visitor|first-time)", reasons
+    )
 
 
 @pytest.mark.parametrize(
@@ -158,7 +192,9 @@ def test_no_reason_tells_of_one_other_person(early_model):
     ],
 )
 def test_a_home_is_private_at_any_count(label, private):
-    checkins = fl.read_checkins(CITY.checkins.select("user", "place", "time"), places=[{"place": "p1", **label}])
+    checkins = fl.read_checkins(
+        CITY.checkins.select("user", "place", "time"), places=[{"place": "p1", **label}]
+    )
     model = fl.Recommender("popular", min_visitors=1).fit(checkins)
     assert ("p1" not in model.recommend("nobody", k=99)["place"]) == private
 
@@ -175,7 +211,9 @@ def test_no_stranger_is_offered_a_real_home(real_data):
 
 def test_the_category_of_a_private_place_is_known_only_to_its_visitor():
     model = fit("popular").update([checkin("u1", "secret", category="Attic")])
-    assert model.recommend("u1", category="attic", include_visited=True)["place"].to_list() == ["secret"]
+    assert model.recommend("u1", category="attic", include_visited=True)["place"].to_list() == [
+        "secret"
+    ]
     for guess in ("Attic", "Atic"):
         with pytest.raises(InputError, match=f"no place has the `category` '{guess}'$"):
             model.recommend("u10", category=guess)
@@ -188,9 +226,15 @@ def test_a_private_place_does_not_set_the_time_zone_of_a_search():
 
 
 def test_the_map_of_a_report_leaves_private_places_off():
-    rows = [checkin(user, place, category=category) for place, category, _, users in ADDED for user in users]
+    rows = [
+        checkin(user, place, category=category)
+        for place, category, _, users in ADDED
+        for user in users
+    ]
     visits = fl.read_checkins(pl.DataFrame(rows).with_columns(name="place"))._visits
-    assert re.findall(r"secret-\w+", repr(place_map(visits))) == ["secret-pair"] * 2  # In each of its two views.
+    assert (
+        re.findall(r"secret-\w+", repr(place_map(visits))) == ["secret-pair"] * 2
+    )  # In each of its two views.
 
 
 def test_a_format_1_file_gets_the_default_threshold(tmp_path):
@@ -205,7 +249,13 @@ def test_the_threshold_changes_with_no_refit(cli, tmp_path):
     model, path = fit("popular"), tmp_path / "model"
     assert "secret-den" in model.set_params(min_visitors=1).recommend("u10", k=99)["place"]
     model.save(path)
-    assert cli("poi", "update", path, "--min-visitors", 3, "-o", path, "--json").json["min_visitors"] == 3
+    assert (
+        cli("poi", "update", path, "--min-visitors", 3, "-o", path, "--json").json["min_visitors"]
+        == 3
+    )
     assert not fl.load(path).places()["place"].str.starts_with("secret").any()
     assert "--min-visitors" in cli("poi", "update", path, "-o", path, status=2).err
-    assert "--min-visitors" in cli("poi", "update", path, "--min-visitors", -1, "-o", path, status=2).err
+    assert (
+        "--min-visitors"
+        in cli("poi", "update", path, "--min-visitors", -1, "-o", path, status=2).err
+    )

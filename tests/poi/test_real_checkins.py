@@ -19,7 +19,13 @@ RECALLS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "model"), [(name, model) for name in RECALLS for model in MODELS if model == "ranker" or "gowalla" in name]
+    ("name", "model"),
+    [
+        (name, model)
+        for name in RECALLS
+        for model in MODELS
+        if model == "ranker" or "gowalla" in name
+    ],
 )
 def test_recall_keeps_within_three_percent(cli, real_data, tmp_path, name, model):
     split, saved, lists = PlaceSplit(*name.split("/")), tmp_path / "model", tmp_path / "lists.csv"
@@ -38,16 +44,28 @@ def test_recall_keeps_within_three_percent(cli, real_data, tmp_path, name, model
     cli("poi", "recommend", saved, "--queries", split.path("queries"), "-o", lists)
     scored = score(split.path("train"), split.path("test"), lists)
     ours = cli("poi", "evaluate", saved, split.path("test"), "--json").json
-    assert (ours["precision@10"], ours["recall@10"]) == pytest.approx((scored["precision"], scored["recall"]), abs=1e-4)
+    assert (ours["precision@10"], ours["recall@10"]) == pytest.approx(
+        (scored["precision"], scored["recall"]), abs=1e-4
+    )
     assert scored["recall"] >= 0.97 * RECALLS[name][MODELS.index(model)]
 
 
 def test_snaps_own_files_are_fitted_as_they_are(cli, real_data, tmp_path):
     checkins, edges = (
-        next((real_data / "checkins/gowalla_nyc/snap").glob(f"*{part}*")) for part in ("heckins", "edges")
+        next((real_data / "checkins/gowalla_nyc/snap").glob(f"*{part}*"))
+        for part in ("heckins", "edges")
     )
     facts = cli(
-        "poi", "fit", checkins, "--friends", edges, "--model", "tenmf-paper", "-o", tmp_path / "m", "--json"
+        "poi",
+        "fit",
+        checkins,
+        "--friends",
+        edges,
+        "--model",
+        "tenmf-paper",
+        "-o",
+        tmp_path / "m",
+        "--json",
     ).json
     assert facts["checkins"] > 10_000
     assert facts["friendships"] > 0

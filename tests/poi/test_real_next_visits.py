@@ -12,7 +12,10 @@ from benchmarks.real_places import PlaceSplit
 pytestmark = pytest.mark.slow
 
 # MRR@10 as docs/ranker.md gives it.
-MRRS = {"getnext_nyc": {"any": 0.542, "untimed": 0.452}, "gowalla_nyc": {"any": 0.367, "new": 0.147}}
+MRRS = {
+    "getnext_nyc": {"any": 0.542, "untimed": 0.452},
+    "gowalla_nyc": {"any": 0.367, "new": 0.147},
+}
 
 
 def replayed_mrr(model, later, kind):
@@ -23,7 +26,9 @@ def replayed_mrr(model, later, kind):
         model.update(rows[start:stop])
         user, time, place = rows.select("user", "time", "place").row(stop)
         if kind != "new" or place not in model.visited_places(user)["place"]:
-            table = model.recommend(user, at=None if kind == "untimed" else time, include_visited=kind != "new")
+            table = model.recommend(
+                user, at=None if kind == "untimed" else time, include_visited=kind != "new"
+            )
             reciprocals.append(((table["place"] == place) / table["rank"]).sum())
     return np.mean(reciprocals)
 

@@ -33,7 +33,9 @@ def travellers():
         ("7", "null", "2024-07-01T23:00:00Z", 40.71, -74.0),
     ]
     return TenMF(min_visitors=1).fit(
-        Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "time", "lat", "lon"], orient="row"))
+        Checkins.from_frame(
+            pl.DataFrame(rows, ["user", "place", "time", "lat", "lon"], orient="row")
+        )
     )
 
 
@@ -64,12 +66,21 @@ def test_a_time_is_made_local_where_the_user_lives(travellers, user, at, hour):
 
 def test_a_time_is_made_local_where_the_user_asks(travellers):
     tokyo = {"near": (35.7, 139.7), "within_km": 5}
-    assert travellers.recommend("0007", at="2024-07-01T23:30Z", **tokyo).select("hour", "place").rows() == [(8, "=x")]
-    assert travellers.recommend_batch([{"user": "0007", "time": "2024-07-01T23:30Z"}], **tokyo)["hour"].item() == 8
+    assert travellers.recommend("0007", at="2024-07-01T23:30Z", **tokyo).select(
+        "hour", "place"
+    ).rows() == [(8, "=x")]
+    assert (
+        travellers.recommend_batch([{"user": "0007", "time": "2024-07-01T23:30Z"}], **tokyo)[
+            "hour"
+        ].item()
+        == 8
+    )
 
 
 def test_an_unknown_user_gets_the_places_popular_at_that_hour(travellers):
-    assert [travellers.recommend("stranger", hour=hour, k=1)["place"].item() for hour in (8, 19, 21)] == [
+    assert [
+        travellers.recommend("stranger", hour=hour, k=1)["place"].item() for hour in (8, 19, 21)
+    ] == [
         "NA",
         "null",
         "=x",
@@ -78,7 +89,9 @@ def test_an_unknown_user_gets_the_places_popular_at_that_hour(travellers):
 
 def test_the_weekday_counts_for_an_unknown_user():
     visits = [("office", "2024-07-01 12:00")] * 5 + [("market", "2024-07-07 12:00")] * 3
-    rows = [{"user": user, "place": place, "time": time} for user, (place, time) in enumerate(visits)]
+    rows = [
+        {"user": user, "place": place, "time": time} for user, (place, time) in enumerate(visits)
+    ]
     model = Recommender("popular").fit(Checkins.from_frame(rows))
     queries = {"user": ["x", "x", "x"], "hour": [12, 12, 12], "weekday": ["Mon", "Sun", None]}
     assert model.recommend_batch(queries, 1)["place"].to_list() == ["office", "market", "office"]
@@ -101,7 +114,10 @@ def test_the_history_of_a_known_user_joins_their_stored_checkins(early_model, na
     both = model.recommend("u3", hour=12, history=named, k=999)
     assert set(both["place"]) == set(model.places()["place"]) - stored - set(named)
     assert not both["fallback"].any()
-    for alone in (model.recommend("u3", hour=12, exclude=named), model.recommend(hour=12, history=named)):
+    for alone in (
+        model.recommend("u3", hour=12, exclude=named),
+        model.recommend(hour=12, history=named),
+    ):
         assert both["score"][:10].to_list() != alone["score"].to_list()
 
 
@@ -114,8 +130,13 @@ def test_the_positions_of_a_batch_are_where_its_users_are(early_model):
         ("u4", None),
         ("nobody", None),
     ]
-    queries = [{"user": user, "time": at} | dict(zip(("lat", "lon"), here or (), strict=False)) for user, here in asked]
-    singly = pl.concat(model.recommend(user, at=at, here=here, explain=True) for user, here in asked)
+    queries = [
+        {"user": user, "time": at} | dict(zip(("lat", "lon"), here or (), strict=False))
+        for user, here in asked
+    ]
+    singly = pl.concat(
+        model.recommend(user, at=at, here=here, explain=True) for user, here in asked
+    )
     assert_frame_equal(model.recommend_batch(queries, explain=True), singly)
     with pytest.warns(FactorloomWarning, match="no use of the user's position"):
         early_model("popular").recommend_batch(queries)
@@ -134,13 +155,23 @@ def test_near_keeps_the_order_of_the_places_within_the_radius(model, town):
 def test_places_may_be_ids_a_table_or_a_file(model, tmp_path):
     best = model.recommend("u3", 12, k=4)["place"]
     best[:2].to_frame().write_csv(tmp_path / "closed.csv")
-    for closed in (best[:2], set(best[:2]), [*best[:2], "unseen"], best[:2].to_frame(), tmp_path / "closed.csv"):
-        assert model.recommend("u3", 12, k=2, exclude=closed)["place"].to_list() == best[2:].to_list()
+    for closed in (
+        best[:2],
+        set(best[:2]),
+        [*best[:2], "unseen"],
+        best[:2].to_frame(),
+        tmp_path / "closed.csv",
+    ):
+        assert (
+            model.recommend("u3", 12, k=2, exclude=closed)["place"].to_list() == best[2:].to_list()
+        )
     assert model.recommend("u3", hour=12, allow=best[3])["place"].to_list() == [best[3]]
 
 
 @pytest.mark.parametrize("own_method", [True, False])
-def test_a_newcomer_with_a_users_checkins_gets_much_of_that_users_list(model, town, own_method, monkeypatch):
+def test_a_newcomer_with_a_users_checkins_gets_much_of_that_users_list(
+    model, town, own_method, monkeypatch
+):
     if not own_method:
         monkeypatch.setattr(TenMFModel, "top_for_newcomer", Model.top_for_newcomer)
     shared = 0
@@ -151,7 +182,9 @@ def test_a_newcomer_with_a_users_checkins_gets_much_of_that_users_list(model, to
 
 
 def test_a_newcomer_with_no_known_place_gets_the_fallback(model):
-    assert_frame_equal(model.recommend("new", hour=12, history=["nowhere"]), model.recommend("new", hour=12))
+    assert_frame_equal(
+        model.recommend("new", hour=12, history=["nowhere"]), model.recommend("new", hour=12)
+    )
     assert model.recommend(hour=12, history=[])["fallback"].all()
 
 
@@ -161,7 +194,9 @@ def test_similar_places_are_close_by(model, town, own_method, monkeypatch):
         monkeypatch.setattr(TenMFModel, "similarity", Model.similarity)
     place = town.places.filter(pl.col("place") == town.checkins["place"].mode().min())
     away = [
-        distance_km(table.select("lat", "lon").to_numpy(), place.select("lat", "lon").to_numpy()).mean()
+        distance_km(
+            table.select("lat", "lon").to_numpy(), place.select("lat", "lon").to_numpy()
+        ).mean()
         for table in (model.similar_places(place["place"].item()), town.places)
     ]
     assert away[0] < 0.7 * away[1]
@@ -243,7 +278,10 @@ def test_scikit_learn_clones_it_and_settings_wait_for_the_next_fit(town_checkins
     with pytest.raises(InputError, match="no setting `l2`"):
         model.set_params(model="popular")
     assert_frame_equal(model.set_params(model="popular", l2=None).recommend("u3", hour=12), before)
-    assert (model.describe()["model"], model.fit(town_checkins).describe()["model"]) == ("ease", "popular")
+    assert (model.describe()["model"], model.fit(town_checkins).describe()["model"]) == (
+        "ease",
+        "popular",
+    )
 
 
 def test_tune_searches_only_the_settings_not_given(town_checkins):
@@ -255,15 +293,23 @@ def test_tune_searches_only_the_settings_not_given(town_checkins):
 
 
 def test_queries_take_columns_and_reading_options(model, tmp_path):
-    (path := tmp_path / "queries.csv").write_text("Mitglied für;time\nu3;03/04/2024 19:10\n", "cp1252")
-    table = model.recommend_batch(path, columns={"user": "Mitglied für"}, encoding="cp1252", date_order="dmy")
+    (path := tmp_path / "queries.csv").write_text(
+        "Mitglied für;time\nu3;03/04/2024 19:10\n", "cp1252"
+    )
+    table = model.recommend_batch(
+        path, columns={"user": "Mitglied für"}, encoding="cp1252", date_order="dmy"
+    )
     assert_frame_equal(table, model.recommend("u3", hour=19))
     assert_frame_equal(table, model.recommend("u3", at="03/04/2024 19:10", date_order="dmy"))
 
 
 def test_it_lists_its_users_and_places(travellers):
     assert travellers.users().rows() == [("0007", 1), ("12", 1), ("7", 1)]
-    assert travellers.places().rows() == [("=x", 35.7, 139.7), ("NA", 40.7, -74.0), ("null", 40.71, -74.0)]
+    assert travellers.places().rows() == [
+        ("=x", 35.7, 139.7),
+        ("NA", 40.7, -74.0),
+        ("null", 40.71, -74.0),
+    ]
 
 
 def test_the_public_classes_have_public_modules():

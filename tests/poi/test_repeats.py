@@ -13,9 +13,15 @@ from factorloom._poi import recommender
 from factorloom.errors import FactorloomWarning
 
 FITTED = pl.DataFrame(
-    {"user": list("aabbc"), "place": list("xyxzy"), "time": [f"2024-05-0{day} 10:00" for day in "12345"]}
+    {
+        "user": list("aabbc"),
+        "place": list("xyxzy"),
+        "time": [f"2024-05-0{day} 10:00" for day in "12345"],
+    }
 )
-LATER = pl.DataFrame({"user": ["a", "new"], "place": ["z", "x"], "time": ["2024-05-07 09:00", "2024-05-07 11:00"]})
+LATER = pl.DataFrame(
+    {"user": ["a", "new"], "place": ["z", "x"], "time": ["2024-05-07 09:00", "2024-05-07 11:00"]}
+)
 
 
 def undated(frame):
@@ -31,7 +37,9 @@ def test_a_file_is_taken_once_even_after_its_user_is_forgotten(form, tmp_path):
     form(FITTED).write_csv(tmp_path / "fitted.csv")
     form(LATER).write_csv(tmp_path / "later.csv")
     form(LATER).write_parquet(tmp_path / "later.parquet")
-    fit(tmp_path / "fitted.csv").update(tmp_path / "later.csv").forget("new").forget("c").save(tmp_path / "model")
+    fit(tmp_path / "fitted.csv").update(tmp_path / "later.csv").forget("new").forget("c").save(
+        tmp_path / "model"
+    )
     model = fl.load(tmp_path / "model")
     for name in ("later.csv", "later.parquet", "fitted.csv"):
         with pytest.warns(FactorloomWarning, match=f"already taken the rows of .*{name}"):
@@ -72,7 +80,10 @@ def test_an_update_waits_for_a_save_in_progress(tmp_path, monkeypatch):
     monkeypatch.setattr(recommender, "save_model", write_during_an_update)
     model.save(tmp_path / "model")
     updater.join()
-    assert (fl.load(tmp_path / "model").describe()["checkins"], model.describe()["checkins"]) == (6, 8)
+    assert (fl.load(tmp_path / "model").describe()["checkins"], model.describe()["checkins"]) == (
+        6,
+        8,
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -83,7 +94,12 @@ def test_interleaved_threads_lose_nothing_and_save_only_whole_updates(seed, tmp_
     def work(worker):
         user = f"w{worker}"
         time.sleep(pauses[worker, 0])
-        model.update([{"user": user, "place": f"{user}-{row}", "time": f"2024-06-01 1{row}:00"} for row in range(4)])
+        model.update(
+            [
+                {"user": user, "place": f"{user}-{row}", "time": f"2024-06-01 1{row}:00"}
+                for row in range(4)
+            ]
+        )
         time.sleep(pauses[worker, 1])
         if worker % 3 == 0:
             model.forget(user)
@@ -94,4 +110,6 @@ def test_interleaved_threads_lose_nothing_and_save_only_whole_updates(seed, tmp_
     with ThreadPoolExecutor(4) as pool:
         sizes = [size for saved in pool.map(work, range(12)) for size in saved]
     assert set(sizes) == {4}
-    assert set(fl.load(path).users()["user"]) == {"a", "b", "c"} | {f"w{worker}" for worker in range(12) if worker % 3}
+    assert set(fl.load(path).users()["user"]) == {"a", "b", "c"} | {
+        f"w{worker}" for worker in range(12) if worker % 3
+    }

@@ -27,9 +27,16 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 @pytest.mark.parametrize(
     ("before_the_fork", "needs_helper"),
-    [("import factorloom; use_polars()", True), ("use_polars()", True), ("import factorloom", False), ("", False)],
+    [
+        ("import factorloom; use_polars()", True),
+        ("use_polars()", True),
+        ("import factorloom", False),
+        ("", False),
+    ],
 )
 def test_it_works_whatever_the_parent_did(before_the_fork, needs_helper):
     program = PROGRAM.format(before_the_fork=before_the_fork)
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=120
+    )
     assert done.stdout.split() == ["x", str(needs_helper)], done.stderr

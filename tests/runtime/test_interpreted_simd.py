@@ -22,4 +22,6 @@ def interpreted(tmp_path_factory):
 @pytest.mark.slow
 def test_a_model_gives_the_same_results_without_compiling(interpreted, tmp_path, name):
     compiled = every_kernel.result_of(name, tmp_path)
-    np.testing.assert_allclose(np.load(interpreted / f"{name}.npy"), compiled, atol=1e-4 * abs(compiled).max())
+    np.testing.assert_allclose(
+        np.load(interpreted / f"{name}.npy"), compiled, atol=1e-4 * abs(compiled).max()
+    )

@@ -29,7 +29,9 @@ CALL = "from toy.kernels import scale; print(scale(1), scale(0.5), len(scale.sta
 def restrict(largest_file):
     resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     if os.geteuid() == 0 and sys.platform == "linux":
-        ctypes.CDLL(None).prctl(24, 1)  # Drop CAP_DAC_OVERRIDE, so that root too obeys a file's permissions.
+        ctypes.CDLL(None).prctl(
+            24, 1
+        )  # Drop CAP_DAC_OVERRIDE, so that root too obeys a file's permissions.
 
 
 class Toy:
@@ -47,7 +49,8 @@ class Toy:
         done = subprocess.run(
             [sys.executable, "-B", "-c", code],
             cwd=self.folder,
-            env=os.environ | {"NUMBA_CACHE_DIR": str(self.folder / "cache"), "NUMBA_DISABLE_JIT": "0"},
+            env=os.environ
+            | {"NUMBA_CACHE_DIR": str(self.folder / "cache"), "NUMBA_DISABLE_JIT": "0"},
             preexec_fn=lambda: restrict(largest_file),
             capture_output=True,
             text=True,

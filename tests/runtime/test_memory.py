@@ -8,7 +8,11 @@ from factorloom._runtime.memory import cgroup_memory_limits
     [
         ("0::/", {"memory.max": "500"}, [500]),
         ("0::/", {"memory.max": "max"}, []),
-        ("0::/jobs/fit", {"jobs/fit/memory.max": "max", "jobs/memory.max": "500", "other/memory.max": "9"}, [500]),
+        (
+            "0::/jobs/fit",
+            {"jobs/fit/memory.max": "max", "jobs/memory.max": "500", "other/memory.max": "9"},
+            [500],
+        ),
         ("5:cpu:/\n4:memory:/docker/abc", {"memory/memory.limit_in_bytes": "500"}, [500]),
         ("4:memory:/jobs/fit\n0::/", {"memory/jobs/fit/memory.limit_in_bytes": "500"}, [500]),
         ("", {}, []),

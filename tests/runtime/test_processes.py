@@ -37,7 +37,13 @@ def run(folder, *arguments, limit=None, **environment):
         if limit:
             resource.setrlimit(limit[0], (limit[1], limit[1]))
 
-    options = {"cwd": folder, "capture_output": True, "text": True, "env": os.environ | environment, "timeout": 600}
+    options = {
+        "cwd": folder,
+        "capture_output": True,
+        "text": True,
+        "env": os.environ | environment,
+        "timeout": 600,
+    }
     return subprocess.run([*COMMAND, *map(str, arguments)], preexec_fn=restrict, **options)
 
 
@@ -45,11 +51,15 @@ def untouched(folder):
     return (folder / "model").read_bytes() == b"yesterday" and not list(folder.glob(".model*"))
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
 def test_an_interrupted_fit_leaves_the_old_model_and_a_checkpoint(cli, folder, sent, status):
     fit = [*COMMAND, "click", "fit", "rows.csv", "-o", "model", "--checkpoint", "latest", *ENDLESS]
     options = {"cwd": folder, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(fit, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options) as process:
+    with subprocess.Popen(
+        fit, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
+    ) as process:
         while not (folder / "latest").exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(sent)
@@ -57,7 +67,9 @@ def test_an_interrupted_fit_leaves_the_old_model_and_a_checkpoint(cli, folder, s
     assert process.returncode == status
     assert untouched(folder)
     cli("click", "fit", folder / "rows.csv", "--resume", folder / "latest", "-o", folder / "model")
-    assert cli("click", "evaluate", folder / "model", folder / "rows.csv", "--json").json["auc"] > 0.7
+    assert (
+        cli("click", "evaluate", folder / "model", folder / "rows.csv", "--json").json["auc"] > 0.7
+    )
 
 
 def test_a_full_disk_leaves_the_old_model_and_output(cli, folder):
@@ -71,12 +83,25 @@ def test_a_full_disk_leaves_the_old_model_and_output(cli, folder):
 @pytest.mark.parametrize("job", ["click", "poi"])
 def test_a_model_too_large_for_memory_is_refused_with_its_size(folder, job):
     if job == "click":
-        (folder / "data").write_text("".join(f"{row % 2} {row % 1000}:{row}:1\n" for row in range(5000)))
+        (folder / "data").write_text(
+            "".join(f"{row % 2} {row % 1000}:{row}:1\n" for row in range(5000))
+        )
     else:
-        (folder / "data").write_text("user,place,hour\n" + "".join(f"u{row},p{row},9\n" for row in range(400_000)))
+        (folder / "data").write_text(
+            "user,place,hour\n" + "".join(f"u{row},p{row},9\n" for row in range(400_000))
+        )
     flags = ("--model", "tenmf-paper") if job == "poi" else ()
     done = run(
-        folder, job, "fit", "data", *flags, "--factors", 1000, "-o", "model", limit=(resource.RLIMIT_DATA, 3 * 10**9)
+        folder,
+        job,
+        "fit",
+        "data",
+        *flags,
+        "--factors",
+        1000,
+        "-o",
+        "model",
+        limit=(resource.RLIMIT_DATA, 3 * 10**9),
     )
     assert (done.returncode, "GB of memory, of 3.0 GB" in done.stderr) == (2, True), done.stderr
     assert untouched(folder)
@@ -89,12 +114,16 @@ def test_help_does_not_import_numba(folder):
 
 
 def test_output_to_a_cp1252_pipe_escapes_what_it_lacks(folder):
-    ROWS.with_columns(pl.col("country") + "東").rename({"country": "país国"}).write_csv(folder / "広告.csv")
+    ROWS.with_columns(pl.col("country") + "東").rename({"country": "país国"}).write_csv(
+        folder / "広告.csv"
+    )
     CITY.checkins.with_columns(pl.col("place") + "東").write_csv(folder / "city.csv")
 
     def output(line, status=0, encoding="cp1252"):
         environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
-        done = subprocess.run([*COMMAND, *line.split()], cwd=folder, env=environment, capture_output=True, timeout=600)
+        done = subprocess.run(
+            [*COMMAND, *line.split()], cwd=folder, env=environment, capture_output=True, timeout=600
+        )
         assert done.returncode == status, done.stderr
         return (done.stdout + done.stderr).decode(encoding)
 
@@ -128,8 +157,14 @@ def test_it_works_where_no_cache_can_be_written(folder):
 
 
 def both_jobs():
-    clicks = fl.FFMClassifier(label="clicked", epochs=2, threads=1).fit(ROWS).predict_proba(ROWS)[:, 1]
-    places = fl.TenMF("tenmf-paper", n_factors=4).fit(fl.read_checkins(CITY.checkins)).recommend("u1", hour=12)
+    clicks = (
+        fl.FFMClassifier(label="clicked", epochs=2, threads=1).fit(ROWS).predict_proba(ROWS)[:, 1]
+    )
+    places = (
+        fl.TenMF("tenmf-paper", n_factors=4)
+        .fit(fl.read_checkins(CITY.checkins))
+        .recommend("u1", hour=12)
+    )
     return np.concatenate([clicks, places["score"].to_list()])
 
 
@@ -150,7 +185,11 @@ def in_a_forked_child(model, rows, folder):
     assert len(clicks.explain(rows[:1])) and len(clicks.embeddings()) and clicks.describe()
     fl.Recommender().fit(fl.Checkins.from_frame(CITY.checkins)).save(folder / "places")
     places = fl.load(folder / "places")
-    assert len(places.recommend_batch({"user": ["u1"], "hour": [9]})) == len(places.similar_places("p1")) == 10
+    assert (
+        len(places.recommend_batch({"user": ["u1"], "hour": [9]}))
+        == len(places.similar_places(places.places()["place"][0]))
+        == 10
+    )
     assert len(places.visited_places("u1")) and places.describe()
     return both_jobs()
 

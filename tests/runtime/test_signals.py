@@ -53,14 +53,18 @@ def signalled(folder, moment, sent, inherited=signal.SIG_DFL):
     ) as process:
         try:
             process.stdout.readline()
-            assert len(list(folder.iterdir())) == 4  # With the draft, its lock and the scratch folder.
+            assert (
+                len(list(folder.iterdir())) == 4
+            )  # With the draft, its lock and the scratch folder.
             process.send_signal(sent)
             if inherited == signal.SIG_IGN:
                 process.stdin.close()
             process.wait(60)
         finally:
             process.kill()
-    return process.returncode, {path.name: path.is_file() and path.read_text() for path in folder.iterdir()}
+    return process.returncode, {
+        path.name: path.is_file() and path.read_text() for path in folder.iterdir()
+    }
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -27,7 +27,9 @@ def test_quads_are_transposed():
     @numba.njit
     def transpose(tile):
         start = at(tile, 0)
-        rows = transpose_quads(load(start, 0, 16), load(start, 16, 16), load(start, 32, 16), load(start, 48, 16))
+        rows = transpose_quads(
+            load(start, 0, 16), load(start, 16, 16), load(start, 32, 16), load(start, 48, 16)
+        )
         for row in range(4):
             store(start, 16 * row, rows[row])
 

@@ -3,14 +3,26 @@ import pytest
 import safetensors.numpy
 
 from factorloom._runtime.files import atomic_write
-from factorloom._storage import Contents, model_file, pack_texts, read_model, unpack_texts, write_model
+from factorloom._storage import (
+    Contents,
+    model_file,
+    pack_texts,
+    read_model,
+    unpack_texts,
+    write_model,
+)
 from factorloom.errors import ModelFileError
 
 
 @pytest.fixture
 def saved(tmp_path):
-    contents = Contents({"rank": np.int64(3)}, {"strided": np.arange(12, dtype=np.float32).reshape(3, 4)[:, :2]})
-    contents.add("ids", Contents({"n": 2}, {"texts": pack_texts(["0007", "東京", None]), "none": np.zeros((0, 3))}))
+    contents = Contents(
+        {"rank": np.int64(3)}, {"strided": np.arange(12, dtype=np.float32).reshape(3, 4)[:, :2]}
+    )
+    contents.add(
+        "ids",
+        Contents({"n": 2}, {"texts": pack_texts(["0007", "東京", None]), "none": np.zeros((0, 3))}),
+    )
     write_model(tmp_path / "m.safetensors", "test", contents)
     return tmp_path / "m.safetensors"
 
@@ -31,7 +43,10 @@ def test_the_safetensors_library_reads_it(saved):
 def test_every_altered_byte_and_every_truncation_is_refused(saved):
     whole = saved.read_bytes()
     for position in range(len(whole)):
-        for damaged in (whole[:position], whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :]):
+        for damaged in (
+            whole[:position],
+            whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :],
+        ):
             saved.write_bytes(damaged)
             with pytest.raises(ModelFileError, match=saved.name):
                 read_model(saved)

@@ -31,10 +31,14 @@ def folder(tmp_path, monkeypatch):
 def job(request):
     """Saves a small recommender as `model`."""
     if request.param == "items":
-        fl.ItemRecommender(model="ease", tune=False).fit(simulate_shop(600, 30, 40).events).save("model")
+        fl.ItemRecommender(model="ease", tune=False).fit(simulate_shop(600, 30, 40).events).save(
+            "model"
+        )
     else:
         city = simulate_city(600, 30, 40)
-        fl.Recommender("popular").fit(fl.read_checkins(city.checkins, places=city.places)).save("model")
+        fl.Recommender("popular").fit(fl.read_checkins(city.checkins, places=city.places)).save(
+            "model"
+        )
     return request.param
 
 
@@ -65,8 +69,13 @@ def clicks(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_threads_that_change_and_save_one_model_lose_nothing(job, seed):
     model = fl.load("model")
-    added, forgotten = [f"new{number}" for number in range(8)], [f"u{number}" for number in range(1, 5)]
-    changes = [(model.update, batch_of(job, user)) for user in added] + [(model.forget, user) for user in forgotten]
+    added, forgotten = (
+        [f"new{number}" for number in range(8)],
+        [f"u{number}" for number in range(1, 5)],
+    )
+    changes = [(model.update, batch_of(job, user)) for user in added] + [
+        (model.forget, user) for user in forgotten
+    ]
 
     def change_and_save(position):
         method, argument = changes[position]
@@ -107,7 +116,10 @@ def test_a_stale_model_cannot_bring_a_forgotten_user_back(job, wrote_it):
 def run_at_once(commands):
     """Every command is made to wait for the lock, so that none can finish before another has begun."""
     with locked("model"):
-        processes = [subprocess.Popen([*COMMAND, *each], stderr=subprocess.PIPE, text=True) for each in commands]
+        processes = [
+            subprocess.Popen([*COMMAND, *each], stderr=subprocess.PIPE, text=True)
+            for each in commands
+        ]
         for process in processes:
             assert "Waiting for another writer" in process.stderr.readline()
     for process in processes:
@@ -127,10 +139,14 @@ def test_commands_that_change_one_file_at_once_lose_nothing(job, folder):
 
 @pytest.mark.slow
 def test_commands_that_resume_one_click_model_at_once_lose_nothing():
-    fl.FMClassifier(model="linear", epochs=1).fit(clicks(0).drop("clicked"), clicks(0)["clicked"]).save("model")
+    fl.FMClassifier(model="linear", epochs=1).fit(
+        clicks(0).drop("clicked"), clicks(0)["clicked"]
+    ).save("model")
     for seed in (1, 2):
         clicks(seed).write_csv(f"{seed}.csv")
-    run_at_once([["click", "fit", f"{seed}.csv", "--resume", "model", "-o", "model"] for seed in (1, 2)])
+    run_at_once(
+        [["click", "fit", f"{seed}.csv", "--resume", "model", "-o", "model"] for seed in (1, 2)]
+    )
     assert fl.load("model").describe()["rows"] == 600
 
 
@@ -146,7 +162,19 @@ def test_a_model_with_events_is_private_and_its_successors_keep_its_mode(job, cl
 def test_what_is_derived_from_a_click_model_takes_its_mode(cli, folder):
     clicks(0).write_csv("first.csv")
     clicks(1).write_csv("second.csv")
-    cli("click", "fit", "first.csv", "--label", "clicked", "--model", "fm", "--epochs", 1, "-o", "model")
+    cli(
+        "click",
+        "fit",
+        "first.csv",
+        "--label",
+        "clicked",
+        "--model",
+        "fm",
+        "--epochs",
+        1,
+        "-o",
+        "model",
+    )
     assert mode_of("model") == 0o644
     (folder / "model").chmod(OWNER_ONLY)
     cli("click", "fit", "second.csv", "--resume", "model", "-o", "next")

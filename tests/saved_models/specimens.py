@@ -12,7 +12,7 @@ import polars as pl
 from scipy import sparse
 
 import factorloom as fl
-from factorloom._click.models.base import family
+from factorloom._fm.models.base import family
 from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.items import simulate_shop
@@ -25,11 +25,19 @@ ROWS = pl.DataFrame(
         "count": [1, 0, 250, None, -3],
         "price": [1.5, 20.25, None, 3.0, 1e4],
         "tags": ["p", "p|q", None, "q|r", "s"],
-        "at": ["2024-03-01 09:00", "2024-03-02 19:30", None, "2024-03-04 23:59", "2025-01-01 00:00"],
+        "at": [
+            "2024-03-01 09:00",
+            "2024-03-02 19:30",
+            None,
+            "2024-03-04 23:59",
+            "2025-01-01 00:00",
+        ],
     }
 )
 MATRIX = sparse.csr_array([[1, 0, 0.5, 0], [0, 1, 0, 2.0], [1, 0, 0, 1], [0, 1, 1, 0]])
-QUERIES = pl.DataFrame({"user": ["u1", "u7", "nobody"], "hour": [9, 19, 12], "weekday": ["Monday", "Friday", "Sunday"]})
+QUERIES = pl.DataFrame(
+    {"user": ["u1", "u7", "nobody"], "hour": [9, 19, 12], "weekday": ["Monday", "Friday", "Sunday"]}
+)
 
 
 def saved() -> list[Path]:
@@ -41,8 +49,12 @@ def outputs(path: Path, model) -> dict[str, list]:
         lists = _place_lists(path, model)
         return {"places": lists["place"].to_list(), "scores": lists["score"].to_list()}
     if path.name.startswith("items"):
-        lists = model.recommend_batch({"user": ["u1", "u7", "nobody"], "device": ["phone", "desktop", "phone"]}, k=3)
-        lists = pl.concat([lists, model.recommend(history=["i1"], features={"club": "yoga"}, k=3)], how="diagonal")
+        lists = model.recommend_batch(
+            {"user": ["u1", "u7", "nobody"], "device": ["phone", "desktop", "phone"]}, k=3
+        )
+        lists = pl.concat(
+            [lists, model.recommend(history=["i1"], features={"club": "yoga"}, k=3)], how="diagonal"
+        )
         return {"items": lists["item"].to_list(), "scores": lists["score"].to_list()}
     rows = MATRIX if "sparse" in path.name else ROWS
     scores = model.predict_proba(rows)[:, 1] if hasattr(model, "classes_") else model.predict(rows)
@@ -56,7 +68,9 @@ def _place_lists(path: Path, model) -> pl.DataFrame:
         queries = QUERIES.with_columns(weekday=pl.when(pl.col("user") != "nobody").then("weekday"))
     if old_format == "format_1":  # Every visited place was listed.
         model.set_params(min_visitors=1)
-    if old_format == "format_2" and path.name.startswith("poi-ranker"):  # Private places counted in the scores.
+    if old_format == "format_2" and path.name.startswith(
+        "poi-ranker"
+    ):  # Private places counted in the scores.
         allow = model.places()["place"]
         model.set_params(min_visitors=1)
     return model.recommend_batch(queries, k=3, allow=allow)
@@ -74,10 +88,15 @@ def _click_models() -> Iterator[tuple[str, object]]:
         yield name, fl.FMClassifier(model=name, **of_table).fit(table, labels)
     for bits in (8, 16):
         yield f"ffm-{bits}-bits", fl.FFMClassifier(**of_table).fit(table, labels).shrink(bits)
-    continued = fl.FMClassifier(solver="ftrl", l1=0.1, n_factors=2, multi={"tags": "|"}, half_life=100)
+    continued = fl.FMClassifier(
+        solver="ftrl", l1=0.1, n_factors=2, multi={"tags": "|"}, half_life=100
+    )
     yield "ftrl-continued", continued.partial_fit(table, labels).partial_fit(table, labels)
     yield "ffm-sparse", fl.FFMClassifier(fields=[0, 0, 1, 1], **small).fit(MATRIX, labels[:4])
-    yield "imported-sparse", fl.import_model(FOLDER.parent / "click/interop/peer_models/xlearn-fm.bin")
+    yield (
+        "imported-sparse",
+        fl.import_model(FOLDER.parent / "click/interop/peer_models/xlearn-fm.bin"),
+    )
 
 
 def _place_models() -> Iterator[tuple[str, object]]:
@@ -87,7 +106,10 @@ def _place_models() -> Iterator[tuple[str, object]]:
     )
     for name in model_names():
         small = {"n_factors": 3} if name.startswith(("tenmf", "nmf", "geo-pfm", "ranker")) else {}
-        yield name, fl.Recommender(name, threads=1, **small).fit(town if name == "ranker" else hamlet)
+        yield (
+            name,
+            fl.Recommender(name, threads=1, **small).fit(town if name == "ranker" else hamlet),
+        )
     yield "ranker-blend", fl.Recommender().fit(hamlet)
     yield "tenmf-weekday", fl.TenMF(n_factors=3, slots=[24, 4], context="weekday").fit(hamlet)
 
@@ -95,12 +117,21 @@ def _place_models() -> Iterator[tuple[str, object]]:
 def _item_models() -> Iterator[tuple[str, object]]:
     shop = simulate_shop(200, 24, 36)
     for name in ("auto", "fm", "ease"):
-        yield name, fl.ItemRecommender(model=name, n_factors=3, neighbours=5, context="device", threads=1).fit(*shop)
+        yield (
+            name,
+            fl.ItemRecommender(
+                model=name, n_factors=3, neighbours=5, context="device", threads=1
+            ).fit(*shop),
+        )
 
 
 if __name__ == "__main__":
     (folder := FOLDER / f"format_{FORMAT_VERSION}").mkdir(exist_ok=True)
-    for kind, models in (("click", _click_models()), ("poi", _place_models()), ("items", _item_models())):
+    for kind, models in (
+        ("click", _click_models()),
+        ("poi", _place_models()),
+        ("items", _item_models()),
+    ):
         for name, model in models:
             if not (path := folder / f"{kind}-{name}.safetensors").exists():
                 model.save(path)

@@ -19,9 +19,14 @@ def test_the_search_climbs_to_the_top_and_judges_nothing_twice():
 
 
 def test_the_search_keeps_to_its_trials():
-    found = coordinate_search({"x": 0, "y": 0}, GRID, lambda candidates: [each["x"] for each in candidates], trials=3)
+    found = coordinate_search(
+        {"x": 0, "y": 0}, GRID, lambda candidates: [each["x"] for each in candidates], trials=3
+    )
     assert found == ({"x": 2, "y": 0}, 2, 3)
-    assert coordinate_search({"x": 0}, {"x": [1]}, lambda each: [-math.inf] * len(each)).score == -math.inf
+    assert (
+        coordinate_search({"x": 0}, {"x": [1]}, lambda each: [-math.inf] * len(each)).score
+        == -math.inf
+    )
 
 
 def test_values_judged_abreast_pass_a_dip():

@@ -31,15 +31,25 @@ class Server:
 
     def workers(self):
         children = psutil.Process(self.process.pid).children()
-        return [child for child in children if child.status() != "zombie" and child.net_connections("tcp")]
+        return [
+            child
+            for child in children
+            if child.status() != "zombie" and child.net_connections("tcp")
+        ]
 
     def mapped_copies(self):
         """The workers' mappings of models, whose files have no name."""
         maps = [each for worker in self.workers() for each in worker.memory_maps()]
-        return [each for each in maps if re.search(r"/#\d+|/tmp\w{8}( \(deleted\))?$|memfd:factorloom", each.path)]
+        return [
+            each
+            for each in maps
+            if re.search(r"/#\d+|/tmp\w{8}( \(deleted\))?$|memfd:factorloom", each.path)
+        ]
 
     def metric(self, line):
-        found = re.search(re.escape(line) + r" (\S+)", self.client.get("/metrics", headers=TOKEN).text)
+        found = re.search(
+            re.escape(line) + r" (\S+)", self.client.get("/metrics", headers=TOKEN).text
+        )
         return found and float(found[1])
 
     def post(self, route, status=200, **body):
@@ -54,7 +64,9 @@ def _running(folder, *arguments, token=""):
     environment = os.environ | {"FACTORLOOM_TOKEN": token}
     with (
         (folder / "server.log").open("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+        ) as process,
     ):
         try:
             address = process.stdout.readline().strip()
@@ -87,17 +99,25 @@ def models(tmp_path_factory):
     """A folder of simulated models, in which the usual country and every third place are named by markup."""
     folder, ads = tmp_path_factory.mktemp("models"), simulate_ads(4000)
     ads = ads.with_columns(pl.col("country").replace("USA", MARKUP))
-    fl.FFMClassifier(4, threads=1).fit(ads.drop("clicked"), ads["clicked"]).save(folder / "ads.safetensors")
+    fl.FFMClassifier(4, threads=1).fit(ads.drop("clicked"), ads["clicked"]).save(
+        folder / "ads.safetensors"
+    )
     (folder / "rows.ffm").write_text("1 0:1:1 1:7:0.5\n0 0:2:1 1:7:1\n1 0:1:1 1:8:1\n")
     fl.FFMClassifier(2).fit(folder / "rows.ffm").save(folder / "sparse.safetensors")
     city = simulate_city(6000, 120, 450, seed=1)
-    places = city.places.with_columns(name=pl.when(pl.int_range(450) % 3 == 0).then(pl.lit(MARKUP)).otherwise("name"))
-    places = places.with_columns(pl.col("lat", "lon").gather(pl.int_range(450) // 2 * 2))  # Two at each spot.
+    places = city.places.with_columns(
+        name=pl.when(pl.int_range(450) % 3 == 0).then(pl.lit(MARKUP)).otherwise("name")
+    )
+    places = places.with_columns(
+        pl.col("lat", "lon").gather(pl.int_range(450) // 2 * 2)
+    )  # Two at each spot.
     checkins = fl.read_checkins(city.checkins, friends=city.friends, places=places)
     fl.Recommender(n_factors=16).fit(checkins).save(folder / "city.safetensors")
     events, items, users = simulate_shop(2000, 100, 120)
     shop = fl.ItemRecommender(context="device", epochs=2, tune=False, threads=1)
-    shop.fit(events, items.with_columns(name=pl.col("name") + MARKUP), users).save(folder / "shop.safetensors")
+    shop.fit(events, items.with_columns(name=pl.col("name") + MARKUP), users).save(
+        folder / "shop.safetensors"
+    )
     fl.Recommender("popular").fit(checkins).save(folder / "town.safetensors")
     return folder
 
@@ -112,4 +132,6 @@ def server(models, tmp_path_factory):
 def serve(tmp_path):
     """Start a server of the test's own."""
     with contextlib.ExitStack() as stack:
-        yield lambda *arguments, **options: stack.enter_context(_running(tmp_path, *arguments, **options))
+        yield lambda *arguments, **options: stack.enter_context(
+            _running(tmp_path, *arguments, **options)
+        )

@@ -22,15 +22,22 @@ JSON = {"content-type": "application/json"}
 
 def test_predictions_equal_the_librarys(server, models):
     expected = fl.load(models / "ads.safetensors").predict_proba(ROWS)[:, 1]
-    as_text = [{name.upper(): value and str(value) for name, value in row.items()} for row in ROWS.to_dicts()]
+    as_text = [
+        {name.upper(): value and str(value) for name, value in row.items()}
+        for row in ROWS.to_dicts()
+    ]
     for rows in (ROWS.to_dicts(), as_text, as_text[:1], []):
-        np.testing.assert_allclose(server.post("ads/predict", rows=rows)["predictions"], expected[: len(rows)], 1e-5)
+        np.testing.assert_allclose(
+            server.post("ads/predict", rows=rows)["predictions"], expected[: len(rows)], 1e-5
+        )
 
 
 def test_sparse_rows_come_as_text(server, models):
     expected = fl.load(models / "sparse.safetensors").predict_proba(models / "rows.ffm")[:, 1]
     rows = [{"features": line[2:]} for line in (models / "rows.ffm").read_text().splitlines()]
-    np.testing.assert_allclose(server.post("sparse/predict", rows=rows)["predictions"], expected, 1e-5)
+    np.testing.assert_allclose(
+        server.post("sparse/predict", rows=rows)["predictions"], expected, 1e-5
+    )
     assert len(server.post("sparse/explain", rows=[*rows, {"features": ""}])["rows"]) == 4
 
 
@@ -55,7 +62,11 @@ def test_explanations_add_up(server):
         {"user": "u3", "include_visited": True},
         {"user": "u3", "here": [40.72, -73.99], "category": ["Bar", "Cafe"], "explain": True},
         {"user": "u3", "recent": ["p1", "p2"], "category": "Bar"},
-        {"recent": [{"place": "p1", "time": "2024-07-01 09:00"}], "at": "2024-07-01 09:30", "include_visited": True},
+        {
+            "recent": [{"place": "p1", "time": "2024-07-01 09:00"}],
+            "at": "2024-07-01 09:30",
+            "include_visited": True,
+        },
     ],
 )
 def test_recommendations_equal_the_librarys(server, models, query):
@@ -85,7 +96,10 @@ def test_a_query_of_a_batch_may_have_a_position(server):
 
 
 def test_batches_similar_places_and_users(server, models):
-    model, queries = fl.load(models / "city.safetensors"), [{"user": "u3", "hour": 8}, {"user": "u4", "hour": 20}]
+    model, queries = (
+        fl.load(models / "city.safetensors"),
+        [{"user": "u3", "hour": 8}, {"user": "u4", "hour": 20}],
+    )
     for found, expected in (
         (server.post("city/recommend", queries=queries), model.recommend_batch(queries)),
         (server.post("city/similar", place="p1"), model.similar_places("p1")),
@@ -102,7 +116,12 @@ def test_batches_similar_places_and_users(server, models):
     ("route", "body", "status", "named"),
     [
         ("ads/predict", {}, 422, "rows"),
-        ("ads/predict", {"rows": [ROW, {"country": "UK"}]}, 422, "rows[1]: the row has no column 'ad_type'"),
+        (
+            "ads/predict",
+            {"rows": [ROW, {"country": "UK"}]},
+            422,
+            "rows[1]: the row has no column 'ad_type'",
+        ),
         ("ads/predict", {"rows": [ROW | {"price": "dear"}]}, 422, "'price'"),
         ("ads/explain", {"rows": [ROW | {"price": "\ud800"}]}, 422, "'price'"),
         ("ads/predict", {"rows": [{}] * (MAX_ROWS + 1)}, 422, "at most 10000"),
@@ -112,26 +131,40 @@ def test_batches_similar_places_and_users(server, models):
         ("other/predict", {"rows": []}, 404, "'other'"),
         ("city/recommend", {"user": "u3", "hour": 24}, 422, "hour"),
         ("city/recommend", {"user": "u3", "hour": 1, "k": 1001}, 422, "k: "),
-        ("city/recommend", {"user": "u3", "hour": 1, "near": [float("nan"), 0], "within_km": 1}, 422, "near"),
+        (
+            "city/recommend",
+            {"user": "u3", "hour": 1, "near": [float("nan"), 0], "within_km": 1},
+            422,
+            "near",
+        ),
         ("city/recommend", {"user": "u3", "hour": 1, "alow": []}, 422, "alow"),
         ("city/recommend", {"user": "u3", "hour": 1, "allow": "places.csv"}, 422, "allow"),
         ("city/recommend", {"user": "u3", "here": [95, 0]}, 422, "here"),
         ("city/recommend", {"user": "u3", "category": "Barr"}, 422, "'Bar'"),
         ("city/recommend", {"user": "u3", "recent": "checkins.csv"}, 422, "recent"),
         ("city/recommend", {"user": "u3", "recent": ["p1"] * 201}, 422, "recent"),
-        ("city/recommend", {"queries": [{"user": "u3", "hour": 1}], "here": [40, -74]}, 422, "drop here"),
+        (
+            "city/recommend",
+            {"queries": [{"user": "u3", "hour": 1}], "here": [40, -74]},
+            422,
+            "drop here",
+        ),
         ("city/recommend", {"queries": "queries.csv"}, 422, "queries"),
         ("city/recommend", {"queries": [{"user": "u3", "hour": 1}] * 11, "k": 1000}, 422, "limit"),
     ],
 )
 def test_a_bad_request_names_its_field(server, route, body, status, named):
     response = server.client.post(f"/models/{route}", content=json.dumps(body), headers=JSON)
-    assert (response.status_code, named in response.json()["detail"]) == (status, True), response.text
+    assert (response.status_code, named in response.json()["detail"]) == (status, True), (
+        response.text
+    )
 
 
 def test_bodies_that_are_not_usable_json(server):
     def status(content, headers=JSON):
-        return server.client.post("/models/ads/predict", content=content, headers=headers).status_code
+        return server.client.post(
+            "/models/ads/predict", content=content, headers=headers
+        ).status_code
 
     assert status(b"{rows") == 422
     assert status(b"[" * 100_000) == status(b'{"rows": "\xff"}') == 422
@@ -156,7 +189,10 @@ def test_the_metrics_of_several_models_are_one_family(server):
 
 
 def test_a_warning_goes_to_the_caller_each_time_and_not_to_the_log(server):
-    for model, query in (("city", {"allow": ["p1", "nowhere"]}), ("shop", {"allow": ["i1", "nowhere"]})):
+    for model, query in (
+        ("city", {"allow": ["p1", "nowhere"]}),
+        ("shop", {"allow": ["i1", "nowhere"]}),
+    ):
         for _ in range(2):
             (warning,) = server.post(f"{model}/recommend", user="u3", **query)["warnings"]
             assert "'nowhere'" in warning
@@ -171,7 +207,12 @@ def test_without_a_token_only_local_names_are_answered(server):
 
 def test_a_token_guards_all_but_the_page_and_health(serve, models):
     client = serve(models / "ads.safetensors", token="sesame").client
-    assert [client.get(path).status_code for path in ("/", "/health", "/models", "/metrics")] == [200, 200, 401, 401]
+    assert [client.get(path).status_code for path in ("/", "/health", "/models", "/metrics")] == [
+        200,
+        200,
+        401,
+        401,
+    ]
     for header, status in (("Bearer sesame", 200), ("Bearer sesam", 401), ("sesame", 401)):
         assert client.get("/models", headers={"authorization": header}).status_code == status
 
@@ -183,7 +224,9 @@ def test_it_refuses_to_start_unsafely_or_in_vain(cli, models, monkeypatch):
     assert "different" in cli("serve", model, model, "--port", 0, status=2).err
     assert "not a model" in cli("serve", models / "rows.ffm", "--port", 0, status=2).err
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "cannot listen" in cli("serve", model, "--port", taken.getsockname()[1], status=2).err
+        assert (
+            "cannot listen" in cli("serve", model, "--port", taken.getsockname()[1], status=2).err
+        )
 
 
 def test_a_replaced_file_is_taken_up_and_a_damaged_one_is_not(serve, models, tmp_path):
@@ -195,7 +238,11 @@ def test_a_replaced_file_is_taken_up_and_a_damaged_one_is_not(serve, models, tmp
         while logged not in server.log.read_text():
             assert time.monotonic() < deadline
             with ThreadPoolExecutor(4) as pool:
-                answers.update(pool.map(lambda _: server.post("ads/predict", rows=[ROW])["predictions"][0], range(8)))
+                answers.update(
+                    pool.map(
+                        lambda _: server.post("ads/predict", rows=[ROW])["predictions"][0], range(8)
+                    )
+                )
         return answers | set(server.post("ads/predict", rows=[ROW])["predictions"])
 
     old, new = fl.load(path).predict_row(ROW), other.predict_row(ROW)
@@ -209,8 +256,20 @@ def test_a_replaced_file_is_taken_up_and_a_damaged_one_is_not(serve, models, tmp
 def test_generated_requests_find_no_server_error(server, tmp_path):
     for name in ("ads", "city"):
         (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.name" = "{name}"\n')
-        options = ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1", "--max-examples", "50"]
-        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.address}/openapi.json", *options]
+        options = [
+            "--checks",
+            "not_a_server_error,response_schema_conformance",
+            "--seed",
+            "1",
+            "--max-examples",
+            "50",
+        ]
+        command = [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{server.address}/openapi.json",
+            *options,
+        ]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert run.returncode == 0, run.stdout[-6000:]
     text = server.client.get("/metrics").text
@@ -219,9 +278,14 @@ def test_generated_requests_find_no_server_error(server, tmp_path):
 
 
 def test_health_the_schema_and_versions(server, models, cli):
-    assert (server.client.head("/health").status_code, server.client.head("/health").content) == (200, b"")
+    assert (server.client.head("/health").status_code, server.client.head("/health").content) == (
+        200,
+        b"",
+    )
     schema = server.client.get("/openapi.json").json()
-    assert schema["components"]["securitySchemes"] == {"bearer": {"type": "http", "scheme": "bearer"}}
+    assert schema["components"]["securitySchemes"] == {
+        "bearer": {"type": "http", "scheme": "bearer"}
+    }
     assert "include_seen" in json.dumps(schema["paths"]["/models/{name}/recommend"])
     for route, body in (
         ("ads/predict", {"rows": [ROW]}),

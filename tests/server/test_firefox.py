@@ -26,11 +26,15 @@ def firefox(tmp_path):
     with subprocess.Popen(command, env=os.environ | {"HOME": str(tmp_path)}, **quiet) as browser:
         try:
             port = tmp_path / "MarionetteActivePort"
-            with socket.create_connection(("127.0.0.1", int(soon(lambda: port.exists() and port.read_text())))) as line:
+            with socket.create_connection(
+                ("127.0.0.1", int(soon(lambda: port.exists() and port.read_text())))
+            ) as line:
                 replies = line.makefile("rb")
 
                 def receive():
-                    return json.loads(replies.read(int(b"".join(iter(lambda: replies.read(1) or b":", b":")))))
+                    return json.loads(
+                        replies.read(int(b"".join(iter(lambda: replies.read(1) or b":", b":"))))
+                    )
 
                 def send(name, **parameters):
                     message = json.dumps([0, 1, f"WebDriver:{name}", parameters])
@@ -41,7 +45,11 @@ def firefox(tmp_path):
 
                 def look(address, expression):
                     send("Navigate", url=address)
-                    return soon(lambda: send("ExecuteScript", script=f"return {expression}", args=[])["value"])
+                    return soon(
+                        lambda: send("ExecuteScript", script=f"return {expression}", args=[])[
+                            "value"
+                        ]
+                    )
 
                 receive()
                 send("NewSession")
@@ -59,9 +67,20 @@ def soon(value):
 
 
 def test_every_view_and_a_report_work_in_firefox(firefox, server, models, tmp_path):
-    for view, selector, count in (("ads", "#by-field tr", 8), ("city", ".pin", 10), ("shop", "#item-list li", 10)):
-        assert firefox(f"{server.address}/#model={view}", f"document.querySelectorAll('{selector}').length") == count
-    evaluation.evaluate(fl.load(models / "ads.safetensors"), simulate_ads(500, seed=1)).report(tmp_path / "report.html")
+    for view, selector, count in (
+        ("ads", "#by-field tr", 8),
+        ("city", ".pin", 10),
+        ("shop", "#item-list li", 10),
+    ):
+        assert (
+            firefox(
+                f"{server.address}/#model={view}", f"document.querySelectorAll('{selector}').length"
+            )
+            == count
+        )
+    evaluation.evaluate(fl.load(models / "ads.safetensors"), simulate_ads(500, seed=1)).report(
+        tmp_path / "report.html"
+    )
     assert (
         firefox(
             (tmp_path / "report.html").as_uri(),

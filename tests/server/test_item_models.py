@@ -11,7 +11,10 @@ def test_the_routes_give_pythons_lists_and_name_a_bad_field(server, models):
     for body in bodies:
         assert server.post("shop/recommend", **body)["items"] == model.recommend(**body).to_dicts()
     queries = [{"user": "u1", "device": "phone"}, {"user": 5, "device": None}]
-    assert server.post("shop/recommend", queries=queries)["items"] == model.recommend_batch(queries).to_dicts()
+    assert (
+        server.post("shop/recommend", queries=queries)["items"]
+        == model.recommend_batch(queries).to_dicts()
+    )
     assert server.post("shop/similar", item="i7")["items"] == model.similar_items("i7").to_dicts()
     refused = {
         "hour": {"user": "u7", "hour": 3},

@@ -78,7 +78,9 @@ def test_a_forget_that_finds_no_room_is_shown_as_stale_and_retried(serve, models
 
 
 @pytest.mark.slow
-def test_a_cleaner_finds_nothing_and_a_killed_server_leaves_nothing(serve, models, tmp_path, monkeypatch, until):
+def test_a_cleaner_finds_nothing_and_a_killed_server_leaves_nothing(
+    serve, models, tmp_path, monkeypatch, until
+):
     temporary = tmp_path / "temporary"
     temporary.mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
@@ -99,7 +101,9 @@ def test_a_cleaner_finds_nothing_and_a_killed_server_leaves_nothing(serve, model
     children = psutil.Process(server.process.pid).children()
     with begin_request(server):
         server.process.kill()
-        until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+        until(
+            lambda: not any(child.is_running() and child.status() != "zombie" for child in children)
+        )
 
 
 @pytest.mark.slow
@@ -142,7 +146,9 @@ def test_stalled_connections_are_closed(serve, models):
 
 
 @pytest.mark.parametrize("folder", [".", "missing"])
-def test_a_copy_is_private_and_has_no_name_with_or_without_a_temporary_folder(tmp_path, monkeypatch, folder):
+def test_a_copy_is_private_and_has_no_name_with_or_without_a_temporary_folder(
+    tmp_path, monkeypatch, folder
+):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / folder))
     weights = np.arange(1000.0)
     copy = copies.ModelCopy("ads", "click", "", copies.write_copy({"weights": weights}))

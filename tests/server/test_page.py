@@ -60,7 +60,10 @@ def pin_centres(page):
 @pytest.mark.parametrize("dress", DRESSES)
 def test_a_row_is_tried_explained_varied_and_kept_in_the_address(visit, server, markup, dress):
     tab = visit(dress=dress)
-    page, row = tab.page, server.client.get("/models/ads").json()["example"]["rows"][0] | {"country": "UK"}
+    page, row = (
+        tab.page,
+        server.client.get("/models/ads").json()["example"]["rows"][0] | {"country": "UK"},
+    )
     expect(page.get_by_label("country", exact=True)).to_have_value(markup)
     enter(page, "country", "UK")
     page.reload()
@@ -70,18 +73,29 @@ def test_a_row_is_tried_explained_varied_and_kept_in_the_address(visit, server, 
         100 * explained["prediction"], rel=0.006
     )
     expect(page.locator("#base-rate")).to_contain_text("base rate of")
-    expect(page.locator("#by-field th")).to_have_text([term["term"] for term in explained["terms"][1:]])
+    expect(page.locator("#by-field th")).to_have_text(
+        [term["term"] for term in explained["terms"][1:]]
+    )
     expect(page.locator("#by-pair th").first).to_contain_text(" × ")
-    expect(page.locator("#what-if tr", has_text="UK (now)")).to_contain_text(page.locator("#prediction").inner_text())
-    assert json.loads(shlex.split(page.locator("#request").text_content())[-1])["rows"][0]["country"] == "UK"
-    assert (page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(16, 21, 29)") == bool(dress)
+    expect(page.locator("#what-if tr", has_text="UK (now)")).to_contain_text(
+        page.locator("#prediction").inner_text()
+    )
+    assert (
+        json.loads(shlex.split(page.locator("#request").text_content())[-1])["rows"][0]["country"]
+        == "UK"
+    )
+    assert (
+        page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(16, 21, 29)"
+    ) == bool(dress)
     assert_clean(tab, server)
 
 
 def test_a_bad_value_is_named_and_an_unknown_one_noticed(visit, server):
     page = (tab := visit()).page
     enter(page, "price", "abc")
-    expect(page.locator("#problem")).to_contain_text("'abc' in column 'price' is not a finite number.")
+    expect(page.locator("#problem")).to_contain_text(
+        "'abc' in column 'price' is not a finite number."
+    )
     expect(page.get_by_label("price", exact=True)).to_have_attribute("aria-invalid", "true")
     expect(page.locator("#prediction")).to_be_empty()
     enter(page, "price", "5")
@@ -95,9 +109,14 @@ def test_pasted_candidates_are_ranked(visit, server):
     page, context = visit().page, server.client.get("/models/ads").json()["example"]["rows"][0]
     candidates = [{"country": "UK", "price": "3"}, {"country": 'a, "b"', "price": "90"}]
     best = server.post(
-        "ads/rank", context={name: context[name] for name in context.keys() - candidates[0]}, candidates=candidates
+        "ads/rank",
+        context={name: context[name] for name in context.keys() - candidates[0]},
+        candidates=candidates,
     )
-    expected = [f"{each['rank']}. {', '.join(candidates[each['candidate']].values())}" for each in best["candidates"]]
+    expected = [
+        f"{each['rank']}. {', '.join(candidates[each['candidate']].values())}"
+        for each in best["candidates"]
+    ]
     for text in ('country,price\nUK,3\n"a, ""b""",90\n', 'country\tprice\nUK\t3\na, "b"\t90'):
         page.get_by_label("Rank candidates").fill(text)
         page.get_by_role("button", name="Rank").click()
@@ -109,7 +128,9 @@ def test_pasted_candidates_are_ranked(visit, server):
     expect(page.locator("#ranked tr")).to_have_count(0)
 
 
-@pytest.mark.parametrize(("first", "second", "answer"), [("ads", "sparse", "#by-field"), ("city", "town", "#listed")])
+@pytest.mark.parametrize(
+    ("first", "second", "answer"), [("ads", "sparse", "#by-field"), ("city", "town", "#listed")]
+)
 def test_a_late_answer_never_replaces_a_newer_one(visit, first, second, answer):
     page, held = visit(model=second).page, []
     expected = page.locator(answer).inner_text()
@@ -136,7 +157,8 @@ def test_the_choices_make_the_list_and_the_map_frames_it(visit, server, markup, 
         box, centres = page.locator("#map").bounding_box(), pin_centres(page)
         assert len(centres) == 10
         assert all(
-            0 < spot.real - box["x"] < box["width"] and 0 < spot.imag - box["y"] < box["height"] for spot in centres
+            0 < spot.real - box["x"] < box["width"] and 0 < spot.imag - box["y"] < box["height"]
+            for spot in centres
         )
     for label, value in (("Show", "next"), ("Day", "Saturday"), ("Category", "Bar")):
         page.get_by_label(label).select_option(value)
@@ -162,20 +184,25 @@ def test_the_choices_make_the_list_and_the_map_frames_it(visit, server, markup, 
 def test_the_map_sets_the_position(visit, server, by):
     page = visit(model="city", user="u3").page
     with page.expect_request("**/recommend") as sent:
-        page.locator("#map").click(position={"x": 100, "y": 20}) if by == "mouse" else page.locator("#map").press(
-            "Enter"
-        )
+        page.locator("#map").click(position={"x": 100, "y": 20}) if by == "mouse" else page.locator(
+            "#map"
+        ).press("Enter")
     here = sent.value.post_data_json["here"]
     assert here == pytest.approx([40.72, -73.99], abs=0.3)
     page.get_by_label("Within").select_option("10")
-    expect_places(page, server, user="u3", hour=19, here=here, near=here, within_km=10, explain=True)
+    expect_places(
+        page, server, user="u3", hour=19, here=here, near=here, within_km=10, explain=True
+    )
     page.get_by_role("button", name="Clear position").click()
     expect_places(page, server, user="u3", hour=19, explain=True)
 
 
 def test_the_map_zooms_and_every_place_can_be_picked(visit, server):
     page = visit(model="city", similar="p0", dress={"has_touch": True}).page
-    places, scale = expect_places(page, server, "city/similar", place="p0"), page.locator(".leaflet-control-scale-line")
+    places, scale = (
+        expect_places(page, server, "city/similar", place="p0"),
+        page.locator(".leaflet-control-scale-line"),
+    )
     box, centres = page.locator("#map").bounding_box(), pin_centres(page)
     assert len({(place["lat"], place["lon"]) for place in places}) < len(places)
     assert min(abs(one - other) for at, one in enumerate(centres) for other in centres[:at]) > 24
@@ -187,7 +214,10 @@ def test_the_map_zooms_and_every_place_can_be_picked(visit, server):
     for kind, reach in (("touchStart", 30), ("touchMove", 90), ("touchMove", 200), ("touchEnd", 0)):
         touch.send(
             "Input.dispatchTouchEvent",
-            {"type": kind, "touchPoints": [{"x": x + side * reach, "y": y} for side in (-1, 1) if reach]},
+            {
+                "type": kind,
+                "touchPoints": [{"x": x + side * reach, "y": y} for side in (-1, 1) if reach],
+            },
         )
     expect(scale).not_to_have_text(before)
     page.reload()
@@ -229,7 +259,10 @@ def test_items_for_a_user_a_history_and_an_item(visit, server, dress):
 
 
 def test_a_refusal_is_a_sentence(visit):
-    for view, words in (({"model": "city", "hour": 99}, "hour"), ({"model": "gone"}, "no model 'gone'")):
+    for view, words in (
+        ({"model": "city", "hour": 99}, "hour"),
+        ({"model": "gone"}, "no model 'gone'"),
+    ):
         text = visit(**view).page.locator("#problem-text").inner_text()
         assert text.startswith("The server refused this: ") and words in text and "{" not in text
 

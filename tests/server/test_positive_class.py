@@ -16,4 +16,6 @@ def test_the_server_speaks_of_the_estimators_positive_class(serve, tmp_path):
     for name, column in (("usual", 0), ("skips", 1)):
         expected = fits[name].predict_proba(rows[:2])[:, column]
         assert expected[column] > 0.6
-        assert server.post(f"{name}/predict", rows=rows[:2].to_dicts())["predictions"] == pytest.approx(expected, 1e-5)
+        assert server.post(f"{name}/predict", rows=rows[:2].to_dicts())[
+            "predictions"
+        ] == pytest.approx(expected, 1e-5)

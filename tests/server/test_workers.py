@@ -21,12 +21,20 @@ TOKEN = {"authorization": "Bearer sesame"}
 
 def predict(server, row=ROW, headers=TOKEN):
     """Each on a new connection, which any worker may take."""
-    return server.client.post("/models/ads/predict", json={"rows": [row]}, headers=headers | {"connection": "close"})
+    return server.client.post(
+        "/models/ads/predict", json={"rows": [row]}, headers=headers | {"connection": "close"}
+    )
 
 
 def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve, tmp_path, until):
     rows = simulate_ads(20_000).with_columns(visitor=pl.int_range(pl.len()).cast(pl.String))
-    settings = {"label": "clicked", "categorical": ["visitor"], "min_count": 1, "epochs": 1, "early_stop": False}
+    settings = {
+        "label": "clicked",
+        "categorical": ["visitor"],
+        "min_count": 1,
+        "epochs": 1,
+        "early_stop": False,
+    }
     fl.FFMClassifier(128, learning_rate=0.02, **settings).fit(rows).save(
         path := tmp_path / "ads.safetensors", optimiser=False
     )
@@ -34,7 +42,14 @@ def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve,
     assert {predict(server, row, {}).status_code for _ in range(10)} == {401}
     old = {predict(server, row).json()["version"] for _ in range(40)}
     until(lambda: server.metric('factorloom_prediction_count{model="ads"}') == 40)
-    until(lambda: server.metric('factorloom_request_seconds_count{model="ads",route="predict",status="200"}') == 40)
+    until(
+        lambda: (
+            server.metric(
+                'factorloom_request_seconds_count{model="ads",route="predict",status="200"}'
+            )
+            == 40
+        )
+    )
     assert server.metric("process_cpu_seconds_total") is None
     until(lambda: server.metric('factorloom_unseen_share{field="visitor",model="ads"}') == 1)
     assert server.metric('factorloom_unseen_share{field="country",model="ads"}') == 0
@@ -77,7 +92,9 @@ def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve,
     until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
 
 
-def test_the_manuals_hourly_update_swaps_a_good_hour_in_and_keeps_a_bad_one_out(serve, tmp_path, until):
+def test_the_manuals_hourly_update_swaps_a_good_hour_in_and_keeps_a_bad_one_out(
+    serve, tmp_path, until
+):
     manual = (Path(__file__).parents[2] / "docs" / "fresh.md").read_text()
     script = re.search(r"```sh\n(#!/bin/sh\n.*?)```", manual, re.DOTALL)[1]
     fl.FFMClassifier(4, label="clicked").fit(simulate_ads(3000)).save(tmp_path / "ads.safetensors")
@@ -101,5 +118,7 @@ def test_the_manuals_hourly_update_swaps_a_good_hour_in_and_keeps_a_bad_one_out(
     assert predict(server).json()["version"] == first and "Took up" not in server.log.read_text()
     assert (done := update(hour)).returncode == 0, done.stderr
     until(lambda: predict(server).json()["version"] != first)
-    assert predict(server).json()["predictions"] == [fl.load(tmp_path / "ads.safetensors").predict_row(ROW)]
+    assert predict(server).json()["predictions"] == [
+        fl.load(tmp_path / "ads.safetensors").predict_row(ROW)
+    ]
     assert fl.load(tmp_path / "previous.safetensors").describe()["rows"] == 3000

@@ -20,8 +20,8 @@ from pyspark.sql import SparkSession, functions
 from sklearn.metrics import log_loss
 
 import factorloom as fl
-from factorloom._click.models.base import architecture
-from factorloom._click.registry import MODELS
+from factorloom._fm.models.base import architecture
+from factorloom._fm.registry import MODELS
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads, simulate_clicks
 from factorloom._simulate.items import simulate_shop
@@ -44,7 +44,10 @@ from factorloom.spark import (
 )
 from factorloom.spark._session import has_java
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_java(), reason="Spark needs Java 17 or later")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not has_java(), reason="Spark needs Java 17 or later"),
+]
 
 MASTER = "local-cluster[2,1,1024]"
 QUICK = {"n_factors": 4, "l2": 0.002, "learning_rate": 0.1, "epochs": 3, "partitions": 2}
@@ -59,7 +62,11 @@ def spark():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        settings = {"spark.ui.enabled": False, "spark.sql.shuffle.partitions": 2, "spark.log.level": "OFF"}
+        settings = {
+            "spark.ui.enabled": False,
+            "spark.sql.shuffle.partitions": 2,
+            "spark.log.level": "OFF",
+        }
         settings |= {"spark.ui.showConsoleProgress": False, "spark.task.maxFailures": 2}
         session = SparkSession.builder.master(MASTER).config(map=settings).getOrCreate()
         yield session
@@ -97,9 +104,13 @@ def test_two_executors_train_and_score_as_one_machine_does(spark, fitted, frame_
     train, test = ads
     assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3  # with the driver
     scores = probabilities(fitted, frame_of(test))
-    assert log_loss(test["clicked"], scores) < 0.9 * log_loss(test["clicked"], np.full(len(test), 0.2))
+    assert log_loss(test["clicked"], scores) < 0.9 * log_loss(
+        test["clicked"], np.full(len(test), 0.2)
+    )
     fitted.to_local().save(tmp_path / "m.safetensors")
-    np.testing.assert_allclose(fl.load(tmp_path / "m.safetensors").predict_proba(test)[:, 1], scores, atol=1e-6)
+    np.testing.assert_allclose(
+        fl.load(tmp_path / "m.safetensors").predict_proba(test)[:, 1], scores, atol=1e-6
+    )
     assert fitted.to_local().describe()["rows"] == len(train)
 
 
@@ -142,12 +153,19 @@ def test_a_task_that_fails_once_changes_nothing(fitted, frame_of, ads, monkeypat
 
 def test_merging_by_key_equals_merging_on_the_driver(fitted, frame_of, ads, monkeypatch):
     monkeypatch.setattr(_rounds, "DIRECT_BYTES", 0)
-    np.testing.assert_array_equal(weights_of(FFMClassifier(**QUICK).fit(frame_of(ads[0]))), weights_of(fitted))
+    np.testing.assert_array_equal(
+        weights_of(FFMClassifier(**QUICK).fit(frame_of(ads[0]))), weights_of(fitted)
+    )
 
 
 def test_large_weights_reach_no_task_whole_and_train_the_same(frame_of, monkeypatch, tmp_path):
-    table = simulate_ads(6000).with_columns(visitor=(pl.int_range(pl.len()) // 2).cast(pl.String) + "v")
-    machine, frame = FFMClassifier(**QUICK | {"partitions": 4, "epochs": 2, "min_count": 1}), frame_of(table)
+    table = simulate_ads(6000).with_columns(
+        visitor=(pl.int_range(pl.len()) // 2).cast(pl.String) + "v"
+    )
+    machine, frame = (
+        FFMClassifier(**QUICK | {"partitions": 4, "epochs": 2, "min_count": 1}),
+        frame_of(table),
+    )
     monkeypatch.setattr(_rounds, "_WARM_ROWS", 1000)
     whole, learnt = weights_of(machine.fit(frame)), _rounds._learnt
 
@@ -174,8 +192,14 @@ def test_empty_skewed_and_sorted_partitions(fitted, frame_of, ads):
 
 
 def test_more_partitions_than_rows(spark):
-    rows = [("USA", "Link", "North", 1), ("China", "Picture", "East", 1), ("China", "Link", "East", 0)]
-    frame = spark.createDataFrame(rows, "Country string, Ad_type string, Ad_location string, is_clicked int")
+    rows = [
+        ("USA", "Link", "North", 1),
+        ("China", "Picture", "East", 1),
+        ("China", "Link", "East", 0),
+    ]
+    frame = spark.createDataFrame(
+        rows, "Country string, Ad_type string, Ad_location string, is_clicked int"
+    )
     scores = probabilities(FFMClassifier(partitions=4, epochs=3).fit(frame), frame)
     assert min(scores[:2]) > scores[2]
 
@@ -222,7 +246,9 @@ def test_lists_vectors_and_spellings_are_read_as_locally(frame_of, monkeypatch):
         (each["field"], each["role"]) for each in theirs.describe()
     ]
     assert (ours.sums_items, ours.spellings) == (True, theirs.spellings)
-    respelled = table.with_columns(pl.col("member").cast(pl.Int8), pl.col("site").str.to_uppercase())
+    respelled = table.with_columns(
+        pl.col("member").cast(pl.Int8), pl.col("site").str.to_uppercase()
+    )
     scores = probabilities(model, frame_of(respelled))
     np.testing.assert_allclose(scores, model.to_local().predict_proba(table)[:, 1], atol=1e-6)
     assert np.mean((scores > 0.5) == table["clicked"].to_numpy()) > 0.9
@@ -231,30 +257,46 @@ def test_lists_vectors_and_spellings_are_read_as_locally(frame_of, monkeypatch):
 def test_bins_of_very_many_numbers_come_from_a_sample(frame_of, monkeypatch):
     monkeypatch.setattr(_vocabulary, "MOST_RARE_NUMBERS", 2000)
     x = np.random.default_rng(0).random(20_000)
-    model = FFMRegressor(label="y", **QUICK).fit(frame := frame_of(pl.DataFrame({"x": x, "y": 100 + 10 * x})))
-    np.testing.assert_allclose(model._model.encoder.fields[0].edges, np.arange(1, 16) / 16, atol=0.04)
+    model = FFMRegressor(label="y", **QUICK).fit(
+        frame := frame_of(pl.DataFrame({"x": x, "y": 100 + 10 * x}))
+    )
+    np.testing.assert_allclose(
+        model._model.encoder.fields[0].edges, np.arange(1, 16) / 16, atol=0.04
+    )
     assert np.std(model.transform(frame).toArrow()["prediction"].to_numpy() - 10 * x) < 0.6
 
 
 def test_pipeline_cross_validation_save_and_load(frame_of, ads, tmp_path):
     train, test = map(frame_of, ads)
     machine = FMClassifier(label="clicked", l2=0.002, learning_rate=0.1, epochs=2, ignore=["late"])
-    pipeline = Pipeline(stages=[SQLTransformer(statement="SELECT *, hour > 20 AS late FROM __THIS__"), machine])
+    pipeline = Pipeline(
+        stages=[SQLTransformer(statement="SELECT *, hour > 20 AS late FROM __THIS__"), machine]
+    )
     pipeline.save(str(tmp_path / "unfitted"))
-    assert Pipeline.load(str(tmp_path / "unfitted")).getStages()[1].getOrDefault("ignore") == ["late"]
+    assert Pipeline.load(str(tmp_path / "unfitted")).getStages()[1].getOrDefault("ignore") == [
+        "late"
+    ]
     grid = ParamGridBuilder().addGrid(machine.n_factors, [0, 8]).build()
     evaluator = BinaryClassificationEvaluator(labelCol="clicked")
-    chosen = CrossValidator(estimator=pipeline, estimatorParamMaps=grid, evaluator=evaluator, numFolds=2).fit(train)
+    chosen = CrossValidator(
+        estimator=pipeline, estimatorParamMaps=grid, evaluator=evaluator, numFolds=2
+    ).fit(train)
     assert 0.6 < chosen.avgMetrics[0] < chosen.avgMetrics[1]
     chosen.bestModel.save(str(tmp_path / "fitted"))
     loaded = PipelineModel.load(str(tmp_path / "fitted"))
-    np.testing.assert_array_equal(probabilities(loaded, test), probabilities(chosen.bestModel, test))
+    np.testing.assert_array_equal(
+        probabilities(loaded, test), probabilities(chosen.bestModel, test)
+    )
     assert fl.load(next((tmp_path / "fitted").rglob("model.safetensors"))).n_factors == 8
 
 
 def test_columns_go_by_spark_mls_names(frame_of, ads):
-    frame = frame_of(ads[0][:2000].rename({"clicked": "outcome"}).with_columns(shown=pl.col("hour") + 1.0))
-    machine = FMClassifier(labelCol="outcome", probabilityCol="chance", rawPredictionCol="", **QUICK)
+    frame = frame_of(
+        ads[0][:2000].rename({"clicked": "outcome"}).with_columns(shown=pl.col("hour") + 1.0)
+    )
+    machine = FMClassifier(
+        labelCol="outcome", probabilityCol="chance", rawPredictionCol="", **QUICK
+    )
     model = machine.setWeightCol("shown").setPredictionCol("guess").fit(frame)
     assert model.transform(frame).columns == [*frame.columns, "chance", "guess"]
     assert {"label": "outcome", "weight": "shown"}.items() <= model.to_local().describe().items()
@@ -265,20 +307,32 @@ def test_columns_go_by_spark_mls_names(frame_of, ads):
 def test_early_stopping_keeps_the_best_round(frame_of, ads):
     train, test = ads[0][:3000], ads[1]
     both = pl.concat([train.with_columns(late=False), test.with_columns(late=True)])
-    model = FFMClassifier(l2=0.0, learning_rate=0.1, partitions=2, valid="late").fit(frame_of(both)).to_local()
+    model = (
+        FFMClassifier(l2=0.0, learning_rate=0.1, partitions=2, valid="late")
+        .fit(frame_of(both))
+        .to_local()
+    )
     losses = [epoch["valid_loss"] for epoch in model.history_]
     assert min(losses) < losses[-1]
-    assert log_loss(test["clicked"], model.predict_proba(test)) == pytest.approx(min(losses), abs=1e-5)
+    assert log_loss(test["clicked"], model.predict_proba(test)) == pytest.approx(
+        min(losses), abs=1e-5
+    )
 
 
 def test_bad_input_is_named(frame_of, ads, fitted):
     frame = frame_of(ads[0])
-    third = frame.withColumn("clicked", functions.when(functions.col("hour") == 3, 7).otherwise(frame.clicked))
+    third = frame.withColumn(
+        "clicked", functions.when(functions.col("hour") == 3, 7).otherwise(frame.clicked)
+    )
     for estimator, data, message in [
         (FFMClassifier(), third, "third class"),
         (FFMClassifier(label="nope"), frame, "no column 'nope'"),
         (FFMClassifier(), frame.limit(0), "no rows"),
-        (FFMClassifier(), VectorAssembler(inputCols=["hour"], outputCol="v").transform(frame), "column 'v' is of type"),
+        (
+            FFMClassifier(),
+            VectorAssembler(inputCols=["hour"], outputCol="v").transform(frame),
+            "column 'v' is of type",
+        ),
         (FFMClassifier(model="fm"), frame, "takes model='ffm'"),
         (FFMClassifier(partitions=0), frame, "`partitions` takes"),
     ]:
@@ -302,7 +356,11 @@ def test_a_stray_label_is_cut_and_no_model_is_worse_than_the_constant(frame_of):
     ratings = random.integers(1, 6, 200).astype(float)
     frame = frame_of(table.with_columns(rating=np.r_[99_999, ratings[1:]]))
     with pytest.warns(FactorloomWarning) as caught:
-        model = FMRegressor(label="rating", learning_rate=5.0, l2=0.0, epochs=1, min_count=1).fit(frame).to_local()
+        model = (
+            FMRegressor(label="rating", learning_rate=5.0, l2=0.0, epochs=1, min_count=1)
+            .fit(frame)
+            .to_local()
+        )
     said = " ".join(str(warning.message) for warning in caught)
     assert "1 label(s) in column 'rating'" in said
     assert "was shrunk" in said
@@ -317,7 +375,19 @@ def test_an_id_is_not_guessed_to_be_the_label(frame_of):
 
 def test_the_first_column_of_a_file_with_no_header_is_the_label(spark, cli, ads, tmp_path):
     ads[0][:500].write_csv(tmp_path / "bare.csv", include_header=False)
-    flags = "--spark", MASTER, "--epochs", 1, "--l2", 0, "--learning-rate", 0.1, "-o", tmp_path / "m", "--json"
+    flags = (
+        "--spark",
+        MASTER,
+        "--epochs",
+        1,
+        "--l2",
+        0,
+        "--learning-rate",
+        0.1,
+        "-o",
+        tmp_path / "m",
+        "--json",
+    )
     fitted = cli("click", "fit", tmp_path / "bare.csv", "--no-header", *flags).json
     assert (fitted["label"], fitted["rows"]) == ("1", 500)
 
@@ -347,33 +417,63 @@ def test_a_zoned_timestamp_gives_the_local_fits_hours(spark, frame_of, in_tokyo,
     times = zoned_times(3000, "America/Vancouver")
     table = pl.DataFrame({"clicked": times.dt.hour() >= 18, "at": times.clone().scatter(0, None)})
     local, frame = fl.FMClassifier(label="clicked", epochs=3).fit(table), frame_of(table)
-    np.testing.assert_allclose(probabilities(ClickModel(local), frame.cache()), local.predict_proba(table)[:, 1], 1e-5)
+    np.testing.assert_allclose(
+        probabilities(ClickModel(local), frame.cache()), local.predict_proba(table)[:, 1], 1e-5
+    )
     ours = FMClassifier(label="clicked", **QUICK).fit(frame).to_local()
     assert ours.score(table.drop("clicked"), table["clicked"]) > 0.95
 
-    frame.write.parquet(path := str(tmp_path / "by spark"))  # Spark records no zone, so both read UTC.
+    frame.write.parquet(
+        path := str(tmp_path / "by spark")
+    )  # Spark records no zone, so both read UTC.
     expected = local.predict_proba(pl.read_parquet(f"{path}/*.parquet"))[:, 1]
-    np.testing.assert_allclose(probabilities(ClickModel(local), spark.read.parquet(path)), expected, 1e-5)
+    np.testing.assert_allclose(
+        probabilities(ClickModel(local), spark.read.parquet(path)), expected, 1e-5
+    )
 
-    spark.conf.set("spark.sql.session.timeZone", "America/Vancouver")  # For a column that no file holds.
+    spark.conf.set(
+        "spark.sql.session.timeZone", "America/Vancouver"
+    )  # For a column that no file holds.
     made = frame.withColumn("at", functions.timestamp_micros(functions.unix_micros("at")))
-    np.testing.assert_allclose(probabilities(ClickModel(local), made), local.predict_proba(table)[:, 1], 1e-5)
+    np.testing.assert_allclose(
+        probabilities(ClickModel(local), made), local.predict_proba(table)[:, 1], 1e-5
+    )
 
 
-@pytest.mark.parametrize(("zone", "located"), [("America/Vancouver", True), ("America/St_Johns", False)])
+@pytest.mark.parametrize(
+    ("zone", "located"), [("America/Vancouver", True), ("America/St_Johns", False)]
+)
 def test_zoned_queries_give_the_local_hours(frame_of, in_tokyo, zone, located):
     visits = simulate_city(1000, 40, 100).checkins
-    model = fl.Recommender("popular").fit(fl.read_checkins(visits if located else visits.drop("lat", "lon")))
-    queries = pl.DataFrame({"user": [f"u{number}" for number in range(40)], "time": zoned_times(40, zone)})
+    model = fl.Recommender("popular").fit(
+        fl.read_checkins(visits if located else visits.drop("lat", "lon"))
+    )
+    queries = pl.DataFrame(
+        {"user": [f"u{number}" for number in range(40)], "time": zoned_times(40, zone)}
+    )
     ours = pl.DataFrame(recommend(model, frame_of(queries), k=1).toArrow())
     assert ours["hour"].to_list() == model.recommend_batch(queries, k=1)["hour"].to_list()
 
 
-@pytest.mark.parametrize(("name", "spell"), [("a.parquet", Path.as_uri), ("a.csv", "file://{}".format)])
+@pytest.mark.parametrize(
+    ("name", "spell"), [("a.parquet", Path.as_uri), ("a.csv", "file://{}".format)]
+)
 def test_paths_with_spaces_and_file_urls(spark, cli, ads, tmp_path, name, spell):
     (folder := tmp_path / "my data 100% é").mkdir()
     getattr(ads[1], f"write_{name[2:]}")(folder / name)
-    flags = "--spark", MASTER, "--epochs", 1, "--l2", 0, "--learning-rate", 0.1, "-o", tmp_path / "m", "--json"
+    flags = (
+        "--spark",
+        MASTER,
+        "--epochs",
+        1,
+        "--l2",
+        0,
+        "--learning-rate",
+        0.1,
+        "-o",
+        tmp_path / "m",
+        "--json",
+    )
     assert cli("click", "fit", spell(folder / name), *flags).json["rows"] == len(ads[1])
 
 
@@ -389,8 +489,21 @@ def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
     train = ads[0].with_columns(pl.col("site").replace("news1.example", 'say "a; b"'))
     (folder := tmp_path / "parts [1]").mkdir()
     for number, part in enumerate(train.iter_slices(4000)):
-        part.write_csv(folder / f"{number}.csv", separator=";", decimal_comma=True, include_bom=True)
-    flags = "--spark", MASTER, "--epochs", 1, "--l2", 0, "--learning-rate", 0.1, "-o", tmp_path / "m"
+        part.write_csv(
+            folder / f"{number}.csv", separator=";", decimal_comma=True, include_bom=True
+        )
+    flags = (
+        "--spark",
+        MASTER,
+        "--epochs",
+        1,
+        "--l2",
+        0,
+        "--learning-rate",
+        0.1,
+        "-o",
+        tmp_path / "m",
+    )
     assert cli("click", "fit", folder, *flags, "--json").json["rows"] == len(train)
     local = fl.FFMClassifier(label="clicked", epochs=1, l2=0.0).fit(train)
     assert _labels(fl.load(tmp_path / "m")._model.encoder) == _labels(local._model.encoder)
@@ -399,25 +512,36 @@ def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
 
 
 def rows_on_spark(spark, path, **options):
-    return pl.DataFrame(_files.open_source(spark, str(path), ReadOptions(**options), []).frame.toArrow()).rows()
+    return pl.DataFrame(
+        _files.open_source(spark, str(path), ReadOptions(**options), []).frame.toArrow()
+    ).rows()
 
 
 @pytest.mark.parametrize(
     ("name", "text", "encoding"),
     [
         ("_a.csv", 'clicked, site, ad\n1, "x", "p"\n0,"two\nlines","say ""q"""\n', "utf-8"),
-        ("10:30.csv", 'Report\r\n\r\nclicked;site;ad\r\n1;x;p\r\n;;\r\n0;"two\nlines";"say ""q"""\r\n', "utf-16"),
+        (
+            "10:30.csv",
+            'Report\r\n\r\nclicked;site;ad\r\n1;x;p\r\n;;\r\n0;"two\nlines";"say ""q"""\r\n',
+            "utf-16",
+        ),
     ],
 )
 def test_csv_cells_are_the_local_ones(spark, tmp_path, name, text, encoding):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    assert rows_on_spark(spark, tmp_path / name, encoding=encoding) == [("1", "x", "p"), ("0", "two\nlines", 'say "q"')]
+    assert rows_on_spark(spark, tmp_path / name, encoding=encoding) == [
+        ("1", "x", "p"),
+        ("0", "two\nlines", 'say "q"'),
+    ]
 
 
 def test_tasks_that_share_a_file_read_each_row_once(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(_csv, "_BYTES_FOR_A_TASK", 1000)
     monkeypatch.setattr(_csv, "cores", lambda _: 2)
-    pl.select(row=pl.int_range(1_000_000, 1_250_000), note=pl.lit("x")).write_csv(tmp_path / "rows.csv")
+    pl.select(row=pl.int_range(1_000_000, 1_250_000), note=pl.lit("x")).write_csv(
+        tmp_path / "rows.csv"
+    )
     frame = _files.open_source(spark, str(tmp_path / "rows.csv"), ReadOptions(), []).frame
     read = pl.DataFrame(frame.select("row", functions.spark_partition_id().alias("task")).toArrow())
     assert (len(read), read["row"].n_unique(), read["task"].n_unique()) == (250_000, 250_000, 2)
@@ -455,7 +579,9 @@ def test_no_parquet_part_is_passed_over(spark, tmp_path):
 
 def test_a_url_with_one_slash_goes_to_spark(spark, cli, tmp_path):
     """This Spark has no such file system, and says so."""
-    refusal = cli("click", "fit", "dbfs:/data/x.parquet", "--spark", MASTER, "-o", tmp_path / "m", status=2).err
+    refusal = cli(
+        "click", "fit", "dbfs:/data/x.parquet", "--spark", MASTER, "-o", tmp_path / "m", status=2
+    ).err
     assert 'No FileSystem for scheme "dbfs"' in refusal
 
 
@@ -466,22 +592,33 @@ def zip_codes(rows):
 
 def test_validation_data_of_other_types_leaves_the_training_values_alone(frame_of):
     train = zip_codes(600).with_columns(row_id=pl.int_range(600), other=pl.lit("a"))
-    valid = train[:200].select(pl.col("clicked") == 1, pl.col("zip").cast(pl.Int64), Other=pl.lit("b"))
-    with pytest.warns(FactorloomWarning, match="validation data: 100% of the values in column 'other' were not seen"):
+    valid = train[:200].select(
+        pl.col("clicked") == 1, pl.col("zip").cast(pl.Int64), Other=pl.lit("b")
+    )
+    with pytest.warns(
+        FactorloomWarning,
+        match="validation data: 100% of the values in column 'other' were not seen",
+    ):
         ours = FFMClassifier(label="clicked", **QUICK).fit(frame_of(train), valid=frame_of(valid))
     local = fl.FFMClassifier(label="clicked", epochs=1, l2=0.0).fit(train)
     assert _labels(ours._model.encoder) == _labels(local._model.encoder)
     assert "007" in " ".join(_labels(ours._model.encoder))
 
 
-@pytest.mark.parametrize(("negative", "positive"), [(1, 0), ("1", "0"), (True, False), ("yes", "no")])
+@pytest.mark.parametrize(
+    ("negative", "positive"), [(1, 0), ("1", "0"), (True, False), ("yes", "no")]
+)
 def test_vectors_are_in_label_order_whichever_class_is_positive(frame_of, negative, positive):
     table = zip_codes(200)
     labels = np.where(table["clicked"], negative, positive)
-    local = fl.FMClassifier(2, positive=positive, epochs=10, l2=0.0, learning_rate=0.2).fit(table.select("zip"), labels)
+    local = fl.FMClassifier(2, positive=positive, epochs=10, l2=0.0, learning_rate=0.2).fit(
+        table.select("zip"), labels
+    )
     scored = ClickModel(local).transform(frame_of(table))
     rows = scored.collect()
-    np.testing.assert_allclose([row.probability for row in rows], local.predict_proba(table), atol=1e-6)
+    np.testing.assert_allclose(
+        [row.probability for row in rows], local.predict_proba(table), atol=1e-6
+    )
     assert [row.prediction for row in rows] == table["clicked"].to_list()
     assert [row.rawPrediction[1] > 0 for row in rows] == (table["clicked"] == 1).to_list()
 
@@ -489,12 +626,20 @@ def test_vectors_are_in_label_order_whichever_class_is_positive(frame_of, negati
 def test_the_evaluator_agrees_with_a_fit_whose_positive_class_is_zero(frame_of, ads):
     model = FFMClassifier(positive="0", **QUICK).fit(frame_of(ads[0]))
     assert model.classes == [0, 1]
-    assert BinaryClassificationEvaluator(labelCol="clicked").evaluate(model.transform(frame_of(ads[1]))) > 0.7
+    assert (
+        BinaryClassificationEvaluator(labelCol="clicked").evaluate(
+            model.transform(frame_of(ads[1]))
+        )
+        > 0.7
+    )
 
 
 def test_transform_replaces_no_column(frame_of):
     table = zip_codes(100)
-    model, frame = ClickModel(fl.FMClassifier(2, label="clicked", epochs=1).fit(table)), frame_of(table)
+    model, frame = (
+        ClickModel(fl.FMClassifier(2, label="clicked", epochs=1).fit(table)),
+        frame_of(table),
+    )
     for name in ("prediction", "Prediction", "RAWPREDICTION"):
         with pytest.raises(InputError, match=f"already has a column '{name}'"):
             model.transform(frame.withColumn(name, functions.lit(1)))
@@ -506,7 +651,9 @@ def test_repeated_names_after_a_join_do_not_shift_the_columns(frame_of):
     table = zip_codes(100)
     local, frame = fl.FMClassifier(2, label="clicked", epochs=3).fit(table), frame_of(table)
     joined = frame.select("clicked", "clicked", "zip")
-    np.testing.assert_allclose(probabilities(ClickModel(local), joined), local.predict_proba(table)[:, 1], atol=1e-6)
+    np.testing.assert_allclose(
+        probabilities(ClickModel(local), joined), local.predict_proba(table)[:, 1], atol=1e-6
+    )
     with pytest.raises(InputError, match="more than one column is named 'zip'"):
         ClickModel(local).transform(frame.select("zip", "zip"))
 
@@ -515,8 +662,21 @@ def test_repeated_names_after_a_join_do_not_shift_the_columns(frame_of):
 def test_real_data_loses_little(spark, cli, real_data, tmp_path, name, partitions):
     folder, losses = real_data / "click" / name, []
     for flags in (("--model", "ffm"), ("--spark", MASTER, "--partitions", partitions)):
-        cli("click", "fit", folder / "train.csv.gz", "--valid", folder / "valid.csv.gz", "-o", tmp_path / "m", *flags)
-        losses.append(cli("click", "evaluate", tmp_path / "m", folder / "test.csv.gz", "--json").json["log_loss"])
+        cli(
+            "click",
+            "fit",
+            folder / "train.csv.gz",
+            "--valid",
+            folder / "valid.csv.gz",
+            "-o",
+            tmp_path / "m",
+            *flags,
+        )
+        losses.append(
+            cli("click", "evaluate", tmp_path / "m", folder / "test.csv.gz", "--json").json[
+                "log_loss"
+            ]
+        )
     assert losses[1] <= 1.02 * losses[0]
 
 
@@ -535,7 +695,8 @@ def test_tenmf_reaches_the_local_objective(spark, checkins, name, solver):
     before, spread = jobs(), fit_tenmf(fl.TenMF(name, **settings), checkins, spark)
     assert jobs() - before == 3 * 3
     ours, theirs = (
-        model.describe()["decompositions"][0]["loss"] for model in (spread, fl.TenMF(name, **settings).fit(checkins))
+        model.describe()["decompositions"][0]["loss"]
+        for model in (spread, fl.TenMF(name, **settings).fit(checkins))
     )
     assert ours == pytest.approx(theirs, rel=1e-4)
 
@@ -543,7 +704,9 @@ def test_tenmf_reaches_the_local_objective(spark, checkins, name, solver):
 @pytest.mark.parametrize("name", ["ranker", "popular"])
 def test_batch_recommendation_equals_the_local_one(frame_of, checkins, name):
     model = fl.Recommender(name).fit(checkins)
-    queries = pl.DataFrame({"user": [f"u{number}" for number in range(100, 130)], "hour": np.arange(30) % 24})
+    queries = pl.DataFrame(
+        {"user": [f"u{number}" for number in range(100, 130)], "hour": np.arange(30) % 24}
+    )
     ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(40), k=5).toArrow())
     theirs = model.recommend_batch(queries, k=5)
     assert ours["fallback"].any()
@@ -554,9 +717,12 @@ def test_the_positions_of_queries_count_as_locally(frame_of, checkins):
     model = fl.Recommender("ranker").fit(checkins)
     where = simulate_city(5000, 120, 200).checkins.select("lat", "lon")[:30]
     queries = where.with_columns(user=pl.format("u{}", pl.int_range(100, 130)), hour=12)
-    ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(2), k=5).toArrow()).sort("user", "rank")
+    ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(2), k=5).toArrow()).sort(
+        "user", "rank"
+    )
     theirs, unplaced = (
-        model.recommend_batch(table, k=5).sort("user", "rank") for table in (queries, queries.drop("lat", "lon"))
+        model.recommend_batch(table, k=5).sort("user", "rank")
+        for table in (queries, queries.drop("lat", "lon"))
     )
     assert ours["place"].to_list() == theirs["place"].to_list() != unplaced["place"].to_list()
 
@@ -564,7 +730,11 @@ def test_the_positions_of_queries_count_as_locally(frame_of, checkins):
 def test_item_lists_equal_the_local_ones(frame_of):
     events = simulate_shop(3000, 100, 200).events
     model = fl.ItemRecommender(context=["device"], n_factors=4, epochs=2).fit(events)
-    queries = events.select("user", "device").unique("user").vstack(pl.DataFrame({"user": "new", "device": "phone"}))
+    queries = (
+        events.select("user", "device")
+        .unique("user")
+        .vstack(pl.DataFrame({"user": "new", "device": "phone"}))
+    )
     ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(3), k=5).toArrow())
     theirs = model.recommend_batch(queries, k=5)
     assert ours.sort("user", "rank").drop("score").equals(theirs.sort("user", "rank").drop("score"))
@@ -572,7 +742,9 @@ def test_item_lists_equal_the_local_ones(frame_of):
 
 
 def test_a_list_column_is_a_context(frame_of):
-    events = simulate_shop(3000, 100, 200).events.with_columns(pl.concat_list("device", pl.lit("web")).alias("seen.on"))
+    events = simulate_shop(3000, 100, 200).events.with_columns(
+        pl.concat_list("device", pl.lit("web")).alias("seen.on")
+    )
     model = fl.ItemRecommender(context=["seen.on"], n_factors=4, epochs=2).fit(events)
     queries = events.select("user", "seen.on").unique("user")
     ours = pl.DataFrame(recommend(model, frame_of(queries), k=5).toArrow()).sort("user", "rank")
@@ -588,7 +760,17 @@ def run_command(*arguments, **environment):
 
 def test_the_command_starts_its_own_spark(tmp_path):
     simulate_city(2000, 60, 100).checkins.write_csv(tmp_path / "checkins.csv")
-    arguments = "poi", "fit", tmp_path / "checkins.csv", "--model", "tenmf-paper", "--epochs", 1, "-o", tmp_path / "m"
+    arguments = (
+        "poi",
+        "fit",
+        tmp_path / "checkins.csv",
+        "--model",
+        "tenmf-paper",
+        "--epochs",
+        1,
+        "-o",
+        tmp_path / "m",
+    )
     without_java = run_command(*arguments, "--spark", "local[2]", JAVA_HOME=str(tmp_path))
     assert (without_java.returncode, "install Java 17" in without_java.stderr) == (2, True)
     assert not Path(tmp_path / "m").exists()

@@ -26,12 +26,16 @@ pieces = st.sampled_from([*"0012.,-+eE$ () \t'−１\u00a0\u0301a", "000", "nan"
 cells = st.lists(st.none() | st.lists(pieces, max_size=6).map("".join), max_size=30)
 
 
-@pytest.mark.parametrize("value", [12, 12.0, np.float32(12), np.uint8(12), " 12", "12.00", "1.2e+01", "１２", b"12"])
+@pytest.mark.parametrize(
+    "value", [12, 12.0, np.float32(12), np.uint8(12), " 12", "12.00", "1.2e+01", "１２", b"12"]
+)
 def test_twelve_however_it_is_stored(value):
     assert text_of(value) == to_text(pl.Series([value]))[0] == "12"
 
 
-@pytest.mark.parametrize("text", ["0007", "NA", "null", "12e45678", "1e5", "a b", "a:b", "a\tb", "1.10", "9" * 20])
+@pytest.mark.parametrize(
+    "text", ["0007", "NA", "null", "12e45678", "1e5", "a b", "a:b", "a\tb", "1.10", "9" * 20]
+)
 def test_ids_stay_as_written(text):
     assert to_text(pl.Series([text, " x"])).to_list() == [text, "x"]
 
@@ -65,7 +69,10 @@ def test_columns_and_single_floats_agree(numbers, dtype):
             for text in ("-1234.5", " -1.2345E3 ", "−1,234.5", "-$1,234.5", "(1 234.5)", "1'234.5-")
         ),
         *((text, ",", 1234.5) for text in ("1234,5", "1.234,5 €", "1\u202f234,5")),
-        *((text, ".", None) for text in ("1,5", "nan", "inf", "12e45678", "1_000", "5 kg", "$$", "")),
+        *(
+            (text, ".", None)
+            for text in ("1,5", "nan", "inf", "12e45678", "1_000", "5 kg", "$$", "")
+        ),
         ("40.7393", ",", None),
     ],
 )
@@ -76,12 +83,34 @@ def test_numbers(text, decimal, number):
 EVENING = datetime.datetime(2024, 3, 31, 19, 30)
 WALL = EVENING.replace(tzinfo=datetime.UTC).timestamp()
 NO_ZONE = [
-    *("2024-03-31 19:30:00", "2024-03-31T19:30", "2024/3/31 19:30:00.250", "31/03/2024 19:30", "3/31/24 7:30 PM"),
-    *("31.03.2024, 19:30", "31-Mar-24 19:30", "Sunday, March 31st, 2024 at 7:30 p.m.", "2024年3月31日 19:30"),
+    *(
+        "2024-03-31 19:30:00",
+        "2024-03-31T19:30",
+        "2024/3/31 19:30:00.250",
+        "31/03/2024 19:30",
+        "3/31/24 7:30 PM",
+    ),
+    *(
+        "31.03.2024, 19:30",
+        "31-Mar-24 19:30",
+        "Sunday, March 31st, 2024 at 7:30 p.m.",
+        "2024年3月31日 19:30",
+    ),
     *("20240331193000", 202403311930, EVENING),
 ]
-IN_UTC = ["2024-03-31T19:30:00Z", "2024-03-31 19:30:00+00:00", "2024-03-31 19:30 UTC", "Sun Mar 31 19:30:00 +0000 2024"]
-IN_UTC += ["20240331T1930Z", WALL, int(WALL) * 1000, f"{WALL:.0f}000000", EVENING.replace(tzinfo=datetime.UTC)]
+IN_UTC = [
+    "2024-03-31T19:30:00Z",
+    "2024-03-31 19:30:00+00:00",
+    "2024-03-31 19:30 UTC",
+    "Sun Mar 31 19:30:00 +0000 2024",
+]
+IN_UTC += [
+    "20240331T1930Z",
+    WALL,
+    int(WALL) * 1000,
+    f"{WALL:.0f}000000",
+    EVENING.replace(tzinfo=datetime.UTC),
+]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +129,16 @@ def test_spellings_of_a_time(value, offset):
 
 
 @pytest.mark.parametrize(
-    "text", ["19", "19:30", "2024-02-30 10:00", "2024-03-31 25:00", "2024-03-31 19:30 CST", "2024-03-31 19:30+99", ""]
+    "text",
+    [
+        "19",
+        "19:30",
+        "2024-02-30 10:00",
+        "2024-03-31 25:00",
+        "2024-03-31 19:30 CST",
+        "2024-03-31 19:30+99",
+        "",
+    ],
 )
 def test_what_is_not_a_time(text):
     assert np.isnan(try_times(pl.Series([text])).wall[0])
@@ -130,16 +168,26 @@ def test_day_or_month_first():
 
 
 def test_a_remembered_order_counts_only_where_the_cells_leave_doubt():
-    batch = open_table({"doubt": ["01/02/1970"], "clear": ["01/13/1970"], "iso": ["1970-01-02"]}).read()
-    assert [to_times(batch, column, "dmy").wall[0] / 86_400 for column in batch.cells.columns] == [31, 12, 1]
+    batch = open_table(
+        {"doubt": ["01/02/1970"], "clear": ["01/13/1970"], "iso": ["1970-01-02"]}
+    ).read()
+    assert [to_times(batch, column, "dmy").wall[0] / 86_400 for column in batch.cells.columns] == [
+        31,
+        12,
+        1,
+    ]
     assert (date_order_of(batch, "clear"), date_order_of(batch, "iso")) == ("mdy", None)
 
 
 def test_formulas_are_escaped_and_numbers_are_not(tmp_path, capfd):
-    frame = pl.DataFrame({"=id": ["=1+1", "@a", "-1+2", "-1.5e3", "0007", None], "n": [-1, 2, 3, 4, 5, 6]})
+    frame = pl.DataFrame(
+        {"=id": ["=1+1", "@a", "-1+2", "-1.5e3", "0007", None], "n": [-1, 2, 3, 4, 5, 6]}
+    )
     with showing():
         write_csv([frame[:2], frame[2:]], tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text() == "'=id,n\n'=1+1,-1\n'@a,2\n'-1+2,3\n-1.5e3,4\n0007,5\n,6\n"
+    assert (
+        tmp_path / "out.csv"
+    ).read_text() == "'=id,n\n'=1+1,-1\n'@a,2\n'-1+2,3\n-1.5e3,4\n0007,5\n,6\n"
     assert "4 cell(s)" in capfd.readouterr().err
     write_csv([frame[:1]], None, exact=True)
     assert capfd.readouterr().out == "=id,n\n=1+1,-1\n"

@@ -15,7 +15,13 @@ from factorloom.errors import FactorloomWarning, InputError
 UTC = ["2024-01-15T17:00:00Z", "2024-07-15T17:00:00Z"]
 EPOCHS = [1705338000, 1721062800]
 LOCAL = ["2024-01-15 12:00", "2024-07-15 13:00"]
-BASE = {"user": ["ann", "bob"], "place": ["007", "NA"], "lat": [40.7, 40.8], "lon": [-74.0, -73.9], "time": UTC}
+BASE = {
+    "user": ["ann", "bob"],
+    "place": ["007", "NA"],
+    "lat": [40.7, 40.8],
+    "lon": [-74.0, -73.9],
+    "time": UTC,
+}
 
 
 def table(*without, **changes):
@@ -27,7 +33,14 @@ def read(source, **options):
 
 
 def rows(visits):
-    return list(zip(visits.user_ids[visits.user], visits.place_ids[visits.place], visits.hour.tolist(), strict=True))
+    return list(
+        zip(
+            visits.user_ids[visits.user],
+            visits.place_ids[visits.place],
+            visits.hour.tolist(),
+            strict=True,
+        )
+    )
 
 
 ROWS = [("ann", "007", 12), ("bob", "NA", 13)]
@@ -59,7 +72,9 @@ def wall(*clock):
 def test_every_form_of_time_gives_the_local_hour_at_fit_and_at_query(form):
     visits = read(SAME_TIMES[form])
     assert (rows(visits), visits.weekday.tolist()) == (ROWS, [0, 0])
-    asked = read_rows(SAME_TIMES[form], ["user", "time"], fit=visits, zones=lambda _: visits.place_zones)
+    asked = read_rows(
+        SAME_TIMES[form], ["user", "time"], fit=visits, zones=lambda _: visits.place_zones
+    )
     assert asked[:, :3].rows() == [("ann", 720, 0), ("bob", 780, 0)]
     assert local_time_of(UTC[1], "auto", visits.place_zones[1]) == wall(2024, 7, 15, 13)
 
@@ -67,11 +82,17 @@ def test_every_form_of_time_gives_the_local_hour_at_fit_and_at_query(form):
 def test_each_place_has_its_own_zone_unless_one_is_chosen():
     apart = table(lat=[40.7, 35.7], lon=[-74.0, 139.7])
     visits = read(apart)
-    assert (visits.hour.tolist(), visits.weekday.tolist(), visits.time.tolist()) == ([12, 2], [0, 1], EPOCHS)
+    assert (visits.hour.tolist(), visits.weekday.tolist(), visits.time.tolist()) == (
+        [12, 2],
+        [0, 1],
+        EPOCHS,
+    )
     assert read(apart, timezone="utc").hour.tolist() == [17, 17]
     assert read(apart, timezone="Europe/London").hour.tolist() == [17, 18]
     assert read(table(time=LOCAL), timezone="Asia/Tokyo").hour.tolist() == [12, 13]
-    assert local_time_of(datetime.datetime(2024, 7, 15, 13), "Asia/Tokyo", None) == wall(2024, 7, 15, 13)
+    assert local_time_of(datetime.datetime(2024, 7, 15, 13), "Asia/Tokyo", None) == wall(
+        2024, 7, 15, 13
+    )
 
 
 def test_utc_times_with_no_coordinates_warn():
@@ -121,7 +142,14 @@ def test_columns_by_name_and_by_position(saved):
 
 def test_false_positions_and_gaps_are_dropped_and_counted(saved):
     lines = ["a,p,0,0,1", "a,p,95,10,1", "a,p,10,200,1", ",p,1,1,1", "a,p,1,1,"]
-    lines += ["a,equator,0,32.5,1", "a,greenwich,51.5,0,1", "a,unknown,,,1", "a,p,1,1,1", "a,p,1,1,1", "a,p,9,9,1"]
+    lines += [
+        "a,equator,0,32.5,1",
+        "a,greenwich,51.5,0,1",
+        "a,unknown,,,1",
+        "a,p,1,1,1",
+        "a,p,1,1,1",
+        "a,p,9,9,1",
+    ]
     with pytest.warns(FactorloomWarning) as caught:
         visits = read(saved("user,place,lat,lon,hour\n" + "\n".join(lines)))
     assert visits.dropped == {
@@ -132,13 +160,19 @@ def test_false_positions_and_gaps_are_dropped_and_counted(saved):
     }
     assert "Dropped 2 check-ins out of range" in [str(warning.message) for warning in caught]
     assert visits.place_ids.to_list() == ["equator", "greenwich", "p", "unknown"]
-    np.testing.assert_equal(visits.place_coordinates, [[0, 32.5], [51.5, 0], [1, 1], [np.nan, np.nan]])
+    np.testing.assert_equal(
+        visits.place_coordinates, [[0, 32.5], [51.5, 0], [1, 1], [np.nan, np.nan]]
+    )
 
 
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        (table(lat=[139.7, 139.8], lon=[35.7, 35.6]), {}, "swapped; pass `columns={'lat': 'lon', 'lon': 'lat'}`"),
+        (
+            table(lat=[139.7, 139.8], lon=[35.7, 35.6]),
+            {},
+            "swapped; pass `columns={'lat': 'lon', 'lon': 'lat'}`",
+        ),
         (table(lat=BASE["lon"], lon=BASE["lat"]), {}, "swapped"),
         (table(lat=[0, 0], lon=[0, 0]), {}, "no usable check-ins: 2 check-ins at 0,0"),
         (table(time=["03/04/2024 10:00", "05/06/2024 10:00"]), {}, "`date_order="),
@@ -163,7 +197,9 @@ def test_refusals_name_the_cause(source, options, message):
 
 def test_a_query_with_a_gap_is_refused_by_line(saved):
     with pytest.raises(InputError, match="line 3: an empty cell in column 'hour'"):
-        read_rows(saved("user,hour\nann,1\nbob,\n"), ["user", "time"], fit=read(table()), zones=None)
+        read_rows(
+            saved("user,hour\nann,1\nbob,\n"), ["user", "time"], fit=read(table()), zones=None
+        )
 
 
 def test_hexagons_stand_in_for_places():
@@ -197,7 +233,10 @@ def test_a_file_of_places_gives_names_and_coordinates(saved):
     places = saved("id,label,category,lat,lon\nother,X,Y,1,1\n007,Café,Food,40.7,-74\n")
     visits = read(table("lat", "lon"), places=places, columns={"name": "label"})
     assert rows(visits) == ROWS
-    assert (visits.place_names.to_list(), visits.place_categories.to_list()) == (["Café", None], ["Food", None])
+    assert (visits.place_names.to_list(), visits.place_categories.to_list()) == (
+        ["Café", None],
+        ["Food", None],
+    )
     np.testing.assert_equal(visits.place_coordinates, [[40.7, -74], [np.nan, np.nan]])
 
 
@@ -245,18 +284,29 @@ def test_points_in_a_file_of_places_and_a_cell_that_is_no_point():
 
 @pytest.mark.parametrize(
     ("name", "cells"),
-    [("x", [1, 2]), ("geohash", ["dr5r", "dr5x"]), ("at2", ["40.712,-74.001"] * 2), ("g", ["POINT (5e5 4e6)"] * 2)],
+    [
+        ("x", [1, 2]),
+        ("geohash", ["dr5r", "dr5x"]),
+        ("at2", ["40.712,-74.001"] * 2),
+        ("g", ["POINT (5e5 4e6)"] * 2),
+    ],
 )
 def test_an_unused_position_gets_a_warning(name, cells):
     with pytest.warns(FactorloomWarning) as caught:
-        assert read(table("lat", "lon", time=LOCAL, note=["a", "b"], **{name: cells})).coordinates is None
+        assert (
+            read(table("lat", "lon", time=LOCAL, note=["a", "b"], **{name: cells})).coordinates
+            is None
+        )
     said = " ".join(str(warning.message) for warning in caught)
     assert f"column {name!r} looks like a position" in said
     assert "'note'" not in said
 
 
 def test_half_a_position_is_counted():
-    with pytest.warns(FactorloomWarning, match="Ignored 1 position.* one coordinate, the first at the table, row 1"):
+    with pytest.warns(
+        FactorloomWarning,
+        match="Ignored 1 position.* one coordinate, the first at the table, row 1",
+    ):
         read(table(lon=[-74.0, None]))
 
 
@@ -266,7 +316,9 @@ def test_column_order_does_not_choose_between_like_names():
 
 
 def test_vancouver_keeps_its_summer_clock_from_2026_at_fit_and_at_query():
-    source = table(lat=[49.28, 49.29], lon=[-123.12, -123.1], time=["2025-12-15T20:00Z", "2026-12-15T20:00Z"])
+    source = table(
+        lat=[49.28, 49.29], lon=[-123.12, -123.1], time=["2025-12-15T20:00Z", "2026-12-15T20:00Z"]
+    )
     visits = read(source)
     asked = read_rows(source, ["user", "time"], fit=visits, zones=lambda _: visits.place_zones)
     assert visits.minute.tolist() == asked["minute"].to_list() == [720, 780]

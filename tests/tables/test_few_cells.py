@@ -8,7 +8,12 @@ from factorloom._tables.options import ReadOptions
 
 
 def test_a_small_pandas_frame_reads_as_a_large_one_does():
-    columns = {"text": ["a", np.nan, None], "mixed": ["a", 1, 2.5], "float": [1.5, np.nan, 2], "whole": [1, 2, 2**62]}
+    columns = {
+        "text": ["a", np.nan, None],
+        "mixed": ["a", 1, 2.5],
+        "float": [1.5, np.nan, 2],
+        "whole": [1, 2, 2**62],
+    }
     small = pd.DataFrame(columns)
     large = pd.concat([small] * FEW_CELLS)
     first, second = (open_table(frame, ReadOptions()).read().cells for frame in (small, large))

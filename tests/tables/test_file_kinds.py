@@ -74,7 +74,9 @@ def test_a_format_that_is_not_written_is_refused(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
 def test_double_colons_separate_cells(saved, encoding):
-    path = saved('1::Misérables, Les (1995)::Drama|War\n2::"Cats": Live::\n'.encode(encoding), "movies.dat")
+    path = saved(
+        '1::Misérables, Les (1995)::Drama|War\n2::"Cats": Live::\n'.encode(encoding), "movies.dat"
+    )
     rows = open_table(path, ReadOptions(header=False)).read().cells.rows()
     assert rows == [("1", "Misérables, Les (1995)", "Drama|War"), ("2", '"Cats": Live', None)]
 

@@ -20,13 +20,17 @@ TAGS = [[WORDS[(row + step) % 5] for step in range(1 + row % 3)] for row in rang
 VECTORS = np.random.default_rng(0).normal(size=(30, 16)).round(4)
 
 
-@pytest.mark.parametrize("spell", ["|".join, ", ".join, ",".join, "; ".join, repr, json.dumps, list])
+@pytest.mark.parametrize(
+    "spell", ["|".join, ", ".join, ",".join, "; ".join, repr, json.dumps, list]
+)
 def test_each_spelling_of_a_list_gives_its_items(spell):
     cells = pl.Series("colour", [spell(tags) for tags in TAGS])
     separator = list_separator(cells)
     assert vector_length(cells) is None
     assert [to_text(items).to_list() for items in split_cells(cells, separator)] == TAGS
-    assert [[item.strip() for item in split_cell(cell, separator)] for cell in cells.to_list()] == TAGS
+    assert [
+        [item.strip() for item in split_cell(cell, separator)] for cell in cells.to_list()
+    ] == TAGS
 
 
 def test_recbole_marks_its_lists_in_the_header():
@@ -40,16 +44,25 @@ def test_recbole_marks_its_lists_in_the_header():
         [f"{thousands},234.5" for thousands in range(1, 20)],
         [f"May {day}, {year}" for day in range(1, 9) for year in (2019, 2020)],
         [f"Town{number}, {'TX' if number % 2 else 'NY'}" for number in range(30)],
-        [f"It was a fine day for number {number}, and we all went out to see it" for number in range(30)],
+        [
+            f"It was a fine day for number {number}, and we all went out to see it"
+            for number in range(30)
+        ],
     ],
 )
 def test_other_cells_with_commas_are_neither_lists_nor_vectors(cells):
     column = pl.Series("x", cells)
-    assert (list_separator(column), possible_separator(column), vector_length(column)) == (None, None, None)
+    assert (list_separator(column), possible_separator(column), vector_length(column)) == (
+        None,
+        None,
+        None,
+    )
 
 
 def test_lists_whose_items_never_recur_are_only_possible():
-    cells = pl.Series("x", [", ".join(f"w{row}x{at}" for at in range(1 + row % 4)) for row in range(20)])
+    cells = pl.Series(
+        "x", [", ".join(f"w{row}x{at}" for at in range(1 + row % 4)) for row in range(20)]
+    )
     assert (list_separator(cells), possible_separator(cells)) == (None, ",")
 
 

@@ -6,9 +6,17 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from factorloom._click.data.sources import Source
+from factorloom._fm.data.sources import Source
 from factorloom._runtime.messages import showing
-from factorloom._tables import ReadOptions, delimited, detect_format, open_bytes, open_table, to_numbers, to_text
+from factorloom._tables import (
+    ReadOptions,
+    delimited,
+    detect_format,
+    open_bytes,
+    open_table,
+    to_numbers,
+    to_text,
+)
 from factorloom._tables.options import MAX_COLUMNS, MAX_LINE_BYTES
 from factorloom.errors import InputError
 
@@ -16,7 +24,9 @@ CLEAN = "label,site,price\n1,0007,1.5\n0,NA,\n1,café b,-2000.25\n"
 ROWS = [("1", "0007", 1.5), ("0", "NA", None), ("1", "café b", -2000.25)]
 HEADER, BODY = CLEAN.split("\n", 1)
 SEMICOLONS = CLEAN.replace(",", ";")
-reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=80)
+reusing_files = settings(
+    suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=80
+)
 
 
 def values(path, needs=(), **options):
@@ -92,7 +102,10 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         (CLEAN + "1,b,inf\n", "line 5: 'inf'"),
         ("label,site,site\n1,2,3\n", "more than one column is named 'site'"),
         ("label,site\n1,2\n", "no column 'price'; its columns are 'label', 'site'"),
-        ("label\tsite\tprice\n1\ta\t1,234\n", "'1,234' could hold a decimal mark or a thousands separator"),
+        (
+            "label\tsite\tprice\n1\ta\t1,234\n",
+            "'1,234' could hold a decimal mark or a thousands separator",
+        ),
         ("label;site;price\n1;a;1.234\n", "pass `decimal="),
         ("label\n1,2,3\n0,4,5\n", "no header is as wide as the rows of 3 cells"),
         ("\n \n", "is empty"),
@@ -102,7 +115,10 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         ('{"label":1}\n[1]', "line 2: not a JSON object"),
         ('[{"label":1},\n{"label":', "line 2: not one whole JSON array"),
         ('[{"label":1},2]', "item 2 of the array is not an object"),
-        ('{"label":{"0":1,"1":0},"site":{"0":"a","1":"b"},"price":{"0":1,"1":2}}', "one object of whole columns"),
+        (
+            '{"label":{"0":1,"1":0},"site":{"0":"a","1":"b"},"price":{"0":1,"1":2}}',
+            "one object of whole columns",
+        ),
         ('{"label":"\\ud800"}', "line 1: not one whole JSON object"),
         ("1 0:1:1\n", "is libffm text"),
     ],
@@ -124,7 +140,11 @@ def test_what_is_skipped_is_said_once(saved, capfd):
         table.read()
         table.read()
     said = capfd.readouterr().err
-    assert said.count("skipped 1 line(s) above") == said.count("skipped 1 repeat(s) of the header") == 1
+    assert (
+        said.count("skipped 1 line(s) above")
+        == said.count("skipped 1 repeat(s) of the header")
+        == 1
+    )
 
 
 def test_needed_names_find_a_header_below_a_row_of_group_names(saved):
@@ -145,7 +165,10 @@ def test_a_header_alone_gives_no_rows(saved):
 
 
 def test_one_column_is_not_split(saved):
-    assert open_table(saved("tags\np|q\nnew york\n")).read().cells.rows() == [("p|q",), ("new york",)]
+    assert open_table(saved("tags\np|q\nnew york\n")).read().cells.rows() == [
+        ("p|q",),
+        ("new york",),
+    ]
 
 
 def test_a_name_is_never_a_pattern(saved):
@@ -162,9 +185,15 @@ cell = st.text('ab1,;"\n é', max_size=5).map(lambda text: text.strip(" "))
 
 
 @reusing_files
-@given(st.lists(st.tuples(cell, cell, cell), max_size=12), st.integers(1, 60), st.sampled_from(["\n", "\r\n"]))
+@given(
+    st.lists(st.tuples(cell, cell, cell), max_size=12),
+    st.integers(1, 60),
+    st.sampled_from(["\n", "\r\n"]),
+)
 @pytest.mark.filterwarnings("ignore:.*quotes join")
-def test_any_rows_come_back_with_their_lines_wherever_chunks_end(saved, monkeypatch, rows, chunk_bytes, line_end):
+def test_any_rows_come_back_with_their_lines_wherever_chunks_end(
+    saved, monkeypatch, rows, chunk_bytes, line_end
+):
     monkeypatch.setattr(delimited, "_CHUNK_BYTES", chunk_bytes)
     text, expected = io.StringIO(), []
     writer = csv.writer(text, lineterminator=line_end)
@@ -179,7 +208,12 @@ def test_any_rows_come_back_with_their_lines_wherever_chunks_end(saved, monkeypa
 
 
 @reusing_files
-@given(st.lists(st.sampled_from([*(bytes([byte]) for byte in b'a1,;\t"\n\n\r :#{\0\xff'), b"1,2\n"]), max_size=30))
+@given(
+    st.lists(
+        st.sampled_from([*(bytes([byte]) for byte in b'a1,;\t"\n\n\r :#{\0\xff'), b"1,2\n"]),
+        max_size=30,
+    )
+)
 def test_any_bytes_give_a_table_or_an_input_error(saved, pieces):
     try:
         table = open_table(saved(b"".join(pieces)))
@@ -189,8 +223,13 @@ def test_any_bytes_give_a_table_or_an_input_error(saved, pieces):
 
 
 def test_a_large_file_streams_in_order(saved):
-    table = open_table(saved(gzip.compress(b"a,b\n" + b"".join(b"%06d,x\n" % row for row in range(250_000)), 1)))
-    seen = [(batch.cells["a"][0], batch.cells.height, batch.where(0), table.fraction_read) for batch in table.batches()]
+    table = open_table(
+        saved(gzip.compress(b"a,b\n" + b"".join(b"%06d,x\n" % row for row in range(250_000)), 1))
+    )
+    seen = [
+        (batch.cells["a"][0], batch.cells.height, batch.where(0), table.fraction_read)
+        for batch in table.batches()
+    ]
     assert len(seen) > 2
     assert sum(height for _, height, _, _ in seen) == 250_000
     assert all(where.endswith(f"line {int(first) + 2}") for first, _, where, _ in seen)
@@ -203,7 +242,10 @@ def test_limits(saved):
     with pytest.raises(InputError, match="20,001 columns"):
         open_table(saved("a," * MAX_COLUMNS + "a\n"))
     wide = ",".join(f"c{at}" for at in range(2000)) + "\n"
-    assert open_table(saved(wide + wide.replace("c", "") + "\n" * 500_000)).read().cells.shape == (1, 2000)
+    assert open_table(saved(wide + wide.replace("c", "") + "\n" * 500_000)).read().cells.shape == (
+        1,
+        2000,
+    )
 
 
 CRITEO = "\t".join(["-1", "", *["3"] * 11, "12e45678", *["00000007"] * 24, ""]) + "\n"
@@ -252,7 +294,9 @@ def test_paths_and_flags_that_cannot_be_read(tmp_path):
 
 def test_bytes_come_unpacked_and_as_utf8(saved):
     buffer = bytearray(100)
-    with open_bytes(saved(gzip.compress("é 1:1\r\n".encode("utf-16"))), ReadOptions("utf-16")) as stream:
+    with open_bytes(
+        saved(gzip.compress("é 1:1\r\n".encode("utf-16"))), ReadOptions("utf-16")
+    ) as stream:
         assert buffer[: stream.readinto(buffer)].decode() == "é 1:1\n"
 
 
@@ -260,14 +304,22 @@ def test_bytes_come_unpacked_and_as_utf8(saved):
 @pytest.mark.parametrize("before", [0, 3000])
 def test_stray_quotes_that_swallow_rows_are_refused_by_line(saved, separator, before):
     sites = ["a"] * before + ['"best', *["b"] * 299, '12"', "c"]
-    path = saved((HEADER + "\n" + "".join(f"1,{site},2\n" for site in sites)).replace(",", separator))
-    with pytest.raises(InputError, match=f"line {before + 2}: quotes join .* {before + 302}, .* `format='unquoted'`"):
+    path = saved(
+        (HEADER + "\n" + "".join(f"1,{site},2\n" for site in sites)).replace(",", separator)
+    )
+    with pytest.raises(
+        InputError,
+        match=f"line {before + 2}: quotes join .* {before + 302}, .* `format='unquoted'`",
+    ):
         values(path)
     assert [site for _, site, _ in values(path, format="unquoted")] == sites
 
 
 def test_a_quoted_paragraph_is_not_taken_for_rows(saved, recwarn):
-    assert values(saved(HEADER + '\n1,"Well, yes,\nand no,\nsaid he",2\n'))[0][1] == "Well, yes,\nand no,\nsaid he"
+    assert (
+        values(saved(HEADER + '\n1,"Well, yes,\nand no,\nsaid he",2\n'))[0][1]
+        == "Well, yes,\nand no,\nsaid he"
+    )
     assert not recwarn
 
 
@@ -277,13 +329,20 @@ def test_a_json_array_may_be_one_long_line(saved):
         values(path)
 
 
-@pytest.mark.parametrize("clean", ["1 0:3:1 1:7:0.5\n0\n-1 0:4:2\n", "1 qid:2 3:1 7:0.5\n0 4:1e-2\n", "3:1 7:0.5\n"])
+@pytest.mark.parametrize(
+    "clean", ["1 0:3:1 1:7:0.5\n0\n-1 0:4:2\n", "1 qid:2 3:1 7:0.5\n0 4:1e-2\n", "3:1 7:0.5\n"]
+)
 @pytest.mark.parametrize("comma", [",", ", "])
 def test_sparse_text_may_have_commas(saved, clean, comma):
     def parsed(text):
         source = Source.open(saved(text))
         (batch,) = source.table.batches()
-        return source.has_fields, batch.cells.rows(), batch.tokens.features.tolist(), list(batch.tokens.token_values())
+        return (
+            source.has_fields,
+            batch.cells.rows(),
+            batch.tokens.features.tolist(),
+            list(batch.tokens.token_values()),
+        )
 
     assert parsed(clean.replace(" ", comma)) == parsed(clean)
 

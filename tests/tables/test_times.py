@@ -24,26 +24,36 @@ def test_every_zone_follows_tzdata():
     for name in set(resources.files("tzdata").joinpath("zones").read_text().split()) - {"Factory"}:
         with resources.files("tzdata.zoneinfo").joinpath(name).open("rb") as file:
             zone = zoneinfo.ZoneInfo.from_file(file)
-        expected = [datetime.datetime.fromtimestamp(at, zone).utcoffset().total_seconds() for at in instants]
+        expected = [
+            datetime.datetime.fromtimestamp(at, zone).utcoffset().total_seconds() for at in instants
+        ]
         assert offsets_at(instants, name).tolist() == expected, name
 
 
 def test_clocks_change_on_the_second_and_placeholders_do_no_harm():
     change = datetime.datetime(2024, 3, 10, 7, tzinfo=datetime.UTC).timestamp()
-    offsets = offsets_at(np.array([change - 1, change, np.nan, 253_402_300_799, -9e15]), "America/New_York")
+    offsets = offsets_at(
+        np.array([change - 1, change, np.nan, 253_402_300_799, -9e15]), "America/New_York"
+    )
     np.testing.assert_equal(offsets[:3] / 3600, [-5, -4, np.nan])
     assert np.isfinite(offsets[3:]).all()
     with pytest.raises(InputError, match="upgrade the tzdata"):
         offsets_at(np.zeros(1), "../zones")
 
 
-@pytest.mark.parametrize(("zone", "hour"), [("America/Vancouver", 13), ("America/Edmonton", 14), ("Asia/Tokyo", 5)])
+@pytest.mark.parametrize(
+    ("zone", "hour"), [("America/Vancouver", 13), ("America/Edmonton", 14), ("Asia/Tokyo", 5)]
+)
 def test_typed_times_follow_current_rules(zone, hour, tmp_path):
-    frame = pl.DataFrame({"at": [DECEMBER, None]}).with_columns(pl.col("at").dt.convert_time_zone(zone))
+    frame = pl.DataFrame({"at": [DECEMBER, None]}).with_columns(
+        pl.col("at").dt.convert_time_zone(zone)
+    )
     frame.write_parquet(path := tmp_path / "times.parquet")
     in_pandas = pd.DataFrame({"at": pd.to_datetime([DECEMBER, None]).tz_convert(zone)})
     for source in (frame, in_pandas, path):
-        np.testing.assert_equal(to_times(open_table(source).read(), "at").wall // 3600 % 24, [hour, np.nan])
+        np.testing.assert_equal(
+            to_times(open_table(source).read(), "at").wall // 3600 % 24, [hour, np.nan]
+        )
     for value in (in_pandas["at"][0], DECEMBER.astimezone(zoneinfo.ZoneInfo(zone))):
         assert time_of(value)[0] // 3600 % 24 == hour
 
@@ -84,7 +94,9 @@ def test_a_mistyped_compact_date_is_not_taken_for_an_epoch_time(mistyped):
         to_times(open_table({"time": [2024033119, 2024033120, mistyped]}).read(), "time")
 
 
-@pytest.mark.parametrize("layout", ["%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H", "%m%d%Y%H%M", "%Y%d%m%H"])
+@pytest.mark.parametrize(
+    "layout", ["%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H", "%m%d%Y%H%M", "%Y%d%m%H"]
+)
 @pytest.mark.parametrize("year", [2014, 2024])
 def test_other_runs_of_digits_name_the_doubt(layout, year):
     cells = pd.date_range(f"{year}-01-01", periods=300, freq="29h").strftime(layout)

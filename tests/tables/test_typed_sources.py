@@ -15,7 +15,10 @@ COLUMNS = {"id": ["0007", None, "NA"], "n": [12, 3, None]}
 
 
 def texts(source, **hints):
-    return {series.name: to_text(series).to_list() for series in open_table(source, **hints).read().cells}
+    return {
+        series.name: to_text(series).to_list()
+        for series in open_table(source, **hints).read().cells
+    }
 
 
 @pytest.mark.parametrize(
@@ -36,8 +39,13 @@ def test_every_kind_of_frame_gives_the_same_text(make):
 
 
 def test_mixed_types_and_odd_names():
-    frame = pd.DataFrame({0: [1, "a", 2.0, True, pd.NA], ("x", 1): [2**70, 1, None, np.nan, pd.NaT]})
-    assert texts(frame) == {"0": ["1", "a", "2", "true", None], "('x', 1)": [str(2**70), "1", None, None, None]}
+    frame = pd.DataFrame(
+        {0: [1, "a", 2.0, True, pd.NA], ("x", 1): [2**70, 1, None, np.nan, pd.NaT]}
+    )
+    assert texts(frame) == {
+        "0": ["1", "a", "2", "true", None],
+        "('x', 1)": [str(2**70), "1", None, None, None],
+    }
 
 
 def test_arrays_and_lists_of_rows():
@@ -48,7 +56,9 @@ def test_arrays_and_lists_of_rows():
     assert texts([{"a": ["p", "q"]}, {"b": 1}]) == {"a": ["p|q", None], "b": [None, "1"]}
 
 
-@pytest.mark.parametrize("source", [np.zeros(3), None, {"a": 1}, {"a": [1], "b": [1, 2]}, [[1], [1, 2]]])
+@pytest.mark.parametrize(
+    "source", [np.zeros(3), None, {"a": 1}, {"a": [1], "b": [1, 2]}, [[1], [1, 2]]]
+)
 def test_what_is_not_a_table_is_refused(source):
     with pytest.raises(InputError):
         open_table(source)
@@ -76,7 +86,9 @@ def test_a_truncated_file_is_refused(tmp_path, kind):
 
 
 def test_a_workbook_with_a_cover_sheet_a_title_and_typed_cells(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "book.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
+    with xlsxwriter.Workbook(
+        tmp_path / "book.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}
+    ) as book:
         book.add_worksheet().write("A1", "Cover")
         sheet = book.add_worksheet()
         sheet.write("B2", "Title")
@@ -128,7 +140,9 @@ def test_the_faulty_part_is_named(tmp_path, fault):
 @pytest.mark.parametrize("compression", ["none", "snappy"])
 def test_a_flipped_bit_in_a_page_with_a_checksum_never_changes_the_values(tmp_path, compression):
     rng, path = np.random.default_rng(0), tmp_path / "data.parquet"
-    frame = pl.DataFrame({"x": rng.random(2000), "n": rng.integers(0, 50, 2000), "tags": [["a", "b"]] * 2000})
+    frame = pl.DataFrame(
+        {"x": rng.random(2000), "n": rng.integers(0, 50, 2000), "tags": [["a", "b"]] * 2000}
+    )
     pq.write_table(frame.to_arrow(), path, compression=compression, write_page_checksum=True)
     whole = path.read_bytes()
     assert open_table(path).read().cells.equals(frame)
@@ -150,18 +164,27 @@ def book(tmp_path):
     return tmp_path / "book.xlsx"
 
 
-@pytest.mark.parametrize(("sheet", "month"), [(None, "May"), ("june", "June"), (2, "June"), ("1", "1")])
+@pytest.mark.parametrize(
+    ("sheet", "month"), [(None, "May"), ("june", "June"), (2, "June"), ("1", "1")]
+)
 def test_a_sheet_is_chosen_by_name_or_number(book, sheet, month):
     assert open_table(book, ReadOptions(sheet=sheet)).read(["month"]).cells.rows() == [(month,)] * 2
 
 
 def test_a_wrong_sheet_lists_the_others(cli, book):
-    assert "its sheets are 'May', 'June', '1'" in cli("check", book, "--sheet", "July", status=2).err
+    assert (
+        "its sheets are 'May', 'June', '1'" in cli("check", book, "--sheet", "July", status=2).err
+    )
 
 
 def test_error_cells_are_counted(book):
-    with pytest.warns(FactorloomWarning, match=r"1 cell\(s\) hold an error .* row 5, column 'rate'"):
-        assert open_table(book, ReadOptions(sheet="June")).read().cells["rate"].to_list() == ["0.5", None]
+    with pytest.warns(
+        FactorloomWarning, match=r"1 cell\(s\) hold an error .* row 5, column 'rate'"
+    ):
+        assert open_table(book, ReadOptions(sheet="June")).read().cells["rate"].to_list() == [
+            "0.5",
+            None,
+        ]
 
 
 def test_formulas_with_no_saved_value_are_warned_of(tmp_path):

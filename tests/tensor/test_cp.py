@@ -27,7 +27,10 @@ def rebuild(factors):
 def stored(dense, confidence=None):
     cells = dense != 0
     return SparseTensor(
-        np.argwhere(cells), dense[cells], dense.shape, None if confidence is None else confidence[cells]
+        np.argwhere(cells),
+        dense[cells],
+        dense.shape,
+        None if confidence is None else confidence[cells],
     )
 
 
@@ -41,9 +44,14 @@ class Case:
         self.dense.flat[0] = 1
         self.confidence = np.where((self.dense != 0) & weighted, random.uniform(0.5, 6, shape), 1)
         self.tensor = stored(self.dense, self.confidence if weighted else None)
-        links = [np.triu(random.random((size, size)) * (random.random((size, size)) < 0.3), 1) for size in shape[:-1]]
+        links = [
+            np.triu(random.random((size, size)) * (random.random((size, size)) < 0.3), 1)
+            for size in shape[:-1]
+        ]
         self.graphs = {mode: upper + upper.T for mode, upper in enumerate(links)}
-        self.start = [random.normal(0.3, 0.3, (size, rank)).astype(np.float32).astype(float) for size in shape]
+        self.start = [
+            random.normal(0.3, 0.3, (size, rank)).astype(np.float32).astype(float) for size in shape
+        ]
         self.rank, self.l2 = rank, l2
 
     def objective(self, factors):
@@ -55,7 +63,11 @@ class Case:
         return total / 2
 
     def fit(self, **options):
-        return fit_cp(self.tensor, self.rank, **{"l2": self.l2, "graphs": self.graphs, "start": self.start} | options)
+        return fit_cp(
+            self.tensor,
+            self.rank,
+            **{"l2": self.l2, "graphs": self.graphs, "start": self.start} | options,
+        )
 
     def problem(self):
         problem = Problem(self.tensor, self.graphs, self.l2, self.start, Workers(1))
@@ -65,7 +77,10 @@ class Case:
     def row_systems(self, mode):
         others = [factor for other, factor in enumerate(self.start) if other != mode]
         design = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1, self.rank), others)
-        values, weights = (np.moveaxis(a, mode, 0).reshape(a.shape[mode], -1) for a in (self.dense, self.confidence))
+        values, weights = (
+            np.moveaxis(a, mode, 0).reshape(a.shape[mode], -1)
+            for a in (self.dense, self.confidence)
+        )
         graph = self.graphs.get(mode, np.zeros((len(values),) * 2))
         for value, weight, links in zip(values, weights, graph, strict=True):
             matrix = design.T * weight @ design + (self.l2 + links.sum()) * np.eye(self.rank)
@@ -100,7 +115,9 @@ def test_gradients_match_finite_differences(weighted, rank):
                 factor[entry] += step
                 expected[entry] += case.objective(case.start) / (2 * step)
                 factor[entry] -= step
-        np.testing.assert_allclose(-downhill(problem, mode)[:, :rank], expected, rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(
+            -downhill(problem, mode)[:, :rank], expected, rtol=1e-4, atol=1e-4
+        )
 
 
 @given(
@@ -116,7 +133,9 @@ def test_the_objective_never_rises(shape, rank, weighted, solver, strength, seed
     case = Case(tuple(shape), rank, weighted, seed, l2=0.01)
     case.graphs = {mode: graph * strength for mode, graph in case.graphs.items()}
     fitted = case.fit(solver=solver, epochs=8)
-    assert np.diff(fitted.losses).max() <= 1e-5 * case.objective([0 * factor for factor in case.start])
+    assert np.diff(fitted.losses).max() <= 1e-5 * case.objective(
+        [0 * factor for factor in case.start]
+    )
     assert fitted.losses[-1] == pytest.approx(case.objective(fitted.factors), rel=1e-3, abs=1e-4)
     assert (len(fitted.losses), len(fitted.seconds)) == (9, 8)
 
@@ -125,7 +144,9 @@ def test_the_objective_never_rises(shape, rank, weighted, solver, strength, seed
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_planted_tensor_is_recovered(shape, weighted):
     random = np.random.default_rng(1)
-    planted = rebuild([random.normal(size=(size, 3)) * (random.random((size, 3)) < 0.7) for size in shape])
+    planted = rebuild(
+        [random.normal(size=(size, 3)) * (random.random((size, 3)) < 0.7) for size in shape]
+    )
     tensor = stored(planted, random.uniform(1, 4, shape) if weighted else None)
     fitted = fit_cp(tensor, 3, epochs=150)
     assert np.linalg.norm(rebuild(fitted.factors) - planted) < 1e-3 * np.linalg.norm(planted)
@@ -138,14 +159,18 @@ def test_three_solvers_reach_one_objective(weighted):
     case.dense[:6, :10] = case.dense[6:, 10:] = 0  # Two clear components, and so one minimum.
     case.confidence[case.dense == 0] = 1
     case.tensor = stored(case.dense, case.confidence if weighted else None)
-    als, gradient, admm = (case.fit(solver=solver, epochs=400, decay=1).losses for solver in SOLVERS)
+    als, gradient, admm = (
+        case.fit(solver=solver, epochs=400, decay=1).losses for solver in SOLVERS
+    )
     assert als[-1] < 0.9 * als[0]
     assert gradient[-1] == pytest.approx(als[-1], rel=1e-3)
     assert admm[-1] == pytest.approx(als[-1], rel=1e-3)
 
 
 def test_decay_stalls_the_gradient_solver():
-    decayed, steady = (Case().fit(solver="gradient", epochs=60, decay=decay).losses for decay in (0.5, 1))
+    decayed, steady = (
+        Case().fit(solver="gradient", epochs=60, decay=decay).losses for decay in (0.5, 1)
+    )
     assert decayed[1] == steady[1]
     assert decayed[-1] == pytest.approx(decayed[30], rel=1e-6)
     assert steady[-1] < 0.99 * decayed[-1]
@@ -156,7 +181,9 @@ def test_als_follows_tensorly_from_one_start():
     case = Case(rank=4, weighted=False)
     ours = fit_cp(case.tensor, 4, start=case.start, epochs=10)
     weights, factors = parafac(case.dense, 4, n_iter_max=10, init=(np.ones(4), case.start), tol=0)
-    np.testing.assert_allclose(rebuild(ours.factors), rebuild([factors[0] * weights, *factors[1:]]), atol=1e-3)
+    np.testing.assert_allclose(
+        rebuild(ours.factors), rebuild([factors[0] * weights, *factors[1:]]), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -165,7 +192,10 @@ def test_threads_do_not_change_the_result(solver):
     counts = SparseTensor.from_events(random.integers(0, (2000, 3000, 24), (60_000, 3)))
     tensor = SparseTensor(counts.indices, counts.values, confidence=5 * counts.values)
     ring = csr_array((np.ones(3000), (np.arange(3000), np.roll(np.arange(3000), 1))))
-    one, three = (fit_cp(tensor, 64, graphs={1: ring + ring.T}, solver=solver, epochs=2, threads=n) for n in (1, 3))
+    one, three = (
+        fit_cp(tensor, 64, graphs={1: ring + ring.T}, solver=solver, epochs=2, threads=n)
+        for n in (1, 3)
+    )
     assert one.losses == three.losses
     assert all(map(np.array_equal, one.factors, three.factors))
 

@@ -11,17 +11,23 @@ from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._click.params import Roles
+from factorloom._fm.params import Roles
 from factorloom._runtime.pipes import InputFile
 
 
 @with_flag_groups
 def check(
-    file: Annotated[InputFile, input_argument("FILE", "Click data, check-ins or events with items.")],
+    file: Annotated[
+        InputFile, input_argument("FILE", "Click data, check-ins or events with items.")
+    ],
     roles: Roles,
     job: Annotated[
         str | None,
-        typer.Option(metavar="click|poi|items", help="Which fit to read it for.", show_default="from the file"),
+        typer.Option(
+            metavar="click|poi|items",
+            help="Which fit to read it for.",
+            show_default="from the file",
+        ),
     ] = None,
     friends: poi.Friends = None,
     places: poi.Places = None,
@@ -30,8 +36,12 @@ def check(
     h3_resolution: poi.H3Resolution = None,
     items: Items = None,
     users: Users = None,
-    context: Annotated[list[str] | None, typer.Option(metavar="A,B", help="The events' context columns.")] = None,
-    min_rating: Annotated[float | None, typer.Option(metavar="X", help="The least rating of a liked item.")] = None,
+    context: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="The events' context columns.")
+    ] = None,
+    min_rating: Annotated[
+        float | None, typer.Option(metavar="X", help="The least rating of a liked item.")
+    ] = None,
     *,
     reading: Reading,
     threads: Threads = None,
@@ -43,6 +53,16 @@ def check(
 
     options = roles.changed() | asdict(reading.options)
     options |= {"friends": friends, "places": places, "columns": named_columns(columns) or None}
-    options |= {"timezone": None if timezone == "auto" else timezone, "h3_resolution": h3_resolution}
-    options |= {"items": items, "users": users, "context": split_names(context) or None, "min_rating": min_rating}
-    print_result(evaluation.check(file, job=job, threads=threads, verbose=not quiet, **options), as_json)
+    options |= {
+        "timezone": None if timezone == "auto" else timezone,
+        "h3_resolution": h3_resolution,
+    }
+    options |= {
+        "items": items,
+        "users": users,
+        "context": split_names(context) or None,
+        "min_rating": min_rating,
+    }
+    print_result(
+        evaluation.check(file, job=job, threads=threads, verbose=not quiet, **options), as_json
+    )

@@ -32,15 +32,24 @@ def _flags_of(taker: Any) -> Iterator[inspect.Parameter]:
         return
     for each in inspect.signature(taker).parameters.values():
         yield from (
-            _flags_of(each.annotation) if is_dataclass(each.annotation) else [each.replace(kind=each.KEYWORD_ONLY)]
+            _flags_of(each.annotation)
+            if is_dataclass(each.annotation)
+            else [each.replace(kind=each.KEYWORD_ONLY)]
         )
 
 
 def _call(taker: Any, flags: dict[str, Any]) -> Any:
     if _is_table(taker):
-        return taker(**{entry.name: _value(entry, flags[entry.name]) for entry in taker.entries(COMMAND)})
+        return taker(
+            **{entry.name: _value(entry, flags[entry.name]) for entry in taker.entries(COMMAND)}
+        )
     kinds = {name: each.annotation for name, each in inspect.signature(taker).parameters.items()}
-    return taker(**{name: _call(kind, flags) if is_dataclass(kind) else flags[name] for name, kind in kinds.items()})
+    return taker(
+        **{
+            name: _call(kind, flags) if is_dataclass(kind) else flags[name]
+            for name, kind in kinds.items()
+        }
+    )
 
 
 def _is_table(taker: Any) -> bool:
@@ -61,7 +70,10 @@ def _flag(entry: Entry) -> inspect.Parameter:
         rich_help_panel=about.panel,
     )
     return inspect.Parameter(
-        entry.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+        entry.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[kind, option],
     )
 
 

@@ -17,10 +17,18 @@ IDS = "A,B|@FILE"
 
 def ids_or_file(text: str | None) -> InputFile | list[str] | None:
     """The ids in `A,B`, or the file in `@FILE`."""
-    return None if text is None else InputFile(text[1:]) if text.startswith("@") else split_names([text])
+    return (
+        None
+        if text is None
+        else InputFile(text[1:])
+        if text.startswith("@")
+        else split_names([text])
+    )
 
 
-def show_lists(table: "pl.DataFrame", noun: str, output: Path | None, exact: bool, as_json: bool) -> None:
+def show_lists(
+    table: "pl.DataFrame", noun: str, output: Path | None, exact: bool, as_json: bool
+) -> None:
     """To a file, or else as CSV, unless it is for a terminal or JSON was asked for."""
     from factorloom._tables import write_rows
 

@@ -38,7 +38,8 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     pass
@@ -71,7 +72,11 @@ def main(arguments: list[str] | None = None) -> None:
 def run() -> None:
     """The entry point of the installed command."""
     exit_on_signals()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # As on standard error, escape what the encoding lacks.
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # As on standard error, escape what the encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Idle BLAS threads would spin on the kernels' cores.
+    os.environ.setdefault(
+        "OPENBLAS_THREAD_TIMEOUT", "4"
+    )  # Idle BLAS threads would spin on the kernels' cores.
     main()

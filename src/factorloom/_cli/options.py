@@ -24,22 +24,45 @@ def input_option(summary: str, metavar: str = "FILE", panel: str | None = None) 
 
 
 ModelFile = Annotated[InputFile, input_argument("MODEL", "A saved model.")]
-ModelOutput = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")]
+ModelOutput = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+]
 CsvOutput = Annotated[
     Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Write to this file: CSV, or the format that its name says."),
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write to this file: CSV, or the format that its name says.",
+    ),
 ]
-Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML report.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML report.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Give the result as one JSON object.")]
-Exact = Annotated[bool, typer.Option("--exact", help="Do not escape text that a spreadsheet would run as a formula.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Random seed.", rich_help_panel=RUNNING)]
+Exact = Annotated[
+    bool,
+    typer.Option("--exact", help="Do not escape text that a spreadsheet would run as a formula."),
+]
+Seed = Annotated[
+    int,
+    typer.Option(min=0, max=2**32 - 1, metavar="N", help="Random seed.", rich_help_panel=RUNNING),
+]
 Threads = Annotated[
-    int | None, typer.Option(metavar="N", help="Threads to use.", show_default="all cores", rich_help_panel=RUNNING)
+    int | None,
+    typer.Option(
+        metavar="N", help="Threads to use.", show_default="all cores", rich_help_panel=RUNNING
+    ),
 ]
 Spark = Annotated[
-    str | None, typer.Option(metavar="MASTER", help="Train on Spark, as in 'local[2]'.", rich_help_panel=RUNNING)
+    str | None,
+    typer.Option(
+        metavar="MASTER", help="Train on Spark, as in 'local[2]'.", rich_help_panel=RUNNING
+    ),
 ]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or notices.", rich_help_panel=RUNNING)]
+Quiet = Annotated[
+    bool, typer.Option("--quiet", "-q", help="No progress or notices.", rich_help_panel=RUNNING)
+]
 
 
 def command_group(summary: str) -> typer.Typer:

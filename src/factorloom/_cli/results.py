@@ -17,7 +17,9 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     """Print facts a line each, and lists of records as tables; or all of it as one JSON object."""
     try:
         if as_json:
-            print(json.dumps(result, indent=2, allow_nan=False, default=lambda number: number.item()))
+            print(
+                json.dumps(result, indent=2, allow_nan=False, default=lambda number: number.item())
+            )
         else:
             _print_for_people(result)
         print(end="", flush=True)
@@ -26,7 +28,9 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
             sys.stdout.close()
         if "saved" not in result:
             raise
-        message = f"{result['saved']} was saved, but the summary could not be printed: {error.strerror}"
+        message = (
+            f"{result['saved']} was saved, but the summary could not be printed: {error.strerror}"
+        )
         raise FactorloomError(message) from error
 
 
@@ -40,7 +44,9 @@ def _print_for_people(result: Mapping[str, Any]) -> None:
         print_table(records)
 
 
-def print_frames(frames: "Iterable[pl.DataFrame]", output: Path | None, exact: bool, as_json: bool) -> None:
+def print_frames(
+    frames: "Iterable[pl.DataFrame]", output: Path | None, exact: bool, as_json: bool
+) -> None:
     """Write rows to a file, or as CSV to standard output. With JSON, print them by column or say where they went."""
     import polars as pl
 
@@ -65,13 +71,17 @@ def print_table(records: Sequence[Mapping[str, Any]]) -> None:
         width = max(map(cell_len, cells))
         numeric = all(isinstance(value, int | float | None) for value in values)
         pads = [" " * (width - cell_len(cell)) for cell in cells]
-        columns.append([pad + cell if numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)])
+        columns.append(
+            [pad + cell if numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)]
+        )
     for line in zip(*columns, strict=True):
         print("  ".join(line).rstrip())
 
 
 def _is_records(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, Mapping) for item in value)
+    return (
+        isinstance(value, list) and bool(value) and all(isinstance(item, Mapping) for item in value)
+    )
 
 
 def _cell(value: Any) -> str:

@@ -4,7 +4,13 @@ import re
 
 _NAMED = re.compile(r"`([a-z][a-z0-9_]*)(?:=([^`]*))?`")
 _PAIR = re.compile(r"'(.*?)': '(.*?)'")
-_FLAGS = {"n_factors": "--factors", "random_state": "--seed", "columns": "--column", "k": "-k", "features": "--feature"}
+_FLAGS = {
+    "n_factors": "--factors",
+    "random_state": "--seed",
+    "columns": "--column",
+    "k": "-k",
+    "features": "--feature",
+}
 
 
 def with_flags(message: str) -> str:
@@ -17,4 +23,7 @@ def _flag(name: str, value: str | None) -> str:
     if value is None or value in ("True", "False"):
         return flag
     values = map("=".join, _PAIR.findall(value)) if value.startswith("{") else [value.strip("'\"")]
-    return " ".join(f"{flag} {each}" if re.fullmatch(r"\w[\w=.-]*", each) else f"{flag} '{each}'" for each in values)
+    return " ".join(
+        f"{flag} {each}" if re.fullmatch(r"\w[\w=.-]*", each) else f"{flag} '{each}'"
+        for each in values
+    )

@@ -10,15 +10,22 @@ from collections.abc import Iterator
 import typer
 
 from factorloom._cli.options import Quiet
-from factorloom._click.registry import MODELS
+from factorloom._fm.registry import MODELS
 
-_TABLE, _CITY = "clicks_train.csv --label clicked", "checkins.csv --friends friends.csv --places places.csv"
+_TABLE, _CITY = (
+    "clicks_train.csv --label clicked",
+    "checkins.csv --friends friends.csv --places places.csv",
+)
 
 
 def warm(context: typer.Context, quiet: Quiet = False) -> None:
     """Compile the kernels now, so that no first use has to wait. It runs every model on a little simulated data."""
     started, root = time.monotonic(), context.find_root().command
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        warnings.catch_warnings(action="ignore"),
+    ):
         _write_simulated_files()
         for command in _commands():
             if not quiet:
@@ -42,14 +49,17 @@ def _write_simulated_files() -> None:
 
 
 def _commands() -> Iterator[str]:
-    from factorloom._click.models.base import architecture
+    from factorloom._fm.models.base import architecture
     from factorloom._poi.registry import model_names
 
     for model in [*MODELS, "fm --solver gibbs", "linear --solver ftrl", "auto"]:
         yield f"click fit {_TABLE} --model {model} -o model"
         yield "click evaluate model clicks_test.csv"
         if model in MODELS and architecture(model).can_be_rounded:
-            yield from (f"click shrink model --bits {bits} --valid clicks_test.csv -o small" for bits in (8, 16))
+            yield from (
+                f"click shrink model --bits {bits} --valid clicks_test.csv -o small"
+                for bits in (8, 16)
+            )
     yield "click fit clicks_test.csv --resume model -o later"
     for model in MODELS:
         yield f"click fit {_TABLE} --model {model} --group country --epochs 1 -o queries"

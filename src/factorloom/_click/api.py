@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from factorloom._click.data.sources import Source
 from factorloom._click.estimators import estimator_for
 from factorloom._click.interop import importing
+from factorloom._fm.data.sources import Source
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._tables import ReadOptions
@@ -19,9 +19,13 @@ def open_data(path: PathLike, **options: Any) -> Any:
 
 
 @fork_safe
-def import_model(path: PathLike, *, task: str | None = None, normalise: bool | None = None, data: Any = None) -> Any:
+def import_model(
+    path: PathLike, *, task: str | None = None, normalise: bool | None = None, data: Any = None
+) -> Any:
     """A model of libffm or xLearn as a fitted estimator, which gives the same predictions.
 
     `task` and `normalise` say what xLearn's files do not. `data` is libffm text that shows each feature's field.
     """
-    return estimator_for(importing.import_model(path, task, normalise, None if data is None else Source.open(data)))
+    return estimator_for(
+        importing.import_model(path, task, normalise, None if data is None else Source.open(data))
+    )

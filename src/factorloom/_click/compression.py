@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import FittedModel
-from factorloom._click.models.coded_weights import CodedWeights
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.coded_weights import CodedWeights
 from factorloom._runtime.parameters import check_number
 from factorloom.errors import InputError
 
@@ -16,22 +16,30 @@ def shrunk(model: FittedModel, bits: int, min_count: int | None) -> FittedModel:
     if bits not in (8, 16):
         raise InputError(f"`bits` takes 8 or 16, not {bits!r}")
     if not model.architecture.can_be_rounded:
-        raise InputError(f"{model.name} cannot be shrunk: its pairs are found by hashing its features' exact keys")
+        raise InputError(
+            f"{model.name} cannot be shrunk: its pairs are found by hashing its features' exact keys"
+        )
     kept = ~_redundant(model)
     if min_count is not None:
         check_number("min_count", min_count, 1, 2**31)
         if not (uses := model.members[0].uses).any():
-            raise InputError("`min_count` needs the counts in the optimiser's state, which this model does not have")
+            raise InputError(
+                "`min_count` needs the counts in the optimiser's state, which this model does not have"
+            )
         kept &= uses.round() >= min_count
     kept |= ~model.encoder.removable()
     if not kept.any():
         raise InputError("no feature would be left; lower `min_count`")
-    members: list = [CodedWeights.rounded(member, np.flatnonzero(kept), int(bits)) for member in model.members]
+    members: list = [
+        CodedWeights.rounded(member, np.flatnonzero(kept), int(bits)) for member in model.members
+    ]
     training: dict = model.training | {
         "history": [],
         "settings": model.training.get("settings", {}) | {"bits": int(bits)},
     }
-    return FittedModel(model.encoder.keeping(kept), model.target, members, model.link, training, False)
+    return FittedModel(
+        model.encoder.keeping(kept), model.target, members, model.link, training, False
+    )
 
 
 def _redundant(model: FittedModel) -> np.ndarray:

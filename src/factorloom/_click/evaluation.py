@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import Examples, Rows, join_examples
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader, guess_label
-from factorloom._click.encoding.profile import Profile
 from factorloom._click.explain.contributions import field_interactions, has_fields
 from factorloom._click.explain.crosses import feature_names, occurring_crosses
 from factorloom._click.explain.importance import MOST_FIELDS, field_importance
-from factorloom._click.model import FittedModel
 from factorloom._click.segments import segment_figures
-from factorloom._metrics.clicks import auc, group_aucs, log_loss, normalised_entropy, rmse, row_log_losses
+from factorloom._fm.data.rows import Examples, Rows, join_examples
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import LabelReader, guess_label
+from factorloom._fm.encoding.profile import Profile
+from factorloom._fm.model import FittedModel
+from factorloom._metrics.clicks import (
+    auc,
+    group_aucs,
+    log_loss,
+    normalised_entropy,
+    rmse,
+    row_log_losses,
+)
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._tables import to_text
@@ -55,7 +62,9 @@ class ScoredRows:
         """What is far from the rows that the model has learned."""
         model = self.model
         columns = [field.column for field in getattr(model.encoder, "fields", ())]
-        return [found._asdict() for found in model.profile.drifts(self.profile, model.target, columns)]
+        return [
+            found._asdict() for found in model.profile.drifts(self.profile, model.target, columns)
+        ]
 
     @property
     def has_few_fields(self) -> bool:
@@ -65,34 +74,50 @@ class ScoredRows:
         """The fields, and how much each pair of them moves the sample's scores. There are none if they are too many."""
         if not self.has_few_fields:
             return [], np.zeros((0, 0))
-        return list(self.model.encoder.field_names), field_interactions(self.model, self._some_rows())
+        return list(self.model.encoder.field_names), field_interactions(
+            self.model, self._some_rows()
+        )
 
     def crosses(self, top: int) -> tuple[pl.DataFrame, int]:
         """The strongest that occur in a sample of the rows, and its size."""
         some = self._some_rows()
-        return occurring_crosses(self.model, some, top, min(_LEAST_CROSS_ROWS, max(1, some.size // 50))), some.size
+        return occurring_crosses(
+            self.model, some, top, min(_LEAST_CROSS_ROWS, max(1, some.size // 50))
+        ), some.size
 
     def by_segment(self) -> pl.DataFrame:
         """The figures of each value of the `by` column."""
         assert self.segments is not None
         names = self.segments.fill_null("(missing)")
-        figures = self._figures(names.rank("dense").to_numpy() - 1, self.labels, self.predictions, self.weights)
-        return figures.with_columns(names.unique().sort().gather(figures["segment"]).alias("segment"))
+        figures = self._figures(
+            names.rank("dense").to_numpy() - 1, self.labels, self.predictions, self.weights
+        )
+        return figures.with_columns(
+            names.unique().sort().gather(figures["segment"]).alias("segment")
+        )
 
     def by_value(self) -> pl.DataFrame:
         """The same for each value of each field, in the sample."""
         rows, sample = self.sample.rows, self.sample
         scored = sample.labels, self.model.predict_rows(rows).mean(axis=0), sample.weights
         figures = self._figures(rows.features, *(np.repeat(each, rows.lengths) for each in scored))
-        return figures.with_columns(feature_names(self.model, figures["segment"].to_numpy()).alias("segment"))
+        return figures.with_columns(
+            feature_names(self.model, figures["segment"].to_numpy()).alias("segment")
+        )
 
     def _figures(self, segments: np.ndarray, *scored: np.ndarray) -> pl.DataFrame:
         constant = float(np.average(self.labels, weights=self.weights))
-        return segment_figures(segments, scored[0], scored[1], scored[2], constant, self.model.target.is_classification)
+        return segment_figures(
+            segments, scored[0], scored[1], scored[2], constant, self.model.target.is_classification
+        )
 
     def _some_rows(self) -> Rows:
-        most = min(_INTERACTION_ROWS, 1 + _MOST_PAIRS // int(self.sample.rows.lengths.max(initial=1)) ** 2)
-        return self.sample.rows.take(np.arange(0, self.sample.size, 1 + (self.sample.size - 1) // most))
+        most = min(
+            _INTERACTION_ROWS, 1 + _MOST_PAIRS // int(self.sample.rows.lengths.max(initial=1)) ** 2
+        )
+        return self.sample.rows.take(
+            np.arange(0, self.sample.size, 1 + (self.sample.size - 1) // most)
+        )
 
     def field_importance(self) -> pl.DataFrame:
         return field_importance(self.model, self.sample)
@@ -113,31 +138,50 @@ class ScoredRows:
         overall: dict[str, Any] = {"by": segments.name}
         if self.model.target.is_classification:
             aucs = group_aucs(self.labels, self.predictions, self.weights, group)
-            columns |= {"log_loss": means(row_log_losses(self.labels, self.predictions)), "auc": aucs}
+            columns |= {
+                "log_loss": means(row_log_losses(self.labels, self.predictions)),
+                "auc": aucs,
+            }
             both = ~np.isnan(aucs)
-            overall["grouped_auc"] = float(np.average(aucs[both], weights=totals[both])) if both.any() else None
+            overall["grouped_auc"] = (
+                float(np.average(aucs[both], weights=totals[both])) if both.any() else None
+            )
         else:
             columns["rmse"] = np.sqrt(means((self.labels - self.predictions) ** 2))
-        table = pl.DataFrame(columns, nan_to_null=True).sort("rows", descending=True, maintain_order=True)
+        table = pl.DataFrame(columns, nan_to_null=True).sort(
+            "rows", descending=True, maintain_order=True
+        )
         return overall | {"segments": table.to_dicts()}
 
 
 def score_rows(
-    model: FittedModel, source: Source, label: str | None = None, by: str | None = None, threads: int | None = None
+    model: FittedModel,
+    source: Source,
+    label: str | None = None,
+    by: str | None = None,
+    threads: int | None = None,
 ) -> ScoredRows:
     reader, by = label_reader(model, source, label), by and source.require(by)
     for column in model.weight_columns:
         if not source.find(column):
-            warn(f"{source.name} has no column {column!r}, which weighed the training rows, so each row counts once")
+            warn(
+                f"{source.name} has no column {column!r}, which weighed the training rows, so each row counts once"
+            )
     parts, segments, samples, profile = [], [], [], model.profile.within(0)
     with Workers(threads) as workers:
         encoded = model.encode(source, [*reader.columns, *([by] if by else [])], workers)
-        for batch, rows, outputs in workers.stream(lambda pair: (*pair, model.predict_rows(pair[1])), encoded):
+        for batch, rows, outputs in workers.stream(
+            lambda pair: (*pair, model.predict_rows(pair[1])), encoded
+        ):
             labels, weights = reader.read(batch)
-            parts.append((labels, outputs.mean(axis=0), np.ones(rows.size) if weights is None else weights))
+            parts.append(
+                (labels, outputs.mean(axis=0), np.ones(rows.size) if weights is None else weights)
+            )
             profile += Profile.of(rows, labels, parts[-1][2], model.encoder.kinds)
             examples = Examples(rows, labels, parts[-1][2])
-            samples.append(examples.take(np.arange(0, rows.size, 1 + rows.size * len(parts) // _SAMPLE_ROWS)))
+            samples.append(
+                examples.take(np.arange(0, rows.size, 1 + rows.size * len(parts) // _SAMPLE_ROWS))
+            )
             if by:
                 segments.append(to_text(batch.cells.get_column(by)))
     if not parts:
@@ -146,7 +190,13 @@ def score_rows(
     if not weights.any():
         raise InputError(f"{source.name}: every row's weight is zero")
     return ScoredRows(
-        model, labels, predictions, weights, join_examples(samples), profile, pl.concat(segments) if by else None
+        model,
+        labels,
+        predictions,
+        weights,
+        join_examples(samples),
+        profile,
+        pl.concat(segments) if by else None,
     )
 
 

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from factorloom._click.auto import Selection, is_automatic
-from factorloom._click.data.sources import Source
-from factorloom._click.encoding.profile import Profile
-from factorloom._click.model import FittedModel, SaveCheckpoint
-from factorloom._click.models.base import architecture
 from factorloom._click.online.resumed_fit import continued
-from factorloom._click.params import AUTO, Roles, Settings, check_sampling
 from factorloom._click.record import Fit, announce, asked_record, finished_model
-from factorloom._click.registry import MODELS
-from factorloom._click.solvers.base import Solver, Trial, solver_class
-from factorloom._click.solvers.defaults import sums_items
-from factorloom._click.solvers.resuming import continued_settings
-from factorloom._click.solvers.shrinkage import held_to_floor, warn_of_shrinkage
-from factorloom._click.training_data import Encoded, TrainingData
 from factorloom._click.tuning import tuned
+from factorloom._fm.data.sources import Source
+from factorloom._fm.encoding.profile import Profile
+from factorloom._fm.model import FittedModel, SaveCheckpoint
+from factorloom._fm.models.base import architecture
+from factorloom._fm.params import AUTO, Roles, Settings, check_sampling
+from factorloom._fm.registry import MODELS
+from factorloom._fm.solvers.base import Solver, Trial, solver_class
+from factorloom._fm.solvers.defaults import sums_items
+from factorloom._fm.solvers.resuming import continued_settings
+from factorloom._fm.solvers.shrinkage import held_to_floor, warn_of_shrinkage
+from factorloom._fm.training_data import Encoded, TrainingData
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.run import Run
 from factorloom._runtime.threads import single_threaded_blas
@@ -46,7 +46,9 @@ def fit(
     """
     if asked.tune:
         require_extra("tune")
-    given = asked_record(asked, roles, dataclasses.replace(run, threads=None) if asked.deterministic else run)
+    given = asked_record(
+        asked, roles, dataclasses.replace(run, threads=None) if asked.deterministic else run
+    )
     automatic = is_automatic(asked) and not resume
     if asked.time_budget and not (automatic or asked.tune or resume):
         raise InputError("`time_budget` goes with `model='auto'` or with `tune`")
@@ -54,16 +56,35 @@ def fit(
     settings = with_model(continued_settings(resume, asked, roles) if resume else asked, source)
     if not resume:
         check_sampling(settings, roles.task)
-    with run.workers() as workers, single_threaded_blas() if asked.deterministic else contextlib.nullcontext():
+    with (
+        run.workers() as workers,
+        single_threaded_blas() if asked.deterministic else contextlib.nullcontext(),
+    ):
         if resume:
-            return continued(resume, source, roles, settings, run.random_state, workers, valid, checkpoint, skip_repeat)
-        data = TrainingData(source, roles, valid, run.random_state, workers, sums_items=sums_items(settings))
+            return continued(
+                resume,
+                source,
+                roles,
+                settings,
+                run.random_state,
+                workers,
+                valid,
+                checkpoint,
+                skip_repeat,
+            )
+        data = TrainingData(
+            source, roles, valid, run.random_state, workers, sums_items=sums_items(settings)
+        )
         announce(data.size, data.weightless, data.target, data.survey.roles())
         solver = solver_class(settings.solver)(data, settings, run.random_state, workers)
         if checkpoint:
             solver.on_gain = lambda trial: checkpoint(_first_model(trial, solver, given))
         selection = Selection(solver)
-        trial = selection.best() if automatic else solver.finish(tuned(solver) if settings.tune else solver.select())
+        trial = (
+            selection.best()
+            if automatic
+            else solver.finish(tuned(solver) if settings.tune else solver.select())
+        )
         trial = held_to_floor(trial, data.target.loss, workers)
     if trial.share < 1:
         warn_of_shrinkage(source.name, trial.share)
@@ -84,7 +105,9 @@ def with_model(asked: Settings, source: Source) -> Settings:
             "or give fields (libffm text, or the fields parameter for a SciPy matrix)"
         )
     for name in [asked.model] if asked.model else MODELS:
-        if solver.supports(model := architecture(name)) and (source.has_fields or not model.needs_fields):
+        if solver.supports(model := architecture(name)) and (
+            source.has_fields or not model.needs_fields
+        ):
             return dataclasses.replace(asked, model=name)
     supported = " or ".join(name for name in MODELS if solver.supports(architecture(name)))
     raise InputError(f"`solver={asked.solver!r}` is for {supported}, not {asked.model}")
@@ -92,14 +115,23 @@ def with_model(asked: Settings, source: Source) -> Settings:
 
 def _first_model(trial: Trial, solver: Solver, given: dict[str, Any]) -> FittedModel:
     data = solver.data
-    record = {"columns": data.source.table.columns, "rows": data.size, "left_out": data.survey.left_out, **given}
+    record = {
+        "columns": data.source.table.columns,
+        "rows": data.size,
+        "left_out": data.survey.left_out,
+        **given,
+    }
     record |= {
         "weight_unit": data.mean_weight,
         "profile": _profile(trial.data, data, solver.asked.sampled_rate or 1).record(),
     }
-    record["settings"] = {"max_features": data.roles.max_features} if data.roles.max_features else {}
+    record["settings"] = (
+        {"max_features": data.roles.max_features} if data.roles.max_features else {}
+    )
     record["settings"] |= {
-        name: value for name in ("sampled_rate", "half_life") if (value := getattr(solver.asked, name))
+        name: value
+        for name in ("sampled_rate", "half_life")
+        if (value := getattr(solver.asked, name))
     }
     model = finished_model(trial, solver, record)
     if solver.resumable:
@@ -117,5 +149,9 @@ def _profile(rows: Encoded, data: TrainingData, sampled_rate: float) -> Profile:
         kinds = np.where(barely, kinds[rows.encoder.stand_ins()], kinds)  # type: ignore[union-attr]
     sample = learnt.load(piece for block in learnt.sample(_PROFILED_ROWS) for piece in block)
     return Profile.of(
-        sample.rows, np.full(sample.size, target.mean), np.full(sample.size, data.mean_weight), kinds, sampled_rate
+        sample.rows,
+        np.full(sample.size, target.mean),
+        np.full(sample.size, data.mean_weight),
+        kinds,
+        sampled_rate,
     )

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.sources import Source
-from factorloom._click.model import FittedModel
+from factorloom._fm.data.sources import Source
+from factorloom._fm.model import FittedModel
 from factorloom.errors import InputError
 
 
@@ -17,7 +17,9 @@ def prediction_frames(
     kept = list(dict.fromkeys(map(source.require, keep)))
     added = ["prediction", "deviation"][: min(2, len(model.members))]
     if clashes := set(kept) & set(added):
-        raise InputError(f"cannot keep the column {clashes.pop()!r}: the output has its own of that name")
+        raise InputError(
+            f"cannot keep the column {clashes.pop()!r}: the output has its own of that name"
+        )
     empty = True
     for batch, outputs in model.predict(source, kept, threads):
         empty, columns = False, (outputs.mean(axis=0), model.deviation(outputs))

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from factorloom._click.data.sources import Source
 from factorloom._click.fit import with_model
-from factorloom._click.models.base import Shape
-from factorloom._click.models.weights import table_bytes
-from factorloom._click.params import Roles, Settings
-from factorloom._click.registry import SOLVERS
-from factorloom._click.solvers import defaults
-from factorloom._click.training_data import TrainingData
+from factorloom._fm.data.sources import Source
+from factorloom._fm.models.base import Shape
+from factorloom._fm.models.weights import table_bytes
+from factorloom._fm.params import Roles, Settings
+from factorloom._fm.registry import SOLVERS
+from factorloom._fm.solvers import defaults
+from factorloom._fm.training_data import TrainingData
 from factorloom._runtime.threads import Workers
 
 
@@ -26,15 +26,24 @@ def preview(source: Source, roles: Roles, threads: int | None) -> dict[str, Any]
         facts |= {"label_mean": target.mean, "label_deviation": target.deviation}
     usual = [with_model(Settings(solver=solver), source) for solver in SOLVERS]
     sizes = {str(each.model): defaults.n_factors(each, data) for each in usual}
-    shapes = [Shape(model, encoder.n_features, encoder.n_fields, factors) for model, factors in sizes.items()]
+    shapes = [
+        Shape(model, encoder.n_features, encoder.n_fields, factors)
+        for model, factors in sizes.items()
+    ]
     return facts | {
         "features": encoder.n_features,
         "min_count": data.min_count,
-        "dropped": {"rows with no weight or no impressions": data.weightless} if data.weightless else {},
+        "dropped": {"rows with no weight or no impressions": data.weightless}
+        if data.weightless
+        else {},
         "left_out": data.survey.left_out,
         "fields": encoder.describe(),
         "models": [
-            {"model": shape.model, "n_factors": shape.factors, "megabytes": table_bytes(shape) / 1e6}
+            {
+                "model": shape.model,
+                "n_factors": shape.factors,
+                "megabytes": table_bytes(shape) / 1e6,
+            }
             for shape in shapes
         ],
     }

@@ -5,12 +5,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from factorloom._click.data.target import Target
-from factorloom._click.encoding.table_survey import UNIQUE_ROLE
-from factorloom._click.model import FittedModel
-from factorloom._click.params import Settings
-from factorloom._click.solvers.base import Solver, Trial
-from factorloom._click.solvers.epochs import Epoch
+from factorloom._fm.data.target import Target
+from factorloom._fm.encoding.table_survey import UNIQUE_ROLE
+from factorloom._fm.model import FittedModel
+from factorloom._fm.params import Settings
+from factorloom._fm.solvers.base import Solver, Trial
+from factorloom._fm.solvers.epochs import Epoch
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import ParameterTable
 from factorloom.errors import TrainingError
@@ -47,13 +47,20 @@ def training_record(
         [*_SHOWN, *(name for name in _IF_SET if getattr(settings, name) is not None)],
     )
     return {
-        "settings": {name: getattr(settings, name) for name in shown_settings} | {"min_count": min_count, "seed": seed},
+        "settings": {name: getattr(settings, name) for name in shown_settings}
+        | {"min_count": min_count, "seed": seed},
         "history": [
-            {"epoch": epoch.epoch, "train_loss": shown(epoch.train_loss), "valid_loss": shown(epoch.valid_loss)}
+            {
+                "epoch": epoch.epoch,
+                "train_loss": shown(epoch.train_loss),
+                "valid_loss": shown(epoch.valid_loss),
+            }
             for epoch in history
         ],
         "best_epoch": best.epoch,
-        "validation": {} if best.valid_loss is None else {f"valid_{MEASURES[target.loss]}": shown(best.valid_loss)},
+        "validation": {}
+        if best.valid_loss is None
+        else {f"valid_{MEASURES[target.loss]}": shown(best.valid_loss)},
     }
 
 
@@ -63,16 +70,24 @@ def finished_model(trial: Trial, solver: Solver, earlier: dict[str, Any]) -> Fit
         raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     data, best = solver.data, trial.best
     best = dataclasses.replace(best, valid_loss=trial.final_loss) if trial.final_loss else best
-    training = training_record(trial.settings, data.min_count, solver.seed, data.target, trial.history, best)
+    training = training_record(
+        trial.settings, data.min_count, solver.seed, data.target, trial.history, best
+    )
     training = earlier | training | {"settings": earlier["settings"] | training["settings"]}
     if trial.noise_variance:
         training["noise_variance"] = trial.noise_variance * data.target.deviation**2
-    model = FittedModel(trial.data.encoder, data.target, trial.members, trial.link, training, solver.resumable)
+    model = FittedModel(
+        trial.data.encoder, data.target, trial.members, trial.link, training, solver.resumable
+    )
     return model.shifted(math.log(solver.asked.sampled_rate or 1))
 
 
 def announce(rows: int, weightless: int, target: Target, roles: dict[str, list[str]]) -> None:
-    meaning = f"the positive class is {target.classes[1]!r} ({target.mean:.1%})" if target.classes else "regression"
+    meaning = (
+        f"the positive class is {target.classes[1]!r} ({target.mean:.1%})"
+        if target.classes
+        else "regression"
+    )
     notice(f"Read {rows:,} rows. Label {target.label!r}: {meaning}.")
     warn_of_weightless(weightless)
     for role, columns in roles.items():

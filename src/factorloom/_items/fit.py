@@ -21,8 +21,22 @@ from factorloom._runtime.run import Run
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
 
-DEFAULTS = {"n_factors": 64, "epochs": 10, "l2": 0.2, "ease_l2": 30.0, "feature_weight": 2.5, "neighbours": 100}
-DEFAULTS |= {"link_power": 0.7, "damping": 0.0, "half_life": 10.0, "gain": 4.0, "cold_gain": 4.0, "cold_offset": -1.0}
+DEFAULTS = {
+    "n_factors": 64,
+    "epochs": 10,
+    "l2": 0.2,
+    "ease_l2": 30.0,
+    "feature_weight": 2.5,
+    "neighbours": 100,
+}
+DEFAULTS |= {
+    "link_power": 0.7,
+    "damping": 0.0,
+    "half_life": 10.0,
+    "gain": 4.0,
+    "cold_gain": 4.0,
+    "cold_offset": -1.0,
+}
 _MOST_TUNED_EVENTS = 1_800_000  # With more events, the defaults stand.
 _TUNED_EVENTS_A_SECOND = 15_000  # The same limit for each second of a time budget.
 _SHARES = {"links": 0.2, "machine": 0.5, "join": 0.6}  # of a time budget, by the end of each choice
@@ -35,7 +49,9 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel,
     parts = PARTS[asked.model]
     budget = asked.time_budget or math.inf
     if asked.split == "future" and data.log.time is None:
-        raise InputError("`split='future'` needs times; name their column with `columns={'time': 'NAME'}`")
+        raise InputError(
+            "`split='future'` needs times; name their column with `columns={'time': 'NAME'}`"
+        )
     if asked.split == "random":
         data = replace(data, log=replace(data.log, time=None).ordered())
     shared = shared_data(data)
@@ -46,10 +62,14 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel,
     most_tuned_events = _TUNED_EVENTS_A_SECOND * budget if asked.time_budget else _MOST_TUNED_EVENTS
     with run.workers() as workers:
         if asked.tune and len(data.log) > most_tuned_events:
-            notice("The default settings are used, as trying others on so many events needs a longer `time_budget`")
+            notice(
+                "The default settings are used, as trying others on so many events needs a longer `time_budget`"
+            )
         elif asked.tune:
             deadlines = {step: began + share * budget for step, share in _SHARES.items()}
-            settings, figures = _tuned(data, settings, set(given), parts, deadlines, run.random_state, workers)
+            settings, figures = _tuned(
+                data, settings, set(given), parts, deadlines, run.random_state, workers
+            )
         weights = None
         machine = Machine.blank(shared)
         if "links" in parts:
@@ -57,7 +77,9 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel,
             now = time.perf_counter()
             weights = _linked(shared, settings, workers, now + share * (began + budget - now))
         if "machine" in parts:
-            machine, settings = _trained(shared, settings, run.random_state, workers, began + budget)
+            machine, settings = _trained(
+                shared, settings, run.random_state, workers, began + budget
+            )
     if data.log.context is not None:
         data = replace(data, log=replace(data.log, context=None))
     return ItemModel.of(data, machine, weights, settings), figures
@@ -81,15 +103,23 @@ def _tuned(
     with progress("Choosing settings", 3) as advance:
         weights = tuner.choose_links(deadlines["links"]) if "links" in parts else None
         advance()
-        machine = tuner.choose_machine(deadlines["machine"]) if "machine" in parts else Machine.blank(train)
+        machine = (
+            tuner.choose_machine(deadlines["machine"])
+            if "machine" in parts
+            else Machine.blank(train)
+        )
         advance()
         figures = tuner.choose_join(machine, weights, deadlines["join"])
     return tuner.settings, figures
 
 
-def _linked(data: ItemData, settings: dict[str, Any], workers: Workers, deadline: float) -> csr_array:
+def _linked(
+    data: ItemData, settings: dict[str, Any], workers: Workers, deadline: float
+) -> csr_array:
     with progress("Linking items"):
-        weights, n_unlinked = links.regress(data, np.arange(len(data.items)), settings, workers, deadline)
+        weights, n_unlinked = links.regress(
+            data, np.arange(len(data.items)), settings, workers, deadline
+        )
     if n_unlinked:
         warn(f"`time_budget` ran out before the {n_unlinked:,} least popular items got their links")
     return weights
@@ -100,7 +130,9 @@ def _trained(
 ) -> tuple[Machine, dict[str, Any]]:
     if not data.log.popularity.any():
         notice("No item is liked by two users, so the FM has nothing to learn from")
-        return Machine.of(np.zeros((sum(Machine.sizes(data)), settings["n_factors"] + 1), np.float32), data), settings
+        return Machine.of(
+            np.zeros((sum(Machine.sizes(data)), settings["n_factors"] + 1), np.float32), data
+        ), settings
     with progress("Training the FM", settings["epochs"]) as advance:
         for state in epochs_of(data, settings, seed, workers, deadline):
             done, table = state

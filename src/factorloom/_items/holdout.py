@@ -10,7 +10,7 @@ from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.events import EventLog
 from factorloom._items.model import ItemModel
 from factorloom._metrics import ranking
-from factorloom._query.ranking import Eligible
+from factorloom._recommend.query.ranking import Eligible
 
 _SHARE, _COLD_SHARE = 0.15, 0.1
 _MOST_QUERIES, _FEWEST_QUERIES = 2500, 50
@@ -26,12 +26,16 @@ class Answers:
     allowed: np.ndarray | None = None
 
     @classmethod
-    def of(cls, events: EventLog, allowed: np.ndarray | None = None, most: float = math.inf) -> Self:
+    def of(
+        cls, events: EventLog, allowed: np.ndarray | None = None, most: float = math.inf
+    ) -> Self:
         """`most` queries are drawn, if there are more."""
         keys = events.user if events.context is None else np.arange(len(events))
         _, firsts, query = np.unique(keys, return_index=True, return_inverse=True)
         kept = np.random.default_rng(0).permutation(len(firsts)) < most
-        pairs = np.unique((np.cumsum(kept) - 1)[query[kept[query]]] << 32 | events.item[kept[query]])
+        pairs = np.unique(
+            (np.cumsum(kept) - 1)[query[kept[query]]] << 32 | events.item[kept[query]]
+        )
         return cls(events.take(firsts[kept]), pairs >> 32, pairs & 0xFFFFFFFF, allowed)
 
     def __len__(self) -> int:
@@ -43,14 +47,20 @@ class Answers:
 
     def lists(self, model: ItemModel, k: int, threads: int | None) -> np.ndarray:
         context = self.asked.context
-        given = None if context is None else model.data.context.values(context) @ model.machine.context
-        return model.top(model.queries(self.asked.user, given), k, Eligible(model.counts, self.allowed), threads).items
+        given = (
+            None if context is None else model.data.context.values(context) @ model.machine.context
+        )
+        return model.top(
+            model.queries(self.asked.user, given), k, Eligible(model.counts, self.allowed), threads
+        ).items
 
     def hits(self, lists: np.ndarray) -> np.ndarray:
         return ranking.find_hits(lists, self.true_query, self.true_item)
 
     def ndcg(self, model: ItemModel, threads: int | None) -> float:
-        return float(ranking.ndcg(self.hits(self.lists(model, 10, threads)), self.n_true, 10).mean())
+        return float(
+            ranking.ndcg(self.hits(self.lists(model, 10, threads)), self.n_true, 10).mean()
+        )
 
 
 def hold_out(data: ItemData, seed: int) -> tuple[ItemData, Answers | None, Answers | None]:
@@ -66,10 +76,16 @@ def hold_out(data: ItemData, seed: int) -> tuple[ItemData, Answers | None, Answe
         items = items[np.argsort(user + random.random(len(user)))]
     kept = np.maximum(np.floor(sizes * (1 - _SHARE) + random.random(len(sizes))), 1)
     last = np.arange(len(user)) - starts[user] >= kept[user]
-    held = np.isin(log.user.astype(np.int64) << 32 | log.item, user[last] << 32 | items[last]) & ~cold[log.item]
+    held = (
+        np.isin(log.user.astype(np.int64) << 32 | log.item, user[last] << 32 | items[last])
+        & ~cold[log.item]
+    )
     train = log.take(np.flatnonzero(~held & ~cold[log.item]))
     usable = (log.weight > 0) & (np.diff(train.likes.starts) > 0)[log.user]
     kinds = (held, ~cold), (cold[log.item], cold)
-    answers = [Answers.of(log.take(np.flatnonzero(rows & usable)), allowed, _MOST_QUERIES) for rows, allowed in kinds]
+    answers = [
+        Answers.of(log.take(np.flatnonzero(rows & usable)), allowed, _MOST_QUERIES)
+        for rows, allowed in kinds
+    ]
     warm, new = (each if len(each) >= _FEWEST_QUERIES else None for each in answers)
     return replace(data, log=train), warm, new

@@ -5,8 +5,8 @@ Links only add. So the best items are among the FM's own best and those that the
 
 import numpy as np
 
-from factorloom._query.sparse import Rows, sum_row
-from factorloom._query.topk import FilterArrays, offer, sort_heap
+from factorloom._recommend.query.sparse import Rows, sum_row
+from factorloom._recommend.query.topk import FilterArrays, offer, sort_heap
 from factorloom._runtime.kernel import bare_kernel, inline
 
 
@@ -19,7 +19,9 @@ def _product(first: np.ndarray, second: np.ndarray) -> float:
 
 
 @inline
-def _sum_links(histories: Rows, query: int, links: Rows, sums: np.ndarray, touched: np.ndarray) -> int:
+def _sum_links(
+    histories: Rows, query: int, links: Rows, sums: np.ndarray, touched: np.ndarray
+) -> int:
     """As `sum_row`. Where there are more links than items, it is quicker to look for the touched ones afterwards."""
     (starts, columns, values), first, last = links, histories[0][query], histories[0][query + 1]
     cells = count = 0
@@ -61,7 +63,12 @@ def join_lists(
             item = leaders[query, rank]
             if item >= 0:
                 offer(
-                    items, scores, item, leading_scores[query, rank] + gains[item] * np.log1p(sums[item]), query, rules
+                    items,
+                    scores,
+                    item,
+                    leading_scores[query, rank] + gains[item] * np.log1p(sums[item]),
+                    query,
+                    rules,
                 )
                 sums[item] = 0
         least = np.float32(0 if leaders[query, -1] >= 0 else np.inf)

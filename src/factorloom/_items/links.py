@@ -12,26 +12,42 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from factorloom._items.data.dataset import ItemData
-from factorloom._query.ranking import Ranking
-from factorloom._query.sparse import Rows, from_lists, largest_products, rows_of, scaled_rows, unit_rows, with_values
+from factorloom._recommend.query.ranking import Ranking
+from factorloom._recommend.query.sparse import (
+    Rows,
+    from_lists,
+    largest_products,
+    rows_of,
+    scaled_rows,
+    unit_rows,
+    with_values,
+)
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.threads import Workers
 
 MOST_LINKS = 30_000_000
-_SWEEPS = np.array([0.6, 1.0], np.float32)  # The first is damped, or the nearest neighbour would take all the weight.
+_SWEEPS = np.array(
+    [0.6, 1.0], np.float32
+)  # The first is damped, or the nearest neighbour would take all the weight.
 _BUSY_USER_POWER, _RARITY_POWER = -0.3, 1.5
 _COLD_L2 = 4.0
-_SEARCHED, _FEWEST_SEARCHED = 300_000, 200  # Of a user's or feature's items; the first × neighbours / items.
+_SEARCHED, _FEWEST_SEARCHED = (
+    300_000,
+    200,
+)  # Of a user's or feature's items; the first × neighbours / items.
 _BLOCK = 256
 
 
 def feature_profiles(data: ItemData) -> csr_array:
     """Rows of about unit length, somewhat longer for an item with many features."""
     features = data.items.features
-    weighted = with_values(features, features.data * data.items.coder.rarity[features.indices] ** _RARITY_POWER)
+    weighted = with_values(
+        features, features.data * data.items.coder.rarity[features.indices] ** _RARITY_POWER
+    )
     lengths = np.sqrt(with_values(weighted, weighted.data**2).sum(axis=1))
     return scaled_rows(
-        weighted, 1 / np.sqrt(np.maximum(lengths * lengths.sum() / max(np.count_nonzero(lengths), 1), 1e-20))
+        weighted,
+        1 / np.sqrt(np.maximum(lengths * lengths.sum() / max(np.count_nonzero(lengths), 1), 1e-20)),
     )
 
 
@@ -42,12 +58,18 @@ def profiles(data: ItemData, feature_weight: float) -> csr_array:
     weights = np.maximum(sizes, 1) ** _BUSY_USER_POWER
     weights /= np.sqrt(max(float(weights**2 @ sizes), 1e-20) / max(len(likes.items), 1))
     liked = csr_array((likes.strengths, likes.items, likes.starts.astype(np.int32)), data.log.shape)
-    parts = [scaled_rows(liked, weights).T.tocsr()] + [feature_weight * feature_profiles(data)] * bool(feature_weight)
+    parts = [scaled_rows(liked, weights).T.tocsr()] + [
+        feature_weight * feature_profiles(data)
+    ] * bool(feature_weight)
     return hstack(parts, "csr", np.float32)
 
 
 def regress(
-    data: ItemData, targets: np.ndarray, settings: Mapping[str, Any], workers: Workers, deadline: float = math.inf
+    data: ItemData,
+    targets: np.ndarray,
+    settings: Mapping[str, Any],
+    workers: Workers,
+    deadline: float = math.inf,
 ) -> tuple[csr_array, int]:
     """Items × items: the weight of each item in each target's regression. And the targets that time ran out for."""
     popularity, size = data.log.popularity, len(data.items)
@@ -62,7 +84,9 @@ def regress(
         rows = profiles(data, settings["feature_weight"])
         left += _fill(found, rows, warm, popularity > 0, settings["ease_l2"], workers, due)
     if len(cold):
-        left += _fill(found, feature_profiles(data), cold, popularity > 0, _COLD_L2, workers, deadline)
+        left += _fill(
+            found, feature_profiles(data), cold, popularity > 0, _COLD_L2, workers, deadline
+        )
     found.items[found.scores <= 0] = -1
     return from_lists(found, size).T.tocsr(), left
 
@@ -70,11 +94,19 @@ def regress(
 def shaped(weights: csr_array, popularity: np.ndarray, settings: Mapping[str, Any]) -> csr_array:
     """The links that score: weights brought closer together, and lowered for popular items."""
     damping = (np.maximum(popularity, 1) ** -settings["damping"]).astype(np.float32)
-    return with_values(weights, weights.data ** np.float32(settings["link_power"]) * damping[weights.indices])
+    return with_values(
+        weights, weights.data ** np.float32(settings["link_power"]) * damping[weights.indices]
+    )
 
 
 def _fill(
-    found: Ranking, rows: csr_array, targets: np.ndarray, sources: np.ndarray, l2: float, workers: Workers, due: float
+    found: Ranking,
+    rows: csr_array,
+    targets: np.ndarray,
+    sources: np.ndarray,
+    l2: float,
+    workers: Workers,
+    due: float,
 ) -> int:
     unit, arrays = unit_rows(rows), rows_of(rows)
     most = max(_SEARCHED * found.items.shape[1] // rows.shape[0], _FEWEST_SEARCHED)
@@ -99,7 +131,9 @@ def _thinned(holders: csr_array, most: int) -> csr_array:
     """A sample of each crowded row, so that the search for an item's neighbours does not grow with the data."""
     holders.eliminate_zeros()
     sizes = np.diff(holders.indptr)
-    holders.data[np.random.default_rng(0).random(holders.nnz, np.float32) * np.repeat(sizes, sizes) > most] = 0
+    holders.data[
+        np.random.default_rng(0).random(holders.nnz, np.float32) * np.repeat(sizes, sizes) > most
+    ] = 0
     holders.eliminate_zeros()
     return holders
 

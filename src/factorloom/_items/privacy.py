@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.events import EventLog
-from factorloom._query.privacy import is_shared
+from factorloom._recommend.privacy import is_shared
 
 
 def shared_popularity(log: EventLog) -> np.ndarray:
@@ -40,6 +40,8 @@ def shared_context_features(log: EventLog) -> np.ndarray:
     """The same for the features of the events' context, which only a fit has."""
     assert log.context is not None
     liked = np.flatnonzero(log.weight > 0)
-    events_of_users = csr_array((np.ones(len(liked)), (log.user[liked], liked)), (log.shape[0], len(log)))
+    events_of_users = csr_array(
+        (np.ones(len(liked)), (log.user[liked], liked)), (log.shape[0], len(log))
+    )
     features_of_users = events_of_users @ log.context
     return is_shared(np.bincount(features_of_users.indices, minlength=log.context.shape[1]))

@@ -7,7 +7,7 @@ from scipy.sparse import coo_array, csr_array
 
 from factorloom._items.data.dataset import Side
 from factorloom._items.fm.machine import Machine
-from factorloom._query.catalog import texts_at
+from factorloom._recommend.query.catalog import texts_at
 
 _WORTH_SAYING = 0.2  # of the largest term
 _BLOCK = 4096
@@ -24,7 +24,11 @@ class Scoring(NamedTuple):
 
 
 def explained(
-    scoring: Scoring, histories: csr_array, query_vectors: np.ndarray, queries: np.ndarray, items: np.ndarray
+    scoring: Scoring,
+    histories: csr_array,
+    query_vectors: np.ndarray,
+    queries: np.ndarray,
+    items: np.ndarray,
 ) -> list[str]:
     """A reason for each of `items`, whose query is a row of `histories` and `query_vectors`."""
     histories.sort_indices()  # Looking up a cell is then a binary search.
@@ -37,7 +41,11 @@ def explained(
 
 
 def _block_reasons(
-    scoring: Scoring, histories: csr_array, vectors: np.ndarray, queries: np.ndarray, items: np.ndarray
+    scoring: Scoring,
+    histories: csr_array,
+    vectors: np.ndarray,
+    queries: np.ndarray,
+    items: np.ndarray,
 ) -> list[str]:
     side = scoring.items
     link_terms = scoring.incoming_links[items].tocoo()
@@ -47,7 +55,9 @@ def _block_reasons(
 
     feature_terms = side.coder.values(side.features[items]).tocoo()
     feature_vectors = scoring.machine.item_features[feature_terms.col, :-1]
-    feature_terms.data = feature_terms.data * np.einsum("ij,ij->i", vectors[feature_terms.row], feature_vectors)
+    feature_terms.data = feature_terms.data * np.einsum(
+        "ij,ij->i", vectors[feature_terms.row], feature_vectors
+    )
     feature_scores = np.maximum(feature_terms.sum(axis=1), 0)
     id_scores = np.einsum("ij,ij->i", vectors, scoring.item_vectors[items, :-1]) - feature_scores
 
@@ -56,7 +66,10 @@ def _block_reasons(
     best_features = _largest(feature_terms)
     reasons = []
     for row in range(len(items)):
-        terms = {f"goes with {best_sources[row]}": link_scores[row], "liked by similar users": id_scores[row]}
+        terms = {
+            f"goes with {best_sources[row]}": link_scores[row],
+            "liked by similar users": id_scores[row],
+        }
         if feature_scores[row]:
             terms[f"matches {side.coder.labels[best_features[row]]}"] = feature_scores[row]
         reasons.append(_main_terms(terms))

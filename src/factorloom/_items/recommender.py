@@ -17,8 +17,8 @@ from factorloom._items.fit import fit_model
 from factorloom._items.model import ItemModel
 from factorloom._items.params import PARTS, SETTINGS_OF, ItemRoles, ItemSettings
 from factorloom._items.request import ItemCatalog, ItemRequest, read_queries
-from factorloom._query.catalog import UNKNOWN
-from factorloom._query.privacy import MIN_USERS
+from factorloom._recommend.privacy import MIN_USERS
+from factorloom._recommend.query.catalog import UNKNOWN
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
@@ -51,7 +51,11 @@ class FittedItems:
 
     def to_contents(self) -> Contents:
         contents = self.model.to_contents()
-        contents.meta |= {"params": self.params, "validation": self.validation, "min_users": MIN_USERS}
+        contents.meta |= {
+            "params": self.params,
+            "validation": self.validation,
+            "min_users": MIN_USERS,
+        }
         return contents
 
     @classmethod
@@ -77,22 +81,31 @@ class ItemRecommender:
     """
 
     __module__ = "factorloom"
-    __doc__ = str(__doc__).rstrip() + "".join(f"\n        {each.name}: {each.about.documentation}" for each in _ENTRIES)
+    __doc__ = str(__doc__).rstrip() + "".join(
+        f"\n        {each.name}: {each.about.documentation}" for each in _ENTRIES
+    )
     __signature__ = inspect.Signature(
-        [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in _DEFAULTS.items()]
+        [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value)
+            for name, value in _DEFAULTS.items()
+        ]
     )
 
     fit_info_: dict[str, Any]
 
     def __init__(self, **params: Any) -> None:
         if unknown := params.keys() - _DEFAULTS.keys():
-            raise InputError(f"ItemRecommender has no parameter {min(unknown)}; it has {', '.join(_DEFAULTS)}")
+            raise InputError(
+                f"ItemRecommender has no parameter {min(unknown)}; it has {', '.join(_DEFAULTS)}"
+            )
         for table in _TABLES:
             table.of(params)
         self._params: dict[str, Any] = _DEFAULTS | params
         # From a pickle come the two parts of a model file, which stay so until they are needed, as a fork requires.
         self._fitted: FittedItems | tuple[Any, Any] | None = None
-        self._writing = threading.RLock()  # Queries need no lock, since a change replaces `_fitted` whole.
+        self._writing = (
+            threading.RLock()
+        )  # Queries need no lock, since a change replaces `_fitted` whole.
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments, as scikit-learn's `clone` needs them. `describe` has the settings that a fit used."""
@@ -104,7 +117,9 @@ class ItemRecommender:
         return self
 
     def __repr__(self) -> str:
-        changed = (f"{name}={value!r}" for name, value in self._params.items() if value != _DEFAULTS[name])
+        changed = (
+            f"{name}={value!r}" for name, value in self._params.items() if value != _DEFAULTS[name]
+        )
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,14 +130,23 @@ class ItemRecommender:
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state | {"_params": _DEFAULTS | state["_params"], "_writing": threading.RLock()})
+        vars(self).update(
+            state | {"_params": _DEFAULTS | state["_params"], "_writing": threading.RLock()}
+        )
 
     @fork_safe
     def fit(self, events: Any, items: Any = None, users: Any = None, **reading: Any) -> Self:
         """Learn from a table of events, forgetting any earlier fit. `items` and `users` hold an id and features."""
-        settings, roles, run = ItemSettings.of(self._params), ItemRoles.of(self._params), Run.of(self._params)
+        settings, roles, run = (
+            ItemSettings.of(self._params),
+            ItemRoles.of(self._params),
+            Run.of(self._params),
+        )
         with showing(run.verbose):
-            data, began = read_data(events, items, users, roles, _options(reading)), time.perf_counter()
+            data, began = (
+                read_data(events, items, users, roles, _options(reading)),
+                time.perf_counter(),
+            )
             model, validation = fit_model(data, settings, run)
         params = settings.changed() | roles.changed() | {"random_state": run.random_state}
         with self._writing:
@@ -163,7 +187,9 @@ class ItemRecommender:
             explain: Add a `reason` column.
             **reading: How files are read.
         """
-        request = self._request(k, _options(reading), include_seen, explain).restricted(allow, exclude)
+        request = self._request(k, _options(reading), include_seen, explain).restricted(
+            allow, exclude
+        )
         return request.for_one(user, history, features, context)
 
     @fork_safe
@@ -181,7 +207,9 @@ class ItemRecommender:
     ) -> pl.DataFrame:
         """The lists of `recommend`, in order: for every user, a list of users, or a table with `user` and a context."""
         options = _options(reading)
-        request = self._request(k, options.for_side_files(), include_seen, explain).restricted(allow, exclude)
+        request = self._request(k, options.for_side_files(), include_seen, explain).restricted(
+            allow, exclude
+        )
         return request.for_table(queries, _columns(columns), options)
 
     @fork_safe
@@ -189,13 +217,17 @@ class ItemRecommender:
         self, item: Any, k: int = 10, *, allow: Any = None, exclude: Any = None, **reading: Any
     ) -> pl.DataFrame:
         """The k items most like this one, as a table that starts `rank, item, score`."""
-        return self._request(k, _options(reading)).restricted(allow, exclude).similar_to(text_of(item))
+        return (
+            self._request(k, _options(reading)).restricted(allow, exclude).similar_to(text_of(item))
+        )
 
     @fork_safe
     def item_embeddings(self) -> pl.DataFrame:
         """Each `item` and its `vector`, whose inner product with a user's is the FM's score."""
         model = _with_factors(fitted_items(self).model)
-        return pl.DataFrame({"item": model.data.items.ids, "vector": pl.Series(model.item_vectors.copy())})
+        return pl.DataFrame(
+            {"item": model.data.items.ids, "vector": pl.Series(model.item_vectors.copy())}
+        )
 
     @fork_safe
     def user_embeddings(
@@ -204,7 +236,9 @@ class ItemRecommender:
         """The `user` and `vector` of each query, as `recommend_batch` takes them."""
         fitted = fitted_items(self)
         model = _with_factors(fitted.model)
-        ids, asked, _ = read_queries(model, fitted.catalog, queries, _columns(columns), _options(reading))
+        ids, asked, _ = read_queries(
+            model, fitted.catalog, queries, _columns(columns), _options(reading)
+        )
         vectors, known = np.c_[asked.given, np.ones(len(asked), np.float32)], asked.user != UNKNOWN
         vectors[known] = model.query_vectors(asked[known])
         return pl.DataFrame({"user": ids, "vector": pl.Series(vectors)})
@@ -224,8 +258,12 @@ class ItemRecommender:
             raise InputError("there is nothing to update with: give events, `items` or `users`")
         with self._writing, showing(self._params["verbose"]):
             fitted = fitted_items(self)
-            data, touched = extended(fitted.model.data, events, items, users, _columns(columns), _options(reading))
-            model = updates.with_data(fitted.model, data, touched, fitted.parts, self._params["threads"])
+            data, touched = extended(
+                fitted.model.data, events, items, users, _columns(columns), _options(reading)
+            )
+            model = updates.with_data(
+                fitted.model, data, touched, fitted.parts, self._params["threads"]
+            )
             self._fitted = replace(fitted, model=model)
         return self
 
@@ -238,7 +276,9 @@ class ItemRecommender:
             codes = fitted.catalog.user_codes(ids)
             if (codes == UNKNOWN).any():
                 unknown = ids[int(codes.argmin())]
-                raise InputError(f"the model has not seen the user {unknown!r}, so nobody was forgotten")
+                raise InputError(
+                    f"the model has not seen the user {unknown!r}, so nobody was forgotten"
+                )
             gone = np.isin(np.arange(len(fitted.catalog.user_ids)), codes)
             model = updates.without_users(fitted.model, gone, fitted.parts, self._params["threads"])
             self._fitted = replace(fitted, model=model)
@@ -249,9 +289,22 @@ class ItemRecommender:
         """What the model was fitted on, its settings, and its NDCG@10 on the hold-out that chose them."""
         fitted = fitted_items(self)
         model, params = fitted.model, _DEFAULTS | fitted.params
-        about = {"kind": "items", "model": params["model"], **model.data.describe(), "links": model.links.nnz}
-        about |= {"split": "random" if model.data.log.time is None else "future", "seed": params["random_state"]}
-        shown = [name for users, names in SETTINGS_OF.items() if fitted.parts.issuperset(users) for name in names]
+        about = {
+            "kind": "items",
+            "model": params["model"],
+            **model.data.describe(),
+            "links": model.links.nnz,
+        }
+        about |= {
+            "split": "random" if model.data.log.time is None else "future",
+            "seed": params["random_state"],
+        }
+        shown = [
+            name
+            for users, names in SETTINGS_OF.items()
+            if fitted.parts.issuperset(users)
+            for name in names
+        ]
         about["settings"] = {name: model.settings[name] for name in shown}
         validation = [{"items": kind, **figures} for kind, figures in fitted.validation.items()]
         return about | ({"validation": validation} if validation else {})
@@ -262,9 +315,20 @@ class ItemRecommender:
         with self._writing:
             save_model(self, path, "items", fitted_items(self).to_contents())
 
-    def _request(self, k: int, options: ReadOptions, include_seen: bool = False, explain: bool = False) -> ItemRequest:
+    def _request(
+        self, k: int, options: ReadOptions, include_seen: bool = False, explain: bool = False
+    ) -> ItemRequest:
         fitted, threads = fitted_items(self), self._params["threads"]
-        return ItemRequest(fitted.model, fitted.catalog, k, None, bool(include_seen), bool(explain), threads, options)
+        return ItemRequest(
+            fitted.model,
+            fitted.catalog,
+            k,
+            None,
+            bool(include_seen),
+            bool(explain),
+            threads,
+            options,
+        )
 
 
 def fitted_items(recommender: ItemRecommender) -> FittedItems:
@@ -296,5 +360,7 @@ def _columns(columns: Mapping[str, str] | None) -> Mapping[str, str]:
 
 def _with_factors(model: ItemModel) -> ItemModel:
     if not model.machine.n_factors:
-        raise InputError("this model has no FM, and so no embeddings; fit it without `model='ease'`")
+        raise InputError(
+            "this model has no FM, and so no embeddings; fit it without `model='ease'`"
+        )
     return model

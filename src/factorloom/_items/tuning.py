@@ -36,7 +36,10 @@ _EVENTS_FOR_EPOCHS = 15_000_000
 _EVENTS_FOR_REGRESSIONS = 2_500_000
 _EVENTS_FOR_TRIALS, _MOST_TRIALS = 200_000, 4  # The FM gets a second try only while that is cheap.
 _SPARED = 0.995  # New items are listed as freely as keeps this much of the warm figure.
-_SIZE_COST, _LINKS_COST = 0.04, 0.02  # Queries pay for them: twice the factors must gain 3%, and twice the links 1.4%.
+_SIZE_COST, _LINKS_COST = (
+    0.04,
+    0.02,
+)  # Queries pay for them: twice the factors must gain 3%, and twice the links 1.4%.
 _APART = {"gain": 0.0, "cold_gain": 0.0}
 
 
@@ -58,7 +61,9 @@ class ItemTuner:
 
         def weights(settings: Settings) -> csr_array:
             if (key := tuple(settings[name] for name in _REGRESSION)) not in fitted:
-                fitted[key] = links.regress(self.train, np.arange(len(self.train.items)), settings, self.workers)[0]
+                fitted[key] = links.regress(
+                    self.train, np.arange(len(self.train.items)), settings, self.workers
+                )[0]
             return fitted[key]
 
         def judge(settings: Settings) -> float:
@@ -69,12 +74,19 @@ class ItemTuner:
         idle |= {"half_life"} if self.train.log.time is None else set()
         n_regressions = max(_EVENTS_FOR_REGRESSIONS // len(self.train.log), 2)
         for grid, trials in ((_SHAPE, math.inf), (_REGRESSION, n_regressions)):
-            self._search({name: values for name, values in grid.items() if name not in idle}, judge, deadline, trials)
+            self._search(
+                {name: values for name, values in grid.items() if name not in idle},
+                judge,
+                deadline,
+                trials,
+            )
         return weights(self.settings)
 
     def choose_machine(self, deadline: float) -> Machine:
         runs: list[tuple[float, int, Machine]] = []
-        most_epochs = int(np.clip(_EVENTS_FOR_EPOCHS // len(self.train.log), _FEWEST_EPOCHS, _MOST_EPOCHS))
+        most_epochs = int(
+            np.clip(_EVENTS_FOR_EPOCHS // len(self.train.log), _FEWEST_EPOCHS, _MOST_EPOCHS)
+        )
 
         def judge(settings: Settings) -> float:
             stopping, fixed = EarlyStopping(_PATIENCE), "epochs" in self.given
@@ -89,19 +101,29 @@ class ItemTuner:
             runs.append((best[0] * settings["n_factors"] ** -_SIZE_COST, *best[1:]))
             return runs[-1][0]
 
-        self._search(_MACHINE, judge, deadline, min(max(_EVENTS_FOR_TRIALS // len(self.train.log), 1), _MOST_TRIALS))
+        self._search(
+            _MACHINE,
+            judge,
+            deadline,
+            min(max(_EVENTS_FOR_TRIALS // len(self.train.log), 1), _MOST_TRIALS),
+        )
         _, epochs, machine = max(runs, key=lambda run: run[0])
         self.settings |= {} if "epochs" in self.given else {"epochs": epochs}
         return machine
 
-    def choose_join(self, machine: Machine, weights: csr_array | None, deadline: float) -> dict[str, Any]:
+    def choose_join(
+        self, machine: Machine, weights: csr_array | None, deadline: float
+    ) -> dict[str, Any]:
         """Settle the gains and the offset of new items, and give the figures of each part alone and of the two."""
         model = ItemModel.of(self.train, machine, weights, self.settings)
 
         def judge(answers: Answers, **changes: float) -> Callable[[Settings], float]:
             return lambda settings: self._ndcg(answers, replace(model, settings=settings | changes))
 
-        both, without_new = weights is not None and machine.n_factors > 0, judge(self.warm, cold_offset=-1e4)
+        both, without_new = (
+            weights is not None and machine.n_factors > 0,
+            judge(self.warm, cold_offset=-1e4),
+        )
         if both:
             self._search({"gain": _GAINS}, without_new, deadline)
             self.settings["cold_gain"] = self.settings["gain"]
@@ -116,9 +138,13 @@ class ItemTuner:
         if both and time.perf_counter() < deadline:
             models["fm"] = replace(model, settings=self.settings | _APART)
             models["ease"] = replace(
-                model, machine=Machine.blank(self.train), settings=self.settings | {"gain": 1.0, "cold_gain": 1.0}
+                model,
+                machine=Machine.blank(self.train),
+                settings=self.settings | {"gain": 1.0, "cold_gain": 1.0},
             )
-        kinds = {kind: answers for kind, answers in (("warm", self.warm), ("cold", self.cold)) if answers}
+        kinds = {
+            kind: answers for kind, answers in (("warm", self.warm), ("cold", self.cold)) if answers
+        }
         return {
             kind: {"queries": len(answers)}
             | {name: round(self._ndcg(answers, each), 4) for name, each in models.items()}
@@ -134,13 +160,18 @@ class ItemTuner:
         return (warm**2 * self._ndcg(self.cold, model)) ** (1 / 3) if self.cold else warm
 
     def _search(
-        self, grid: Grid, judge: Callable[[Settings], float], deadline: float, trials: float = math.inf
+        self,
+        grid: Grid,
+        judge: Callable[[Settings], float],
+        deadline: float,
+        trials: float = math.inf,
     ) -> None:
         start = self.settings
 
         def judge_all(candidates: list[Settings]) -> list[float]:
             return [
-                judge(each) if each == start or time.perf_counter() < deadline else -math.inf for each in candidates
+                judge(each) if each == start or time.perf_counter() < deadline else -math.inf
+                for each in candidates
             ]
 
         free = {name: values for name, values in grid.items() if name not in self.given}

@@ -11,12 +11,16 @@ from factorloom._items.data.dataset import ItemData
 from factorloom._items.fm.machine import Machine
 from factorloom._items.model import ItemModel
 from factorloom._items.privacy import private_items, shared_data, shared_popularity
-from factorloom._query.sparse import shares_of_rows, with_values
+from factorloom._recommend.query.sparse import shares_of_rows, with_values
 from factorloom._runtime.threads import Workers
 
 
 def with_data(
-    model: ItemModel, data: ItemData, touched: np.ndarray, parts: Collection[str], threads: int | None
+    model: ItemModel,
+    data: ItemData,
+    touched: np.ndarray,
+    parts: Collection[str],
+    threads: int | None,
 ) -> ItemModel:
     """The model for `data`, which extends its own. The `touched` items have new events or features."""
     machine = model.machine.grown(data)
@@ -40,7 +44,9 @@ def with_data(
     return _relinked(model, data, machine, touched, weights)
 
 
-def without_users(model: ItemModel, gone: np.ndarray, parts: Collection[str], threads: int | None) -> ItemModel:
+def without_users(
+    model: ItemModel, gone: np.ndarray, parts: Collection[str], threads: int | None
+) -> ItemModel:
     """The model without the users for whom `gone` is true. The links to their items are made again without them."""
     data = model.data
     their_items = np.unique(data.log.item[gone[data.log.user]])
@@ -54,7 +60,9 @@ def without_private_items(model: ItemModel, parts: Collection[str]) -> ItemModel
     return _unlearned(model, np.flatnonzero(private_items(model.data.log)), parts, None)
 
 
-def _unlearned(model: ItemModel, items: np.ndarray, parts: Collection[str], threads: int | None) -> ItemModel:
+def _unlearned(
+    model: ItemModel, items: np.ndarray, parts: Collection[str], threads: int | None
+) -> ItemModel:
     """With fresh links to these items, and with no vector or link for whatever is no longer shared."""
     shared = shared_data(model.data)
     machine = model.machine.without_private(shared) if "machine" in parts else Machine.blank(shared)
@@ -65,7 +73,9 @@ def _unlearned(model: ItemModel, items: np.ndarray, parts: Collection[str], thre
     return _relinked(model, model.data, machine, items, weights)
 
 
-def _relinked(model: ItemModel, data: ItemData, machine: Machine, targets: np.ndarray, weights: csr_array) -> ItemModel:
+def _relinked(
+    model: ItemModel, data: ItemData, machine: Machine, targets: np.ndarray, weights: csr_array
+) -> ItemModel:
     """`weights` replace the links to the `targets`. Links from an item that is not shared are dropped."""
     popularity = shared_popularity(data.log)
     old = model.links.copy()
@@ -77,11 +87,17 @@ def _relinked(model: ItemModel, data: ItemData, machine: Machine, targets: np.nd
     unit = model.settings["link_unit"]
     if fresh.nnz > old.nnz:  # The earlier links were too few to set the scale by.
         return ItemModel.with_links(data, machine, kept * unit + fresh, model.settings)
-    return replace(model, data=data, machine=machine, links=kept + with_values(fresh, fresh.data / (unit or 1)))
+    return replace(
+        model, data=data, machine=machine, links=kept + with_values(fresh, fresh.data / (unit or 1))
+    )
 
 
 def _folded_in(
-    machine: Machine, data: ItemData, weights: csr_array, popularity_before: np.ndarray, popularity: np.ndarray
+    machine: Machine,
+    data: ItemData,
+    weights: csr_array,
+    popularity_before: np.ndarray,
+    popularity: np.ndarray,
 ) -> Machine:
     """Move each item that gained users towards the mean of its neighbours, by the share of its users that are new.
 
@@ -92,7 +108,9 @@ def _folded_in(
         return machine
     was_learned = popularity_before > 0
     incoming = weights.T.tocsr()[grown]
-    neighbours = shares_of_rows(with_values(incoming, incoming.data * was_learned[incoming.indices]))
+    neighbours = shares_of_rows(
+        with_values(incoming, incoming.data * was_learned[incoming.indices])
+    )
     has_neighbours = neighbours.sum(axis=1) > 0
     new_share = 1 - popularity_before[grown] / popularity[grown]
     step = (new_share * has_neighbours).astype(np.float32)[:, None]

@@ -27,7 +27,9 @@ def recall(hits: np.ndarray, n_true: np.ndarray, k: int) -> np.ndarray:
 def ndcg(hits: np.ndarray, n_true: np.ndarray, k: int) -> np.ndarray:
     """For each query, the gain of the first k, discounted by log2(1 + rank), over that of a perfect list."""
     discounts = 1 / np.log2(np.arange(k) + 2)
-    return hits[:, :k] @ discounts[: hits.shape[1]] / np.cumsum(discounts)[np.minimum(n_true, k) - 1]
+    return (
+        hits[:, :k] @ discounts[: hits.shape[1]] / np.cumsum(discounts)[np.minimum(n_true, k) - 1]
+    )
 
 
 def coverage(lists: np.ndarray, n_items: int, k: int) -> float:

@@ -11,9 +11,9 @@ from factorloom._poi.data.queries import ANY_MINUTE, Queries
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.live.state import Situation
 from factorloom._poi.models.base import Model
-from factorloom._query.model import RankingModel
-from factorloom._query.ranking import Eligible, Ranking
-from factorloom._query.topk import top_of_scores
+from factorloom._recommend.query.model import RankingModel
+from factorloom._recommend.query.ranking import Eligible, Ranking
+from factorloom._recommend.query.topk import top_of_scores
 from factorloom._runtime.threads import Workers
 
 _NOON = 720
@@ -27,8 +27,15 @@ class LiveAnswers(RankingModel[Queries, Visits]):
     With `fold_in`, a user with recent check-ins is scored afresh from those and their stored ones, as a newcomer is.
     """
 
-    def __init__(self, model: Model, catalog: PlaceCatalog, *, returns: bool, fold_in: bool = False) -> None:
-        self._model, self._catalog, self._live, self._returns = model, catalog, catalog.live, returns
+    def __init__(
+        self, model: Model, catalog: PlaceCatalog, *, returns: bool, fold_in: bool = False
+    ) -> None:
+        self._model, self._catalog, self._live, self._returns = (
+            model,
+            catalog,
+            catalog.live,
+            returns,
+        )
         self._n_fitted, self._fold_in = model.visits.n_places, fold_in
 
     def folding_in(self) -> "LiveAnswers":
@@ -44,7 +51,9 @@ class LiveAnswers(RankingModel[Queries, Visits]):
     def follows(self, queries: Queries) -> np.ndarray:
         return self._model.follows(queries, self._returns)
 
-    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
+    def top(
+        self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
+    ) -> Ranking:
         """Only `allowed` is taken from `eligible`."""
         ranking, allowed = Ranking.empty(len(queries), k), eligible.allowed
         followed = self.follows(queries)
@@ -56,7 +65,12 @@ class LiveAnswers(RankingModel[Queries, Visits]):
             if followed[row]:
                 ranking.put(rows, self._model.top_next(situation, k, mask))
             else:
-                ranking.put(rows, self._for_history(self._as_newcomer(situation), self._timed(queries[rows]), k, mask))
+                ranking.put(
+                    rows,
+                    self._for_history(
+                        self._as_newcomer(situation), self._timed(queries[rows]), k, mask
+                    ),
+                )
 
         with Workers(threads) as workers:
             workers.map(answer, np.flatnonzero(alone).tolist())
@@ -64,10 +78,15 @@ class LiveAnswers(RankingModel[Queries, Visits]):
             changed = self._live.changed(queries.user) | queries.has_recent
             for rows, as_fitted in ((~alone & ~changed, True), (~alone & changed, False)):
                 if rows.any():
-                    ranking.put(rows, self._of_fit(self._timed(queries[rows]), k, allowed, threads, as_fitted))
+                    ranking.put(
+                        rows,
+                        self._of_fit(self._timed(queries[rows]), k, allowed, threads, as_fitted),
+                    )
         return ranking
 
-    def top_for_newcomer(self, history: Visits, query: Queries, k: int, allowed: np.ndarray) -> Ranking:
+    def top_for_newcomer(
+        self, history: Visits, query: Queries, k: int, allowed: np.ndarray
+    ) -> Ranking:
         if query.minute[0] == ANY_MINUTE:
             query = query.at(_usual_minute(history.minute))
         return self._for_history(history, query, k, self._mask(history.place, allowed))
@@ -79,7 +98,9 @@ class LiveAnswers(RankingModel[Queries, Visits]):
             scores = self._model.similarity(item)
             scores = np.pad(scores, (0, len(places) - len(scores)), constant_values=scores.min())
         else:
-            near = np.nan_to_num(1 / (1 + distance_km(places.coordinates, places.coordinates[item])))
+            near = np.nan_to_num(
+                1 / (1 + distance_km(places.coordinates, places.coordinates[item]))
+            )
             scores = (near + (places.category == (places.category[item] or -1))) / 2
         return np.where(self._catalog.open, scores, -np.inf)
 
@@ -132,18 +153,31 @@ class LiveAnswers(RankingModel[Queries, Visits]):
         """With no hour, the user's usual one."""
         minute = queries.minute.copy()
         for row in np.flatnonzero(minute == ANY_MINUTE).tolist():
-            minute[row : row + 1] = _usual_minute(self._live.situation(queries, row).history["minute"])
+            minute[row : row + 1] = _usual_minute(
+                self._live.situation(queries, row).history["minute"]
+            )
         return queries.at(minute)
 
     def _of_fit(
-        self, queries: Queries, k: int, allowed: np.ndarray | None, threads: int | None, as_fitted: bool
+        self,
+        queries: Queries,
+        k: int,
+        allowed: np.ndarray | None,
+        threads: int | None,
+        as_fitted: bool,
     ) -> Ranking:
         fitted = slice(self._n_fitted)
         asked = np.ones(self._n_fitted, bool) if allowed is None else allowed[fitted]
         seen = self.counts if as_fitted else self._seen_now(queries)
-        eligible = Eligible(seen, asked & self._catalog.open[fitted], asked if self._returns else None)
+        eligible = Eligible(
+            seen, asked & self._catalog.open[fitted], asked if self._returns else None
+        )
         ranking = _widened(self._model.top(queries, min(k, self._n_fitted), eligible, threads), k)
-        for row in np.flatnonzero(ranking.items[:, -1] < 0).tolist() if len(self._live.places) > self._n_fitted else ():
+        for row in (
+            np.flatnonzero(ranking.items[:, -1] < 0).tolist()
+            if len(self._live.places) > self._n_fitted
+            else ()
+        ):
             visited = queries.user[:0] if as_fitted else self._live.situation(queries, row).visited
             self._fill(ranking, row, self._mask(visited, allowed))
         return ranking
@@ -156,7 +190,10 @@ class LiveAnswers(RankingModel[Queries, Visits]):
         sizes = np.zeros(self.counts.shape[0] + 1, np.int32)
         sizes[users + 1] = list(map(len, places))
         indices = np.concatenate(places)
-        return csr_array((np.ones(len(indices), bool), indices, sizes.cumsum(dtype=np.int32)), shape=self.counts.shape)
+        return csr_array(
+            (np.ones(len(indices), bool), indices, sizes.cumsum(dtype=np.int32)),
+            shape=self.counts.shape,
+        )
 
     def _as_newcomer(self, situation: Situation) -> Visits:
         """The user's check-ins, less those at places whose part in the fit is a few other people's history."""
@@ -170,7 +207,9 @@ class LiveAnswers(RankingModel[Queries, Visits]):
         if not len(history):
             scores = self._catalog.popularity(int(query.hour[0]), int(query.weekday[0]))
             return top_of_scores(scores[None], query.user, k, Eligible(None, mask))
-        lists = self._model.top_for_newcomer(history, query, min(k, self._n_fitted), mask[: self._n_fitted])
+        lists = self._model.top_for_newcomer(
+            history, query, min(k, self._n_fitted), mask[: self._n_fitted]
+        )
         self._fill(ranking := _widened(lists, k), 0, mask)
         return ranking
 
@@ -178,7 +217,9 @@ class LiveAnswers(RankingModel[Queries, Visits]):
         items, scores = ranking.items[row], ranking.scores[row]
         if items[-1] < 0 and len(later := np.flatnonzero(mask[self._n_fitted :]) + self._n_fitted):
             listed = np.count_nonzero(items >= 0)
-            later = later[np.argsort(-self._catalog.visitors()[later], kind="stable")[: len(items) - listed]]
+            later = later[
+                np.argsort(-self._catalog.visitors()[later], kind="stable")[: len(items) - listed]
+            ]
             items[listed : listed + len(later)] = later
             scores[listed : listed + len(later)] = scores[:listed].min(initial=0)
 
@@ -197,5 +238,11 @@ def _widened(ranking: Ranking, k: int) -> Ranking:
 
 def _same_query(queries: Queries, rows: np.ndarray) -> list[np.ndarray]:
     """These rows, in runs that repeat one query."""
-    keys = np.column_stack([queries.user, queries.minute, queries.weekday, queries.time, queries.here])[rows]
-    return np.split(rows, np.flatnonzero(np.diff(np.nan_to_num(keys), axis=0).any(axis=1)) + 1) if len(rows) else []
+    keys = np.column_stack(
+        [queries.user, queries.minute, queries.weekday, queries.time, queries.here]
+    )[rows]
+    return (
+        np.split(rows, np.flatnonzero(np.diff(np.nan_to_num(keys), axis=0).any(axis=1)) + 1)
+        if len(rows)
+        else []
+    )

@@ -17,8 +17,8 @@ from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.hours import HOURS, nearby_slots, visitors_by_hour
 from factorloom._poi.live.counts import enlarged
 from factorloom._poi.live.state import Live
-from factorloom._query.catalog import UNKNOWN, Catalog, texts_at
-from factorloom._query.privacy import is_shared
+from factorloom._recommend.privacy import is_shared
+from factorloom._recommend.query.catalog import UNKNOWN, Catalog, texts_at
 from factorloom._tables import ReadOptions
 
 # How much a visitor at each hour counts at each other; and last, when the hour is not known.
@@ -33,7 +33,9 @@ class PlaceCatalog(Catalog[Queries]):
     def __init__(self, visits: Visits, live: Live | None = None, min_visitors: int = 1) -> None:
         super().__init__(visits.user_ids, visits.place_ids, visits.counts)
         self.visits, self.live = visits, live or Live(visits)
-        self.update_reader, self.recent_reader = (ArrivalReader(visits, whole=whole) for whole in (True, False))
+        self.update_reader, self.recent_reader = (
+            ArrivalReader(visits, whole=whole) for whole in (True, False)
+        )
         self._fitted_visitors = np.bincount(self.counts.indices, minlength=visits.n_places)
         self._visitors_on_day: dict[int, csr_array] = {}
         self.set_min_visitors(min_visitors)
@@ -96,7 +98,9 @@ class PlaceCatalog(Catalog[Queries]):
         """Take up new check-ins at these places."""
         if self.n_items > len(self._open):
             self._open = enlarged(self._open, self.n_items)
-        self._open[places] = self.live.places.shared(self.live.counts.visitors[places], self.min_visitors, places)
+        self._open[places] = self.live.places.shared(
+            self.live.counts.visitors[places], self.min_visitors, places
+        )
 
     def user_codes(self, ids: Iterable[str | None]) -> np.ndarray:
         return np.array([self.live.users.codes.get(text, UNKNOWN) for text in ids], np.int32)
@@ -133,9 +137,13 @@ class PlaceCatalog(Catalog[Queries]):
             return None
         if place == UNKNOWN and user >= visits.n_users and len(history := self.live.history(user)):
             place = int(history["place"][0])
-        if place >= visits.n_places and (zone := zone_at(*self.live.places.coordinates[place].tolist())):
+        if place >= visits.n_places and (
+            zone := zone_at(*self.live.places.coordinates[place].tolist())
+        ):
             return zone
-        usual = place if 0 <= place < visits.n_places else self._favourites[min(user, visits.n_users)]
+        usual = (
+            place if 0 <= place < visits.n_places else self._favourites[min(user, visits.n_users)]
+        )
         return visits.place_zones[int(usual)]
 
     def zones(self, users: np.ndarray, places: np.ndarray | int = UNKNOWN) -> pl.Series | None:
@@ -145,7 +153,9 @@ class PlaceCatalog(Catalog[Queries]):
             return None
         if (users >= visits.n_users).any() or (places >= visits.n_places).any():
             return pl.Series(list(map(self.zone, users.tolist(), places.tolist())), dtype=pl.String)
-        return texts_at(visits.place_zones, np.where(places == UNKNOWN, self._favourites[users], places))
+        return texts_at(
+            visits.place_zones, np.where(places == UNKNOWN, self._favourites[users], places)
+        )
 
     def read(
         self,
@@ -172,7 +182,13 @@ class PlaceCatalog(Catalog[Queries]):
 
         options = options or ReadOptions()
         return read_rows(
-            source, needs, fit=self.visits, zones=zones, positions=positions, columns=columns, options=options
+            source,
+            needs,
+            fit=self.visits,
+            zones=zones,
+            positions=positions,
+            columns=columns,
+            options=options,
         )
 
     @cached_property
@@ -184,13 +200,19 @@ class PlaceCatalog(Catalog[Queries]):
         return (self._visitors_by_hour[places].toarray().argmax(axis=1) * 60 + 30).astype(np.int16)
 
     def fallback_scores(self, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for hour, weekday in np.unique(np.column_stack([queries.hour, queries.weekday]), axis=0).tolist():
+        for hour, weekday in np.unique(
+            np.column_stack([queries.hour, queries.weekday]), axis=0
+        ).tolist():
             alike = (queries.hour == hour) & (queries.weekday == weekday)
             yield alike, np.where(self.open, self.popularity(hour, weekday), -np.inf)
 
     def popularity(self, hour: int, weekday: int) -> np.ndarray:
         """Visitors in the fit, near the hour on that day; and a hundredth of a visitor for each at a later place."""
-        later = self.visitors()[self.visits.n_places :] / 100 if self.n_items > self.visits.n_places else []
+        later = (
+            self.visitors()[self.visits.n_places :] / 100
+            if self.n_items > self.visits.n_places
+            else []
+        )
         return np.concatenate([self._popularity_in_fit(hour, weekday), later])
 
     def _popularity_in_fit(self, hour: int, weekday: int) -> np.ndarray:
@@ -199,7 +221,9 @@ class PlaceCatalog(Catalog[Queries]):
         if weekday == ANY_DAY or self.visits.weekday is None:
             return any_day
         if weekday not in self._visitors_on_day:
-            self._visitors_on_day[weekday] = visitors_by_hour(self.visits.take(self.visits.weekday == weekday))
+            self._visitors_on_day[weekday] = visitors_by_hour(
+                self.visits.take(self.visits.weekday == weekday)
+            )
         return self._visitors_on_day[weekday] @ _FALLBACK_HOURS[hour] + any_day / DAYS
 
     def query_columns(self, queries: Queries) -> dict[str, np.ndarray]:

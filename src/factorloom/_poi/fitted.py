@@ -14,7 +14,7 @@ from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.params import MIN_VISITORS
 from factorloom._poi.registry import model_class
 from factorloom._poi.repeats import digest_of
-from factorloom._query.catalog import UNKNOWN
+from factorloom._recommend.query.catalog import UNKNOWN
 from factorloom._runtime.parameters import check_number
 from factorloom._storage import Contents, TakenBatches
 from factorloom._tables import ReadOptions
@@ -26,11 +26,16 @@ class FittedPlaces:
 
     def __init__(self, name: str, model: Model, split: str, seed: int, min_visitors: int) -> None:
         self.name, self.model, self.split, self.seed = name, model, split, seed
-        self.catalog, self.lock = PlaceCatalog(model.visits, model.live, min_visitors), ReadWriteLock()
+        self.catalog, self.lock = (
+            PlaceCatalog(model.visits, model.live, min_visitors),
+            ReadWriteLock(),
+        )
         # The digests of the batches taken. They outlast `forget`, so that a retried batch brings nobody back.
         self._digests = set() if model.visits.digest is None else {model.visits.digest}
 
-    def update(self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions) -> None:
+    def update(
+        self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions
+    ) -> None:
         """Nothing changes until every row has been read. A batch that the model has taken is skipped."""
         arrivals = self.catalog.update_reader.read(source, columns, options)
         if not arrivals:
@@ -38,10 +43,14 @@ class FittedPlaces:
         digest = digest_of(arrivals)
         is_file = isinstance(source, str | os.PathLike)
         with self.lock.writing():
-            if TakenBatches(self._digests).is_repeat(digest, str(source) if is_file else "this table"):
+            if TakenBatches(self._digests).is_repeat(
+                digest, str(source) if is_file else "this table"
+            ):
                 return
             self.model.observe(updates.update(self.catalog, arrivals))
-            if is_file or self.model.visits.time is not None:  # With no date, equal rows in memory are new events.
+            if (
+                is_file or self.model.visits.time is not None
+            ):  # With no date, equal rows in memory are new events.
                 self._digests.add(digest)
 
     def set_min_visitors(self, min_visitors: int) -> None:
@@ -56,7 +65,10 @@ class FittedPlaces:
             run = FitContext(self.split, self.seed, threads, min_visitors=self.catalog.min_visitors)
             model = self.model.restricted(live, users, places, run)
             model.observe(live.later)
-            self.model, self.catalog = model, PlaceCatalog(live.visits, live, self.catalog.min_visitors)
+            self.model, self.catalog = (
+                model,
+                PlaceCatalog(live.visits, live, self.catalog.min_visitors),
+            )
 
     def to_contents(self) -> Contents:
         """Its arrays may be views of the model's own, so hold the lock for as long as they are in use."""
@@ -80,6 +92,8 @@ class FittedPlaces:
         model.observe(model.live.later)
         min_visitors = meta.get("min_visitors", MIN_VISITORS)  # Format 1 had no threshold.
         check_number("min_visitors", min_visitors, 0, 10**9)
-        fitted = cls(meta["model"], model, split_kind(visits, meta["split"]), meta["seed"], min_visitors)
+        fitted = cls(
+            meta["model"], model, split_kind(visits, meta["split"]), meta["seed"], min_visitors
+        )
         fitted._digests.update(TakenBatches.from_contents(contents).digests)
         return fitted

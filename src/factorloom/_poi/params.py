@@ -17,12 +17,16 @@ SETTINGS = "Settings (each model has defaults)"
 
 _flag = partial(parameter, None, metavar="X", panel=SETTINGS, within=(0.0, 1e6))
 _choice = partial(parameter, None, metavar="NAME", panel=SETTINGS)
-_rare = partial(parameter, None, within=(0.0, 1e6), routes=[PYTHON])  # The command takes it through --set.
+_rare = partial(
+    parameter, None, within=(0.0, 1e6), routes=[PYTHON]
+)  # The command takes it through --set.
 
 
 @dataclass(frozen=True)
 class PlaceFit(ParameterTable):
-    model: str = parameter(DEFAULT_MODEL, "ranker, tenmf, ease, popular or another; a wrong name lists all.", "NAME")
+    model: str = parameter(
+        DEFAULT_MODEL, "ranker, tenmf, ease, popular or another; a wrong name lists all.", "NAME"
+    )
     split: str | None = parameter(
         None,
         "Hold out the latest check-ins, or a share of each user's places.",
@@ -49,23 +53,37 @@ class ModelSettings(ParameterTable):
     social: float | None = _flag("The weight of the graph of friends.")
     spatial: float | None = _flag("The weight of the graph of nearby places.")
     temporal: float | None = _flag("The weight of the graph of adjacent slots.")
-    friend_share: float | None = _flag("Shared friends against shared places, in a tie.", within=(0.0, 1.0))
-    neighbours: int | None = _flag("The nearest places to tie to each place.", metavar="N", within=(1, 1000))
+    friend_share: float | None = _flag(
+        "Shared friends against shared places, in a tie.", within=(0.0, 1.0)
+    )
+    neighbours: int | None = _flag(
+        "The nearest places to tie to each place.", metavar="N", within=(1, 1000)
+    )
     radius_km: float | None = _flag("Tie no places further apart; 0 for no limit.", metavar="R")
-    slots: Any = _flag("Slots a day; 7 times that for a week; several to blend.", metavar="N[,N]", within=None)
+    slots: Any = _flag(
+        "Slots a day; 7 times that for a week; several to blend.", metavar="N[,N]", within=None
+    )
     context: str | None = _choice("A fourth mode of the tensor.", choices=("none", "weekday"))
     solver: str | None = _choice("How to lower the objective.", choices=("als", "gradient", "admm"))
-    decay: float | None = _flag("Multiplies the gradient step each epoch; 1 for none.", within=(0.01, 1.0))
+    decay: float | None = _flag(
+        "Multiplies the gradient step each epoch; 1 for none.", within=(0.01, 1.0)
+    )
     choose: bool | None = _rare("Let TenMF choose its main settings.", within=None)
-    candidates: int | None = _rare("The places that each first-stage model proposes.", within=(10, 1000))
-    crosses: int | None = _rare("The length of the second stage's vectors; 0 makes it linear.", within=(0, 64))
+    candidates: int | None = _rare(
+        "The places that each first-stage model proposes.", within=(10, 1000)
+    )
+    crosses: int | None = _rare(
+        "The length of the second stage's vectors; 0 makes it linear.", within=(0, 64)
+    )
     without: str | None = _rare("Groups of signals to leave out.", within=None)
     spread: float | None = _rare("The deviation of the smoothing over hours.")
     all_day: float | None = _rare("The weight of visits at any hour.")
     hour_power: float | None = _rare("The power of a place's lift at the hour.")
     habit: float | None = _rare("The weight of slots in which the user goes to the same places.")
     prior: float | None = _rare("How strongly an estimate is drawn towards everybody's.")
-    dense_limit: int | None = _rare("The most users or places for which EASE is exact.", within=(0, 10**6))
+    dense_limit: int | None = _rare(
+        "The most users or places for which EASE is exact.", within=(0, 10**6)
+    )
     sharpness: float | None = _rare("The power of the cosine between users.")
     rarity: float | None = _rare("How much a place's popularity lowers its similarity.")
     regions: int | None = _rare("The most regions.", within=(0, 10**6))

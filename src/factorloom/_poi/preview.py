@@ -17,27 +17,35 @@ from factorloom.tensor._fit import bytes_to_fit
 _PROGRAM_BYTES = 300e6
 _CHECKIN_BYTES = 250
 _PAIRS_A_QUERY = 125  # The candidates that are kept to learn from.
-_KEPT_BYTES, _PASSING_BYTES = 2.5, 2.5  # For each signal of a pair: of all the hold-outs, and of the one being joined.
+_KEPT_BYTES, _PASSING_BYTES = (
+    2.5,
+    2.5,
+)  # For each signal of a pair: of all the hold-outs, and of the one being joined.
 _MOMENT_BYTES = 5000
 
 
 def preview(visits: Visits) -> dict[str, Any]:
     """The density, the peak memory of a process that fits the ranker, and the size of TenMF's own working arrays."""
     usual = TenMFModel.defaults
-    tenmf = bytes_to_fit((visits.n_users, visits.n_places, *usual["slots"]), usual["n_factors"], usual["solver"])
+    tenmf = bytes_to_fit(
+        (visits.n_users, visits.n_places, *usual["slots"]), usual["n_factors"], usual["solver"]
+    )
     sizes = {"ranker": _ranker_peak(visits, tenmf), "tenmf": tenmf}
     return {
         "has_dates": visits.time is not None,
         "density": counts(visits)["density"],
         "models": [
-            {"model": name, "n_factors": usual["n_factors"], "megabytes": size / 1e6} for name, size in sizes.items()
+            {"model": name, "n_factors": usual["n_factors"], "megabytes": size / 1e6}
+            for name, size in sizes.items()
         ],
     }
 
 
 def _ranker_peak(visits: Visits, tenmf: int) -> float:
     """The examples of both heads are held throughout, beside a first stage or a hold-out's pairs being joined."""
-    queries = [len(held_out) for held_out in inner_hold_outs(visits, FitContext(split_kind(visits, None)))]
+    queries = [
+        len(held_out) for held_out in inner_hold_outs(visits, FitContext(split_kind(visits, None)))
+    ]
     signals = min(_PAIRS_A_QUERY, visits.n_places) * len(usable_signals(visits))
     side = min(visits.n_users, visits.n_places)
     first = tenmf + 4 * side**2 * (side <= EASE["dense_limit"])

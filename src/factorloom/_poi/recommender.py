@@ -34,7 +34,9 @@ _OPENING = threading.Lock()
 _Arguments = ParamSpec("_Arguments")
 
 
-def _refusing_a_bare_number(recommend: Callable[_Arguments, pl.DataFrame]) -> Callable[_Arguments, pl.DataFrame]:
+def _refusing_a_bare_number(
+    recommend: Callable[_Arguments, pl.DataFrame],
+) -> Callable[_Arguments, pl.DataFrame]:
     """`recommend(user, 5)` asks an item model for five items, so here it must not silently mean five o'clock."""
 
     @functools.wraps(recommend)
@@ -42,7 +44,9 @@ def _refusing_a_bare_number(recommend: Callable[_Arguments, pl.DataFrame]) -> Ca
         after_user = positional[2:]
         if len(after_user) == 1 and isinstance(after_user[0], Integral) and "k" not in named:
             number = after_user[0]
-            raise InputError(f"{number} could be the hour or the list's length; write `hour={number}` or `k={number}`")
+            raise InputError(
+                f"{number} could be the hour or the list's length; write `hour={number}` or `k={number}`"
+            )
         return recommend(*positional, **named)
 
     return checked
@@ -84,7 +88,13 @@ class Recommender:
         PlaceFit(min_visitors=min_visitors)
         thread_count(threads)
         model_class(model)(**settings)
-        self._params = {"model": model, "split": split, "tune": tune, "random_state": random_state, "threads": threads}
+        self._params = {
+            "model": model,
+            "split": split,
+            "tune": tune,
+            "random_state": random_state,
+            "threads": threads,
+        }
         self._params |= {"min_visitors": min_visitors} | settings
         # From a pickle come the two parts of a model file, which stay so until they are needed: a forked child may
         # pass them on, but could not use Polars to open them.
@@ -122,7 +132,9 @@ class Recommender:
         return self
 
     @fork_safe
-    def update(self, checkins: Any, *, columns: Mapping[str, str | None] | None = None, **reading: Any) -> Self:
+    def update(
+        self, checkins: Any, *, columns: Mapping[str, str | None] | None = None, **reading: Any
+    ) -> Self:
         """Take in more check-ins, in place and with no refit. They may be late, and bring new users and places.
 
         A batch or a dated check-in that the model has already taken is skipped, with a warning.
@@ -213,7 +225,9 @@ class Recommender:
         """
         options = ReadOptions(**reading)
         with self._request(k, options.for_side_files(), include_visited, explain) as request:
-            return request.restricted(near, within_km, allow, exclude, category).for_table(queries, columns, options)
+            return request.restricted(near, within_km, allow, exclude, category).for_table(
+                queries, columns, options
+            )
 
     @fork_safe
     def similar_places(
@@ -233,7 +247,9 @@ class Recommender:
         A private place is refused, as an unknown one is.
         """
         with self._request(k, ReadOptions(**reading)) as request:
-            return request.restricted(near, within_km, allow, exclude, category).similar_to(text_of(place))
+            return request.restricted(near, within_km, allow, exclude, category).similar_to(
+                text_of(place)
+            )
 
     @fork_safe
     def visited_places(self, user: Any) -> pl.DataFrame:
@@ -263,12 +279,29 @@ class Recommender:
         """The model, the check-ins that it holds, and its settings, those that it chose included."""
         with self._reading() as fitted:
             model, catalog = fitted.model, fitted.catalog
-            read = {name: value for name, value in Checkins(model.visits).describe().items() if value != {}}
+            read = {
+                name: value
+                for name, value in Checkins(model.visits).describe().items()
+                if value != {}
+            }
             if later := len(model.live.later):
-                sizes = {"users": len(model.live.users), "places": int(np.count_nonzero(catalog.visitors()))}
+                sizes = {
+                    "users": len(model.live.users),
+                    "places": int(np.count_nonzero(catalog.visitors())),
+                }
                 read |= sizes | {"checkins": len(model.visits) + later, "checkins_since_fit": later}
-            about = {"kind": "poi", "model": fitted.name, **read, "split": fitted.split, "seed": fitted.seed}
-            return about | {"min_visitors": catalog.min_visitors, "settings": dict(model.settings)} | model.facts()
+            about = {
+                "kind": "poi",
+                "model": fitted.name,
+                **read,
+                "split": fitted.split,
+                "seed": fitted.seed,
+            }
+            return (
+                about
+                | {"min_visitors": catalog.min_visitors, "settings": dict(model.settings)}
+                | model.facts()
+            )
 
     @fork_safe
     def save(self, path: PathLike) -> None:
@@ -287,8 +320,13 @@ class Recommender:
         self, k: int, options: ReadOptions, visited: bool = False, explain: bool = False
     ) -> Iterator[PlaceRequest]:
         with self._reading() as fitted:
-            answers, threads = LiveAnswers(fitted.model, fitted.catalog, returns=bool(visited)), self._params["threads"]
-            yield PlaceRequest(answers, fitted.catalog, k, None, bool(visited), bool(explain), threads, options)
+            answers, threads = (
+                LiveAnswers(fitted.model, fitted.catalog, returns=bool(visited)),
+                self._params["threads"],
+            )
+            yield PlaceRequest(
+                answers, fitted.catalog, k, None, bool(visited), bool(explain), threads, options
+            )
 
 
 class TenMF(Recommender):
@@ -319,15 +357,21 @@ def fitted_of(recommender: Recommender) -> FittedPlaces:
     return recommender._fitted
 
 
-def fit_recommender(recommender: Recommender, checkins: Checkins, problem: Callable[..., Any] | None = None) -> None:
+def fit_recommender(
+    recommender: Recommender, checkins: Checkins, problem: Callable[..., Any] | None = None
+) -> None:
     """`problem` is that of `FitContext`."""
     if not isinstance(checkins, Checkins):
         raise InputError("fit takes Checkins; make them with read_checkins or Checkins.from_frame")
     began, visits, params = time.perf_counter(), checkins._visits, recommender._params
     name, given = params["model"], _settings(params)
-    run = FitContext(split_kind(visits, params["split"]), int(params["random_state"]), params["threads"])
+    run = FitContext(
+        split_kind(visits, params["split"]), int(params["random_state"]), params["threads"]
+    )
     run = replace(run, min_visitors=int(params["min_visitors"]))
-    choice = tuned(name, given, visits, replace(run, next_visits=False)) if params["tune"] else Choice()
+    choice = (
+        tuned(name, given, visits, replace(run, next_visits=False)) if params["tune"] else Choice()
+    )
     model = model_class(name)(**given, **choice.settings)
     if len(visits.friends) and not model.uses_friends:
         warn(f"{name} makes no use of friends, so they were ignored")
@@ -342,7 +386,9 @@ def recommender_from_contents(contents: Contents) -> Recommender:
     fitted = FittedPlaces.from_contents(contents)
     kind = TenMF if fitted.name.startswith("tenmf") else Recommender
     least, given = fitted.catalog.min_visitors, fitted.model.given
-    recommender = kind(fitted.name, split=fitted.split, min_visitors=least, random_state=fitted.seed, **given)
+    recommender = kind(
+        fitted.name, split=fitted.split, min_visitors=least, random_state=fitted.seed, **given
+    )
     recommender._fitted = fitted
     return recommender
 

@@ -12,7 +12,9 @@ from factorloom._poi.live.state import Live
 def digest_of(arrivals: Sequence[Arrival]) -> int:
     users = "\n".join(str(row.user) for row in arrivals)
     places = "\n".join(row.place for row in arrivals)
-    walls, offsets, weekdays = np.array([(row.wall, row.offset, row.weekday) for row in arrivals], float).T
+    walls, offsets, weekdays = np.array(
+        [(row.wall, row.offset, row.weekday) for row in arrivals], float
+    ).T
     return checkins_digest(users, places, walls - np.nan_to_num(offsets), weekdays)
 
 

@@ -15,13 +15,19 @@ from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.data.queries import ANY_DAY, ANY_MINUTE, Queries
 from factorloom._poi.data.reading.arrivals import Arrival
-from factorloom._poi.data.reading.local_time import clock_fields, local_time_of, minute_of, weekday_of, zone_at
+from factorloom._poi.data.reading.local_time import (
+    clock_fields,
+    local_time_of,
+    minute_of,
+    weekday_of,
+    zone_at,
+)
 from factorloom._poi.data.slots import DAYS
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.updates import recent_checkins
-from factorloom._query.catalog import UNKNOWN
-from factorloom._query.ranking import Ranking
-from factorloom._query.request import Request
+from factorloom._recommend.query.catalog import UNKNOWN
+from factorloom._recommend.query.ranking import Ranking
+from factorloom._recommend.query.request import Request
 from factorloom._runtime.messages import warn
 from factorloom._tables import ReadOptions, text_of
 from factorloom.errors import InputError
@@ -31,16 +37,22 @@ from factorloom.errors import InputError
 class PlaceRequest(Request[Queries, Visits]):
     model: LiveAnswers
     catalog: PlaceCatalog
-    options: ReadOptions = field(default_factory=ReadOptions)  # For files of places, and for a written date.
+    options: ReadOptions = field(
+        default_factory=ReadOptions
+    )  # For files of places, and for a written date.
     near: np.ndarray | None = None
     nearest: int = UNKNOWN  # The open place closest to `near`, whose time zone is the request's.
     id_lists: dict[str, pl.Series] = field(default_factory=dict)  # `allow` and `exclude`.
     categories: list[Any] | None = None
 
-    def restricted(self, near: Any, within_km: Any, allow: Any, exclude: Any, category: Any) -> "PlaceRequest":
+    def restricted(
+        self, near: Any, within_km: Any, allow: Any, exclude: Any, category: Any
+    ) -> "PlaceRequest":
         """Take up the arguments that bound a list. Ids and categories wait until it is known who asks."""
         if (near is None) != (within_km is None):
-            raise InputError("`near` and `within_km` go together: give a position, and a distance from it")
+            raise InputError(
+                "`near` and `within_km` go together: give a position, and a distance from it"
+            )
         for argument, places in (("allow", allow), ("exclude", exclude)):
             if places is not None:
                 self.id_lists[argument] = self._place_rows(places)["place"]
@@ -62,7 +74,14 @@ class PlaceRequest(Request[Queries, Visits]):
         return columns
 
     def for_one(
-        self, user: Any, history: Any, hour: Any, at: Any, weekday: Any, here: Any = None, recent: Any = None
+        self,
+        user: Any,
+        history: Any,
+        hour: Any,
+        at: Any,
+        weekday: Any,
+        here: Any = None,
+        recent: Any = None,
     ) -> pl.DataFrame:
         label = pl.Series([text_of(user)], dtype=pl.String)
         if label[0] is None and history is None and recent is None:
@@ -75,13 +94,19 @@ class PlaceRequest(Request[Queries, Visits]):
             query = self._query(UNKNOWN, self.nearest, position, hour, at, weekday)
             if query.weekday[0] == ANY_DAY or not self.model.follows(query)[0]:
                 return self._for_history(label, history, hour, at, weekday)
-        query = self._query_after(code, {"history": history, "recent": recent}, position, hour, at, weekday)
+        query = self._query_after(
+            code, {"history": history, "recent": recent}, position, hour, at, weekday
+        )
         if history is not None:
             self.model = self.model.folding_in()
         return self._for_queries(label, query, gave_positions=here is not None)
 
-    def for_table(self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions) -> pl.DataFrame:
-        rows = self.catalog.read(source, ("user", "time"), options, columns, self.nearest, positions=True)
+    def for_table(
+        self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions
+    ) -> pl.DataFrame:
+        rows = self.catalog.read(
+            source, ("user", "time"), options, columns, self.nearest, positions=True
+        )
         when = rows["minute"], rows["weekday"].fill_null(ANY_DAY), rows["time"]
         users = self.catalog.user_codes(rows["user"].to_list())
         self._apply_filters(users)
@@ -100,17 +125,23 @@ class PlaceRequest(Request[Queries, Visits]):
         self._apply_filters(nobody)
         return super().similar_to(item)
 
-    def _for_queries(self, labels: pl.Series, queries: Queries, *, gave_positions: bool) -> pl.DataFrame:
+    def _for_queries(
+        self, labels: pl.Series, queries: Queries, *, gave_positions: bool
+    ) -> pl.DataFrame:
         """An unknown user who says where they are or have been is answered as a new user, with the next free code."""
         has_position = ~np.isnan(queries.here[:, 0])
         placed = has_position & self.model.follows(queries)
         if gave_positions and (has_position & ~placed).any():
-            warn("this model makes no use of the user's position; `near` and `within_km` bound the lists of any")
+            warn(
+                "this model makes no use of the user's position; `near` and `within_km` bound the lists of any"
+            )
         is_new = (queries.user == UNKNOWN) & (placed | queries.has_recent)
         queries.user[is_new] = len(self.catalog.live.users)
         return self.for_users(labels, queries)
 
-    def _table(self, ids: pl.Series, queries: Queries, ranking: Ranking, fallback: np.ndarray) -> pl.DataFrame:
+    def _table(
+        self, ids: pl.Series, queries: Queries, ranking: Ranking, fallback: np.ndarray
+    ) -> pl.DataFrame:
         """A list from a position alone is a fallback too."""
         only_placed = (queries.user == len(self.catalog.live.users)) & ~queries.has_recent
         return super()._table(ids, queries, ranking, fallback | only_placed)
@@ -147,7 +178,13 @@ class PlaceRequest(Request[Queries, Visits]):
             self._bound(~self._mask_of(places))
 
     def _query_after(
-        self, user: int, named: dict[str, Any], position: np.ndarray, hour: Any, at: Any, weekday: Any
+        self,
+        user: int,
+        named: dict[str, Any],
+        position: np.ndarray,
+        hour: Any,
+        at: Any,
+        weekday: Any,
     ) -> Queries:
         """One query that comes after the check-ins `named` by each argument."""
         catalog = self.catalog
@@ -157,7 +194,10 @@ class PlaceRequest(Request[Queries, Visits]):
             if source is not None:
                 rows = self._arrivals(source)
                 arrivals += rows
-                places = np.append(places, self._named_codes([row.place for row in rows], argument, np.array([user])))
+                places = np.append(
+                    places,
+                    self._named_codes([row.place for row in rows], argument, np.array([user])),
+                )
         if not arrivals:
             return self._query(user, self.nearest, position, hour, at, weekday)
 
@@ -171,29 +211,41 @@ class PlaceRequest(Request[Queries, Visits]):
         query = self._query(user, int(places[latest]), position, hour, at, weekday)
 
         self._set_aside(places[is_revealing])
-        checkins = recent_checkins(catalog, arrivals, np.where(is_revealing, UNKNOWN, places), user, query.time[0])
+        checkins = recent_checkins(
+            catalog, arrivals, np.where(is_revealing, UNKNOWN, places), user, query.time[0]
+        )
         if len(checkins):
             query.recent[0] = checkins
         return query
 
-    def _query(self, user: int, place: int, position: np.ndarray, hour: Any, at: Any, weekday: Any) -> Queries:
+    def _query(
+        self, user: int, place: int, position: np.ndarray, hour: Any, at: Any, weekday: Any
+    ) -> Queries:
         """One query in local time. Its zone is that of the position, or else of the place, or else the user's."""
         visits = self.catalog.visits
         if hour is not None and at is not None:
             raise InputError("give one of `hour` and `at`, not both")
         if weekday is not None and hour is None:
-            raise InputError("`weekday` goes with `hour`" + "; `at` has a day of its own" * (at is not None))
+            raise InputError(
+                "`weekday` goes with `hour`" + "; `at` has a day of its own" * (at is not None)
+            )
         if at is not None:
             zone = (
-                (zone_at(*position.tolist()) or self.catalog.zone(user, place)) if visits.timezone == "auto" else None
+                (zone_at(*position.tolist()) or self.catalog.zone(user, place))
+                if visits.timezone == "auto"
+                else None
             )
             time = local_time_of(at, visits.timezone, zone, self.options.date_order)
             query = Queries.of(user, *clock_fields(time), time=time)
         elif (minute := ANY_MINUTE if hour is None else minute_of(hour)) is None:
-            raise InputError(f"`hour` must be from 0 to 23, or a time of day such as 19:30, not {hour!r}")
+            raise InputError(
+                f"`hour` must be from 0 to 23, or a time of day such as 19:30, not {hour!r}"
+            )
         elif (day := ANY_DAY if weekday is None else weekday_of(weekday, visits.monday)) is None:
             first = visits.monday
-            raise InputError(f"`weekday` must be a day's name, or {first} for Monday to {first + 6}, not {weekday!r}")
+            raise InputError(
+                f"`weekday` must be a day's name, or {first} for Monday to {first + 6}, not {weekday!r}"
+            )
         else:
             query = Queries.of(user, minute, day)
         if weekday is not None and visits.weekday is None:
@@ -201,7 +253,9 @@ class PlaceRequest(Request[Queries, Visits]):
         query.here[0] = position
         return query
 
-    def _for_history(self, label: pl.Series, history: Any, hour: Any, at: Any, weekday: Any) -> pl.DataFrame:
+    def _for_history(
+        self, label: pl.Series, history: Any, hour: Any, at: Any, weekday: Any
+    ) -> pl.DataFrame:
         """A new user, from their check-ins at places of the fit. One with no time gets its place's busiest hour."""
         catalog, rows = self.catalog, self._place_rows(history)
         place = self._named_codes(rows["place"].to_list(), "history", np.array([UNKNOWN]))
@@ -212,8 +266,12 @@ class PlaceRequest(Request[Queries, Visits]):
         query = self._query(UNKNOWN, nearest, np.full(2, np.nan), hour, at, weekday)
         if not len(place):
             return self.for_users(label, query)
-        minute = np.where(rows["minute"].is_null(), catalog.usual_minutes(place), rows["minute"].fill_null(0))
-        days = np.where(rows["weekday"].is_null(), np.arange(len(place)) % DAYS, rows["weekday"].fill_null(0))
+        minute = np.where(
+            rows["minute"].is_null(), catalog.usual_minutes(place), rows["minute"].fill_null(0)
+        )
+        days = np.where(
+            rows["weekday"].is_null(), np.arange(len(place)) % DAYS, rows["weekday"].fill_null(0)
+        )
         query.user[0] = 0
         return self.for_newcomer(label, catalog.visits.of_newcomer(place, minute, days), query)
 
@@ -232,8 +290,14 @@ class PlaceRequest(Request[Queries, Visits]):
 
     def _located(self, position: Any, name: str) -> np.ndarray:
         pair = list(position) if isinstance(position, list | tuple | np.ndarray) else []
-        if len(pair) != 2 or not all(map(_is_number, pair)) or not (abs(pair[0]) <= 90 and abs(pair[1]) <= 180):
-            raise InputError(f"`{name}` must be a latitude (±90) and a longitude (±180), not {position!r}")
+        if (
+            len(pair) != 2
+            or not all(map(_is_number, pair))
+            or not (abs(pair[0]) <= 90 and abs(pair[1]) <= 180)
+        ):
+            raise InputError(
+                f"`{name}` must be a latitude (±90) and a longitude (±180), not {position!r}"
+            )
         if not self.catalog.located:
             raise InputError(f"`{name}` cannot be used: this model's places have no coordinates")
         return np.array(pair, float)
@@ -244,12 +308,24 @@ class PlaceRequest(Request[Queries, Visits]):
         if not places.categories.exists:
             raise InputError("`category` cannot be used: this model's places have no categories")
         wanted = np.zeros(len(places.category_codes), bool)
-        in_view = np.bincount(places.category[self.catalog.visible_to(users)], minlength=len(wanted))
-        known = {name: code for name, code in places.category_codes.items() if name is not None and in_view[code]}
+        in_view = np.bincount(
+            places.category[self.catalog.visible_to(users)], minlength=len(wanted)
+        )
+        known = {
+            name: code
+            for name, code in places.category_codes.items()
+            if name is not None and in_view[code]
+        }
         for name in map(text_of, categories):
-            if not (codes := [code for each, code in known.items() if each.casefold() == str(name).casefold()]):
+            if not (
+                codes := [
+                    code for each, code in known.items() if each.casefold() == str(name).casefold()
+                ]
+            ):
                 close = " or ".join(map(repr, get_close_matches(str(name), known)))
-                raise InputError(f"no place has the `category` {name!r}" + f"; is it {close}?" * bool(close))
+                raise InputError(
+                    f"no place has the `category` {name!r}" + f"; is it {close}?" * bool(close)
+                )
             wanted[codes] = True
         return wanted[places.category]
 
@@ -285,7 +361,11 @@ def _is_table(source: Any) -> bool:
 
 
 def _items(source: Any) -> list[Any]:
-    return list(source) if isinstance(source, Iterable) and not isinstance(source, str | bytes) else [source]
+    return (
+        list(source)
+        if isinstance(source, Iterable) and not isinstance(source, str | bytes)
+        else [source]
+    )
 
 
 def _is_number(value: Any) -> bool:

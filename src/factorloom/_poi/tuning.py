@@ -48,11 +48,15 @@ def inner_hold_out(train: Visits, run: FitContext) -> HeldOut | None:
     held_out = HeldOut.cut(train, run.split, run.seed).sample(_MOST_QUERIES, run.seed)
     if len(held_out) >= _FEWEST_QUERIES:
         return held_out
-    notice(f"Keeping the default settings: an inner hold-out has only {len(held_out)} queries to judge others by.")
+    notice(
+        f"Keeping the default settings: an inner hold-out has only {len(held_out)} queries to judge others by."
+    )
     return None
 
 
-def choose(kind: type[Model], given: Settings, inner: HeldOut | None, run: FitContext, trials: int) -> Choice:
+def choose(
+    kind: type[Model], given: Settings, inner: HeldOut | None, run: FitContext, trials: int
+) -> Choice:
     """The best values found for the settings in the model's grid that were not given."""
     grid = {name: values for name, values in kind.grid.items() if name not in given}
     if inner is None or not grid or trials < 2:
@@ -61,8 +65,13 @@ def choose(kind: type[Model], given: Settings, inner: HeldOut | None, run: FitCo
 
         def judge(settings: Settings) -> float:
             try:
-                with showing(False), warnings.catch_warnings(action="ignore", category=FactorloomWarning):
-                    return inner.recall(kind(**given, **settings).fit(inner.train, run), threads=run.threads)
+                with (
+                    showing(False),
+                    warnings.catch_warnings(action="ignore", category=FactorloomWarning),
+                ):
+                    return inner.recall(
+                        kind(**given, **settings).fit(inner.train, run), threads=run.threads
+                    )
             except (TrainingError, InputError):  # It collapsed, or would not fit in memory.
                 return -math.inf
             finally:

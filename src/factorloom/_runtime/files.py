@@ -64,7 +64,9 @@ def locked(path: PathLike) -> Iterator[None]:
         raise _write_error(path, error) from error
     with contextlib.ExitStack() as on_exit:
         on_exit.callback(lock.release)
-        if lock.lock_counter == 1:  # A waiter notices that its lock file has gone, and makes another.
+        if (
+            lock.lock_counter == 1
+        ):  # A waiter notices that its lock file has gone, and makes another.
             on_exit.enter_context(_temporary(lock_file))
         yield
 

@@ -29,9 +29,14 @@ class _Helper:
         self._lock = threading.Lock()
         self._line: Connection | None = None
 
-    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def call(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
         with self._lock:
-            line, self._line = self._line or self._start(), None  # An interrupted call leaves it out of step.
+            line, self._line = (
+                self._line or self._start(),
+                None,
+            )  # An interrupted call leaves it out of step.
             line.send((Path.cwd(), function, arguments, keywords))
             result, error, caught, returned_self = line.recv()
             self._line = line
@@ -51,7 +56,11 @@ class _Helper:
         ours, theirs = multiprocessing.Pipe()
         with theirs:
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-            command = [sys.executable, "-c", f"import {__name__} as forks; forks.serve({theirs.fileno()})"]
+            command = [
+                sys.executable,
+                "-c",
+                f"import {__name__} as forks; forks.serve({theirs.fileno()})",
+            ]
             subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment)
         return ours
 
@@ -70,7 +79,11 @@ def fork_safe(function: Function) -> Function:
         if _Process.unseen_fork:
             _check_inherited_polars()
         helper = _Process.helper
-        return helper.call(guarded, arguments, keywords) if helper else function(*arguments, **keywords)
+        return (
+            helper.call(guarded, arguments, keywords)
+            if helper
+            else function(*arguments, **keywords)
+        )
 
     return cast(Function, guarded)
 

@@ -23,7 +23,13 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 # Numba has no public option that turns off reference counts. If this one goes, compiling fails and names it.
 UNCOUNTED = {"_nrt": False}
-INLINED = {**_OPTIONS, **UNCOUNTED, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INLINED = {
+    **_OPTIONS,
+    **UNCOUNTED,
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -43,7 +49,11 @@ def inline(function: Function) -> Function:
 
 def bound(function: Function, arguments: tuple[Any, ...]) -> Function:
     """A kernel's code for arguments of just these types. Calls to it skip working out their types."""
-    return cast(Any, function).compile(tuple(map(numba.typeof, arguments))) if is_jitted(function) else function
+    return (
+        cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+        if is_jitted(function)
+        else function
+    )
 
 
 def _cached(function: Function, options: dict[str, Any]) -> Function:
@@ -52,7 +62,9 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
     With a fingerprint in the name, no file of another version is ever opened, whatever became of a write.
     """
     if numba.config.DISABLE_JIT:
-        return np.errstate(all="ignore")(function)  # Compiled code overflows in silence, and hashes depend on it.
+        return np.errstate(all="ignore")(
+            function
+        )  # Compiled code overflows in silence, and hashes depend on it.
     function.__qualname__ += f".{_fingerprint(function.__module__)}"
     try:
         with filled_caches_first():
@@ -70,10 +82,14 @@ def _compile(dispatcher: Any, load_or_compile: Callable[[Any], Any], signature: 
             code = load_or_compile(signature)
         except NumbaError:
             raise
-        except Exception:  # A damaged pickle can raise anything. Code that could not be saved stays in memory.
+        except (
+            Exception
+        ):  # A damaged pickle can raise anything. Code that could not be saved stays in memory.
             pass
         else:
-            if signature in dispatcher.signatures:  # Processes that save at once can swap two signatures' files.
+            if (
+                signature in dispatcher.signatures
+            ):  # Processes that save at once can swap two signatures' files.
                 if dispatcher.stats.cache_misses:
                     _clear_cache(dispatcher, keep_current=True)
                 return code
@@ -84,7 +100,9 @@ def _compile(dispatcher: Any, load_or_compile: Callable[[Any], Any], signature: 
 def _clear_cache(dispatcher: Any, keep_current: bool) -> None:
     module = dispatcher.__module__.rpartition(".")[2]
     with contextlib.suppress(OSError):
-        for file in Path(dispatcher.stats.cache_path).glob(f"{module}.{dispatcher.__name__}[.-]*.nb[ic]*"):
+        for file in Path(dispatcher.stats.cache_path).glob(
+            f"{module}.{dispatcher.__name__}[.-]*.nb[ic]*"
+        ):
             if not (keep_current and dispatcher.__qualname__ in file.name):
                 file.unlink(missing_ok=True)
 
@@ -96,7 +114,11 @@ def _fingerprint(module_name: str) -> str:
     A package stands for the source of all its modules.
     """
     module, package = sys.modules[module_name], module_name.partition(".")[0]
-    own = sorted(Path(module.__path__[0]).glob("*.py")) if hasattr(module, "__path__") else [module.__file__]
+    own = (
+        sorted(Path(module.__path__[0]).glob("*.py"))
+        if hasattr(module, "__path__")
+        else [module.__file__]
+    )
     sources = [*own, __file__, Path(__file__).with_name("simd.py")]
     digest = hashlib.sha256(b"".join(Path(str(source)).read_bytes() for source in sources))
     digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
@@ -104,7 +126,9 @@ def _fingerprint(module_name: str) -> str:
         if isinstance(value, int | float | np.number):
             digest.update(f"{name}={value}".encode())
         elif (
-            is_jitted(value) or isinstance(value, ModuleType) or (isinstance(value, type) and issubclass(value, tuple))
+            is_jitted(value)
+            or isinstance(value, ModuleType)
+            or (isinstance(value, type) and issubclass(value, tuple))
         ):
             origin = value.__name__ if isinstance(value, ModuleType) else value.__module__
             if origin.startswith(f"{package}.") and origin != module_name:

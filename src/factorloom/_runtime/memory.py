@@ -12,7 +12,10 @@ import numpy as np
 from factorloom.errors import InputError
 
 _CACHE_LINE = 64
-_CGROUP_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller; v2's has no name
+_CGROUP_LIMIT_FILES = {
+    "": "memory.max",
+    "memory": "memory.limit_in_bytes",
+}  # by controller; v2's has no name
 
 
 def memory_limit() -> float:
@@ -62,7 +65,9 @@ def describe_bytes(size: float) -> str:
 def require_memory(size: float, what: str, advice: str) -> None:
     """Refuse, before it is allocated, something that would take most of the memory."""
     if size > 1e7 and size > 0.8 * (limit := memory_limit()):
-        raise InputError(f"{what} needs {describe_bytes(size)} of memory, of {describe_bytes(limit)} in all; {advice}")
+        raise InputError(
+            f"{what} needs {describe_bytes(size)} of memory, of {describe_bytes(limit)} in all; {advice}"
+        )
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

@@ -77,9 +77,14 @@ def _bar(task: str, total: float | None) -> Iterator[Callable[..., None]]:
 
     with contextlib.ExitStack() as stack:
         if (bars := _bars.get()) is None:  # Nested tasks share one display.
-            name, state = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}"))
+            name, state = (
+                TextColumn(text, markup=False)
+                for text in ("{task.description}", "{task.fields[status]}")
+            )
             columns = name, BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), state
-            bars = stack.enter_context(Progress(*columns, console=_console(), transient=True, redirect_stdout=False))
+            bars = stack.enter_context(
+                Progress(*columns, console=_console(), transient=True, redirect_stdout=False)
+            )
             stack.callback(_bars.reset, _bars.set(bars))
         bar = bars.add_task(task, total=total, status="")
         stack.callback(bars.remove_task, bar)
@@ -98,6 +103,8 @@ def _line_printer(task: str, total: float | None) -> Callable[..., None]:
         done, last_status = done + amount, status or last_status
         if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
-            _console().print(f"{task}: {f'{done / total:.0%}' if total else f'{done:,.0f}'} {last_status}".rstrip())
+            _console().print(
+                f"{task}: {f'{done / total:.0%}' if total else f'{done:,.0f}'} {last_status}".rstrip()
+            )
 
     return advance

@@ -43,9 +43,13 @@ class Parameter:
 
 def check_number(name: str, value: Any, least: float, most: float) -> None:
     whole = isinstance(least, int) and isinstance(most, int)
-    fits = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
+    fits = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(
+        value, bool
+    )
     if not (fits and least <= value <= most and math.isfinite(value)):
-        raise InputError(f"`{name}` takes a {'whole ' * whole}number from {least:g} to {most:,.0f}, not {value!r}")
+        raise InputError(
+            f"`{name}` takes a {'whole ' * whole}number from {least:g} to {most:,.0f}, not {value!r}"
+        )
 
 
 def parameter(default: Any, summary: str, metavar: str | None = None, **details: Any) -> Any:
@@ -66,7 +70,9 @@ class Entry:
     @property
     def flag(self) -> str:
         """A parameter that is on by default has a flag that turns it off."""
-        return self.about.flag or ("--no-" if self.default is True else "--") + self.name.replace("_", "-")
+        return self.about.flag or ("--no-" if self.default is True else "--") + self.name.replace(
+            "_", "-"
+        )
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,9 @@ class ParameterTable:
         """The parameters, or those that one route takes."""
         for field in dataclasses.fields(cls):
             if (about := field.metadata.get("parameter")) and route in (None, *about.routes):
-                default = field.default_factory() if callable(field.default_factory) else field.default
+                default = (
+                    field.default_factory() if callable(field.default_factory) else field.default
+                )
                 yield Entry(field.name, field.type, default, about)
 
     @classmethod
@@ -93,8 +101,14 @@ class ParameterTable:
 
     def changed(self) -> dict[str, Any]:
         """The parameters that are not at their defaults."""
-        values = {entry.name: (getattr(self, entry.name), entry.default) for entry in self.entries()}
-        return {name: value for name, (value, default) in values.items() if _plain(value) != _plain(default)}
+        values = {
+            entry.name: (getattr(self, entry.name), entry.default) for entry in self.entries()
+        }
+        return {
+            name: value
+            for name, (value, default) in values.items()
+            if _plain(value) != _plain(default)
+        }
 
 
 def _plain(value: Any) -> Any:

@@ -43,7 +43,9 @@ class InputFile(os.PathLike[str]):
             try:
                 self._copy = self._drain()
             except OSError as error:
-                raise InputError(f"cannot copy {self} to {tempfile.gettempdir()}: {error.strerror}") from error
+                raise InputError(
+                    f"cannot copy {self} to {tempfile.gettempdir()}: {error.strerror}"
+                ) from error
         return str(self._copy or self._given)
 
     def _drain(self) -> Path:

@@ -16,7 +16,9 @@ class FilledCacheLocator:
 
     @staticmethod
     def from_function(function: Any, source: str) -> Any:
-        locator = (UserProvidedCacheLocator if numba.config.CACHE_DIR else InTreeCacheLocator)(function, source)
+        locator = (UserProvidedCacheLocator if numba.config.CACHE_DIR else InTreeCacheLocator)(
+            function, source
+        )
         name = f"{Path(source).stem}.{function.__qualname__}-{locator.get_disambiguator()}"
         return locator if any(Path(locator.get_cache_path()).glob(f"{name}.*.nbi")) else None
 
@@ -25,7 +27,9 @@ class FilledCacheLocator:
 def filled_caches_first() -> Iterator[None]:
     """For the functions decorated inside. NUMBA_CACHE_LOCATOR_CLASSES, if it is set, has the last word."""
     given = numba.config.CACHE_LOCATOR_CLASSES
-    numba.config.CACHE_LOCATOR_CLASSES = given or f"{__name__}.{FilledCacheLocator.__name__},{_USUAL}"
+    numba.config.CACHE_LOCATOR_CLASSES = (
+        given or f"{__name__}.{FilledCacheLocator.__name__},{_USUAL}"
+    )
     try:
         yield
     finally:

@@ -10,7 +10,9 @@ RUNNING = "Running"
 
 @dataclass(frozen=True)
 class Run(ParameterTable):
-    random_state: int = parameter(0, "The random seed.", "N", panel=RUNNING, flag="--seed", within=(0, 2**32 - 1))
+    random_state: int = parameter(
+        0, "The random seed.", "N", panel=RUNNING, flag="--seed", within=(0, 2**32 - 1)
+    )
     threads: int | None = parameter(
         None,
         "Threads to use. With 1, a seed gives the same model every time.",
@@ -19,7 +21,9 @@ class Run(ParameterTable):
         unset="all cores",
         routes=LOCAL,
     )
-    verbose: bool = parameter(False, "Show notices and progress on standard error.", routes=[PYTHON])
+    verbose: bool = parameter(
+        False, "Show notices and progress on standard error.", routes=[PYTHON]
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

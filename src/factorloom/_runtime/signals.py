@@ -16,7 +16,9 @@ from typing import NoReturn
 
 from factorloom._runtime.files import remove_unfinished
 
-_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STOPPING = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
 _SHOW_CURSOR = b"\x1b[?25h\n"  # A progress bar hides it.
 
 _scratch_folder: str | None = None  # It holds the command's temporary files.
@@ -39,7 +41,9 @@ def exit_on_signals() -> None:
         with reader, writer:
             while True:
                 number = reader.recv(1)[0]
-                if signal.getsignal(number) is stop:  # The server sets its own, to finish its requests first.
+                if (
+                    signal.getsignal(number) is stop
+                ):  # The server sets its own, to finish its requests first.
                     stop(number)
 
     for number in _STOPPING:

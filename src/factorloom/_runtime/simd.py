@@ -35,7 +35,9 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _pointer(builder: Any, address: Any, offset: Any, target: Any) -> Any:
-    return builder.bitcast(builder.gep(builder.inttoptr(address, _FLOAT.as_pointer()), [offset]), target.as_pointer())
+    return builder.bitcast(
+        builder.gep(builder.inttoptr(address, _FLOAT.as_pointer()), [offset]), target.as_pointer()
+    )
 
 
 def _pick(builder: Any, left: Any, right: Any, lanes: Any) -> Any:
@@ -50,7 +52,10 @@ def _spread(builder: Any, number: Any, vector: _Vector) -> Any:
 
 def _fold(builder: Any, vector: Any, lanes: int) -> Any:
     while (count := vector.type.count) > lanes:
-        low, high = (_pick(builder, vector, vector, range(start, start + count // 2)) for start in (0, count // 2))
+        low, high = (
+            _pick(builder, vector, vector, range(start, start + count // 2))
+            for start in (0, count // 2)
+        )
         vector = builder.fadd(low, high, flags=_FLAGS)
     return vector
 
@@ -62,7 +67,9 @@ def at(_typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         view = context.make_array(array)(context, builder, arguments[0])
         if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, arguments[1], builder.extract_value(view.shape, 0), 0)
+            cgutils.do_boundscheck(
+                context, builder, arguments[1], builder.extract_value(view.shape, 0), 0
+            )
         start = builder.ptrtoint(view.data, ir.IntType(64))
         return builder.add(start, builder.mul(arguments[1], builder.extract_value(view.strides, 0)))
 
@@ -77,7 +84,9 @@ def load(_typing: Any, address: Any, offset: Any, lanes: Any) -> Any:
     result = types.float32 if lanes.literal_value == 1 else _Vector(lanes.literal_value)
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(builder, arguments[0], arguments[1], context.get_value_type(result)), align=4)
+        return builder.load(
+            _pointer(builder, arguments[0], arguments[1], context.get_value_type(result)), align=4
+        )
 
     return result(types.int64, types.int64, lanes), generate
 
@@ -88,7 +97,9 @@ def load_whole(_typing: Any, array: Any, address: Any, offset: Any) -> Any:
     result = _Vector(16)
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.sitofp(_load_numbers(builder, array, arguments[1], arguments[2], 16), result.llvm)
+        return builder.sitofp(
+            _load_numbers(builder, array, arguments[1], arguments[2], 16), result.llvm
+        )
 
     return result(array, types.int64, types.int64), generate
 
@@ -101,8 +112,12 @@ def _load_numbers(builder: Any, array: Any, address: Any, offset: Any, lanes: in
 
 def _paired(builder: Any, left: Any, right: Any) -> Any:
     lanes = left.type.count
-    products = builder.mul(*(builder.sext(side, ir.VectorType(_INT, lanes)) for side in (left, right)))
-    sums = builder.add(*(_pick(builder, products, products, range(odd, lanes, 2)) for odd in (0, 1)))
+    products = builder.mul(
+        *(builder.sext(side, ir.VectorType(_INT, lanes)) for side in (left, right))
+    )
+    sums = builder.add(
+        *(_pick(builder, products, products, range(odd, lanes, 2)) for odd in (0, 1))
+    )
     return builder.sitofp(sums, ir.VectorType(_FLOAT, lanes // 2))
 
 
@@ -114,33 +129,51 @@ def whole_products(_typing: Any, array: Any, left: Any, right: Any, offset: Any,
 
     def generate(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
         return _paired(
-            builder, *(_load_numbers(builder, array, side, given[3], lanes.literal_value) for side in given[1:3])
+            builder,
+            *(
+                _load_numbers(builder, array, side, given[3], lanes.literal_value)
+                for side in given[1:3]
+            ),
         )
 
-    return _Vector(lanes.literal_value // 2)(array, types.int64, types.int64, types.int64, lanes), generate
+    return _Vector(lanes.literal_value // 2)(
+        array, types.int64, types.int64, types.int64, lanes
+    ), generate
 
 
 @intrinsic
-def whole_tile_products(_typing: Any, array: Any, rows: Any, offset: Any, facing: Any, facing_offset: Any) -> Any:
+def whole_tile_products(
+    _typing: Any, array: Any, rows: Any, offset: Any, facing: Any, facing_offset: Any
+) -> Any:
     """The same for sixteen numbers of each of four rows, with those of four others turned as by `transpose_quads`."""
     result = types.UniTuple(_Vector(8), 4)
 
     def generate(context: Any, builder: Any, _signature: Any, given: Any) -> Any:
         own, others = (
             [
-                _load_numbers(builder, array, builder.extract_value(given[side], row), given[side + 1], 16)
+                _load_numbers(
+                    builder, array, builder.extract_value(given[side], row), given[side + 1], 16
+                )
                 for row in range(4)
             ]
             for side in (1, 3)
         )
-        quads = [builder.bitcast(row, ir.VectorType(ir.IntType(4 * array.dtype.bitwidth), 4)) for row in others]
+        quads = [
+            builder.bitcast(row, ir.VectorType(ir.IntType(4 * array.dtype.bitwidth), 4))
+            for row in others
+        ]
         halves = [
             [_pick(builder, quads[row], quads[row + 1], pick) for row in (0, 2)]
             for pick in ((0, 4, 1, 5), (2, 6, 3, 7))
         ]
-        turned = [_pick(builder, low, high, pick) for low, high in halves for pick in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        turned = [
+            _pick(builder, low, high, pick)
+            for low, high in halves
+            for pick in ((0, 1, 4, 5), (2, 3, 6, 7))
+        ]
         products = [
-            _paired(builder, row, builder.bitcast(other, row.type)) for row, other in zip(own, turned, strict=True)
+            _paired(builder, row, builder.bitcast(other, row.type))
+            for row, other in zip(own, turned, strict=True)
         ]
         return context.make_tuple(builder, result, products)
 
@@ -152,9 +185,13 @@ def store(_typing: Any, address: Any, offset: Any, value: Any) -> Any:
     """Write a vector, or a number as float32."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(builder, arguments[0], arguments[1], arguments[2].type), align=4)
+        builder.store(
+            arguments[2], _pointer(builder, arguments[0], arguments[1], arguments[2].type), align=4
+        )
 
-    return types.void(types.int64, types.int64, value if isinstance(value, _Vector) else types.float32), generate
+    return types.void(
+        types.int64, types.int64, value if isinstance(value, _Vector) else types.float32
+    ), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -163,7 +200,9 @@ def splat(_typing: Any, number: Any, lanes: Any) -> Any:
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     result = _Vector(lanes.literal_value)
-    return result(types.float32, lanes), lambda _context, builder, _signature, args: _spread(builder, args[0], result)
+    return result(types.float32, lanes), lambda _context, builder, _signature, args: _spread(
+        builder, args[0], result
+    )
 
 
 @intrinsic
@@ -183,11 +222,17 @@ def transpose_quads(_typing: Any, first: Any, second: Any, third: Any, fourth: A
 
     def generate(context: Any, builder: Any, _signature: Any, rows: Any) -> Any:
         def quads(left: Any, right: Any, *chosen: int) -> Any:
-            return _pick(builder, left, right, [4 * quad + lane for quad in chosen for lane in range(4)])
+            return _pick(
+                builder, left, right, [4 * quad + lane for quad in chosen for lane in range(4)]
+            )
 
         low = [quads(rows[row], rows[row + 1], 0, 1, 4, 5) for row in (0, 2)]
         high = [quads(rows[row], rows[row + 1], 2, 3, 6, 7) for row in (0, 2)]
-        columns = [quads(half[0], half[1], odd, odd + 2, odd + 4, odd + 6) for half in (low, high) for odd in (0, 1)]
+        columns = [
+            quads(half[0], half[1], odd, odd + 2, odd + 4, odd + 6)
+            for half in (low, high)
+            for odd in (0, 1)
+        ]
         return context.make_tuple(builder, result, columns)
 
     return result(first, second, third, fourth), generate
@@ -203,7 +248,9 @@ def unzip(_typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any
 def rezip(_typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
     """The inverse of `unzip`."""
     return _regroup(
-        first, [[half + lane // 2 + 16 * (lane % 2) for lane in range(16)] for half in (0, 8)], inverse=True
+        first,
+        [[half + lane // 2 + 16 * (lane % 2) for lane in range(16)] for half in (0, 8)],
+        inverse=True,
     )
 
 
@@ -213,9 +260,17 @@ def _regroup(vector: Any, picks: list[Any], inverse: bool = False) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, parts: Any) -> Any:
         for _ in range(2):
             if inverse:
-                parts = [_pick(builder, parts[pair], parts[pair + 2], pick) for pair in (0, 1) for pick in picks]
+                parts = [
+                    _pick(builder, parts[pair], parts[pair + 2], pick)
+                    for pair in (0, 1)
+                    for pick in picks
+                ]
             else:
-                parts = [_pick(builder, parts[pair], parts[pair + 1], pick) for pick in picks for pair in (0, 2)]
+                parts = [
+                    _pick(builder, parts[pair], parts[pair + 1], pick)
+                    for pick in picks
+                    for pair in (0, 2)
+                ]
         return context.make_tuple(builder, result, parts)
 
     return result(vector, vector, vector, vector), generate
@@ -224,7 +279,9 @@ def _regroup(vector: Any, picks: list[Any], inverse: bool = False) -> Any:
 @intrinsic
 def quad_sums(_typing: Any, vector: Any) -> Any:
     """The vector folded to four lanes."""
-    return _Vector(4)(vector), lambda _context, builder, _signature, arguments: _fold(builder, arguments[0], 4)
+    return _Vector(4)(vector), lambda _context, builder, _signature, arguments: _fold(
+        builder, arguments[0], 4
+    )
 
 
 @intrinsic
@@ -234,7 +291,8 @@ def root(_typing: Any, vector: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         shape = ir.FunctionType(vector.llvm, [vector.llvm])
         return builder.call(
-            cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{vector.lanes}f32"), arguments
+            cgutils.get_or_insert_function(builder.module, shape, f"llvm.sqrt.v{vector.lanes}f32"),
+            arguments,
         )
 
     return vector(vector), generate
@@ -282,7 +340,9 @@ def prefetch(_typing: Any, address: Any, offset: Any) -> Any:
         pointer = _pointer(builder, arguments[0], arguments[1], ir.IntType(8))
         shape = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
         hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(hint, [pointer, _INT(0), _INT(3), _INT(1)])  # To read, into every cache level, as data.
+        builder.call(
+            hint, [pointer, _INT(0), _INT(3), _INT(1)]
+        )  # To read, into every cache level, as data.
 
     return types.void(types.int64, types.int64), generate
 
@@ -291,15 +351,20 @@ def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None
     @intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:
         result = left if isinstance(left, _Vector) else right
-        signature = result(*(side if isinstance(side, _Vector) else types.float32 for side in (left, right)))
+        signature = result(
+            *(side if isinstance(side, _Vector) else types.float32 for side in (left, right))
+        )
 
         def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            sides = [_spread(builder, side, result) if side.type == _FLOAT else side for side in arguments]
+            sides = [
+                _spread(builder, side, result) if side.type == _FLOAT else side
+                for side in arguments
+            ]
             return getattr(builder, instruction)(*sides, flags=_FLAGS)
 
         return signature, generate
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 - must match the lambda's
+    def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
         if isinstance(left, _Vector) or isinstance(right, _Vector):
             return lambda left, right: apply(left, right)
         return None

@@ -27,7 +27,11 @@ _MOST_AHEAD = 16
 def thread_count(threads: int | None) -> int:
     """The number of threads to use. None and -1 mean every core that this process may keep busy."""
     if threads is None or threads == -1:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
         return min(cores, cpu_quota() or cores)
     if not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be between 1 and {MAX_THREADS}, not {threads}")
@@ -37,9 +41,14 @@ def thread_count(threads: int | None) -> int:
 @functools.cache
 def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int | None:
     """The cores' worth of time that a container allows, rounded up. More threads than that would be throttled."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
+    for names in (
+        ["cpu.max"],
+        ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"],
+    ):  # cgroup v2, then v1
         with contextlib.suppress(OSError, ValueError):  # No limit is written `max` or -1.
-            quota, period = (int(word) for name in names for word in (cgroup / name).read_text().split())
+            quota, period = (
+                int(word) for name in names for word in (cgroup / name).read_text().split()
+            )
             return math.ceil(quota / period) if quota > 0 else None
     return None
 
@@ -93,7 +102,12 @@ class Workers:
         while ahead:
             yield ahead.popleft().result()
 
-    def over(self, size: int, function: Callable[[int, int], Result], *, grain: int = 256) -> list[Result]:
+    def over(
+        self, size: int, function: Callable[[int, int], Result], *, grain: int = 256
+    ) -> list[Result]:
         """Call `function(start, stop)` on pieces of `range(size)`, each of at least `grain` items."""
         pieces = max(1, min(4 * self.count, size // grain)) if self.count > 1 else 1
-        return self.map(lambda span: function(*span), pairwise(size * piece // pieces for piece in range(pieces + 1)))
+        return self.map(
+            lambda span: function(*span),
+            pairwise(size * piece // pieces for piece in range(pieces + 1)),
+        )

@@ -33,7 +33,9 @@ def coordinate_search(
         keys = [tuple(candidate[name] for name in grid) for candidate in candidates]
         new = [(key, each) for key, each in zip(keys, candidates, strict=True) if key not in judged]
         if new := new[: int(min(len(new), trials - len(judged)))]:
-            judged.update(zip((key for key, _ in new), judge([each for _, each in new]), strict=True))
+            judged.update(
+                zip((key for key, _ in new), judge([each for _, each in new]), strict=True)
+            )
         return [judged.get(key, -math.inf) for key in keys]
 
     best, before = start, None

@@ -26,10 +26,16 @@ _POLICY = "default-src 'self'; img-src data: {}; base-uri 'none'; frame-ancestor
 _FAULTS_SHOWN = 5
 
 
-def create_app(models: dict[str, Served], access: Access, reporter: Reporter, is_stale: Callable[[], bool]) -> FastAPI:
-    refusals: dict[int | str, Any] = {"4XX": {"model": Refusal, "description": "The field at fault, and why."}}
+def create_app(
+    models: dict[str, Served], access: Access, reporter: Reporter, is_stale: Callable[[], bool]
+) -> FastAPI:
+    refusals: dict[int | str, Any] = {
+        "4XX": {"model": Refusal, "description": "The field at fault, and why."}
+    }
     # The interactive documentation is off, because it loads its scripts from another host.
-    app = FastAPI(title="Factorloom", version=__version__, docs_url=None, redoc_url=None, responses=refusals)
+    app = FastAPI(
+        title="Factorloom", version=__version__, docs_url=None, redoc_url=None, responses=refusals
+    )
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
@@ -58,7 +64,11 @@ def create_app(models: dict[str, Served], access: Access, reporter: Reporter, is
 
 def _assets(tiles: str) -> dict[str, Callable[[], Response]]:
     folder, policy = files(__package__) / "assets", _POLICY.format(tile_origin(tiles))
-    headers = {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
+    headers = {
+        "Content-Security-Policy": policy,
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-cache",
+    }
 
     def asset(content: bytes, kind: str) -> Callable[[], Response]:
         return lambda: Response(content, headers=headers, media_type=kind)
@@ -89,4 +99,7 @@ async def _malformed(request: Request, error: Any) -> Response:
 
 
 def _field(location: tuple[Any, ...]) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location[1:])[1:] or location[0]
+    return (
+        "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location[1:])[1:]
+        or location[0]
+    )

@@ -32,7 +32,9 @@ class Child:
         self._role = role
         self._orders, child_end = multiprocessing.Pipe()
         context = multiprocessing.get_context("spawn")
-        self.process = context.Process(target=_run, args=(function, child_end, *arguments), daemon=True)
+        self.process = context.Process(
+            target=_run, args=(function, child_end, *arguments), daemon=True
+        )
         with child_end:
             self.process.start()
 
@@ -79,7 +81,9 @@ def until_supervisor_ends() -> contextlib.suppress:
 
 
 def _run(function: str, *arguments: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to all, and the supervisor decides.
+    signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # A terminal sends it to all, and the supervisor decides.
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     with until_supervisor_ends():
         pkgutil.resolve_name(function)(*arguments)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.encoding.fields import FIRST, Categories, Component, Field, Numbers
-from factorloom._click.encoding.profile import EMPTY, KINDS, UNSEEN, cell_shares
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.explain import Explainer, strongest_crosses
-from factorloom._click.model import FittedModel
 from factorloom._click.ranking import Candidates
+from factorloom._fm.encoding.fields import FIRST, Categories, Component, Field, Numbers
+from factorloom._fm.encoding.profile import EMPTY, KINDS, UNSEEN, cell_shares
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
 from factorloom._server.metrics import Traffic
 from factorloom.errors import InputError
 
@@ -21,12 +21,30 @@ _CROSSES_SHOWN, _VALUES_SHOWN, _NUMBERS_SHOWN = 15, 200, 12
 _SOME_TIMES = [f"2024-05-{day} 19:30" for day in (17, 18, 19, 20, 21, 22, 23)] + [
     f"2024-05-17 {hour:02}:30" for hour in (3, 7, 11, 15, 23)
 ]
-_PROBABILITY_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_PROBABILITY_BUCKETS = (
+    0.001,
+    0.002,
+    0.005,
+    0.01,
+    0.02,
+    0.05,
+    0.1,
+    0.2,
+    0.3,
+    0.4,
+    0.5,
+    0.6,
+    0.7,
+    0.8,
+    0.9,
+)
 _BUCKET_DEVIATIONS = np.arange(-3, 3.1, 0.5)
 
 
 class ServedClicks:
-    def __init__(self, model: FittedModel, version: str, details: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, model: FittedModel, version: str, details: dict[str, Any] | None = None
+    ) -> None:
         """`details` are those of another instance, which took long to work out."""
         self.model, self.version, self._explainer = model, version, Explainer(model)
         self._noted: deque[tuple[float, Sequence[int], Sequence[float]]] = deque()
@@ -35,7 +53,11 @@ class ServedClicks:
         example = self.details["example"]["rows"][0]
         self.explain([example], 1, False)  # These compile their kernels now, and not in a request.
         self.predict([example])
-        self.rank(dict(list(example.items())[1:]) or {"features": ""}, [dict(list(example.items())[:1])], 1)
+        self.rank(
+            dict(list(example.items())[1:]) or {"features": ""},
+            [dict(list(example.items())[:1])],
+            1,
+        )
         self.take_traffic()
 
     def predict(self, rows: Sequence[dict[str, Any]]) -> list[float]:
@@ -43,16 +65,24 @@ class ServedClicks:
         self._noted.extend(noted)
         return [prediction for prediction, _, _ in noted]
 
-    def rank(self, context: dict[str, Any], candidates: Sequence[dict[str, Any]], k: int) -> list[dict[str, Any]]:
+    def rank(
+        self, context: dict[str, Any], candidates: Sequence[dict[str, Any]], k: int
+    ) -> list[dict[str, Any]]:
         return Candidates(self.model, candidates).rank(context, k).to_dicts()
 
-    def explain(self, rows: Sequence[dict[str, Any]], top: int, by_field: bool) -> list[dict[str, Any]]:
+    def explain(
+        self, rows: Sequence[dict[str, Any]], top: int, by_field: bool
+    ) -> list[dict[str, Any]]:
         """Each row also lists the fields whose values are `unseen`."""
         names, kinds = self.model.encoder.field_names, self.model.encoder.kinds
         unseen = [
             []
             if kinds is None
-            else [names[kind // KINDS] for kind in np.unique(kinds[features]) if kind % KINDS == UNSEEN]
+            else [
+                names[kind // KINDS]
+                for kind in np.unique(kinds[features])
+                if kind % KINDS == UNSEEN
+            ]
             for _, features, _ in self._scored(rows)
         ]
         explained = self._explainer.raw_rows(rows, top, by_field) if rows else []
@@ -69,7 +99,11 @@ class ServedClicks:
         if encoder.kinds is None:
             return Traffic(predictions, buckets, {})
         kinds = encoder.kinds[np.fromiter(chain.from_iterable(features), np.int64)]
-        shares = cell_shares(np.array(list(map(len, features))), kinds // KINDS) if encoder.multi_valued.any() else None
+        shares = (
+            cell_shares(np.array(list(map(len, features))), kinds // KINDS)
+            if encoder.multi_valued.any()
+            else None
+        )
         cells = np.bincount(kinds, shares, KINDS * encoder.n_fields).reshape(-1, KINDS)
         empty = (len(noted) - cells[:, :EMPTY].sum(axis=1)).round().clip(0)
         counts = zip(cells[:, UNSEEN].tolist(), empty.tolist(), strict=True)
@@ -82,7 +116,9 @@ class ServedClicks:
             for row in rows:
                 if isinstance(encoder, TableEncoder):
                     tokens = encoder.encode_row(row)
-                    scored.append((model.predict_tokens(tokens, encoder.offset_of(row)), tokens[0], tokens[2]))
+                    scored.append(
+                        (model.predict_tokens(tokens, encoder.offset_of(row)), tokens[0], tokens[2])
+                    )
                 else:
                     scored.append((model.predict_row(row), (), ()))
         except InputError as error:
@@ -101,13 +137,17 @@ def _prediction_buckets(model: FittedModel) -> Sequence[float]:
 def _details(model: FittedModel) -> dict[str, Any]:
     crosses, columns = [], _columns(model)
     with contextlib.suppress(InputError):  # A linear model has none.
-        crosses = strongest_crosses(model, _CROSSES_SHOWN).select("cross", "contribution").to_dicts()
+        crosses = (
+            strongest_crosses(model, _CROSSES_SHOWN).select("cross", "contribution").to_dicts()
+        )
     return {
         "crosses": crosses,
         "example": {"rows": [{column["column"]: column.pop("usual") for column in columns}]},
         "inputs": columns,
         "mean_label": model.profile.mean_label if model.training.get("rows") else None,
-        "score_unit": {"logit": "log odds", "probit": "probits"}.get(model.link, model.target.label),
+        "score_unit": {"logit": "log odds", "probit": "probits"}.get(
+            model.link, model.target.label
+        ),
     }
 
 
@@ -116,13 +156,21 @@ def _columns(model: FittedModel) -> list[dict[str, Any]]:
     if not isinstance(encoder := model.encoder, TableEncoder):
         firsts = np.unique(encoder.id_fields, return_index=True)[1]
         fields = [
-            f"{encoder.field_ids[field]}:" if encoder.field_ids.size else "" for field in encoder.id_fields[firsts]
+            f"{encoder.field_ids[field]}:" if encoder.field_ids.size else ""
+            for field in encoder.id_fields[firsts]
         ]
-        tokens = " ".join(f"{field}{id_}:1" for field, id_ in zip(fields, encoder.ids[firsts], strict=True))
+        tokens = " ".join(
+            f"{field}{id_}:1" for field, id_ in zip(fields, encoder.ids[firsts], strict=True)
+        )
         return [{"column": "features", "role": "sparse", "values": [], "usual": tokens}]
     weights = model.members[0]
-    uses = np.split(weights.uses if weights.uses.any() else np.abs(weights.linear), encoder.offsets[1:-1])
-    found = {field.column: _offered(field, used) for field, used in zip(encoder.fields, uses, strict=True)}
+    uses = np.split(
+        weights.uses if weights.uses.any() else np.abs(weights.linear), encoder.offsets[1:-1]
+    )
+    found = {
+        field.column: _offered(field, used)
+        for field, used in zip(encoder.fields, uses, strict=True)
+    }
     return [
         {"column": column} | found.get(column, {"role": "offset", "values": [-1, 0, 1], "usual": 0})
         for column in encoder.columns
@@ -143,9 +191,12 @@ def _offered(field: Field, uses: np.ndarray) -> dict[str, Any]:
         counts = np.delete(uses[FIRST:], len(field.edges))[order := np.argsort(marks)] + 1e-9
         marks = (marks if field.strict else marks.round())[order] if marks.size else np.zeros(1)
         middle = marks[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
-        chosen = np.unique(np.append(marks[np.linspace(0, len(marks) - 1, _NUMBERS_SHOWN).astype(int)], middle))
+        chosen = np.unique(
+            np.append(marks[np.linspace(0, len(marks) - 1, _NUMBERS_SHOWN).astype(int)], middle)
+        )
         values, usual = (
-            [number if field.strict else int(number) for number in each] for each in (chosen.tolist(), [float(middle)])
+            [number if field.strict else int(number) for number in each]
+            for each in (chosen.tolist(), [float(middle)])
         )
         usual = usual[0]
     return {"role": field.role, "values": values, "usual": usual}

@@ -44,7 +44,9 @@ class TimedProtocol(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         """A body earns time as it comes, but never enough for a long silence."""
         earned = len(body) / _SLOWEST_BYTES_PER_SECOND
-        self._client_deadline = min(self._client_deadline + earned, self.loop.time() + _SECONDS_TO_SEND)
+        self._client_deadline = min(
+            self._client_deadline + earned, self.loop.time() + _SECONDS_TO_SEND
+        )
         super().on_body(body)
 
     def on_response_complete(self) -> None:
@@ -57,7 +59,9 @@ class TimedProtocol(HttpToolsProtocol):
 
     def _check_clock(self) -> None:
         request = self.cycle
-        is_our_turn = request is not None and not request.more_body and not request.response_complete
+        is_our_turn = (
+            request is not None and not request.more_body and not request.response_complete
+        )
         if is_our_turn or self.loop.time() < self._client_deadline:
             self._timer = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check_clock)
         else:

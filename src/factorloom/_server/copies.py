@@ -47,7 +47,9 @@ def write_copy(value: object) -> int:
     if hasattr(os, "memfd_create"):
         with contextlib.suppress(OSError):
             return _write_new_file(_file_in_memory, value)
-    raise FactorloomError(f"cannot write the workers' copy of the model: {cause}; set TMPDIR to a folder with room")
+    raise FactorloomError(
+        f"cannot write the workers' copy of the model: {cause}; set TMPDIR to a folder with room"
+    )
 
 
 def map_copy(copy: ModelCopy) -> Any:

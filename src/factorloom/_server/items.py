@@ -45,8 +45,12 @@ class ServedItems:
         self.version = version
         self.recommender = recommender.set_params(threads=1)  # Requests already run side by side.
         data = fitted_items(recommender).model.data
-        example = {"user": data.users.ids[0]} if len(data.users) else {"history": [data.items.ids[0]]}
-        recommender.recommend(**example, explain=True)  # These build their indexes now, and not in a request.
+        example = (
+            {"user": data.users.ids[0]} if len(data.users) else {"history": [data.items.ids[0]]}
+        )
+        recommender.recommend(
+            **example, explain=True
+        )  # These build their indexes now, and not in a request.
         recommender.similar_items(data.items.ids[0])
         self._users = data.users.ids
         # Sorted, because the model's own order follows the log, where one person's items lie side by side.
@@ -62,14 +66,18 @@ class ServedItems:
         name, text = pl.col("name").cast(pl.String).str.to_lowercase(), text_of(text) or ""
         exact = pl.col("item") == text
         found = self._items.filter(exact | name.str.contains(text.lower(), literal=True))
-        return found.sort(exact, descending=True, maintain_order=True).head(MOST_SUGGESTED).to_dicts()
+        return (
+            found.sort(exact, descending=True, maintain_order=True).head(MOST_SUGGESTED).to_dicts()
+        )
 
     def recommend(self, body: RecommendItems) -> pl.DataFrame:
         asked = body.model_dump(exclude_none=True)
         if body.queries is None:
             return self.recommender.recommend(**asked)
         if clashes := asked.keys() & {"user", "history", "features", "context"}:
-            raise InputError(f"queries gives the users and contexts; drop {', '.join(sorted(clashes))}")
+            raise InputError(
+                f"queries gives the users and contexts; drop {', '.join(sorted(clashes))}"
+            )
         if len(body.queries) * body.k > MAX_PLACES:
             raise InputError(f"queries times k is more than the limit of {MAX_PLACES:,} items")
         return self.recommender.recommend_batch(**asked)
@@ -88,10 +96,17 @@ def add_item_routes(app: FastAPI, models: Mapping[str, Any]) -> None:
         return answer(model := models[name], items=model.recommend(body).to_dicts())
 
     def similar(name: str, body: SimilarItems) -> Response:
-        return answer(model := models[name], items=model.recommender.similar_items(**body.model_dump()).to_dicts())
+        return answer(
+            model := models[name],
+            items=model.recommender.similar_items(**body.model_dump()).to_dicts(),
+        )
 
     for endpoint in (recommend, similar):
         path = f"/models/{{name}}/{endpoint.__name__}"  # OpenAPI has room for one operation on each; see `openapi`.
         app.router.add_api_route(
-            path, endpoint, methods=["POST"], include_in_schema=False, route_class_override=ForItemModels
+            path,
+            endpoint,
+            methods=["POST"],
+            include_in_schema=False,
+            route_class_override=ForItemModels,
         )

@@ -46,8 +46,12 @@ class Metrics:
             buckets=_SECONDS_BUCKETS,
             registry=None,
         )
-        self._reloads = Counter("factorloom_reloads", "Changed model files.", ["model", "outcome"], registry=None)
-        self._stale = Gauge("factorloom_model_stale", "1 while its file cannot be loaded.", ["model"], registry=None)
+        self._reloads = Counter(
+            "factorloom_reloads", "Changed model files.", ["model", "outcome"], registry=None
+        )
+        self._stale = Gauge(
+            "factorloom_model_stale", "1 while its file cannot be loaded.", ["model"], registry=None
+        )
         self._unseen = _cell_counter("unseen")
         self._empty = _cell_counter("empty")
         self._predictions: dict[str, Histogram] = {}  # Each model has its own buckets.
@@ -81,7 +85,9 @@ class Metrics:
             yield from metric.collect()
         yield from self._prediction_family()
         yield self._unseen_shares()
-        versions = GaugeMetricFamily("factorloom_model_info", "The models in service.", labels=["model", "version"])
+        versions = GaugeMetricFamily(
+            "factorloom_model_info", "The models in service.", labels=["model", "version"]
+        )
         for model, version in self._versions.items():
             versions.add_metric([model, version], 1)
         yield versions
@@ -101,7 +107,11 @@ class Metrics:
         for model, traffic in report.traffic.items():
             if model not in self._predictions:
                 self._predictions[model] = Histogram(
-                    "factorloom_prediction", "What was predicted.", ["model"], buckets=traffic.buckets, registry=None
+                    "factorloom_prediction",
+                    "What was predicted.",
+                    ["model"],
+                    buckets=traffic.buckets,
+                    registry=None,
                 )
             _observe_all(self._predictions[model].labels(model), traffic.predictions)
             self._rows[model] += len(traffic.predictions)
@@ -111,13 +121,17 @@ class Metrics:
 
     def _prediction_family(self) -> list[Any]:
         """The models' histograms as one family, since a name may be declared only once."""
-        families = [family for histogram in self._predictions.values() for family in histogram.collect()]
+        families = [
+            family for histogram in self._predictions.values() for family in histogram.collect()
+        ]
         for other in families[1:]:
             families[0].samples.extend(other.samples)
         return families[:1]
 
     def _unseen_shares(self) -> GaugeMetricFamily:
-        shares = GaugeMetricFamily("factorloom_unseen_share", "Since the server started.", labels=["model", "field"])
+        shares = GaugeMetricFamily(
+            "factorloom_unseen_share", "Since the server started.", labels=["model", "field"]
+        )
         (unseen,) = self._unseen.collect()
         for sample in unseen.samples:
             model = sample.labels["model"]

@@ -21,7 +21,9 @@ _TOO_LARGE = f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes"
 
 
 class AccessMiddleware:
-    def __init__(self, app: ASGIApp, access: Access, reporter: Reporter, public: Container[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, access: Access, reporter: Reporter, public: Container[str]
+    ) -> None:
         """`public` paths tell nothing of the models, and need no token."""
         self._app = app
         self._access = access
@@ -63,8 +65,14 @@ class AccessMiddleware:
         token = self._access.token
         if self._access.local_only and not _is_local(headers.get(b"host", b"localhost")):
             return refusal(403, "Host: without a token, this server answers to localhost alone")
-        if token and scope["path"] not in self._public and not _bears(headers.get(b"authorization", b""), token):
-            return refusal(401, "Authorization: give the bearer token", {"WWW-Authenticate": "Bearer"})
+        if (
+            token
+            and scope["path"] not in self._public
+            and not _bears(headers.get(b"authorization", b""), token)
+        ):
+            return refusal(
+                401, "Authorization: give the bearer token", {"WWW-Authenticate": "Bearer"}
+            )
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return refusal(413, _TOO_LARGE)
         return None

@@ -12,7 +12,9 @@ OPEN_STREET_MAP = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 @dataclass(frozen=True)
 class Access:
     token: str | None = None
-    local_only: bool = True  # Refuse other host names, by which a web page could reach a server on loopback.
+    local_only: bool = (
+        True  # Refuse other host names, by which a web page could reach a server on loopback.
+    )
     tiles: str = OPEN_STREET_MAP
 
 

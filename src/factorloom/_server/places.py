@@ -15,7 +15,9 @@ class ServedPlaces:
     def __init__(self, recommender: Recommender, version: str) -> None:
         self.version = version
         self.recommender = recommender.set_params(threads=1)  # Requests already run side by side.
-        self._users = recommender.users().sort("places", descending=True, maintain_order=True)["user"]
+        self._users = recommender.users().sort("places", descending=True, maintain_order=True)[
+            "user"
+        ]
         for hour in range(24):
             recommender.recommend(self._users[0], hour=hour)
         recommender.recommend(self._users[0], at="now", include_visited=True)
@@ -25,7 +27,9 @@ class ServedPlaces:
         except InputError:
             explains = False
         places = recommender.places()
-        kinds = places.get_column("category", default=pl.Series("category", [], pl.String)).drop_nulls()
+        kinds = places.get_column(
+            "category", default=pl.Series("category", [], pl.String)
+        ).drop_nulls()
         located = places.select(pl.col("^(lat|lon)$")).drop_nulls().to_numpy()
         self.summary = recommender.describe() | {"version": version}
         dots = located[:: 1 + len(located) // _DOTS_SHOWN].round(5).tolist()

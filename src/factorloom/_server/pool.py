@@ -32,7 +32,9 @@ class SetHealth(NamedTuple):
 
 
 class WorkerPool:
-    def __init__(self, size: int, listener: socket.socket, access: Access, metrics: Metrics) -> None:
+    def __init__(
+        self, size: int, listener: socket.socket, access: Access, metrics: Metrics
+    ) -> None:
         self._size = size
         self._listener = listener
         self._access = access
@@ -42,7 +44,9 @@ class WorkerPool:
         self._health = SetHealth(is_stale=False)
         self._restarts = Backoff()
         self._is_stopping = False
-        self._lock = threading.Lock()  # A worker has one order at a time, and a new worker misses none.
+        self._lock = (
+            threading.Lock()
+        )  # A worker has one order at a time, and a new worker misses none.
 
     def spawn(self) -> None:
         """Start the processes. They import their modules while the models are loaded."""
@@ -76,7 +80,11 @@ class WorkerPool:
                 self._workers.remove(worker)
                 if not self._is_stopping:
                     _log.error("Starting another worker: %s", worker.describe_end())
-            while len(self._workers) < self._size and self._restarts.is_due() and not self._is_stopping:
+            while (
+                len(self._workers) < self._size
+                and self._restarts.is_due()
+                and not self._is_stopping
+            ):
                 self._start_replacement()
 
     def stop(self) -> None:
@@ -87,7 +95,11 @@ class WorkerPool:
         for worker in workers:
             worker.process.terminate()
         deadline = time.monotonic() + SECONDS_TO_FINISH
-        late = [worker for worker in workers if not worker.has_ended(max(0, deadline - time.monotonic()))]
+        late = [
+            worker
+            for worker in workers
+            if not worker.has_ended(max(0, deadline - time.monotonic()))
+        ]
         if late:
             _log.warning("Dropped the requests that were unfinished after %s s", SECONDS_TO_FINISH)
         for worker in late:
@@ -96,7 +108,13 @@ class WorkerPool:
     def _spawn_worker(self) -> Child:
         reports, worker_end = multiprocessing.Pipe()
         with worker_end:
-            worker = Child("worker", "factorloom._server.worker:run_worker", worker_end, self._listener, self._access)
+            worker = Child(
+                "worker",
+                "factorloom._server.worker:run_worker",
+                worker_end,
+                self._listener,
+                self._access,
+            )
         self._workers.append(worker)
         self._metrics.follow_worker(reports, worker.process.pid)
         return worker
@@ -122,7 +140,9 @@ class WorkerPool:
             self._restarts.record_failure()
             _log.error("A new worker could not start: %s", error)
             if not self._workers and self._restarts.failures >= _ATTEMPTS_WITH_NO_WORKER:
-                raise FactorloomError(f"no worker is left, and a new one cannot start: {error}") from error
+                raise FactorloomError(
+                    f"no worker is left, and a new one cannot start: {error}"
+                ) from error
         else:
             self._restarts.reset()
 

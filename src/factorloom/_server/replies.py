@@ -11,7 +11,9 @@ from factorloom._tables import text_of
 
 MOST_SUGGESTED = 50
 NOT_JSON = "Content-Type: send the body as application/json"
-_ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=lambda number: number.item())
+_ENCODER = json.JSONEncoder(
+    allow_nan=False, separators=(",", ":"), default=lambda number: number.item()
+)
 
 
 def reply(content: Any, status: int = 200, headers: Any = None) -> Response:

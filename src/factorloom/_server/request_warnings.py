@@ -20,13 +20,17 @@ def divert_warnings() -> None:
     """Call it once in a worker. Outside a request, a warning repeats one that the loader has shown, and is dropped."""
     show_other = warnings.showwarning
 
-    def show(message: Warning | str, category: type[Warning], *arguments: Any, **keywords: Any) -> None:
+    def show(
+        message: Warning | str, category: type[Warning], *arguments: Any, **keywords: Any
+    ) -> None:
         if issubclass(category, FactorloomWarning):
             _add(str(message)[:_LONGEST_WARNING])
         else:
             show_other(message, category, *arguments, **keywords)
 
-    warnings.simplefilter("always", FactorloomWarning)  # With "always", Python keeps no record of them.
+    warnings.simplefilter(
+        "always", FactorloomWarning
+    )  # With "always", Python keeps no record of them.
     warnings.showwarning = show
 
 

@@ -23,7 +23,10 @@ _ROWS_WITHOUT_A_THREAD = 16  # So few take less time than handing them over woul
 # `predict` reads its own arguments: FastAPI's way of passing them takes longer than a prediction does.
 _PREDICT_TAKES = {
     "parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}],
-    "requestBody": {"required": True, "content": {"application/json": {"schema": schemas.Predict.model_json_schema()}}},
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": schemas.Predict.model_json_schema()}},
+    },
 }
 
 
@@ -35,19 +38,31 @@ class _BareRoute(APIRoute):
 def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     def named(name: str) -> Served:
         if name not in models:
-            raise HTTPException(404, f"name: there is no model {name[:100]!r}; there are {', '.join(models)}")
+            raise HTTPException(
+                404, f"name: there is no model {name[:100]!r}; there are {', '.join(models)}"
+            )
         return models[name]
 
     def of_kind(name: str, kind: type[Kind]) -> Kind:
         if not isinstance(model := named(name), kind):
-            raise HTTPException(404, f"name: {name!r} is a {model.summary['kind']} model, which has no such route")
+            raise HTTPException(
+                404, f"name: {name!r} is a {model.summary['kind']} model, which has no such route"
+            )
         return model
 
     async def predict(request: Request) -> Response:
         """The probability of the positive class, or the value, for each row."""
         rows = await _rows_in(request)
-        model, few = of_kind(request.path_params["name"], ServedClicks), len(rows) <= _ROWS_WITHOUT_A_THREAD
-        return answer(model, predictions=model.predict(rows) if few else await run_in_threadpool(model.predict, rows))
+        model, few = (
+            of_kind(request.path_params["name"], ServedClicks),
+            len(rows) <= _ROWS_WITHOUT_A_THREAD,
+        )
+        return answer(
+            model,
+            predictions=model.predict(rows)
+            if few
+            else await run_in_threadpool(model.predict, rows),
+        )
 
     app.router.add_api_route(
         "/models/{name}/predict",
@@ -61,7 +76,9 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     @app.get("/models")
     async def list_models() -> Response:
         """Each model's name, with what `factorloom info` shows."""
-        return reply({"models": [{"name": name, **model.summary} for name, model in models.items()]})
+        return reply(
+            {"models": [{"name": name, **model.summary} for name, model in models.items()]}
+        )
 
     @app.get("/models/{name}")
     def describe(name: str) -> Response:
@@ -72,13 +89,17 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     def rank(name: str, body: schemas.Rank) -> Response:
         """The best k candidates for one context, each by its position from 0."""
         return answer(
-            model := of_kind(name, ServedClicks), candidates=model.rank(body.context, body.candidates, body.k)
+            model := of_kind(name, ServedClicks),
+            candidates=model.rank(body.context, body.candidates, body.k),
         )
 
     @app.post("/models/{name}/explain", response_model=schemas.Explanations)
     def explain(name: str, body: schemas.Explain) -> Response:
         """The terms that add up to each row's score."""
-        return answer(model := of_kind(name, ServedClicks), rows=model.explain(body.rows, body.top, body.by_field))
+        return answer(
+            model := of_kind(name, ServedClicks),
+            rows=model.explain(body.rows, body.top, body.by_field),
+        )
 
     @app.post("/models/{name}/recommend", response_model=schemas.Places)
     def recommend(name: str, body: schemas.Recommend) -> Response:
@@ -98,12 +119,17 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
     @app.get("/models/{name}/visited", response_model=schemas.Places)
     def visited(name: str, user: Annotated[str, Query(max_length=1000)]) -> Response:
         """A user's places, the most visited first."""
-        return answer(model := of_kind(name, ServedPlaces), places=records(model.recommender.visited_places(user)))
+        return answer(
+            model := of_kind(name, ServedPlaces),
+            places=records(model.recommender.visited_places(user)),
+        )
 
     @app.get("/models/{name}/users")
     def users(name: str, prefix: Annotated[str, Query(max_length=1000)] = "") -> Response:
         """Up to 50 users whose ids begin with `prefix`."""
-        model = found if isinstance(found := named(name), ServedItems) else of_kind(name, ServedPlaces)
+        model = (
+            found if isinstance(found := named(name), ServedItems) else of_kind(name, ServedPlaces)
+        )
         return answer(model, users=model.users(prefix))
 
     @app.get("/models/{name}/items")
@@ -118,7 +144,9 @@ async def _rows_in(request: Request) -> list[dict[str, Any]]:
     try:
         return schemas.Predict.model_validate_json(await request.body()).rows
     except ValidationError as error:
-        faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors(include_input=False)]
+        faults = [
+            fault | {"loc": ("body", *fault["loc"])} for fault in error.errors(include_input=False)
+        ]
         raise RequestValidationError(faults) from None
     except ClientDisconnect:
         raise HTTPException(400, "body: it was cut short") from None

@@ -17,18 +17,33 @@ TOKEN_VARIABLE = "FACTORLOOM_TOKEN"
 _BACKLOG = 2048
 
 
-def serve(paths: Sequence[Path], host: str, port: int, no_token: bool, quiet: bool, workers: int, tiles: str) -> None:
+def serve(
+    paths: Sequence[Path],
+    host: str,
+    port: int,
+    no_token: bool,
+    quiet: bool,
+    workers: int,
+    tiles: str,
+) -> None:
     """Serve until interrupted. The address is printed once the models are warm."""
     access = _access(host, no_token, tiles)
     paths_by_name = {path.stem: path for path in paths}
     if len(paths_by_name) < len(paths):
-        raise InputError("a model is named after its file's stem, so each file needs a different one")
+        raise InputError(
+            "a model is named after its file's stem, so each file needs a different one"
+        )
     if workers > 1 and sys.platform == "win32":
-        raise InputError("--workers must be 1 on Windows, where workers cannot share a port; run several servers")
+        raise InputError(
+            "--workers must be 1 on Windows, where workers cannot share a port; run several servers"
+        )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("factorloom.server").setLevel(logging.WARNING if quiet else logging.INFO)
     remove_scratch_folder()  # The server needs none, and would leave it behind if killed.
-    with _bound(host, port) as listener, Supervisor(paths_by_name, listener, access, workers) as supervisor:
+    with (
+        _bound(host, port) as listener,
+        Supervisor(paths_by_name, listener, access, workers) as supervisor,
+    ):
         with showing(not quiet):
             notice(f"Loading {len(paths)} model(s)")
         supervisor.start()
@@ -41,7 +56,9 @@ def serve(paths: Sequence[Path], host: str, port: int, no_token: bool, quiet: bo
 def _access(host: str, no_token: bool, tiles: str) -> Access:
     token = "" if no_token else os.environ.get(TOKEN_VARIABLE, "").strip()
     if not (token or no_token or is_loopback(host)):
-        raise InputError(f"others may reach {host!r}: set a bearer token in {TOKEN_VARIABLE}, or pass `token=False`")
+        raise InputError(
+            f"others may reach {host!r}: set a bearer token in {TOKEN_VARIABLE}, or pass `token=False`"
+        )
     tile_origin(tiles)
     return Access(token or None, local_only=not (token or no_token), tiles=tiles)
 
@@ -49,7 +66,9 @@ def _access(host: str, no_token: bool, tiles: str) -> Access:
 def _bound(host: str, port: int) -> socket.socket:
     """Bound first, so that a port in use is known before the models are loaded."""
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
         listener.bind(address)

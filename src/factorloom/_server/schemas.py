@@ -85,7 +85,9 @@ class Similar(_Scope):
 
 class _Answer(BaseModel):
     version: str = Field(description="The checksum of the file of the model that answered.")
-    warnings: list[str] = Field([], description="What was ignored in the request, or is probably not what was meant.")
+    warnings: list[str] = Field(
+        [], description="What was ignored in the request, or is probably not what was meant."
+    )
 
 
 class Predictions(_Answer):

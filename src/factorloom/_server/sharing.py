@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from factorloom._click.model import FittedModel
+from factorloom._fm.model import FittedModel
 from factorloom._loading import model_in
 from factorloom._server.children import answer_order
 from factorloom._server.clicks import ServedClicks
@@ -43,12 +43,23 @@ def _check_and_copy(name: str, path: Path) -> ModelCopy:
     """Making the model ready here proves that it can answer, and compiles its kernels for the workers."""
     kind, contents, version = read_versioned(path)
     if kind != "click":
-        descriptor = write_copy(contents)  # First, because a model may change the arrays that it is made from.
+        descriptor = write_copy(
+            contents
+        )  # First, because a model may change the arrays that it is made from.
     model = model_in(kind, contents, path)
-    with warnings.catch_warnings(action="ignore", category=FactorloomWarning):  # The queries are not the user's.
+    with warnings.catch_warnings(
+        action="ignore", category=FactorloomWarning
+    ):  # The queries are not the user's.
         served = _warmed(kind, model, version)
     if isinstance(served, ServedClicks):
-        parts = model.encoder, model.target, model.members, model.link, model.training, model.has_optimiser
+        parts = (
+            model.encoder,
+            model.target,
+            model.members,
+            model.link,
+            model.training,
+            model.has_optimiser,
+        )
         descriptor = write_copy((parts, served.details))
     return ModelCopy(name, kind, version, descriptor)
 

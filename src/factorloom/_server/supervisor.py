@@ -19,7 +19,9 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Supervisor:
-    def __init__(self, paths: Mapping[str, Path], listener: socket.socket, access: Access, workers: int) -> None:
+    def __init__(
+        self, paths: Mapping[str, Path], listener: socket.socket, access: Access, workers: int
+    ) -> None:
         metrics = Metrics(workers)
         self._pool = WorkerPool(workers, listener, access, metrics)
         self._reloader = Reloader(paths, self._pool, metrics)
@@ -43,7 +45,9 @@ class Supervisor:
 
     def watch(self) -> None:
         """Return when a signal comes. Each check has a thread, so that a long load delays nothing else."""
-        old_handlers = {number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS}
+        old_handlers = {
+            number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS
+        }
         for check in (self._reloader.reload_changed, self._pool.replace_dead_workers):
             threading.Thread(target=self._repeat, args=(check,), daemon=True).start()
         while not (self._signal or self._error):

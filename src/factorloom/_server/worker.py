@@ -20,7 +20,9 @@ from factorloom._server.request_warnings import divert_warnings
 from factorloom._server.sharing import Served, open_copy
 
 _SECONDS_BETWEEN_REPORTS = 0.5
-_SWITCH_SECONDS = 0.001  # for which a large request or a new model can keep others from the interpreter
+_SWITCH_SECONDS = (
+    0.001  # for which a large request or a new model can keep others from the interpreter
+)
 
 
 def run_worker(orders: Any, reports: Any, listener: socket.socket, access: Access) -> None:

@@ -20,8 +20,33 @@ _KINDS = (
     ("Cinema", 3, 20.5, 1.5),
     ("Bar", 8, 22.0, 1.6),
 )
-_FIRST_WORDS = ("Amber", "Blue", "Copper", "Golden", "Green", "Little", "Old", "Quiet", "Red", "Silver", "Tall", "Wild")
-_SECOND_WORDS = ("Anchor", "Badger", "Bridge", "Crown", "Elm", "Fox", "Harbour", "Heron", "Lantern", "Mill", "Oak")
+_FIRST_WORDS = (
+    "Amber",
+    "Blue",
+    "Copper",
+    "Golden",
+    "Green",
+    "Little",
+    "Old",
+    "Quiet",
+    "Red",
+    "Silver",
+    "Tall",
+    "Wild",
+)
+_SECOND_WORDS = (
+    "Anchor",
+    "Badger",
+    "Bridge",
+    "Crown",
+    "Elm",
+    "Fox",
+    "Harbour",
+    "Heron",
+    "Lantern",
+    "Mill",
+    "Oak",
+)
 _CENTRE = (40.73, -73.98)
 _KM_A_DEGREE = 111.2
 _FIRST_DAY = np.datetime64("2024-01-01", "s")
@@ -56,11 +81,17 @@ def simulate_city(
     random = np.random.default_rng(seed)
     town = _Town(places, random)
     people = _People(users, town.side, random)
-    user = np.sort(np.r_[np.arange(users), _draw(random.lognormal(0, 0.8, users), checkins, random)][:checkins])
+    user = np.sort(
+        np.r_[np.arange(users), _draw(random.lognormal(0, 0.8, users), checkins, random)][:checkins]
+    )
     place = town.pick(people.district(user, random), people.kind(user, random), random)
     place = _copy_visits(place, user, user, _RETURNS, random)
     place = _copy_visits(
-        place, user, people.friends[user, random.integers(_FRIENDS_MADE, size=checkins)], _OUTINGS, random
+        place,
+        user,
+        people.friends[user, random.integers(_FRIENDS_MADE, size=checkins)],
+        _OUTINGS,
+        random,
     )
     if checkins >= 2 * places:
         _visit_the_rest(place, town, random)
@@ -72,13 +103,26 @@ def simulate_city(
         if checkins >= 2 * places:
             _visit_the_rest(place, town, random)
     order = np.argsort(seconds, kind="stable")
-    user, place, time = user[order], place[order], (_FIRST_DAY + seconds[order]).astype("datetime64[ms]")
-    visits = {"user": user_ids[user], "time": time, **listed.select("lat", "lon", "place")[place].to_dict()}
+    user, place, time = (
+        user[order],
+        place[order],
+        (_FIRST_DAY + seconds[order]).astype("datetime64[ms]"),
+    )
+    visits = {
+        "user": user_ids[user],
+        "time": time,
+        **listed.select("lat", "lon", "place")[place].to_dict(),
+    }
     links = pl.DataFrame(
-        {"user": user_ids[np.arange(users).repeat(_FRIENDS_MADE)], "friend": user_ids[people.friends.ravel()]}
+        {
+            "user": user_ids[np.arange(users).repeat(_FRIENDS_MADE)],
+            "friend": user_ids[people.friends.ravel()],
+        }
     )
     return City(
-        pl.DataFrame(visits), links.filter(pl.col("user") != pl.col("friend")).unique(maintain_order=True), listed
+        pl.DataFrame(visits),
+        links.filter(pl.col("user") != pl.col("friend")).unique(maintain_order=True),
+        listed,
     )
 
 
@@ -96,8 +140,12 @@ def with_homes(city: City, seed: int = 0) -> City:
         category=pl.lit("Home"),
     )
     later = pl.duration(minutes=pl.lit(pl.Series(random.integers(45, 120, len(evenings)))))
-    returns = evenings.select("user", (time + later).cast(city.checkins["time"].dtype)).join(homes, on="user")
-    checkins = pl.concat([city.checkins, returns.select(city.checkins.columns)]).sort("time", "user", "place")
+    returns = evenings.select("user", (time + later).cast(city.checkins["time"].dtype)).join(
+        homes, on="user"
+    )
+    checkins = pl.concat([city.checkins, returns.select(city.checkins.columns)]).sort(
+        "time", "user", "place"
+    )
     return City(checkins, city.friends, pl.concat([city.places, homes.select(city.places.columns)]))
 
 
@@ -111,9 +159,13 @@ class _Town:
         self.district, self.kind = np.divmod(self.group, len(_KINDS))
         self._appeal = np.r_[0, np.cumsum(random.lognormal(0, 1.2, places))]
 
-    def pick(self, district: np.ndarray, kind: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def pick(
+        self, district: np.ndarray, kind: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
         """A place of each kind in each district, by its appeal; or the next place, where there is none."""
-        bounds = self._appeal[np.searchsorted(self.group, np.arange(self.side**2 * len(_KINDS) + 1))]
+        bounds = self._appeal[
+            np.searchsorted(self.group, np.arange(self.side**2 * len(_KINDS) + 1))
+        ]
         group = district * len(_KINDS) + kind
         point = bounds[group] + random.random(len(group)) * (bounds[group + 1] - bounds[group])
         return np.minimum(np.searchsorted(self._appeal, point, "right") - 1, len(self.group) - 1)
@@ -126,13 +178,20 @@ class _Town:
         )
         category = pl.Series([name for name, *_ in _KINDS])[self.kind]
         first, second = (
-            pl.Series(words)[random.integers(len(words), size=count)] for words in (_FIRST_WORDS, _SECOND_WORDS)
+            pl.Series(words)[random.integers(len(words), size=count)]
+            for words in (_FIRST_WORDS, _SECOND_WORDS)
         )
         lat = _CENTRE[0] + north / _KM_A_DEGREE
         lon = _CENTRE[1] + east / (_KM_A_DEGREE * np.cos(np.radians(_CENTRE[0])))
         name = first + " " + second + " " + category
         return pl.DataFrame(
-            {"place": _ids("p", count), "name": name, "category": category, "lat": lat.round(6), "lon": lon.round(6)}
+            {
+                "place": _ids("p", count),
+                "name": name,
+                "category": category,
+                "lat": lat.round(6),
+                "lon": lon.round(6),
+            }
         )
 
 
@@ -150,7 +209,8 @@ class _People:
         self._tastes = np.cumsum(tastes / tastes.sum(axis=1, keepdims=True))
         self.lateness = random.normal(0, 0.7, users)
         self.friends = np.minimum(
-            circle[:, None] * _CIRCLE + random.integers(_CIRCLE, size=(users, _FRIENDS_MADE)), users - 1
+            circle[:, None] * _CIRCLE + random.integers(_CIRCLE, size=(users, _FRIENDS_MADE)),
+            users - 1,
         )
         self.friends[::4, 0] = random.integers(users, size=len(self.friends[::4]))
 
@@ -166,11 +226,17 @@ class _People:
 
 def _draw(weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Indices drawn by weight, in random order."""
-    return random.permutation(np.arange(len(weights)).repeat(random.multinomial(count, weights / weights.sum())))
+    return random.permutation(
+        np.arange(len(weights)).repeat(random.multinomial(count, weights / weights.sum()))
+    )
 
 
 def _copy_visits(
-    place: np.ndarray, user: np.ndarray, source: np.ndarray, share: float, random: np.random.Generator
+    place: np.ndarray,
+    user: np.ndarray,
+    source: np.ndarray,
+    share: float,
+    random: np.random.Generator,
 ) -> np.ndarray:
     """Move a share of the check-ins, which are in order of user, to one of the places of `source`."""
     starts = np.searchsorted(user, np.arange(max(user.max(), source.max()) + 2))
@@ -186,10 +252,17 @@ def _visit_the_rest(place: np.ndarray, town: _Town, random: np.random.Generator)
     steps = np.arange(len(empty))
     wanted = np.searchsorted(place[spare], empty + random.integers(-20, 20, len(empty)))
     # Strictly rising positions, so that no check-in is taken twice.
-    place[spare[np.minimum(np.maximum.accumulate(np.sort(wanted) - steps), len(spare) - len(empty)) + steps]] = empty
+    place[
+        spare[
+            np.minimum(np.maximum.accumulate(np.sort(wanted) - steps), len(spare) - len(empty))
+            + steps
+        ]
+    ] = empty
 
 
-def _times(kind: np.ndarray, lateness: np.ndarray, days: int, random: np.random.Generator) -> np.ndarray:
+def _times(
+    kind: np.ndarray, lateness: np.ndarray, days: int, random: np.random.Generator
+) -> np.ndarray:
     """Seconds from the first day, a Monday. Offices close at weekends, when everything happens an hour later."""
     peak, spread = np.array([(peak, spread) for _, _, peak, spread in _KINDS]).T
     day = random.integers(days, size=len(kind))
@@ -199,7 +272,11 @@ def _times(kind: np.ndarray, lateness: np.ndarray, days: int, random: np.random.
 
 
 def _form_habits(
-    user: np.ndarray, place: np.ndarray, seconds: np.ndarray, kind: np.ndarray, random: np.random.Generator
+    user: np.ndarray,
+    place: np.ndarray,
+    seconds: np.ndarray,
+    kind: np.ndarray,
+    random: np.random.Generator,
 ) -> None:
     """Move a share of the check-ins to the user's regular place of that kind; and in the evening, to a regular day."""
     _, first, group = np.unique(user * len(_KINDS) + kind, return_index=True, return_inverse=True)
@@ -211,13 +288,19 @@ def _form_habits(
 
 
 def _move_on(
-    user: np.ndarray, place: np.ndarray, seconds: np.ndarray, coordinates: np.ndarray, random: np.random.Generator
+    user: np.ndarray,
+    place: np.ndarray,
+    seconds: np.ndarray,
+    coordinates: np.ndarray,
+    random: np.random.Generator,
 ) -> None:
     """Make a share of the check-ins, which are in order of user, follow the one before: soon, and a short walk away."""
     moves = np.r_[False, (random.random(len(user) - 1) < _SHORT_MOVES) & (user[1:] == user[:-1])]
     rows = np.flatnonzero(moves & ~np.roll(moves, 1))
     points = coordinates * [1, np.cos(np.radians(_CENTRE[0]))]
-    nearby = cKDTree(points).query(points[place[rows - 1]], np.arange(1, min(_NEARBY, len(points)) + 1))[1]
+    nearby = cKDTree(points).query(
+        points[place[rows - 1]], np.arange(1, min(_NEARBY, len(points)) + 1)
+    )[1]
     place[rows] = nearby[np.arange(len(rows)), random.geometric(0.35, len(rows)) % nearby.shape[1]]
     seconds[rows] = seconds[rows - 1] + random.integers(15 * 60, 90 * 60, len(rows))
 

@@ -16,17 +16,45 @@ Codes = NDArray[np.int64]
 
 _WORLD_SEED = 20_140_624
 _TRAITS = 3  # The length of the hidden vector by which a value takes part in crosses.
-_KINDS = 4096  # Values of a field share this many hidden vectors, which bounds the planted model's size.
+_KINDS = (
+    4096  # Values of a field share this many hidden vectors, which bounds the planted model's size.
+)
 _ZIPF_EXPONENT = 1.1
 _HEX_PAIRS = np.array([f"{byte:02x}" for byte in range(256)], dtype="S2")
 
 _AD_CATEGORIES = {
-    "country": ["USA", "China", "India", "Brazil", "Germany", "Japan", "UK", "France", "Mexico", "Canada"],
+    "country": [
+        "USA",
+        "China",
+        "India",
+        "Brazil",
+        "Germany",
+        "Japan",
+        "UK",
+        "France",
+        "Mexico",
+        "Canada",
+    ],
     "ad_type": ["Link", "Picture", "Video", "Carousel"],
     "ad_location": ["North", "East", "South", "West"],
     "device": ["phone", "desktop", "tablet", "tv"],
-    "product": ["games", "fashion", "travel", "food", "cars", "finance", "books", "music", "sport", "garden"],
-    "site": [f"{topic}{number}.example" for number in range(1, 13) for topic in ("news", "shop", "blog", "video")],
+    "product": [
+        "games",
+        "fashion",
+        "travel",
+        "food",
+        "cars",
+        "finance",
+        "books",
+        "music",
+        "sport",
+        "garden",
+    ],
+    "site": [
+        f"{topic}{number}.example"
+        for number in range(1, 13)
+        for topic in ("news", "shop", "blog", "video")
+    ],
 }
 
 
@@ -55,7 +83,10 @@ def simulate_ads(rows: int, *, seed: int = 0) -> pl.DataFrame:
     """A small log to be read by people: `clicked`, six named categories, `hour` and a `price` with gaps."""
     random = np.random.default_rng(seed)
     codes = [_zipf(random, rows, len(names)) for names in _AD_CATEGORIES.values()]
-    columns = [pl.Series(*named).gather(code) for named, code in zip(_AD_CATEGORIES.items(), codes, strict=True)]
+    columns = [
+        pl.Series(*named).gather(code)
+        for named, code in zip(_AD_CATEGORIES.items(), codes, strict=True)
+    ]
     hour = random.integers(0, 24, rows)
     price = random.lognormal(3, 0.9, rows).round(2)
     gaps = random.random(rows) < 0.05
@@ -87,7 +118,12 @@ def _clicks(random: np.random.Generator, rows: int, codes: Sequence[Codes]) -> p
     for code in codes:
         margin += world.normal(0, 0.8 / np.sqrt(len(codes)), _KINDS)[code % _KINDS]
     for left, right in crosses:
-        form = world.normal(0, 2 / _TRAITS / np.sqrt(len(crosses)), (_TRAITS, _TRAITS)).astype(np.float32)
-        sides = (traits[left] @ form).take(codes[left] % _KINDS, 0), traits[right].take(codes[right] % _KINDS, 0)
+        form = world.normal(0, 2 / _TRAITS / np.sqrt(len(crosses)), (_TRAITS, _TRAITS)).astype(
+            np.float32
+        )
+        sides = (
+            (traits[left] @ form).take(codes[left] % _KINDS, 0),
+            traits[right].take(codes[right] % _KINDS, 0),
+        )
         margin += np.einsum("ij,ij->i", *sides)
     return pl.Series("clicked", random.logistic(size=rows) < margin, dtype=pl.Int8)

@@ -29,7 +29,11 @@ class Contents:
     def part(self, name: str) -> "Contents":
         """The part that `add` nested."""
         prefix = f"{name}/"
-        arrays = {key.removeprefix(prefix): array for key, array in self.arrays.items() if key.startswith(prefix)}
+        arrays = {
+            key.removeprefix(prefix): array
+            for key, array in self.arrays.items()
+            if key.startswith(prefix)
+        }
         return Contents(dict(self.meta[name]), arrays)
 
     def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> np.ndarray:

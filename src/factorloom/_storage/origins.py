@@ -17,7 +17,9 @@ class _Origin:
     """What a model in memory knows of files."""
 
     mode: int | None = None  # That of the file that it was loaded from.
-    versions: dict[Path, str] = field(default_factory=dict)  # Of each file, when last read or written.
+    versions: dict[Path, str] = field(
+        default_factory=dict
+    )  # Of each file, when last read or written.
 
 
 # Kept outside the models, so that a pickle or a copy carries no path.

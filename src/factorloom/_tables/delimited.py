@@ -21,7 +21,9 @@ from factorloom._tables.streams import ByteStream, decode, open_bytes
 from factorloom._tables.table import Batch, batch_rows, check_width
 from factorloom.errors import InputError
 
-_SEPARATORS = "\t;,| "  # In a tie the earlier wins: commas and spaces are the likelier to be inside cells.
+_SEPARATORS = (
+    "\t;,| "  # In a tie the earlier wins: commas and spaces are the likelier to be inside cells.
+)
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.IGNORECASE)
 _SAMPLE_BYTES = 2**18
 _CHUNK_BYTES = 24 * 2**20
@@ -38,7 +40,9 @@ class DelimitedTable(Grid):
 
     _unit = "line"
 
-    def __init__(self, path: PathLike, options: ReadOptions, hints: HeaderHints, quoted: bool = True) -> None:
+    def __init__(
+        self, path: PathLike, options: ReadOptions, hints: HeaderHints, quoted: bool = True
+    ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         self._path, self.name, self._quoted = path, str(path), quoted
         with open_bytes(path, options) as stream:
@@ -48,12 +52,16 @@ class DelimitedTable(Grid):
             declared = _SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
             if declared:
                 lines[0] = "\n"
-            self._separator = declared[1] if declared else self._choose_separator(lines[:100], hints)
+            self._separator = (
+                declared[1] if declared else self._choose_separator(lines[:100], hints)
+            )
             check_width(lines[0].count(self._separator) + 1 if lines else 0, self.name)
             records = list(itertools.islice(self._records(lines, stream, 1), SAMPLE_ROWS))
         rows = [row for _, _, row in records]
         self._is_padded = any(f"{self._separator} " in line for line in lines[:1])
-        self._may_be_ours = quoted and self._separator in ",\t" and bool(rows) and is_own_header(rows[0])
+        self._may_be_ours = (
+            quoted and self._separator in ",\t" and bool(rows) and is_own_header(rows[0])
+        )
         if self._may_be_ours:
             rows[0] = unescape(pl.Series(rows[0])).to_list()
         super().__init__(self.name, rows, hints, options)
@@ -67,9 +75,17 @@ class DelimitedTable(Grid):
 
     def _blocks(self) -> Iterator[Batch]:
         for block in self._parsed_blocks():
-            if self._may_be_ours and any(map(_has_escapes, block.cells)) and self._escapes_every_formula:
-                self._tell("took off the ' that CSV output puts before formulas; `format='unquoted'` keeps it")
-                yield self._batch(pl.DataFrame(list(map(unescape, block.cells))), block.where.numbers)
+            if (
+                self._may_be_ours
+                and any(map(_has_escapes, block.cells))
+                and self._escapes_every_formula
+            ):
+                self._tell(
+                    "took off the ' that CSV output puts before formulas; `format='unquoted'` keeps it"
+                )
+                yield self._batch(
+                    pl.DataFrame(list(map(unescape, block.cells))), block.where.numbers
+                )
             else:
                 yield block
 
@@ -87,7 +103,10 @@ class DelimitedTable(Grid):
             line = self._lines_above + 1
             while chunk := self._read_lines(stream, size, line):
                 if (cells := self._parse_regular(chunk)) is not None:
-                    block, line = self._batch(cells, range(line, line + cells.height)), line + cells.height
+                    block, line = (
+                        self._batch(cells, range(line, line + cells.height)),
+                        line + cells.height,
+                    )
                 else:
                     block, line = self._parse_by_line(chunk, stream, line)
                 self.fraction_read = stream.fraction_read
@@ -96,14 +115,22 @@ class DelimitedTable(Grid):
     def _parse_regular(self, chunk: bytes) -> pl.DataFrame | None:
         """The cells, if every line is a row of the header's width."""
         quoted = self._quoted and b'"' in chunk
-        if self._separator == " " or self._width == 1 or (quoted and f'{self._separator} "'.encode() in chunk):
+        if (
+            self._separator == " "
+            or self._width == 1
+            or (quoted and f'{self._separator} "'.encode() in chunk)
+        ):
             return None
-        if quoted and chunk.count(b'"') % 2:  # It may end inside a cell, which Polars 1 would accept.
+        if (
+            quoted and chunk.count(b'"') % 2
+        ):  # It may end inside a cell, which Polars 1 would accept.
             return None
         codes = np.frombuffer(chunk, np.uint8)
         lines = np.count_nonzero(codes == ord("\n")) + (not chunk.endswith(b"\n"))
         first_width = chunk.count(self._separator.encode(), 0, chunk.find(b"\n") % (len(chunk) + 1))
-        if lines * (self._width - 1) > len(chunk) or first_width > MAX_COLUMNS:  # Too many cells to allocate.
+        if (
+            lines * (self._width - 1) > len(chunk) or first_width > MAX_COLUMNS
+        ):  # Too many cells to allocate.
             return None
         try:
             cells = pl.read_csv(
@@ -122,12 +149,18 @@ class DelimitedTable(Grid):
         if cells.to_series(-1).has_nulls():
             separators = np.count_nonzero(codes == ord(self._separator))
             if quoted:
-                separators -= sum(cells.select(pl.all().str.count_matches(self._separator, literal=True).sum()).row(0))
+                separators -= sum(
+                    cells.select(
+                        pl.all().str.count_matches(self._separator, literal=True).sum()
+                    ).row(0)
+                )
             if separators != lines * (self._width - 1):
                 return None
         return cells
 
-    def _parse_by_line(self, chunk: bytes, stream: ByteStream, first_line: int) -> tuple[Batch, int]:
+    def _parse_by_line(
+        self, chunk: bytes, stream: ByteStream, first_line: int
+    ) -> tuple[Batch, int]:
         """The chunk's rows, and the next line's number."""
         rows, numbers, last = [], [], first_line
         lines = _split_lines(decode(chunk, self.name, first_line))
@@ -143,7 +176,9 @@ class DelimitedTable(Grid):
 
     def _holds_rows(self, row: Row) -> bool:
         """Whether most of the lines that make up this row would be whole rows by themselves."""
-        if self._separator in ",;" and not self._is_padded:  # A mark with a space after it is punctuation.
+        if (
+            self._separator in ",;" and not self._is_padded
+        ):  # A mark with a space after it is punctuation.
             row = [cell.replace(f"{self._separator} ", " ") for cell in row]
         lines = [line for line in self._separator.join(row).split("\n") if line.strip()]
         whole = sum(line.count(self._separator) == self._width - 1 for line in lines)
@@ -174,7 +209,9 @@ class DelimitedTable(Grid):
             f"{self._width} columns; {advice}"
         )
 
-    def _records(self, lines: list[str], stream: ByteStream, first_line: int) -> Iterator[tuple[int, int, Row]]:
+    def _records(
+        self, lines: list[str], stream: ByteStream, first_line: int
+    ) -> Iterator[tuple[int, int, Row]]:
         """Each row that starts in `lines`, after its first and last line number. The last may run on in `stream`."""
         rest = self._run_on(stream, first_line + len(lines))
         reader = csv.reader(
@@ -189,7 +226,9 @@ class DelimitedTable(Grid):
             try:
                 row = next(reader)
             except csv.Error as error:
-                cause = f"a quote is not closed, or text follows its closing mark; {_UNQUOTED_ADVICE}"
+                cause = (
+                    f"a quote is not closed, or text follows its closing mark; {_UNQUOTED_ADVICE}"
+                )
                 if "new-line" in str(error):
                     cause = "a carriage return stands inside the line"
                 raise QuoteError(f"{self.name}, line {line}: {cause}") from None
@@ -227,7 +266,10 @@ def _split_lines(text: str) -> list[str]:
 
 def _find_separator(lines: list[str], hints: HeaderHints) -> str:
     """The separator that uncovers the needed names, and then splits the most lines into equally many cells."""
-    bare = [_QUOTED.sub(lambda cell: re.sub(r"\W", "", cell[0]) or "_", line).strip(" \r\n") for line in lines]
+    bare = [
+        _QUOTED.sub(lambda cell: re.sub(r"\W", "", cell[0]) or "_", line).strip(" \r\n")
+        for line in lines
+    ]
     bare = [line for line in bare if line.strip()]
     bare = [line for line in bare if not line.startswith("#")] or bare
 

@@ -60,7 +60,11 @@ def detect_format(path: PathLike, options: ReadOptions) -> str:
             return "parquet"
         raise InputError(f"{path} is a folder with no Parquet files; name a file")
     signature = first_bytes(path)
-    named = None if isinstance(options, SharedOptions) else _ALIASES.get(options.format or "", options.format)
+    named = (
+        None
+        if isinstance(options, SharedOptions)
+        else _ALIASES.get(options.format or "", options.format)
+    )
     by_suffix = _SUFFIXES.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
     if named in ("parquet", "xlsx"):
         return named
@@ -90,7 +94,10 @@ def open_table(
         return source
     if not isinstance(source, str | os.PathLike):
         return MemoryTable(source, options)
-    source, hints = InputFile.of(source), HeaderHints(() if options.header is False else needs, name_columns)
+    source, hints = (
+        InputFile.of(source),
+        HeaderHints(() if options.header is False else needs, name_columns),
+    )
     match found := detect_format(source, options):
         case "csv" | "unquoted":
             return _open_delimited(source, options, hints)
@@ -105,7 +112,9 @@ def open_table(
         case "jsonl":
             return JsonLinesTable(source, options)
         case "libffm" | "libsvm":
-            raise InputError(f"{source} is {found} text, but a table with named columns is needed here")
+            raise InputError(
+                f"{source} is {found} text, but a table with named columns is needed here"
+            )
     return _open_fixed(source, options, found)
 
 
@@ -129,11 +138,15 @@ def _open_fixed(path: PathLike, options: ReadOptions, layout: str) -> Table:
         for columns in _FIXED_COLUMNS[layout]:
             if len(columns) == len(rows[0]):
                 return columns
-        raise InputError(f"{path} has {len(rows[0])} columns, but {layout} has {len(_FIXED_COLUMNS[layout][0])}")
+        raise InputError(
+            f"{path} has {len(rows[0])} columns, but {layout} has {len(_FIXED_COLUMNS[layout][0])}"
+        )
 
     if layout == "tsmc2014":
         options = _utf8_or_latin1(path, options)
-    return DelimitedTable(path, options, HeaderHints(name_columns=names, titles=False), quoted=False)
+    return DelimitedTable(
+        path, options, HeaderHints(name_columns=names, titles=False), quoted=False
+    )
 
 
 def _utf8_or_latin1(path: PathLike, options: ReadOptions) -> ReadOptions:
@@ -145,14 +158,18 @@ def _utf8_or_latin1(path: PathLike, options: ReadOptions) -> ReadOptions:
             while lines := stream.read_lines(2**20, 1):
                 lines.decode()
         except UnicodeDecodeError:
-            notice(f"{path}: reading it as Latin-1, in which this layout is published (`encoding` changes this)")
+            notice(
+                f"{path}: reading it as Latin-1, in which this layout is published (`encoding` changes this)"
+            )
             return replace(options, encoding="latin-1")
     return options
 
 
 def _first_lines(path: PathLike, options: ReadOptions) -> list[str]:
     with open_bytes(path, options) as stream:
-        if _JSON_ARRAY.match(stream.peek(1).decode(errors="replace")):  # Its one line may be of any length.
+        if _JSON_ARRAY.match(
+            stream.peek(1).decode(errors="replace")
+        ):  # Its one line may be of any length.
             return ["[{"]
         start = stream.read_lines(2**16, 1)
         at_end = not stream.peek(1)
@@ -161,8 +178,12 @@ def _first_lines(path: PathLike, options: ReadOptions) -> list[str]:
     if at_end and not start.strip():
         raise InputError(f"{path} is empty")
     if b"\0" in start.partition(b"\n")[0] or start.count(b"\0") > len(start) / 4:
-        raise InputError(f"{path} is not {options.encoding} text; if it is text at all, {ENCODING_ADVICE}")
-    return [line.rstrip("\r") for line in start.decode(errors="replace").split("\n") if line.strip()][:200]
+        raise InputError(
+            f"{path} is not {options.encoding} text; if it is text at all, {ENCODING_ADVICE}"
+        )
+    return [
+        line.rstrip("\r") for line in start.decode(errors="replace").split("\n") if line.strip()
+    ][:200]
 
 
 def _text_format(lines: list[str]) -> str | None:
@@ -177,18 +198,28 @@ def _text_format(lines: list[str]) -> str | None:
         return "tsmc2014"
     if lines and all(map(_DOUBLE_COLON_LINE.match, lines[:5])):
         return "movielens"
-    return _sparse_format(lines, r"\S+", _SPARSE_LINE) or _sparse_format(lines, r"[^\s,]+", _STRICT_SPARSE_LINE)
+    return _sparse_format(lines, r"\S+", _SPARSE_LINE) or _sparse_format(
+        lines, r"[^\s,]+", _STRICT_SPARSE_LINE
+    )
 
 
 def _sparse_format(lines: list[str], token: str, line_form: re.Pattern[str]) -> str | None:
     """Sparse text has no header, and its first rows may hold a label alone."""
-    rows = [tokens for line in lines if (tokens := re.findall(token, line.partition("#")[0][:10_000])[:50])]
+    rows = [
+        tokens
+        for line in lines
+        if (tokens := re.findall(token, line.partition("#")[0][:10_000])[:50])
+    ]
     featured = [tokens for tokens in rows if len(tokens) > 1 or ":" in tokens[0]]
     if not featured or not line_form.fullmatch(" ".join(featured[0])):
         return None
-    if line_form is _STRICT_SPARSE_LINE and all(_CLOCK.fullmatch(each) for row in rows for each in row if ":" in each):
+    if line_form is _STRICT_SPARSE_LINE and all(
+        _CLOCK.fullmatch(each) for row in rows for each in row if ":" in each
+    ):
         return None
     if rows[0] is not featured[0] and not re.fullmatch(r"[-+.\deE]+", rows[0][0]):
         return None
-    colons = [token.count(":") for tokens in featured for token in tokens if re.match(r"\d+:", token)]
+    colons = [
+        token.count(":") for tokens in featured for token in tokens if re.match(r"\d+:", token)
+    ]
     return "libffm" if 2 * sum(count > 1 for count in colons) >= len(colons) else "libsvm"

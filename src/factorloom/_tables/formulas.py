@@ -9,7 +9,18 @@ import polars as pl
 
 _FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r])"
 _HARMLESS = r"^'* *[+-]([0-9]*[.,]?[0-9]+\.?([eE][+-]?[0-9]+)?)? *$"
-_SPLIT_COLUMNS = {"user", "friend", "place", "time", "hour", "weekday", "lat", "lon", "name", "category"}
+_SPLIT_COLUMNS = {
+    "user",
+    "friend",
+    "place",
+    "time",
+    "hour",
+    "weekday",
+    "lat",
+    "lon",
+    "name",
+    "category",
+}
 
 
 def is_formula(texts: pl.Series) -> pl.Series:
@@ -32,5 +43,7 @@ def unescape(texts: pl.Series) -> pl.Series:
 def is_own_header(names: Sequence[str]) -> bool:
     """Whether these are the columns of our predictions, our recommendations or a part of a prepared split."""
     given = set(names)
-    is_split = len(given) > 1 and given <= _SPLIT_COLUMNS and ("hour" in given or "time" not in given)
+    is_split = (
+        len(given) > 1 and given <= _SPLIT_COLUMNS and ("hour" in given or "time" not in given)
+    )
     return is_split or "prediction" in names[-2:] or {"rank", "score"} <= given

@@ -23,7 +23,9 @@ from factorloom._tables.table import Batch, Table, check_width, pick
 from factorloom.errors import InputError
 
 SAMPLE_ROWS = 1000
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計)\s*:?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計)\s*:?", re.IGNORECASE
+)
 
 
 class Grid(Table):
@@ -31,13 +33,19 @@ class Grid(Table):
 
     _separator = ""
 
-    def __init__(self, name: str, rows: list[Row], hints: HeaderHints, options: ReadOptions) -> None:
+    def __init__(
+        self, name: str, rows: list[Row], hints: HeaderHints, options: ReadOptions
+    ) -> None:
         check_width(max(map(len, rows), default=0), name)
         rows = [[cell.strip() for cell in row] for row in rows]
         if not any(map(any, rows)):
             raise InputError(f"{name} is empty")
         titled = hints.titles and options.header is not False
-        top = first_table_row(rows, hints) if titled else next(at for at, row in enumerate(rows) if any(row))
+        top = (
+            first_table_row(rows, hints)
+            if titled
+            else next(at for at, row in enumerate(rows) if any(row))
+        )
         given = _names_without_header(name, rows, top, hints, options.header)
         self.has_header = not given
         self._rows_above = top if given else top + 1
@@ -45,7 +53,9 @@ class Grid(Table):
         header = given or rows[top]
         used = used_columns(self._sample)
         # A column with neither a name nor values is what a trailing separator leaves.
-        self._positions = {at: cell or f"column {at + 1}" for at, cell in enumerate(header) if cell or at in used}
+        self._positions = {
+            at: cell or f"column {at + 1}" for at, cell in enumerate(header) if cell or at in used
+        }
         self._width = len(header)
         self._told: set[str] = set()
         super().__init__(name, list(self._positions.values()), options)
@@ -69,7 +79,9 @@ class Grid(Table):
         last, repeated = None, 0
         for block in self._blocks():
             series = block.cells.get_columns()
-            cells = pl.DataFrame([series[at].alias(column) for at, column in self._positions.items()])
+            cells = pl.DataFrame(
+                [series[at].alias(column) for at, column in self._positions.items()]
+            )
             filled = _without_empty_rows(Batch(cells, block.where, self))
             batch = _without_headers(filled)
             repeated += filled.cells.height - batch.cells.height
@@ -100,7 +112,11 @@ def _names_without_header(
         if looks_like_names(first, below):
             warn(f"{name}: its first row looks like a header, but `header=False` makes it data")
         return given or positions(len(first))
-    if not given and any(map(any, rows[:top])) and all(number_of(cell) is not None for cell in first if cell):
+    if (
+        not given
+        and any(map(any, rows[:top]))
+        and all(number_of(cell) is not None for cell in first if cell)
+    ):
         raise InputError(
             f"{name}: no header is as wide as the rows of {len(first)} cells; name every column, "
             "or pass `header=False` if the first line is data"
@@ -117,12 +133,16 @@ def _names_without_header(
 def _without_empty_rows(batch: Batch) -> Batch:
     if not all(series.has_nulls() for series in batch.cells):
         return batch
-    return batch.filter(batch.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy())
+    return batch.filter(
+        batch.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+    )
 
 
 def _without_headers(batch: Batch) -> Batch:
     """Drop the copies of the header that joining files leaves."""
-    if batch.cells.width < 2 or all(name.isdigit() for name in batch.cells.columns[1:]):  # Data could spell these.
+    if batch.cells.width < 2 or all(
+        name.isdigit() for name in batch.cells.columns[1:]
+    ):  # Data could spell these.
         return batch
     same = pl.Series([True])
     for series in batch.cells[:, 1:]:  # The first name may be blank, or follow a byte-order mark.

@@ -47,15 +47,23 @@ def first_table_row(rows: list[Row], hints: HeaderHints) -> int:
     body = [rows[at] for at in filled[len(filled) // 2 :][:_TITLE_ROWS]]
     width = min(len(used_columns(body)), sorted(map(len, body))[len(body) // 2])
     counts = {at: sum(map(bool, rows[at])) for at in filled[:_TITLE_ROWS]}
-    wide = [at for at, count in counts.items() if 2 * count > width and (rows[at][0] != "#" or count == width)]
+    wide = [
+        at
+        for at, count in counts.items()
+        if 2 * count > width and (rows[at][0] != "#" or count == width)
+    ]
     # Export details, such as `Date,2024-01-31`, are narrower than the table and end in an empty row.
     full = next((at for at in wide if counts[at] >= width), 0)
-    details = full > 0 and not any(rows[full - 1]) and all(counts[at] <= 2 for at in wide if at < full)
+    details = (
+        full > 0 and not any(rows[full - 1]) and all(counts[at] <= 2 for at in wide if at < full)
+    )
     if details and not any(hints.matches(rows[at]) > hints.matches(rows[full]) for at in wide):
         return full
     # One cell of data may happen to spell a needed name, so one match does not outweigh a full row above it.
     first = (wide or filled)[0]
-    enough = 2 if counts[first] >= width and (len(hints.needs) > 1 or rows[first][0].isdigit()) else 1
+    enough = (
+        2 if counts[first] >= width and (len(hints.needs) > 1 or rows[first][0].isdigit()) else 1
+    )
     named = [at for at in wide if hints.matches(rows[at]) >= enough]
     return max([first, *named], key=lambda at: hints.matches(rows[at]))
 
@@ -63,7 +71,9 @@ def first_table_row(rows: list[Row], hints: HeaderHints) -> int:
 def looks_like_names(first: Row, below: list[Row]) -> bool:
     """Whether a word in this row stands over a column of numbers."""
     return any(
-        not (_is_value(cell) or cell[0].isdigit()) and column and sum(map(_is_value, column)) > 0.9 * len(column)
+        not (_is_value(cell) or cell[0].isdigit())
+        and column
+        and sum(map(_is_value, column)) > 0.9 * len(column)
         for cell, column in _columns_under(first, below[:_TITLE_ROWS])
     )
 
@@ -78,8 +88,12 @@ def looks_like_data(first: Row, below: list[Row], hints: HeaderHints) -> bool:
     values = list(filter(_is_value, first))
     # Columns may be numbered: from 0 or 1, as pandas writes them, or by years or hours.
     if len(values) > 1 and all(cell.isdecimal() and len(cell) < 9 for cell in values):
-        counting = all(int(after) == int(before) + 1 for before, after in itertools.pairwise(values))
-        if counting and (not recurring or (values == list(filter(None, first)) and int(values[0]) <= 1)):
+        counting = all(
+            int(after) == int(before) + 1 for before, after in itertools.pairwise(values)
+        )
+        if counting and (
+            not recurring or (values == list(filter(None, first)) and int(values[0]) <= 1)
+        ):
             return False
     return bool(values) or 2 * len(recurring) > len(first)
 

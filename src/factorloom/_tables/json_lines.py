@@ -47,14 +47,20 @@ class JsonLinesTable(Table):
                 continue
             numbered = self._records(chunk, lines)
             while records := dict(itertools.islice(numbered, batch_rows(len(columns)))):
-                yield self._batch(_cells(records.values(), columns, self._keys), np.array(list(records)))
+                yield self._batch(
+                    _cells(records.values(), columns, self._keys), np.array(list(records))
+                )
 
     def _parse_flat(self, chunk: bytes, lines: range, columns: list[str]) -> pl.DataFrame | None:
         if _is_flat(chunk, lines) and len(lines) <= 4 * batch_rows(len(columns)):
             with contextlib.suppress(pl.exceptions.PolarsError):
-                cells = pl.read_ndjson(chunk, schema={self._keys[name]: pl.String for name in columns})
+                cells = pl.read_ndjson(
+                    chunk, schema={self._keys[name]: pl.String for name in columns}
+                )
                 cells.columns = columns
-                return cells.select(pl.all().replace("", None)) if cells.height == len(lines) else None
+                return (
+                    cells.select(pl.all().replace("", None)) if cells.height == len(lines) else None
+                )
         return None
 
     def _chunks(self) -> Iterator[tuple[bytes, range]]:
@@ -62,12 +68,16 @@ class JsonLinesTable(Table):
         with open_bytes(self._path, self.options) as stream:
             lines = range(1, 1)
             while chunk := stream.read_lines(_CHUNK_BYTES, lines.stop):
-                lines = range(lines.stop, lines.stop + chunk.count(b"\n") + (not chunk.endswith(b"\n")))
+                lines = range(
+                    lines.stop, lines.stop + chunk.count(b"\n") + (not chunk.endswith(b"\n"))
+                )
                 self.fraction_read = stream.fraction_read
                 yield chunk, lines
 
     def _records(self, chunk: bytes, lines: range) -> Iterator[tuple[int, dict[str, Any]]]:
-        for line, text in enumerate(decode(chunk, str(self._path), lines.start).split("\n"), lines.start):
+        for line, text in enumerate(
+            decode(chunk, str(self._path), lines.start).split("\n"), lines.start
+        ):
             if text.strip():
                 record = _parsed(text, str(self._path), line, "one whole JSON object")
                 if not isinstance(record, dict):
@@ -86,7 +96,9 @@ class JsonArrayTable(Table):
         with open_bytes(path, options) as stream:
             text = stream.read(MAX_JSON_BYTES + 1)
         if len(text) > MAX_JSON_BYTES:
-            raise InputError(f"{path} is a JSON array over the limit of {MAX_JSON_BYTES >> 20} MiB; use JSON Lines")
+            raise InputError(
+                f"{path} is a JSON array over the limit of {MAX_JSON_BYTES >> 20} MiB; use JSON Lines"
+            )
         self._records = _parsed(decode(text, str(path), 1), str(path), 1, "one whole JSON array")
         for number, record in enumerate(self._records, 1):
             if not isinstance(record, dict):
@@ -99,10 +111,14 @@ class JsonArrayTable(Table):
         for start in range(0, len(self._records), step := batch_rows(len(columns))):
             records = self._records[start : start + step]
             self.fraction_read = (start + len(records)) / len(self._records)
-            yield self._batch(_cells(records, columns, self._keys), range(start + 1, start + 1 + len(records)))
+            yield self._batch(
+                _cells(records, columns, self._keys), range(start + 1, start + 1 + len(records))
+            )
 
 
-def _cells(records: Collection[dict[str, Any]], columns: list[str], keys: dict[str, str]) -> pl.DataFrame:
+def _cells(
+    records: Collection[dict[str, Any]], columns: list[str], keys: dict[str, str]
+) -> pl.DataFrame:
     texts = {name: [text_of(record.get(keys[name])) for record in records] for name in columns}
     return pl.DataFrame(texts, dict.fromkeys(columns, pl.String))
 
@@ -128,6 +144,9 @@ def _parsed(text: str, name: str, first_line: int, what: str) -> Any:
         if _has_surrogates(text.encode()):  # Half a pair is valid JSON, but is not text.
             json.dumps(value, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
-        line, cause = first_line + getattr(error, "lineno", 1) - 1, getattr(error, "msg", "unreadable text or nesting")
+        line, cause = (
+            first_line + getattr(error, "lineno", 1) - 1,
+            getattr(error, "msg", "unreadable text or nesting"),
+        )
         raise InputError(f"{name}, line {line}: not {what} ({cause}); {_FORM}") from None
     return value

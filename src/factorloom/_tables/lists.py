@@ -21,7 +21,9 @@ _LEAST_SHARE = 0.05  # Of a list column's cells, those with several items.
 _NEARLY_ALL = 0.9
 _MOST_WORDS_IN_A_TAG = 4
 _LEAST_RECURRING = 0.6  # In `Austin, TX` or `Matrix, The`, only half of the parts recur.
-_LIST_NAME = re.compile(r"(tags|genres|keywords|categories|topics|labels|interests|ingredients|list)$")
+_LIST_NAME = re.compile(
+    r"(tags|genres|keywords|categories|topics|labels|interests|ingredients|list)$"
+)
 _BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\}|\(\s*['\"].*\))$"
 _QUOTED_ITEM = r"\"(?:[^\"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'"
 _BRACKETED_ITEM = re.compile(rf"({_QUOTED_ITEM})|(\{{[^{{}}]*\}}|[^\s,\[\]][^,\[\]]*)")
@@ -56,7 +58,11 @@ def possible_separator(cells: pl.Series) -> str | None:
     """For a column that `list_separator` passed over: a separator that it may still have, to name in a warning."""
     texts = _sample(cells)
     for separator in ";,":
-        if not texts.is_empty() and _share_holding(texts, separator) > 0.5 and _looks_like_tags(texts, separator):
+        if (
+            not texts.is_empty()
+            and _share_holding(texts, separator) > 0.5
+            and _looks_like_tags(texts, separator)
+        ):
             lengths_vary = texts.str.count_matches(separator, literal=True).n_unique() > 2
             if lengths_vary:
                 return separator
@@ -85,7 +91,10 @@ def split_cell(cell: Any, separator: str) -> list[Any]:
         return text.split(separator)
     if not re.match(_BRACKETED, text):
         return text.split("|")  # As `text_of` joins a list.
-    return [_unquoted(quoted) if quoted else bare for quoted, bare in _BRACKETED_ITEM.findall(text[1:-1])]
+    return [
+        _unquoted(quoted) if quoted else bare
+        for quoted, bare in _BRACKETED_ITEM.findall(text[1:-1])
+    ]
 
 
 def vector_length(cells: pl.Series) -> int | None:
@@ -106,7 +115,9 @@ def vector_length(cells: pl.Series) -> int | None:
         return None
     has_fractions = (numbers != numbers.floor()).any()
     is_binary = length > 2 and numbers.is_in([0.0, 1.0]).all()
-    return length if has_fractions or is_binary or cells.name.lower().endswith(":float_seq") else None
+    return (
+        length if has_fractions or is_binary or cells.name.lower().endswith(":float_seq") else None
+    )
 
 
 def to_vectors(batch: Batch, column: str, length: int) -> np.ndarray:
@@ -116,7 +127,9 @@ def to_vectors(batch: Batch, column: str, length: int) -> np.ndarray:
         parts = split_cells(cells, "|")
     else:
         texts = to_text(cells)
-        parts = texts.zip_with(~is_missing(texts), pl.Series([None], dtype=pl.String)).str.extract_all(_VECTOR_PART)
+        parts = texts.zip_with(
+            ~is_missing(texts), pl.Series([None], dtype=pl.String)
+        ).str.extract_all(_VECTOR_PART)
     lengths = parts.list.len().fill_null(0).to_numpy()
     whole = lengths == length
     vectors = np.full((len(cells), length), np.nan)
@@ -125,7 +138,9 @@ def to_vectors(batch: Batch, column: str, length: int) -> np.ndarray:
         vectors[whole] = numbers.to_numpy().reshape(-1, length)
     wrong = (lengths > 0) & ~np.isfinite(vectors).all(axis=1)
     if wrong.any():
-        raise batch.refuse(int(wrong.argmax()), column, f"is not a vector of {length} finite numbers")
+        raise batch.refuse(
+            int(wrong.argmax()), column, f"is not a vector of {length} finite numbers"
+        )
     return vectors
 
 
@@ -181,5 +196,7 @@ def _unquoted(literal: str) -> str:
     if "\\" in literal:
         with contextlib.suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
             text = ast.literal_eval(literal.replace("\\/", "/"))
-            return text.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as two halves.
+            return text.encode("utf-16", "surrogatepass").decode(
+                "utf-16"
+            )  # JSON writes an emoji as two halves.
     return literal[1:-1]

@@ -17,12 +17,21 @@ _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d*)?")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _CURRENCIES = "$€£¥₹"
-_TYPOGRAPHY = {"−": "-", "－": "-", "．": ".", "’": "'", "\u00a0": " ", "\u202f": " ", "\u2009": " "}
-_TRANSLATIONS = {".": str.maketrans(_TYPOGRAPHY), ",": str.maketrans(_TYPOGRAPHY | {",": ".", ".": ","})}
+_TYPOGRAPHY = {
+    "−": "-",
+    "－": "-",
+    "．": ".",
+    "’": "'",
+    "\u00a0": " ",
+    "\u202f": " ",
+    "\u2009": " ",
+}
+_TRANSLATIONS = {
+    ".": str.maketrans(_TYPOGRAPHY),
+    ",": str.maketrans(_TYPOGRAPHY | {",": ".", ".": ","}),
+}
 # Matches every number that is not spelled plainly.
-_MAY_BE_NUMBER = (
-    rf"^[{SPACES}{_CURRENCIES}(+−－-]*[\d.,．][\d.,．'’{SPACES}]*([eE][+−－-]?\d+)?[{SPACES}{_CURRENCIES})−－-]*$"
-)
+_MAY_BE_NUMBER = rf"^[{SPACES}{_CURRENCIES}(+−－-]*[\d.,．][\d.,．'’{SPACES}]*([eE][+−－-]?\d+)?[{SPACES}{_CURRENCIES})−－-]*$"
 
 
 def number_of(value: Any, decimal: str = ".") -> float | None:
@@ -31,7 +40,9 @@ def number_of(value: Any, decimal: str = ".") -> float | None:
         return float(value)
     if not isinstance(value, str):
         value, decimal = text_of(value) or "", "."
-    text = re.sub(rf"^([(−-]?)[{_CURRENCIES}]|[{_CURRENCIES}]$", r"\1", value.strip(SPACES), count=1)
+    text = re.sub(
+        rf"^([(−-]?)[{_CURRENCIES}]|[{_CURRENCIES}]$", r"\1", value.strip(SPACES), count=1
+    )
     text = text.strip(SPACES).translate(_TRANSLATIONS[decimal])
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
@@ -64,7 +75,11 @@ def to_numbers(batch: Batch, column: str) -> np.ndarray:
     numbers = try_numbers(series, batch.decimal)
     if (row := first_unread(series, numbers.is_null())) is not None:
         other = "," if batch.decimal == "." else "."
-        advice = "" if number_of(series[row], other) is None else f"; if it is one, pass `decimal='{other}'`"
+        advice = (
+            ""
+            if number_of(series[row], other) is None
+            else f"; if it is one, pass `decimal='{other}'`"
+        )
         raise batch.refuse(row, column, f"is not a finite number{advice}")
     return numbers.to_numpy(writable=True)
 
@@ -77,7 +92,9 @@ def is_missing(series: pl.Series) -> pl.Series:
 def first_unread(series: pl.Series, failed: pl.Series) -> int | None:
     """The first row that failed to convert although its cell is not missing."""
     rows = (failed & series.is_not_null()).arg_true()
-    return None if rows.is_empty() else next(iter(rows.filter(~is_missing(series.gather(rows)))), None)
+    return (
+        None if rows.is_empty() else next(iter(rows.filter(~is_missing(series.gather(rows)))), None)
+    )
 
 
 def settle_decimal(rows: list[list[str]], separator: str, name: str) -> str:

@@ -5,7 +5,18 @@ from dataclasses import dataclass
 
 from factorloom.errors import InputError
 
-FORMATS: tuple[str, ...] = ("csv", "tsv", "unquoted", "parquet", "xlsx", "json", "jsonl", "libffm", "libsvm", "libfm")
+FORMATS: tuple[str, ...] = (
+    "csv",
+    "tsv",
+    "unquoted",
+    "parquet",
+    "xlsx",
+    "json",
+    "jsonl",
+    "libffm",
+    "libsvm",
+    "libfm",
+)
 FORMATS += ("criteo", "movielens", "snap", "tsmc2014")
 QUOTED_FORMATS = ("csv", "tsv")
 
@@ -31,14 +42,18 @@ class ReadOptions:
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, TypeError, ValueError):
-            raise InputError(f"unknown `encoding` {self.encoding!r}; try utf-8, cp1252, latin-1 or utf-16") from None
+            raise InputError(
+                f"unknown `encoding` {self.encoding!r}; try utf-8, cp1252, latin-1 or utf-16"
+            ) from None
         for flag, value, choices in (
             ("`format`", self.format, FORMATS),
             ("`decimal`", self.decimal, (".", ",")),
             ("`date_order`", self.date_order, ("dmy", "mdy", "ymd")),
         ):
             if value is not None and value not in choices:
-                raise InputError(f"{flag} takes one of {', '.join(map(repr, choices))}, not {value!r}")
+                raise InputError(
+                    f"{flag} takes one of {', '.join(map(repr, choices))}, not {value!r}"
+                )
 
     def for_side_files(self) -> "ReadOptions":
         """For a file of another kind that goes with the main one, such as friends beside check-ins."""

@@ -35,12 +35,17 @@ class ParquetTable(Table):
     def _scan(self, parts: list[Path]) -> pl.LazyFrame:
         folders = parts[0].parent.parts if self._folder else ()
         keys = {folder.partition("=")[0]: pl.String for folder in folders if folder.count("=") == 1}
-        return pl.scan_parquet(parts, glob=False, hive_partitioning=bool(keys), hive_schema=keys or None)
+        return pl.scan_parquet(
+            parts, glob=False, hive_partitioning=bool(keys), hive_schema=keys or None
+        )
 
     def _batches(self, columns: list[str]) -> Iterator[Batch]:
         chosen = {column: self.columns.index(column) for column in columns}
         self._verify({self._stored_names[at] for at in chosen.values()} - self._verified)
-        frame, done = self._frame.select(pl.nth(at).alias(column) for column, at in chosen.items()), 0
+        frame, done = (
+            self._frame.select(pl.nth(at).alias(column) for column, at in chosen.items()),
+            0,
+        )
         with self._reading():
             for cells in frame.collect_batches(chunk_size=batch_rows(len(columns))):
                 done += cells.height
@@ -54,7 +59,9 @@ class ParquetTable(Table):
             import pyarrow.parquet as pq
 
             try:
-                with pq.ParquetFile(part, page_checksum_verification=True, pre_buffer=False) as file:
+                with pq.ParquetFile(
+                    part, page_checksum_verification=True, pre_buffer=False
+                ) as file:
                     for _ in file.iter_batches(batch_rows(len(columns)), columns=list(columns)):
                         pass
             except (pa.ArrowException, OSError, ValueError) as error:
@@ -66,7 +73,9 @@ class ParquetTable(Table):
         try:
             yield
         except _FAILURES as error:
-            raise self._refusal(next(filter(self._fails, self._parts if self._folder else []), None), error) from error
+            raise self._refusal(
+                next(filter(self._fails, self._parts if self._folder else []), None), error
+            ) from error
 
     def _fails(self, part: Path) -> bool:
         """Whether this part cannot be read, or not with the first part's columns."""
@@ -78,8 +87,12 @@ class ParquetTable(Table):
         return False
 
     def _refusal(self, part: Path | None, error: BaseException) -> InputError:
-        name = Path(self.name, part.relative_to(self._folder)) if part and self._folder else self.name
-        return InputError(f"{name} is not readable Parquet: {next(iter(str(error).splitlines()), 'it is damaged')}")
+        name = (
+            Path(self.name, part.relative_to(self._folder)) if part and self._folder else self.name
+        )
+        return InputError(
+            f"{name} is not readable Parquet: {next(iter(str(error).splitlines()), 'it is damaged')}"
+        )
 
 
 def _has_checksums(part: Path) -> bool:
@@ -89,5 +102,13 @@ def _has_checksums(part: Path) -> bool:
 
 def parquet_parts(folder: Path) -> list[Path]:
     """The data files of a folder, without the markers and checksums that Spark leaves."""
-    files = (file for file in folder.rglob("*") if file.suffix.lower() in (".parquet", ".pq") and file.is_file())
-    return sorted(file for file in files if not any(part[0] in "._" for part in file.relative_to(folder).parts))
+    files = (
+        file
+        for file in folder.rglob("*")
+        if file.suffix.lower() in (".parquet", ".pq") and file.is_file()
+    )
+    return sorted(
+        file
+        for file in files
+        if not any(part[0] in "._" for part in file.relative_to(folder).parts)
+    )

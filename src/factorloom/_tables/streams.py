@@ -38,7 +38,9 @@ class ByteStream(io.BufferedReader):
             end = lines.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
             if end < 0:
                 line = first_line + lines.count(b"\n", 0, start)
-                raise InputError(f"{self._name}, line {line}: longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+                raise InputError(
+                    f"{self._name}, line {line}: longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
+                )
             start = end + 1
         return lines
 

@@ -66,9 +66,15 @@ class Table(abc.ABC):
         self.fraction_read: float | None = None
         check_width(len(self.columns), name)
         if repeated := [column for column, count in Counter(self.columns).items() if count > 1]:
-            raise InputError(f"{name}: more than one column is named {repeated[0]!r}; each needs its own name")
-        if patterns := [column for column in self.columns if column.startswith("^") and column.endswith("$")]:
-            raise InputError(f"{name}: rename the column {patterns[0]!r}, which Polars would take for a pattern")
+            raise InputError(
+                f"{name}: more than one column is named {repeated[0]!r}; each needs its own name"
+            )
+        if patterns := [
+            column for column in self.columns if column.startswith("^") and column.endswith("$")
+        ]:
+            raise InputError(
+                f"{name}: rename the column {patterns[0]!r}, which Polars would take for a pattern"
+            )
         self._names = set(self.columns)
 
     @property
@@ -83,14 +89,18 @@ class Table(abc.ABC):
         key = name_key(name)
         matches = [column for column in self.columns if name_key(column) == key]
         if len(matches) > 1:
-            raise InputError(f"{self.name}: {name!r} could be any of the columns {_listed(matches)}")
+            raise InputError(
+                f"{self.name}: {name!r} could be any of the columns {_listed(matches)}"
+            )
         return matches[0] if matches else None
 
     def require(self, names: Sequence[str]) -> list[str]:
         """This table's own spelling of each name."""
         found = [self.find(name) for name in names]
         if missing := [name for name, column in zip(names, found, strict=True) if column is None]:
-            raise InputError(f"{self.name} has no column {_listed(missing)}; {self.describe_columns()}")
+            raise InputError(
+                f"{self.name} has no column {_listed(missing)}; {self.describe_columns()}"
+            )
         return [column for column in found if column is not None]
 
     def describe_columns(self) -> str:
@@ -110,7 +120,9 @@ class Table(abc.ABC):
         """All the rows at once."""
         parts = list(self.batches(columns))
         if not parts:
-            return self._batch(pl.DataFrame(schema=dict.fromkeys(self._chosen(columns), pl.String)), range(0))
+            return self._batch(
+                pl.DataFrame(schema=dict.fromkeys(self._chosen(columns), pl.String)), range(0)
+            )
         return join_batches(parts)
 
     @abc.abstractmethod
@@ -128,7 +140,9 @@ def join_batches(parts: Sequence[Batch]) -> Batch:
         return parts[0]
     first, numbers = parts[0], np.concatenate([_as_array(part.where.numbers) for part in parts])
     return Batch(
-        pl.concat(part.cells for part in parts), Origin(first.where.name, first.where.unit, numbers), first.table
+        pl.concat(part.cells for part in parts),
+        Origin(first.where.name, first.where.unit, numbers),
+        first.table,
     )
 
 

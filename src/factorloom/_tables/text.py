@@ -24,8 +24,12 @@ def text_of(value: Any) -> str | None:
     if isinstance(value, str):
         text = value.strip(SPACES)
         if not text.isascii():
-            text = text.encode(errors="backslashreplace").decode()  # Half a surrogate pair is not text.
-            text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text).replace("\u00a0", " ")
+            text = text.encode(
+                errors="backslashreplace"
+            ).decode()  # Half a surrogate pair is not text.
+            text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text).replace(
+                "\u00a0", " "
+            )
         if "+" in text and _EXPONENT.fullmatch(text) and float(text).is_integer():
             return text_of(float(text))
         if text.endswith("0") and "." in text:
@@ -40,9 +44,16 @@ def text_of(value: Any) -> str | None:
         return str(int(value)) if whole else repr(float(str(value)))
     if isinstance(value, bytes):
         return text_of(value.decode(errors="backslashreplace"))
-    if isinstance(value, list | tuple | pl.Series) or (isinstance(value, np.ndarray) and value.ndim):
+    if isinstance(value, list | tuple | pl.Series) or (
+        isinstance(value, np.ndarray) and value.ndim
+    ):
         return (
-            "|".join(filter(None, (text_of(str(item) if isinstance(item, list) else item) for item in value))) or None
+            "|".join(
+                filter(
+                    None, (text_of(str(item) if isinstance(item, list) else item) for item in value)
+                )
+            )
+            or None
         )
     return text_of(str(value))
 
@@ -65,7 +76,9 @@ def to_text(series: pl.Series, decimal: str = ".") -> pl.Series:
     return redo(text, text, text.str.contains(_UNUSUAL), text_of)
 
 
-def redo(result: pl.Series, cells: pl.Series, chosen: pl.Series, convert: Callable[[Any], Any]) -> pl.Series:
+def redo(
+    result: pl.Series, cells: pl.Series, chosen: pl.Series, convert: Callable[[Any], Any]
+) -> pl.Series:
     """`result`, with the chosen rows replaced by `convert(cell)`, called once for each distinct cell."""
     rows = chosen.arg_true()
     if rows.is_empty():
@@ -73,11 +86,18 @@ def redo(result: pl.Series, cells: pl.Series, chosen: pl.Series, convert: Callab
     cells = cells.gather(rows)
     distinct = cells.unique()
     values = pl.Series([convert(cell) for cell in distinct.to_list()], dtype=result.dtype)
-    return result.clone().scatter(rows, cells.replace_strict(distinct, values, return_dtype=result.dtype))
+    return result.clone().scatter(
+        rows, cells.replace_strict(distinct, values, return_dtype=result.dtype)
+    )
 
 
 def _float_text(series: pl.Series) -> pl.Series:
     numbers = (series if series.dtype == pl.Float64 else series.cast(pl.Float32)).fill_nan(None)
     whole = (numbers == numbers.floor()) & (numbers.abs() < _LARGEST_WHOLE)
     text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
-    return redo(text, numbers, ~whole, text_of if series.dtype == pl.Float64 else lambda x: text_of(np.float32(x)))
+    return redo(
+        text,
+        numbers,
+        ~whole,
+        text_of if series.dtype == pl.Float64 else lambda x: text_of(np.float32(x)),
+    )

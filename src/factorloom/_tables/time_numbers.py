@@ -31,12 +31,16 @@ _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051  # Days since 30 December 1899.
 
 def spell_compact(text: pl.Series, name: str) -> pl.Series:
     """The cells with 2024033119 and its kin as ISO 8601. Beside those, a mistyped one is no epoch time but null."""
-    compact, either = (text.str.contains(form).fill_null(False) for form in (_COMPACT, _COMPACT_OR_EPOCH))
+    compact, either = (
+        text.str.contains(form).fill_null(False) for form in (_COMPACT, _COMPACT_OR_EPOCH)
+    )
     if not compact.all():
         _refuse_other_layouts(text.drop_nulls(), name)
     if either.any():
         fitting = text.filter(either & compact).unique().sort()
-        share = len(fitting) / text.filter(either).n_unique()  # Of true epoch times, one in a hundred fits.
+        share = (
+            len(fitting) / text.filter(either).n_unique()
+        )  # Of true epoch times, one in a hundred fits.
         if 0.1 < share <= 0.5 and len(fitting) > 1:
             raise _doubt(name, fitting[0], "YYYYMMDDHH")
         if share > 0.5:
@@ -47,7 +51,20 @@ def spell_compact(text: pl.Series, name: str) -> pl.Series:
         return text
     year, month, day, *clock, zone = text.str.extract_groups(_COMPACT).struct.unnest()
     hour, minute, second = (part.fill_null("00") for part in clock)
-    spelled = year + "-" + month + "-" + day + " " + hour + ":" + minute + ":" + second + zone.fill_null("")
+    spelled = (
+        year
+        + "-"
+        + month
+        + "-"
+        + day
+        + " "
+        + hour
+        + ":"
+        + minute
+        + ":"
+        + second
+        + zone.fill_null("")
+    )
     return spelled.zip_with(compact, text)
 
 
@@ -101,4 +118,6 @@ def _refuse_other_layouts(text: pl.Series, name: str) -> None:
 
 
 def _doubt(name: str, cell: str, layout: str) -> InputError:
-    return InputError(f"{name}: is {cell!r} an epoch time, or a date as {layout}? Write it like 2024-03-31 19:30")
+    return InputError(
+        f"{name}: is {cell!r} an epoch time, or a date as {layout}? Write it like 2024-03-31 19:30"
+    )

@@ -12,7 +12,12 @@ import polars as pl
 from factorloom._tables.numbers import first_unread
 from factorloom._tables.table import Batch
 from factorloom._tables.text import text_of, to_text
-from factorloom._tables.time_numbers import number_time, number_times, spell_compact, spell_one_compact
+from factorloom._tables.time_numbers import (
+    number_time,
+    number_times,
+    spell_compact,
+    spell_one_compact,
+)
 from factorloom._tables.zones import offset_at, offsets_at, zone_named, zone_seconds
 from factorloom.errors import InputError
 
@@ -23,7 +28,20 @@ _PARTS = (
     r"(?P<year> [0-9]{4})?)?$"
 )
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})")
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _DAY = 86_400
 _LONGEST = 100  # Characters; matching a longer text could take quadratic time.
@@ -58,9 +76,13 @@ def time_of(value: Any, date_order: str | None = None) -> tuple[float, float]:
     if text and isinstance(value, datetime.datetime) and (zone := zone_named(str(value.tzinfo))):
         offset = offset_at(instant := math.floor(value.timestamp()), zone)
         return instant + offset, offset
-    wall, offset = _time_in_text(text, date_order) if len(text) <= _LONGEST else (math.nan, math.nan)
+    wall, offset = (
+        _time_in_text(text, date_order) if len(text) <= _LONGEST else (math.nan, math.nan)
+    )
     if math.isnan(wall):
-        raise InputError(f"{text[:60]!r} is not a date and time; write it like 2024-03-31T19:30 or 2024-03-31T19:30Z")
+        raise InputError(
+            f"{text[:60]!r} is not a date and time; write it like 2024-03-31T19:30 or 2024-03-31T19:30Z"
+        )
     return wall, offset
 
 
@@ -83,10 +105,14 @@ def to_times(batch: Batch, column: str, date_order: str | None = None) -> Times:
     `date_order` is used only if neither the table's options nor the cells settle it.
     """
     series = batch.cells.get_column(column)
-    order = date_order_of(batch, column, date_order) if date_order else batch.table.options.date_order
+    order = (
+        date_order_of(batch, column, date_order) if date_order else batch.table.options.date_order
+    )
     times = try_times(series, order, f"{batch.table.name}, column {column!r}", serials=True)
     if (row := first_unread(series, pl.Series(np.isnan(times.wall)))) is not None:
-        raise batch.refuse(row, column, "is not a date and time, such as 2024-03-31 19:30, nor epoch seconds")
+        raise batch.refuse(
+            row, column, "is not a date and time, such as 2024-03-31 19:30, nor epoch seconds"
+        )
     return times
 
 
@@ -95,8 +121,12 @@ def date_order_of(batch: Batch, column: str, fallback: str | None = None) -> str
     series = batch.cells.get_column(column)
     if batch.table.options.date_order or series.dtype.is_temporal() or series.dtype.is_numeric():
         return batch.table.options.date_order or fallback
-    dates = to_text(series).str.extract(r"^([0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?(?:[0-9]{4}|[0-9]{2}))")
-    return _settle_order(dates.drop_nulls().unique().sort(), f"{batch.table.name}, column {column!r}", fallback)
+    dates = to_text(series).str.extract(
+        r"^([0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?(?:[0-9]{4}|[0-9]{2}))"
+    )
+    return _settle_order(
+        dates.drop_nulls().unique().sort(), f"{batch.table.name}, column {column!r}", fallback
+    )
 
 
 def try_times(
@@ -112,7 +142,9 @@ def try_times(
     times = _iso_times(text)
     if (rows := np.flatnonzero(np.isnan(times.wall) & text.is_not_null().to_numpy())).size:
         serials = serials or is_time_name(series.name)
-        times.wall[rows], times.offset[rows] = _other_times(text.gather(rows), date_order, name, serials)
+        times.wall[rows], times.offset[rows] = _other_times(
+            text.gather(rows), date_order, name, serials
+        )
     return times
 
 
@@ -130,16 +162,22 @@ def _typed_times(series: pl.Series) -> Times:
 
 def _iso_times(text: pl.Series) -> Times:
     """The fast path: the cells that are spelled like the first, if that is ISO 8601 in UTC or with no zone."""
-    first = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(Z|\+00:?00|)", str(text.drop_nulls().first()))
+    first = re.fullmatch(
+        r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(Z|\+00:?00|)", str(text.drop_nulls().first())
+    )
     if not first:
         return Times(np.full(len(text), np.nan), np.full(len(text), np.nan))
-    wall = _seconds(text.str.to_datetime(f"%Y-%m-%d{first[1]}%H:%M:%S{first[2]}", strict=False, cache=False))
+    wall = _seconds(
+        text.str.to_datetime(f"%Y-%m-%d{first[1]}%H:%M:%S{first[2]}", strict=False, cache=False)
+    )
     wall[wall < -2.3e9] = np.nan  # A two-digit year, which is not ISO.
     return Times(wall, np.full(len(text), 0.0 if first[2] else np.nan))
 
 
 def _other_times(text: pl.Series, date_order: str | None, name: str, serials: bool) -> Times:
-    text = text.str.strip_chars().str.replace(r"^([0-9]+)\.0+$", "${1}")  # pandas writes 20240331.0 beside a gap.
+    text = text.str.strip_chars().str.replace(
+        r"^([0-9]+)\.0+$", "${1}"
+    )  # pandas writes 20240331.0 beside a gap.
     text = spell_compact(text, name)
     wall, offset = number_times(text, serials)
     if (rows := np.flatnonzero(np.isnan(wall))).size:
@@ -156,12 +194,18 @@ def _other_times(text: pl.Series, date_order: str | None, name: str, serials: bo
 def _each_distinct(text: pl.Series, convert: Callable[[str], float]) -> np.ndarray:
     distinct = text.drop_nulls().unique()
     values = pl.Series([convert(cell) for cell in distinct], dtype=pl.Float64)
-    return text.replace_strict(distinct, values, default=None, return_dtype=pl.Float64).cast(pl.Float64).to_numpy()
+    return (
+        text.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+        .cast(pl.Float64)
+        .to_numpy()
+    )
 
 
 def clock_seconds(clock: str) -> float:
     """Seconds since midnight of a text such as `19:30` or `7 pm`, or NaN."""
-    parts = re.fullmatch(r"(?i)(\d{1,2})(?::([0-5]\d)(?::([0-5]\d|60)(?:\.\d+)?)?)?\s*(?:([AP])\.?M\.?)?", clock)
+    parts = re.fullmatch(
+        r"(?i)(\d{1,2})(?::([0-5]\d)(?::([0-5]\d|60)(?:\.\d+)?)?)?\s*(?:([AP])\.?M\.?)?", clock
+    )
     if not parts:
         return math.nan
     hour, minute, second = (int(part or 0) for part in parts.groups()[:3])
@@ -180,11 +224,15 @@ def _settle_order(dates: Iterable[str], name: str, fallback: str | None = None) 
     day_first = next((parts[0] for parts in found if int(parts[1]) > 12), None)
     month_first = next((parts[0] for parts in found if int(parts[3]) > 12), None)
     if day_first and month_first:
-        raise InputError(f"{name}: {day_first!r} has the day first, but {month_first!r} the month; use one order")
+        raise InputError(
+            f"{name}: {day_first!r} has the day first, but {month_first!r} the month; use one order"
+        )
     if day_first or month_first:
         return "dmy" if day_first else "mdy"
     # Dates with points are written day first everywhere.
-    doubtful = next((parts[0] for parts in found if int(parts[1]) != int(parts[3]) and parts[2] != "."), None)
+    doubtful = next(
+        (parts[0] for parts in found if int(parts[1]) != int(parts[3]) and parts[2] != "."), None
+    )
     if doubtful and not fallback:
         raise InputError(
             f"{name}: does the day or the month come first in {doubtful!r}? Pass `date_order='dmy'` or mdy"
@@ -193,9 +241,20 @@ def _settle_order(dates: Iterable[str], name: str, fallback: str | None = None) 
 
 
 def _date_seconds(date: str, order: str | None) -> float:
-    words = [word for word in re.findall(r"[^\W\d_]+", date.lower()) if word not in ("st", "nd", "rd", "th", *"年月日")]
-    words = [word for word in words if len(word) < 3 or not any(day.startswith(word) for day in WEEKDAYS)]
-    months = [at for word in words for at, month in enumerate(_MONTHS, 1) if len(word) > 2 and month.startswith(word)]
+    words = [
+        word
+        for word in re.findall(r"[^\W\d_]+", date.lower())
+        if word not in ("st", "nd", "rd", "th", *"年月日")
+    ]
+    words = [
+        word for word in words if len(word) < 3 or not any(day.startswith(word) for day in WEEKDAYS)
+    ]
+    months = [
+        at
+        for word in words
+        for at, month in enumerate(_MONTHS, 1)
+        if len(word) > 2 and month.startswith(word)
+    ]
     numbers = re.findall(r"\d+", date)
     if len(words) != len(months) or len(months) > 1 or len(numbers) + len(months) != 3:
         return math.nan

@@ -23,13 +23,21 @@ class MemoryTable(Table):
     def __init__(self, source: Any, options: ReadOptions) -> None:
         columns = _columns_of(source)
         super().__init__("the table", [str(name) for name, _ in columns], options)
-        self._values = {name: values for name, (_, values) in zip(self.columns, columns, strict=True)}
+        self._values = {
+            name: values for name, (_, values) in zip(self.columns, columns, strict=True)
+        }
         for name, values in () if isinstance(source, pl.DataFrame) else self._values.items():
-            if isinstance(values, str | bytes) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
+            if (
+                isinstance(values, str | bytes)
+                or not hasattr(values, "__len__")
+                or getattr(values, "ndim", 1) != 1
+            ):
                 raise InputError(f"column {name!r} must be a list of values, one for each row")
         lengths = {len(values) for values in self._values.values()}
         if len(lengths) > 1:
-            raise InputError(f"the table's columns differ in length: from {min(lengths):,} to {max(lengths):,}")
+            raise InputError(
+                f"the table's columns differ in length: from {min(lengths):,} to {max(lengths):,}"
+            )
         self.height = max(lengths, default=len(source) if isinstance(source, list) else 0)
 
     def read(self, columns: Sequence[str] | None = None) -> Batch:
@@ -45,7 +53,9 @@ class MemoryTable(Table):
         for start in range(0, self.height, step):
             stop = min(start + step, self.height)
             self.fraction_read = stop / self.height
-            yield self._batch(cells if step >= self.height else cells.slice(start, step), range(start, stop))
+            yield self._batch(
+                cells if step >= self.height else cells.slice(start, step), range(start, stop)
+            )
 
 
 def _is_pandas(value: Any, kind: str) -> bool:
@@ -79,17 +89,27 @@ def _as_series(values: Any) -> pl.Series:
     """A column with its own type, or as text if its values are of mixed types."""
     if isinstance(values, pl.Series):
         return values
-    with contextlib.suppress(TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
-        if _is_pandas(values, "Series") and len(values) <= FEW_CELLS and (plain := _plain_pandas(values)) is not None:
+    with contextlib.suppress(
+        TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError
+    ):
+        if (
+            _is_pandas(values, "Series")
+            and len(values) <= FEW_CELLS
+            and (plain := _plain_pandas(values)) is not None
+        ):
             series = plain
-        elif _is_pandas(values, "Series") and not re.search(r"interval\[|period\[", repr(values.dtype)):
+        elif _is_pandas(values, "Series") and not re.search(
+            r"interval\[|period\[", repr(values.dtype)
+        ):
             series = pl.Series(pl.from_pandas(values.rename("")))
         elif isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
             series = pl.Series(values)
         elif isinstance(values, np.ndarray) and values.dtype.kind == "M":
             series = pl.Series(values.astype("datetime64[us]"))
         else:
-            series = _plain_series(values.tolist() if isinstance(values, np.ndarray) else list(values))
+            series = _plain_series(
+                values.tolist() if isinstance(values, np.ndarray) else list(values)
+            )
         if series.dtype != pl.Object:
             return series
     return pl.Series([text_of(value) for value in values], dtype=pl.String)
@@ -117,6 +137,8 @@ def _plain_series(values: list[Any]) -> pl.Series:
         lists = [None if value is None else [text_of(item) for item in value] for value in values]
         return pl.Series(lists, dtype=pl.List(pl.String))
     zones = {value.tzinfo for value in values if value} if kinds == {datetime} else set()
-    if (len(kinds) == 1 and kinds <= {str, int, float, bool}) or (len(zones) == 1 and hasattr(zones.pop(), "key")):
+    if (len(kinds) == 1 and kinds <= {str, int, float, bool}) or (
+        len(zones) == 1 and hasattr(zones.pop(), "key")
+    ):
         return pl.Series(values)
     return pl.Series([text_of(value) for value in values], dtype=pl.String)

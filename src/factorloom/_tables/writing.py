@@ -28,12 +28,27 @@ _ARROW = (".arrow", ".feather", ".ipc")
 _NOT_WRITTEN = (
     *(".xlsx", ".xls", ".ods", ".html", ".xml", ".pdf"),
     *(".zip", ".zst", ".lz4", ".7z", ".tar", ".tgz"),
-    *(".db", ".sqlite", ".sqlite3", ".duckdb", ".avro", ".orc", ".h5", ".hdf5", ".npy", ".npz", ".pkl", ".pickle"),
+    *(
+        ".db",
+        ".sqlite",
+        ".sqlite3",
+        ".duckdb",
+        ".avro",
+        ".orc",
+        ".h5",
+        ".hdf5",
+        ".npy",
+        ".npz",
+        ".pkl",
+        ".pickle",
+    ),
     ".safetensors",
 )
 
 
-def write_rows(frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: bool = False) -> None:
+def write_rows(
+    frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: bool = False
+) -> None:
     """Write the frames as one table. Standard output, and a name that says no format, get CSV."""
     suffix = "" if path is None else _format_suffix(path)
     if suffix in _NOT_WRITTEN:
@@ -52,7 +67,11 @@ def write_rows(frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: 
 
 
 def write_csv(
-    frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: bool = False, separator: str = ","
+    frames: Iterable[pl.DataFrame],
+    path: PathLike | None,
+    *,
+    exact: bool = False,
+    separator: str = ",",
 ) -> None:
     """Write the frames under one header, to `path` or to standard output.
 
@@ -90,7 +109,9 @@ def _write_json_array(frames: Iterable[pl.DataFrame], path: PathLike | None) -> 
         _put("]\n", file)
 
 
-def _write_columnar(frames: Iterable[pl.DataFrame], path: PathLike | None, as_parquet: bool) -> None:
+def _write_columnar(
+    frames: Iterable[pl.DataFrame], path: PathLike | None, as_parquet: bool
+) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -134,4 +155,8 @@ def _put(text: str, file: Any) -> None:
 def _writable(series: pl.Series) -> pl.Series:
     if series.dtype in (pl.Categorical, pl.Enum):
         return series.cast(pl.String)
-    return to_text(series) if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration) else series
+    return (
+        to_text(series)
+        if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration)
+        else series
+    )

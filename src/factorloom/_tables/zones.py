@@ -22,7 +22,11 @@ def zone_seconds(zone: str) -> float:
     if zone.upper() in ("Z", "UTC", "GMT"):
         return 0.0
     parts = re.fullmatch(r"(?i)(?:UTC|GMT)?([+-]?)(\d{1,2}):?(\d\d)?", zone)
-    return (-60.0 if parts[1] == "-" else 60.0) * (60 * int(parts[2]) + int(parts[3] or 0)) if parts else math.nan
+    return (
+        (-60.0 if parts[1] == "-" else 60.0) * (60 * int(parts[2]) + int(parts[3] or 0))
+        if parts
+        else math.nan
+    )
 
 
 def zone_named(name: str) -> str | None:
@@ -57,7 +61,11 @@ def _span(zone: str, span: int) -> tuple[float, int, float]:
     """The offset at the start of a span, the second at which any other takes over, and the offset at its end."""
     seconds = range(span * _SPAN, (span + 1) * _SPAN)
     before, after = offset_at(seconds[0], zone), offset_at(seconds[-1], zone)
-    wait = 0 if before == after else bisect.bisect_left(seconds, True, key=lambda at: offset_at(at, zone) == after)
+    wait = (
+        0
+        if before == after
+        else bisect.bisect_left(seconds, True, key=lambda at: offset_at(at, zone) == after)
+    )
     return before, seconds[wait], after
 
 
@@ -66,7 +74,9 @@ def _rules(zone: str) -> datetime.tzinfo:
     if not math.isnan(fixed := zone_seconds(zone)) and abs(fixed) < 86_400:
         return datetime.timezone(datetime.timedelta(seconds=fixed))
     if (name := zone_named(zone)) is None:
-        raise InputError(f"the time zone {zone[:60]!r} is not known; if it is new, upgrade the tzdata package")
+        raise InputError(
+            f"the time zone {zone[:60]!r} is not known; if it is new, upgrade the tzdata package"
+        )
     # `ZoneInfo(name)` would look in the system's folders first.
     with resources.files("tzdata.zoneinfo").joinpath(name).open("rb") as file:
         return zoneinfo.ZoneInfo.from_file(file, name)

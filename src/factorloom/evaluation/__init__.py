@@ -3,7 +3,15 @@
 from factorloom.evaluation._check import check
 from factorloom.evaluation._evaluate import evaluate
 from factorloom.evaluation._experiments import compare, study, tune
-from factorloom.evaluation._metrics import auc, log_loss, ndcg, normalised_entropy, precision, recall, rmse
+from factorloom.evaluation._metrics import (
+    auc,
+    log_loss,
+    ndcg,
+    normalised_entropy,
+    precision,
+    recall,
+    rmse,
+)
 from factorloom.evaluation._results import (
     ClickEvaluation,
     Comparison,
@@ -37,5 +45,13 @@ __all__ = [
     "tune",
 ]
 
-for _class in (ClickEvaluation, Comparison, ItemEvaluation, NextEvaluation, RankingEvaluation, Split, Study):
+for _class in (
+    ClickEvaluation,
+    Comparison,
+    ItemEvaluation,
+    NextEvaluation,
+    RankingEvaluation,
+    Split,
+    Study,
+):
     _class.__module__ = __name__

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
-from factorloom._click.params import COLUMN_LISTS, Roles
+from factorloom._fm.params import COLUMN_LISTS, Roles
 from factorloom._items.params import ROLES as ITEM_ROLES
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.forks import fork_safe
@@ -24,7 +24,12 @@ _OPTIONS = {
 
 @fork_safe
 def check(
-    data: Any, *, job: str | None = None, threads: int | None = None, verbose: bool = False, **options: Any
+    data: Any,
+    *,
+    job: str | None = None,
+    threads: int | None = None,
+    verbose: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
     """How a file or table will be read, and the memory that a model will need.
 
@@ -37,7 +42,13 @@ def check(
             For items: `items`, `users`, and the roles of `ItemRecommender`.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    reading = ReadOptions(**{each.name: options.pop(each.name) for each in fields(ReadOptions) if each.name in options})
+    reading = ReadOptions(
+        **{
+            each.name: options.pop(each.name)
+            for each in fields(ReadOptions)
+            if each.name in options
+        }
+    )
     if unknown := options.keys() - set().union(*_OPTIONS.values()):
         raise InputError(f"check has no option {min(unknown)}")
     jobs = [name for name, own in _OPTIONS.items() if own >= options.keys() and job in (None, name)]
@@ -57,7 +68,9 @@ def check(
     return {"job": job, "format": form, **facts}
 
 
-def _choose_job(jobs: list[str], data: Any, form: str, reading: ReadOptions, columns: Mapping[str, Any]) -> str:
+def _choose_job(
+    jobs: list[str], data: Any, form: str, reading: ReadOptions, columns: Mapping[str, Any]
+) -> str:
     """Of the jobs that take the given options, the one that the roles in `columns`, or else the data, point to."""
     if len(jobs) == 1:
         return jobs[0]
@@ -72,7 +85,7 @@ def _choose_job(jobs: list[str], data: Any, form: str, reading: ReadOptions, col
 
 def _job_of(data: Any, form: str, reading: ReadOptions, may_be_click: bool) -> str:
     """Click data has a column named like a label. Check-ins have a place or a position, and events have an item."""
-    from factorloom._click.data.target import is_label_name
+    from factorloom._fm.data.target import is_label_name
     from factorloom._items.data.guesses import NAMES, role_key
     from factorloom._poi.data.reading.roles import open_events
 
@@ -86,7 +99,9 @@ def _job_of(data: Any, form: str, reading: ReadOptions, may_be_click: bool) -> s
     if may_be_click and (not has_user or any(map(is_label_name, table.columns))):
         return "click"
     # Check-ins may call their places items, but then they need a position to show what they are.
-    has_place = "lat" in roles or ("place" in roles and role_key(roles["place"]) not in NAMES["item"])
+    has_place = "lat" in roles or (
+        "place" in roles and role_key(roles["place"]) not in NAMES["item"]
+    )
     if not keys.isdisjoint(NAMES["item"]) and "lat" not in roles:
         return "items"
     return "poi" if has_place else "click" if may_be_click else "items"
@@ -96,7 +111,9 @@ def _item_events(data: Any, reading: ReadOptions, options: dict[str, Any]) -> di
     from factorloom._items.data.reading import read_data
     from factorloom._items.preview import preview
 
-    return preview(read_data(data, options.get("items"), options.get("users"), ItemRoles.of(options), reading))
+    return preview(
+        read_data(data, options.get("items"), options.get("users"), ItemRoles.of(options), reading)
+    )
 
 
 def _checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:
@@ -107,9 +124,14 @@ def _checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[
     return checkins.describe() | preview(checkins._visits)
 
 
-def _clicks(data: Any, reading: ReadOptions, options: dict[str, Any], threads: int | None) -> dict[str, Any]:
-    from factorloom._click.data.sources import Source
+def _clicks(
+    data: Any, reading: ReadOptions, options: dict[str, Any], threads: int | None
+) -> dict[str, Any]:
     from factorloom._click.preview import preview
+    from factorloom._fm.data.sources import Source
 
-    roles = Roles.of(options | {name: [options[name]] for name in COLUMN_LISTS if isinstance(options.get(name), str)})
+    roles = Roles.of(
+        options
+        | {name: [options[name]] for name in COLUMN_LISTS if isinstance(options.get(name), str)}
+    )
     return preview(Source.open(data, reading, needs=roles.needs, threads=threads), roles, threads)

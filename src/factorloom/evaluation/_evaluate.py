@@ -5,17 +5,22 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from factorloom._evaluation import SAMPLE
 from factorloom._loading import open_model
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import notice, showing
 from factorloom._runtime.run import Run
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
-from factorloom.evaluation._results import ClickEvaluation, ItemEvaluation, NextEvaluation, RankingEvaluation
+from factorloom.evaluation._defaults import SAMPLE
+from factorloom.evaluation._results import (
+    ClickEvaluation,
+    ItemEvaluation,
+    NextEvaluation,
+    RankingEvaluation,
+)
 
 if TYPE_CHECKING:
-    from factorloom._click.data.sources import Source
+    from factorloom._fm.data.sources import Source
     from factorloom._poi.recommender import Recommender
 
 
@@ -63,7 +68,9 @@ def evaluate(
     with showing(verbose):
         model = open_model(model) if isinstance(model, str | os.PathLike) else model
         if not hasattr(model, "describe"):
-            raise InputError(f"evaluate takes a fitted Factorloom model or its path, not a {type(model).__name__}")
+            raise InputError(
+                f"evaluate takes a fitted Factorloom model or its path, not a {type(model).__name__}"
+            )
         if (about := model.describe())["kind"] != "items" and allow is not None:
             raise InputError("`allow` is for an item recommender")
         if next and about["kind"] != "poi":
@@ -75,23 +82,33 @@ def evaluate(
         if y is not None or label or by:
             raise InputError("y, `label` and `by` are for a click model, not a recommender")
         if about["kind"] == "items":
-            from factorloom._evaluation.items import item_figures
             from factorloom._items.recommender import fitted_items
+            from factorloom.evaluation._items import item_figures
 
             figures = item_figures(fitted_items(model), data, allow, columns or {}, options, run)
             return ItemEvaluation({"model": about["model"]} | figures, about)
         if next:
-            figures = _next_figures(model, data, columns, options, run, SAMPLE if sample is None else sample, untimed)
+            figures = _next_figures(
+                model, data, columns, options, run, SAMPLE if sample is None else sample, untimed
+            )
             return NextEvaluation({"model": about["model"]} | figures)
-        return RankingEvaluation({"model": about["model"]} | _ranking_figures(model, data, columns, options, run))
+        return RankingEvaluation(
+            {"model": about["model"]} | _ranking_figures(model, data, columns, options, run)
+        )
 
 
 def _evaluate_clicks(
-    model: Any, data: Any, y: Any, label: str | None, by: str | None, options: ReadOptions, threads: int | None
+    model: Any,
+    data: Any,
+    y: Any,
+    label: str | None,
+    by: str | None,
+    options: ReadOptions,
+    threads: int | None,
 ) -> ClickEvaluation:
-    from factorloom._click.data.sources import Source
     from factorloom._click.evaluation import score_rows
     from factorloom._click.headerless import open_rows
+    from factorloom._fm.data.sources import Source
 
     fitted = getattr(model, "_model", model)
     if isinstance(data, str | os.PathLike):
@@ -100,15 +117,17 @@ def _evaluate_clicks(
         from factorloom._click.estimators import estimator_for
         from factorloom._click.estimators.inputs import open_features
 
-        source = Source(open_features(estimator_for(fitted) if model is fitted else model, data, fitting=False))
+        source = Source(
+            open_features(estimator_for(fitted) if model is fitted else model, data, fitting=False)
+        )
     if y is not None:
         source, label = _with_labels(source, y)
     return ClickEvaluation(score_rows(fitted, source, label, by, threads))
 
 
 def _with_labels(source: "Source", y: Any) -> tuple["Source", str]:
-    from factorloom._click.data.sources import Source
     from factorloom._click.estimators.inputs import as_cells, as_column, unused_name
+    from factorloom._fm.data.sources import Source
 
     if source.is_sparse and source.find("label"):
         raise InputError(f"{source.name} holds its own labels, so it takes no y")
@@ -117,14 +136,18 @@ def _with_labels(source: "Source", y: Any) -> tuple["Source", str]:
 
 
 def _ranking_figures(
-    recommender: "Recommender", data: Any, columns: Mapping[str, str] | None, options: ReadOptions, run: Run
+    recommender: "Recommender",
+    data: Any,
+    columns: Mapping[str, str] | None,
+    options: ReadOptions,
+    run: Run,
 ) -> dict[str, Any]:
-    from factorloom._evaluation.places.holdouts import read_hold_out
-    from factorloom._evaluation.ranking import Bootstrap, score_lists
     from factorloom._metrics.ranking import CUTOFFS
     from factorloom._poi.answers import LiveAnswers
     from factorloom._poi.recommender import fitted_of
-    from factorloom._query.ranking import Eligible
+    from factorloom._recommend.query.ranking import Eligible
+    from factorloom.evaluation._places.holdouts import read_hold_out
+    from factorloom.evaluation._ranking import Bootstrap, score_lists
 
     with (fitted := fitted_of(recommender)).lock.reading():
         held_out, rows = read_hold_out(fitted.catalog, data, columns, options)
@@ -144,18 +167,20 @@ def _next_figures(
     sample: int,
     untimed: bool,
 ) -> dict[str, Any]:
-    from factorloom._evaluation.places.replay import OwnPlayer, ReplayTest
     from factorloom._poi.recommender import fitted_of
+    from factorloom.evaluation._places.replay import OwnPlayer, ReplayTest
 
     twin = copy.deepcopy(recommender).set_params(threads=run.threads)
     catalog, timed = fitted_of(twin).catalog, not untimed
-    replay = ReplayTest.read(catalog, data, columns, options, sample=sample, timed=timed, seed=run.random_state)
+    replay = ReplayTest.read(
+        catalog, data, columns, options, sample=sample, timed=timed, seed=run.random_state
+    )
     _say_what_is_left_out(replay.sorts)
     return replay.sorts | {"timed": timed} | replay.figures(replay.ranks(OwnPlayer(twin)))
 
 
 def _say_what_is_left_out(rows: dict[str, int]) -> None:
-    from factorloom._evaluation.places.summaries import left_out
+    from factorloom.evaluation._places.summaries import left_out
 
     if said := left_out(rows):
         notice(said)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from factorloom._evaluation import PAPER_MODEL, SAMPLE, TRIALS
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._runtime.run import Run
 from factorloom.errors import InputError
+from factorloom.evaluation._defaults import PAPER_MODEL, SAMPLE, TRIALS
 from factorloom.evaluation._results import Comparison, Study
 
 
@@ -53,24 +53,31 @@ def compare(
         verbose: Show notices and progress on standard error.
         **filters: As in `prepare`. With `test`, the default is to keep everything.
     """
-    from factorloom._evaluation.places.comparison import Lineup, compare_models, compare_next
-    from factorloom._evaluation.places.experiment import Experiment
-    from factorloom._evaluation.places.next_comparison import NextExperiment
+    from factorloom.evaluation._places.comparison import Lineup, compare_models, compare_next
+    from factorloom.evaluation._places.experiment import Experiment
+    from factorloom.evaluation._places.next_comparison import NextExperiment
 
     if split not in (None, "future", "random", "next"):
         raise InputError(f"`split` must be future, random or next, not {split!r}")
-    lineup, run = Lineup(models, against, solver, for_next=split == "next"), Run(random_state, threads)
+    lineup, run = (
+        Lineup(models, against, solver, for_next=split == "next"),
+        Run(random_state, threads),
+    )
     with showing(verbose):
         if split == "next":
             if cuts != 1 or studies:
                 raise InputError("`cuts` and `studies` are not for `split='next'`")
             replaying = {"sample": SAMPLE if sample is None else sample, "timed": not untimed}
-            replayed = NextExperiment.of(checkins, filters, test, test_options, trials, run, **replaying)
+            replayed = NextExperiment.of(
+                checkins, filters, test, test_options, trials, run, **replaying
+            )
             return Comparison(compare_next(replayed, lineup), replayed.visits)
         if sample is not None or untimed:
             raise InputError("`sample` and `untimed` go with `split='next'`")
         experiment = Experiment.of(checkins, filters, split, cuts, test, test_options, trials, run)
-        return Comparison(compare_models(experiment, lineup, with_studies=studies), experiment.visits)
+        return Comparison(
+            compare_models(experiment, lineup, with_studies=studies), experiment.visits
+        )
 
 
 @fork_safe
@@ -95,15 +102,21 @@ def study(
     `topic` is `slots`, `factors`, `regularization` or `solvers`. `values` are tried in place of the usual ones, and
     `settings` are held as given. The other arguments are those of `compare`.
     """
-    from factorloom._evaluation.places.experiment import Experiment
-    from factorloom._evaluation.places.studies import plan, run_study
     from factorloom._poi.registry import model_class
+    from factorloom.evaluation._places.experiment import Experiment
+    from factorloom.evaluation._places.studies import plan, run_study
 
-    given, run = model_class(name := model.lower())(**settings or {}).given, Run(random_state, threads)
+    given, run = (
+        model_class(name := model.lower())(**settings or {}).given,
+        Run(random_state, threads),
+    )
     moves = plan([topic], name, given, list(values))
     with showing(verbose):
         experiment = Experiment.of(checkins, filters, split, 1, test, test_options, trials, run)
-        return Study(experiment.figures() | {"study": run_study(experiment, name, given, moves)}, experiment.visits)
+        return Study(
+            experiment.figures() | {"study": run_study(experiment, name, given, moves)},
+            experiment.visits,
+        )
 
 
 @fork_safe
@@ -121,14 +134,19 @@ def tune(
 
     The `settings` that are given are held, and are part of the result. The other arguments are those of `compare`.
     """
-    from factorloom._evaluation.places.holdouts import visits_of
     from factorloom._poi.data.splits import split_kind
     from factorloom._poi.models.base import FitContext
     from factorloom._poi.registry import model_class
     from factorloom._poi.tuning import tuned
+    from factorloom.evaluation._places.holdouts import visits_of
 
     Run(random_state, threads)
     given = model_class(name := model.lower())(**settings).given
     with showing(verbose):
         visits = visits_of(checkins)
-        return given | tuned(name, given, visits, FitContext(split_kind(visits, split), random_state, threads)).settings
+        return (
+            given
+            | tuned(
+                name, given, visits, FitContext(split_kind(visits, split), random_state, threads)
+            ).settings
+        )

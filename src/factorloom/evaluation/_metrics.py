@@ -47,14 +47,21 @@ def ndcg(listed: Iterable[Any], relevant: Iterable[Any], k: int = 10) -> float:
 
 def _rows(labels: Any, predictions: Any, weights: Any, shares: int) -> list[np.ndarray]:
     """The three as arrays, of which the first `shares` must lie from 0 to 1."""
-    given = {"labels": labels, "predictions": predictions} | ({} if weights is None else {"weights": weights})
+    given = {"labels": labels, "predictions": predictions} | (
+        {} if weights is None else {"weights": weights}
+    )
     arrays: list[np.ndarray] = []
     for position, (name, values) in enumerate(given.items()):
         try:
             arrays.append(array := np.asarray(values, np.float64))
         except (TypeError, ValueError):
             raise InputError(f"{name} must be numbers") from None
-        if array.ndim != 1 or not array.size or array.size != arrays[0].size or not np.isfinite(array).all():
+        if (
+            array.ndim != 1
+            or not array.size
+            or array.size != arrays[0].size
+            or not np.isfinite(array).all()
+        ):
             raise InputError(f"{name} must hold one finite number for each row")
         if position < shares and not 0 <= array.min() <= array.max() <= 1:
             raise InputError(f"{name} must lie from 0 to 1")
@@ -67,7 +74,9 @@ def _hits(listed: Iterable[Any], relevant: Iterable[Any], k: int) -> tuple[np.nd
     """The hits and the number of relevant ids, for a batch of one query. An id that is listed twice is one hit."""
     check_number("k", k, 1, 10**7)
     if isinstance(listed, str) or isinstance(relevant, str) or not (wanted := set(relevant)):
-        raise InputError("listed and relevant must be collections of ids, with at least one that is relevant")
+        raise InputError(
+            "listed and relevant must be collections of ids, with at least one that is relevant"
+        )
     count, hits = len(wanted), []
     for each in list(listed)[:k]:
         hits.append(each in wanted)

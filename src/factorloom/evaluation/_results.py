@@ -59,7 +59,9 @@ class RankingEvaluation(Result):
     """A recommender on held-out rows. Its table has one row for each length of list."""
 
     def _records(self) -> list[dict[str, Any]]:
-        return [{"k": k} | {name: self._figures[f"{name}@{k}"] for name in METRICS} for k in CUTOFFS]
+        return [
+            {"k": k} | {name: self._figures[f"{name}@{k}"] for name in METRICS} for k in CUTOFFS
+        ]
 
 
 class ItemEvaluation(RankingEvaluation):
@@ -115,7 +117,8 @@ class Study(ExperimentResult):
 
     def _records(self) -> list[dict[str, Any]]:
         return [
-            {"setting": setting, "value": point["value"]} | ({} if "failed" in point else _at_ten(point))
+            {"setting": setting, "value": point["value"]}
+            | ({} if "failed" in point else _at_ten(point))
             for setting, curve in self._figures["study"]["curves"].items()
             for point in curve
         ]
@@ -124,13 +127,20 @@ class Study(ExperimentResult):
 def _at_ten(figures: dict[str, Any]) -> dict[str, Any]:
     low, high = figures["intervals"][MAIN]
     record = {MAIN: figures[MAIN], "recall_low": low, "recall_high": high}
-    return record | {f"{name}@10": figures[f"{name}@10"] for name in METRICS} | {"fit_seconds": figures["fit_seconds"]}
+    return (
+        record
+        | {f"{name}@10": figures[f"{name}@10"] for name in METRICS}
+        | {"fit_seconds": figures["fit_seconds"]}
+    )
 
 
 def _of_replay(figures: dict[str, Any]) -> dict[str, Any]:
     intervals = figures.get("intervals", {})
     low, high = intervals.get("mrr@10", (None, None))
-    return {name: figures[name] for name in ("queries", *intervals)} | {"mrr_low": low, "mrr_high": high}
+    return {name: figures[name] for name in ("queries", *intervals)} | {
+        "mrr_low": low,
+        "mrr_high": high,
+    }
 
 
 def _gains(figures: dict[str, Any]) -> dict[str, Any]:
@@ -142,4 +152,4 @@ def _gains(figures: dict[str, Any]) -> dict[str, Any]:
 def _write_report(job: str, path: PathLike, *contents: Any) -> None:
     require_extra("report")
     check_output(path)
-    import_module(f"factorloom._report.{job}").write_report(path, *contents)
+    import_module(f"factorloom.evaluation._report.{job}").write_report(path, *contents)

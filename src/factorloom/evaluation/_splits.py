@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from factorloom._evaluation.places.holdouts import OuterHoldOut, filtered, hold_outs
-from factorloom._evaluation.places.split_files import query_tables, training_tables, write_tables
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.data.splits import split_kind
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._runtime.run import Run
+from factorloom.evaluation._places.holdouts import OuterHoldOut, filtered, hold_outs
+from factorloom.evaluation._places.split_files import query_tables, training_tables, write_tables
 from factorloom.evaluation._results import Result
 
 
@@ -38,7 +38,9 @@ class Split(Result):
         return self._figures["preparation"]
 
     @fork_safe
-    def write(self, folder: PathLike, *, exact: bool = False, protect: Sequence[PathLike] = ()) -> list[dict[str, Any]]:
+    def write(
+        self, folder: PathLike, *, exact: bool = False, protect: Sequence[PathLike] = ()
+    ) -> list[dict[str, Any]]:
         """Write the parts as CSV files, and list them with their sizes.
 
         With `exact`, text that a spreadsheet would run is not escaped. Nothing is written over a file in `protect`.
@@ -50,7 +52,12 @@ class Split(Result):
 
 @fork_safe
 def prepare(
-    checkins: Any, *, split: str | None = None, random_state: int = 0, verbose: bool = False, **filters: Any
+    checkins: Any,
+    *,
+    split: str | None = None,
+    random_state: int = 0,
+    verbose: bool = False,
+    **filters: Any,
 ) -> Split:
     """Filter check-ins, and hold a fifth of them out.
 

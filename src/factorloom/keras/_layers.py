@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from factorloom._click.solvers.defaults import DEVIATION
+from factorloom._fm.solvers.defaults import DEVIATION
 from factorloom.errors import InputError
 
 _ARGUMENTS = """
@@ -41,13 +41,23 @@ class _FactorizationLayer(keras.layers.Layer):
         if min(n_features, n_fields, n_factors) < 1:
             raise InputError("n_features, n_fields and n_factors must each be 1 or more")
         super().__init__(**layer_arguments)
-        self.n_features, self.n_fields, self.n_factors = int(n_features), int(n_fields), int(n_factors)
-        self.cross_scale, self.l2, self.return_vectors = float(cross_scale), float(l2), return_vectors
+        self.n_features, self.n_fields, self.n_factors = (
+            int(n_features),
+            int(n_fields),
+            int(n_factors),
+        )
+        self.cross_scale, self.l2, self.return_vectors = (
+            float(cross_scale),
+            float(l2),
+            return_vectors,
+        )
         self.bounds = tuple(map(float, bounds))
         self.bias = self.add_weight(name="bias", shape=(1,), initializer="zeros")
         self.linear = self.add_weight(name="linear", shape=(self.n_features,), initializer="zeros")
         start = keras.initializers.RandomNormal(stddev=DEVIATION)
-        self.factors = self.add_weight(name="factors", shape=(self.n_features, self._width), initializer=start)
+        self.factors = self.add_weight(
+            name="factors", shape=(self.n_features, self._width), initializer=start
+        )
         self.built = True
 
     @property
@@ -59,10 +69,17 @@ class _FactorizationLayer(keras.layers.Layer):
 
     def call(self, inputs: dict[str, Any]) -> Any:
         features = ops.cast(inputs["features"], "int32")
-        linear, tokens = ops.take(self.linear, features, axis=0), ops.take(self.factors, features, axis=0)
+        linear, tokens = (
+            ops.take(self.linear, features, axis=0),
+            ops.take(self.factors, features, axis=0),
+        )
         if "values" in inputs:
             linear, tokens = linear * inputs["values"], tokens * inputs["values"][:, :, None]
-        members = ops.one_hot(inputs["fields"], self.n_fields, dtype=tokens.dtype) if "fields" in inputs else None
+        members = (
+            ops.one_hot(inputs["fields"], self.n_fields, dtype=tokens.dtype)
+            if "fields" in inputs
+            else None
+        )
         cross = self._twice_the_cross(tokens, members)[:, None] * (self.cross_scale / 2)
         if "scales" in inputs:  # Imported models scale a row's pairs by its norm.
             cross *= inputs["scales"]
@@ -77,28 +94,46 @@ class _FactorizationLayer(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: dict[str, Any]) -> Any:
         rows = input_shape["features"][0]
-        return ((rows, 1), (rows, self.n_fields * self._width)) if self.return_vectors else (rows, 1)
+        return (
+            ((rows, 1), (rows, self.n_fields * self._width)) if self.return_vectors else (rows, 1)
+        )
 
     def get_config(self) -> dict[str, Any]:
-        own = ("n_features", "n_fields", "n_factors", "cross_scale", "l2", "return_vectors", "bounds")
+        own = (
+            "n_features",
+            "n_fields",
+            "n_factors",
+            "cross_scale",
+            "l2",
+            "return_vectors",
+            "bounds",
+        )
         return super().get_config() | {name: getattr(self, name) for name in own}
 
 
 @keras.saving.register_keras_serializable("factorloom")
 class FMLayer(_FactorizationLayer):
-    __doc__ = "A factorization machine: a bias, a weight for each feature, and the crosses of all pairs." + _ARGUMENTS
+    __doc__ = (
+        "A factorization machine: a bias, a weight for each feature, and the crosses of all pairs."
+        + _ARGUMENTS
+    )
 
     @property
     def _width(self) -> int:
         return self.n_factors
 
     def _twice_the_cross(self, tokens: Any, members: Any) -> Any:
-        return ops.sum(ops.square(ops.sum(tokens, axis=1)) - ops.sum(ops.square(tokens), axis=1), axis=1)
+        return ops.sum(
+            ops.square(ops.sum(tokens, axis=1)) - ops.sum(ops.square(tokens), axis=1), axis=1
+        )
 
 
 @keras.saving.register_keras_serializable("factorloom")
 class FFMLayer(_FactorizationLayer):
-    __doc__ = "A field-aware factorization machine: each feature has a vector for every field." + _ARGUMENTS
+    __doc__ = (
+        "A field-aware factorization machine: each feature has a vector for every field."
+        + _ARGUMENTS
+    )
 
     @property
     def _width(self) -> int:
@@ -106,7 +141,9 @@ class FFMLayer(_FactorizationLayer):
 
     def _twice_the_cross(self, tokens: Any, members: Any) -> Any:
         """All ordered pairs of tokens, a pair of fields at a time, less each token with itself."""
-        facing = ops.reshape(_by_field(tokens, members), (-1, self.n_fields, self.n_fields, self.n_factors))
+        facing = ops.reshape(
+            _by_field(tokens, members), (-1, self.n_fields, self.n_fields, self.n_factors)
+        )
         pairs = ops.sum(facing * ops.transpose(facing, (0, 2, 1, 3)), axis=3)
         if members is None:
             return ops.sum(pairs * (1 - ops.eye(self.n_fields, dtype=pairs.dtype)), axis=(1, 2))

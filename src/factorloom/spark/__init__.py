@@ -13,4 +13,12 @@ from factorloom.spark._estimators import (  # noqa: E402
 from factorloom.spark._model import ClickModel  # noqa: E402
 from factorloom.spark._recommenders import fit_tenmf, recommend  # noqa: E402
 
-__all__ = ["ClickModel", "FFMClassifier", "FFMRegressor", "FMClassifier", "FMRegressor", "fit_tenmf", "recommend"]
+__all__ = [
+    "ClickModel",
+    "FFMClassifier",
+    "FFMRegressor",
+    "FMClassifier",
+    "FMRegressor",
+    "fit_tenmf",
+    "recommend",
+]

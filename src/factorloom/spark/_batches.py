@@ -37,7 +37,9 @@ class FrameReader:
         done = 0
         for cells in _joined(record.rename_columns(names) for record in records):
             table = self.table(cells, part)
-            yield Batch(cells, Origin(table.name, "row", range(done + 1, done + cells.height + 1)), table)
+            yield Batch(
+                cells, Origin(table.name, "row", range(done + 1, done + cells.height + 1)), table
+            )
             done += cells.height
 
 
@@ -47,7 +49,9 @@ class FrameSource:
 
     frame: DataFrame
     reader: FrameReader = field(default_factory=FrameReader)
-    zones: Mapping[str, str] = field(default_factory=dict)  # of the timestamp columns, where they are known already
+    zones: Mapping[str, str] = field(
+        default_factory=dict
+    )  # of the timestamp columns, where they are known already
 
     @property
     def header(self) -> Table:
@@ -61,7 +65,9 @@ class FrameSource:
         found = [spellings[name] for name in header.require(names)]
         for name in found:
             if columns.count(name) > 1:
-                raise InputError(f"{header.name}: more than one column is named {name!r}; each needs its own name")
+                raise InputError(
+                    f"{header.name}: more than one column is named {name!r}; each needs its own name"
+                )
         return [self.frame.schema[name] for name in found]
 
     def cells(self, names: Sequence[str]) -> list[Column]:
@@ -81,12 +87,19 @@ class FrameSource:
     def announce_zones(self, names: Sequence[str]) -> None:
         for found in self.fields(names):
             if isinstance(found.dataType, types.TimestampType):
-                notice(f"{self.reader.name}: column {found.name!r} is read on the clock of {self.zone(found.name)}")
+                notice(
+                    f"{self.reader.name}: column {found.name!r} is read on the clock of {self.zone(found.name)}"
+                )
 
-    def messages(self, names: Sequence[str], send: Callable[[Iterator[Batch]], Iterable[Message]]) -> DataFrame:
+    def messages(
+        self, names: Sequence[str], send: Callable[[Iterator[Batch]], Iterable[Message]]
+    ) -> DataFrame:
         """What a function makes of each partition's batches of these columns."""
         reader = self.reader
-        return sent_from(self.frame.select(*self.cells(names)), lambda records: send(reader.batches(records, names)))
+        return sent_from(
+            self.frame.select(*self.cells(names)),
+            lambda records: send(reader.batches(records, names)),
+        )
 
     def head(self, names: Sequence[str], rows: int) -> Iterator[Batch]:
         """The first rows of these columns, brought to the driver."""

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
 
-from factorloom._click.data.counting import Tally
-from factorloom._click.data.outliers import tamed
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader
-from factorloom._click.encoding.fields import Categories, Clock, Field, is_scalar_number
-from factorloom._click.encoding.spellings import Spelling
-from factorloom._click.encoding.table_encoder import Cells, encode_field, split_items
+from factorloom._fm.data.counting import Tally
+from factorloom._fm.data.outliers import tamed
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import LabelReader
+from factorloom._fm.encoding.fields import Categories, Clock, Field, is_scalar_number
+from factorloom._fm.encoding.spellings import Spelling
+from factorloom._fm.encoding.table_encoder import Cells, encode_field, split_items
 from factorloom._tables import Batch, to_numbers, to_text
 from factorloom.spark._batches import FrameSource, partition_number
 from factorloom.spark._messages import Message
@@ -67,7 +67,9 @@ def _coded(batch: Batch, outline: Outline) -> CodedBatch:
     cells, tallies = [], {}
     spellings = {column: Spelling(batch.decimal) for column in outline.spellings}
     for at, field in enumerate(outline.fields):
-        if isinstance(field, Clock) and field.part == "weekday":  # Every date column has this field.
+        if (
+            isinstance(field, Clock) and field.part == "weekday"
+        ):  # Every date column has this field.
             spellings[field.column].note_dates(batch.cells.get_column(field.column))
         if not counted_role(field):
             cells.append(encode_field(field, batch, field.column))

@@ -20,7 +20,9 @@ from factorloom.spark._session import cores
 _BYTES_FOR_A_TASK = 2**24
 _MOST_TASKS_FOR_A_FILE = 16  # Each parses the whole file, so more would gain little.
 _RECORD_ROWS = 10_000
-_POINT_NUMBER = r"^\s*-?[0-9]*\.[0-9]{1,2}\s*$"  # With three digits, the point might separate thousands.
+_POINT_NUMBER = (
+    r"^\s*-?[0-9]*\.[0-9]{1,2}\s*$"  # With three digits, the point might separate thousands.
+)
 
 
 class _Task(NamedTuple):
@@ -31,7 +33,9 @@ class _Task(NamedTuple):
     step: int
 
 
-def read_csv(spark: SparkSession, path: Path, options: ReadOptions, needs: Sequence[str]) -> FrameSource:
+def read_csv(
+    spark: SparkSession, path: Path, options: ReadOptions, needs: Sequence[str]
+) -> FrameSource:
     """A file, or a folder of parts whose columns are matched by name."""
     parts = _parts_of(path) if path.is_dir() else [path]
     first = _open(parts[0], options, needs)
@@ -59,7 +63,9 @@ def _parts_of(folder: Path) -> list[Path]:
         if entry.name.startswith(".") or (entry.name.startswith("_") and not entry.suffix):
             continue
         if entry.is_dir():
-            raise InputError(f"{folder} holds the folder {entry.name!r}; put all CSV parts in one, or use Parquet")
+            raise InputError(
+                f"{folder} holds the folder {entry.name!r}; put all CSV parts in one, or use Parquet"
+            )
         if entry.stat().st_size:
             parts.append(entry)
     if not parts:
@@ -71,11 +77,15 @@ def _open(path: Path, options: ReadOptions, needs: Sequence[str]) -> Table:
     found = detect_format(path, options)
     table = None if found in ("libffm", "libsvm") else open_table(path, options, needs=needs)
     if not isinstance(table, DelimitedTable):
-        raise InputError(f"{path} is {found}, and `spark` reads Parquet or CSV; convert it, or fit without `spark`")
+        raise InputError(
+            f"{path} is {found}, and `spark` reads Parquet or CSV; convert it, or fit without `spark`"
+        )
     return table
 
 
-def _check_parts(first: Table, others: Sequence[Path], options: ReadOptions, needs: Sequence[str]) -> str:
+def _check_parts(
+    first: Table, others: Sequence[Path], options: ReadOptions, needs: Sequence[str]
+) -> str:
     """Refuse parts that are not of one table, and give the table's decimal mark."""
     by_decimal = {first.decimal: [first.name]}
     with showing(False):  # The notices of the first part are enough.
@@ -86,7 +96,9 @@ def _check_parts(first: Table, others: Sequence[Path], options: ReadOptions, nee
             by_decimal.setdefault(part.decimal, []).append(part.name)
         if len(by_decimal) == 1:
             return first.decimal
-        for name in by_decimal["."]:  # A part with no fractions shows no mark, and counts as one with points.
+        for name in by_decimal[
+            "."
+        ]:  # A part with no fractions shows no mark, and counts as one with points.
             if _has_decimal_points(_open(Path(name), options, needs)):
                 raise InputError(
                     f"{name} has decimal points and {by_decimal[','][0]} has decimal commas; save all parts alike"

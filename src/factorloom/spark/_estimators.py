@@ -8,8 +8,8 @@ from pyspark.ml.param.shared import HasLabelCol, HasWeightCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame, functions
 
-from factorloom._click.models.base import architecture, family
-from factorloom._click.params import COLUMN_LISTS, TABLES
+from factorloom._fm.models.base import architecture, family
+from factorloom._fm.params import COLUMN_LISTS, TABLES
 from factorloom._runtime.parameters import SPARK
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource, column_named
@@ -18,7 +18,12 @@ from factorloom.spark._model import ClickModel, OutputColumns
 
 
 class _SparkEstimator(
-    Estimator, HasLabelCol, HasWeightCol, OutputColumns, DefaultParamsReadable, DefaultParamsWritable
+    Estimator,
+    HasLabelCol,
+    HasWeightCol,
+    OutputColumns,
+    DefaultParamsReadable,
+    DefaultParamsWritable,
 ):
     """Parameters are keywords, named as in the scikit-learn estimators. One left unset is chosen from the data.
 
@@ -36,7 +41,9 @@ class _SparkEstimator(
         """Set parameters by name."""
         if unknown := [name for name in parameters if not self.hasParam(name)]:
             names = ", ".join(param.name for param in self.params)
-            raise InputError(f"{type(self).__name__} has no parameter {unknown[0]!r}; it takes {names}")
+            raise InputError(
+                f"{type(self).__name__} has no parameter {unknown[0]!r}; it takes {names}"
+            )
         return self._set(**parameters)
 
     def setLabelCol(self, value: str) -> Self:
@@ -52,9 +59,17 @@ class _SparkEstimator(
         return (self.copy(params) if params else self)._fit(dataset, valid)
 
     def _fit(self, dataset: DataFrame, valid: DataFrame | None = None) -> ClickModel:
-        given = {param.name: value for param, value in self.extractParamMap().items() if value is not None}
+        given = {
+            param.name: value
+            for param, value in self.extractParamMap().items()
+            if value is not None
+        }
         for ours, sparks in (("label", "labelCol"), ("weight", "weightCol")):
-            if self.isSet(sparks) and sparks in given and given.setdefault(ours, given[sparks]) != given[sparks]:
+            if (
+                self.isSet(sparks)
+                and sparks in given
+                and given.setdefault(ours, given[sparks]) != given[sparks]
+            ):
                 raise InputError(f"{ours} and {sparks} name different columns; give one of them")
         names = [name for name in family(self._family) if architecture(name).on_spark]
         if given.setdefault("model", names[0]) not in names:
@@ -62,11 +77,17 @@ class _SparkEstimator(
             raise InputError(f"{type(self).__name__} takes model={choices}, not {given['model']!r}")
         if "valid" in given:
             if valid is not None:
-                raise InputError("give validation rows either by the column `valid` or to fit, and not both")
+                raise InputError(
+                    "give validation rows either by the column `valid` or to fit, and not both"
+                )
             dataset, valid = _split(dataset, given["valid"])
         given |= {name: [given[name]] for name in COLUMN_LISTS if isinstance(given.get(name), str)}
-        settings, roles, run, sharding = (table.of(given | {"task": self._task}) for table in TABLES)
-        validation = None if valid is None else FrameSource(valid, FrameReader("the validation data"))
+        settings, roles, run, sharding = (
+            table.of(given | {"task": self._task}) for table in TABLES
+        )
+        validation = (
+            None if valid is None else FrameSource(valid, FrameReader("the validation data"))
+        )
         fitted = fit(FrameSource(dataset), roles, settings, run, sharding, validation)  # type: ignore[arg-type]
         return self._copyValues(ClickModel(fitted.model))
 
@@ -79,7 +100,11 @@ def _split(dataset: DataFrame, column: str) -> tuple[DataFrame, DataFrame]:
 
 
 for _entry in (entry for table in TABLES for entry in table.entries(SPARK)):
-    setattr(_SparkEstimator, _entry.name, Param(Params._dummy(), _entry.name, _entry.about.documentation))
+    setattr(
+        _SparkEstimator,
+        _entry.name,
+        Param(Params._dummy(), _entry.name, _entry.about.documentation),
+    )
 
 
 class FMClassifier(_SparkEstimator):
@@ -107,4 +132,6 @@ class FFMRegressor(_SparkEstimator):
 
 
 for _class in (FMClassifier, FMRegressor, FFMClassifier, FFMRegressor):
-    _class.__module__ = "factorloom.spark"  # A saved pipeline names its classes, so they go by their public names.
+    _class.__module__ = (
+        "factorloom.spark"  # A saved pipeline names its classes, so they go by their public names.
+    )

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
-from factorloom._click.params import Roles, Settings, Sharding
 from factorloom._click.record import Fit
+from factorloom._fm.params import Roles, Settings, Sharding
 from factorloom._runtime.run import Run
 from factorloom._tables import ReadOptions, detect_format
 from factorloom._tables.parquet import parquet_parts
@@ -40,15 +40,25 @@ def fit_files(
         return fit(source, roles, settings, run, sharding, validation)
 
 
-def open_source(spark: SparkSession, path: str, options: ReadOptions, needs: Sequence[str]) -> FrameSource:
+def open_source(
+    spark: SparkSession, path: str, options: ReadOptions, needs: Sequence[str]
+) -> FrameSource:
     """A remote URL is Parquet. A local path may also be CSV, or a folder of CSV parts."""
     local = _local_path(path)
     if local is None:
         if options.format not in (None, "parquet"):
-            raise InputError(f"{path}: `spark` reads only Parquet from a URL; convert the data, or give a local path")
+            raise InputError(
+                f"{path}: `spark` reads only Parquet from a URL; convert the data, or give a local path"
+            )
         return read_remote_parquet(spark, path, options)
-    is_parquet = bool(parquet_parts(local)) if local.is_dir() else detect_format(local, options) == "parquet"
-    return read_local_parquet(spark, local, options) if is_parquet else read_csv(spark, local, options, needs)
+    is_parquet = (
+        bool(parquet_parts(local)) if local.is_dir() else detect_format(local, options) == "parquet"
+    )
+    return (
+        read_local_parquet(spark, local, options)
+        if is_parquet
+        else read_csv(spark, local, options, needs)
+    )
 
 
 def _local_path(path: str) -> Path | None:

@@ -4,15 +4,15 @@ import contextlib
 import dataclasses
 from collections import Counter
 
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import FittedModel
-from factorloom._click.models.base import architecture
-from factorloom._click.params import AUTO, Roles, Settings, Sharding
 from factorloom._click.record import Fit, announce, asked_record, training_record
-from factorloom._click.solvers.adagrad import first_weights, plan
-from factorloom._click.solvers.shrinkage import constant_score, warn_of_shrinkage
-from factorloom._click.solvers.smoothing import Smoother
-from factorloom._click.training_data import ROWS_FOR_A_HOLDOUT, holdout_share
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.base import architecture
+from factorloom._fm.params import AUTO, Roles, Settings, Sharding
+from factorloom._fm.solvers.adagrad import first_weights, plan
+from factorloom._fm.solvers.shrinkage import constant_score, warn_of_shrinkage
+from factorloom._fm.solvers.smoothing import Smoother
+from factorloom._fm.training_data import ROWS_FOR_A_HOLDOUT, holdout_share
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import SPARK
 from factorloom._runtime.run import Run
@@ -34,7 +34,12 @@ _ROWS_TO_CHECK = 10_000  # of the validation data, for values that training has 
 
 
 def fit(
-    train: FrameSource, roles: Roles, asked: Settings, run: Run, sharding: Sharding, valid: FrameSource | None = None
+    train: FrameSource,
+    roles: Roles,
+    asked: Settings,
+    run: Run,
+    sharding: Sharding,
+    valid: FrameSource | None = None,
 ) -> Fit:
     check_settings(roles, asked)
     asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
@@ -44,8 +49,14 @@ def fit(
     train.announce_zones(columns)
     with own_errors(), run.workers() as workers, contextlib.ExitStack() as cached:
         training_rows = _counted(train, columns, "learn from")
-        validation_rows = _counted(valid, list(filter(valid.header.find, columns)), "validate on") if valid else None
-        found = outline(training_rows, validation_rows, dataclasses.replace(roles, ignore=()), asked, seed)
+        validation_rows = (
+            _counted(valid, list(filter(valid.header.find, columns)), "validate on")
+            if valid
+            else None
+        )
+        found = outline(
+            training_rows, validation_rows, dataclasses.replace(roles, ignore=()), asked, seed
+        )
         for message in found.warnings:
             warn(message)
         rows, target, settings = training_rows.rows, found.target, found.settings
@@ -58,10 +69,14 @@ def fit(
         encoder, strays = build_encoder(batches, found, least, roles.max_features)
         if valid:
             _warn_of_unseen_values(valid, encoder)
-        shards = _shards.deal(batches, valid, encoder, found, count, holding * holdout_share(rows), seed).persist()
+        shards = _shards.deal(
+            batches, valid, encoder, found, count, holding * holdout_share(rows), seed
+        ).persist()
         cached.callback(shards.unpersist)
         learnt, held = _shards.totals(shards, count, encoder.n_features)
-        if strays and training_rows.sampled_share < 1:  # Otherwise the sample's warning has counted them all.
+        if (
+            strays and training_rows.sampled_share < 1
+        ):  # Otherwise the sample's warning has counted them all.
             warn(
                 "{}: {:,} label(s) in column {!r} lie far from all the others, and were cut to their range of "
                 "{:g} to {:g}".format(name, strays, target.label, *found.label_range)
@@ -72,11 +87,19 @@ def fit(
         announce(size, rows - size, target, found.roles)
         notice(f"Training on {count:,} partition(s).")
         if not (held.size or asked.epochs):
-            settings = dataclasses.replace(settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS))
+            settings = dataclasses.replace(
+                settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS)
+            )
         weights = first_weights(settings, encoder, learnt, target.loss, seed, workers)
         weights.count_uses(learnt.counts)
         shipping = Shipping(shards, count)
-        rounds = Rounds(shipping, learnt.size, weights, plan(settings, target.loss, seed), Smoother(encoder, learnt))
+        rounds = Rounds(
+            shipping,
+            learnt.size,
+            weights,
+            plan(settings, target.loss, seed),
+            Smoother(encoder, learnt),
+        )
         history, best = rounds.train(validated=held.size > 0)
         floor = weights, constant_score(learnt.mean_label, target.link), target.loss
         share, loss = enforce_floor(shipping, "valid", *floor) if held.size else (1.0, None)

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-PARCEL_BYTES = 2**23  # A message should be about this size at most: the JVM holds several copies of each.
+PARCEL_BYTES = (
+    2**23
+)  # A message should be about this size at most: the JVM holds several copies of each.
 _SCHEMA = pa.schema({"key": pa.int32(), "turn": pa.float64(), "content": pa.binary()})
 _SPARK_SCHEMA = "key int, turn double, content binary"
 
@@ -21,12 +23,16 @@ class Message(NamedTuple):
     content: Any
 
 
-def sent_from(rows: DataFrame, send: Callable[[Iterator[pa.RecordBatch]], Iterable[Message]]) -> DataFrame:
+def sent_from(
+    rows: DataFrame, send: Callable[[Iterator[pa.RecordBatch]], Iterable[Message]]
+) -> DataFrame:
     """What a function makes of each partition of rows."""
     return rows.mapInArrow(lambda records: map(_packed, send(records)), _SPARK_SCHEMA)
 
 
-def answered(messages: DataFrame, answer: Callable[[Iterator[Message]], Iterable[Message]]) -> DataFrame:
+def answered(
+    messages: DataFrame, answer: Callable[[Iterator[Message]], Iterable[Message]]
+) -> DataFrame:
     """What a function makes of each partition of messages."""
     return sent_from(messages, lambda records: answer(_unpacked(records)))
 
@@ -46,16 +52,24 @@ def collected(messages: DataFrame) -> Iterator[Message]:
 def by_key(messages: Iterable[Message]) -> dict[int, list[Any]]:
     """The contents under each key, in turn."""
     ordered = sorted(messages, key=operator.itemgetter(0, 1))
-    return {key: [message.content for message in own] for key, own in groupby(ordered, operator.itemgetter(0))}
+    return {
+        key: [message.content for message in own]
+        for key, own in groupby(ordered, operator.itemgetter(0))
+    }
 
 
 def summed(messages: Iterable[Message]) -> list[Message]:
     """One message for each key. Sums are taken in turn, so a retried task changes nothing."""
-    return [Message(key, 0, functools.reduce(operator.add, parts)) for key, parts in by_key(messages).items()]
+    return [
+        Message(key, 0, functools.reduce(operator.add, parts))
+        for key, parts in by_key(messages).items()
+    ]
 
 
 def _packed(message: Message) -> pa.RecordBatch:
-    return pa.record_batch([[message.key], [message.turn], [pickle.dumps(message.content, 5)]], _SCHEMA)
+    return pa.record_batch(
+        [[message.key], [message.turn], [pickle.dumps(message.content, 5)]], _SCHEMA
+    )
 
 
 def _unpacked(records: Iterable[pa.RecordBatch]) -> Iterator[Message]:

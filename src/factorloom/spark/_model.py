@@ -13,13 +13,20 @@ from pyspark import SparkContext
 from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.param.shared import HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
-from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.ml.util import (
+    DefaultParamsReader,
+    DefaultParamsWriter,
+    MLReadable,
+    MLReader,
+    MLWritable,
+    MLWriter,
+)
 from pyspark.sql import Column, DataFrame, functions
 
-from factorloom._click import model as local
-from factorloom._click.data.target import ordered_classes
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.estimators import estimator_for
+from factorloom._fm import model as local
+from factorloom._fm.data.target import ordered_classes
+from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._loading import open_model
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource
@@ -55,9 +62,15 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        model = open_model(model) if isinstance(model, str | os.PathLike) else getattr(model, "_model", model)
+        model = (
+            open_model(model)
+            if isinstance(model, str | os.PathLike)
+            else getattr(model, "_model", model)
+        )
         if not (isinstance(model, local.FittedModel) and isinstance(model.encoder, TableEncoder)):
-            raise InputError("ClickModel takes a click model that was fitted on a table, or the path of its file")
+            raise InputError(
+                "ClickModel takes a click model that was fitted on a table, or the path of its file"
+            )
         self._model, self._columns = model, model.encoder.columns
 
     @property
@@ -79,7 +92,9 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         added = self._outputs(functions.col(_SCORE))
         _check_new_names([name for name, _ in added], dataset)
-        return dataset.withColumn(_SCORE, self._score(dataset)).withColumns(dict(added)).drop(_SCORE)
+        return (
+            dataset.withColumn(_SCORE, self._score(dataset)).withColumns(dict(added)).drop(_SCORE)
+        )
 
     def _score(self, dataset: DataFrame) -> Column:
         """The predicted value, or the probability of the positive class."""
@@ -105,9 +120,15 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
 
     def _class_outputs(self, score: Column) -> list[tuple[str, Column]]:
         classes = self.classes
-        chances = [1 - score, score] if classes[1] == self._model.target.classes[1] else [score, 1 - score]
+        chances = (
+            [1 - score, score]
+            if classes[1] == self._model.target.classes[1]
+            else [score, 1 - score]
+        )
         margin = functions.log(chances[1] + _TINY) - functions.log(chances[0] + _TINY)
-        lesser, greater = classes if all(type(label) in (int, float) for label in classes) else (0, 1)
+        lesser, greater = (
+            classes if all(type(label) in (int, float) for label in classes) else (0, 1)
+        )
         likelier = functions.when(chances[1] > 0.5, float(greater)).otherwise(float(lesser))
         return [
             (self.getRawPredictionCol(), array_to_vector(functions.array(-margin, margin))),
@@ -145,7 +166,9 @@ class _Writer(MLWriter):
 
 class _Reader(MLReader):
     def load(self, path: str) -> ClickModel:
-        require_classic(self.sparkSession, "loading a Spark model", "use `ClickModel(path)` on a model file")
+        require_classic(
+            self.sparkSession, "loading a Spark model", "use `ClickModel(path)` on a model file"
+        )
         metadata = DefaultParamsReader.loadMetadata(path, self.sparkSession)
         with tempfile.TemporaryDirectory() as folder:
             _copy(self.sc, f"{path}/{_FILE}", _hadoop_path(copy := Path(folder, _FILE)))
@@ -162,5 +185,9 @@ def _hadoop_path(path: Path) -> str:
 def _copy(context: SparkContext, source: str, target: str) -> None:
     """Copy a file between any two file systems that Spark can reach."""
     hadoop, configuration = context._jvm.org.apache.hadoop.fs, context._jsc.hadoopConfiguration()  # type: ignore[union-attr]
-    ends = [part for end in map(hadoop.Path, (source, target)) for part in (end.getFileSystem(configuration), end)]
+    ends = [
+        part
+        for end in map(hadoop.Path, (source, target))
+        for part in (end.getFileSystem(configuration), end)
+    ]
     hadoop.FileUtil.copy(*ends, False, configuration)

@@ -30,20 +30,28 @@ def read_local_parquet(spark: SparkSession, path: Path, options: ReadOptions) ->
         _check_columns(part, parts[0], set(schema))
     urls = ["file://" + _GLOB_MARK.sub(r"\\\g<0>", str(part.absolute())) for part in parts]
     frame = _read(spark, urls, f"file://{path.absolute()}" if path.is_dir() else None)
-    zones = {name: kind.time_zone or "UTC" for name, kind in schema.items() if isinstance(kind, pl.Datetime)}
+    zones = {
+        name: kind.time_zone or "UTC"
+        for name, kind in schema.items()
+        if isinstance(kind, pl.Datetime)
+    }
     return FrameSource(frame, FrameReader(str(path), options), zones)
 
 
 def _check_name(path: str, name: str) -> None:
     if name.startswith(("_", ".")) or ":" in name:
-        raise InputError(f"{path}: Spark skips a file whose name starts with _ or . or holds a colon; rename it")
+        raise InputError(
+            f"{path}: Spark skips a file whose name starts with _ or . or holds a colon; rename it"
+        )
 
 
 def _check_columns(part: Path, first: Path, columns: set[str]) -> None:
     """Spark would take the columns of any one part, and drop the others or fill them with nulls."""
     differing = columns.symmetric_difference(_schema_of(part))
     if differing:
-        raise InputError(f"only one of {first} and {part} has a column {min(differing)!r}; all parts need the same")
+        raise InputError(
+            f"only one of {first} and {part} has a column {min(differing)!r}; all parts need the same"
+        )
 
 
 def _schema_of(part: Path) -> pl.Schema:
@@ -61,4 +69,6 @@ def _read(spark: SparkSession, urls: list[str], folder: str | None = None) -> Da
         schema = reader.parquet(*urls).schema
     finally:
         spark.conf.set(_GUESS_TYPES, str(before))
-    return reader.schema(schema).parquet(*urls)  # Spark Connect would guess the types again for each job.
+    return reader.schema(schema).parquet(
+        *urls
+    )  # Spark Connect would guess the types again for each job.

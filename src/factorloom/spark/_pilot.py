@@ -9,16 +9,16 @@ from typing import NamedTuple
 import polars as pl
 from pyspark.sql import DataFrame, functions
 
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import Target
-from factorloom._click.encoding.fields import Field
-from factorloom._click.encoding.spellings import Spelling
-from factorloom._click.encoding.table_survey import TableSurvey
 from factorloom._click.fit import with_model
-from factorloom._click.params import Roles, Settings
-from factorloom._click.solvers.adagrad import AdaGrad
-from factorloom._click.solvers.defaults import sums_items
-from factorloom._click.training_data import TrainingData
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import Target
+from factorloom._fm.encoding.fields import Field
+from factorloom._fm.encoding.spellings import Spelling
+from factorloom._fm.encoding.table_survey import TableSurvey
+from factorloom._fm.params import Roles, Settings
+from factorloom._fm.solvers.adagrad import AdaGrad
+from factorloom._fm.solvers.defaults import sums_items
+from factorloom._fm.training_data import TrainingData
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch
 from factorloom.errors import FactorloomWarning
@@ -58,7 +58,9 @@ class Outline:
     warnings: list[str]  # from reading the sample, for the driver to give
 
 
-def outline(train: Counted, valid: Counted | None, roles: Roles, asked: Settings, seed: int) -> Outline:
+def outline(
+    train: Counted, valid: Counted | None, roles: Roles, asked: Settings, seed: int
+) -> Outline:
     samples, readers = _sample(train, _TRAIN, seed), {_TRAIN: train.source.reader}
     if valid:
         samples = samples.union(_sample(valid, _VALID, seed))
@@ -66,8 +68,12 @@ def outline(train: Counted, valid: Counted | None, roles: Roles, asked: Settings
     whole = train.sampled_share == 1
 
     def survey(messages: Iterator[Message]) -> Iterator[Message]:
-        sources = {key: _source_of(parts, readers[key], whole) for key, parts in by_key(messages).items()}
-        yield Message(0, 0, _survey(sources[_TRAIN], sources.get(_VALID), whole, roles, asked, seed))
+        sources = {
+            key: _source_of(parts, readers[key], whole) for key, parts in by_key(messages).items()
+        }
+        yield Message(
+            0, 0, _survey(sources[_TRAIN], sources.get(_VALID), whole, roles, asked, seed)
+        )
 
     return next(collected(answered(samples.repartition(1), survey))).content
 
@@ -79,7 +85,9 @@ def _sample(counted: Counted, key: int, seed: int) -> DataFrame:
         return (Message(key, 0, batch.cells) for batch in batches)
 
     drawn = counted.source.frame.withColumn(_DRAW, functions.rand(seed))
-    sample = dataclasses.replace(counted.source, frame=drawn.where(functions.col(_DRAW) < counted.sampled_share))
+    sample = dataclasses.replace(
+        counted.source, frame=drawn.where(functions.col(_DRAW) < counted.sampled_share)
+    )
     return sample.messages([*counted.columns, _DRAW], send)
 
 
@@ -88,11 +96,15 @@ def _source_of(parts: list[pl.DataFrame], reader: FrameReader, whole: bool) -> S
     return Source(reader.table(cells, " (rows in random order)" if whole else " (a sample)"))
 
 
-def _survey(train: Source, valid: Source | None, whole: bool, roles: Roles, asked: Settings, seed: int) -> Outline:
+def _survey(
+    train: Source, valid: Source | None, whole: bool, roles: Roles, asked: Settings, seed: int
+) -> Outline:
     """Settings are compared only if the sample is the whole data: what suits a part may not suit the rest."""
     asked = with_model(asked, train)
     with Workers(1) as workers:
-        with warnings.catch_warnings(record=True, action="always", category=FactorloomWarning) as caught:
+        with warnings.catch_warnings(
+            record=True, action="always", category=FactorloomWarning
+        ) as caught:
             data = TrainingData(train, roles, valid, seed, workers, sums_items=sums_items(asked))
         survey = data.survey
         assert isinstance(survey, TableSurvey)

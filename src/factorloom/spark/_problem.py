@@ -57,10 +57,16 @@ def _blocks(context: SparkContext, cells: SortedCells) -> RDD:
     count = max(context.defaultParallelism, len(cells.left) // _MOST_BLOCK_CELLS)
     work = cells.starts + np.arange(len(cells.starts))
     blocks = []
-    for start, stop in pairwise(np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1))).tolist()):
+    for start, stop in pairwise(
+        np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1))).tolist()
+    ):
         first, last = cells.starts[start], cells.starts[stop]
-        own = SortedCells(cells.starts[start : stop + 1] - first, *(array[first:last] for array in cells[1:]))
+        own = SortedCells(
+            cells.starts[start : stop + 1] - first, *(array[first:last] for array in cells[1:])
+        )
         blocks.append((slice(start, stop), own))
     # The shuffle keeps the cells out of every later task's description.
-    numbered = context.parallelize(list(enumerate(blocks)), len(blocks)).partitionBy(len(blocks), int)
+    numbered = context.parallelize(list(enumerate(blocks)), len(blocks)).partitionBy(
+        len(blocks), int
+    )
     return numbered.values().persist(StorageLevel.MEMORY_AND_DISK)

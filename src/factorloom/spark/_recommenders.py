@@ -26,10 +26,14 @@ from factorloom.spark._values import shipped_for_good
 _TRIAL_QUERIES = 200
 
 
-def fit_tenmf(model: Recommender, checkins: Checkins, spark: SparkSession | None = None) -> Recommender:
+def fit_tenmf(
+    model: Recommender, checkins: Checkins, spark: SparkSession | None = None
+) -> Recommender:
     """Fit a form of TenMF as its `fit` would, with the sweeps on the executors of this session or the active one."""
     check_spreadable(model)
-    require_classic(spark := spark or SparkSession.active(), "fitting TenMF", "fit it on one machine")
+    require_classic(
+        spark := spark or SparkSession.active(), "fitting TenMF", "fit it on one machine"
+    )
     context, problems = spark.sparkContext, list[SparkProblem]()
 
     def problem(*arguments: Any) -> SparkProblem:
@@ -63,7 +67,9 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
     source = FrameSource(queries)
     names = source.header.columns
     source.announce_zones(names)
-    queries = queries.select(*numbered([_readable(source, field) for field in source.fields(names)]))
+    queries = queries.select(
+        *numbered([_readable(source, field) for field in source.fields(names)])
+    )
     # A few queries on the driver check the options, give any warnings, and show the columns.
     trial = queries.limit(_TRIAL_QUERIES).toArrow().rename_columns(names)
     sample = model.recommend_batch(pl.DataFrame(trial), k, **options)

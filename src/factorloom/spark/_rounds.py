@@ -9,14 +9,22 @@ from typing import Any
 import numpy as np
 from pyspark.sql import DataFrame
 
-from factorloom._click.data.cache import Snapshot
-from factorloom._click.models.weights import Weights
-from factorloom._click.solvers.epochs import Epoch, Plan
-from factorloom._click.solvers.mixing import Change, Mixer, shard_loss
+from factorloom._fm.data.cache import Snapshot
+from factorloom._fm.models.weights import Weights
+from factorloom._fm.solvers.epochs import Epoch, Plan
+from factorloom._fm.solvers.mixing import Change, Mixer, shard_loss
 from factorloom._runtime.messages import progress
 from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
-from factorloom.spark._messages import PARCEL_BYTES, Message, answered, by_key, collected, routed, summed
+from factorloom.spark._messages import (
+    PARCEL_BYTES,
+    Message,
+    answered,
+    by_key,
+    collected,
+    routed,
+    summed,
+)
 from factorloom.spark._shards import Piece, joined
 from factorloom.spark._shipping import Share, Shipping
 
@@ -31,19 +39,29 @@ class Rounds:
     """Trains weights in place. Every sum is taken in order of shard, so a retried task changes nothing."""
 
     def __init__(
-        self, shipping: Shipping, rows: int, weights: Weights, plan: Plan, after_round: Callable[[Weights], None]
+        self,
+        shipping: Shipping,
+        rows: int,
+        weights: Weights,
+        plan: Plan,
+        after_round: Callable[[Weights], None],
     ) -> None:
         self._shipping, self._count = shipping, shipping.count
         self._weights, self._plan, self._after_round = weights, plan, after_round
         self._parts = 1 + weights.table.nbytes // PARCEL_BYTES
         # The task that starts the factors off must hold no more weights than any other.
-        self._warm_rows = _WARM_ROWS if shipping.ships_whole(weights) else min(_WARM_ROWS, rows // self._count)
+        self._warm_rows = (
+            _WARM_ROWS if shipping.ships_whole(weights) else min(_WARM_ROWS, rows // self._count)
+        )
 
     def train(self, validated: bool) -> tuple[list[Epoch], Epoch]:
         """The rounds, and the one whose weights are left. Each job also validates the weights that it starts from."""
         weights, plan, history = self._weights, self._plan, list[Epoch]()
         stopping = EarlyStopping(_PATIENCE) if validated and plan.patience is not None else None
-        mixer, snapshot = Mixer(weights, self._count), Snapshot([weights.table, weights.bias, weights.shared])
+        mixer, snapshot = (
+            Mixer(weights, self._count),
+            Snapshot([weights.table, weights.bias, weights.shared]),
+        )
         with progress("Training", None if stopping else plan.epochs) as advance:
             began = time.perf_counter()
             change: Change | None = self._warm_start()
@@ -52,11 +70,21 @@ class Rounds:
                 self._after_round(weights)
                 number, train_loss = len(history) + 1, change.loss / change.size
                 side = "train" if number < plan.epochs else None
-                change, valid_loss = self._round(number, side) if side or validated else (None, None)
+                change, valid_loss = (
+                    self._round(number, side) if side or validated else (None, None)
+                )
                 if not math.isfinite(train_loss + (valid_loss or 0)):
-                    raise TrainingError(f"training diverged in round {number}; lower `learning_rate` or raise `l2`")
-                history.append(Epoch(number, train_loss, valid_loss, -began + (began := time.perf_counter())))
-                advance(1, f"round {number}" + (f", validation loss {valid_loss:.4f}" if validated else ""))
+                    raise TrainingError(
+                        f"training diverged in round {number}; lower `learning_rate` or raise `l2`"
+                    )
+                history.append(
+                    Epoch(number, train_loss, valid_loss, -began + (began := time.perf_counter()))
+                )
+                advance(
+                    1,
+                    f"round {number}"
+                    + (f", validation loss {valid_loss:.4f}" if validated else ""),
+                )
                 if stopping and valid_loss is not None:
                     if stopping.improved(valid_loss):
                         snapshot.take()
@@ -79,10 +107,14 @@ class Rounds:
         def head(messages: Iterator[Message]) -> Iterator[Message]:
             for shard, pieces in by_key(messages).items():
                 rows = joined(pieces).train
-                yield Message(0, shard / 2**20, Piece(rows.span(0, min(most, rows.size)), rows.span(0, 0)))
+                yield Message(
+                    0, shard / 2**20, Piece(rows.span(0, min(most, rows.size)), rows.span(0, 0))
+                )
 
         heads = Shipping(routed(answered(self._shipping.shards, head), 1), 1)
-        with heads.each_share(self._weights, lambda share: _learnt(share, "train", plan, 1, parts)) as messages:
+        with heads.each_share(
+            self._weights, lambda share: _learnt(share, "train", plan, 1, parts)
+        ) as messages:
             return Change.of_parts(self._merged(messages, 1))
 
     def _round(self, number: int, side: str | None) -> tuple[Change | None, float | None]:
@@ -90,9 +122,15 @@ class Rounds:
         plan, count, parts = self._plan, self._count, self._parts
 
         def learn(share: Share) -> Iterator[Message]:
-            yield Message(_LOSS, share.shard, np.array(shard_loss(share.weights, share.piece.valid, plan.loss)))
+            yield Message(
+                _LOSS,
+                share.shard,
+                np.array(shard_loss(share.weights, share.piece.valid, plan.loss)),
+            )
             if side:
-                seed = int(np.random.SeedSequence([plan.seed, number, share.shard]).generate_state(1)[0])
+                seed = int(
+                    np.random.SeedSequence([plan.seed, number, share.shard]).generate_state(1)[0]
+                )
                 yield from _learnt(share, side, dataclasses.replace(plan, seed=seed), count, parts)
 
         with self._shipping.each_share(self._weights, learn) as messages:
@@ -101,7 +139,10 @@ class Rounds:
 
     def _merged(self, messages: DataFrame, senders: int) -> list[Any]:
         """The sum under each key. A task's result is copied several times in its JVM, so large ones are spread out."""
-        large = not self._shipping.ships_whole(self._weights) or senders * self._weights.table.nbytes > DIRECT_BYTES
+        large = (
+            not self._shipping.ships_whole(self._weights)
+            or senders * self._weights.table.nbytes > DIRECT_BYTES
+        )
         if senders and large:
             messages = answered(routed(messages, 1 + self._parts // _PARCELS_IN_A_RESULT), summed)
         return [message.content for message in summed(collected(messages))]

@@ -42,19 +42,31 @@ def session(master: str) -> Iterator[SparkSession]:
     except (PySparkException, Py4JError) as error:
         if "JAVA_GATEWAY_EXITED" in str(error):
             raise errors.MissingExtraError(f"Spark could not start Java: {_JAVA_ADVICE}") from error
-        causes = _THEIRS.findall(str(error)) or re.findall(r"\w+(?:Exception|Error): .*", str(error)) or [str(error)]
+        causes = (
+            _THEIRS.findall(str(error))
+            or re.findall(r"\w+(?:Exception|Error): .*", str(error))
+            or [str(error)]
+        )
         raise errors.InputError(f"Spark failed: {causes[-1][:500]}") from error
 
 
 def _start(master: str) -> SparkSession:
     if master.startswith(_CONNECT):
         return SparkSession.builder.remote(master).getOrCreate()
-    builder = SparkSession.builder.master(master).appName("factorloom").config("spark.log.level", "OFF")
-    builder = builder.config("spark.ui.showConsoleProgress", "false").config("spark.driver.maxResultSize", "0")
+    builder = (
+        SparkSession.builder.master(master).appName("factorloom").config("spark.log.level", "OFF")
+    )
+    builder = builder.config("spark.ui.showConsoleProgress", "false").config(
+        "spark.driver.maxResultSize", "0"
+    )
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        builder = builder.config("spark.driver.memory", f"{int(min(memory_limit(), 2**40) / 3) >> 20}m")
-        builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.ui.enabled", "false")
+        builder = builder.config(
+            "spark.driver.memory", f"{int(min(memory_limit(), 2**40) / 3) >> 20}m"
+        )
+        builder = builder.config("spark.driver.host", "127.0.0.1").config(
+            "spark.ui.enabled", "false"
+        )
     return builder.getOrCreate()
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from pyspark.sql import DataFrame
 
-from factorloom._click.data.dataset import Totals
-from factorloom._click.data.rows import Examples, join_examples
-from factorloom._click.encoding.fields import Categories, Field, Numbers
-from factorloom._click.encoding.table_encoder import Cells, TableEncoder
-from factorloom._click.training_data import examples_of
+from factorloom._fm.data.dataset import Totals
+from factorloom._fm.data.rows import Examples, join_examples
+from factorloom._fm.encoding.fields import Categories, Field, Numbers
+from factorloom._fm.encoding.table_encoder import Cells, TableEncoder
+from factorloom._fm.training_data import examples_of
 from factorloom._tables import Batch
 from factorloom.spark._batches import FrameSource, partition_number
 from factorloom.spark._coding import CodedBatch, needed_columns, read_labels
@@ -46,7 +46,10 @@ def deal(
     def deal_training(batches: Iterator[Message]) -> Iterator[Message]:
         encoder = encoding.value
         for partition, number, batch in batches:
-            cells = [_recoded(batch, at, encoder.fields[field]) for field, at in enumerate(np.argsort(encoder.shown))]
+            cells = [
+                _recoded(batch, at, encoder.fields[field])
+                for field, at in enumerate(np.argsort(encoder.shown))
+            ]
             rows = encoder.assemble(cells, len(batch.labels))
             examples = examples_of(rows, batch.labels, batch.weights, None, outline.largest_weight)
             yield from _pieces(examples, shards, holdout, [seed, partition, int(number)])
@@ -54,7 +57,9 @@ def deal(
     def deal_validation(batches: Iterator[Batch]) -> Iterator[Message]:
         for number, batch in enumerate(batches):
             labels, weights, _ = read_labels(batch, outline)
-            examples = examples_of(encoding.value.encode(batch), labels, weights, None, outline.largest_weight)
+            examples = examples_of(
+                encoding.value.encode(batch), labels, weights, None, outline.largest_weight
+            )
             yield from _pieces(examples, shards, 1.0, [seed, partition_number(), number, 1])
 
     pieces = answered(coded, deal_training)
@@ -70,7 +75,11 @@ def _pieces(examples: Examples, shards: int, holdout: float, seeds: list[int]) -
     order = random.permutation(np.flatnonzero(examples.row_weights()))
     for turn, shard in enumerate(random.permutation(shards)[: len(order)].tolist()):
         own = order[turn::shards]
-        yield Message(shard, random.random(), Piece(examples.take(own[~held[own]]), examples.take(own[held[own]])))
+        yield Message(
+            shard,
+            random.random(),
+            Piece(examples.take(own[~held[own]]), examples.take(own[held[own]])),
+        )
 
 
 def _recoded(batch: CodedBatch, at: int, field: Field) -> Cells:
@@ -78,7 +87,11 @@ def _recoded(batch: CodedBatch, at: int, field: Field) -> Cells:
         return batch.cells[at]
     assert isinstance(field, Categories | Numbers)
     values, (codes, owners) = batch.tallies[at]["value"], batch.cells[at]
-    features = field.encode_texts(values) if isinstance(field, Categories) else field.encode_numbers(values.to_numpy())
+    features = (
+        field.encode_texts(values)
+        if isinstance(field, Categories)
+        else field.encode_numbers(values.to_numpy())
+    )
     return Cells(features[codes], owners)
 
 

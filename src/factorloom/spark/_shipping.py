@@ -9,14 +9,24 @@ from typing import NamedTuple
 import numpy as np
 from pyspark.sql import DataFrame, SparkSession
 
-from factorloom._click.data.rows import Examples
-from factorloom._click.models.weights import Weights
-from factorloom.spark._messages import PARCEL_BYTES, Message, answered, by_key, collected, posted, routed
+from factorloom._fm.data.rows import Examples
+from factorloom._fm.models.weights import Weights
+from factorloom.spark._messages import (
+    PARCEL_BYTES,
+    Message,
+    answered,
+    by_key,
+    collected,
+    posted,
+    routed,
+)
 from factorloom.spark._session import is_connected
 from factorloom.spark._shards import Piece, joined
 from factorloom.spark._values import shipped
 
-_CONNECT_BYTES = 2**26  # Under Spark Connect whole weights travel inside a request, whose size is limited.
+_CONNECT_BYTES = (
+    2**26
+)  # Under Spark Connect whole weights travel inside a request, whose size is limited.
 _FIRST_PARCEL = 1  # the turn: after all of a shard's pieces
 
 
@@ -31,8 +41,12 @@ class Share(NamedTuple):
 
 def most_whole_bytes(spark: SparkSession) -> int:
     """A quarter of an executor's memory."""
-    size = re.fullmatch(r"(\d+)([kmgt]?)b?", str(spark.conf.get("spark.executor.memory", "2g")).strip().lower())
-    quarter = int(size[1]) << 10 * (1 + "kmgt".index(size[2] or "m")) >> 2 if size else _CONNECT_BYTES
+    size = re.fullmatch(
+        r"(\d+)([kmgt]?)b?", str(spark.conf.get("spark.executor.memory", "2g")).strip().lower()
+    )
+    quarter = (
+        int(size[1]) << 10 * (1 + "kmgt".index(size[2] or "m")) >> 2 if size else _CONNECT_BYTES
+    )
     return min(quarter, _CONNECT_BYTES if is_connected(spark) else 2**30)
 
 
@@ -45,7 +59,9 @@ class Shipping:
         return weights.table.nbytes <= self._most_whole
 
     @contextlib.contextmanager
-    def each_share(self, weights: Weights, work: Callable[[Share], Iterable[Message]]) -> Iterator[DataFrame]:
+    def each_share(
+        self, weights: Weights, work: Callable[[Share], Iterable[Message]]
+    ) -> Iterator[DataFrame]:
         """What `work` makes of each shard that has rows."""
         if not self.ships_whole(weights):
             yield self._with_excerpts(weights, work)
@@ -62,12 +78,22 @@ class Shipping:
     @functools.cached_property
     def _touched(self) -> list[Message]:
         def touched(messages: Iterator[Message]) -> list[Message]:
-            return [Message(shard, 0, _features_of(joined(pieces))) for shard, pieces in by_key(messages).items()]
+            return [
+                Message(shard, 0, _features_of(joined(pieces)))
+                for shard, pieces in by_key(messages).items()
+            ]
 
         return list(collected(answered(self.shards, touched)))
 
-    def _with_excerpts(self, weights: Weights, work: Callable[[Share], Iterable[Message]]) -> DataFrame:
-        shape, cross_scale, bias, shared = weights.shape, weights.cross_scale, weights.bias, weights.shared
+    def _with_excerpts(
+        self, weights: Weights, work: Callable[[Share], Iterable[Message]]
+    ) -> DataFrame:
+        shape, cross_scale, bias, shared = (
+            weights.shape,
+            weights.cross_scale,
+            weights.bias,
+            weights.shared,
+        )
         step = max(1, PARCEL_BYTES // weights.table[0].nbytes)
         parcels = (
             Message(shard, _FIRST_PARCEL + start, weights.table[features[start : start + step]])
@@ -78,10 +104,22 @@ class Shipping:
         def share(messages: Iterator[Message]) -> Iterator[Message]:
             for shard, arrived in by_key(messages).items():
                 piece = joined([each for each in arrived if isinstance(each, Piece)])
-                features, table = _features_of(piece), np.concatenate([x for x in arrived if not isinstance(x, Piece)])
+                features, table = (
+                    _features_of(piece),
+                    np.concatenate([x for x in arrived if not isinstance(x, Piece)]),
+                )
                 arrived.clear()
-                own = Weights(shape._replace(features=len(features)), cross_scale, table, bias, shared)
-                yield from work(Share(shard, Piece(*(_renumbered(side, features) for side in piece)), own, features))
+                own = Weights(
+                    shape._replace(features=len(features)), cross_scale, table, bias, shared
+                )
+                yield from work(
+                    Share(
+                        shard,
+                        Piece(*(_renumbered(side, features) for side in piece)),
+                        own,
+                        features,
+                    )
+                )
 
         return answered(routed(self.shards.union(posted(self._spark, parcels)), self.count), share)
 
@@ -92,4 +130,6 @@ def _features_of(piece: Piece) -> np.ndarray:
 
 def _renumbered(examples: Examples, features: np.ndarray) -> Examples:
     rows = examples.rows
-    return examples._replace(rows=rows._replace(features=np.searchsorted(features, rows.features).astype(np.uint32)))
+    return examples._replace(
+        rows=rows._replace(features=np.searchsorted(features, rows.features).astype(np.uint32))
+    )

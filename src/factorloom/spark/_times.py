@@ -20,7 +20,9 @@ def wall_clock(column: Column, zone: str) -> Column:
     def convert(instants: pa.Array) -> pa.Array:
         micros = instants.fill_null(0).to_numpy()
         wall = micros + offsets_at(micros // 10**6, zone).astype(np.int64) * 10**6
-        return pa.array(wall, pa.timestamp("us"), mask=instants.is_null().to_numpy(zero_copy_only=False))
+        return pa.array(
+            wall, pa.timestamp("us"), mask=instants.is_null().to_numpy(zero_copy_only=False)
+        )
 
     return functions.arrow_udf(convert, types.TimestampNTZType())(functions.unix_micros(column))  # type: ignore[call-overload]
 
@@ -31,7 +33,9 @@ def with_offset(column: Column, zone: str) -> Column:
     minutes = functions.timestamp_diff("MINUTE", utc, wall)
     size = functions.abs(minutes)
     sign, hours = functions.when(minutes < 0, "-").otherwise("+"), functions.floor(size / 60)
-    return functions.concat(wall.cast("string"), functions.format_string("%s%02d:%02d", sign, hours, size % 60))
+    return functions.concat(
+        wall.cast("string"), functions.format_string("%s%02d:%02d", sign, hours, size % 60)
+    )
 
 
 def zone_of(frame: DataFrame, name: str) -> str:
@@ -43,7 +47,11 @@ def zone_of(frame: DataFrame, name: str) -> str:
     column, leaves = plan.output().apply(frame.columns.index(name)), plan.collectLeaves()
     for leaf in map(leaves.apply, range(leaves.size())):
         from_files = leaf.nodeName() == "LogicalRelation" and leaf.outputSet().contains(column)
-        if from_files and leaf.relation().toString() == "parquet" and (files := leaf.relation().inputFiles()):
+        if (
+            from_files
+            and leaf.relation().toString() == "parquet"
+            and (files := leaf.relation().inputFiles())
+        ):
             return _recorded_zone(spark.sparkContext, files[0], name)
     return str(spark.conf.get(_SESSION_ZONE))
 
@@ -52,7 +60,9 @@ def _recorded_zone(context: Any, uri: str, name: str) -> str:
     """Parquet holds instants in UTC. Writers built on Arrow add each column's zone to the footer."""
     apache = context._jvm.org.apache
     path = apache.hadoop.fs.Path(context._jvm.java.net.URI(uri))
-    file = apache.parquet.hadoop.util.HadoopInputFile.fromPath(path, context._jsc.hadoopConfiguration())
+    file = apache.parquet.hadoop.util.HadoopInputFile.fromPath(
+        path, context._jsc.hadoopConfiguration()
+    )
     reader = apache.parquet.hadoop.ParquetFileReader.open(file)
     try:
         recorded = reader.getFileMetaData().getKeyValueMetaData().get("ARROW:schema")
@@ -60,5 +70,13 @@ def _recorded_zone(context: Any, uri: str, name: str) -> str:
         reader.close()
     fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(recorded))) if recorded else []
     return (
-        next((getattr(field.type, "tz", None) for field in fields if field.name.lower() == name.lower()), None) or "UTC"
+        next(
+            (
+                getattr(field.type, "tz", None)
+                for field in fields
+                if field.name.lower() == name.lower()
+            ),
+            None,
+        )
+        or "UTC"
     )

@@ -13,7 +13,9 @@ from pyspark.sql import SparkSession
 
 from factorloom.spark._session import is_connected
 
-_MOST_BYTES_IN_A_REQUEST = 2**22  # Spark Connect takes 128 MiB in all, and one plan may hold many models.
+_MOST_BYTES_IN_A_REQUEST = (
+    2**22
+)  # Spark Connect takes 128 MiB in all, and one plan may hold many models.
 
 
 def shipped(spark: SparkSession, value: Any) -> Any:

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
 
-from factorloom._click.data.counting import count_threshold
-from factorloom._click.encoding.spellings import Spelling
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.encoding.vocabulary import FREQUENT_ID, Census
+from factorloom._fm.data.counting import count_threshold
+from factorloom._fm.encoding.spellings import Spelling
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.vocabulary import FREQUENT_ID, Census
 from factorloom.spark._coding import counted_role
 from factorloom.spark._messages import Message, answered, by_key, collected, routed
 from factorloom.spark._pilot import Outline
@@ -19,7 +19,9 @@ MOST_RARE_NUMBERS = 100_000  # of a column. With more, its bins come from a samp
 _STRAYS, _SPELLINGS = -1, -2  # keys
 
 
-def build_encoder(coded: DataFrame, outline: Outline, parts: int, max_features: int | None) -> tuple[TableEncoder, int]:
+def build_encoder(
+    coded: DataFrame, outline: Outline, parts: int, max_features: int | None
+) -> tuple[TableEncoder, int]:
     """The encoder of the outline's fields, and the number of stray labels. Each value is summed in one part."""
     min_count, most_rare = outline.min_count, max(1, MOST_RARE_NUMBERS // parts)
 
@@ -31,7 +33,11 @@ def build_encoder(coded: DataFrame, outline: Outline, parts: int, max_features: 
             tallies = {at: tally.drop_nulls() for at, tally in batch.tallies.items()}
             homes = {at: _hashes(tally["value"]) % parts for at, tally in tallies.items()}
             for part in range(parts):
-                yield Message(part, partition, {at: tally.filter(homes[at] == part) for at, tally in tallies.items()})
+                yield Message(
+                    part,
+                    partition,
+                    {at: tally.filter(homes[at] == part) for at, tally in tallies.items()},
+                )
         yield Message(_SPELLINGS, partition, spellings)
 
     def add_up(messages: Iterator[Message]) -> Iterator[Message]:
@@ -41,25 +47,40 @@ def build_encoder(coded: DataFrame, outline: Outline, parts: int, max_features: 
         for part, tallies in arrived.items():
             for at in tallies[0]:
                 total = _total(each[at] for each in tallies)
-                needed = total["count"] >= (min_count if total["value"].dtype == pl.String else FREQUENT_ID)
+                needed = total["count"] >= (
+                    min_count if total["value"].dtype == pl.String else FREQUENT_ID
+                )
                 if total["value"].dtype != pl.String:
-                    needed |= pl.Series(np.arange(len(total)) % max(1, -(-len(total) // most_rare)) == 0)
+                    needed |= pl.Series(
+                        np.arange(len(total)) % max(1, -(-len(total) // most_rare)) == 0
+                    )
                 yield Message(at, part, (total.filter(needed), total["count"].sum()))
 
     totals = by_key(collected(answered(routed(answered(coded, spread), parts), add_up)))
     spellings = _merged([outline.spellings, *totals.pop(_SPELLINGS)])
     strays, fields, censuses = sum(totals.pop(_STRAYS)), list(outline.fields), {}
     for at, found in totals.items():
-        kept, separator = pl.concat(part for part, _ in found).sort("value"), getattr(fields[at], "separator", None)
+        kept, separator = (
+            pl.concat(part for part, _ in found).sort("value"),
+            getattr(fields[at], "separator", None),
+        )
         role = str(counted_role(fields[at]))
-        censuses[at] = Census(fields[at].column, role, kept["value"], kept["count"].to_numpy(), separator)
-    threshold = count_threshold([census.counts for census in censuses.values()], min_count, max_features)
+        censuses[at] = Census(
+            fields[at].column, role, kept["value"], kept["count"].to_numpy(), separator
+        )
+    threshold = count_threshold(
+        [census.counts for census in censuses.values()], min_count, max_features
+    )
     for at, census in censuses.items():
         fields[at] = census.field(threshold)
-        if cells := sum(count for _, count in totals[at]):  # The values that stayed in Spark are rare too.
+        if cells := sum(
+            count for _, count in totals[at]
+        ):  # The values that stayed in Spark are rare too.
             share = 1 - (1 - fields[at].rare_share) * census.counts.sum() / cells
             fields[at] = dataclasses.replace(fields[at], rare_share=round(float(share), 4))
-    return TableEncoder.canonical(fields, sums_items=outline.sums_items, spellings=spellings), strays
+    return TableEncoder.canonical(
+        fields, sums_items=outline.sums_items, spellings=spellings
+    ), strays
 
 
 def _merged(parts: Iterable[dict[str, Spelling]]) -> dict[str, Spelling]:

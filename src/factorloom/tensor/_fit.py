@@ -22,7 +22,11 @@ from factorloom.tensor._vectors import padded_width
 
 MOST_FACTORS = 1024
 _DEAD = 1e-4  # A component this far below the tensor's own norm has collapsed.
-_COPIES = {"als": 3, "gradient": 6, "admm": 9}  # Arrays of a factor's size that each solver may hold at once.
+_COPIES = {
+    "als": 3,
+    "gradient": 6,
+    "admm": 9,
+}  # Arrays of a factor's size that each solver may hold at once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +34,17 @@ class CP:
     """A sum of components, each the outer product of one column from every mode's factor."""
 
     factors: list[np.ndarray]  # float32, rows × components.
-    losses: list[float] = field(default_factory=list)  # The objective at the start, and after each epoch.
+    losses: list[float] = field(
+        default_factory=list
+    )  # The objective at the start, and after each epoch.
     seconds: list[float] = field(default_factory=list)  # The time of each epoch.
 
     @property
     def strengths(self) -> np.ndarray:
         """The norm of each component."""
-        return np.sqrt(np.prod([np.einsum("ij,ij->j", f, f).astype(np.float64) for f in self.factors], axis=0))
+        return np.sqrt(
+            np.prod([np.einsum("ij,ij->j", f, f).astype(np.float64) for f in self.factors], axis=0)
+        )
 
     def predict(self, indices: ArrayLike) -> np.ndarray:
         """The value at each row of `indices`."""
@@ -68,7 +76,11 @@ def fit_cp(
     graphs = graphs or {}
     _check(tensor, n_factors, l2, graphs, solver, epochs, decay)
     with single_threaded_blas(), Workers(threads) as workers, np.errstate(all="ignore"):
-        factors = svd_start(tensor, n_factors, random_state) if start is None else _given(start, tensor, n_factors)
+        factors = (
+            svd_start(tensor, n_factors, random_state)
+            if start is None
+            else _given(start, tensor, n_factors)
+        )
         problem = Problem(tensor, graphs, l2, factors, workers)
         del factors
         fitted = solve(problem, solver, epochs, decay)
@@ -78,7 +90,11 @@ def fit_cp(
 
 def solve(problem: Problem, solver: str, epochs: int, decay: float) -> CP:
     """Run a solver from the problem's present factors."""
-    sweeps = _solvers.gradient(problem, decay) if solver == "gradient" else getattr(_solvers, solver)(problem)
+    sweeps = (
+        _solvers.gradient(problem, decay)
+        if solver == "gradient"
+        else getattr(_solvers, solver)(problem)
+    )
     losses, seconds = [], []
     with progress("Factorising", epochs) as advance, np.errstate(all="ignore"):
         losses.append(_finite(problem.measure()))
@@ -105,7 +121,9 @@ def check_alive(fitted: CP, tensor: SparseTensor) -> None:
     if not alive:
         raise TrainingError("every component collapsed to zero; lower l2 or the graph weights")
     if alive < rank / 2:
-        warn(f"{rank - alive} of {rank} components collapsed to zero; lower l2, or use fewer factors")
+        warn(
+            f"{rank - alive} of {rank} components collapsed to zero; lower l2, or use fewer factors"
+        )
 
 
 def bytes_to_fit(shape: Sequence[int], n_factors: int, solver: str) -> int:
@@ -115,7 +133,9 @@ def bytes_to_fit(shape: Sequence[int], n_factors: int, solver: str) -> int:
 def require_room(shape: Sequence[int], n_factors: int, solver: str) -> None:
     """Refuse a fit whose factors cannot be held."""
     size = bytes_to_fit(shape, n_factors, solver)
-    require_memory(size, f"a fit with {n_factors:,} factors for {sum(shape):,} rows", "use fewer factors")
+    require_memory(
+        size, f"a fit with {n_factors:,} factors for {sum(shape):,} rows", "use fewer factors"
+    )
 
 
 def _finite(loss: float) -> float:
@@ -125,17 +145,25 @@ def _finite(loss: float) -> float:
 
 
 def _check(
-    tensor: SparseTensor, n_factors: int, l2: float, graphs: Mapping[int, Any], solver: str, epochs: int, decay: float
+    tensor: SparseTensor,
+    n_factors: int,
+    l2: float,
+    graphs: Mapping[int, Any],
+    solver: str,
+    epochs: int,
+    decay: float,
 ) -> None:
     whole = int | np.integer
     needs = {
         "the tensor needs a value that is not zero": tensor.values.any(),
-        f"n_factors must be from 1 to {MOST_FACTORS}": isinstance(n_factors, whole) and 1 <= n_factors <= MOST_FACTORS,
+        f"n_factors must be from 1 to {MOST_FACTORS}": isinstance(n_factors, whole)
+        and 1 <= n_factors <= MOST_FACTORS,
         "epochs must be a whole number, 0 or more": isinstance(epochs, whole) and epochs >= 0,
         "l2 must be finite and not negative": 0 <= l2 < math.inf,
         "decay must be above 0, and at most 1": 0 < decay <= 1,
         f"solver must be one of {', '.join(_COPIES)}": solver in _COPIES,
-        f"graphs must be keyed by mode, 0 to {len(tensor.shape) - 1}": set(graphs) <= set(range(len(tensor.shape))),
+        f"graphs must be keyed by mode, 0 to {len(tensor.shape) - 1}": set(graphs)
+        <= set(range(len(tensor.shape))),
     }
     for need, met in needs.items():
         if not met:
@@ -144,7 +172,12 @@ def _check(
 
 
 def _given(start: Sequence[ArrayLike], tensor: SparseTensor, rank: int) -> list[np.ndarray]:
-    factors, shapes = [np.asarray(factor, np.float32) for factor in start], [(size, rank) for size in tensor.shape]
-    if [factor.shape for factor in factors] != shapes or not all(np.isfinite(factor).all() for factor in factors):
+    factors, shapes = (
+        [np.asarray(factor, np.float32) for factor in start],
+        [(size, rank) for size in tensor.shape],
+    )
+    if [factor.shape for factor in factors] != shapes or not all(
+        np.isfinite(factor).all() for factor in factors
+    ):
         raise InputError(f"start must hold finite factors of the shapes {shapes}")
     return factors

@@ -23,7 +23,9 @@ class Graph(NamedTuple):
         """From a dense or sparse matrix. Self-links add nothing to the objective, and are dropped."""
         links = csr_array(matrix, dtype=np.float32, copy=True)
         if links.shape != (size, size):
-            raise InputError(f"the graph of a mode with {size:,} rows must be {size:,} × {size:,}, not {links.shape}")
+            raise InputError(
+                f"the graph of a mode with {size:,} rows must be {size:,} × {size:,}, not {links.shape}"
+            )
         links.check_format()
         if not (np.isfinite(links.data) & (links.data >= 0)).all():
             raise InputError("a graph's weights must be finite and not negative")
@@ -31,11 +33,18 @@ class Graph(NamedTuple):
             raise InputError("a graph must be symmetric; use graph.maximum(graph.T)")
         links.data[links.indices == np.repeat(np.arange(size), np.diff(links.indptr))] = 0
         links.eliminate_zeros()
-        return cls(links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data, links.sum(axis=1))
+        return cls(
+            links.indptr.astype(np.int64),
+            links.indices.astype(np.int32),
+            links.data,
+            links.sum(axis=1),
+        )
 
 
 @inline
-def _pull_span(graph: Graph, factor: np.ndarray, row: int, out: int, column: int, lanes: int) -> None:
+def _pull_span(
+    graph: Graph, factor: np.ndarray, row: int, out: int, column: int, lanes: int
+) -> None:
     first, last = graph.starts[row], graph.starts[row + 1]
     others, weights = graph.others[first:last], graph.weights[first:last]
     own, partial = load(at(factor, row), column, lanes), splat(0, lanes)

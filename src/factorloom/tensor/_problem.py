@@ -37,7 +37,9 @@ class Mode:
         self.pieces = _pieces(unfolding.cells.starts, passes * width * self.rank, passes * width)
         self.gram: Any = sum(self.partial_gram(*piece) for piece in self.pieces)
         self.degrees = np.zeros(rows, np.float32) if graph is None else graph.degrees
-        self.pull = aligned_zeros(0 if graph is None else rows, width)  # A F, as of the last `Problem.measure`.
+        self.pull = aligned_zeros(
+            0 if graph is None else rows, width
+        )  # A F, as of the last `Problem.measure`.
         self._graph_pieces = [] if graph is None else _pieces(graph.starts, width, width)
 
     def partial_gram(self, start: int, stop: int) -> np.ndarray:
@@ -53,7 +55,12 @@ class Problem:
     """½ Σ c (R - R̂)² over all cells, + ½ tr(Fᵀ L F) + ½ l2 ‖F‖² for each mode's factor F and Laplacian L."""
 
     def __init__(
-        self, tensor: SparseTensor, graphs: Mapping[int, Any], l2: float, start: Sequence[np.ndarray], workers: Workers
+        self,
+        tensor: SparseTensor,
+        graphs: Mapping[int, Any],
+        l2: float,
+        start: Sequence[np.ndarray],
+        workers: Workers,
     ) -> None:
         self.l2, self.workers = l2, workers
         self._stored_loss: float | None = None
@@ -64,14 +71,20 @@ class Problem:
 
         self.modes = workers.map(prepare, range(len(tensor.shape)))
         squares = np.square(tensor.values, dtype=np.float64)
-        self.loss_at_zero = 0.5 * float(squares.sum() if tensor.confidence is None else squares @ tensor.confidence)
+        self.loss_at_zero = 0.5 * float(
+            squares.sum() if tensor.confidence is None else squares @ tensor.confidence
+        )
 
     def design(self, mode: Mode) -> Design:
-        return Design(mode.unfolding.cells, *mode.unfolding.tables([each.factor for each in self.modes]))
+        return Design(
+            mode.unfolding.cells, *mode.unfolding.tables([each.factor for each in self.modes])
+        )
 
     def systems(self, mode: Mode, pull: np.ndarray) -> RowSystems:
         """The systems of a mode's rows, each drawn by `pull` with the strength of its degree."""
-        return RowSystems(self.design(mode), self.gram_without(mode), mode.degrees + np.float32(self.l2), pull)
+        return RowSystems(
+            self.design(mode), self.gram_without(mode), mode.degrees + np.float32(self.l2), pull
+        )
 
     def gram_without(self, mode: Mode) -> np.ndarray:
         return np.prod([other.gram for other in self.modes if other is not mode], axis=0)
@@ -82,7 +95,9 @@ class Problem:
 
     def update(self, mode: Mode, change: Callable[[int, int], float | None]) -> None:
         """Call `change(start, stop)` on every range of the factor's rows. It may give their new stored loss."""
-        results = self.workers.map(lambda piece: (change(*piece), mode.partial_gram(*piece)), mode.pieces)
+        results = self.workers.map(
+            lambda piece: (change(*piece), mode.partial_gram(*piece)), mode.pieces
+        )
         losses, grams = zip(*results, strict=True)
         mode.gram, self._stored_loss = sum(grams), None if None in losses else sum(losses)
 
@@ -94,9 +109,13 @@ class Problem:
         if self._stored_loss is None:
             first, design = self.modes[0], self.design(self.modes[0])
             self._stored_loss = sum(
-                self.run([partial(stored_loss, design, first.factor, *rows) for rows in first.pieces])
+                self.run(
+                    [partial(stored_loss, design, first.factor, *rows) for rows in first.pieces]
+                )
             )
-        roughness = sum(sum(self.run(mode.pull_tasks(mode.factor, mode.pull))) for mode in self.modes)
+        roughness = sum(
+            sum(self.run(mode.pull_tasks(mode.factor, mode.pull))) for mode in self.modes
+        )
         grams = [mode.gram for mode in self.modes]
         squares = np.prod(grams, axis=0).sum() + self.l2 * sum(map(np.trace, grams)) + roughness
         return float(self.loss_at_zero + self._stored_loss + squares / 2)

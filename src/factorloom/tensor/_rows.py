@@ -31,18 +31,24 @@ class Design(NamedTuple):
 class RowSystems:
     """The systems of one mode's rows. `shift` has a float32 for each row; `pull` is padded, or has no rows if zero."""
 
-    def __init__(self, design: Design, gram: np.ndarray, shift: np.ndarray, pull: np.ndarray) -> None:
+    def __init__(
+        self, design: Design, gram: np.ndarray, shift: np.ndarray, pull: np.ndarray
+    ) -> None:
         self._terms = design, shift, pull
         self._gram = padded(gram)
         self._exact = not len(design.cells.extra)
         if self._exact:
             values, vectors = np.linalg.eigh(gram)
-            floored = np.maximum(values, 1e-7 * values[-1] + _TINY)  # Below this, float32 sees only noise.
+            floored = np.maximum(
+                values, 1e-7 * values[-1] + _TINY
+            )  # Below this, float32 sees only noise.
             self._basis = padded(vectors), padded(vectors.T), _padded_with_ones(floored)
         else:
             self._diagonal = _padded_with_ones(np.maximum(np.diag(gram), _TINY))
 
-    def solve(self, factor: np.ndarray, start: int, stop: int, steps: int = CG_STEPS) -> float | None:
+    def solve(
+        self, factor: np.ndarray, start: int, stop: int, steps: int = CG_STEPS
+    ) -> float | None:
         """Update these rows in place: exactly if no cell has a confidence, else by conjugate-gradient steps.
 
         The exact way also gives the rows' `stored_loss`, at no cost.
@@ -53,7 +59,9 @@ class RowSystems:
         _solve_by_cg(*self._terms, self._gram, self._diagonal, factor, start, stop, steps, work)
         return None
 
-    def residuals(self, factor: np.ndarray, start: int, stop: int, out: np.ndarray, *, targets: bool = True) -> None:
+    def residuals(
+        self, factor: np.ndarray, start: int, stop: int, out: np.ndarray, *, targets: bool = True
+    ) -> None:
         """Write the right side less the left at these rows of `factor`; with the cells' targets, or as if zero."""
         work = aligned_zeros(6, QUAD, factor.shape[1])
         _residuals(*self._terms, self._gram, factor, start, stop, np.float32(targets), out, work)
@@ -64,7 +72,9 @@ def _padded_with_ones(values: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _add_span(design: Design, first: int, last: int, weights: int, out: int, column: int, lanes: int) -> None:
+def _add_span(
+    design: Design, first: int, last: int, weights: int, out: int, column: int, lanes: int
+) -> None:
     lefts, rights = design.cells.left[first:last], design.cells.right[first:last]
     partial = load(out, column, lanes)
     for cell in range(len(lefts)):
@@ -75,13 +85,19 @@ def _add_span(design: Design, first: int, last: int, weights: int, out: int, col
 
 
 @inline
-def _add_three_vectors(design: Design, first: int, last: int, weights: int, out: int, column: int) -> None:
+def _add_three_vectors(
+    design: Design, first: int, last: int, weights: int, out: int, column: int
+) -> None:
     """A span of 48 columns, in one pass over the cells."""
     lefts, rights = design.cells.left[first:last], design.cells.right[first:last]
     wide, narrow = load(out, column, 32), load(out, column + 32, 16)
     for cell in range(len(lefts)):
         as_written()
-        left, right, weight = at(design.left, lefts[cell]), at(design.right, rights[cell]), load(weights, cell, 1)
+        left, right, weight = (
+            at(design.left, lefts[cell]),
+            at(design.right, rights[cell]),
+            load(weights, cell, 1),
+        )
         wide += load(left, column, 32) * load(right, column, 32) * weight
         narrow += load(left, column + 32, 16) * load(right, column + 32, 16) * weight
     store(out, column, wide)
@@ -105,7 +121,10 @@ def _add_cells(design: Design, first: int, last: int, weights: int, out: int) ->
 @inline
 def _predict(design: Design, cell: int, row: int) -> float:
     index = np.uint64(cell)
-    left, right = at(design.left, design.cells.left[index]), at(design.right, design.cells.right[index])
+    left, right = (
+        at(design.left, design.cells.left[index]),
+        at(design.right, design.cells.right[index]),
+    )
     return triple_dot(left, right, row, design.left.shape[1])
 
 
@@ -147,7 +166,9 @@ def _apply(
 
 
 @inline
-def _copy_rows(source: np.ndarray, source_row: int, out: np.ndarray, out_row: int, count: int) -> None:
+def _copy_rows(
+    source: np.ndarray, source_row: int, out: np.ndarray, out_row: int, count: int
+) -> None:
     for column in range(0, count * out.shape[1], 16):
         store(at(out, out_row), column, load(at(source, source_row), column, 16))
 
@@ -201,7 +222,14 @@ def _solve_by_cg(
     work: np.ndarray,
 ) -> None:
     """Conjugate gradients from the present rows, four in step, preconditioned by the diagonal of G and the shift."""
-    residual, direction, image, scaled, weights, sizes = work[0], work[1], work[2], work[3], work[4], work[5, 0]
+    residual, direction, image, scaled, weights, sizes = (
+        work[0],
+        work[1],
+        work[2],
+        work[3],
+        work[4],
+        work[5, 0],
+    )
     width = factor.shape[1]
     for row in range(start, stop, QUAD):
         count = min(QUAD, stop - row)
@@ -209,7 +237,9 @@ def _solve_by_cg(
         _apply(design, shift, gram, row, count, np.float32(1), direction, residual, weights)
         _add_pull(pull, row, count, residual)
         for member in range(count):
-            sizes[member] = _precondition(at(residual, member), diagonal, shift[row + member], at(direction, member))
+            sizes[member] = _precondition(
+                at(residual, member), diagonal, shift[row + member], at(direction, member)
+            )
         for _ in range(steps):
             _apply(design, shift, gram, row, count, np.float32(0), direction, image, weights)
             for member in range(count):
@@ -250,7 +280,9 @@ def _solve_exactly(
         _add_pull(pull, row, count, plain)
         multiply_quad(plain, into_basis, rotated)
         for member in range(count):
-            _precondition(at(rotated, member), eigenvalues, shift[row + member], at(rotated, member))
+            _precondition(
+                at(rotated, member), eigenvalues, shift[row + member], at(rotated, member)
+            )
         multiply_quad(rotated, from_basis, plain)
         _copy_rows(plain, 0, factor, row, count)
         loss -= dot(at(plain, 0), at(sums, 0), count * width)

@@ -40,7 +40,9 @@ def downhill(problem: Problem, mode: Mode) -> np.ndarray:
 
 def _descend(problem: Problem, mode: Mode, share: float) -> None:
     steepest = downhill(problem, mode)
-    direction = steepest / max(abs(steepest).max(), np.float32(1e-30))  # Scaled, to keep its image within float32.
+    direction = steepest / max(
+        abs(steepest).max(), np.float32(1e-30)
+    )  # Scaled, to keep its image within float32.
     slope = np.einsum("ij,ij->", direction, steepest, dtype=np.float64)
     pull = aligned_zeros(*mode.pull.shape)
     problem.run(mode.pull_tasks(direction, pull))
@@ -54,9 +56,13 @@ def _descend(problem: Problem, mode: Mode, share: float) -> None:
     problem.update(mode, move)
 
 
-def _residuals(problem: Problem, mode: Mode, factor: np.ndarray, pull: np.ndarray, *, targets: bool) -> np.ndarray:
+def _residuals(
+    problem: Problem, mode: Mode, factor: np.ndarray, pull: np.ndarray, *, targets: bool
+) -> np.ndarray:
     systems, out = problem.systems(mode, pull), aligned_zeros(*factor.shape)
-    problem.run([partial(systems.residuals, factor, *piece, out, targets=targets) for piece in mode.pieces])
+    problem.run(
+        [partial(systems.residuals, factor, *piece, out, targets=targets) for piece in mode.pieces]
+    )
     return out
 
 
@@ -66,7 +72,11 @@ def admm(problem: Problem) -> Iterator[None]:
     A row's penalty is its degree. The copy's Laplacian system is then so well conditioned that each Jacobi step halves
     its error.
     """
-    copies = {mode: (padded(mode.factor), np.zeros_like(mode.factor)) for mode in problem.modes if mode.graph}
+    copies = {
+        mode: (padded(mode.factor), np.zeros_like(mode.factor))
+        for mode in problem.modes
+        if mode.graph
+    }
     while True:
         for mode in problem.modes:
             if mode in copies:

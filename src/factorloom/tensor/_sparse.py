@@ -37,13 +37,17 @@ class SparseTensor:
             if (self._confidence <= 0).any():
                 raise InputError("confidence must be positive")
         if (np.diff(np.sort(cell_keys(self._indices, self._shape))) == 0).any():
-            raise InputError("a cell is listed twice; add up its values first, or count events with from_events")
+            raise InputError(
+                "a cell is listed twice; add up its values first, or count events with from_events"
+            )
 
     @classmethod
     def from_events(cls, indices: ArrayLike, shape: Sequence[int] | None = None) -> "SparseTensor":
         """The tensor that counts how often each row of `indices` occurs."""
         indices, shape = checked_indices(indices, shape)
-        _, first, counts = np.unique(cell_keys(indices, shape), return_index=True, return_counts=True)
+        _, first, counts = np.unique(
+            cell_keys(indices, shape), return_index=True, return_counts=True
+        )
         return cls(indices[first], counts, shape)
 
     @property
@@ -66,16 +70,24 @@ class SparseTensor:
         return f"<SparseTensor: {len(self.values):,} cells in {' × '.join(f'{size:,}' for size in self.shape)}>"
 
 
-def checked_indices(indices: ArrayLike, shape: Sequence[int] | None) -> tuple[np.ndarray, tuple[int, ...]]:
+def checked_indices(
+    indices: ArrayLike, shape: Sequence[int] | None
+) -> tuple[np.ndarray, tuple[int, ...]]:
     """A read-only int32 copy, and the shape that holds it."""
     indices = np.asarray(indices)
     if indices.ndim != 2 or indices.shape[1] < 2 or indices.dtype.kind not in "iu":
-        raise InputError("indices must be whole numbers, with a row for each cell and a column for each of 2+ modes")
+        raise InputError(
+            "indices must be whole numbers, with a row for each cell and a column for each of 2+ modes"
+        )
     least = [int(column.max(initial=0)) + 1 for column in indices.T]
     sizes = tuple(least if shape is None else map(int, shape))
-    fits = len(sizes) == len(least) and all(a <= b <= _LARGEST_MODE for a, b in zip(least, sizes, strict=True))
+    fits = len(sizes) == len(least) and all(
+        a <= b <= _LARGEST_MODE for a, b in zip(least, sizes, strict=True)
+    )
     if not fits or indices.min(initial=0) < 0:
-        raise InputError(f"the indices do not lie in the shape {sizes}, or a mode has over {_LARGEST_MODE:,} rows")
+        raise InputError(
+            f"the indices do not lie in the shape {sizes}, or a mode has over {_LARGEST_MODE:,} rows"
+        )
     indices = np.array(indices, np.int32, order="F")
     indices.flags.writeable = False
     return indices, sizes
@@ -83,8 +95,14 @@ def checked_indices(indices: ArrayLike, shape: Sequence[int] | None) -> tuple[np
 
 def _checked_numbers(numbers: ArrayLike, count: int, name: str) -> np.ndarray:
     numbers = np.asarray(numbers)
-    if numbers.shape != (count,) or numbers.dtype.kind not in "biuf" or not (abs(numbers) <= _LARGEST_VALUE).all():
-        raise InputError(f"{name} must hold one number for each of the {count:,} cells, within ±{_LARGEST_VALUE:g}")
+    if (
+        numbers.shape != (count,)
+        or numbers.dtype.kind not in "biuf"
+        or not (abs(numbers) <= _LARGEST_VALUE).all()
+    ):
+        raise InputError(
+            f"{name} must hold one number for each of the {count:,} cells, within ±{_LARGEST_VALUE:g}"
+        )
     numbers = numbers.astype(np.float32)
     numbers.flags.writeable = False
     return numbers
@@ -117,24 +135,38 @@ class Unfolding:
     cells: SortedCells
     left_mode: int
     right_modes: list[int]
-    combinations: np.ndarray | None  # The rows of `right_modes` behind each right row, unless there is just one mode.
+    combinations: (
+        np.ndarray | None
+    )  # The rows of `right_modes` behind each right row, unless there is just one mode.
 
     @classmethod
     def of(cls, tensor: SparseTensor, mode: int) -> "Unfolding":
         indices, shape, count = tensor.indices, tensor.shape, len(tensor.values)
-        left, *rest = sorted((other for other in range(len(shape)) if other != mode), key=lambda other: -shape[other])
+        left, *rest = sorted(
+            (other for other in range(len(shape)) if other != mode), key=lambda other: -shape[other]
+        )
         if len(rest) == 1:
             right, combinations = indices[:, rest[0]], None
         else:
             keys = cell_keys(indices[:, rest], [shape[other] for other in rest])
             _, first, right = np.unique(keys, return_index=True, return_inverse=True)
             combinations = indices[first][:, rest]
-        by_row = coo_array((np.ones(count, bool), (indices[:, mode], np.arange(count))), (shape[mode], count)).tocsr()
-        order, target, extra = by_row.indices, tensor.values[by_row.indices], np.zeros(0, np.float32)
+        by_row = coo_array(
+            (np.ones(count, bool), (indices[:, mode], np.arange(count))), (shape[mode], count)
+        ).tocsr()
+        order, target, extra = (
+            by_row.indices,
+            tensor.values[by_row.indices],
+            np.zeros(0, np.float32),
+        )
         if tensor.confidence is not None:
             target, extra = target * tensor.confidence[order], tensor.confidence[order] - 1
         cells = SortedCells(
-            by_row.indptr.astype(np.int64), indices[order, left], right[order].astype(np.int32), target, extra
+            by_row.indptr.astype(np.int64),
+            indices[order, left],
+            right[order].astype(np.int32),
+            target,
+            extra,
         )
         return cls(cells, left, rest, combinations)
 

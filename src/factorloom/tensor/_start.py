@@ -30,10 +30,16 @@ def svd_start(tensor: SparseTensor, rank: int, seed: int) -> list[np.ndarray]:
     strengths[spare] = strengths[~spare].min(initial=strengths.max()) or 1
     for mode in rest:
         factors[mode] = 1 + _NOISE * random.standard_normal((shape[mode], rank), np.float32)
-    for component, cell in zip(np.flatnonzero(spare), _some_cells(tensor, spare.sum(), random), strict=True):
+    for component, cell in zip(
+        np.flatnonzero(spare), _some_cells(tensor, spare.sum(), random), strict=True
+    ):
         for mode, fibre in enumerate(_fibres(tensor, cell)):
-            factors[mode][:, component] = fibre + _NOISE * random.standard_normal(len(fibre)) / math.sqrt(len(fibre))
-    norms = (unit * strengths / math.sqrt(math.prod(shape[mode] for mode in rest))) ** (1 / len(shape))
+            factors[mode][:, component] = fibre + _NOISE * random.standard_normal(
+                len(fibre)
+            ) / math.sqrt(len(fibre))
+    norms = (unit * strengths / math.sqrt(math.prod(shape[mode] for mode in rest))) ** (
+        1 / len(shape)
+    )
     for factor in factors.values():
         factor *= norms / _column_norms(factor)
     return [factors[mode] for mode in range(len(shape))]
@@ -55,14 +61,18 @@ def _fibres(tensor: SparseTensor, cell: int) -> Iterator[np.ndarray]:
         yield fibre / np.linalg.norm(fibre)
 
 
-def _leading_vectors(matrix: csr_array, rank: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _leading_vectors(
+    matrix: csr_array, rank: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """U Σ and V of a tall matrix, by subspace iteration on the short side. Columns past its size are zero."""
     size = matrix.shape[1]
     basis = random.standard_normal((size, min(rank + _SPARE_VECTORS, size)), np.float32)
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
     image = matrix @ basis
-    rotation = np.linalg.eigh((image.T @ image).astype(np.float64))[1][:, ::-1][:, :rank].astype(np.float32)
+    rotation = np.linalg.eigh((image.T @ image).astype(np.float64))[1][:, ::-1][:, :rank].astype(
+        np.float32
+    )
     rotation = np.pad(rotation, ((0, 0), (0, rank - rotation.shape[1])))
     return image @ rotation, basis @ rotation
 

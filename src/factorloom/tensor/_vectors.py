@@ -42,14 +42,18 @@ def triple_dot(first: int, second: int, third: int, width: int) -> float:
 
 
 @inline
-def combine(out: int, scale: float, first: int, other_scale: float, second: int, width: int) -> None:
+def combine(
+    out: int, scale: float, first: int, other_scale: float, second: int, width: int
+) -> None:
     """out = scale × first + other_scale × second."""
     for column in range(0, width, 16):
         store(out, column, load(first, column, 16) * scale + load(second, column, 16) * other_scale)
 
 
 @inline
-def multiply_span(rows: tuple, matrix: int, depth: int, stride: int, out: np.ndarray, column: int, lanes: int) -> None:
+def multiply_span(
+    rows: tuple, matrix: int, depth: int, stride: int, out: np.ndarray, column: int, lanes: int
+) -> None:
     """Some columns of the product of four rows, given by address, and a matrix whose rows are `stride` floats apart."""
     first = second = third = fourth = splat(0, lanes)
     for index in range(depth):

@@ -3,14 +3,14 @@ import pytest
 
 from factorloom._click.auto.merging import merged, truncated
 from factorloom._click.auto.stacking import slopes, stack
-from factorloom._click.data.rows import Examples
-from factorloom._click.encoding.fields import Categories
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.encoding.texts import KnownTexts
-from factorloom._click.models.base import Shape, architecture
-from factorloom._click.models.weights import Weights
-from factorloom._click.registry import MODELS
-from factorloom._click.solvers.epochs import loss_sums
+from factorloom._fm.data.rows import Examples
+from factorloom._fm.encoding.fields import Categories
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.texts import KnownTexts
+from factorloom._fm.models.base import Shape, architecture
+from factorloom._fm.models.weights import Weights
+from factorloom._fm.registry import MODELS
+from factorloom._fm.solvers.epochs import loss_sums
 from factorloom._runtime.threads import Workers
 
 PAIRWISE = [name for name in MODELS if architecture(name).is_pairwise]
@@ -35,19 +35,25 @@ def setting(names, values, separator=None):
             weights.shared[0] *= 0.7
             terms.append((0.1 + seed / 5, weights))
     cells = [random.choice(texts, 4, replace=False).tolist() for _ in range(200)]
-    rows = encoder.encode_rows([{"a": a, "b": b, "c": f"{c}|{d}" if separator else c} for a, b, c, d in cells])
+    rows = encoder.encode_rows(
+        [{"a": a, "b": b, "c": f"{c}|{d}" if separator else c} for a, b, c, d in cells]
+    )
     return encoder, terms, rows, sum(share * weights.score(rows) for share, weights in terms)
 
 
 def merge(terms, model, rank, encoder):
     with Workers(2) as workers:
         counts = np.random.default_rng(0).integers(0, 50, encoder.n_features)
-        return merged(terms, Shape(model, encoder.n_features, 3, rank), 0.3, encoder, counts, workers)
+        return merged(
+            terms, Shape(model, encoder.n_features, 3, rank), 0.3, encoder, counts, workers
+        )
 
 
 @pytest.mark.parametrize("separator", [None, "|"])
 @pytest.mark.parametrize("values", [6, 90])
-@pytest.mark.parametrize(("model", "names"), [("ffm", PAIRWISE), ("fm", ["fm", "linear", "fm", "fm"])])
+@pytest.mark.parametrize(
+    ("model", "names"), [("ffm", PAIRWISE), ("fm", ["fm", "linear", "fm", "fm"])]
+)
 def test_with_enough_factors_a_merged_model_gives_the_weighted_sum(model, names, values, separator):
     encoder, terms, rows, wanted = setting(names, values, separator)
     np.testing.assert_allclose(merge(terms, model, 16, encoder).score(rows), wanted, atol=2e-4)
@@ -63,10 +69,19 @@ def test_the_first_factors_are_the_best_few():
 @pytest.mark.parametrize("loss", ["logistic", "squared", "softmax"])
 def test_slopes_are_finite_differences(loss):
     random = np.random.default_rng(0)
-    labels, weights, scores = np.array([1, 0, 0, 1, 1, 0.0]), random.random(6), random.normal(size=6)
+    labels, weights, scores = (
+        np.array([1, 0, 0, 1, 1, 0.0]),
+        random.random(6),
+        random.normal(size=6),
+    )
     examples = Examples(None, labels, weights, np.array([0, 0, 0, 1, 1, 1]))
-    moves = [[loss_sums(scores + sign * nudge, examples, loss)[0] for sign in (1, -1)] for nudge in 1e-6 * np.eye(6)]
-    np.testing.assert_allclose(slopes(scores, examples, loss), -np.diff(moves)[:, 0] / 2e-6, atol=1e-6)
+    moves = [
+        [loss_sums(scores + sign * nudge, examples, loss)[0] for sign in (1, -1)]
+        for nudge in 1e-6 * np.eye(6)
+    ]
+    np.testing.assert_allclose(
+        slopes(scores, examples, loss), -np.diff(moves)[:, 0] / 2e-6, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(("rows", "expected"), [(5, [1 / 3] * 3), (50_000, [0.8, 0.2, 0])])
@@ -74,4 +89,6 @@ def test_weights_follow_the_data_only_where_there_is_enough(rows, expected):
     random = np.random.default_rng(0)
     scores = random.normal(size=(rows, 3))
     labels = scores @ [0.8, 0.2, 0] + random.normal(size=rows)
-    assert stack(scores, Examples(None, labels), "squared", np.ones(3)) == pytest.approx(expected, abs=0.03)
+    assert stack(scores, Examples(None, labels), "squared", np.ones(3)) == pytest.approx(
+        expected, abs=0.03
+    )

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import factorloom as fl
-from factorloom._click.solvers import defaults
+from factorloom._fm.solvers import defaults
 from factorloom._simulate.clicks import simulate_ads
 from factorloom.errors import InputError
 
@@ -25,7 +25,10 @@ def model(ads):
 
 def test_a_blend_beats_the_usual_model_and_says_what_is_in_it(model, ads):
     fresh, facts = simulate_ads(20_000, seed=2), model.describe()
-    assert loss(model, fresh) < loss(fl.FFMClassifier(label="clicked", threads=1).fit(ads[0]), fresh) - 0.001
+    assert (
+        loss(model, fresh)
+        < loss(fl.FFMClassifier(label="clicked", threads=1).fit(ads[0]), fresh) - 0.001
+    )
     kept = [each for each in facts["tried"] if each["weight"]]
     assert {each["solver"] for each in kept} == {"adagrad", "gibbs"}
     assert sum(each["weight"] for each in kept) == pytest.approx(1, abs=0.15)
@@ -38,10 +41,20 @@ def test_it_does_all_that_an_ffm_does(model, ads, model_file, tmp_path):
     assert type(loaded) is fl.AutoClassifier and isinstance(loaded, fl.FFMClassifier)
     assert loaded.get_params() == model.get_params()
     expected = model.predict_proba(rows)[:, 1]
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(loaded)).predict_proba(rows)[:, 1], expected)
-    np.testing.assert_allclose([loaded.predict_row(row) for row in rows.to_dicts()], expected, atol=1e-6)
-    np.testing.assert_allclose(loaded.rank({}, rows, 20).sort("candidate")["prediction"], expected, atol=1e-6)
-    scores = loaded.explain(rows, 0).group_by("row", maintain_order=True).agg(pl.sum("contribution"))["contribution"]
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(loaded)).predict_proba(rows)[:, 1], expected
+    )
+    np.testing.assert_allclose(
+        [loaded.predict_row(row) for row in rows.to_dicts()], expected, atol=1e-6
+    )
+    np.testing.assert_allclose(
+        loaded.rank({}, rows, 20).sort("candidate")["prediction"], expected, atol=1e-6
+    )
+    scores = (
+        loaded.explain(rows, 0)
+        .group_by("row", maintain_order=True)
+        .agg(pl.sum("contribution"))["contribution"]
+    )
     np.testing.assert_allclose(scores, loaded.decision_function(rows), atol=1e-4)
     assert "device.v1" in loaded.embeddings().columns
     assert loaded.export(rows, tmp_path / "rows.ffm") == 20
@@ -58,15 +71,32 @@ def test_a_seed_gives_one_model(ads):
 
 
 @pytest.mark.parametrize(
-    "flags", [("--model", "fm"), ("--factors", 4), ("--epochs", 2), ("--l2", 0.01), ("--no-early-stop",)]
+    "flags",
+    [("--model", "fm"), ("--factors", 4), ("--epochs", 2), ("--l2", 0.01), ("--no-early-stop",)],
 )
 def test_a_setting_of_a_model_gives_one_fit(cli, ad_files, model_file, flags):
     assert "tried" not in cli("click", "fit", ad_files[1], "-o", model_file, "--json", *flags).json
-    assert "time-budget" in cli("click", "fit", ad_files[1], "-o", model_file, "--time-budget", 5, *flags, status=2).err
+    assert (
+        "time-budget"
+        in cli(
+            "click", "fit", ad_files[1], "-o", model_file, "--time-budget", 5, *flags, status=2
+        ).err
+    )
 
 
 def test_the_budget_bounds_what_is_tried(cli, ad_files, model_file):
-    outcome = cli("click", "fit", ad_files[1], "-o", model_file, "--model", "auto", "--time-budget", 1e-6, "--json")
+    outcome = cli(
+        "click",
+        "fit",
+        ad_files[1],
+        "-o",
+        model_file,
+        "--model",
+        "auto",
+        "--time-budget",
+        1e-6,
+        "--json",
+    )
     assert [(each["model"], each["weight"]) for each in outcome.json["tried"]] == [("ffm", 1)]
     assert "ffm by adagrad" in outcome.err
 
@@ -75,7 +105,10 @@ def test_the_command_resumes_and_checkpoints_it(cli, ad_files, model_file, tmp_p
     cli("click", "fit", ad_files[1], "-o", model_file, "--checkpoint", tmp_path / "early")
     for start in (model_file, tmp_path / "early"):
         assert (
-            cli("click", "fit", ad_files[0], "--resume", start, "-o", tmp_path / "later", "--json").json["rows"] == 7500
+            cli(
+                "click", "fit", ad_files[0], "--resume", start, "-o", tmp_path / "later", "--json"
+            ).json["rows"]
+            == 7500
         )
 
 
@@ -111,7 +144,9 @@ def test_ratings_stay_within_the_range_of_training(model_file):
 
 def test_importance_is_the_loss_of_the_mean_score_over_a_fields_values(cli, tmp_path, model_file):
     random = np.random.default_rng(0)
-    table = pl.DataFrame({name: random.choice(list("pqr"), 3000) for name in ("noise", "kind", "spot")})
+    table = pl.DataFrame(
+        {name: random.choice(list("pqr"), 3000) for name in ("noise", "kind", "spot")}
+    )
     clicked = random.random(3000) < np.where(table["kind"] == table["spot"], 0.8, 0.1) * np.where(
         table["kind"] == "p", 0.3, 1
     )
@@ -120,13 +155,22 @@ def test_importance_is_the_loss_of_the_mean_score_over_a_fields_values(cli, tmp_
     importance = model.field_importance(table, clicked)
     assert importance["field"].to_list() == ["kind", "spot", "noise"]
     shares = table["spot"].value_counts(normalize=True).rows()
-    scores = sum(share * model.decision_function(table.with_columns(spot=pl.lit(value))) for value, share in shares)
-    rise = log_loss(clicked, 1 / (1 + np.exp(-scores))) - log_loss(clicked, model.predict_proba(table))
+    scores = sum(
+        share * model.decision_function(table.with_columns(spot=pl.lit(value)))
+        for value, share in shares
+    )
+    rise = log_loss(clicked, 1 / (1 + np.exp(-scores))) - log_loss(
+        clicked, model.predict_proba(table)
+    )
     assert importance["importance"][1] == pytest.approx(rise, abs=1e-5)
     assert abs(importance["importance"][2]) < 0.01
     model.save(model_file)
     table.with_columns(label=clicked).write_csv(tmp_path / "rows.csv")
-    shown = cli("click", "explain", model_file, tmp_path / "rows.csv", "--importance", "--json").json["fields"]
-    assert [each["importance"] for each in shown] == pytest.approx(importance["importance"].to_list())
+    shown = cli(
+        "click", "explain", model_file, tmp_path / "rows.csv", "--importance", "--json"
+    ).json["fields"]
+    assert [each["importance"] for each in shown] == pytest.approx(
+        importance["importance"].to_list()
+    )
     with pytest.raises(InputError, match="no column 'label'"):
         model.field_importance(table)

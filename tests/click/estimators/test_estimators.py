@@ -13,7 +13,14 @@ from sklearn.utils.estimator_checks import check_estimator
 import factorloom as fl
 from factorloom.errors import InputError
 
-ESTIMATORS = [fl.FMClassifier, fl.FMRegressor, fl.FFMClassifier, fl.FFMRegressor, fl.AutoClassifier, fl.AutoRegressor]
+ESTIMATORS = [
+    fl.FMClassifier,
+    fl.FMRegressor,
+    fl.FFMClassifier,
+    fl.FFMRegressor,
+    fl.AutoClassifier,
+    fl.AutoRegressor,
+]
 
 
 def split(table):
@@ -24,7 +31,9 @@ def split(table):
 def test_scikit_learns_checks_pass(kind):
     results = check_estimator(kind(), on_fail=None, on_skip=None)
     assert len(results) > 40
-    assert [(each["check_name"], each["exception"]) for each in results if each["status"] == "failed"] == []
+    assert [
+        (each["check_name"], each["exception"]) for each in results if each["status"] == "failed"
+    ] == []
 
 
 def test_every_kind_of_table_gives_one_model(ads):
@@ -36,7 +45,9 @@ def test_every_kind_of_table_gives_one_model(ads):
         lambda rows: rows.to_numpy(),
     ]
     first, *others = (
-        fl.FFMClassifier(4, l2=0.001, epochs=3, threads=1).fit(form(table), clicked).predict_proba(form(new))
+        fl.FFMClassifier(4, l2=0.001, epochs=3, threads=1)
+        .fit(form(table), clicked)
+        .predict_proba(form(new))
         for form in forms
     )
     for other in others:
@@ -59,14 +70,19 @@ def test_one_row_is_scored_as_in_a_batch(ads):
     rows = new.head(50).to_dicts()
     expected = fitted.predict_proba(new.head(50))[:, 1]
     np.testing.assert_allclose([fitted.predict_row(row) for row in rows], expected, atol=1e-6)
-    typed = [{name.upper(): "" if cell is None else str(cell) for name, cell in row.items()} for row in rows]
+    typed = [
+        {name.upper(): "" if cell is None else str(cell) for name, cell in row.items()}
+        for row in rows
+    ]
     np.testing.assert_allclose([fitted.predict_row(row) for row in typed], expected, atol=1e-6)
 
 
 def test_a_grid_search_over_a_pipeline_finds_that_crosses_help(ads):
     table, clicked = split(ads[0])
     pipeline = make_pipeline(FunctionTransformer(), fl.FMClassifier())
-    search = GridSearchCV(pipeline, {"fmclassifier__n_factors": [0, 8]}, cv=2, scoring="neg_log_loss")
+    search = GridSearchCV(
+        pipeline, {"fmclassifier__n_factors": [0, 8]}, cv=2, scoring="neg_log_loss"
+    )
     assert search.fit(table.to_pandas(), clicked).best_params_ == {"fmclassifier__n_factors": 8}
 
 

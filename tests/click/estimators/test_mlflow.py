@@ -27,7 +27,9 @@ def test_the_documented_lines_give_a_model_that_reads_ids_as_written(tmp_path, m
     rows = table.head(4)
     expected = model.predict_proba(rows)
     assert expected[0, 1] > 0.5 > expected[1, 1]
-    np.testing.assert_array_equal(mlflow.sklearn.load_model("ads_mlflow").predict_proba(rows), expected)
+    np.testing.assert_array_equal(
+        mlflow.sklearn.load_model("ads_mlflow").predict_proba(rows), expected
+    )
     served = mlflow.pyfunc.load_model("ads_mlflow")
     requests = {
         "text/csv": rows.to_csv(index=False),
@@ -36,7 +38,9 @@ def test_the_documented_lines_give_a_model_that_reads_ids_as_written(tmp_path, m
     for content_type, body in requests.items():
         answer = invocations(body, content_type, served, served.metadata.get_input_schema())
         np.testing.assert_allclose(json.loads(answer.response)["predictions"], expected)
-    assert f"factorloom=={fl.__version__}" in Path("ads_mlflow/requirements.txt").read_text().split()
+    assert (
+        f"factorloom=={fl.__version__}" in Path("ads_mlflow/requirements.txt").read_text().split()
+    )
 
 
 def test_what_a_release_stored_through_skops_still_loads():
@@ -48,4 +52,6 @@ def test_what_a_release_stored_through_skops_still_loads():
         "tags": ["a|b", "b", "a"],
         "day": ["2024-03-31 19:30", "2024-04-01 08:00", "2024-03-31 19:30"],
     }
-    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0.366765, 0.314955, 0.318249], atol=1e-5)
+    np.testing.assert_allclose(
+        model.predict_proba(rows)[:, 1], [0.366765, 0.314955, 0.318249], atol=1e-5
+    )

@@ -29,7 +29,12 @@ MODELS = sorted([*FOLDER.glob("*.bin"), *FOLDER.glob("*.txt")])
 def test_an_imported_model_predicts_as_its_own_tool(cli, tmp_path, path):
     flags = ("--no-normalise",) if "plain" in path.name else ()
     cli("click", "import", path, "-o", tmp_path / "model", *flags)
-    outcome = cli("click", "predict", tmp_path / "model", FOLDER / ("test.ffm" if "-ffm" in path.name else "test.svm"))
+    outcome = cli(
+        "click",
+        "predict",
+        tmp_path / "model",
+        FOLDER / ("test.ffm" if "-ffm" in path.name else "test.svm"),
+    )
     ours = pl.read_csv(io.StringIO(outcome.out))["prediction"]
     np.testing.assert_allclose(ours, np.loadtxt(path.with_suffix(".scores")), atol=1e-5)
 
@@ -37,11 +42,16 @@ def test_an_imported_model_predicts_as_its_own_tool(cli, tmp_path, path):
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.name)
 def test_a_truncated_model_is_refused(cli, tmp_path, path):
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-4])
-    assert "truncated" in cli("click", "import", tmp_path / "cut", "-o", tmp_path / "model", status=2).err
+    assert (
+        "truncated"
+        in cli("click", "import", tmp_path / "cut", "-o", tmp_path / "model", status=2).err
+    )
 
 
 def test_a_linear_model_that_the_first_release_imported_is_corrected():
-    ours = fl.load(FOLDER / "xlearn-linear-0.1.0.safetensors").predict_proba(FOLDER / "test.svm")[:, 1]
+    ours = fl.load(FOLDER / "xlearn-linear-0.1.0.safetensors").predict_proba(FOLDER / "test.svm")[
+        :, 1
+    ]
     np.testing.assert_allclose(ours, np.loadtxt(FOLDER / "xlearn-linear.scores"), atol=1e-5)
 
 
@@ -59,13 +69,18 @@ def test_an_altered_model_is_refused_or_scores(tmp_path_factory, path, at, junk)
 
 @pytest.mark.parametrize("form", ["libffm", "libsvm"])
 def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
-    table, rows, text, model = simulate_ads(3000), *(tmp_path / name for name in ("rows.csv", "text", "model"))
+    table, rows, text, model = (
+        simulate_ads(3000),
+        *(tmp_path / name for name in ("rows.csv", "text", "model")),
+    )
     table.write_csv(rows)
     cli("click", "fit", rows, "-o", model)
     cli("click", "export", model, rows, "--to", form, "-o", text)
     lines = [line.split() for line in text.read_text().splitlines()]
     assert [int(line[0]) for line in lines] == table["clicked"].to_list()
-    assert {(len(line), line[1].count(":")) for line in lines} == {(table.width, 2 if form == "libffm" else 1)}
+    assert {(len(line), line[1].count(":")) for line in lines} == {
+        (table.width, 2 if form == "libffm" else 1)
+    }
     at = 1 + fl.load(model)._model.encoder.field_names.index("country")
     assert (
         len({(line[at], country) for line, country in zip(lines, table["country"], strict=True)})
@@ -92,7 +107,10 @@ def test_exported_text_is_compressed_as_its_name_says(tmp_path):
     model = fl.FMRegressor(0, label="y").fit(COUNTS)
     model.export(COUNTS, tmp_path / "rows.ffm")
     model.export(COUNTS, tmp_path / "rows.ffm.gz")
-    assert gzip.decompress((tmp_path / "rows.ffm.gz").read_bytes()) == (tmp_path / "rows.ffm").read_bytes()
+    assert (
+        gzip.decompress((tmp_path / "rows.ffm.gz").read_bytes())
+        == (tmp_path / "rows.ffm").read_bytes()
+    )
 
 
 def test_libsvm_indices_rise_from_one(cli, tmp_path):
@@ -101,20 +119,32 @@ def test_libsvm_indices_rise_from_one(cli, tmp_path):
     assert (first, second) == (["p", "q", 0], ("red", "p", 1))
 
 
-COUNTS = pl.DataFrame({"y": [9, 0, 0, 1], "ad": list("abcd"), "shown": [10, 2, 0, 49], "w": [1, 3, 1, 2]})
+COUNTS = pl.DataFrame(
+    {"y": [9, 0, 0, 1], "ad": list("abcd"), "shown": [10, 2, 0, 49], "w": [1, 3, 1, 2]}
+)
 
 
 @pytest.mark.parametrize(
     ("table", "flags", "lines"),
     [
-        (COUNTS.drop("w"), "--impressions shown", {("a", 1): 9, ("a", 0): 1, ("b", 0): 2, ("d", 1): 1, ("d", 0): 48}),
+        (
+            COUNTS.drop("w"),
+            "--impressions shown",
+            {("a", 1): 9, ("a", 0): 1, ("b", 0): 2, ("d", 1): 1, ("d", 0): 48},
+        ),
         (COUNTS[1:], "--impressions shown --weight w", {("b", 0): 6, ("d", 1): 2, ("d", 0): 96}),
         (COUNTS[1:].drop("w"), "--weight shown", {("b", 0): 2, ("d", 1): 49}),
         (COUNTS[:2].drop("shown"), "--weight w --task regression", {("a", 9): 1, ("b", 0): 3}),
-        (COUNTS[:1].drop("w").with_columns(shown=100_009), "--impressions shown", {("a", 1): 9, ("a", 0): 100_000}),
+        (
+            COUNTS[:1].drop("w").with_columns(shown=100_009),
+            "--impressions shown",
+            {("a", 1): 9, ("a", 0): 100_000},
+        ),
     ],
 )
-def test_a_row_is_exported_once_for_each_impression_or_unit_of_weight(cli, tmp_path, table, flags, lines):
+def test_a_row_is_exported_once_for_each_impression_or_unit_of_weight(
+    cli, tmp_path, table, flags, lines
+):
     assert Counter(exported(cli, tmp_path, table, *flags.split())) == lines
 
 
@@ -122,7 +152,10 @@ def test_weights_and_counts_that_lines_cannot_stand_for_are_named(cli, tmp_path)
     rows, text, model = (tmp_path / name for name in ("rows.csv", "text", "model"))
     COUNTS.with_columns(w=0.5).write_csv(rows)
     cli("click", "fit", rows, "--impressions", "shown", "--weight", "w", "-o", model)
-    assert "'w' times 'shown' takes whole" in cli("click", "export", model, rows, "-o", text, status=2).err
+    assert (
+        "'w' times 'shown' takes whole"
+        in cli("click", "export", model, rows, "-o", text, status=2).err
+    )
     COUNTS.with_columns(w=10**9).write_csv(rows)
     assert "past the limit" in cli("click", "export", model, rows, "-o", text, status=2).err
     assert not text.exists()

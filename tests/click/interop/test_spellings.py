@@ -14,16 +14,74 @@ pytestmark = pytest.mark.filterwarnings("ignore::factorloom.errors.FactorloomWar
 
 ROWS = 300
 WORDS = [
-    *("Oslo", "oslo", "OSLO", " Lima ", "LIMA", "Lima\t", "new york", "new\u00a0york", "\ufeffRome", "Rome\u3000"),
-    *("São", "Sa\u0303o", "SÃO", "sÃo", "Île-de-france", "îLE-DE-FRANCE", "İz", "straße", "STRASSE", "東京", "\u212am"),
-    *("km", "True", "TRUE", "false", "yes", "NA", "null", "", " ", "\t", "007", "7", "7.0", "７", "-0.0", "1e+05"),
+    *(
+        "Oslo",
+        "oslo",
+        "OSLO",
+        " Lima ",
+        "LIMA",
+        "Lima\t",
+        "new york",
+        "new\u00a0york",
+        "\ufeffRome",
+        "Rome\u3000",
+    ),
+    *(
+        "São",
+        "Sa\u0303o",
+        "SÃO",
+        "sÃo",
+        "Île-de-france",
+        "îLE-DE-FRANCE",
+        "İz",
+        "straße",
+        "STRASSE",
+        "東京",
+        "\u212am",
+    ),
+    *(
+        "km",
+        "True",
+        "TRUE",
+        "false",
+        "yes",
+        "NA",
+        "null",
+        "",
+        " ",
+        "\t",
+        "007",
+        "7",
+        "7.0",
+        "７",
+        "-0.0",
+        "1e+05",
+    ),
     *("100000", "1.5e+00", "0.00001", "1e-05", "1,5", "1.5", "2,0", "2,50"),
 ]
 DATES = [
     *("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S123", "%Y%m%dT%H%M%SZ"),
-    *("%Y%m%d_%H%M%S-0500", "%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y.%m.%d %H:%M:%S,5", "%Y-%m-%d %H:%M:%S UTC"),
-    *("%Y-%m-%dT%H:%M:%S.%f+05:30", " %Y-%m-%d_%H:%M GMT-3 ", "%d/%m/%Y %H:%M", "%d.%m.%y", "%m-%d-%Y"),
-    *("{month}/{day}/%y %I:%M %p", "%Y-{month}-{day} {hour}:%M", "%m/%d/%Y %I:%M:%S%p", "{epoch}", "{epoch}.5"),
+    *(
+        "%Y%m%d_%H%M%S-0500",
+        "%Y-%m-%d",
+        "%Y/%m/%d %H:%M",
+        "%Y.%m.%d %H:%M:%S,5",
+        "%Y-%m-%d %H:%M:%S UTC",
+    ),
+    *(
+        "%Y-%m-%dT%H:%M:%S.%f+05:30",
+        " %Y-%m-%d_%H:%M GMT-3 ",
+        "%d/%m/%Y %H:%M",
+        "%d.%m.%y",
+        "%m-%d-%Y",
+    ),
+    *(
+        "{month}/{day}/%y %I:%M %p",
+        "%Y-{month}-{day} {hour}:%M",
+        "%m/%d/%Y %I:%M:%S%p",
+        "{epoch}",
+        "{epoch}.5",
+    ),
     *("{epoch}123", "{epoch}123456789"),
 ]
 REFUSED_DATES = ["%d %b %Y %H:%M", "%a %b %d %H:%M:%S +0000 %Y", "%Y-%m-%d, %H:%M", "%Y年%m月%d日"]
@@ -41,7 +99,11 @@ def dates(random, layout):
     cells = []
     for epoch in random.integers(8e8, 1.85e9, ROWS).tolist():
         time = datetime.datetime.fromtimestamp(epoch, datetime.UTC)
-        cells.append(time.strftime(layout.format(epoch=epoch, month=time.month, day=time.day, hour=time.hour)))
+        cells.append(
+            time.strftime(
+                layout.format(epoch=epoch, month=time.month, day=time.day, hour=time.hour)
+            )
+        )
     cells[5:8] = "", "NA", "null"
     return cells
 
@@ -61,36 +123,57 @@ def test_categories_and_lists(tmp_path, seed):
         "word": words(random, ROWS),
         "grade": random.choice(["1,5", "2,5", "3,0"], ROWS),
         "flag": random.choice(["True", "false", "1"], ROWS, p=[0.5, 0.497, 0.003]),
-        "tags": [separator.join(row[: random.integers(4)]) for row in np.reshape(words(random, 3 * ROWS), (-1, 3))],
+        "tags": [
+            separator.join(row[: random.integers(4)])
+            for row in np.reshape(words(random, 3 * ROWS), (-1, 3))
+        ],
     }
     path, cells = written(tmp_path, random, columns, ",;"[seed % 2])
     roles = {"categorical": ["word", "grade"], "multi": {"tags": separator}}
     model = fl.FMClassifier(2 * (seed % 4 > 0), min_count=3, **roles, **SETTINGS).fit(path)
     model.save(tmp_path / "model")
     expected = model.predict_proba(path)[:, 1]
-    np.testing.assert_allclose(run(fl.load(tmp_path / "model").to_onnx(), cells), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        run(fl.load(tmp_path / "model").to_onnx(), cells), expected, atol=1e-5
+    )
 
-    scores = model.explain(path, top=0).group_by("row").agg(pl.col("contribution").sum()).sort("row")
+    scores = (
+        model.explain(path, top=0).group_by("row").agg(pl.col("contribution").sum()).sort("row")
+    )
     np.testing.assert_allclose(scores["contribution"], model.decision_function(path), atol=1e-4)
 
     context = cells.select("word", "flag").row(0, named=True)
     candidates = cells.select("grade", "tags")
     expected = model.predict_proba([context | row for row in candidates.to_dicts()])[:, 1]
-    np.testing.assert_allclose(model.rank(context, candidates, ROWS).sort("candidate")["prediction"], expected, 1e-4)
+    np.testing.assert_allclose(
+        model.rank(context, candidates, ROWS).sort("candidate")["prediction"], expected, 1e-4
+    )
 
 
 def test_unseen_letter_cases_and_booleans():
-    table = pl.DataFrame({"y": [0, 1, 1, 0], "city": ["McLean", "São", "US", "us"], "new": [True, False, True, False]})
+    table = pl.DataFrame(
+        {
+            "y": [0, 1, 1, 0],
+            "city": ["McLean", "São", "US", "us"],
+            "new": [True, False, True, False],
+        }
+    )
     model = fl.FMClassifier(2, min_count=1, **SETTINGS).fit(table)
-    rows = pl.DataFrame({"city": ["mcLEAN", "SÃO", "Us", "US", "Sao"], "new": ["1", "0.0", "YES", "False", "2"]})
-    np.testing.assert_allclose(run(model.to_onnx(), rows), model.predict_proba(rows)[:, 1], atol=1e-5)
+    rows = pl.DataFrame(
+        {"city": ["mcLEAN", "SÃO", "Us", "US", "Sao"], "new": ["1", "0.0", "YES", "False", "2"]}
+    )
+    np.testing.assert_allclose(
+        run(model.to_onnx(), rows), model.predict_proba(rows)[:, 1], atol=1e-5
+    )
 
 
 def test_a_float_category_in_any_notation():
     table = pl.DataFrame({"y": [0, 1, 0] * 5, "rate": [0.1, 0.00001, 1e-7] * 5})
     model = fl.FMClassifier(0, categorical=["rate"], **SETTINGS).fit(table)
     for cells in (table, pl.DataFrame({"rate": ["0.1", "1e-05", "0.0000001"] * 5})):
-        np.testing.assert_allclose(run(model.to_onnx(), cells), model.predict_proba(table)[:, 1], atol=1e-5)
+        np.testing.assert_allclose(
+            run(model.to_onnx(), cells), model.predict_proba(table)[:, 1], atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("layout", DATES)
@@ -98,7 +181,9 @@ def test_dates(tmp_path, layout):
     random = np.random.default_rng(0)
     path, cells = written(tmp_path, random, {"time": dates(random, layout)})
     model = fl.FMClassifier(0, dates=["time"], **SETTINGS).fit(path)
-    np.testing.assert_allclose(run(model.to_onnx(), cells), model.predict_proba(path)[:, 1], atol=1e-5)
+    np.testing.assert_allclose(
+        run(model.to_onnx(), cells), model.predict_proba(path)[:, 1], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("layout", REFUSED_DATES)

@@ -43,7 +43,10 @@ def liked(data):
             {},
         ),
         ("user_id:token\titem_id:token\ttimestamp:float\n007\tb\t3\n007\ta\t1\nNA\tb\t2\n", {}),
-        (CLEAN.replace("user,item,time", "who,what,then"), {"columns": {"user": "who", "item": "2", "time": "then"}}),
+        (
+            CLEAN.replace("user,item,time", "who,what,then"),
+            {"columns": {"user": "who", "item": "2", "time": "then"}},
+        ),
         (CLEAN.partition("\n")[2], {"columns": {"time": "3"}}),
     ],
 )
@@ -52,7 +55,9 @@ def test_files_as_people_save_them_give_the_same_events(read, text, roles):
 
 
 def test_an_id_is_one_however_it_is_typed(read):
-    data = read({"user": [1, 2], "item": [7.0, 8.0]}, {"id": ["7", " 8", "9"], "kind": ["a", "a", "b"]})
+    data = read(
+        {"user": [1, 2], "item": [7.0, 8.0]}, {"id": ["7", " 8", "9"], "kind": ["a", "a", "b"]}
+    )
     assert data.items.ids.to_list() == ["7", "8", "9"]
     assert data.describe()["items_without_events"] == 1
 
@@ -75,8 +80,12 @@ def test_repeats_add_up_and_a_huge_weight_is_capped(read):
 
 def test_features_are_categories_lists_and_quantities_and_a_title_is_a_name(read):
     number = np.arange(200)
-    items = pl.DataFrame({"item": number, "title": [f"T{each}" for each in number], "price": number + 0.5})
-    data = read({"user": [1], "item": [0]}, items.with_columns(tags=pl.lit("p;q")), multi={"tags": ";"})
+    items = pl.DataFrame(
+        {"item": number, "title": [f"T{each}" for each in number], "price": number + 0.5}
+    )
+    data = read(
+        {"user": [1], "item": [0]}, items.with_columns(tags=pl.lit("p;q")), multi={"tags": ";"}
+    )
     features, labels = (
         data.items.features[data.items.codes(pl.Series(["0", "30", "199"]))].toarray(),
         data.items.coder.labels,

@@ -12,13 +12,17 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*no use is made")
 
 # Each of 12 users has three of the items i0 to i5.
 PAIRS = pl.DataFrame(
-    [(f"u{user}", f"i{(user + step) % 6}") for user in range(12) for step in range(3)], ["user", "item"], orient="row"
+    [(f"u{user}", f"i{(user + step) % 6}") for user in range(12) for step in range(3)],
+    ["user", "item"],
+    orient="row",
 )
 EPOCHS = 1_700_000_000 + 1001 * np.arange(len(PAIRS))
 
 
 def fit(events, *tables, reading=None, **params):
-    return fl.ItemRecommender(model="ease", tune=False, threads=1, **params).fit(events, *tables, **reading or {})
+    return fl.ItemRecommender(model="ease", tune=False, threads=1, **params).fit(
+        events, *tables, **reading or {}
+    )
 
 
 def likes(model, user):
@@ -31,7 +35,9 @@ def dates(form):
     return pl.from_epoch(pl.Series(EPOCHS)).dt.strftime(form)
 
 
-@pytest.mark.parametrize(("low", "high", "threshold"), [(1, 5, 4), (2.5, 4.5, 3.5), (4, 9, 7), (0, 1, 0.5), (-1, 1, 1)])
+@pytest.mark.parametrize(
+    ("low", "high", "threshold"), [(1, 5, 4), (2.5, 4.5, 3.5), (4, 9, 7), (0, 1, 0.5), (-1, 1, 1)]
+)
 def test_an_item_that_everyone_rated_low_is_not_popular(low, high, threshold):
     hated = PAIRS.select("user").unique().with_columns(item=pl.lit("bad"), rating=float(low))
     model = fit(pl.concat([PAIRS.with_columns(rating=float(high)), hated]))
@@ -52,7 +58,11 @@ def test_a_scale_that_leaves_few_likes_is_asked_for():
 
 
 def test_a_return_cancels_a_purchase_and_an_empty_quantity_is_a_view():
-    rows = {"user": ["x"] * 6, "item": ["i0", "i0", "i1", "i1", "i2", "i3"], "quantity": [2, -2, 3, -1, None, -1]}
+    rows = {
+        "user": ["x"] * 6,
+        "item": ["i0", "i0", "i1", "i1", "i2", "i3"],
+        "quantity": [2, -2, 3, -1, None, -1],
+    }
     model = fit(pl.concat([PAIRS.with_columns(quantity=pl.lit(1, pl.Int64)), pl.DataFrame(rows)]))
     assert (likes(model, "x"), model.describe()["returns"]) == ({"i1", "i2"}, 3)
     assert likes(model.update({"user": ["x"], "item": ["i1"], "quantity": [-2]}), "x") == {"i2"}
@@ -64,21 +74,34 @@ def test_a_guessed_role_can_be_turned_off_for_good(role, tmp_path):
     with pytest.raises(InputError, match=f"'{role}': ''"):
         fit(events)
     fit(events, columns={role: None}).save(tmp_path / "model")
-    assert fl.load(tmp_path / "model").update(events[:2]).describe()["columns"] == {"user": "user", "item": "item"}
+    assert fl.load(tmp_path / "model").update(events[:2]).describe()["columns"] == {
+        "user": "user",
+        "item": "item",
+    }
 
 
 @pytest.mark.parametrize(("role", "column"), [("rating", "stars"), ("weight", "plays")])
 def test_later_events_need_the_rating_or_weight_of_the_fit(role, column):
-    model, later = fit(PAIRS.with_columns(pl.lit(5).alias(column))), {"user": ["u0"], "item": ["i5"]}
+    model, later = (
+        fit(PAIRS.with_columns(pl.lit(5).alias(column))),
+        {"user": ["u0"], "item": ["i5"]},
+    )
     for use in (model.update, lambda events: fl.evaluation.evaluate(model, events)):
-        with pytest.raises(InputError, match=f"no column '{column}', which the model was fitted with"):
+        with pytest.raises(
+            InputError, match=f"no column '{column}', which the model was fitted with"
+        ):
             use(later)
-    assert fitted_items(model.update(later, columns={role: None})).model.data.log.likes.strengths.min() == 1
+    assert (
+        fitted_items(model.update(later, columns={role: None})).model.data.log.likes.strengths.min()
+        == 1
+    )
 
 
 def test_later_ratings_on_a_longer_scale_are_refused():
     with pytest.raises(InputError, match="row 1: '9' in column 'rating' is off the fit's scale"):
-        fit(PAIRS.with_columns(rating=5)).update({"user": ["x", "x"], "item": ["i0", "i1"], "rating": [4, 9]})
+        fit(PAIRS.with_columns(rating=5)).update(
+            {"user": ["x", "x"], "item": ["i0", "i1"], "rating": [4, 9]}
+        )
 
 
 def test_later_ratings_count_though_the_fit_had_none():
@@ -119,7 +142,9 @@ def test_a_person_comes_before_a_session(person):
 
 
 def test_a_session_beside_what_may_be_a_person_is_asked_about():
-    with pytest.raises(InputError, match="either 'session_id' or 'crm_customer_key' could be the user"):
+    with pytest.raises(
+        InputError, match="either 'session_id' or 'crm_customer_key' could be the user"
+    ):
         fit(PAIRS.rename({"user": "crm_customer_key"}).with_columns(session_id=1))
 
 
@@ -131,12 +156,24 @@ def test_a_column_with_no_use_gets_a_warning_unless_it_is_ignored(recwarn):
 
 
 def test_movielens_files_need_only_no_header(cli, tmp_path):
-    ratings = [f"{user}::{film}::{1 if film == 0 else 5}::97830076{film}\n" for user in range(4) for film in range(4)]
+    ratings = [
+        f"{user}::{film}::{1 if film == 0 else 5}::97830076{film}\n"
+        for user in range(4)
+        for film in range(4)
+    ]
     (tmp_path / "ratings.dat").write_text("".join(ratings))
     movies = "".join(f"{film}::Misérables {film}, Les (1995)::Drama|War\n" for film in range(4))
     (tmp_path / "movies.dat").write_text(movies, encoding="latin-1")
-    (tmp_path / "users.dat").write_text("".join(f"{user}::F::25::10::0246{user % 2}\n" for user in range(4)))
-    files = tmp_path / "ratings.dat", "--items", tmp_path / "movies.dat", "--users", tmp_path / "users.dat"
+    (tmp_path / "users.dat").write_text(
+        "".join(f"{user}::F::25::10::0246{user % 2}\n" for user in range(4))
+    )
+    files = (
+        tmp_path / "ratings.dat",
+        "--items",
+        tmp_path / "movies.dat",
+        "--users",
+        tmp_path / "users.dat",
+    )
     facts = cli("check", *files, "--no-header", "--json").json
     assert facts["columns"] == {"user": "1", "item": "2", "time": "4", "rating": "3"}
     assert (facts["items_without_events"], facts["item_features"], facts["users"]) == (1, ["3"], 4)
@@ -146,11 +183,20 @@ def test_events_of_two_text_ids_are_read_with_no_header(tmp_path):
     PAIRS.write_csv(tmp_path / "events.csv", include_header=False)
     with pytest.raises(InputError, match="`header=False`"):
         fit(tmp_path / "events.csv")
-    assert likes(fit(tmp_path / "events.csv", reading={"header": False}), "u0") == {"i0", "i1", "i2"}
+    assert likes(fit(tmp_path / "events.csv", reading={"header": False}), "u0") == {
+        "i0",
+        "i1",
+        "i2",
+    }
 
 
 def test_the_raw_shop_log_is_read_with_no_flag(real_data):
     with pytest.warns(FactorloomWarning, match="no user or no item"):
         facts = fl.evaluation.check(real_data / "shops/online_retail/raw_autumn.csv.gz")
-    raw = pl.read_csv(real_data / "shops/online_retail/raw_autumn.csv.gz", infer_schema=False).drop_nulls("CustomerID")
-    assert (facts["events"], facts["returns"]) == (len(raw), raw["Quantity"].str.starts_with("-").sum())
+    raw = pl.read_csv(
+        real_data / "shops/online_retail/raw_autumn.csv.gz", infer_schema=False
+    ).drop_nulls("CustomerID")
+    assert (facts["events"], facts["returns"]) == (
+        len(raw),
+        raw["Quantity"].str.starts_with("-").sum(),
+    )

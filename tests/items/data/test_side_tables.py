@@ -12,7 +12,11 @@ from factorloom.errors import FactorloomWarning, InputError
 # User u has 6 of the items i0 to i35 of the group u % 3. The items i36 to i47 have no event.
 RANDOM = np.random.default_rng(0)
 EVENTS = pl.DataFrame(
-    [(f"u{user}", f"i{3 * at + user % 3}") for user in range(45) for at in RANDOM.choice(12, 6, replace=False)],
+    [
+        (f"u{user}", f"i{3 * at + user % 3}")
+        for user in range(45)
+        for at in RANDOM.choice(12, 6, replace=False)
+    ],
     ["user", "item"],
     orient="row",
 )
@@ -40,7 +44,8 @@ def neighbours(model, item):
 
 
 @pytest.mark.parametrize(
-    ("column", "spell"), [("x", ", ".join), ("x", repr), ("x", json.dumps), ("x", ";".join), ("x:token_seq", " ".join)]
+    ("column", "spell"),
+    [("x", ", ".join), ("x", repr), ("x", json.dumps), ("x", ";".join), ("x:token_seq", " ".join)],
 )
 def test_tags_in_any_spelling_place_new_items(column, spell):
     assert share_of_own_group(fit(ITEMS.with_columns(pl.Series(column, map(spell, TAGS))))) == 1
@@ -61,21 +66,30 @@ def test_vectors_place_new_items(kind, spell, tmp_path):
 
 
 def test_a_new_user_is_placed_by_a_vector():
-    users = pl.DataFrame({"user": [f"u{user}" for user in range(45)], "taste": VECTORS[:45].tolist()})
+    users = pl.DataFrame(
+        {"user": [f"u{user}" for user in range(45)], "taste": VECTORS[:45].tolist()}
+    )
     model = fit(users=users, model="fm", n_factors=8, epochs=20)
     listed = model.recommend(features={"taste": VECTORS[46]}, k=5)["item"]
     assert all(int(item[1:]) % 3 == 1 for item in listed)
 
 
 def test_words_match_in_any_case_and_an_absent_column_is_missing():
-    titles = [" ".join(tags).upper() if number % 2 else " ".join(tags).title() for number, tags in enumerate(TAGS)]
-    model = fit(ITEMS.with_columns(title=pl.Series(titles), price=np.arange(48) + 0.5), multi={"title": " "})
+    titles = [
+        " ".join(tags).upper() if number % 2 else " ".join(tags).title()
+        for number, tags in enumerate(TAGS)
+    ]
+    model = fit(
+        ITEMS.with_columns(title=pl.Series(titles), price=np.arange(48) + 0.5), multi={"title": " "}
+    )
     model.update(items={"item": ["new"], "title": ["gRoup2 lamp"]})
     assert all(int(item[1:]) % 3 == 2 for item in neighbours(model, "new"))
 
 
 def test_a_known_item_keeps_the_features_that_an_update_lacks():
-    model = fit(ITEMS.with_columns(group=pl.Series([f"g{group}" for group in GROUPS]), colour=pl.lit("red")))
+    model = fit(
+        ITEMS.with_columns(group=pl.Series([f"g{group}" for group in GROUPS]), colour=pl.lit("red"))
+    )
     before = neighbours(model, "i40")
     assert neighbours(model.update(items={"item": ["i40"], "colour": ["red"]}), "i40") == before
 
@@ -127,7 +141,9 @@ def test_unquoted_reaches_the_side_file_that_needs_it_and_spares_the_others(tmp_
     (items := tmp_path / "items.csv").write_text(
         'item,name\ni0,"Odd" Bob\n' + "".join(f"i{n},x\n" for n in range(1, 36))
     )
-    (users := tmp_path / "users.csv").write_text("user,city\n" + "".join(f'u{n},"Austin, TX"\n' for n in range(45)))
+    (users := tmp_path / "users.csv").write_text(
+        "user,city\n" + "".join(f'u{n},"Austin, TX"\n' for n in range(45))
+    )
     with pytest.raises(InputError, match="`format='unquoted'`"):
         fit(items, users, events)
     model = fit(items, users, events, reading={"format": "unquoted"})

@@ -36,13 +36,19 @@ def loss_by_numpy(trainer, draw):
     width = len(trainer.vectors)
     asking = sum(dense(part, width) for part in draw.query_parts)
     targets, rivals = dense(draw.targets, width), dense(draw.rivals, width)
-    own = np.array([np.isin(draw.rivals.chosen, trainer._items[first:end]) for first, _, _, end in draw.spans])
+    own = np.array(
+        [np.isin(draw.rivals.chosen, trainer._items[first:end]) for first, _, _, end in draw.spans]
+    )
 
     def loss(vectors, weights):
         queries = asking @ vectors
-        logits = np.where(own, -np.inf, queries @ (rivals @ vectors).T + rivals @ weights + draw.log_draws)
+        logits = np.where(
+            own, -np.inf, queries @ (rivals @ vectors).T + rivals @ weights + draw.log_draws
+        )
         scores = (queries[draw.owners] * (targets @ vectors)).sum(axis=1) + targets @ weights
-        return draw.importance @ (np.logaddexp(scores, logsumexp(logits, axis=1)[draw.owners]) - scores)
+        return draw.importance @ (
+            np.logaddexp(scores, logsumexp(logits, axis=1)[draw.owners]) - scores
+        )
 
     return loss
 
@@ -57,7 +63,9 @@ def test_the_loss_is_numpys_and_the_step_follows_its_finite_differences(case):
         loss_by_numpy(trainer, draw),
         (trainer.vectors.astype(float), trainer.scalars[:, WEIGHT].astype(float)),
     )
-    trainer.scalars[:, [WEIGHT_SQUARES, VECTOR_SQUARES]] = 1e8  # The step is then the gradient over 10,000.
+    trainer.scalars[:, [WEIGHT_SQUARES, VECTOR_SQUARES]] = (
+        1e8  # The step is then the gradient over 10,000.
+    )
     assert trainer.learn(draw, np.full(48, -1, np.int32)) == pytest.approx(loss(*before), rel=1e-5)
     slopes, random = (
         [(before[0] - trainer.vectors) * 1e4, (before[1] - trainer.scalars[:, WEIGHT]) * 1e4],
@@ -67,15 +75,21 @@ def test_the_loss_is_numpys_and_the_step_follows_its_finite_differences(case):
     for which in (0, 0, 0, 1, 1):
         way = [random.normal(size=part.shape) * (at == which) for at, part in enumerate(before)]
         up, down = (
-            loss(*(part + step * move for part, move in zip(before, way, strict=True))) for step in (1e-5, -1e-5)
+            loss(*(part + step * move for part, move in zip(before, way, strict=True)))
+            for step in (1e-5, -1e-5)
         )
-        assert (slopes[which] * way[which]).sum() == pytest.approx((up - down) / 2e-5, rel=0.01, abs=0.03)
+        assert (slopes[which] * way[which]).sum() == pytest.approx(
+            (up - down) / 2e-5, rel=0.01, abs=0.03
+        )
 
 
 def test_a_step_is_adagrads_with_the_penalty():
     random = np.random.default_rng(0)
     vectors, slope = random.normal(size=(2, 1, 16)).astype("f4")
-    scalars, rows = np.array([[0.5, 2, 3, 0]], "f4"), (np.array([0, 1], "i4"), np.zeros(1, "i4"), np.array([0.5], "f4"))
+    scalars, rows = (
+        np.array([[0.5, 2, 3, 0]], "f4"),
+        (np.array([0, 1], "i4"), np.zeros(1, "i4"), np.array([0.5], "f4")),
+    )
     gradient = 0.5 * slope + 0.2 * 3 * 0.5**2 * vectors
     expected = vectors - 0.1 * gradient / np.sqrt(3 + (gradient**2).mean())
     training.descend(
@@ -99,16 +113,19 @@ def test_the_corrected_sample_estimates_the_sum_over_all_items():
     (spans, users), random = trainer.queries(), np.random.default_rng(0)
     odds = np.exp(random.normal(size=48)) * (data.log.popularity > 0)
     draws = [trainer.draw(spans[:1], users[:1], random) for _ in range(300)]
-    assert np.mean([odds[draw.rivals.chosen] @ np.exp(draw.log_draws) for draw in draws]) == pytest.approx(
-        odds.sum(), rel=0.02
-    )
+    assert np.mean(
+        [odds[draw.rivals.chosen] @ np.exp(draw.log_draws) for draw in draws]
+    ) == pytest.approx(odds.sum(), rel=0.02)
 
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_each_event_is_a_target_once_and_never_in_its_own_history(timed):
     data, trainer = trainer_for(timed)
     spans, users = trainer.queries()
-    draw, first = trainer.draw(spans, users, np.random.default_rng(0)), trainer.sequences.first_history_feature
+    draw, first = (
+        trainer.draw(spans, users, np.random.default_rng(0)),
+        trainer.sequences.first_history_feature,
+    )
     pairs = sorted(zip(users[draw.owners], draw.targets.chosen, strict=True))
     assert pairs == sorted(zip(*data.log.counts.nonzero(), strict=True))
     histories = dense(draw.query_parts[1], len(trainer.vectors))[:, first : first + 48]

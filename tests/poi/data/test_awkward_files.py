@@ -39,7 +39,18 @@ def fit(cli, tmp_path):
     def run(content, *flags, status=0):
         (tmp_path / "checkins.csv").write_text(content, newline="")
         paths = tmp_path / "checkins.csv", "-o", tmp_path / "model"
-        return cli("poi", "fit", *paths, *flags, "--min-visitors", 1, "--threads", 1, "--json", status=status)
+        return cli(
+            "poi",
+            "fit",
+            *paths,
+            *flags,
+            "--min-visitors",
+            1,
+            "--threads",
+            1,
+            "--json",
+            status=status,
+        )
 
     return run
 
@@ -51,26 +62,44 @@ def ask(cli, tmp_path):
 
 def spreadsheet():
     rows = [
-        (user, f"{time:%d/%m/%Y %H:%M:%S}", *(str(degrees).replace(".", ",") for degrees in (lat, lon)), place)
+        (
+            user,
+            f"{time:%d/%m/%Y %H:%M:%S}",
+            *(str(degrees).replace(".", ",") for degrees in (lat, lon)),
+            place,
+        )
         for user, time, lat, lon, place in ROWS
     ]
     header = "USER ID", "Timestamp", "Latitude", "Longitude", "Venue_Id"
-    return "\ufeffOur visits\r\n\r\n" + written([*rows[:9], [""] * 5, *rows[9:]], header, delimiter=";")
+    return "\ufeffOur visits\r\n\r\n" + written(
+        [*rows[:9], [""] * 5, *rows[9:]], header, delimiter=";"
+    )
 
 
 def offset_column():
-    rows = [(*row, row[1].utcoffset() // timedelta(minutes=1)) for row in with_times(lambda time: time)]
-    return written([(user, time.astimezone(UTC), *rest) for user, time, *rest in rows], (*HEADER, "timezone_offset"))
+    rows = [
+        (*row, row[1].utcoffset() // timedelta(minutes=1)) for row in with_times(lambda time: time)
+    ]
+    return written(
+        [(user, time.astimezone(UTC), *rest) for user, time, *rest in rows],
+        (*HEADER, "timezone_offset"),
+    )
 
 
 FORMS = {
     "spreadsheet": spreadsheet,
-    "snap": lambda: written(with_times(lambda time: f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"), (), delimiter="\t"),
-    "offsets": lambda: written(with_times(lambda time: time.astimezone(timezone(timedelta(hours=5.5))).isoformat())),
+    "snap": lambda: written(
+        with_times(lambda time: f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"), (), delimiter="\t"
+    ),
+    "offsets": lambda: written(
+        with_times(lambda time: time.astimezone(timezone(timedelta(hours=5.5))).isoformat())
+    ),
     "offset column": offset_column,
     "epoch seconds": lambda: written(with_times(lambda time: int(time.timestamp()))),
     "epoch milliseconds": lambda: written(with_times(lambda time: int(time.timestamp()) * 1000)),
-    "false positions": lambda: written([*ROWS, ("u1", ROWS[0][1], 0, 0, "p1"), ("u2", ROWS[0][1], 95, 10, "p2")]),
+    "false positions": lambda: written(
+        [*ROWS, ("u1", ROWS[0][1], 0, 0, "p1"), ("u2", ROWS[0][1], 95, 10, "p2")]
+    ),
 }
 
 
@@ -83,7 +112,9 @@ def test_every_form_gives_the_clean_files_list(fit, ask, form):
     assert sum(read.get("dropped", {}).values()) == 2 * (form == "false positions")
 
 
-@pytest.mark.parametrize(("at", "hour"), [("2024-01-15T17:00Z", 12), ("2024-07-15T17:00Z", 13), ("1721062800", 13)])
+@pytest.mark.parametrize(
+    ("at", "hour"), [("2024-01-15T17:00Z", 12), ("2024-07-15T17:00Z", 13), ("1721062800", 13)]
+)
 def test_a_query_is_made_local_as_the_checkins_were(fit, ask, at, hour):
     fit(FORMS["snap"]())
     assert ask("--user", "u3", "--at", at, "--json").json["places"][0]["hour"] == hour
@@ -101,7 +132,9 @@ def test_the_flags_that_a_swap_suggests_undo_it(fit, ask):
     swapped = written(ROWS, ("user", "time", "lon", "lat", "place"))
     assert "--column lat=lon --column lon=lat" in fit(swapped, status=2).err
     fit(swapped, "--column", "lat=lon", "--column", "lon=lat")
-    assert ask("--user", "u3", "--hour", 9, "--json").json["places"][0]["lat"] == pytest.approx(40.7, abs=0.5)
+    assert ask("--user", "u3", "--hour", 9, "--json").json["places"][0]["lat"] == pytest.approx(
+        40.7, abs=0.5
+    )
 
 
 def test_ids_come_back_as_written(fit, ask):
@@ -127,8 +160,14 @@ def test_places_at_one_spot_and_across_the_date_line(fit, ask):
     spots = {"east": 179.999, "twin": 179.999, "west": -179.999, "far": 179.0, "home": 178.0}
     rows = [(f"{place} user", place, -16.8, lon, 9) for place, lon in spots.items()]
     fit(written(rows, ("user", "place", "lat", "lon", "hour")))
-    near = ask("--user", "home user", "--hour", 9, "--near", "-16.8,179.999", "--within-km", 1, "--json").json["places"]
-    assert {row["place"]: row["distance_km"] for row in near} == {"east": 0, "twin": 0, "west": 0.213}
+    near = ask(
+        "--user", "home user", "--hour", 9, "--near", "-16.8,179.999", "--within-km", 1, "--json"
+    ).json["places"]
+    assert {row["place"]: row["distance_km"] for row in near} == {
+        "east": 0,
+        "twin": 0,
+        "west": 0.213,
+    }
     assert np.isfinite([row["score"] for row in near]).all()
 
 
@@ -146,7 +185,9 @@ def test_friends_listed_once_or_twice_give_one_list(fit, ask, tmp_path):
 def test_a_large_k_gives_a_shorter_list(fit, ask):
     fit(written(ROWS))
     unvisited = {row[4] for row in ROWS} - {row[4] for row in ROWS if row[0] == "u3"}
-    assert sorted(listed(ask("--user", "u3", "--hour", 9, "-k", 10**9, "--json"))) == sorted(unvisited)
+    assert sorted(listed(ask("--user", "u3", "--hour", 9, "-k", 10**9, "--json"))) == sorted(
+        unvisited
+    )
 
 
 def test_scores_that_are_all_zero_give_a_fixed_order(fit, ask):
@@ -187,16 +228,24 @@ def test_a_list_of_places_needs_no_header(fit, ask, tmp_path, content):
         ("foursquare_twitter_time.csv", {}, (199, 5, 69)),
         ("foursquare_unix_seconds.csv", {}, (199, 3, 75)),
         ("getnext_nyc.csv", {}, (199, 68, 176)),
-        ("gowalla_events_offset_time.csv", {"--friends": "gowalla_friends_header.csv"}, (200, 1, 123)),
+        (
+            "gowalla_events_offset_time.csv",
+            {"--friends": "gowalla_friends_header.csv"},
+            (200, 1, 123),
+        ),
         ("snap_gowalla_checkins.txt", {"--friends": "snap_brightkite_edges.txt"}, (200, 1, 123)),
         ("snap_gowalla_checkins.txt", {"--places": "gowalla_venues_header.csv"}, (200, 1, 123)),
         ("vldb17_checkins.txt", {"--places": "vldb17_poi_coos.txt"}, (200, 1, 113)),
     ],
 )
-def test_files_as_they_circulate_are_fitted(cli, ask, real_data, tmp_path, name, companions, counts):
+def test_files_as_they_circulate_are_fitted(
+    cli, ask, real_data, tmp_path, name, companions, counts
+):
     folder = real_data / "layouts"
     flags = [part for flag, file in companions.items() for part in (flag, folder / file)]
-    read = cli("poi", "fit", folder / name, *flags, "--min-visitors", 1, "-o", tmp_path / "model", "--json").json
+    read = cli(
+        "poi", "fit", folder / name, *flags, "--min-visitors", 1, "-o", tmp_path / "model", "--json"
+    ).json
     assert (read["checkins"], read["users"], read["places"]) == counts
     user = open_model(tmp_path / "model").users()["user"][0]
     table = pl.read_csv(io.StringIO(ask("--user", user, "--hour", 12, "--include-visited").out))

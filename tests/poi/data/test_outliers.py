@@ -7,16 +7,18 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._evaluation.places.holdouts import hold_outs
 from factorloom._poi.data.reading.outliers import stray_times
 from factorloom._simulate.city import simulate_city
+from factorloom.evaluation._places.holdouts import hold_outs
 
 DAY = 86_400
 QUERIES = {"user": [f"u{number}" for number in range(120)], "hour": np.arange(120) % 24}
 
 
 def with_row(table, row, copies=1, **changes):
-    extra = table[[row] * copies].with_columns(**{name: pl.lit(value) for name, value in changes.items()})
+    extra = table[[row] * copies].with_columns(
+        **{name: pl.lit(value) for name, value in changes.items()}
+    )
     return pl.concat([table, extra.cast(table.schema)])
 
 
@@ -49,7 +51,9 @@ def test_a_stray_date_or_position_leaves_the_same_check_ins(size, seed):
 @pytest.mark.parametrize("far", [-33.9, 60.0])
 def test_of_two_positions_the_one_among_other_places_is_true(town, far):
     table = with_row(with_row(town.checkins, 0, place="zz"), 0, place="zz", lat=far)
-    np.testing.assert_array_equal(fl.read_checkins(table)._visits.place_coordinates[-1], table["lat", "lon"].row(0))
+    np.testing.assert_array_equal(
+        fl.read_checkins(table)._visits.place_coordinates[-1], table["lat", "lon"].row(0)
+    )
 
 
 @pytest.mark.parametrize("size", [3, 10, 50, 1000, 100_000])
@@ -83,7 +87,8 @@ def test_a_mistyped_year_changes_no_list_and_no_prepared_file(cli, town, tmp_pat
 @pytest.mark.parametrize("row", [100, 2500, 4900])
 def test_a_huge_count_moves_no_cut_in_time(town, row):
     clean, flooded = (
-        hold_outs(fl.read_checkins(with_row(town.checkins, row, copies))._visits, "future", 3) for copies in (1, 30_000)
+        hold_outs(fl.read_checkins(with_row(town.checkins, row, copies))._visits, "future", 3)
+        for copies in (1, 30_000)
     )
     for expected, found in zip(clean, flooded, strict=True):
         assert abs(found.train.time.max() - expected.train.time.max()) < DAY
@@ -96,4 +101,9 @@ def test_a_huge_count_or_a_far_place_changes_lists_little(town, model):
     outskirts = {"place": "zz", "lat": town.checkins["lat"][2500] + 0.2}
     usual = lists(model, with_row(town.checkins, 2500, 10, **outskirts))
     assert shared(usual, lists(model, with_row(town.checkins, 2500, 30_000, **outskirts))) > 0.9
-    assert shared(usual, lists(model, with_row(town.checkins, 2500, 10, place="zz", lat=-33.9, lon=151.2))) > 0.9
+    assert (
+        shared(
+            usual, lists(model, with_row(town.checkins, 2500, 10, place="zz", lat=-33.9, lon=151.2))
+        )
+        > 0.9
+    )

@@ -26,12 +26,19 @@ def test_dropped_checkins_are_a_warning(read):
 
 @pytest.mark.parametrize("role", ["lat", "category", "name", "offset"])
 def test_a_guessed_role_can_be_turned_off(role, cli, tmp_path):
-    rows = ROWS.with_columns(lat=40.7, lon=-74.0, category=pl.lit("Bar"), name=pl.lit("Moe's"), offset=-300)
+    rows = ROWS.with_columns(
+        lat=40.7, lon=-74.0, category=pl.lit("Bar"), name=pl.lit("Moe's"), offset=-300
+    )
     assert role in roles(rows)
     assert role not in roles(rows, columns={role: None})
     rows.write_csv(tmp_path / "rows.csv")
     flags = "--model", "popular", "--column", f"{role}=", "--json"
-    assert role not in cli("poi", "fit", tmp_path / "rows.csv", "-o", tmp_path / "model", *flags).json["roles"]
+    assert (
+        role
+        not in cli("poi", "fit", tmp_path / "rows.csv", "-o", tmp_path / "model", *flags).json[
+            "roles"
+        ]
+    )
 
 
 def test_a_role_that_was_turned_off_stays_off_in_an_update():
@@ -41,13 +48,17 @@ def test_a_role_that_was_turned_off_stays_off_in_an_update():
 
 
 def test_a_public_column_can_be_turned_off():
-    checkins = fl.read_checkins(ROWS, places=[{"place": "y", "name": "Y", "public": 1}], columns={"public": None})
+    checkins = fl.read_checkins(
+        ROWS, places=[{"place": "y", "name": "Y", "public": 1}], columns={"public": None}
+    )
     assert fl.Recommender("popular").fit(checkins).places()["place"].to_list() == ["x"]
 
 
 @pytest.mark.parametrize("day_column", ["event_date", "date"])
 def test_the_finer_time_column_is_preferred(day_column):
-    rows = ROWS.select(pl.col("time").str.head(10).alias(day_column), "place", session_id=1, user_pseudo_id="user")
+    rows = ROWS.select(
+        pl.col("time").str.head(10).alias(day_column), "place", session_id=1, user_pseudo_id="user"
+    )
     found = roles(rows.with_columns(event_timestamp=pl.Series(TIMES)))
     assert found == {"user": "user_pseudo_id", "place": "place", "time": "event_timestamp"}
 
@@ -74,7 +85,10 @@ def test_later_tables_use_the_columns_of_the_fit(tmp_path):
 def test_an_update_with_no_header_has_the_layout_of_the_fit(tmp_path):
     rows = ROWS.select("place", "user", "time")
     rows[3:].write_csv(tmp_path / "later.csv", include_header=False)
-    assert fit(rows[:3]).update(tmp_path / "later.csv").visited_places("b")["place"].to_list() == ["x", "z"]
+    assert fit(rows[:3]).update(tmp_path / "later.csv").visited_places("b")["place"].to_list() == [
+        "x",
+        "z",
+    ]
 
 
 def test_an_update_needs_the_weekday_that_the_fit_had():

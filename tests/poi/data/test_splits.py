@@ -26,8 +26,14 @@ def test_a_random_split_holds_out_a_fifth_of_each_users_places(visits):
     train, test = split(visits, "random", seed=3)
     assert len(train) + len(test) == len(visits)
     assert not pairs(train) & pairs(test)
-    assert np.diff(test.counts.indptr).tolist() == np.rint(np.diff(visits.counts.indptr) / 5).tolist()
-    assert pairs(test) == pairs(split(visits, "random", seed=3)[1]) != pairs(split(visits, "random", seed=4)[1])
+    assert (
+        np.diff(test.counts.indptr).tolist() == np.rint(np.diff(visits.counts.indptr) / 5).tolist()
+    )
+    assert (
+        pairs(test)
+        == pairs(split(visits, "random", seed=3)[1])
+        != pairs(split(visits, "random", seed=4)[1])
+    )
 
 
 def test_a_future_split_holds_out_the_latest_fifth(visits):
@@ -54,7 +60,12 @@ def test_held_out_rows_move_no_place(visits):
 def test_compacting_keeps_who_went_where(visits):
     def told(part):
         return list(
-            zip(part.user_ids[part.user], part.place_ids[part.place], part.place_names[part.place], strict=True)
+            zip(
+                part.user_ids[part.user],
+                part.place_ids[part.place],
+                part.place_names[part.place],
+                strict=True,
+            )
         )
 
     def friends(part):
@@ -64,7 +75,9 @@ def test_compacting_keeps_who_went_where(visits):
     compact = some.compact()
     assert told(compact) == told(some)
     assert (compact.n_users, compact.n_places) == (len(set(some.user)), len(set(some.place)))
-    assert friends(compact) == {link for link in friends(some) if set(link) <= set(compact.user_ids)}
+    assert friends(compact) == {
+        link for link in friends(some) if set(link) <= set(compact.user_ids)
+    }
 
 
 @pytest.mark.parametrize("kind", ["random", "future"])
@@ -75,7 +88,9 @@ def test_recall_is_averaged_over_users_then_hours(visits, kind):
     for user, hour, place in zip(test.user, test.hour, test.place, strict=True):
         if (user, place) not in seen and user in train.user:
             truth[user, hour].add(place)
-    for user, hour, listed in zip(held_out.queries.user, held_out.queries.hour, held_out.lists(model), strict=True):
+    for user, hour, listed in zip(
+        held_out.queries.user, held_out.queries.hour, held_out.lists(model), strict=True
+    ):
         places = truth.pop((user, hour))
         by_hour[hour].append(len(places & set(listed)) / len(places))
     assert not truth
@@ -101,6 +116,10 @@ def test_measures_of_lists():
     assert hits.tolist() == [[False, True, True], [False] * 3]
     assert ranking.precision(hits, 5).tolist() == [0.4, 0]
     assert ranking.recall(hits, n_true, 2).tolist() == [1 / 3, 0]
-    assert ranking.ndcg(hits, n_true, 5)[0] == pytest.approx((1 / np.log2(3) + 0.5) / (1.5 + 1 / np.log2(3)))
+    assert ranking.ndcg(hits, n_true, 5)[0] == pytest.approx(
+        (1 / np.log2(3) + 0.5) / (1.5 + 1 / np.log2(3))
+    )
     assert ranking.coverage(lists, 10, 2) == 0.3
-    assert ranking.mean_over_groups(np.array([1, 0, 0, 1]), np.array([5, 5, 5, 9])) == pytest.approx(2 / 3)
+    assert ranking.mean_over_groups(
+        np.array([1, 0, 0, 1]), np.array([5, 5, 5, 9])
+    ) == pytest.approx(2 / 3)

@@ -4,20 +4,34 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factorloom._poi.live.counts import CATEGORIES, DAY, NEWCOMER_DAYS, NONE, TREND_DAYS, LiveCounts, records
+from factorloom._poi.live.counts import (
+    CATEGORIES,
+    DAY,
+    NEWCOMER_DAYS,
+    NONE,
+    TREND_DAYS,
+    LiveCounts,
+    records,
+)
 from factorloom._poi.live.lock import ReadWriteLock
 
 USERS, PLACES = 9, 14
 
 
 @settings(max_examples=25, deadline=None)
-@given(seed=st.integers(0, 1000), size=st.sampled_from([1, 20, 2500]), parts=st.sampled_from([1, 3, 40]))
+@given(
+    seed=st.integers(0, 1000),
+    size=st.sampled_from([1, 20, 2500]),
+    parts=st.sampled_from([1, 3, 40]),
+)
 def test_counts_equal_their_definitions_in_any_order_of_arrival(seed, size, parts):
     random = np.random.default_rng(seed)
     user, place = random.integers(USERS, size=size), random.integers(PLACES, size=size)
     time, category = random.choice(90 * DAY, size, replace=False), random.integers(4, size=PLACES)
     counts = LiveCounts(USERS, random.random((PLACES, 3)), category, 0)
-    for part in np.array_split(records(user, place, time, time % DAY // 60, time // DAY % 7), parts):
+    for part in np.array_split(
+        records(user, place, time, time % DAY // 60, time // DAY % 7), parts
+    ):
         counts.add(part)
     tables, moves = counts.tables, np.zeros((4, 4), int)
     for one in range(USERS):
@@ -33,7 +47,9 @@ def test_counts_equal_their_definitions_in_any_order_of_arrival(seed, size, part
         assert (facts["visits"], facts["visitors"]) == (here.sum(), len(firsts))
         expected = np.exp(-ages / TREND_DAYS).sum(), np.exp(-firsts / NEWCOMER_DAYS).sum()
         np.testing.assert_allclose((facts["trend"], facts["newcomers"]), expected)
-        np.testing.assert_array_equal(tables.hours[code], np.bincount(time[here] % DAY // 3600, minlength=24))
+        np.testing.assert_array_equal(
+            tables.hours[code], np.bincount(time[here] % DAY // 3600, minlength=24)
+        )
         row = facts["latest"]
         while row != NONE:
             linked.append(tables.checkins[row]["time"])
@@ -42,7 +58,10 @@ def test_counts_equal_their_definitions_in_any_order_of_arrival(seed, size, part
 
 
 def test_a_few_wrong_dates_do_not_move_the_clock():
-    counts, time = LiveCounts(1, np.zeros((1, 3)), np.zeros(1, int), 0), np.append(np.arange(100), [10**9] * 3)
+    counts, time = (
+        LiveCounts(1, np.zeros((1, 3)), np.zeros(1, int), 0),
+        np.append(np.arange(100), [10**9] * 3),
+    )
     counts.add(records(0, np.zeros(len(time)), time, 0, 0))
     assert 80 < counts.clock < 100
 

@@ -17,17 +17,21 @@ from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.recommender import Recommender
 from factorloom._poi.registry import model_class, model_names
-from factorloom._query.ranking import Eligible
+from factorloom._recommend.query.ranking import Eligible
 from factorloom._storage import Contents, read_model, write_model
 from factorloom.errors import InputError, ModelFileError
 
-QUERIES = pl.DataFrame({"user": ["u3", "u40", "stranger", "u3", "u119"], "hour": [8, 19, 12, 22, 0]})
+QUERIES = pl.DataFrame(
+    {"user": ["u3", "u40", "stranger", "u3", "u119"], "hour": [8, 19, 12, 22, 0]}
+)
 
 
 def quick(name):
     """Settings that keep a fit short."""
     return {
-        key: value for key, value in {"n_factors": 12, "choose": False}.items() if key in model_class(name).defaults
+        key: value
+        for key, value in {"n_factors": 12, "choose": False}.items()
+        if key in model_class(name).defaults
     }
 
 
@@ -63,7 +67,9 @@ def test_lists_are_ranked_and_hold_no_visited_place(fitted, town):
 
 def test_one_query_gives_its_list_in_a_batch(fitted):
     batch = fitted.recommend_batch(QUERIES).filter(pl.col("user") == "u40")
-    np.testing.assert_allclose(fitted.recommend("u40", hour=19)["score"], batch["score"], rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(
+        fitted.recommend("u40", hour=19)["score"], batch["score"], rtol=1e-3, atol=1e-5
+    )
 
 
 def test_a_large_k_gives_every_unvisited_place(fitted, town):
@@ -75,7 +81,9 @@ def test_filters_bound_the_list(fitted, town):
     visited = places_of(town, "u3")
     allowed = [*sorted(visited)[:2], *sorted(set(town.places["place"]) - visited)[::100]]
     assert set(fitted.recommend("u3", hour=8, allow=allowed)["place"]) == set(allowed[2:])
-    assert set(fitted.recommend("u3", hour=8, allow=allowed, include_visited=True)["place"]) == set(allowed)
+    assert set(fitted.recommend("u3", hour=8, allow=allowed, include_visited=True)["place"]) == set(
+        allowed
+    )
     assert fitted.recommend("u3", hour=8, allow=allowed, exclude=allowed).is_empty()
 
 
@@ -115,7 +123,9 @@ def test_a_saved_model_answers_alike(fitted, tmp_path):
 def test_a_pickle_answers_alike_and_names_nothing_private(fitted):
     pickled = pickle.dumps(fitted)
     assert b"factorloom._" not in pickled
-    assert_frame_equal(pickle.loads(pickled).recommend_batch(QUERIES), fitted.recommend_batch(QUERIES))
+    assert_frame_equal(
+        pickle.loads(pickled).recommend_batch(QUERIES), fitted.recommend_batch(QUERIES)
+    )
 
 
 def test_one_seed_gives_one_file(name, fitted, town_checkins, tmp_path):
@@ -142,14 +152,20 @@ def test_an_altered_array_is_refused_or_harmless(fitted, tmp_path):
     """With NUMBA_BOUNDSCHECK=1, a stray index in a kernel fails here too."""
     fitted.save(tmp_path / "model")
     kind, contents = read_model(tmp_path / "model")
-    one_of_each = {re.sub(r"\d+", "", name): name for name in contents.arrays if name.startswith("state/")}
+    one_of_each = {
+        re.sub(r"\d+", "", name): name for name in contents.arrays if name.startswith("state/")
+    }
     for name in one_of_each.values():
         array = contents.arrays[name]
         extremes = (np.nan, 3e38) if array.dtype.kind == "f" else (-1, 2**31 - 1)
         for value in extremes if array.size else ():
             altered = array.copy()
             altered.flat[array.size // 2] = np.array(value).astype(array.dtype)
-            write_model(tmp_path / "altered", kind, Contents(contents.meta, contents.arrays | {name: altered}))
+            write_model(
+                tmp_path / "altered",
+                kind,
+                Contents(contents.meta, contents.arrays | {name: altered}),
+            )
             with contextlib.suppress(ModelFileError), np.errstate(all="ignore"):
                 table = open_model(tmp_path / "altered").recommend_batch(QUERIES)
                 assert not table["score"].is_nan().any(), name
@@ -173,7 +189,9 @@ def test_it_beats_chance_on_held_out_places(name, town_checkins):
 
 @pytest.mark.parametrize("rows", [1, 6])
 def test_a_handful_of_bare_checkins_is_enough(name, rows):
-    frame = pl.DataFrame({"user": list("aabbcc"), "place": list("xyyzzx"), "hour": [8, 9, 9, 20, 20, 8]}).head(rows)
+    frame = pl.DataFrame(
+        {"user": list("aabbcc"), "place": list("xyyzzx"), "hour": [8, 9, 9, 20, 20, 8]}
+    ).head(rows)
     try:
         model = Recommender(name, threads=1).fit(Checkins.from_frame(frame))
     except InputError as refusal:

@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import factorloom as fl
-from factorloom._click.data.rows import Rows
+from factorloom._fm.data.rows import Rows
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.live.state import Live
 from factorloom._poi.models.ranker.next_visit.candidates import CandidateFinder
@@ -31,9 +31,13 @@ def commuters():
         for day in range(70):
             evening = {1: f"gym{user % 4}", 4: f"bar{user % 5}"}.get(day % 7, f"home{user}")
             for hour, place in ((9, f"office{user % 8}"), (19, evening)):
-                rows.append((f"u{user}", place, MONDAY + timedelta(days=day, hours=hour, minutes=user)))
+                rows.append(
+                    (f"u{user}", place, MONDAY + timedelta(days=day, hours=hour, minutes=user))
+                )
     checkins = pl.DataFrame(rows, ["user", "place", "time"], orient="row")
-    places = checkins.select(pl.col("place").unique().sort()).with_columns(name="The " + pl.col("place"))
+    places = checkins.select(pl.col("place").unique().sort()).with_columns(
+        name="The " + pl.col("place")
+    )
     return fl.Recommender(n_factors=8).fit(fl.read_checkins(checkins, places=places))
 
 
@@ -47,9 +51,9 @@ def test_the_weekday_and_the_hour_choose_among_habits(commuters):
 
 def test_a_reason_names_the_routine(commuters):
     recent = [{"place": "office3", "time": "2024-03-15 09:03"}]
-    best = commuters.recommend("u3", at="2024-03-15 19:03", recent=recent, include_visited=True, explain=True).row(
-        0, named=True
-    )
+    best = commuters.recommend(
+        "u3", at="2024-03-15 19:03", recent=recent, include_visited=True, explain=True
+    ).row(0, named=True)
     assert best["place"] == "bar3"
     assert "you came here on 4 of the last 4 Fridays" in best["reason"]
 
@@ -59,15 +63,28 @@ def test_signals_equal_their_definitions(town_checkins):
     live, user = Live(visits), int(np.bincount(visits.user).argmax())
     history, places = live.history(user), np.arange(visits.n_places, dtype=np.int32)
     own, last = history["place"], history[0]
-    moment = Moment(user, last["time"] + 7200.0, 600, 2, *live.counts.point(last["place"]), False, live.counts.clock)
+    moment = Moment(
+        user,
+        last["time"] + 7200.0,
+        600,
+        2,
+        *live.counts.point(last["place"]),
+        False,
+        live.counts.clock,
+    )
     finder = CandidateFinder(live.counts)
     signals = finder.signals(moment, history, live.friends(user), places)
-    np.testing.assert_array_equal(finder.signals(moment, history, live.friends(user), places[::7].copy()), signals[::7])
+    np.testing.assert_array_equal(
+        finder.signals(moment, history, live.friends(user), places[::7].copy()), signals[::7]
+    )
 
     def sums(where, weights=None):
         return np.bincount(where, weights, visits.n_places)
 
-    fresh, after = 1 / (1 + (last["time"] - history["time"]) / 86_400 / 20), own[:-1][own[1:] == last["place"]]
+    fresh, after = (
+        1 / (1 + (last["time"] - history["time"]) / 86_400 / 20),
+        own[:-1][own[1:] == last["place"]],
+    )
     timely = (1 + (abs((history["minute"] - 600 + 720) % 1440 - 720) / 60 / 1.3) ** 2 / 6) ** -3
     order = np.lexsort((visits.time, visits.user))
     who, where, when = visits.user[order], visits.place[order], visits.time[order]
@@ -85,7 +102,9 @@ def test_signals_equal_their_definitions(town_checkins):
         "gap": 2,
     }
     for name, values in expected.items():
-        np.testing.assert_allclose(signals[:, list(SIGNALS).index(name)], values, 5e-3, 1e-3, err_msg=name)
+        np.testing.assert_allclose(
+            signals[:, list(SIGNALS).index(name)], values, 5e-3, 1e-3, err_msg=name
+        )
 
 
 def test_an_example_sees_nothing_of_its_own_moment_or_later(town_checkins):
@@ -94,7 +113,9 @@ def test_an_example_sees_nothing_of_its_own_moment_or_later(town_checkins):
     future = visits.time > cut
     shuffled = visits.place.copy()
     shuffled[future] = np.random.default_rng(0).permutation(shuffled[future])
-    other = replace(visits, place=shuffled, coordinates=None, listed_coordinates=visits.place_coordinates)
+    other = replace(
+        visits, place=shuffled, coordinates=None, listed_coordinates=visits.place_coordinates
+    )
     one, two = (Replay.of(Live(each), start, 1, 0) for each in (visits, other))
     end = one.starts[np.searchsorted(one.time, cut, "right")]
     assert 1000 < end < len(one.signals)
@@ -112,7 +133,10 @@ def test_the_machine_is_piecewise_linear_in_each_signal():
     terms = [
         np.where(np.isnan(column), weights[-1], np.interp(column, knots, weights[:-1]))
         for column, knots, weights in zip(
-            signals.T, machine.knots, machine.weights.linear[:-1].reshape(len(SIGNALS), -1), strict=True
+            signals.T,
+            machine.knots,
+            machine.weights.linear[:-1].reshape(len(SIGNALS), -1),
+            strict=True,
         )
     ]
     np.testing.assert_allclose(machine.score(signals, offsets), sum(terms) + offsets, atol=1e-4)
@@ -120,15 +144,26 @@ def test_the_machine_is_piecewise_linear_in_each_signal():
 
 def test_learning_lowers_the_loss_and_leaves_the_offset_alone():
     random = np.random.default_rng(0)
-    signals, offsets = random.normal(size=(20_000, len(SIGNALS))).astype(np.float32), random.normal(size=20_000)
+    signals, offsets = (
+        random.normal(size=(20_000, len(SIGNALS))).astype(np.float32),
+        random.normal(size=20_000),
+    )
     starts, machine = np.arange(0, 20_001, 10), KnotMachine.start(list(SIGNALS)[:3], signals, 4, 0)
     product = (signals[:, 0] * signals[:, 1]).reshape(-1, 10)
     right = (product == product.max(axis=1, keepdims=True)).ravel().astype(np.float32)
     before = list_loss(machine.score(signals, offsets), right, starts)
     for rows, within in batches(starts, random.permutation(2000)):
-        learn_lists(machine.weights, machine.rows(signals[rows], offsets[rows]), right[rows], within, Rates(0.05, 0.3))
+        learn_lists(
+            machine.weights,
+            machine.rows(signals[rows], offsets[rows]),
+            right[rows],
+            within,
+            Rates(0.05, 0.3),
+        )
     assert list_loss(machine.score(signals, offsets), right, starts) < 0.5 * before
-    assert machine.weights.score(Rows.regular(np.array([[len(machine.weights.linear) - 1]])))[0] == 1
+    assert (
+        machine.weights.score(Rows.regular(np.array([[len(machine.weights.linear) - 1]])))[0] == 1
+    )
 
 
 def test_it_beats_counting_on_later_checkins(early_model, split_town):
@@ -154,7 +189,9 @@ def test_lists_follow_the_position(early_model, town):
 
 def test_recent_checkins_act_as_an_update_would_and_change_nothing(early_model, split_town):
     model, (user, time) = early_model(), split_town[1].select("user", "time").row(-1)
-    recent = split_town[1].filter(pl.col("user") == user, pl.col("place").is_in(model.places()["place"].implode()))
+    recent = split_town[1].filter(
+        pl.col("user") == user, pl.col("place").is_in(model.places()["place"].implode())
+    )
     asked = {"at": time, "include_visited": True}
     before = model.recommend(user, **asked)
     told = model.recommend(user, recent=recent.drop("user"), **asked)
@@ -173,7 +210,11 @@ def test_with_no_time_the_hour_is_null(early_model):
 def test_reasons_are_particular_and_true(early_model, split_town):
     model, rows, said = early_model(), split_town[0], 0
     for user in (f"u{user}" for user in range(15)):
-        for place, reason in model.recommend(user, include_visited=True, explain=True).select("place", "reason").rows():
+        for place, reason in (
+            model.recommend(user, include_visited=True, explain=True)
+            .select("place", "reason")
+            .rows()
+        ):
             assert re.search(r"\d|once|twice|a friend|latest check-in", reason)
             here = rows.filter(pl.col("place") == place)
             if count := re.search(r"you have been here (\d+) times", reason):
@@ -186,6 +227,8 @@ def test_reasons_are_particular_and_true(early_model, split_town):
 
 def test_a_handful_of_dated_checkins_gets_their_counts():
     times = [MONDAY + timedelta(hours=hour) for hour in range(7)]
-    model = fl.Recommender().fit(fl.read_checkins({"user": list("aaaabbb"), "place": list("xxyxzzy"), "time": times}))
+    model = fl.Recommender().fit(
+        fl.read_checkins({"user": list("aaaabbb"), "place": list("xxyxzzy"), "time": times})
+    )
     table = model.recommend("a", include_visited=True, explain=True)
     assert table["place"].to_list() == ["x", "y"]

@@ -25,21 +25,34 @@ def visits(town_checkins):
     return town_checkins._visits
 
 
-@pytest.mark.parametrize("name", ["tenmf", "tenmf-paper", "tenmf-basic", "tenmf-social", "tenmf-spatial"])
+@pytest.mark.parametrize(
+    "name", ["tenmf", "tenmf-paper", "tenmf-basic", "tenmf-social", "tenmf-spatial"]
+)
 def test_loss_and_scores_equal_the_documented_formulas(name, visits):
-    model = model_class(name)(n_factors=5, l2=0.1, **{"choose": False} if name == "tenmf" else {}).fit(
-        visits, FitContext()
-    )
+    model = model_class(name)(
+        n_factors=5, l2=0.1, **{"choose": False} if name == "tenmf" else {}
+    ).fit(visits, FitContext())
     settings, fitted = model.settings, model.blend.members[0].cp
     factors = [factor.astype(float) for factor in fitted.factors]
-    counts, predicted = np.zeros((visits.n_users, visits.n_places, 24)), np.einsum("id,jd,kd->ijk", *factors)
+    counts, predicted = (
+        np.zeros((visits.n_users, visits.n_places, 24)),
+        np.einsum("id,jd,kd->ijk", *factors),
+    )
     np.add.at(counts, (visits.user, visits.place, visits.hour), 1)
     share = counts / (1 + counts)
-    values, confidence = (counts > 0, 1 + 2 * settings["alpha"] * share) if name == "tenmf" else (share, 1)
+    values, confidence = (
+        (counts > 0, 1 + 2 * settings["alpha"] * share) if name == "tenmf" else (share, 1)
+    )
     unit = np.sqrt(((confidence * values) ** 2).sum() / (visits.n_users + visits.n_places))
-    loss = (confidence * (values - predicted) ** 2).sum() + settings["l2"] * unit * sum((f**2).sum() for f in factors)
+    loss = (confidence * (values - predicted) ** 2).sum() + settings["l2"] * unit * sum(
+        (f**2).sum() for f in factors
+    )
     nearby = spatial_graph(visits.place_coordinates, settings.get("neighbours", 1))
-    graphs = {"social": social_graph(visits), "spatial": nearby, "temporal": temporal_graph(Slots(24))}
+    graphs = {
+        "social": social_graph(visits),
+        "spatial": nearby,
+        "temporal": temporal_graph(Slots(24)),
+    }
     for (weight, graph), factor in zip(graphs.items(), factors, strict=True):
         degrees = graph.sum(axis=1)
         laplacian = (np.diag(degrees) - graph) / degrees[degrees > 0].mean()
@@ -50,8 +63,13 @@ def test_loss_and_scores_equal_the_documented_formulas(name, visits):
     np.testing.assert_allclose(model.score(queries), predicted[[3, 7], :, [8, 23]], atol=1e-5)
 
 
-def test_the_prior_adds_what_is_popular_at_the_hour_and_survives_saving(visits, town_checkins, tmp_path):
-    queries, plain = Queries.of([3, 7], [8 * 60, 23 * 60]), TenMFModel(**SMALL).fit(visits, FitContext())
+def test_the_prior_adds_what_is_popular_at_the_hour_and_survives_saving(
+    visits, town_checkins, tmp_path
+):
+    queries, plain = (
+        Queries.of([3, 7], [8 * 60, 23 * 60]),
+        TenMFModel(**SMALL).fit(visits, FitContext()),
+    )
     model = FullTenMF(**SMALL, prior=0.3).fit(visits, FitContext())
     popular = model_class("popular")().fit(visits, FitContext()).score(queries)
     expected = plain.score(queries) + 0.3 * popular / popular.max(axis=1, keepdims=True)
@@ -66,13 +84,22 @@ def test_the_prior_adds_what_is_popular_at_the_hour_and_survives_saving(visits, 
 def test_too_many_checkins_to_search_still_get_a_prior(town_checkins, monkeypatch):
     monkeypatch.setattr("factorloom._poi.models.tenmf.model.MOST_CHECKINS_TO_SEARCH", 100)
     for given, prior in (({}, 1), ({"prior": 0}, 0)):
-        assert TenMF(n_factors=4, **given).fit(town_checkins).describe()["settings"]["prior"] == prior
+        assert (
+            TenMF(n_factors=4, **given).fit(town_checkins).describe()["settings"]["prior"] == prior
+        )
 
 
 def test_it_keeps_up_with_popularity_where_most_users_have_few_checkins():
     random = np.random.default_rng(0)
-    rows = {"user": random.integers(2500, size=9000), "place": (3000 ** random.random(9000)).astype(int), "hour": 12}
-    held_out, run = HeldOut.cut(Checkins.from_frame(pl.DataFrame(rows))._visits, "random"), FitContext(threads=1)
+    rows = {
+        "user": random.integers(2500, size=9000),
+        "place": (3000 ** random.random(9000)).astype(int),
+        "hour": 12,
+    }
+    held_out, run = (
+        HeldOut.cut(Checkins.from_frame(pl.DataFrame(rows))._visits, "random"),
+        FitContext(threads=1),
+    )
     fixed = {"n_factors": 32, "l2": 0.25, "temporal": 3, "spatial": 3}
     models = FullTenMF(**fixed), TenMFModel(**fixed), model_class("popular")()
     ours, without, popular = (held_out.recall(model.fit(held_out.train, run)) for model in models)
@@ -83,7 +110,9 @@ def test_lists_follow_the_hour(town_checkins):
     model = TenMF(n_factors=32).fit(town_checkins)
 
     def share_of_mornings(hour):
-        table = model.recommend_batch(pl.DataFrame({"user": [f"u{n}" for n in range(120)], "hour": hour}))
+        table = model.recommend_batch(
+            pl.DataFrame({"user": [f"u{n}" for n in range(120)], "hour": hour})
+        )
         return table["category"].is_in(["Cafe", "Bakery", "Office"]).mean()
 
     assert share_of_mornings(8) > 2 * share_of_mornings(20)
@@ -91,8 +120,14 @@ def test_lists_follow_the_hour(town_checkins):
 
 @pytest.mark.parametrize("settings", [{"context": "weekday"}, {"slots": 28}])
 def test_weekdays_can_be_told_apart(settings, tmp_path):
-    rows = [(f"u{user}", place, 10, day) for user in range(30) for place, day in (("office", "Tue"), ("park", "Sun"))]
-    checkins = Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour", "weekday"], orient="row"))
+    rows = [
+        (f"u{user}", place, 10, day)
+        for user in range(30)
+        for place, day in (("office", "Tue"), ("park", "Sun"))
+    ]
+    checkins = Checkins.from_frame(
+        pl.DataFrame(rows, ["user", "place", "hour", "weekday"], orient="row")
+    )
     TenMF(**settings).fit(checkins).save(tmp_path / "model")
     model = open_model(tmp_path / "model")
 
@@ -101,7 +136,9 @@ def test_weekdays_can_be_told_apart(settings, tmp_path):
 
     np.testing.assert_allclose(scores(hour=10, weekday="Tue"), [1, 0], atol=0.25)
     assert scores(hour=10, weekday="Sunday").argmax() == scores(at="2024-03-03 10:15").argmax() == 1
-    np.testing.assert_allclose(scores(hour=10), np.mean([scores(hour=10, weekday=day) for day in range(7)], 0), 1e-4)
+    np.testing.assert_allclose(
+        scores(hour=10), np.mean([scores(hour=10, weekday=day) for day in range(7)], 0), 1e-4
+    )
 
 
 @pytest.mark.parametrize("settings", [{"context": "weekday"}, {"slots": 168}])
@@ -111,15 +148,23 @@ def test_weekdays_need_days(settings, visits):
 
 
 def test_a_blend_is_the_weighted_sum_of_its_members(visits):
-    blend, queries = TenMFModel(**SMALL, slots=[24, 8, 4]).fit(visits, FitContext()), Queries.of([1, 2], [500, 1300])
+    blend, queries = (
+        TenMFModel(**SMALL, slots=[24, 8, 4]).fit(visits, FitContext()),
+        Queries.of([1, 2], [500, 1300]),
+    )
     weights = [part["weight"] for part in blend.facts()["decompositions"]]
-    alone = [TenMFModel(**SMALL, slots=count).fit(visits, FitContext()).score(queries) for count in (24, 8, 4)]
+    alone = [
+        TenMFModel(**SMALL, slots=count).fit(visits, FitContext()).score(queries)
+        for count in (24, 8, 4)
+    ]
     assert sum(weights) == pytest.approx(1)
     np.testing.assert_allclose(blend.score(queries), np.tensordot(weights, alone, 1), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["random", "future"])
-def test_the_search_is_bounded_sees_no_held_out_row_and_keeps_given_settings(kind, visits, monkeypatch):
+def test_the_search_is_bounded_sees_no_held_out_row_and_keeps_given_settings(
+    kind, visits, monkeypatch
+):
     fits, member, held_out = [], MemberTrainer.member, HeldOut.cut(visits, kind)
 
     def record(self, slots, settings):
@@ -137,15 +182,24 @@ def test_the_search_is_bounded_sees_no_held_out_row_and_keeps_given_settings(kin
 def test_a_newcomer_gets_the_factors_that_training_would_give(visits):
     model = TenMFModel(**SMALL, social=0, epochs=150).fit(visits, FitContext())
     member, history = model.blend.members[0], visits.take(visits.user == 5)
-    np.testing.assert_allclose(member.parts_of_user(history)[1].sum(axis=0), member.users[5], atol=0.02)
+    np.testing.assert_allclose(
+        member.parts_of_user(history)[1].sum(axis=0), member.users[5], atol=0.02
+    )
     assert abs(member.users[5]).max() > 0.2
 
 
 def test_a_reason_names_the_visit_behind_the_place():
     outings = {"a": ["stage", "bar"], "b": ["pool", "gym"]}
-    rows = [(f"{group}{n}", place, 19) for group, places in outings.items() for place in places for n in range(20)]
+    rows = [
+        (f"{group}{n}", place, 19)
+        for group, places in outings.items()
+        for place in places
+        for n in range(20)
+    ]
     rows += [("me", "stage", 19), ("me", "pool", 19)]
-    model = TenMF(n_factors=2).fit(Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour"], orient="row")))
+    model = TenMF(n_factors=2).fit(
+        Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour"], orient="row"))
+    )
     reasons = dict(model.recommend("me", hour=19, explain=True).select("place", "reason").rows())
     assert reasons["bar"].startswith("goes with stage,")
     assert reasons["gym"].startswith("goes with pool,")

@@ -19,9 +19,12 @@ _SEGMENTS_SHOWN = 30
 def evaluate(
     model_file: ModelFile,
     data: Data,
-    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The label, if it has another name here.")] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The label, if it has another name here.")
+    ] = None,
     by: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Add grouped AUC and each segment's figures.")
+        str | None,
+        typer.Option(metavar="COLUMN", help="Add grouped AUC and each segment's figures."),
     ] = None,
     report: Report = None,
     *,
@@ -35,11 +38,15 @@ def evaluate(
 
     check_report(report, model_file, data)
     model, options = open_click_model(model_file), asdict(reading.options)
-    result = evaluation.evaluate(model, data, label=label, by=by, threads=threads, verbose=not quiet, **options)
+    result = evaluation.evaluate(
+        model, data, label=label, by=by, threads=threads, verbose=not quiet, **options
+    )
     shown = result.to_dict() | ({"report": str(report)} if report else {})
     if not as_json and len(segments := shown.get("segments", [])) > _SEGMENTS_SHOWN:
         with showing(not quiet):
-            notice(f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; --json gives them all")
+            notice(
+                f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; --json gives them all"
+            )
         shown["segments"] = segments[:_SEGMENTS_SHOWN]
     if report:
         result.report(report, f"{model_file.name} on {data.name}")

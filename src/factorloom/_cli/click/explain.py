@@ -28,17 +28,26 @@ from factorloom.errors import InputError
 def explain(
     model_file: ModelFile,
     data: Annotated[
-        InputFile | None, input_argument("[DATA]", "Rows to explain. Without them, the model itself.")
+        InputFile | None,
+        input_argument("[DATA]", "Rows to explain. Without them, the model itself."),
     ] = None,
     output: CsvOutput = None,
     top: Annotated[
-        int, typer.Option(min=0, metavar="N", help="How many crosses, or terms of each row; 0 for all of a row's.")
+        int,
+        typer.Option(
+            min=0, metavar="N", help="How many crosses, or terms of each row; 0 for all of a row's."
+        ),
     ] = 20,
     by_field: Annotated[
-        bool, typer.Option("--by-field", help="One term for each field, with its share of the crosses.")
+        bool,
+        typer.Option("--by-field", help="One term for each field, with its share of the crosses."),
     ] = False,
     importance: Annotated[
-        bool, typer.Option("--importance", help="How much the loss on these rows rises when each field is withheld.")
+        bool,
+        typer.Option(
+            "--importance",
+            help="How much the loss on these rows rises when each field is withheld.",
+        ),
     ] = False,
     exact: Exact = False,
     *,
@@ -65,7 +74,14 @@ def explain(
             return
         source = open_rows(model, data, reading.options, threads)
         if importance:
-            _show("fields", score_rows(model, source, threads=threads).field_importance(), 3, output, exact, as_json)
+            _show(
+                "fields",
+                score_rows(model, source, threads=threads).field_importance(),
+                3,
+                output,
+                exact,
+                as_json,
+            )
             return
         frames = Explainer(model).frames(source, top, by_field, threads)
         if output or not (as_json or sys.stdout.isatty()):
@@ -81,7 +97,9 @@ def explain(
 def embeddings(
     model_file: ModelFile,
     output: CsvOutput = None,
-    fields: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only the values of these fields.")] = None,
+    fields: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only the values of these fields.")
+    ] = None,
     exact: Exact = False,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -94,10 +112,17 @@ def embeddings(
     if output:
         check_output(output, model_file)
     with showing(not quiet):
-        print_frames(embedding_frames(open_click_model(model_file), split_names(fields)), output, exact, as_json)
+        print_frames(
+            embedding_frames(open_click_model(model_file), split_names(fields)),
+            output,
+            exact,
+            as_json,
+        )
 
 
-def _show(name: str, table: Any, columns_shown: int, output: Path | None, exact: bool, as_json: bool) -> None:
+def _show(
+    name: str, table: Any, columns_shown: int, output: Path | None, exact: bool, as_json: bool
+) -> None:
     if output:
         print_frames([table], output, exact, as_json)
     elif as_json:
@@ -108,5 +133,10 @@ def _show(name: str, table: Any, columns_shown: int, output: Path | None, exact:
 
 def _print_row(row: dict[str, Any]) -> None:
     print(f"Row {row['row']:,}: score {row['score']:.4f}, prediction {row['prediction']:.4f}")
-    print_table([{"contribution": f"{term['contribution']:+12.4f}", "term": term["term"]} for term in row["terms"]])
+    print_table(
+        [
+            {"contribution": f"{term['contribution']:+12.4f}", "term": term["term"]}
+            for term in row["terms"]
+        ]
+    )
     print()

@@ -12,7 +12,7 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelOutput, Quiet, Spark, input_argument, input_option
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._click.params import TRAINING, Roles, Settings, Sharding
+from factorloom._fm.params import TRAINING, Roles, Settings, Sharding
 from factorloom._runtime.files import check_output, locked, mode_of
 from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
@@ -20,11 +20,18 @@ from factorloom._runtime.run import Run
 from factorloom.errors import InputError
 
 _BRIEF = ("model", "rows", "features", "n_factors", "best_epoch")
-_Valid = Annotated[InputFile | None, input_option("Rows to validate on, in place of a hold-out.", panel=TRAINING)]
-_Resume = Annotated[InputFile | None, input_option("Go on from this model; its vocabulary grows.", "MODEL", TRAINING)]
+_Valid = Annotated[
+    InputFile | None, input_option("Rows to validate on, in place of a hold-out.", panel=TRAINING)
+]
+_Resume = Annotated[
+    InputFile | None,
+    input_option("Go on from this model; its vocabulary grows.", "MODEL", TRAINING),
+]
 _Checkpoint = Annotated[
     Path | None,
-    typer.Option(metavar="MODEL", help="Save here after each gain, for --resume.", rich_help_panel=TRAINING),
+    typer.Option(
+        metavar="MODEL", help="Save here after each gain, for --resume.", rich_help_panel=TRAINING
+    ),
 ]
 
 
@@ -33,7 +40,9 @@ def fit(
     train: Annotated[InputFile, input_argument("TRAIN", "A table, or libffm or libsvm text.")],
     output: ModelOutput,
     *,
-    slim: Annotated[bool, typer.Option("--slim", help="Save for prediction alone, without the optimiser.")] = False,
+    slim: Annotated[
+        bool, typer.Option("--slim", help="Save for prediction alone, without the optimiser.")
+    ] = False,
     roles: Roles,
     settings: Settings,
     valid: _Valid = None,
@@ -64,8 +73,8 @@ def fit(
             files = os.fspath(train), os.fspath(valid) if valid else None
             result = fit_files(spark, *files, reading.options, roles, settings, run, sharding)
         else:
-            from factorloom._click.data.sources import Source
             from factorloom._click.fit import fit as fit_source
+            from factorloom._fm.data.sources import Source
 
             def opened(file: InputFile) -> Source:
                 return Source.open(file, reading.options, needs=roles.needs, threads=run.threads)
@@ -74,14 +83,27 @@ def fit(
             mode = mode_of(resume) if resume else None
             source = opened(train)
             validation = opened(valid) if valid else None
-            save_checkpoint = (lambda model: model.save(checkpoint, mode=mode)) if checkpoint else None
+            save_checkpoint = (
+                (lambda model: model.save(checkpoint, mode=mode)) if checkpoint else None
+            )
             result = fit_source(
-                source, roles, settings, run, validation, resume=earlier, checkpoint=save_checkpoint, skip_repeat=True
+                source,
+                roles,
+                settings,
+                run,
+                validation,
+                resume=earlier,
+                checkpoint=save_checkpoint,
+                skip_repeat=True,
             )
         result.model.save(output, optimiser=not slim, mode=mode)
     summary = result.model.describe()
     if as_json:
         print_result({**summary, "saved": str(output), "history": result.history}, True)
     else:
-        brief = {name: summary[name] for name in summary if name in _BRIEF or name.startswith(("valid_", "batch_"))}
+        brief = {
+            name: summary[name]
+            for name in summary
+            if name in _BRIEF or name.startswith(("valid_", "batch_"))
+        }
         print_result({**brief, "saved": str(output)}, False)

@@ -7,16 +7,18 @@ from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
-    from factorloom._click.model import FittedModel
+    from factorloom._fm.model import FittedModel
 
 
 Data = Annotated[InputFile, input_argument("DATA", "A table, or libffm or libsvm text.")]
 
 
 def open_click_model(path: InputFile) -> "FittedModel":
-    from factorloom._click.model import FittedModel
+    from factorloom._fm.model import FittedModel
     from factorloom._loading import open_model
 
     if not isinstance(model := open_model(path), FittedModel):
-        raise InputError(f"{path} is no click model; use it with `factorloom {model.describe()['kind']}`")
+        raise InputError(
+            f"{path} is no click model; use it with `factorloom {model.describe()['kind']}`"
+        )
     return model

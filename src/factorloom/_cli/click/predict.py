@@ -24,7 +24,9 @@ def predict(
     model_file: ModelFile,
     data: Data,
     output: CsvOutput = None,
-    keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns to the output.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Copy these columns to the output.")
+    ] = None,
     exact: Exact = False,
     *,
     reading: Reading,
@@ -43,4 +45,6 @@ def predict(
     with showing(not quiet):
         model = open_click_model(model_file)
         source = open_rows(model, data, reading.options, threads)
-        print_frames(prediction_frames(model, source, split_names(keep), threads), output, exact, as_json)
+        print_frames(
+            prediction_frames(model, source, split_names(keep), threads), output, exact, as_json
+        )

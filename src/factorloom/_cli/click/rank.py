@@ -6,7 +6,15 @@ import typer
 
 from factorloom._cli.click.options import open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, input_argument, split_names
+from factorloom._cli.options import (
+    CsvOutput,
+    Exact,
+    Json,
+    ModelFile,
+    Quiet,
+    input_argument,
+    split_names,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames
 from factorloom._runtime.files import check_output
@@ -18,10 +26,14 @@ from factorloom._runtime.pipes import InputFile
 def rank(
     model_file: ModelFile,
     contexts: Annotated[InputFile, input_argument("CONTEXTS", "A row for each request.")],
-    candidates: Annotated[InputFile, input_argument("CANDIDATES", "The model's other columns, for each candidate.")],
+    candidates: Annotated[
+        InputFile, input_argument("CANDIDATES", "The model's other columns, for each candidate.")
+    ],
     *,
     k: Annotated[int, typer.Option("-k", metavar="N", help="Candidates in each list.")] = 10,
-    keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns of the candidates.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Copy these columns of the candidates.")
+    ] = None,
     output: CsvOutput = None,
     exact: Exact = False,
     reading: Reading,
@@ -36,4 +48,6 @@ def rank(
     with showing(not quiet):
         model = open_click_model(model_file)
         prepared = Candidates(model, model.open(candidates, reading.options), split_names(keep))
-        print_frames(prepared.rank_each(model.open(contexts, reading.options), k), output, exact, as_json)
+        print_frames(
+            prepared.rank_each(model.open(contexts, reading.options), k), output, exact, as_json
+        )

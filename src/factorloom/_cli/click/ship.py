@@ -17,7 +17,9 @@ from factorloom._runtime.pipes import InputFile
 
 def onnx(
     model_file: ModelFile,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.onnx", help="Where to write the graph.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.onnx", help="Where to write the graph.")
+    ],
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
@@ -29,7 +31,10 @@ def onnx(
     with atomic_write(output, mode_of(model_file)) as file:
         file.write(graph.SerializeToString())
     types = {number: name.lower() for name, number in graph.graph.initializer[0].DataType.items()}
-    inputs = [{"input": each.name, "type": types[each.type.tensor_type.elem_type]} for each in graph.graph.input]
+    inputs = [
+        {"input": each.name, "type": types[each.type.tensor_type.elem_type]}
+        for each in graph.graph.input
+    ]
     print_result({"saved": str(output), "bytes": output.stat().st_size, "inputs": inputs}, as_json)
 
 
@@ -38,8 +43,12 @@ def shrink(
     model_file: ModelFile,
     output: ModelOutput,
     bits: Annotated[int, typer.Option(metavar="8|16", help="For each factor.")] = 8,
-    min_count: Annotated[int | None, typer.Option(metavar="N", help="Prune the values seen fewer times.")] = None,
-    valid: Annotated[InputFile | None, input_option("Labelled rows on which to compare the two models.")] = None,
+    min_count: Annotated[
+        int | None, typer.Option(metavar="N", help="Prune the values seen fewer times.")
+    ] = None,
+    valid: Annotated[
+        InputFile | None, input_option("Labelled rows on which to compare the two models.")
+    ] = None,
     *,
     reading: Reading,
     threads: Threads = None,
@@ -52,14 +61,19 @@ def shrink(
     from factorloom._click.headerless import open_rows
 
     check_output(output, model_file, valid)
-    models = {"before": (model := open_click_model(model_file)), "after": shrunk(model, bits, min_count)}
+    models = {
+        "before": (model := open_click_model(model_file)),
+        "after": shrunk(model, bits, min_count),
+    }
     sides: list[dict[str, Any]] = [
         {"model": name, "features": each.encoder.n_features} for name, each in models.items()
     ]
     with showing(not quiet):
         for side, each in zip(sides, models.values() if valid else (), strict=False):
             assert valid
-            metrics = score_rows(each, open_rows(each, valid, reading.options, threads), threads=threads).metrics()
+            metrics = score_rows(
+                each, open_rows(each, valid, reading.options, threads), threads=threads
+            ).metrics()
             side |= {name: metrics[name] for name in ("log_loss", "rmse") if name in metrics}
     models["after"].save(output, mode=mode_of(model_file))
     for side, path in zip(sides, (model_file, output), strict=True):

@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.items.options import Columns, Items, Users, check_any_output, named_columns, open_item_model
+from factorloom._cli.items.options import (
+    Columns,
+    Items,
+    Users,
+    check_any_output,
+    named_columns,
+    open_item_model,
+)
 from factorloom._cli.lists import ids_or_file
 from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads, input_argument
 from factorloom._cli.reading import Reading
@@ -39,7 +46,9 @@ def fit(
     from factorloom._items.recommender import ItemRecommender
 
     check_any_output(output, events, items, users)
-    model = ItemRecommender(**settings.changed(), **roles.changed(), **run.changed(), verbose=not quiet)
+    model = ItemRecommender(
+        **settings.changed(), **roles.changed(), **run.changed(), verbose=not quiet
+    )
     model.fit(events, items, users, **asdict(reading.options)).save(output)
     print_result(model.describe() | model.fit_info_ | {"saved": str(output)}, as_json)
 
@@ -63,16 +72,23 @@ def update(
     with showing(not quiet), locked(output):
         model = open_item_model(model_file, threads, quiet)
         before = model.describe()
-        model.update(events, items, users, columns=named_columns(columns), **asdict(reading.options))
+        model.update(
+            events, items, users, columns=named_columns(columns), **asdict(reading.options)
+        )
         model.save(output)
     after = model.describe()
-    print_result({f"added_{name}": after[name] - before[name] for name in _COUNTS} | {"saved": str(output)}, as_json)
+    print_result(
+        {f"added_{name}": after[name] - before[name] for name in _COUNTS} | {"saved": str(output)},
+        as_json,
+    )
 
 
 @with_flag_groups
 def forget(
     model_file: ModelFile,
-    user: Annotated[list[str], typer.Option(metavar="ID|@FILE", help="The user to remove. May be repeated.")],
+    user: Annotated[
+        list[str], typer.Option(metavar="ID|@FILE", help="The user to remove. May be repeated.")
+    ],
     output: ModelOutput,
     *,
     reading: Reading,
@@ -89,5 +105,7 @@ def forget(
         model.save(output)
     after = model.describe()
     print_result(
-        {f"removed_{name}": before[name] - after[name] for name in _COUNTS[:2]} | {"saved": str(output)}, as_json
+        {f"removed_{name}": before[name] - after[name] for name in _COUNTS[:2]}
+        | {"saved": str(output)},
+        as_json,
     )

@@ -18,8 +18,12 @@ WHICH = "Which items"
 
 Items = Annotated[InputFile | None, input_option("An item in each row: its id, features and name.")]
 Users = Annotated[InputFile | None, input_option("A user in each row: their id and features.")]
-Allow = Annotated[str | None, typer.Option(metavar=IDS, help="List only these items.", rich_help_panel=WHICH)]
-Exclude = Annotated[str | None, typer.Option(metavar=IDS, help="Never list these items.", rich_help_panel=WHICH)]
+Allow = Annotated[
+    str | None, typer.Option(metavar=IDS, help="List only these items.", rich_help_panel=WHICH)
+]
+Exclude = Annotated[
+    str | None, typer.Option(metavar=IDS, help="Never list these items.", rich_help_panel=WHICH)
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option(
@@ -41,10 +45,14 @@ def check_any_output(output: Path | None, *inputs: Any) -> None:
         check_output(output, *(each for each in inputs if isinstance(each, InputFile)))
 
 
-def open_item_model(path: InputFile, threads: int | None = None, quiet: bool = True) -> "ItemRecommender":
+def open_item_model(
+    path: InputFile, threads: int | None = None, quiet: bool = True
+) -> "ItemRecommender":
     from factorloom._items.recommender import ItemRecommender
     from factorloom._loading import open_model
 
     if not isinstance(model := open_model(path), ItemRecommender):
-        raise InputError(f"{path} is no item model; use it with `factorloom {model.describe()['kind']}`")
+        raise InputError(
+            f"{path} is no item model; use it with `factorloom {model.describe()['kind']}`"
+        )
     return model.set_params(threads=threads, verbose=not quiet)

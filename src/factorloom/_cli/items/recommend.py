@@ -17,7 +17,16 @@ from factorloom._cli.items.options import (
     open_item_model,
 )
 from factorloom._cli.lists import ids_or_file, show_lists
-from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, input_option, split_pairs
+from factorloom._cli.options import (
+    CsvOutput,
+    Exact,
+    Json,
+    ModelFile,
+    Quiet,
+    Threads,
+    input_option,
+    split_pairs,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames
 from factorloom._runtime.messages import showing
@@ -36,22 +45,32 @@ AllUsers = Annotated[bool, typer.Option("--all-users", help="A query for every u
 @with_flag_groups
 def recommend(
     model_file: ModelFile,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="The user to recommend for.")] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="The user to recommend for.")
+    ] = None,
     history: Annotated[
         str | None, typer.Option(metavar="FILE|A,B", help="A new user's items, the latest last.")
     ] = None,
     features: Annotated[
-        list[str] | None, typer.Option("--feature", metavar=_PAIR, help="A new user's feature. May be repeated.")
+        list[str] | None,
+        typer.Option("--feature", metavar=_PAIR, help="A new user's feature. May be repeated."),
     ] = None,
-    context: Annotated[list[str] | None, typer.Option(metavar=_PAIR, help="The context. May be repeated.")] = None,
+    context: Annotated[
+        list[str] | None, typer.Option(metavar=_PAIR, help="The context. May be repeated.")
+    ] = None,
     queries: Queries = None,
     all_users: AllUsers = False,
     k: K = 10,
-    explain: Annotated[bool, typer.Option("--explain", help="Give the main reasons for each item.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Give the main reasons for each item.")
+    ] = False,
     allow: Allow = None,
     exclude: Exclude = None,
     include_seen: Annotated[
-        bool, typer.Option("--include-seen", help="Also list the user's own items.", rich_help_panel=WHICH)
+        bool,
+        typer.Option(
+            "--include-seen", help="Also list the user's own items.", rich_help_panel=WHICH
+        ),
     ] = False,
     output: CsvOutput = None,
     exact: Exact = False,
@@ -75,8 +94,13 @@ def recommend(
     with showing(not quiet):
         model = open_item_model(model_file, threads)
         if one:
-            own, given = split_pairs(features, "--feature", _PAIR), split_pairs(context, "--context", _PAIR)
-            table = model.recommend(user, k, history=liked, features=own or None, context=given, **options)
+            own, given = (
+                split_pairs(features, "--feature", _PAIR),
+                split_pairs(context, "--context", _PAIR),
+            )
+            table = model.recommend(
+                user, k, history=liked, features=own or None, context=given, **options
+            )
         else:
             table = model.recommend_batch(queries, k, columns=named_columns(columns), **options)
         show_lists(table, "item", output, exact, as_json)
@@ -100,7 +124,9 @@ def similar(
     filters: dict[str, Any] = {"allow": ids_or_file(allow), "exclude": ids_or_file(exclude)}
     check_any_output(output, model_file, *filters.values())
     with showing(not quiet):
-        table = open_item_model(model_file).similar_items(item, k, **filters, **asdict(reading.options))
+        table = open_item_model(model_file).similar_items(
+            item, k, **filters, **asdict(reading.options)
+        )
         show_lists(table, "item", output, exact, as_json)
 
 
@@ -128,10 +154,18 @@ def embeddings(
         if queries is None and not all_users:
             table = model.item_embeddings()
         else:
-            table = model.user_embeddings(queries, columns=named_columns(columns), **asdict(reading.options))
+            table = model.user_embeddings(
+                queries, columns=named_columns(columns), **asdict(reading.options)
+            )
         names = [f"v{number + 1}" for number in range(table["vector"].dtype.size)]  # type: ignore[attr-defined]
-        parts = (table.slice(start, _ROWS_A_FRAME) for start in range(0, max(len(table), 1), _ROWS_A_FRAME))
-        frames = (part.with_columns(pl.col("vector").arr.to_struct(names)).unnest("vector") for part in parts)
+        parts = (
+            table.slice(start, _ROWS_A_FRAME)
+            for start in range(0, max(len(table), 1), _ROWS_A_FRAME)
+        )
+        frames = (
+            part.with_columns(pl.col("vector").arr.to_struct(names)).unnest("vector")
+            for part in parts
+        )
         print_frames(frames, output, exact, as_json)
 
 

@@ -13,13 +13,17 @@ from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._runtime.pipes import InputFile
 
-_Next = Annotated[bool, typer.Option("--next", help="Replay the rows, and ask where each user goes next.")]
+_Next = Annotated[
+    bool, typer.Option("--next", help="Replay the rows, and ask where each user goes next.")
+]
 
 
 @with_flag_groups
 def evaluate(
     model: ModelFile,
-    test: Annotated[InputFile, input_argument("TEST", "Held-out rows: user, place, and hour or time.")],
+    test: Annotated[
+        InputFile, input_argument("TEST", "Held-out rows: user, place, and hour or time.")
+    ],
     columns: Columns = None,
     *,
     replay: _Next = False,
@@ -33,21 +37,36 @@ def evaluate(
 ) -> None:
     """Score a saved model on the places that its users went on to visit."""
     from factorloom import evaluation
-    from factorloom._evaluation.places.replay import LISTS
-    from factorloom._evaluation.places.summaries import replay_measures
     from factorloom._metrics.ranking import MAIN
+    from factorloom.evaluation._places.replay import LISTS
+    from factorloom.evaluation._places.summaries import replay_measures
 
-    recommender, named, options = open_recommender(model, threads), named_columns(columns), asdict(reading.options)
+    recommender, named, options = (
+        open_recommender(model, threads),
+        named_columns(columns),
+        asdict(reading.options),
+    )
     options |= {"next": replay, "sample": sample, "untimed": untimed}
     result = evaluation.evaluate(
-        recommender, test, columns=named, random_state=seed, threads=threads, verbose=not quiet, **options
+        recommender,
+        test,
+        columns=named,
+        random_state=seed,
+        threads=threads,
+        verbose=not quiet,
+        **options,
     )
     figures = result.to_dict()
-    shown: dict[str, Any] = {name: value for name, value in figures.items() if isinstance(value, str | int)}
+    shown: dict[str, Any] = {
+        name: value for name, value in figures.items() if isinstance(value, str | int)
+    }
     if replay:
-        parts = [(title, figures[name]) for name, title in LISTS.items() if figures[name]["queries"]]
+        parts = [
+            (title, figures[name]) for name, title in LISTS.items() if figures[name]["queries"]
+        ]
         shown["measures"] = [
-            {"list": title, "queries": part["queries"]} | replay_measures(part) for title, part in parts
+            {"list": title, "queries": part["queries"]} | replay_measures(part)
+            for title, part in parts
         ]
     else:
         shown[f"{MAIN} 95% interval"] = "{:.4f} to {:.4f}".format(*figures["intervals"][MAIN])

@@ -30,7 +30,9 @@ def fit(
     check_output(output, *source.files)
     name = asked.model.lower()
     arguments = run.changed() | flags.given(name)
-    recommender = Recommender(name, split=asked.split, tune=asked.tune, min_visitors=asked.min_visitors, **arguments)
+    recommender = Recommender(
+        name, split=asked.split, tune=asked.tune, min_visitors=asked.min_visitors, **arguments
+    )
     if spark:
         from factorloom.spark._recommenders import check_spreadable, fit_tenmf
         from factorloom.spark._session import session

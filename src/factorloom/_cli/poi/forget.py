@@ -14,7 +14,9 @@ from factorloom._runtime.messages import showing
 
 def forget(
     model_file: ModelFile,
-    users: Annotated[list[str], typer.Option("--user", metavar="ID", help="The user to remove. May be repeated.")],
+    users: Annotated[
+        list[str], typer.Option("--user", metavar="ID", help="The user to remove. May be repeated.")
+    ],
     output: ModelOutput,
     threads: Threads = None,
     quiet: Quiet = False,

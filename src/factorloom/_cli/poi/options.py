@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from factorloom._poi.recommender import Recommender
     from factorloom._tables import ReadOptions
 
-CheckinsFile = Annotated[InputFile, input_argument("CHECKINS", "A user, a place and a time in each row.")]
+CheckinsFile = Annotated[
+    InputFile, input_argument("CHECKINS", "A user, a place and a time in each row.")
+]
 Friends = Annotated[InputFile | None, input_option("Two columns of user ids.")]
 Places = Annotated[InputFile | None, input_option("Places' names, categories or coordinates.")]
 _SPLIT = next(entry.about for entry in PlaceFit.entries() if entry.name == "split")
 Split = Annotated[
-    str | None, typer.Option(metavar=_SPLIT.metavar, help=_SPLIT.summary, show_default=_SPLIT.unset or "")
+    str | None,
+    typer.Option(metavar=_SPLIT.metavar, help=_SPLIT.summary, show_default=_SPLIT.unset or ""),
 ]
 Columns = Annotated[
     list[str] | None,
@@ -41,7 +44,11 @@ Timezone = Annotated[
 ]
 H3Resolution = Annotated[
     int | None,
-    typer.Option(metavar="0-15", help="Use H3 hexagons as the places; 9 is 350 m across.", rich_help_panel=READING),
+    typer.Option(
+        metavar="0-15",
+        help="Use H3 hexagons as the places; 9 is 350 m across.",
+        rich_help_panel=READING,
+    ),
 ]
 
 
@@ -49,7 +56,9 @@ def named_columns(columns: list[str] | None) -> dict[str, str]:
     return split_pairs(columns, "--column", "ROLE=NAME")
 
 
-def open_checkins(source: InputFile, columns: list[str] | None, options: "ReadOptions", **others: Any) -> "Checkins":
+def open_checkins(
+    source: InputFile, columns: list[str] | None, options: "ReadOptions", **others: Any
+) -> "Checkins":
     """Check-ins from the reading flags. `others` are the arguments of `read_checkins` that need no change."""
     from factorloom._poi.data.checkins import read_checkins
 

@@ -16,7 +16,9 @@ from factorloom._runtime.messages import showing
 @with_flag_groups
 def prepare(
     source: CheckinSource,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
+    ],
     split: Split = None,
     seed: Seed = 0,
     exact: Exact = False,
@@ -27,6 +29,8 @@ def prepare(
     from factorloom import evaluation
 
     with showing(not quiet):
-        parts = evaluation.prepare(source.open(), split=split, random_state=seed, verbose=not quiet, **source.filters)
+        parts = evaluation.prepare(
+            source.open(), split=split, random_state=seed, verbose=not quiet, **source.filters
+        )
         files = parts.write(output, exact=exact, protect=[file for file in source.files if file])
     print_result(parts.to_dict() | {"files": files}, as_json)

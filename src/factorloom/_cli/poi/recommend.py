@@ -8,7 +8,16 @@ import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.lists import IDS, ids_or_file, show_lists
-from factorloom._cli.options import CsvOutput, Exact, Json, ModelFile, Quiet, Threads, input_option, split_names
+from factorloom._cli.options import (
+    CsvOutput,
+    Exact,
+    Json,
+    ModelFile,
+    Quiet,
+    Threads,
+    input_option,
+    split_names,
+)
 from factorloom._cli.poi.options import Columns, named_columns, open_recommender
 from factorloom._cli.reading import Reading
 from factorloom._runtime.messages import showing
@@ -19,31 +28,57 @@ _WHICH = "Which places"
 
 K = Annotated[int, typer.Option("-k", metavar="N", help="Places in each list.")]
 Near = Annotated[
-    str | None, typer.Option(metavar="LAT,LON", help="List only places near here.", rich_help_panel=_WHICH)
+    str | None,
+    typer.Option(metavar="LAT,LON", help="List only places near here.", rich_help_panel=_WHICH),
 ]
-WithinKm = Annotated[float | None, typer.Option(metavar="R", help="The radius for --near.", rich_help_panel=_WHICH)]
-Allow = Annotated[str | None, typer.Option(metavar=IDS, help="List only these places.", rich_help_panel=_WHICH)]
-Exclude = Annotated[str | None, typer.Option(metavar=IDS, help="Never list these places.", rich_help_panel=_WHICH)]
+WithinKm = Annotated[
+    float | None, typer.Option(metavar="R", help="The radius for --near.", rich_help_panel=_WHICH)
+]
+Allow = Annotated[
+    str | None, typer.Option(metavar=IDS, help="List only these places.", rich_help_panel=_WHICH)
+]
+Exclude = Annotated[
+    str | None, typer.Option(metavar=IDS, help="Never list these places.", rich_help_panel=_WHICH)
+]
 Category = Annotated[
-    str | None, typer.Option(metavar="A,B", help="List only places of these categories.", rich_help_panel=_WHICH)
+    str | None,
+    typer.Option(
+        metavar="A,B", help="List only places of these categories.", rich_help_panel=_WHICH
+    ),
 ]
 
 
 @with_flag_groups
 def recommend(
     model_file: ModelFile,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="The user to recommend for.")] = None,
-    hour: Annotated[str | None, typer.Option(metavar="H", help="The local hour, or a time such as 19:30.")] = None,
-    weekday: Annotated[str | None, typer.Option(metavar="DAY", help="The day that goes with --hour.")] = None,
-    at: Annotated[str | None, typer.Option(metavar="TIME|now", help="A date and time, in place of --hour.")] = None,
-    here: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the user is now.")] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="The user to recommend for.")
+    ] = None,
+    hour: Annotated[
+        str | None, typer.Option(metavar="H", help="The local hour, or a time such as 19:30.")
+    ] = None,
+    weekday: Annotated[
+        str | None, typer.Option(metavar="DAY", help="The day that goes with --hour.")
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME|now", help="A date and time, in place of --hour.")
+    ] = None,
+    here: Annotated[
+        str | None, typer.Option(metavar="LAT,LON", help="Where the user is now.")
+    ] = None,
     recent: Annotated[
         str | None, typer.Option(metavar=IDS, help="Their latest check-ins, for this list alone.")
     ] = None,
-    queries: Annotated[InputFile | None, input_option("Many queries: user, hour or time, and any lat and lon.")] = None,
-    history: Annotated[str | None, typer.Option(metavar=IDS, help="More places of a user, new or known.")] = None,
+    queries: Annotated[
+        InputFile | None, input_option("Many queries: user, hour or time, and any lat and lon.")
+    ] = None,
+    history: Annotated[
+        str | None, typer.Option(metavar=IDS, help="More places of a user, new or known.")
+    ] = None,
     k: K = 10,
-    explain: Annotated[bool, typer.Option("--explain", help="Give the main reasons for each place.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Give the main reasons for each place.")
+    ] = False,
     near: Near = None,
     within_km: WithinKm = None,
     allow: Allow = None,
@@ -51,7 +86,11 @@ def recommend(
     category: Category = None,
     include_visited: Annotated[
         bool,
-        typer.Option("--include-visited", help="Also list places that the user has been to.", rich_help_panel=_WHICH),
+        typer.Option(
+            "--include-visited",
+            help="Also list places that the user has been to.",
+            rich_help_panel=_WHICH,
+        ),
     ] = False,
     output: CsvOutput = None,
     exact: Exact = False,
@@ -112,15 +151,26 @@ def similar(
         show_lists(table, "place", output, exact, as_json)
 
 
-def _check_output(output: Path | None, model_file: InputFile, queries: InputFile | None, *lists: str | None) -> None:
+def _check_output(
+    output: Path | None, model_file: InputFile, queries: InputFile | None, *lists: str | None
+) -> None:
     from factorloom._runtime.files import check_output
 
     if output is not None:
-        check_output(output, model_file, queries, *(text[1:] for text in lists if text and text.startswith("@")))
+        check_output(
+            output,
+            model_file,
+            queries,
+            *(text[1:] for text in lists if text and text.startswith("@")),
+        )
 
 
 def _filters(
-    near: str | None, within_km: float | None, allow: str | None, exclude: str | None, category: str | None
+    near: str | None,
+    within_km: float | None,
+    allow: str | None,
+    exclude: str | None,
+    category: str | None,
 ) -> dict[str, Any]:
     lists = {
         "allow": ids_or_file(allow),

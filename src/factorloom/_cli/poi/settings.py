@@ -12,7 +12,9 @@ from factorloom._poi.params import SETTINGS, ModelSettings
 from factorloom._runtime.parameters import COMMAND
 from factorloom.errors import InputError
 
-_OTHERS = typer.Option("--set", metavar="NAME=VALUE", help="Any other setting of the model.", rich_help_panel=SETTINGS)
+_OTHERS = typer.Option(
+    "--set", metavar="NAME=VALUE", help="Any other setting of the model.", rich_help_panel=SETTINGS
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ class SettingFlags:
             return model_class(model)(**settings).given
         except InputError as error:  # A setting that has no flag keeps the name that --set takes.
             flagged = {entry.name for entry in ModelSettings.entries(COMMAND)}
-            raise InputError(re.sub(r"`(\w+)`", lambda name: name[name[1] not in flagged], str(error))) from None
+            raise InputError(
+                re.sub(r"`(\w+)`", lambda name: name[name[1] not in flagged], str(error))
+            ) from None
 
 
 def setting_value(text: str) -> Any:

@@ -28,7 +28,9 @@ def _day_flag(summary: str) -> Any:
 
 def _least(summary: str) -> Any:
     usual = "10, but 0 in fit and with --test"
-    return typer.Option(min=0, metavar="N", help=summary, show_default=usual, rich_help_panel="Filters")
+    return typer.Option(
+        min=0, metavar="N", help=summary, show_default=usual, rich_help_panel="Filters"
+    )
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,20 @@ class CheckinSource:
 
     @property
     def filters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("since", "until", "min_place_checkins", "min_user_places")}
+        return {
+            name: getattr(self, name)
+            for name in ("since", "until", "min_place_checkins", "min_user_places")
+        }
 
     def open(self) -> "Checkins":
         """All the check-ins, before any filter."""
-        plain = {name: getattr(self, name) for name in ("friends", "places", "timezone", "h3_resolution")}
+        plain = {
+            name: getattr(self, name) for name in ("friends", "places", "timezone", "h3_resolution")
+        }
         return open_checkins(self.checkins, self.columns, self.reading.options, **plain)
 
     def read(self, *, filtered: bool) -> tuple["Visits", list[dict[str, Any]]]:
         """The check-ins, and their counts after each filter. If `filtered`, the paper's filters are the default."""
-        from factorloom._evaluation.places import holdouts
+        from factorloom.evaluation._places import holdouts
 
         return holdouts.filtered(self.open(), self.filters, filtered)

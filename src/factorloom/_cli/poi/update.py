@@ -17,10 +17,16 @@ from factorloom.errors import InputError
 
 SIZES = ("checkins", "users", "places")
 
-_NewCheckins = Annotated[InputFile | None, input_argument("[CHECKINS]", "A user, a place and a time in each row.")]
+_NewCheckins = Annotated[
+    InputFile | None, input_argument("[CHECKINS]", "A user, a place and a time in each row.")
+]
 _MinVisitors = Annotated[
     int | None,
-    typer.Option(metavar="N", help="Change how many visitors a place needs to be shown to others.", show_default=False),
+    typer.Option(
+        metavar="N",
+        help="Change how many visitors a place needs to be shown to others.",
+        show_default=False,
+    ),
 ]
 
 
@@ -50,4 +56,7 @@ def update(
         after = model.describe()
         model.save(output)
     added = {f"new_{name}": after[name] - before[name] for name in SIZES}
-    print_result(added | {name: after[name] for name in (*SIZES, "min_visitors")} | {"saved": str(output)}, as_json)
+    print_result(
+        added | {name: after[name] for name in (*SIZES, "min_visitors")} | {"saved": str(output)},
+        as_json,
+    )

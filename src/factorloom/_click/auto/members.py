@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import logit, ndtr
 
 from factorloom._click.auto.merging import merged
-from factorloom._click.data.dataset import Dataset
-from factorloom._click.data.rows import Rows
-from factorloom._click.encoding.fields import FIRST, OTHER, Categories
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.models.weights import Weights
-from factorloom._click.solvers.base import Solver, Trial
-from factorloom._click.training_data import Encoded, TrainingData
+from factorloom._fm.data.dataset import Dataset
+from factorloom._fm.data.rows import Rows
+from factorloom._fm.encoding.fields import FIRST, OTHER, Categories
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.models.weights import Weights
+from factorloom._fm.solvers.base import Solver, Trial
+from factorloom._fm.training_data import Encoded, TrainingData
 
 _SAMPLES_RANK = 48  # of the one FM that stands for a chain's samples
 
@@ -27,7 +27,9 @@ class Pooling:
         counts, encoder = rows.learnt.counts, rows.encoder
         self.min_count, self.stand_ins = min_count, np.arange(encoder.n_features, dtype=np.uint32)
         for field, offset in (
-            zip(encoder.fields, encoder.offsets, strict=False) if isinstance(encoder, TableEncoder) else ()
+            zip(encoder.fields, encoder.offsets, strict=False)
+            if isinstance(encoder, TableEncoder)
+            else ()
         ):
             if isinstance(field, Categories) and min_count > data.min_count:
                 values = slice(offset + FIRST, offset + field.size)
@@ -67,12 +69,22 @@ class BlendMember:
         for weights in trial.members:
             pooling.untie(weights)
         weights = trial.members[0] if len(trial.members) == 1 else _mean_of_samples(trial, solver)
-        if trial.link == "probit":  # The log odds of the samples' mean probability are nearly linear in their mean.
-            chances = np.mean([ndtr(each.score(valid)) for each in trial.members], axis=0, dtype=float).clip(
-                1e-6, 1 - 1e-6
+        if (
+            trial.link == "probit"
+        ):  # The log odds of the samples' mean probability are nearly linear in their mean.
+            chances = np.mean(
+                [ndtr(each.score(valid)) for each in trial.members], axis=0, dtype=float
+            ).clip(1e-6, 1 - 1e-6)
+            _rescale(
+                weights, weights.score(valid), logit(chances), np.sqrt(chances * (1 - chances))
             )
-            _rescale(weights, weights.score(valid), logit(chances), np.sqrt(chances * (1 - chances)))
-        return cls(solver, pooling, dataclasses.replace(trial, members=[weights]), weights, weights.score(valid))
+        return cls(
+            solver,
+            pooling,
+            dataclasses.replace(trial, members=[weights]),
+            weights,
+            weights.score(valid),
+        )
 
     def finished(self, valid: Rows) -> "BlendMember":
         """The same once it has learned any rows that were held out."""
@@ -81,7 +93,9 @@ class BlendMember:
             return self.of(self.solver, self.pooling, self.solver.finish(trial), valid)
         if not rows.held_out:
             return self
-        again = self.solver.train(trial.settings, Encoded(rows.encoder, rows.learnt, None, False), self.solver.workers)
+        again = self.solver.train(
+            trial.settings, Encoded(rows.encoder, rows.learnt, None, False), self.solver.workers
+        )
         return self.of(self.solver, self.pooling, again, valid)
 
 
@@ -92,7 +106,14 @@ def _mean_of_samples(trial: Trial, solver: Solver) -> Weights:
     return merged(terms, shape, first.cross_scale, rows.encoder, rows.train.counts, solver.workers)
 
 
-def _rescale(weights: Weights, scores: np.ndarray, wanted: np.ndarray, emphasis: np.ndarray) -> None:
-    slope, intercept = np.linalg.lstsq(np.column_stack([scores * emphasis, emphasis]), wanted * emphasis)[0]
-    weights.bias[0], weights.cross_scale = slope * weights.bias[0] + intercept, slope * weights.cross_scale
+def _rescale(
+    weights: Weights, scores: np.ndarray, wanted: np.ndarray, emphasis: np.ndarray
+) -> None:
+    slope, intercept = np.linalg.lstsq(
+        np.column_stack([scores * emphasis, emphasis]), wanted * emphasis
+    )[0]
+    weights.bias[0], weights.cross_scale = (
+        slope * weights.bias[0] + intercept,
+        slope * weights.cross_scale,
+    )
     weights.linear[:] *= slope

@@ -10,10 +10,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from factorloom._click.data.rows import starts_of
-from factorloom._click.model import Encoder
-from factorloom._click.models.base import Shape
-from factorloom._click.models.weights import Weights
+from factorloom._fm.data.rows import starts_of
+from factorloom._fm.model import Encoder
+from factorloom._fm.models.base import Shape
+from factorloom._fm.models.weights import Weights
 from factorloom._runtime.threads import Workers
 
 Terms = Sequence[tuple[float, Weights]]
@@ -22,13 +22,21 @@ _NEGLIGIBLE = 1e-5  # beside the largest singular value
 
 
 def merged(
-    terms: Terms, shape: Shape, cross_scale: float, encoder: Encoder, counts: np.ndarray, workers: Workers
+    terms: Terms,
+    shape: Shape,
+    cross_scale: float,
+    encoder: Encoder,
+    counts: np.ndarray,
+    workers: Workers,
 ) -> Weights:
     """Σ coefficient × score, in a shape with one vector for each feature, or one for each field that it faces.
 
     Vectors are in falling order of strength, so that their first factors are the best model of fewer.
     """
-    result, roots = Weights.zeros(shape, cross_scale), np.sqrt(counts + 1).astype(np.float32)[:, None]
+    result, roots = (
+        Weights.zeros(shape, cross_scale),
+        np.sqrt(counts + 1).astype(np.float32)[:, None],
+    )
     result.bias[0] = sum(coefficient * member.bias[0] for coefficient, member in terms)
     result.linear[:] = sum(coefficient * member.linear for coefficient, member in terms)
     crossed = [(coefficient, member) for coefficient, member in terms if member.shape.factors]
@@ -41,17 +49,32 @@ def merged(
         (field, other), (first, second) = pair, (features[each] for each in pair)
         left, right = [], []
         for coefficient, member in crossed:
-            model, scale = member.architecture, np.float32(coefficient * member.cross_scale / cross_scale)
-            left.append(model.projected(member, model.vectors(member, first, other), field, other) * scale)
+            model, scale = (
+                member.architecture,
+                np.float32(coefficient * member.cross_scale / cross_scale),
+            )
+            left.append(
+                model.projected(member, model.vectors(member, first, other), field, other) * scale
+            )
             right.append(model.vectors(member, second, field))
-        rows, columns = _factorised(np.hstack(left) * roots[first], np.hstack(right) * roots[second], shape.factors)
-        if field == other:  # One vector must serve both sides, so only the positive part can be kept.
+        rows, columns = _factorised(
+            np.hstack(left) * roots[first], np.hstack(right) * roots[second], shape.factors
+        )
+        if (
+            field == other
+        ):  # One vector must serve both sides, so only the positive part can be kept.
             rows = columns = rows * ((rows * columns).sum(axis=0) > 0)
         factors[first, other, : rows.shape[1]] = rows / roots[first]
         factors[second, field, : rows.shape[1]] = columns / roots[second]
 
-    pairs = combinations_with_replacement([field for field, own in enumerate(features) if len(own)], 2)
-    meeting = [pair for pair in pairs if pair[0] != pair[1] or not by_field or encoder.multi_valued[pair[0]]]
+    pairs = combinations_with_replacement(
+        [field for field, own in enumerate(features) if len(own)], 2
+    )
+    meeting = [
+        pair
+        for pair in pairs
+        if pair[0] != pair[1] or not by_field or encoder.multi_valued[pair[0]]
+    ]
     workers.map(merge_pair, meeting if crossed else [])
     return result
 
@@ -59,7 +82,11 @@ def merged(
 def truncated(weights: Weights, factors: int) -> Weights:
     """Merged weights with only their strongest factors."""
     fewer = Weights.zeros(weights.shape._replace(factors=factors), weights.cross_scale)
-    fewer.bias[:], fewer.linear[:], fewer.factors[:] = weights.bias, weights.linear, weights.factors[..., :factors]
+    fewer.bias[:], fewer.linear[:], fewer.factors[:] = (
+        weights.bias,
+        weights.linear,
+        weights.factors[..., :factors],
+    )
     return fewer
 
 
@@ -80,4 +107,6 @@ def _factorised(left: np.ndarray, right: np.ndarray, rank: int) -> tuple[np.ndar
     values, turn = np.sqrt(np.maximum(squares[::-1][:rank], 0)), turn[:, ::-1][:, :rank]
     live = values > _NEGLIGIBLE * values[0] + 1e-20
     halves, turn = np.sqrt(values[live]), turn[:, live]
-    return basis @ (turn * halves).astype(np.float32), right @ (inner.T @ turn / halves).astype(np.float32)
+    return basis @ (turn * halves).astype(np.float32), right @ (inner.T @ turn / halves).astype(
+        np.float32
+    )

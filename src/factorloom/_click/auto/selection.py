@@ -15,16 +15,16 @@ import numpy as np
 from factorloom._click.auto.members import BlendMember, Pooling
 from factorloom._click.auto.merging import merged, truncated
 from factorloom._click.auto.stacking import blend_loss, stack
-from factorloom._click.data.dataset import Dataset
-from factorloom._click.models.base import architecture
-from factorloom._click.models.weights import Weights, table_bytes
-from factorloom._click.params import AUTO, AUTO_SECONDS, Settings
-from factorloom._click.registry import BLENDED, MODELS, SOLVERS
-from factorloom._click.solvers import defaults
-from factorloom._click.solvers.base import Solver, Trial, solver_class
-from factorloom._click.solvers.shrinkage import Floor
-from factorloom._click.training_data import Encoded
 from factorloom._click.tuning import tuned
+from factorloom._fm.data.dataset import Dataset
+from factorloom._fm.models.base import architecture
+from factorloom._fm.models.weights import Weights, table_bytes
+from factorloom._fm.params import AUTO, AUTO_SECONDS, Settings
+from factorloom._fm.registry import BLENDED, MODELS, SOLVERS
+from factorloom._fm.solvers import defaults
+from factorloom._fm.solvers.base import Solver, Trial, solver_class
+from factorloom._fm.solvers.shrinkage import Floor
+from factorloom._fm.training_data import Encoded
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import single_threaded_blas
 from factorloom.errors import InputError, TrainingError
@@ -43,7 +43,16 @@ _SAMPLE_MARGIN = 0.005  # A sample flatters the simpler model.
 
 def is_automatic(asked: Settings) -> bool:
     """Naming a model, a solver or a setting of theirs asks for one fit."""
-    neutral = {"model", "tune", "trials", "time_budget", "deterministic", "sampled_rate", "half_life", "strict"}
+    neutral = {
+        "model",
+        "tune",
+        "trials",
+        "time_budget",
+        "deterministic",
+        "sampled_rate",
+        "half_life",
+        "strict",
+    }
     return asked.changed().keys() <= neutral and asked.model in (None, AUTO)
 
 
@@ -54,14 +63,19 @@ class Selection:
         self._usual, self._data, self._loss = usual, usual.data, usual.data.target.loss
         seconds = None if usual.asked.tune else usual.asked.time_budget
         self._work_left = (seconds or AUTO_SECONDS) * _WORK_A_SECOND
-        self._deadline = time.monotonic() + seconds if seconds and not usual.asked.deterministic else math.inf
+        self._deadline = (
+            time.monotonic() + seconds if seconds and not usual.asked.deterministic else math.inf
+        )
         self._members: list[BlendMember] = []
         self.tried: list[dict[str, Any]] = []  # for the model's record
 
     def best(self) -> Trial:
         """The finished trial."""
         first = self._usual.first_choice()
-        if self._data.can_validate(True) and defaults.work(first, self._data) <= defaults.CHEAP_WORK:
+        if (
+            self._data.can_validate(True)
+            and defaults.work(first, self._data) <= defaults.CHEAP_WORK
+        ):
             if not self._data.roles.min_count:  # The encoder is the finest that any member needs.
                 self._data.min_count = min(self._data.min_count, _FINEST)
             self._rows = self._data.encoded(True)
@@ -69,7 +83,9 @@ class Selection:
                 self._valid = _sample(self._rows.valid, _VALID_ROWS).whole()
                 return self._announced(self._blend())
         solver = self._best_on_a_sample() if self._data.can_validate(True) else self._usual
-        return self._announced(solver.finish(tuned(solver) if solver.asked.tune else solver.select()))
+        return self._announced(
+            solver.finish(tuned(solver) if solver.asked.tune else solver.select())
+        )
 
     def _blend(self) -> Trial:
         with progress("Trying models") as self._advance, showing(False):
@@ -80,7 +96,9 @@ class Selection:
         usual, members = self._members[0], self._members
         losses = [blend_loss(member.scores, self._valid, self._loss) for member in members]
         loss = blend_loss(self._scores() @ shares, self._valid, self._loss)
-        beats_constant = loss < Floor.on_validation(usual.trial, self._loss, self._usual.workers).loss
+        beats_constant = (
+            loss < Floor.on_validation(usual.trial, self._loss, self._usual.workers).loss
+        )
         with progress("Blending"), showing(False):
             finished = usual.finished(self._valid.rows)
             kept = [
@@ -89,14 +107,30 @@ class Selection:
                 if share and beats_constant
             ]
             weights, cost = (
-                self._merged(kept, finished.weights, loss) if kept and len(members) > 1 else (None, math.inf)
+                self._merged(kept, finished.weights, loss)
+                if kept and len(members) > 1
+                else (None, math.inf)
             )
         if weights is None or cost > max(losses[0] - loss, 2 * _MERGING_LOSS * loss):
-            shares, trial = np.arange(len(members)) == 0, dataclasses.replace(finished.trial, data=self._rows)
+            shares, trial = (
+                np.arange(len(members)) == 0,
+                dataclasses.replace(finished.trial, data=self._rows),
+            )
         else:
             settings = dataclasses.replace(usual.trial.settings, n_factors=weights.shape.factors)
-            loss = loss if self._rows.held_out else blend_loss(weights.score(self._valid.rows), self._valid, self._loss)
-            trial = Trial(settings, self._rows, [weights], usual.trial.link, usual.trial.history, final_loss=loss)
+            loss = (
+                loss
+                if self._rows.held_out
+                else blend_loss(weights.score(self._valid.rows), self._valid, self._loss)
+            )
+            trial = Trial(
+                settings,
+                self._rows,
+                [weights],
+                usual.trial.link,
+                usual.trial.history,
+                final_loss=loss,
+            )
         for member, member_loss, share in zip(members, losses, shares, strict=True):
             self._record(member.trial.settings, member.pooling.min_count, member_loss, share)
         return trial
@@ -105,13 +139,17 @@ class Selection:
         """The likeliest gains come first, since the budget may end at any point."""
         poolings = [
             Pooling(self._data, count)
-            for count in dict.fromkeys([self._data.min_count, *_MIN_COUNTS * (not self._data.roles.min_count)])
+            for count in dict.fromkeys(
+                [self._data.min_count, *_MIN_COUNTS * (not self._data.roles.min_count)]
+            )
         ]
         poolings = poolings[:1] + [
             each for before, each in pairwise(poolings) if each.share - before.share > _LEAST_POOLED
         ]
         usual = [each for each in poolings if each.min_count <= self._data.usual_min_count][-1]
-        self._add(self._solver(usual, self._usual.asked.model), usual, lambda solver: solver.select())
+        self._add(
+            self._solver(usual, self._usual.asked.model), usual, lambda solver: solver.select()
+        )
         if self._usual.on_gain:
             self._usual.on_gain(self._members[0].trial)
         for model, solver in BLENDED:
@@ -132,7 +170,9 @@ class Selection:
         Threads do not share its epochs, or the machine's load would change its weights and so the choice of members.
         """
         asked = Settings(model=model, solver=solver, deterministic=True)
-        return solver_class(solver)(pooling.data, asked, self._usual.seed + len(self._members), self._usual.workers)
+        return solver_class(solver)(
+            pooling.data, asked, self._usual.seed + len(self._members), self._usual.workers
+        )
 
     def _repeat(self, member: BlendMember, pooling: Pooling) -> None:
         settings = member.trial.settings
@@ -142,33 +182,52 @@ class Selection:
         """Add a member with these settings, or with the solver's own choice, if there is work left for it."""
         left = self._work_left / (1 + self._rows.held_out)
         try:
-            if time.monotonic() < self._deadline and (affordable := solver.affordable(settings, left)):
+            if time.monotonic() < self._deadline and (
+                affordable := solver.affordable(settings, left)
+            ):
                 chooses = settings is None and solver.tunable
                 self._add(
                     solver,
                     pooling,
                     lambda each: (
-                        each.select() if chooses else each.train(affordable, pooling.data.encoded(True), each.workers)
+                        each.select()
+                        if chooses
+                        else each.train(affordable, pooling.data.encoded(True), each.workers)
                     ),
                 )
-        except (InputError, TrainingError):  # It does not suit this loss or this memory, or it diverged.
+        except (
+            InputError,
+            TrainingError,
+        ):  # It does not suit this loss or this memory, or it diverged.
             return
 
     def _add(self, solver: Solver, pooling: Pooling, train: Callable[[Solver], Trial]) -> None:
         self._members.append(BlendMember.of(solver, pooling, train(solver), self._valid.rows))
         last = self._members[-1].trial
-        self._work_left -= solver.work_done + self._rows.held_out * last.best.epoch * solver.epoch_work(last.settings)
-        self._advance(1, f"{last.settings.model}, validation loss {self._data.target.shown_loss(last.loss):.4f}")
+        self._work_left -= (
+            solver.work_done
+            + self._rows.held_out * last.best.epoch * solver.epoch_work(last.settings)
+        )
+        self._advance(
+            1,
+            f"{last.settings.model}, validation loss {self._data.target.shown_loss(last.loss):.4f}",
+        )
 
     def _scores(self) -> np.ndarray:
         return np.column_stack([member.scores for member in self._members]).astype(np.float64)
 
     def _stack(self) -> np.ndarray:
         """Each kind of model starts with one part, however often it was fitted, and a mean of samples with more."""
-        kinds = [(member.trial.settings.model, member.trial.settings.solver) for member in self._members]
+        kinds = [
+            (member.trial.settings.model, member.trial.settings.solver) for member in self._members
+        ]
         parts = [1 if member.solver.tunable else _SAMPLERS_PARTS for member in self._members]
-        shares = stack(self._scores(), self._valid, self._loss, np.divide(parts, list(map(kinds.count, kinds))))
-        return shares / shares.sum() if self._data.roles.offset else shares  # Each score holds the offset.
+        shares = stack(
+            self._scores(), self._valid, self._loss, np.divide(parts, list(map(kinds.count, kinds)))
+        )
+        return (
+            shares / shares.sum() if self._data.roles.offset else shares
+        )  # Each score holds the offset.
 
     def _by_share(self, members: list[BlendMember]) -> list[BlendMember]:
         """Those of these members that have a part in the blend so far, the largest first."""
@@ -177,9 +236,12 @@ class Selection:
 
     def _tuned(self, shares: np.ndarray) -> np.ndarray:
         """Search on from the member with the largest share. What is found joins the blend only if that helps."""
-        start = self._members[int(np.argmax(shares * [member.solver.tunable for member in self._members]))]
+        start = self._members[
+            int(np.argmax(shares * [member.solver.tunable for member in self._members]))
+        ]
         solver = dataclasses.replace(
-            start.solver, asked=dataclasses.replace(self._usual.asked, model=start.solver.asked.model)
+            start.solver,
+            asked=dataclasses.replace(self._usual.asked, model=start.solver.asked.model),
         )
         if (found := tuned(solver, start.trial)) is start.trial:
             return shares
@@ -190,25 +252,40 @@ class Selection:
             key=lambda each: blend_loss(self._scores() @ each, self._valid, self._loss),
         )
 
-    def _merged(self, kept: list[tuple[float, BlendMember]], usual: Weights, loss: float) -> tuple[Weights, float]:
+    def _merged(
+        self, kept: list[tuple[float, BlendMember]], usual: Weights, loss: float
+    ) -> tuple[Weights, float]:
         """The blend with the fewest factors that keep its scores, and about how much loss their rounding adds."""
         terms, rows = [(share, member.weights) for share, member in kept], self._rows
         wanted = sum(share * member.scores for share, member in kept)
-        curvature = 1.0 if self._loss == "squared" else 1 / (2 + 2 * np.cosh(np.clip(wanted, -30, 30)))
+        curvature = (
+            1.0 if self._loss == "squared" else 1 / (2 + 2 * np.cosh(np.clip(wanted, -30, 30)))
+        )
         room = max(_BLEND_BYTES, table_bytes(usual.shape))
-        ranks = [rank for rank in _RANKS if table_bytes(usual.shape._replace(factors=rank)) <= room] or [
-            usual.shape.factors
-        ]
+        ranks = [
+            rank for rank in _RANKS if table_bytes(usual.shape._replace(factors=rank)) <= room
+        ] or [usual.shape.factors]
         with single_threaded_blas():
             shape = usual.shape._replace(factors=ranks[-1])
-            whole = merged(terms, shape, usual.cross_scale, rows.encoder, rows.learnt.counts, self._usual.workers)
+            whole = merged(
+                terms,
+                shape,
+                usual.cross_scale,
+                rows.encoder,
+                rows.learnt.counts,
+                self._usual.workers,
+            )
         for rank in ranks:
             weights = whole if rank == ranks[-1] else truncated(whole, rank)
             cost = float(np.mean(curvature * (weights.score(self._valid.rows) - wanted) ** 2) / 2)
             if cost <= _MERGING_LOSS * loss:
                 break
         # With the default model's accumulators, training can go on from the blend.
-        weights.squares[:], weights.rarity[:], weights.bias[1] = usual.squares, usual.rarity, usual.bias[1]
+        weights.squares[:], weights.rarity[:], weights.bias[1] = (
+            usual.squares,
+            usual.rarity,
+            usual.bias[1],
+        )
         return weights, cost
 
     def _best_on_a_sample(self) -> Solver:
@@ -217,10 +294,19 @@ class Selection:
         other = next(name for name in MODELS if architecture(name).is_plain_fm)
         if other == usual.asked.model or not rows.valid:
             return usual
-        solvers = [usual, dataclasses.replace(usual, asked=dataclasses.replace(usual.asked, model=other))]
-        sample = Encoded(rows.encoder, _sample(rows.train, _SAMPLE_ROWS), _sample(rows.valid, _VALID_ROWS // 2), False)
+        solvers = [
+            usual,
+            dataclasses.replace(usual, asked=dataclasses.replace(usual.asked, model=other)),
+        ]
+        sample = Encoded(
+            rows.encoder,
+            _sample(rows.train, _SAMPLE_ROWS),
+            _sample(rows.valid, _VALID_ROWS // 2),
+            False,
+        )
         settings = [
-            dataclasses.replace(each.first_choice(), epochs=_SAMPLE_EPOCHS, early_stop=False) for each in solvers
+            dataclasses.replace(each.first_choice(), epochs=_SAMPLE_EPOCHS, early_stop=False)
+            for each in solvers
         ]
         with progress("Choosing a model on a sample"), showing(False):
             histories = [usual.train(each, sample, usual.workers).history for each in settings]
@@ -237,7 +323,10 @@ class Selection:
             "n_factors": settings.n_factors,
             "min_count": min_count,
         }
-        self.tried.append(about | {"valid_loss": self._data.target.shown_loss(loss), "weight": round(float(share), 3)})
+        self.tried.append(
+            about
+            | {"valid_loss": self._data.target.shown_loss(loss), "weight": round(float(share), 3)}
+        )
 
     def _announced(self, trial: Trial) -> Trial:
         for each in self.tried:
@@ -245,7 +334,9 @@ class Selection:
         if self.tried:
             kept = sum(each["weight"] > 0 for each in self.tried)
             what = f"a blend of {kept}, merged into one" if kept > 1 else "one"
-            notice(f"Of these {len(self.tried)}, kept {what} {trial.settings.model}, k {trial.settings.n_factors}.")
+            notice(
+                f"Of these {len(self.tried)}, kept {what} {trial.settings.model}, k {trial.settings.n_factors}."
+            )
         return trial
 
 
@@ -253,5 +344,7 @@ def _sample(data: Dataset, rows: int) -> Dataset:
     return (
         data
         if data.size <= rows
-        else Dataset.of(data.load(piece for block in data.sample(rows) for piece in block), len(data.counts))
+        else Dataset.of(
+            data.load(piece for block in data.sample(rows) for piece in block), len(data.counts)
+        )
     )

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from factorloom._click.data.rows import Examples
-from factorloom._click.solvers.epochs import loss_sums
+from factorloom._fm.data.rows import Examples
+from factorloom._fm.solvers.epochs import loss_sums
 
 # Precisions of normal priors. On few rows an even blend beats the member that happens to score best.
 _EVEN, _SUM_OF_ONE = 200.0, 1000.0
@@ -26,10 +26,17 @@ def stack(scores: np.ndarray, valid: Examples, loss: str, prior: np.ndarray) -> 
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         blended, uneven, excess = scores @ weights, weights - even, weights.sum() - 1
-        value = per_row * loss_sums(blended, valid, loss)[0] + (_EVEN * uneven @ uneven + _SUM_OF_ONE * excess**2) / 2
-        return value, per_row * slopes(blended, valid, loss) @ scores + _EVEN * uneven + _SUM_OF_ONE * excess
+        value = (
+            per_row * loss_sums(blended, valid, loss)[0]
+            + (_EVEN * uneven @ uneven + _SUM_OF_ONE * excess**2) / 2
+        )
+        return value, per_row * slopes(
+            blended, valid, loss
+        ) @ scores + _EVEN * uneven + _SUM_OF_ONE * excess
 
-    weights = minimize(objective, even, jac=True, bounds=[(0, None)] * len(even), method="L-BFGS-B").x
+    weights = minimize(
+        objective, even, jac=True, bounds=[(0, None)] * len(even), method="L-BFGS-B"
+    ).x
     kept = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
     return kept * (weights.sum() / kept.sum()) if kept.any() else even
 

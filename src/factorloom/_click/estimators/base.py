@@ -14,9 +14,6 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from factorloom._click.compression import shrunk
-from factorloom._click.data.sources import Source
-from factorloom._click.data.sparse_sources import SparseText
-from factorloom._click.data.target import ordered_classes, spelled_as
 from factorloom._click.estimators.continuation import Continuation, small_frame
 from factorloom._click.estimators.inputs import (
     Validation,
@@ -40,13 +37,16 @@ from factorloom._click.explain import Explainer, embedding_frames, strongest_cro
 from factorloom._click.fit import fit, with_model
 from factorloom._click.interop.exporting import export
 from factorloom._click.interop.onnx_model import to_onnx
-from factorloom._click.model import FittedModel
-from factorloom._click.models.base import architecture, family
 from factorloom._click.online.stream import Stream
 from factorloom._click.online.updates import learner_for, learns_in_place
-from factorloom._click.params import AUTO, COLUMN_LISTS, Roles, Settings
 from factorloom._click.ranking import Candidates
-from factorloom._click.solvers.resuming import continued_settings
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.sparse_sources import SparseText
+from factorloom._fm.data.target import ordered_classes, spelled_as
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.base import architecture, family
+from factorloom._fm.params import AUTO, COLUMN_LISTS, Roles, Settings
+from factorloom._fm.solvers.resuming import continued_settings
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing, warn
@@ -64,13 +64,17 @@ def _listed(columns: Any) -> Any:
 
 
 class ClickEstimator(BaseEstimator):
-    _family: ClassVar[str]  # It takes the models that name this estimator; the first is the default.
+    _family: ClassVar[
+        str
+    ]  # It takes the models that name this estimator; the first is the default.
     _task: ClassVar[str]
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         bound = SIGNATURE.bind(self, *arguments, **keywords)
         bound.apply_defaults()
-        self.__dict__.update({name: value for name, value in bound.arguments.items() if name != "self"})
+        self.__dict__.update(
+            {name: value for name, value in bound.arguments.items() if name != "self"}
+        )
 
     __init__.__signature__ = SIGNATURE  # type: ignore[attr-defined]
 
@@ -133,7 +137,13 @@ class ClickEstimator(BaseEstimator):
             return self._fit(X, y, sample_weight, groups, validation, None, resume, checkpoint)
 
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
     ) -> Self:
         """Go on training with more rows. New values join the vocabulary. With `epochs`, it makes so many passes."""
         with lock_of(self):
@@ -152,7 +162,9 @@ class ClickEstimator(BaseEstimator):
         The columns in `keep` are copied to the rankings.
         """
         check_is_fitted(self)
-        return Candidates(self._model, Source.open(candidates), [keep] if isinstance(keep, str) else keep)
+        return Candidates(
+            self._model, Source.open(candidates), [keep] if isinstance(keep, str) else keep
+        )
 
     @fork_safe
     def rank(self, context: Any, candidates: Any, k: int = 10) -> pl.DataFrame:
@@ -191,13 +203,17 @@ class ClickEstimator(BaseEstimator):
     def embeddings(self, fields: Sequence[str] = ()) -> pl.DataFrame:
         """The weight and the vector of each value, of the named fields or of all."""
         check_is_fitted(self)
-        return pl.concat(embedding_frames(self._model, [fields] if isinstance(fields, str) else fields))
+        return pl.concat(
+            embedding_frames(self._model, [fields] if isinstance(fields, str) else fields)
+        )
 
     @fork_safe
     def export(self, X: Any, path: PathLike, to: str = "libffm") -> int:
         """Write a table as libffm or libsvm text, with this model's features. Gives the number of lines."""
         check_is_fitted(self)
-        return export(self._model, Source(open_features(self, X, fitting=False)), path, to, self.threads)
+        return export(
+            self._model, Source(open_features(self, X, fitting=False)), path, to, self.threads
+        )
 
     def to_onnx(self) -> Any:
         """An `onnx.ModelProto` that takes the raw columns and gives what `predict_row` does."""
@@ -232,9 +248,13 @@ class ClickEstimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Arrays and plain values alone, which skops, and so MLflow, can store without pickle."""
         state = {
-            name: value for name, value in super().__getstate__().items() if name not in ("_model", "_continuation")
+            name: value
+            for name, value in super().__getstate__().items()
+            if name not in ("_model", "_continuation")
         }
-        return state | ({"_contents": vars(self._model.to_contents())} if self.__sklearn_is_fitted__() else {})
+        return state | (
+            {"_contents": vars(self._model.to_contents())} if self.__sklearn_is_fitted__() else {}
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of an earlier release lacks the newer parameters, and may describe its model otherwise."""
@@ -269,9 +289,17 @@ class ClickEstimator(BaseEstimator):
         **overrides: Any,
     ) -> Self:
         earlier, state = outline_of(self) if resume else None, self.random_state
-        seed = int(state) if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31))
+        seed = (
+            int(state)
+            if isinstance(state, int | np.integer)
+            else int(check_random_state(state).randint(2**31))
+        )
         parameters = {name: getattr(self, name) for name in PARAMETERS}
-        table = None if earlier and isinstance(X, pl.DataFrame) else open_features(self, X, fitting=earlier is None)
+        table = (
+            None
+            if earlier and isinstance(X, pl.DataFrame)
+            else open_features(self, X, fitting=earlier is None)
+        )
         layout = (
             (X if table is None else table).columns,
             getattr(y, "name", None),
@@ -281,15 +309,25 @@ class ClickEstimator(BaseEstimator):
             overrides,
         )
         going = vars(self).get("_continuation")
-        going = going if going and going.follows(vars(self).get("_model"), parameters, layout) else None
+        going = (
+            going if going and going.follows(vars(self).get("_model"), parameters, layout) else None
+        )
         if y is None and not self.label and not isinstance(X, str | os.PathLike | Table):
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        columns = {side: values for side, values in (("weight", weights), ("group", groups)) if values is not None}
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        columns = {
+            side: values
+            for side, values in (("weight", weights), ("group", groups))
+            if values is not None
+        }
         beside = {side: as_cells(as_column(values, side)) for side, values in columns.items()}
         if y is not None:
             beside["label"], found = self._labels(y, checked=going is None)
             classes = found if classes is None else classes
-        named = {getattr(going.roles, side): cells for side, cells in beside.items()} if going else {}
+        named = (
+            {getattr(going.roles, side): cells for side, cells in beside.items()} if going else {}
+        )
         if (
             going
             and not self.verbose
@@ -315,11 +353,15 @@ class ClickEstimator(BaseEstimator):
             if learns_in_place(earlier, going_on):
                 with showing(self.verbose):
                     learner = learner_for(earlier, source, roles, going_on)
-                if self._learn_in_place(Continuation(Stream(learner, seed), roles, parameters, layout), source):
+                if self._learn_in_place(
+                    Continuation(Stream(learner, seed), roles, parameters, layout), source
+                ):
                     return self
                 earlier = learner.start
         save_checkpoint = None if checkpoint is None else partial(self._save_checkpoint, checkpoint)
-        skip_repeat = is_file(table) and not overrides  # Repeating `partial_fit`, or rows in memory, makes epochs.
+        skip_repeat = (
+            is_file(table) and not overrides
+        )  # Repeating `partial_fit`, or rows in memory, makes epochs.
         with showing(self.verbose):
             validation = valid and self._validation(valid, roles, table)
             model = fit(
@@ -332,10 +374,14 @@ class ClickEstimator(BaseEstimator):
                 checkpoint=save_checkpoint,
                 skip_repeat=skip_repeat,
             ).model
-        if (target := model.target).classes and not (roles.classes or earlier or target.impressions or y is not None):
+        if (target := model.target).classes and not (
+            roles.classes or earlier or target.impressions or y is not None
+        ):
             spelled = spelled_as(target.classes, texts_in(table, target.label))
             model.target = dataclasses.replace(target, classes=spelled)
-        if isinstance(table, SparseText) and not earlier:  # It has no width, unlike the rows of a former fit.
+        if (
+            isinstance(table, SparseText) and not earlier
+        ):  # It has no width, unlike the rows of a former fit.
             self.__dict__.pop("n_features_in_", None)
         remember(model, parameters, seed)
         return self._adopt(model)
@@ -357,7 +403,9 @@ class ClickEstimator(BaseEstimator):
         self.history_ = training.get("history", [])
         self.n_iter_ = len(self.history_)
 
-    def _naming(self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: FittedModel | None) -> Roles:
+    def _naming(
+        self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: FittedModel | None
+    ) -> Roles:
         """Name the columns that are passed beside the table. Each hides the table's column for the same role."""
         learnt = getattr(earlier and earlier.encoder, "columns", ())
         declared = [*roles.categorical, *roles.numeric, *roles.dates, *roles.multi]
@@ -400,21 +448,32 @@ class ClickEstimator(BaseEstimator):
     def _model_name(self) -> str | None:
         names = family(self._family)
         if self.model not in (None, *names):
-            raise InputError(f"{type(self).__name__} takes model={' or '.join(map(repr, names))}, not {self.model!r}")
+            raise InputError(
+                f"{type(self).__name__} takes model={' or '.join(map(repr, names))}, not {self.model!r}"
+            )
         return self.model or names[0]
 
     def _roles(self, table: Table, earlier: FittedModel | None) -> Roles:
         def named(columns: Any) -> list[str]:
-            return [str(column) if isinstance(column, str) else table.columns[column] for column in _listed(columns)]
+            return [
+                str(column) if isinstance(column, str) else table.columns[column]
+                for column in _listed(columns)
+            ]
 
         given = self.get_params() | {"task": self._task, "fields": None}
         if earlier:  # Its features are settled, and nothing is held out.
             lists = {
-                role: [name for name in _listed(given[role]) if isinstance(name, str) and table.find(name)]
+                role: [
+                    name
+                    for name in _listed(given[role])
+                    if isinstance(name, str) and table.find(name)
+                ]
                 for role in COLUMN_LISTS
             }
             multi = {
-                name: mark for name, mark in (self.multi or {}).items() if isinstance(name, str) and table.find(name)
+                name: mark
+                for name, mark in (self.multi or {}).items()
+                if isinstance(name, str) and table.find(name)
             }
             return Roles.of(given | lists | {"multi": multi, "holdout": None})
         lists = {role: named(getattr(self, role)) for role in COLUMN_LISTS}
@@ -441,7 +500,9 @@ class ClickEstimator(BaseEstimator):
     def _predictions(self, X: Any, summary: Callable[..., np.ndarray] = _MEAN) -> np.ndarray:
         check_is_fitted(self)
         with showing(self.verbose):
-            batches = self._model.predict(Source(open_features(self, X, fitting=False)), threads=self.threads)
+            batches = self._model.predict(
+                Source(open_features(self, X, fitting=False)), threads=self.threads
+            )
             return np.concatenate([np.zeros(0), *(summary(outputs) for _, outputs in batches)])
 
 
@@ -475,14 +536,18 @@ class _Classifier(ClassifierMixin, ClickEstimator):
         if not checked and labels.dtype.kind in "iu":
             return pl.Series(labels), None
         if (kind := type_of_target(labels, input_name="y", raise_unknown=True)) != "binary":
-            raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
+            raise InputError(
+                f"Only binary classification is supported. The type of the target is {kind}."
+            )
         classes, codes = np.unique(labels, return_inverse=True)
         return pl.Series(list(map(str, classes.tolist())), dtype=pl.String).gather(codes), classes
 
     def _ordered(self, classes: Any) -> tuple[Any, ...]:
         classes = np.unique(classes).tolist()
         if len(classes) != 2:
-            raise InputError(f"y must hold two classes, and not one class or others; found {classes}")
+            raise InputError(
+                f"y must hold two classes, and not one class or others; found {classes}"
+            )
         return tuple(ordered_classes(classes, self.positive))
 
 
@@ -510,7 +575,9 @@ class FFMClassifier(_Classifier):
 
 
 class FFMRegressor(_Regressor):
-    __doc__ = "A field-aware factorization machine for ratings and other quantities." + DOCUMENTATION
+    __doc__ = (
+        "A field-aware factorization machine for ratings and other quantities." + DOCUMENTATION
+    )
     __module__, _family = "factorloom", "FFM"
 
 
@@ -546,6 +613,12 @@ def estimator_for(model: FittedModel) -> ClickEstimator:
         kinds, name = (AutoClassifier, AutoRegressor), AutoClassifier._family  # type: ignore[assignment]
     kind = next(kind for kind in kinds if (kind._family, kind._task) == (name, model.target.task))
     known = kind().get_params()
-    if not parameters.get("model") and "tried" not in model.training and model.name != family(name)[0]:
+    if (
+        not parameters.get("model")
+        and "tried" not in model.training
+        and model.name != family(name)[0]
+    ):
         parameters["model"] = model.name
-    return kind(**{name: value for name, value in parameters.items() if name in known})._adopt(model)
+    return kind(**{name: value for name, value in parameters.items() if name in known})._adopt(
+        model
+    )

@@ -9,12 +9,12 @@ import polars as pl
 from scipy.sparse import csr_array
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from factorloom._click.data.sources import Source, is_sparse_matrix
-from factorloom._click.data.sparse_sources import SparseMatrix, SparseTable
-from factorloom._click.encoding.sparse_encoder import SparseEncoder
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.estimators.locks import lock_of
-from factorloom._click.model import FittedModel
+from factorloom._fm.data.sources import Source, is_sparse_matrix
+from factorloom._fm.data.sparse_sources import SparseMatrix, SparseTable
+from factorloom._fm.encoding.sparse_encoder import SparseEncoder
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
 from factorloom._tables import Table, open_table, to_text
 from factorloom._tables.parquet import ParquetTable
 from factorloom._tables.typed import MemoryTable
@@ -30,11 +30,15 @@ class Validation(NamedTuple):
     sample_weight: Any = None
 
     @classmethod
-    def of(cls, valid: Any, X_val: Any, y_val: Any, groups_val: Any, sample_weight_val: Any) -> "Validation | None":
+    def of(
+        cls, valid: Any, X_val: Any, y_val: Any, groups_val: Any, sample_weight_val: Any
+    ) -> "Validation | None":
         """From either of the two ways to pass them."""
         if X_val is not None:
             if valid is not None:
-                raise InputError("give the rows to validate on once: as valid, or as X_val and y_val")
+                raise InputError(
+                    "give the rows to validate on once: as valid, or as X_val and y_val"
+                )
             return cls(X_val, y_val, groups_val, sample_weight_val)
         if any(part is not None for part in (y_val, groups_val, sample_weight_val)):
             raise InputError("y_val, groups_val and sample_weight_val go with X_val")
@@ -49,11 +53,17 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
         return Source.open(features).table
     array = _as_array(estimator, features)
     model = None if fitting else outline_of(estimator)
-    columns, names = (model.training.get("columns") or [], feature_columns(model)) if model else ([], [])
-    if not names or array.shape[1] != len(columns) or columns == names:  # The whole training table will do too.
+    columns, names = (
+        (model.training.get("columns") or [], feature_columns(model)) if model else ([], [])
+    )
+    if (
+        not names or array.shape[1] != len(columns) or columns == names
+    ):  # The whole training table will do too.
         validate_data(estimator, array, reset=fitting, skip_check_array=True)
     if isinstance(model.encoder, SparseEncoder) if model else is_sparse_matrix(array):
-        fits = fitting or np.size(estimator.fields) == array.shape[1]  # A loaded model takes a matrix of any width.
+        fits = (
+            fitting or np.size(estimator.fields) == array.shape[1]
+        )  # A loaded model takes a matrix of any width.
         return SparseMatrix(csr_array(array), estimator.fields if fits else None)
     return _by_position(array, names, columns)
 
@@ -65,10 +75,16 @@ def outline_of(estimator: Any) -> FittedModel | None:
     if model is not None:
         return model
     with lock_of(estimator):
-        return state["_continuation"].stream.learner.start if "_continuation" in state else state.get("_model")
+        return (
+            state["_continuation"].stream.learner.start
+            if "_continuation" in state
+            else state.get("_model")
+        )
 
 
-def open_validation(estimator: Any, features: Any, training: Table, sides: Sequence[str | None]) -> Table:
+def open_validation(
+    estimator: Any, features: Any, training: Table, sides: Sequence[str | None]
+) -> Table:
     """An array is matched with the table being trained on, with or without its `sides`, such as the label."""
     if _has_names(features):
         return Source.open(features).table
@@ -85,9 +101,16 @@ def open_validation(estimator: Any, features: Any, training: Table, sides: Seque
 
 def _as_array(estimator: Any, features: Any) -> Any:
     if isinstance(features, list | tuple):
-        mixed = any(isinstance(cell, str) for row in features if isinstance(row, list | tuple) for cell in row)
+        mixed = any(
+            isinstance(cell, str)
+            for row in features
+            if isinstance(row, list | tuple)
+            for cell in row
+        )
         features = np.array(features, object if mixed else None)
-    return check_array(features, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=estimator)
+    return check_array(
+        features, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=estimator
+    )
 
 
 def _by_position(array: Any, features: Sequence[str], columns: Sequence[str]) -> Table:
@@ -101,7 +124,9 @@ def feature_columns(model: FittedModel) -> list[str]:
     if not isinstance(model.encoder, TableEncoder):
         return []
     target = model.target
-    sides = {target.label, target.weight, target.impressions, target.group} - set(model.encoder.columns)
+    sides = {target.label, target.weight, target.impressions, target.group} - set(
+        model.encoder.columns
+    )
     return [column for column in model.training.get("columns") or () if column not in sides]
 
 
@@ -149,7 +174,9 @@ def is_file(table: Table) -> bool:
 
 
 def _has_names(features: Any) -> bool:
-    if isinstance(features, str | os.PathLike | Table | Mapping | pl.LazyFrame) or hasattr(features, "column_names"):
+    if isinstance(features, str | os.PathLike | Table | Mapping | pl.LazyFrame) or hasattr(
+        features, "column_names"
+    ):
         return True
     if isinstance(features, list | tuple):
         return bool(features) and isinstance(features[0], Mapping)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.data.target import is_id_name, ordered_classes
-from factorloom._click.encoding.fields import Categories, Clock, Numbers
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import FittedModel
+from factorloom._fm.data.target import is_id_name, ordered_classes
+from factorloom._fm.encoding.fields import Categories, Clock, Numbers
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
 from factorloom._tables import number_of
 
 _CHOSEN = ("solver", "min_count", "learning_rate", "l2", "l1", "negative_rate")
@@ -36,8 +36,13 @@ def remembered(model: FittedModel) -> dict[str, Any]:
         return _shown_by(model)
     if own := asked.get("estimator"):
         multi, fields = own["multi"], own["fields"]
-        return own | {"multi": None if multi is None else dict(multi), "fields": fields and _unpacked(fields)}
-    sides = {side: getattr(model.target, side) for side in ("label", "weight", "impressions", "group")}
+        return own | {
+            "multi": None if multi is None else dict(multi),
+            "fields": fields and _unpacked(fields),
+        }
+    sides = {
+        side: getattr(model.target, side) for side in ("label", "weight", "impressions", "group")
+    }
     return asked | sides | ({} if "tried" in model.training else {"model": model.name})
 
 
@@ -54,8 +59,14 @@ def _shown_by(model: FittedModel) -> dict[str, Any]:
         shown["positive"] = target.classes[1]
     if not isinstance(model.encoder, TableEncoder):
         return shown | {"hash_buckets": model.encoder.buckets or None}
-    ignored = [column for column, reason in training.get("left_out", {}).items() if reason == "ignored"]
-    return shown | {name: value for name, value in (_roles_in(model.encoder) | {"ignore": ignored}).items() if value}
+    ignored = [
+        column for column, reason in training.get("left_out", {}).items() if reason == "ignored"
+    ]
+    return shown | {
+        name: value
+        for name, value in (_roles_in(model.encoder) | {"ignore": ignored}).items()
+        if value
+    }
 
 
 def _roles_in(encoder: TableEncoder) -> dict[str, Any]:
@@ -69,9 +80,14 @@ def _roles_in(encoder: TableEncoder) -> dict[str, Any]:
         "categorical": [
             field.column
             for field in categories
-            if not (field.separator or is_id_name(field.column)) and None not in map(number_of, field.values)
+            if not (field.separator or is_id_name(field.column))
+            and None not in map(number_of, field.values)
         ],
-        "numeric": [field.column for field in numbers if not (np.r_[field.frequent, 2 * field.edges] % 1).any()],
+        "numeric": [
+            field.column
+            for field in numbers
+            if not (np.r_[field.frequent, 2 * field.edges] % 1).any()
+        ],
         "dates": [field.column for field in clocks if field.part == "hour" and not field.compact],
     }
 
@@ -79,7 +95,11 @@ def _roles_in(encoder: TableEncoder) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    return list(map(_plain, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
+    return (
+        list(map(_plain, value))
+        if isinstance(value, Iterable) and not isinstance(value, str)
+        else value
+    )
 
 
 def _packed(fields: Any) -> str:

@@ -2,7 +2,7 @@
 
 from inspect import Parameter, Signature
 
-from factorloom._click.params import TABLES
+from factorloom._fm.params import TABLES
 from factorloom._runtime.parameters import PYTHON
 
 _ENTRIES = [entry for table in TABLES for entry in table.entries(PYTHON)]
@@ -16,7 +16,9 @@ PARAMETERS = sorted(entry.name for entry in _ENTRIES)
 SIGNATURE = Signature(
     [
         Parameter(
-            name, Parameter.POSITIONAL_OR_KEYWORD if name in _BY_POSITION else Parameter.KEYWORD_ONLY, default=default
+            name,
+            Parameter.POSITIONAL_OR_KEYWORD if name in _BY_POSITION else Parameter.KEYWORD_ONLY,
+            default=default,
         )
         for name, default in _DEFAULTS.items()
     ]

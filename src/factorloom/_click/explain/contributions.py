@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._click.data.rows import Rows
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import FittedModel
-from factorloom._click.models.tokens import LAST_SLOT, Tokens
+from factorloom._fm.data.rows import Rows
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.tokens import LAST_SLOT, Tokens
 from factorloom._runtime.memory import require_memory
 
 _FLOATS_AT_ONCE = 2**22
@@ -30,7 +30,9 @@ class Contributions(NamedTuple):
     @property
     def by_slot(self) -> np.ndarray:
         """All that each slot adds, with half of each pair that it shares."""
-        return self.linear + self.higher + (self.pairs.sum(axis=2) + self.pairs.diagonal(0, 1, 2)) / 2
+        return (
+            self.linear + self.higher + (self.pairs.sum(axis=2) + self.pairs.diagonal(0, 1, 2)) / 2
+        )
 
     @property
     def scores(self) -> np.ndarray:
@@ -51,7 +53,11 @@ def contributions(model: FittedModel, rows: Rows) -> Iterator[Contributions]:
     first, longest = model.members[0], int(rows.lengths.max(initial=1))
     width = model.encoder.n_fields if has_fields(model) else min(longest, LAST_SLOT + 1)
     floats = 4 * (width * width + (width + longest) * first.factors[:1].size)
-    require_memory(8 * floats, f"explaining a row of {width:,} fields and {longest:,} features", "use fewer fields")
+    require_memory(
+        8 * floats,
+        f"explaining a row of {width:,} fields and {longest:,} features",
+        "use fewer fields",
+    )
     step = max(1, _FLOATS_AT_ONCE // floats)
     for start in range(0, rows.size, step):
         yield _take_apart(model, rows.span(start, min(start + step, rows.size)), width)
@@ -59,7 +65,10 @@ def contributions(model: FittedModel, rows: Rows) -> Iterator[Contributions]:
 
 def field_interactions(model: FittedModel, rows: Rows) -> np.ndarray:
     """Fields × fields: the standard deviation, over the rows, of what each pair of fields adds to the score."""
-    sums = sum(np.stack([part.pairs.sum(axis=0), (part.pairs**2).sum(axis=0)]) for part in contributions(model, rows))
+    sums = sum(
+        np.stack([part.pairs.sum(axis=0), (part.pairs**2).sum(axis=0)])
+        for part in contributions(model, rows)
+    )
     mean, square = np.asarray(sums) / rows.size
     return np.sqrt(np.maximum(square - mean**2, 0))
 
@@ -67,18 +76,30 @@ def field_interactions(model: FittedModel, rows: Rows) -> np.ndarray:
 def _take_apart(model: FittedModel, rows: Rows, width: int) -> Contributions:
     tokens, members = Tokens(rows, has_fields(model), width), model.members
     unit = score_unit(model) / len(members)
-    linear = tokens.by_slot(tokens.values * sum(member.linear[rows.features] for member in members)) * unit
+    linear = (
+        tokens.by_slot(tokens.values * sum(member.linear[rows.features] for member in members))
+        * unit
+    )
     scales = rows.row_scales()[:, None] * np.float64(unit)
-    pairs = sum(member.cross_scale * member.architecture.pairs(member, tokens) for member in members) * scales[:, None]
+    pairs = (
+        sum(member.cross_scale * member.architecture.pairs(member, tokens) for member in members)
+        * scales[:, None]
+    )
     higher = (
         sum(
-            member.cross_scale * tokens.by_slot(member.architecture.higher_orders(member, tokens)) for member in members
+            member.cross_scale * tokens.by_slot(member.architecture.higher_orders(member, tokens))
+            for member in members
         )
         * scales
     )
-    bias = unit * sum(float(member.bias[0]) for member in members) + score_unit(model) * rows.row_offsets().astype(
-        np.float64
-    )
+    bias = unit * sum(float(member.bias[0]) for member in members) + score_unit(
+        model
+    ) * rows.row_offsets().astype(np.float64)
     return Contributions(
-        rows, tokens.slots, bias + model.target.mean * (model.link == "identity"), linear, pairs, higher
+        rows,
+        tokens.slots,
+        bias + model.target.mean * (model.link == "identity"),
+        linear,
+        pairs,
+        higher,
     )

@@ -6,24 +6,30 @@ from itertools import combinations_with_replacement
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import Rows, starts_of
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.explain.contributions import contributions, has_fields, score_unit
 from factorloom._click.explain.terms import TIMES
-from factorloom._click.model import FittedModel
+from factorloom._fm.data.rows import Rows, starts_of
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
 from factorloom.errors import InputError
 
 
 def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
     """What the `top` strongest pairs of values add to the score when they meet, each with the value 1."""
     if not isinstance(top, int | np.integer) or top < 1:
-        raise InputError(f"without rows to explain, top takes a number of crosses from 1 up, not {top!r}")
+        raise InputError(
+            f"without rows to explain, top takes a number of crosses from 1 up, not {top!r}"
+        )
     if not model.architecture.has_crosses(model.members[0].shape.factors):
-        raise InputError("a linear model has no crosses; explain some rows, or list its weights as embeddings")
+        raise InputError(
+            "a linear model has no crosses; explain some rows, or list its weights as embeddings"
+        )
     require_feature_fields(model)
     left, right, amounts = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
     for first, second, weights in _candidates(model):
-        rows, columns = np.nonzero(np.abs(weights) > (abs(amounts[-1]) if len(amounts) == top else 0))
+        rows, columns = np.nonzero(
+            np.abs(weights) > (abs(amounts[-1]) if len(amounts) == top else 0)
+        )
         amounts = np.append(amounts, weights[rows, columns])
         kept = np.argsort(-np.abs(amounts), kind="stable")[:top]
         left, right, amounts = (
@@ -47,7 +53,9 @@ def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
 
 def require_feature_fields(model: FittedModel) -> None:
     if model.encoder.n_fields > 1 and not model.encoder.feature_fields().any():
-        raise InputError("this model does not know which field each feature is in; import it again with `data`")
+        raise InputError(
+            "this model does not know which field each feature is in; import it again with `data`"
+        )
 
 
 def _candidates(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -74,11 +82,18 @@ def occurring_crosses(model: FittedModel, rows: Rows, top: int, least_rows: int)
             np.repeat(np.arange(count), part.rows.lengths) * width + part.slots,
             np.full(count * width, -1),
         )
-        features[cells] = np.where(np.bincount(cells)[cells] == 1, part.rows.features.astype(np.int64), -1)
+        features[cells] = np.where(
+            np.bincount(cells)[cells] == 1, part.rows.features.astype(np.int64), -1
+        )
         left, right = np.triu_indices(width, 1)
         first, second = (features.reshape(count, width)[:, side] for side in (left, right))
-        both, keys = (first >= 0) & (second >= 0), np.minimum(first, second) * size + np.maximum(first, second)
-        found.append(pl.DataFrame({"key": keys[both], "contribution": part.pairs[:, left, right][both]}))
+        both, keys = (
+            (first >= 0) & (second >= 0),
+            np.minimum(first, second) * size + np.maximum(first, second),
+        )
+        found.append(
+            pl.DataFrame({"key": keys[both], "contribution": part.pairs[:, left, right][both]})
+        )
     pairs = pl.concat(found).group_by("key").agg(pl.col("contribution").mean(), rows=pl.len())
     pairs = pairs.filter(pl.col("rows") >= least_rows, pl.col("contribution") != 0)
     pairs = pairs.sort(-pl.col("contribution").abs(), "key").head(top)
@@ -89,4 +104,8 @@ def occurring_crosses(model: FittedModel, rows: Rows, top: int, least_rows: int)
 def feature_names(model: FittedModel, features: np.ndarray) -> pl.Series:
     """As `field=value`."""
     labels, fields = model.encoder.labels_of(features), model.encoder.feature_fields()[features]
-    return pl.Series(model.encoder.field_names).gather(fields) + "=" + labels if has_fields(model) else labels
+    return (
+        pl.Series(model.encoder.field_names).gather(fields) + "=" + labels
+        if has_fields(model)
+        else labels
+    )

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import Rows
-from factorloom._click.data.sources import Source
 from factorloom._click.explain.contributions import Contributions, contributions, has_fields
-from factorloom._click.model import FittedModel
-from factorloom._click.models.tokens import LAST_SLOT
+from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.sources import Source
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.tokens import LAST_SLOT
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
 
@@ -45,7 +45,9 @@ class Explainer:
         if not done:
             raise InputError(f"{source.name} has no rows to explain")
 
-    def raw_rows(self, rows: Sequence[Mapping[str, Any]], top: int, by_field: bool = False) -> list[dict[str, Any]]:
+    def raw_rows(
+        self, rows: Sequence[Mapping[str, Any]], top: int, by_field: bool = False
+    ) -> list[dict[str, Any]]:
         """For rows as `predict_row` takes them, what `records` gives."""
         return self.records(self._frames(self._model.encoder.encode_rows(rows), 0, top, by_field))
 
@@ -54,7 +56,9 @@ class Explainer:
         """For each row, its `row`, `score`, `prediction` and `terms`."""
         rows: dict[int, dict[str, Any]] = {}
         for line in (line for frame in frames for line in frame.iter_rows(named=True)):
-            row = rows.setdefault(line["row"], {name: line[name] for name in _OF_THE_ROW} | {"terms": []})
+            row = rows.setdefault(
+                line["row"], {name: line[name] for name in _OF_THE_ROW} | {"terms": []}
+            )
             row["terms"].append({name: line[name] for name in _OF_THE_TERM})
         return list(rows.values())
 
@@ -77,7 +81,10 @@ class Explainer:
         for chosen, words in (
             ((kinds == _PAIR) & (left == right), first + " (with each other)"),
             (kinds == _HIGHER, first + TIMES + "two or more others"),
-            (kinds == _BIAS, pl.Series(["(bias and offset)" if part.rows.offsets.size else "(bias)"])),
+            (
+                kinds == _BIAS,
+                pl.Series(["(bias and offset)" if part.rows.offsets.size else "(bias)"]),
+            ),
             (kinds == _REST, pl.Series(["(all other terms)"])),
         ):
             terms = words.zip_with(pl.Series(chosen), terms) if chosen.any() else terms
@@ -105,7 +112,10 @@ class Explainer:
             cells, values = grouped["cell"].to_numpy(), grouped["value"]
         positions = np.full(size * width, len(values))
         positions[cells] = np.arange(len(values))
-        names, nothing = pl.concat([values, pl.Series([""])]).gather(positions), pl.Series([None], dtype=pl.String)
+        names, nothing = (
+            pl.concat([values, pl.Series([""])]).gather(positions),
+            pl.Series([None], dtype=pl.String),
+        )
         slots = np.tile(np.arange(width), size)
         if self._has_fields:
             return self._fields.gather(slots) + "=" + names, pl.concat([self._fields, nothing])
@@ -113,7 +123,9 @@ class Explainer:
         return names, nothing.new_from_index(0, width + 1)
 
 
-def _largest(part: Contributions, top: int, by_field: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _largest(
+    part: Contributions, top: int, by_field: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms to show, in order: each one's row, its amount, and its kind and two slots. Zeros are left out."""
     size, width = part.linear.shape
     slots = np.arange(width)
@@ -121,7 +133,10 @@ def _largest(part: Contributions, top: int, by_field: bool) -> tuple[np.ndarray,
         groups = [(_FIELD, slots, slots, part.by_slot)]
     else:
         left, right = np.triu_indices(width)
-        groups = [(_LINEAR, slots, slots, part.linear), (_PAIR, left, right, part.pairs[:, left, right])]
+        groups = [
+            (_LINEAR, slots, slots, part.linear),
+            (_PAIR, left, right, part.pairs[:, left, right]),
+        ]
         groups += [(_HIGHER, slots, slots, part.higher)] if part.higher.any() else []
     amounts = np.hstack([group[3] for group in groups])
     meanings = [np.stack(np.broadcast_arrays(*group[:3])) for group in groups]

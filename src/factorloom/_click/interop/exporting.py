@@ -8,11 +8,11 @@ import pyarrow as pa
 from pyarrow import compute
 from scipy.sparse import csr_array
 
-from factorloom._click.data.rows import Rows
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader, Target
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import FittedModel
+from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import LabelReader, Target
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
@@ -23,7 +23,9 @@ _MOST_LINES = 100_000_000  # that repeating rows may lead to
 _LINES_AT_ONCE = 100_000
 
 
-def export(model: FittedModel, source: Source, path: PathLike, form: str, threads: int | None) -> int:
+def export(
+    model: FittedModel, source: Source, path: PathLike, form: str, threads: int | None
+) -> int:
     """Gives the number of lines written."""
     written = 0
     with open_output(path) as file:
@@ -33,7 +35,9 @@ def export(model: FittedModel, source: Source, path: PathLike, form: str, thread
     return written
 
 
-def _exported_lines(model: FittedModel, source: Source, form: str, threads: int | None = None) -> Iterator[pl.Series]:
+def _exported_lines(
+    model: FittedModel, source: Source, form: str, threads: int | None = None
+) -> Iterator[pl.Series]:
     """Lines in batches. Neither format has weights, so a row is repeated for each impression or unit of weight.
 
     Features rise in the order of the model's embeddings: from 0 in libffm text, and from 1 in libsvm text.
@@ -63,7 +67,10 @@ def _exported_lines(model: FittedModel, source: Source, form: str, threads: int 
                 lines = np.arange(start, min(start + _LINES_AT_ONCE, ends[-1]))
                 own = np.searchsorted(ends, lines, "right")
                 clicked = ends[own] - lines <= np.rint(labels[own] * weights[own])
-                yield _lines(clicked.astype(np.int8) if target.is_classification else labels[own], tokens.gather(own))
+                yield _lines(
+                    clicked.astype(np.int8) if target.is_classification else labels[own],
+                    tokens.gather(own),
+                )
 
 
 def _label_reader(source: Source, target: Target, form: str) -> LabelReader:
@@ -83,8 +90,12 @@ def _label_reader(source: Source, target: Target, form: str) -> LabelReader:
     if not whole:
         raise InputError(f"{problem} takes whole numbers; scale or round them first")
     if lines > max(rows, _MOST_LINES):
-        raise InputError(f"{problem} would take {lines:,.0f} lines, past the limit of {_MOST_LINES:,}")
-    notice(f"{form} text has no weights: {rows:,} rows are repeated by {counted}, as {lines:,.0f} lines")
+        raise InputError(
+            f"{problem} would take {lines:,.0f} lines, past the limit of {_MOST_LINES:,}"
+        )
+    notice(
+        f"{form} text has no weights: {rows:,} rows are repeated by {counted}, as {lines:,.0f} lines"
+    )
     return reader
 
 
@@ -93,13 +104,22 @@ def _lines(labels: np.ndarray, tokens: pl.Series) -> pl.Series:
 
 
 def _tokens(rows: Rows, n_features: int, fields: np.ndarray | None) -> pl.Series:
-    matrix = csr_array((rows.token_values(), rows.features, rows.starts), (rows.size, n_features), copy=True)
+    matrix = csr_array(
+        (rows.token_values(), rows.features, rows.starts), (rows.size, n_features), copy=True
+    )
     matrix.sum_duplicates()
-    tokens = pl.Series(matrix.indices + (fields is None)).cast(pl.String) + ":" + _plain(matrix.data)
-    tokens = tokens if fields is None else pl.Series(fields[matrix.indices]).cast(pl.String) + ":" + tokens
+    tokens = (
+        pl.Series(matrix.indices + (fields is None)).cast(pl.String) + ":" + _plain(matrix.data)
+    )
+    tokens = (
+        tokens
+        if fields is None
+        else pl.Series(fields[matrix.indices]).cast(pl.String) + ":" + tokens
+    )
     return pl.Series(
         compute.binary_join(
-            pa.LargeListArray.from_arrays(matrix.indptr, tokens.to_arrow()), pa.scalar(" ", pa.large_string())
+            pa.LargeListArray.from_arrays(matrix.indptr, tokens.to_arrow()),
+            pa.scalar(" ", pa.large_string()),
         )
     )
 

@@ -6,12 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._click.encoding.fields import FIRST, MISSING, Categories, Clock, Component, Field, Numbers
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.interop.onnx_categories import read_categories
 from factorloom._click.interop.onnx_dates import Dates, read_dates
 from factorloom._click.interop.onnx_text import split_lists
-from factorloom._click.models.graph import GraphTokens, Node
+from factorloom._fm.encoding.fields import (
+    FIRST,
+    MISSING,
+    Categories,
+    Clock,
+    Component,
+    Field,
+    Numbers,
+)
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.models.graph import GraphTokens, Node
 
 
 class _Encoded(NamedTuple):
@@ -36,15 +44,22 @@ class GraphEncoder:
         graph, encoder = self._rows.graph, self._encoder
         fields = [self._encode_field(field) for field in encoder.fields]
         unread = functools.reduce(operator.or_, (field.unread for field in fields))
-        features = [field.features + int(start) for field, start in zip(fields, encoder.offsets[:-1], strict=True)]
+        features = [
+            field.features + int(start)
+            for field, start in zip(fields, encoder.offsets[:-1], strict=True)
+        ]
         if not encoder.multi_valued.any():
             matrix = graph("Concat", *(column.expanded(1) for column in features), axis=1)
-            return GraphTokens(matrix, matrix.filled(1.0), encoder.feature_fields(), self._row_zeros), unread
+            return GraphTokens(
+                matrix, matrix.filled(1.0), encoder.feature_fields(), self._row_zeros
+            ), unread
         ones = self._rows.filled(1.0)
         values = graph("Concat", *(field.values or ones for field in fields), axis=0)
         owners = graph("Concat", *(field.owners or self._rows for field in fields), axis=0)
         end_to_end = graph("Concat", *features, axis=0)
-        return GraphTokens(end_to_end, values, encoder.feature_fields(), self._row_zeros, owners), unread
+        return GraphTokens(
+            end_to_end, values, encoder.feature_fields(), self._row_zeros, owners
+        ), unread
 
     def _encode_field(self, field: Field) -> _Encoded:
         cells = self._columns[field.column]

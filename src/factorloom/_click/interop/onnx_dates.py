@@ -7,13 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._click.encoding.fields import Clock
 from factorloom._click.interop.onnx_text import cut, joined, matches, stripped
-from factorloom._click.models.graph import Node
+from factorloom._fm.encoding.fields import Clock
+from factorloom._fm.models.graph import Node
 from factorloom._tables.numbers import MISSING_WORDS
 
-_MONTH, _DAY, _HOUR, _SIXTY = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])", "([01][0-9]|2[0-3])", "[0-5][0-9]"
-_PARTS = {"m": f"([1-9]|{_MONTH})", "d": f"([1-9]|{_DAY})", "Y": "[0-9]{4}", "y": "([0-9]{2})?[0-9]{2}"}
+_MONTH, _DAY, _HOUR, _SIXTY = (
+    "(0[1-9]|1[0-2])",
+    "(0[1-9]|[12][0-9]|3[01])",
+    "([01][0-9]|2[0-3])",
+    "[0-5][0-9]",
+)
+_PARTS = {
+    "m": f"([1-9]|{_MONTH})",
+    "d": f"([1-9]|{_DAY})",
+    "Y": "[0-9]{4}",
+    "y": "([0-9]{2})?[0-9]{2}",
+}
 _MINUTES = f":{_SIXTY}(:({_SIXTY}|60))?([.,][0-9]+)?"
 _TIME = rf"(([0-9]|{_HOUR}){_MINUTES}|(0?[0-9]|1[0-2]){_MINUTES} ?(?i:[AP]\.?M\.?))"
 _ZONE = f" ?(Z|UTC|GMT|(UTC|GMT)?[+-][01]?[0-9](:?{_SIXTY})?)"
@@ -69,7 +79,9 @@ def _layouts(field: Clock) -> list[_Layout]:
         _Layout(_DIGITS, "19700101", _parse_digits),
     ]
     if field.compact:
-        layouts.append(_Layout(rf"[0-9]{{2}}{_MONTH}{_DAY}{_HOUR}(\.0+)?", "00010100", _parse_short_digits))
+        layouts.append(
+            _Layout(rf"[0-9]{{2}}{_MONTH}{_DAY}{_HOUR}(\.0+)?", "00010100", _parse_short_digits)
+        )
     return layouts
 
 
@@ -100,7 +112,11 @@ def _parse_digits(cells: Node) -> Node:
         cells, _ = cut(cells, ending)
     digits = joined(*cut(cells, "T _")).cast(np.int64)
     digits = (digits < 10**8).choose(digits * 100, digits)
-    for length, finer in ((17, 1000), (14, 100), (12, 100)):  # Drop the milliseconds, the seconds and the minutes.
+    for length, finer in (
+        (17, 1000),
+        (14, 100),
+        (12, 100),
+    ):  # Drop the milliseconds, the seconds and the minutes.
         digits = (digits > 10 ** (length - 1)).choose(digits / finer, digits)
     return _hours_of_digits(digits)
 
@@ -125,5 +141,7 @@ def _hours_of_digits(digits: Node) -> Node:
 def _hours(year: Node, month: Node, day: Node, hour: Node) -> Node:
     year = year - (month < 3).cast(np.int64)
     leap_days = year / 4 - year / 100 + year / 400
-    days = year * 365 + leap_days + month.look_up(_DAYS_BEFORE_MONTH) + day - (1 + _DAYS_BEFORE_1970)
+    days = (
+        year * 365 + leap_days + month.look_up(_DAYS_BEFORE_MONTH) + day - (1 + _DAYS_BEFORE_1970)
+    )
     return days * 24 + hour

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from factorloom._click.encoding.fields import Categories, Clock, Component, Field, Numbers
-from factorloom._click.encoding.spellings import Spelling
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.interop.onnx_dates import can_read
+from factorloom._fm.encoding.fields import Categories, Clock, Component, Field, Numbers
+from factorloom._fm.encoding.spellings import Spelling
+from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._runtime.messages import warn
 from factorloom._tables.lists import BRACKETS
 from factorloom.errors import InputError
@@ -30,7 +30,9 @@ def check_columns(encoder: TableEncoder) -> None:
         spelling = encoder.spellings.get(column)
         is_offset = encoder.offset is not None and encoder.offset.column == column
         if is_offset and not isinstance(field, Numbers):
-            raise InputError(f"column {column!r} is both the offset and text, and an ONNX input has one type")
+            raise InputError(
+                f"column {column!r} is both the offset and text, and an ONNX input has one type"
+            )
         problem = _problem_with(field, spelling or Spelling())
         if problem:
             raise InputError(f"an ONNX graph cannot read column {column!r}: {problem}")
@@ -51,7 +53,9 @@ def _problem_with(field: Field, spelling: Spelling) -> str | None:
             return "it is hashed by `hash_buckets`, and ONNX has no CRC-32"
         if field.separator == BRACKETS:
             return "its lists are in brackets. Write them like a|b, and fit again"
-        if field.separator and (spelling.item_holds_separator or any(field.separator in item for item in field.values)):
+        if field.separator and (
+            spelling.item_holds_separator or any(field.separator in item for item in field.values)
+        ):
             return (
                 f"an item holds {field.separator!r}, which separates the items of the graph's input. "
                 "Give `multi` a separator that no item holds, and fit again"

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.encoding.fields import Categories, Clock
-from factorloom._click.encoding.table_encoder import TableEncoder
 from factorloom._click.interop.onnx_columns import GraphEncoder
 from factorloom._click.interop.onnx_inputs import check_columns, missing_rows
-from factorloom._click.model import FittedModel
-from factorloom._click.models.graph import GraphTokens, LoopBody, Node, OnnxGraph, Operation
-from factorloom._click.models.weights import Weights
+from factorloom._fm.encoding.fields import Categories, Clock
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.graph import GraphTokens, LoopBody, Node, OnnxGraph, Operation
+from factorloom._fm.models.weights import Weights
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.memory import describe_bytes
 from factorloom.errors import InputError
@@ -28,9 +28,13 @@ def to_onnx(model: FittedModel) -> Any:
     require_extra("onnx")
     encoder = model.encoder
     if not isinstance(encoder, TableEncoder):
-        raise InputError("a model of libffm, libsvm or SciPy rows has no columns for an ONNX graph to take")
+        raise InputError(
+            "a model of libffm, libsvm or SciPy rows has no columns for an ONNX graph to take"
+        )
     if _OUTPUT in encoder.columns:
-        raise InputError(f"the model has a column {_OUTPUT!r}, which is the name of the ONNX graph's output")
+        raise InputError(
+            f"the model has a column {_OUTPUT!r}, which is the name of the ONNX graph's output"
+        )
     check_columns(encoder)
     prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in encoder.columns))
     graph = OnnxGraph(prefix)
@@ -56,7 +60,9 @@ def _predictions(model: FittedModel, encoder: TableEncoder, columns: dict[str, N
 
 
 def _score(weights: Weights, tokens: GraphTokens) -> Node:
-    score = tokens.row_sums(tokens.features.look_up(weights.linear) * tokens.values) + weights.bias[0]
+    score = (
+        tokens.row_sums(tokens.features.look_up(weights.linear) * tokens.values) + weights.bias[0]
+    )
     if not weights.architecture.has_crosses(weights.shape.factors):
         return score
     return score + weights.architecture.cross_graph(weights, tokens) * float(weights.cross_scale)
@@ -80,13 +86,19 @@ def _metadata(model: FittedModel, encoder: TableEncoder) -> dict[str, str]:
             separators[field.column] = field.separator
         elif isinstance(field, Clock):
             dates[field.column] = {"clock": _CLOCK, "order": field.date_order or "ymd"}
-    metadata = {"task": model.target.task, "separators": json.dumps(separators), "dates": json.dumps(dates)}
+    metadata = {
+        "task": model.target.task,
+        "separators": json.dumps(separators),
+        "dates": json.dumps(dates),
+    }
     if model.target.is_classification:
         metadata["positive_class"] = str(model.target.classes[1])
     return metadata
 
 
-def _serialised(graph: OnnxGraph, example_rows: dict[str, np.ndarray], metadata: dict[str, str]) -> Any:
+def _serialised(
+    graph: OnnxGraph, example_rows: dict[str, np.ndarray], metadata: dict[str, str]
+) -> Any:
     from onnx import helper, numpy_helper
 
     def column(name: str, example: np.ndarray) -> Any:
@@ -111,9 +123,15 @@ def _serialised(graph: OnnxGraph, example_rows: dict[str, np.ndarray], metadata:
 
 def _check_size(graph: OnnxGraph) -> None:
     size = sum(array.nbytes for array in graph.constants.values())
-    size += sum(len(text) + 12 for each in graph.operations for text in each.attributes.get("keys_strings", ()))
+    size += sum(
+        len(text) + 12
+        for each in graph.operations
+        for text in each.attributes.get("keys_strings", ())
+    )
     if size > _MOST_BYTES:
-        raise InputError(f"the graph would take {describe_bytes(size)}, and ONNX holds 2 GiB; shrink the model first")
+        raise InputError(
+            f"the graph would take {describe_bytes(size)}, and ONNX holds 2 GiB; shrink the model first"
+        )
 
 
 def _onnx_node(operation: Operation) -> Any:
@@ -139,4 +157,6 @@ def _onnx_loop_body(body: LoopBody) -> Any:
         *map(helper.make_empty_tensor_value_info, state),
     ]
     outputs = [helper.make_empty_tensor_value_info(name) for name in body.outputs]
-    return helper.make_graph([_onnx_node(operation) for operation in body.operations], "loop", inputs, outputs)
+    return helper.make_graph(
+        [_onnx_node(operation) for operation in body.operations], "loop", inputs, outputs
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from factorloom._click.models.graph import Node
+from factorloom._fm.models.graph import Node
 
 # `StringSplit` pads each row to the longest. So a list is split in rounds, which take this many items of each row
 # that still has some; the last takes all.
@@ -48,7 +48,9 @@ def split_lists(texts: Node, separator: str) -> tuple[Node, Node]:
         is_item = pieces.pick(0, 0).positions() < (counts - 1).expanded(1)
         is_kept = (is_item & (owners < spare_owner).expanded(1)).reshape(-1)
         found_items.append(pieces.reshape(-1).filter(is_kept))
-        found_owners.append(graph("Expand", owners.expanded(1), pieces.shape).reshape(-1).filter(is_kept))
+        found_owners.append(
+            graph("Expand", owners.expanded(1), pieces.shape).reshape(-1).filter(is_kept)
+        )
         if most:
             texts = pieces.pick(most, 1).filter(counts > most)
             owners = owners.filter(counts > most)
@@ -59,5 +61,7 @@ def _split(texts: Node, delimiter: str, width: int) -> Node:
     """Texts × `width` pieces. A spare text that has them all keeps the result that wide."""
     spare = np.array([delimiter.join("x" * width)], object)
     splitting = {"delimiter": delimiter} if delimiter else {}
-    pieces, _ = texts.graph.with_outputs(2, "StringSplit", texts.appended(spare), maxsplit=width - 1, **splitting)
+    pieces, _ = texts.graph.with_outputs(
+        2, "StringSplit", texts.appended(spare), maxsplit=width - 1, **splitting
+    )
     return pieces.without_last()

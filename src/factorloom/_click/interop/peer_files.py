@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from factorloom._click.kernels.active import round_up
+from factorloom._fm.kernels.active import round_up
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.memory import require_memory
 from factorloom.errors import InputError
@@ -61,13 +61,26 @@ def _floats(path: PathLike, start: int, count: int) -> np.ndarray | None:
 
 def _libffm(path: PathLike, head: bytes) -> PeerModel:
     """Weights and accumulators alternate in blocks of 4, or of 1 without SSE. An accumulator is never below 1."""
-    features, fields, k, normalised = _LIBFFM_HEADER.unpack_from(head.ljust(_LIBFFM_HEADER.size, b"\0"))
+    features, fields, k, normalised = _LIBFFM_HEADER.unpack_from(
+        head.ljust(_LIBFFM_HEADER.size, b"\0")
+    )
     for block in (_BLOCK, 1) if min(features, fields, k) > 0 else ():
         shape = features, fields, round_up(k, block) // block, 2, block
         numbers = _floats(path, _LIBFFM_HEADER.size, features * fields * round_up(k, block) * 2)
-        if numbers is not None and (numbers.reshape(shape)[:_ROWS_TO_TELL_LAYOUT, :, :, 1] >= 1).all():
+        if (
+            numbers is not None
+            and (numbers.reshape(shape)[:_ROWS_TO_TELL_LAYOUT, :, :, 1] >= 1).all()
+        ):
             factors = numbers.reshape(shape)[:, :, :, 0]
-            return PeerModel("libffm", 0.0, np.zeros(features, np.float32), factors, k, "classification", normalised)
+            return PeerModel(
+                "libffm",
+                0.0,
+                np.zeros(features, np.float32),
+                factors,
+                k,
+                "classification",
+                normalised,
+            )
     raise InputError(f"{path} is truncated, or is not a model file of libffm or xLearn")
 
 
@@ -75,14 +88,18 @@ def _xlearn_binary(path: PathLike, head: bytes) -> PeerModel:
     """Two names and the sizes; then linear weights, bias and factors, each followed by its optimiser's state."""
     damaged = InputError(f"{path} begins like a model of xLearn, but is truncated or damaged")
     score = next(score for score in _XLEARN_SCORES if head.startswith(_counted(score)))
-    loss = next((loss for loss in _XLEARN_TASKS if head.startswith(_counted(score) + _counted(loss))), None)
+    loss = next(
+        (loss for loss in _XLEARN_TASKS if head.startswith(_counted(score) + _counted(loss))), None
+    )
     if loss is None:
         raise damaged
     start = len(_counted(score) + _counted(loss))
     features, fields, k, copies = struct.unpack_from("<4I", head.ljust(128, b"\0"), start)
     k, vectors = (0, 0) if score == b"linear" else (k, fields if score == b"ffm" else 1)
     padded, linear_end = round_up(k, _BLOCK), features * copies
-    numbers = _floats(path, start + 4 * (5 + bool(vectors)), linear_end + copies + linear_end * vectors * padded)
+    numbers = _floats(
+        path, start + 4 * (5 + bool(vectors)), linear_end + copies + linear_end * vectors * padded
+    )
     if numbers is None or not features or (score != b"linear" and not k * vectors):
         raise damaged
     factors = numbers[linear_end + copies :]
@@ -90,12 +107,23 @@ def _xlearn_binary(path: PathLike, head: bytes) -> PeerModel:
         factors = factors.reshape(features, fields, -1, copies, _BLOCK)[:, :, :, 0]
     else:
         factors = factors.reshape(features, copies * padded)[:, :k]
-    return PeerModel("xLearn", float(numbers[linear_end]), numbers[:linear_end:copies], factors, k, _XLEARN_TASKS[loss])
+    return PeerModel(
+        "xLearn",
+        float(numbers[linear_end]),
+        numbers[:linear_end:copies],
+        factors,
+        k,
+        _XLEARN_TASKS[loss],
+    )
 
 
 def _xlearn_text(path: PathLike) -> PeerModel:
     """`bias: b`, then `i_J: w` for each feature, then `v_J: ...` or `v_J_FIELD: ...` in order."""
-    require_memory(8 * Path(path).stat().st_size, f"reading {path}", "import xLearn's binary model file instead")
+    require_memory(
+        8 * Path(path).stat().st_size,
+        f"reading {path}",
+        "import xLearn's binary model file instead",
+    )
     text = Path(path).read_bytes().decode("utf-8-sig", "replace")
     if not text.endswith("\n"):
         raise InputError(f"{path} is truncated: its last line has no end")
@@ -108,10 +136,14 @@ def _xlearn_text(path: PathLike) -> PeerModel:
     counter = pl.int_range(vectors, eager=True)
     of_vectors = "v_" + (counter // each).cast(pl.String)
     of_vectors += "_" + (counter % each).cast(pl.String) if field_aware else ""
-    expected = pl.concat([pl.Series(["bias"]), "i_" + pl.int_range(features, eager=True).cast(pl.String), of_vectors])
+    expected = pl.concat(
+        [pl.Series(["bias"]), "i_" + pl.int_range(features, eager=True).cast(pl.String), of_vectors]
+    )
     counts = numbers.list.len().to_numpy()
     k = int(counts[1 + features]) if vectors else 0
-    wrong = (names != expected).to_numpy() | (counts != np.where(np.arange(len(names)) > features, max(k, 1), 1))
+    wrong = (names != expected).to_numpy() | (
+        counts != np.where(np.arange(len(names)) > features, max(k, 1), 1)
+    )
     wrong |= numbers.list.drop_nulls().list.len().to_numpy() != counts
     if wrong.any():
         line = int(wrong.argmax())
@@ -119,7 +151,9 @@ def _xlearn_text(path: PathLike) -> PeerModel:
             f"{path}, line {line + 1}: expected {expected[line]!r} and its numbers, not {lines[line][:60]!r}"
         )
     if not features or vectors not in (0, features * each):
-        raise InputError(f"{path} is truncated: it has {features:,} linear weights and {vectors:,} vectors")
+        raise InputError(
+            f"{path} is truncated: it has {features:,} linear weights and {vectors:,} vectors"
+        )
     flat = numbers.explode().to_numpy()
     factors = flat[1 + features :].reshape((features, each, 1, k) if field_aware else (features, k))
     return PeerModel("xLearn", float(flat[0]), flat[1 : 1 + features], factors, k)

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from factorloom._click.model import FittedModel
-from factorloom._click.models.weights import STARTING_SQUARES, Weights
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.weights import STARTING_SQUARES, Weights
 
 _HALF_LIVES_UNSEEN = 10  # before a value is evicted
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from factorloom._click.data.target import Target
-from factorloom._click.encoding.profile import EMPTY, UNSEEN, Profile
+from factorloom._fm.data.target import Target
+from factorloom._fm.encoding.profile import EMPTY, UNSEEN, Profile
 from factorloom._runtime.messages import warn
 from factorloom.errors import DriftError
 
@@ -25,9 +25,14 @@ class Guard:
     @property
     def history(self) -> Profile:
         """With the rows that are still in the window."""
-        return self._history.within(max(_LEAST_MEMORY, _WINDOWS_REMEMBERED * self._window.rows)) + self._window
+        return (
+            self._history.within(max(_LEAST_MEMORY, _WINDOWS_REMEMBERED * self._window.rows))
+            + self._window
+        )
 
-    def check(self, rows: Profile, name: str, target: Target, columns: Sequence[str], strict: bool) -> None:
+    def check(
+        self, rows: Profile, name: str, target: Target, columns: Sequence[str], strict: bool
+    ) -> None:
         """Rows that are let through join the history."""
         window = self._window + rows
         found = {

@@ -6,27 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._click.data.interner import Interner
-from factorloom._click.data.outliers import LabelSummary, tamed
-from factorloom._click.data.rows import Examples, Rows
-from factorloom._click.data.sources import Source
-from factorloom._click.encoding.profile import KINDS, Profile
-from factorloom._click.encoding.table_encoder import Cells, TableEncoder
-from factorloom._click.kernels.active import RARITY
-from factorloom._click.kernels.hot_rows import new_hot_rows
-from factorloom._click.model import FittedModel
-from factorloom._click.models.passes import train_rows
-from factorloom._click.models.weights import Weights
 from factorloom._click.online.ageing import evicted, fade
 from factorloom._click.online.anchoring import learn_anchored
 from factorloom._click.online.guard import Guard
 from factorloom._click.online.newcomers import Newcomer, Newcomers, Strangers
-from factorloom._click.params import Settings
-from factorloom._click.solvers.adagrad import plan
-from factorloom._click.solvers.defaults import DEVIATION
-from factorloom._click.solvers.epochs import loss_sums, step_of
-from factorloom._click.solvers.resuming import inherit
-from factorloom._click.training_data import examples_of, query_codes, within_reach
+from factorloom._fm.data.interner import Interner
+from factorloom._fm.data.outliers import LabelSummary, tamed
+from factorloom._fm.data.rows import Examples, Rows
+from factorloom._fm.data.sources import Source
+from factorloom._fm.encoding.profile import KINDS, Profile
+from factorloom._fm.encoding.table_encoder import Cells, TableEncoder
+from factorloom._fm.kernels.active import RARITY
+from factorloom._fm.kernels.hot_rows import new_hot_rows
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.passes import train_rows
+from factorloom._fm.models.weights import Weights
+from factorloom._fm.params import Settings
+from factorloom._fm.solvers.adagrad import plan
+from factorloom._fm.solvers.defaults import DEVIATION
+from factorloom._fm.solvers.epochs import loss_sums, step_of
+from factorloom._fm.solvers.resuming import inherit
+from factorloom._fm.training_data import examples_of, query_codes, within_reach
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
@@ -61,7 +61,9 @@ class Learner:
         self._unit, self._sampled_rate = settings.weight_unit, settings.sampled_rate or 1.0
         self._newcomers, self._kinds, self._longest = None, start.encoder.kinds, 0
         if isinstance(start.encoder, TableEncoder):
-            self._newcomers = Newcomers(start.encoder, self.backlog, self.record["settings"]["min_count"])
+            self._newcomers = Newcomers(
+                start.encoder, self.backlog, self.record["settings"]["min_count"]
+            )
         self._weights = start.shifted(-math.log(self._sampled_rate)).members[0]
         self._weights.notes = {
             "last_seen": np.full(start.encoder.n_features, self.clock, np.float32)
@@ -83,16 +85,28 @@ class Learner:
         )
         return joined > (_SLACK - 1) * (limit or max(known, 20 * _LEAST_SPARE_ROWS))
 
-    def read(self, batch: Batch, labels: np.ndarray, weights: np.ndarray | None, source: Source) -> Lesson:
+    def read(
+        self, batch: Batch, labels: np.ndarray, weights: np.ndarray | None, source: Source
+    ) -> Lesson:
         """It changes nothing."""
         cells, strangers = self._newcomers.look_up(batch) if self._newcomers else ([], [])
         rows = self._assembled(batch, cells)
-        labels = labels if self.target.is_classification else self._tamed(labels, weights, source.name)
-        queries = query_codes(batch, source.require(self.target.group), Interner()) if self.target.group else None
+        labels = (
+            labels if self.target.is_classification else self._tamed(labels, weights, source.name)
+        )
+        queries = (
+            query_codes(batch, source.require(self.target.group), Interner())
+            if self.target.group
+            else None
+        )
         examples = examples_of(rows, self.target.standardise(labels), weights, queries)
         scores = self._weights.score(rows)
         by_query = slice(None) if queries is None else np.argsort(queries, kind="stable")
-        sums = loss_sums(scores[by_query], examples if queries is None else examples.take(by_query), self.target.loss)  # type: ignore[arg-type]
+        sums = loss_sums(
+            scores[by_query],
+            examples if queries is None else examples.take(by_query),
+            self.target.loss,
+        )  # type: ignore[arg-type]
         profile = Profile.of(rows, labels, examples.row_weights(), self._kinds, self._sampled_rate)
         return Lesson(batch, examples, cells, strangers, labels, profile, sums)
 
@@ -106,13 +120,17 @@ class Learner:
         if examples.weights.size or self._unit != 1:
             examples = examples._replace(weights=examples.row_weights() / np.float32(self._unit))
         repeats = examples.weights.round().clip(1, 255) if examples.weights.size else None
-        if self._newcomers and (arrivals := self._newcomers.admit(lesson.cells, lesson.strangers, repeats)):
+        if self._newcomers and (
+            arrivals := self._newcomers.admit(lesson.cells, lesson.strangers, repeats)
+        ):
             self._seat(arrivals, self._newcomers.size)
             examples = examples._replace(rows=self._assembled(lesson.batch, lesson.cells))
         self.backlog.trim(self.record["settings"].get("max_features"), _SLACK)
         self.clock += examples.size
         self._weights.notes["last_seen"][examples.rows.features] = self.clock
-        if (life := self.settings.half_life) and self.clock - self._faded_at >= life / _FADES_IN_A_HALF_LIFE:
+        if (
+            life := self.settings.half_life
+        ) and self.clock - self._faded_at >= life / _FADES_IN_A_HALF_LIFE:
             fade(self._weights, 0.5 ** ((self.clock - self._faded_at) / life))
             self._faded_at = self.clock
         return examples
@@ -121,26 +139,48 @@ class Learner:
         """FTRL is made for one plain pass."""
         weights, random = self._weights, np.random.default_rng([seed, self.clock])
         step, buffers = (
-            step_of(plan(dataclasses.replace(self.settings, epochs=1), self.target.loss, seed), weights),
+            step_of(
+                plan(dataclasses.replace(self.settings, epochs=1), self.target.loss, seed), weights
+            ),
             (*self._buffers(examples.rows), self._no_hot_rows),
         )
         _count_uses(weights.table, weights.tail + RARITY, examples.rows.features)
         if self.settings.l1 is None:
             loss = learn_anchored(weights, buffers, examples, step, random)
         else:
-            loss = train_rows(*buffers, weights.table, weights.bias, examples, random.permutation(examples.size), step)
+            loss = train_rows(
+                *buffers,
+                weights.table,
+                weights.bias,
+                examples,
+                random.permutation(examples.size),
+                step,
+            )
         self.last_loss = loss / float(examples.row_weights().sum())
 
     def model(self, within_limits: bool = True) -> FittedModel:
         """The model as it is now. It shares no weights with the learner."""
         encoder: Any = self.start.encoder
-        encoder, rows = self._newcomers.merged() if self._newcomers else (encoder, np.arange(encoder.n_features))
+        encoder, rows = (
+            self._newcomers.merged()
+            if self._newcomers
+            else (encoder, np.arange(encoder.n_features))
+        )
         training = self.record | {"rows": self.clock, "profile": self.guard.history.record()}
         training |= {"weight_unit": self._unit} if self._unit else {}
         backlog, members = self.backlog.copy(), [self._weights.excerpt(rows)]
         if limit := training["settings"].get("max_features"):
             backlog.trim(limit)
-        model = FittedModel(encoder, self.target, members, self.start.link, training, True, backlog, self.start.taken)
+        model = FittedModel(
+            encoder,
+            self.target,
+            members,
+            self.start.link,
+            training,
+            True,
+            backlog,
+            self.start.taken,
+        )
         model = model.shifted(math.log(self._sampled_rate))
         return evicted(model, self.clock, self.latest) if within_limits else model
 
@@ -168,10 +208,18 @@ class Learner:
         return self._own_buffers
 
     def _make_room(self, size: int) -> None:
-        earlier, room = self._weights, size + max(_LEAST_SPARE_ROWS, size // 4 if size < 2**16 else size // 16)
-        self._weights = Weights.random(earlier.shape._replace(features=room), 1.0, DEVIATION, size, Workers(1))
+        earlier, room = (
+            self._weights,
+            size + max(_LEAST_SPARE_ROWS, size // 4 if size < 2**16 else size // 16),
+        )
+        self._weights = Weights.random(
+            earlier.shape._replace(features=room), 1.0, DEVIATION, size, Workers(1)
+        )
         inherit(self._weights, earlier, np.arange(earlier.shape.features))
-        self._longest, self._no_hot_rows = 0, new_hot_rows(np.zeros(room, np.uint16), np.zeros(0, np.int64), 1, 0)
+        self._longest, self._no_hot_rows = (
+            0,
+            new_hot_rows(np.zeros(room, np.uint16), np.zeros(0, np.int64), 1, 0),
+        )
         if self._kinds is not None:  # The last entry also tells the number of fields.
             self._kinds = np.pad(self._kinds, (0, room - len(self._kinds)), "edge")
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._click.encoding.backlog import Backlog, keys_of_values
-from factorloom._click.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
-from factorloom._click.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._click.encoding.texts import KnownTexts
-from factorloom._click.encoding.vocabulary import count_to_join
+from factorloom._fm.encoding.backlog import Backlog, keys_of_values
+from factorloom._fm.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
+from factorloom._fm.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
+from factorloom._fm.encoding.texts import KnownTexts
+from factorloom._fm.encoding.vocabulary import count_to_join
 from factorloom._tables import Batch, to_numbers, to_text
 
 
@@ -34,7 +34,9 @@ class Newcomers:
         self.encoder, self.size, self._backlog = encoder, encoder.n_features, backlog
         self._needed = [count_to_join(field, min_count) for field in encoder.fields]
         self._offsets: list[int] = encoder.offsets.tolist()
-        self._own: list[dict[Any, int]] = [{} for _ in encoder.fields]  # Features are counted from the field's first.
+        self._own: list[dict[Any, int]] = [
+            {} for _ in encoder.fields
+        ]  # Features are counted from the field's first.
 
     def look_up(self, batch: Batch) -> tuple[list[Cells], list[Strangers]]:
         """It changes nothing."""
@@ -53,15 +55,23 @@ class Newcomers:
                 strangers.append(Strangers(number, positions, values))
         return cells, strangers
 
-    def admit(self, cells: list[Cells], strangers: list[Strangers], repeats: np.ndarray | None) -> list[Newcomer]:
+    def admit(
+        self, cells: list[Cells], strangers: list[Strangers], repeats: np.ndarray | None
+    ) -> list[Newcomer]:
         """Count the strangers. Those that have now been seen often enough get the next rows, in `cells` too."""
         arrivals, rare = [], self._backlog.rare
         for number, positions, values in strangers:
-            (features, owners), joined, offset = cells[number], self._own[number], self._offsets[number]
+            (features, owners), joined, offset = (
+                cells[number],
+                self._own[number],
+                self._offsets[number],
+            )
             counts = Counter(values)
             if repeats is not None:
                 for value, times in zip(
-                    values, repeats[positions if owners is None else owners[positions]].tolist(), strict=True
+                    values,
+                    repeats[positions if owners is None else owners[positions]].tolist(),
+                    strict=True,
                 ):
                     counts[value] += int(times) - 1
             keys = keys_of_values((field := self.encoder.fields[number]).column, counts)
@@ -69,10 +79,16 @@ class Newcomers:
             totals = earlier + np.fromiter(counts.values(), np.int64, len(keys))
             enough = totals >= (self._needed[number] or 0)
             rare.update(compress(zip(keys, totals.tolist(), strict=True), (~enough).tolist()))
-            for value, count in zip(compress(counts, enough.tolist()), earlier[enough].tolist(), strict=True):
+            for value, count in zip(
+                compress(counts, enough.tolist()), earlier[enough].tolist(), strict=True
+            ):
                 joined[value], self.size = self.size - offset, self.size + 1
                 arrivals.append(
-                    Newcomer(number, offset + (OTHER if isinstance(value, str) else field.encode_one(value)), count)
+                    Newcomer(
+                        number,
+                        offset + (OTHER if isinstance(value, str) else field.encode_one(value)),
+                        count,
+                    )
                 )
             if enough.any():
                 _give_features(features, positions, values, joined)
@@ -83,9 +99,14 @@ class Newcomers:
         if self.size == self.encoder.n_features:
             return self.encoder, np.arange(self.size)
         fields, rows = [], []
-        for field, joined, offset in zip(self.encoder.fields, self._own, self._offsets, strict=False):
+        for field, joined, offset in zip(
+            self.encoder.fields, self._own, self._offsets, strict=False
+        ):
             fields.append(_extended(field, list(joined)) if joined else field)
-            rows += [offset + np.arange(field.size), offset + np.array(list(joined.values()), np.int64)]
+            rows += [
+                offset + np.arange(field.size),
+                offset + np.array(list(joined.values()), np.int64),
+            ]
         return self.encoder.with_fields(fields), np.concatenate(rows)
 
 
@@ -103,15 +124,27 @@ def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, np.nd
     if isinstance(field, Numbers):
         features = field.encode_numbers(numbers := to_numbers(batch, column))
         if field.binned:
-            positions = (features - 1 < field.first_frequent - 1).nonzero()[0]  # MISSING wraps round.
+            positions = (features - 1 < field.first_frequent - 1).nonzero()[
+                0
+            ]  # MISSING wraps round.
         else:
             positions = np.flatnonzero((features != MISSING) & ~np.isin(numbers, field.frequent))
-        return Cells(features), positions, (numbers[positions] + 0.0).tolist() if positions.size else []
+        return (
+            Cells(features),
+            positions,
+            (numbers[positions] + 0.0).tolist() if positions.size else [],
+        )
     assert isinstance(field, Categories)
-    batch, owners = split_items(batch, column, field.separator) if field.separator else (batch, None)
+    batch, owners = (
+        split_items(batch, column, field.separator) if field.separator else (batch, None)
+    )
     features = field.encode(batch, column)
     places = np.flatnonzero(features == OTHER)
-    values = to_text(batch.cells.get_column(column).gather(places), batch.decimal).to_list() if places.size else []
+    values = (
+        to_text(batch.cells.get_column(column).gather(places), batch.decimal).to_list()
+        if places.size
+        else []
+    )
     return Cells(features, owners), places, values
 
 

@@ -3,17 +3,23 @@
 import dataclasses
 import math
 
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import require_weight_columns
-from factorloom._click.model import FittedModel, SaveCheckpoint
 from factorloom._click.online.ageing import evicted
 from factorloom._click.online.guard import object_to
-from factorloom._click.online.updates import learner_for, learns_in_place, loss_on, surveyed, updated
-from factorloom._click.params import Roles, Settings
+from factorloom._click.online.updates import (
+    learner_for,
+    learns_in_place,
+    loss_on,
+    surveyed,
+    updated,
+)
 from factorloom._click.record import Fit, announce, finished_model, training_record
-from factorloom._click.solvers.base import Trial, solver_class
-from factorloom._click.solvers.epochs import Epoch
-from factorloom._click.training_data import TrainingData
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import require_weight_columns
+from factorloom._fm.model import FittedModel, SaveCheckpoint
+from factorloom._fm.params import Roles, Settings
+from factorloom._fm.solvers.base import Trial, solver_class
+from factorloom._fm.solvers.epochs import Epoch
+from factorloom._fm.training_data import TrainingData
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 
@@ -42,7 +48,9 @@ def continued(
             return Fit(earlier, [])
         taken = taken.including(digest)
     target, shown = learner.target, learner.target.shown_loss
-    start_loss = loss_on(dataclasses.replace(earlier, target=target), valid, settings) if valid else math.inf
+    start_loss = (
+        loss_on(dataclasses.replace(earlier, target=target), valid, settings) if valid else math.inf
+    )
     if learns_in_place(earlier, settings) and (learnt := updated(learner, source, seed)):
         model = learnt.model()
         loss = loss_on(model, valid, settings) if valid else None
@@ -55,14 +63,25 @@ def continued(
     else:
         start = surveyed(learner, source)
         del learner
-        result, loss = _by_epochs(start, source, roles, settings, seed, workers, valid, checkpoint, start_loss)
+        result, loss = _by_epochs(
+            start, source, roles, settings, seed, workers, valid, checkpoint, start_loss
+        )
     if valid and settings.early_stop and loss is not None and not loss < start_loss:
         worse = f"{source.name}: the validation loss went from {shown(start_loss):.4f} to {shown(loss):.4f}"
-        object_to(worse + ", so the model is kept as it was" * (not settings.strict), settings.strict)
-        record = training_record(settings, 0, seed, target, result.epochs, Epoch(0, 0.0, start_loss, 0.0))
-        record |= {"settings": earlier.training["settings"], "update": result.model.training["update"]}
+        object_to(
+            worse + ", so the model is kept as it was" * (not settings.strict), settings.strict
+        )
+        record = training_record(
+            settings, 0, seed, target, result.epochs, Epoch(0, 0.0, start_loss, 0.0)
+        )
+        record |= {
+            "settings": earlier.training["settings"],
+            "update": result.model.training["update"],
+        }
         return Fit(dataclasses.replace(earlier, training=earlier.training | record), result.epochs)
-    result.model.taken = taken  # Not in the checkpoints before this one, from which the same rows may be resumed.
+    result.model.taken = (
+        taken  # Not in the checkpoints before this one, from which the same rows may be resumed.
+    )
     if checkpoint:
         checkpoint(result.model)
     return result
@@ -85,23 +104,36 @@ def _by_epochs(
     on_the_log = start.shifted(-math.log(settings.sampled_rate or 1))
     data = TrainingData(source, roles, valid, seed, workers, on_the_log)
     _announce_update(start)
-    if (settings.epochs or 1) > _SAFE_PASSES and not (settings.early_stop and data.can_validate(True)):
-        warn(f"{source.name}: {settings.epochs} passes with no validation will overfit new rows; lower `epochs`")
+    if (settings.epochs or 1) > _SAFE_PASSES and not (
+        settings.early_stop and data.can_validate(True)
+    ):
+        warn(
+            f"{source.name}: {settings.epochs} passes with no validation will overfit new rows; lower `epochs`"
+        )
     solver = solver_class(settings.solver)(data, settings, seed, workers, on_the_log)
 
     def finished(trial: Trial) -> FittedModel:
         model, clock = finished_model(trial, solver, start.training), start.training["rows"]
-        model.backlog = data.survey.backlog(model.encoder, clock) if source.is_sparse else start.backlog  # type: ignore[arg-type]
+        model.backlog = (
+            data.survey.backlog(model.encoder, clock) if source.is_sparse else start.backlog
+        )  # type: ignore[arg-type]
         model.taken = start.taken
         model.members[0].notes["last_seen"][trial.data.learnt.counts > 0] = clock
         return evicted(model, clock, data.size)
 
     if checkpoint:
-        solver.on_gain = lambda trial: checkpoint(finished(trial)) if trial.loss < start_loss else None
+        solver.on_gain = lambda trial: (
+            checkpoint(finished(trial)) if trial.loss < start_loss else None
+        )
     trial = solver.finish(solver.select())
     return Fit(finished(trial), trial.history), trial.loss
 
 
 def _announce_update(model: FittedModel) -> None:
     update = model.training["update"]
-    announce(update["batch_rows"], 0, dataclasses.replace(model.target, mean=update["batch_mean_label"]), {})
+    announce(
+        update["batch_rows"],
+        0,
+        dataclasses.replace(model.target, mean=update["batch_mean_label"]),
+        {},
+    )

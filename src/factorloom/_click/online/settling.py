@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.data.outliers import LabelSummary, most_strays
-from factorloom._click.data.sources import Source
-from factorloom._click.encoding.backlog import YOUNG_ROWS, Backlog, keys_of_values
-from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers, is_scalar_number
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.encoding.table_survey import TableSurvey
-from factorloom._click.model import FittedModel
-from factorloom._click.models.weights import Weights
-from factorloom._click.params import Roles
-from factorloom._click.solvers.defaults import DEVIATION
-from factorloom._click.solvers.resuming import inherit
-from factorloom._click.solvers.shrinkage import constant_score
-from factorloom._click.training_data import usual_min_count, within_reach
+from factorloom._fm.data.outliers import LabelSummary, most_strays
+from factorloom._fm.data.sources import Source
+from factorloom._fm.encoding.backlog import YOUNG_ROWS, Backlog, keys_of_values
+from factorloom._fm.encoding.fields import FIRST, Categories, Field, Numbers, is_scalar_number
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.table_survey import TableSurvey
+from factorloom._fm.model import FittedModel
+from factorloom._fm.models.weights import Weights
+from factorloom._fm.params import Roles
+from factorloom._fm.solvers.defaults import DEVIATION
+from factorloom._fm.solvers.resuming import inherit
+from factorloom._fm.solvers.shrinkage import constant_score
+from factorloom._fm.training_data import usual_min_count, within_reach
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, name_key, to_text, try_numbers
@@ -29,16 +29,25 @@ _NEW = "new since the first fit"
 _ROWS_TO_SETTLE_BY, _ROWS_TO_TELL_STRAYS = 20_000, 20
 
 
-def with_new_columns(model: FittedModel, source: Source, roles: Roles, sides: list[str]) -> FittedModel:
+def with_new_columns(
+    model: FittedModel, source: Source, roles: Roles, sides: list[str]
+) -> FittedModel:
     """A new column joins if it is given a role. Otherwise it is named, once: predictions would come to need it."""
-    if not isinstance(encoder := model.encoder, TableEncoder) or not (before := model.training.get("columns")):
+    if not isinstance(encoder := model.encoder, TableEncoder) or not (
+        before := model.training.get("columns")
+    ):
         return model
     table, left_out = source.table, dict(model.training.get("left_out", {}))
     used = {*sides, *map(table.find, encoder.columns)}
     kept = [name for name in roles.ignore if name_key(name) in map(name_key, encoder.columns)]
     if kept:
-        raise InputError(f"the model learns from column {kept[0]!r}, which `ignore` cannot change; fit a new model")
-    declared = {table.find(name) for name in (*roles.categorical, *roles.numeric, *roles.dates, *roles.multi)}
+        raise InputError(
+            f"the model learns from column {kept[0]!r}, which `ignore` cannot change; fit a new model"
+        )
+    declared = {
+        table.find(name)
+        for name in (*roles.categorical, *roles.numeric, *roles.dates, *roles.multi)
+    }
     joining = [column for column in table.columns if column in declared - used]
     known = set(map(name_key, [*before, *left_out, *roles.ignore, *sides, *joining]))
     if unnamed := [column for column in table.columns if name_key(column) not in known]:
@@ -55,9 +64,15 @@ def with_new_columns(model: FittedModel, source: Source, roles: Roles, sides: li
         role: [name for name in getattr(roles, role) if table.find(name) in joining]
         for role in ("categorical", "numeric", "dates")
     }
-    roles = Roles(**own, multi={name: mark for name, mark in roles.multi.items() if table.find(name) in joining})  # type: ignore[arg-type]
+    roles = Roles(
+        **own,
+        multi={name: mark for name, mark in roles.multi.items() if table.find(name) in joining},
+    )  # type: ignore[arg-type]
     # Categories start empty, and their values join as any new ones do.
-    fields = [_emptied(field) for field in _fields_in(first, joining, roles, model.training["settings"]["min_count"])]
+    fields = [
+        _emptied(field)
+        for field in _fields_in(first, joining, roles, model.training["settings"]["min_count"])
+    ]
     model = _with_fields(model, [*encoder.fields, *fields])
     model.backlog = model.backlog.copy()
     model.backlog.open_columns |= {field.column: {} for field in fields if is_scalar_number(field)}
@@ -68,7 +83,9 @@ def is_unsettled(model: FittedModel) -> bool:
     return model.training["rows"] < YOUNG_ROWS or bool(model.backlog.open_columns)
 
 
-def settled_further(model: FittedModel, batch: Batch, labels: np.ndarray, weights: np.ndarray | None) -> FittedModel:
+def settled_further(
+    model: FittedModel, batch: Batch, labels: np.ndarray, weights: np.ndarray | None
+) -> FittedModel:
     """A model that suits all the rows so far, these included. The given one is not changed."""
     rows = model.training["rows"] + len(labels)
     model = dataclasses.replace(model, backlog=model.backlog.copy())
@@ -76,7 +93,11 @@ def settled_further(model: FittedModel, batch: Batch, labels: np.ndarray, weight
         model = _recentred(model, labels, weights)
     if not isinstance(encoder := model.encoder, TableEncoder):
         return model
-    settings, asked, backlog = model.training["settings"], model.training.get("asked"), model.backlog
+    settings, asked, backlog = (
+        model.training["settings"],
+        model.training.get("asked"),
+        model.backlog,
+    )
     if asked and not asked.get("min_count") and settings["min_count"] == 1:
         settings = settings | {"min_count": usual_min_count(rows, encoder.n_fields)}
         model.training = model.training | {"settings": settings}
@@ -96,37 +117,57 @@ def _recentred(model: FittedModel, labels: np.ndarray, weights: np.ndarray | Non
         mean, margin = before + share * (batch.mean - before), 0.5 / (seen + len(labels) + 1)
         start = own.bias[0] if before in (0, 1) else constant_score(before, "logit")
         own.bias[0] += constant_score(min(max(mean, margin), 1 - margin), "logit") - start
-        return dataclasses.replace(model, members=[own], target=dataclasses.replace(target, mean=mean))
+        return dataclasses.replace(
+            model, members=[own], target=dataclasses.replace(target, mean=mean)
+        )
     if seen >= _ROWS_TO_TELL_STRAYS and not np.array_equal(within_reach(labels, target), labels):
         return model
-    spreads = target.deviation * (len(set(target.bounds)) != 1), batch.deviation * (batch.high > batch.low)
-    variance = (
-        (1 - share) * spreads[0] ** 2 + share * spreads[1] ** 2 + share * (1 - share) * (batch.mean - target.mean) ** 2
+    spreads = (
+        target.deviation * (len(set(target.bounds)) != 1),
+        batch.deviation * (batch.high > batch.low),
     )
-    mean, deviation = target.mean + share * (batch.mean - target.mean), float(np.sqrt(variance)) or 1.0
+    variance = (
+        (1 - share) * spreads[0] ** 2
+        + share * spreads[1] ** 2
+        + share * (1 - share) * (batch.mean - target.mean) ** 2
+    )
+    mean, deviation = (
+        target.mean + share * (batch.mean - target.mean),
+        float(np.sqrt(variance)) or 1.0,
+    )
     kept = min(1.0, target.deviation / deviation)
     own.bias[0], own.linear[:] = kept * own.bias[0], kept * own.linear
     own.architecture.shrink(own, kept)
-    bounds = [min(batch.low, *target.bounds), max(batch.high, *target.bounds)] if target.bounds else ()
+    bounds = (
+        [min(batch.low, *target.bounds), max(batch.high, *target.bounds)] if target.bounds else ()
+    )
     return dataclasses.replace(
-        model, members=[own], target=dataclasses.replace(target, mean=mean, deviation=deviation, bounds=bounds)
+        model,
+        members=[own],
+        target=dataclasses.replace(target, mean=mean, deviation=deviation, bounds=bounds),
     )
 
 
-def _refitted(fields: list[Field], backlog: Backlog, batch: Batch, rows: int, min_count: int) -> list[Field]:
+def _refitted(
+    fields: list[Field], backlog: Backlog, batch: Batch, rows: int, min_count: int
+) -> list[Field]:
     """Open columns get new fields when their cells have doubled, or no longer fit."""
     fields = list(fields)
     for at, field in enumerate(fields[:]):
         if (counts := backlog.open_columns.get(field.column)) is None:
             continue
-        series = batch.cells.get_column(batch.table.require([field.column])[0]).head(_ROWS_TO_SETTLE_BY)
+        series = batch.cells.get_column(batch.table.require([field.column])[0]).head(
+            _ROWS_TO_SETTLE_BY
+        )
         numbers, texts, before = (
             try_numbers(series, batch.decimal),
             to_text(series, batch.decimal),
             sum(counts.values()),
         )
         texts = to_text(numbers).fill_null(texts) if isinstance(field, Numbers) else texts
-        counts = backlog.open_columns[field.column] = dict(Counter(counts) + Counter(texts.drop_nulls().to_list()))
+        counts = backlog.open_columns[field.column] = dict(
+            Counter(counts) + Counter(texts.drop_nulls().to_list())
+        )
         cells = sum(counts.values())
         is_last = cells >= YOUNG_ROWS or rows >= backlog.settled_at + _ROWS_TO_SETTLE_BY
         misfit = numbers.null_count() > texts.null_count()
@@ -136,8 +177,13 @@ def _refitted(fields: list[Field], backlog: Backlog, batch: Batch, rows: int, mi
                     {field.column: [cell for cell, count in counts.items() for _ in range(count)]}
                 ).table.batches()
             )
-            roles = Roles(numeric=[field.column] * (isinstance(field, Numbers) and field.strict and not misfit))
-            with contextlib.suppress(InputError):  # A stray word is refused by its line when the batch is read.
+            roles = Roles(
+                numeric=[field.column]
+                * (isinstance(field, Numbers) and field.strict and not misfit)
+            )
+            with contextlib.suppress(
+                InputError
+            ):  # A stray word is refused by its line when the batch is read.
                 fields[at], *more = _fields_in(whole, [field.column], roles, min_count)
                 fields += more
             is_last |= not is_scalar_number(fields[at])
@@ -151,7 +197,11 @@ def _recurring(backlog: Backlog, batch: Batch, rows: int) -> list[str]:
     found = []
     for column in list(backlog.repeats):
         spelled = batch.table.find(column)
-        texts = to_text(batch.cells.get_column(spelled), batch.decimal).drop_nulls().to_list() if spelled else []
+        texts = (
+            to_text(batch.cells.get_column(spelled), batch.decimal).drop_nulls().to_list()
+            if spelled
+            else []
+        )
         keys = keys_of_values(column, texts)
         backlog.repeats[column] += len(keys) - len(set(keys) - backlog.rare.keys())
         if backlog.repeats[column] > most_strays(rows):
@@ -166,18 +216,26 @@ def _recurring(backlog: Backlog, batch: Batch, rows: int) -> list[str]:
 def _fields_in(batch: Batch, columns: list[str], roles: Roles, min_count: int) -> list[Field]:
     """The fields that a fit would make of some columns. None is left out as unique."""
     source, workers = Source(batch.table), Workers(1)
-    survey = TableSurvey(source, roles, ["", *(name for name in batch.table.columns if name not in columns)], None)
+    survey = TableSurvey(
+        source, roles, ["", *(name for name in batch.table.columns if name not in columns)], None
+    )
     survey.add(batch, None, workers)
     survey.close(workers)
     if unique := list(survey.left_out):
         is_number = not try_numbers(batch.cells.get_column(unique[0])).has_nulls()
-        return _fields_in(batch, columns, Roles(**{"numeric" if is_number else "categorical": unique}), min_count)  # type: ignore[arg-type]
+        return _fields_in(
+            batch, columns, Roles(**{"numeric" if is_number else "categorical": unique}), min_count
+        )  # type: ignore[arg-type]
     encoder = survey.build(min_count, workers)[0]
     return [encoder.fields[at] for at in encoder.shown]
 
 
 def _emptied(field: Field) -> Field:
-    return Categories(field.column, separator=field.separator) if isinstance(field, Categories) else field
+    return (
+        Categories(field.column, separator=field.separator)
+        if isinstance(field, Categories)
+        else field
+    )
 
 
 def _with_fields(model: FittedModel, fields: list[Field]) -> FittedModel:
@@ -194,13 +252,20 @@ def _with_fields(model: FittedModel, fields: list[Field]) -> FittedModel:
             own = np.append(np.arange(FIRST), old.encode_numbers(np.append(middles, new.frequent)))
         sources.append(own + offset)
     shape = earlier.shape._replace(features=grown.n_features, fields=grown.n_fields)
-    weights = Weights.random(shape, earlier.cross_scale, DEVIATION, model.training["rows"], Workers(1))
+    weights = Weights.random(
+        shape, earlier.cross_scale, DEVIATION, model.training["rows"], Workers(1)
+    )
     inherit(weights, earlier, np.concatenate(sources))
-    joined, training = [column for column in grown.columns if column not in encoder.columns], dict(model.training)
+    joined, training = (
+        [column for column in grown.columns if column not in encoder.columns],
+        dict(model.training),
+    )
     if joined:
         notice(f"Now also learning from {', '.join(map(repr, joined))}.")
         training["columns"] = list(dict.fromkeys([*training["columns"], *joined]))
         training["left_out"] = {
-            column: why for column, why in training.get("left_out", {}).items() if column not in joined
+            column: why
+            for column, why in training.get("left_out", {}).items()
+            if column not in joined
         }
     return dataclasses.replace(model, encoder=grown, members=[weights], training=training)

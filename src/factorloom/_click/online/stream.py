@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader
-from factorloom._click.encoding.fields import Categories, Numbers
-from factorloom._click.encoding.table_encoder import TableEncoder, encode_field
-from factorloom._click.model import FittedModel
 from factorloom._click.online.learner import Learner
 from factorloom._click.online.settling import is_unsettled
 from factorloom._click.online.updates import updated
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import LabelReader
+from factorloom._fm.encoding.fields import Categories, Numbers
+from factorloom._fm.encoding.table_encoder import TableEncoder, encode_field
+from factorloom._fm.model import FittedModel
 from factorloom._tables import Batch
 from factorloom._tables.table import Origin
 
@@ -45,7 +45,11 @@ class Stream:
     def put_off(self, cells: pl.DataFrame) -> bool:
         """Keep a small batch for later, if it is sure to be accepted and looks like the one before."""
         learner = self.learner
-        if not 0 < cells.height <= SMALL_BATCH or learner.settings.strict or is_unsettled(learner.start):
+        if (
+            not 0 < cells.height <= SMALL_BATCH
+            or learner.settings.strict
+            or is_unsettled(learner.start)
+        ):
             return False
         if not (self._pattern and self._pattern.dtypes == cells.dtypes):
             self.catch_up()
@@ -53,7 +57,9 @@ class Stream:
         if not self._pattern.fits(cells):
             return False
         with self._lock:
-            self._waiting.append(cells[_positions(cells.height)])  # A copy: the caller may reuse its arrays.
+            self._waiting.append(
+                cells[_positions(cells.height)]
+            )  # A copy: the caller may reuse its arrays.
             self._rows += cells.height
             if self._rows >= _WAITING_ROWS:
                 self.catch_up()
@@ -64,7 +70,10 @@ class Stream:
             waiting, self._waiting, self._rows = self._waiting, [], 0
             for frames in filter(None, (waiting[:-1], waiting[-1:]) if last_apart else (waiting,)):
                 source = Source.open(pl.concat(frames, rechunk=True))
-                self.learner, self._pattern = updated(self.learner, source, self.seed) or self.learner, None
+                self.learner, self._pattern = (
+                    updated(self.learner, source, self.seed) or self.learner,
+                    None,
+                )
 
     def model(self) -> FittedModel:
         with self._lock:
@@ -79,8 +88,14 @@ class _Pattern:
         source, encoder, self._target = Source.open(cells), learner.start.encoder, learner.target
         assert isinstance(encoder, TableEncoder)
         self.dtypes, self._table, self._offset = cells.dtypes, source.table, encoder.offset
-        self._labels, history, types = LabelReader(source, learner.target), learner.guard.history, cells.schema
-        self._refusing: list[tuple[Any, str]] = []  # the fields that could refuse a cell: one for each column
+        self._labels, history, types = (
+            LabelReader(source, learner.target),
+            learner.guard.history,
+            cells.schema,
+        )
+        self._refusing: list[
+            tuple[Any, str]
+        ] = []  # the fields that could refuse a cell: one for each column
         self._nulls = np.full(cells.width, np.inf)
         for number, field in enumerate(encoder.fields):
             column = source.require(field.column)
@@ -99,7 +114,9 @@ class _Pattern:
         if self._target.is_classification:
             self._mean /= self._mean + rate * (1 - self._mean)
         self._deviation = (
-            np.sqrt(self._mean * (1 - self._mean)) if self._target.is_classification else self._target.deviation
+            np.sqrt(self._mean * (1 - self._mean))
+            if self._target.is_classification
+            else self._target.deviation
         )
 
     def fits(self, cells: pl.DataFrame) -> bool:
@@ -110,9 +127,15 @@ class _Pattern:
             encode_field(field, batch, column)
         if self._offset:
             self._offset.read(batch)
-        usual = abs(labels.sum() / len(labels) - self._mean) * len(labels) ** 0.5 <= _SURPRISE * self._deviation
+        usual = (
+            abs(labels.sum() / len(labels) - self._mean) * len(labels) ** 0.5
+            <= _SURPRISE * self._deviation
+        )
         nulls = cells.null_count().row(0)
-        is_filled = not any(nulls) or (nulls <= self._nulls * len(labels) + _SURPRISE / 2 * len(labels) ** 0.5).all()
+        is_filled = (
+            not any(nulls)
+            or (nulls <= self._nulls * len(labels) + _SURPRISE / 2 * len(labels) ** 0.5).all()
+        )
         return bool(usual and (weights is None or weights.any()) and is_filled)
 
 

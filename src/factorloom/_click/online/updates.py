@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._click.data.sources import Source
-from factorloom._click.data.target import LabelReader, require_weight_columns
-from factorloom._click.encoding.profile import Profile
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import FittedModel
 from factorloom._click.online.learner import Learner, Lesson
 from factorloom._click.online.settling import is_unsettled, settled_further, with_new_columns
-from factorloom._click.params import Roles, Settings
 from factorloom._click.record import MEASURES, training_record, warn_of_weightless
-from factorloom._click.solvers.epochs import Epoch
-from factorloom._click.training_data import target_of
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import LabelReader, require_weight_columns
+from factorloom._fm.encoding.profile import Profile
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
+from factorloom._fm.params import Roles, Settings
+from factorloom._fm.solvers.epochs import Epoch
+from factorloom._fm.training_data import target_of
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch
 from factorloom._tables.table import join_batches
@@ -33,14 +33,23 @@ _SAFE_RATE = 1.0  # Longer steps might diverge, and so are not taken in place.
 def learner_for(model: FittedModel, source: Source, roles: Roles, settings: Settings) -> Learner:
     model.encoder.columns_in(source)
     target, saved = target_of(source, roles, model), model.training["settings"]
-    limit = roles.max_features or saved.get("max_features") or model.training.get("asked", {}).get("max_features")
+    limit = (
+        roles.max_features
+        or saved.get("max_features")
+        or model.training.get("asked", {}).get("max_features")
+    )
     kept = {"min_count": roles.min_count, "max_features": limit, "half_life": settings.half_life}
-    training = model.training | {"settings": saved | {name: value for name, value in kept.items() if value}}
+    training = model.training | {
+        "settings": saved | {name: value for name, value in kept.items() if value}
+    }
     weight_columns = _weight_columns(dataclasses.replace(model, target=target), source)
     training |= {"weight_columns": weight_columns} if weight_columns else {}
     sides = [*LabelReader(source, target).columns, *filter(None, [target.group])]
     return Learner(
-        with_new_columns(dataclasses.replace(model, target=target, training=training), source, roles, sides), settings
+        with_new_columns(
+            dataclasses.replace(model, target=target, training=training), source, roles, sides
+        ),
+        settings,
     )
 
 
@@ -58,7 +67,11 @@ def _weight_columns(model: FittedModel, source: Source) -> list[str]:
 
 
 def learns_in_place(model: FittedModel, settings: Settings) -> bool:
-    usual = not settings.epochs and settings.negative_rate == 1 and (settings.learning_rate or math.inf) <= _SAFE_RATE
+    usual = (
+        not settings.epochs
+        and settings.negative_rate == 1
+        and (settings.learning_rate or math.inf) <= _SAFE_RATE
+    )
     return usual and isinstance(model.encoder, TableEncoder) and not model.target.group
 
 
@@ -71,14 +84,21 @@ def updated(learner: Learner, source: Source, seed: int) -> Learner | None:
             return None
     if not batches:
         return None
-    learner, lesson = _read(learner, join_batches(batches), LabelReader(source, learner.target), source)
+    learner, lesson = _read(
+        learner, join_batches(batches), LabelReader(source, learner.target), source
+    )
     if lesson is None:
         return None
     _judge(learner, source, lesson.profile, lesson.loss_sums)
     learner.learn(learner.admit(lesson), seed)
     epoch = Epoch(1, learner.last_loss, None, 0.0)
     record = training_record(
-        learner.settings, learner.record["settings"]["min_count"], seed, learner.target, [epoch], epoch
+        learner.settings,
+        learner.record["settings"]["min_count"],
+        seed,
+        learner.target,
+        [epoch],
+        epoch,
     )
     learner.record |= record | {"settings": learner.record["settings"] | record["settings"]}
     return learner
@@ -94,7 +114,9 @@ def surveyed(learner: Learner, source: Source) -> FittedModel:
             profiles.append(lesson.profile)
             sums += lesson.loss_sums
     if not profiles:
-        raise InputError(f"{source.name} has no rows to learn from: it is empty, or every weight is zero")
+        raise InputError(
+            f"{source.name} has no rows to learn from: it is empty, or every weight is zero"
+        )
     _judge(learner, source, functools.reduce(operator.add, profiles), sums)
     return learner.model(within_limits=False)
 
@@ -103,14 +125,22 @@ def loss_on(model: FittedModel, source: Source, settings: Settings) -> float:
     """The loss as training measures it."""
     learner, reader = Learner(model, settings), LabelReader(source, model.target)
     rows = map(reader.read_weighted, _batches(learner, source, watched=False))
-    total, weight = sum((np.array(learner.read(*each, source).loss_sums) for each in rows if len(each[1])), np.zeros(2))
+    total, weight = sum(
+        (np.array(learner.read(*each, source).loss_sums) for each in rows if len(each[1])),
+        np.zeros(2),
+    )
     return float(total / weight) if weight else math.inf
 
 
 def _batches(learner: Learner, source: Source, watched: bool = True) -> Iterator[Batch]:
     group = [source.require(learner.target.group)] if learner.target.group else []
     unique = filter(None, map(source.table.find, learner.backlog.repeats if watched else ()))
-    columns = [*learner.start.encoder.columns_in(source), *LabelReader(source, learner.target).columns, *group, *unique]
+    columns = [
+        *learner.start.encoder.columns_in(source),
+        *LabelReader(source, learner.target).columns,
+        *group,
+        *unique,
+    ]
     return source.batches(columns, "Checking")
 
 
@@ -125,7 +155,9 @@ def _read(
     if is_unsettled(learner.start) or (may_evict and learner.is_overgrown):
         model = learner.model(may_evict)
         model = settled_further(model, batch, labels, weights) if is_unsettled(model) else model
-        settings = dataclasses.replace(learner.settings, weight_unit=model.training.get("weight_unit"))
+        settings = dataclasses.replace(
+            learner.settings, weight_unit=model.training.get("weight_unit")
+        )
         learner = Learner(model, settings, learner.guard)
     return learner, learner.read(batch, labels, weights, source)
 
@@ -133,6 +165,12 @@ def _read(
 def _judge(learner: Learner, source: Source, profile: Profile, loss_sums: Any) -> None:
     target, measure = learner.target, MEASURES[learner.target.loss]
     loss = target.shown_loss(float(loss_sums[0] / loss_sums[1]) if loss_sums[1] else 0.0)
-    notice(f"On these {profile.rows:,} rows, before learning from them, the {measure.replace('_', ' ')} is {loss:.4f}.")
+    notice(
+        f"On these {profile.rows:,} rows, before learning from them, the {measure.replace('_', ' ')} is {loss:.4f}."
+    )
     learner.guard.check(profile, source.name, target, learner.columns, learner.settings.strict)
-    learner.record["update"] = {"batch_rows": profile.rows, "batch_mean_label": profile.mean_label, "batch_loss": loss}
+    learner.record["update"] = {
+        "batch_rows": profile.rows,
+        "batch_mean_label": profile.mean_label,
+        "batch_loss": loss,
+    }

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.rows import NO_OFFSETS, Rows, join_rows, with_context
-from factorloom._click.data.sources import Source
-from factorloom._click.encoding.sparse_encoder import SparseEncoder
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.model import FittedModel
 from factorloom._click.ranking.scorers import split_scorer
+from factorloom._fm.data.rows import NO_OFFSETS, Rows, join_rows, with_context
+from factorloom._fm.data.sources import Source
+from factorloom._fm.encoding.sparse_encoder import SparseEncoder
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
 from factorloom._runtime.parameters import check_number
 from factorloom._tables import Batch, name_key
 from factorloom.errors import InputError
@@ -30,7 +30,9 @@ class _TablePart:
         self.fields = np.flatnonzero([field.column in columns for field in encoder.fields])
         offset = encoder.offset if encoder.offset and encoder.offset.column in columns else None
         self.encoder = TableEncoder(
-            [encoder.fields[field] for field in self.fields], offset=offset, sums_items=encoder.sums_items
+            [encoder.fields[field] for field in self.fields],
+            offset=offset,
+            sums_items=encoder.sums_items,
         )
         self._shifts = (encoder.offsets[self.fields] - self.encoder.offsets[:-1]).astype(np.uint32)
 
@@ -39,13 +41,17 @@ class _TablePart:
 
     def of_source(self, source: Source, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Rows]]:
         unknown = Counter[str]()
-        for batch in source.batches([*self.encoder.columns_in(source), *also] or source.table.columns[:1], "Reading"):
+        for batch in source.batches(
+            [*self.encoder.columns_in(source), *also] or source.table.columns[:1], "Reading"
+        ):
             yield batch, self._in_whole(self.encoder.encode(batch, unknown))
         self.encoder.report(unknown, source.name)
 
     def _in_whole(self, rows: Rows) -> Rows:
         own = rows.token_fields()
-        return rows._replace(features=rows.features + self._shifts[own], fields=self.fields[own].astype(np.uint16))
+        return rows._replace(
+            features=rows.features + self._shifts[own], fields=self.fields[own].astype(np.uint16)
+        )
 
 
 class _SparsePart:
@@ -65,25 +71,43 @@ class Candidates:
     """Candidates that are ready to be ranked by one model. Threads may share them."""
 
     def __init__(
-        self, model: FittedModel, rows: Source | Sequence[Mapping[str, Any]], keep: Sequence[str] = ()
+        self,
+        model: FittedModel,
+        rows: Source | Sequence[Mapping[str, Any]],
+        keep: Sequence[str] = (),
     ) -> None:
         self._model, encoder = model, model.encoder
         self._own: _TablePart | _SparsePart
         self._context: _TablePart | _SparsePart
         if isinstance(encoder, TableEncoder):
-            given = set(map(name_key, map(str, rows.table.columns if isinstance(rows, Source) else set().union(*rows))))
+            given = set(
+                map(
+                    name_key,
+                    map(
+                        str, rows.table.columns if isinstance(rows, Source) else set().union(*rows)
+                    ),
+                )
+            )
             own = [column for column in encoder.columns if name_key(column) in given]
             if not own:
-                raise InputError(f"the candidates have none of the model's columns: {', '.join(encoder.columns[:30])}")
+                raise InputError(
+                    f"the candidates have none of the model's columns: {', '.join(encoder.columns[:30])}"
+                )
             self._own = _TablePart(encoder, own)
-            self._context = _TablePart(encoder, [column for column in encoder.columns if column not in own])
+            self._context = _TablePart(
+                encoder, [column for column in encoder.columns if column not in own]
+            )
             self._columns = {name_key(column): column for column in own}
         else:
             self._own = self._context = _SparsePart(encoder)
             self._columns = {}
-        self._rows, self._kept = self._read(rows, keep) if isinstance(rows, Source) else (self._encode(rows), [])
+        self._rows, self._kept = (
+            self._read(rows, keep) if isinstance(rows, Source) else (self._encode(rows), [])
+        )
         splits = isinstance(encoder, TableEncoder) and model.architecture.is_pairwise
-        self._scorer = split_scorer(model.members, self._rows, self._context.fields) if splits else None
+        self._scorer = (
+            split_scorer(model.members, self._rows, self._context.fields) if splits else None
+        )
 
     def __len__(self) -> int:
         return self._rows.size
@@ -103,7 +127,9 @@ class Candidates:
     def _read(self, source: Source, keep: Sequence[str]) -> tuple[Rows, list[pl.Series]]:
         kept = list(dict.fromkeys(map(source.require, keep)))
         if clashes := set(kept) & set(_OWN_COLUMNS):
-            raise InputError(f"cannot keep the column {clashes.pop()!r}: the output has its own of that name")
+            raise InputError(
+                f"cannot keep the column {clashes.pop()!r}: the output has its own of that name"
+            )
         parts = [(batch.cells[kept], rows) for batch, rows in self._own.of_source(source, kept)]
         if not parts:
             return self._own.of_rows([]), [pl.Series(name, dtype=pl.String) for name in kept]
@@ -129,15 +155,22 @@ class Candidates:
             for start in range(0, rows.size, _CONTEXTS_AT_ONCE):
                 numbers = range(start, min(start + _CONTEXTS_AT_ONCE, rows.size))
                 lists = [self._best(rows.span(row, row + 1), k) for row in numbers]
-                columns = {name: np.concatenate([each[name] for each in lists]) for name in lists[0]}
-                yield self._frame({"context": done + np.repeat(numbers, min(k, len(self)))} | columns)
+                columns = {
+                    name: np.concatenate([each[name] for each in lists]) for name in lists[0]
+                }
+                yield self._frame(
+                    {"context": done + np.repeat(numbers, min(k, len(self)))} | columns
+                )
             done += rows.size
         if not done:
             raise InputError(f"{contexts.name} has no rows to rank for")
 
     def _frame(self, columns: dict[str, np.ndarray]) -> pl.DataFrame:
         return pl.DataFrame(
-            [*map(pl.Series, columns, columns.values()), *(series[columns["candidate"]] for series in self._kept)]
+            [
+                *map(pl.Series, columns, columns.values()),
+                *(series[columns["candidate"]] for series in self._kept),
+            ]
         )
 
     def _check_context_columns(self, names: Collection[str]) -> None:
@@ -148,11 +181,17 @@ class Candidates:
         others = [name_key(str(name)) for name in names if name not in needed]
         shared = [self._columns[key] for key in others if key in self._columns]
         if shared:
-            raise InputError(f"the column {shared[0]!r} is in both the context and the candidates; give it once")
-        missing = [column for column in needed if column not in names and name_key(column) not in others]
+            raise InputError(
+                f"the column {shared[0]!r} is in both the context and the candidates; give it once"
+            )
+        missing = [
+            column for column in needed if column not in names and name_key(column) not in others
+        ]
         if missing:
             listed = ", ".join(map(repr, missing[:30]))
-            raise InputError(f"neither the context nor the candidates have the model's column {listed}")
+            raise InputError(
+                f"neither the context nor the candidates have the model's column {listed}"
+            )
 
     def _best(self, context: Rows, k: int) -> dict[str, Any]:
         check_number("k", k, 1, 2**31)
@@ -160,13 +199,19 @@ class Candidates:
         least = np.partition(predictions, -k)[-k] if k < len(self) else -np.inf
         best = np.flatnonzero(predictions >= least)
         best = best[np.argsort(-predictions[best], kind="stable")[:k]]
-        return {"rank": np.arange(1, len(best) + 1), "candidate": best, "prediction": predictions[best]}
+        return {
+            "rank": np.arange(1, len(best) + 1),
+            "candidate": best,
+            "prediction": predictions[best],
+        }
 
     def _predictions(self, context: Rows) -> np.ndarray:
         model = self._model
         if self._scorer:
             scores = self._scorer(context._replace(offsets=NO_OFFSETS))
-            return model.outputs(scores + context.offsets if context.offsets.size else scores).mean(axis=0)
+            return model.outputs(scores + context.offsets if context.offsets.size else scores).mean(
+                axis=0
+            )
         predictions = np.empty(len(self))
         step = max(1, _CONTEXT_TOKENS_AT_ONCE // max(1, len(context.features)))
         for start in range(0, len(self), step):
@@ -186,4 +231,8 @@ def _naming(where: str) -> Iterator[None]:
 
 
 def _version(model: FittedModel) -> tuple[Any, ...]:
-    return model.encoder.n_features, model.members[0].bias[0], model.members[0].linear[:1024].tobytes()
+    return (
+        model.encoder.n_features,
+        model.members[0].bias[0],
+        model.members[0].linear[:1024].tobytes(),
+    )

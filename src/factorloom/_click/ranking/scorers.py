@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._click.data.rows import Rows
-from factorloom._click.kernels.active import LINEAR
-from factorloom._click.models.weights import Weights
+from factorloom._fm.data.rows import Rows
+from factorloom._fm.kernels.active import LINEAR
+from factorloom._fm.models.weights import Weights
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.memory import require_memory
 
@@ -23,7 +23,9 @@ def split_scorer(members: Sequence[Weights], rows: Rows, context_fields: np.ndar
     """From a context's row to scores, members × candidates. The candidates hold none of `context_fields`."""
     if members[0].architecture.is_plain_fm:
         return _SummedScorer(members, rows)
-    return functools.partial(_in_turn, [_FeatureScorer(member, rows, context_fields) for member in members])
+    return functools.partial(
+        _in_turn, [_FeatureScorer(member, rows, context_fields) for member in members]
+    )
 
 
 def _in_turn(scorers: Sequence[Scorer], context: Rows) -> np.ndarray:
@@ -39,17 +41,28 @@ class _SummedScorer:
         features, columns = np.unique(rows.features, return_inverse=True)
         values = csr_array((rows.token_values(), columns, rows.starts), (rows.size, len(features)))
         self._own = np.array([member.score(rows) for member in members], np.float64)
-        self._sums = np.array([(values @ member.factors[features]).T for member in members], np.float32)
+        self._sums = np.array(
+            [(values @ member.factors[features]).T for member in members], np.float32
+        )
         self._scales = np.array([[member.cross_scale] for member in members])
 
     def __call__(self, context: Rows) -> np.ndarray:
         first, values = self._members[0], context.token_values()
-        terms = np.array([member.rows_of(context.features) for member in self._members]) * values[:, None]
+        terms = (
+            np.array([member.rows_of(context.features) for member in self._members])
+            * values[:, None]
+        )
         vectors = terms[..., : self._sums.shape[1]]
         sums = vectors.sum(axis=1, dtype=np.float64)
-        pairs = (np.square(sums).sum(axis=1) - np.square(vectors, dtype=np.float64).sum(axis=(1, 2))) / 2
+        pairs = (
+            np.square(sums).sum(axis=1) - np.square(vectors, dtype=np.float64).sum(axis=(1, 2))
+        ) / 2
         crosses = np.einsum("mk,mkc->mc", sums.astype(np.float32), self._sums) + pairs[:, None]
-        return self._own + terms[..., first.tail + LINEAR].sum(axis=1, keepdims=True) + self._scales * crosses
+        return (
+            self._own
+            + terms[..., first.tail + LINEAR].sum(axis=1, keepdims=True)
+            + self._scales * crosses
+        )
 
 
 class _FeatureScorer:
@@ -73,12 +86,17 @@ class _FeatureScorer:
         scores = self._own + weights.score(context)[0]
         if self._vectors.size and by_field.size:
             sums = np.tensordot(by_field, weights.factors[context.features], 1)
-            facing = weights.architecture.context_vectors(weights, sums, self._context_fields) * np.float32(
-                weights.cross_scale
-            )
+            facing = weights.architecture.context_vectors(
+                weights, sums, self._context_fields
+            ) * np.float32(weights.cross_scale)
             facing = np.ascontiguousarray(facing).reshape(weights.shape.fields, -1)
             _add_crosses(
-                self._vectors, self._fields, facing, self._rows, np.empty(len(self._fields), np.float32), scores
+                self._vectors,
+                self._fields,
+                facing,
+                self._rows,
+                np.empty(len(self._fields), np.float32),
+                scores,
             )
         return scores
 
@@ -89,7 +107,12 @@ def _require_floats(count: int) -> None:
 
 @bare_kernel
 def _add_crosses(
-    vectors: np.ndarray, fields: np.ndarray, facing: np.ndarray, rows: Rows, products: np.ndarray, scores: np.ndarray
+    vectors: np.ndarray,
+    fields: np.ndarray,
+    facing: np.ndarray,
+    rows: Rows,
+    products: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     for feature in range(len(vectors)):
         own, other, product = vectors[feature], facing[fields[feature]], np.float32(0)

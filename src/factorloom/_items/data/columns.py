@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.data.counting import distinct
+from factorloom._fm.data.counting import distinct
 from factorloom._items.data.guesses import NAMES, guess_column, role_key
 from factorloom._runtime.pipes import InputFile
 from factorloom._tables import (
@@ -47,7 +47,9 @@ def open_roles(
     """
     wanted = (*needed, *optional)
     given = {role: name for role, name in given.items() if role in wanted}
-    usual = {role: name for role, name in (usual or {}).items() if role in wanted and role not in given}
+    usual = {
+        role: name for role, name in (usual or {}).items() if role in wanted and role not in given
+    }
     table = _open(source, options, [*given.values(), *usual.values()], needed)
 
     roles = {}
@@ -64,7 +66,11 @@ def open_roles(
         if role in found or given.get(role) == "":
             continue
         free = [column for column in table.columns if column not in found.values()]
-        column = _guess_id(table, role, needed, free) if role in needed else guess_column(table, role, free)
+        column = (
+            _guess_id(table, role, needed, free)
+            if role in needed
+            else guess_column(table, role, free)
+        )
         if column:
             found[role] = column
     for role in needed:
@@ -75,7 +81,9 @@ def open_roles(
     return table, {role: found[role] for role in wanted if role in found}
 
 
-def keeping_header(source: Any, options: ReadOptions, given: Mapping[str, str], needed: Sequence[str]) -> Any:
+def keeping_header(
+    source: Any, options: ReadOptions, given: Mapping[str, str], needed: Sequence[str]
+) -> Any:
     """One `header=False` serves several files, so a file whose first row names its ids is opened with that header.
 
     Any other source is returned unopened.
@@ -101,7 +109,9 @@ def require_given(table: Table, given: Mapping[str, str], roles: Iterable[str]) 
 
 
 def _open(source: Any, options: ReadOptions, names: Sequence[str], needed: Sequence[str]) -> Table:
-    header_names = _KNOWN_NAMES | {role_key(name) for name in names if name and not name.isdecimal()}
+    header_names = _KNOWN_NAMES | {
+        role_key(name) for name in names if name and not name.isdecimal()
+    }
 
     def name_columns(rows: list[Row]) -> list[str] | None:
         first, *below = rows
@@ -144,7 +154,9 @@ def _missing_role(table: Table, role: str) -> InputError:
 def _named(table: Table, name: str) -> str | None:
     """The column of this name, or at this position, counting from 1."""
     position = int(name) if name.isdecimal() and len(name) < 9 else 0
-    return table.find(name) or (table.columns[position - 1] if 0 < position <= len(table.columns) else None)
+    return table.find(name) or (
+        table.columns[position - 1] if 0 < position <= len(table.columns) else None
+    )
 
 
 def coded_ids(batch: Batch, column: str) -> tuple[np.ndarray, pl.Series]:
@@ -164,7 +176,10 @@ def required_ids(batch: Batch, column: str) -> pl.Series:
 def times_in(batch: Batch, column: str) -> np.ndarray:
     """Seconds since 1970, or any other numbers that put the events in order; NaN where missing."""
     sample = batch.cells.get_column(column).drop_nulls()[:1000]
-    numbered = not sample.dtype.is_temporal() and try_numbers(sample, batch.decimal).is_not_null().mean() == 1
+    numbered = (
+        not sample.dtype.is_temporal()
+        and try_numbers(sample, batch.decimal).is_not_null().mean() == 1
+    )
     if numbered and np.isnan(try_times(sample, serials=True).wall).mean() > 0.5:
         return to_numbers(batch, column)
     times = to_times(batch, column)
@@ -172,7 +187,9 @@ def times_in(batch: Batch, column: str) -> np.ndarray:
 
 
 def is_table(source: Any) -> bool:
-    rows = isinstance(source, list) and bool(source) and all(isinstance(row, dict) for row in source)
+    rows = (
+        isinstance(source, list) and bool(source) and all(isinstance(row, dict) for row in source)
+    )
     return rows or isinstance(source, os.PathLike | dict) or hasattr(source, "columns")
 
 
@@ -181,5 +198,7 @@ def listed_ids(source: Any, role: str, options: ReadOptions, given: Mapping[str,
     if is_table(source):
         table, roles = open_roles(source, options, given, [role])
         return required_ids(table.read([roles[role]]), roles[role])
-    ids = source if isinstance(source, Iterable) and not isinstance(source, str | bytes) else [source]
+    ids = (
+        source if isinstance(source, Iterable) and not isinstance(source, str | bytes) else [source]
+    )
     return pl.Series([text_of(each) for each in ids], dtype=pl.String)

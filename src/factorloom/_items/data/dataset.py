@@ -21,7 +21,9 @@ class Side:
     coder: FeatureCoder
     features: csr_array
     names: pl.Series | None = None
-    roles: dict[str, str] = field(default_factory=dict)  # The columns of the id and the name at the fit.
+    roles: dict[str, str] = field(
+        default_factory=dict
+    )  # The columns of the id and the name at the fit.
     columns: tuple[str, ...] = ()  # All those of the fit's table.
 
     @classmethod
@@ -33,15 +35,21 @@ class Side:
 
     def codes(self, ids: pl.Series) -> np.ndarray:
         """-1 for an id that is not known."""
-        found = ids.replace_strict(self.ids, np.arange(len(self)), default=-1, return_dtype=pl.Int32)
+        found = ids.replace_strict(
+            self.ids, np.arange(len(self)), default=-1, return_dtype=pl.Int32
+        )
         return found.cast(pl.Int32).fill_null(-1).to_numpy()
 
     def including(self, ids: pl.Series) -> Self:
         """With those of these ids that are new at the end, sorted, so that the order of the rows cannot matter."""
         new = ids.filter(self.codes(ids) < 0).drop_nulls().unique().sort()
-        features = vstack([self.features, csr_array((len(new), self.coder.size), dtype=np.float32)], "csr")
+        features = vstack(
+            [self.features, csr_array((len(new), self.coder.size), dtype=np.float32)], "csr"
+        )
         names = None if self.names is None else self.names.extend_constant(None, len(new))
-        return replace(self, ids=pl.concat([self.ids, new], rechunk=True), features=features, names=names)
+        return replace(
+            self, ids=pl.concat([self.ids, new], rechunk=True), features=features, names=names
+        )
 
     def described(self, ids: pl.Series, features: csr_array, names: pl.Series | None) -> Self:
         """With the features and names of these ids added or replaced."""
@@ -49,13 +57,22 @@ class Side:
         rows = np.arange(len(side))
         rows[side.codes(ids)] = len(side) + np.arange(len(ids))
         if names is not None:
-            before = pl.repeat(None, len(side), dtype=pl.String, eager=True) if side.names is None else side.names
+            before = (
+                pl.repeat(None, len(side), dtype=pl.String, eager=True)
+                if side.names is None
+                else side.names
+            )
             side = replace(side, names=pl.concat([before, names]).gather(rows))
         return replace(side, features=vstack([side.features, features], "csr")[rows])
 
     def without(self, gone: np.ndarray) -> Self:
         names = None if self.names is None else self.names.filter(~gone)
-        return replace(self, ids=self.ids.filter(~gone), features=self.features[np.flatnonzero(~gone)], names=names)
+        return replace(
+            self,
+            ids=self.ids.filter(~gone),
+            features=self.features[np.flatnonzero(~gone)],
+            names=names,
+        )
 
     def to_contents(self) -> Contents:
         texts = {"ids": self.ids} | ({} if self.names is None else {"names": self.names})
@@ -67,14 +84,20 @@ class Side:
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        texts = {name: contents.arrays[name] for name in ("ids", "names") if name in contents.arrays}
-        series = {name: pl.Series(unpack_texts(packed), dtype=pl.String) for name, packed in texts.items()}
+        texts = {
+            name: contents.arrays[name] for name in ("ids", "names") if name in contents.arrays
+        }
+        series = {
+            name: pl.Series(unpack_texts(packed), dtype=pl.String) for name, packed in texts.items()
+        }
         ids, coder = series["ids"], FeatureCoder.from_contents(contents.part("coder"))
         if ids.drop_nulls().n_unique() < len(ids) or len(series.get("names", ids)) != len(ids):
             raise ValueError("an id is missing or repeated, or the names do not match the ids")
         features = matrix_from(contents.part("features"), (len(ids), coder.size))
         meta: dict[str, Any] = {"roles": {}, "columns": []} | contents.meta  # Format 2 lacks these.
-        return cls(ids, coder, features, series.get("names"), dict(meta["roles"]), tuple(meta["columns"]))
+        return cls(
+            ids, coder, features, series.get("names"), dict(meta["roles"]), tuple(meta["columns"])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,14 +114,24 @@ class ItemData:
     batches: TakenBatches
 
     def describe(self) -> dict[str, Any]:
-        coders = {"item_features": self.items.coder, "user_features": self.users.coder, "context": self.context}
-        facts: dict[str, Any] = {"events": len(self.log), "users": len(self.users), "items": len(self.items)}
+        coders = {
+            "item_features": self.items.coder,
+            "user_features": self.users.coder,
+            "context": self.context,
+        }
+        facts: dict[str, Any] = {
+            "events": len(self.log),
+            "users": len(self.users),
+            "items": len(self.items),
+        }
         facts["items_without_events"] = int(np.count_nonzero(self.log.popularity == 0))
         if self.rating_rule:
             facts["min_rating"] = self.rating_rule.min_rating
         if self.returns:
             facts["returns"] = self.returns
-        found = {"columns": self.roles, "dropped": self.dropped} | {name: each.columns for name, each in coders.items()}
+        found = {"columns": self.roles, "dropped": self.dropped} | {
+            name: each.columns for name, each in coders.items()
+        }
         return facts | {name: value.copy() for name, value in found.items() if value}  # type: ignore[attr-defined]
 
     def to_contents(self) -> Contents:
@@ -113,11 +146,18 @@ class ItemData:
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         users, items = (Side.from_contents(contents.part(name)) for name in ("users", "items"))
-        not_in_format_2: dict[str, Any] = {"turned_off": [], "likes_unrated": False, "scale_top": None, "returns": 0}
+        not_in_format_2: dict[str, Any] = {
+            "turned_off": [],
+            "likes_unrated": False,
+            "scale_top": None,
+            "returns": 0,
+        }
         meta = not_in_format_2 | contents.meta
         rating_rule = None
         if meta["min_rating"] is not None:
-            rating_rule = RatingRule(meta["min_rating"], bool(meta["likes_unrated"]), meta["scale_top"])
+            rating_rule = RatingRule(
+                meta["min_rating"], bool(meta["likes_unrated"]), meta["scale_top"]
+            )
         return cls(
             users=users,
             items=items,
@@ -134,7 +174,14 @@ class ItemData:
 
 def matrix_contents(matrix: csr_array) -> Contents:
     starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return Contents({}, {"starts": starts, "columns": columns, "values": matrix.data.astype(np.float32, copy=False)})
+    return Contents(
+        {},
+        {
+            "starts": starts,
+            "columns": columns,
+            "values": matrix.data.astype(np.float32, copy=False),
+        },
+    )
 
 
 def matrix_from(contents: Contents, shape: tuple[int, int]) -> csr_array:

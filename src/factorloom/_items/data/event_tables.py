@@ -8,10 +8,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._items.data.columns import coded_ids, open_roles, require_given, required_ids, times_in
+from factorloom._items.data.columns import (
+    coded_ids,
+    open_roles,
+    require_given,
+    required_ids,
+    times_in,
+)
 from factorloom._items.data.dataset import ItemData, Side
 from factorloom._items.data.events import EventLog
-from factorloom._items.data.feedback import DISLIKE, RatingRule, is_return, net_weights, signed_weights
+from factorloom._items.data.feedback import (
+    DISLIKE,
+    RatingRule,
+    is_return,
+    net_weights,
+    signed_weights,
+)
 from factorloom._items.data.guesses import is_session
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.messages import notice, warn
@@ -21,7 +33,9 @@ from factorloom.errors import InputError
 
 ID_ROLES = ("user", "item")
 _OPTIONAL = ("time", "weight", "rating")
-_FEWEST_LIKED = 0.05  # With a smaller share above the default threshold, the scale was probably misjudged.
+_FEWEST_LIKED = (
+    0.05  # With a smaller share above the default threshold, the scale was probably misjudged.
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +54,10 @@ class EventRows:
 
     def log(self, users: Side, items: Side) -> EventLog:
         """In the rows' order, and not yet `netted`. An id that is not known has the code -1."""
-        user, item = (side.codes(ids)[codes] for side, (codes, ids) in ((users, self.users), (items, self.items)))
+        user, item = (
+            side.codes(ids)[codes]
+            for side, (codes, ids) in ((users, self.users), (items, self.items))
+        )
         return EventLog((len(users), len(items)), user, item, self.weight, self.time)
 
 
@@ -48,7 +65,9 @@ def read_first_events(source: Any, options: ReadOptions, asked: ItemRoles) -> Ev
     table, roles = open_roles(source, options, asked.columns, ID_ROLES, _OPTIONAL)
     require_given(table, asked.columns, (*ID_ROLES, *_OPTIONAL))
     if asked.min_rating is not None and "rating" not in roles:
-        raise InputError(f"{table.name} has no ratings for `min_rating`; name them with `columns={{'rating': 'NAME'}}`")
+        raise InputError(
+            f"{table.name} has no ratings for `min_rating`; name them with `columns={{'rating': 'NAME'}}`"
+        )
     rule = None if asked.min_rating is None else RatingRule(asked.min_rating)
     rows = _read_rows(table, roles, asked.context, rule, usual_weight=1.0)
     if not len(rows.weight):
@@ -62,15 +81,25 @@ def read_first_events(source: Any, options: ReadOptions, asked: ItemRoles) -> Ev
 
 
 def read_later_events(
-    data: ItemData, source: Any, options: ReadOptions, given: Mapping[str, str], context: Sequence[str] = ()
+    data: ItemData,
+    source: Any,
+    options: ReadOptions,
+    given: Mapping[str, str],
+    context: Sequence[str] = (),
 ) -> EventRows:
     """Events for a fitted model. They must have the fit's rating and weight, unless `given` turns those off."""
     given = dict.fromkeys(data.turned_off, "") | dict(given)
-    optional = [role for role in _OPTIONAL if role != "time" or "time" in data.roles or "time" in given]
+    optional = [
+        role for role in _OPTIONAL if role != "time" or "time" in data.roles or "time" in given
+    ]
     table, roles = open_roles(source, options, given, ID_ROLES, optional, data.roles)
     require_given(table, given, (*ID_ROLES, *_OPTIONAL))
     for role in ("user", "weight", "rating"):
-        if role in data.roles and role not in given and not _plays_same_role(table, role, roles, data.roles[role]):
+        if (
+            role in data.roles
+            and role not in given
+            and not _plays_same_role(table, role, roles, data.roles[role])
+        ):
             way_out = "" if role == "user" else f", or do without by `columns={{{role!r}: ''}}`"
             raise InputError(
                 f"{table.name} has no column {data.roles[role]!r}, which the model was fitted with as the {role}; "
@@ -85,7 +114,9 @@ def read_later_events(
     return _read_rows(table, roles, context, data.rating_rule, data.log.usual_weight)
 
 
-def read_history(data: ItemData, source: Any, options: ReadOptions) -> tuple[pl.Series, np.ndarray, np.ndarray | None]:
+def read_history(
+    data: ItemData, source: Any, options: ReadOptions
+) -> tuple[pl.Series, np.ndarray, np.ndarray | None]:
     """The items, weights and times in a table of one user's events."""
     turned_off = dict.fromkeys(data.turned_off, "")
     usual = {role: column for role, column in data.roles.items() if not column.isdecimal()}
@@ -95,7 +126,9 @@ def read_history(data: ItemData, source: Any, options: ReadOptions) -> tuple[pl.
         raise InputError(f"{table.name} holds several users' events, and `history` is one user's")
     ids = required_ids(batch, roles["item"])
     time = times_in(batch, roles["time"]) if "time" in roles and len(ids) else None
-    ratings, weights = (to_numbers(batch, roles[role]) if role in roles else None for role in ("rating", "weight"))
+    ratings, weights = (
+        to_numbers(batch, roles[role]) if role in roles else None for role in ("rating", "weight")
+    )
     rule = data.rating_rule or _rule_of_scale(table, roles, ratings)
     weights = signed_weights(len(ids), weights, ratings, rule, data.log.usual_weight)
     items = ids.rank("dense").to_numpy()
@@ -113,7 +146,11 @@ def _plays_same_role(table: Table, role: str, roles: Mapping[str, str], usual: s
 
 
 def _read_rows(
-    table: Table, roles: dict[str, str], context: Sequence[str], rule: RatingRule | None, usual_weight: float
+    table: Table,
+    roles: dict[str, str],
+    context: Sequence[str],
+    rule: RatingRule | None,
+    usual_weight: float,
 ) -> EventRows:
     notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
     batch = table.read([*roles.values(), *table.require(context)])
@@ -122,7 +159,9 @@ def _read_rows(
     dropped = {}
     if not has_ids.all():
         count = dropped["no user or item"] = int((~has_ids).sum())
-        warn(f"Dropped {count:,} row(s) with no user or no item, the first at {batch.where(has_ids.argmin())}")
+        warn(
+            f"Dropped {count:,} row(s) with no user or no item, the first at {batch.where(has_ids.argmin())}"
+        )
         batch = batch.filter(has_ids)
         ids = [coded_ids(batch, roles[role]) for role in ID_ROLES]
 
@@ -135,7 +174,9 @@ def _read_rows(
     ratings, weights = (_numbers_of(batch, roles, role) for role in ("rating", "weight"))
     if rule and ratings is not None and not rule.fits_scale(ratings):
         raise batch.refuse(
-            int(np.nanargmax(ratings)), roles["rating"], f"is off the fit's scale, which ends at {rule.scale_top:g}"
+            int(np.nanargmax(ratings)),
+            roles["rating"],
+            f"is off the fit's scale, which ends at {rule.scale_top:g}",
         )
     rule = rule or _rule_of_scale(table, roles, ratings)
     weight = signed_weights(batch.cells.height, weights, ratings, rule, usual_weight)
@@ -145,8 +186,20 @@ def _read_rows(
             "and are taken off what their users bought of those items"
         )
     id_hashes = [text_hashes(texts)[codes] for codes, texts in ids]
-    numbers = [column.astype(np.float64) for column in (time, ratings, weights) if column is not None]
-    return EventRows(batch, roles, ids[0], ids[1], weight, time, rule, dropped, row_set_digest(id_hashes + numbers))
+    numbers = [
+        column.astype(np.float64) for column in (time, ratings, weights) if column is not None
+    ]
+    return EventRows(
+        batch,
+        roles,
+        ids[0],
+        ids[1],
+        weight,
+        time,
+        rule,
+        dropped,
+        row_set_digest(id_hashes + numbers),
+    )
 
 
 def _numbers_of(batch: Batch, roles: Mapping[str, str], role: str) -> np.ndarray | None:
@@ -154,7 +207,9 @@ def _numbers_of(batch: Batch, roles: Mapping[str, str], role: str) -> np.ndarray
         return to_numbers(batch, roles[role]) if role in roles else None
 
 
-def _rule_of_scale(table: Table, roles: Mapping[str, str], ratings: np.ndarray | None) -> RatingRule | None:
+def _rule_of_scale(
+    table: Table, roles: Mapping[str, str], ratings: np.ndarray | None
+) -> RatingRule | None:
     rule = None if ratings is None else RatingRule.from_scale(ratings)
     if rule:
         notice(
@@ -170,4 +225,6 @@ def _advising_to_turn_off(role: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{error}. To do without this column, pass `columns={{{role!r}: ''}}`") from None
+        raise InputError(
+            f"{error}. To do without this column, pass `columns={{{role!r}: ''}}`"
+        ) from None

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from factorloom._click.data.rows import starts_of
+from factorloom._fm.data.rows import starts_of
 from factorloom._items.data.feedback import net_weights
 from factorloom._storage import Contents
 
@@ -28,7 +28,9 @@ class Likes(NamedTuple):
         starts = starts_of(sizes)
         ages = np.repeat(starts[1:] - 1, sizes) - np.arange(starts[-1])
         cells = np.repeat(self.starts[users + 1] - 1, sizes) - ages
-        return csr_array((self.strengths[cells], self.items[cells], starts), (len(users), 2**31 - 1)), ages
+        return csr_array(
+            (self.strengths[cells], self.items[cells], starts), (len(users), 2**31 - 1)
+        ), ages
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +48,28 @@ class EventLog:
         return len(self.user)
 
     def take(self, rows: np.ndarray) -> Self:
-        time, context = (None if column is None else column[rows] for column in (self.time, self.context))
-        return type(self)(self.shape, self.user[rows], self.item[rows], self.weight[rows], time, context)
+        time, context = (
+            None if column is None else column[rows] for column in (self.time, self.context)
+        )
+        return type(self)(
+            self.shape, self.user[rows], self.item[rows], self.weight[rows], time, context
+        )
 
     def ordered(self) -> Self:
         """Events of one time keep their order, and those with none come first."""
-        keys = pl.DataFrame({"user": self.user, "then": self.item if self.time is None else self.time})
-        order = keys.with_row_index().fill_nan(None).sort("user", "then", maintain_order=True)["index"]
+        keys = pl.DataFrame(
+            {"user": self.user, "then": self.item if self.time is None else self.time}
+        )
+        order = (
+            keys.with_row_index().fill_nan(None).sort("user", "then", maintain_order=True)["index"]
+        )
         return self.take(order.to_numpy())
 
     def followed_by(self, later: Self) -> Self:
         """Both logs, in the later one's codes, which extend these. Events with no time are taken to be the latest."""
-        user, item, weight = (np.r_[getattr(self, name), getattr(later, name)] for name in ("user", "item", "weight"))
+        user, item, weight = (
+            np.r_[getattr(self, name), getattr(later, name)] for name in ("user", "item", "weight")
+        )
         time = self.time
         if time is not None:
             added = np.full(len(later), np.nan) if later.time is None else later.time
@@ -70,7 +82,10 @@ class EventLog:
 
     def without_users(self, gone: np.ndarray) -> Self:
         """`gone` has a bool for each user. The others' codes close up."""
-        kept, codes = self.take(np.flatnonzero(~gone[self.user])), np.cumsum(~gone, dtype=np.int32) - 1
+        kept, codes = (
+            self.take(np.flatnonzero(~gone[self.user])),
+            np.cumsum(~gone, dtype=np.int32) - 1,
+        )
         return replace(kept, shape=(int((~gone).sum()), self.shape[1]), user=codes[kept.user])
 
     @cached_property
@@ -111,8 +126,13 @@ class EventLog:
     @classmethod
     def from_contents(cls, contents: Contents, shape: tuple[int, int]) -> Self:
         user = contents.indices("user", np.int32, None, below=shape[0])
-        item, weight = contents.indices("item", np.int32, len(user), below=shape[1]), contents.arrays["weight"]
-        if (np.diff(user) < 0).any() or not np.isfinite(contents.array("weight", np.float32, len(user))).all():
+        item, weight = (
+            contents.indices("item", np.int32, len(user), below=shape[1]),
+            contents.arrays["weight"],
+        )
+        if (np.diff(user) < 0).any() or not np.isfinite(
+            contents.array("weight", np.float32, len(user))
+        ).all():
             raise ValueError("the events are out of order, or a weight is not finite")
         time = contents.array("time", np.float64, len(user)) if "time" in contents.arrays else None
         return cls(shape, user, item, weight, time)

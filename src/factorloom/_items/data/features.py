@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, hstack
 
-from factorloom._click.data.sources import Source
-from factorloom._click.encoding.fields import FIRST, Categories, Field, Numbers
-from factorloom._click.encoding.table_encoder import TableEncoder
-from factorloom._click.encoding.table_survey import TableSurvey
-from factorloom._click.params import Roles
+from factorloom._fm.data.sources import Source
+from factorloom._fm.encoding.fields import FIRST, Categories, Field, Numbers
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.table_survey import TableSurvey
+from factorloom._fm.params import Roles
 from factorloom._items.data.vectors import VectorColumn
 from factorloom._items.params import ItemRoles
-from factorloom._query.sparse import unit_rows, with_values
+from factorloom._recommend.query.sparse import unit_rows, with_values
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
@@ -43,7 +43,9 @@ class FeatureCoder:
         return cls(TableEncoder([]), (), np.zeros(0, np.float32))
 
     @classmethod
-    def learn(cls, batch: Batch, columns: Sequence[str], roles: ItemRoles, dates: Sequence[str] = ()) -> Self:
+    def learn(
+        cls, batch: Batch, columns: Sequence[str], roles: ItemRoles, dates: Sequence[str] = ()
+    ) -> Self:
         if not (columns and batch.cells.height):
             return cls.empty()
         table = batch.table
@@ -52,11 +54,19 @@ class FeatureCoder:
         categorical = [column for column in columns if column in map(table.find, roles.categorical)]
         undeclared = sorted(set(columns) - {*multi, *categorical, *dates})
         lengths = {column: vector_length(batch.cells[column]) for column in undeclared}
-        vectors = tuple(VectorColumn.learn(batch, column, length) for column, length in lengths.items() if length)
+        vectors = tuple(
+            VectorColumn.learn(batch, column, length)
+            for column, length in lengths.items()
+            if length
+        )
 
-        others = [column for column in table.columns if column not in columns or lengths.get(column)]
+        others = [
+            column for column in table.columns if column not in columns or lengths.get(column)
+        ]
         asked = Roles(multi=multi, categorical=categorical, dates=dates, ignore=others)
-        batch = _with_lowercase(batch, [column for column, separator in multi.items() if separator == " "])
+        batch = _with_lowercase(
+            batch, [column for column, separator in multi.items() if separator == " "]
+        )
         encoder = _learn_encoder(batch, asked)
         counts = np.bincount(_indicators(encoder, batch).indices, minlength=encoder.n_features)
         rarity = [np.log((1 + batch.cells.height) / np.maximum(counts, 1))]
@@ -73,7 +83,9 @@ class FeatureCoder:
 
     @cached_property
     def labels(self) -> list[str]:
-        labels = [f"{field.name} {label}" for field in self.encoder.fields for label in field.labels()]
+        labels = [
+            f"{field.name} {label}" for field in self.encoder.fields for label in field.labels()
+        ]
         return labels + [vector.column for vector in self.vectors for _ in range(vector.size)]
 
     def rows(self, batch: Batch) -> csr_array:
@@ -81,7 +93,11 @@ class FeatureCoder:
         unknown = Counter[str]()
         rows = _indicators(self.encoder, _with_lists_split(batch, self.encoder), unknown)
         self.encoder.report(unknown, batch.table.name)
-        return hstack([rows, *(vector.rows(batch) for vector in self.vectors)], "csr") if self.vectors else rows
+        return (
+            hstack([rows, *(vector.rows(batch) for vector in self.vectors)], "csr")
+            if self.vectors
+            else rows
+        )
 
     def of_absent_columns(self, rows: csr_array, table: Table) -> csr_array:
         """The rows with only the features of the columns that this table lacks."""
@@ -106,7 +122,10 @@ class FeatureCoder:
     def from_contents(cls, contents: Contents) -> Self:
         encoder = TableEncoder.from_contents(contents)
         n_vectors = contents.meta.get("vectors", 0)  # Format 2 has none.
-        vectors = tuple(VectorColumn.from_contents(contents.part(f"vector{number}")) for number in range(n_vectors))
+        vectors = tuple(
+            VectorColumn.from_contents(contents.part(f"vector{number}"))
+            for number in range(n_vectors)
+        )
         size = encoder.n_features + sum(vector.size for vector in vectors)
         return cls(encoder, vectors, contents.array("rarity", np.float32, size))
 
@@ -131,7 +150,10 @@ def _learn_encoder(batch: Batch, roles: Roles) -> TableEncoder:
 def _with_lowercase(batch: Batch, columns: Sequence[str]) -> Batch:
     """Words are learned in lower case, so each has one spelling, which the encoder then matches in any case."""
     texts = [batch.cells[column] for column in columns if not batch.cells[column].dtype.is_nested()]
-    return replace(batch, cells=batch.cells.with_columns([to_text(cells).str.to_lowercase() for cells in texts]))
+    return replace(
+        batch,
+        cells=batch.cells.with_columns([to_text(cells).str.to_lowercase() for cells in texts]),
+    )
 
 
 def _with_lists_split(batch: Batch, encoder: TableEncoder) -> Batch:
@@ -142,7 +164,9 @@ def _with_lists_split(batch: Batch, encoder: TableEncoder) -> Batch:
             continue
         column = batch.table.find(field.column)
         if column and batch.cells[column].dtype == pl.String:
-            lists.append(split_cells(batch.cells[column], _best_separator(field, batch.cells[column])))
+            lists.append(
+                split_cells(batch.cells[column], _best_separator(field, batch.cells[column]))
+            )
     return replace(batch, cells=batch.cells.with_columns(lists)) if lists else batch
 
 
@@ -160,10 +184,14 @@ def _best_separator(field: Categories, cells: pl.Series) -> str:
     return max([own, BRACKETS, "|", ",", ";"], key=known_share)
 
 
-def _indicators(encoder: TableEncoder, batch: Batch, unknown: Counter[str] | None = None) -> csr_array:
+def _indicators(
+    encoder: TableEncoder, batch: Batch, unknown: Counter[str] | None = None
+) -> csr_array:
     """A 1 for each known value in the columns that the table has."""
     shape = (batch.cells.height, encoder.n_features)
-    is_present = np.array([batch.table.find(field.column) is not None for field in encoder.fields], bool)
+    is_present = np.array(
+        [batch.table.find(field.column) is not None for field in encoder.fields], bool
+    )
     if not is_present.any():
         return csr_array(shape, dtype=np.float32)
     field_of_feature = encoder.feature_fields()
@@ -171,7 +199,9 @@ def _indicators(encoder: TableEncoder, batch: Batch, unknown: Counter[str] | Non
         rows = encoder.encode(batch, unknown)
         features = rows.features
     else:
-        rows = TableEncoder([encoder.fields[at] for at in np.flatnonzero(is_present)]).encode(batch, unknown)
+        rows = TableEncoder([encoder.fields[at] for at in np.flatnonzero(is_present)]).encode(
+            batch, unknown
+        )
         features = np.flatnonzero(is_present[field_of_feature])[rows.features]
     is_known = features - encoder.offsets[field_of_feature[features]] >= FIRST
     matrix = csr_array((is_known.astype(np.float32), features.astype(np.int32), rows.starts), shape)
@@ -187,8 +217,14 @@ def _coarser(field: Field, batch: Batch) -> list[Field]:
     numbers = numbers[~np.isnan(numbers)]
     distinct = np.unique(numbers)
     cuts = []
-    for bins in (bins for bins in _COARSE_BINS if 2 * bins <= min(len(distinct), field.size - FIRST)):
-        lasts = np.unique(np.searchsorted(distinct, np.quantile(numbers, np.arange(1, bins) / bins, method="lower")))
+    for bins in (
+        bins for bins in _COARSE_BINS if 2 * bins <= min(len(distinct), field.size - FIRST)
+    ):
+        lasts = np.unique(
+            np.searchsorted(
+                distinct, np.quantile(numbers, np.arange(1, bins) / bins, method="lower")
+            )
+        )
         lasts = lasts[lasts < len(distinct) - 1]
         cuts.append(distinct[lasts] / 2 + distinct[lasts + 1] / 2)
     return [Numbers(field.column, edges, np.zeros(0)) for edges in cuts]

@@ -26,20 +26,52 @@ NAMES = {
     "user": [
         *_with_ids("user"),
         *_with_ids(_PEOPLE),
-        *("uid", "username", "userpseudoid", "fullvisitorid", "customeruniqueid", "anonymousid", "distinctid"),
+        *(
+            "uid",
+            "username",
+            "userpseudoid",
+            "fullvisitorid",
+            "customeruniqueid",
+            "anonymousid",
+            "distinctid",
+        ),
         *_SESSIONS,
     ],
-    "item": [*_with_ids("item"), *_with_ids(_THINGS), "iid", "asin", "isbn", "stockcode", *_with_ids("artist")],
-    "time": ["time", "timestamp", "datetime", "eventtime", "eventtimestamp", "createdat", "unixtime", "ts", "date"],
+    "item": [
+        *_with_ids("item"),
+        *_with_ids(_THINGS),
+        "iid",
+        "asin",
+        "isbn",
+        "stockcode",
+        *_with_ids("artist"),
+    ],
+    "time": [
+        "time",
+        "timestamp",
+        "datetime",
+        "eventtime",
+        "eventtimestamp",
+        "createdat",
+        "unixtime",
+        "ts",
+        "date",
+    ],
     "weight": ["weight", "count", "plays", "playcount", "quantity", "qty"],
     "rating": [
         *("rating", "ratings", "stars", "starrating", "userrating", "bookrating", "movierating"),
         *("reviewrating", "reviewscore", "ratingvalue", "overall"),
     ],
-    "name": ["name", "title", *(kind + word for kind in [*_THINGS.split(), "artist"] for word in ("name", "title"))],
+    "name": [
+        "name",
+        "title",
+        *(kind + word for kind in [*_THINGS.split(), "artist"] for word in ("name", "title")),
+    ],
 }
 _PERSON_ID = re.compile(rf"({'|'.join(_PEOPLE.split())}).*(id|key|no|number|code|hash|email)$")
-_EVENT_WORD = re.compile(r"event|order|purchase|invoice|transaction|click|view|rat(ed|ing)|play|watch|start|creat")
+_EVENT_WORD = re.compile(
+    r"event|order|purchase|invoice|transaction|click|view|rat(ed|ing)|play|watch|start|creat"
+)
 _OTHER_DATE_WORD = re.compile(r"birth|release|publi|signup|regist|join|expir|launch")
 
 
@@ -69,7 +101,11 @@ def guess_column(table: Table, role: str, free: Sequence[str]) -> str | None:
 
 def _guess_time(table: Table, named: list[str], others: list[str]) -> str | None:
     """The likeliest column that can be read, or one that tells the same times more finely."""
-    timelike = [column for column in others if is_time_name(column) and not _OTHER_DATE_WORD.search(role_key(column))]
+    timelike = [
+        column
+        for column in others
+        if is_time_name(column) and not _OTHER_DATE_WORD.search(role_key(column))
+    ]
     of_events = [column for column in timelike if _EVENT_WORD.search(role_key(column))]
     candidates = list(dict.fromkeys(named + of_events + timelike))
     if len(candidates) < 2:
@@ -79,12 +115,15 @@ def _guess_time(table: Table, named: list[str], others: list[str]) -> str | None
     readable = [
         column
         for column in candidates
-        if _mostly(np.isfinite(seconds[column])) or (column in named and _mostly(_numbers(sample[column], table) >= 0))
+        if _mostly(np.isfinite(seconds[column]))
+        or (column in named and _mostly(_numbers(sample[column], table) >= 0))
     ]
     if not readable:
         return candidates[0]  # Reading it will say what is wrong.
     best = readable[0]
-    agreeing = [column for column in readable if _mostly(np.abs(seconds[column] - seconds[best]) < 2 * _DAY)]
+    agreeing = [
+        column for column in readable if _mostly(np.abs(seconds[column] - seconds[best]) < 2 * _DAY)
+    ]
     if best not in named:
         rivals = [column for column in readable if (column in of_events) == (best in of_events)]
         for rival in rivals:

@@ -10,10 +10,20 @@ import polars as pl
 
 from factorloom._items.data.columns import keeping_header
 from factorloom._items.data.dataset import ItemData, Side
-from factorloom._items.data.event_tables import ID_ROLES, EventRows, read_first_events, read_later_events
+from factorloom._items.data.event_tables import (
+    ID_ROLES,
+    EventRows,
+    read_first_events,
+    read_later_events,
+)
 from factorloom._items.data.features import FeatureCoder
 from factorloom._items.data.feedback import is_return
-from factorloom._items.data.side_tables import check_overlap, check_spelling, learn_side, update_side
+from factorloom._items.data.side_tables import (
+    check_overlap,
+    check_spelling,
+    learn_side,
+    update_side,
+)
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.messages import warn
 from factorloom._storage import TakenBatches
@@ -23,7 +33,9 @@ from factorloom.errors import InputError
 _NAMES_SHOWN = 10
 
 
-def read_data(events: Any, items: Any, users: Any, asked: ItemRoles, options: ReadOptions) -> ItemData:
+def read_data(
+    events: Any, items: Any, users: Any, asked: ItemRoles, options: ReadOptions
+) -> ItemData:
     """`options` are for the events, and as far as they can be for the other two."""
     if items is not None or users is not None:
         options = options.beside_side_files()
@@ -39,7 +51,9 @@ def read_data(events: Any, items: Any, users: Any, asked: ItemRoles, options: Re
         sides[role] = side.including(ids)
     for name in (*asked.multi, *asked.categorical, *asked.ignore):
         if not any(each.find(name) for each in tables):
-            raise InputError(f"no table has a column {name!r}; in {tables[-1].name}, {tables[-1].describe_columns()}")
+            raise InputError(
+                f"no table has a column {name!r}; in {tables[-1].name}, {tables[-1].describe_columns()}"
+            )
 
     context = _learn_context(rows, asked)
     log = rows.log(sides["user"], sides["item"]).netted()
@@ -64,7 +78,12 @@ def read_data(events: Any, items: Any, users: Any, asked: ItemRoles, options: Re
 
 
 def extended(
-    data: ItemData, events: Any, items: Any, users: Any, given: Mapping[str, str], options: ReadOptions
+    data: ItemData,
+    events: Any,
+    items: Any,
+    users: Any,
+    given: Mapping[str, str],
+    options: ReadOptions,
 ) -> tuple[ItemData, np.ndarray]:
     """The data with more events and new or replaced features; and the codes of the items that these touch."""
     sides = {"user": data.users, "item": data.items}
@@ -104,7 +123,13 @@ def _with_events(data: ItemData, rows: EventRows) -> ItemData:
     users = data.users.including(rows.users[1])
     items = data.items.including(rows.items[1])
     log = data.log.followed_by(rows.log(users, items)).netted()
-    return replace(data, users=users, items=items, log=log, returns=data.returns + int(is_return(rows.weight).sum()))
+    return replace(
+        data,
+        users=users,
+        items=items,
+        log=log,
+        returns=data.returns + int(is_return(rows.weight).sum()),
+    )
 
 
 def _side_options(options: ReadOptions) -> ReadOptions:
@@ -116,7 +141,9 @@ def _learn_context(rows: EventRows, asked: ItemRoles) -> FeatureCoder:
     columns = rows.batch.table.require(asked.context)
     for role in ID_ROLES:
         if rows.roles[role] in columns:
-            raise InputError(f"column {rows.roles[role]!r} holds ids, so it cannot be in `context` too")
+            raise InputError(
+                f"column {rows.roles[role]!r} holds ids, so it cannot be in `context` too"
+            )
     dates = [column for column in columns if column == rows.roles.get("time")]
     return FeatureCoder.learn(rows.batch, columns, asked, dates)
 

@@ -17,14 +17,18 @@ from factorloom.errors import InputError
 _FEW_IDS = 5
 
 
-def learn_side(role: str, source: Any, asked: ItemRoles, id_column: str, options: ReadOptions) -> tuple[Side, Table]:
+def learn_side(
+    role: str, source: Any, asked: ItemRoles, id_column: str, options: ReadOptions
+) -> tuple[Side, Table]:
     """The users or items of a fit. `id_column` is that of the events."""
     batch, roles = _read(role, source, {**asked.columns, role: id_column}, {}, options)
     table = batch.table
     not_features = {roles[role], *map(table.find, asked.ignore)}
     if "name" in roles and roles["name"] not in map(table.find, asked.multi):
         not_features.add(roles["name"])
-    coder = FeatureCoder.learn(batch, [column for column in table.columns if column not in not_features], asked)
+    coder = FeatureCoder.learn(
+        batch, [column for column in table.columns if column not in not_features], asked
+    )
     side = replace(Side.empty(coder), roles=roles, columns=tuple(table.columns))
     return _with_rows(side, batch, roles[role], roles.get("name")), table
 
@@ -38,13 +42,19 @@ def update_side(
     ids = required_ids(batch, roles[role])
     check_spelling(side, role, ids, table.name)
 
-    expected = {name_key(column) for column in (*side.columns, *side.coder.columns, *roles.values())}
+    expected = {
+        name_key(column) for column in (*side.columns, *side.coder.columns, *roles.values())
+    }
     new = [repr(column) for column in table.columns if name_key(column) not in expected]
     if new:
-        warn(f"{table.name}: ignored {', '.join(new)}, which the model was fitted without; fit again to add features")
+        warn(
+            f"{table.name}: ignored {', '.join(new)}, which the model was fitted without; fit again to add features"
+        )
     absent = [repr(column) for column in side.coder.columns if not table.find(column)]
     if absent:
-        notice(f"{table.name} lacks {', '.join(absent)}: known {role}s keep their values, and new ones have none")
+        notice(
+            f"{table.name} lacks {', '.join(absent)}: known {role}s keep their values, and new ones have none"
+        )
     return _with_rows(side, batch, roles[role], roles.get("name")), ids
 
 
@@ -99,10 +109,14 @@ def _read(
     batch = table.read()
     ids = required_ids(batch, roles[role])
     if ids.n_unique() < len(ids):
-        batch = batch.filter(batch.cells.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy())
+        batch = batch.filter(
+            batch.cells.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+        )
         repeated = ~required_ids(batch, roles[role]).is_first_distinct()
         if repeated.any():
-            raise batch.refuse(repeated.arg_true()[0], roles[role], "is there twice, with different values")
+            raise batch.refuse(
+                repeated.arg_true()[0], roles[role], "is there twice, with different values"
+            )
     return batch, roles
 
 

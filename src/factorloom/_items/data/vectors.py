@@ -45,15 +45,24 @@ class VectorColumn:
         column = batch.table.find(self.column)
         if column is None:
             return csr_array((batch.cells.height, self.size), dtype=np.float32)
-        components = np.nan_to_num((to_vectors(batch, column, len(self.mean)) - self.mean) @ self.projection)
-        return csr_array(np.hstack([components, -components]).clip(0, _LARGEST_VALUE).astype(np.float32))
+        components = np.nan_to_num(
+            (to_vectors(batch, column, len(self.mean)) - self.mean) @ self.projection
+        )
+        return csr_array(
+            np.hstack([components, -components]).clip(0, _LARGEST_VALUE).astype(np.float32)
+        )
 
     def to_contents(self) -> Contents:
         return Contents(
-            {"column": self.column}, {"mean": self.mean, "projection": np.ascontiguousarray(self.projection)}
+            {"column": self.column},
+            {"mean": self.mean, "projection": np.ascontiguousarray(self.projection)},
         )
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         mean = contents.array("mean", np.float64, None)
-        return cls(str(contents.meta["column"]), mean, contents.array("projection", np.float64, len(mean), None))
+        return cls(
+            str(contents.meta["column"]),
+            mean,
+            contents.array("projection", np.float64, len(mean), None),
+        )

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from factorloom._query.sparse import Rows
+from factorloom._recommend.query.sparse import Rows
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.simd import at, load, prefetch, splat, store, total
 from factorloom.tensor._vectors import combine, dot
 
-WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(3)  # The columns of `scalars`; the squares are AdaGrad's sums.
+WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(
+    3
+)  # The columns of `scalars`; the squares are AdaGrad's sums.
 _AHEAD = 4
 
 
@@ -66,7 +68,12 @@ def descend(
 
 @bare_kernel
 def fill_histories(
-    items: np.ndarray, spans: np.ndarray, recency: np.ndarray, timed: bool, first_feature: int, histories: Rows
+    items: np.ndarray,
+    spans: np.ndarray,
+    recency: np.ndarray,
+    timed: bool,
+    first_feature: int,
+    histories: Rows,
 ) -> None:
     """Each query's history: the events before its targets, wrapping round to the user's last unless `timed`.
 
@@ -75,10 +82,16 @@ def fill_histories(
     starts, features, values = histories
     for query in range(len(spans)):
         first, start, stop, end = spans[query]
-        count, cell, squares = min(start - first + (0 if timed else end - stop), len(recency)), starts[query], 0.0
+        count, cell, squares = (
+            min(start - first + (0 if timed else end - stop), len(recency)),
+            starts[query],
+            0.0,
+        )
         for age in range(count):
             event = start - 1 - age
-            features[cell + age] = first_feature + items[event if event >= first else event + end - first]
+            features[cell + age] = (
+                first_feature + items[event if event >= first else event + end - first]
+            )
             squares += recency[age] ** 2
         for age in range(count):
             values[cell + age] = recency[age] / np.sqrt(squares)
@@ -87,7 +100,12 @@ def fill_histories(
 
 @bare_kernel
 def hide_own(
-    items: np.ndarray, spans: np.ndarray, reach: int, slots: np.ndarray, offsets: np.ndarray, logits: np.ndarray
+    items: np.ndarray,
+    spans: np.ndarray,
+    reach: int,
+    slots: np.ndarray,
+    offsets: np.ndarray,
+    logits: np.ndarray,
 ) -> None:
     """Add `offsets` to each row of logits, and strike out the user's own items within `reach` of the targets."""
     for query in range(len(spans)):

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
 
-from factorloom._click.data.rows import starts_of
+from factorloom._fm.data.rows import starts_of
 from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.events import EventLog
 from factorloom._items.fm.kernels import WEIGHT
 from factorloom._items.fm.training import HISTORY, RECENCY, Sequences, SoftmaxTrainer
 from factorloom._items.privacy import shared_context_features, shared_user_features
-from factorloom._query.sparse import unit_rows
+from factorloom._recommend.query.sparse import unit_rows
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
@@ -36,7 +36,14 @@ class Machine:
     @staticmethod
     def sizes(data: ItemData) -> list[int]:
         items, users = data.items, data.users
-        return [len(items), items.coder.size, len(items), len(users), users.coder.size, data.context.size]
+        return [
+            len(items),
+            items.coder.size,
+            len(items),
+            len(users),
+            users.coder.size,
+            data.context.size,
+        ]
 
     @classmethod
     def of(cls, table: np.ndarray, data: ItemData) -> Self:
@@ -87,7 +94,9 @@ class Machine:
         liked, ages = log.likes.of(users)
         sizes = np.diff(liked.indptr)
         if log.time is None:
-            values = np.repeat(np.sqrt(np.minimum(sizes, HISTORY)) / np.maximum(sizes, 1), sizes).astype(np.float32)
+            values = np.repeat(
+                np.sqrt(np.minimum(sizes, HISTORY)) / np.maximum(sizes, 1), sizes
+            ).astype(np.float32)
         else:
             values = np.r_[RECENCY, np.float32(0)][np.minimum(ages, HISTORY)]
         rows = csr_array((values, liked.indices, liked.indptr), (len(users), len(self.histories)))
@@ -100,7 +109,9 @@ class Machine:
     def from_contents(cls, contents: Contents, data: ItemData) -> Self:
         shapes = zip(cls.__dataclass_fields__, cls.sizes(data), (1, 1, 0, 0, 0, 0), strict=True)
         width = contents.meta["n_factors"]
-        return cls(*(contents.array(name, np.float32, size, width + extra) for name, size, extra in shapes))
+        return cls(
+            *(contents.array(name, np.float32, size, width + extra) for name, size, extra in shapes)
+        )
 
 
 def sequences_of(data: ItemData) -> Sequences:
@@ -110,23 +121,38 @@ def sequences_of(data: ItemData) -> Sequences:
 
     def placed(part: int, *blocks: Any) -> csr_array:
         rows = hstack([csr_array(block) for block in blocks], "csr", np.float32)
-        return csr_array((rows.data, rows.indices + firsts[part], rows.indptr), (rows.shape[0], firsts[-1]))
+        return csr_array(
+            (rows.data, rows.indices + firsts[part], rows.indptr), (rows.shape[0], firsts[-1])
+        )
 
     starts, items, strengths = log.likes
     context = None
     if log.context is not None:
         liked = log.take(np.flatnonzero(log.weight))
         starts, items = starts_of(np.bincount(liked.user, minlength=log.shape[0])), liked.item
-        strengths, context = liked.strength(liked.weight), placed(5, data.context.values(liked.context))
+        strengths, context = (
+            liked.strength(liked.weight),
+            placed(5, data.context.values(liked.context)),
+        )
     user_rows, item_rows = (
-        placed(part, eye_array(len(side), dtype=np.float32, format="csr"), side.coder.values(side.features))
+        placed(
+            part,
+            eye_array(len(side), dtype=np.float32, format="csr"),
+            side.coder.values(side.features),
+        )
         for part, side in ((3, data.users), (0, data.items))
     )
-    return Sequences(starts, items, strengths, log.time is not None, user_rows, item_rows, context, firsts[2])
+    return Sequences(
+        starts, items, strengths, log.time is not None, user_rows, item_rows, context, firsts[2]
+    )
 
 
 def epochs_of(
-    data: ItemData, settings: Mapping[str, Any], seed: int, workers: Workers, deadline: float = math.inf
+    data: ItemData,
+    settings: Mapping[str, Any],
+    seed: int,
+    workers: Workers,
+    deadline: float = math.inf,
 ) -> Iterator[tuple[float, np.ndarray]]:
     """After each epoch until the deadline: the epochs done, and the table for `Machine.of`, which is used again."""
     trainer, width = SoftmaxTrainer(sequences_of(data), settings, seed), settings["n_factors"]

@@ -22,14 +22,16 @@ from factorloom._items.fm.kernels import (
     hide_own,
     target_slopes,
 )
-from factorloom._query.sparse import Rows, rows_of
+from factorloom._recommend.query.sparse import Rows, rows_of
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.threads import Workers
 from factorloom.errors import TrainingError
 from factorloom.tensor._vectors import padded_width
 
 HISTORY = 48  # events that a query looks back on
-RECENCY = (0.5 ** (np.arange(HISTORY) / 10)).astype(np.float32)  # An event's weight, by the count of later ones.
+RECENCY = (0.5 ** (np.arange(HISTORY) / 10)).astype(
+    np.float32
+)  # An event's weight, by the count of later ones.
 _USER_DROPOUT = 0.5
 _BATCH = 128
 _RIVALS = 256
@@ -68,12 +70,18 @@ class Draw(NamedTuple):
     importance: np.ndarray
     targets: Summand
     rivals: Summand
-    log_draws: np.ndarray  # of each rival: the log of the times that it was drawn, over those expected
+    log_draws: (
+        np.ndarray
+    )  # of each rival: the log of the times that it was drawn, over those expected
 
 
 class SoftmaxTrainer:
     def __init__(self, sequences: Sequences, settings: Mapping[str, Any], seed: int) -> None:
-        self.sequences, self.settings, self._random = sequences, settings, np.random.default_rng(seed)
+        self.sequences, self.settings, self._random = (
+            sequences,
+            settings,
+            np.random.default_rng(seed),
+        )
         n_features, n_factors = sequences.item_rows.shape[1], settings["n_factors"]
         require_memory(16 * n_features * padded_width(n_factors), "the FM", "lower `n_factors`")
         self.vectors = aligned_zeros(n_features, padded_width(n_factors))
@@ -83,9 +91,16 @@ class SoftmaxTrainer:
         self.vectors[:, n_factors:] = 0
         self.scalars = np.zeros((n_features, 4), np.float32)
         self.scalars[:, [WEIGHT_SQUARES, VECTOR_SQUARES]] = _START_SQUARES
-        self._user_rows, self._item_rows = rows_of(sequences.user_rows), rows_of(sequences.item_rows)
-        self._context_rows = None if sequences.context_rows is None else rows_of(sequences.context_rows)
-        chances = np.bincount(sequences.items, minlength=sequences.item_rows.shape[0]) ** _FLATTENING
+        self._user_rows, self._item_rows = (
+            rows_of(sequences.user_rows),
+            rows_of(sequences.item_rows),
+        )
+        self._context_rows = (
+            None if sequences.context_rows is None else rows_of(sequences.context_rows)
+        )
+        chances = (
+            np.bincount(sequences.items, minlength=sequences.item_rows.shape[0]) ** _FLATTENING
+        )
         self._chances = chances / chances.sum()
         self._reached = np.cumsum(self._chances)
         self._recency = RECENCY if sequences.timed else np.ones_like(RECENCY)
@@ -108,7 +123,9 @@ class SoftmaxTrainer:
             return sums
 
         with threadpool_limits(1):
-            loss, done = np.sum(workers.map(work, enumerate(self._random.spawn(workers.count))), axis=0)
+            loss, done = np.sum(
+                workers.map(work, enumerate(self._random.spawn(workers.count))), axis=0
+            )
         if not math.isfinite(loss):
             raise TrainingError("training diverged; lower `learning_rate`")
         return float(done) / len(batches)
@@ -122,39 +139,71 @@ class SoftmaxTrainer:
         """Cut each user's events into queries, afresh: their spans, as `fill_histories` takes them, and users."""
         sequences, counts = self.sequences, np.diff(self.sequences.starts)
         if not sequences.timed:
-            self._events = np.argsort(np.repeat(np.arange(len(counts)), counts) + self._random.random(len(self._items)))
+            self._events = np.argsort(
+                np.repeat(np.arange(len(counts)), counts) + self._random.random(len(self._items))
+            )
             self._items = sequences.items[self._events]
         sizes = np.clip(counts // 3, 1, _TARGETS if self._context_rows is None else 1)
         shifts = self._random.integers(sizes)
         pieces = -(-(counts + shifts) // sizes)
         users = np.repeat(np.arange(len(counts)), pieces)
         first, end = sequences.starts[users], sequences.starts[users + 1]
-        start = first - shifts[users] + sizes[users] * (np.arange(len(users)) - (np.cumsum(pieces) - pieces)[users])
-        return np.column_stack([first, np.maximum(start, first), np.minimum(start + sizes[users], end), end]), users
+        start = (
+            first
+            - shifts[users]
+            + sizes[users] * (np.arange(len(users)) - (np.cumsum(pieces) - pieces)[users])
+        )
+        return np.column_stack(
+            [first, np.maximum(start, first), np.minimum(start + sizes[users], end), end]
+        ), users
 
     def draw(self, spans: np.ndarray, users: np.ndarray, random: np.random.Generator) -> Draw:
         sequences, size = self.sequences, len(spans)
         counts, shown = spans[:, 2] - spans[:, 1], np.zeros(size, bool)
         owners = np.repeat(np.arange(size), counts)
         places = np.arange(len(owners)) + (spans[:, 2] - np.cumsum(counts))[owners]
-        history = np.zeros(size + 1, np.int32), np.zeros(size * HISTORY, np.int32), np.zeros(size * HISTORY, np.float32)
-        fill_histories(self._items, spans, self._recency, sequences.timed, sequences.first_history_feature, history)
+        history = (
+            np.zeros(size + 1, np.int32),
+            np.zeros(size * HISTORY, np.int32),
+            np.zeros(size * HISTORY, np.float32),
+        )
+        fill_histories(
+            self._items,
+            spans,
+            self._recency,
+            sequences.timed,
+            sequences.first_history_feature,
+            history,
+        )
         parts = [Summand(self._user_rows, users, random.random(size) < _USER_DROPOUT)]
         parts.append(Summand(history, np.arange(size), shown))
         if self._context_rows is not None:
             parts.append(Summand(self._context_rows, self._events[places].astype(np.int64), shown))
-        drawn = np.searchsorted(self._reached, random.random(_RIVALS) * self._reached[-1], side="right")
+        drawn = np.searchsorted(
+            self._reached, random.random(_RIVALS) * self._reached[-1], side="right"
+        )
         distinct, draws = np.unique(drawn, return_counts=True)
         targets, rivals = (
             Summand(self._item_rows, items, random.random(len(items)) < self._hide_items[items])
             for items in (self._items[places].astype(np.int64), distinct)
         )
         log_draws = np.log(draws / (_RIVALS * self._chances[rivals.chosen])).astype(np.float32)
-        return Draw(spans, parts, owners, sequences.importance[self._events[places]], targets, rivals, log_draws)
+        return Draw(
+            spans,
+            parts,
+            owners,
+            sequences.importance[self._events[places]],
+            targets,
+            rivals,
+            log_draws,
+        )
 
     def learn(self, step: Draw, slots: np.ndarray) -> float:
         """Take one step, and give the loss before it. `slots` is scratch: -1 for each item."""
-        (queries, _), (targets, target_weights) = self._sums(*step.query_parts), self._sums(step.targets)
+        (queries, _), (targets, target_weights) = (
+            self._sums(*step.query_parts),
+            self._sums(step.targets),
+        )
         rivals, rival_weights = self._sums(step.rivals)
         odds = queries @ rivals.T
         slots[step.rivals.chosen] = np.arange(len(rivals))
@@ -165,7 +214,14 @@ class SoftmaxTrainer:
         totals = np.exp(odds, out=odds).sum(axis=1)
         slopes, shares = np.zeros_like(queries), np.zeros(len(queries), np.float32)
         loss = target_slopes(
-            queries, step.owners, step.importance, peaks + np.log(totals), targets, target_weights, slopes, shares
+            queries,
+            step.owners,
+            step.importance,
+            peaks + np.log(totals),
+            targets,
+            target_weights,
+            slopes,
+            shares,
         )
         odds *= (shares / totals)[:, None]
         slopes += odds @ rivals
@@ -178,11 +234,16 @@ class SoftmaxTrainer:
 
     def _sums(self, *parts: Summand) -> tuple[np.ndarray, np.ndarray]:
         size = len(parts[0].chosen)
-        sums, weights = np.zeros((size, self.vectors.shape[1]), np.float32), np.zeros(size, np.float32)
+        sums, weights = (
+            np.zeros((size, self.vectors.shape[1]), np.float32),
+            np.zeros(size, np.float32),
+        )
         for part in parts:
             add_rows(*part, self.vectors, self.scalars, sums, weights)
         return sums, weights
 
-    def _descend(self, part: Summand, sum_slopes: np.ndarray, weight_slopes: np.ndarray, uses: np.ndarray) -> None:
+    def _descend(
+        self, part: Summand, sum_slopes: np.ndarray, weight_slopes: np.ndarray, uses: np.ndarray
+    ) -> None:
         rate, l2 = float(self.settings["learning_rate"]), float(self.settings["l2"])
         descend(*part, self.vectors, self.scalars, sum_slopes, weight_slopes, uses, rate, l2)

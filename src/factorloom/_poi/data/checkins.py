@@ -36,7 +36,9 @@ class Checkins:
         min_user_places: int = 0,
     ) -> "Checkins":
         """Those from one local day to another, less places with few check-ins, and then users with few places."""
-        visits, steps = prepare(self._visits, Filters(since, until, min_place_checkins, min_user_places))
+        visits, steps = prepare(
+            self._visits, Filters(since, until, min_place_checkins, min_user_places)
+        )
         announce(steps)
         return Checkins(visits)
 
@@ -51,7 +53,9 @@ class Checkins:
 
     def __repr__(self) -> str:
         visits = self._visits
-        return f"<Checkins: {len(visits):,} by {visits.n_users:,} users at {visits.n_places:,} places>"
+        return (
+            f"<Checkins: {len(visits):,} by {visits.n_users:,} users at {visits.n_places:,} places>"
+        )
 
     def describe(self) -> dict[str, Any]:
         """What was read: the counts, the column of each role, the time zone rule and what was dropped."""
@@ -101,4 +105,8 @@ def read_checkins(
         header: Whether `source` has one, if that is not recognised. With none, the columns are `1`, `2` and so on.
     """
     options = ReadOptions(encoding, format, decimal, date_order, sheet, header)
-    return Checkins(read_visits(source, friends, places, checked_columns(columns), timezone, h3_resolution, options))
+    return Checkins(
+        read_visits(
+            source, friends, places, checked_columns(columns), timezone, h3_resolution, options
+        )
+    )

@@ -18,10 +18,14 @@ def distance_km(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def points_km(coordinates: np.ndarray) -> np.ndarray:
     """Positions in space, in km from the Earth's centre. Straight distances rank as great-circle ones do."""
     lat, lon = np.moveaxis(np.radians(coordinates), -1, 0)
-    return EARTH_RADIUS_KM * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
+    return EARTH_RADIUS_KM * np.stack(
+        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1
+    )
 
 
-def nearest_places(coordinates: np.ndarray, count: int, threads: int | None) -> tuple[np.ndarray, ...]:
+def nearest_places(
+    coordinates: np.ndarray, count: int, threads: int | None
+) -> tuple[np.ndarray, ...]:
     """Each located place, its `count` nearest others, and the distances in km: three flat arrays."""
     from scipy.spatial import cKDTree
 

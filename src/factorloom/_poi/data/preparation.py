@@ -46,7 +46,9 @@ def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, An
 
     def keep(rows: np.ndarray, step: str, flag: str) -> Visits:
         if not rows.any():
-            raise InputError(f"none of the {len(rows):,} check-ins is left after keeping {step}; change {flag}")
+            raise InputError(
+                f"none of the {len(rows):,} check-ins is left after keeping {step}; change {flag}"
+            )
         kept = visits.take(rows).compact()
         steps.append({"step": step, **counts(kept)})
         return kept
@@ -66,7 +68,9 @@ def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, An
 def announce(steps: list[dict[str, Any]]) -> None:
     """Say what each filter left, if there was one."""
     for step in steps[1:]:
-        sizes = "{checkins:,} check-ins, {users:,} users, {places:,} places, density {density:.2e}".format(**step)
+        sizes = "{checkins:,} check-ins, {users:,} users, {places:,} places, density {density:.2e}".format(
+            **step
+        )
         notice(f"Kept {step['step']}: {sizes}")
 
 
@@ -83,8 +87,12 @@ def local_times(visits: Visits) -> np.ndarray:
     """What the local clock and calendar showed at each dated check-in."""
     assert visits.time is not None and visits.weekday is not None
     day, second = np.divmod(visits.time, 86_400)
-    day += (visits.weekday - day) % 7 - 3  # The nearest day with that weekday; day 0 was a Thursday, weekday 3.
-    return (day * 86_400 + visits.minute.astype(np.int64) * 60 + second % 60).astype("datetime64[s]")
+    day += (
+        visits.weekday - day
+    ) % 7 - 3  # The nearest day with that weekday; day 0 was a Thursday, weekday 3.
+    return (day * 86_400 + visits.minute.astype(np.int64) * 60 + second % 60).astype(
+        "datetime64[s]"
+    )
 
 
 def _in_window(visits: Visits, filters: Filters) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from factorloom._query.ranking import UserQueries
+from factorloom._recommend.query.ranking import UserQueries
 
 ANY_MINUTE = ANY_DAY = -1
 
@@ -22,12 +22,20 @@ class Queries(UserQueries):
 
     @classmethod
     def of(
-        cls, user: ArrayLike, minute: ArrayLike, weekday: ArrayLike | None = None, time: ArrayLike = np.nan
+        cls,
+        user: ArrayLike,
+        minute: ArrayLike,
+        weekday: ArrayLike | None = None,
+        time: ArrayLike = np.nan,
     ) -> "Queries":
         """Queries from codes of any integer type. One minute, weekday or time may stand for all."""
         users = np.array(user, np.int32, ndmin=1)
         size, days = len(users), ANY_DAY if weekday is None else weekday
-        when = np.full(size, minute, np.int16), np.full(size, days, np.int8), np.full(size, time, np.float64)
+        when = (
+            np.full(size, minute, np.int16),
+            np.full(size, days, np.int8),
+            np.full(size, time, np.float64),
+        )
         return cls(users, *when, np.full((size, 2), np.nan), np.empty(size, object))
 
     def at(self, minute: np.ndarray) -> "Queries":

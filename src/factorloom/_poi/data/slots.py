@@ -46,7 +46,11 @@ class Slots:
     def of(self, visits: Visits) -> np.ndarray:
         """The slot of each check-in."""
         slot = self.of_day(visits.minute)
-        return slot + self.a_day * weekdays(visits, f"{self.count} slots cover a week") if self.weekly else slot
+        return (
+            slot + self.a_day * weekdays(visits, f"{self.count} slots cover a week")
+            if self.weekly
+            else slot
+        )
 
     def start(self, slot: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The minute at which each slot starts, and its weekday if the slots cover a week."""
@@ -60,7 +64,9 @@ def slot_counts(value: Any, *, several: bool) -> int | list[int]:
         check_number("slots", count, 1, DAYS * MINUTES_A_DAY)
     counts = list(dict.fromkeys(Slots(int(count)).count for count in values))
     if len(counts) != 1 and not (several and counts):
-        raise InputError(f"`slots` takes {'at least ' * several}one count in this model, not {value!r}")
+        raise InputError(
+            f"`slots` takes {'at least ' * several}one count in this model, not {value!r}"
+        )
     return counts if several else counts[0]
 
 

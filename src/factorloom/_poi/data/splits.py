@@ -9,7 +9,7 @@ from factorloom._metrics import ranking
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.visits import Visits
-from factorloom._query.ranking import Eligible, Ranking
+from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._search import holdout_cut
 from factorloom.errors import InputError
 
@@ -21,7 +21,9 @@ _HOURLY = Slots(24)
 class Ranks(Protocol):
     """Whatever lists places as a model does."""
 
-    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking: ...
+    def top(
+        self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
+    ) -> Ranking: ...
 
 
 def split_kind(visits: Visits, asked: str | None) -> str:
@@ -31,11 +33,15 @@ def split_kind(visits: Visits, asked: str | None) -> str:
     if asked not in SPLITS:
         raise InputError(f"`split` must be future or random, not {asked!r}")
     if asked == "future" and visits.time is None:
-        raise InputError("a future split needs dates, and these check-ins have only hours; use the random split")
+        raise InputError(
+            "a future split needs dates, and these check-ins have only hours; use the random split"
+        )
     return asked
 
 
-def split(visits: Visits, kind: str, seed: int = 0, share: float = HELD_OUT_SHARE) -> tuple[Visits, Visits]:
+def split(
+    visits: Visits, kind: str, seed: int = 0, share: float = HELD_OUT_SHARE
+) -> tuple[Visits, Visits]:
     """The check-ins to train on, and those held out: the latest, or all those at a share of each user's places."""
     future = split_kind(visits, kind) == "future"
     held = _latest(visits, share) if future else _at_random_places(visits, seed, share)
@@ -49,7 +55,9 @@ def _latest(visits: Visits, share: float) -> np.ndarray:
 
 
 def _at_random_places(visits: Visits, seed: int, share: float) -> np.ndarray:
-    pairs, pair = np.unique(visits.user.astype(np.int64) * visits.n_places + visits.place, return_inverse=True)
+    pairs, pair = np.unique(
+        visits.user.astype(np.int64) * visits.n_places + visits.place, return_inverse=True
+    )
     user = pairs // visits.n_places
     sizes = np.bincount(user)
     shuffled = np.argsort(user + np.random.default_rng(seed).random(len(pairs)) / 2)
@@ -100,7 +108,9 @@ class HeldOut:
     @property
     def eligible(self) -> Eligible:
         """Places seen in training that the user has not visited there."""
-        return Eligible(self.train.counts, np.bincount(self.train.place, minlength=self.train.n_places) > 0)
+        return Eligible(
+            self.train.counts, np.bincount(self.train.place, minlength=self.train.n_places) > 0
+        )
 
     def sample(self, at_most: int, seed: int = 0) -> "HeldOut":
         """The same with no more than this many of the queries."""
@@ -109,7 +119,13 @@ class HeldOut:
         kept = np.random.default_rng(seed).permutation(len(self)) < at_most
         answers = kept[self.true_query]
         query, place = (np.cumsum(kept) - 1)[self.true_query[answers]], self.true_place[answers]
-        return replace(self, queries=self.queries[kept], slot=self.slot[kept], true_query=query, true_place=place)
+        return replace(
+            self,
+            queries=self.queries[kept],
+            slot=self.slot[kept],
+            true_query=query,
+            true_place=place,
+        )
 
     def lists(self, model: Ranks, k: int = 10, threads: int | None = None) -> np.ndarray:
         """The first k places for each query, from a model that was fitted on `train`."""

@@ -16,10 +16,18 @@ LATEST_TIME = 2**40
 
 def visits_to_contents(visits: Visits) -> Contents:
     """Each place keeps one position; the check-ins' own coordinates are not saved."""
-    meta = {name: getattr(visits, name) for name in ("timezone", "monday", "roles", "columns", "dropped")}
-    arrays = {name: getattr(visits, name) for name in ("user", "place", "minute", "weekday", "time", "friends")}
+    meta = {
+        name: getattr(visits, name)
+        for name in ("timezone", "monday", "roles", "columns", "dropped")
+    }
+    arrays = {
+        name: getattr(visits, name)
+        for name in ("user", "place", "minute", "weekday", "time", "friends")
+    }
     for name in ("user_ids", "place_ids", *_LABELS):
-        arrays[name] = None if (texts := getattr(visits, name)) is None else pack_texts(texts.to_list())
+        arrays[name] = (
+            None if (texts := getattr(visits, name)) is None else pack_texts(texts.to_list())
+        )
     arrays["coordinates"] = visits.place_coordinates
     arrays["public"] = None if visits.place_public is None else visits.place_public.astype(np.uint8)
     return Contents(meta, {name: array for name, array in arrays.items() if array is not None})
@@ -39,7 +47,9 @@ def visits_from_contents(contents: Contents) -> Visits:
         raise ValueError("there is no check-in, or an id is missing or repeated")
     if any(len(label) != len(places) for label in labels.values()):
         raise ValueError("the places' labels do not match the places")
-    if (abs(coordinates) > (90, 180)).any() or (time is not None and (abs(time / LATEST_TIME) > 1).any()):
+    if (abs(coordinates) > (90, 180)).any() or (
+        time is not None and (abs(time / LATEST_TIME) > 1).any()
+    ):
         raise ValueError("a coordinate or time is out of range")
     if contents.meta["monday"] not in (0, 1):
         raise ValueError("weekdays are numbered from neither 0 nor 1")
@@ -52,7 +62,9 @@ def visits_from_contents(contents: Contents) -> Visits:
         contents.indices("weekday", np.int8, rows, below=DAYS) if has("weekday") else None,
         time,
         listed_coordinates=coordinates,
-        place_public=contents.array("public", np.uint8, len(places)).astype(bool) if has("public") else None,
+        place_public=contents.array("public", np.uint8, len(places)).astype(bool)
+        if has("public")
+        else None,
         friends=contents.indices("friends", np.int32, None, 2, below=len(users)),
         timezone=check_timezone(contents.meta["timezone"]),
         monday=int(contents.meta["monday"]),

@@ -11,7 +11,13 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _ROW_FIELDS = ("user", "place", "minute", "weekday", "time", "coordinates")
-_PLACE_FIELDS = ("place_names", "place_categories", "place_zones", "listed_coordinates", "place_public")
+_PLACE_FIELDS = (
+    "place_names",
+    "place_categories",
+    "place_zones",
+    "listed_coordinates",
+    "place_public",
+)
 PLACE_FACTS = pl.Schema(
     dict.fromkeys(("place", "name", "category"), pl.String())
     | {"lat": pl.Float64(), "lon": pl.Float64(), "public": pl.Boolean()}
@@ -30,24 +36,38 @@ class Visits:
     place: np.ndarray  # int32
     minute: np.ndarray  # int16: the minute of the local day, 0 to 1439.
     weekday: np.ndarray | None = None  # int8: the local weekday, Monday being 0.
-    time: np.ndarray | None = None  # int64: seconds since 1970. A time with no zone is read as if it were UTC.
-    coordinates: np.ndarray | None = None  # float64, rows × (lat, lon): the check-in's own, NaN where it has none.
+    time: np.ndarray | None = (
+        None  # int64: seconds since 1970. A time with no zone is read as if it were UTC.
+    )
+    coordinates: np.ndarray | None = (
+        None  # float64, rows × (lat, lon): the check-in's own, NaN where it has none.
+    )
 
     # One item for each place; null or NaN where unknown.
     place_names: pl.Series | None = None
     place_categories: pl.Series | None = None
     place_zones: pl.Series | None = None  # Such as America/New_York; used where `timezone` is auto.
-    listed_coordinates: np.ndarray | None = None  # float64, places × (lat, lon): from a file of places.
-    place_public: np.ndarray | None = None  # bool: it may be shown to anyone, however few have been there.
-    unvisited: pl.DataFrame | None = None  # PLACE_FACTS of the listed places that have no check-in, and so no code.
+    listed_coordinates: np.ndarray | None = (
+        None  # float64, places × (lat, lon): from a file of places.
+    )
+    place_public: np.ndarray | None = (
+        None  # bool: it may be shown to anyone, however few have been there.
+    )
+    unvisited: pl.DataFrame | None = (
+        None  # PLACE_FACTS of the listed places that have no check-in, and so no code.
+    )
 
     # int32, links × 2: each friendship once, the lower code first.
     friends: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
     timezone: str = "auto"  # The rule that made times local: auto, UTC or Area/City.
-    monday: int = 0  # The number that the weekday column gave to Monday; queries are read the same way.
+    monday: int = (
+        0  # The number that the weekday column gave to Monday; queries are read the same way.
+    )
     roles: dict[str, str] = field(default_factory=dict)  # The column that played each role.
     columns: tuple[str, ...] = ()  # Every column of the source, in order.
-    dropped: dict[str, int] = field(default_factory=dict)  # Rows and links left out, counted by reason.
+    dropped: dict[str, int] = field(
+        default_factory=dict
+    )  # Rows and links left out, counted by reason.
     digest: int | None = None  # Of the source's rows, as long as these are all of them.
 
     def __len__(self) -> int:
@@ -84,7 +104,10 @@ class Visits:
         if not (floods := np.flatnonzero(counts > max(100, 10 * usual))).size:
             return self
         keep = np.ones(len(self), bool)
-        users, places = np.searchsorted(self.counts.indptr, floods, "right") - 1, self.counts.indices[floods]
+        users, places = (
+            np.searchsorted(self.counts.indptr, floods, "right") - 1,
+            self.counts.indices[floods],
+        )
         for user, place in zip(users, places, strict=True):
             rows = np.flatnonzero((self.user == user) & (self.place == place))
             keep[rows] = False
@@ -96,9 +119,13 @@ class Visits:
         """Places × (lat, lon): the listed position, else the middle one of these rows' own, else NaN."""
         found = np.full((self.n_places, 2), np.nan)
         if self.coordinates is not None:
-            rows = pl.DataFrame({"place": self.place, "lat": self.coordinates[:, 0], "lon": self.coordinates[:, 1]})
+            rows = pl.DataFrame(
+                {"place": self.place, "lat": self.coordinates[:, 0], "lon": self.coordinates[:, 1]}
+            )
             # An observed value, since a mean of longitudes is wrong across the date line.
-            middle = rows.drop_nans().group_by("place").agg(pl.col("lat", "lon").quantile(0.5, "lower"))
+            middle = (
+                rows.drop_nans().group_by("place").agg(pl.col("lat", "lon").quantile(0.5, "lower"))
+            )
             found[middle["place"].to_numpy()] = middle.select("lat", "lon").to_numpy()
         if self.listed_coordinates is not None:
             found = np.where(np.isnan(self.listed_coordinates), found, self.listed_coordinates)
@@ -115,7 +142,10 @@ class Visits:
 
     def compact(self) -> "Visits":
         """The same rows without the users and places that have no check-in. Codes change, and keep their order."""
-        used = np.bincount(self.user, minlength=self.n_users), np.bincount(self.place, minlength=self.n_places)
+        used = (
+            np.bincount(self.user, minlength=self.n_users),
+            np.bincount(self.place, minlength=self.n_places),
+        )
         return self.only(used[0] > 0, used[1] > 0)
 
     def only(self, kept_users: np.ndarray, kept_places: np.ndarray) -> "Visits":
@@ -148,7 +178,9 @@ class Visits:
         )
 
     def _picked(self, names: tuple[str, ...], index: np.ndarray) -> dict[str, Any]:
-        return {name: values[index] for name in names if (values := getattr(self, name)) is not None}
+        return {
+            name: values[index] for name in names if (values := getattr(self, name)) is not None
+        }
 
 
 def label_of(place: str | None, name: str | None, category: str | None) -> str:

@@ -16,7 +16,9 @@ def social_graph(visits: Visits, friend_share: float = 0.5) -> csr_array:
     first, second = np.ascontiguousarray(visits.friends.T)
     friends = _symmetric(first, second, np.ones(len(first)), visits.n_users)
     of_friends, of_places = (_jaccard(sets, first, second) for sets in (friends, visits.counts))
-    return _symmetric(first, second, friend_share * of_friends + (1 - friend_share) * of_places, visits.n_users)
+    return _symmetric(
+        first, second, friend_share * of_friends + (1 - friend_share) * of_places, visits.n_users
+    )
 
 
 def spatial_graph(

@@ -11,7 +11,9 @@ _MOST_POWER = 4
 
 def visitors_by_hour(visits: Visits) -> csr_array:
     """Places × hours: how many different users came."""
-    keys = np.unique((visits.place.astype(np.int64) * HOURS + visits.hour) * visits.n_users + visits.user)
+    keys = np.unique(
+        (visits.place.astype(np.int64) * HOURS + visits.hour) * visits.n_users + visits.user
+    )
     cells = np.divmod(keys // visits.n_users, HOURS)
     return csr_array((np.ones(len(keys), np.float32), cells), shape=(visits.n_places, HOURS))
 
@@ -19,10 +21,14 @@ def visitors_by_hour(visits: Visits) -> csr_array:
 def nearby_slots(spread: float, count: int = HOURS) -> np.ndarray:
     """Slots × slots: a bell curve around the clock, whose deviation is `spread` slots and whose peak is 1."""
     apart = np.abs(np.arange(count) - np.arange(count)[:, None])
-    return np.exp(-0.5 * (np.minimum(apart, count - apart) / max(spread, 1e-3)) ** 2).astype(np.float32)
+    return np.exp(-0.5 * (np.minimum(apart, count - apart) / max(spread, 1e-3)) ** 2).astype(
+        np.float32
+    )
 
 
-def hour_lift(visits: Visits, power: float = 1.0, spread: float = 1.5, prior: float = 10.0) -> np.ndarray:
+def hour_lift(
+    visits: Visits, power: float = 1.0, spread: float = 1.5, prior: float = 10.0
+) -> np.ndarray:
     """Hours × places: the lift of each place's visitors, to a power."""
     lift = lift_of_counts(visitors_by_hour(visits), spread, prior)
     lift **= min(power, _MOST_POWER)

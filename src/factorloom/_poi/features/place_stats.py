@@ -11,13 +11,15 @@ from factorloom._poi.features.graphs import social_graph
 from factorloom._poi.features.histories import LATELY, Histories, TimeScale
 from factorloom._poi.features.hours import HOURS, lift_of_counts, visitors_by_hour
 from factorloom._poi.features.kernels import NEAR_KM
-from factorloom._query.sparse import scaled_rows
+from factorloom._recommend.query.sparse import scaled_rows
 
 _DAY = 86_400
 _OUTING_SECONDS, _OUTING_STEPS = 6 * 3600, 3
 _LEAST_FOLLOWING = 1e-3  # So no place has more than a thousand that follow it.
 _AREA_KM, _GRIDS = 0.7, 8
-_GRID_STEP = np.array([0.8191725, 0.6710436, 0.5497005])  # Its multiples spread evenly over the unit cube.
+_GRID_STEP = np.array(
+    [0.8191725, 0.6710436, 0.5497005]
+)  # Its multiples spread evenly over the unit cube.
 _NEIGHBOURS = 16
 
 
@@ -45,7 +47,9 @@ class PlaceStats:
     @cached_property
     def casual_visitors(self) -> np.ndarray:
         """The mean of 1 / the number of places that its visitors have."""
-        return (self._sums(1 / self.histories.sizes[self.histories.user]) + 0.03) / (self.visitors + 1)
+        return (self._sums(1 / self.histories.sizes[self.histories.user]) + 0.03) / (
+            self.visitors + 1
+        )
 
     @cached_property
     def new_visitors_lately(self) -> np.ndarray:
@@ -56,9 +60,13 @@ class PlaceStats:
         """All such days, and the same with old ones faded. One crowded event makes a single day."""
         assert self.time_scale and self.visits.time is not None
         days = (self.time_scale.now - self.visits.time[self.histories.firsts]) // _DAY
-        day, place = np.divmod(np.unique(days * self.visits.n_places + self.histories.place), self.visits.n_places)
+        day, place = np.divmod(
+            np.unique(days * self.visits.n_places + self.histories.place), self.visits.n_places
+        )
         faded = np.exp(-day * (_DAY / self.time_scale.unit / 0.7))
-        return np.bincount(place, None, self.visits.n_places), np.bincount(place, faded, self.visits.n_places)
+        return np.bincount(place, None, self.visits.n_places), np.bincount(
+            place, faded, self.visits.n_places
+        )
 
     @cached_property
     def age(self) -> np.ndarray:
@@ -79,8 +87,12 @@ class PlaceStats:
             before, after = slice(None, -step), slice(step, None)
             made = (user[before] == user[after]) & (time[after] - time[before] < _OUTING_SECONDS)
             rows = np.flatnonzero(made & (place[before] != place[after]))
-            pairs, pair = np.unique(place[rows].astype(np.int64) * size + place[rows + step], return_inverse=True)
-            users = np.bincount(np.unique(pair * visits.n_users + user[rows]) // visits.n_users)  # Each counts once.
+            pairs, pair = np.unique(
+                place[rows].astype(np.int64) * size + place[rows + step], return_inverse=True
+            )
+            users = np.bincount(
+                np.unique(pair * visits.n_users + user[rows]) // visits.n_users
+            )  # Each counts once.
             ends = tuple(end.astype(np.int32) for end in np.divmod(pairs, size))
             moves += csr_array(((users / step).astype(np.float32), ends), shape=(size, size))
         moves += moves.T
@@ -96,7 +108,10 @@ class PlaceStats:
     @cached_property
     def friendships(self) -> csr_array:
         links, size = self.visits.friends, self.visits.n_users
-        once = csr_array((np.ones(len(links), np.float32), tuple(np.ascontiguousarray(links.T))), shape=(size, size))
+        once = csr_array(
+            (np.ones(len(links), np.float32), tuple(np.ascontiguousarray(links.T))),
+            shape=(size, size),
+        )
         return once + once.T
 
     @cached_property
@@ -118,14 +133,18 @@ class PlaceStats:
     @cached_property
     def first_visit_lift(self) -> np.ndarray:
         cells = self.histories.place, self.visits.hour[self.histories.firsts].astype(np.int32)
-        counts = csr_array((np.ones(len(cells[0]), np.float32), cells), shape=(self.visits.n_places, HOURS))
+        counts = csr_array(
+            (np.ones(len(cells[0]), np.float32), cells), shape=(self.visits.n_places, HOURS)
+        )
         return lift_of_counts(counts, 1.5, 10.0)
 
     @cached_property
     def category(self) -> np.ndarray:
         """A code for each place. Those with no category share one."""
         assert self.visits.place_categories is not None
-        return self.visits.place_categories.fill_null("").rank("dense").to_numpy().astype(np.int32) - 1
+        return (
+            self.visits.place_categories.fill_null("").rank("dense").to_numpy().astype(np.int32) - 1
+        )
 
     @cached_property
     def in_category(self) -> csr_array:
@@ -165,9 +184,13 @@ class PlaceStats:
         """Places × places: each one's nearest few, by closeness and visitors."""
         place, other, km = nearest_places(self.visits.place_coordinates, _NEIGHBOURS, self._threads)
         weights = np.sqrt(self.visitors[other]) / (1 + (km / NEAR_KM) ** 2)
-        return csr_array((weights.astype(np.float32), (place, other)), shape=(self.visits.n_places,) * 2)
+        return csr_array(
+            (weights.astype(np.float32), (place, other)), shape=(self.visits.n_places,) * 2
+        )
 
 
 def _membership(group: np.ndarray) -> csr_array:
     """Items × groups, with a single 1 in each row."""
-    return csr_array((np.ones(len(group), np.float32), group, np.arange(len(group) + 1, dtype=np.int32)))
+    return csr_array(
+        (np.ones(len(group), np.float32), group, np.arange(len(group) + 1, dtype=np.int32))
+    )

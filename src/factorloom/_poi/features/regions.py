@@ -27,14 +27,18 @@ class Regions:
     log_weights: np.ndarray
 
     @classmethod
-    def fit(cls, coordinates: np.ndarray, visitors: np.ndarray, at_most: int, seed: int) -> "Regions":
+    def fit(
+        cls, coordinates: np.ndarray, visitors: np.ndarray, at_most: int, seed: int
+    ) -> "Regions":
         """Each located place counts once for each visitor. Regions that keep almost nobody are dropped."""
         used = (visitors > 0) & ~np.isnan(coordinates).any(axis=1)
         points, visitors = points_km(coordinates[used]), visitors[used].astype(np.float64)
         count = min(max(at_most, 1), len(points))
         if not count:
             return cls(np.zeros((0, 3)), np.zeros(0), np.zeros(0))
-        first = np.random.default_rng(seed).choice(len(points), count, replace=False, p=visitors / visitors.sum())
+        first = np.random.default_rng(seed).choice(
+            len(points), count, replace=False, p=visitors / visitors.sum()
+        )
         regions = cls(points[first], np.full(count, _PRIOR_VARIANCE), np.zeros(count))
         for _ in range(_ROUNDS):
             near = regions._nearest(points)
@@ -65,9 +69,15 @@ class Regions:
         return np.einsum("ijk,ijk->ij", offsets, offsets)
 
     def _shares(self, squares: np.ndarray, near: np.ndarray) -> np.ndarray:
-        return softmax((self.log_weights - np.log(self.variances))[near] - squares / (2 * self.variances[near]), axis=1)
+        return softmax(
+            (self.log_weights - np.log(self.variances))[near]
+            - squares / (2 * self.variances[near]),
+            axis=1,
+        )
 
-    def _step(self, points: np.ndarray, visitors: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, "Regions"]:
+    def _step(
+        self, points: np.ndarray, visitors: np.ndarray, near: np.ndarray
+    ) -> tuple[np.ndarray, "Regions"]:
         """The visitors that each region has, and the regions that best explain them."""
         squares = self._squares(points, near)
         mass = self._shares(squares, near) * visitors[:, None]
@@ -76,13 +86,21 @@ class Regions:
             return np.bincount(near.ravel(), values.ravel(), len(self))
 
         sizes = total(mass) + 1e-9
-        centres = (np.stack([total(mass * axis[:, None]) for axis in points.T]) + 1e-9 * self.centres.T).T
+        centres = (
+            np.stack([total(mass * axis[:, None]) for axis in points.T]) + 1e-9 * self.centres.T
+        ).T
         centres /= sizes[:, None]
-        scatter = np.maximum(total(mass * squares) - sizes * np.square(centres - self.centres).sum(axis=1), 0)
-        return sizes, Regions(centres, (scatter / 2 + _PRIOR_VARIANCE) / (sizes + 1), _stick_breaking(sizes))
+        scatter = np.maximum(
+            total(mass * squares) - sizes * np.square(centres - self.centres).sum(axis=1), 0
+        )
+        return sizes, Regions(
+            centres, (scatter / 2 + _PRIOR_VARIANCE) / (sizes + 1), _stick_breaking(sizes)
+        )
 
     def contents(self) -> Contents:
-        return Contents(arrays={"regions": np.column_stack([self.centres, self.variances, self.log_weights])})
+        return Contents(
+            arrays={"regions": np.column_stack([self.centres, self.variances, self.log_weights])}
+        )
 
     @classmethod
     def from_contents(cls, contents: Contents) -> "Regions":

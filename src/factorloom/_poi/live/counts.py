@@ -19,10 +19,17 @@ X, Y, Z, VISITORS, SEEN_DAY = range(5)  # The rows of `Tables.map`.
 
 _LATEST = 16  # The clock shows the earliest of this many latest times, so a few wrong dates cannot move it.
 _LINKS = [(name, "i4") for name in ("earlier", "later", "earlier_here")]
-CHECKIN = np.dtype([("time", "i8"), ("user", "i4"), ("place", "i4"), *_LINKS, ("minute", "i2"), ("weekday", "i2")])
+CHECKIN = np.dtype(
+    [("time", "i8"), ("user", "i4"), ("place", "i4"), *_LINKS, ("minute", "i2"), ("weekday", "i2")]
+)
 PLACE = np.dtype(
-    [(name, "f8") for name in ("seen", "trend", "buzz", "newcomers")]  # The last three have faded until `seen`.
-    + [(name, "i4") for name in ("latest", "category", "visits", "visitors", "at_weekends", "stays")]
+    [
+        (name, "f8") for name in ("seen", "trend", "buzz", "newcomers")
+    ]  # The last three have faded until `seen`.
+    + [
+        (name, "i4")
+        for name in ("latest", "category", "visits", "visitors", "at_weekends", "stays")
+    ]
 )
 
 
@@ -35,7 +42,9 @@ class Tables(NamedTuple):
     hours: np.ndarray  # Places × 24: check-ins.
     map: np.ndarray  # For a scan of all places: each one's position in km, visitors, and day of its latest check-in.
     category_hours: np.ndarray  # Categories × 24, and a last row for all.
-    category_moves: np.ndarray  # Categories × categories: one check-in, and the user's next. Totals come last.
+    category_moves: (
+        np.ndarray
+    )  # Categories × categories: one check-in, and the user's next. Totals come last.
     latest_times: np.ndarray
 
 
@@ -77,7 +86,10 @@ class LiveCounts:
     def add_users(self, count: int) -> None:
         new = slice(self.n_users, self.n_users + count)
         if new.stop > len(self.tables.latest):
-            latest, sizes = enlarged(self.tables.latest, new.stop), enlarged(self.tables.sizes, new.stop)
+            latest, sizes = (
+                enlarged(self.tables.latest, new.stop),
+                enlarged(self.tables.sizes, new.stop),
+            )
             self.tables = self.tables._replace(latest=latest, sizes=sizes)
         self.tables.latest[new], self.n_users = NONE, new.stop
 
@@ -121,11 +133,16 @@ def enlarged(array: np.ndarray, size: int) -> np.ndarray:
     return larger
 
 
-def records(user: Any, place: Any, time: np.ndarray | None, minute: np.ndarray, weekday: Any) -> np.ndarray:
+def records(
+    user: Any, place: Any, time: np.ndarray | None, minute: np.ndarray, weekday: Any
+) -> np.ndarray:
     """Columns as CHECKIN records. Undated check-ins all have the time 0."""
     checkins = np.zeros(len(place), CHECKIN)
     checkins["user"], checkins["place"], checkins["minute"] = user, place, minute
-    checkins["time"], checkins["weekday"] = 0 if time is None else time, 0 if weekday is None else weekday
+    checkins["time"], checkins["weekday"] = (
+        0 if time is None else time,
+        0 if weekday is None else weekday,
+    )
     return checkins
 
 
@@ -153,7 +170,9 @@ def _slot_of(tables: Tables, user: int, place: int) -> int:
 @bare_kernel
 def _rehash(tables: Tables, rows: np.ndarray) -> None:
     for row in rows:
-        tables.firsts[_slot_of(tables, tables.checkins[row]["user"], tables.checkins[row]["place"])] = row
+        tables.firsts[
+            _slot_of(tables, tables.checkins[row]["user"], tables.checkins[row]["place"])
+        ] = row
 
 
 @bare_kernel
@@ -166,7 +185,9 @@ def _count(tables: Tables, start: int, stop: int) -> None:
         for position in range(_LATEST):
             if tables.latest_times[position] < tables.latest_times[earliest]:
                 earliest = position
-        tables.latest_times[earliest] = max(tables.latest_times[earliest], tables.checkins[row]["time"])
+        tables.latest_times[earliest] = max(
+            tables.latest_times[earliest], tables.checkins[row]["time"]
+        )
 
 
 @inline
@@ -184,9 +205,16 @@ def _link_by_user(tables: Tables, row: int) -> None:
         checkins[later]["earlier"] = row
     if earlier != NONE:
         checkins[earlier]["later"] = row
-    for first, second, change in ((earlier + 0, later + 0, -1), (earlier + 0, row, 1), (row, later + 0, 1)):
+    for first, second, change in (
+        (earlier + 0, later + 0, -1),
+        (earlier + 0, row, 1),
+        (row, later + 0, 1),
+    ):
         if first != NONE and second != NONE:
-            origin, target = tables.places[checkins[first]["place"]], tables.places[checkins[second]["place"]]
+            origin, target = (
+                tables.places[checkins[first]["place"]],
+                tables.places[checkins[second]["place"]],
+            )
             if checkins[first]["place"] == checkins[second]["place"]:
                 origin["stays"] += change
             else:
@@ -231,7 +259,9 @@ def _tally(tables: Tables, row: int) -> None:
         if first == NONE:
             place["visitors"] += 1
         else:
-            place["newcomers"] -= np.exp((tables.checkins[first]["time"] / DAY - place["seen"]) / NEWCOMER_DAYS)
+            place["newcomers"] -= np.exp(
+                (tables.checkins[first]["time"] / DAY - place["seen"]) / NEWCOMER_DAYS
+            )
     place["visits"] += 1
     place["at_weekends"] += checkin["weekday"] >= SATURDAY
     tables.hours[code, hour] += 1

@@ -9,10 +9,12 @@ import polars as pl
 from factorloom._poi.data.homes import are_homes
 from factorloom._poi.data.visits import PLACE_FACTS, Visits, label_of
 from factorloom._poi.live.counts import enlarged
-from factorloom._query.catalog import texts_at
-from factorloom._query.privacy import is_shared
+from factorloom._recommend.privacy import is_shared
+from factorloom._recommend.query.catalog import texts_at
 
-PlaceRow = tuple[str, str | None, str | None, float | None, float | None, bool]  # As in PLACE_FACTS.
+PlaceRow = tuple[
+    str, str | None, str | None, float | None, float | None, bool
+]  # As in PLACE_FACTS.
 _FACTS = np.dtype([("position", "f8", 2), ("category", "i4"), ("public", "?"), ("home", "?")])
 
 
@@ -38,7 +40,9 @@ class Texts:
         return pl.Series([self[row] for row in rows.tolist()], dtype=pl.String)
 
     def to_list(self) -> list[str | None]:
-        return ([None] * self._size if self._fitted is None else self._fitted.to_list()) + self.later
+        return (
+            [None] * self._size if self._fitted is None else self._fitted.to_list()
+        ) + self.later
 
     def extend(self, texts: Sequence[str | None]) -> None:
         self.later += texts
@@ -62,14 +66,27 @@ class LivePlaces:
     def __init__(self, visits: Visits) -> None:
         self.n_fitted = size = visits.n_places
         self.ids = Ids(visits.place_ids, size)
-        self.names, self.categories = Texts(visits.place_names, size), Texts(visits.place_categories, size)
+        self.names, self.categories = (
+            Texts(visits.place_names, size),
+            Texts(visits.place_categories, size),
+        )
         self.located = not np.isnan(visits.place_coordinates).all()
         self.category_codes: dict[str | None, int] = {None: 0}
-        if visits.place_categories is not None:  # The commonest get the lowest codes, since only those are counted.
-            found = visits.place_categories.drop_nulls().alias("name").value_counts().sort("count", "name")
+        if (
+            visits.place_categories is not None
+        ):  # The commonest get the lowest codes, since only those are counted.
+            found = (
+                visits.place_categories.drop_nulls()
+                .alias("name")
+                .value_counts()
+                .sort("count", "name")
+            )
             self._coded(found["name"].reverse().to_list())
         self._facts = enlarged(np.zeros(0, _FACTS), size)
-        self.coordinates[:], self.category[:] = visits.place_coordinates, self._coded(self.categories.to_list())
+        self.coordinates[:], self.category[:] = (
+            visits.place_coordinates,
+            self._coded(self.categories.to_list()),
+        )
         self.public[:] = False if visits.place_public is None else visits.place_public
         self._facts["home"][:size] = are_homes(self.categories.to_list(), self.names.to_list())
         if visits.unvisited is not None:
@@ -90,7 +107,9 @@ class LivePlaces:
     def public(self) -> np.ndarray:
         return self._facts["public"][: len(self)]
 
-    def shared(self, visitors: np.ndarray, min_visitors: int, places: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def shared(
+        self, visitors: np.ndarray, min_visitors: int, places: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
         """Whether each of these places may be shown to people who have not been there, given its `visitors`."""
         homes = self._facts["home"][: len(self)]
         return is_shared(visitors, min_visitors, public=self.public[places], personal=homes[places])
@@ -115,8 +134,16 @@ class LivePlaces:
     def later(self) -> pl.DataFrame:
         """The places that were not in the fit."""
         new = slice(self.n_fitted, None)
-        columns = self.ids.later, self.names.later, self.categories.later, *self.coordinates[new].T, self.public[new]
+        columns = (
+            self.ids.later,
+            self.names.later,
+            self.categories.later,
+            *self.coordinates[new].T,
+            self.public[new],
+        )
         return pl.DataFrame(dict(zip(PLACE_FACTS, columns, strict=True)), PLACE_FACTS)
 
     def _coded(self, categories: Sequence[str | None]) -> list[int]:
-        return [self.category_codes.setdefault(name, len(self.category_codes)) for name in categories]
+        return [
+            self.category_codes.setdefault(name, len(self.category_codes)) for name in categories
+        ]

@@ -29,14 +29,22 @@ class Situation(NamedTuple):
     weekday: int
     time: float
     here: np.ndarray
-    history: np.ndarray  # CHECKIN records up to `time`, the latest first; the query's recent ones are among them.
+    history: (
+        np.ndarray
+    )  # CHECKIN records up to `time`, the latest first; the query's recent ones are among them.
     visited: np.ndarray  # The place of every check-in of theirs, whenever it was.
-    visible: np.ndarray | None = None  # One bool for each place: the user may know of it. None if all are.
+    visible: np.ndarray | None = (
+        None  # One bool for each place: the user may know of it. None if all are.
+    )
 
 
 class Live:
     def __init__(self, visits: Visits) -> None:
-        self.visits, self.users, self.places = visits, Ids(visits.user_ids, visits.n_users), LivePlaces(visits)
+        self.visits, self.users, self.places = (
+            visits,
+            Ids(visits.user_ids, visits.n_users),
+            LivePlaces(visits),
+        )
         self.changed_users: set[int] = set()  # Those with a check-in since the fit.
 
     @cached_property
@@ -47,14 +55,22 @@ class Live:
         return counts
 
     def empty_counts(self, room: int) -> LiveCounts:
-        return LiveCounts(len(self.users), points_km(self.places.coordinates), self.places.category, room)
+        return LiveCounts(
+            len(self.users), points_km(self.places.coordinates), self.places.category, room
+        )
 
     @property
     def later(self) -> np.ndarray:
         """The check-ins that came after the fit, in the order in which they were counted."""
-        return self.counts.tables.checkins[len(self.visits) : self.counts.size] if self.changed_users else _NO_CHECKINS
+        return (
+            self.counts.tables.checkins[len(self.visits) : self.counts.size]
+            if self.changed_users
+            else _NO_CHECKINS
+        )
 
-    def add(self, checkins: np.ndarray, users: Sequence[str] = (), places: Sequence[PlaceRow] = ()) -> None:
+    def add(
+        self, checkins: np.ndarray, users: Sequence[str] = (), places: Sequence[PlaceRow] = ()
+    ) -> None:
         """Take in CHECKIN records. Any new users and places get the next codes, in order."""
         counts, known = self.counts, len(self.places)
         if users:
@@ -62,33 +78,50 @@ class Live:
             counts.add_users(len(users))
         if places:
             self.places.add(places)
-            counts.add_places(points_km(self.places.coordinates[known:]), self.places.category[known:])
+            counts.add_places(
+                points_km(self.places.coordinates[known:]), self.places.category[known:]
+            )
         counts.add(checkins)
         self.changed_users.update(checkins["user"].tolist())
 
     def changed(self, users: np.ndarray) -> np.ndarray:
         """Which of these users the fit does not know as they now are."""
         changed = users >= self.visits.n_users
-        return changed | [user in self.changed_users for user in users.tolist()] if self.changed_users else changed
+        return (
+            changed | [user in self.changed_users for user in users.tolist()]
+            if self.changed_users
+            else changed
+        )
 
     def history(self, user: int) -> np.ndarray:
         return self.counts.history(user) if 0 <= user < len(self.users) else _NO_CHECKINS
 
     def friends(self, user: int) -> np.ndarray:
         links = self._friendships
-        return links.indices[links.indptr[user] : links.indptr[user + 1]] if user < links.shape[0] else _NO_FRIENDS
+        return (
+            links.indices[links.indptr[user] : links.indptr[user + 1]]
+            if user < links.shape[0]
+            else _NO_FRIENDS
+        )
 
     @cached_property
     def _friendships(self) -> csr_array:
-        links, size = np.vstack([self.visits.friends, self.visits.friends[:, ::-1]]), self.visits.n_users
-        return csr_array((np.ones(len(links), bool), tuple(np.ascontiguousarray(links.T))), shape=(size, size))
+        links, size = (
+            np.vstack([self.visits.friends, self.visits.friends[:, ::-1]]),
+            self.visits.n_users,
+        )
+        return csr_array(
+            (np.ones(len(links), bool), tuple(np.ascontiguousarray(links.T))), shape=(size, size)
+        )
 
     def situation(self, queries: Queries, row: int) -> Situation:
         """A time before all of the user's check-ins says only the hour and the weekday."""
         user, time, recent = int(queries.user[row]), float(queries.time[row]), queries.recent[row]
         history = self.history(user)
         if recent is not None:
-            stored = set(history[["time", "place"]].tolist()) if self.visits.time is not None else set()
+            stored = (
+                set(history[["time", "place"]].tolist()) if self.visits.time is not None else set()
+            )
             history = np.concatenate(
                 [recent[[key not in stored for key in recent[["time", "place"]].tolist()]], history]
             )

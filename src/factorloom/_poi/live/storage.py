@@ -17,7 +17,10 @@ _TEXTS = ("place", "name", "category")
 
 def live_to_contents(live: Live) -> Contents:
     places, later = live.places.later(), live.later
-    arrays = {name: np.ascontiguousarray(later[name]) for name in ("user", "place", "time", "minute", "weekday")}
+    arrays = {
+        name: np.ascontiguousarray(later[name])
+        for name in ("user", "place", "time", "minute", "weekday")
+    }
     arrays |= {f"{name}_texts": pack_texts(places[name].to_list()) for name in _TEXTS}
     arrays["coordinates"] = np.ascontiguousarray(live.places.coordinates[live.places.n_fitted :])
     arrays["public"] = live.places.public[live.places.n_fitted :].astype(np.uint8)
@@ -25,7 +28,9 @@ def live_to_contents(live: Live) -> Contents:
 
 
 def live_from_contents(contents: Contents, visits: Visits) -> Live:
-    users, ids, *labels = (unpack_texts(contents.arrays[f"{name}_texts"]) for name in ("user", *_TEXTS))
+    users, ids, *labels = (
+        unpack_texts(contents.arrays[f"{name}_texts"]) for name in ("user", *_TEXTS)
+    )
     coordinates = contents.array("coordinates", np.float64, len(ids), 2)
     public = contents.array("public", np.uint8, len(ids)).astype(bool)
     user = contents.indices("user", np.int32, None, below=visits.n_users + len(users))
@@ -53,13 +58,25 @@ def without_user(live: Live, user: int) -> tuple[Live, np.ndarray, np.ndarray]:
     visits, later, places = live.visits, live.later, live.places
     if (visits.user == user).all():
         raise InputError("this is the only user of the fit; delete the model instead")
-    own, users, kept = live.history(user)["place"], np.arange(len(live.users)) != user, np.ones(len(places), bool)
+    own, users, kept = (
+        live.history(user)["place"],
+        np.arange(len(live.users)) != user,
+        np.ones(len(places), bool),
+    )
     kept[own] = (live.counts.visitors[own] > 1) | places.public[own]
     fitted_users, fitted_places = users[: visits.n_users], kept[: visits.n_places]
-    rest = replace(visits, coordinates=None, listed_coordinates=visits.place_coordinates, unvisited=None)
+    rest = replace(
+        visits, coordinates=None, listed_coordinates=visits.place_coordinates, unvisited=None
+    )
     smaller = Live(rest.take(rest.user != user).only(fitted_users, fitted_places))
     smaller.places.add(places.later().filter(kept[visits.n_places :]).rows())
     if len(later := later[later["user"] != user]):
-        later["user"], later["place"] = (users.cumsum() - 1)[later["user"]], (kept.cumsum() - 1)[later["place"]]
-        smaller.add(later, [str(live.users[code]) for code in range(visits.n_users, len(users)) if code != user])
+        later["user"], later["place"] = (
+            (users.cumsum() - 1)[later["user"]],
+            (kept.cumsum() - 1)[later["place"]],
+        )
+        smaller.add(
+            later,
+            [str(live.users[code]) for code in range(visits.n_users, len(users)) if code != user],
+        )
     return smaller, fitted_users, fitted_places

@@ -13,8 +13,8 @@ from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.live.state import Live, Situation
 from factorloom._poi.params import checked_settings
-from factorloom._query.model import RankingModel
-from factorloom._query.ranking import Ranking
+from factorloom._recommend.query.model import RankingModel
+from factorloom._recommend.query.ranking import Ranking
 from factorloom._storage import Contents
 
 _MOST_COMPARED = 20
@@ -27,9 +27,13 @@ class FitContext:
     split: str = "random"  # The use to tune for, and so the kind of any inner hold-out.
     seed: int = 0
     threads: int | None = None
-    problem: Callable[..., Any] | None = None  # Stands in for the tensor engine's `Problem` in TenMF's final fit.
+    problem: Callable[..., Any] | None = (
+        None  # Stands in for the tensor engine's `Problem` in TenMF's final fit.
+    )
     min_visitors: int = 1  # The fewest that a place will need, to be listed to others.
-    next_visits: bool = True  # False if only `top` and `score` will be asked, which saves the ranker a head.
+    next_visits: bool = (
+        True  # False if only `top` and `score` will be asked, which saves the ranker a head.
+    )
 
 
 class Model(RankingModel[Queries, Visits]):
@@ -43,16 +47,24 @@ class Model(RankingModel[Queries, Visits]):
     """
 
     defaults: ClassVar[dict[str, Any]] = {}  # Every setting that the model has.
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {}  # The values worth trying, for the settings worth tuning.
+    grid: ClassVar[
+        dict[str, tuple[Any, ...]]
+    ] = {}  # The values worth trying, for the settings worth tuning.
     uses_friends: ClassVar[bool] = False
-    drops_rows: ClassVar[bool] = False  # Its state's arrays by user and by place are all named `users` and `places`.
-    tunes_itself: ClassVar[bool] = False  # It trains on inner hold-outs of its own, so a comparison adds no search.
+    drops_rows: ClassVar[bool] = (
+        False  # Its state's arrays by user and by place are all named `users` and `places`.
+    )
+    tunes_itself: ClassVar[bool] = (
+        False  # It trains on inner hold-outs of its own, so a comparison adds no search.
+    )
 
     visits: Visits  # The training check-ins.
 
     def __init__(self, **given: Any) -> None:
         self.given = checked_settings(given, self.defaults)
-        self.settings = self.defaults | self.given  # A model that chooses its settings writes them here.
+        self.settings = (
+            self.defaults | self.given
+        )  # A model that chooses its settings writes them here.
 
     def fit(self, visits: Visits, run: FitContext) -> Self:
         self.visits = visits
@@ -88,16 +100,23 @@ class Model(RankingModel[Queries, Visits]):
         """Why `top_next` listed each place; None if the model cannot say."""
         return None
 
-    def restricted(self, live: Live, users: np.ndarray, places: np.ndarray, run: FitContext) -> Self:
+    def restricted(
+        self, live: Live, users: np.ndarray, places: np.ndarray, run: FitContext
+    ) -> Self:
         """The model for `live`, which has lost some check-ins, and the users and places that these masks leave out.
 
         With `drops_rows`, the arrays of `state` lose those rows. Otherwise the model learns again.
         """
         model, state = type(self)(**self.given), self.state()
         model.settings, model.visits, model.live = dict(self.settings), live.visits, live
-        kept = {name: {"users": users, "places": places}.get(name.rpartition("/")[2]) for name in state.arrays}
+        kept = {
+            name: {"users": users, "places": places}.get(name.rpartition("/")[2])
+            for name in state.arrays
+        }
         if self.drops_rows:
-            state.arrays |= {name: state.arrays[name][rows] for name, rows in kept.items() if rows is not None}
+            state.arrays |= {
+                name: state.arrays[name][rows] for name, rows in kept.items() if rows is not None
+            }
             model.restore(state)
         else:
             model.learn(run)
@@ -119,7 +138,9 @@ class Model(RankingModel[Queries, Visits]):
         """Times measured in the fit. They are never saved."""
         return {}
 
-    def reasons_for_newcomer(self, history: Visits, query: Queries, places: np.ndarray) -> list[str]:
+    def reasons_for_newcomer(
+        self, history: Visits, query: Queries, places: np.ndarray
+    ) -> list[str]:
         """Why each place suits a new user's one query. By default, the visited place that is most like it."""
         visited = np.unique(history.place)[:_MOST_COMPARED]
         closest = visited[np.argmax([self.similarity(place)[places] for place in visited], axis=0)]

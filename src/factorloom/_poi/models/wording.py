@@ -17,7 +17,9 @@ def strongest(gains: np.ndarray, fact_of: Callable[[int], str | None]) -> str:
     order = np.argsort(-gains, kind="stable")
     strong = np.count_nonzero(gains > max(0, _LEAST_SHARE * gains.max()))
     said = list(islice(filter(None, map(fact_of, order[:strong].tolist())), _MOST_REASONS))
-    return "; ".join(said) or next(filter(None, map(fact_of, order[strong:].tolist())), "the best of those left")
+    return "; ".join(said) or next(
+        filter(None, map(fact_of, order[strong:].tolist())), "the best of those left"
+    )
 
 
 def counted(count: int, noun: str) -> str:
@@ -40,15 +42,23 @@ def nearness(km: float, origin: str) -> str | None:
     return f"{f'{max(10, round(km * 100) * 10)} m' if km < 0.995 else f'{km:.1f} km'} from {origin}"
 
 
-def closest(coordinates: np.ndarray, own: np.ndarray, place: int, label: Callable[[int], str]) -> str | None:
+def closest(
+    coordinates: np.ndarray, own: np.ndarray, place: int, label: Callable[[int], str]
+) -> str | None:
     if not len(own):
         return None
     distances = np.nan_to_num(distance_km(coordinates[own], coordinates[place]), nan=np.inf)
-    return nearness(float(distances.min()), f"{label(own[distances.argmin()])}, where you have been")
+    return nearness(
+        float(distances.min()), f"{label(own[distances.argmin()])}, where you have been"
+    )
 
 
 def of_kind(category: str | None, others: int) -> str | None:
-    return f"you have been to {counted(others, f'other {category} place')}" if category and others else None
+    return (
+        f"you have been to {counted(others, f'other {category} place')}"
+        if category and others
+        else None
+    )
 
 
 def friends(count: int) -> str | None:
@@ -64,4 +74,8 @@ def busy_now(by_hour: np.ndarray, hour: int, noun: str) -> str | None:
     """The share of a place's counts in this hour and the two beside it, if that is more than an even one."""
     share = by_hour.take([hour - 1, hour, hour + 1], mode="wrap").sum() / max(by_hour.sum(), 1)
     hours = f"{(hour - 1) % 24}:00 and {(hour + 2) % 24}:00"
-    return f"{share:.0%} of its {noun} are between {hours}" if share > 0.15 and by_hour.sum() >= 5 else None
+    return (
+        f"{share:.0%} of its {noun} are between {hours}"
+        if share > 0.15 and by_hour.sum() >= 5
+        else None
+    )

@@ -14,7 +14,11 @@ import polars as pl
 
 from factorloom._poi.data.reading.checkins import usable_rows, warn_of_dropped
 from factorloom._poi.data.reading.coordinates import false_positions, h3_cells, read_coordinates
-from factorloom._poi.data.reading.event_times import choose_time_roles, is_named_utc, read_event_times
+from factorloom._poi.data.reading.event_times import (
+    choose_time_roles,
+    is_named_utc,
+    read_event_times,
+)
 from factorloom._poi.data.reading.fit_columns import fitted_columns, later_roles, missing_fit_column
 from factorloom._poi.data.reading.local_time import minute_of, weekday_of, zone_of_offset
 from factorloom._poi.data.reading.roles import (
@@ -55,7 +59,9 @@ class ArrivalReader:
         self._binned = bool(visits.roles) and "place" not in visits.roles
         self._layouts: dict[tuple[Any, ...], Roles] = {}
 
-    def read(self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions) -> list[Arrival]:
+    def read(
+        self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions
+    ) -> list[Arrival]:
         names = _few_rows_columns(source) if not columns and options == _USUAL else None
         if names == ():
             return []
@@ -79,13 +85,19 @@ class ArrivalReader:
         roles = later_roles(table, roles, given, self._visits, is_update=self._whole)
         roles = choose_time_roles(table, roles, chosen)
         if self._binned and (self._whole or "lat" in roles):
-            roles = {role: column for role, column in roles.items() if role not in ("place", "name", "category")}
+            roles = {
+                role: column
+                for role, column in roles.items()
+                if role not in ("place", "name", "category")
+            }
         needs = ["lat", "lon"] if self._binned and "place" not in roles else ["place"]
         dated = "time" in roles or {"date", "hour"} <= roles.keys()
         if not dated and self._visits.time is not None and not self._whole:
             roles.pop("hour", None)
         if self._whole:
-            needs += ["user"] + ["time"] * (not dated and (self._visits.time is not None or "hour" not in roles))
+            needs += ["user"] + ["time"] * (
+                not dated and (self._visits.time is not None or "hour" not in roles)
+            )
             if not dated and self._visits.weekday is not None:
                 needs.append("weekday")
         if missing := [role for role in needs if role not in roles]:
@@ -117,7 +129,17 @@ class ArrivalReader:
         faults["with no coordinates"] = np.isnan(coordinates[:, 0]) & ("place" not in roles)
         keep, dropped = usable_rows(faults, batch)
         warn_of_dropped(dropped)
-        read: list[Any] = [user, place, wall, offset, zones, weekday, *coordinates.T, name, category]
+        read: list[Any] = [
+            user,
+            place,
+            wall,
+            offset,
+            zones,
+            weekday,
+            *coordinates.T,
+            name,
+            category,
+        ]
         columns = [pl.Series(column).filter(keep).to_list() for column in read]
         if "place" not in roles:
             columns[1] = self._cells_at(coordinates[keep])
@@ -127,7 +149,9 @@ class ArrivalReader:
         cells = {role: _cells(source, column) for role, column in roles.items()}
         size = len(next(iter(cells.values())))
 
-        def column(role: str, convert: Any, absent: Any = None, *, needed: bool = True) -> list[Any]:
+        def column(
+            role: str, convert: Any, absent: Any = None, *, needed: bool = True
+        ) -> list[Any]:
             values = [convert(cell) for cell in cells[role]] if role in cells else [absent] * size
             if len(values) != size or (needed and role in cells and None in values):
                 raise ValueError(role)
@@ -139,14 +163,34 @@ class ArrivalReader:
         elif is_named_utc(roles.get("time", "")):
             times = [(wall, 0.0 if math.isnan(offset) else offset) for wall, offset in times]
         lat, lon = column("lat", _plain_degrees, math.nan), column("lon", _plain_degrees, math.nan)
-        if any(north < -60 or north > 84 or north == east == 0 for north, east in zip(lat, lon, strict=True)):
+        if any(
+            north < -60 or north > 84 or north == east == 0
+            for north, east in zip(lat, lon, strict=True)
+        ):
             raise ValueError("lat")
-        place = column("place", text_of) if "place" in roles else self._cells_at(np.column_stack([lat, lon]))
+        place = (
+            column("place", text_of)
+            if "place" in roles
+            else self._cells_at(np.column_stack([lat, lon]))
+        )
         zones = column("offset", lambda cell: zone_of_offset(text_of(cell) or ""))
         weekday = column("weekday", lambda cell: weekday_of(cell, self._visits.monday), math.nan)
         labels = (column(role, text_of, needed=False) for role in ("name", "category"))
         wall, offset = zip(*times, strict=True)
-        return list(map(Arrival, column("user", text_of), place, wall, offset, zones, weekday, lat, lon, *labels))
+        return list(
+            map(
+                Arrival,
+                column("user", text_of),
+                place,
+                wall,
+                offset,
+                zones,
+                weekday,
+                lat,
+                lon,
+                *labels,
+            )
+        )
 
     def _cells_at(self, coordinates: np.ndarray) -> list[str]:
         from h3 import get_resolution
@@ -156,7 +200,11 @@ class ArrivalReader:
 
 def _few_rows_columns(source: Any) -> tuple[Any, ...] | None:
     """The names of the columns of a small table in memory, or none if it is empty. None for any other source."""
-    if isinstance(source, list) and len(source) <= _FEW_ROWS and all(isinstance(row, dict) for row in source):
+    if (
+        isinstance(source, list)
+        and len(source) <= _FEW_ROWS
+        and all(isinstance(row, dict) for row in source)
+    ):
         return tuple(dict.fromkeys(name for row in source for name in row))
     if isinstance(source, dict) and all(
         isinstance(cells, list) and len(cells) <= _FEW_ROWS for cells in source.values()

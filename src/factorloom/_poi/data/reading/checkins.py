@@ -11,7 +11,13 @@ from factorloom._poi.data.reading.digests import checkins_digest
 from factorloom._poi.data.reading.event_times import EventTimes, choose_time_roles, read_event_times
 from factorloom._poi.data.reading.local_time import check_timezone, fixed_zone, zones_at
 from factorloom._poi.data.reading.outliers import FAR_KM, mend_positions, stray_times
-from factorloom._poi.data.reading.roles import Roles, missing_role, open_events, require_finest_ids, require_given
+from factorloom._poi.data.reading.roles import (
+    Roles,
+    missing_role,
+    open_events,
+    require_finest_ids,
+    require_given,
+)
 from factorloom._poi.data.reading.side_tables import PlaceList, codes_of, place_labels, read_friends
 from factorloom._poi.data.reading.wkt import report_unused_positions
 from factorloom._poi.data.visits import PLACE_FACTS, Visits
@@ -24,11 +30,19 @@ _FINEST_H3 = 15
 
 
 def read_visits(
-    source: Any, friends: Any, places: Any, given: Roles, timezone: str, h3_resolution: int | None, options: ReadOptions
+    source: Any,
+    friends: Any,
+    places: Any,
+    given: Roles,
+    timezone: str,
+    h3_resolution: int | None,
+    options: ReadOptions,
 ) -> Visits:
     timezone, side_options = check_timezone(timezone), options.for_side_files()
     if h3_resolution is not None and h3_resolution not in range(_FINEST_H3 + 1):
-        raise InputError(f"`h3_resolution` takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}")
+        raise InputError(
+            f"`h3_resolution` takes a whole number from 0 to {_FINEST_H3}, not {h3_resolution!r}"
+        )
     if friends is not None or places is not None:
         options = options.beside_side_files()
     listed = None if places is None else PlaceList(places, side_options, given)
@@ -36,9 +50,13 @@ def read_visits(
     notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
     report_unused_positions(table, roles, given)
 
-    visits, event_times = _usable_visits(table.read(list(roles.values())), roles, given, h3_resolution)
+    visits, event_times = _usable_visits(
+        table.read(list(roles.values())), roles, given, h3_resolution
+    )
     if listed:
-        visits = _with_facts(visits, listed.facts(visits.place_ids), binned=h3_resolution is not None)
+        visits = _with_facts(
+            visits, listed.facts(visits.place_ids), binned=h3_resolution is not None
+        )
     if friends is not None:
         links, dropped = read_friends(friends, side_options, visits.user_ids)
         visits = replace(visits, friends=links, dropped=visits.dropped | _counted(dropped))
@@ -58,9 +76,13 @@ def _with_facts(visits: Visits, facts: pl.DataFrame, *, binned: bool) -> Visits:
         visits,
         place_names=_merged(own.get_column("name", default=None), visits.place_names),
         place_categories=_merged(own.get_column("category", default=None), visits.place_categories),
-        listed_coordinates=own.select("lat", "lon").to_numpy(order="c", writable=True) if "lat" in own else None,
+        listed_coordinates=own.select("lat", "lon").to_numpy(order="c", writable=True)
+        if "lat" in own
+        else None,
         place_public=own["public"].to_numpy() if "public" in own else None,
-        unvisited=None if binned or others.is_empty() else pl.concat([PLACE_FACTS.to_frame(), others], how="diagonal"),
+        unvisited=None
+        if binned or others.is_empty()
+        else pl.concat([PLACE_FACTS.to_frame(), others], how="diagonal"),
     )
 
 
@@ -69,27 +91,45 @@ def _open(
 ) -> tuple[Table, Roles]:
     table, roles = open_events(source, options, given)
     in_places = {
-        role for role, name in given.items() if name and listed and role != "place" and listed.table.find(name)
+        role
+        for role, name in given.items()
+        if name and listed and role != "place" and listed.table.find(name)
     }
-    require_given(table, roles, {role: name for role, name in given.items() if role not in in_places})
+    require_given(
+        table, roles, {role: name for role, name in given.items() if role not in in_places}
+    )
     roles = choose_time_roles(table, roles, given)
     if binned:
-        roles = {role: column for role, column in roles.items() if role not in ("place", "name", "category")}
+        roles = {
+            role: column
+            for role, column in roles.items()
+            if role not in ("place", "name", "category")
+        }
     other_ways = {
         "place": ", or bin the coordinates with `h3_resolution=9`" * ("lat" in roles),
         "time": " or hour=NAME",
     }
-    for role in ("user", *(("lat", "lon") if binned else ("place",)), "hour" if "hour" in roles else "time"):
+    for role in (
+        "user",
+        *(("lat", "lon") if binned else ("place",)),
+        "hour" if "hour" in roles else "time",
+    ):
         if role not in roles:
             raise missing_role(table, role, other_ways.get(role, ""))
     require_finest_ids(table, roles, given)
     return table, roles
 
 
-def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int | None) -> tuple[Visits, EventTimes]:
+def _usable_visits(
+    batch: Batch, roles: Roles, given: Roles, h3_resolution: int | None
+) -> tuple[Visits, EventTimes]:
     """The usable rows, still without their local times."""
     event_times, coordinates = read_event_times(batch, roles), read_coordinates(batch, roles, given)
-    ids = {role: to_text(batch.cells[roles[role]], batch.decimal) for role in ("user", "place") if role in roles}
+    ids = {
+        role: to_text(batch.cells[roles[role]], batch.decimal)
+        for role in ("user", "place")
+        if role in roles
+    }
     faults = {f"with no {role}": texts.is_null().to_numpy() for role, texts in ids.items()}
     faults["with no time"] = np.isnan(event_times.times.wall)
     if event_times.weekday is not None:
@@ -99,10 +139,18 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
         faults["with no coordinates"] = np.isnan(coordinates[:, 0]) & (h3_resolution is not None)
     usable = ~np.logical_or.reduce(list(faults.values()))
     if event_times.dated:
-        strays = faults["dated far from all the others"] = stray_times(np.where(usable, event_times.instants(), np.nan))
+        strays = faults["dated far from all the others"] = stray_times(
+            np.where(usable, event_times.instants(), np.nan)
+        )
         if strays.any():
             column = roles.get("time") or roles["date"]
-            warn(str(batch.refuse(int(strays.argmax()), column, "is far from the other times; is it mistyped?")))
+            warn(
+                str(
+                    batch.refuse(
+                        int(strays.argmax()), column, "is far from the other times; is it mistyped?"
+                    )
+                )
+            )
     keep, dropped = usable_rows(faults, batch)
     ids = {role: texts.filter(usable) for role, texts in ids.items()}
     if coordinates is not None:
@@ -114,8 +162,14 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
     ids = {role: texts.filter(keep[usable]) for role, texts in ids.items()}
     user_ids, place_ids = (ids[role].unique().sort().alias(role) for role in ("user", "place"))
     user, place = codes_of(ids["user"], user_ids), codes_of(ids["place"], place_ids)
-    if coordinates is not None and h3_resolution is None and (moved := mend_positions(coordinates, place)):
-        warn(f"Moved {moved:,} check-in(s) to their place's usual position, which is over {FAR_KM} km away")
+    if (
+        coordinates is not None
+        and h3_resolution is None
+        and (moved := mend_positions(coordinates, place))
+    ):
+        warn(
+            f"Moved {moved:,} check-in(s) to their place's usual position, which is over {FAR_KM} km away"
+        )
     place_of_row = np.full(len(keep), -1)
     place_of_row[keep] = place
     labels = place_labels(batch.cells, roles, place_of_row, len(place_ids))
@@ -138,8 +192,12 @@ def _usable_visits(batch: Batch, roles: Roles, given: Roles, h3_resolution: int 
 
 def _digest(users: pl.Series, places: pl.Series, event_times: EventTimes) -> int:
     instants = event_times.instants()
-    weekdays = np.full(len(instants), np.nan) if event_times.weekday is None else event_times.weekday
-    return checkins_digest(users.str.join("\n").item(), places.str.join("\n").item(), instants, weekdays)
+    weekdays = (
+        np.full(len(instants), np.nan) if event_times.weekday is None else event_times.weekday
+    )
+    return checkins_digest(
+        users.str.join("\n").item(), places.str.join("\n").item(), instants, weekdays
+    )
 
 
 def usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
@@ -151,9 +209,13 @@ def usable_rows(faults: dict[str, np.ndarray], batch: Batch) -> tuple[np.ndarray
     dropped = _counted(dropped)
     if not keep.any():
         causes = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        raise InputError(f"{batch.table.name} has no usable check-ins: {causes or 'there are no rows'}")
+        raise InputError(
+            f"{batch.table.name} has no usable check-ins: {causes or 'there are no rows'}"
+        )
     if keep.mean() < 0.5:
-        warn(f"{batch.table.name}: most rows were dropped, the first at {batch.where(int(keep.argmin()))}")
+        warn(
+            f"{batch.table.name}: most rows were dropped, the first at {batch.where(int(keep.argmin()))}"
+        )
     return keep, dropped
 
 
@@ -161,9 +223,15 @@ def _with_local_times(visits: Visits, event_times: EventTimes, timezone: str, na
     zones = row_zones = None
     if timezone == "auto":
         located = visits.coordinates is not None or visits.listed_coordinates is not None
-        zones = zones_at(visits.place_coordinates) if located else pl.Series([None] * visits.n_places, dtype=pl.String)
         zones = (
-            _without_gaps(zones, visits, event_times, name) if event_times.zoned.any() and zones.has_nulls() else zones
+            zones_at(visits.place_coordinates)
+            if located
+            else pl.Series([None] * visits.n_places, dtype=pl.String)
+        )
+        zones = (
+            _without_gaps(zones, visits, event_times, name)
+            if event_times.zoned.any() and zones.has_nulls()
+            else zones
         )
         row_zones = zones.gather(visits.place)
     minute, weekday = event_times.local(timezone, row_zones)
@@ -178,17 +246,30 @@ def _with_local_times(visits: Visits, event_times: EventTimes, timezone: str, na
     )
 
 
-def _without_gaps(zones: pl.Series, visits: Visits, event_times: EventTimes, name: str) -> pl.Series:
+def _without_gaps(
+    zones: pl.Series, visits: Visits, event_times: EventTimes, name: str
+) -> pl.Series:
     """A zone for each place with no coordinates, so that a query in UTC can be made local too."""
-    rows = pl.DataFrame({"place": visits.place, "user": visits.user, "zone": zones.gather(visits.place)})
+    rows = pl.DataFrame(
+        {"place": visits.place, "user": visits.user, "zone": zones.gather(visits.place)}
+    )
     written = pl.Series(event_times.times.offset).fill_nan(None)
-    written = redo(pl.repeat(None, len(written), dtype=pl.String, eager=True), written, written != 0, fixed_zone)
+    written = redo(
+        pl.repeat(None, len(written), dtype=pl.String, eager=True),
+        written,
+        written != 0,
+        fixed_zone,
+    )
     if event_times.zones is not None:
         written = event_times.zones.fill_null(written)
     commonest = pl.col("zone").drop_nulls().mode().min()
-    rows = rows.with_columns(zone=pl.coalesce("zone", pl.lit(written), commonest.over("user"), commonest))
+    rows = rows.with_columns(
+        zone=pl.coalesce("zone", pl.lit(written), commonest.over("user"), commonest)
+    )
     if rows["zone"].null_count() == rows.height:
-        warn(f"{name} has UTC times but no coordinates, so its hours stay in UTC; pass `timezone`, or `places`")
+        warn(
+            f"{name} has UTC times but no coordinates, so its hours stay in UTC; pass `timezone`, or `places`"
+        )
     return rows.group_by("place").agg(commonest).sort("place")["zone"]
 
 

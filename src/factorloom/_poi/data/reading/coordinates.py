@@ -24,7 +24,9 @@ def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np
             raise missing_role(batch.table, role)
     one_column = roles["lat"] == roles["lon"]
     lat, lon = (
-        read_points(batch, roles["lat"]) if one_column else (to_numbers(batch, roles[at]) for at in ("lat", "lon"))
+        read_points(batch, roles["lat"])
+        if one_column
+        else (to_numbers(batch, roles[at]) for at in ("lat", "lon"))
     )
     if _look_swapped(lat, lon, polar_allowed="lat" in given):
         if one_column:
@@ -38,7 +40,9 @@ def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np
             f"(or `columns={{'lat': {roles['lat']!r}}}`, if the places really are polar)"
         )
     if (halves := np.flatnonzero(np.isnan(lat) != np.isnan(lon))).size:
-        warn(f"Ignored {len(halves):,} position(s) with only one coordinate, the first at {batch.where(halves[0])}")
+        warn(
+            f"Ignored {len(halves):,} position(s) with only one coordinate, the first at {batch.where(halves[0])}"
+        )
     coordinates = np.column_stack([lat, lon])
     coordinates[np.isnan(lat + lon)] = np.nan
     return coordinates
@@ -47,7 +51,10 @@ def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np
 def false_positions(coordinates: np.ndarray) -> dict[str, np.ndarray]:
     """The rows whose coordinates cannot be true, by reason."""
     lat, lon = coordinates.T
-    return {"at 0,0": (lat == 0) & (lon == 0), "out of range": (np.abs(lat) > 90) | (np.abs(lon) > 180)}
+    return {
+        "at 0,0": (lat == 0) & (lon == 0),
+        "out of range": (np.abs(lat) > 90) | (np.abs(lon) > 180),
+    }
 
 
 def h3_cells(coordinates: np.ndarray, resolution: int) -> pl.Series:
@@ -55,7 +62,10 @@ def h3_cells(coordinates: np.ndarray, resolution: int) -> pl.Series:
     from h3 import latlng_to_cell
 
     lats, lons = coordinates.T.tolist()
-    return pl.Series([latlng_to_cell(*spot, resolution) for spot in zip(lats, lons, strict=True)], dtype=pl.String)
+    return pl.Series(
+        [latlng_to_cell(*spot, resolution) for spot in zip(lats, lons, strict=True)],
+        dtype=pl.String,
+    )
 
 
 def _look_swapped(lat: np.ndarray, lon: np.ndarray, polar_allowed: bool) -> bool:
@@ -67,4 +77,6 @@ def _look_swapped(lat: np.ndarray, lon: np.ndarray, polar_allowed: bool) -> bool
 
     swapped, rows = only_right_as(lon, lat), int(np.count_nonzero(~np.isnan(lat + lon)))
     # In Europe and Africa either order is plausible, so worldwide data shows a swap in only some rows.
-    return 2 * swapped > rows or (swapped > max(20, rows / 10) and only_right_as(lat, lon) < swapped / 10)
+    return 2 * swapped > rows or (
+        swapped > max(20, rows / 10) and only_right_as(lat, lon) < swapped / 10
+    )

@@ -10,4 +10,10 @@ def checkins_digest(users: str, places: str, instants: np.ndarray, weekdays: np.
 
     `weekdays` are those of a weekday column, and NaN where there is none.
     """
-    return batch_digest([[users, places], instants.astype(np.int64), np.nan_to_num(weekdays, nan=-1).astype(np.int8)])
+    return batch_digest(
+        [
+            [users, places],
+            instants.astype(np.int64),
+            np.nan_to_num(weekdays, nan=-1).astype(np.int8),
+        ]
+    )

@@ -64,7 +64,9 @@ class EventTimes:
         else:
             if zones is not None and (written := np.abs(self.times.offset) > 0).any():
                 # A fixed offset was itself taken from some row, so a time's own offset is the better one.
-                zones = zones.clone().scatter((zones.str.contains("^[+-]") & pl.Series(written)).arg_true(), None)
+                zones = zones.clone().scatter(
+                    (zones.str.contains("^[+-]") & pl.Series(written)).arg_true(), None
+                )
             if self.zones is not None:
                 zones = self.zones if zones is None else self.zones.fill_null(zones)
         return self.times.wall if zones is None else local_seconds(self.times, zones)
@@ -87,10 +89,20 @@ def choose_time_roles(table: Table, roles: Roles, given: Mapping[str, str]) -> R
     if "date" in roles and "time" not in roles and "hour" not in roles:
         roles["time"] = roles.pop("date")
     unused = (
-        ["date", "hour", "weekday"] if "time" in roles else ["offset", "weekday"] if "date" in roles else ["offset"]
+        ["date", "hour", "weekday"]
+        if "time" in roles
+        else ["offset", "weekday"]
+        if "date" in roles
+        else ["offset"]
     )
-    if "offset" in roles and "offset" not in given and not _are_offsets(sample[roles["offset"]], roles["offset"]):
-        warn(f"{table.name}: column {roles['offset']!r} does not hold time zones or offsets, so it is not used")
+    if (
+        "offset" in roles
+        and "offset" not in given
+        and not _are_offsets(sample[roles["offset"]], roles["offset"])
+    ):
+        warn(
+            f"{table.name}: column {roles['offset']!r} does not hold time zones or offsets, so it is not used"
+        )
         unused.append("offset")
     return {role: column for role, column in roles.items() if role not in unused}
 
@@ -105,20 +117,28 @@ def read_event_times(batch: Batch, roles: Roles, monday: int | None = None) -> E
         if "offset" not in roles:
             return EventTimes(times, True)
         form = "an offset from UTC, such as -300 or -05:00, nor a zone's name"
-        return EventTimes(times, True, zones=_convert(batch, roles["offset"], zone_of_offset, pl.String, form))
+        return EventTimes(
+            times, True, zones=_convert(batch, roles["offset"], zone_of_offset, pl.String, form)
+        )
     wall = 60 * _convert(batch, roles["hour"], minute_of, pl.Float64, HOUR_FORM).to_numpy()
     no_zone = np.full(len(wall), np.nan)
     if "date" in roles:
-        return EventTimes(Times(wall + to_times(batch, roles["date"]).wall // DAY * DAY, no_zone), True)
+        return EventTimes(
+            Times(wall + to_times(batch, roles["date"]).wall // DAY * DAY, no_zone), True
+        )
     if "weekday" not in roles:
         return EventTimes(Times(wall, no_zone), False)
     days = set(to_text(batch.cells[roles["weekday"]].unique()))
     # A 0 or a 7 shows the numbering. Without either, it is the training data's, or else that of ISO 8601.
-    first = 0 if "0" in days else 1 if "7" in days else int("1" in days) if monday is None else monday
+    first = (
+        0 if "0" in days else 1 if "7" in days else int("1" in days) if monday is None else monday
+    )
     if monday is None and days & set("01234567"):
         notice(f"{batch.table.name}: reading weekday {first} as Monday")
     form = f"a weekday: give its English name, or {first} for Monday to {first + 6} for Sunday"
-    weekday = _convert(batch, roles["weekday"], lambda day: weekday_of(day, first), pl.Float64, form)
+    weekday = _convert(
+        batch, roles["weekday"], lambda day: weekday_of(day, first), pl.Float64, form
+    )
     return EventTimes(Times(wall, no_zone), False, weekday.to_numpy(), monday=first)
 
 
@@ -126,9 +146,13 @@ def is_named_utc(column: str) -> bool:
     return any(mark in name_key(column) for mark in ("utc", "gmt"))
 
 
-def _convert(batch: Batch, column: str, convert: Callable[[str], Any], dtype: Any, form: str) -> pl.Series:
+def _convert(
+    batch: Batch, column: str, convert: Callable[[str], Any], dtype: Any, form: str
+) -> pl.Series:
     text = to_text(batch.cells[column])
-    values = redo(pl.repeat(None, len(text), dtype=dtype, eager=True), text, text.is_not_null(), convert)
+    values = redo(
+        pl.repeat(None, len(text), dtype=dtype, eager=True), text, text.is_not_null(), convert
+    )
     if (row := first_unread(text, values.is_null())) is not None:
         raise batch.refuse(row, column, f"is not {form}")
     return values
@@ -138,15 +162,17 @@ def _sample(table: Table, columns: list[str]) -> dict[str, list[str]]:
     """The first distinct values of some columns."""
     first = next(table.batches(columns), None)
     return {
-        column: to_text(first.cells[column].head(1000)).drop_nulls().unique().to_list() if first else []
+        column: to_text(first.cells[column].head(1000)).drop_nulls().unique().to_list()
+        if first
+        else []
         for column in columns
     }
 
 
 def _are_clocks(cells: list[str]) -> bool:
-    return 2 * sum(minute_of(cell) is not None and not cell.isdigit() and "." not in cell for cell in cells) > len(
-        cells
-    )
+    return 2 * sum(
+        minute_of(cell) is not None and not cell.isdigit() and "." not in cell for cell in cells
+    ) > len(cells)
 
 
 def _are_offsets(cells: list[str], column: str) -> bool:
@@ -160,7 +186,11 @@ def _are_offsets(cells: list[str], column: str) -> bool:
 def _require_clock(batch: Batch, column: str, times: Times) -> None:
     """Refuse a column of bare dates, which would put everything at midnight."""
     known = ~np.isnan(times.wall)
-    if not known.any() or (times.wall[known] % DAY).any() or not np.isnan(times.offset[known]).all():
+    if (
+        not known.any()
+        or (times.wall[known] % DAY).any()
+        or not np.isnan(times.offset[known]).all()
+    ):
         return
     if not to_text(batch.cells[column].filter(known)).str.contains(":", literal=True).any():
         raise InputError(

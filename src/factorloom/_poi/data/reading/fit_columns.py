@@ -45,7 +45,9 @@ def fitted_columns(table: Table, found: Roles, fit: Visits) -> Roles:
 
 
 def missing_fit_column(table: Table, role: str, fit: Visits) -> InputError:
-    of_fit = f", which the model was fitted with as {fit.roles[role]!r}" if role in fit.roles else ""
+    of_fit = (
+        f", which the model was fitted with as {fit.roles[role]!r}" if role in fit.roles else ""
+    )
     return InputError(
         f"{table.name} has no column for the {role}{of_fit}; {table.describe_columns()}. "
         f"Name one with `columns={{{role!r}: 'NAME'}}`"

@@ -27,7 +27,9 @@ def check_timezone(timezone: str) -> str:
     if (name := str(timezone).strip()).lower() == "auto":
         return "auto"
     if (zone := zone_named(name)) is None:
-        raise InputError(f"unknown `timezone` {timezone!r}; give auto, UTC or a name such as America/New_York")
+        raise InputError(
+            f"unknown `timezone` {timezone!r}; give auto, UTC or a name such as America/New_York"
+        )
     return zone
 
 
@@ -45,14 +47,26 @@ def zones_at(coordinates: np.ndarray) -> pl.Series:
 def zone_of_offset(text: str) -> str | None:
     """The zone for a cell of an offset column: a name, `+05:30`, or hours, minutes or seconds, told apart by size."""
     number = number_of(text.replace(",", "."))
-    if number is None or (len(text) == 5 and text[0] in "+-" and text[1:].isdigit() and abs(number) <= 1400):
+    if number is None or (
+        len(text) == 5 and text[0] in "+-" and text[1:].isdigit() and abs(number) <= 1400
+    ):
         seconds = zone_seconds(text)
         if math.isnan(seconds):
             return zone_named(text)
     else:
-        unit = 3600 if abs(number) <= _LARGEST_OFFSET_HOURS else 60 if abs(number) <= 60 * _LARGEST_OFFSET_HOURS else 1
+        unit = (
+            3600
+            if abs(number) <= _LARGEST_OFFSET_HOURS
+            else 60
+            if abs(number) <= 60 * _LARGEST_OFFSET_HOURS
+            else 1
+        )
         seconds = number * unit
-    return fixed_zone(seconds) if abs(seconds) <= 3600 * _LARGEST_OFFSET_HOURS and seconds % 900 == 0 else None
+    return (
+        fixed_zone(seconds)
+        if abs(seconds) <= 3600 * _LARGEST_OFFSET_HOURS and seconds % 900 == 0
+        else None
+    )
 
 
 def fixed_zone(seconds: float) -> str:
@@ -64,7 +78,9 @@ def local_seconds(times: Times, zones: pl.Series) -> np.ndarray:
     """Each time on the wall clock of its zone. It stays as written if it has no offset, or its zone is null."""
     wall = times.wall.copy()
     instants = times.wall - times.offset
-    rows = pl.DataFrame({"zone": zones, "row": np.arange(len(wall), dtype=np.uint32)}).filter(~np.isnan(instants))
+    rows = pl.DataFrame({"zone": zones, "row": np.arange(len(wall), dtype=np.uint32)}).filter(
+        ~np.isnan(instants)
+    )
     groups = rows.drop_nulls().group_by("zone").agg("row")
     for zone, members in zip(groups["zone"], groups["row"], strict=True):
         chosen = members.to_numpy()
@@ -77,13 +93,17 @@ def clock_fields(wall: Any) -> tuple[Any, Any]:
     return wall % DAY // 60, (wall // DAY + _THURSDAY) % 7
 
 
-def local_wall(wall: float, offset: float, timezone: str, zone: str | None, *, own_zone: bool = False) -> float:
+def local_wall(
+    wall: float, offset: float, timezone: str, zone: str | None, *, own_zone: bool = False
+) -> float:
     """One time on its local clock. `zone` is where it happens, if that is known; `own_zone` if its row gave that."""
     if timezone != "auto":
         zone = timezone
     elif zone and offset and zone[0] in "+-" and not own_zone:
         zone = None  # The time's own offset is fresher than a fixed one from training.
-    return wall + offset_at(wall - offset, zone) - offset if zone and not math.isnan(offset) else wall
+    return (
+        wall + offset_at(wall - offset, zone) - offset if zone and not math.isnan(offset) else wall
+    )
 
 
 def local_time_of(at: Any, timezone: str, zone: str | None, date_order: str | None = None) -> float:

@@ -29,7 +29,9 @@ def _last_usual(ordered: np.ndarray) -> float:
         max(10 * _YEAR, span),
     )
     sparseness = 2 * (ordered[last] - ordered[np.maximum(last - _INNER, (size + 1) // 4)])
-    wide = ordered[last + 1] - ordered[last] > np.maximum(least, np.maximum(sparseness, 50 * _YEAR / size))
+    wide = ordered[last + 1] - ordered[last] > np.maximum(
+        least, np.maximum(sparseness, 50 * _YEAR / size)
+    )
     return float(ordered[last[wide.argmax()] if wide.any() else -1])
 
 

@@ -79,7 +79,9 @@ def _positions(batch: Batch, roles: Roles, given: Roles) -> np.ndarray:
     for reason, rows in false_positions(coordinates).items():
         if rows.any():
             first = batch.where(int(rows.argmax()))
-            warn(f"{batch.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}, the first at {first}")
+            warn(
+                f"{batch.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}, the first at {first}"
+            )
             coordinates[rows] = np.nan
     return coordinates
 

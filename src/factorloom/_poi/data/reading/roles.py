@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 
 from factorloom._poi.data.reading.wkt import point_column
-from factorloom._tables import ReadOptions, Table, name_key, number_of, open_table, to_text, try_times
+from factorloom._tables import (
+    ReadOptions,
+    Table,
+    name_key,
+    number_of,
+    open_table,
+    to_text,
+    try_times,
+)
 from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
@@ -23,7 +31,11 @@ _PLACES = "place venue poi location loc spot business store item"
 _NAMES = {
     "user": [*_with_ids("user customer member visitor person"), "uid", "userpseudoid", "username"],
     "place": [*_with_ids(_PLACES), "vid", "pid", "lid", "placename", "venuename", "poiname"],
-    "lat": ["lat", "latitude", *(f"{kind}{name}" for kind in _PLACES.split() for name in ("lat", "latitude"))],
+    "lat": [
+        "lat",
+        "latitude",
+        *(f"{kind}{name}" for kind in _PLACES.split() for name in ("lat", "latitude")),
+    ],
     "lon": ["lon", "lng", "long", "longitude"]
     + [f"{kind}{name}" for kind in _PLACES.split() for name in ("lon", "lng", "longitude")],
     "time": """time timestamp utctime utctimestamp timeutc timestamputc datetime checkintime checkinat checkedinat
@@ -35,7 +47,15 @@ _NAMES = {
     "offset": """offset timezoneoffset tzoffset utcoffset offsetminutes offsetmin utcoffsetminutes tzoffsetminutes
         tzoffsetmin timezoneoffsetminutes timezone tz zone""".split(),  # noqa: SIM905
     "name": ["placename", "venuename", "poiname", "locationname", "spotname", "name", "title"],
-    "category": ["categoryname", "poicatname", "catname", "venuecategory", "placecategory", "category", "cat"],
+    "category": [
+        "categoryname",
+        "poicatname",
+        "catname",
+        "venuecategory",
+        "placecategory",
+        "category",
+        "cat",
+    ],
 }
 # Times that count only where no column has one of the names above.
 _STARTS = "startedat starttime startat starttimestamp datetaken takenat trackedat arrivedat arrivaltime".split()  # noqa: SIM905
@@ -79,10 +99,16 @@ def require_finest_ids(table: Table, roles: Roles, given: Mapping[str, str]) -> 
         if role in given or role not in roles or _is_specific_id(roles[role]):
             continue
         id_names = {name for name in _NAMES[role] if name.endswith("id") and name != "itemid"}
-        others = [column for column in table.columns if name_key(column) in id_names and column not in roles.values()]
+        others = [
+            column
+            for column in table.columns
+            if name_key(column) in id_names and column not in roles.values()
+        ]
         if not others:
             continue
-        distinct = {cells.name: cells.n_unique() for cells in _first_cells(table, [roles[role], *others])}
+        distinct = {
+            cells.name: cells.n_unique() for cells in _first_cells(table, [roles[role], *others])
+        }
         finest = max(distinct, key=distinct.__getitem__, default=roles[role])
         if finest != roles[role]:
             raise InputError(
@@ -101,18 +127,28 @@ def _first_cells(table: Table, columns: list[str]) -> list[pl.Series]:
     first = next(table.batches(columns), None)
     if first is None:
         return []
-    return [to_text(first.cells[column].head(_SAMPLE)).drop_nulls().alias(column) for column in columns]
+    return [
+        to_text(first.cells[column].head(_SAMPLE)).drop_nulls().alias(column) for column in columns
+    ]
 
 
 def open_places(source: Any, options: ReadOptions, given: Mapping[str, str]) -> tuple[Table, Roles]:
     """A table of places, and its roles."""
-    given = {role: name for role, name in given.items() if role in _PLACE_FILE_NAMES and not name.isdigit()}
-    if given.get("place") == "":  # That is for the check-ins: this table is nothing without its ids.
+    given = {
+        role: name
+        for role, name in given.items()
+        if role in _PLACE_FILE_NAMES and not name.isdigit()
+    }
+    if (
+        given.get("place") == ""
+    ):  # That is for the check-ins: this table is nothing without its ids.
         del given["place"]
     return _open(source, options, given, _PLACE_FILE_NAMES, _guess_places)
 
 
-def open_place_list(source: Any, options: ReadOptions, given: Mapping[str, str]) -> tuple[Table, Roles]:
+def open_place_list(
+    source: Any, options: ReadOptions, given: Mapping[str, str]
+) -> tuple[Table, Roles]:
     """Places with no user, and perhaps their times. A file of one column needs no header."""
     names = _NAMES | {"place": [*_NAMES["place"], "id"]}
     return _open(source, options, given, names, _guess_place_list, bare_ids=True)
@@ -120,7 +156,10 @@ def open_place_list(source: Any, options: ReadOptions, given: Mapping[str, str])
 
 def checked_columns(columns: Mapping[str, Any] | None) -> Roles:
     """The user's `role: column` pairs. A role that is turned off has the empty name."""
-    given = {name_key(role): "" if name is None else str(name).strip() for role, name in (columns or {}).items()}
+    given = {
+        name_key(role): "" if name is None else str(name).strip()
+        for role, name in (columns or {}).items()
+    }
     if unknown := [role for role in given if role not in _ROLES]:
         raise InputError(
             f"`columns` names a column for each role, and {unknown[0]!r} is not a role: {', '.join(_ROLES)}"
@@ -134,7 +173,9 @@ def require_given(table: Table, roles: Roles, given: Mapping[str, str]) -> None:
     """Refuse a name from the user that matched no column."""
     for role, name in given.items():
         if name and (role not in roles or roles[role] != _named_column(table, name)):
-            raise InputError(f"{table.name} has no column {name!r}, named for {role}; {table.describe_columns()}")
+            raise InputError(
+                f"{table.name} has no column {name!r}, named for {role}; {table.describe_columns()}"
+            )
 
 
 def missing_role(table: Table, role: str, other_way: str = "") -> InputError:
@@ -159,7 +200,10 @@ def _open(
     bare_ids: bool = False,
 ) -> tuple[Table, Roles]:
     guessed: dict[str, int] = {}
-    needs = {*_ALL_NAMES, *(name_key(name) for name in given.values() if name and not name.isdigit())}
+    needs = {
+        *_ALL_NAMES,
+        *(name_key(name) for name in given.values() if name and not name.isdigit()),
+    }
 
     def name_columns(rows: list[list[str]]) -> list[str] | None:
         first = rows[0]
@@ -167,25 +211,48 @@ def _open(
         if bare_ids and all(len(row) == 1 for row in rows):
             if name_key(first[0]) in names["place"]:
                 return None
-        elif names_roles or not any(_is_value(cell) for cell in first) or first == ["0", *numbered(len(first) - 1)]:
+        elif (
+            names_roles
+            or not any(_is_value(cell) for cell in first)
+            or first == ["0", *numbered(len(first) - 1)]
+        ):
             return None
-        guessed.update(guess([[row[at] for row in rows if len(row) > at and row[at]] for at in range(len(first))]))
+        guessed.update(
+            guess(
+                [[row[at] for row in rows if len(row) > at and row[at]] for at in range(len(first))]
+            )
+        )
         return numbered(len(first))
 
     table = open_table(source, options, needs=list(needs), name_columns=name_columns)
-    roles = {role: column for role, name in given.items() if name and (column := _named_column(table, name))}
+    roles = {
+        role: column
+        for role, name in given.items()
+        if name and (column := _named_column(table, name))
+    }
     turned_off = {role for role, name in given.items() if not name}
-    shared = sum(roles.get(one, 0) == roles.get(other, 1) for one, other in (("name", "place"), ("lat", "lon")))
+    shared = sum(
+        roles.get(one, 0) == roles.get(other, 1)
+        for one, other in (("name", "place"), ("lat", "lon"))
+    )
     if len(set(roles.values())) < len(roles) - shared:
         raise InputError(f"`columns` gives two roles to one column of {table.name}")
     by_key = {name_key(column): column for column in sorted(table.columns)}
     for role, candidates in names.items():
         if role in turned_off:
             continue
-        found = [str(guessed[role] + 1)] if role in guessed else [by_key[key] for key in candidates if key in by_key]
-        if role not in roles and (free := [column for column in found if column not in roles.values()]):
+        found = (
+            [str(guessed[role] + 1)]
+            if role in guessed
+            else [by_key[key] for key in candidates if key in by_key]
+        )
+        if role not in roles and (
+            free := [column for column in found if column not in roles.values()]
+        ):
             roles[role] = free[0]
-    if not {"lat", "lon"} & (roles.keys() | turned_off) and (points := point_column(table, roles.values())):
+    if not {"lat", "lon"} & (roles.keys() | turned_off) and (
+        points := point_column(table, roles.values())
+    ):
         roles["lat"] = roles["lon"] = points
     return table, {role: roles[role] for role in names if role in roles}
 
@@ -193,7 +260,9 @@ def _open(
 def _named_column(table: Table, name: str) -> str | None:
     """The column of this name, or at this position, counting from 1."""
     position = int(name) if name.isdecimal() and len(name) < 9 else 0
-    return table.find(name) or (table.columns[position - 1] if 0 < position <= len(table.columns) else None)
+    return table.find(name) or (
+        table.columns[position - 1] if 0 < position <= len(table.columns) else None
+    )
 
 
 def _is_value(cell: str) -> bool:
@@ -202,24 +271,36 @@ def _is_value(cell: str) -> bool:
 
 def _are_times(cells: list[str]) -> bool:
     series = pl.Series(cells[:20], dtype=pl.String)
-    return bool(cells) and any(np.isnan(try_times(series, order).wall).mean() < 0.5 for order in ("dmy", "mdy"))
+    return bool(cells) and any(
+        np.isnan(try_times(series, order).wall).mean() < 0.5 for order in ("dmy", "mdy")
+    )
 
 
 def _coordinate_roles(columns: list[list[str]]) -> dict[str, int]:
     """The first two neighbouring columns of fractional degrees."""
 
     def degrees(cells: list[str]) -> bool:
-        numbers = [number for cell in cells if (number := number_of(cell.replace(",", "."))) is not None]
-        return 2 * sum(abs(number) <= 180 for number in numbers) > len(cells) and any(number % 1 for number in numbers)
+        numbers = [
+            number for cell in cells if (number := number_of(cell.replace(",", "."))) is not None
+        ]
+        return 2 * sum(abs(number) <= 180 for number in numbers) > len(cells) and any(
+            number % 1 for number in numbers
+        )
 
     fits = list(map(degrees, columns))
-    return next(({"lat": at, "lon": at + 1} for at in range(len(fits) - 1) if fits[at] and fits[at + 1]), {})
+    return next(
+        ({"lat": at, "lon": at + 1} for at in range(len(fits) - 1) if fits[at] and fits[at + 1]), {}
+    )
 
 
 def _guess_events(columns: list[list[str]]) -> dict[str, int]:
     """The time and coordinates show by their values. Of what is left, the user comes before the place."""
     roles = _coordinate_roles(columns)
-    times = [at for at, cells in enumerate(columns[:20]) if at not in roles.values() and _are_times(cells)]
+    times = [
+        at
+        for at, cells in enumerate(columns[:20])
+        if at not in roles.values() and _are_times(cells)
+    ]
     if len(times) > 1:  # Long ids can pass for epoch times.
         times = [at for at in times if ":" in columns[at][0]]
     if len(times) != 1:
@@ -234,11 +315,21 @@ def _guess_events(columns: list[list[str]]) -> dict[str, int]:
 def _guess_place_list(columns: list[list[str]]) -> dict[str, int]:
     """As for check-ins, but a lone id is the place's."""
     roles = _guess_events(columns) if len(columns) > 1 else {"place": 0}
-    return roles if "place" in roles else {"place" if role == "user" else role: at for role, at in roles.items()}
+    return (
+        roles
+        if "place" in roles
+        else {"place" if role == "user" else role: at for role, at in roles.items()}
+    )
 
 
 def _guess_places(columns: list[list[str]]) -> dict[str, int]:
     """The id comes first, and the name is the first column of words."""
     roles = {"place": 0} | _coordinate_roles([[], *columns[1:]])
-    words = [at for at, cells in enumerate(columns) if at and any(number_of(cell) is None for cell in cells[:20])]
-    return roles | dict(zip(["name"], [at for at in words if at not in roles.values()], strict=False))
+    words = [
+        at
+        for at, cells in enumerate(columns)
+        if at and any(number_of(cell) is None for cell in cells[:20])
+    ]
+    return roles | dict(
+        zip(["name"], [at for at in words if at not in roles.values()], strict=False)
+    )

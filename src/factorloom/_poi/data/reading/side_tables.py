@@ -15,7 +15,10 @@ from factorloom.errors import InputError
 
 _FRIEND_NAMES = """user userid uid user1 userid1 usera source src from fromnodeid
     friend friendid fid user2 userid2 userb target dst to tonodeid""".split()  # noqa: SIM905
-_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0", "na", "n/a", "null", "none", "nan"]
+_TRUE, _FALSE = (
+    ["true", "t", "yes", "y", "1"],
+    ["false", "f", "no", "n", "0", "na", "n/a", "null", "none", "nan"],
+)
 
 
 def codes_of(texts: pl.Series, ids: pl.Series) -> np.ndarray:
@@ -25,7 +28,9 @@ def codes_of(texts: pl.Series, ids: pl.Series) -> np.ndarray:
     return found["code"].fill_null(-1).to_numpy(writable=True)
 
 
-def read_friends(source: Any, options: ReadOptions, user_ids: pl.Series) -> tuple[np.ndarray, dict[str, int]]:
+def read_friends(
+    source: Any, options: ReadOptions, user_ids: pl.Series
+) -> tuple[np.ndarray, dict[str, int]]:
     """Each friendship once, the lower code first; and the links dropped, by reason."""
 
     def name_columns(rows: list[list[str]]) -> list[str] | None:
@@ -48,7 +53,9 @@ def read_friends(source: Any, options: ReadOptions, user_ids: pl.Series) -> tupl
         "friend links to a user with no check-ins": others.height - len(pairs),
     }
     if not len(pairs):
-        warn(f"{table.name} links no two users of the check-ins; do the two files use the same user ids?")
+        warn(
+            f"{table.name} links no two users of the check-ins; do the two files use the same user ids?"
+        )
     return pairs[np.lexsort(pairs.T[::-1])], dropped
 
 
@@ -57,7 +64,9 @@ def _friend_columns(table: Table) -> list[str]:
     named = [column for column in columns if name_key(column) in _FRIEND_NAMES]
     if len(named) == 2:
         return named
-    if len(columns) == 2 or (len(columns) == 3 and columns == numbered(3)):  # A third is a weight or a date.
+    if len(columns) == 2 or (
+        len(columns) == 3 and columns == numbered(3)
+    ):  # A third is a weight or a date.
         return columns[:2]
     raise InputError(
         f"{table.name} needs two columns of user ids, named user and friend if there are others; "
@@ -83,19 +92,31 @@ class PlaceList:
         texts = to_text(batch.cells[self.roles["place"]]).alias("place")
         others = texts.filter(codes_of(texts, place_ids) < 0).drop_nulls().unique().sort()
         if not (listed := texts.drop_nulls().n_unique() - len(others)):
-            warn(f"{self.table.name} lists none of the check-ins' places; do the two files use the same place ids?")
+            warn(
+                f"{self.table.name} lists none of the check-ins' places; do the two files use the same place ids?"
+            )
         elif listed < len(place_ids):
-            notice(f"{self.table.name}: {len(place_ids) - listed:,} visited place(s) are not listed; they are kept")
+            notice(
+                f"{self.table.name}: {len(place_ids) - listed:,} visited place(s) are not listed; they are kept"
+            )
         codes = codes_of(texts, ids := pl.concat([place_ids.alias("place"), others]))
-        facts: dict[str, Any] = {"place": ids} | place_labels(batch.cells, self.roles, codes, len(ids))
-        if "public" in self.roles:  # A place that is listed twice is public only if both rows say so.
+        facts: dict[str, Any] = {"place": ids} | place_labels(
+            batch.cells, self.roles, codes, len(ids)
+        )
+        if (
+            "public" in self.roles
+        ):  # A place that is listed twice is public only if both rows say so.
             public = _truths(batch, self.roles["public"])
-            facts["public"] = np.isin(np.arange(len(ids)), np.setdiff1d(codes[public], codes[~public]))
+            facts["public"] = np.isin(
+                np.arange(len(ids)), np.setdiff1d(codes[public], codes[~public])
+            )
         if (coordinates := read_coordinates(batch, self.roles, self._given)) is not None:
             for reason, rows in false_positions(coordinates).items():
                 coordinates[rows] = np.nan
                 if rows.any():
-                    warn(f"{self.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}")
+                    warn(
+                        f"{self.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}"
+                    )
             rows = _first_rows(codes, ~np.isnan(coordinates[:, 0]), len(ids))
             facts["lat"], facts["lon"] = np.vstack([coordinates, [np.nan, np.nan]])[rows].T
         return pl.DataFrame(facts)
@@ -109,7 +130,9 @@ def _truths(batch: Batch, column: str) -> np.ndarray:
     return words.is_in(_TRUE).to_numpy()
 
 
-def place_labels(cells: pl.DataFrame, roles: Roles, codes: np.ndarray, n_places: int) -> dict[str, pl.Series]:
+def place_labels(
+    cells: pl.DataFrame, roles: Roles, codes: np.ndarray, n_places: int
+) -> dict[str, pl.Series]:
     """The first name and category given for each place, by role. `codes` holds each row's place, or -1."""
     labels = {}
     for role in roles.keys() & {"name", "category"}:

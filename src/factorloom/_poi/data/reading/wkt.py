@@ -36,17 +36,29 @@ def read_points(batch: Batch, column: str) -> tuple[np.ndarray, np.ndarray]:
     """The latitude and longitude of each cell, or NaN for an empty one."""
     text = to_text(batch.cells.get_column(column))
     lat, lon = _degrees(text)
-    if (row := first_unread(text, pl.Series(np.isnan(lat)) & (text.str.to_uppercase() != "POINT EMPTY"))) is not None:
+    if (
+        row := first_unread(
+            text, pl.Series(np.isnan(lat)) & (text.str.to_uppercase() != "POINT EMPTY")
+        )
+    ) is not None:
         raise batch.refuse(row, column, "is not a position like POINT (-73.99 40.73)")
     return lat, lon
 
 
-def report_unused_positions(table: Table, roles: Mapping[str, str], given: Mapping[str, str]) -> None:
+def report_unused_positions(
+    table: Table, roles: Mapping[str, str], given: Mapping[str, str]
+) -> None:
     """It is a warning if the table is left with no positions, and the user did not ask for that."""
     used = roles.values()
     say = notice if "lat" in roles or "lat" in given else warn
-    columns = {name for name in table.columns if name not in used and _NAME.fullmatch(name_key(name))}
-    columns |= {text.name for text in _samples(table, used) if 2 * text.str.contains(_OTHER_FORMS).sum() > len(text)}
+    columns = {
+        name for name in table.columns if name not in used and _NAME.fullmatch(name_key(name))
+    }
+    columns |= {
+        text.name
+        for text in _samples(table, used)
+        if 2 * text.str.contains(_OTHER_FORMS).sum() > len(text)
+    }
     for column in sorted(columns):
         say(
             f"{table.name}: column {column!r} looks like a position, but is not used. "
@@ -64,4 +76,8 @@ def _samples(table: Table, used: Collection[str]) -> list[pl.Series]:
     """The first cells, as text, of each column that has no role."""
     free = [column for column in table.columns if column not in used]
     first = next(table.batches(free), None) if free else None
-    return [to_text(series.drop_nulls().head(_SAMPLE)).drop_nulls() for series in first.cells] if first else []
+    return (
+        [to_text(series.drop_nulls().head(_SAMPLE)).drop_nulls() for series in first.cells]
+        if first
+        else []
+    )

@@ -9,8 +9,8 @@ from factorloom._poi.data.queries import Queries
 from factorloom._poi.features.hours import hour_lift
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.models.baselines.ease_forms import ByNeighbours, Form, form_for
-from factorloom._query.ranking import Eligible, Ranking
-from factorloom._query.sparse import top_of_rows
+from factorloom._recommend.query.ranking import Eligible, Ranking
+from factorloom._recommend.query.sparse import top_of_rows
 from factorloom._runtime.threads import Workers
 
 _LEAST_L2 = 0.01
@@ -39,8 +39,12 @@ class Ease(Model):
     def learn(self, run: FitContext) -> None:
         settings, visited = self.settings, self.visits.counts.sign()
         l2 = max(settings["l2"], _LEAST_L2)
-        self.form = form_for(visited, l2, settings["dense_limit"], settings["neighbours"], run.threads)
-        self.lift = hour_lift(self.visits, settings["hour_power"], settings["spread"], settings["prior"])
+        self.form = form_for(
+            visited, l2, settings["dense_limit"], settings["neighbours"], run.threads
+        )
+        self.lift = hour_lift(
+            self.visits, settings["hour_power"], settings["spread"], settings["prior"]
+        )
 
     def facts(self) -> dict[str, Any]:
         return {"form": "sparse" if isinstance(self.form, ByNeighbours) else "exact"}
@@ -51,7 +55,9 @@ class Ease(Model):
         scores *= self.lift[queries.hour]
         return scores
 
-    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
+    def top(
+        self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
+    ) -> Ranking:
         """The sparse form looks only at places that score above zero, unless they are too few."""
         if not isinstance(form := self.form, ByNeighbours):
             return super().top(queries, k, eligible, threads)

@@ -10,15 +10,24 @@ from scipy.linalg.lapack import spotrf, spotri
 from scipy.sparse import csr_array, vstack
 from threadpoolctl import threadpool_limits
 
-from factorloom._query.ranking import Ranking
-from factorloom._query.sparse import Rows, add_product, from_lists, largest_products, rows_of, unit_rows
+from factorloom._recommend.query.ranking import Ranking
+from factorloom._recommend.query.sparse import (
+    Rows,
+    add_product,
+    from_lists,
+    largest_products,
+    rows_of,
+    unit_rows,
+)
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.threads import thread_count
 from factorloom.errors import TrainingError
 
 _BLOCK = 256
-_MOST_VISITORS = 500  # The sparse form looks for similar users among this many of a place's visitors.
+_MOST_VISITORS = (
+    500  # The sparse form looks for similar users among this many of a place's visitors.
+)
 
 
 def _inverse_gram(rows: csr_array, l2: float) -> np.ndarray:
@@ -58,10 +67,16 @@ class ByUsers:
     """Exact, for fewer users than places."""
 
     def __init__(self, visited: csr_array, l2: float) -> None:
-        active = np.diff(visited.indptr) > 0  # A hold-out leaves many users empty. One such row stands for them all.
+        active = (
+            np.diff(visited.indptr) > 0
+        )  # A hold-out leaves many users empty. One such row stands for them all.
         kept = np.append(np.flatnonzero(active), np.flatnonzero(~active)[:1])
         self._row, visited = np.where(active, np.cumsum(active) - 1, len(kept) - 1), visited[kept]
-        self._visited, self._visitors, self._inverse = visited, visited.T.tocsr(), _inverse_gram(visited, l2)
+        self._visited, self._visitors, self._inverse = (
+            visited,
+            visited.T.tocsr(),
+            _inverse_gram(visited, l2),
+        )
         self._l2, explained = np.float32(l2), np.zeros(visited.shape[1])
         _quadratic_forms(rows_of(self._visitors), self._inverse, explained)
         self._scale = (-l2 / np.maximum(1 - explained, 1e-6)).astype(np.float32)  # −1 / diag(P)
@@ -93,7 +108,16 @@ class ByNeighbours:
         most = int(np.where(similar >= 0, np.diff(own)[similar], 0).sum(axis=1).max(initial=0))
         chains = np.full(self._visited.shape[1], -1, np.int32), np.zeros((most, 2), np.int32)
         system = np.zeros((count, count)), np.zeros(count)
-        _regress(rows_of(self._visited), users.astype(np.int64), similar, found, self._l2, *chains, *system, weights)
+        _regress(
+            rows_of(self._visited),
+            users.astype(np.int64),
+            similar,
+            found,
+            self._l2,
+            *chains,
+            *system,
+            weights,
+        )
         return from_lists(Ranking(similar, weights), self._visited.shape[0]) @ self._visited
 
     def scores(self, users: np.ndarray) -> np.ndarray:
@@ -101,14 +125,19 @@ class ByNeighbours:
 
     def newcomer_scores(self, visited: csr_array) -> np.ndarray:
         grown = copy.copy(self)
-        grown._visited, grown._unit = vstack([self._visited, visited]), vstack([self._unit, unit_rows(visited)])
+        grown._visited, grown._unit = (
+            vstack([self._visited, visited]),
+            vstack([self._unit, unit_rows(visited)]),
+        )
         return grown.scores(self._visited.shape[0] + np.arange(visited.shape[0]))
 
 
 Form = ByPlaces | ByUsers | ByNeighbours
 
 
-def form_for(visited: csr_array, l2: float, dense_limit: int, neighbours: int, threads: int | None) -> Form:
+def form_for(
+    visited: csr_array, l2: float, dense_limit: int, neighbours: int, threads: int | None
+) -> Form:
     """Exact while the users or the places number at most `dense_limit`; beyond that, sparse."""
     if min(visited.shape) > dense_limit:
         return ByNeighbours(visited, l2, neighbours)
@@ -119,7 +148,9 @@ def form_for(visited: csr_array, l2: float, dense_limit: int, neighbours: int, t
 def _thinned(visitors: csr_array) -> csr_array:
     """A sample of each crowded place's visitors, so that the work for a user does not grow with the data."""
     sizes = np.diff(visitors.indptr)
-    visitors.data[np.random.default_rng(0).random(visitors.nnz) * np.repeat(sizes, sizes) > _MOST_VISITORS] = 0
+    visitors.data[
+        np.random.default_rng(0).random(visitors.nnz) * np.repeat(sizes, sizes) > _MOST_VISITORS
+    ] = 0
     visitors.eliminate_zeros()
     return visitors
 

@@ -41,16 +41,33 @@ class Fpmc(SequentialModel):
 
     def learn(self, run: FitContext) -> None:
         visits, random, shapes = self.visits, np.random.default_rng(run.seed), self._shapes()
-        require_memory(12 * sum(rows * width for rows, width in shapes), "fpmc", "lower `n_factors`")
+        require_memory(
+            12 * sum(rows * width for rows, width in shapes), "fpmc", "lower `n_factors`"
+        )
         self.factors = ChainFactors(*(np.zeros(shape, np.float32) for shape in shapes))
-        for factor, size in zip(self.factors, (visits.n_users, visits.n_places, visits.n_places), strict=True):
+        for factor, size in zip(
+            self.factors, (visits.n_users, visits.n_places, visits.n_places), strict=True
+        ):
             factor[:size] = _DEVIATION * random.standard_normal((size, factor.shape[1]), np.float32)
         self._last, self._observed = np.full(len(self.live.users), NONE), 0
-        order = np.arange(len(visits)) if visits.time is None else np.argsort(visits.time, kind="stable")
+        order = (
+            np.arange(len(visits))
+            if visits.time is None
+            else np.argsort(visits.time, kind="stable")
+        )
         moves = self._moves(visits.user[order], visits.place[order])
-        for left in reversed(range(self.settings["epochs"])):  # The last pass is in order of time, as updates are.
+        for left in reversed(
+            range(self.settings["epochs"])
+        ):  # The last pass is in order of time, as updates are.
             rows = moves[random.permutation(len(moves))] if left else moves
-            train(self.factors, rows, visits.n_places, _RATE, self.settings["l2"], int(random.integers(2**62)))
+            train(
+                self.factors,
+                rows,
+                visits.n_places,
+                _RATE,
+                self.settings["l2"],
+                int(random.integers(2**62)),
+            )
         if not _in_range(self.factors):
             raise TrainingError("fpmc diverged; lower `l2`")
 
@@ -61,9 +78,13 @@ class Fpmc(SequentialModel):
         sizes = [rows for rows, _ in self._shapes()]
         if np.less([*map(len, self.factors)], sizes).any():
             self.factors = ChainFactors(*map(_with_room, self.factors, sizes))
-            self._last = np.pad(self._last, (0, len(self.factors.users) - len(self._last)), constant_values=NONE)
+            self._last = np.pad(
+                self._last, (0, len(self.factors.users) - len(self._last)), constant_values=NONE
+            )
         moves = self._moves(arrived["user"], arrived["place"]).repeat(_STEPS_ON_ARRIVAL, axis=0)
-        train(self.factors, moves, len(self.live.places), _RATE, self.settings["l2"], self._observed)
+        train(
+            self.factors, moves, len(self.live.places), _RATE, self.settings["l2"], self._observed
+        )
         self._observed += len(arrived)
 
     def scores_now(self, situation: Situation) -> np.ndarray:
@@ -82,12 +103,16 @@ class Fpmc(SequentialModel):
 
     def restore(self, state: Contents) -> None:
         named = zip(ChainFactors._fields, self._shapes(), strict=True)
-        self.factors = ChainFactors(*(state.array(name, np.float32, *shape).copy() for name, shape in named))
+        self.factors = ChainFactors(
+            *(state.array(name, np.float32, *shape).copy() for name, shape in named)
+        )
         if not _in_range(self.factors):
             raise ValueError("a factor is out of range")
         tables, self._observed = self.live.counts.tables, len(self.live.later)
         latest = tables.latest[: len(self.live.users)]
-        self._last = np.where(latest == NONE, NONE, tables.checkins["place"][latest]).astype(np.int64)
+        self._last = np.where(latest == NONE, NONE, tables.checkins["place"][latest]).astype(
+            np.int64
+        )
 
     def _moves(self, users: np.ndarray, places: np.ndarray) -> np.ndarray:
         users, places = users.astype(np.int64), places.astype(np.int64)
@@ -116,7 +141,9 @@ def _origins(users: np.ndarray, places: np.ndarray, last: np.ndarray) -> np.ndar
 
 
 @kernel
-def train(factors: ChainFactors, moves: np.ndarray, n_places: int, rate: float, l2: float, seed: int) -> None:
+def train(
+    factors: ChainFactors, moves: np.ndarray, n_places: int, rate: float, l2: float, seed: int
+) -> None:
     """A step for each row of user, last place and place, against random places below `n_places`."""
     places, shares = np.empty(1 + NEGATIVES, np.int64), np.empty(1 + NEGATIVES, np.float32)
     scratch = np.empty((2, 2 * factors.users.shape[1]), np.float32)
@@ -126,7 +153,16 @@ def train(factors: ChainFactors, moves: np.ndarray, n_places: int, rate: float, 
         for position in range(1, len(places)):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             places[position] = (state >> np.uint64(32)) * np.uint64(n_places) >> np.uint64(32)
-        step(factors, moves[row, 0], moves[row, 1], places, np.float32(rate), np.float32(l2), shares, scratch)
+        step(
+            factors,
+            moves[row, 0],
+            moves[row, 1],
+            places,
+            np.float32(rate),
+            np.float32(l2),
+            shares,
+            scratch,
+        )
 
 
 @inline
@@ -158,7 +194,10 @@ def step(
     for axis in range(2 * rank):
         slope[axis] = l2 * query[axis]
     for position in range(len(places)):
-        error, target = shares[position] / total - np.float32(position == 0), targets[places[position]]
+        error, target = (
+            shares[position] / total - np.float32(position == 0),
+            targets[places[position]],
+        )
         for axis in range(2 * rank):
             slope[axis] += error * target[axis]
             target[axis] -= rate * (error * query[axis] + l2 * target[axis])

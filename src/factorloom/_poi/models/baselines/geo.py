@@ -9,7 +9,7 @@ from factorloom._poi.features.regions import Regions
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.neighbourhood import product_scorer
 from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
-from factorloom._query.sparse import scaled_rows, shares_of_rows
+from factorloom._recommend.query.sparse import scaled_rows, shares_of_rows
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
 
@@ -42,6 +42,8 @@ class Geo(MatrixModel):
         members = Regions.from_contents(trained).memberships(self.visits.place_coordinates)
         appeal = (visited.sum(axis=0) + 0.1) ** min(self.settings["popularity"], 4)
         own, places = visited @ members, shares_of_rows(scaled_rows(members, appeal).T.tocsr())
-        everybody = (self.settings["prior"] * own.sum(axis=0) / max(own.sum(), 1) @ places).astype(np.float32)
+        everybody = (self.settings["prior"] * own.sum(axis=0) / max(own.sum(), 1) @ places).astype(
+            np.float32
+        )
         personal = product_scorer(own, places)
         return lambda users: personal(users) + everybody

@@ -14,7 +14,7 @@ from factorloom._poi.data.geography import points_km
 from factorloom._poi.features.regions import Regions
 from factorloom._poi.models.baselines.geo import Geo
 from factorloom._poi.models.baselines.slotted import Scorer
-from factorloom._query.sparse import Rows, rows_of, shares_of_rows
+from factorloom._recommend.query.sparse import Rows, rows_of, shares_of_rows
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._storage import Contents
 
@@ -41,9 +41,15 @@ class GeoPfm(Geo):
         trained, rank = super().train(visited, seed), self.settings["n_factors"]
         used = np.flatnonzero(np.diff(visited.indptr)), np.unique(visited.indices)
         homes, exposure = self._exposure(visited, trained, used[1])
-        fitted = _factorise(visited[used[0]][:, used[1]], homes[used[0]], exposure, self.settings, seed)
-        for name, size, rows, factor in zip(("users", "places"), visited.shape, used, fitted, strict=True):
-            trained.arrays[name] = np.full((size, rank), factor.mean(axis=0) if len(rows) else 1, np.float32)
+        fitted = _factorise(
+            visited[used[0]][:, used[1]], homes[used[0]], exposure, self.settings, seed
+        )
+        for name, size, rows, factor in zip(
+            ("users", "places"), visited.shape, used, fitted, strict=True
+        ):
+            trained.arrays[name] = np.full(
+                (size, rank), factor.mean(axis=0) if len(rows) else 1, np.float32
+            )
             trained.arrays[name][rows] = factor
         return trained
 
@@ -53,11 +59,19 @@ class GeoPfm(Geo):
         places = trained.array("places", np.float32, visited.shape[1], self.settings["n_factors"])
         return lambda asked: (users[asked] @ places.T) * (homes[asked] @ exposure)
 
-    def _exposure(self, visited: csr_array, trained: Contents, places: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    def _exposure(
+        self, visited: csr_array, trained: Contents, places: np.ndarray
+    ) -> tuple[csr_array, np.ndarray]:
         """Each user's shares of the regions, and popularity × nearness from each region to each of these places."""
-        regions, coordinates, settings = Regions.from_contents(trained), self.visits.place_coordinates, self.settings
+        regions, coordinates, settings = (
+            Regions.from_contents(trained),
+            self.visits.place_coordinates,
+            self.settings,
+        )
         nearness = cdist(regions.centres, points_km(coordinates[places])).astype(np.float32)
-        nearness = (1 + nearness / np.float32(max(settings["reach_km"], 1e-3))) ** np.float32(-settings["falloff"])
+        nearness = (1 + nearness / np.float32(max(settings["reach_km"], 1e-3))) ** np.float32(
+            -settings["falloff"]
+        )
         visitors = visited.sum(axis=0)[places] + np.float32(0.1)
         appeal = (visitors / visitors.max(initial=1)) ** np.float32(min(settings["popularity"], 4))
         homes = shares_of_rows(visited @ regions.memberships(coordinates))
@@ -68,9 +82,15 @@ def _factorise(
     visited: csr_array, homes: csr_array, exposure: np.ndarray, settings: dict[str, Any], seed: int
 ) -> list[np.ndarray]:
     """The posterior means of the users' and the places' factors."""
-    rank, prior, random = settings["n_factors"], np.float32(max(settings["shape"], 0.01)), np.random.default_rng(seed)
+    rank, prior, random = (
+        settings["n_factors"],
+        np.float32(max(settings["shape"], 0.01)),
+        np.random.default_rng(seed),
+    )
     # Scaled so that factors at their prior mean of 1 explain as many visits as there are.
-    exposure = exposure * np.float32(visited.nnz / max(rank * homes.sum(axis=0) @ exposure.sum(axis=1), 1e-9))
+    exposure = exposure * np.float32(
+        visited.nnz / max(rank * homes.sum(axis=0) @ exposure.sum(axis=1), 1e-9)
+    )
     means = [random.gamma(10, 0.1, (size, rank)).astype(np.float32) for size in visited.shape]
     typical, sides = [mean.copy() for mean in means], (rows_of(visited), rows_of(visited.T.tocsr()))
     for _ in range(settings["epochs"]):

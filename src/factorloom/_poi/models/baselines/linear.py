@@ -21,12 +21,18 @@ class LinearFusion(MatrixModel):
     """Friends' visits, nearness to the user's places, and popularity at that hour, whose weight is 1."""
 
     defaults: ClassVar[dict[str, Any]] = {"social": 0.3, "spatial": 0.3, "neighbours": 30}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {"spatial": _WEIGHTS, "social": _WEIGHTS, "neighbours": (10, 30, 100)}
+    grid: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "spatial": _WEIGHTS,
+        "social": _WEIGHTS,
+        "neighbours": (10, 30, 100),
+    }
     uses_friends = True
 
     @cached_property
     def _graphs(self) -> tuple[csr_array, csr_array]:
-        nearby = spatial_graph(self.visits.place_coordinates, self.settings["neighbours"], threads=1)
+        nearby = spatial_graph(
+            self.visits.place_coordinates, self.settings["neighbours"], threads=1
+        )
         return social_graph(self.visits), nearby
 
     @cached_property
@@ -36,7 +42,10 @@ class LinearFusion(MatrixModel):
 
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
         friends, nearby = self._graphs
-        parts = {"social": product_scorer(friends, visited), "spatial": product_scorer(visited, nearby)}
+        parts = {
+            "social": product_scorer(friends, visited),
+            "spatial": product_scorer(visited, nearby),
+        }
 
         def weighted(name: str, users: np.ndarray) -> np.ndarray:
             scores, own = parts[name](users), self.visits.counts[users].nonzero()

@@ -9,7 +9,13 @@ from scipy.sparse import csr_array
 from factorloom._poi.features.graphs import social_graph
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
-from factorloom._query.sparse import add_product, from_lists, largest_products, scaled_rows, unit_rows
+from factorloom._recommend.query.sparse import (
+    add_product,
+    from_lists,
+    largest_products,
+    scaled_rows,
+    unit_rows,
+)
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
 
@@ -21,7 +27,9 @@ _MOST_SHARPNESS = 8
 
 def product_scorer(left: csr_array, right: csr_array) -> Scorer:
     """Scores that are the users' rows of `left @ right`."""
-    return lambda users: add_product(np.zeros((len(users), right.shape[1]), np.float32), left, users, right)
+    return lambda users: add_product(
+        np.zeros((len(users), right.shape[1]), np.float32), left, users, right
+    )
 
 
 def similar_users(visited: csr_array, settings: dict[str, Any]) -> csr_array:
@@ -39,11 +47,15 @@ def similar_places(visited: csr_array, settings: dict[str, Any]) -> csr_array:
     """
     visitors = visited.T.tocsr()
     rare = np.maximum(np.diff(visitors.indptr), 1.0) ** -min(settings["rarity"], 1.0)
-    return _strongest(unit_rows(visitors), scaled_rows(visitors, rare).T.tocsr(), settings["neighbours"])
+    return _strongest(
+        unit_rows(visitors), scaled_rows(visitors, rare).T.tocsr(), settings["neighbours"]
+    )
 
 
 def _strongest(left: csr_array, right: csr_array, count: int) -> csr_array:
-    return from_lists(largest_products(left, np.arange(left.shape[0]), right, count), right.shape[1])
+    return from_lists(
+        largest_products(left, np.arange(left.shape[0]), right, count), right.shape[1]
+    )
 
 
 class UserCf(MatrixModel):

@@ -25,20 +25,30 @@ class Nmf(MatrixModel):
         matrix, rank = visited[users][:, places], self.settings["n_factors"]
         sides = matrix, matrix.T.tocsr()
         # Each component starts as the places of a few users, and is shrunk only once it has taken shape.
-        groups = np.random.default_rng(seed).permutation(len(users))[:, None] % rank == np.arange(rank)
+        groups = np.random.default_rng(seed).permutation(len(users))[:, None] % rank == np.arange(
+            rank
+        )
         factors = [groups.astype(np.float32), np.zeros((len(places), rank), np.float32)]
         for epoch in range(self.settings["epochs"]):
-            l2 = np.float32(self.settings["l2"] * min(1, 3 * epoch / self.settings["epochs"]) + 1e-6)
+            l2 = np.float32(
+                self.settings["l2"] * min(1, 3 * epoch / self.settings["epochs"]) + 1e-6
+            )
             for side in (1, 0):
                 other = factors[1 - side]
-                _descend(factors[side], sides[side] @ other, other.T @ other + l2 * np.eye(rank, dtype=np.float32))
+                _descend(
+                    factors[side],
+                    sides[side] @ other,
+                    other.T @ other + l2 * np.eye(rank, dtype=np.float32),
+                )
             _balance(*factors)
         return Contents(arrays={"users": factors[0], "places": factors[1]})
 
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
         rank = self.settings["n_factors"]
         users, places = (np.zeros((size, rank), np.float32) for size in visited.shape)
-        for name, factor, rows in zip(("users", "places"), (users, places), _in_use(visited), strict=True):
+        for name, factor, rows in zip(
+            ("users", "places"), (users, places), _in_use(visited), strict=True
+        ):
             factor[rows] = trained.array(name, np.float32, len(rows), rank)
         return lambda asked: users[asked] @ places.T
 
@@ -49,7 +59,9 @@ def _in_use(visited: csr_array) -> tuple[np.ndarray, np.ndarray]:
 
 def _balance(users: np.ndarray, places: np.ndarray) -> None:
     """Give a component's two vectors one length, which keeps their product and lowers the penalty."""
-    mine, theirs = (np.einsum("ij,ij->j", factor, factor) + np.float32(1e-12) for factor in (users, places))
+    mine, theirs = (
+        np.einsum("ij,ij->j", factor, factor) + np.float32(1e-12) for factor in (users, places)
+    )
     scale = (theirs / mine) ** 0.25
     users *= scale
     places /= scale

@@ -8,8 +8,8 @@ from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.hours import nearby_slots, visitors_by_hour
 from factorloom._poi.models.base import FitContext, Model
-from factorloom._query.ranking import Eligible, Ranking
-from factorloom._query.topk import FilterArrays, filters, offer, sort_heap
+from factorloom._recommend.query.ranking import Eligible, Ranking
+from factorloom._recommend.query.topk import FilterArrays, filters, offer, sort_heap
 from factorloom._runtime.kernel import bare_kernel
 
 
@@ -24,24 +24,34 @@ class Popular(Model):
 
     def learn(self, run: FitContext) -> None:
         weights = nearby_slots(self.settings["spread"]) + np.float32(self.settings["all_day"])
-        self.by_hour = np.ascontiguousarray((visitors_by_hour(self.visits) @ weights).T)  # Hours × places.
+        self.by_hour = np.ascontiguousarray(
+            (visitors_by_hour(self.visits) @ weights).T
+        )  # Hours × places.
         self._orders: dict[int, np.ndarray] = {}
 
     def score(self, queries: Queries) -> np.ndarray:
         return self.by_hour[queries.hour]
 
-    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
+    def top(
+        self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
+    ) -> Ranking:
         ranking = Ranking.empty(len(queries), k)
         rules = filters(queries.user, eligible, self.visits.n_places)
         for hour in np.unique(queries.hour).tolist():
             if hour not in self._orders:
                 self._orders[hour] = np.argsort(-self.by_hour[hour], kind="stable").astype(np.int32)
             _first_eligible(
-                self._orders[hour], self.by_hour[hour], np.flatnonzero(queries.hour == hour), rules, *ranking
+                self._orders[hour],
+                self.by_hour[hour],
+                np.flatnonzero(queries.hour == hour),
+                rules,
+                *ranking,
             )
         return ranking
 
-    def top_for_newcomer(self, history: Visits, queries: Queries, k: int, allowed: np.ndarray) -> Ranking:
+    def top_for_newcomer(
+        self, history: Visits, queries: Queries, k: int, allowed: np.ndarray
+    ) -> Ranking:
         return self.top(queries, k, Eligible(allowed=allowed))
 
 

@@ -11,8 +11,8 @@ from factorloom._poi.data.visits import Visits
 from factorloom._poi.live.counts import NONE, X, Z, records
 from factorloom._poi.live.state import Situation
 from factorloom._poi.models.base import FitContext, Model
-from factorloom._query.ranking import Eligible, Ranking
-from factorloom._query.topk import top_of_scores
+from factorloom._recommend.query.ranking import Eligible, Ranking
+from factorloom._recommend.query.topk import top_of_scores
 from factorloom._runtime.kernel import bare_kernel
 from factorloom.errors import InputError
 
@@ -40,7 +40,9 @@ class SequentialModel(Model):
         scores = [self.scores_now(self.live.situation(queries, row)) for row in range(len(queries))]
         return np.array(scores, np.float32)[:, : self.visits.n_places]
 
-    def top_for_newcomer(self, history: Visits, query: Queries, k: int, allowed: np.ndarray) -> Ranking:
+    def top_for_newcomer(
+        self, history: Visits, query: Queries, k: int, allowed: np.ndarray
+    ) -> Ranking:
         query = Queries.of(len(self.live.users), query.minute)
         query.recent[0] = records(query.user[0], history.place, None, history.minute, None)[::-1]
         return self.top_next(self.live.situation(query, 0), k, allowed)
@@ -56,7 +58,9 @@ class Frequent(SequentialModel):
 
     def scores_now(self, situation: Situation) -> np.ndarray:
         scores = self.popularity()
-        places, steps_since, checkins = np.unique(situation.history["place"], return_index=True, return_counts=True)
+        places, steps_since, checkins = np.unique(
+            situation.history["place"], return_index=True, return_counts=True
+        )
         scores[places] = checkins + 1 / (2 + steps_since)
         return scores
 
@@ -75,12 +79,20 @@ class Markov(SequentialModel):
     }
 
     def scores_now(self, situation: Situation) -> np.ndarray:
-        chances, own, tables = self.popularity(), situation.history["place"], self.live.counts.tables
+        chances, own, tables = (
+            self.popularity(),
+            situation.history["place"],
+            self.live.counts.tables,
+        )
         if not len(own):
             return chances
         # Popularity counts as one move, so that it orders the places that nobody has moved to.
         chances /= 1 + _add_moves(tables.checkins, tables.places["latest"][own[0]], chances)
-        prior, habit, after = self.settings["prior"] + 1e-6, self.settings["habit"], own[:-1][own[1:] == own[0]]
+        prior, habit, after = (
+            self.settings["prior"] + 1e-6,
+            self.settings["habit"],
+            own[:-1][own[1:] == own[0]],
+        )
         np.add.at(chances, own, np.float32(habit / len(own)))
         chances *= np.float32(prior / (1 + habit))
         np.add.at(chances, after, np.float32(1))
@@ -107,9 +119,14 @@ class Nearest(SequentialModel):
             raise InputError("nearest needs the coordinates of places")
 
     def scores_now(self, situation: Situation) -> np.ndarray:
-        coordinates = np.vstack([situation.here, self.live.places.coordinates[situation.history["place"]]])
+        coordinates = np.vstack(
+            [situation.here, self.live.places.coordinates[situation.history["place"]]]
+        )
         if not len(known := coordinates[~np.isnan(coordinates[:, 0])]):
             return self.popularity()
         counts = self.live.counts
-        apart = counts.tables.map[X : Z + 1, : counts.n_places] - points_km(known[0]).astype(np.float32)[:, None]
+        apart = (
+            counts.tables.map[X : Z + 1, : counts.n_places]
+            - points_km(known[0]).astype(np.float32)[:, None]
+        )
         return -np.fmin(np.sqrt(np.einsum("ij,ij->j", apart, apart)), _FARTHEST_KM)

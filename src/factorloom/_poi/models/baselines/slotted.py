@@ -12,7 +12,7 @@ from factorloom._poi.data.queries import ANY_DAY, Queries
 from factorloom._poi.data.slots import DAYS, Slots
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
-from factorloom._query.ranking import Eligible, Ranking
+from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.threads import Workers, single_threaded_blas
 from factorloom._storage import Contents
@@ -28,7 +28,9 @@ def slot_matrices(visits: Visits, slots: Slots) -> list[csr_array]:
     if slots.count == 1:
         return [visits.counts.sign()]
     slot = slots.of(visits)
-    rows = np.split(np.argsort(slot, kind="stable"), np.cumsum(np.bincount(slot, minlength=slots.count))[:-1])
+    rows = np.split(
+        np.argsort(slot, kind="stable"), np.cumsum(np.bincount(slot, minlength=slots.count))[:-1]
+    )
     return [visits.take(part).counts.sign() for part in rows]
 
 
@@ -46,8 +48,12 @@ class SlottedModel(Model):
     @cached_property
     def matrices(self) -> list[csr_array]:
         count, size = self.slots.count, self.visits.n_users + self.visits.n_places
-        width = sum(self.settings.get(name, 0) for name in ("n_factors", "neighbours", "regions")) + 4
-        require_memory(4.0 * count * size * width, f"this model, with {count:,} slot(s),", "lower its settings")
+        width = (
+            sum(self.settings.get(name, 0) for name in ("n_factors", "neighbours", "regions")) + 4
+        )
+        require_memory(
+            4.0 * count * size * width, f"this model, with {count:,} slot(s),", "lower its settings"
+        )
         return slot_matrices(self.visits, self.slots)
 
     @cached_property
@@ -61,7 +67,10 @@ class SlottedModel(Model):
         slot = slots.of_day(queries.minute)
         if not slots.weekly:
             return self._score_at(queries.user, slot)
-        scores, any_day = np.zeros((len(queries), self.visits.n_places), np.float32), queries.weekday == ANY_DAY
+        scores, any_day = (
+            np.zeros((len(queries), self.visits.n_places), np.float32),
+            queries.weekday == ANY_DAY,
+        )
         for day in range(DAYS):
             rows = any_day | (queries.weekday == day)
             scores[rows] += self._score_at(queries.user[rows], slot[rows] + day * slots.a_day)
@@ -78,8 +87,12 @@ class SlottedModel(Model):
             scores[rows] = found[row]
         return scores
 
-    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
-        order = np.lexsort((queries.user, self.slots.of_day(queries.minute), queries.weekday * self.slots.weekly))
+    def top(
+        self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
+    ) -> Ranking:
+        order = np.lexsort(
+            (queries.user, self.slots.of_day(queries.minute), queries.weekday * self.slots.weekly)
+        )
         ranking = Ranking.empty(len(queries), k)
         ranking.put(order, super().top(queries[order], k, eligible, threads))
         return ranking
@@ -88,12 +101,18 @@ class SlottedModel(Model):
 class MatrixModel(SlottedModel):
     """A time-unaware method, run on each slot's matrix by itself."""
 
-    per_slot_defaults: ClassVar[dict[str, Any]] = {}  # Those that differ for the thinner matrix of one slot.
+    per_slot_defaults: ClassVar[
+        dict[str, Any]
+    ] = {}  # Those that differ for the thinner matrix of one slot.
 
     @classmethod
     @cache
     def per_slot(cls) -> type[Model]:
-        return type(f"{cls.__name__}PerSlot", (cls,), {"defaults": cls.defaults | PER_SLOT | cls.per_slot_defaults})
+        return type(
+            f"{cls.__name__}PerSlot",
+            (cls,),
+            {"defaults": cls.defaults | PER_SLOT | cls.per_slot_defaults},
+        )
 
     def train(self, visited: csr_array, seed: int) -> Contents:
         """What is slow or random to learn from one matrix, and so is saved."""
@@ -105,11 +124,15 @@ class MatrixModel(SlottedModel):
 
     def learn(self, run: FitContext) -> None:
         with single_threaded_blas(), Workers(run.threads) as workers:
-            self._trained = workers.map(lambda visited: self.train(visited, run.seed), self.matrices)
+            self._trained = workers.map(
+                lambda visited: self.train(visited, run.seed), self.matrices
+            )
             self._take_up(workers)
 
     def _take_up(self, workers: Workers) -> None:
-        self._scorers = workers.map(lambda pair: self.scorer(*pair), zip(self.matrices, self._trained, strict=True))
+        self._scorers = workers.map(
+            lambda pair: self.scorer(*pair), zip(self.matrices, self._trained, strict=True)
+        )
 
     def score_slot(self, users: np.ndarray, slot: int) -> np.ndarray:
         return self._scorers[slot](users)

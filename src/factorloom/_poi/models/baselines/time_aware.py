@@ -8,9 +8,15 @@ from scipy.sparse import csr_array
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.features.hours import hour_lift, nearby_slots
 from factorloom._poi.models.base import FitContext
-from factorloom._poi.models.baselines.neighbourhood import ItemCf, UserCf, product_scorer, similar_places, similar_users
+from factorloom._poi.models.baselines.neighbourhood import (
+    ItemCf,
+    UserCf,
+    product_scorer,
+    similar_places,
+    similar_users,
+)
 from factorloom._poi.models.baselines.slotted import PER_SLOT, SlottedModel
-from factorloom._query.sparse import rows_of
+from factorloom._recommend.query.sparse import rows_of
 from factorloom._runtime.kernel import bare_kernel
 
 
@@ -58,7 +64,11 @@ class TimeAware(ItemTime):
     the query's slot (times `habit`), and by `all_day`.
     """
 
-    defaults: ClassVar[dict[str, Any]] = ItemTime.defaults | {"spread": 2.0, "habit": 1.0, "all_day": 1.0}
+    defaults: ClassVar[dict[str, Any]] = ItemTime.defaults | {
+        "spread": 2.0,
+        "habit": 1.0,
+        "all_day": 1.0,
+    }
     grid: ClassVar[dict[str, tuple[Any, ...]]] = {
         "all_day": (0.0, 0.3, 1.0, 3.0, 10.0),
         **ItemTime.grid,
@@ -69,16 +79,24 @@ class TimeAware(ItemTime):
     def learn(self, run: FitContext) -> None:
         super().learn(run)
         visits = self.visits
-        _, pair = np.unique(visits.user.astype(np.int64) * visits.n_places + visits.place, return_inverse=True)
+        _, pair = np.unique(
+            visits.user.astype(np.int64) * visits.n_places + visits.place, return_inverse=True
+        )
         cells = np.ones(len(visits), np.float32), (pair, self.slots.of(visits))
-        self._slots_of_pairs = rows_of(csr_array(cells, shape=(visits.counts.nnz, self.slots.count)))[:2]
-        self._base = nearby_slots(self.settings["spread"], self.slots.count)[0] + np.float32(self.settings["all_day"])
+        self._slots_of_pairs = rows_of(
+            csr_array(cells, shape=(visits.counts.nnz, self.slots.count))
+        )[:2]
+        self._base = nearby_slots(self.settings["spread"], self.slots.count)[0] + np.float32(
+            self.settings["all_day"]
+        )
 
     def own_places(self, users: np.ndarray, slot: int) -> csr_array:
         counts, base = self.visits.counts, np.roll(self._base, slot)
         own, scratch = counts[users], np.zeros((2, len(base)), np.float32)
         spans = (counts.indptr[rows].astype(np.int64) for rows in (users, users + 1))
-        _weigh_places(*spans, *self._slots_of_pairs, slot, base, self.settings["habit"], scratch, own.data)  # type: ignore[call-arg]
+        _weigh_places(
+            *spans, *self._slots_of_pairs, slot, base, self.settings["habit"], scratch, own.data
+        )  # type: ignore[call-arg]
         return own
 
 
@@ -108,6 +126,9 @@ def _weigh_places(
         for pair in range(firsts[user], stops[user]):
             best = 0.0
             for slot in slots[starts[pair] : starts[pair + 1]]:
-                best = max(best, base[slot] + habit * shared[slot] / np.sqrt(sizes[slot] * max(sizes[asked], 1)))
+                best = max(
+                    best,
+                    base[slot] + habit * shared[slot] / np.sqrt(sizes[slot] * max(sizes[asked], 1)),
+                )
             weights[done] = best
             done += 1

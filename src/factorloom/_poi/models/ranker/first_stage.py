@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._click.data.rows import starts_of
+from factorloom._fm.data.rows import starts_of
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.histories import Histories
@@ -17,10 +17,10 @@ from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.ease_forms import ByNeighbours, form_for
 from factorloom._poi.models.baselines.popular import Popular
 from factorloom._poi.models.tenmf import TenMFModel
-from factorloom._query.model import BLOCK_SCORES
-from factorloom._query.ranking import Eligible
-from factorloom._query.sparse import top_of_rows
-from factorloom._query.topk import top_of_scores
+from factorloom._recommend.query.model import BLOCK_SCORES
+from factorloom._recommend.query.ranking import Eligible
+from factorloom._recommend.query.sparse import top_of_rows
+from factorloom._recommend.query.topk import top_of_scores
 
 EASE = {"l2": 200.0, "dense_limit": 8000, "neighbours": 50}
 _BLOCK_QUERIES = 256
@@ -40,7 +40,11 @@ class FirstStage:
     def blocks(self, queries: Queries) -> Iterator[np.ndarray]:
         """The queries' positions, in blocks that keep each user's together."""
         sparse, order = isinstance(self.ease, ByNeighbours), np.argsort(queries.user, kind="stable")
-        step = _BLOCK_QUERIES if sparse else min(max(1, BLOCK_SCORES // self.visits.n_places), _BLOCK_QUERIES)
+        step = (
+            _BLOCK_QUERIES
+            if sparse
+            else min(max(1, BLOCK_SCORES // self.visits.n_places), _BLOCK_QUERIES)
+        )
         return (order[start : start + step] for start in range(0, len(order), step))
 
     def ask(self, queries: Queries) -> "Block":
@@ -49,7 +53,11 @@ class FirstStage:
         return Block(self, queries, self.places.histories, self.ease_scores(users)[row], vectors)
 
     def ease_scores(self, users: np.ndarray) -> np.ndarray | csr_array:
-        return self.ease.sparse_scores(users) if isinstance(self.ease, ByNeighbours) else self.ease.scores(users)
+        return (
+            self.ease.sparse_scores(users)
+            if isinstance(self.ease, ByNeighbours)
+            else self.ease.scores(users)
+        )
 
     def ask_as_newcomer(self, history: Visits, queries: Queries) -> "Block":
         histories = Histories(history, self.places.time_scale)
@@ -87,20 +95,30 @@ class Block:
         stage, users, hours = self.stage, self.queries.user, self.queries.hour
         lists = {"popular": stage.popular.top(self.queries, count, eligible)}
         if isinstance(self.ease, np.ndarray):
-            lists["ease"] = top_of_scores(self.ease * stage.places.hour_lift[hours], users, count, eligible)
+            lists["ease"] = top_of_scores(
+                self.ease * stage.places.hour_lift[hours], users, count, eligible
+            )
         else:
             lists["ease"] = top_of_rows(self._at_the_hour(self.ease.copy()), users, count, eligible)
         if stage.tenmf and self.vectors is not None:
-            lists["tenmf"] = stage.tenmf.blend.index.top(self.vectors, users, count, eligible, threads=1)
+            lists["tenmf"] = stage.tenmf.blend.index.top(
+                self.vectors, users, count, eligible, threads=1
+            )
         if stage.places.located.any():
             starts, entries = self.own
             weights = (self.timely + np.float32(0.2)) * np.log1p(self.histories.checkins[entries])
-            haunts = csr_array((weights, self.histories.place[entries], starts.astype(np.int32)), self.ease.shape)
-            lists["nearness"] = top_of_rows(self._at_the_hour(haunts @ stage.places.nearby), users, count, eligible)
+            haunts = csr_array(
+                (weights, self.histories.place[entries], starts.astype(np.int32)), self.ease.shape
+            )
+            lists["nearness"] = top_of_rows(
+                self._at_the_hour(haunts @ stage.places.nearby), users, count, eligible
+            )
         return {name: ranking.items for name, ranking in lists.items()}
 
     def _at_the_hour(self, scores: csr_array) -> csr_array:
-        scores.data *= self.stage.places.hour_lift[np.repeat(self.queries.hour, np.diff(scores.indptr)), scores.indices]
+        scores.data *= self.stage.places.hour_lift[
+            np.repeat(self.queries.hour, np.diff(scores.indptr)), scores.indices
+        ]
         return scores
 
 

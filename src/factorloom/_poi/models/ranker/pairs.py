@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._click.data.rows import starts_of
+from factorloom._fm.data.rows import starts_of
 from factorloom._poi.features.kernels import DENSITIES, densities, sampled_product
 from factorloom._poi.models.ranker.first_stage import Block
 
@@ -27,7 +27,8 @@ class Pairs:
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """Pairs × signals."""
         columns = [
-            self._densities[DENSITIES.index(name)] if name in DENSITIES else getattr(self, name)() for name in names
+            self._densities[DENSITIES.index(name)] if name in DENSITIES else getattr(self, name)()
+            for name in names
         ]
         return np.array(columns, np.float32).T.copy()
 
@@ -46,7 +47,9 @@ class Pairs:
         return _log(sampled_product(each, rows[:-1], scores, self.starts, self.place), 0.01)
 
     def same_outing(self) -> np.ndarray:
-        return _log(self._sums(self.block.histories.visited, self._facts.following) / self._size, 0.001)
+        return _log(
+            self._sums(self.block.histories.visited, self._facts.following) / self._size, 0.001
+        )
 
     def friends(self) -> np.ndarray:
         return _log(self._among_friends(self._facts.ties, self._facts.histories.visited), 0.05)
@@ -117,7 +120,9 @@ class Pairs:
     def user_stay(self) -> np.ndarray:
         return _log(self.block.histories.stay[self._user], 0.01)
 
-    def _sums(self, left: csr_array, right: csr_array, columns: np.ndarray | None = None) -> np.ndarray:
+    def _sums(
+        self, left: csr_array, right: csr_array, columns: np.ndarray | None = None
+    ) -> np.ndarray:
         columns = self.place if columns is None else columns
         return sampled_product(left, self.block.queries.user, right, self.starts, columns)
 
@@ -146,12 +151,23 @@ class Pairs:
     def _densities(self) -> np.ndarray:
         histories, (starts, entries) = self.block.histories, self.block.own
         own, often = histories.place[entries], np.log1p(histories.checkins[entries]) ** 2
-        kinds = (often, 0), (np.ones(len(own)), 0), (histories.freshness[entries], 0), (self.block.timely, 1)
+        kinds = (
+            (often, 0),
+            (np.ones(len(own)), 0),
+            (histories.freshness[entries], 0),
+            (self.block.timely, 1),
+        )
         weights = [
-            each / (self._own_sums(each) + prior)[self._owner] * self._facts.located[own] for each, prior in kinds
+            each / (self._own_sums(each) + prior)[self._owner] * self._facts.located[own]
+            for each, prior in kinds
         ]
         points = self._facts.points
-        return _log(densities(np.vstack([points[own].T, *weights]), starts, points[self.place], self.starts), _FAR)
+        return _log(
+            densities(
+                np.vstack([points[own].T, *weights]), starts, points[self.place], self.starts
+            ),
+            _FAR,
+        )
 
 
 def _log(values: np.ndarray, floor: float) -> np.ndarray:

@@ -13,20 +13,32 @@ _MONTH = 30 * 86_400
 
 
 def explain(pairs: Pairs, stage: SecondStage) -> list[str]:
-    membership = np.array([[SIGNALS[name].group == group for group in GROUPS] for name in stage.names])
+    membership = np.array(
+        [[SIGNALS[name].group == group for group in GROUPS] for name in stage.names]
+    )
     added, facts = stage.terms(pairs.matrix(stage.names)) @ membership, _Facts(pairs)
-    return [wording.strongest(amounts, partial(facts.of, pair)) for pair, amounts in enumerate(added)]
+    return [
+        wording.strongest(amounts, partial(facts.of, pair)) for pair, amounts in enumerate(added)
+    ]
 
 
 class _Facts:
     """A group gets words only where the plain fact is true of the pair."""
 
     def __init__(self, pairs: Pairs) -> None:
-        self._pairs, self._visits, self._stats = pairs, pairs.block.stage.visits, pairs.block.stage.places
+        self._pairs, self._visits, self._stats = (
+            pairs,
+            pairs.block.stage.visits,
+            pairs.block.stage.places,
+        )
         self._friends = pairs.friends_who_went().round()
 
     def of(self, pair: int, group: int) -> str | None:
-        block, query, place = self._pairs.block, self._pairs.query[pair], int(self._pairs.place[pair])
+        block, query, place = (
+            self._pairs.block,
+            self._pairs.query[pair],
+            int(self._pairs.place[pair]),
+        )
         visits, stats, (starts, entries) = self._visits, self._stats, block.own
         own = block.histories.place[entries[starts[query] : starts[query + 1]]]
         match GROUPS[group]:
@@ -39,7 +51,9 @@ class _Facts:
             case "spatial":
                 return wording.closest(visits.place_coordinates, own, place, visits.place_label)
             case "hourly" if stats.visitors[place] > 1:
-                return wording.busy_now(stats.by_hour[[place]].toarray()[0], block.queries.hour[query], "visits")
+                return wording.busy_now(
+                    stats.by_hour[[place]].toarray()[0], block.queries.hour[query], "visits"
+                )
             case "category" if visits.place_categories is not None:
                 alike = np.count_nonzero(stats.category[own[own != place]] == stats.category[place])
                 return wording.of_kind(visits.place_categories[place], int(alike))
@@ -54,7 +68,8 @@ class _Facts:
         time, histories = self._visits.time, self._stats.histories
         assert time is not None
         return np.bincount(
-            histories.place[time[histories.firsts] > time.max() - _MONTH], minlength=self._visits.n_places
+            histories.place[time[histories.firsts] > time.max() - _MONTH],
+            minlength=self._visits.n_places,
         )
 
     def _shared_visitors(self, own: np.ndarray, place: int) -> str | None:

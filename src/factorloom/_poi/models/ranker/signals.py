@@ -59,14 +59,18 @@ def groups_in(without: str) -> set[str]:
     return {group.strip() for group in without.split(",")} - {""}
 
 
-def usable_signals(visits: Visits, without: str = "", *, tenmf: bool = True, emptied: bool = False) -> list[str]:
+def usable_signals(
+    visits: Visits, without: str = "", *, tenmf: bool = True, emptied: bool = False
+) -> list[str]:
     """The signals that these check-ins can give, less the groups named in `without`.
 
     With `emptied`, the last friendship or position may have gone with a forgotten user; their signals are then flat.
     """
     left_out = groups_in(without)
     if not left_out <= set(GROUPS) or left_out >= {"collaborative", "popularity"}:
-        raise InputError(f"without takes some of {', '.join(GROUPS)}, and must leave collaborative or popularity")
+        raise InputError(
+            f"without takes some of {', '.join(GROUPS)}, and must leave collaborative or popularity"
+        )
     has = {
         "tenmf": tenmf,
         "dates": visits.time is not None,
@@ -75,5 +79,7 @@ def usable_signals(visits: Visits, without: str = "", *, tenmf: bool = True, emp
         "coordinates": emptied or not np.isnan(visits.place_coordinates).all(),
     }
     return [
-        name for name, signal in SIGNALS.items() if signal.group not in left_out and all(map(has.get, signal.needs))
+        name
+        for name, signal in SIGNALS.items()
+        if signal.group not in left_out and all(map(has.get, signal.needs))
     ]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._click.data.rows import Examples, Rows, starts_of
-from factorloom._click.kernels.active import Rule
-from factorloom._click.models.passes import Step, train_queries
-from factorloom._click.models.weights import Weights
+from factorloom._fm.data.rows import Examples, Rows, starts_of
+from factorloom._fm.kernels.active import Rule
+from factorloom._fm.models.passes import Step, train_queries
+from factorloom._fm.models.weights import Weights
 
 _BATCH_ROWS = 8192
 
@@ -36,13 +36,19 @@ def list_loss(scores: np.ndarray, labels: np.ndarray, starts: np.ndarray) -> flo
     """The summed softmax loss."""
     scores = scores - np.repeat(np.maximum.reduceat(scores, starts[:-1]), np.diff(starts))
     partitions = np.log(np.add.reduceat(np.exp(scores), starts[:-1]))
-    return float((np.add.reduceat(labels, starts[:-1]) * partitions).sum() - (labels * scores).sum())
+    return float(
+        (np.add.reduceat(labels, starts[:-1]) * partitions).sum() - (labels * scores).sum()
+    )
 
 
-def learn_lists(weights: Weights, rows: Rows, labels: np.ndarray, starts: np.ndarray, rates: Rates) -> None:
+def learn_lists(
+    weights: Weights, rows: Rows, labels: np.ndarray, starts: np.ndarray, rates: Rates
+) -> None:
     """One step for each list, in place. Every row has nearly every signal, so threads would only fight over them."""
     linear, factors = (Rule(*np.array([rate, 0, 0], np.float32)) for rate in rates)
     step = Step(linear, factors, np.float32(weights.cross_scale), np.float32(0), False)
     examples, order = Examples(rows, labels.astype(np.float32)), np.arange(len(starts) - 1)
     buffers = weights.buffers(int(rows.lengths.max()))
-    train_queries(*buffers, weights.table, examples, starts, order, step, np.empty(rows.size, np.float32))
+    train_queries(
+        *buffers, weights.table, examples, starts, order, step, np.empty(rows.size, np.float32)
+    )

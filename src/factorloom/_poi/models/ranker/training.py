@@ -32,7 +32,9 @@ def inner_hold_outs(visits: Visits, run: FitContext) -> Iterator[HeldOut]:
     for fold in range(_MOST_FOLDS):
         part = visits
         if run.split == "future" and visits.time is not None and fold:
-            part = visits.take(visits.time <= holdout_cut(visits.time, 1 - (1 - HELD_OUT_SHARE) ** (fold / 2)))
+            part = visits.take(
+                visits.time <= holdout_cut(visits.time, 1 - (1 - HELD_OUT_SHARE) ** (fold / 2))
+            )
         held_out = HeldOut.cut(part, run.split, run.seed + fold).sample(wanted, run.seed)
         if len(held_out):
             yield held_out
@@ -60,14 +62,24 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, held_out: HeldOut, stage: FirstStage, names: Sequence[str], count: int, threads: int | None
+        cls,
+        held_out: HeldOut,
+        stage: FirstStage,
+        names: Sequence[str],
+        count: int,
+        threads: int | None,
     ) -> "TrainingSet":
-        eligible, n_places = held_out.eligible, max(held_out.train.n_places, held_out.true_place.max() + 1)
+        eligible, n_places = (
+            held_out.eligible,
+            max(held_out.train.n_places, held_out.true_place.max() + 1),
+        )
         answers = held_out.true_query.astype(np.int64) * n_places + held_out.true_place
 
         def hits(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
             keys = rows[:, None] * n_places + places
-            return (places >= 0) & (answers.take(np.searchsorted(answers, keys), mode="clip") == keys)
+            return (places >= 0) & (
+                answers.take(np.searchsorted(answers, keys), mode="clip") == keys
+            )
 
         def study(rows: np.ndarray) -> tuple[np.ndarray, ...]:
             block = stage.ask(held_out.queries[rows])
@@ -79,9 +91,14 @@ class TrainingSet:
             return rows[pairs.query], right[pairs.listed], pairs.matrix(names).astype(np.float16)
 
         n_true, blocks = held_out.n_true, list(stage.blocks(held_out.queries))
-        recalls = {name: np.zeros(len(held_out)) for name in ("tenmf", "ease", "popular", "nearness")}
+        recalls = {
+            name: np.zeros(len(held_out)) for name in ("tenmf", "ease", "popular", "nearness")
+        }
         with Workers(threads) as workers:
-            parts = [study(blocks[0]), *workers.map(study, blocks[1:])]  # The first builds the tables that all share.
+            parts = [
+                study(blocks[0]),
+                *workers.map(study, blocks[1:]),
+            ]  # The first builds the tables that all share.
         columns = map(np.concatenate, zip(*parts, strict=True))
         return cls(held_out.queries.user, held_out.slot, n_true, recalls, *columns)
 
@@ -97,7 +114,9 @@ class TrainingSet:
         worth = np.sqrt(sizes[sizes > 0].mean() / sizes[self.slot]) / self.n_true
         return self.right * worth.astype(np.float32)[self.query]
 
-    def batches(self, users: np.ndarray, random: np.random.Generator) -> Iterator[tuple["TrainingSet", Batch]]:
+    def batches(
+        self, users: np.ndarray, random: np.random.Generator
+    ) -> Iterator[tuple["TrainingSet", Batch]]:
         """The pairs of the users in a mask, with their queries shuffled."""
         lists = np.flatnonzero(users[self.user[self.query[self.starts[:-1]]]])
         return ((self, batch) for batch in batches(self.starts, random.permutation(lists)))
@@ -116,24 +135,38 @@ def learn(
     """The trained stage; and, on users kept out of its training, its Recall@10 beside that of the proposing models."""
     random = np.random.default_rng(seed)
     stage = SecondStage.start(
-        names, np.concatenate([training_set.signals[::7] for training_set in training_sets]), crosses, seed
+        names,
+        np.concatenate([training_set.signals[::7] for training_set in training_sets]),
+        crosses,
+        seed,
     )
     validates = (
-        random.permutation(max(int(training_set.user.max()) for training_set in training_sets) + 1) % _ONE_IN == 0
+        random.permutation(max(int(training_set.user.max()) for training_set in training_sets) + 1)
+        % _ONE_IN
+        == 0
     )
 
     def learn_from(users: np.ndarray) -> None:
-        parts = [part for training_set in training_sets for part in training_set.batches(users, random)]
+        parts = [
+            part for training_set in training_sets for part in training_set.batches(users, random)
+        ]
         for part in random.permutation(len(parts)):
             each, (rows, starts) = parts[part]
-            learn_lists(stage.weights, stage.rows(each.signals[rows]), each.labels[rows], starts, _RATES)
+            learn_lists(
+                stage.weights, stage.rows(each.signals[rows]), each.labels[rows], starts, _RATES
+            )
 
-    valid = [part for training_set in training_sets for part in training_set.batches(validates, random)]
+    valid = [
+        part for training_set in training_sets for part in training_set.batches(validates, random)
+    ]
     stopping, table = EarlyStopping(_PATIENCE), stage.weights.table
     with progress("Training the ranker", _MOST_EPOCHS + _LAST_EPOCHS) as advance:
         while stopping.epoch < _MOST_EPOCHS and not stopping.done:
             learn_from(~validates)
-            loss = sum(list_loss(stage.score(each.signals[rows]), each.labels[rows], at) for each, (rows, at) in valid)
+            loss = sum(
+                list_loss(stage.score(each.signals[rows]), each.labels[rows], at)
+                for each, (rows, at) in valid
+            )
             if stopping.improved(loss):
                 best = table.copy()
             advance()
@@ -145,12 +178,19 @@ def learn(
     return stage, scores
 
 
-def _validation(training_sets: Sequence[TrainingSet], stage: SecondStage, users: np.ndarray) -> dict[str, float]:
+def _validation(
+    training_sets: Sequence[TrainingSet], stage: SecondStage, users: np.ndarray
+) -> dict[str, float]:
     chosen = users[np.concatenate([training_set.user for training_set in training_sets])]
     slots = np.concatenate([training_set.slot for training_set in training_sets])[chosen]
-    recalls = [{"ranker": training_set.recalls_of(stage), **training_set.recalls} for training_set in training_sets]
+    recalls = [
+        {"ranker": training_set.recalls_of(stage), **training_set.recalls}
+        for training_set in training_sets
+    ]
     return {
-        name: ranking.mean_over_groups(np.concatenate([each[name] for each in recalls])[chosen], slots)
+        name: ranking.mean_over_groups(
+            np.concatenate([each[name] for each in recalls])[chosen], slots
+        )
         for name in ("ranker", "tenmf", "ease", "popular")
         if chosen.any()
     }

@@ -35,7 +35,9 @@ class MemberTrainer:
         require_room(objective.tensor.shape, rank, settings["solver"])
         with single_threaded_blas(), Workers(self._run.threads) as workers:
             start = svd_start(objective.tensor, rank, self._run.seed)
-            problem = (self._run.problem or Problem)(objective.tensor, objective.graphs, objective.l2, start, workers)
+            problem = (self._run.problem or Problem)(
+                objective.tensor, objective.graphs, objective.l2, start, workers
+            )
             del start
             cp = solve(problem, settings["solver"], settings["epochs"], settings["decay"])
         self.alive = live_components(cp, objective.tensor)
@@ -61,13 +63,18 @@ class SettingsSearch:
 
         The prior needs no fit of its own, so each trial is judged at the value that suits it.
         """
-        slots, fitted = Slots(settings["slots"][0]), {name: values for name, values in grid.items() if name != "prior"}
+        slots, fitted = (
+            Slots(settings["slots"][0]),
+            {name: values for name, values in grid.items() if name != "prior"},
+        )
         priors, outcomes = {name: values for name, values in grid.items() if name == "prior"}, []
         with progress("Choosing settings", MOST_TRIALS) as advance:
 
             def judge(trial: Settings) -> float:
                 recall_at = partial(self._recall_of, [self._trainer.member(slots, trial)], [1])
-                outcomes.append(found := coordinate_search(trial, priors, partial(map, recall_at), rounds=1))
+                outcomes.append(
+                    found := coordinate_search(trial, priors, partial(map, recall_at), rounds=1)
+                )
                 advance(status=f"recall@10 {found.score:.4f}")
                 return found.score
 
@@ -77,15 +84,21 @@ class SettingsSearch:
 
     def best_weights(self, settings: Settings) -> list[float]:
         """The members' shares of a blend: from equal ones, each is dropped, halved or raised if that helps."""
-        members = {str(count): self._trainer.member(Slots(count), settings) for count in settings["slots"]}
+        members = {
+            str(count): self._trainer.member(Slots(count), settings) for count in settings["slots"]
+        }
 
         def judge(weights: Settings) -> float:
             if not (total := sum(weights.values())):
                 return -1
-            return self._recall_of([*members.values()], [weight / total for weight in weights.values()], settings)
+            return self._recall_of(
+                [*members.values()], [weight / total for weight in weights.values()], settings
+            )
 
         equal, grid = dict.fromkeys(members, 1.0), dict.fromkeys(members, (0, 0.5, 2, 4))
-        best, self.recall, _ = coordinate_search(equal, grid, partial(map, judge), rounds=1, abreast=True)
+        best, self.recall, _ = coordinate_search(
+            equal, grid, partial(map, judge), rounds=1, abreast=True
+        )
         return [weight / sum(best.values()) for weight in best.values()]
 
     @cached_property

@@ -14,7 +14,7 @@ from factorloom._poi.models.tenmf.crowd import PRIORS, Crowd
 from factorloom._poi.models.tenmf.fitting import MemberTrainer, SettingsSearch
 from factorloom._poi.models.tenmf.member import Member
 from factorloom._poi.models.tenmf.reasons import explain
-from factorloom._query.ranking import Eligible, Ranking
+from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.messages import notice, warn
 from factorloom._storage import Contents
 from factorloom.errors import InputError, TrainingError
@@ -37,7 +37,14 @@ class TenMFModel(Model):
     """Confidence weights and all three graphs. It chooses the settings in `chosen` that were not given."""
 
     defaults: ClassVar[dict[str, Any]] = {
-        **{"n_factors": 128, "epochs": 10, "alpha": 150.0, "l2": 0.25, "temporal": 3.0, "choose": True},
+        **{
+            "n_factors": 128,
+            "epochs": 10,
+            "alpha": 150.0,
+            "l2": 0.25,
+            "temporal": 3.0,
+            "choose": True,
+        },
         **_SOCIAL,
         **_SPATIAL,
         **_COMMON,
@@ -68,19 +75,27 @@ class TenMFModel(Model):
     def check(self) -> None:
         slots = [Slots(count) for count in self.settings["slots"]]
         if self.settings["context"] == "weekday" and any(each.weekly for each in slots):
-            raise InputError("`slots` across the week already tell the days apart; drop `context='weekday'`")
+            raise InputError(
+                "`slots` across the week already tell the days apart; drop `context='weekday'`"
+            )
         if self.settings["decay"] != _COMMON["decay"] and self.settings["solver"] != "gradient":
             raise InputError("`decay` is a setting of the gradient solver alone")
 
     def _choose(self, run: FitContext) -> list[float]:
         """Settle the settings, and give the members' shares of the blend."""
         count = len(self.settings["slots"])
-        grid = {name: self.grid[name] for name in self.chosen if name not in self.given and self.settings["choose"]}
+        grid = {
+            name: self.grid[name]
+            for name in self.chosen
+            if name not in self.given and self.settings["choose"]
+        }
         equal = [1 / count] * count
         if not grid and count == 1:
             return equal
         if len(self.visits) > MOST_CHECKINS_TO_SEARCH:
-            notice(f"Using default settings: others are tried on at most {MOST_CHECKINS_TO_SEARCH:,} check-ins.")
+            notice(
+                f"Using default settings: others are tried on at most {MOST_CHECKINS_TO_SEARCH:,} check-ins."
+            )
             self.settings |= {name: value for name, value in _MANY_CHECKINS.items() if name in grid}
             return equal
         if (search := SettingsSearch.on(self.visits, self.settings, run)) is None:
@@ -90,7 +105,9 @@ class TenMFModel(Model):
         if grid:
             self.settings = search.best_settings(self.settings, grid)
             choices = ", ".join(f"{name} {self.settings[name]:g}" for name in grid)
-            notice(f"Chose {choices} on an inner {run.split} hold-out (Recall@10 {search.recall:.4f}).")
+            notice(
+                f"Chose {choices} on an inner {run.split} hold-out (Recall@10 {search.recall:.4f})."
+            )
         weights = search.best_weights(self.settings) if count > 1 else [1.0]
         self.inner_recall = search.recall
         return weights
@@ -100,7 +117,10 @@ class TenMFModel(Model):
         trainer, rank = MemberTrainer(self.visits, self.settings, run), self.settings["n_factors"]
         ours = [name for name in _WEIGHTS if name in self.settings and name not in self.given]
         for _ in range(_RETRIES if "l2" in ours else 1):
-            fits = [(trainer.member(Slots(count), self.settings), trainer.alive) for count in self.settings["slots"]]
+            fits = [
+                (trainer.member(Slots(count), self.settings), trainer.alive)
+                for count in self.settings["slots"]
+            ]
             if alive := min(alive for _, alive in fits):
                 if alive < min(rank, self.visits.n_users, self.visits.n_places) / 2:
                     (notice if "l2" in ours else warn)(
@@ -114,10 +134,14 @@ class TenMFModel(Model):
     def score(self, queries: Queries) -> np.ndarray:
         return self.blend.vectors(queries) @ self.blend.places.T
 
-    def top(self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
+    def top(
+        self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
+    ) -> Ranking:
         return self.blend.top(queries, k, eligible, threads)
 
-    def top_for_newcomer(self, history: Visits, queries: Queries, k: int, allowed: np.ndarray) -> Ranking:
+    def top_for_newcomer(
+        self, history: Visits, queries: Queries, k: int, allowed: np.ndarray
+    ) -> Ranking:
         vectors = self.blend.newcomer_vectors(history, queries)
         return self.blend.index.top(vectors, queries.user, k, Eligible(allowed=allowed), threads=1)
 
@@ -132,7 +156,12 @@ class TenMFModel(Model):
         return {
             "inner_recall@10": self.inner_recall,
             "decompositions": [
-                {"slots": member.slots.count, "weight": weight, "lambda": member.l2, "loss": member.cp.losses[-1]}
+                {
+                    "slots": member.slots.count,
+                    "weight": weight,
+                    "lambda": member.l2,
+                    "loss": member.cp.losses[-1],
+                }
                 for member, weight in members
             ],
         }
@@ -151,10 +180,17 @@ class TenMFModel(Model):
         self.check()
         settings, members = self.settings, []
         for count in settings["slots"]:
-            shape = [self.visits.n_users, self.visits.n_places, count] + [DAYS] * (settings["context"] == "weekday")
+            shape = [self.visits.n_users, self.visits.n_places, count] + [DAYS] * (
+                settings["context"] == "weekday"
+            )
             part = state.part(f"slots_{count}")
-            members.append(Member.from_contents(part, shape, settings["n_factors"], settings.get("alpha")))
-        self.blend, self.inner_recall = self._blend(members, state.meta["weights"]), state.meta["inner_recall"]
+            members.append(
+                Member.from_contents(part, shape, settings["n_factors"], settings.get("alpha"))
+            )
+        self.blend, self.inner_recall = (
+            self._blend(members, state.meta["weights"]),
+            state.meta["inner_recall"],
+        )
         if not self.blend.parts or not all(0 <= weight <= 1 for weight in self.blend.weights):
             raise ValueError("the blend's weights are not shares")
 
@@ -172,7 +208,10 @@ class BasicTenMF(TenMFModel):
     """The paper's decomposition with no graph: every cell weighs the same."""
 
     defaults: ClassVar[dict[str, Any]] = {"n_factors": 35, "epochs": 20, "l2": 0.2, **_COMMON}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {"l2": (0.02, 0.06, 0.2, 0.6), "n_factors": (10, 20, 35, 70)}
+    grid: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "l2": (0.02, 0.06, 0.2, 0.6),
+        "n_factors": (10, 20, 35, 70),
+    }
     chosen = ()
     uses_friends = False
 

@@ -18,7 +18,11 @@ USER, PLACE, SLOT, WEEKDAY = range(4)
 
 def count_tensor(visits: Visits, slots: Slots, context: str) -> SparseTensor:
     """Check-ins counted by user, place and slot, and by weekday if that is the context."""
-    modes = [(visits.user, visits.n_users), (visits.place, visits.n_places), (slots.of(visits), slots.count)]
+    modes = [
+        (visits.user, visits.n_users),
+        (visits.place, visits.n_places),
+        (slots.of(visits), slots.count),
+    ]
     if context == "weekday":
         modes.append((weekdays(visits, "the context is the weekday"), DAYS))
     codes, shape = zip(*modes, strict=True)
@@ -66,7 +70,9 @@ class Objectives:
     @cached_property
     def _spatial(self) -> csr_array:
         coordinates, settings = self._visits.place_coordinates, self._settings
-        return spatial_graph(coordinates, settings["neighbours"], settings["radius_km"], self._threads)
+        return spatial_graph(
+            coordinates, settings["neighbours"], settings["radius_km"], self._threads
+        )
 
     def of(self, slots: Slots, weights: dict[str, Any]) -> Objective:
         """The objective for these slots, and these values of alpha, l2, social, spatial and temporal."""
@@ -82,10 +88,16 @@ class Objectives:
             graphs[SLOT] = _scaled(temporal_graph(slots), weights["temporal"] * unit)
             if len(tensor.shape) > WEEKDAY:
                 graphs[WEEKDAY] = _scaled(temporal_graph(Slots(DAYS)), weights["temporal"] * unit)
-        return Objective(tensor, weights["l2"] * unit, {mode: graph for mode, graph in graphs.items() if graph.nnz})
+        return Objective(
+            tensor,
+            weights["l2"] * unit,
+            {mode: graph for mode, graph in graphs.items() if graph.nnz},
+        )
 
 
 def _scaled(graph: csr_array, degree: float) -> csr_array:
     """The graph, scaled so that its linked rows have this mean degree."""
     linked = np.count_nonzero(np.diff(graph.indptr))
-    return graph * np.float32(degree * linked / graph.data.sum(dtype=np.float64)) if linked else graph
+    return (
+        graph * np.float32(degree * linked / graph.data.sum(dtype=np.float64)) if linked else graph
+    )

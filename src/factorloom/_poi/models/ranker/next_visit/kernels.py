@@ -22,7 +22,10 @@ from factorloom._poi.live.counts import (
 from factorloom._runtime.kernel import bare_kernel, inline
 
 HAUNTS = 128  # The latest check-ins whose surroundings count.
-_FOLLOWED, _FOLLOWED_BEFORE = 300, 60  # Check-ins at the last place, and at each of the few before it.
+_FOLLOWED, _FOLLOWED_BEFORE = (
+    300,
+    60,
+)  # Check-ins at the last place, and at each of the few before it.
 _PLACES_BEFORE, _OUTING_STEPS, _OUTING_SECONDS = 3, 3, 6 * 3600
 _FRIENDS, _FRIEND_CHECKINS = 50, 40
 _MOVED_HOURS = 0.3  # A given position is trusted as much as a check-in of this age.
@@ -46,7 +49,9 @@ class Moment(NamedTuple):
 class MeasureBuffers(NamedTuple):
     """One thread's buffers."""
 
-    slots: np.ndarray  # Of each place among the candidates, or 0, which is the row of signals for all other places.
+    slots: (
+        np.ndarray
+    )  # Of each place among the candidates, or 0, which is the row of signals for all other places.
     haunts: np.ndarray  # 5 × HAUNTS: x, y, z, weight, and weight at this hour.
     categories: np.ndarray  # 2 × CATEGORIES: the user's share, and the same at this hour.
 
@@ -72,20 +77,38 @@ def _km(tables: Tables, place: int, x: float, y: float, z: float) -> float:
 
 @bare_kernel
 def propose(
-    tables: Tables, moment: Moment, history: np.ndarray, friends: np.ndarray, visible: np.ndarray, odds: np.ndarray
+    tables: Tables,
+    moment: Moment,
+    history: np.ndarray,
+    friends: np.ndarray,
+    visible: np.ndarray,
+    odds: np.ndarray,
 ) -> None:
     """Rough odds for every place, good enough to choose candidates by.
 
     Only `visible` places share the odds of nearness. If a private one did, the others' scores would dip around it.
     """
-    x, y, z, today = np.float32(moment.x), np.float32(moment.y), np.float32(moment.z), np.float32(moment.clock / DAY)
-    xs, ys, zs, visitors, seen = tables.map[X], tables.map[Y], tables.map[Z], tables.map[VISITORS], tables.map[SEEN_DAY]
+    x, y, z, today = (
+        np.float32(moment.x),
+        np.float32(moment.y),
+        np.float32(moment.z),
+        np.float32(moment.clock / DAY),
+    )
+    xs, ys, zs, visitors, seen = (
+        tables.map[X],
+        tables.map[Y],
+        tables.map[Z],
+        tables.map[VISITORS],
+        tables.map[SEEN_DAY],
+    )
     total = np.float32(0)
     for place in range(len(odds)):
         east, north, up = xs[place] - x, ys[place] - y, zs[place] - z
         square = east * east + north * north + up * up
         square = square if square < _FAR else _FAR
-        near = _ONE / (_ONE + np.float32(50) * square) + np.float32(0.03) / (_ONE + np.float32(0.03) * square)
+        near = _ONE / (_ONE + np.float32(50) * square) + np.float32(0.03) / (
+            _ONE + np.float32(0.03) * square
+        )
         idle = max(today - seen[place], np.float32(0))
         fresh = np.float32(0.2) + _ONE / (_ONE + np.float32(0.1) * idle)
         odds[place] = near * fresh * (visitors[place] + _ONE) * np.float32(visible[place])
@@ -102,7 +125,9 @@ def propose(
         for _ in range(min(at_last["visits"], _FOLLOWED)):
             if checkins[row]["later"] != NONE:
                 then = checkins[checkins[row]["later"]]
-                odds[then["place"]] += weight * (1 if then["time"] - checkins[row]["time"] < _OUTING_SECONDS else 0.2)
+                odds[then["place"]] += weight * (
+                    1 if then["time"] - checkins[row]["time"] < _OUTING_SECONDS else 0.2
+                )
             row = checkins[row]["earlier_here"]
     for friend in friends[:_FRIENDS]:
         row = tables.latest[friend]
@@ -127,7 +152,9 @@ def measure(
     for position in range(len(places)):
         scratch.slots[places[position]] = position + 1
         row = out[position + 1]
-        row["steps_since"] = row["days_before_last"] = row["days_since"] = row["friend_days_since"] = np.nan
+        row["steps_since"] = row["days_before_last"] = row["days_since"] = row[
+            "friend_days_since"
+        ] = np.nan
     _add_habits(tables, moment, history, scratch, out)
     _add_followers(tables, moment, history, scratch.slots, out)
     _add_friends(tables, moment, friends, scratch.slots, out)
@@ -139,10 +166,14 @@ def measure(
 
 
 @inline
-def _add_habits(tables: Tables, moment: Moment, history: np.ndarray, scratch: MeasureBuffers, out: np.ndarray) -> None:
+def _add_habits(
+    tables: Tables, moment: Moment, history: np.ndarray, scratch: MeasureBuffers, out: np.ndarray
+) -> None:
     """Sums over the user's check-ins. `out[0]` is left with the totals that make them shares, and the user's facts."""
     size, whole = len(history), out[0]
-    month = days = lately = at_hour = at_minute = such_days = weekdays = after_clock = after_gap = 0.0
+    month = days = lately = at_hour = at_minute = such_days = weekdays = after_clock = after_gap = (
+        0.0
+    )
     from_last = from_last_lately = from_last_by_gap = stays = 0.0
     gap = max(moment.time - history[0]["time"], 0.0) if size else np.nan
     for category in range(CATEGORIES):
@@ -156,7 +187,11 @@ def _add_habits(tables: Tables, moment: Moment, history: np.ndarray, scratch: Me
         alike = timely * fresh * ((checkin["weekday"] >= SATURDAY) == (moment.weekday >= SATURDAY))
         weekly = _bell(apart / 2.5) * (checkin["weekday"] == moment.weekday)
         if row["own_visits"] == 0:
-            row["steps_since"], row["days_before_last"], row["days_since"] = step, age, age + gap / DAY
+            row["steps_since"], row["days_before_last"], row["days_since"] = (
+                step,
+                age,
+                age + gap / DAY,
+            )
         row["overdue"] = age
         row["own_visits"] += 1
         row["own_month"] += fresh
@@ -166,7 +201,12 @@ def _add_habits(tables: Tables, moment: Moment, history: np.ndarray, scratch: Me
         row["own_at_minute"] += punctual
         row["own_on_such_days"] += alike
         row["own_on_weekday"] += weekly
-        month, days, lately, at_hour = month + fresh, days + very_fresh, lately + in_order, at_hour + timely
+        month, days, lately, at_hour = (
+            month + fresh,
+            days + very_fresh,
+            lately + in_order,
+            at_hour + timely,
+        )
         at_minute, such_days, weekdays = at_minute + punctual, such_days + alike, weekdays + weekly
         category = tables.places[checkin["place"]]["category"]
         scratch.categories[0, category] += 1
@@ -188,21 +228,42 @@ def _add_habits(tables: Tables, moment: Moment, history: np.ndarray, scratch: Me
             row["own_next"] += 1
             row["own_next_lately"] += fresh * (0.2 + by_clock)
             row["own_next_by_gap"] += by_gap
-            row["own_next_of_two"] += step + 2 < size and history[step + 2]["place"] == history[1]["place"]
+            row["own_next_of_two"] += (
+                step + 2 < size and history[step + 2]["place"] == history[1]["place"]
+            )
             from_last, from_last_by_gap = from_last + 1, from_last_by_gap + by_gap
             from_last_lately += fresh * (0.2 + by_clock)
         for other in range(max(step - _OUTING_STEPS, 1), min(step + _OUTING_STEPS + 1, size)):
             if history[other]["place"] == last["place"] and other != step:
-                row["own_soon_after"] += abs(history[other]["time"] - checkin["time"]) < _OUTING_SECONDS
-    whole["checkins"], whole["own_month"], whole["own_days"], whole["own_lately"] = size, month, days, lately
-    whole["own_at_hour"], whole["own_at_minute"], whole["own_on_such_days"] = at_hour, at_minute, such_days
-    whole["own_on_weekday"], whole["own_next_by_clock"], whole["own_after_gap"] = weekdays, after_clock, after_gap
+                row["own_soon_after"] += (
+                    abs(history[other]["time"] - checkin["time"]) < _OUTING_SECONDS
+                )
+    whole["checkins"], whole["own_month"], whole["own_days"], whole["own_lately"] = (
+        size,
+        month,
+        days,
+        lately,
+    )
+    whole["own_at_hour"], whole["own_at_minute"], whole["own_on_such_days"] = (
+        at_hour,
+        at_minute,
+        such_days,
+    )
+    whole["own_on_weekday"], whole["own_next_by_clock"], whole["own_after_gap"] = (
+        weekdays,
+        after_clock,
+        after_gap,
+    )
     whole["own_next"], whole["own_next_lately"], whole["own_next_by_gap"] = (
         from_last,
         from_last_lately,
         from_last_by_gap,
     )
-    whole["gap"], whole["staying"], whole["moved"] = gap / 3600, (stays + 0.3) / (size + 5), moment.moved
+    whole["gap"], whole["staying"], whole["moved"] = (
+        gap / 3600,
+        (stays + 0.3) / (size + 5),
+        moment.moved,
+    )
     if moment.moved:
         whole["gap"] = _MOVED_HOURS
     whole["query_hour"], whole["weekend"] = moment.minute / 60, moment.weekday >= SATURDAY
@@ -226,12 +287,17 @@ def _exploring(history: np.ndarray, slots: np.ndarray) -> float:
 
 
 @inline
-def _add_followers(tables: Tables, moment: Moment, history: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+def _add_followers(
+    tables: Tables, moment: Moment, history: np.ndarray, slots: np.ndarray, out: np.ndarray
+) -> None:
     """What other people did around their check-ins at the user's latest places."""
     checkins = tables.checkins
     for back in range(min(len(history), 1 + _PLACES_BEFORE)):
         origin = tables.places[history[back]["place"]]
-        row, count = origin["latest"], min(origin["visits"], _FOLLOWED_BEFORE if back else _FOLLOWED)
+        row, count = (
+            origin["latest"],
+            min(origin["visits"], _FOLLOWED_BEFORE if back else _FOLLOWED),
+        )
         share = 1 / ((count + 10) * max(back, 1))
         for _ in range(count):
             start = checkins[row]
@@ -240,7 +306,10 @@ def _add_followers(tables: Tables, moment: Moment, history: np.ndarray, slots: n
                 for step in range(_OUTING_STEPS):
                     if other == NONE:
                         break
-                    signals, apart = out[slots[checkins[other]["place"]]], abs(checkins[other]["time"] - start["time"])
+                    signals, apart = (
+                        out[slots[checkins[other]["place"]]],
+                        abs(checkins[other]["time"] - start["time"]),
+                    )
                     if onwards and back + step == 0:
                         signals["others_next"] += share / (1 + apart / DAY)
                     if apart > _OUTING_SECONDS:
@@ -254,7 +323,9 @@ def _add_followers(tables: Tables, moment: Moment, history: np.ndarray, slots: n
 
 
 @inline
-def _add_friends(tables: Tables, moment: Moment, friends: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+def _add_friends(
+    tables: Tables, moment: Moment, friends: np.ndarray, slots: np.ndarray, out: np.ndarray
+) -> None:
     for friend in friends[:_FRIENDS]:
         row = tables.latest[friend]
         for step in range(_FRIEND_CHECKINS):
@@ -269,7 +340,9 @@ def _add_friends(tables: Tables, moment: Moment, friends: np.ndarray, slots: np.
 
 
 @inline
-def _lift(counts: np.ndarray, size: float, overall: np.ndarray, whole: float, minute: int, prior: float) -> float:
+def _lift(
+    counts: np.ndarray, size: float, overall: np.ndarray, whole: float, minute: int, prior: float
+) -> float:
     """How much more of `counts` than of `overall` lies near this time of day."""
     near = usual = 0.0
     for shift in range(-2, 3):
@@ -280,8 +353,14 @@ def _lift(counts: np.ndarray, size: float, overall: np.ndarray, whole: float, mi
 
 
 @inline
-def _add_place(tables: Tables, moment: Moment, history: np.ndarray, code: int, row: np.void) -> None:
-    place, moves, overall = tables.places[code], tables.category_moves, tables.category_hours[CATEGORIES]
+def _add_place(
+    tables: Tables, moment: Moment, history: np.ndarray, code: int, row: np.void
+) -> None:
+    place, moves, overall = (
+        tables.places[code],
+        tables.category_moves,
+        tables.category_hours[CATEGORIES],
+    )
     category, visits = place["category"], place["visits"]
     idle = max(moment.clock / DAY - place["seen"], 0.0)
     row["visitors"], row["returns"] = place["visitors"], (visits + 1) / (place["visitors"] + 1)
@@ -296,18 +375,29 @@ def _add_place(tables: Tables, moment: Moment, history: np.ndarray, code: int, r
     for hour in range(24):
         whole, of_kind = whole + overall[hour], of_kind + tables.category_hours[category, hour]
     row["hour"] = _lift(tables.hours[code], visits, overall, whole, moment.minute, 4.0)
-    row["category_hour"] = _lift(tables.category_hours[category], of_kind, overall, whole, moment.minute, 20.0)
+    row["category_hour"] = _lift(
+        tables.category_hours[category], of_kind, overall, whole, moment.minute, 20.0
+    )
     row["hour_after_last"] = row["category_next"] = np.nan
     if len(history):
-        row["hour_after_last"] = _lift(tables.hours[code], visits, overall, whole, history[0]["minute"] + 60, 4.0)
+        row["hour_after_last"] = _lift(
+            tables.hours[code], visits, overall, whole, history[0]["minute"] + 60, 4.0
+        )
         origin = tables.places[history[0]["place"]]["category"]
-        expected = moves[origin, CATEGORIES] * (moves[CATEGORIES, category] / (moves[CATEGORIES, CATEGORIES] + 1))
+        expected = moves[origin, CATEGORIES] * (
+            moves[CATEGORIES, category] / (moves[CATEGORIES, CATEGORIES] + 1)
+        )
         row["category_next"] = (moves[origin, category] + 3) / (expected + 3)
 
 
 @inline
 def _add_surroundings(
-    tables: Tables, moment: Moment, history: np.ndarray, place: int, scratch: MeasureBuffers, row: np.void
+    tables: Tables,
+    moment: Moment,
+    history: np.ndarray,
+    place: int,
+    scratch: MeasureBuffers,
+    row: np.void,
 ) -> None:
     row["km"], row["km_from_previous"] = _km(tables, place, moment.x, moment.y, moment.z), np.nan
     haunts, category = scratch.haunts, tables.places[place]["category"]
@@ -322,10 +412,22 @@ def _add_surroundings(
         near = _ONE / (_ONE + np.float32(6) * square)
         density, at_hour = density + haunts[3, step] * near, at_hour + haunts[4, step] * near
         weights, hour_weights = weights + haunts[3, step], hour_weights + haunts[4, step]
-        sharp += _ONE / ((square + np.float32(1e-3)) * (square + np.float32(1e-3))) if square > 0 else np.float32(0)
-    row["own_density"], row["own_density_at_hour"] = density / (weights + 1), at_hour / (hour_weights + 1)
-    row["km_from_own"] = 1 / np.sqrt(np.sqrt(sharp + 1e-12))  # A soft minimum, over their other places.
-    row["own_category"], row["own_category_at_hour"] = scratch.categories[0, category], scratch.categories[1, category]
+        sharp += (
+            _ONE / ((square + np.float32(1e-3)) * (square + np.float32(1e-3)))
+            if square > 0
+            else np.float32(0)
+        )
+    row["own_density"], row["own_density_at_hour"] = (
+        density / (weights + 1),
+        at_hour / (hour_weights + 1),
+    )
+    row["km_from_own"] = 1 / np.sqrt(
+        np.sqrt(sharp + 1e-12)
+    )  # A soft minimum, over their other places.
+    row["own_category"], row["own_category_at_hour"] = (
+        scratch.categories[0, category],
+        scratch.categories[1, category],
+    )
 
 
 @inline
@@ -352,7 +454,19 @@ def _finish(whole: np.void, row: np.void) -> None:
     row["own_next_by_clock"] /= whole["own_next_by_clock"] + 0.5
     row["own_after_gap"] /= whole["own_after_gap"] + 0.5
     row["speed"] = row["km"] / (whole["gap"] + 0.02)
-    row["gap"], row["query_hour"], row["weekend"] = whole["gap"], whole["query_hour"], whole["weekend"]
-    row["last_hour"], row["last_gap"], row["last_visits"] = whole["last_hour"], whole["last_gap"], whole["own_next"]
-    row["checkins"], row["exploring"], row["staying"] = whole["checkins"], whole["exploring"], whole["staying"]
+    row["gap"], row["query_hour"], row["weekend"] = (
+        whole["gap"],
+        whole["query_hour"],
+        whole["weekend"],
+    )
+    row["last_hour"], row["last_gap"], row["last_visits"] = (
+        whole["last_hour"],
+        whole["last_gap"],
+        whole["own_next"],
+    )
+    row["checkins"], row["exploring"], row["staying"] = (
+        whole["checkins"],
+        whole["exploring"],
+        whole["staying"],
+    )
     row["moved"] = whole["moved"]

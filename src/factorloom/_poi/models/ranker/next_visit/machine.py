@@ -11,9 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from factorloom._click.data.rows import Rows
-from factorloom._click.models.base import Shape
-from factorloom._click.models.weights import Weights
+from factorloom._fm.data.rows import Rows
+from factorloom._fm.models.base import Shape
+from factorloom._fm.models.weights import Weights
 from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.threads import Workers
@@ -38,12 +38,18 @@ class KnotMachine:
         for name, column in zip(SIGNALS, sample.T, strict=True):
             values = column[np.isfinite(column)]
             if name in names and len(above := values[values > values.min(initial=np.inf)]):
-                found = np.unique(np.quantile(above, np.linspace(0.02, 0.99, _KNOTS - 1), method="nearest"))
+                found = np.unique(
+                    np.quantile(above, np.linspace(0.02, 0.99, _KNOTS - 1), method="nearest")
+                )
                 knots[name] = [values.min(), *found] + [np.inf] * (_KNOTS - 1 - len(found))
         with Workers(1) as workers:
-            weights = Weights.random(_shape(len(knots), crosses), _CROSS_SCALE, _STARTING_DEVIATION, seed, workers)
+            weights = Weights.random(
+                _shape(len(knots), crosses), _CROSS_SCALE, _STARTING_DEVIATION, seed, workers
+            )
         weights.factors[-1], weights.linear[-1], weights.squares[-1] = 0, 1, _FROZEN
-        return cls(list(knots), np.array(list(knots.values()), np.float32).reshape(-1, _KNOTS), weights)
+        return cls(
+            list(knots), np.array(list(knots.values()), np.float32).reshape(-1, _KNOTS), weights
+        )
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -51,9 +57,14 @@ class KnotMachine:
 
     def rows(self, signals: np.ndarray, offsets: np.ndarray) -> Rows:
         """`signals` has a column for each of SIGNALS."""
-        starts, most = np.zeros(len(signals) + 1, np.int64), len(signals) * (2 * len(self.names) + 1)
+        starts, most = (
+            np.zeros(len(signals) + 1, np.int64),
+            len(signals) * (2 * len(self.names) + 1),
+        )
         features, values = np.empty(most, np.uint32), np.empty(most, np.float32)
-        _encode(signals, offsets.astype(np.float32), self._columns, self.knots, starts, features, values)
+        _encode(
+            signals, offsets.astype(np.float32), self._columns, self.knots, starts, features, values
+        )
         return Rows(starts, features[: starts[-1]], values=values[: starts[-1]])
 
     def score(self, signals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -66,10 +77,16 @@ class KnotMachine:
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        names, weights = list(contents.meta["signals"]), Weights.from_contents(contents.part("weights"))
+        names, weights = (
+            list(contents.meta["signals"]),
+            Weights.from_contents(contents.part("weights")),
+        )
         knots = contents.array("knots", np.float32, len(names), _KNOTS)
         numbers = np.concatenate([weights.table.ravel(), weights.bias, [weights.cross_scale]])
-        if weights.shape != _shape(len(names), weights.shape.factors) or not (abs(numbers) < _LARGEST).all():
+        if (
+            weights.shape != _shape(len(names), weights.shape.factors)
+            or not (abs(numbers) < _LARGEST).all()
+        ):
             raise ValueError("the next-visit weights do not fit their signals")
         rising = (knots[:, 1:] > knots[:, :-1]) | (knots[:, 1:] == np.inf)
         if not (set(names) <= set(SIGNALS) and rising.all() and np.isfinite(knots[:, :2]).all()):

@@ -14,15 +14,24 @@ from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
 from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
 from factorloom._tables.times import WEEKDAYS
 
-_GROUPS = [group for group in dict.fromkeys(signal.group for signal in SIGNALS.values()) if group != "user"]
+_GROUPS = [
+    group for group in dict.fromkeys(signal.group for signal in SIGNALS.values()) if group != "user"
+]
 _MEMBERS = np.array([[signal.group == group for signal in SIGNALS.values()] for group in _GROUPS])
 _WEEKS, _FOLLOWED, _COMPARED = 4, 300, 8
 
-Measured = tuple[np.ndarray, np.ndarray]  # Some places' signals, and the offsets from their rough odds.
+Measured = tuple[
+    np.ndarray, np.ndarray
+]  # Some places' signals, and the offsets from their rough odds.
 
 
 def explain(
-    live: Live, situation: Situation, places: np.ndarray, machine: KnotMachine, listed: Measured, others: Measured
+    live: Live,
+    situation: Situation,
+    places: np.ndarray,
+    machine: KnotMachine,
+    listed: Measured,
+    others: Measured,
 ) -> list[str]:
     """A group's gain is what the score would lose, on average, with that group's signals from another candidate.
 
@@ -31,7 +40,9 @@ def explain(
     compared = np.linspace(len(others[0]) // 4, len(others[0]) - 1, _COMPARED, dtype=int)
     facts, reasons = _NextFacts(live, situation), []
     for place, own, offset in zip(places.tolist(), *listed, strict=True):
-        swapped = np.vstack([own, np.where(_MEMBERS[:, None], others[0][compared], own).reshape(-1, len(own))])
+        swapped = np.vstack(
+            [own, np.where(_MEMBERS[:, None], others[0][compared], own).reshape(-1, len(own))]
+        )
         scores = machine.score(swapped, np.zeros(len(swapped)))
         gains = scores[0] - scores[1:].reshape(len(_GROUPS), -1).mean(axis=1)
         gains[_GROUPS.index("habit" if place in situation.history["place"] else "distance")] += (
@@ -45,7 +56,12 @@ class _NextFacts:
     """A method for each group. It gives words only where the fact is true, and never tells of one other person."""
 
     def __init__(self, live: Live, situation: Situation) -> None:
-        self._live, self._places, self._situation, self._history = live, live.places, situation, situation.history
+        self._live, self._places, self._situation, self._history = (
+            live,
+            live.places,
+            situation,
+            situation.history,
+        )
         self._last = int(self._history["place"][0]) if len(self._history) else NONE
 
     def of(self, place: int, group: int) -> str | None:
@@ -79,7 +95,9 @@ class _NextFacts:
         if place == self._last or not (count := np.count_nonzero(after == place)):
             return None
         visits = wording.counted(len(after), "earlier visit")
-        return f"you came here next after {count} of your {visits} to {self._places.label(self._last)}"
+        return (
+            f"you came here next after {count} of your {visits} to {self._places.label(self._last)}"
+        )
 
     def followers(self, place: int) -> str | None:
         if place == self._last or (count := self._followers[place]) < 2:
@@ -100,12 +118,16 @@ class _NextFacts:
         return (
             None
             if place in own
-            else wording.closest(self._places.coordinates, own[own != self._last], place, self._places.label)
+            else wording.closest(
+                self._places.coordinates, own[own != self._last], place, self._places.label
+            )
         )
 
     def category(self, place: int) -> str | None:
         codes, own = self._places.category, np.unique(self._history["place"])
-        return wording.of_kind(self._places.categories[place], int((codes[own[own != place]] == codes[place]).sum()))
+        return wording.of_kind(
+            self._places.categories[place], int((codes[own[own != place]] == codes[place]).sum())
+        )
 
     def social(self, place: int) -> str | None:
         return wording.friends(self._friends[place])
@@ -114,7 +136,10 @@ class _NextFacts:
         return wording.visitors(int(self._live.counts.visitors[place]))
 
     def recency(self, place: int) -> str | None:
-        checkins, now = self._live.counts.tables.checkins, np.fmin(self._situation.time, self._live.counts.clock)
+        checkins, now = (
+            self._live.counts.tables.checkins,
+            np.fmin(self._situation.time, self._live.counts.clock),
+        )
         users, row = set(), self._live.counts.tables.places["latest"][place]
         while row != NONE and checkins["time"][row] > now - 7 * DAY:
             users.add(checkins["user"][row])
@@ -125,7 +150,9 @@ class _NextFacts:
     def hourly(self, place: int) -> str | None:
         if self._situation.minute == ANY_MINUTE or self._live.counts.visitors[place] < 2:
             return None
-        return wording.busy_now(self._live.counts.tables.hours[place], self._situation.minute // 60, "check-ins")
+        return wording.busy_now(
+            self._live.counts.tables.hours[place], self._situation.minute // 60, "check-ins"
+        )
 
     def collaborative(self, place: int) -> None:
         """Its scores have no one fact behind them."""
@@ -133,7 +160,11 @@ class _NextFacts:
     @cached_property
     def _friends(self) -> Counter[int]:
         friends = self._live.friends(self._situation.user).tolist()
-        return Counter(place for friend in friends for place in set(self._live.history(friend)["place"].tolist()))
+        return Counter(
+            place
+            for friend in friends
+            for place in set(self._live.history(friend)["place"].tolist())
+        )
 
     @cached_property
     def _followers(self) -> Counter[int]:
@@ -144,7 +175,11 @@ class _NextFacts:
             if row == NONE:
                 break
             start, then = checkins[row], checkins[checkins[row]["later"]]
-            if start["later"] != NONE and start["user"] != self._situation.user and then["time"] - start["time"] < DAY:
+            if (
+                start["later"] != NONE
+                and start["user"] != self._situation.user
+                and then["time"] - start["time"] < DAY
+            ):
                 moves.add((int(start["user"]), int(then["place"])))
             row = start["earlier_here"]
         return Counter(place for _, place in moves)

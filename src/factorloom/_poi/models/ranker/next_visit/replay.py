@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from factorloom._click.data.rows import starts_of
+from factorloom._fm.data.rows import starts_of
 from factorloom._poi.live.counts import VISITORS
 from factorloom._poi.live.state import Live, records_of
 from factorloom._poi.models.ranker.first_stage import FirstStage
@@ -23,7 +23,10 @@ from factorloom._runtime.messages import progress
 
 MOST_MOMENTS = 24_000
 SAMPLED = 36  # About so many of a moment's candidates are kept, the likelier ones more often.
-_MOST_SCANNED, _FEWEST_MOMENTS = 5e9, 6000  # A moment scans every place, so a large catalogue gets fewer.
+_MOST_SCANNED, _FEWEST_MOMENTS = (
+    5e9,
+    6000,
+)  # A moment scans every place, so a large catalogue gets fewer.
 _MOVED_SHARE, _AHEAD_SHARE, _MOST_HIDDEN = 0.25, 0.1, 8
 _LARGEST = float(np.finfo(np.float16).max)
 
@@ -56,7 +59,10 @@ class Replay:
         chosen = np.sort(random.permutation(np.flatnonzero(times > after))[:wanted])
         counts = live.empty_counts(len(checkins))
         finder, moments, rows = CandidateFinder(counts), [], []
-        signals, size = np.empty((len(chosen) * (SAMPLED + 1) + CANDIDATES**2, len(SIGNALS)), np.float16), 0
+        signals, size = (
+            np.empty((len(chosen) * (SAMPLED + 1) + CANDIDATES**2, len(SIGNALS)), np.float16),
+            0,
+        )
         with progress("Replaying check-ins", len(chosen)) as advance:
             for row in chosen.tolist():
                 advance()
@@ -67,12 +73,18 @@ class Replay:
                 history, friends = counts.history(user, HISTORY), live.friends(user)
                 if ahead := len(history) > _MOST_HIDDEN and random.random() < _AHEAD_SHARE:
                     history = history[random.integers(1, _MOST_HIDDEN + 1) :]
-                allowed = live.places.shared(counts.tables.map[VISITORS, : counts.n_places], min_visitors)
+                allowed = live.places.shared(
+                    counts.tables.map[VISITORS, : counts.n_places], min_visitors
+                )
                 allowed[history["place"]] = True
                 if not allowed[answer] or size + CANDIDATES > len(signals):
                     continue
                 x, y, z = counts.point(history["place"][0]) if len(history) else (np.nan,) * 3
-                moved = bool(x == x and time - history["time"][0] < FRESH_SECONDS and random.random() < _MOVED_SHARE)
+                moved = bool(
+                    x == x
+                    and time - history["time"][0] < FRESH_SECONDS
+                    and random.random() < _MOVED_SHARE
+                )
                 moment = Moment(user, float(time), minute, weekday, x, y, z, moved, counts.clock)
                 odds = finder.odds(moment, history[moved:], friends, allowed)
                 if not (right := (places := likeliest(odds, CANDIDATES, allowed)) == answer).any():
@@ -81,12 +93,19 @@ class Replay:
                 chance = np.minimum(weight * (SAMPLED / weight.sum()), 1)
                 kept = right | (random.random(len(places)) < chance)
                 found = finder.signals(moment, history[moved:], friends, places := places[kept])
-                signals[size : size + len(found)], size = np.minimum(found, _LARGEST), size + len(found)
+                signals[size : size + len(found)], size = (
+                    np.minimum(found, _LARGEST),
+                    size + len(found),
+                )
                 moments.append((user, times[row], ahead, len(found)))
                 rows.append((places, right[kept], np.log(weight / chance)[kept]))
         users, instants, hidden, lengths = np.array(moments, np.int64).reshape(-1, 4).T
-        place, right, offset = map(np.concatenate, zip(*rows, strict=True)) if rows else [np.zeros(0, int)] * 3
-        return cls(users, instants, hidden > 0, starts_of(lengths), place, right, offset, signals[:size])
+        place, right, offset = (
+            map(np.concatenate, zip(*rows, strict=True)) if rows else [np.zeros(0, int)] * 3
+        )
+        return cls(
+            users, instants, hidden > 0, starts_of(lengths), place, right, offset, signals[:size]
+        )
 
     def __len__(self) -> int:
         return len(self.user)

@@ -26,21 +26,31 @@ SIGNALS = {
     "steps_since": NextSignal("habit"),  # 0 for the last place.
     "days_before_last": NextSignal("habit"),
     "days_since": NextSignal("habit", TIME),
-    "overdue": NextSignal("habit", TIME),  # The time since their visit, over the usual time between their visits.
+    "overdue": NextSignal(
+        "habit", TIME
+    ),  # The time since their visit, over the usual time between their visits.
     "own_at_hour": NextSignal("routine", HOUR),
     "own_at_minute": NextSignal("routine", HOUR),
-    "own_hour_fit": NextSignal("routine", HOUR),  # The part of their visits here that was near this hour.
-    "own_on_such_days": NextSignal("routine", WEEKDAY),  # Near this hour, on working days or at weekends.
+    "own_hour_fit": NextSignal(
+        "routine", HOUR
+    ),  # The part of their visits here that was near this hour.
+    "own_on_such_days": NextSignal(
+        "routine", WEEKDAY
+    ),  # Near this hour, on working days or at weekends.
     "own_on_weekday": NextSignal("routine", WEEKDAY),
     "own_next": NextSignal("sequence"),  # Their own moves from the last place to this one.
     "own_next_lately": NextSignal("sequence"),
     "own_next_of_two": NextSignal("sequence"),  # From the last two places.
     "own_soon_after": NextSignal("sequence"),
-    "own_next_by_clock": NextSignal("sequence"),  # After any check-in at about the last one's time of day.
+    "own_next_by_clock": NextSignal(
+        "sequence"
+    ),  # After any check-in at about the last one's time of day.
     "own_next_by_gap": NextSignal("sequence", TIME),  # From the last place, after about as long.
     "own_after_gap": NextSignal("sequence", TIME),  # From anywhere, after about as long.
     "others_next": NextSignal("followers"),
-    "others_outing": NextSignal("followers"),  # Within a few steps and hours of the last place, either way.
+    "others_outing": NextSignal(
+        "followers"
+    ),  # Within a few steps and hours of the last place, either way.
     "others_outing_before": NextSignal("followers"),  # The same for the few places before it.
     "km": NextSignal("distance"),
     "km_from_previous": NextSignal("distance"),
@@ -56,7 +66,9 @@ SIGNALS = {
     "friend_days_since": NextSignal("social", TIME),
     "visitors": NextSignal("popularity"),
     "returns": NextSignal("popularity"),
-    "stays": NextSignal("popularity"),  # The part of its check-ins that the same user's next one repeated.
+    "stays": NextSignal(
+        "popularity"
+    ),  # The part of its check-ins that the same user's next one repeated.
     "trend": NextSignal("recency"),
     "newcomers": NextSignal("recency"),
     "buzz": NextSignal("recency", TIME),
@@ -76,7 +88,9 @@ SIGNALS = {
     "checkins": NextSignal("user"),
     "exploring": NextSignal("user"),  # The part of their check-ins that were first visits.
     "staying": NextSignal("user"),
-    "moved": NextSignal("user"),  # 1 if the query gives a position that is not that of a fresh check-in.
+    "moved": NextSignal(
+        "user"
+    ),  # 1 if the query gives a position that is not that of a fresh check-in.
 }
 NEEDS = np.array([signal.needs for signal in SIGNALS.values()])
 RECORD = np.dtype([(name, np.float32) for name in SIGNALS])

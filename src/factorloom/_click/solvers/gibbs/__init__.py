@@ -1,5 +1,0 @@
-"""Bayesian FM by Gibbs sampling (Rendle 2012), drawing each feature's whole vector at once."""
-
-from factorloom._click.solvers.gibbs.sampling import Gibbs
-
-SOLVER = Gibbs

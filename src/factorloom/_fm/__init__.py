@@ -1,0 +1,1 @@
+"""The FM engine under all three jobs: rows, encoders, kernels, models, losses and solvers."""

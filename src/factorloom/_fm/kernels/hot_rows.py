@@ -1,0 +1,79 @@
+"""Private copies of the most frequent features' rows.
+
+Threads update the weights without locks. A row that most examples use would travel between the cores' caches at every
+step, so each thread works on its own copy, and adds its changes to the shared row every so often. The interval grows
+as AdaGrad's step shrinks, which keeps the sum of all threads' unseen changes small.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from factorloom._fm.kernels.active import LINEAR_SQUARES, TAIL
+from factorloom._runtime.kernel import inline
+from factorloom._runtime.memory import aligned_zeros
+from factorloom._runtime.simd import as_written, at, either, load, store
+
+_LONGEST_INTERVAL = 256
+
+
+class HotRows(NamedTuple):
+    slots: np.ndarray  # for each feature, its slot, or 0 if it is not hot
+    features: np.ndarray  # for each slot, its feature
+    uses_left: np.ndarray  # before the copy is merged; 0 when there is no copy
+    copies: np.ndarray
+    originals: np.ndarray  # the copies as they were taken
+    patience: np.float32  # the interval, for each unit of root accumulator
+
+
+def new_hot_rows(slots: np.ndarray, features: np.ndarray, width: int, patience: float) -> HotRows:
+    copies, originals = (aligned_zeros(len(features), width) for _ in range(2))
+    uses_left = np.zeros(len(features), np.int32)
+    uses_left[:1] = 2  # Slot 0 is never due.
+    return HotRows(slots, features, uses_left, copies, originals, np.float32(patience))
+
+
+@inline
+def _merge(hot: HotRows, table: np.ndarray, slot: int, changed: bool) -> None:
+    """Add this thread's changes to the shared row, and take a fresh copy."""
+    shared, copy, original = (
+        at(table, hot.features[slot]),
+        at(hot.copies, slot),
+        at(hot.originals, slot),
+    )
+    for lane in range(0, table.shape[1], TAIL):
+        as_written()
+        merged = load(shared, lane, TAIL)
+        if changed:
+            merged += load(copy, lane, TAIL) - load(original, lane, TAIL)
+            store(shared, lane, merged)
+        store(copy, lane, merged)
+        store(original, lane, merged)
+
+
+@inline
+def address_of(hot: HotRows, table: np.ndarray, feature: int) -> int:
+    """This thread's copy, or else the shared row. A branch here would be mispredicted several times in each example."""
+    slot = hot.slots[feature]
+    return either(slot != 0, at(hot.copies, slot), at(table, feature))
+
+
+@inline
+def borrow(hot: HotRows, table: np.ndarray, feature: int, tail: int) -> int:
+    """The same, counted as a use."""
+    slot = hot.slots[feature]
+    left = hot.uses_left[slot]
+    if left <= 1:
+        _merge(hot, table, slot, left == 1)
+        interval = hot.patience * np.sqrt(load(at(hot.copies, slot), tail + LINEAR_SQUARES, 1))
+        left = np.int32(3 + interval if interval < _LONGEST_INTERVAL else _LONGEST_INTERVAL)
+    hot.uses_left[slot] = left - np.int32(slot != 0)
+    return address_of(hot, table, feature)
+
+
+@inline
+def give_back(hot: HotRows, table: np.ndarray) -> None:
+    for slot in range(1, len(hot.features)):
+        if hot.uses_left[slot]:
+            _merge(hot, table, slot, True)
+            hot.uses_left[slot] = 0

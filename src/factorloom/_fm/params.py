@@ -1,0 +1,232 @@
+"""What a user can ask of a click fit.
+
+The command's flags, the estimators' arguments, Spark's params, the saved metadata and the reference page are all made
+from these tables. To add an option, add a field and use it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from factorloom._fm.registry import MODELS, SOLVERS
+from factorloom._runtime.parameters import COMMAND, LOCAL, PYTHON, SPARK, ParameterTable, parameter
+from factorloom._runtime.run import RUNNING, Run
+from factorloom.errors import InputError
+
+MAX_FACTORS, MAX_ORDER, TRIALS = 1024, 8, 30
+AUTO, AUTO_SECONDS = "auto", 30
+TRAINING, _CHOSEN = "Training", "chosen from the data"
+
+_column = partial(parameter, metavar="COLUMN", panel="Columns")
+_columns = partial(parameter, (), metavar="A,B", panel="Columns")
+_vocabulary = partial(parameter, None, metavar="N", panel="Vocabulary")
+_model, _training = partial(parameter, panel="Model"), partial(parameter, panel=TRAINING)
+
+
+@dataclass(frozen=True)
+class Roles(ParameterTable):
+    """What the columns are for, and how large a vocabulary may grow. Columns not named get a role from their values."""
+
+    label: str | None = _column(
+        None, "The label.", unset="the column named like one; with no header, the first"
+    )
+    task: str = _column(
+        "classification",
+        "What to predict.",
+        metavar="NAME",
+        choices=("classification", "regression"),
+        routes=[COMMAND],
+    )
+    positive: Any = _column(
+        None, "The positive class.", metavar="VALUE", unset="the greater, yes or true"
+    )
+    categorical: Sequence[str] = _columns("Treat these as categories.")
+    numeric: Sequence[str] = _columns("Treat these as quantities.")
+    dates: Sequence[str] = _columns("Treat these as dates, which give an hour and a weekday.")
+    multi: Mapping[str, str] = _column(
+        {}, "A multi-valued column and its separator.", metavar="COLUMN='|'"
+    )
+    ignore: Sequence[str] = _columns("Leave these out.")
+    weight: str | None = _column(None, "Row weights.")
+    impressions: str | None = _column(
+        None, "How often each row was shown; the label then counts clicks."
+    )
+    group: str | None = _column(
+        None, "Rank the rows of each query, by a softmax loss (qid in libsvm).", routes=LOCAL
+    )
+    offset: str | None = _column(
+        None, "Add this column to the score, in training and in prediction.", routes=LOCAL
+    )
+    holdout: str = _training(
+        "random", "Which rows to hold out: random, last, or a column of times.", "HOW", routes=LOCAL
+    )
+    min_count: int | None = _vocabulary(
+        "Pool the values seen fewer times.", within=(1, 2**31), unset=_CHOSEN
+    )
+    max_features: int | None = _vocabulary(
+        "Keep only this many values: the most frequent, and of late.", within=(1, 2**31)
+    )
+    hash_buckets: int | None = _vocabulary(
+        "Hash each category column into this many features.", within=(1, 2**30)
+    )
+    fields: Any = _column(
+        None, "The field of each column of a SciPy matrix, which FFM needs.", routes=[PYTHON]
+    )
+    classes: Sequence[
+        Any
+    ] = ()  # negative and positive, when they are known before the labels are read
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.task == "regression" and self.group:
+            raise InputError(
+                "`group` is for classification, not regression. To rank by grades, make the label 1 in the relevant "
+                "rows and 0 in the rest; to predict them, leave out `group`"
+            )
+        if self.task == "regression" and (self.impressions or self.positive is not None):
+            raise InputError("`impressions` and `positive` are for classification, not regression")
+        if not all(isinstance(separator, str) and separator for separator in self.multi.values()):
+            raise InputError(
+                "each multi-valued column needs a separator, as in `multi={'genres': '|'}`"
+            )
+
+    @property
+    def needs(self) -> list[str]:
+        """Names by which the header can be found."""
+        return [self.label] if self.label else []
+
+
+@dataclass(frozen=True)
+class Settings(ParameterTable):
+    """The model, and how it is trained. None always means: choose for me."""
+
+    n_factors: int | None = _model(
+        None,
+        "The length of each factor vector.",
+        "K",
+        flag="--factors",
+        within=(0, MAX_FACTORS),
+        unset=_CHOSEN,
+    )
+    model: str | None = _model(
+        None,
+        "The model.",
+        "NAME",
+        choices=(AUTO, *MODELS),
+        unset="auto; with any setting of a model, ffm, or fm without fields",
+    )
+    order: int = _model(3, "The highest order of cross in hofm.", "N", within=(2, MAX_ORDER))
+    solver: str = _training(SOLVERS[0], "How to train.", "NAME", choices=SOLVERS, routes=LOCAL)
+    epochs: int | None = _training(
+        None, "The most passes over the data.", "N", within=(1, 10**6), unset=_CHOSEN
+    )
+    early_stop: bool = _training(
+        True, "Stop when the validation loss stops falling, at the best epoch."
+    )
+    learning_rate: float | None = _training(
+        None, "AdaGrad's step.", "X", within=(1e-9, 1e9), unset=_CHOSEN
+    )
+    l2: float | None = _training(
+        None, "The penalty for each use of a feature.", "X", within=(0, 1e9), unset=_CHOSEN
+    )
+    l1: float | None = _training(
+        None,
+        "For ftrl, the penalty that makes linear weights 0.",
+        "X",
+        within=(0.0, 1e9),
+        unset=_CHOSEN,
+        routes=LOCAL,
+    )
+    negative_rate: float = _training(
+        1.0,
+        "Train on this share of the negatives, and correct for it.",
+        "X",
+        within=(1e-6, 1),
+        routes=LOCAL,
+    )
+    sampled_rate: float | None = _training(
+        None,
+        "The share of the negatives that the log has kept.",
+        "X",
+        within=(1e-6, 1),
+        unset="1, or the resumed model's",
+        routes=LOCAL,
+    )
+    half_life: int | None = _training(
+        None,
+        "In continued training, older rows count half after this many.",
+        "ROWS",
+        within=(1, 10**15),
+        routes=LOCAL,
+    )
+    strict: bool = _training(
+        False,
+        "In continued training, refuse rows that are unlike the model's history.",
+        routes=LOCAL,
+    )
+    deterministic: bool = _training(
+        False,
+        "Give the same model, bit for bit, at any number of threads. Epochs are slower.",
+        routes=LOCAL,
+    )
+    tune: bool = _training(
+        False, "Search the settings not given, on validation data.", routes=LOCAL
+    )
+    trials: int | None = _training(
+        None,
+        "The most fits that `tune` tries.",
+        "N",
+        within=(1, 10**6),
+        unset=str(TRIALS),
+        routes=LOCAL,
+    )
+    time_budget: float | None = _training(
+        None,
+        "auto, or else `tune`, starts no fit after this time.",
+        "SECONDS",
+        within=(1e-9, 1e9),
+        unset=f"{AUTO_SECONDS} for auto",
+        routes=LOCAL,
+    )
+    prior: float | None = None  # the penalty that holds rare features back
+    strength: float | None = None  # of the cross term, beside the usual
+    weight_unit: float | None = (
+        None  # the row weight that counts as 1, if earlier training has settled it
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.trials and not self.tune:
+            raise InputError("`trials` goes with `tune`")
+        if self.deterministic and self.tune and self.time_budget:
+            raise InputError(
+                "a search that ends by the clock cannot be `deterministic`; give `trials`, not `time_budget`"
+            )
+
+
+@dataclass(frozen=True)
+class Sharding(ParameterTable):
+    """What only a fit on Spark takes."""
+
+    partitions: int | None = parameter(
+        None,
+        "On Spark, how many shards learn side by side.",
+        "N",
+        panel=RUNNING,
+        within=(1, 100_000),
+        unset=_CHOSEN,
+        routes=[COMMAND, SPARK],
+    )
+    valid: str | None = parameter(
+        None, "A boolean column that is true in the rows to validate on.", routes=[SPARK]
+    )
+
+
+def check_sampling(settings: Settings, task: str) -> None:
+    if (settings.sampled_rate or 1) < 1 and task == "regression":
+        raise InputError("`sampled_rate` is for classification")
+
+
+COLUMN_LISTS = [entry.name for entry in Roles.entries() if entry.default == ()]
+TABLES = Settings, Roles, Run, Sharding

@@ -1,0 +1,1 @@
+"""The recommender framework: all that items and places have in common."""
