@@ -1,7 +1,10 @@
-"""The operations of `simd` in NumPy, which take their place under `NUMBA_DISABLE_JIT=1`."""
+"""The operations of `simd` in NumPy. They replace the compiled ones under `NUMBA_DISABLE_JIT=1`.
+
+Each function is documented in `simd`.
+"""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,39 +12,44 @@ import numpy as np
 __all__ = [
     "as_written",
     "at",
-    "either",
+    "integer_products",
+    "integer_tile_products",
     "load",
-    "load_whole",
-    "positive",
+    "load_integers",
     "prefetch",
     "quad_sums",
+    "relu",
     "rezip",
-    "root",
+    "select",
     "splat",
+    "sqrt",
     "store",
     "total",
     "transpose_quads",
     "unzip",
-    "whole_products",
-    "whole_tile_products",
 ]
 
 
-def _operators(operation: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _operator_pair(operation: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Return the methods for `vector op other` and for `other op vector`."""
+
     def forward(left: Any, right: Any) -> "Vector":
         return Vector(operation(_floats(left), _floats(right)))
 
-    return forward, lambda right, left: forward(left, right)
+    def reflected(right: Any, left: Any) -> "Vector":
+        return forward(left, right)
+
+    return forward, reflected
 
 
 class Vector:
-    """Unlike an array, it stays float32 beside any number, and `+=` makes a new one."""
+    """Float32 lanes. Unlike an array, it stays float32 beside any number, and `+=` makes a copy."""
 
-    __array_ufunc__ = None  # NumPy's numbers then leave the arithmetic to this class.
-    __add__, __radd__ = _operators(np.add)
-    __sub__, __rsub__ = _operators(np.subtract)
-    __mul__, __rmul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__ = _operators(np.divide)
+    __array_ufunc__ = None  # This makes NumPy's scalars leave the arithmetic to this class.
+    __add__, __radd__ = _operator_pair(np.add)
+    __sub__, __rsub__ = _operator_pair(np.subtract)
+    __mul__, __rmul__ = _operator_pair(np.multiply)
+    __truediv__, __rtruediv__ = _operator_pair(np.divide)
 
     def __init__(self, lanes: np.ndarray) -> None:
         self.lanes = lanes
@@ -55,18 +63,28 @@ def _floats(value: Any) -> Any:
 
 
 def _memory(address: int, offset: int, lanes: int) -> np.ndarray:
-    return np.asarray((ctypes.c_float * lanes).from_address(int(address) + 4 * int(offset)))
+    """Return a writable view of `lanes` floats, `offset` floats after `address`."""
+    start = int(address) + 4 * int(offset)
+    return np.asarray((ctypes.c_float * lanes).from_address(start))
 
 
 def _fold(lanes: np.ndarray, count: int) -> np.ndarray:
-    while (half := len(lanes) // 2) >= count:
+    while len(lanes) > count:
+        half = len(lanes) // 2
         lanes = lanes[:half] + lanes[half:]
     return lanes
 
 
-def _transposed(vectors: tuple[Vector, ...], *shape: int) -> tuple[Vector, ...]:
+def _multiply_and_add_pairs(left: Vector, right: Vector) -> Vector:
+    products = left.lanes * right.lanes
+    return Vector(products.reshape(-1, 2).sum(axis=1))
+
+
+def _transpose(vectors: Sequence[Vector], shape: tuple[int, ...]) -> tuple[Vector, ...]:
+    """Lay out the lanes of four vectors in `shape`, and swap its first two axes."""
     lanes = np.concatenate([vector.lanes for vector in vectors])
-    return tuple(map(Vector, lanes.reshape(shape).swapaxes(0, 1).reshape(4, 16)))
+    transposed = lanes.reshape(shape).swapaxes(0, 1)
+    return tuple(Vector(row) for row in transposed.reshape(4, 16))
 
 
 def at(array: np.ndarray, index: int) -> int:
@@ -78,29 +96,37 @@ def load(address: int, offset: int, lanes: int) -> Any:
     return floats[0] if lanes == 1 else Vector(floats.copy())
 
 
-def load_whole(array: np.ndarray, address: int, offset: int, lanes: int = 16) -> Vector:
-    raw = ctypes.string_at(int(address) + array.itemsize * int(offset), lanes * array.itemsize)
-    return Vector(np.frombuffer(raw, array.dtype).astype(np.float32))
-
-
-def whole_products(array: np.ndarray, left: int, right: int, offset: int, lanes: int) -> Vector:
-    return _paired(load_whole(array, left, offset, lanes), load_whole(array, right, offset, lanes))
-
-
-def whole_tile_products(
-    array: np.ndarray, rows: Any, offset: int, facing: Any, facing_offset: int
-) -> tuple[Vector, ...]:
-    turned = transpose_quads(*(load_whole(array, row, facing_offset) for row in facing))
-    return tuple(map(_paired, (load_whole(array, row, offset) for row in rows), turned))
-
-
-def _paired(left: Vector, right: Vector) -> Vector:
-    return Vector((left.lanes * right.lanes).reshape(-1, 2).sum(axis=1))
-
-
 def store(address: int, offset: int, value: Any) -> None:
     floats = _floats(value)
     _memory(address, offset, floats.size)[:] = floats
+
+
+def prefetch(address: int, offset: int) -> None:
+    """Do nothing: this is only a hint to the processor."""
+
+
+def select(condition: bool, if_true: int, if_false: int) -> int:
+    return if_true if condition else if_false
+
+
+def load_integers(array: np.ndarray, address: int, offset: int, lanes: int = 16) -> Vector:
+    start = int(address) + array.itemsize * int(offset)
+    raw = ctypes.string_at(start, lanes * array.itemsize)
+    return Vector(np.frombuffer(raw, array.dtype).astype(np.float32))
+
+
+def integer_products(array: np.ndarray, left: int, right: int, offset: int, lanes: int) -> Vector:
+    left_values = load_integers(array, left, offset, lanes)
+    right_values = load_integers(array, right, offset, lanes)
+    return _multiply_and_add_pairs(left_values, right_values)
+
+
+def integer_tile_products(
+    array: np.ndarray, left: Any, left_offset: int, right: Any, right_offset: int
+) -> tuple[Vector, ...]:
+    left_rows = [load_integers(array, address, left_offset) for address in left]
+    right_rows = [load_integers(array, address, right_offset) for address in right]
+    return tuple(map(_multiply_and_add_pairs, left_rows, transpose_quads(*right_rows)))
 
 
 def splat(number: float, lanes: int) -> Vector:
@@ -115,33 +141,25 @@ def quad_sums(vector: Vector) -> Vector:
     return Vector(_fold(vector.lanes, 4))
 
 
-def transpose_quads(*vectors: Vector) -> tuple[Vector, ...]:
-    return _transposed(vectors, 4, 4, 4)
-
-
-def unzip(*vectors: Vector) -> tuple[Vector, ...]:
-    return _transposed(vectors, 16, 4)
-
-
-def rezip(*vectors: Vector) -> tuple[Vector, ...]:
-    return _transposed(vectors, 4, 16)
-
-
-def root(vector: Vector) -> Vector:
+def sqrt(vector: Vector) -> Vector:
     return Vector(np.sqrt(vector.lanes))
 
 
-def positive(vector: Vector) -> Vector:
+def relu(vector: Vector) -> Vector:
     return Vector(np.maximum(vector.lanes, 0))
 
 
-def either(condition: bool, chosen: int, otherwise: int) -> int:
-    return chosen if condition else otherwise
+def transpose_quads(*vectors: Vector) -> tuple[Vector, ...]:
+    return _transpose(vectors, (4, 4, 4))
+
+
+def unzip(*vectors: Vector) -> tuple[Vector, ...]:
+    return _transpose(vectors, (16, 4))
+
+
+def rezip(*vectors: Vector) -> tuple[Vector, ...]:
+    return _transpose(vectors, (4, 16))
 
 
 def as_written() -> None:
-    """A hint to the compiler alone."""
-
-
-def prefetch(address: int, offset: int) -> None:
-    """A hint to the processor alone."""
+    """Do nothing: this is only a hint to the compiler."""

@@ -10,11 +10,11 @@ from factorloom._runtime.simd import (
     as_written,
     at,
     load,
-    positive,
     prefetch,
+    relu,
     rezip,
-    root,
     splat,
+    sqrt,
     store,
     total,
     unzip,
@@ -126,7 +126,7 @@ def linear_term(active: Active, count: int) -> float:
 
 @inline
 def _step(rule: Rule, squares: Any, rarity: Any) -> Any:
-    step = rule.rate / root(squares)
+    step = rule.rate / sqrt(squares)
     return step + step * rule.boost * rarity / (rarity + rule.half_boost) if rule.boost else step
 
 
@@ -145,13 +145,9 @@ def plan_steps(
             pull * pull * (squares[0] + squares[1] + squares[2] + squares[3]) * active.per_factor
         )
         step = _step(linear, linear_squares, rarity)
-        weights = (
-            weights * positive(ONE - step * (rarity * linear.prior + linear.l2)) - step * gradient
-        )
+        weights = weights * relu(ONE - step * (rarity * linear.prior + linear.l2)) - step * gradient
         step = _step(factors, factor_squares, rarity)
-        store(
-            at(active.keeps, first), 0, positive(ONE - step * (rarity * factors.prior + factors.l2))
-        )
+        store(at(active.keeps, first), 0, relu(ONE - step * (rarity * factors.prior + factors.l2)))
         store(at(active.steps, first), 0, step * pull)
         tails, start = (
             rezip(weights, linear_squares, factor_squares, rarity),
@@ -170,8 +166,8 @@ def drop_dust(active: Active, count: int) -> None:
         for lane in range(0, active.tail, TAIL):
             as_written()
             factors = load(active.addresses[token], lane, TAIL)
-            kept = ONE - positive(
-                ONE - positive(factors * factors * _PER_DUST_SQUARED - ONE)
+            kept = ONE - relu(
+                ONE - relu(factors * factors * _PER_DUST_SQUARED - ONE)
             )  # Exactly 1, above dust.
             store(active.addresses[token], lane, factors * kept)
 

@@ -12,12 +12,12 @@ from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.simd import (
     as_written,
     at,
+    integer_products,
+    integer_tile_products,
     load,
     prefetch,
     splat,
     total,
-    whole_products,
-    whole_tile_products,
 )
 
 _OTHER_FIELDS = np.repeat(1 - np.eye(QUAD, dtype=np.float32), 2, axis=1)
@@ -100,7 +100,7 @@ def _tiles(
     pairs, masks = splat(0, 8), at(mask, 0)
     for first in range(0, fields, QUAD):
         rows, own = _four(addresses, first, 1), _four(steps, first, 2)
-        tile = whole_tile_products(codes, rows, QUAD * first, rows, QUAD * first)
+        tile = integer_tile_products(codes, rows, QUAD * first, rows, QUAD * first)
         corner = (
             tile[0] * load(masks, 0, 8),
             tile[1] * load(masks, 8, 8),
@@ -110,7 +110,7 @@ def _tiles(
         pairs += _weighed(corner, own) * load(at(steps, 0), 2 * first, 8) * HALF
         for second in range(first + QUAD, fields, QUAD):
             as_written()
-            tile = whole_tile_products(
+            tile = integer_tile_products(
                 codes, rows, QUAD * second, _four(addresses, second, 1), QUAD * first
             )
             pairs += _weighed(tile, own) * load(at(steps, 0), 2 * second, 8)
@@ -138,7 +138,7 @@ def _pairs(
             for lane in range(0, span, lanes):
                 as_written()
                 own += (
-                    whole_products(codes, left, right, lane, lanes) * steps[np.uint64(2 * second)]
+                    integer_products(codes, left, right, lane, lanes) * steps[np.uint64(2 * second)]
                 )
         pairs += own * steps[2 * first]
     return total(pairs)

@@ -12,7 +12,7 @@ import numpy as np
 from factorloom._fm.kernels.active import LINEAR_SQUARES, TAIL
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
-from factorloom._runtime.simd import as_written, at, either, load, store
+from factorloom._runtime.simd import as_written, at, load, select, store
 
 _LONGEST_INTERVAL = 256
 
@@ -55,7 +55,7 @@ def _merge(hot: HotRows, table: np.ndarray, slot: int, changed: bool) -> None:
 def address_of(hot: HotRows, table: np.ndarray, feature: int) -> int:
     """This thread's copy, or else the shared row. A branch here would be mispredicted several times in each example."""
     slot = hot.slots[feature]
-    return either(slot != 0, at(hot.copies, slot), at(table, feature))
+    return select(slot != 0, at(hot.copies, slot), at(table, feature))
 
 
 @inline

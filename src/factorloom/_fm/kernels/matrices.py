@@ -4,7 +4,7 @@ import numpy as np
 
 from factorloom._fm.kernels.active import LINE, Active
 from factorloom._runtime.kernel import inline
-from factorloom._runtime.simd import as_written, at, load, root, splat, store
+from factorloom._runtime.simd import as_written, at, load, splat, sqrt, store
 
 AT_ONCE = 4  # rows of a matrix product, so that the multiplications do not wait for each other
 MOST_GATHERED = 32
@@ -63,6 +63,6 @@ def step_shared(shared: np.ndarray, gradient: np.ndarray, rate: float) -> None:
         as_written()
         slopes = load(gathered, first, LINE)
         squares = load(accumulators, first, LINE) + slopes * slopes
-        store(weights, first, load(weights, first, LINE) - slopes * rate / root(squares))
+        store(weights, first, load(weights, first, LINE) - slopes * rate / sqrt(squares))
         store(accumulators, first, squares)
         store(gathered, first, splat(0, LINE))

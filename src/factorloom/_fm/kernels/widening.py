@@ -10,7 +10,7 @@ import numpy as np
 from factorloom._fm.data.rows import Rows
 from factorloom._fm.kernels.active import LINE, LINEAR
 from factorloom._runtime.kernel import inline
-from factorloom._runtime.simd import as_written, at, load_whole, prefetch, store
+from factorloom._runtime.simd import as_written, at, load_integers, prefetch, store
 
 
 class Codes(NamedTuple):
@@ -46,7 +46,7 @@ def widen_row(
             )
             for lane in range(0, codes.shape[1], LINE):
                 as_written()
-                store(target, lane, load_whole(codes, origin, lane) * step)
+                store(target, lane, load_integers(codes, origin, lane) * step)
             store(target, tail + LINEAR, source.linear[feature])
 
 

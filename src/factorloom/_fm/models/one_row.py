@@ -4,7 +4,7 @@ import numpy as np
 
 from factorloom._fm.data.rows import Rows
 from factorloom._fm.models.weights import Weights
-from factorloom._runtime.kernel import bound
+from factorloom._runtime.kernel import specialize
 
 
 class RowScorer:
@@ -21,7 +21,7 @@ class RowScorer:
         )
         self._rows, self._score = Rows(np.zeros(2, np.int64), *tokens), np.zeros(1, np.float32)
         kernel, self._arguments = weights.scoring(self._rows, capacity, self._score)
-        self._call = bound(kernel, self._arguments)
+        self._call = specialize(kernel, self._arguments)
 
     def score(self, features: list[int], fields: list[int], values: list[float]) -> float:
         count = len(features)

@@ -20,10 +20,10 @@ from factorloom._runtime.simd import (
     as_written,
     at,
     load,
-    positive,
     prefetch,
-    root,
+    relu,
     splat,
+    sqrt,
     store,
     total,
 )
@@ -234,8 +234,8 @@ def descend(work: Poly2Work, active: Active, count: int, slope: float, rule: Rul
             as_written()
             gradient = load(at(work.products, first), 0, LINE) * slope
             squares = load(at(work.held_squares, first), 0, LINE) + gradient * gradient
-            step = _PACE * rule.rate / root(squares)
-            kept = load(at(work.held, first), 0, LINE) * positive(ONE - step * rule.l2)
+            step = _PACE * rule.rate / sqrt(squares)
+            kept = load(at(work.held, first), 0, LINE) * relu(ONE - step * rule.l2)
             store(at(work.held, first), 0, kept - step * gradient)
             store(at(work.held_squares, first), 0, squares)
         for pair in range(np.uint64(pairs)):
