@@ -14,7 +14,7 @@ from benchmarks.results import Options, Report, Table
 from factorloom._click.estimators import estimator_for
 from factorloom._click.fit import fit
 from factorloom._fm.data.sources import Source
-from factorloom._fm.params import Roles, Settings
+from factorloom._fm.params import ClickColumns, TrainingSettings
 from factorloom._runtime.run import Run
 from factorloom._simulate.clicks import simulate_clicks
 
@@ -31,8 +31,8 @@ def run(options: Options) -> Report:
     )
     lines = []
     for name, factors in _FACTORS.items():
-        settings = Settings(factors, name, epochs=_EPOCHS, early_stop=False)
-        fitted = fit(Source.open(train), Roles(label="clicked"), settings, Run())
+        settings = TrainingSettings(factors, name, epochs=_EPOCHS, early_stop=False)
+        fitted = fit(Source.open(train), ClickColumns(label="clicked"), settings, Run())
         model = estimator_for(fitted.model)
         contenders = {
             f"Kernels, {CORES} cores": (

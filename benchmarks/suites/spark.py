@@ -20,7 +20,7 @@ from benchmarks.markdown import quantity
 from benchmarks.processes import say, scratch
 from benchmarks.results import Comparison, Measured, Options, Report, Table
 from benchmarks.workloads import LABEL, click_workload
-from factorloom._fm.params import Roles, Settings, Sharding
+from factorloom._fm.params import ClickColumns, Sharding, TrainingSettings
 from factorloom._runtime.run import Run
 from factorloom.spark import FMClassifier, _fitting
 from factorloom.spark._batches import FrameSource
@@ -163,8 +163,8 @@ def _ours(frames: dict[str, DataFrame], rounds: int) -> _Rung:
 def _round_costs(train: DataFrame) -> Iterator[dict[str, str]]:
     """A shard sends back only the rows that it touched, so the weights' size bounds each message."""
     for model, factors in (("fm", FACTORS), ("ffm", 4)):
-        settings = Settings(model=model, n_factors=factors, epochs=4, early_stop=False)
-        roles = Roles(label=LABEL, min_count=MIN_COUNT)
+        settings = TrainingSettings(model=model, n_factors=factors, epochs=4, early_stop=False)
+        roles = ClickColumns(label=LABEL, min_count=MIN_COUNT)
         fit = _fitting.fit(FrameSource(train), roles, settings, Run(), Sharding(partitions=2))
         yield {
             "Model": f"{model.upper()}, k = {factors}",

@@ -8,7 +8,7 @@ import pytest
 
 import factorloom as fl
 from factorloom._fm.data.dataset import Dataset
-from factorloom._fm.data.rows import Examples, Rows
+from factorloom._fm.data.rows import EncodedRows, Examples
 from factorloom._fm.models.base import Shape, architecture
 from factorloom._fm.models.coded_weights import CodedWeights
 from factorloom._fm.models.weights import Weights
@@ -54,7 +54,9 @@ def test_the_whole_number_kernel_equals_the_formula(bits, fields, factors):
     )
     vectors = coded.factors[features].astype(float)
     pairs = np.triu(np.einsum("rfgk,rgfk->rfg", vectors, vectors), 1).sum(axis=(1, 2))
-    np.testing.assert_allclose(coded.score(Rows.regular(features)), 0.7 * pairs, atol=1e-5)
+    np.testing.assert_allclose(
+        coded.score(EncodedRows.from_matrix(features)), 0.7 * pairs, atol=1e-5
+    )
     np.testing.assert_allclose(coded.factors[:], weights.factors, atol=0.3 / 2 ** (bits - 1))
 
 
@@ -119,7 +121,8 @@ def test_ftrl_follows_the_papers_algorithm():
         )
         n[features] += gradient**2
         row = Examples(
-            Rows.regular(features[None])._replace(values=values), np.array([label], np.float32)
+            EncodedRows.from_matrix(features[None])._replace(values=values),
+            np.array([label], np.float32),
         )
         train(
             weights, Dataset.of(row, size), None, Plan("logistic", rate, l2, 1, l1=l1), Workers(1)

@@ -11,7 +11,7 @@ from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._fm.params import Roles
+from factorloom._fm.params import ClickColumns
 from factorloom._runtime.pipes import InputFile
 
 
@@ -20,7 +20,7 @@ def check(
     file: Annotated[
         InputFile, input_argument("FILE", "Click data, check-ins or events with items.")
     ],
-    roles: Roles,
+    roles: ClickColumns,
     job: Annotated[
         str | None,
         typer.Option(

@@ -38,14 +38,14 @@ def shrunk(model: FittedModel, bits: int, min_count: int | None) -> FittedModel:
         "settings": model.training.get("settings", {}) | {"bits": int(bits)},
     }
     return FittedModel(
-        model.encoder.keeping(kept), model.target, members, model.link, training, False
+        model.encoder.keep_features(kept), model.target, members, model.link, training, False
     )
 
 
 def _redundant(model: FittedModel) -> np.ndarray:
     """The features whose loss would change no prediction: an L1 penalty and a blend's pooling leave such."""
     encoder, same = model.encoder, np.ones(model.encoder.n_features, bool)
-    stand_ins = encoder.stand_ins() if isinstance(encoder, TableEncoder) else None
+    stand_ins = encoder.fallback_features() if isinstance(encoder, TableEncoder) else None
     if stand_ins is None:  # An unknown token would no longer count in its row's norm.
         return ~same
     for member in model.members:

@@ -11,9 +11,10 @@ from factorloom._click.explain.contributions import field_interactions, has_fiel
 from factorloom._click.explain.crosses import feature_names, occurring_crosses
 from factorloom._click.explain.importance import MOST_FIELDS, field_importance
 from factorloom._click.segments import segment_figures
-from factorloom._fm.data.rows import Examples, Rows, join_examples
+from factorloom._fm.data.labels import LabelReader
+from factorloom._fm.data.rows import EncodedRows, Examples, join_examples
 from factorloom._fm.data.sources import Source
-from factorloom._fm.data.target import LabelReader, guess_label
+from factorloom._fm.data.target import guess_label
 from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.model import FittedModel
 from factorloom._metrics.clicks import (
@@ -111,7 +112,7 @@ class ScoredRows:
             segments, scored[0], scored[1], scored[2], constant, self.model.target.is_classification
         )
 
-    def _some_rows(self) -> Rows:
+    def _some_rows(self) -> EncodedRows:
         most = min(
             _INTERACTION_ROWS, 1 + _MOST_PAIRS // int(self.sample.rows.lengths.max(initial=1)) ** 2
         )
@@ -177,7 +178,7 @@ def score_rows(
             parts.append(
                 (labels, outputs.mean(axis=0), np.ones(rows.size) if weights is None else weights)
             )
-            profile += Profile.of(rows, labels, parts[-1][2], model.encoder.kinds)
+            profile += Profile.of(rows, labels, parts[-1][2], model.encoder.feature_states)
             examples = Examples(rows, labels, parts[-1][2])
             samples.append(
                 examples.take(np.arange(0, rows.size, 1 + rows.size * len(parts) // _SAMPLE_ROWS))

@@ -14,13 +14,13 @@ from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.model import FittedModel, SaveCheckpoint
 from factorloom._fm.models.base import architecture
-from factorloom._fm.params import AUTO, Roles, Settings, check_sampling
+from factorloom._fm.params import AUTO, ClickColumns, TrainingSettings, check_sampling
 from factorloom._fm.registry import MODELS
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
 from factorloom._fm.solvers.defaults import sums_items
 from factorloom._fm.solvers.resuming import continued_settings
 from factorloom._fm.solvers.shrinkage import held_to_floor, warn_of_shrinkage
-from factorloom._fm.training_data import Encoded, TrainingData
+from factorloom._fm.training_data import EncodedSplit, TrainingData
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.run import Run
 from factorloom._runtime.threads import single_threaded_blas
@@ -31,8 +31,8 @@ _PROFILED_ROWS = 50_000
 
 def fit(
     source: Source,
-    roles: Roles,
-    asked: Settings,
+    roles: ClickColumns,
+    asked: TrainingSettings,
     run: Run,
     valid: Source | None = None,
     *,
@@ -75,7 +75,7 @@ def fit(
         data = TrainingData(
             source, roles, valid, run.random_state, workers, sums_items=sums_items(settings)
         )
-        announce(data.size, data.weightless, data.target, data.survey.roles())
+        announce(data.size, data.n_weightless_rows, data.target, data.encoder_builder.roles())
         solver = solver_class(settings.solver)(data, settings, run.random_state, workers)
         if checkpoint:
             solver.on_gain = lambda trial: checkpoint(_first_model(trial, solver, given))
@@ -93,7 +93,7 @@ def fit(
     return Fit(model, trial.history)
 
 
-def with_model(asked: Settings, source: Source) -> Settings:
+def with_model(asked: TrainingSettings, source: Source) -> TrainingSettings:
     """The settings with a model that suits the data and the solver."""
     solver = solver_class(asked.solver)
     asked = dataclasses.replace(asked, model=asked.model or solver.usual_model)
@@ -118,7 +118,7 @@ def _first_model(trial: Trial, solver: Solver, given: dict[str, Any]) -> FittedM
     record = {
         "columns": data.source.table.columns,
         "rows": data.size,
-        "left_out": data.survey.left_out,
+        "left_out": data.encoder_builder.left_out,
         **given,
     }
     record |= {
@@ -135,18 +135,18 @@ def _first_model(trial: Trial, solver: Solver, given: dict[str, Any]) -> FittedM
     }
     model = finished_model(trial, solver, record)
     if solver.resumable:
-        model.backlog = data.survey.backlog(model.encoder, data.size)  # type: ignore[arg-type]
+        model.backlog = data.encoder_builder.backlog(model.encoder, data.size)  # type: ignore[arg-type]
         if data.roles.max_features:
             model.backlog.trim(data.roles.max_features)
     return model
 
 
-def _profile(rows: Encoded, data: TrainingData, sampled_rate: float) -> Profile:
+def _profile(rows: EncodedSplit, data: TrainingData, sampled_rate: float) -> Profile:
     """A value that only just has a feature counts as unseen, as it would be had its own row been left out."""
-    learnt, kinds, target = rows.learnt, rows.encoder.kinds, data.target
+    learnt, kinds, target = rows.learned_rows, rows.encoder.feature_states, data.target
     if kinds is not None:
         barely = rows.encoder.removable() & (learnt.counts <= data.min_count)
-        kinds = np.where(barely, kinds[rows.encoder.stand_ins()], kinds)  # type: ignore[union-attr]
+        kinds = np.where(barely, kinds[rows.encoder.fallback_features()], kinds)  # type: ignore[union-attr]
     sample = learnt.load(piece for block in learnt.sample(_PROFILED_ROWS) for piece in block)
     return Profile.of(
         sample.rows,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from factorloom._fm.data.target import Target
-from factorloom._fm.encoding.table_survey import UNIQUE_ROLE
+from factorloom._fm.encoding.table_builder import UNIQUE_ROLE
 from factorloom._fm.model import FittedModel
-from factorloom._fm.params import Settings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.base import Solver, Trial
 from factorloom._fm.solvers.epochs import Epoch
 from factorloom._runtime.messages import notice, warn
@@ -40,7 +40,12 @@ def asked_record(*tables: ParameterTable) -> dict[str, Any]:
 
 
 def training_record(
-    settings: Settings, min_count: int, seed: int, target: Target, history: list[Epoch], best: Epoch
+    settings: TrainingSettings,
+    min_count: int,
+    seed: int,
+    target: Target,
+    history: list[Epoch],
+    best: Epoch,
 ) -> dict[str, Any]:
     shown, shown_settings = (
         target.shown_loss,

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from factorloom._fm.models.base import architecture
-from factorloom._fm.params import TRIALS, Settings
+from factorloom._fm.params import TRIALS, TrainingSettings
 from factorloom._fm.solvers.base import Solver, Trial
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom.errors import InputError, TrainingError
@@ -72,7 +72,7 @@ def tuned(solver: Solver, start: Trial | None = None) -> Trial:
     return best
 
 
-def _space(asked: Settings, usual: Settings) -> dict[str, Any]:
+def _space(asked: TrainingSettings, usual: TrainingSettings) -> dict[str, Any]:
     """Ranges for the settings that were not given."""
     from optuna.distributions import FloatDistribution, IntDistribution
 

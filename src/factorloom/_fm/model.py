@@ -3,20 +3,20 @@
 import dataclasses
 import math
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target
 from factorloom._fm.encoding.backlog import Backlog
 from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.models.base import Architecture
 from factorloom._fm.models.coded_weights import CodedWeights
 from factorloom._fm.models.one_row import RowScorer
@@ -86,7 +86,7 @@ class FittedModel:
 
         return ndtr(scores)
 
-    def predict_rows(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
+    def predict_rows(self, rows: EncodedRows, workers: Workers | None = None) -> np.ndarray:
         """Members × rows: the mean over the first axis is the prediction."""
         return np.stack([self.outputs(member.score(rows, workers)) for member in self.members])
 
@@ -103,19 +103,19 @@ class FittedModel:
 
     def encode(
         self, source: Source, also: Sequence[str], workers: Workers
-    ) -> Iterator[tuple[Batch, Rows]]:
+    ) -> Iterator[tuple[Batch, EncodedRows]]:
         """Stream a source as rows, with further columns in each batch. Unknown values are reported at the end."""
 
-        def encode_batch(batch: Batch) -> tuple[Batch, Rows, Counter[str]]:
-            missed = Counter[str]()
+        def encode_batch(batch: Batch) -> tuple[Batch, EncodedRows, UnknownCounts]:
+            missed = UnknownCounts()
             return batch, self.encoder.encode(batch, missed), missed
 
-        unknown = Counter[str]()
+        unknown = UnknownCounts()
         batches = source.batches([*self.encoder.columns_in(source), *also], "Scoring")
         for batch, rows, missed in workers.stream(encode_batch, batches):
             unknown.update(missed)
             yield batch, rows
-        self.encoder.report(unknown, source.name)
+        self.encoder.warn_of_unknown(unknown, source.name)
 
     def predict(
         self, source: Source, also: Sequence[str] = (), threads: int | None = None

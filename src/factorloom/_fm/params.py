@@ -25,7 +25,7 @@ _model, _training = partial(parameter, panel="Model"), partial(parameter, panel=
 
 
 @dataclass(frozen=True)
-class Roles(ParameterTable):
+class ClickColumns(ParameterTable):
     """What the columns are for, and how large a vocabulary may grow. Columns not named get a role from their values."""
 
     label: str | None = _column(
@@ -98,7 +98,7 @@ class Roles(ParameterTable):
 
 
 @dataclass(frozen=True)
-class Settings(ParameterTable):
+class TrainingSettings(ParameterTable):
     """The model, and how it is trained. None always means: choose for me."""
 
     n_factors: int | None = _model(
@@ -223,10 +223,10 @@ class Sharding(ParameterTable):
     )
 
 
-def check_sampling(settings: Settings, task: str) -> None:
+def check_sampling(settings: TrainingSettings, task: str) -> None:
     if (settings.sampled_rate or 1) < 1 and task == "regression":
         raise InputError("`sampled_rate` is for classification")
 
 
-COLUMN_LISTS = [entry.name for entry in Roles.entries() if entry.default == ()]
-TABLES = Settings, Roles, Run, Sharding
+COLUMN_LISTS = [entry.name for entry in ClickColumns.entries() if entry.default == ()]
+TABLES = TrainingSettings, ClickColumns, Run, Sharding

@@ -9,21 +9,34 @@ from typing import Any
 import numpy as np
 
 from factorloom._fm.data.cache import ArrayCache
-from factorloom._fm.data.counting import Sample, hashes
+from factorloom._fm.data.counting import Sample
 from factorloom._fm.data.dataset import Dataset
-from factorloom._fm.data.interner import Interner
-from factorloom._fm.data.outliers import LabelSummary, tamed
-from factorloom._fm.data.rows import ALL_ONES, NO_GROUPS, Examples, Rows, join_examples
+from factorloom._fm.data.labels import LabelReader, query_codes
+from factorloom._fm.data.outliers import LabelSummary, clip_outliers
+from factorloom._fm.data.rows import (
+    ALL_ONES,
+    NO_GROUPS,
+    EncodedRows,
+    Examples,
+    join_examples,
+    make_examples,
+)
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.sparse_sources import SparseBatch
-from factorloom._fm.data.target import LabelReader, Target, guess_label, require_weight_columns
+from factorloom._fm.data.target import (
+    Target,
+    clip_to_known_range,
+    guess_label,
+    require_weight_columns,
+)
 from factorloom._fm.encoding.backlog import Backlog
 from factorloom._fm.encoding.fields import Offset
-from factorloom._fm.encoding.sparse_encoder import SparseEncoder, SparseSurvey
+from factorloom._fm.encoding.sparse_encoder import SparseEncoder, SparseEncoderBuilder
+from factorloom._fm.encoding.table_builder import TableEncoderBuilder
 from factorloom._fm.encoding.table_encoder import TableEncoder
-from factorloom._fm.encoding.table_survey import TableSurvey
 from factorloom._fm.model import Encoder, FittedModel
-from factorloom._fm.params import Roles
+from factorloom._fm.params import ClickColumns
+from factorloom._runtime.factorize import Interner, hash_cells
 from factorloom._runtime.memory import release_freed_memory
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
@@ -31,7 +44,7 @@ from factorloom._search import holdout_cut
 from factorloom._tables import Batch, to_text, to_times, try_numbers
 from factorloom.errors import InputError
 
-ROWS_FOR_A_HOLDOUT = 200
+MIN_ROWS_FOR_HOLDOUT = 200
 _HOLDOUT_SHARE = 0.1
 _MOST_HELD_OUT = 200_000
 _ROWS_TO_POOL_SINGLES = 1000
@@ -40,14 +53,14 @@ _ANY_SCALE = 1e96  # That of the labels is not known until they are read.
 
 
 @dataclass
-class Encoded:
+class EncodedSplit:
     encoder: Encoder
     train: Dataset
     valid: Dataset | None
     held_out: bool  # `valid` was cut from the training data
 
     @property
-    def learnt(self) -> Dataset:
+    def learned_rows(self) -> Dataset:
         """The rows that a finished model has learned."""
         return self.train + self.valid if self.held_out and self.valid else self.train
 
@@ -58,7 +71,7 @@ class TrainingData:
     def __init__(
         self,
         source: Source,
-        roles: Roles,
+        roles: ClickColumns,
         valid: Source | None,
         seed: int,
         workers: Workers,
@@ -74,10 +87,10 @@ class TrainingData:
             seed,
             workers,
         )
-        self.target = target_of(source, roles, earlier)
-        self.size, self.tokens, self.weightless = 0, 0, 0
+        self.target = resolve_target(source, roles, earlier)
+        self.size, self.n_tokens, self.n_weightless_rows = 0, 0, 0
         self._cache, self._tickets, self._ranks = ArrayCache(), [], Sample()  # type: ignore[var-annotated]
-        self.prepared: dict[bool, Encoded] = {}
+        self.prepared: dict[bool, EncodedSplit] = {}
         self._earlier = earlier
         labels = LabelReader(source, self.target)
         if valid:
@@ -95,10 +108,10 @@ class TrainingData:
         reserved += [source.require(self._offset.column)] if self._offset else []
         if known:
             known.columns_in(source)
-        self.survey = (
-            SparseSurvey(source, roles, known, earlier.backlog if earlier else Backlog())
+        self.encoder_builder = (
+            SparseEncoderBuilder(source, roles, known, earlier.backlog if earlier else Backlog())
             if source.is_sparse
-            else TableSurvey(source, roles, reserved, known)
+            else TableEncoderBuilder(source, roles, reserved, known)
         )
         self.largest_weight = self._weight_sum = 0.0
         self._read(labels, roles, reserved, settle=earlier is None)
@@ -108,25 +121,31 @@ class TrainingData:
         elif self._offset and not self.target.is_classification:
             self._offset = Offset(self._offset.column, self.target.deviation)
         self.has_many_fields = (
-            self.survey.count_fields() > _FEW_FIELDS
+            self.encoder_builder.count_fields() > _FEW_FIELDS
         )  # A rare value then has many crosses to overfit.
-        usual = usual_min_count(0 if source.is_sparse else self.size, self.survey.count_fields())
+        usual = default_min_count(
+            0 if source.is_sparse else self.size, self.encoder_builder.count_fields()
+        )
         self.min_count: int = roles.min_count or (
             earlier.training["settings"]["min_count"] if earlier else usual
         )
-        self.usual_min_count = self.min_count
+        self.default_min_count = self.min_count
 
     @property
     def n_features(self) -> int:
         return next(iter(self.prepared.values())).encoder.n_features
 
-    def _read(self, labels: LabelReader, roles: Roles, reserved: list[str], settle: bool) -> None:
+    def _read(
+        self, labels: LabelReader, roles: ClickColumns, reserved: list[str], settle: bool
+    ) -> None:
         moments, groups, random = LabelSummary(), Interner(), np.random.default_rng(self._seed)
         timing = [] if roles.holdout in ("random", "last") else [self.source.require(roles.holdout)]
-        for batch in self.source.batches([*self.survey.columns, *reserved, *timing], "Reading"):
+        for batch in self.source.batches(
+            [*self.encoder_builder.columns, *reserved, *timing], "Reading"
+        ):
             rows_read = len(batch.where.numbers)
             batch, values, weights = labels.read_weighted(batch)
-            self.weightless += rows_read - len(values)
+            self.n_weightless_rows += rows_read - len(values)
             if not len(values):
                 continue
             moments.add(values, weights)
@@ -150,7 +169,7 @@ class TrainingData:
                     else self.size + np.arange(len(values))
                 )
             self._ranks.add(ranks)
-            codes = self.survey.add(
+            codes = self.encoder_builder.add(
                 batch, None if weights is None else np.maximum(1, weights.round()), self._workers
             )
             queries = (
@@ -162,16 +181,16 @@ class TrainingData:
                 self._cache.put([values, weights, queries, ranks, offsets, *codes])
             )
             self.size += len(values)
-            self.tokens += (
+            self.n_tokens += (
                 len(batch.tokens.features)
                 if isinstance(batch, SparseBatch)
-                else len(values) * len(self.survey.columns)
+                else len(values) * len(self.encoder_builder.columns)
             )
         if not self.size:
             raise InputError(
                 f"{self.source.name} has no rows to learn from: it is empty, or every weight is zero"
             )
-        self.survey.close(self._workers)
+        self.encoder_builder.finish(self._workers)
         self._flipped = False
         mean, deviation, *self.label_range, strays, on_a_scale = moments.result()
         if strays.size and not self.target.is_classification:
@@ -199,19 +218,19 @@ class TrainingData:
                 *(
                     np.array(self.label_range)
                     if settle
-                    else within_reach(np.array(self.label_range), self.target)
+                    else clip_to_known_range(np.array(self.label_range), self.target)
                 ).tolist(),
                 *self.target.bounds,
             ]
             self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
 
     def can_validate(self, early_stop: bool) -> bool:
-        return self._valid is not None or (early_stop and self.size >= ROWS_FOR_A_HOLDOUT)
+        return self._valid is not None or (early_stop and self.size >= MIN_ROWS_FOR_HOLDOUT)
 
-    def encoded(self, validate: bool, last_use: bool = False) -> Encoded:
+    def encoded(self, validate: bool, last_use: bool = False) -> EncodedSplit:
         """The rows as features, with a hold-out if one is wanted. `last_use` frees the provisional codes."""
         if validate not in self.prepared:
-            encoder, recode = self.survey.build(
+            encoder, recode = self.encoder_builder.build(
                 self.min_count, self._workers, self._offset or None, self._sums_items
             )
             valid = self._read_valid(encoder) if self._valid else None
@@ -222,7 +241,7 @@ class TrainingData:
                 held.append(left_out)
             if not (train.size and held.size):  # Too few queries to spare any.
                 train, held = train + held, Dataset(0, 0)
-            self.prepared[validate] = Encoded(
+            self.prepared[validate] = EncodedSplit(
                 encoder, train, held if held.size else valid, held.size > 0
             )
             if last_use:
@@ -239,7 +258,7 @@ class TrainingData:
         return min(holdout_cut(ranks, holdout_share(self.size)), ranks[ranks < ranks.max()].max())
 
     def _split(
-        self, recode: Callable[[list, int], Rows], cut: float, last_use: bool
+        self, recode: Callable[[list, int], EncodedRows], cut: float, last_use: bool
     ) -> Iterator[tuple[Examples, Examples]]:
         def load(position: int) -> tuple[Examples, np.ndarray]:
             values, weights, queries, ranks, offsets, *codes = self._cache.get(
@@ -254,7 +273,7 @@ class TrainingData:
                 if self._offset
                 else rows
             )
-            return examples_of(rows, labels, weights, queries, self.largest_weight), ranks
+            return make_examples(rows, labels, weights, queries, self.largest_weight), ranks
 
         def shuffle(position: int) -> tuple[Examples, Examples]:
             examples, ranks = load(position)
@@ -276,9 +295,9 @@ class TrainingData:
 
     def _standardised(self, labels: np.ndarray) -> np.ndarray:
         if self._earlier:
-            labels = within_reach(labels, self._earlier.target)
+            labels = clip_to_known_range(labels, self._earlier.target)
         return self.target.standardise(
-            labels if self.target.is_classification else tamed(labels, *self.label_range)
+            labels if self.target.is_classification else clip_outliers(labels, *self.label_range)
         )
 
     def _read_valid(self, encoder: TableEncoder | SparseEncoder) -> Dataset:
@@ -298,7 +317,7 @@ class TrainingData:
             largest = largest or (0.0 if weights is None else weights.max())
             rows = encoder.encode(batch, unknown)
             parts.append(
-                examples_of(rows, self._standardised(labels), weights, queries, largest or 1.0)
+                make_examples(rows, self._standardised(labels), weights, queries, largest or 1.0)
             )
             if not group:
                 dataset.append(parts.pop())
@@ -308,11 +327,11 @@ class TrainingData:
         if not dataset.weight_sum:
             raise InputError(f"{source.name} has no rows to validate on")
         if not self.prepared:
-            encoder.report(unknown, source.name)
+            encoder.warn_of_unknown(unknown, source.name)
         return dataset
 
 
-def usual_min_count(rows: int, fields: int) -> int:
+def default_min_count(rows: int, fields: int) -> int:
     return 1 if rows < _ROWS_TO_POOL_SINGLES else 5 if fields > _FEW_FIELDS else 2
 
 
@@ -320,17 +339,7 @@ def holdout_share(rows: int) -> float:
     return min(_HOLDOUT_SHARE, _MOST_HELD_OUT / rows)
 
 
-def within_reach(labels: np.ndarray, known: Target) -> np.ndarray:
-    """A small batch cannot tell its own strays, so they are told by the range of the labels before it."""
-    if known.is_classification:
-        return labels
-    return tamed(
-        labels,
-        *(known.bounds or (known.mean - 3 * known.deviation, known.mean + 3 * known.deviation)),
-    )
-
-
-def target_of(source: Source, roles: Roles, earlier: FittedModel | None) -> Target:
+def resolve_target(source: Source, roles: ClickColumns, earlier: FittedModel | None) -> Target:
     sides = {side: getattr(roles, side) for side in ("weight", "impressions", "group")}
     named: dict[str, Any] = {side: source.require(name) for side, name in sides.items() if name}
     if earlier:
@@ -353,31 +362,6 @@ def target_of(source: Source, roles: Roles, earlier: FittedModel | None) -> Targ
         else guess_label(source, [*named.values(), *features])
     )
     return Target(roles.task, label, roles.classes, **named)
-
-
-def examples_of(
-    rows: Rows,
-    labels: np.ndarray,
-    weights: np.ndarray | None,
-    queries: np.ndarray | None,
-    largest_weight: float = 1.0,
-) -> Examples:
-    """Only the ratios of small weights matter, and float32 might lose them, so the largest is raised to 1."""
-    return Examples(
-        rows,
-        labels,
-        ALL_ONES if weights is None else (weights / min(largest_weight, 1.0)).astype(np.float32),
-        NO_GROUPS if queries is None else queries,
-    )
-
-
-def query_codes(batch: Batch, column: str, groups: Interner) -> np.ndarray:
-    names = to_text(batch.cells.get_column(column))
-    if names.has_nulls():
-        raise batch.refuse(
-            int(names.is_null().arg_true()[0]), column, "cannot name a query; every row needs one"
-        )
-    return groups.add(hashes(names))[0]
 
 
 def _times_of(batch: Batch, column: str) -> np.ndarray:

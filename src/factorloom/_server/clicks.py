@@ -10,8 +10,8 @@ import numpy as np
 
 from factorloom._click.explain import Explainer, strongest_crosses
 from factorloom._click.ranking import Candidates
-from factorloom._fm.encoding.fields import FIRST, Categories, Component, Field, Numbers
-from factorloom._fm.encoding.profile import EMPTY, KINDS, UNSEEN, cell_shares
+from factorloom._fm.encoding.fields import FIRST, CategoryField, Field, NumberField, VectorField
+from factorloom._fm.encoding.profile import EMPTY, N_STATES, UNSEEN, cell_shares
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._server.metrics import Traffic
@@ -74,14 +74,14 @@ class ServedClicks:
         self, rows: Sequence[dict[str, Any]], top: int, by_field: bool
     ) -> list[dict[str, Any]]:
         """Each row also lists the fields whose values are `unseen`."""
-        names, kinds = self.model.encoder.field_names, self.model.encoder.kinds
+        names, kinds = self.model.encoder.field_names, self.model.encoder.feature_states
         unseen = [
             []
             if kinds is None
             else [
-                names[kind // KINDS]
+                names[kind // N_STATES]
                 for kind in np.unique(kinds[features])
-                if kind % KINDS == UNSEEN
+                if kind % N_STATES == UNSEEN
             ]
             for _, features, _ in self._scored(rows)
         ]
@@ -96,15 +96,15 @@ class ServedClicks:
         predictions, features, _ = zip(*noted, strict=True)
         encoder = self.model.encoder
         buckets = _prediction_buckets(self.model)
-        if encoder.kinds is None:
+        if encoder.feature_states is None:
             return Traffic(predictions, buckets, {})
-        kinds = encoder.kinds[np.fromiter(chain.from_iterable(features), np.int64)]
+        kinds = encoder.feature_states[np.fromiter(chain.from_iterable(features), np.int64)]
         shares = (
-            cell_shares(np.array(list(map(len, features))), kinds // KINDS)
+            cell_shares(np.array(list(map(len, features))), kinds // N_STATES)
             if encoder.multi_valued.any()
             else None
         )
-        cells = np.bincount(kinds, shares, KINDS * encoder.n_fields).reshape(-1, KINDS)
+        cells = np.bincount(kinds, shares, N_STATES * encoder.n_fields).reshape(-1, N_STATES)
         empty = (len(noted) - cells[:, :EMPTY].sum(axis=1)).round().clip(0)
         counts = zip(cells[:, UNSEEN].tolist(), empty.tolist(), strict=True)
         return Traffic(predictions, buckets, dict(zip(encoder.field_names, counts, strict=True)))
@@ -165,7 +165,7 @@ def _columns(model: FittedModel) -> list[dict[str, Any]]:
         return [{"column": "features", "role": "sparse", "values": [], "usual": tokens}]
     weights = model.members[0]
     uses = np.split(
-        weights.uses if weights.uses.any() else np.abs(weights.linear), encoder.offsets[1:-1]
+        weights.uses if weights.uses.any() else np.abs(weights.linear), encoder.field_starts[1:-1]
     )
     found = {
         field.column: _offered(field, used)
@@ -180,22 +180,22 @@ def _columns(model: FittedModel) -> list[dict[str, Any]]:
 def _offered(field: Field, uses: np.ndarray) -> dict[str, Any]:
     values: list[Any] = _SOME_TIMES
     usual = values[0]
-    if isinstance(field, Categories):
+    if isinstance(field, CategoryField):
         order = np.argsort(-uses[FIRST : FIRST + len(field.values)], kind="stable")[:_VALUES_SHOWN]
         values = [field.values[position] for position in order.tolist()]
         usual = values[0] if values else "any"
-    elif isinstance(field, Component):
+    elif isinstance(field, VectorField):
         values, usual = [], "|".join(["0"] * field.length)
-    elif isinstance(field, Numbers):
+    elif isinstance(field, NumberField):
         marks = np.concatenate([[float(f"{edge:.3g}") for edge in field.edges], field.frequent])
         counts = np.delete(uses[FIRST:], len(field.edges))[order := np.argsort(marks)] + 1e-9
-        marks = (marks if field.strict else marks.round())[order] if marks.size else np.zeros(1)
+        marks = (marks if field.is_decimal else marks.round())[order] if marks.size else np.zeros(1)
         middle = marks[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
         chosen = np.unique(
             np.append(marks[np.linspace(0, len(marks) - 1, _NUMBERS_SHOWN).astype(int)], middle)
         )
         values, usual = (
-            [number if field.strict else int(number) for number in each]
+            [number if field.is_decimal else int(number) for number in each]
             for each in (chosen.tolist(), [float(middle)])
         )
         usual = usual[0]

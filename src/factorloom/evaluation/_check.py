@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
-from factorloom._fm.params import COLUMN_LISTS, Roles
+from factorloom._fm.params import COLUMN_LISTS, ClickColumns
 from factorloom._items.params import ROLES as ITEM_ROLES
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.forks import fork_safe
@@ -16,7 +16,7 @@ from factorloom._tables import ReadOptions, detect_format
 from factorloom.errors import InputError
 
 _OPTIONS = {
-    "click": {entry.name for entry in Roles.entries(COMMAND)},
+    "click": {entry.name for entry in ClickColumns.entries(COMMAND)},
     "poi": {"friends", "places", "columns", "timezone", "h3_resolution"},
     "items": {"items", "users", *(entry.name for entry in ItemRoles.entries())},
 }
@@ -130,7 +130,7 @@ def _clicks(
     from factorloom._click.preview import preview
     from factorloom._fm.data.sources import Source
 
-    roles = Roles.of(
+    roles = ClickColumns.of(
         options
         | {name: [options[name]] for name in COLUMN_LISTS if isinstance(options.get(name), str)}
     )

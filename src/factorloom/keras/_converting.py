@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from factorloom._click.estimators import estimator_for
 from factorloom._click.estimators.inputs import open_features
 from factorloom._click.estimators.saved_params import remember
-from factorloom._fm.data.rows import ALL_ONES, Rows, join_rows
+from factorloom._fm.data.rows import ALL_ONES, EncodedRows, join_rows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
@@ -33,7 +33,10 @@ def encode(model: Any, X: Any) -> dict[str, np.ndarray]:
                 Source(open_features(model, X, fitting=False)), (), workers
             )
         ]
-    rows, encoder = join_rows(parts or [Rows(np.zeros(1, np.int64), ALL_ONES)]), fitted.encoder
+    rows, encoder = (
+        join_rows(parts or [EncodedRows(np.zeros(1, np.int64), ALL_ONES)]),
+        fitted.encoder,
+    )
     if isinstance(encoder, TableEncoder) and not encoder.multi_valued.any():
         return {"features": rows.features.astype(np.int32).reshape(rows.size, encoder.n_fields)}
     longest = int(rows.lengths.max(initial=1))

@@ -7,13 +7,19 @@ import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
 
-from factorloom._fm.data.counting import Tally
-from factorloom._fm.data.outliers import tamed
+from factorloom._fm.data.counting import CellCounter
+from factorloom._fm.data.labels import LabelReader
+from factorloom._fm.data.outliers import clip_outliers
 from factorloom._fm.data.sources import Source
-from factorloom._fm.data.target import LabelReader
-from factorloom._fm.encoding.fields import Categories, Clock, Field, is_scalar_number
+from factorloom._fm.encoding.fields import (
+    CategoryField,
+    DateField,
+    Field,
+    FieldFeatures,
+    is_scalar_number,
+    split_items,
+)
 from factorloom._fm.encoding.spellings import Spelling
-from factorloom._fm.encoding.table_encoder import Cells, encode_field, split_items
 from factorloom._tables import Batch, to_numbers, to_text
 from factorloom.spark._batches import FrameSource, partition_number
 from factorloom.spark._messages import Message
@@ -23,7 +29,9 @@ from factorloom.spark._pilot import Outline
 class CodedBatch(NamedTuple):
     labels: np.ndarray  # standardised
     weights: np.ndarray | None
-    cells: list[Cells]  # for each field: its features, or if it is counted, rows of its tally
+    cells: list[
+        FieldFeatures
+    ]  # for each field: its features, or if it is counted, rows of its tally
     tallies: dict[int, pl.DataFrame]  # `value`, and its `count`
     strays: int  # labels
     spellings: dict[str, Spelling]
@@ -31,7 +39,7 @@ class CodedBatch(NamedTuple):
 
 def counted_role(field: Field) -> str | None:
     """The role under which a field's values are counted, if they are."""
-    if isinstance(field, Categories):
+    if isinstance(field, CategoryField):
         return None if field.buckets else "category"
     return field.role if is_scalar_number(field) else None
 
@@ -57,7 +65,7 @@ def read_labels(batch: Batch, outline: Outline) -> tuple[np.ndarray, np.ndarray 
     """The standardised labels, any weights, and how many labels were strays that had to be cut."""
     target = outline.target
     labels, weights = LabelReader(Source(batch.table), target).read(batch)
-    usual = labels if target.is_classification else tamed(labels, *outline.label_range)
+    usual = labels if target.is_classification else clip_outliers(labels, *outline.label_range)
     return target.standardise(usual), weights, int(np.sum(usual != labels))
 
 
@@ -68,17 +76,19 @@ def _coded(batch: Batch, outline: Outline) -> CodedBatch:
     spellings = {column: Spelling(batch.decimal) for column in outline.spellings}
     for at, field in enumerate(outline.fields):
         if (
-            isinstance(field, Clock) and field.part == "weekday"
+            isinstance(field, DateField) and field.part == "weekday"
         ):  # Every date column has this field.
             spellings[field.column].note_dates(batch.cells.get_column(field.column))
         if not counted_role(field):
-            cells.append(encode_field(field, batch, field.column))
+            cells.append(field.encode_column(batch, field.column))
             continue
-        separator, tally = getattr(field, "separator", None), Tally(field.column)
+        separator, tally = getattr(field, "separator", None), CellCounter(field.column)
         items, owners = split_items(batch, field.column, separator) if separator else (batch, None)
         codes = tally.add(items, repeats if owners is None else repeats[owners])
-        cells.append(Cells(codes.astype(np.min_scalar_type(len(tally.counts.totals))), owners))
-        if isinstance(field, Categories):
+        cells.append(
+            FieldFeatures(codes.astype(np.min_scalar_type(len(tally.counts.totals))), owners)
+        )
+        if isinstance(field, CategoryField):
             values = to_text(tally.values().cells.to_series(), batch.decimal)
             spellings[field.column].note_categories(tally.values(), separator)
             if separator:

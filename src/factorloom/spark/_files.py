@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from pyspark.sql import SparkSession
 
 from factorloom._click.record import Fit
-from factorloom._fm.params import Roles, Settings, Sharding
+from factorloom._fm.params import ClickColumns, Sharding, TrainingSettings
 from factorloom._runtime.run import Run
 from factorloom._tables import ReadOptions, detect_format
 from factorloom._tables.parquet import parquet_parts
@@ -28,8 +28,8 @@ def fit_files(
     train: str,
     valid: str | None,
     options: ReadOptions,
-    roles: Roles,
-    settings: Settings,
+    roles: ClickColumns,
+    settings: TrainingSettings,
     run: Run,
     sharding: Sharding,
 ) -> Fit:

@@ -2,17 +2,17 @@
 
 import contextlib
 import dataclasses
-from collections import Counter
 
 from factorloom._click.record import Fit, announce, asked_record, training_record
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import architecture
-from factorloom._fm.params import AUTO, Roles, Settings, Sharding
+from factorloom._fm.params import AUTO, ClickColumns, Sharding, TrainingSettings
 from factorloom._fm.solvers.adagrad import first_weights, plan
 from factorloom._fm.solvers.shrinkage import constant_score, warn_of_shrinkage
 from factorloom._fm.solvers.smoothing import Smoother
-from factorloom._fm.training_data import ROWS_FOR_A_HOLDOUT, holdout_share
+from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, holdout_share
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import SPARK
 from factorloom._runtime.run import Run
@@ -35,8 +35,8 @@ _ROWS_TO_CHECK = 10_000  # of the validation data, for values that training has 
 
 def fit(
     train: FrameSource,
-    roles: Roles,
-    asked: Settings,
+    roles: ClickColumns,
+    asked: TrainingSettings,
     run: Run,
     sharding: Sharding,
     valid: FrameSource | None = None,
@@ -63,7 +63,7 @@ def fit(
         busy_cores = min(cores(train.frame.sparkSession), rows // _LEAST_SHARD_ROWS)
         least = max(1, busy_cores, rows * len(columns) // _MOST_SHARD_CELLS)
         count = sharding.partitions or least
-        holding = valid is None and asked.early_stop and rows >= ROWS_FOR_A_HOLDOUT
+        holding = valid is None and asked.early_stop and rows >= MIN_ROWS_FOR_HOLDOUT
         batches = coded(train, found).persist()
         cached.callback(batches.unpersist)
         encoder, strays = build_encoder(batches, found, least, roles.max_features)
@@ -127,13 +127,13 @@ def _counted(source: FrameSource, columns: list[str], purpose: str) -> Counted:
 
 
 def _warn_of_unseen_values(valid: FrameSource, encoder: TableEncoder) -> None:
-    unknown = Counter[str]()
+    unknown = UnknownCounts()
     for batch in valid.head(encoder.columns, _ROWS_TO_CHECK):
         encoder.encode(batch, unknown)
-    encoder.report(unknown, valid.reader.name)
+    encoder.warn_of_unknown(unknown, valid.reader.name)
 
 
-def check_settings(roles: Roles, asked: Settings) -> None:
+def check_settings(roles: ClickColumns, asked: TrainingSettings) -> None:
     for table in (roles, asked):
         changed, taken = table.changed(), {entry.name for entry in table.entries(SPARK)} | {"task"}
         if local := [name for name in changed if name not in taken]:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -25,8 +24,9 @@ from pyspark.sql import Column, DataFrame, functions
 
 from factorloom._click.estimators import estimator_for
 from factorloom._fm import model as local
-from factorloom._fm.data.target import ordered_classes
+from factorloom._fm.data.labels import ordered_classes
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._loading import open_model
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource
@@ -104,11 +104,11 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
         shipped = shipped_for_good(dataset.sparkSession, self._model)
 
         def predict(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
-            model, reader, unknown = shipped.value, FrameReader(), Counter[str]()
+            model, reader, unknown = shipped.value, FrameReader(), UnknownCounts()
             for batch in reader.batches(map(pa.RecordBatch.from_struct_array, structs), names):
                 rows = model.encoder.encode(batch, unknown)
                 yield pa.array(model.predict_rows(rows).mean(axis=0, dtype=np.float64))
-            model.encoder.report(unknown, reader.name)
+            model.encoder.warn_of_unknown(unknown, reader.name)
 
         # Spark would otherwise call it again for each output column.
         return functions.arrow_udf(predict, "double").asNondeterministic()(cells)  # type: ignore[call-overload]

@@ -14,8 +14,8 @@ from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target
 from factorloom._fm.encoding.fields import Field
 from factorloom._fm.encoding.spellings import Spelling
-from factorloom._fm.encoding.table_survey import TableSurvey
-from factorloom._fm.params import Roles, Settings
+from factorloom._fm.encoding.table_builder import TableEncoderBuilder
+from factorloom._fm.params import ClickColumns, TrainingSettings
 from factorloom._fm.solvers.adagrad import AdaGrad
 from factorloom._fm.solvers.defaults import sums_items
 from factorloom._fm.training_data import TrainingData
@@ -49,7 +49,7 @@ class Outline:
     fields: list[Field]  # with no values yet
     roles: dict[str, list[str]]
     left_out: dict[str, str]
-    settings: Settings  # all chosen
+    settings: TrainingSettings  # all chosen
     min_count: int
     label_range: list[float]  # without strays
     largest_weight: float
@@ -59,7 +59,7 @@ class Outline:
 
 
 def outline(
-    train: Counted, valid: Counted | None, roles: Roles, asked: Settings, seed: int
+    train: Counted, valid: Counted | None, roles: ClickColumns, asked: TrainingSettings, seed: int
 ) -> Outline:
     samples, readers = _sample(train, _TRAIN, seed), {_TRAIN: train.source.reader}
     if valid:
@@ -97,7 +97,12 @@ def _source_of(parts: list[pl.DataFrame], reader: FrameReader, whole: bool) -> S
 
 
 def _survey(
-    train: Source, valid: Source | None, whole: bool, roles: Roles, asked: Settings, seed: int
+    train: Source,
+    valid: Source | None,
+    whole: bool,
+    roles: ClickColumns,
+    asked: TrainingSettings,
+    seed: int,
 ) -> Outline:
     """Settings are compared only if the sample is the whole data: what suits a part may not suit the rest."""
     asked = with_model(asked, train)
@@ -106,16 +111,16 @@ def _survey(
             record=True, action="always", category=FactorloomWarning
         ) as caught:
             data = TrainingData(train, roles, valid, seed, workers, sums_items=sums_items(asked))
-        survey = data.survey
-        assert isinstance(survey, TableSurvey)
+        survey = data.encoder_builder
+        assert isinstance(survey, TableEncoderBuilder)
         solver = AdaGrad(data, asked, seed, workers)
         settings = solver.first_choice()
-        encoder, _ = survey.build(1, workers)  # It refuses a table with nothing to learn from.
+        encoder = survey.build_encoder(1, workers)  # It refuses a table with nothing to learn from.
         if whole and solver.can_search(settings):
             settings = solver.select().settings
     return Outline(
         target=data.target,
-        fields=survey.outline(),
+        fields=survey.empty_fields(),
         roles=survey.roles(),
         left_out=survey.left_out,
         settings=settings,

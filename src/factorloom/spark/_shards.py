@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from pyspark.sql import DataFrame
 
-from factorloom._fm.data.dataset import Totals
-from factorloom._fm.data.rows import Examples, join_examples
-from factorloom._fm.encoding.fields import Categories, Field, Numbers
-from factorloom._fm.encoding.table_encoder import Cells, TableEncoder
-from factorloom._fm.training_data import examples_of
+from factorloom._fm.data.dataset import ExampleTotals
+from factorloom._fm.data.rows import Examples, join_examples, make_examples
+from factorloom._fm.encoding.fields import CategoryField, Field, FieldFeatures, NumberField
+from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._tables import Batch
 from factorloom.spark._batches import FrameSource, partition_number
 from factorloom.spark._coding import CodedBatch, needed_columns, read_labels
@@ -48,16 +47,18 @@ def deal(
         for partition, number, batch in batches:
             cells = [
                 _recoded(batch, at, encoder.fields[field])
-                for field, at in enumerate(np.argsort(encoder.shown))
+                for field, at in enumerate(np.argsort(encoder.column_order))
             ]
             rows = encoder.assemble(cells, len(batch.labels))
-            examples = examples_of(rows, batch.labels, batch.weights, None, outline.largest_weight)
+            examples = make_examples(
+                rows, batch.labels, batch.weights, None, outline.largest_weight
+            )
             yield from _pieces(examples, shards, holdout, [seed, partition, int(number)])
 
     def deal_validation(batches: Iterator[Batch]) -> Iterator[Message]:
         for number, batch in enumerate(batches):
             labels, weights, _ = read_labels(batch, outline)
-            examples = examples_of(
+            examples = make_examples(
                 encoding.value.encode(batch), labels, weights, None, outline.largest_weight
             )
             yield from _pieces(examples, shards, 1.0, [seed, partition_number(), number, 1])
@@ -82,17 +83,17 @@ def _pieces(examples: Examples, shards: int, holdout: float, seeds: list[int]) -
         )
 
 
-def _recoded(batch: CodedBatch, at: int, field: Field) -> Cells:
+def _recoded(batch: CodedBatch, at: int, field: Field) -> FieldFeatures:
     if at not in batch.tallies:
         return batch.cells[at]
-    assert isinstance(field, Categories | Numbers)
+    assert isinstance(field, CategoryField | NumberField)
     values, (codes, owners) = batch.tallies[at]["value"], batch.cells[at]
     features = (
         field.encode_texts(values)
-        if isinstance(field, Categories)
+        if isinstance(field, CategoryField)
         else field.encode_numbers(values.to_numpy())
     )
-    return Cells(features[codes], owners)
+    return FieldFeatures(features[codes], owners)
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:
@@ -100,18 +101,18 @@ def joined(pieces: Sequence[Piece]) -> Piece:
 
 
 class _SideTotals(NamedTuple):
-    train: Totals
-    valid: Totals
+    train: ExampleTotals
+    valid: ExampleTotals
 
     def __add__(self, other: "_SideTotals") -> "_SideTotals":  # type: ignore[override]
-        return _SideTotals(*map(Totals.absorb, self, other))
+        return _SideTotals(*map(ExampleTotals.merge, self, other))
 
 
-def totals(shards: DataFrame, count: int, n_features: int) -> tuple[Totals, Totals]:
+def totals(shards: DataFrame, count: int, n_features: int) -> tuple[ExampleTotals, ExampleTotals]:
     """Of the rows to train on, and of those to validate on."""
 
     def count_rows(messages: Iterator[Message]) -> Iterator[Message]:
-        sides, shard = _SideTotals(Totals(n_features), Totals(n_features)), 0
+        sides, shard = _SideTotals(ExampleTotals(n_features), ExampleTotals(n_features)), 0
         for shard, _, piece in sorted(messages, key=lambda message: message.turn):  # noqa: B007
             sides.train.count(piece.train)
             sides.valid.count(piece.valid)

@@ -8,9 +8,10 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from factorloom._fm.data.counting import count_threshold
+from factorloom._fm.encoding.fields import MIN_COUNT_FOR_ID
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.encoding.table_encoder import TableEncoder
-from factorloom._fm.encoding.vocabulary import FREQUENT_ID, Census
+from factorloom._fm.encoding.value_counts import ValueCounts
 from factorloom.spark._coding import counted_role
 from factorloom.spark._messages import Message, answered, by_key, collected, routed
 from factorloom.spark._pilot import Outline
@@ -48,7 +49,7 @@ def build_encoder(
             for at in tallies[0]:
                 total = _total(each[at] for each in tallies)
                 needed = total["count"] >= (
-                    min_count if total["value"].dtype == pl.String else FREQUENT_ID
+                    min_count if total["value"].dtype == pl.String else MIN_COUNT_FOR_ID
                 )
                 if total["value"].dtype != pl.String:
                     needed |= pl.Series(
@@ -65,14 +66,14 @@ def build_encoder(
             getattr(fields[at], "separator", None),
         )
         role = str(counted_role(fields[at]))
-        censuses[at] = Census(
+        censuses[at] = ValueCounts(
             fields[at].column, role, kept["value"], kept["count"].to_numpy(), separator
         )
     threshold = count_threshold(
         [census.counts for census in censuses.values()], min_count, max_features
     )
     for at, census in censuses.items():
-        fields[at] = census.field(threshold)
+        fields[at] = census.to_field(threshold)
         if cells := sum(
             count for _, count in totals[at]
         ):  # The values that stayed in Spark are rare too.
@@ -87,7 +88,7 @@ def _merged(parts: Iterable[dict[str, Spelling]]) -> dict[str, Spelling]:
     merged: dict[str, Spelling] = {}
     for part in parts:
         for column, spelling in part.items():
-            merged.setdefault(column, Spelling(spelling.decimal)).absorb(spelling)
+            merged.setdefault(column, Spelling(spelling.decimal)).merge(spelling)
     return merged
 
 

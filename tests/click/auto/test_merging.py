@@ -4,9 +4,9 @@ import pytest
 from factorloom._click.auto.merging import merged, truncated
 from factorloom._click.auto.stacking import slopes, stack
 from factorloom._fm.data.rows import Examples
-from factorloom._fm.encoding.fields import Categories
+from factorloom._fm.encoding.fields import CategoryField
 from factorloom._fm.encoding.table_encoder import TableEncoder
-from factorloom._fm.encoding.texts import KnownTexts
+from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._fm.models.base import Shape, architecture
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.registry import MODELS
@@ -21,9 +21,9 @@ def setting(names, values, separator=None):
     random, texts = np.random.default_rng(0), list(map(str, range(values)))
     encoder = TableEncoder(
         [
-            Categories("a", KnownTexts(texts)),
-            Categories("b", KnownTexts(texts[:5])),
-            Categories("c", KnownTexts(texts), separator),
+            CategoryField("a", Vocabulary(texts)),
+            CategoryField("b", Vocabulary(texts[:5])),
+            CategoryField("c", Vocabulary(texts), separator),
         ]
     )
     terms = []

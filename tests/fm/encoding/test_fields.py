@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factorloom._fm.encoding import fields, texts
-from factorloom._fm.encoding.fields import FIRST, MISSING, OTHER, Categories, Numbers
-from factorloom._fm.encoding.texts import KnownTexts
+from factorloom._fm.encoding import fields
+from factorloom._fm.encoding import vocabulary as texts
+from factorloom._fm.encoding.fields import FIRST, MISSING, OTHER, CategoryField, NumberField
+from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._tables import open_table, text_of
 
 KNOWN = ["a", "B7", "007", "12", "100000", "true", "é", "a b", "1,5", "1.50"]
@@ -46,7 +47,7 @@ def test_texts_are_found_however_they_are_spelled(cells, buckets):
             return MISSING if text is None else FIRST + zlib.crc32(text.encode()) % buckets
         return FIRST + KNOWN.index(text) if text in KNOWN else OTHER
 
-    field = Categories("x", KnownTexts([] if buckets else KNOWN), buckets=buckets)
+    field = CategoryField("x", Vocabulary([] if buckets else KNOWN), buckets=buckets)
     expected = [feature(text_of(cell)) for cell in cells]
     assert encoded(field, cells, pl.String) == expected
     assert list(map(field.encode_one, cells)) == expected
@@ -55,7 +56,7 @@ def test_texts_are_found_however_they_are_spelled(cells, buckets):
 def test_a_large_vocabulary_is_searched_in_its_arrays():
     values = [f"v{number}é" for number in range(texts._FEW_TEXTS + 1)]
     field, cells = (
-        pickle.loads(pickle.dumps(Categories("x", KnownTexts(values)))),
+        pickle.loads(pickle.dumps(CategoryField("x", Vocabulary(values)))),
         [*values[::7], "v", "\ud800"],
     )
     expected = [*range(FIRST, FIRST + len(values), 7), OTHER, OTHER]
@@ -78,7 +79,7 @@ def test_numbers_fall_where_numpy_puts_them(strict, binned, few, monkeypatch):
             near | (not binned), FIRST + size + nearest, FIRST + np.searchsorted(edges, numbers)
         )
         field, cells = (
-            Numbers("x", edges, frequent, strict, binned=binned),
+            NumberField("x", edges, frequent, strict, binned=binned),
             [*numbers.tolist(), None],
         )
         assert (

@@ -10,9 +10,9 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import factorloom as fl
-from factorloom._fm.encoding import texts
-from factorloom._fm.encoding.fields import FIRST, OTHER, Categories
-from factorloom._fm.encoding.texts import KnownTexts
+from factorloom._fm.encoding import vocabulary as texts
+from factorloom._fm.encoding.fields import FIRST, OTHER, CategoryField
+from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._tables import time_of, try_times
 from factorloom.errors import FactorloomWarning, InputError
 
@@ -71,10 +71,10 @@ def test_another_letter_case_is_the_trained_value_unless_it_has_a_twin():
 
 def test_twins_are_found_in_a_large_vocabulary_and_never_pruned():
     values = ["ab", "AB", *(f"V{number}" for number in range(texts._FEW_TEXTS))]
-    field, asked = Categories("x", KnownTexts(values)), ["Ab", "v0", "w"]
+    field, asked = CategoryField("x", Vocabulary(values)), ["Ab", "v0", "w"]
     assert field.encode_texts(pl.Series(asked)).tolist() == [OTHER, FIRST + 2, OTHER]
     assert list(map(field.encode_one, asked)) == [OTHER, FIRST + 2, OTHER]
-    assert field.stand_ins()[FIRST : FIRST + 3].tolist() == [FIRST, FIRST + 1, OTHER]
+    assert field.fallback_features()[FIRST : FIRST + 3].tolist() == [FIRST, FIRST + 1, OTHER]
 
 
 def test_a_float_category_may_be_written_without_an_exponent():

@@ -9,11 +9,12 @@ from itertools import combinations
 import numpy as np
 
 from factorloom._fm.data.dataset import Dataset
-from factorloom._fm.data.rows import Examples, Rows, starts_of
+from factorloom._fm.data.rows import EncodedRows, Examples
 from factorloom._fm.models.base import Shape, architecture
 from factorloom._fm.models.poly2 import keys_of
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.epochs import Plan, train
+from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.threads import Workers
 
 LAYOUTS = ["regular", "valued", "ragged"]
@@ -128,7 +129,7 @@ def random_rows(shape, layout, size, seed=0):
     features = np.concatenate(
         [random.choice(shape.features, length, replace=False) for length in lengths]
     )
-    rows = Rows(starts_of(lengths), features.astype(np.uint32))
+    rows = EncodedRows(starts_of(lengths), features.astype(np.uint32))
     if layout != "regular":
         rows = rows._replace(values=random.uniform(-1.5, 1.5, len(features)).astype(np.float32))
     if layout == "ragged":

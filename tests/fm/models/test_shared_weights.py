@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.models.base import Shape
 from factorloom._fm.models.weights import STARTING_SQUARES, Weights
 from factorloom._runtime.threads import Workers
@@ -76,5 +76,5 @@ def test_poly2_spreads_pairs_evenly_over_its_table():
     slots = weights.shared.shape[1]
     weights.shared[0] = np.arange(slots)
     grid = np.stack(np.meshgrid(np.arange(300), np.arange(300, 600)), axis=-1).reshape(-1, 2)
-    used = len(np.unique(weights.score(Rows.regular(grid))))
+    used = len(np.unique(weights.score(EncodedRows.from_matrix(grid))))
     assert used == pytest.approx(slots * (1 - np.exp(-len(grid) / slots)), rel=0.01)

@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import factorloom as fl
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.live.state import Live
 from factorloom._poi.models.ranker.next_visit.candidates import CandidateFinder
@@ -162,7 +162,8 @@ def test_learning_lowers_the_loss_and_leaves_the_offset_alone():
         )
     assert list_loss(machine.score(signals, offsets), right, starts) < 0.5 * before
     assert (
-        machine.weights.score(Rows.regular(np.array([[len(machine.weights.linear) - 1]])))[0] == 1
+        machine.weights.score(EncodedRows.regular(np.array([[len(machine.weights.linear) - 1]])))[0]
+        == 1
     )
 
 

@@ -12,7 +12,7 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelOutput, Quiet, Spark, input_argument, input_option
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
-from factorloom._fm.params import TRAINING, Roles, Settings, Sharding
+from factorloom._fm.params import TRAINING, ClickColumns, Sharding, TrainingSettings
 from factorloom._runtime.files import check_output, locked, mode_of
 from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
@@ -43,8 +43,8 @@ def fit(
     slim: Annotated[
         bool, typer.Option("--slim", help="Save for prediction alone, without the optimiser.")
     ] = False,
-    roles: Roles,
-    settings: Settings,
+    roles: ClickColumns,
+    settings: TrainingSettings,
     valid: _Valid = None,
     resume: _Resume = None,
     checkpoint: _Checkpoint = None,

@@ -9,12 +9,12 @@ from scipy.special import logit, ndtr
 
 from factorloom._click.auto.merging import merged
 from factorloom._fm.data.dataset import Dataset
-from factorloom._fm.data.rows import Rows
-from factorloom._fm.encoding.fields import FIRST, OTHER, Categories
+from factorloom._fm.data.rows import EncodedRows
+from factorloom._fm.encoding.fields import FIRST, OTHER, CategoryField
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.base import Solver, Trial
-from factorloom._fm.training_data import Encoded, TrainingData
+from factorloom._fm.training_data import EncodedSplit, TrainingData
 
 _SAMPLES_RANK = 48  # of the one FM that stands for a chain's samples
 
@@ -24,14 +24,14 @@ class Pooling:
 
     def __init__(self, data: TrainingData, min_count: int) -> None:
         rows = data.encoded(True)
-        counts, encoder = rows.learnt.counts, rows.encoder
+        counts, encoder = rows.learned_rows.counts, rows.encoder
         self.min_count, self.stand_ins = min_count, np.arange(encoder.n_features, dtype=np.uint32)
         for field, offset in (
-            zip(encoder.fields, encoder.offsets, strict=False)
+            zip(encoder.fields, encoder.field_starts, strict=False)
             if isinstance(encoder, TableEncoder)
             else ()
         ):
-            if isinstance(field, Categories) and min_count > data.min_count:
+            if isinstance(field, CategoryField) and min_count > data.min_count:
                 values = slice(offset + FIRST, offset + field.size)
                 self.stand_ins[values][counts[values] < min_count] = offset + OTHER
         self._tied = np.flatnonzero(self.stand_ins != np.arange(len(counts)))
@@ -65,7 +65,9 @@ class BlendMember:
     scores: np.ndarray  # of the validation rows
 
     @classmethod
-    def of(cls, solver: Solver, pooling: Pooling, trial: Trial, valid: Rows) -> "BlendMember":
+    def of(
+        cls, solver: Solver, pooling: Pooling, trial: Trial, valid: EncodedRows
+    ) -> "BlendMember":
         for weights in trial.members:
             pooling.untie(weights)
         weights = trial.members[0] if len(trial.members) == 1 else _mean_of_samples(trial, solver)
@@ -86,7 +88,7 @@ class BlendMember:
             weights.score(valid),
         )
 
-    def finished(self, valid: Rows) -> "BlendMember":
+    def finished(self, valid: EncodedRows) -> "BlendMember":
         """The same once it has learned any rows that were held out."""
         rows, trial = self.trial.data, self.trial
         if self.solver.resumable:
@@ -94,7 +96,9 @@ class BlendMember:
         if not rows.held_out:
             return self
         again = self.solver.train(
-            trial.settings, Encoded(rows.encoder, rows.learnt, None, False), self.solver.workers
+            trial.settings,
+            EncodedSplit(rows.encoder, rows.learned_rows, None, False),
+            self.solver.workers,
         )
         return self.of(self.solver, self.pooling, again, valid)
 

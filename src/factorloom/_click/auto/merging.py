@@ -10,10 +10,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from factorloom._fm.data.rows import starts_of
 from factorloom._fm.model import Encoder
 from factorloom._fm.models.base import Shape
 from factorloom._fm.models.weights import Weights
+from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.threads import Workers
 
 Terms = Sequence[tuple[float, Weights]]

@@ -19,12 +19,12 @@ from factorloom._click.tuning import tuned
 from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.models.base import architecture
 from factorloom._fm.models.weights import Weights, table_bytes
-from factorloom._fm.params import AUTO, AUTO_SECONDS, Settings
+from factorloom._fm.params import AUTO, AUTO_SECONDS, TrainingSettings
 from factorloom._fm.registry import BLENDED, MODELS, SOLVERS
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
 from factorloom._fm.solvers.shrinkage import Floor
-from factorloom._fm.training_data import Encoded
+from factorloom._fm.training_data import EncodedSplit
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import single_threaded_blas
 from factorloom.errors import InputError, TrainingError
@@ -41,7 +41,7 @@ _TRIED = "  {model} by {solver}, k {n_factors}, min count {min_count}: loss {val
 _SAMPLE_MARGIN = 0.005  # A sample flatters the simpler model.
 
 
-def is_automatic(asked: Settings) -> bool:
+def is_automatic(asked: TrainingSettings) -> bool:
     """Naming a model, a solver or a setting of theirs asks for one fit."""
     neutral = {
         "model",
@@ -146,7 +146,7 @@ class Selection:
         poolings = poolings[:1] + [
             each for before, each in pairwise(poolings) if each.share - before.share > _LEAST_POOLED
         ]
-        usual = [each for each in poolings if each.min_count <= self._data.usual_min_count][-1]
+        usual = [each for each in poolings if each.min_count <= self._data.default_min_count][-1]
         self._add(
             self._solver(usual, self._usual.asked.model), usual, lambda solver: solver.select()
         )
@@ -169,7 +169,7 @@ class Selection:
 
         Threads do not share its epochs, or the machine's load would change its weights and so the choice of members.
         """
-        asked = Settings(model=model, solver=solver, deterministic=True)
+        asked = TrainingSettings(model=model, solver=solver, deterministic=True)
         return solver_class(solver)(
             pooling.data, asked, self._usual.seed + len(self._members), self._usual.workers
         )
@@ -178,7 +178,9 @@ class Selection:
         settings = member.trial.settings
         self._attempt(self._solver(pooling, settings.model, settings.solver), pooling, settings)
 
-    def _attempt(self, solver: Solver, pooling: Pooling, settings: Settings | None = None) -> None:
+    def _attempt(
+        self, solver: Solver, pooling: Pooling, settings: TrainingSettings | None = None
+    ) -> None:
         """Add a member with these settings, or with the solver's own choice, if there is work left for it."""
         left = self._work_left / (1 + self._rows.held_out)
         try:
@@ -272,7 +274,7 @@ class Selection:
                 shape,
                 usual.cross_scale,
                 rows.encoder,
-                rows.learnt.counts,
+                rows.learned_rows.counts,
                 self._usual.workers,
             )
         for rank in ranks:
@@ -298,7 +300,7 @@ class Selection:
             usual,
             dataclasses.replace(usual, asked=dataclasses.replace(usual.asked, model=other)),
         ]
-        sample = Encoded(
+        sample = EncodedSplit(
             rows.encoder,
             _sample(rows.train, _SAMPLE_ROWS),
             _sample(rows.valid, _VALID_ROWS // 2),
@@ -316,7 +318,9 @@ class Selection:
             self._record(each, self._data.min_count, losses[position], position == chosen)
         return solvers[chosen]
 
-    def _record(self, settings: Settings, min_count: int, loss: float, share: float) -> None:
+    def _record(
+        self, settings: TrainingSettings, min_count: int, loss: float, share: float
+    ) -> None:
         about = {
             "model": settings.model,
             "solver": settings.solver,

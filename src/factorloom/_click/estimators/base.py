@@ -35,17 +35,17 @@ from factorloom._click.estimators.signature import DOCUMENTATION, PARAMETERS, SI
 from factorloom._click.evaluation import score_rows
 from factorloom._click.explain import Explainer, embedding_frames, strongest_crosses
 from factorloom._click.fit import fit, with_model
-from factorloom._click.interop.exporting import export
+from factorloom._click.interop.exporting import export_text
 from factorloom._click.interop.onnx_model import to_onnx
 from factorloom._click.online.stream import Stream
 from factorloom._click.online.updates import learner_for, learns_in_place
 from factorloom._click.ranking import Candidates
+from factorloom._fm.data.labels import ordered_classes, spelled_as
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.sparse_sources import SparseText
-from factorloom._fm.data.target import ordered_classes, spelled_as
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import architecture, family
-from factorloom._fm.params import AUTO, COLUMN_LISTS, Roles, Settings
+from factorloom._fm.params import AUTO, COLUMN_LISTS, ClickColumns, TrainingSettings
 from factorloom._fm.solvers.resuming import continued_settings
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
@@ -211,7 +211,7 @@ class ClickEstimator(BaseEstimator):
     def export(self, X: Any, path: PathLike, to: str = "libffm") -> int:
         """Write a table as libffm or libsvm text, with this model's features. Gives the number of lines."""
         check_is_fitted(self)
-        return export(
+        return export_text(
             self._model, Source(open_features(self, X, fitting=False)), path, to, self.threads
         )
 
@@ -343,7 +343,7 @@ class ClickEstimator(BaseEstimator):
         given = parameters | {"model": self._model_name(), "random_state": seed} | overrides
         if overrides and not self.epochs and not earlier:
             given["epochs"] = 1
-        settings, run = Settings.of(given), Run.of(given)
+        settings, run = TrainingSettings.of(given), Run.of(given)
         if classes is not None and not earlier and not self.impressions:
             roles = dataclasses.replace(roles, classes=self._ordered(classes))
         roles = self._naming(roles, list(beside), y, table, earlier)
@@ -404,8 +404,13 @@ class ClickEstimator(BaseEstimator):
         self.n_iter_ = len(self.history_)
 
     def _naming(
-        self, roles: Roles, sides: list[str], y: Any, table: Table, earlier: FittedModel | None
-    ) -> Roles:
+        self,
+        roles: ClickColumns,
+        sides: list[str],
+        y: Any,
+        table: Table,
+        earlier: FittedModel | None,
+    ) -> ClickColumns:
         """Name the columns that are passed beside the table. Each hides the table's column for the same role."""
         learnt = getattr(earlier and earlier.encoder, "columns", ())
         declared = [*roles.categorical, *roles.numeric, *roles.dates, *roles.multi]
@@ -424,7 +429,7 @@ class ClickEstimator(BaseEstimator):
             names[side] = own if own and named else unused_name(wanted, table, list(names.values()))
         return dataclasses.replace(roles, **names)
 
-    def _validation(self, valid: Validation, roles: Roles, training: Table) -> Source:
+    def _validation(self, valid: Validation, roles: ClickColumns, training: Table) -> Source:
         sides = (roles.label, roles.weight, roles.impressions, roles.group)
         table, beside = open_validation(self, valid.X, training, sides), {}
         if valid.y is not None and roles.label:
@@ -453,7 +458,7 @@ class ClickEstimator(BaseEstimator):
             )
         return self.model or names[0]
 
-    def _roles(self, table: Table, earlier: FittedModel | None) -> Roles:
+    def _roles(self, table: Table, earlier: FittedModel | None) -> ClickColumns:
         def named(columns: Any) -> list[str]:
             return [
                 str(column) if isinstance(column, str) else table.columns[column]
@@ -475,10 +480,10 @@ class ClickEstimator(BaseEstimator):
                 for name, mark in (self.multi or {}).items()
                 if isinstance(name, str) and table.find(name)
             }
-            return Roles.of(given | lists | {"multi": multi, "holdout": None})
+            return ClickColumns.of(given | lists | {"multi": multi, "holdout": None})
         lists = {role: named(getattr(self, role)) for role in COLUMN_LISTS}
         multi = dict(zip(named(list(self.multi or {})), (self.multi or {}).values(), strict=True))
-        return Roles.of(given | lists | {"multi": multi})
+        return ClickColumns.of(given | lists | {"multi": multi})
 
     def _adopt(self, model: FittedModel) -> Self:
         self._model = model

@@ -8,7 +8,7 @@ import polars as pl
 
 from factorloom._click.online.stream import SMALL_BATCH, Stream
 from factorloom._fm.model import FittedModel
-from factorloom._fm.params import Roles
+from factorloom._fm.params import ClickColumns
 from factorloom._tables import Table
 from factorloom._tables.typed import MemoryTable
 
@@ -18,7 +18,7 @@ class Continuation:
     """What carries over from one `partial_fit` to the next, while the parameters and the columns stay the same."""
 
     stream: Stream
-    roles: Roles
+    roles: ClickColumns
     parameters: dict[str, Any]
     layout: tuple[Any, ...]
     latest: FittedModel | None = None  # that was made from the stream

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.target import is_id_name, ordered_classes
-from factorloom._fm.encoding.fields import Categories, Clock, Numbers
+from factorloom._fm.data.labels import ordered_classes
+from factorloom._fm.data.target import is_id_name
+from factorloom._fm.encoding.fields import CategoryField, DateField, NumberField
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._tables import number_of
@@ -71,9 +72,11 @@ def _shown_by(model: FittedModel) -> dict[str, Any]:
 
 def _roles_in(encoder: TableEncoder) -> dict[str, Any]:
     """The roles that the columns' values might not lead to again."""
-    categories = [field for field in encoder.fields if isinstance(field, Categories)]
-    numbers = [field for field in encoder.fields if isinstance(field, Numbers) and field.strict]
-    clocks = [field for field in encoder.fields if isinstance(field, Clock)]
+    categories = [field for field in encoder.fields if isinstance(field, CategoryField)]
+    numbers = [
+        field for field in encoder.fields if isinstance(field, NumberField) and field.is_decimal
+    ]
+    clocks = [field for field in encoder.fields if isinstance(field, DateField)]
     return {
         "hash_buckets": max((field.buckets for field in categories), default=0),
         "multi": {field.column: field.separator for field in categories if field.separator},

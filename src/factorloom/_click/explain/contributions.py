@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.tokens import LAST_SLOT, Tokens
@@ -20,7 +20,7 @@ _FLOATS_AT_ONCE = 2**22
 class Contributions(NamedTuple):
     """For some rows. A slot is a field, or in rows without fields one feature."""
 
-    rows: Rows
+    rows: EncodedRows
     slots: np.ndarray  # of each token
     bias: np.ndarray  # for each row, with its offset
     linear: np.ndarray  # rows × slots
@@ -48,7 +48,7 @@ def score_unit(model: FittedModel) -> float:
     return model.target.deviation if model.link == "identity" else 1.0
 
 
-def contributions(model: FittedModel, rows: Rows) -> Iterator[Contributions]:
+def contributions(model: FittedModel, rows: EncodedRows) -> Iterator[Contributions]:
     """The contributions of the rows, a few at a time."""
     first, longest = model.members[0], int(rows.lengths.max(initial=1))
     width = model.encoder.n_fields if has_fields(model) else min(longest, LAST_SLOT + 1)
@@ -63,7 +63,7 @@ def contributions(model: FittedModel, rows: Rows) -> Iterator[Contributions]:
         yield _take_apart(model, rows.span(start, min(start + step, rows.size)), width)
 
 
-def field_interactions(model: FittedModel, rows: Rows) -> np.ndarray:
+def field_interactions(model: FittedModel, rows: EncodedRows) -> np.ndarray:
     """Fields × fields: the standard deviation, over the rows, of what each pair of fields adds to the score."""
     sums = sum(
         np.stack([part.pairs.sum(axis=0), (part.pairs**2).sum(axis=0)])
@@ -73,7 +73,7 @@ def field_interactions(model: FittedModel, rows: Rows) -> np.ndarray:
     return np.sqrt(np.maximum(square - mean**2, 0))
 
 
-def _take_apart(model: FittedModel, rows: Rows, width: int) -> Contributions:
+def _take_apart(model: FittedModel, rows: EncodedRows, width: int) -> Contributions:
     tokens, members = Tokens(rows, has_fields(model), width), model.members
     unit = score_unit(model) / len(members)
     linear = (

@@ -8,9 +8,10 @@ import polars as pl
 
 from factorloom._click.explain.contributions import contributions, has_fields, score_unit
 from factorloom._click.explain.terms import TIMES
-from factorloom._fm.data.rows import Rows, starts_of
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
+from factorloom._runtime.arrays import starts_of
 from factorloom.errors import InputError
 
 
@@ -37,7 +38,7 @@ def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
             np.append(right, second[columns])[kept],
             amounts[kept],
         )
-    positions = np.argsort(model.encoder.shown)[model.encoder.feature_fields()]
+    positions = np.argsort(model.encoder.column_order)[model.encoder.feature_fields()]
     left, right = np.where(positions[left] > positions[right], (right, left), (left, right))
     fields = pl.Series(model.encoder.field_names).gather(model.encoder.feature_fields())
     columns_by_name = {
@@ -73,7 +74,9 @@ def _candidates(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray, np
             yield first, second, weights * (first[:, None] < second) if field == other else weights
 
 
-def occurring_crosses(model: FittedModel, rows: Rows, top: int, least_rows: int) -> pl.DataFrame:
+def occurring_crosses(
+    model: FittedModel, rows: EncodedRows, top: int, least_rows: int
+) -> pl.DataFrame:
     """The strongest crosses among the pairs of values that meet in these rows. Cells of several items are left out."""
     found, size = [], model.encoder.n_features
     for part in contributions(model, rows):

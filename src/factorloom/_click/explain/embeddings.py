@@ -31,7 +31,7 @@ def embedding_frames(model: FittedModel, fields: Sequence[str] = ()) -> Iterator
         model.members[0].shape,
     )
     prefixes = model.architecture.vector_names(
-        shape, {field: encoder.field_names[field] for field in encoder.shown}
+        shape, {field: encoder.field_names[field] for field in encoder.column_order}
     )
     order = list(prefixes)
     names = [
@@ -42,7 +42,7 @@ def embedding_frames(model: FittedModel, fields: Sequence[str] = ()) -> Iterator
         np.float32(np.sqrt(abs(model.members[0].cross_scale) * score_unit(model))),
     )
     step = max(1, _CELLS_AT_ONCE // max(len(names), 1))
-    listed = np.argsort(np.argsort(encoder.shown)[feature_fields], kind="stable")
+    listed = np.argsort(np.argsort(encoder.column_order)[feature_fields], kind="stable")
     for start in range(0, encoder.n_features, step):
         features = listed[start : start + step][chosen[listed[start : start + step]]]
         trained = model.architecture.trained_vectors(feature_fields[features], encoder.multi_valued)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.explain.contributions import has_fields
-from factorloom._fm.data.rows import Examples, Rows, with_context
+from factorloom._fm.data.rows import EncodedRows, Examples, with_context
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.weights import Weights
 from factorloom._metrics.clicks import log_loss, rmse
@@ -34,22 +34,22 @@ def field_importance(model: FittedModel, examples: Examples) -> pl.DataFrame:
         np.array([len(features)], np.uint32),
     )
 
-    def loss(members: list[Weights], rows: Rows) -> float:
+    def loss(members: list[Weights], rows: EncodedRows) -> float:
         predictions = np.mean([model.outputs(member.score(rows)) for member in members], axis=0)
         return measure(examples.labels, predictions, examples.row_weights())
 
     losses = []
-    for field in model.encoder.shown:
+    for field in model.encoder.column_order:
         shares = (
             np.bincount(own, (fields == field) * rows.token_values(), len(features)) / rows.size
         )
         for member in members:
             member.table[-1] = shares @ member.table[:-1]
-        average = Rows(np.arange(2), spare, np.array([field], np.uint16))
+        average = EncodedRows(np.arange(2), spare, np.array([field], np.uint16))
         withheld = with_context(average, rows.keep_tokens(fields != field))
         losses.append(loss(members, withheld._replace(scales=rows.scales, offsets=rows.offsets)))
     names, whole = (
-        [model.encoder.field_names[field] for field in model.encoder.shown],
+        [model.encoder.field_names[field] for field in model.encoder.column_order],
         loss(members, rows),
     )
     table = pl.DataFrame(

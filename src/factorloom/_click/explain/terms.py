@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.explain.contributions import Contributions, contributions, has_fields
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.tokens import LAST_SLOT
@@ -62,7 +62,9 @@ class Explainer:
             row["terms"].append({name: line[name] for name in _OF_THE_TERM})
         return list(rows.values())
 
-    def _frames(self, rows: Rows, done: int, top: int, by_field: bool) -> Iterator[pl.DataFrame]:
+    def _frames(
+        self, rows: EncodedRows, done: int, top: int, by_field: bool
+    ) -> Iterator[pl.DataFrame]:
         if not isinstance(top, int | np.integer) or top < 0:
             raise InputError(f"top takes a number of terms, or 0 for all of them, not {top!r}")
         for part in contributions(self._model, rows):
@@ -73,7 +75,7 @@ class Explainer:
         width = part.linear.shape[1]
         owners, amounts, (kinds, left, right) = _largest(part, top, by_field)
         if self._has_fields:
-            positions = np.argsort(self._model.encoder.shown)
+            positions = np.argsort(self._model.encoder.column_order)
             left, right = np.where(positions[left] > positions[right], (right, left), (left, right))
         names, fields = self._slot_names(part)
         first, second = names.gather(owners * width + left), names.gather(owners * width + right)

@@ -1,4 +1,4 @@
-"""A table as libffm or libsvm text, through a model's encoder."""
+"""Writing a table as libffm or libsvm text, with the features of a model's encoder."""
 
 from collections.abc import Iterator
 
@@ -19,110 +19,129 @@ from factorloom._runtime.threads import Workers
 from factorloom._tables.writing import open_output
 from factorloom.errors import InputError
 
-_MOST_LINES = 100_000_000  # that repeating rows may lead to
-_LINES_AT_ONCE = 100_000
+_MAX_REPEATED_LINES = 100_000_000
+_LINES_PER_CHUNK = 100_000
 
 
-def export(
-    model: FittedModel, source: Source, path: PathLike, form: str, threads: int | None
+def export_text(
+    model: FittedModel, source: Source, path: PathLike, text_format: str, threads: int | None
 ) -> int:
-    """Gives the number of lines written."""
-    written = 0
-    with open_output(path) as file:
-        for lines in _exported_lines(model, source, form, threads):
-            file.write((lines + "\n").str.join("").item().encode())
-            written += len(lines)
-    return written
+    """Write the rows of `source` to a file, and return the number of lines.
 
-
-def _exported_lines(
-    model: FittedModel, source: Source, form: str, threads: int | None = None
-) -> Iterator[pl.Series]:
-    """Lines in batches. Neither format has weights, so a row is repeated for each impression or unit of weight.
-
-    Features rise in the order of the model's embeddings: from 0 in libffm text, and from 1 in libsvm text.
+    Features are numbered as in the model's embeddings: from 0 in libffm text, and from 1 in libsvm
+    text. Neither format has weights, so a row is repeated for each impression or unit of weight.
     """
-    if form not in ("libffm", "libsvm"):
-        raise InputError(f"`to` takes libffm or libsvm, not {form!r}")
+    if text_format not in ("libffm", "libsvm"):
+        raise InputError(f"`to` takes libffm or libsvm, not {text_format!r}")
     if not isinstance(model.encoder, TableEncoder):
         raise InputError("this model was trained on sparse rows, so it has no encoder for a table")
     if model.encoder.offset:
-        warn(f"{form} text has no offsets, so {model.encoder.offset.column!r} is left out")
-    target = model.target
+        warn(f"{text_format} text has no offsets, so {model.encoder.offset.column!r} is left out")
+    n_lines = 0
+    with open_output(path) as file:
+        for lines in _line_chunks(model, source, text_format, threads):
+            file.write((lines + "\n").str.join("").item().encode())
+            n_lines += len(lines)
+    return n_lines
+
+
+def _line_chunks(
+    model: FittedModel, source: Source, text_format: str, threads: int | None
+) -> Iterator[pl.Series]:
+    reader = _label_reader(source, model.target, text_format)
+    label_columns = reader.columns if reader else ()
+    feature_fields = model.encoder.feature_fields() if text_format == "libffm" else None
+    with Workers(threads) as workers:
+        for batch, rows in model.encode(source, label_columns, workers):
+            labels, weights = reader.read(batch) if reader else (np.zeros(rows.size), None)
+            tokens = _format_tokens(rows, model.encoder.n_features, feature_fields)
+            if weights is None:
+                yield _format_lines(labels, tokens)
+            else:
+                yield from _repeated_lines(labels, weights, tokens, model.target)
+
+
+def _repeated_lines(
+    labels: np.ndarray, weights: np.ndarray, tokens: pl.Series, target: Target
+) -> Iterator[pl.Series]:
+    """Repeat each row `weight` times. Of a row's impressions, the last ones are its clicks."""
+    row_ends = np.cumsum(np.rint(weights).astype(np.int64))
+    n_lines = row_ends[-1]
+    for start in range(0, n_lines, _LINES_PER_CHUNK):
+        lines = np.arange(start, min(start + _LINES_PER_CHUNK, n_lines))
+        rows = np.searchsorted(row_ends, lines, "right")
+        line_labels = labels[rows]
+        if target.is_classification:
+            clicks = np.rint(line_labels * weights[rows])
+            line_labels = (row_ends[rows] - lines <= clicks).astype(np.int8)
+        yield _format_lines(line_labels, tokens.gather(rows))
+
+
+def _label_reader(source: Source, target: Target, text_format: str) -> LabelReader | None:
+    """Return a reader of the labels and weights, or None if the source has no labels."""
     if not source.find(target.label):
         warn(f"{source.name} has no column {target.label!r}: every label is written as 0")
-    elif target.group:
-        warn(f"{form} text has no queries, so {target.group!r} is left out")
-    reader = _label_reader(source, target, form) if source.find(target.label) else None
-    fields = model.encoder.feature_fields() if form == "libffm" else None
-    with Workers(threads) as workers:
-        for batch, rows in model.encode(source, reader.columns if reader else (), workers):
-            labels, weights = reader.read(batch) if reader else (np.zeros(rows.size), None)
-            tokens = _tokens(rows, model.encoder.n_features, fields)
-            if weights is None:
-                yield _lines(labels, tokens)
-                continue
-            ends = np.cumsum(np.rint(weights).astype(np.int64))
-            for start in range(0, ends[-1], _LINES_AT_ONCE):
-                lines = np.arange(start, min(start + _LINES_AT_ONCE, ends[-1]))
-                own = np.searchsorted(ends, lines, "right")
-                clicked = ends[own] - lines <= np.rint(labels[own] * weights[own])
-                yield _lines(
-                    clicked.astype(np.int8) if target.is_classification else labels[own],
-                    tokens.gather(own),
-                )
-
-
-def _label_reader(source: Source, target: Target, form: str) -> LabelReader:
-    """The reader whose weights are numbers of lines. Weights that cannot be so are refused."""
+        return None
+    if target.group:
+        warn(f"{text_format} text has no queries, so {target.group!r} is left out")
     reader = LabelReader(source, target)
-    if len(reader.columns) == 1:
-        return reader
-    rows, lines, whole = 0, 0.0, True
-    for batch in source.batches(reader.columns, "Counting"):
-        labels, weights = reader.read(batch)
-        assert weights is not None
-        counts = np.concatenate([weights, labels * weights if target.is_classification else []])
-        rows, lines = rows + len(labels), lines + float(weights.sum())
-        whole &= np.allclose(counts, np.rint(counts), rtol=1e-12, atol=0)
-    counted = " times ".join(map(repr, reader.columns[1:]))
-    problem = f"{source.name}: {form} text has no weights, and repeating rows by {counted}"
-    if not whole:
-        raise InputError(f"{problem} takes whole numbers; scale or round them first")
-    if lines > max(rows, _MOST_LINES):
-        raise InputError(
-            f"{problem} would take {lines:,.0f} lines, past the limit of {_MOST_LINES:,}"
-        )
-    notice(
-        f"{form} text has no weights: {rows:,} rows are repeated by {counted}, as {lines:,.0f} lines"
-    )
+    if len(reader.columns) > 1:
+        _check_repeats(source, reader, target, text_format)
     return reader
 
 
-def _lines(labels: np.ndarray, tokens: pl.Series) -> pl.Series:
-    return (_plain(labels) + " " + tokens).str.strip_chars_end()
+def _check_repeats(source: Source, reader: LabelReader, target: Target, text_format: str) -> None:
+    """Refuse weights that are not whole numbers, or that would make too many lines."""
+    n_rows = 0
+    n_lines = 0.0
+    all_whole = True
+    for batch in source.batches(reader.columns, "Counting"):
+        labels, weights = reader.read(batch)
+        assert weights is not None
+        n_rows += len(labels)
+        n_lines += float(weights.sum())
+        all_whole &= _are_whole(weights)
+        if target.is_classification:
+            all_whole &= _are_whole(labels * weights)
+
+    weighted_by = " times ".join(map(repr, reader.columns[1:]))
+    no_weights = f"{text_format} text has no weights"
+    problem = f"{source.name}: {no_weights}, and repeating rows by {weighted_by}"
+    if not all_whole:
+        raise InputError(f"{problem} takes whole numbers; scale or round them first")
+    if n_lines > max(n_rows, _MAX_REPEATED_LINES):
+        raise InputError(
+            f"{problem} would take {n_lines:,.0f} lines, past the limit of {_MAX_REPEATED_LINES:,}"
+        )
+    notice(f"{no_weights}: {n_rows:,} rows are repeated by {weighted_by}, as {n_lines:,.0f} lines")
 
 
-def _tokens(rows: Rows, n_features: int, fields: np.ndarray | None) -> pl.Series:
+def _are_whole(numbers: np.ndarray) -> bool:
+    return np.allclose(numbers, np.rint(numbers), rtol=1e-12, atol=0)
+
+
+def _format_lines(labels: np.ndarray, tokens: pl.Series) -> pl.Series:
+    return (_format_numbers(labels) + " " + tokens).str.strip_chars_end()
+
+
+def _format_tokens(rows: Rows, n_features: int, feature_fields: np.ndarray | None) -> pl.Series:
+    """Return each row as `field:feature:value ...`, or without fields as `feature:value ...`."""
     matrix = csr_array(
-        (rows.token_values(), rows.features, rows.starts), (rows.size, n_features), copy=True
+        (rows.token_values(), rows.features, rows.starts), shape=(rows.size, n_features), copy=True
     )
     matrix.sum_duplicates()
-    tokens = (
-        pl.Series(matrix.indices + (fields is None)).cast(pl.String) + ":" + _plain(matrix.data)
-    )
-    tokens = (
-        tokens
-        if fields is None
-        else pl.Series(fields[matrix.indices]).cast(pl.String) + ":" + tokens
-    )
-    return pl.Series(
-        compute.binary_join(
-            pa.LargeListArray.from_arrays(matrix.indptr, tokens.to_arrow()),
-            pa.scalar(" ", pa.large_string()),
-        )
-    )
+    if feature_fields is None:
+        names = _format_ids(matrix.indices + 1)
+    else:
+        names = _format_ids(feature_fields[matrix.indices]) + ":" + _format_ids(matrix.indices)
+    tokens = names + ":" + _format_numbers(matrix.data)
+    tokens_by_row = pa.LargeListArray.from_arrays(matrix.indptr, tokens.to_arrow())
+    return pl.Series(compute.binary_join(tokens_by_row, pa.scalar(" ", pa.large_string())))
 
 
-def _plain(numbers: np.ndarray) -> pl.Series:
+def _format_ids(ids: np.ndarray) -> pl.Series:
+    return pl.Series(ids).cast(pl.String)
+
+
+def _format_numbers(numbers: np.ndarray) -> pl.Series:
     return pl.Series(numbers).cast(pl.String).str.strip_suffix(".0")

@@ -1,80 +1,102 @@
-"""Categories in an ONNX graph: from text, in any spelling that the graph can follow, to features."""
+"""Encoding a category column in an ONNX graph, in every spelling that the graph can recognise."""
 
 import re
 import unicodedata
 
-from factorloom._click.interop.onnx_text import cut, joined, matches, stripped
+from factorloom._click.interop.onnx_text import concat, matches, partition, strip
 from factorloom._fm.encoding.fields import FIRST, MISSING, OTHER, Categories
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.models.graph import Node
 from factorloom._tables.text import SPACES
 
 _NOT_FOUND = -1
-_WHOLE = r"(0|-?[1-9][0-9]*)"
+_INTEGER = r"(0|-?[1-9][0-9]*)"
 _DECIMAL = r"-?[0-9]+\.[0-9]+"
 _ASCII = r"[\x00-\x7f]*"
-# Cells that `text_of` respells and the graph cannot.
-_UNUSUAL = rf"(?s)[{SPACES}].*|.*[{SPACES}]|.*\xa0.*|-?[0-9](\.[0-9]+)?[eE]\+[0-9]{{1,2}}|[０-９]+"
+# Our own reader normalises these spellings, but the graph cannot.
+_UNUSUAL_SPELLING = "(?s)" + "|".join(
+    [
+        rf"[{SPACES}].*",
+        rf".*[{SPACES}]",
+        r".*\xa0.*",
+        r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]{1,2}",
+        "[０-９]+",
+    ]
+)
 
 
 def read_categories(field: Categories, spelling: Spelling | None, cells: Node) -> tuple[Node, Node]:
-    """Each cell's feature, and whether it may be a known value in a spelling that the graph cannot follow."""
-    exact, any_case = _tables(field, spelling)
-    cells = stripped(cells)
-    if any(re.fullmatch(_WHOLE, text) for text in any_case):
-        cells = matches(cells, rf"{_WHOLE}\.0+").choose(cut(cells, ".")[0], cells)
-    if any(text != text.upper() for text in any_case):
+    """Return each cell's feature, and which cells are unreadable.
+
+    A cell is unreadable if it is not found, but might be a known value in an unusual spelling.
+    """
+    exact, caseless = _lookup_tables(field, spelling)
+    cells = strip(cells)
+    if any(re.fullmatch(_INTEGER, text) for text in caseless):
+        is_whole_float = matches(cells, rf"{_INTEGER}\.0+")
+        integer_part, _ = partition(cells, ".")
+        cells = is_whole_float.choose(integer_part, cells)
+    if any(text != text.upper() for text in caseless):
         features = _look_up(cells, exact)
-        features = features.equals(_NOT_FOUND).choose(
-            _look_up_in_any_case(cells, any_case), features
-        )
+        features = features.equals(_NOT_FOUND).choose(_look_up_caseless(cells, caseless), features)
     else:
-        features = _look_up(cells, any_case | exact)
-    unknown = features.equals(_NOT_FOUND)
-    return unknown.choose(OTHER, features), unknown & matches(cells, _UNUSUAL)
+        features = _look_up(cells, caseless | exact)
+    is_unknown = features.equals(_NOT_FOUND)
+    return is_unknown.choose(OTHER, features), is_unknown & matches(cells, _UNUSUAL_SPELLING)
 
 
-def _tables(field: Categories, spelling: Spelling | None) -> tuple[dict[str, int], dict[str, int]]:
-    """The features of texts that must match exactly, and of ASCII texts in lower case that may be in any."""
+def _lookup_tables(
+    field: Categories, spelling: Spelling | None
+) -> tuple[dict[str, int], dict[str, int]]:
+    """Return two maps from text to feature.
+
+    The keys of the first must match exactly. Those of the second are ASCII in lower case, and match
+    a cell in any case.
+    """
     exact = {"": MISSING}
-    any_case = {text: field.encode_one(text) for text in field.aliases.synonyms}
-    may_have_commas = spelling is None or spelling.decimal == ","
-    for feature, (text, has_twin) in enumerate(
-        zip(field.values, field.aliases.has_twin, strict=True), FIRST
-    ):
-        if text.isascii() and not has_twin:
-            any_case[text.lower()] = feature
+    caseless = {text: field.encode_one(text) for text in field.aliases.synonyms}
+    may_have_decimal_commas = spelling is None or spelling.decimal == ","
+    values = zip(field.values, field.aliases.has_twin, strict=True)
+    for feature, (text, has_case_twin) in enumerate(values, FIRST):
+        if text.isascii() and not has_case_twin:
+            caseless[text.lower()] = feature
         else:
-            exact |= {variant: field.encode_one(variant) for variant in _variants(text)}
-        if (
-            may_have_commas
-            and re.fullmatch(_DECIMAL, text)
-            and field.encode_one(text.replace(".", ",")) == OTHER
-        ):
-            exact[text.replace(".", ",")] = feature
+            for variant in _case_variants(text):
+                exact[variant] = field.encode_one(variant)
+        if may_have_decimal_commas and re.fullmatch(_DECIMAL, text):
+            with_comma = text.replace(".", ",")
+            if field.encode_one(with_comma) == OTHER:
+                exact[with_comma] = feature
     if spelling:
-        exact |= {
-            cell.strip(" "): field.encode_one(value) for cell, value in spelling.respelled.items()
-        }
-    return exact, any_case
+        for cell, value in spelling.respelled.items():
+            exact[cell.strip(" ")] = field.encode_one(value)
+    return exact, caseless
 
 
-def _variants(text: str) -> list[str]:
-    """The usual letter cases of a text, with accents composed and apart."""
-    cases = (text, text.lower(), text.upper(), text.title(), text.capitalize())
-    return [unicodedata.normalize(form, case) for case in cases for form in ("NFC", "NFD")]
+def _case_variants(text: str) -> list[str]:
+    """Return the usual letter cases of a text, with its accents both composed and decomposed."""
+    variants = []
+    for case in (text, text.lower(), text.upper(), text.title(), text.capitalize()):
+        variants += [unicodedata.normalize("NFC", case), unicodedata.normalize("NFD", case)]
+    return variants
 
 
 def _look_up(texts: Node, table: dict[str, int]) -> Node:
-    entries = {"keys_strings": list(table), "values_int64s": list(table.values())}
     return texts.graph(
-        "LabelEncoder", texts, domain="ai.onnx.ml", default_int64=_NOT_FOUND, **entries
+        "LabelEncoder",
+        texts,
+        domain="ai.onnx.ml",
+        default_int64=_NOT_FOUND,
+        keys_strings=list(table),
+        values_int64s=list(table.values()),
     )
 
 
-def _look_up_in_any_case(texts: Node, table: dict[str, int]) -> Node:
-    """Only ASCII is lowered alike by every runtime and locale. A full stop is added, as some drop empty texts."""
-    texts = joined(matches(texts, _ASCII).choose(texts, ""), ".")
+def _look_up_caseless(texts: Node, table: dict[str, int]) -> Node:
+    # Only ASCII is lowered in the same way by every runtime and locale.
+    texts = matches(texts, _ASCII).choose(texts, "")
+    # Some runtimes drop empty texts, so every text and key ends with a full stop.
+    texts = concat(texts, ".")
     lowered = texts.graph(
         "StringNormalizer", texts, case_change_action="LOWER", is_case_sensitive=1, locale="C"
     )

@@ -1,4 +1,8 @@
-"""The encoder as a graph: from raw columns to tokens. A cell that it cannot read as we do marks its row as unread."""
+"""A table encoder as an ONNX graph, from raw columns to tokens.
+
+If the graph cannot read a cell as our own encoder would, it marks the row as unreadable, and the
+row's prediction is NaN.
+"""
 
 import functools
 import operator
@@ -21,101 +25,122 @@ from factorloom._fm.encoding.fields import (
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.models.graph import GraphTokens, Node
 
+_WEEKDAY_OF_1970 = 3  # It began on a Thursday, and Monday is 0.
 
-class _Encoded(NamedTuple):
-    """One field's tokens: one for each row, or for a list one for each item."""
+
+class _FieldTokens(NamedTuple):
+    """One field's tokens: one for each row, or in a list column one for each item."""
 
     features: Node
-    unread: Node  # for each row
+    is_unreadable: Node  # for each row
     values: Node | None = None
-    owners: Node | None = None  # each item's row
+    item_rows: Node | None = None
 
 
 class GraphEncoder:
+    """Adds the operations of a table encoder to the graph that `columns` belong to."""
+
     def __init__(self, encoder: TableEncoder, columns: dict[str, Node]) -> None:
         self._encoder = encoder
         self._columns = columns
         self._rows = columns[encoder.columns[0]].positions()
         self._row_zeros = self._rows.filled(0.0)
-        self._dates: dict[str, Dates] = {}
+        self._dates: dict[str, Dates] = {}  # A date column is parsed once for its two fields.
 
     def encode(self) -> tuple[GraphTokens, Node]:
-        """The tokens, and which rows are unread."""
-        graph, encoder = self._rows.graph, self._encoder
-        fields = [self._encode_field(field) for field in encoder.fields]
-        unread = functools.reduce(operator.or_, (field.unread for field in fields))
+        """Return the tokens, and which rows are unreadable."""
+        fields = [self._encode_field(field) for field in self._encoder.fields]
+        is_unreadable = functools.reduce(operator.or_, [field.is_unreadable for field in fields])
         features = [
-            field.features + int(start)
-            for field, start in zip(fields, encoder.offsets[:-1], strict=True)
+            field.features + int(first_feature)
+            for field, first_feature in zip(fields, self._encoder.offsets[:-1], strict=True)
         ]
-        if not encoder.multi_valued.any():
-            matrix = graph("Concat", *(column.expanded(1) for column in features), axis=1)
-            return GraphTokens(
-                matrix, matrix.filled(1.0), encoder.feature_fields(), self._row_zeros
-            ), unread
-        ones = self._rows.filled(1.0)
-        values = graph("Concat", *(field.values or ones for field in fields), axis=0)
-        owners = graph("Concat", *(field.owners or self._rows for field in fields), axis=0)
-        end_to_end = graph("Concat", *features, axis=0)
-        return GraphTokens(
-            end_to_end, values, encoder.feature_fields(), self._row_zeros, owners
-        ), unread
+        if self._encoder.multi_valued.any():
+            return self._flat_tokens(fields, features), is_unreadable
+        return self._matrix_tokens(features), is_unreadable
 
-    def _encode_field(self, field: Field) -> _Encoded:
+    def _matrix_tokens(self, features: list[Node]) -> GraphTokens:
+        columns = [column.expanded(1) for column in features]
+        matrix = self._rows.graph("Concat", *columns, axis=1)
+        feature_fields = self._encoder.feature_fields()
+        return GraphTokens(matrix, matrix.filled(1.0), feature_fields, self._row_zeros)
+
+    def _flat_tokens(self, fields: list[_FieldTokens], features: list[Node]) -> GraphTokens:
+        """Lay the tokens of all the fields end to end, so that lists need no padding."""
+        graph = self._rows.graph
+        ones = self._rows.filled(1.0)
+        values = graph("Concat", *[field.values or ones for field in fields], axis=0)
+        token_rows = graph("Concat", *[field.item_rows or self._rows for field in fields], axis=0)
+        flat_features = graph("Concat", *features, axis=0)
+        feature_fields = self._encoder.feature_fields()
+        return GraphTokens(flat_features, values, feature_fields, self._row_zeros, token_rows)
+
+    def _encode_field(self, field: Field) -> _FieldTokens:
         cells = self._columns[field.column]
         if isinstance(field, Component):
             return _encode_component(field, cells)
         if isinstance(field, Numbers):
-            return _Encoded(_number_features(field, cells), cells.graph("IsInf", cells))
+            return _FieldTokens(_number_features(field, cells), cells.graph("IsInf", cells))
         if isinstance(field, Clock):
-            return self._encode_clock(field, cells)
+            return self._encode_dates(field, cells)
         if field.separator:
             return self._encode_lists(field, cells, field.separator)
-        return _Encoded(*read_categories(field, self._encoder.spellings.get(field.column), cells))
+        return _FieldTokens(*self._read_categories(field, cells))
 
-    def _encode_lists(self, field: Categories, cells: Node, separator: str) -> _Encoded:
-        items, owners = split_lists(cells, separator)
-        features, unread = read_categories(field, self._encoder.spellings.get(field.column), items)
+    def _read_categories(self, field: Categories, cells: Node) -> tuple[Node, Node]:
+        return read_categories(field, self._encoder.spellings.get(field.column), cells)
+
+    def _encode_lists(self, field: Categories, cells: Node, separator: str) -> _FieldTokens:
+        items, item_rows = split_lists(cells, separator)
+        features, is_unreadable = self._read_categories(field, items)
         values = (features > MISSING).cast(np.float32)
         if not self._encoder.sums_items:
-            counts = cells.graph("Max", self._row_zeros.add_at(owners, values), 1.0)
-            values = values / owners.look_up(counts)
-        unread_rows = self._row_zeros.add_at(owners, unread.cast(np.float32)) > 0.0
-        return _Encoded(features, unread_rows, values, owners)
+            lengths = cells.graph("Max", self._row_zeros.add_at(item_rows, values), 1.0)
+            values = values / item_rows.look_up(lengths)
+        unreadable_items = self._row_zeros.add_at(item_rows, is_unreadable.cast(np.float32))
+        return _FieldTokens(features, unreadable_items > 0.0, values, item_rows)
 
-    def _encode_clock(self, field: Clock, cells: Node) -> _Encoded:
+    def _encode_dates(self, field: Clock, cells: Node) -> _FieldTokens:
         if field.column not in self._dates:
             self._dates[field.column] = read_dates(field, cells)
-        hours, present, unread = self._dates[field.column]
-        # 1970 began on a Thursday.
-        value = hours % 24 if field.part == "hour" else (hours + 3 * 24) % (7 * 24) / 24
-        return _Encoded(present.choose(value + FIRST, MISSING), unread)
+        dates = self._dates[field.column]
+        if field.part == "hour":
+            value = dates.hours % 24
+        else:
+            hour_of_week = (dates.hours + _WEEKDAY_OF_1970 * 24) % (7 * 24)
+            value = hour_of_week / 24
+        return _FieldTokens(dates.is_present.choose(value + FIRST, MISSING), dates.is_unreadable)
 
 
-def _encode_component(field: Component, vectors: Node) -> _Encoded:
-    """A vector is missing only if all of its numbers are."""
+def _encode_component(field: Component, vectors: Node) -> _FieldTokens:
+    """Encode one number of a vector column. A vector that is only partly missing is unreadable."""
     graph = vectors.graph
     numbers = vectors.pick(field.position, 1)
-    partly_missing = graph("Xor", graph("IsNaN", numbers), graph("IsNaN", vectors.pick(0, 1)))
-    return _Encoded(_number_features(field, numbers), graph("IsInf", numbers) | partly_missing)
+    is_partly_missing = graph("Xor", graph("IsNaN", numbers), graph("IsNaN", vectors.pick(0, 1)))
+    features = _number_features(field, numbers)
+    return _FieldTokens(features, graph("IsInf", numbers) | is_partly_missing)
 
 
 def _number_features(field: Numbers, numbers: Node) -> Node:
-    features = _count_below(field.edges, numbers) + FIRST
+    """Return each number's bin, or its own feature if it is one of the frequent values."""
+    features = _search_sorted(field.edges, numbers) + FIRST
     if len(field.frequent):
-        order, halfway = field.rising
-        nearest = _count_below(halfway, numbers).look_up(order)
-        value = nearest.look_up(field.frequent)
-        far = abs(value - numbers) > abs(value) * np.float64(field.tolerance)
-        features = far.choose(features, nearest + field.first_frequent)
+        order, midpoints = field.rising
+        nearest = _search_sorted(midpoints, numbers).look_up(order)
+        nearest_value = nearest.look_up(field.frequent)
+        is_far = abs(nearest_value - numbers) > abs(nearest_value) * np.float64(field.tolerance)
+        features = is_far.choose(features, nearest + field.first_frequent)
     return numbers.graph("IsNaN", numbers).choose(MISSING, features)
 
 
-def _count_below(rising: np.ndarray, numbers: Node) -> Node:
-    """A binary search, unrolled."""
-    steps = max(len(rising).bit_length(), 1)
-    padded = numbers.graph.node(np.append(rising, np.full(2**steps - len(rising), np.inf)))
-    below = numbers.graph.node(0)
-    for step in (2**bit for bit in reversed(range(steps))):
-        below = below + ((below + (step - 1)).look_up(padded) < numbers).cast(np.int64) * step
-    return below
+def _search_sorted(edges: np.ndarray, numbers: Node) -> Node:
+    """Count the edges below each number, by a binary search that is unrolled into the graph."""
+    n_steps = max(len(edges).bit_length(), 1)
+    padding = np.full(2**n_steps - len(edges), np.inf)
+    padded_edges = numbers.graph.node(np.append(edges, padding))
+    count = numbers.graph.node(0)
+    for bit in reversed(range(n_steps)):
+        step = 2**bit
+        is_below = (count + (step - 1)).look_up(padded_edges) < numbers
+        count = count + is_below.cast(np.int64) * step
+    return count

@@ -1,4 +1,4 @@
-"""The inputs of an ONNX graph. A column is refused unless the graph can read it as it was spelled in training."""
+"""The inputs of an ONNX graph, and the check that it can read each column as it was in training."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from factorloom.errors import InputError
 
 
 def missing_rows(encoder: TableEncoder) -> dict[str, np.ndarray]:
-    """For each column, one row with a missing cell. It shows the input's type and shape."""
+    """Return one missing cell for each column, which has the type and shape of its input."""
     rows = {field.column: _missing_row(field) for field in encoder.fields}
     if encoder.offset:
         rows.setdefault(encoder.offset.column, np.array([np.nan]))
@@ -22,11 +22,15 @@ def missing_rows(encoder: TableEncoder) -> dict[str, np.ndarray]:
 def _missing_row(field: Field) -> np.ndarray:
     if isinstance(field, Component):
         return np.full((1, field.length), np.nan)
-    return np.array([np.nan]) if isinstance(field, Numbers) else np.array([""], object)
+    if isinstance(field, Numbers):
+        return np.array([np.nan])
+    return np.array([""], object)
 
 
 def check_columns(encoder: TableEncoder) -> None:
-    for column, field in {field.column: field for field in encoder.fields}.items():
+    """Refuse a model if the graph could not read its training cells."""
+    field_by_column = {field.column: field for field in encoder.fields}
+    for column, field in field_by_column.items():
         spelling = encoder.spellings.get(column)
         is_offset = encoder.offset is not None and encoder.offset.column == column
         if is_offset and not isinstance(field, Numbers):
@@ -38,28 +42,36 @@ def check_columns(encoder: TableEncoder) -> None:
             raise InputError(f"an ONNX graph cannot read column {column!r}: {problem}")
         if isinstance(field, Clock) and spelling is None:
             warn(
-                f"the model does not record how the dates in column {column!r} were written. The graph reads dates "
-                "in digits, such as 2024-03-31 19:30, and gives NaN for others"
+                f"the model does not record how the dates in column {column!r} were written. The "
+                "graph reads dates in digits, such as 2024-03-31 19:30, and gives NaN for others"
             )
 
 
 def _problem_with(field: Field, spelling: Spelling) -> str | None:
+    """Return the reason why the graph cannot read a field, if there is one."""
     if isinstance(field, Clock):
         for cell in spelling.date_examples.values():
             if not can_read(field, cell):
-                return f"it has dates such as {cell!r}. Write them in ISO 8601, like 2024-03-31 19:30, and fit again"
+                return (
+                    f"it has dates such as {cell!r}. "
+                    "Write them in ISO 8601, like 2024-03-31 19:30, and fit again"
+                )
     if isinstance(field, Categories):
         if field.buckets:
             return "it is hashed by `hash_buckets`, and ONNX has no CRC-32"
         if field.separator == BRACKETS:
             return "its lists are in brackets. Write them like a|b, and fit again"
-        if field.separator and (
-            spelling.item_holds_separator or any(field.separator in item for item in field.values)
-        ):
+        if _has_separator_in_item(field, spelling):
             return (
-                f"an item holds {field.separator!r}, which separates the items of the graph's input. "
-                "Give `multi` a separator that no item holds, and fit again"
+                f"an item holds {field.separator!r}, which separates the items of the graph's "
+                "input. Give `multi` a separator that no item holds, and fit again"
             )
     if not spelling.is_complete:
         return "it has too many cells in unusual spellings. Tidy them, and fit again"
     return None
+
+
+def _has_separator_in_item(field: Categories, spelling: Spelling) -> bool:
+    if not field.separator:
+        return False
+    return spelling.item_holds_separator or any(field.separator in item for item in field.values)

@@ -3,7 +3,7 @@
 import json
 import math
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,13 +18,19 @@ from factorloom._runtime.extras import require_extra
 from factorloom._runtime.memory import describe_bytes
 from factorloom.errors import InputError
 
+if TYPE_CHECKING:
+    import onnx
+
 _OUTPUT = "prediction"
-_OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 3}, 9  # The operators on strings came with 20.
-_MOST_BYTES = 2**31 - 2**26  # Protocol Buffers hold 2 GiB.
-_CLOCK = "as written: a zone or offset is not applied, and an epoch time is in UTC"
+_OPSETS = {"": 20, "ai.onnx.ml": 3}  # Version 20 added the operators on strings.
+_IR_VERSION = 9
+_MAX_BYTES = 2**31 - 2**26  # A Protocol Buffers message holds 2 GiB.
+_BYTES_PER_LOOKUP_ENTRY = 12  # besides its text
+_CLOCK_NOTE = "as written: a zone or offset is not applied, and an epoch time is in UTC"
 
 
-def to_onnx(model: FittedModel) -> Any:
+def to_onnx(model: FittedModel) -> "onnx.ModelProto":
+    """Build a graph that has one input for each raw column, and one output, `prediction`."""
     require_extra("onnx")
     encoder = model.encoder
     if not isinstance(encoder, TableEncoder):
@@ -36,56 +42,67 @@ def to_onnx(model: FittedModel) -> Any:
             f"the model has a column {_OUTPUT!r}, which is the name of the ONNX graph's output"
         )
     check_columns(encoder)
-    prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in encoder.columns))
-    graph = OnnxGraph(prefix)
-    # Runtimes differ on empty tensors, so every batch gets one more row, which is dropped at the end.
-    spare_rows = missing_rows(encoder)
-    columns = {name: Node(graph, name).appended(row) for name, row in spare_rows.items()}
-    _predictions(model, encoder, columns).without_last()
+    graph = OnnxGraph(_unused_prefix(encoder.columns))
+    # Runtimes disagree about empty tensors, so a padding row is added, and dropped at the end.
+    padding = missing_rows(encoder)
+    columns = {name: Node(graph, name).appended(row) for name, row in padding.items()}
+    _predict(model, encoder, columns).without_last()
     graph.operations[-1].outputs[:] = [_OUTPUT]
-    return _serialised(graph, spare_rows, _metadata(model, encoder))
+    _check_size(graph)
+    return _model_proto(graph, padding, _metadata(model, encoder))
 
 
-def _predictions(model: FittedModel, encoder: TableEncoder, columns: dict[str, Node]) -> Node:
-    tokens, unread = GraphEncoder(encoder, columns).encode()
+def _unused_prefix(columns: list[str]) -> str:
+    """Return more underscores than any column starts with, to name the graph's inner nodes."""
+    most_underscores = max(len(name) - len(name.lstrip("_")) for name in columns)
+    return "_" * (most_underscores + 1)
+
+
+def _predict(model: FittedModel, encoder: TableEncoder, columns: dict[str, Node]) -> Node:
+    tokens, is_unreadable = GraphEncoder(encoder, columns).encode()
     scores = [_score(member, tokens) for member in model.members]
     if encoder.offset:
-        offsets = columns[encoder.offset.column]
-        added = (offsets / np.float64(encoder.offset.unit)).cast(np.float32)
-        scores = [score + added for score in scores]
-        unread = unread | offsets.graph("IsInf", offsets) | offsets.graph("IsNaN", offsets)
-    outputs = [_output(model, score) for score in scores]
-    mean = sum(outputs[1:], outputs[0]) / np.float64(len(outputs))
-    return unread.choose(np.float64("nan"), mean)
+        cells = columns[encoder.offset.column]
+        offsets = (cells / np.float64(encoder.offset.unit)).cast(np.float32)
+        scores = [score + offsets for score in scores]
+        is_unreadable = is_unreadable | cells.graph("IsInf", cells) | cells.graph("IsNaN", cells)
+    predictions = [_inverse_link(model, score) for score in scores]
+    mean = sum(predictions[1:], predictions[0]) / np.float64(len(predictions))
+    return is_unreadable.choose(np.float64("nan"), mean)
 
 
 def _score(weights: Weights, tokens: GraphTokens) -> Node:
-    score = (
-        tokens.row_sums(tokens.features.look_up(weights.linear) * tokens.values) + weights.bias[0]
-    )
+    linear_terms = tokens.features.look_up(weights.linear) * tokens.values
+    score = tokens.row_sums(linear_terms) + weights.bias[0]
     if not weights.architecture.has_crosses(weights.shape.factors):
         return score
     return score + weights.architecture.cross_graph(weights, tokens) * float(weights.cross_scale)
 
 
-def _output(model: FittedModel, score: Node) -> Node:
-    graph, target = score.graph, model.target
+def _inverse_link(model: FittedModel, score: Node) -> Node:
+    """Turn a score into a probability, or into a value in the label's own unit."""
+    graph = score.graph
     if model.link == "probit":
         return ((graph("Erf", score / math.sqrt(2)) + 1.0) * 0.5).cast(np.float64)
     if model.link == "logit":
         return graph("Sigmoid", score.cast(np.float64))
+    target = model.target
     value = score.cast(np.float64) * np.float64(target.deviation) + np.float64(target.mean)
-    return graph("Clip", value, *map(np.float64, target.bounds)) if target.bounds else value
+    if not target.bounds:
+        return value
+    low, high = target.bounds
+    return graph("Clip", value, np.float64(low), np.float64(high))
 
 
 def _metadata(model: FittedModel, encoder: TableEncoder) -> dict[str, str]:
-    """What a caller cannot tell from the names and types of the inputs."""
-    separators, dates = {}, {}
+    """Return what a caller cannot tell from the names and types of the inputs."""
+    separators = {}
+    dates = {}
     for field in encoder.fields:
         if isinstance(field, Categories) and field.separator:
             separators[field.column] = field.separator
         elif isinstance(field, Clock):
-            dates[field.column] = {"clock": _CLOCK, "order": field.date_order or "ymd"}
+            dates[field.column] = {"clock": _CLOCK_NOTE, "order": field.date_order or "ymd"}
     metadata = {
         "task": model.target.task,
         "separators": json.dumps(separators),
@@ -96,23 +113,34 @@ def _metadata(model: FittedModel, encoder: TableEncoder) -> dict[str, str]:
     return metadata
 
 
-def _serialised(
+def _check_size(graph: OnnxGraph) -> None:
+    n_bytes = sum(array.nbytes for array in graph.constants.values())
+    for operation in graph.operations:
+        keys = operation.attributes.get("keys_strings", ())
+        n_bytes += sum(len(key) + _BYTES_PER_LOOKUP_ENTRY for key in keys)
+    if n_bytes > _MAX_BYTES:
+        raise InputError(
+            f"the graph would take {describe_bytes(n_bytes)}, and ONNX holds 2 GiB; "
+            "shrink the model first"
+        )
+
+
+def _model_proto(
     graph: OnnxGraph, example_rows: dict[str, np.ndarray], metadata: dict[str, str]
-) -> Any:
+) -> "onnx.ModelProto":
     from onnx import helper, numpy_helper
 
-    def column(name: str, example: np.ndarray) -> Any:
-        element = helper.np_dtype_to_tensor_dtype(example.dtype)
-        return helper.make_tensor_value_info(name, element, ["rows", *example.shape[1:]])
-
-    _check_size(graph)
-    nodes = [_onnx_node(operation) for operation in graph.operations]
     constants = [numpy_helper.from_array(array, name) for name, array in graph.constants.items()]
-    inputs = [column(name, row) for name, row in example_rows.items()]
-    outputs = [column(_OUTPUT, np.zeros(1))]
+    graph_proto = helper.make_graph(
+        nodes=[_node_proto(operation) for operation in graph.operations],
+        name="factorloom",
+        inputs=[_column_proto(name, row) for name, row in example_rows.items()],
+        outputs=[_column_proto(_OUTPUT, np.zeros(1))],
+        initializer=constants,
+    )
     proto = helper.make_model(
-        helper.make_graph(nodes, "factorloom", inputs, outputs, constants),
-        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        graph_proto,
+        opset_imports=[helper.make_opsetid(domain, opset) for domain, opset in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="factorloom",
         producer_version=version("factorloom"),
@@ -121,20 +149,14 @@ def _serialised(
     return proto
 
 
-def _check_size(graph: OnnxGraph) -> None:
-    size = sum(array.nbytes for array in graph.constants.values())
-    size += sum(
-        len(text) + 12
-        for each in graph.operations
-        for text in each.attributes.get("keys_strings", ())
-    )
-    if size > _MOST_BYTES:
-        raise InputError(
-            f"the graph would take {describe_bytes(size)}, and ONNX holds 2 GiB; shrink the model first"
-        )
+def _column_proto(name: str, example_row: np.ndarray) -> "onnx.ValueInfoProto":
+    from onnx import helper
+
+    element_type = helper.np_dtype_to_tensor_dtype(example_row.dtype)
+    return helper.make_tensor_value_info(name, element_type, ["rows", *example_row.shape[1:]])
 
 
-def _onnx_node(operation: Operation) -> Any:
+def _node_proto(operation: Operation) -> "onnx.NodeProto":
     from onnx import helper
 
     attributes = dict(operation.attributes)
@@ -142,21 +164,20 @@ def _onnx_node(operation: Operation) -> Any:
         if isinstance(value, np.dtype):
             attributes[name] = helper.np_dtype_to_tensor_dtype(value)
         elif isinstance(value, LoopBody):
-            attributes[name] = _onnx_loop_body(value)
+            attributes[name] = _loop_body_proto(value)
     return helper.make_node(operation.kind, operation.inputs, operation.outputs, **attributes)
 
 
-def _onnx_loop_body(body: LoopBody) -> Any:
-    """The types of the state are left to be inferred."""
+def _loop_body_proto(body: LoopBody) -> "onnx.GraphProto":
     from onnx import TensorProto, helper
 
     iteration, condition, *state = body.inputs
     inputs = [
         helper.make_tensor_value_info(iteration, TensorProto.INT64, []),
         helper.make_tensor_value_info(condition, TensorProto.BOOL, []),
-        *map(helper.make_empty_tensor_value_info, state),
     ]
+    # The runtime infers the types of the state.
+    inputs += [helper.make_empty_tensor_value_info(name) for name in state]
     outputs = [helper.make_empty_tensor_value_info(name) for name in body.outputs]
-    return helper.make_graph(
-        [_onnx_node(operation) for operation in body.operations], "loop", inputs, outputs
-    )
+    nodes = [_node_proto(operation) for operation in body.operations]
+    return helper.make_graph(nodes, "loop", inputs, outputs)

@@ -37,5 +37,7 @@ def evicted(model: FittedModel, clock: int, latest: int) -> FittedModel:
     if kept.all() or not kept.any():
         return model
     return dataclasses.replace(
-        model, encoder=model.encoder.keeping(kept), members=[weights.excerpt(np.flatnonzero(kept))]
+        model,
+        encoder=model.encoder.keep_features(kept),
+        members=[weights.excerpt(np.flatnonzero(kept))],
     )

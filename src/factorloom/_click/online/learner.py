@@ -10,23 +10,25 @@ from factorloom._click.online.ageing import evicted, fade
 from factorloom._click.online.anchoring import learn_anchored
 from factorloom._click.online.guard import Guard
 from factorloom._click.online.newcomers import Newcomer, Newcomers, Strangers
-from factorloom._fm.data.interner import Interner
-from factorloom._fm.data.outliers import LabelSummary, tamed
-from factorloom._fm.data.rows import Examples, Rows
+from factorloom._fm.data.labels import query_codes
+from factorloom._fm.data.outliers import LabelSummary, clip_outliers
+from factorloom._fm.data.rows import EncodedRows, Examples, make_examples
 from factorloom._fm.data.sources import Source
-from factorloom._fm.encoding.profile import KINDS, Profile
-from factorloom._fm.encoding.table_encoder import Cells, TableEncoder
+from factorloom._fm.data.target import clip_to_known_range
+from factorloom._fm.encoding.fields import FieldFeatures
+from factorloom._fm.encoding.profile import N_STATES, Profile
+from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.kernels.active import RARITY
 from factorloom._fm.kernels.hot_rows import new_hot_rows
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.passes import train_rows
 from factorloom._fm.models.weights import Weights
-from factorloom._fm.params import Settings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.adagrad import plan
 from factorloom._fm.solvers.defaults import DEVIATION
 from factorloom._fm.solvers.epochs import loss_sums, step_of
 from factorloom._fm.solvers.resuming import inherit
-from factorloom._fm.training_data import examples_of, query_codes, within_reach
+from factorloom._runtime.factorize import Interner
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
@@ -42,7 +44,7 @@ class Lesson(NamedTuple):
 
     batch: Batch
     examples: Examples
-    cells: list[Cells]
+    cells: list[FieldFeatures]
     strangers: list[Strangers]
     labels: np.ndarray  # as they were given, less strays
     profile: Profile
@@ -52,14 +54,16 @@ class Lesson(NamedTuple):
 class Learner:
     """It works on a copy of a model. Its scores are those of the log, however that was sampled."""
 
-    def __init__(self, start: FittedModel, settings: Settings, guard: Guard | None = None) -> None:
+    def __init__(
+        self, start: FittedModel, settings: TrainingSettings, guard: Guard | None = None
+    ) -> None:
         self.start, self.settings, self.target = start, settings, start.target
         self.guard, self.backlog = guard or Guard(start.profile), start.backlog.copy()
         self.record = dict(start.training)
         self.clock = self._faded_at = self.record["rows"]
         self.latest, self.last_loss = 0, 0.0  # the rows and the training loss of the last batch
         self._unit, self._sampled_rate = settings.weight_unit, settings.sampled_rate or 1.0
-        self._newcomers, self._kinds, self._longest = None, start.encoder.kinds, 0
+        self._newcomers, self._kinds, self._longest = None, start.encoder.feature_states, 0
         if isinstance(start.encoder, TableEncoder):
             self._newcomers = Newcomers(
                 start.encoder, self.backlog, self.record["settings"]["min_count"]
@@ -99,7 +103,7 @@ class Learner:
             if self.target.group
             else None
         )
-        examples = examples_of(rows, self.target.standardise(labels), weights, queries)
+        examples = make_examples(rows, self.target.standardise(labels), weights, queries)
         scores = self._weights.score(rows)
         by_query = slice(None) if queries is None else np.argsort(queries, kind="stable")
         sums = loss_sums(
@@ -184,7 +188,7 @@ class Learner:
         model = model.shifted(math.log(self._sampled_rate))
         return evicted(model, self.clock, self.latest) if within_limits else model
 
-    def _assembled(self, batch: Batch, cells: list[Cells]) -> Rows:
+    def _assembled(self, batch: Batch, cells: list[FieldFeatures]) -> EncodedRows:
         encoder = self.start.encoder
         if not isinstance(encoder, TableEncoder):
             return encoder.encode(batch)
@@ -194,7 +198,7 @@ class Learner:
     def _tamed(self, labels: np.ndarray, weights: np.ndarray | None, name: str) -> np.ndarray:
         (summary := LabelSummary()).add(labels, weights)
         found = summary.result()
-        usual = within_reach(tamed(labels, found.low, found.high), self.target)
+        usual = clip_to_known_range(clip_outliers(labels, found.low, found.high), self.target)
         if (strays := labels[usual != labels]).size:
             warn(
                 f"{name}: {strays.size:,} label(s) in column {self.target.label!r}, such as {strays[0]:g}, lie far "
@@ -202,7 +206,7 @@ class Learner:
             )
         return usual
 
-    def _buffers(self, rows: Rows) -> tuple[Any, Any]:
+    def _buffers(self, rows: EncodedRows) -> tuple[Any, Any]:
         if (longest := int(rows.lengths.max(initial=1))) > self._longest:
             self._longest, self._own_buffers = longest, self._weights.buffers(longest)
         return self._own_buffers
@@ -234,7 +238,7 @@ class Learner:
             weights.factors[new[trained]] = weights.factors[stand_ins[trained]]
         weights.rarity[new] = (counts > 0) / np.maximum(counts, 1)
         assert self._kinds is not None
-        self._kinds[new] = KINDS * fields
+        self._kinds[new] = N_STATES * fields
 
 
 @bare_kernel

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._fm.encoding.backlog import Backlog, keys_of_values
-from factorloom._fm.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
-from factorloom._fm.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._fm.encoding.texts import KnownTexts
-from factorloom._fm.encoding.vocabulary import count_to_join
+from factorloom._fm.encoding.backlog import Backlog, hash_values
+from factorloom._fm.encoding.fields import (
+    MISSING,
+    OTHER,
+    CategoryField,
+    Field,
+    FieldFeatures,
+    NumberField,
+    split_items,
+)
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._tables import Batch, to_numbers, to_text
 
 
@@ -32,19 +39,19 @@ class Newcomer(NamedTuple):
 class Newcomers:
     def __init__(self, encoder: TableEncoder, backlog: Backlog, min_count: int) -> None:
         self.encoder, self.size, self._backlog = encoder, encoder.n_features, backlog
-        self._needed = [count_to_join(field, min_count) for field in encoder.fields]
-        self._offsets: list[int] = encoder.offsets.tolist()
+        self._needed = [field.min_count_for_new_value(min_count) for field in encoder.fields]
+        self._offsets: list[int] = encoder.field_starts.tolist()
         self._own: list[dict[Any, int]] = [
             {} for _ in encoder.fields
         ]  # Features are counted from the field's first.
 
-    def look_up(self, batch: Batch) -> tuple[list[Cells], list[Strangers]]:
+    def look_up(self, batch: Batch) -> tuple[list[FieldFeatures], list[Strangers]]:
         """It changes nothing."""
-        cells, strangers = list[Cells](), []
+        cells, strangers = list[FieldFeatures](), []
         for number, field in enumerate(self.encoder.fields):
             column = batch.table.require([field.column])[0]
             if not self._needed[number]:
-                cells.append(encode_field(field, batch, column))
+                cells.append(field.encode_column(batch, column))
                 continue
             own, positions, values = _with_unknown(field, batch, column)
             cells.append(own)
@@ -56,7 +63,7 @@ class Newcomers:
         return cells, strangers
 
     def admit(
-        self, cells: list[Cells], strangers: list[Strangers], repeats: np.ndarray | None
+        self, cells: list[FieldFeatures], strangers: list[Strangers], repeats: np.ndarray | None
     ) -> list[Newcomer]:
         """Count the strangers. Those that have now been seen often enough get the next rows, in `cells` too."""
         arrivals, rare = [], self._backlog.rare
@@ -74,7 +81,7 @@ class Newcomers:
                     strict=True,
                 ):
                     counts[value] += int(times) - 1
-            keys = keys_of_values((field := self.encoder.fields[number]).column, counts)
+            keys = hash_values((field := self.encoder.fields[number]).column, counts)
             earlier = np.fromiter(map(rare.pop, keys, repeat(0)), np.int64, len(keys))
             totals = earlier + np.fromiter(counts.values(), np.int64, len(keys))
             enough = totals >= (self._needed[number] or 0)
@@ -119,9 +126,11 @@ def _give_features(
     return found == MISSING
 
 
-def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, np.ndarray, list[Any]]:
+def _with_unknown(
+    field: Field, batch: Batch, column: str
+) -> tuple[FieldFeatures, np.ndarray, list[Any]]:
     """A field's features, and the positions and values of the cells that have none of their own."""
-    if isinstance(field, Numbers):
+    if isinstance(field, NumberField):
         features = field.encode_numbers(numbers := to_numbers(batch, column))
         if field.binned:
             positions = (features - 1 < field.first_frequent - 1).nonzero()[
@@ -130,11 +139,11 @@ def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, np.nd
         else:
             positions = np.flatnonzero((features != MISSING) & ~np.isin(numbers, field.frequent))
         return (
-            Cells(features),
+            FieldFeatures(features),
             positions,
             (numbers[positions] + 0.0).tolist() if positions.size else [],
         )
-    assert isinstance(field, Categories)
+    assert isinstance(field, CategoryField)
     batch, owners = (
         split_items(batch, column, field.separator) if field.separator else (batch, None)
     )
@@ -145,11 +154,11 @@ def _with_unknown(field: Field, batch: Batch, column: str) -> tuple[Cells, np.nd
         if places.size
         else []
     )
-    return Cells(features, owners), places, values
+    return FieldFeatures(features, owners), places, values
 
 
 def _extended(field: Field, values: list[Any]) -> Field:
-    if isinstance(field, Categories):
-        return dataclasses.replace(field, values=field.values + KnownTexts(values))
-    assert isinstance(field, Numbers)
+    if isinstance(field, CategoryField):
+        return dataclasses.replace(field, values=field.values + Vocabulary(values))
+    assert isinstance(field, NumberField)
     return dataclasses.replace(field, frequent=np.append(field.frequent, values))

@@ -16,7 +16,7 @@ from factorloom._click.record import Fit, announce, finished_model, training_rec
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import require_weight_columns
 from factorloom._fm.model import FittedModel, SaveCheckpoint
-from factorloom._fm.params import Roles, Settings
+from factorloom._fm.params import ClickColumns, TrainingSettings
 from factorloom._fm.solvers.base import Trial, solver_class
 from factorloom._fm.solvers.epochs import Epoch
 from factorloom._fm.training_data import TrainingData
@@ -29,8 +29,8 @@ _SAFE_PASSES = 3
 def continued(
     earlier: FittedModel,
     source: Source,
-    roles: Roles,
-    settings: Settings,
+    roles: ClickColumns,
+    settings: TrainingSettings,
     seed: int,
     workers: Workers,
     valid: Source | None,
@@ -90,8 +90,8 @@ def continued(
 def _by_epochs(
     start: FittedModel,
     source: Source,
-    roles: Roles,
-    settings: Settings,
+    roles: ClickColumns,
+    settings: TrainingSettings,
     seed: int,
     workers: Workers,
     valid: Source | None,
@@ -100,7 +100,7 @@ def _by_epochs(
 ) -> tuple[Fit, float]:
     """Many rows, or a given number of passes, are left to the solver. Gives the validation loss too."""
     settings = dataclasses.replace(settings, weight_unit=start.training["weight_unit"])
-    roles = Roles(task=roles.task, holdout=roles.holdout, max_features=roles.max_features)
+    roles = ClickColumns(task=roles.task, holdout=roles.holdout, max_features=roles.max_features)
     on_the_log = start.shifted(-math.log(settings.sampled_rate or 1))
     data = TrainingData(source, roles, valid, seed, workers, on_the_log)
     _announce_update(start)
@@ -115,10 +115,12 @@ def _by_epochs(
     def finished(trial: Trial) -> FittedModel:
         model, clock = finished_model(trial, solver, start.training), start.training["rows"]
         model.backlog = (
-            data.survey.backlog(model.encoder, clock) if source.is_sparse else start.backlog
+            data.encoder_builder.backlog(model.encoder, clock)
+            if source.is_sparse
+            else start.backlog
         )  # type: ignore[arg-type]
         model.taken = start.taken
-        model.members[0].notes["last_seen"][trial.data.learnt.counts > 0] = clock
+        model.members[0].notes["last_seen"][trial.data.learned_rows.counts > 0] = clock
         return evicted(model, clock, data.size)
 
     if checkpoint:

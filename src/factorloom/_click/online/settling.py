@@ -7,19 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.outliers import LabelSummary, most_strays
+from factorloom._fm.data.outliers import LabelSummary, max_outliers
 from factorloom._fm.data.sources import Source
-from factorloom._fm.encoding.backlog import YOUNG_ROWS, Backlog, keys_of_values
-from factorloom._fm.encoding.fields import FIRST, Categories, Field, Numbers, is_scalar_number
+from factorloom._fm.data.target import clip_to_known_range
+from factorloom._fm.encoding.backlog import WARM_UP_ROWS, Backlog, hash_values
+from factorloom._fm.encoding.fields import (
+    FIRST,
+    CategoryField,
+    Field,
+    NumberField,
+    is_scalar_number,
+)
+from factorloom._fm.encoding.table_builder import TableEncoderBuilder
 from factorloom._fm.encoding.table_encoder import TableEncoder
-from factorloom._fm.encoding.table_survey import TableSurvey
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.weights import Weights
-from factorloom._fm.params import Roles
+from factorloom._fm.params import ClickColumns
 from factorloom._fm.solvers.defaults import DEVIATION
 from factorloom._fm.solvers.resuming import inherit
 from factorloom._fm.solvers.shrinkage import constant_score
-from factorloom._fm.training_data import usual_min_count, within_reach
+from factorloom._fm.training_data import default_min_count
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, name_key, to_text, try_numbers
@@ -30,7 +37,7 @@ _ROWS_TO_SETTLE_BY, _ROWS_TO_TELL_STRAYS = 20_000, 20
 
 
 def with_new_columns(
-    model: FittedModel, source: Source, roles: Roles, sides: list[str]
+    model: FittedModel, source: Source, roles: ClickColumns, sides: list[str]
 ) -> FittedModel:
     """A new column joins if it is given a role. Otherwise it is named, once: predictions would come to need it."""
     if not isinstance(encoder := model.encoder, TableEncoder) or not (
@@ -64,7 +71,7 @@ def with_new_columns(
         role: [name for name in getattr(roles, role) if table.find(name) in joining]
         for role in ("categorical", "numeric", "dates")
     }
-    roles = Roles(
+    roles = ClickColumns(
         **own,
         multi={name: mark for name, mark in roles.multi.items() if table.find(name) in joining},
     )  # type: ignore[arg-type]
@@ -80,7 +87,7 @@ def with_new_columns(
 
 
 def is_unsettled(model: FittedModel) -> bool:
-    return model.training["rows"] < YOUNG_ROWS or bool(model.backlog.open_columns)
+    return model.training["rows"] < WARM_UP_ROWS or bool(model.backlog.open_columns)
 
 
 def settled_further(
@@ -89,7 +96,7 @@ def settled_further(
     """A model that suits all the rows so far, these included. The given one is not changed."""
     rows = model.training["rows"] + len(labels)
     model = dataclasses.replace(model, backlog=model.backlog.copy())
-    if model.training["rows"] < YOUNG_ROWS and not (model.encoder.offset or model.target.group):
+    if model.training["rows"] < WARM_UP_ROWS and not (model.encoder.offset or model.target.group):
         model = _recentred(model, labels, weights)
     if not isinstance(encoder := model.encoder, TableEncoder):
         return model
@@ -99,10 +106,10 @@ def settled_further(
         model.backlog,
     )
     if asked and not asked.get("min_count") and settings["min_count"] == 1:
-        settings = settings | {"min_count": usual_min_count(rows, encoder.n_fields)}
+        settings = settings | {"min_count": default_min_count(rows, encoder.n_fields)}
         model.training = model.training | {"settings": settings}
     fields = _refitted(encoder.fields, backlog, batch, rows, settings["min_count"])
-    fields += [Categories(column) for column in _recurring(backlog, batch, rows)]
+    fields += [CategoryField(column) for column in _recurring(backlog, batch, rows)]
     return model if fields == encoder.fields else _with_fields(model, fields)
 
 
@@ -120,7 +127,9 @@ def _recentred(model: FittedModel, labels: np.ndarray, weights: np.ndarray | Non
         return dataclasses.replace(
             model, members=[own], target=dataclasses.replace(target, mean=mean)
         )
-    if seen >= _ROWS_TO_TELL_STRAYS and not np.array_equal(within_reach(labels, target), labels):
+    if seen >= _ROWS_TO_TELL_STRAYS and not np.array_equal(
+        clip_to_known_range(labels, target), labels
+    ):
         return model
     spreads = (
         target.deviation * (len(set(target.bounds)) != 1),
@@ -164,12 +173,12 @@ def _refitted(
             to_text(series, batch.decimal),
             sum(counts.values()),
         )
-        texts = to_text(numbers).fill_null(texts) if isinstance(field, Numbers) else texts
+        texts = to_text(numbers).fill_null(texts) if isinstance(field, NumberField) else texts
         counts = backlog.open_columns[field.column] = dict(
             Counter(counts) + Counter(texts.drop_nulls().to_list())
         )
         cells = sum(counts.values())
-        is_last = cells >= YOUNG_ROWS or rows >= backlog.settled_at + _ROWS_TO_SETTLE_BY
+        is_last = cells >= WARM_UP_ROWS or rows >= backlog.settled_at + _ROWS_TO_SETTLE_BY
         misfit = numbers.null_count() > texts.null_count()
         if cells > before and (cells.bit_length() > before.bit_length() or is_last or misfit):
             whole = next(
@@ -177,9 +186,9 @@ def _refitted(
                     {field.column: [cell for cell, count in counts.items() for _ in range(count)]}
                 ).table.batches()
             )
-            roles = Roles(
+            roles = ClickColumns(
                 numeric=[field.column]
-                * (isinstance(field, Numbers) and field.strict and not misfit)
+                * (isinstance(field, NumberField) and field.is_decimal and not misfit)
             )
             with contextlib.suppress(
                 InputError
@@ -202,38 +211,43 @@ def _recurring(backlog: Backlog, batch: Batch, rows: int) -> list[str]:
             if spelled
             else []
         )
-        keys = keys_of_values(column, texts)
+        keys = hash_values(column, texts)
         backlog.repeats[column] += len(keys) - len(set(keys) - backlog.rare.keys())
-        if backlog.repeats[column] > most_strays(rows):
+        if backlog.repeats[column] > max_outliers(rows):
             found.append(column)
         else:
             backlog.rare.update(dict.fromkeys(keys, 1))
-        if column in found or not spelled or rows >= YOUNG_ROWS:
+        if column in found or not spelled or rows >= WARM_UP_ROWS:
             del backlog.repeats[column]
     return found
 
 
-def _fields_in(batch: Batch, columns: list[str], roles: Roles, min_count: int) -> list[Field]:
+def _fields_in(
+    batch: Batch, columns: list[str], roles: ClickColumns, min_count: int
+) -> list[Field]:
     """The fields that a fit would make of some columns. None is left out as unique."""
     source, workers = Source(batch.table), Workers(1)
-    survey = TableSurvey(
+    survey = TableEncoderBuilder(
         source, roles, ["", *(name for name in batch.table.columns if name not in columns)], None
     )
     survey.add(batch, None, workers)
-    survey.close(workers)
+    survey.finish(workers)
     if unique := list(survey.left_out):
         is_number = not try_numbers(batch.cells.get_column(unique[0])).has_nulls()
         return _fields_in(
-            batch, columns, Roles(**{"numeric" if is_number else "categorical": unique}), min_count
+            batch,
+            columns,
+            ClickColumns(**{"numeric" if is_number else "categorical": unique}),
+            min_count,
         )  # type: ignore[arg-type]
-    encoder = survey.build(min_count, workers)[0]
-    return [encoder.fields[at] for at in encoder.shown]
+    encoder = survey.build_encoder(min_count, workers)
+    return [encoder.fields[at] for at in encoder.column_order]
 
 
 def _emptied(field: Field) -> Field:
     return (
-        Categories(field.column, separator=field.separator)
-        if isinstance(field, Categories)
+        CategoryField(field.column, separator=field.separator)
+        if isinstance(field, CategoryField)
         else field
     )
 
@@ -243,9 +257,9 @@ def _with_fields(model: FittedModel, fields: list[Field]) -> FittedModel:
     encoder, earlier = model.encoder, model.members[0]
     assert isinstance(encoder, TableEncoder)
     grown, sources = encoder.with_fields(fields), []
-    for old, new, offset in zip(encoder.fields, fields, encoder.offsets, strict=False):
+    for old, new, offset in zip(encoder.fields, fields, encoder.field_starts, strict=False):
         own: Any = np.arange(new.size) if new is old else np.full(new.size, -1 - offset)
-        if new is not old and isinstance(new, Numbers) and isinstance(old, Numbers):
+        if new is not old and isinstance(new, NumberField) and isinstance(old, NumberField):
             edges = new.edges if new.edges.size else np.zeros(1)
             middles = np.append(edges[:1], edges[:-1] / 2 + edges[1:] / 2)
             middles = np.append(middles, np.nextafter(edges[-1], np.inf))[: len(new.edges) + 1]

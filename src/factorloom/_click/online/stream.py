@@ -12,10 +12,10 @@ import polars as pl
 from factorloom._click.online.learner import Learner
 from factorloom._click.online.settling import is_unsettled
 from factorloom._click.online.updates import updated
+from factorloom._fm.data.labels import LabelReader
 from factorloom._fm.data.sources import Source
-from factorloom._fm.data.target import LabelReader
-from factorloom._fm.encoding.fields import Categories, Numbers
-from factorloom._fm.encoding.table_encoder import TableEncoder, encode_field
+from factorloom._fm.encoding.fields import CategoryField, NumberField
+from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._tables import Batch
 from factorloom._tables.table import Origin
@@ -101,8 +101,8 @@ class _Pattern:
             column = source.require(field.column)
             safe = (
                 not field.separator
-                if isinstance(field, Categories)
-                else isinstance(field, Numbers) and types[column].is_integer()
+                if isinstance(field, CategoryField)
+                else isinstance(field, NumberField) and types[column].is_integer()
             )
             if not safe and column not in (name for _, name in self._refusing):
                 self._refusing.append((field, column))
@@ -124,7 +124,7 @@ class _Pattern:
         batch = Batch(cells, Origin(self._table.name, "row", range(cells.height)), self._table)
         labels, weights = self._labels.read(batch)
         for field, column in self._refusing:
-            encode_field(field, batch, column)
+            field.encode_column(batch, column)
         if self._offset:
             self._offset.read(batch)
         usual = (

@@ -12,14 +12,15 @@ import numpy as np
 from factorloom._click.online.learner import Learner, Lesson
 from factorloom._click.online.settling import is_unsettled, settled_further, with_new_columns
 from factorloom._click.record import MEASURES, training_record, warn_of_weightless
+from factorloom._fm.data.labels import LabelReader
 from factorloom._fm.data.sources import Source
-from factorloom._fm.data.target import LabelReader, require_weight_columns
+from factorloom._fm.data.target import require_weight_columns
 from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
-from factorloom._fm.params import Roles, Settings
+from factorloom._fm.params import ClickColumns, TrainingSettings
 from factorloom._fm.solvers.epochs import Epoch
-from factorloom._fm.training_data import target_of
+from factorloom._fm.training_data import resolve_target
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch
 from factorloom._tables.table import join_batches
@@ -30,9 +31,11 @@ _NEAR_ONE = 2.0  # a factor
 _SAFE_RATE = 1.0  # Longer steps might diverge, and so are not taken in place.
 
 
-def learner_for(model: FittedModel, source: Source, roles: Roles, settings: Settings) -> Learner:
+def learner_for(
+    model: FittedModel, source: Source, roles: ClickColumns, settings: TrainingSettings
+) -> Learner:
     model.encoder.columns_in(source)
-    target, saved = target_of(source, roles, model), model.training["settings"]
+    target, saved = resolve_target(source, roles, model), model.training["settings"]
     limit = (
         roles.max_features
         or saved.get("max_features")
@@ -66,7 +69,7 @@ def _weight_columns(model: FittedModel, source: Source) -> list[str]:
     return [column for column in model.target.weight_columns if source.table.find(column)]
 
 
-def learns_in_place(model: FittedModel, settings: Settings) -> bool:
+def learns_in_place(model: FittedModel, settings: TrainingSettings) -> bool:
     usual = (
         not settings.epochs
         and settings.negative_rate == 1
@@ -121,7 +124,7 @@ def surveyed(learner: Learner, source: Source) -> FittedModel:
     return learner.model(within_limits=False)
 
 
-def loss_on(model: FittedModel, source: Source, settings: Settings) -> float:
+def loss_on(model: FittedModel, source: Source, settings: TrainingSettings) -> float:
     """The loss as training measures it."""
     learner, reader = Learner(model, settings), LabelReader(source, model.target)
     rows = map(reader.read_weighted, _batches(learner, source, watched=False))

@@ -1,7 +1,6 @@
 """Candidates, encoded once, and their ranking."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.ranking.scorers import split_scorer
-from factorloom._fm.data.rows import NO_OFFSETS, Rows, join_rows, with_context
+from factorloom._fm.data.rows import NO_OFFSETS, EncodedRows, join_rows, with_context
 from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.model import FittedModel
 from factorloom._runtime.parameters import check_number
 from factorloom._tables import Batch, name_key
@@ -34,20 +34,24 @@ class _TablePart:
             offset=offset,
             sums_items=encoder.sums_items,
         )
-        self._shifts = (encoder.offsets[self.fields] - self.encoder.offsets[:-1]).astype(np.uint32)
+        self._shifts = (encoder.field_starts[self.fields] - self.encoder.field_starts[:-1]).astype(
+            np.uint32
+        )
 
-    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
         return self._in_whole(self.encoder.encode_rows(rows))
 
-    def of_source(self, source: Source, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Rows]]:
-        unknown = Counter[str]()
+    def of_source(
+        self, source: Source, also: Sequence[str] = ()
+    ) -> Iterator[tuple[Batch, EncodedRows]]:
+        unknown = UnknownCounts()
         for batch in source.batches(
             [*self.encoder.columns_in(source), *also] or source.table.columns[:1], "Reading"
         ):
             yield batch, self._in_whole(self.encoder.encode(batch, unknown))
-        self.encoder.report(unknown, source.name)
+        self.encoder.warn_of_unknown(unknown, source.name)
 
-    def _in_whole(self, rows: Rows) -> Rows:
+    def _in_whole(self, rows: EncodedRows) -> EncodedRows:
         own = rows.token_fields()
         return rows._replace(
             features=rows.features + self._shifts[own], fields=self.fields[own].astype(np.uint16)
@@ -58,13 +62,19 @@ class _SparsePart:
     """Tokens that are not yet scaled, since a row's norm needs the whole row."""
 
     def __init__(self, encoder: SparseEncoder) -> None:
-        self.encoder, self.fields, self.of_rows = encoder, np.zeros(0, np.int64), encoder.tokens
+        self.encoder, self.fields, self.of_rows = (
+            encoder,
+            np.zeros(0, np.int64),
+            encoder.look_up_rows,
+        )
 
-    def of_source(self, source: Source, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Rows]]:
+    def of_source(
+        self, source: Source, also: Sequence[str] = ()
+    ) -> Iterator[tuple[Batch, EncodedRows]]:
         text = [] if source.is_sparse else [source.require("features")]
         for batch in source.batches([*(text or self.encoder.columns_in(source)), *also], "Reading"):
             rows = [{"features": cell or ""} for cell in batch.cells[text[0]]] if text else []
-            yield batch, self.of_rows(rows) if text else self.encoder.tokens_in(batch)
+            yield batch, self.of_rows(rows) if text else self.encoder.look_up(batch)
 
 
 class Candidates:
@@ -115,7 +125,7 @@ class Candidates:
     def __repr__(self) -> str:
         return f"<{len(self):,} prepared candidates>"
 
-    def _encode(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+    def _encode(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
         try:
             return self._own.of_rows(rows)
         except InputError:
@@ -124,7 +134,7 @@ class Candidates:
                     self._own.of_rows([row])
             raise
 
-    def _read(self, source: Source, keep: Sequence[str]) -> tuple[Rows, list[pl.Series]]:
+    def _read(self, source: Source, keep: Sequence[str]) -> tuple[EncodedRows, list[pl.Series]]:
         kept = list(dict.fromkeys(map(source.require, keep)))
         if clashes := set(kept) & set(_OWN_COLUMNS):
             raise InputError(
@@ -193,7 +203,7 @@ class Candidates:
                 f"neither the context nor the candidates have the model's column {listed}"
             )
 
-    def _best(self, context: Rows, k: int) -> dict[str, Any]:
+    def _best(self, context: EncodedRows, k: int) -> dict[str, Any]:
         check_number("k", k, 1, 2**31)
         predictions = self._predictions(context)
         least = np.partition(predictions, -k)[-k] if k < len(self) else -np.inf
@@ -205,7 +215,7 @@ class Candidates:
             "prediction": predictions[best],
         }
 
-    def _predictions(self, context: Rows) -> np.ndarray:
+    def _predictions(self, context: EncodedRows) -> np.ndarray:
         model = self._model
         if self._scorer:
             scores = self._scorer(context._replace(offsets=NO_OFFSETS))
@@ -217,7 +227,7 @@ class Candidates:
         for start in range(0, len(self), step):
             joined = with_context(context, self._rows.span(start, start + step))
             if isinstance(model.encoder, SparseEncoder):
-                joined = model.encoder.finish(joined)
+                joined = model.encoder.filter_and_scale(joined)
             predictions[start : start + step] = model.predict_rows(joined).mean(axis=0)
         return predictions
 

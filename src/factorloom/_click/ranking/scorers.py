@@ -10,16 +10,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import LINEAR
 from factorloom._fm.models.weights import Weights
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.memory import require_memory
 
-Scorer = Callable[[Rows], np.ndarray]
+Scorer = Callable[[EncodedRows], np.ndarray]
 
 
-def split_scorer(members: Sequence[Weights], rows: Rows, context_fields: np.ndarray) -> Scorer:
+def split_scorer(
+    members: Sequence[Weights], rows: EncodedRows, context_fields: np.ndarray
+) -> Scorer:
     """From a context's row to scores, members × candidates. The candidates hold none of `context_fields`."""
     if members[0].architecture.is_plain_fm:
         return _SummedScorer(members, rows)
@@ -28,14 +30,14 @@ def split_scorer(members: Sequence[Weights], rows: Rows, context_fields: np.ndar
     )
 
 
-def _in_turn(scorers: Sequence[Scorer], context: Rows) -> np.ndarray:
+def _in_turn(scorers: Sequence[Scorer], context: EncodedRows) -> np.ndarray:
     return np.array([scorer(context) for scorer in scorers])
 
 
 class _SummedScorer:
     """In a plain FM every field meets the same vector, so a row's vectors are summed. Members are scored at once."""
 
-    def __init__(self, members: Sequence[Weights], rows: Rows) -> None:
+    def __init__(self, members: Sequence[Weights], rows: EncodedRows) -> None:
         self._members, first = members, members[0]
         _require_floats(len(members) * rows.size * (first.shape.factors + 2))
         features, columns = np.unique(rows.features, return_inverse=True)
@@ -46,7 +48,7 @@ class _SummedScorer:
         )
         self._scales = np.array([[member.cross_scale] for member in members])
 
-    def __call__(self, context: Rows) -> np.ndarray:
+    def __call__(self, context: EncodedRows) -> np.ndarray:
         first, values = self._members[0], context.token_values()
         terms = (
             np.array([member.rows_of(context.features) for member in self._members])
@@ -68,7 +70,7 @@ class _SummedScorer:
 class _FeatureScorer:
     """Each distinct feature among the candidates meets a context once."""
 
-    def __init__(self, weights: Weights, rows: Rows, context_fields: np.ndarray) -> None:
+    def __init__(self, weights: Weights, rows: EncodedRows, context_fields: np.ndarray) -> None:
         self._weights, self._context_fields = weights, context_fields
         self._own = weights.score(rows).astype(np.float64) - weights.bias[0]
         features, firsts, columns = np.unique(rows.features, return_index=True, return_inverse=True)
@@ -80,7 +82,7 @@ class _FeatureScorer:
             rows._replace(features=columns.astype(np.uint32), values=rows.token_values()),
         )
 
-    def __call__(self, context: Rows) -> np.ndarray:
+    def __call__(self, context: EncodedRows) -> np.ndarray:
         weights = self._weights
         by_field = (self._context_fields[:, None] == context.fields) * context.token_values()
         scores = self._own + weights.score(context)[0]
@@ -110,7 +112,7 @@ def _add_crosses(
     vectors: np.ndarray,
     fields: np.ndarray,
     facing: np.ndarray,
-    rows: Rows,
+    rows: EncodedRows,
     products: np.ndarray,
     scores: np.ndarray,
 ) -> None:

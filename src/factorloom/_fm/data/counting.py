@@ -5,23 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.interner import Interner
+from factorloom._runtime.factorize import Interner, hash_cells
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._tables import Batch
 from factorloom._tables.table import Origin
 
 _SAMPLE_SIZE = 100_000
 _ONCE_EACH = np.empty(0, np.float64)
-
-
-def hashes(series: pl.Series) -> np.ndarray:
-    """Tells values apart within this process. Nothing that is saved depends on it."""
-    return series.hash().to_numpy(writable=True)
-
-
-def distinct(series: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    """A code for each cell, and the row at which each code first stands."""
-    return Interner().add(hashes(series))
 
 
 def origin_of(batch: Batch, rows: np.ndarray) -> Origin:
@@ -59,7 +49,7 @@ class Counts:
         return self._totals[: self._size]
 
 
-class Tally:
+class CellCounter:
     """The distinct cells of a column, as they are spelled, with their counts and first lines."""
 
     def __init__(self, column: str) -> None:
@@ -68,7 +58,7 @@ class Tally:
         self._parts: list[Batch] = []
 
     def add(self, batch: Batch, repeats: np.ndarray | None) -> np.ndarray:
-        codes, firsts = self._interner.add(hashes(batch.cells.get_column(self.column)))
+        codes, firsts = self._interner.add(hash_cells(batch.cells.get_column(self.column)))
         if firsts.size or not self._parts:
             part = rows_of(batch, self.column, firsts)
             series = part.cells.to_series()

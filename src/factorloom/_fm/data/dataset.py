@@ -8,7 +8,7 @@ import numpy as np
 
 from factorloom._fm.data.cache import ArrayCache
 from factorloom._fm.data.counting import Counts
-from factorloom._fm.data.rows import Examples, Rows, join_examples
+from factorloom._fm.data.rows import EncodedRows, Examples, join_examples
 
 _PIECES_IN_A_BLOCK = 16
 _BLOCK_TOKENS = 1_300_000
@@ -18,7 +18,7 @@ _BLOCKS_WANTED = 32
 Piece = tuple[ArrayCache, Any]
 
 
-class Totals:
+class ExampleTotals:
     """What training must know of its examples before it starts. Totals add up."""
 
     def __init__(self, n_features: int) -> None:
@@ -58,7 +58,7 @@ class Totals:
         )
         self._counts.add(rows.features, self._n_features)
 
-    def absorb(self, other: "Totals") -> Self:
+    def merge(self, other: "ExampleTotals") -> Self:
         for name in ("size", "label_sum", "weight_sum", "square_sum", "offset_sum"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.longest_row = max(self.longest_row, other.longest_row)
@@ -66,7 +66,7 @@ class Totals:
         return self
 
 
-class Dataset(Totals):
+class Dataset(ExampleTotals):
     def __init__(self, n_features: int, expected_rows: int) -> None:
         super().__init__(n_features)
         self.has_groups = False
@@ -89,7 +89,7 @@ class Dataset(Totals):
             self._pieces.append((self._cache, self._cache.put([*piece.rows, *piece[1:]])))
 
     def __add__(self, other: "Dataset") -> "Dataset":
-        both = Dataset(self._n_features, self.size + other.size).absorb(self).absorb(other)
+        both = Dataset(self._n_features, self.size + other.size).merge(self).merge(other)
         both.has_groups, both._pieces = self.has_groups, self._pieces + other._pieces
         return both
 
@@ -118,7 +118,7 @@ class Dataset(Totals):
     @staticmethod
     def load(block: Iterable[Piece]) -> Examples:
         parts = [cache.get(ticket) for cache, ticket in block]
-        return join_examples([Examples(Rows(*part[:-3]), *part[-3:]) for part in parts])
+        return join_examples([Examples(EncodedRows(*part[:-3]), *part[-3:]) for part in parts])
 
     def whole(self) -> Examples:
         return self.load(self._pieces)

@@ -8,14 +8,14 @@ _ROWS_TO_TELL, _ROWS_FOR_EACH, _MOST = 20, 1000, 1000
 _GAP = 10  # times as far from the median as all the rest
 
 
-def most_strays(rows: int) -> int:
+def max_outliers(rows: int) -> int:
     """How many rows can be put down to accident: one in a thousand."""
     return 0 if rows < _ROWS_TO_TELL else min(max(1, rows // _ROWS_FOR_EACH), _MOST)
 
 
-def far_out(numbers: np.ndarray) -> np.ndarray:
+def find_outliers(numbers: np.ndarray) -> np.ndarray:
     """Which few of these numbers are set apart from the rest by a wide gap. A long tail has no such gap."""
-    if not (most := most_strays(len(numbers))):
+    if not (most := max_outliers(len(numbers))):
         return np.zeros(len(numbers), bool)
     distances = np.abs(numbers - np.median(numbers))
     farthest = np.sort(np.partition(distances, -most - 1)[-most - 1 :])
@@ -57,7 +57,7 @@ class LabelSummary:
     def result(self) -> LabelStatistics:
         labels, weights = self._extremes
         middle = np.full(min(self._size - len(labels), _MOST * _ROWS_FOR_EACH), self._origin)
-        stray = far_out(np.concatenate([labels, middle]))[: len(labels)]
+        stray = find_outliers(np.concatenate([labels, middle]))[: len(labels)]
         low, high = labels[~stray].min(), labels[~stray].max()
         sums = self._sums + self._moments(labels.clip(low, high), weights)
         _, mean, square = sums / sums[0]
@@ -75,7 +75,7 @@ class LabelSummary:
         return np.array([weights.sum(), (weights * shifted).sum(), (weights * shifted**2).sum()])
 
 
-def tamed(labels: np.ndarray, low: float, high: float) -> np.ndarray:
+def clip_outliers(labels: np.ndarray, low: float, high: float) -> np.ndarray:
     """The labels, with those far outside a range brought to its nearer end."""
     reach = (_GAP - 1) / 2 * (high - low) or np.inf
     return np.where(

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._fm.data import sparse_parser as parser
-from factorloom._fm.data.rows import ALL_ONES, NO_FIELDS, Rows
+from factorloom._fm.data.rows import ALL_ONES, NO_FIELDS, EncodedRows
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, ReadOptions, Table, open_bytes
@@ -32,7 +32,7 @@ _FAULTS = {
 class SparseBatch(Batch):
     """`tokens` holds ids (uint64) and fields as they were written."""
 
-    tokens: Rows
+    tokens: EncodedRows
 
     def filter(self, keep: np.ndarray) -> "SparseBatch":
         kept = super().filter(keep)
@@ -86,7 +86,7 @@ class SparseText(SparseTable):
         return chunk, *parser.parse_bytes(chunk, self.has_fields)
 
 
-def tokens_of_rows(texts: Sequence[Any], has_fields: bool) -> Rows:
+def tokens_of_rows(texts: Sequence[Any], has_fields: bool) -> EncodedRows:
     """The tokens of lines that have no label."""
     if not all(isinstance(text, str) and text.isprintable() for text in texts):
         example = "0:12:1 1:40:0.5" if has_fields else "12:1 40:0.5"
@@ -100,11 +100,11 @@ def tokens_of_rows(texts: Sequence[Any], has_fields: bool) -> Rows:
     return _tokens(outcome, parsed, has_fields)
 
 
-def _tokens(outcome: parser.Parsed, parsed: parser.Buffers, has_fields: bool) -> Rows:
+def _tokens(outcome: parser.Parsed, parsed: parser.Buffers, has_fields: bool) -> EncodedRows:
     starts = parsed.starts[: outcome.rows + 1].copy()
     fields = parsed.fields[: starts[-1]].copy() if has_fields and outcome.irregular else NO_FIELDS
     values = parsed.values[: starts[-1]].copy() if outcome.weighted else ALL_ONES
-    return Rows(starts, parsed.ids[: starts[-1]], fields, values)
+    return EncodedRows(starts, parsed.ids[: starts[-1]], fields, values)
 
 
 def _refusal(where: str, chunk: bytes, outcome: parser.Parsed, has_fields: bool) -> InputError:
@@ -145,7 +145,7 @@ class SparseMatrix(SparseTable):
             if not np.all(np.abs(part.data) <= np.finfo(np.float32).max):
                 raise InputError("the matrix holds NaN, inf or a value too large for float32")
             fields = self._fields[part.indices].astype(np.uint16)
-            tokens = Rows(
+            tokens = EncodedRows(
                 part.indptr.astype(np.int64),
                 part.indices.astype(np.uint64),
                 fields,

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from factorloom._fm.encoding.texts import FIRST, OTHER, KnownTexts
+from factorloom._fm.encoding.vocabulary import FIRST, OTHER, Vocabulary
 from factorloom._tables.numbers import MISSING_WORDS
 
 _BOOLEAN_PAIRS = (("false", "true"), ("0", "1"), ("no", "yes"))
@@ -19,7 +19,7 @@ class Aliases:
     Known values that differ only in letter case are twins. A third spelling of theirs stays unknown.
     """
 
-    def __init__(self, values: KnownTexts) -> None:
+    def __init__(self, values: Vocabulary) -> None:
         self._lowered = values.lowered()
         self.has_twin = (
             np.zeros(len(values), bool) if self._lowered is values else self._lowered.repeated()

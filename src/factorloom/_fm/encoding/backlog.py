@@ -12,12 +12,12 @@ import xxhash
 
 from factorloom._storage import Contents, pack_texts, unpack_texts
 
-YOUNG_ROWS = 4000  # Until a model has seen so many, its roles and bins are open.
+WARM_UP_ROWS = 4000  # Until a model has seen so many, its roles and bins are open.
 MOST_RARE_VALUES = 2**18
 _RARE_FOR_EACH_FEATURE = 4
 
 
-def keys_of_values(column: str, values: Collection[Any]) -> list[int]:
+def hash_values(column: str, values: Collection[Any]) -> list[int]:
     """For texts, or for floats."""
     seed, digest = (
         xxhash.xxh3_64_intdigest(column.encode(errors="replace")),

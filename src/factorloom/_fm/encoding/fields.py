@@ -16,13 +16,14 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from factorloom._fm.data.counting import origin_of
 from factorloom._fm.encoding.aliases import Aliases
-from factorloom._fm.encoding.texts import FIRST, MISSING, OTHER, UNTIDY, KnownTexts
+from factorloom._fm.encoding.vocabulary import FIRST, MISSING, OTHER, UNTIDY, Vocabulary
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._storage import Contents, pack_texts, unpack_texts
 from factorloom._tables import (
@@ -35,7 +36,7 @@ from factorloom._tables import (
     to_text,
     to_times,
 )
-from factorloom._tables.lists import to_vectors, vector_of
+from factorloom._tables.lists import split_cells, to_vectors, vector_of
 from factorloom._tables.numbers import MISSING_WORDS
 from factorloom.errors import InputError
 
@@ -50,11 +51,11 @@ AVAZU_HOUR = r"^[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3]
 
 
 @dataclass(frozen=True, eq=False)
-class Categories:
+class CategoryField:
     """Known values have a feature each, or with `buckets` all values share that many by CRC-32."""
 
     column: str
-    values: KnownTexts = dataclasses.field(default_factory=KnownTexts)
+    values: Vocabulary = dataclasses.field(default_factory=Vocabulary)
     separator: str | None = None  # between the items of a multi-valued cell
     buckets: int = 0
     rare_share: float = 0.0  # of the training cells
@@ -80,7 +81,7 @@ class Categories:
             list(self.values) or [f"(bucket {bucket})" for bucket in range(self.buckets)]
         )
 
-    def stand_ins(self) -> np.ndarray:
+    def fallback_features(self) -> np.ndarray:
         """For each feature, the one that its cells would get without it; or itself, if it cannot be removed."""
         stand_ins = np.arange(self.size)
         if (
@@ -89,9 +90,9 @@ class Categories:
             stand_ins[FIRST:][~self.aliases.has_twin] = OTHER
         return stand_ins
 
-    def keeping(self, kept: np.ndarray) -> "Categories":
+    def keep_features(self, kept: np.ndarray) -> "CategoryField":
         return dataclasses.replace(
-            self, values=KnownTexts(compress(self.values, kept[FIRST:].tolist()))
+            self, values=Vocabulary(compress(self.values, kept[FIRST:].tolist()))
         )
 
     def label_of(self, feature: int) -> str:
@@ -144,7 +145,7 @@ class Categories:
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers:
+class NumberField:
     """Frequent values have a feature each, and the others fall into bins. So an integer may be an id or a quantity."""
 
     column: str
@@ -162,6 +163,14 @@ class Numbers:
         return self.column
 
     @property
+    def is_decimal(self):
+        return self.strict
+
+    @property
+    def is_quantity(self):
+        return self.ordered
+
+    @property
     def role(self) -> str:
         return "number" if self.strict else "integer"
 
@@ -174,7 +183,7 @@ class Numbers:
         return self.first_frequent + len(self.frequent)
 
     @functools.cached_property
-    def rising(self) -> tuple[np.ndarray, np.ndarray]:
+    def sorted_frequent(self) -> tuple[np.ndarray, np.ndarray]:
         """The frequent values' order, and the points halfway between neighbours."""
         order = np.argsort(self.frequent)
         return order, self.frequent[order[:-1]] / 2 + self.frequent[order[1:]] / 2
@@ -189,7 +198,7 @@ class Numbers:
                 strict=False,
             )
         )
-        return self.edges.tolist(), few, self.rising[1].data
+        return self.edges.tolist(), few, self.sorted_frequent[1].data
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plain"}
@@ -212,13 +221,13 @@ class Numbers:
             else "({:.8g}, {:.8g}]".format(*ends[feature - FIRST :])
         )
 
-    def stand_ins(self) -> np.ndarray:
+    def fallback_features(self) -> np.ndarray:
         own = np.arange(self.size)
         if self.binned:
             own[self.first_frequent :] = FIRST + np.searchsorted(self.edges, self.frequent)
         return own
 
-    def keeping(self, kept: np.ndarray) -> "Numbers":
+    def keep_features(self, kept: np.ndarray) -> "NumberField":
         return dataclasses.replace(self, frequent=self.frequent[kept[self.first_frequent :]])
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
@@ -232,7 +241,7 @@ class Numbers:
             np.empty(len(numbers), np.uint32),
             np.require(numbers, np.float64, ["C", "W"]),
         )
-        _place(numbers, self.edges, self.frequent, *self.rising, self.tolerance, features)
+        _place(numbers, self.edges, self.frequent, *self.sorted_frequent, self.tolerance, features)
         return features
 
     def encode_one(self, value: Any) -> int:
@@ -253,7 +262,7 @@ class Numbers:
         if feature := frequent.get(number):
             return feature
         if frequent and (self.strict or not self.binned or len(frequent) == _FEW_NUMBERS):
-            nearest = self.rising[0].item(bisect_left(halfway, number))
+            nearest = self.sorted_frequent[0].item(bisect_left(halfway, number))
             if not abs((known := self.frequent.item(nearest)) - number) > self.tolerance * abs(
                 known
             ):
@@ -269,7 +278,7 @@ class Numbers:
 
 
 @dataclass(frozen=True, eq=False)
-class Component(Numbers):
+class VectorField(NumberField):
     """One position in a column of vectors. It is binned as a column of numbers is."""
 
     position: int = 0
@@ -313,11 +322,11 @@ _vector_in_text = functools.lru_cache(16)(vector_of)
 
 def is_scalar_number(field: "Field | None") -> bool:
     """Whether a field is the only one of a column that has one number in each cell."""
-    return isinstance(field, Numbers) and not isinstance(field, Component)
+    return isinstance(field, NumberField) and not isinstance(field, VectorField)
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class DateField:
     """The hour or the weekday of a date column, by the clock as it is written."""
 
     column: str
@@ -346,10 +355,10 @@ class Clock:
     def label_of(self, feature: int) -> str:
         return self.labels()[feature]
 
-    def stand_ins(self) -> np.ndarray:
+    def fallback_features(self) -> np.ndarray:
         return np.arange(self.size)
 
-    def keeping(self, kept: np.ndarray) -> "Clock":
+    def keep_features(self, kept: np.ndarray) -> "DateField":
         return self
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
@@ -397,7 +406,7 @@ class Clock:
         )  # 1970 began on a Thursday.
 
 
-Field = Categories | Numbers | Clock
+Field = CategoryField | NumberField | DateField
 
 
 @dataclass(frozen=True)
@@ -459,7 +468,7 @@ def _count_below(rising: np.ndarray, number: float) -> int:
 def _compact_hour(part: str, cell: str | int | None) -> int:
     if re.fullmatch(AVAZU_HOUR, str(cell)):
         with contextlib.suppress(InputError):
-            return Clock("", part, compact=True).encode_one(cell)
+            return DateField("", part, compact=True).encode_one(cell)
     raise KeyError(cell)
 
 
@@ -485,7 +494,7 @@ def field_from(contents: Contents) -> Field:
     meta = contents.meta
     column, rare_share = str(meta["column"]), float(meta["rare_share"])
     if meta["kind"] == "clock":
-        return Clock(
+        return DateField(
             column, str(meta["part"]), bool(meta["compact"]), meta["date_order"], rare_share
         )
     if meta["kind"] in ("numbers", "component"):
@@ -501,16 +510,40 @@ def field_from(contents: Contents) -> Field:
             binned,
         )
         if meta["kind"] == "numbers":
-            return Numbers(*parts)
+            return NumberField(*parts)
         if meta["position"] not in range(meta["length"]):
             raise ValueError(f"a field of {column!r} lies outside its vector")
-        return Component(*parts, int(meta["position"]), meta["length"])
+        return VectorField(*parts, int(meta["position"]), meta["length"])
     values, buckets = (
         unpack_texts(contents.array("values", np.uint8, None)),
         math.floor(meta["buckets"]),
     )
     if meta["kind"] != "categories" or buckets < 0:
         raise ValueError(f"the field {column!r} is of no known kind")
-    return Categories(
-        column, KnownTexts(values), str(meta["separator"] or "") or None, buckets, rare_share
+    return CategoryField(
+        column, Vocabulary(values), str(meta["separator"] or "") or None, buckets, rare_share
     )
+
+
+MAX_ITEMS = 10_000
+MIN_COUNT_FOR_ID = 10
+
+
+class FieldFeatures(NamedTuple):
+    """One field's features for a batch: one for each row, or for a multi-valued field one for each item."""
+
+    features: np.ndarray
+    owners: np.ndarray | None = None  # each item's row
+
+
+def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.ndarray]:
+    """The items of multi-valued cells, a row each, and the row that each came from."""
+    lists = split_cells(batch.cells.get_column(column), separator)
+    lengths = lists.list.len().fill_null(0)
+    if (long := lengths > MAX_ITEMS).any():
+        raise batch.refuse(
+            long.arg_true()[0], column, f"has more than the limit of {MAX_ITEMS:,} items"
+        )
+    owners = np.repeat(np.arange(len(lists)), lengths.to_numpy())
+    items = lists.filter(lengths > 0).explode().alias(column)
+    return Batch(items.to_frame(), origin_of(batch, owners), batch.table), owners

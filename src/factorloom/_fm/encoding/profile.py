@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.target import Target
-from factorloom._fm.encoding.fields import MISSING, OTHER, Categories, Field, Numbers
+from factorloom._fm.encoding.fields import MISSING, OTHER, CategoryField, Field, NumberField
 
 LOW, HIGH, UNSEEN, EMPTY = range(
-    KINDS := 4
+    N_STATES := 4
 )  # Only a quantity can be high: above its median in training.
 _MEASURES = {
     EMPTY: "empty cells",
@@ -28,16 +28,16 @@ def feature_kinds(fields: Sequence[Field]) -> np.ndarray:
     """For each feature, KINDS × its field + its kind."""
     parts = [np.full(field.size, LOW, np.int32) for field in fields]
     for kinds, field in zip(parts, fields, strict=True):
-        if isinstance(field, Categories):
+        if isinstance(field, CategoryField):
             kinds[OTHER] = UNSEEN
-        elif isinstance(field, Numbers) and not field.ordered:
+        elif isinstance(field, NumberField) and not field.is_quantity:
             kinds[: field.first_frequent] = UNSEEN if field.rare_share < 0.5 else LOW
-        if isinstance(field, Numbers) and (field.ordered or field.rare_share >= 0.5):
+        if isinstance(field, NumberField) and (field.is_quantity or field.rare_share >= 0.5):
             marks = field.edges if field.edges.size else field.frequent
             tops = np.concatenate([field.edges, [np.inf], field.frequent])
             kinds[OTHER + 1 :][tops > (np.median(marks) if marks.size else np.inf)] = HIGH
         kinds[MISSING] = EMPTY
-    return np.concatenate([kinds + KINDS * number for number, kinds in enumerate(parts)])
+    return np.concatenate([kinds + N_STATES * number for number, kinds in enumerate(parts)])
 
 
 def cell_shares(lengths: np.ndarray, fields: np.ndarray) -> np.ndarray:
@@ -68,20 +68,22 @@ class Profile:
     @classmethod
     def of(
         cls,
-        rows: Rows,
+        rows: EncodedRows,
         labels: np.ndarray,
         weights: np.ndarray,
         kinds: np.ndarray | None,
         sampled_rate: float = 1,
     ) -> "Profile":
         """`labels` are as given. Negatives that were sampled count for those left out."""
-        cells = np.zeros((0, KINDS))
+        cells = np.zeros((0, N_STATES))
         if kinds is not None:
             token_kinds = kinds.take(rows.features)
-            fields = kinds.item(-1) // KINDS + 1
-            shares = cell_shares(rows.lengths, token_kinds // KINDS) if rows.values.size else None
-            counts = np.bincount(token_kinds, shares, fields * KINDS)
-            cells = counts.reshape(-1, KINDS).astype(np.float64)
+            fields = kinds.item(-1) // N_STATES + 1
+            shares = (
+                cell_shares(rows.lengths, token_kinds // N_STATES) if rows.values.size else None
+            )
+            counts = np.bincount(token_kinds, shares, fields * N_STATES)
+            cells = counts.reshape(-1, N_STATES).astype(np.float64)
             cells[:, EMPTY] = np.maximum(rows.size - cells[:, :EMPTY].sum(axis=1), 0)
         positives, weight = float(weights @ labels), float(weights.sum())
         return cls(
@@ -102,7 +104,7 @@ class Profile:
             "cells": [],
         }
         sums = (float(saved[name]) for name in ("rows", "weight", "label_sum"))
-        return cls(*sums, np.array(saved["cells"], np.float64).reshape(-1, KINDS))  # type: ignore[call-arg, arg-type]
+        return cls(*sums, np.array(saved["cells"], np.float64).reshape(-1, N_STATES))  # type: ignore[call-arg, arg-type]
 
     def record(self) -> dict[str, Any]:
         return vars(self) | {"cells": self.cells.round().astype(int).ravel().tolist()}

@@ -11,14 +11,14 @@ import numpy as np
 import polars as pl
 
 from factorloom._fm.data.counting import Counts, count_threshold
-from factorloom._fm.data.interner import ABSENT, Interner
-from factorloom._fm.data.rows import ALL_ONES, NO_FIELDS, Rows
+from factorloom._fm.data.rows import ALL_ONES, NO_FIELDS, EncodedRows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.sparse_parser import MAX_FIELD
 from factorloom._fm.data.sparse_sources import SparseBatch, SparseText, tokens_of_rows
 from factorloom._fm.encoding.backlog import MOST_RARE_VALUES, Backlog
 from factorloom._fm.encoding.magnitudes import Magnitudes
-from factorloom._fm.params import Roles
+from factorloom._fm.params import ClickColumns
+from factorloom._runtime.factorize import ABSENT, Interner
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
@@ -42,7 +42,7 @@ class SparseEncoder:
     norm: str = "none"  # "cap": down to a squared norm of `cap`; "unit": to 1, counting unknown features too;
     cap: float = 0.0  # "unit-squared": the same, and the cross term by 1 / squared norm once more
     buckets: int = 0  # if set, an id is first taken modulo this
-    offset = kinds = None  # Only a table has these.
+    offset = feature_states = None  # Only a table has these.
 
     @property
     def n_features(self) -> int:
@@ -62,7 +62,7 @@ class SparseEncoder:
         return np.ones(self.n_fields, bool)
 
     @property
-    def shown(self) -> list[int]:
+    def column_order(self) -> list[int]:
         return list(range(self.n_fields))
 
     @functools.cached_property
@@ -86,7 +86,7 @@ class SparseEncoder:
     def removable(self) -> np.ndarray:
         return np.ones(self.n_features, bool)
 
-    def keeping(self, kept: np.ndarray) -> "SparseEncoder":
+    def keep_features(self, kept: np.ndarray) -> "SparseEncoder":
         scales = self.scales[kept] if self.scales.size else self.scales
         return dataclasses.replace(
             self, ids=self.ids[kept], id_fields=self.id_fields[kept], scales=scales
@@ -104,10 +104,10 @@ class SparseEncoder:
         self._interner.find(self.ids[:0])  # Built now, before threads share it.
         return []
 
-    def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> Rows:
-        return self.finish(self.tokens_in(batch), unknown)
+    def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> EncodedRows:
+        return self.filter_and_scale(self.look_up(batch), unknown)
 
-    def tokens_in(self, batch: Batch) -> Rows:
+    def look_up(self, batch: Batch) -> EncodedRows:
         assert isinstance(batch, SparseBatch)
         rows = self._found(batch.tokens)
         if self.field_ids.size and not getattr(
@@ -118,7 +118,9 @@ class SparseEncoder:
             )
         return rows
 
-    def finish(self, rows: Rows, unknown: Counter[str] | None = None) -> Rows:
+    def filter_and_scale(
+        self, rows: EncodedRows, unknown: Counter[str] | None = None
+    ) -> EncodedRows:
         """From features (or ABSENT), with fields and values as they are written, to a model's rows."""
         if self.norm.startswith("unit"):
             inverse = 1 / np.maximum(
@@ -151,22 +153,22 @@ class SparseEncoder:
                 rows = _scaled(rows, np.sqrt(self.cap / np.maximum(norms, self.cap)))
         return rows
 
-    def report(self, unknown: Counter[str], name: str) -> None:
+    def warn_of_unknown(self, unknown: Counter[str], name: str) -> None:
         if unknown["unknown"]:
             say = warn if unknown["unknown"] >= _MANY_UNKNOWN * unknown["tokens"] else notice
             say(f"{name}: skipped {unknown['unknown']:,} unknown of {unknown['tokens']:,} features")
 
-    def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+    def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
         """Raw rows, each with its tokens as text under `features`."""
-        return self.finish(self.tokens(rows))
+        return self.filter_and_scale(self.look_up_rows(rows))
 
-    def tokens(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+    def look_up_rows(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
         """The same, ready for `finish`."""
         return self._found(
             tokens_of_rows([row.get("features") for row in rows], bool(self.field_ids.size))
         )
 
-    def _found(self, tokens: Rows) -> Rows:
+    def _found(self, tokens: EncodedRows) -> EncodedRows:
         return tokens._replace(
             features=self._interner.find(_bounded(tokens.features, self.buckets))
         )
@@ -204,11 +206,11 @@ class SparseEncoder:
         return cls(*arrays, str(meta["norm"]), float(meta["cap"]), int(np.uint32(meta["buckets"])))  # type: ignore[call-arg, arg-type]
 
 
-class SparseSurvey:
+class SparseEncoderBuilder:
     """The one pass over sparse training rows. It has the methods of `TableSurvey`."""
 
     def __init__(
-        self, source: Source, roles: Roles, earlier: SparseEncoder | None, backlog: Backlog
+        self, source: Source, roles: ClickColumns, earlier: SparseEncoder | None, backlog: Backlog
     ) -> None:
         self._backlog = backlog
         if (
@@ -257,7 +259,7 @@ class SparseSurvey:
         self._magnitudes.add(codes, self._interner.size, tokens.values, amounts)
         return [tokens.starts, codes, tokens.fields, tokens.values]
 
-    def close(self, workers: Workers) -> None:
+    def finish(self, workers: Workers) -> None:
         if not self._interner.size:
             raise InputError(f"{self._name} has no features to learn from")
 
@@ -285,12 +287,15 @@ class SparseSurvey:
         counts[codes[codes != ABSENT]] += self._backlog.counts[codes != ABSENT]
         return counts
 
+    def build_encoder(self, *a):
+        return self.build(*a)[0]
+
     def count_fields(self) -> int:
         return int(self._field_seen.sum()) if self._has_fields else 1
 
     def build(
         self, min_count: int, workers: Workers, offset: object = None, sums_items: bool = False
-    ) -> tuple[SparseEncoder, Callable[[list, int], Rows]]:
+    ) -> tuple[SparseEncoder, Callable[[list, int], EncodedRows]]:
         ids, counts, earlier = np.concatenate(self._ids), self._counts.totals, self._earlier
         features = earlier._interner.find(ids) if earlier else np.full(len(ids), ABSENT)
         threshold = count_threshold([counts], min_count, self._max_features)
@@ -328,8 +333,8 @@ class SparseSurvey:
             base.cap,
             base.buckets,
         )
-        return encoder, lambda codes, size: encoder.finish(
-            Rows(codes[0], features.take(codes[1]), codes[2], codes[3])
+        return encoder, lambda codes, size: encoder.filter_and_scale(
+            EncodedRows(codes[0], features.take(codes[1]), codes[2], codes[3])
         )
 
 
@@ -337,7 +342,7 @@ def _bounded(ids: np.ndarray, buckets: int) -> np.ndarray:
     return ids % np.uint64(buckets) if buckets else ids
 
 
-def _scaled(rows: Rows, factors: np.ndarray) -> Rows:
+def _scaled(rows: EncodedRows, factors: np.ndarray) -> EncodedRows:
     return rows._replace(
         values=(rows.token_values() * np.repeat(factors, rows.lengths)).astype(np.float32)
     )

@@ -66,7 +66,7 @@ class Spelling:
         )
         self._keep(self.date_examples, shapes.group_by("shape").min())
 
-    def absorb(self, other: Self) -> None:
+    def merge(self, other: Self) -> None:
         """Add what was noted in other rows of the same column."""
         for kept, noted in (
             (self.respelled, other.respelled),

@@ -9,22 +9,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.counting import distinct, origin_of, rows_of
-from factorloom._fm.data.rows import Rows, starts_of
+from factorloom._fm.data.counting import origin_of, rows_of
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.fields import (
     MISSING,
     OTHER,
-    Categories,
-    Clock,
-    Component,
+    CategoryField,
+    DateField,
     Field,
+    FieldFeatures,
+    NumberField,
     Offset,
+    VectorField,
     field_contents,
     field_from,
+    split_items,
 )
 from factorloom._fm.encoding.profile import feature_kinds
 from factorloom._fm.encoding.spellings import Spelling
+from factorloom._runtime.arrays import starts_of
+from factorloom._runtime.factorize import factorize
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
 from factorloom._tables import FEW_CELLS, Batch, name_key
@@ -34,13 +39,6 @@ from factorloom.errors import InputError
 MAX_ITEMS = 10_000  # in one multi-valued cell
 _MANY, _NEARLY_ALL = 0.03, 0.9
 _ROWS_TO_JUDGE, _CELLS_TO_TRY, _LEAST_STEP = 10, 50, 25
-
-
-class Cells(NamedTuple):
-    """One field's features for a batch: one for each row, or for a multi-valued field one for each item."""
-
-    features: np.ndarray
-    owners: np.ndarray | None = None  # each item's row
 
 
 class TableEncoder:
@@ -60,10 +58,13 @@ class TableEncoder:
         """
         self.sums_items = sums_items
         self.spellings = dict(spellings or {})
-        self.fields, self.shown = list(fields), list(range(len(fields)) if shown is None else shown)
-        self.offsets = starts_of(np.array([field.size for field in fields], np.int64))
-        self.n_features, self.n_fields = int(self.offsets[-1]), len(fields)
-        self.columns = list(dict.fromkeys(fields[number].column for number in self.shown))
+        self.fields, self.column_order = (
+            list(fields),
+            list(range(len(fields)) if shown is None else shown),
+        )
+        self.field_starts = starts_of(np.array([field.size for field in fields], np.int64))
+        self.n_features, self.n_fields = int(self.field_starts[-1]), len(fields)
+        self.columns = list(dict.fromkeys(fields[number].column for number in self.column_order))
         self.offset = offset
         self.columns += [offset.column] if offset and offset.column not in self.columns else []
         self.field_names = [field.name for field in fields]
@@ -72,7 +73,7 @@ class TableEncoder:
         )
         self._plan = [
             (field.column, field.encode_one, offset, getattr(field, "separator", None))
-            for field, offset in zip(fields, self.offsets.tolist(), strict=False)
+            for field, offset in zip(fields, self.field_starts.tolist(), strict=False)
         ]
 
     @classmethod
@@ -95,41 +96,44 @@ class TableEncoder:
         )
 
     @functools.cached_property
-    def kinds(self) -> np.ndarray:
+    def feature_states(self) -> np.ndarray:
         return feature_kinds(self.fields)
 
     def feature_fields(self) -> np.ndarray:
-        return np.repeat(np.arange(self.n_fields), np.diff(self.offsets))
+        return np.repeat(np.arange(self.n_fields), np.diff(self.field_starts))
 
     def labels_of(self, features: np.ndarray) -> pl.Series:
         """Each feature's value, in the user's own words."""
         wanted, positions = np.unique(features, return_inverse=True)
-        fields = np.searchsorted(self.offsets, wanted, "right") - 1
-        pairs = zip(fields.tolist(), (wanted - self.offsets[fields]).tolist(), strict=True)
+        fields = np.searchsorted(self.field_starts, wanted, "right") - 1
+        pairs = zip(fields.tolist(), (wanted - self.field_starts[fields]).tolist(), strict=True)
         return pl.Series(
             [self.fields[field].label_of(own) for field, own in pairs], dtype=pl.String
         ).gather(positions)
 
     def with_fields(self, fields: Sequence[Field]) -> "TableEncoder":
         """Fields beyond its own come last."""
-        shown = [*self.shown, *range(self.n_fields, len(fields))]
+        shown = [*self.column_order, *range(self.n_fields, len(fields))]
         return TableEncoder(
             fields, shown, self.offset, sums_items=self.sums_items, spellings=self.spellings
         )
 
-    def stand_ins(self) -> np.ndarray:
+    def fallback_features(self) -> np.ndarray:
         return np.concatenate(
-            [field.stand_ins() + at for field, at in zip(self.fields, self.offsets, strict=False)]
+            [
+                field.fallback_features() + at
+                for field, at in zip(self.fields, self.field_starts, strict=False)
+            ]
         )
 
     def removable(self) -> np.ndarray:
-        return self.stand_ins() != np.arange(self.n_features)
+        return self.fallback_features() != np.arange(self.n_features)
 
-    def keeping(self, kept: np.ndarray) -> "TableEncoder":
+    def keep_features(self, kept: np.ndarray) -> "TableEncoder":
         """Without the removable features that a mask leaves out."""
-        pairs = zip(self.fields, np.split(kept, self.offsets[1:-1]), strict=True)
+        pairs = zip(self.fields, np.split(kept, self.field_starts[1:-1]), strict=True)
         return self.with_fields(
-            [field if own.all() else field.keeping(own) for field, own in pairs]
+            [field if own.all() else field.keep_features(own) for field, own in pairs]
         )
 
     def columns_in(self, source: Source) -> list[str]:
@@ -140,10 +144,10 @@ class TableEncoder:
             )
         return source.table.require(self.columns)
 
-    def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> Rows:
+    def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> EncodedRows:
         """Encode a batch, and count each field's unknown values."""
         cells = [
-            encode_field(field, batch, batch.table.require([field.column])[0])
+            field.encode_column(batch, batch.table.require([field.column])[0])
             for field in self.fields
         ]
         if unknown is not None:
@@ -154,14 +158,17 @@ class TableEncoder:
                 )  # MISSING is 0.
                 unknown[f"cells {field.name}"] += filled
                 unknown[f"unknown {field.name}"] += missed
-                if isinstance(field, Categories) and missed > (_MANY + field.rare_share) * filled:
+                if (
+                    isinstance(field, CategoryField)
+                    and missed > (_MANY + field.rare_share) * filled
+                ):
                     unknown[f"respelled {field.name}"] += round(
                         missed * _respelled_share(field, batch, features)
                     )
         rows = self.assemble(cells, batch.cells.height)
         return rows._replace(offsets=self.offset.encode(batch)) if self.offset else rows
 
-    def report(self, unknown: Counter[str], name: str) -> None:
+    def warn_of_unknown(self, unknown: Counter[str], name: str) -> None:
         for field in self.fields:
             cells, missed = unknown[f"cells {field.name}"], unknown[f"unknown {field.name}"]
             if (respelled := unknown[f"respelled {field.name}"]) > _MANY * cells:
@@ -176,13 +183,13 @@ class TableEncoder:
                     f"{name}: {missed / cells:.0%} of the values in column {field.column!r} were not seen in training"
                 )
 
-    def assemble(self, cells: Sequence[Cells], size: int) -> Rows:
+    def assemble(self, cells: Sequence[FieldFeatures], size: int) -> EncodedRows:
         """Rows from each field's features."""
         if all(owners is None for _, owners in cells):
             by_field = np.empty((self.n_fields, size), np.uint32)
             for field, (features, _) in enumerate(cells):
-                np.add(features, np.uint32(self.offsets[field]), out=by_field[field])
-            return Rows.regular(by_field.T)
+                np.add(features, np.uint32(self.field_starts[field]), out=by_field[field])
+            return EncodedRows.from_matrix(by_field.T)
         parts = []
         for field, (features, owners) in enumerate(cells):
             if owners is None:
@@ -193,11 +200,11 @@ class TableEncoder:
                     np.ones(len(owners)) if self.sums_items else 1 / np.bincount(owners)[owners]
                 )
             parts.append(
-                (owners, features + self.offsets[field], np.full(len(owners), field), values)
+                (owners, features + self.field_starts[field], np.full(len(owners), field), values)
             )
         owners, features, fields, values = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(owners, kind="stable")
-        return Rows(
+        return EncodedRows(
             starts_of(np.bincount(owners, minlength=size)),
             features[order].astype(np.uint32),
             fields[order].astype(np.uint16),
@@ -227,14 +234,14 @@ class TableEncoder:
             values += [1.0 if self.sums_items else 1 / len(found) for _ in found]
         return features, fields, values
 
-    def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Rows:
+    def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
         tokens = list(map(self.encode_row, rows))
         arrays = (
             np.array([item for row in tokens for item in row[part]], dtype)
             for part, dtype in enumerate((np.uint32, np.uint16, np.float32))
         )
         offsets = np.array(list(map(self.offset_of, rows if self.offset else ())), np.float32)
-        return Rows(
+        return EncodedRows(
             starts_of(np.array([len(row[0]) for row in tokens], np.int64)), *arrays
         )._replace(offsets=offsets)
 
@@ -242,13 +249,13 @@ class TableEncoder:
         return self.offset.encode_one(_loosely(row, self.offset.column)) if self.offset else 0.0
 
     def describe(self) -> list[dict[str, Any]]:
-        fields = (self.fields[number] for number in self.shown)
+        fields = (self.fields[number] for number in self.column_order)
         return [
             {"field": field.name, "role": field.role, "features": field.size} for field in fields
         ]
 
     def to_contents(self) -> Contents:
-        contents = Contents({"kind": "table", "fields": self.n_fields, "shown": self.shown})
+        contents = Contents({"kind": "table", "fields": self.n_fields, "shown": self.column_order})
         contents.meta |= {"offset": dataclasses.asdict(self.offset)} if self.offset else {}
         contents.meta["sums_items"] = self.sums_items
         contents.meta["spellings"] = {
@@ -288,39 +295,26 @@ class TableEncoder:
         )
 
 
-def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.ndarray]:
-    """The items of multi-valued cells, a row each, and the row that each came from."""
-    lists = split_cells(batch.cells.get_column(column), separator)
-    lengths = lists.list.len().fill_null(0)
-    if (long := lengths > MAX_ITEMS).any():
-        raise batch.refuse(
-            long.arg_true()[0], column, f"has more than the limit of {MAX_ITEMS:,} items"
-        )
-    owners = np.repeat(np.arange(len(lists)), lengths.to_numpy())
-    items = lists.filter(lengths > 0).explode().alias(column)
-    return Batch(items.to_frame(), origin_of(batch, owners), batch.table), owners
-
-
-def encode_field(field: Field, batch: Batch, column: str) -> Cells:
+def encode_field(field: Field, batch: Batch, column: str) -> FieldFeatures:
     """Where cells must first be parsed or respelled, each distinct one is looked up once."""
     owners = None
-    if isinstance(field, Categories) and field.separator:
+    if isinstance(field, CategoryField) and field.separator:
         batch, owners = split_items(batch, column, field.separator)
     cells = batch.cells.get_column(column)
     is_direct = (
-        cells.dtype == pl.String if isinstance(field, Categories) else cells.dtype.is_numeric()
+        cells.dtype == pl.String if isinstance(field, CategoryField) else cells.dtype.is_numeric()
     )
     if (
-        (is_direct and not isinstance(field, Clock))
-        or isinstance(field, Component)
+        (is_direct and not isinstance(field, DateField))
+        or isinstance(field, VectorField)
         or len(cells) <= FEW_CELLS
     ):
-        return Cells(field.encode(batch, column), owners)
-    codes, firsts = distinct(cells)
-    return Cells(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
+        return FieldFeatures(field.encode(batch, column), owners)
+    codes, firsts = factorize(cells)
+    return FieldFeatures(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
 
 
-def _respelled_share(field: Categories, batch: Batch, features: np.ndarray) -> float:
+def _respelled_share(field: CategoryField, batch: Batch, features: np.ndarray) -> float:
     column, unknown = batch.table.require([field.column])[0], np.flatnonzero(features == OTHER)
     items = split_items(batch, column, field.separator)[0] if field.separator else batch
     cells, step = (
@@ -335,3 +329,6 @@ def _loosely(row: Mapping[str, Any], column: str) -> Any:
         if name_key(str(name)) == name_key(column):
             return cell
     raise InputError(f"the row has no column {column!r}")
+
+
+CategoryField.encode_column = NumberField.encode_column = DateField.encode_column = encode_field

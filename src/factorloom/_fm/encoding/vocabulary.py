@@ -1,182 +1,206 @@
-"""From the counts of a column's distinct cells to its role and its field."""
+"""A column's known values, in arrays: a kernel can search those, and processes can share them."""
 
-from dataclasses import dataclass
+import functools
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.outliers import far_out, most_strays
-from factorloom._fm.data.target import is_id_name
-from factorloom._fm.encoding.fields import Categories, Field, Numbers
-from factorloom._fm.encoding.texts import KnownTexts
-from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
-from factorloom.errors import InputError
+from factorloom._runtime.arrays import starts_of
+from factorloom._runtime.kernel import bare_kernel, inline
+from factorloom._runtime.simd import at, prefetch
 
-BINS = 16
-# How often a number must occur to get a feature of its own. A quantity is well served by its bin; an id is not.
-FREQUENT_ID, _FREQUENT_QUANTITY = 10, 100
-_SMOOTH = 0.7  # A quantity's neighbouring values are about equally frequent: their log counts correlate this well.
-_LEAST_IN_A_BIN = 10
-_MOST_UNBINNED = 500  # With no bin to fall back on, a value can never be evicted.
-_ROWS_TO_SPOT_AN_ID = 20
-_ROWS_TO_SPOT_A_NUMERIC_ID = 2000
-_NOT_A_QUANTITY = r"^\s*(0[0-9]|[0-9]{16,}\s*$)"
+# What a search gives for a cell. The position of a known text is counted from FIRST.
+MISSING, OTHER, FIRST = 0, 1, 2
+UNTIDY = 2**32 - 1  # not found, but `text_of` might spell it otherwise
+
+# The step of CRC-32 for each byte.
+_CRC_STEPS = np.array(
+    [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)], np.uint32
+)
+_SPACE, _PLUS, _POINT, _ZERO, _T, _F = b" +.0TF"
+_FEW_TEXTS = 2**13  # For one cell a dict is quicker, but each process has its own.
 
 
-@dataclass(frozen=True)
-class Census:
-    """A column's role, and its distinct values (texts, or numbers) in rising order with their counts."""
+class Packed(NamedTuple):
+    """Text i is `data[starts[i]:starts[i + 1]]`, in UTF-8."""
 
-    column: str
-    role: str  # category, integer, number, or id: unique for each row
-    values: pl.Series
-    counts: np.ndarray
-    separator: str | None = None
+    data: np.ndarray
+    starts: np.ndarray
 
-    @classmethod
-    def of(
-        cls,
-        cells: Batch,
-        counts: np.ndarray,
-        rows: int,
-        role: str | None = None,
-        separator: str | None = None,
-    ) -> "Census":
-        """`cells` has one column, of cells as they are spelled. Without a `role`, the cells decide it."""
-        series = cells.cells.to_series()
-        role, inferred = role or _infer_role(cells, counts, rows), not role
-        if role in ("number", "integer"):
-            values = pl.Series(_numbers_in(cells, inferred), nan_to_null=True) + 0.0
-        else:
-            values = to_text(series, cells.decimal)
-        merged = (
-            pl.DataFrame({"value": values, "count": counts})
-            .drop_nulls()
-            .group_by("value")
-            .sum()
-            .sort("value")
-        )
-        return cls(series.name, role, merged["value"], merged["count"].to_numpy(), separator)
 
-    def field(self, min_count: float) -> Field:
-        if self.role == "category":
-            kept = self.counts >= min_count
-            return Categories(
-                self.column,
-                KnownTexts(self.values.filter(kept)),
-                self.separator,
-                0,
-                self._share(~kept),
-            )
-        numbers, kept = self.values.to_numpy(), self._frequent(min_count)
-        ordered = self._is_quantity()
-        binned = not (ordered and kept.any() and self.counts[~kept].sum() < _LEAST_IN_A_BIN)
-        edges = (
-            _bin_edges(numbers[~kept], self.counts[~kept])
-            if binned and not kept.all()
-            else np.zeros(0)
-        )
-        return Numbers(
-            self.column,
-            edges,
-            numbers[kept],
-            self.role == "number",
-            self._share(~kept),
-            ordered,
-            binned,
+class Vocabulary:
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        encoded = [text.encode() for text in texts]
+        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        self._packed = Packed(
+            np.frombuffer(bytearray().join(encoded), np.uint8), starts_of(lengths)
         )
 
-    def _frequent(self, min_count: float) -> np.ndarray:
-        return self.counts >= _least_count(len(self.counts) <= BINS, self._is_quantity(), min_count)
+    def __len__(self) -> int:
+        return len(self._packed.starts) - 1
 
-    def _is_quantity(self) -> bool:
-        if self.role == "number" or len(self.counts) < 3:
-            return self.role == "number"
-        numbers = self.values.to_numpy()
-        logs = np.log(self.counts[~far_out(numbers) & (numbers % 1 == 0)])
-        logs -= logs.mean()
-        return bool(logs[1:] @ logs[:-1] > _SMOOTH * (logs @ logs))
+    def __iter__(self) -> Iterator[str]:
+        data = self._packed.data.tobytes()
+        return (data[start:stop].decode() for start, stop in pairwise(self._packed.starts.tolist()))
 
-    def _share(self, chosen: np.ndarray) -> float:
-        return round(float(self.counts[chosen].sum() / max(self.counts.sum(), 1)), 4)
+    def __getitem__(self, position: int) -> str:
+        data, starts = self._packed
+        return data[starts[position] : starts[position + 1]].tobytes().decode()
+
+    def __add__(self, other: "Vocabulary") -> "Vocabulary":
+        both, (data, starts) = Vocabulary(), self._packed
+        both._packed = Packed(
+            np.append(data, other._packed.data),
+            np.append(starts, len(data) + other._packed.starts[1:]),
+        )
+        return both
+
+    def lowered(self) -> "Vocabulary":
+        """The same texts in lower case, or itself if they are so already."""
+        data, starts = self._packed
+        whole = data.tobytes().decode()
+        if whole == whole.lower():
+            return self
+        if not whole.isascii():
+            return Vocabulary(text.lower() for text in self)
+        lowered = Vocabulary()
+        lowered._packed = Packed(np.frombuffer(bytearray(whole.lower(), "ascii"), np.uint8), starts)
+        return lowered
+
+    def repeated(self) -> np.ndarray:
+        """Which texts stand here more than once."""
+        if len(self) <= _FEW_TEXTS:
+            counts = Counter(self)
+            return np.array([counts[text] > 1 for text in self], bool)
+        firsts = self._search(Packed(*(part.view() for part in self._packed)), buckets=0, tidy=True)
+        return np.bincount(firsts)[firsts] > 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_packed": self._packed, "_slots": self._slots}
+
+    @functools.cached_property
+    def _slots(self) -> np.ndarray:
+        """A hash table of features, at most half full."""
+        slots = np.zeros(2 << len(self).bit_length(), np.uint32)
+        _fill(slots, self._packed)
+        return slots
+
+    @functools.cached_property
+    def find_one(self) -> Any:
+        """The function from a text, just as it is spelled, to its feature or None."""
+        if len(self) <= _FEW_TEXTS:
+            return {text: feature for feature, text in enumerate(self, FIRST)}.get
+        slots, data, starts = self._slots.data, self._packed.data.data, self._packed.starts.data
+        mask = len(slots) - 1
+
+        def find(text: str) -> int | None:
+            wanted = text.encode(errors="surrogatepass")
+            slot = zlib.crc32(wanted) & mask
+            while (feature := slots[slot]) and data[
+                starts[feature - FIRST] : starts[feature - FIRST + 1]
+            ] != wanted:
+                slot = (slot + 1) & mask
+            return feature or None
+
+        return find
+
+    def find(self, cells: pl.Series, buckets: int, tidy: bool) -> np.ndarray:
+        """The feature of each cell of text. With `buckets` it comes from the CRC-32 alone.
+
+        Unless the cells are known to be `tidy`, some may be UNTIDY.
+        """
+        array = (cells.fill_null("") if cells.has_nulls() else cells).to_arrow(
+            compat_level=pl.CompatLevel.oldest()
+        )
+        _, starts, data = array.buffers()
+        packed = Packed(
+            np.frombuffer(data, np.uint8),
+            np.frombuffer(starts, np.int64, len(array) + 1, 8 * array.offset),
+        )
+        return self._search(packed, buckets, tidy)
+
+    def _search(self, packed: Packed, buckets: int, tidy: bool) -> np.ndarray:
+        for part in packed:
+            part.flags.writeable = False  # Always, so that one compiled copy serves.
+        features = np.empty(len(packed.starts) - 1, np.uint32)
+        _find(self._slots, *self._packed, *packed, buckets, tidy, features)
+        return features
 
 
-def _least_count(few: bool, quantity: bool, min_count: float) -> float:
-    return min_count if few else max(min_count, _FREQUENT_QUANTITY if quantity else FREQUENT_ID)
+@inline
+def _crc(data: np.ndarray, start: int, stop: int) -> int:
+    crc = np.uint32(0xFFFFFFFF)
+    for position in range(np.uint64(start), np.uint64(stop)):
+        crc = np.uint32(_CRC_STEPS[np.uint8(crc ^ data[position])] ^ (crc >> np.uint32(8)))
+    return np.int64(np.uint32(~crc))
 
 
-def count_to_join(field: Field, min_count: int) -> float | None:
-    """How often a new value must be seen to get a feature of its own. None if the field takes no more."""
-    if isinstance(field, Categories):
-        return None if field.buckets else min_count
-    if (
-        not isinstance(field, Numbers)
-        or field.strict
-        or not (field.binned or len(field.frequent) < _MOST_UNBINNED)
-    ):
-        return None
-    return _least_count(len(field.frequent) + len(field.edges) < BINS, field.ordered, min_count)
-
-
-def _bin_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Edges that share the counts evenly, each halfway to the next value so that rounding cannot cross it."""
-    reached = np.cumsum(counts)
-    bins = int(np.clip(reached[-1] // _LEAST_IN_A_BIN, 2, BINS))
-    lasts = np.unique(np.searchsorted(reached, reached[-1] * np.arange(1, bins) / bins))
-    lasts = lasts[lasts < len(numbers) - 1]
-    return numbers[lasts] / 2 + numbers[lasts + 1] / 2
-
-
-def _numbers_in(cells: Batch, inferred: bool) -> np.ndarray:
-    try:
-        return to_numbers(cells, cells.cells.columns[0])
-    except InputError as error:
-        if not inferred:
-            raise
-        raise InputError(
-            f"{error}, unlike the rest; mend it, or name the column in `categorical`"
-        ) from None
-
-
-def _infer_role(cells: Batch, counts: np.ndarray, rows: int) -> str:
-    """A few stray rows settle nothing."""
-    series, strays = cells.cells.to_series(), most_strays(rows)
-    unique = series.count() >= rows - strays and rows >= _ROWS_TO_SPOT_AN_ID
-    numbers = _as_numbers(cells, counts, strays)
-    whole = numbers is not None and counts[numbers % 1 > 0].sum() <= strays
-    if numbers is None or (whole and is_id_name(series.name)):
-        return "id" if unique else "category"
-    if not whole:
-        return "number"
-    if not unique:
-        return "integer"
-    numbers = numbers[~np.isnan(numbers)]
-    return (
-        "id"
-        if rows >= _ROWS_TO_SPOT_A_NUMERIC_ID or np.ptp(numbers[~far_out(numbers)]) < 2 * rows
-        else "integer"
+@inline
+def _is_tidy(data: np.ndarray, start: int, stop: int) -> bool:
+    """True only for texts that `text_of` leaves as they are."""
+    first, last = data[start], data[stop - 1]
+    untidy = (
+        (first <= _SPACE)
+        | (last <= _SPACE)
+        | ((4 <= stop - start <= 5) & ((first == _T) | (first == _F)))
     )
+    for position in range(np.uint64(start), np.uint64(stop)):
+        byte = data[position]
+        untidy |= (byte > 127) | (byte == _PLUS) | ((byte == _POINT) & (last == _ZERO))
+    return not untidy
 
 
-def _as_numbers(cells: Batch, counts: np.ndarray, strays: int) -> np.ndarray | None:
-    """The cells as numbers or NaN, if the column is one of numbers."""
-    series = cells.cells.to_series()
-    if series.dtype.is_float():
-        return try_numbers(series).to_numpy()
-    if not (series.dtype.is_numeric() or series.dtype == pl.String):
-        return None
-    if len(series) > 200 and try_numbers(series[:200], cells.decimal).null_count() > 50:
-        return None
-    if (
-        counts[
-            series.cast(pl.String).str.contains(_NOT_A_QUANTITY).fill_null(False).to_numpy()
-        ].sum()
-        > strays
-    ):
-        return None
-    numbers = try_numbers(series, cells.decimal)
-    words = (numbers.is_null() & ~is_missing(series)).to_numpy()
-    # Some words among decimals are slips, to be refused by line. Among integers they may be ids like the others.
-    slips = counts[words].sum() <= 0.05 * counts.sum() and words.sum() <= 0.1 * numbers.count()
-    fits = counts[words].sum() <= strays or (slips and (numbers != numbers.floor()).any())
-    return numbers.to_numpy() if fits and numbers.count() else None
+@bare_kernel
+def _fill(slots: np.ndarray, known: Packed) -> None:
+    for text in range(len(known.starts) - 1):
+        slot = _crc(known.data, known.starts[text], known.starts[text + 1]) & (len(slots) - 1)
+        while slots[slot]:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot] = FIRST + text
+
+
+@bare_kernel
+def _find(
+    slots: np.ndarray,
+    known: np.ndarray,
+    known_starts: np.ndarray,
+    data: np.ndarray,
+    starts: np.ndarray,
+    buckets: int,
+    tidy: bool,
+    features: np.ndarray,
+) -> None:
+    # Short loops of independent steps let the processor wait for many cache misses at once.
+    for cell in range(len(features)):
+        features[cell] = _crc(data, starts[cell], starts[cell + 1])
+        prefetch(at(slots, features[cell] & (len(slots) - 1)), 0)
+    for cell in range(len(features)):
+        prefetch(
+            known.ctypes.data
+            + known_starts[max(slots[features[cell] & (len(slots) - 1)], FIRST) - FIRST],
+            0,
+        )
+    for cell in range(len(features)):
+        start, length, crc = starts[cell], starts[cell + 1] - starts[cell], np.int64(features[cell])
+        slot = crc & (len(slots) - 1)
+        while slots[slot]:
+            text = slots[slot] - FIRST
+            differs = known_starts[text + 1] - known_starts[text] != length
+            for byte in range(0 if differs else length):
+                differs |= (
+                    known[np.uint64(known_starts[text] + byte)] != data[np.uint64(start + byte)]
+                )
+            if not differs:
+                break
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] or not length:
+            features[cell] = slots[slot] if length else MISSING
+        elif tidy or _is_tidy(data, start, start + length):
+            features[cell] = FIRST + crc % buckets if buckets else OTHER
+        else:
+            features[cell] = UNTIDY

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import HALF, LINE
 from factorloom._fm.kernels.field_pairs import QUAD
 from factorloom._fm.kernels.widening import Codes
@@ -24,7 +24,13 @@ _OTHER_FIELDS = np.repeat(1 - np.eye(QUAD, dtype=np.float32), 2, axis=1)
 
 
 def score_codes(
-    source: Codes, rows: Rows, fields: int, span: int, bias: float, scale: float, scores: np.ndarray
+    source: Codes,
+    rows: EncodedRows,
+    fields: int,
+    span: int,
+    bias: float,
+    scale: float,
+    scores: np.ndarray,
 ) -> None:
     addresses, steps = (
         np.full(fields + QUAD, source.codes.ctypes.data),

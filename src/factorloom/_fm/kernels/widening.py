@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import LINE, LINEAR
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.simd import as_written, at, load_integers, prefetch, store
@@ -29,7 +29,7 @@ class Widened(NamedTuple):
 
 @inline
 def widen_row(
-    source: Codes, widened: Widened, tail: int, rows: Rows, row: int, slots: np.ndarray
+    source: Codes, widened: Widened, tail: int, rows: EncodedRows, row: int, slots: np.ndarray
 ) -> None:
     """Write, for each token of a row, the slot that now holds its weights."""
     start, codes = rows.starts[row], source.codes
@@ -51,7 +51,7 @@ def widen_row(
 
 
 @inline
-def fetch_codes(source: Codes, rows: Rows, row: int) -> None:
+def fetch_codes(source: Codes, rows: EncodedRows, row: int) -> None:
     for token in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
         feature = rows.features[token]
         prefetch(at(source.steps, feature), 0)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import round_up
 from factorloom._fm.kernels.widening import Codes
 from factorloom._fm.models.graph import GraphTokens, Node
@@ -95,7 +95,9 @@ class Architecture(ABC):
     def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> Any:
         """One thread's `work`, a named tuple. `shared` is the shared weights over their accumulators."""
 
-    def score_codes(self, weights: Learnt, source: Codes, rows: Rows, scores: np.ndarray) -> bool:
+    def score_codes(
+        self, weights: Learnt, source: Codes, rows: EncodedRows, scores: np.ndarray
+    ) -> bool:
         """Score rounded weights without widening them, if it has a kernel for that and for such rows."""
         return False
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import LINE, LINEAR, round_up
 from factorloom._fm.kernels.widening import Codes, Widened
 from factorloom._fm.models.base import Shape
@@ -99,13 +99,13 @@ class CodedWeights(Weights):
             shape, self.cross_scale, self.rows_of(features), self.bias.copy(), self.shared
         )
 
-    def _score_into(self, rows: Rows, longest_row: int, scores: np.ndarray) -> None:
+    def _score_into(self, rows: EncodedRows, longest_row: int, scores: np.ndarray) -> None:
         if not self.architecture.score_codes(self, self._source, rows, scores):
             kernel, arguments = self.scoring(rows, longest_row, scores)
             kernel(*arguments)
 
     def scoring(
-        self, rows: Rows, longest_row: int, scores: np.ndarray
+        self, rows: EncodedRows, longest_row: int, scores: np.ndarray
     ) -> tuple[Callable[..., None], tuple[Any, ...]]:
         width = row_width(self.shape)
         most = min(

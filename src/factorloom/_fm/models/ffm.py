@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels import field_pair_codes, field_pairs
 from factorloom._fm.kernels.active import LINE, ONE, TAIL, ZERO, Active, Rule, round_up
 from factorloom._fm.kernels.field_pairs import QUAD, Square
@@ -61,7 +61,9 @@ class FFM(Architecture):
             square, members, aligned_zeros(fields + 1, width), aligned_zeros(fields, span)
         )
 
-    def score_codes(self, weights: Learnt, source: Codes, rows: Rows, scores: np.ndarray) -> bool:
+    def score_codes(
+        self, weights: Learnt, source: Codes, rows: EncodedRows, scores: np.ndarray
+    ) -> bool:
         shape = weights.shape
         if plain := not any(part.size for part in rows[2:]) and bool(
             (rows.lengths == shape.fields).all()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.models.weights import Weights
 from factorloom._runtime.kernel import specialize
 
@@ -19,7 +19,10 @@ class RowScorer:
             self._weights,
             (np.zeros(capacity, dtype) for dtype in (np.uint32, np.uint16, np.float32)),
         )
-        self._rows, self._score = Rows(np.zeros(2, np.int64), *tokens), np.zeros(1, np.float32)
+        self._rows, self._score = (
+            EncodedRows(np.zeros(2, np.int64), *tokens),
+            np.zeros(1, np.float32),
+        )
         kernel, self._arguments = weights.scoring(self._rows, capacity, self._score)
         self._call = specialize(kernel, self._arguments)
 

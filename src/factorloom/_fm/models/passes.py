@@ -8,7 +8,7 @@ import numpy as np
 from numba.extending import overload
 
 from factorloom._fm import kernels, models  # noqa: F401 - a change in them renews the cached code
-from factorloom._fm.data.rows import Examples, Rows
+from factorloom._fm.data.rows import EncodedRows, Examples
 from factorloom._fm.kernels.active import (
     HALF,
     LINE,
@@ -66,7 +66,7 @@ def _choose_descend(work: Any, active: Any, count: Any, slope: Any, rule: Any) -
 
 
 @inline
-def _activate(active: Active, table: np.ndarray, rows: Rows, row: int, hot: Any) -> int:
+def _activate(active: Active, table: np.ndarray, rows: EncodedRows, row: int, hot: Any) -> int:
     """Make a row the active one, and give its number of features. `hot` is None if no rows are private."""
     start, count = np.uint64(rows.starts[row]), rows.starts[row + 1] - rows.starts[row]
     for token in range(count):
@@ -103,7 +103,7 @@ def _whereabouts(hot: Any, table: np.ndarray, feature: int) -> int:
 
 
 @inline
-def _announce(active: Active, table: np.ndarray, rows: Rows, row: int, hot: Any) -> None:
+def _announce(active: Active, table: np.ndarray, rows: EncodedRows, row: int, hot: Any) -> None:
     """List the rows of weights that an example will need, except the hot ones, which are in cache."""
     listed, start, stop = np.uint64(0), np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
     if active.tail < 2 * LINE:  # Fetching a short row costs less than listing it.
@@ -136,13 +136,19 @@ def _look_ahead(examples: Examples, soon: int, later: int) -> None:
 
 
 @inline
-def _cross_scale(rows: Rows, row: int, constant: float) -> float:
+def _cross_scale(rows: EncodedRows, row: int, constant: float) -> float:
     return constant * rows.scales[row] if len(rows.scales) else constant
 
 
 @inline
 def _score(
-    work: Any, active: Active, count: int, rows: Rows, row: int, cross_scale: float, training: bool
+    work: Any,
+    active: Active,
+    count: int,
+    rows: EncodedRows,
+    row: int,
+    cross_scale: float,
+    training: bool,
 ) -> float:
     """The score of the active row, without the bias."""
     crosses = _cross_scale(rows, row, cross_scale) * _cross(work, active, count, training)
@@ -151,7 +157,7 @@ def _score(
 
 @inline
 def _learn(
-    work: Any, active: Active, count: int, rows: Rows, row: int, slope: float, step: Step
+    work: Any, active: Active, count: int, rows: EncodedRows, row: int, slope: float, step: Step
 ) -> None:
     cross_scale = _cross_scale(rows, row, step.cross_scale)
     plan_steps(active, count, slope, slope * cross_scale, step.linear, step.factors)
@@ -167,7 +173,7 @@ def score_rows(
     work: Any,
     active: Active,
     table: np.ndarray,
-    rows: Rows,
+    rows: EncodedRows,
     bias: float,
     cross_scale: float,
     scores: np.ndarray,
@@ -184,8 +190,8 @@ def score_coded_rows(
     active: Active,
     source: Codes,
     widened: Widened,
-    by_slot: Rows,
-    rows: Rows,
+    by_slot: EncodedRows,
+    rows: EncodedRows,
     bias: float,
     cross_scale: float,
     scores: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 
 LAST_SLOT = 255  # In a row without fields, the features from here on are taken together.
 
@@ -10,7 +10,7 @@ LAST_SLOT = 255  # In a row without fields, the features from here on are taken 
 class Tokens:
     """Each token lies in one of `width` slots: its field, or in rows without fields its position."""
 
-    def __init__(self, rows: Rows, by_field: bool, width: int) -> None:
+    def __init__(self, rows: EncodedRows, by_field: bool, width: int) -> None:
         self.rows, self.width = rows, width
         self.owners = np.repeat(np.arange(rows.size), rows.lengths)
         self.fields, self.values = (

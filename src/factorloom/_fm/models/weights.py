@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import (
     FACTOR_SQUARES,
     LINE,
@@ -169,7 +169,7 @@ class Weights:
         return self.architecture.buffers(self.shape, self.shared, longest_row), active
 
     def scoring(
-        self, rows: Rows, longest_row: int, scores: np.ndarray
+        self, rows: EncodedRows, longest_row: int, scores: np.ndarray
     ) -> tuple[Callable[..., None], tuple[Any, ...]]:
         """The kernel that fills `scores`, and its arguments."""
         return score_rows, (
@@ -181,7 +181,7 @@ class Weights:
             scores,
         )
 
-    def _score_into(self, rows: Rows, longest_row: int, scores: np.ndarray) -> None:
+    def _score_into(self, rows: EncodedRows, longest_row: int, scores: np.ndarray) -> None:
         """Making buffers takes longer than scoring a few rows, so those for short rows are used again."""
         size = max(longest_row, self.shape.fields, _SHORT_ROW)
         is_usual = size == max(self.shape.fields, _SHORT_ROW) and not self.shared.size
@@ -200,7 +200,7 @@ class Weights:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_spare_buffers"}
 
-    def score(self, rows: Rows, workers: Workers | None = None) -> np.ndarray:
+    def score(self, rows: EncodedRows, workers: Workers | None = None) -> np.ndarray:
         scores = np.empty(rows.size, np.float32)
         longest = int(rows.lengths.max(initial=0))
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.dataset import Dataset, Totals
+from factorloom._fm.data.dataset import Dataset, ExampleTotals
 from factorloom._fm.model import Encoder
 from factorloom._fm.models.base import architecture
 from factorloom._fm.models.weights import Weights
-from factorloom._fm.params import Settings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial
 from factorloom._fm.solvers.epochs import Epoch, Plan, train
 from factorloom._fm.solvers.resuming import inherit
 from factorloom._fm.solvers.shrinkage import Floor, constant_bias, held_to_validation, shrink
 from factorloom._fm.solvers.smoothing import Smoother
-from factorloom._fm.training_data import ROWS_FOR_A_HOLDOUT, Encoded
+from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, EncodedSplit
 from factorloom._runtime.messages import progress, showing
 from factorloom._runtime.threads import Workers
 from factorloom._search import coordinate_search
@@ -40,7 +40,7 @@ _SHORTER_STEPS = (3, 10, 30)
 class AdaGrad(Solver):
     resumable = tunable = True
 
-    def first_choice(self) -> Settings:
+    def first_choice(self) -> TrainingSettings:
         """An `l2` that was asked for is the factors' only penalty."""
         asked, target = self.asked, self.data.target
         if asked.negative_rate < 1 and (target.loss != "logistic" or target.impressions):
@@ -58,18 +58,18 @@ class AdaGrad(Solver):
             else 1
             if self.earlier
             else 100
-            if self.data.size < ROWS_FOR_A_HOLDOUT
+            if self.data.size < MIN_ROWS_FOR_HOLDOUT
             else 5,
         }
         return dataclasses.replace(
             self._with_open(asked, chosen), n_factors=defaults.n_factors(asked, self.data)
         )
 
-    def affordable(self, settings: Settings | None, work: float) -> Settings | None:
+    def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
         trials, settings = 1 if settings else _USUAL_TRIALS, settings or self.first_choice()
         return settings if trials * _USUAL_EPOCHS * self.epoch_work(settings) <= work else None
 
-    def can_search(self, first: Settings) -> bool:
+    def can_search(self, first: TrainingSettings) -> bool:
         return (
             self._is_cheap(first) and not self.earlier and self.data.can_validate(first.early_stop)
         )
@@ -115,7 +115,11 @@ class AdaGrad(Solver):
         return best
 
     def train(
-        self, settings: Settings, rows: Encoded, workers: Workers, checkpoints: bool = False
+        self,
+        settings: TrainingSettings,
+        rows: EncodedSplit,
+        workers: Workers,
+        checkpoints: bool = False,
     ) -> Trial:
         examples, target = _merge_equal_rows(rows.train), self.data.target
         weights = first_weights(settings, rows.encoder, examples, target.loss, self.seed, workers)
@@ -151,7 +155,7 @@ class AdaGrad(Solver):
                     trial.settings, epochs=trial.best.epoch, early_stop=False
                 )
                 members = self.train(
-                    again, Encoded(rows.encoder, rows.learnt, None, False), self.workers
+                    again, EncodedSplit(rows.encoder, rows.learned_rows, None, False), self.workers
                 ).members
                 shrink(members, trial.share, constant_bias(rows.train, trial.link))
                 trial = dataclasses.replace(trial, members=members)
@@ -164,7 +168,7 @@ class AdaGrad(Solver):
             or trial.settings.negative_rate < 1
             or (loss == "logistic" and cheap and not self.earlier)
         ):
-            _centre_bias(trial.members[0], rows.learnt, self.workers)
+            _centre_bias(trial.members[0], rows.learned_rows, self.workers)
         return trial
 
     def _steadied(self, trial: Trial) -> Trial:
@@ -184,11 +188,11 @@ class AdaGrad(Solver):
                 trial = self.train(again, rows, self.workers)
         return trial
 
-    def _is_cheap(self, settings: Settings) -> bool:
+    def _is_cheap(self, settings: TrainingSettings) -> bool:
         """Whether several fits take only seconds."""
         return defaults.work(settings, self.data) <= defaults.CHEAP_WORK
 
-    def _with_open(self, settings: Settings, changes: dict[str, Any]) -> Settings:
+    def _with_open(self, settings: TrainingSettings, changes: dict[str, Any]) -> TrainingSettings:
         """Change only what the user left open."""
         return dataclasses.replace(
             settings,
@@ -199,7 +203,7 @@ class AdaGrad(Solver):
 SOLVER = AdaGrad
 
 
-def plan(settings: Settings, loss: str, seed: int) -> Plan:
+def plan(settings: TrainingSettings, loss: str, seed: int) -> Plan:
     """How to train with settings that are all chosen. `l2` acts on the linear weights where there are no others."""
     assert (
         settings.learning_rate
@@ -229,7 +233,12 @@ def plan(settings: Settings, loss: str, seed: int) -> Plan:
 
 
 def first_weights(
-    settings: Settings, encoder: Encoder, rows: Totals, loss: str, seed: int, workers: Workers
+    settings: TrainingSettings,
+    encoder: Encoder,
+    rows: ExampleTotals,
+    loss: str,
+    seed: int,
+    workers: Workers,
 ) -> Weights:
     """Random factors and the best constant, with nothing for features that training will never touch."""
     shape = defaults.shape_of(settings, encoder.n_features, encoder.n_fields)
@@ -243,7 +252,7 @@ def first_weights(
 
 def _merge_equal_rows(data: Dataset) -> Dataset:
     """Sort a few rows and merge equal ones, so that neither their order nor weights for repeats change the model."""
-    if data.size >= ROWS_FOR_A_HOLDOUT or data.has_groups:
+    if data.size >= MIN_ROWS_FOR_HOLDOUT or data.has_groups:
         return data
     examples, firsts = data.whole(), dict[bytes, int]()
     weights = np.zeros(examples.size)

@@ -9,10 +9,10 @@ from typing import ClassVar
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import Architecture
 from factorloom._fm.models.weights import Weights
-from factorloom._fm.params import Settings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.epochs import Epoch
-from factorloom._fm.training_data import Encoded, TrainingData
+from factorloom._fm.training_data import EncodedSplit, TrainingData
 from factorloom._runtime.threads import Workers
 
 
@@ -20,8 +20,8 @@ from factorloom._runtime.threads import Workers
 class Trial:
     """One training run. Every choice in `settings` has been made."""
 
-    settings: Settings
-    data: Encoded
+    settings: TrainingSettings
+    data: EncodedSplit
     members: list[Weights]
     link: str
     history: list[Epoch]
@@ -52,7 +52,7 @@ class Solver(ABC):
     usual_model: ClassVar[str | None] = None  # if it is not the first that suits
 
     data: TrainingData
-    asked: Settings
+    asked: TrainingSettings
     seed: int
     workers: Workers
     earlier: FittedModel | None = None  # to go on from
@@ -64,21 +64,25 @@ class Solver(ABC):
         return True
 
     @abstractmethod
-    def first_choice(self) -> Settings:
+    def first_choice(self) -> TrainingSettings:
         """Every setting, without any training. It refuses those that it cannot follow."""
 
     @abstractmethod
     def train(
-        self, settings: Settings, rows: Encoded, workers: Workers, checkpoints: bool = False
+        self,
+        settings: TrainingSettings,
+        rows: EncodedSplit,
+        workers: Workers,
+        checkpoints: bool = False,
     ) -> Trial:
         """Train once, with settings that are all chosen."""
 
-    def epoch_work(self, settings: Settings) -> float:
+    def epoch_work(self, settings: TrainingSettings) -> float:
         """About how many weights an epoch visits."""
         return defaults.work(settings, self.data)
 
     @abstractmethod
-    def affordable(self, settings: Settings | None, work: float) -> Settings | None:
+    def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
         """These settings, or else its first choice, cut down to about this much work; None if they cannot be."""
 
     def select(self) -> Trial:

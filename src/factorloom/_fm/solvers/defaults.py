@@ -1,7 +1,7 @@
 """What every solver chooses for itself, from the size and shape of the data."""
 
 from factorloom._fm.models.base import Shape, architecture
-from factorloom._fm.params import Settings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.training_data import TrainingData
 
 DEVIATION = 0.05  # of the starting factors
@@ -15,7 +15,7 @@ def cross_scale(mean_square_norm: float, strength: float | None) -> float:
     return float(f"{2 * (strength or 1) / max(2, mean_square_norm - 1):.3g}")
 
 
-def n_factors(asked: Settings, data: TrainingData) -> int:
+def n_factors(asked: TrainingSettings, data: TrainingData) -> int:
     model = architecture(asked.model)
     return (
         model.default_factors(data.has_many_fields)
@@ -24,19 +24,19 @@ def n_factors(asked: Settings, data: TrainingData) -> int:
     )
 
 
-def sums_items(asked: Settings) -> bool:
+def sums_items(asked: TrainingSettings) -> bool:
     """A linear model learns too little from items that weigh 1/m. Crosses would grow too large with any more."""
     model = architecture(asked.model)
     has_factors = model.has_factors and asked.n_factors != 0
     return not model.has_crosses(int(has_factors))
 
 
-def shape_of(settings: Settings, features: int, fields: int) -> Shape:
+def shape_of(settings: TrainingSettings, features: int, fields: int) -> Shape:
     assert settings.model and settings.n_factors is not None
     order = settings.order if architecture(settings.model).has_order else 2
     return Shape(settings.model, features, fields, settings.n_factors, order)
 
 
-def work(settings: Settings, data: TrainingData) -> float:
-    shape = shape_of(settings, 0, data.survey.count_fields())
-    return data.tokens * (_TOKEN_WORK + architecture(settings.model).work(shape))
+def work(settings: TrainingSettings, data: TrainingData) -> float:
+    shape = shape_of(settings, 0, data.encoder_builder.count_fields())
+    return data.n_tokens * (_TOKEN_WORK + architecture(settings.model).work(shape))

@@ -3,7 +3,7 @@
 import dataclasses
 
 from factorloom._fm.models.base import architecture
-from factorloom._fm.params import Settings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.adagrad import AdaGrad
 from factorloom._fm.solvers.base import Trial
 
@@ -15,7 +15,7 @@ _LINEAR_MODELS_RATE = 0.25  # The few weights that are left must go further.
 class FTRL(AdaGrad):
     takes_l1, usual_model = True, "linear"
 
-    def first_choice(self) -> Settings:
+    def first_choice(self) -> TrainingSettings:
         first = self._with_open(super().first_choice(), {"l1": _L1[0]})
         has_crosses = architecture(first.model).has_crosses(first.n_factors)
         return (

@@ -4,11 +4,11 @@ import dataclasses
 
 import numpy as np
 
-from factorloom._fm.data.target import ordered_classes
+from factorloom._fm.data.labels import ordered_classes
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import architecture
 from factorloom._fm.models.weights import Weights
-from factorloom._fm.params import Roles, Settings, check_sampling
+from factorloom._fm.params import ClickColumns, TrainingSettings, check_sampling
 from factorloom._fm.solvers.base import solver_class
 from factorloom._tables import name_key
 from factorloom.errors import InputError
@@ -17,7 +17,9 @@ _KEPT = ("learning_rate", "l2", "prior", "strength", "sampled_rate", "half_life"
 _ROWS_AT_ONCE = 8192
 
 
-def continued_settings(earlier: FittedModel, asked: Settings, roles: Roles) -> Settings:
+def continued_settings(
+    earlier: FittedModel, asked: TrainingSettings, roles: ClickColumns
+) -> TrainingSettings:
     """The model's own settings, where no other is asked for."""
     if asked.tune:
         raise InputError("`resume` keeps the model's settings, so it takes no `tune`")

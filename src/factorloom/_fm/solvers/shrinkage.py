@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from factorloom._fm.data.dataset import Dataset, Piece, Totals
+from factorloom._fm.data.dataset import Dataset, ExampleTotals, Piece
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.base import Trial
 from factorloom._fm.solvers.epochs import loss_sums
@@ -30,7 +30,7 @@ def constant_score(mean_label: float, link: str) -> float:
     return float(ndtri(share))
 
 
-def constant_bias(rows: Totals, link: str) -> float:
+def constant_bias(rows: ExampleTotals, link: str) -> float:
     """The bias of the model that knows only the mean label, and any offsets."""
     return constant_score(rows.mean_label, link) - rows.offset_sum / rows.weight_sum
 
@@ -135,7 +135,9 @@ def held_to_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
 
 def held_to_floor(trial: Trial, loss: str, workers: Workers) -> Trial:
     """A finished trial, no worse than the constant on its own rows, nor on validation rows that it has not learned."""
-    kept = Floor.on_own_rows(trial.data.learnt, loss, trial.link, workers).enforce(trial.members)[0]
+    kept = Floor.on_own_rows(trial.data.learned_rows, loss, trial.link, workers).enforce(
+        trial.members
+    )[0]
     trial = dataclasses.replace(trial, share=kept * trial.share)
     return (
         held_to_validation(trial, loss, workers)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from factorloom._fm.data.dataset import Totals
-from factorloom._fm.encoding.fields import FIRST, Numbers
+from factorloom._fm.data.dataset import ExampleTotals
+from factorloom._fm.encoding.fields import FIRST, NumberField
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import Encoder
 from factorloom._fm.models.weights import Weights
-from factorloom._fm.training_data import ROWS_FOR_A_HOLDOUT
+from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT
 
 _LONGEST_CHAIN = 500
 _STRENGTH = 400.0  # the rows' worth of evidence that it takes to part neighbours; a handful of rows is left alone
@@ -16,16 +16,16 @@ _STRENGTH = 400.0  # the rows' worth of evidence that it takes to part neighbour
 class Smoother:
     """Solves (counts + strength × the chain's Laplacian) new = counts × old, so well-known values hardly move."""
 
-    def __init__(self, encoder: Encoder, rows: Totals) -> None:
+    def __init__(self, encoder: Encoder, rows: ExampleTotals) -> None:
         counts, strength = (
             rows.counts,
-            min(_STRENGTH, rows.size / 8) * (rows.size >= ROWS_FOR_A_HOLDOUT),
+            min(_STRENGTH, rows.size / 8) * (rows.size >= MIN_ROWS_FOR_HOLDOUT),
         )
         self._mixers: list[tuple[np.ndarray, np.ndarray]] = []
         if not (strength and isinstance(encoder, TableEncoder)):
             return
-        for field, offset in zip(encoder.fields, encoder.offsets, strict=False):
-            if isinstance(field, Numbers) and field.ordered:
+        for field, offset in zip(encoder.fields, encoder.field_starts, strict=False):
+            if isinstance(field, NumberField) and field.is_quantity:
                 chain = offset + _in_order(field)
                 if 2 < len(chain := chain[counts[chain] > 0]) <= _LONGEST_CHAIN:
                     steps, own = np.diff(np.eye(len(chain)), axis=0), np.diag(counts[chain])
@@ -40,7 +40,7 @@ class Smoother:
                 weights.factors[chain] = np.tensordot(mixer, weights.factors[chain], 1)
 
 
-def _in_order(field: Numbers) -> np.ndarray:
+def _in_order(field: NumberField) -> np.ndarray:
     """The field's bins and frequent values, by rising value."""
     edges = (
         field.edges

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.counting import distinct
 from factorloom._items.data.guesses import NAMES, guess_column, role_key
+from factorloom._runtime.factorize import factorize
 from factorloom._runtime.pipes import InputFile
 from factorloom._tables import (
     Batch,
@@ -162,7 +162,7 @@ def _named(table: Table, name: str) -> str | None:
 def coded_ids(batch: Batch, column: str) -> tuple[np.ndarray, pl.Series]:
     """A code for each cell, and each code's id, which may be null or repeated: `7` and `7.0` are one id."""
     cells = batch.cells.get_column(column)
-    codes, firsts = distinct(cells)
+    codes, firsts = factorize(cells)
     return codes, to_text(cells.gather(firsts), batch.decimal)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from factorloom._fm.data.rows import starts_of
 from factorloom._items.data.feedback import net_weights
+from factorloom._runtime.arrays import starts_of
 from factorloom._storage import Contents
 
 _STRONGEST = 5.0

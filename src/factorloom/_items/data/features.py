@@ -1,6 +1,5 @@
 """Features of items, users and contexts: those of the click job's encoder, and then those of any vectors."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,10 +10,11 @@ import polars as pl
 from scipy.sparse import csr_array, hstack
 
 from factorloom._fm.data.sources import Source
-from factorloom._fm.encoding.fields import FIRST, Categories, Field, Numbers
+from factorloom._fm.encoding.fields import FIRST, CategoryField, Field, NumberField
+from factorloom._fm.encoding.table_builder import TableEncoderBuilder
 from factorloom._fm.encoding.table_encoder import TableEncoder
-from factorloom._fm.encoding.table_survey import TableSurvey
-from factorloom._fm.params import Roles
+from factorloom._fm.encoding.unknown import UnknownCounts
+from factorloom._fm.params import ClickColumns
 from factorloom._items.data.vectors import VectorColumn
 from factorloom._items.params import ItemRoles
 from factorloom._recommend.query.sparse import unit_rows, with_values
@@ -63,7 +63,7 @@ class FeatureCoder:
         others = [
             column for column in table.columns if column not in columns or lengths.get(column)
         ]
-        asked = Roles(multi=multi, categorical=categorical, dates=dates, ignore=others)
+        asked = ClickColumns(multi=multi, categorical=categorical, dates=dates, ignore=others)
         batch = _with_lowercase(
             batch, [column for column, separator in multi.items() if separator == " "]
         )
@@ -90,9 +90,9 @@ class FeatureCoder:
 
     def rows(self, batch: Batch) -> csr_array:
         """A column that the table lacks counts as missing. One whose values are nearly all unknown gets a warning."""
-        unknown = Counter[str]()
+        unknown = UnknownCounts()
         rows = _indicators(self.encoder, _with_lists_split(batch, self.encoder), unknown)
-        self.encoder.report(unknown, batch.table.name)
+        self.encoder.warn_of_unknown(unknown, batch.table.name)
         return (
             hstack([rows, *(vector.rows(batch) for vector in self.vectors)], "csr")
             if self.vectors
@@ -130,11 +130,11 @@ class FeatureCoder:
         return cls(encoder, vectors, contents.array("rarity", np.float32, size))
 
 
-def _learn_encoder(batch: Batch, roles: Roles) -> TableEncoder:
-    survey = TableSurvey(Source(batch.table), roles, [""], None)
+def _learn_encoder(batch: Batch, roles: ClickColumns) -> TableEncoder:
+    survey = TableEncoderBuilder(Source(batch.table), roles, [""], None)
     with Workers(1) as workers:
         survey.add(batch, None, workers)
-        survey.close(workers)
+        survey.finish(workers)
         for column, reason in survey.left_out.items():
             if column not in roles.ignore:
                 warn(
@@ -143,7 +143,7 @@ def _learn_encoder(batch: Batch, roles: Roles) -> TableEncoder:
                 )
         if not survey.count_fields():
             return TableEncoder([])
-        fields = survey.build(_MIN_COUNT, workers)[0].fields
+        fields = survey.build_encoder(_MIN_COUNT, workers).fields
     return TableEncoder(fields + [coarse for field in fields for coarse in _coarser(field, batch)])
 
 
@@ -160,7 +160,7 @@ def _with_lists_split(batch: Batch, encoder: TableEncoder) -> Batch:
     """A later file may spell its lists in another way than the fit's did."""
     lists = []
     for field in encoder.fields:
-        if not isinstance(field, Categories) or field.separator in (None, " "):
+        if not isinstance(field, CategoryField) or field.separator in (None, " "):
             continue
         column = batch.table.find(field.column)
         if column and batch.cells[column].dtype == pl.String:
@@ -170,7 +170,7 @@ def _with_lists_split(batch: Batch, encoder: TableEncoder) -> Batch:
     return replace(batch, cells=batch.cells.with_columns(lists)) if lists else batch
 
 
-def _best_separator(field: Categories, cells: pl.Series) -> str:
+def _best_separator(field: CategoryField, cells: pl.Series) -> str:
     """The field's own, unless that leaves most items unknown and another does better."""
     sample = cells.drop_nulls()[:_CELLS_TO_TRY]
 
@@ -185,7 +185,7 @@ def _best_separator(field: Categories, cells: pl.Series) -> str:
 
 
 def _indicators(
-    encoder: TableEncoder, batch: Batch, unknown: Counter[str] | None = None
+    encoder: TableEncoder, batch: Batch, unknown: UnknownCounts | None = None
 ) -> csr_array:
     """A 1 for each known value in the columns that the table has."""
     shape = (batch.cells.height, encoder.n_features)
@@ -203,7 +203,7 @@ def _indicators(
             batch, unknown
         )
         features = np.flatnonzero(is_present[field_of_feature])[rows.features]
-    is_known = features - encoder.offsets[field_of_feature[features]] >= FIRST
+    is_known = features - encoder.field_starts[field_of_feature[features]] >= FIRST
     matrix = csr_array((is_known.astype(np.float32), features.astype(np.int32), rows.starts), shape)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
@@ -211,7 +211,7 @@ def _indicators(
 
 
 def _coarser(field: Field, batch: Batch) -> list[Field]:
-    if not isinstance(field, Numbers):
+    if not isinstance(field, NumberField):
         return []
     numbers = to_numbers(batch, field.column)
     numbers = numbers[~np.isnan(numbers)]
@@ -227,4 +227,4 @@ def _coarser(field: Field, batch: Batch) -> list[Field]:
         )
         lasts = lasts[lasts < len(distinct) - 1]
         cuts.append(distinct[lasts] / 2 + distinct[lasts + 1] / 2)
-    return [Numbers(field.column, edges, np.zeros(0)) for edges in cuts]
+    return [NumberField(field.column, edges, np.zeros(0)) for edges in cuts]

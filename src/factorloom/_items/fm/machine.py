@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
 
-from factorloom._fm.data.rows import starts_of
 from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.events import EventLog
 from factorloom._items.fm.kernels import WEIGHT
 from factorloom._items.fm.training import HISTORY, RECENCY, Sequences, SoftmaxTrainer
 from factorloom._items.privacy import shared_context_features, shared_user_features
 from factorloom._recommend.query.sparse import unit_rows
+from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 

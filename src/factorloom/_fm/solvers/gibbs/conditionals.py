@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import HALF, LINE, ONE, ZERO
 from factorloom._fm.kernels.matrices import clear
 from factorloom._runtime.kernel import bare_kernel, inline
@@ -62,7 +62,7 @@ def new_scratch(width: int) -> Scratch:
 
 
 @bare_kernel
-def refresh(state: State, rows: Rows, scores: np.ndarray) -> None:
+def refresh(state: State, rows: EncodedRows, scores: np.ndarray) -> None:
     """Work out each row's sums, and its score without the bias."""
     for row in range(len(scores)):
         start, stop = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])

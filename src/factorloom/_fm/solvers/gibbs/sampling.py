@@ -12,12 +12,12 @@ from factorloom._fm.data.rows import Examples
 from factorloom._fm.kernels.active import LINE, round_up
 from factorloom._fm.models.base import Architecture, Shape
 from factorloom._fm.models.weights import Weights, table_bytes
-from factorloom._fm.params import Settings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial
 from factorloom._fm.solvers.epochs import Epoch
 from factorloom._fm.solvers.gibbs.chain import Chain
-from factorloom._fm.training_data import Encoded
+from factorloom._fm.training_data import EncodedSplit
 from factorloom._metrics.clicks import log_loss, rmse
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.messages import progress
@@ -35,7 +35,7 @@ class Gibbs(Solver):
     def supports(model: Architecture) -> bool:
         return model.is_plain_fm
 
-    def first_choice(self) -> Settings:
+    def first_choice(self) -> TrainingSettings:
         """Averaging takes the place of early stopping, so no rows are held out."""
         asked = self.asked
         if asked.learning_rate is not None or asked.l2 is not None:
@@ -54,24 +54,30 @@ class Gibbs(Solver):
             asked, **chosen, strength=asked.strength or 1.0, early_stop=False
         )
 
-    def epoch_work(self, settings: Settings) -> float:
+    def epoch_work(self, settings: TrainingSettings) -> float:
         factors = settings.n_factors or 0
-        return self.data.tokens * (64 + 3 * factors) + self.data.n_features * 8 * factors**2
+        return self.data.n_tokens * (64 + 3 * factors) + self.data.n_features * 8 * factors**2
 
-    def affordable(self, settings: Settings | None, work: float) -> Settings | None:
+    def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
         """It leaves half of the work to others. A second chain is worth running only at full length."""
         fewest, settings = _SWEEPS if settings else _FEWEST_SWEEPS, settings or self.first_choice()
         sweeps = min(settings.epochs or _SWEEPS, int(work / 2 / self.epoch_work(settings)))
         return dataclasses.replace(settings, epochs=sweeps) if sweeps >= fewest else None
 
     def train(
-        self, settings: Settings, rows: Encoded, workers: Workers, checkpoints: bool = False
+        self,
+        settings: TrainingSettings,
+        rows: EncodedSplit,
+        workers: Workers,
+        checkpoints: bool = False,
     ) -> Trial:
         self.work_done += (settings.epochs or 0) * self.epoch_work(settings)
         return _sample(settings, rows, self.data.target.is_classification, self.seed, workers)
 
 
-def _sample(settings: Settings, data: Encoded, probit: bool, seed: int, workers: Workers) -> Trial:
+def _sample(
+    settings: TrainingSettings, data: EncodedSplit, probit: bool, seed: int, workers: Workers
+) -> Trial:
     """Keep evenly spaced samples from after the burn-in. A validation loss is that of those kept so far, together."""
     assert settings.epochs
     shape = defaults.shape_of(settings, data.encoder.n_features, data.encoder.n_fields)
@@ -112,7 +118,7 @@ def _sample(settings: Settings, data: Encoded, probit: bool, seed: int, workers:
     return Trial(settings, data, members, link, history, noise_variance)
 
 
-def _sweeps_to_keep(shape: Shape, data: Encoded, sweeps: int) -> set[int]:
+def _sweeps_to_keep(shape: Shape, data: EncodedSplit, sweeps: int) -> set[int]:
     each, width = table_bytes(shape), round_up(shape.factors + 1, LINE)
     first = math.floor(_BURN_IN * sweeps) + 1
     count = min(max(_SAMPLE_BYTES // each, _FEWEST_SAMPLES), _MOST_SAMPLES, sweeps - first + 1)

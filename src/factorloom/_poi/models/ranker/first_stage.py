@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._fm.data.rows import starts_of
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.histories import Histories
@@ -21,6 +20,7 @@ from factorloom._recommend.query.model import BLOCK_SCORES
 from factorloom._recommend.query.ranking import Eligible
 from factorloom._recommend.query.sparse import top_of_rows
 from factorloom._recommend.query.topk import top_of_scores
+from factorloom._runtime.arrays import starts_of
 
 EASE = {"l2": 200.0, "dense_limit": 8000, "neighbours": 50}
 _BLOCK_QUERIES = 256

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from factorloom._fm.data.rows import starts_of
 from factorloom._poi.features.kernels import DENSITIES, densities, sampled_product
 from factorloom._poi.models.ranker.first_stage import Block
+from factorloom._runtime.arrays import starts_of
 
 _FAR = 0.003  # Densities below this are much alike.
 

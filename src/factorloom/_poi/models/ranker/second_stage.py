@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.models.base import Shape
 from factorloom._fm.models.weights import Weights
 from factorloom._poi.models.ranker.signals import SIGNALS
@@ -48,9 +48,11 @@ class SecondStage:
     def standardised(self, signals: np.ndarray) -> np.ndarray:
         return np.clip((signals - self.means) / self.deviations, -_FURTHEST, _FURTHEST)
 
-    def rows(self, signals: np.ndarray) -> Rows:
+    def rows(self, signals: np.ndarray) -> EncodedRows:
         features = np.broadcast_to(np.arange(len(self.names), dtype=np.uint32), signals.shape)
-        return Rows.regular(features.copy())._replace(values=self.standardised(signals).ravel())
+        return EncodedRows.regular(features.copy())._replace(
+            values=self.standardised(signals).ravel()
+        )
 
     def score(self, signals: np.ndarray) -> np.ndarray:
         return self.weights.score(self.rows(signals))

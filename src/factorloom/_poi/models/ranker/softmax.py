@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._fm.data.rows import Examples, Rows, starts_of
+from factorloom._fm.data.rows import EncodedRows, Examples
 from factorloom._fm.kernels.active import Rule
 from factorloom._fm.models.passes import Step, train_queries
 from factorloom._fm.models.weights import Weights
+from factorloom._runtime.arrays import starts_of
 
 _BATCH_ROWS = 8192
 
@@ -42,7 +43,7 @@ def list_loss(scores: np.ndarray, labels: np.ndarray, starts: np.ndarray) -> flo
 
 
 def learn_lists(
-    weights: Weights, rows: Rows, labels: np.ndarray, starts: np.ndarray, rates: Rates
+    weights: Weights, rows: EncodedRows, labels: np.ndarray, starts: np.ndarray, rates: Rates
 ) -> None:
     """One step for each list, in place. Every row has nearly every signal, so threads would only fight over them."""
     linear, factors = (Rule(*np.array([rate, 0, 0], np.float32)) for rate in rates)

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.models.base import Shape
 from factorloom._fm.models.weights import Weights
 from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
@@ -55,7 +55,7 @@ class KnotMachine:
     def _columns(self) -> np.ndarray:
         return np.array([list(SIGNALS).index(name) for name in self.names], np.int64)
 
-    def rows(self, signals: np.ndarray, offsets: np.ndarray) -> Rows:
+    def rows(self, signals: np.ndarray, offsets: np.ndarray) -> EncodedRows:
         """`signals` has a column for each of SIGNALS."""
         starts, most = (
             np.zeros(len(signals) + 1, np.int64),
@@ -65,7 +65,7 @@ class KnotMachine:
         _encode(
             signals, offsets.astype(np.float32), self._columns, self.knots, starts, features, values
         )
-        return Rows(starts, features[: starts[-1]], values=values[: starts[-1]])
+        return EncodedRows(starts, features[: starts[-1]], values=values[: starts[-1]])
 
     def score(self, signals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return self.weights.score(self.rows(signals, offsets))

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from factorloom._fm.data.rows import starts_of
 from factorloom._poi.live.counts import VISITORS
 from factorloom._poi.live.state import Live, records_of
 from factorloom._poi.models.ranker.first_stage import FirstStage
@@ -19,6 +18,7 @@ from factorloom._poi.models.ranker.next_visit.candidates import (
 )
 from factorloom._poi.models.ranker.next_visit.kernels import Moment
 from factorloom._poi.models.ranker.next_visit.signals import FRESH_SECONDS, SIGNALS
+from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.messages import progress
 
 MOST_MOMENTS = 24_000

@@ -8,26 +8,28 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.counting import Sample, Tally, count_threshold
-from factorloom._fm.data.outliers import most_strays
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.counting import CellCounter, Sample, count_threshold
+from factorloom._fm.data.outliers import max_outliers
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
-from factorloom._fm.encoding.backlog import MOST_RARE_VALUES, YOUNG_ROWS, Backlog, keys_of_values
+from factorloom._fm.encoding.backlog import MOST_RARE_VALUES, WARM_UP_ROWS, Backlog, hash_values
 from factorloom._fm.encoding.fields import (
     AVAZU_HOUR,
     OTHER,
-    Categories,
-    Clock,
-    Component,
+    CategoryField,
+    DateField,
     Field,
-    Numbers,
+    FieldFeatures,
+    NumberField,
     Offset,
+    VectorField,
     is_scalar_number,
+    split_items,
 )
 from factorloom._fm.encoding.spellings import Spelling
-from factorloom._fm.encoding.table_encoder import Cells, TableEncoder, encode_field, split_items
-from factorloom._fm.encoding.vocabulary import Census, count_to_join
-from factorloom._fm.params import Roles
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.value_counts import ValueCounts
+from factorloom._fm.params import ClickColumns
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._tables import (
@@ -63,33 +65,35 @@ class _Column:
     role: str | None = None
     separator: str | None = None
     fixed: Field | None = None
-    tally: Tally | None = None
+    tally: CellCounter | None = None
     sample: Sample | None = None
-    unbinned: Numbers | None = None  # the field of a sample, before it has its bins
+    unbinned: NumberField | None = None  # the field of a sample, before it has its bins
     spelling: Spelling | None = None  # to fill in
-    census: Census | None = field(default=None, init=False)
+    census: ValueCounts | None = field(default=None, init=False)
 
-    def add(self, batch: Batch, repeats: np.ndarray | None) -> Cells:
+    def add(self, batch: Batch, repeats: np.ndarray | None) -> FieldFeatures:
         if self.fixed:
             if self.spelling:
                 self.spelling.note_dates(batch.cells.get_column(self.name))
-            return encode_field(self.fixed, batch, self.name)
+            return self.fixed.encode_column(batch, self.name)
         if self.sample:
             assert self.unbinned
             numbers = self.unbinned.numbers_in(batch, self.name)
             self.sample.add(numbers)
-            return Cells(numbers)
+            return FieldFeatures(numbers)
         assert self.tally
         if not self.separator:
-            return Cells(self.tally.add(batch, repeats))
+            return FieldFeatures(self.tally.add(batch, repeats))
         assert self.spelling
         self.spelling.note_lists(batch, self.name, self.separator)
         items, owners = split_items(batch, self.name, self.separator)
-        return Cells(self.tally.add(items, None if repeats is None else repeats[owners]), owners)
+        return FieldFeatures(
+            self.tally.add(items, None if repeats is None else repeats[owners]), owners
+        )
 
     def close(self) -> None:
         if self.tally:
-            self.census = Census.of(
+            self.census = ValueCounts.of(
                 self.tally.values(),
                 self.tally.counts.totals,
                 self.tally.cells,
@@ -103,28 +107,32 @@ class _Column:
             values, counts = np.unique(
                 self.sample.numbers[~np.isnan(self.sample.numbers)], return_counts=True
             )
-            self.census = Census(self.name, "number", pl.Series(values), counts)
+            self.census = ValueCounts(self.name, "number", pl.Series(values), counts)
 
     def build(self, min_count: float) -> tuple[Field, Callable[[np.ndarray], np.ndarray]]:
         """The field, and the function from provisional codes to its features."""
         if self.fixed:
             return self.fixed, lambda features: features
         assert self.census
-        built = self.census.field(min_count)
+        built = self.census.to_field(min_count)
         if self.tally:
             return built, built.encode(self.tally.values(), self.name).take
-        assert isinstance(built, Numbers) and self.unbinned
+        assert isinstance(built, NumberField) and self.unbinned
         built = dataclasses.replace(self.unbinned, **dataclasses.asdict(built))
         return built, built.encode_numbers
 
     @classmethod
-    def sampled(cls, unbinned: Numbers) -> "_Column":
+    def sampled(cls, unbinned: NumberField) -> "_Column":
         return cls(unbinned.column, unbinned.role, sample=Sample(), unbinned=unbinned)
 
 
-class TableSurvey:
+class TableEncoderBuilder:
     def __init__(
-        self, source: Source, roles: Roles, reserved: Sequence[str], earlier: TableEncoder | None
+        self,
+        source: Source,
+        roles: ClickColumns,
+        reserved: Sequence[str],
+        earlier: TableEncoder | None,
     ) -> None:
         """`reserved` columns, such as the label, are no features unless they are given a role."""
         self._source, self._roles, self._earlier = source, roles, earlier
@@ -176,7 +184,7 @@ class TableSurvey:
             for array in cells
         ]
 
-    def close(self, workers: Workers) -> None:
+    def finish(self, workers: Workers) -> None:
         workers.map(_Column.close, self._gathered or [])
         for column in self._gathered or []:
             if column.census and column.census.role == "id":
@@ -199,10 +207,13 @@ class TableSurvey:
             roles.setdefault(f"left out, {reason}", {})[name] = None
         return {role: list(names) for role, names in roles.items()}
 
-    def outline(self) -> list[Field]:
+    def empty_fields(self) -> list[Field]:
         """The fields in use. Those whose values are counted have their roles, but no values yet."""
         used = [column for column in self._gathered or [] if column.name not in self.left_out]
         return [column.build(math.inf)[0] for column in used]
+
+    def build_encoder(self, *a):
+        return self.build(*a)[0]
 
     def count_fields(self) -> int:
         return sum(column.name not in self.left_out for column in self._gathered or [])
@@ -213,7 +224,7 @@ class TableSurvey:
         workers: Workers,
         offset: Offset | None = None,
         sums_items: bool = False,
-    ) -> tuple[TableEncoder, Callable[[list, int], Rows]]:
+    ) -> tuple[TableEncoder, Callable[[list, int], EncodedRows]]:
         """An encoder, and the function from what `add` gave, with its number of rows, to that encoder's rows."""
         used = [
             (at, column)
@@ -236,11 +247,14 @@ class TableSurvey:
         encoder = self._earlier or TableEncoder.canonical(
             fields, offset, sums_items=sums_items, spellings=spellings
         )
-        order = range(len(used)) if self._earlier else np.argsort(encoder.shown)
+        order = range(len(used)) if self._earlier else np.argsort(encoder.column_order)
 
-        def recode(codes: list, size: int) -> Rows:
+        def recode(codes: list, size: int) -> EncodedRows:
             pairs = zip(used, recoders, strict=True)
-            cells = [Cells(recoder(codes[2 * at]), codes[2 * at + 1]) for (at, _), recoder in pairs]
+            cells = [
+                FieldFeatures(recoder(codes[2 * at]), codes[2 * at + 1])
+                for (at, _), recoder in pairs
+            ]
             return encoder.assemble([cells[at] for at in order], size)
 
         return encoder, recode
@@ -259,12 +273,12 @@ class TableSurvey:
             rare = np.zeros(len(census.counts), bool)
             if known is None and rows < _ROWS_TO_DROP_FOR_GOOD:
                 backlog.repeats[column.name], rare = 0, ~rare
-            elif isinstance(known, Categories):
+            elif isinstance(known, CategoryField):
                 rare = known.encode_texts(census.values) == OTHER
-            elif isinstance(known, Numbers) and count_to_join(known, 1):
+            elif isinstance(known, NumberField) and known.min_count_for_new_value(1):
                 rare = ~np.isin(census.values.to_numpy(), known.frequent)
             parts.append((column.name, census, np.flatnonzero(rare)))
-            if rows < YOUNG_ROWS and (
+            if rows < WARM_UP_ROWS and (
                 is_scalar_number(known) or not (column.role or len(census.counts))
             ):
                 counts = census.counts.clip(max=rows).astype(int).tolist()
@@ -275,7 +289,7 @@ class TableSurvey:
         keys, counts = list[int](), list[float]()
         for name, census, rare in parts:
             rare = rare[np.argsort(-census.counts[rare], kind="stable")[: int(room * len(rare))]]
-            keys += keys_of_values(name, census.values.gather(rare).to_list())
+            keys += hash_values(name, census.values.gather(rare).to_list())
             counts += census.counts[rare].clip(max=255).tolist()
         order = np.argsort(counts, kind="stable")
         backlog.keys, backlog.counts = (
@@ -313,11 +327,11 @@ class TableSurvey:
             return columns
         role = "category" if separator else role
         if not separator and (self._roles.hash_buckets or len(series) > _MANY_VALUES):
-            trial = Tally(name)
+            trial = CellCounter(name)
             trial.add(Batch(series[: 3 * _MANY_VALUES].to_frame(), first.where, first.table), None)
             values, many = trial.values(), len(trial.counts.totals) > _MANY_VALUES
             seen = (
-                Census.of(values, trial.counts.totals, trial.cells, role).role
+                ValueCounts.of(values, trial.counts.totals, trial.cells, role).role
                 if many or self._roles.hash_buckets
                 else None
             )
@@ -325,17 +339,23 @@ class TableSurvey:
                 self.left_out[name] = _UNIQUE
                 return []
             if seen == "number" and many:
-                return [_Column.sampled(Numbers(name, np.zeros(0), np.zeros(0)))]
+                return [_Column.sampled(NumberField(name, np.zeros(0), np.zeros(0)))]
             if self._roles.hash_buckets and (seen == "category" or (seen == "integer" and many)):
                 role = "category"
         if self._roles.hash_buckets and role == "category":
             return [
                 _Column(
                     name,
-                    fixed=Categories(name, separator=separator, buckets=self._roles.hash_buckets),
+                    fixed=CategoryField(
+                        name, separator=separator, buckets=self._roles.hash_buckets
+                    ),
                 )
             ]
-        return [_Column(name, role, separator, tally=Tally(name), spelling=Spelling(first.decimal))]
+        return [
+            _Column(
+                name, role, separator, tally=CellCounter(name), spelling=Spelling(first.decimal)
+            )
+        ]
 
     def _plan_vector(self, name: str, length: int) -> list[_Column]:
         if length > _LONGEST_VECTOR:
@@ -345,7 +365,7 @@ class TableSurvey:
             )
         empty = np.zeros(0)
         return [
-            _Column.sampled(Component(name, empty, empty, position=at, length=length))
+            _Column.sampled(VectorField(name, empty, empty, position=at, length=length))
             for at in range(length)
         ]
 
@@ -409,15 +429,15 @@ def _is_numbered_date(text: pl.Series) -> bool:
 
 def _nearly_all(fits: pl.Series) -> bool:
     """A stray cell is refused by line later. It must not change the column's role."""
-    return (~fits).sum() <= most_strays(len(fits))
+    return (~fits).sum() <= max_outliers(len(fits))
 
 
-def _clocks(series: pl.Series, first: Batch, declared: bool) -> list[Clock]:
+def _clocks(series: pl.Series, first: Batch, declared: bool) -> list[DateField]:
     text = to_text(series.drop_nulls()[:_GLIMPSE])
     compact = _is_compact_hour(text) and not text.is_empty()
     timed = declared or compact or (series.dtype != pl.Date and text.str.contains(_HAS_CLOCK).any())
     order = None if compact else date_order_of(first, series.name)
     return [
-        Clock(series.name, part, compact, order)
+        DateField(series.name, part, compact, order)
         for part in (["hour", "weekday"] if timed else ["weekday"])
     ]

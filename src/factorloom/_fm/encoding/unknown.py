@@ -1,0 +1,5 @@
+from collections import Counter
+
+
+class UnknownCounts(Counter[str]):
+    pass
