@@ -1,29 +1,40 @@
-"""The library's messages name parameters as Python does. Here they become flags."""
+"""Spelling the parameters that a message mentions as the command's flags."""
 
 import re
 
-_NAMED = re.compile(r"`([a-z][a-z0-9_]*)(?:=([^`]*))?`")
-_PAIR = re.compile(r"'(.*?)': '(.*?)'")
+from factorloom._runtime.wording import Mention, Message
+
+# The flags that are not simply the parameter's name with hyphens.
 _FLAGS = {
+    "columns": "--column",
+    "features": "--feature",
+    "k": "-k",
     "n_factors": "--factors",
     "random_state": "--seed",
-    "columns": "--column",
-    "k": "-k",
-    "features": "--feature",
 }
+_NEEDS_NO_QUOTES = re.compile(r"\w[\w=.-]*")
 
 
 def with_flags(message: str) -> str:
-    """`l2` is shown as --l2, `model='fm'` as --model fm, and `early_stop=False` as --no-early-stop."""
-    return _NAMED.sub(lambda named: _flag(*named.groups()), message)
+    """Return a message with flags in place of its parameters. Any other text is left as it is."""
+    if not isinstance(message, Message):
+        message = Message(message)  # TRANSITION
+    return "".join(_as_flag(part) if isinstance(part, Mention) else part for part in message.parts)
 
 
-def _flag(name: str, value: str | None) -> str:
-    flag = _FLAGS.get(name) or ("--no-" if value == "False" else "--") + name.replace("_", "-")
-    if value is None or value in ("True", "False"):
+def _as_flag(mention: Mention) -> str:
+    """Spell `l2` as --l2, `model='fm'` as --model fm, and `early_stop=False` as --no-early-stop."""
+    name, value = mention
+    hyphenated = name.replace("_", "-")
+    if value is False:
+        return f"--no-{hyphenated}"
+    flag = _FLAGS.get(name, f"--{hyphenated}")
+    if value is None or value is True:
         return flag
-    values = map("=".join, _PAIR.findall(value)) if value.startswith("{") else [value.strip("'\"")]
-    return " ".join(
-        f"{flag} {each}" if re.fullmatch(r"\w[\w=.-]*", each) else f"{flag} '{each}'"
-        for each in values
-    )
+    if isinstance(value, dict):
+        return " ".join(f"{flag} {_quote(f'{key}={item}')}" for key, item in value.items())
+    return f"{flag} {_quote(str(value))}"
+
+
+def _quote(argument: str) -> str:
+    return argument if _NEEDS_NO_QUOTES.fullmatch(argument) else f"'{argument}'"

@@ -14,15 +14,15 @@ _KINDS_WITH_EVENTS = ("items", "poi")
 
 @dataclass
 class _Origin:
-    """What a model in memory knows of files."""
+    """What a model in memory knows about the files that it has read or written."""
 
-    mode: int | None = None  # That of the file that it was loaded from.
-    versions: dict[Path, str] = field(
-        default_factory=dict
-    )  # Of each file, when last read or written.
+    # The permissions of the file that it was loaded from.
+    mode: int | None = None
+    # The version of each file, as the model last saw it.
+    versions: dict[Path, str] = field(default_factory=dict)
 
 
-# Kept outside the models, so that a pickle or a copy carries no path.
+# This is kept outside the models, so that a pickle or a copy of one carries no path.
 _origins: weakref.WeakKeyDictionary[object, _Origin] = weakref.WeakKeyDictionary()
 
 
@@ -32,7 +32,7 @@ def record_origin(model: object, path: PathLike, version: str) -> None:
 
 
 def forget_origin(model: object) -> None:
-    """For a fresh fit, which owes nothing to the files that the model has read or written."""
+    """Forget the files that `model` has read or written. A fresh fit may replace any of them."""
     _origins.pop(model, None)
 
 
