@@ -30,7 +30,7 @@ def test_a_rounded_model_scores_as_its_widened_weights_do_and_does_all_else(ads,
     rows = small._model.encoder.encode_rows(test.to_dicts())
     np.testing.assert_allclose(
         weights.score(rows),
-        weights.excerpt(np.arange(weights.shape.features)).score(rows),
+        weights.subset(np.arange(weights.shape.features)).score(rows),
         atol=1e-5,
     )
     np.testing.assert_allclose(scores, model.predict_proba(test)[:, 1], atol=0.01)

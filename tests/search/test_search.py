@@ -36,7 +36,9 @@ def test_values_judged_abreast_pass_a_dip():
         rounds.append(len(candidates))
         return [[1, 0, 2][each["x"]] for each in candidates]
 
-    assert coordinate_search({"x": 0}, {"x": range(3)}, judge, abreast=True).settings == {"x": 2}
+    assert coordinate_search({"x": 0}, {"x": range(3)}, judge, all_at_once=True).settings == {
+        "x": 2
+    }
     assert rounds == [3]
 
 

@@ -1,5 +1,7 @@
 """A smaller model, for prediction alone: fewer bits for each weight, and fewer features."""
 
+import dataclasses
+
 import numpy as np
 
 from factorloom._fm.encoding.table_encoder import TableEncoder
@@ -22,7 +24,7 @@ def shrunk(model: FittedModel, bits: int, min_count: int | None) -> FittedModel:
     kept = ~_redundant(model)
     if min_count is not None:
         check_number("min_count", min_count, 1, 2**31)
-        if not (uses := model.members[0].uses).any():
+        if not (uses := model.members[0].counts).any():
             raise InputError(
                 "`min_count` needs the counts in the optimiser's state, which this model does not have"
             )
@@ -33,10 +35,7 @@ def shrunk(model: FittedModel, bits: int, min_count: int | None) -> FittedModel:
     members: list = [
         CodedWeights.rounded(member, np.flatnonzero(kept), int(bits)) for member in model.members
     ]
-    training: dict = model.training | {
-        "history": [],
-        "settings": model.training.get("settings", {}) | {"bits": int(bits)},
-    }
+    training = dataclasses.replace(model.training, history=[]).with_settings({"bits": int(bits)})
     return FittedModel(
         model.encoder.keep_features(kept), model.target, members, model.link, training, False
     )

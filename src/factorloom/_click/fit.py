@@ -19,8 +19,9 @@ from factorloom._fm.registry import MODELS
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
 from factorloom._fm.solvers.defaults import sums_items
 from factorloom._fm.solvers.resuming import continued_settings
-from factorloom._fm.solvers.shrinkage import held_to_floor, warn_of_shrinkage
+from factorloom._fm.solvers.shrinkage import shrink_if_worse_than_constant, warn_of_shrinkage
 from factorloom._fm.training_data import EncodedSplit, TrainingData
+from factorloom._fm.training_record import TrainingRecord, UsedSettings
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.run import Run
 from factorloom._runtime.threads import single_threaded_blas
@@ -78,18 +79,19 @@ def fit(
         announce(data.size, data.n_weightless_rows, data.target, data.encoder_builder.roles())
         solver = solver_class(settings.solver)(data, settings, run.random_state, workers)
         if checkpoint:
-            solver.on_gain = lambda trial: checkpoint(_first_model(trial, solver, given))
+            solver.on_improvement = lambda trial: checkpoint(_first_model(trial, solver, given))
         selection = Selection(solver)
         trial = (
             selection.best()
             if automatic
             else solver.finish(tuned(solver) if settings.tune else solver.select())
         )
-        trial = held_to_floor(trial, data.target.loss, workers)
-    if trial.share < 1:
-        warn_of_shrinkage(source.name, trial.share)
+        trial = shrink_if_worse_than_constant(trial, data.target.loss, workers)
+    if trial.shrink_factor < 1:
+        warn_of_shrinkage(source.name, trial.shrink_factor)
     model = _first_model(trial, solver, given)
-    model.training |= {"tried": selection.tried} if automatic else {}
+    if automatic:
+        model.training = dataclasses.replace(model.training, tried=selection.tried)
     return Fit(model, trial.history)
 
 
@@ -115,24 +117,22 @@ def with_model(asked: TrainingSettings, source: Source) -> TrainingSettings:
 
 def _first_model(trial: Trial, solver: Solver, given: dict[str, Any]) -> FittedModel:
     data = solver.data
-    record = {
-        "columns": data.source.table.columns,
-        "rows": data.size,
-        "left_out": data.encoder_builder.left_out,
-        **given,
-    }
-    record |= {
-        "weight_unit": data.mean_weight,
-        "profile": _profile(trial.data, data, solver.asked.sampled_rate or 1).record(),
-    }
-    record["settings"] = (
-        {"max_features": data.roles.max_features} if data.roles.max_features else {}
+    settings = UsedSettings()
+    if data.roles.max_features:
+        settings["max_features"] = data.roles.max_features
+    if solver.asked.sampled_rate:
+        settings["sampled_rate"] = solver.asked.sampled_rate
+    if solver.asked.half_life:
+        settings["half_life"] = solver.asked.half_life
+    record = TrainingRecord(
+        rows=data.size,
+        columns=data.source.table.columns,
+        left_out=data.encoder_builder.left_out,
+        weight_unit=data.mean_weight,
+        profile=_profile(trial.data, data, solver.asked.sampled_rate or 1).record(),
+        asked=given,
+        settings=settings,
     )
-    record["settings"] |= {
-        name: value
-        for name in ("sampled_rate", "half_life")
-        if (value := getattr(solver.asked, name))
-    }
     model = finished_model(trial, solver, record)
     if solver.resumable:
         model.backlog = data.encoder_builder.backlog(model.encoder, data.size)  # type: ignore[arg-type]

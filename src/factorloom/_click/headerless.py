@@ -14,7 +14,7 @@ def open_rows(
     model: FittedModel, path: PathLike, options: ReadOptions, threads: int | None
 ) -> Source:
     """Open a file for this model. With no header, its width shows whether it has the labels."""
-    trained: list[str] = model.training.get("columns") or []
+    trained: list[str] = model.training.columns or []
     if options.header is not False or not trained or not isinstance(model.encoder, TableEncoder):
         return model.open(path, options, threads)
     label = model.target.label

@@ -3,14 +3,14 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from factorloom._fm.data.target import Target
 from factorloom._fm.encoding.table_builder import UNIQUE_ROLE
 from factorloom._fm.model import FittedModel
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.base import Solver, Trial
-from factorloom._fm.solvers.epochs import Epoch
+from factorloom._fm.training_record import Epoch, TrainingRecord, UsedSettings
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import ParameterTable
 from factorloom.errors import TrainingError
@@ -18,7 +18,6 @@ from factorloom.errors import TrainingError
 _SHOWN = ("solver", "n_factors", "learning_rate", "l2", "prior", "strength", "negative_rate")
 _IF_SET = ("l1", "sampled_rate", "half_life")
 _COLUMNS_SHOWN = 50
-MEASURES = {"logistic": "log_loss", "squared": "rmse", "softmax": "softmax_loss"}
 
 
 @dataclass(frozen=True)
@@ -31,56 +30,31 @@ class Fit:
         """As in the model, and with each epoch's seconds. It is empty if nothing was trained."""
         if not self.epochs:
             return []
-        pairs = zip(self.model.training["history"], self.epochs, strict=True)
+        pairs = zip(self.model.training.history_dicts(), self.epochs, strict=True)
         return [shown | {"seconds": epoch.seconds} for shown, epoch in pairs]
 
 
 def asked_record(*tables: ParameterTable) -> dict[str, Any]:
-    return {"asked": {name: value for table in tables for name, value in table.changed().items()}}
+    return {name: value for table in tables for name, value in table.changed().items()}
 
 
-def training_record(
-    settings: TrainingSettings,
-    min_count: int,
-    seed: int,
-    target: Target,
-    history: list[Epoch],
-    best: Epoch,
-) -> dict[str, Any]:
-    shown, shown_settings = (
-        target.shown_loss,
-        [*_SHOWN, *(name for name in _IF_SET if getattr(settings, name) is not None)],
-    )
-    return {
-        "settings": {name: getattr(settings, name) for name in shown_settings}
-        | {"min_count": min_count, "seed": seed},
-        "history": [
-            {
-                "epoch": epoch.epoch,
-                "train_loss": shown(epoch.train_loss),
-                "valid_loss": shown(epoch.valid_loss),
-            }
-            for epoch in history
-        ],
-        "best_epoch": best.epoch,
-        "validation": {}
-        if best.valid_loss is None
-        else {f"valid_{MEASURES[target.loss]}": shown(best.valid_loss)},
-    }
+def used_settings(settings: TrainingSettings, min_count: int, seed: int) -> UsedSettings:
+    names = [*_SHOWN, *(name for name in _IF_SET if getattr(settings, name) is not None)]
+    chosen = {name: getattr(settings, name) for name in names}
+    return cast(UsedSettings, chosen | {"min_count": min_count, "seed": seed})
 
 
-def finished_model(trial: Trial, solver: Solver, earlier: dict[str, Any]) -> FittedModel:
+def finished_model(trial: Trial, solver: Solver, earlier: TrainingRecord) -> FittedModel:
     """`earlier` is the record so far."""
     if not all(member.is_finite() for member in trial.members):
         raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     data, best = solver.data, trial.best
     best = dataclasses.replace(best, valid_loss=trial.final_loss) if trial.final_loss else best
-    training = training_record(
-        trial.settings, data.min_count, solver.seed, data.target, trial.history, best
-    )
-    training = earlier | training | {"settings": earlier["settings"] | training["settings"]}
+    training = earlier.with_epochs(data.target, trial.history, best)
+    training = training.with_settings(used_settings(trial.settings, data.min_count, solver.seed))
     if trial.noise_variance:
-        training["noise_variance"] = trial.noise_variance * data.target.deviation**2
+        noise_variance = trial.noise_variance * data.target.deviation**2
+        training = dataclasses.replace(training, noise_variance=noise_variance)
     model = FittedModel(
         trial.data.encoder, data.target, trial.members, trial.link, training, solver.resumable
     )

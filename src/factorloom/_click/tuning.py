@@ -62,8 +62,8 @@ def tuned(solver: Solver, start: Trial | None = None) -> Trial:
                 study.tell(suggestion, trial.loss)
                 if (
                     best := min(best, trial, key=lambda each: each.loss)
-                ) is trial and solver.on_gain:
-                    solver.on_gain(best)
+                ) is trial and solver.on_improvement:
+                    solver.on_improvement(best)
                 del trial
             advance(1, f"validation loss {shown(best.loss):.4f}")
     notice(

@@ -17,10 +17,12 @@ from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
+from factorloom._fm.losses import get_link
 from factorloom._fm.models.base import Architecture
 from factorloom._fm.models.coded_weights import CodedWeights
 from factorloom._fm.models.one_row import RowScorer
 from factorloom._fm.models.weights import Weights
+from factorloom._fm.training_record import TrainingRecord
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents, TakenBatches, write_model
@@ -28,23 +30,23 @@ from factorloom._tables import Batch, ReadOptions
 
 Encoder = TableEncoder | SparseEncoder
 
-_NO_BOUNDS = -math.inf, math.inf
-_LINKS = ("logit", "probit", "identity")
+_NO_BOUNDS = (-math.inf, math.inf)
 
 
 @dataclass(eq=False)
 class FittedModel:
+    """Everything that is needed to turn raw rows into predictions, and to go on training."""
+
     encoder: Encoder
     target: Target
-    members: list[Weights]  # usually one; a prediction is the mean of their predictions
-    link: str  # from a score to a prediction
-    training: dict[
-        str, Any
-    ]  # how it was trained: `settings`, `rows`, `history`, `best_epoch`, `left_out`
-    has_optimiser: bool = True
+    # One set of weights, or several samples from Gibbs. Their predictions are averaged.
+    members: list[Weights]
+    link: str  # the name of the `Link` between a score and a prediction
+    training: TrainingRecord
+    has_optimiser: bool = True  # whether the weights hold AdaGrad's state, which resuming needs
     backlog: Backlog = field(default_factory=Backlog)  # It is saved with the optimiser's state.
-    taken: TakenBatches = field(default_factory=TakenBatches)  # the files that it was resumed with
-    _scorers: threading.local = field(default_factory=threading.local, init=False, repr=False)
+    taken: TakenBatches = field(default_factory=TakenBatches)  # the files it was resumed with
+    _per_thread: threading.local = field(default_factory=threading.local, init=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -56,43 +58,37 @@ class FittedModel:
 
     @property
     def profile(self) -> Profile:
-        """Of the rows that it has learned, the later ones counting for more."""
+        """A summary of the training rows, in which the later ones count for more."""
         return Profile.in_record(self.training, self.target)
 
     @property
     def weight_columns(self) -> list[str]:
-        """The columns that weighed its rows, which later files need too. An array of weights is no column."""
-        columns = {*(self.training.get("columns") or ()), *self.training.get("weight_columns", ())}
+        """The table columns that weighted the training rows. Later files must have them too."""
+        columns = {*(self.training.columns or ()), *self.training.weight_columns}
         return [column for column in self.target.weight_columns if column in columns]
 
     def shifted(self, amount: float) -> "FittedModel":
-        """With this added to each score. The weights are shared."""
-        moved = np.array([amount, 0], np.float32)
-        return dataclasses.replace(
-            self,
-            members=[dataclasses.replace(each, bias=each.bias + moved) for each in self.members],
-        )
+        """Return a model that adds `amount` to every score, and shares all weights but the bias."""
+        shift = np.array([amount, 0], np.float32)  # The bias is followed by its accumulator.
+        members = [dataclasses.replace(member, bias=member.bias + shift) for member in self.members]
+        return dataclasses.replace(self, members=members)
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
-        """Probabilities, or values on the labels' own scale."""
-        scores = scores.astype(np.float64)
-        if self.link == "identity":
-            return (self.target.mean + self.target.deviation * scores).clip(
-                *self.target.bounds or _NO_BOUNDS
-            )
-        if self.link == "logit":
-            return np.exp(-np.logaddexp(0, -scores))
-        from scipy.special import ndtr
-
-        return ndtr(scores)
+        """Convert scores to probabilities, or to values on the scale of the labels."""
+        link = get_link(self.link)
+        outputs = link.inverse(scores.astype(np.float64))
+        if not link.standardised:
+            return outputs
+        low, high = self.target.bounds or _NO_BOUNDS
+        return (self.target.mean + self.target.deviation * outputs).clip(low, high)
 
     def predict_rows(self, rows: EncodedRows, workers: Workers | None = None) -> np.ndarray:
-        """Members × rows: the mean over the first axis is the prediction."""
+        """Return each member's predictions, as members × rows. The model predicts their mean."""
         return np.stack([self.outputs(member.score(rows, workers)) for member in self.members])
 
     def deviation(self, outputs: np.ndarray) -> np.ndarray:
-        """How far the members disagree; for a value, with the noise that they found in the labels."""
-        return np.sqrt(outputs.var(axis=0) + self.training.get("noise_variance", 0.0))
+        """Return the standard deviation of the members' predictions, with any label noise."""
+        return np.sqrt(outputs.var(axis=0) + (self.training.noise_variance or 0.0))
 
     def open(
         self, data: Any, options: ReadOptions | None = None, threads: int | None = None
@@ -104,31 +100,36 @@ class FittedModel:
     def encode(
         self, source: Source, also: Sequence[str], workers: Workers
     ) -> Iterator[tuple[Batch, EncodedRows]]:
-        """Stream a source as rows, with further columns in each batch. Unknown values are reported at the end."""
+        """Yield each batch of a source with its encoded rows, and then report unknown values.
+
+        The batches hold the columns in `also` besides the model's own.
+        """
 
         def encode_batch(batch: Batch) -> tuple[Batch, EncodedRows, UnknownCounts]:
-            missed = UnknownCounts()
-            return batch, self.encoder.encode(batch, missed), missed
+            unknown = UnknownCounts()
+            return batch, self.encoder.encode(batch, unknown), unknown
 
-        unknown = UnknownCounts()
+        all_unknown = UnknownCounts()
         batches = source.batches([*self.encoder.columns_in(source), *also], "Scoring")
-        for batch, rows, missed in workers.stream(encode_batch, batches):
-            unknown.update(missed)
+        for batch, rows, unknown in workers.stream(encode_batch, batches):
+            all_unknown.update(unknown)
             yield batch, rows
-        self.encoder.warn_of_unknown(unknown, source.name)
+        self.encoder.warn_of_unknown(all_unknown, source.name)
 
     def predict(
         self, source: Source, also: Sequence[str] = (), threads: int | None = None
     ) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Stream a source's batches, each with what `predict_rows` gives for it."""
+        """Yield each batch of a source with what `predict_rows` gives for it."""
+
+        def predict_batch(encoded: tuple[Batch, EncodedRows]) -> tuple[Batch, np.ndarray]:
+            batch, rows = encoded
+            return batch, self.predict_rows(rows)
+
         with Workers(threads) as workers:
-            yield from workers.stream(
-                lambda pair: (pair[0], self.predict_rows(pair[1])),
-                self.encode(source, also, workers),
-            )
+            yield from workers.stream(predict_batch, self.encode(source, also, workers))
 
     def predict_row(self, row: Mapping[str, Any]) -> float:
-        """The prediction for one raw row, in microseconds."""
+        """Return the prediction for one raw row. It takes microseconds."""
         if isinstance(self.encoder, SparseEncoder):
             return float(self.predict_rows(self.encoder.encode_rows([row])).mean())
         return self.predict_tokens(self.encoder.encode_row(row), self.encoder.offset_of(row))
@@ -136,122 +137,121 @@ class FittedModel:
     def predict_tokens(
         self, tokens: tuple[list[int], list[int], list[float]], offset: float
     ) -> float:
-        if not hasattr(self._scorers, "own"):
-            self._scorers.own = [RowScorer(member) for member in self.members]
+        """Return the prediction for one row's features, fields and values.
+
+        This repeats `outputs` in plain Python, which is much faster for a single number.
+        """
+        try:
+            scorers, inverse_link, standardised = self._per_thread.scoring
+        except AttributeError:
+            link = get_link(self.link)
+            scorers = [RowScorer(member) for member in self.members]
+            self._per_thread.scoring = (scorers, link.inverse_of_one, link.standardised)
+            return self.predict_tokens(tokens, offset)
         total = 0.0
-        for scorer in self._scorers.own:
-            score = scorer.score(*tokens) + offset
-            if self.link == "identity":
+        for scorer in scorers:
+            output = inverse_link(scorer.score(*tokens) + offset)
+            if standardised:
                 low, high = self.target.bounds or _NO_BOUNDS
-                total += min(max(self.target.mean + self.target.deviation * score, low), high)
-            elif self.link == "logit":
-                total += 1 / (1 + math.exp(min(-score, 700)))
-            else:
-                total += math.erfc(-score / math.sqrt(2)) / 2
-        return total / len(self.members)
+                output = min(max(self.target.mean + self.target.deviation * output, low), high)
+            total += output
+        return total / len(scorers)
 
     def describe(self) -> dict[str, Any]:
-        target, shape, training = self.target, self.members[0].shape, self.training
-        facts = {"kind": "click", "model": self.name, "task": target.task, "label": target.label}
-        facts |= {"positive_class": target.classes[1]} if target.is_classification else {}
-        facts |= {
-            side: column
-            for side in ("weight", "impressions", "group")
-            if (column := getattr(target, side))
-        }
-        facts |= {"offset": self.encoder.offset.column} if self.encoder.offset else {}
-        sizes = {
-            "rows": training.get("rows"),
-            "features": shape.features,
-            "n_factors": shape.factors,
-        }
-        settings = {
-            name: value for name, value in training.get("settings", {}).items() if name not in sizes
-        }
+        """Return the model's task, size, settings and results, as plain values."""
+        shape = self.members[0].shape
+        settings = self.training.settings
+        facts = self._describe_task()
+        facts |= {"rows": self.training.rows, "features": shape.features}
+        facts["n_factors"] = shape.factors
         if "l1" in settings:
-            sizes["nonzero_weights"] = int(np.count_nonzero(self.members[0].linear))
-        result = {
-            "best_epoch": training.get("best_epoch"),
-            **training.get("validation", {}),
-            **training.get("update", {}),
+            facts["nonzero_weights"] = int(np.count_nonzero(self.members[0].linear))
+        facts |= {name: value for name, value in settings.items() if name != "n_factors"}
+        facts |= self.training.results()
+        return facts | {"resumable": self.has_optimiser, "fields": self.encoder.describe()}
+
+    def _describe_task(self) -> dict[str, Any]:
+        target = self.target
+        facts = {"kind": "click", "model": self.name, "task": target.task, "label": target.label}
+        if target.is_classification:
+            facts["positive_class"] = target.classes[1]
+        columns = {
+            "weight": target.weight,
+            "impressions": target.impressions,
+            "group": target.group,
         }
-        left_out = {"left_out": training["left_out"]} if training.get("left_out") else {}
-        return {
-            **facts,
-            **sizes,
-            **settings,
-            **result,
-            **left_out,
-            **({"tried": training["tried"]} if training.get("tried") else {}),
-            "resumable": self.has_optimiser,
-            "fields": self.encoder.describe(),
-        }
+        facts |= {role: column for role, column in columns.items() if column}
+        if self.encoder.offset:
+            facts["offset"] = self.encoder.offset.column
+        return facts
 
     def save(self, path: PathLike, optimiser: bool = True, mode: int | None = None) -> None:
         write_model(path, "click", self.to_contents(optimiser), mode)
 
     def to_contents(self, optimiser: bool = True) -> Contents:
+        """Return what the model file holds. Without the optimiser's state it cannot be resumed."""
+        optimiser = optimiser and self.has_optimiser
         meta = {
             "target": dataclasses.asdict(self.target),
             "link": self.link,
-            "training": self.training,
+            "training": self.training.to_json(),
+            "members": len(self.members),
         }
-        contents = Contents({**meta, "members": len(self.members)})
+        contents = Contents(meta)
         contents.add("encoder", self.encoder.to_contents())
-        if optimiser and self.has_optimiser:
+        if optimiser:
             contents.add("backlog", self.backlog.to_contents())
             self.taken.add_to(contents)
         for position, member in enumerate(self.members):
-            contents.add(f"weights{position}", member.to_contents(optimiser and self.has_optimiser))
+            contents.add(f"weights{position}", member.to_contents(optimiser))
         return contents
 
     @classmethod
     def from_contents(cls, contents: Contents) -> "FittedModel":
-        meta, part = contents.meta, contents.part("encoder")
-        encoder = (TableEncoder if part.meta["kind"] == "table" else SparseEncoder).from_contents(
-            part
-        )
-        members = [
-            CodedWeights.from_contents(contents.part(f"weights{position}"))
-            for position in range(meta["members"])
-        ]
-        if {(member.shape.features, member.shape.fields) for member in members} != {
-            (encoder.n_features, encoder.n_fields)
-        }:
-            raise ValueError("the weights do not fit the encoder")
-        if (
-            not members[0].shape.factors
-            and meta["training"].get("settings", {}).get("imported_from") == "xLearn"
-        ):
-            # 0.1.0 scaled the rows of such a model, which xLearn never does.
-            encoder = dataclasses.replace(encoder, norm="none")  # type: ignore[type-var]
-            meta["training"]["settings"]["normalised"] = False
-        target = Target(**meta["target"])
-        if meta["link"] not in _LINKS or not math.isfinite(target.mean * target.deviation):
-            raise ValueError("the scores have no known meaning")
-        if len(target.bounds) not in (0, 2) or not np.isfinite(target.bounds).all():
-            raise ValueError("the bounds of the labels are not two numbers")
-        if len(set(target.classes) - {None}) != 2 * target.is_classification:
-            raise ValueError("the classes are not two")
+        """Rebuild a model from a file's contents, and check that its parts fit together."""
+        meta = contents.meta
+        saved_encoder = contents.part("encoder")
+        encoder_class = TableEncoder if saved_encoder.meta["kind"] == "table" else SparseEncoder
+        saved_members = [contents.part(f"weights{number}") for number in range(meta["members"])]
         model = cls(
-            encoder,
-            target,
-            members,
-            meta["link"],
-            dict(meta["training"]),
-            "weights0/squares" in contents.arrays,
+            encoder=encoder_class.from_contents(saved_encoder),
+            target=Target(**meta["target"]),
+            members=[CodedWeights.from_contents(saved) for saved in saved_members],
+            link=meta["link"],
+            training=TrainingRecord.from_json(meta["training"]),
+            has_optimiser="weights0/squares" in contents.arrays,
+            taken=TakenBatches.from_contents(contents),
         )
         if "backlog" in meta:
             model.backlog = Backlog.from_contents(contents.part("backlog"))
-        model.taken = TakenBatches.from_contents(contents)
-        if len(model.profile.cells) > encoder.n_fields:
-            raise ValueError("the profile does not fit the fields")
-        model.describe()  # Whatever is missing shows now, not in use.
+        model._check()
+        settings = model.training.settings
+        if settings.get("imported_from") == "xLearn" and not model.members[0].shape.factors:
+            # 0.1.0 scaled the rows of such a model, which xLearn never does.
+            model.encoder = dataclasses.replace(model.encoder, norm="none")  # type: ignore[type-var]
+            settings["normalised"] = False
         return model
+
+    def _check(self) -> None:
+        """Raise now for a damaged file, rather than when the model is used."""
+        encoder = self.encoder
+        target = self.target
+        sizes = {(member.shape.features, member.shape.fields) for member in self.members}
+        if sizes != {(encoder.n_features, encoder.n_fields)}:
+            raise ValueError("the weights do not fit the encoder")
+        get_link(self.link)  # It raises for an unknown name.
+        if not math.isfinite(target.mean * target.deviation):
+            raise ValueError("the scores have no known meaning")
+        if len(target.bounds) not in (0, 2) or not np.isfinite(target.bounds).all():
+            raise ValueError("the bounds of the labels are not two numbers")
+        if len(set(target.classes) - {None}) != (2 if target.is_classification else 0):
+            raise ValueError("the classes are not two")
+        if len(self.profile.cells) > encoder.n_fields:
+            raise ValueError("the profile does not fit the fields")
+        self.describe()  # It reads nearly every part.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FittedModel.from_contents, (self.to_contents(),)
 
 
 SaveCheckpoint = Callable[[FittedModel], None]
-ClickModel = FittedModel  # Pickles of the first release look for this name.

@@ -1,6 +1,9 @@
-"""The click models and solvers. Each is the module of its name in `models` or `solvers`, imported when first used."""
+"""The names of the models, losses and solvers.
 
-# The default is the first that suits the data and the solver.
+Each is the module of that name in `models`, `losses` or `solvers`.
+"""
+
+# The default model is the first that suits the data and the solver.
 MODELS = (
     "ffm",
     "fm",
@@ -10,8 +13,13 @@ MODELS = (
     "poly2",
     "linear",
 )
+LOSSES = (
+    "logistic",
+    "squared",
+    "softmax",
+)
 SOLVERS = ("adagrad", "gibbs", "ftrl")
-# What `auto` tries, in this order. Each must be pairwise, or it could not be merged.
+# The models and solvers that `auto` tries, in order. Only pairwise models can be merged into one.
 BLENDED = (
     ("ffm", "adagrad"),
     ("fm", "gibbs"),

@@ -14,8 +14,6 @@ from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.data.labels import LabelReader, query_codes
 from factorloom._fm.data.outliers import LabelSummary, clip_outliers
 from factorloom._fm.data.rows import (
-    ALL_ONES,
-    NO_GROUPS,
     EncodedRows,
     Examples,
     join_examples,
@@ -34,14 +32,15 @@ from factorloom._fm.encoding.fields import Offset
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder, SparseEncoderBuilder
 from factorloom._fm.encoding.table_builder import TableEncoderBuilder
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.losses import get_link
 from factorloom._fm.model import Encoder, FittedModel
 from factorloom._fm.params import ClickColumns
-from factorloom._runtime.factorize import Interner, hash_cells
+from factorloom._runtime.factorize import Interner
 from factorloom._runtime.memory import release_freed_memory
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._search import holdout_cut
-from factorloom._tables import Batch, to_text, to_times, try_numbers
+from factorloom._tables import Batch, to_times, try_numbers
 from factorloom.errors import InputError
 
 MIN_ROWS_FOR_HOLDOUT = 200
@@ -127,7 +126,7 @@ class TrainingData:
             0 if source.is_sparse else self.size, self.encoder_builder.count_fields()
         )
         self.min_count: int = roles.min_count or (
-            earlier.training["settings"]["min_count"] if earlier else usual
+            earlier.training.settings["min_count"] if earlier else usual
         )
         self.default_min_count = self.min_count
 
@@ -155,7 +154,7 @@ class TrainingData:
             self._weight_sum += len(values) if weights is None else weights.sum()
             offsets = (
                 Offset(
-                    self._offset.column, _ANY_SCALE if self.target.loss == "squared" else 1
+                    self._offset.column, _ANY_SCALE if get_link(self.target.link).standardised else 1
                 ).read(batch)
                 if self._offset
                 else None

@@ -15,7 +15,7 @@ from factorloom._items.fm.machine import Machine, epochs_of
 from factorloom._items.holdout import Answers
 from factorloom._items.model import ItemModel
 from factorloom._runtime.threads import Workers
-from factorloom._search import EarlyStopping, Grid, Settings, coordinate_search
+from factorloom._search import EarlyStopping, Grid, GridPoint, coordinate_search
 
 _REGRESSION: dict[str, tuple[float, ...]] = {
     "ease_l2": (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0),
@@ -50,7 +50,7 @@ class ItemTuner:
     train: ItemData
     warm: Answers
     cold: Answers | None
-    settings: Settings
+    settings: GridPoint
     given: set[str]
     seed: int
     workers: Workers
@@ -59,14 +59,14 @@ class ItemTuner:
         blank, described = Machine.blank(self.train), self.train.items.features.nnz > 0
         fitted: dict[tuple[float, ...], csr_array] = {}
 
-        def weights(settings: Settings) -> csr_array:
+        def weights(settings: GridPoint) -> csr_array:
             if (key := tuple(settings[name] for name in _REGRESSION)) not in fitted:
                 fitted[key] = links.regress(
                     self.train, np.arange(len(self.train.items)), settings, self.workers
                 )[0]
             return fitted[key]
 
-        def judge(settings: Settings) -> float:
+        def judge(settings: GridPoint) -> float:
             model = ItemModel.of(self.train, blank, weights(settings), settings)
             return self._ndcg(self.warm, model) * settings["neighbours"] ** -_LINKS_COST
 
@@ -88,7 +88,7 @@ class ItemTuner:
             np.clip(_EVENTS_FOR_EPOCHS // len(self.train.log), _FEWEST_EPOCHS, _MOST_EPOCHS)
         )
 
-        def judge(settings: Settings) -> float:
+        def judge(settings: GridPoint) -> float:
             stopping, fixed = EarlyStopping(_PATIENCE), "epochs" in self.given
             planned = settings | ({} if fixed else {"epochs": most_epochs})
             for _, table in epochs_of(self.train, planned, self.seed, self.workers, deadline):
@@ -117,7 +117,7 @@ class ItemTuner:
         """Settle the gains and the offset of new items, and give the figures of each part alone and of the two."""
         model = ItemModel.of(self.train, machine, weights, self.settings)
 
-        def judge(answers: Answers, **changes: float) -> Callable[[Settings], float]:
+        def judge(answers: Answers, **changes: float) -> Callable[[GridPoint], float]:
             return lambda settings: self._ndcg(answers, replace(model, settings=settings | changes))
 
         both, without_new = (
@@ -162,13 +162,13 @@ class ItemTuner:
     def _search(
         self,
         grid: Grid,
-        judge: Callable[[Settings], float],
+        judge: Callable[[GridPoint], float],
         deadline: float,
         trials: float = math.inf,
     ) -> None:
         start = self.settings
 
-        def judge_all(candidates: list[Settings]) -> list[float]:
+        def judge_all(candidates: list[GridPoint]) -> list[float]:
             return [
                 judge(each) if each == start or time.perf_counter() < deadline else -math.inf
                 for each in candidates

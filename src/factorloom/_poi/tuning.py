@@ -10,7 +10,7 @@ from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.registry import model_class
 from factorloom._runtime.messages import notice, progress, showing
-from factorloom._search import Settings, coordinate_search
+from factorloom._search import GridPoint, coordinate_search
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
 
 TUNING_TRIALS = 40
@@ -20,7 +20,7 @@ _MOST_QUERIES = 10_000
 
 @dataclass(frozen=True)
 class Choice:
-    settings: Settings = field(default_factory=dict)  # Only those that were searched.
+    settings: GridPoint = field(default_factory=dict)  # Only those that were searched.
     trials: int = 0
     recall: float | None = None  # Recall@10 on the inner hold-out.
 
@@ -28,7 +28,7 @@ class Choice:
         return {"chosen": self.settings, "trials": self.trials, "inner_recall@10": self.recall}
 
 
-def tuned(name: str, given: Settings, visits: Visits, run: FitContext) -> Choice:
+def tuned(name: str, given: GridPoint, visits: Visits, run: FitContext) -> Choice:
     """The longer search that `tune` asks for."""
     kind = model_class(name)
     if not kind.grid.keys() - given.keys():
@@ -55,7 +55,7 @@ def inner_hold_out(train: Visits, run: FitContext) -> HeldOut | None:
 
 
 def choose(
-    kind: type[Model], given: Settings, inner: HeldOut | None, run: FitContext, trials: int
+    kind: type[Model], given: GridPoint, inner: HeldOut | None, run: FitContext, trials: int
 ) -> Choice:
     """The best values found for the settings in the model's grid that were not given."""
     grid = {name: values for name, values in kind.grid.items() if name not in given}
@@ -63,7 +63,7 @@ def choose(
         return Choice()
     with progress("Choosing settings", trials) as advance:
 
-        def judge(settings: Settings) -> float:
+        def judge(settings: GridPoint) -> float:
             try:
                 with (
                     showing(False),

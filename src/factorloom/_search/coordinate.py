@@ -4,32 +4,32 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-Settings = dict[str, Any]
+GridPoint = dict[str, Any]
 Grid = Mapping[str, Sequence[Any]]
 
 
 class Found(NamedTuple):
-    settings: Settings
+    settings: GridPoint
     score: float  # -inf if every trial failed
     trials: int
 
 
 def coordinate_search(
-    start: Settings,
+    start: GridPoint,
     grid: Grid,
-    judge: Callable[[list[Settings]], Iterable[float]],
+    judge: Callable[[list[GridPoint]], Iterable[float]],
     trials: float = math.inf,
     rounds: float = math.inf,
-    abreast: bool = False,
+    all_at_once: bool = False,
 ) -> Found:
     """Move along each setting's values in turn while the score rises, until nothing helps or the budget is spent.
 
     `judge` scores a list of settings, higher being better, and may do so side by side. None is judged twice. With
-    `abreast`, it gets all of a setting's values at once, and the best is taken.
+    `all_at_once`, it gets all of a setting's values at once, and the best is taken.
     """
     judged: dict[tuple[Any, ...], float] = {}
 
-    def scores(*candidates: Settings) -> list[float]:
+    def scores(*candidates: GridPoint) -> list[float]:
         keys = [tuple(candidate[name] for name in grid) for candidate in candidates]
         new = [(key, each) for key, each in zip(keys, candidates, strict=True) if key not in judged]
         if new := new[: int(min(len(new), trials - len(judged)))]:
@@ -43,7 +43,7 @@ def coordinate_search(
         before = best
         for name, values in grid.items():
             ordered = sorted({*values, start[name]})
-            if abreast:
+            if all_at_once:
                 line = [best, *(best | {name: value} for value in ordered if value != best[name])]
                 best = max(zip(scores(*line), line, strict=True), key=lambda pair: pair[0])[1]
                 continue

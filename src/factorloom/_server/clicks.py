@@ -144,7 +144,7 @@ def _details(model: FittedModel) -> dict[str, Any]:
         "crosses": crosses,
         "example": {"rows": [{column["column"]: column.pop("usual") for column in columns}]},
         "inputs": columns,
-        "mean_label": model.profile.mean_label if model.training.get("rows") else None,
+        "mean_label": model.profile.mean_label if model.training.rows else None,
         "score_unit": {"logit": "log odds", "probit": "probits"}.get(
             model.link, model.target.label
         ),
@@ -165,7 +165,7 @@ def _columns(model: FittedModel) -> list[dict[str, Any]]:
         return [{"column": "features", "role": "sparse", "values": [], "usual": tokens}]
     weights = model.members[0]
     uses = np.split(
-        weights.uses if weights.uses.any() else np.abs(weights.linear), encoder.field_starts[1:-1]
+        weights.counts if weights.counts.any() else np.abs(weights.linear), encoder.field_starts[1:-1]
     )
     found = {
         field.column: _offered(field, used)

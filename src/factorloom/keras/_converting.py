@@ -13,6 +13,7 @@ from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.weights import Weights
+from factorloom._fm.training_record import TrainingRecord
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
@@ -104,12 +105,12 @@ def to_model(layer: FMLayer | FFMLayer, like: Any) -> Any:
     )
     learnt.bias[:1], learnt.linear[:] = (bias - mean) / deviation, linear / deviation
     learnt.factors[:] = factors.reshape(learnt.factors.shape)
-    training = {"settings": {"imported_from": "Keras"}, "columns": fitted.training.get("columns")}
+    training = TrainingRecord(columns=fitted.training.columns, settings={"imported_from": "Keras"})
     model = FittedModel(fitted.encoder, fitted.target, [learnt], fitted.link, training, False)
     remember(
         model,
         like.get_params() | {"n_factors": layer.n_factors},
-        fitted.training["settings"].get("seed", 0),
+        fitted.training.settings.get("seed", 0),
     )
     return estimator_for(model)
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from factorloom._fm.solvers.defaults import DEVIATION
+from factorloom._fm.solvers.defaults import INIT_STD
 from factorloom.errors import InputError
 
 _ARGUMENTS = """
@@ -54,7 +54,7 @@ class _FactorizationLayer(keras.layers.Layer):
         self.bounds = tuple(map(float, bounds))
         self.bias = self.add_weight(name="bias", shape=(1,), initializer="zeros")
         self.linear = self.add_weight(name="linear", shape=(self.n_features,), initializer="zeros")
-        start = keras.initializers.RandomNormal(stddev=DEVIATION)
+        start = keras.initializers.RandomNormal(stddev=INIT_STD)
         self.factors = self.add_weight(
             name="factors", shape=(self.n_features, self._width), initializer=start
         )

@@ -3,16 +3,17 @@
 import contextlib
 import dataclasses
 
-from factorloom._click.record import Fit, announce, asked_record, training_record
+from factorloom._click.record import Fit, announce, asked_record, used_settings
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import architecture
 from factorloom._fm.params import AUTO, ClickColumns, Sharding, TrainingSettings
-from factorloom._fm.solvers.adagrad import first_weights, plan
+from factorloom._fm.solvers.adagrad import initial_weights, plan
 from factorloom._fm.solvers.shrinkage import constant_score, warn_of_shrinkage
 from factorloom._fm.solvers.smoothing import Smoother
 from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, holdout_share
+from factorloom._fm.training_record import TrainingRecord
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import SPARK
 from factorloom._runtime.run import Run
@@ -90,8 +91,8 @@ def fit(
             settings = dataclasses.replace(
                 settings, epochs=min(settings.epochs or 1, _MOST_BLIND_ROUNDS)
             )
-        weights = first_weights(settings, encoder, learnt, target.loss, seed, workers)
-        weights.count_uses(learnt.counts)
+        weights = initial_weights(settings, encoder, learnt, target.loss, seed, workers)
+        weights.add_counts(learnt.counts)
         shipping = Shipping(shards, count)
         rounds = Rounds(
             shipping,
@@ -106,16 +107,21 @@ def fit(
         if share < 1:
             best = dataclasses.replace(best, valid_loss=loss)
         elif holding and held.size:
-            weights.count_uses(held.counts)
+            weights.add_counts(held.counts)
             rounds.learn_held_out()
         if (share := share * enforce_floor(shipping, "train", *floor)[0]) < 1:
             warn_of_shrinkage(name, share)
     if not weights.is_finite():
         raise TrainingError("training diverged; lower `learning_rate` or raise `l2`")
     left_out = dict.fromkeys(ignored, "ignored") | found.left_out
-    training = training_record(settings, found.min_count, seed, target, history, best)
-    training |= {"rows": size, "columns": header.columns, "left_out": left_out}
-    training |= asked_record(asked, roles, run)
+    record = TrainingRecord(
+        rows=size,
+        columns=header.columns,
+        left_out=left_out,
+        asked=asked_record(asked, roles, run),
+        settings=used_settings(settings, found.min_count, seed),
+    )
+    training = record.with_epochs(target, history, best)
     return Fit(FittedModel(encoder, target, [weights], target.link, training), history)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.epochs import loss_sums
 from factorloom._fm.solvers.mixing import shard_loss
-from factorloom._fm.solvers.shrinkage import shrink_to_floor
+from factorloom._fm.solvers.shrinkage import shrink_until_no_worse
 from factorloom.spark._messages import Message, collected, summed
 from factorloom.spark._shipping import Share, Shipping
 
@@ -31,4 +31,4 @@ def enforce_floor(
         return float(total / (weight or 1))
 
     first = measure()
-    return shrink_to_floor([weights], constant, floors[0], measure, first)
+    return shrink_until_no_worse([weights], constant, floors[0], measure, first)

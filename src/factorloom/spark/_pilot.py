@@ -114,7 +114,7 @@ def _survey(
         survey = data.encoder_builder
         assert isinstance(survey, TableEncoderBuilder)
         solver = AdaGrad(data, asked, seed, workers)
-        settings = solver.first_choice()
+        settings = solver.default_settings()
         encoder = survey.build_encoder(1, workers)  # It refuses a table with nothing to learn from.
         if whole and solver.can_search(settings):
             settings = solver.select().settings

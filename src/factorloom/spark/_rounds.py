@@ -11,8 +11,9 @@ from pyspark.sql import DataFrame
 
 from factorloom._fm.data.cache import Snapshot
 from factorloom._fm.models.weights import Weights
-from factorloom._fm.solvers.epochs import Epoch, Plan
+from factorloom._fm.solvers.epochs import Plan
 from factorloom._fm.solvers.mixing import Change, Mixer, shard_loss
+from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress
 from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
@@ -150,6 +151,6 @@ class Rounds:
 
 def _learnt(share: Share, side: str, plan: Plan, shards: int, parts: int) -> Iterator[Message]:
     """A shard's change, with the number of each part as its key."""
-    change = Change.learnt(share.weights, getattr(share.piece, side), plan, shards)
+    change = Change.from_shard(share.weights, getattr(share.piece, side), plan, shards)
     change = dataclasses.replace(change, features=share.features[change.features])
     return (Message(part, share.shard, change.part(part, parts)) for part in range(parts))

@@ -1,5 +1,7 @@
 """What an estimator tells of itself, before and after it is saved."""
 
+import dataclasses
+
 import numpy as np
 import polars as pl
 import pytest
@@ -117,7 +119,7 @@ def test_a_file_with_no_record_of_its_parameters_gives_those_that_it_shows(table
         "l2": 0.01,
     }
     fitted = fl.FMClassifier(**QUICK, **given).fit(table)
-    del fitted._model.training["asked"]
+    fitted._model.training = dataclasses.replace(fitted._model.training, asked=None)
     fitted.save(model_file)
     assert fl.load(model_file).get_params().items() >= given.items()
 

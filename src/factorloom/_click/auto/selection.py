@@ -8,7 +8,6 @@ import math
 import time
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -23,8 +22,9 @@ from factorloom._fm.params import AUTO, AUTO_SECONDS, TrainingSettings
 from factorloom._fm.registry import BLENDED, MODELS, SOLVERS
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
-from factorloom._fm.solvers.shrinkage import Floor
+from factorloom._fm.solvers.shrinkage import ConstantBaseline
 from factorloom._fm.training_data import EncodedSplit
+from factorloom._fm.training_record import TriedModel
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import single_threaded_blas
 from factorloom.errors import InputError, TrainingError
@@ -67,11 +67,11 @@ class Selection:
             time.monotonic() + seconds if seconds and not usual.asked.deterministic else math.inf
         )
         self._members: list[BlendMember] = []
-        self.tried: list[dict[str, Any]] = []  # for the model's record
+        self.tried: list[TriedModel] = []  # for the model's record
 
     def best(self) -> Trial:
         """The finished trial."""
-        first = self._usual.first_choice()
+        first = self._usual.default_settings()
         if (
             self._data.can_validate(True)
             and defaults.work(first, self._data) <= defaults.CHEAP_WORK
@@ -97,7 +97,7 @@ class Selection:
         losses = [blend_loss(member.scores, self._valid, self._loss) for member in members]
         loss = blend_loss(self._scores() @ shares, self._valid, self._loss)
         beats_constant = (
-            loss < Floor.on_validation(usual.trial, self._loss, self._usual.workers).loss
+            loss < ConstantBaseline.on_validation(usual.trial, self._loss, self._usual.workers).loss
         )
         with progress("Blending"), showing(False):
             finished = usual.finished(self._valid.rows)
@@ -150,8 +150,8 @@ class Selection:
         self._add(
             self._solver(usual, self._usual.asked.model), usual, lambda solver: solver.select()
         )
-        if self._usual.on_gain:
-            self._usual.on_gain(self._members[0].trial)
+        if self._usual.on_improvement:
+            self._usual.on_improvement(self._members[0].trial)
         for model, solver in BLENDED:
             suits = self._data.source.has_fields or not architecture(model).needs_fields
             if suits and (model, solver) != (self._usual.asked.model, self._usual.asked.solver):
@@ -307,7 +307,7 @@ class Selection:
             False,
         )
         settings = [
-            dataclasses.replace(each.first_choice(), epochs=_SAMPLE_EPOCHS, early_stop=False)
+            dataclasses.replace(each.default_settings(), epochs=_SAMPLE_EPOCHS, early_stop=False)
             for each in solvers
         ]
         with progress("Choosing a model on a sample"), showing(False):
@@ -321,22 +321,22 @@ class Selection:
     def _record(
         self, settings: TrainingSettings, min_count: int, loss: float, share: float
     ) -> None:
-        about = {
-            "model": settings.model,
-            "solver": settings.solver,
-            "n_factors": settings.n_factors,
-            "min_count": min_count,
-        }
-        self.tried.append(
-            about
-            | {"valid_loss": self._data.target.shown_loss(loss), "weight": round(float(share), 3)}
+        assert settings.model and settings.n_factors is not None
+        tried = TriedModel(
+            model=settings.model,
+            solver=settings.solver,
+            n_factors=settings.n_factors,
+            min_count=min_count,
+            valid_loss=self._data.target.shown_loss(loss),
+            weight=round(float(share), 3),
         )
+        self.tried.append(tried)
 
     def _announced(self, trial: Trial) -> Trial:
         for each in self.tried:
-            notice(_TRIED.format(**each))
+            notice(_TRIED.format(**vars(each)))
         if self.tried:
-            kept = sum(each["weight"] > 0 for each in self.tried)
+            kept = sum(each.weight > 0 for each in self.tried)
             what = f"a blend of {kept}, merged into one" if kept > 1 else "one"
             notice(
                 f"Of these {len(self.tried)}, kept {what} {trial.settings.model}, k {trial.settings.n_factors}."

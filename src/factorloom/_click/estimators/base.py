@@ -47,6 +47,7 @@ from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import architecture, family
 from factorloom._fm.params import AUTO, COLUMN_LISTS, ClickColumns, TrainingSettings
 from factorloom._fm.solvers.resuming import continued_settings
+from factorloom._fm.training_record import TrainingRecord
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing, warn
@@ -105,7 +106,7 @@ class ClickEstimator(BaseEstimator):
             if going:
                 going.stream.catch_up(last_apart=True)
             record = going.stream.learner.record if going else self._model.training
-            return record.get("update", {}).get("batch_loss")
+            return record.last_batch.batch_loss if record.last_batch else None
 
     def fit(
         self,
@@ -399,8 +400,8 @@ class ClickEstimator(BaseEstimator):
         self.__dict__.pop("_model", None)
         return True
 
-    def _show_history(self, training: dict[str, Any]) -> None:
-        self.history_ = training.get("history", [])
+    def _show_history(self, training: TrainingRecord) -> None:
+        self.history_ = training.history_dicts()
         self.n_iter_ = len(self.history_)
 
     def _naming(
@@ -498,7 +499,7 @@ class ClickEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if columns := feature_columns(model):
             self.n_features_in_ = len(columns)
-            if not are_positions(model.training["columns"]):
+            if not are_positions(model.training.columns):
                 self.feature_names_in_ = np.array(columns, object)
 
     @fork_safe
@@ -614,13 +615,13 @@ def estimator_for(model: FittedModel) -> ClickEstimator:
     """The fitted estimator around a model."""
     parameters, name = remembered(model), architecture(model.name).estimator
     kinds = FMClassifier, FMRegressor, FFMClassifier, FFMRegressor
-    if "tried" in model.training:
+    if model.training.tried is not None:
         kinds, name = (AutoClassifier, AutoRegressor), AutoClassifier._family  # type: ignore[assignment]
     kind = next(kind for kind in kinds if (kind._family, kind._task) == (name, model.target.task))
     known = kind().get_params()
     if (
         not parameters.get("model")
-        and "tried" not in model.training
+        and model.training.tried is None
         and model.name != family(name)[0]
     ):
         parameters["model"] = model.name

@@ -53,9 +53,7 @@ def open_features(estimator: Any, features: Any, fitting: bool) -> Table:
         return Source.open(features).table
     array = _as_array(estimator, features)
     model = None if fitting else outline_of(estimator)
-    columns, names = (
-        (model.training.get("columns") or [], feature_columns(model)) if model else ([], [])
-    )
+    columns, names = (model.training.columns or [], feature_columns(model)) if model else ([], [])
     if (
         not names or array.shape[1] != len(columns) or columns == names
     ):  # The whole training table will do too.
@@ -127,7 +125,7 @@ def feature_columns(model: FittedModel) -> list[str]:
     sides = {target.label, target.weight, target.impressions, target.group} - set(
         model.encoder.columns
     )
-    return [column for column in model.training.get("columns") or () if column not in sides]
+    return [column for column in model.training.columns or () if column not in sides]
 
 
 def are_positions(columns: Sequence[str]) -> bool:

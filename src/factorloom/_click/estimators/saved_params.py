@@ -1,6 +1,7 @@
 """An estimator's parameters in its model, so that a loaded one can be cloned and fitted again."""
 
 import base64
+import dataclasses
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -28,12 +29,13 @@ def remember(model: FittedModel, parameters: Mapping[str, Any], seed: int) -> No
         "fields": None if fields is None else _packed(fields),
     }
     kept = {name: _plain(value) for name, value in plain.items()}
-    model.training["asked"] = model.training.get("asked", {}) | {"estimator": kept}
+    asked = (model.training.asked or {}) | {"estimator": kept}
+    model.training = dataclasses.replace(model.training, asked=asked)
 
 
 def remembered(model: FittedModel) -> dict[str, Any]:
     """The parameters of the estimator or the command that fitted a model, or else what the model itself shows."""
-    if (asked := model.training.get("asked")) is None:
+    if (asked := model.training.asked) is None:
         return _shown_by(model)
     if own := asked.get("estimator"):
         multi, fields = own["multi"], own["fields"]
@@ -44,13 +46,13 @@ def remembered(model: FittedModel) -> dict[str, Any]:
     sides = {
         side: getattr(model.target, side) for side in ("label", "weight", "impressions", "group")
     }
-    return asked | sides | ({} if "tried" in model.training else {"model": model.name})
+    return asked | sides | ({} if model.training.tried is not None else {"model": model.name})
 
 
 def _shown_by(model: FittedModel) -> dict[str, Any]:
     """For a model with no such record: one that is imported, or saved by the first release."""
     shape, target, training = model.members[0].shape, model.target, model.training
-    saved, columns = training.get("settings", {}), training.get("columns") or ()
+    saved, columns = training.settings, training.columns or ()
     shown = {"model": model.name, "n_factors": shape.factors, "random_state": saved.get("seed", 0)}
     shown |= {name: saved[name] for name in _CHOSEN if name in saved}
     shown |= {"order": shape.order} if model.architecture.has_order else {}
@@ -60,9 +62,7 @@ def _shown_by(model: FittedModel) -> dict[str, Any]:
         shown["positive"] = target.classes[1]
     if not isinstance(model.encoder, TableEncoder):
         return shown | {"hash_buckets": model.encoder.buckets or None}
-    ignored = [
-        column for column, reason in training.get("left_out", {}).items() if reason == "ignored"
-    ]
+    ignored = [column for column, reason in training.left_out.items() if reason == "ignored"]
     return shown | {
         name: value
         for name, value in (_roles_in(model.encoder) | {"ignore": ignored}).items()

@@ -28,7 +28,7 @@ def field_importance(model: FittedModel, examples: Examples) -> pl.DataFrame:
         examples.rows._replace(features=own.astype(np.uint32)),
         examples.rows.token_fields(),
     )
-    members = [member.excerpt(np.append(features, 0)) for member in model.members]
+    members = [member.subset(np.append(features, 0)) for member in model.members]
     measure, spare = (
         log_loss if model.target.is_classification else rmse,
         np.array([len(features)], np.uint32),

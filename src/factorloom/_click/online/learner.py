@@ -25,9 +25,9 @@ from factorloom._fm.models.passes import train_rows
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.adagrad import plan
-from factorloom._fm.solvers.defaults import DEVIATION
-from factorloom._fm.solvers.epochs import loss_sums, step_of
-from factorloom._fm.solvers.resuming import inherit
+from factorloom._fm.solvers.defaults import INIT_STD
+from factorloom._fm.solvers.epochs import loss_sums, pass_constants
+from factorloom._fm.solvers.resuming import warm_start
 from factorloom._runtime.factorize import Interner
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.messages import warn
@@ -59,19 +59,19 @@ class Learner:
     ) -> None:
         self.start, self.settings, self.target = start, settings, start.target
         self.guard, self.backlog = guard or Guard(start.profile), start.backlog.copy()
-        self.record = dict(start.training)
-        self.clock = self._faded_at = self.record["rows"]
+        self.record = start.training
+        self.clock = self._faded_at = self.record.rows or 0
         self.latest, self.last_loss = 0, 0.0  # the rows and the training loss of the last batch
         self._unit, self._sampled_rate = settings.weight_unit, settings.sampled_rate or 1.0
         self._newcomers, self._kinds, self._longest = None, start.encoder.feature_states, 0
         if isinstance(start.encoder, TableEncoder):
             self._newcomers = Newcomers(
-                start.encoder, self.backlog, self.record["settings"]["min_count"]
+                start.encoder, self.backlog, self.record.settings["min_count"]
             )
         self._weights = start.shifted(-math.log(self._sampled_rate)).members[0]
-        self._weights.notes = {
+        self._weights.feature_state = {
             "last_seen": np.full(start.encoder.n_features, self.clock, np.float32)
-        } | self._weights.notes
+        } | self._weights.feature_state
         self._make_room(start.encoder.n_features)
 
     @property
@@ -85,7 +85,7 @@ class Learner:
         known = self.start.encoder.n_features
         joined, limit = (
             self._newcomers.size - known if self._newcomers else 0,
-            self.record["settings"].get("max_features"),
+            self.record.settings.get("max_features"),
         )
         return joined > (_SLACK - 1) * (limit or max(known, 20 * _LEAST_SPARE_ROWS))
 
@@ -129,9 +129,9 @@ class Learner:
         ):
             self._seat(arrivals, self._newcomers.size)
             examples = examples._replace(rows=self._assembled(lesson.batch, lesson.cells))
-        self.backlog.trim(self.record["settings"].get("max_features"), _SLACK)
+        self.backlog.trim(self.record.settings.get("max_features"), _SLACK)
         self.clock += examples.size
-        self._weights.notes["last_seen"][examples.rows.features] = self.clock
+        self._weights.feature_state["last_seen"][examples.rows.features] = self.clock
         if (
             life := self.settings.half_life
         ) and self.clock - self._faded_at >= life / _FADES_IN_A_HALF_LIFE:
@@ -143,7 +143,7 @@ class Learner:
         """FTRL is made for one plain pass."""
         weights, random = self._weights, np.random.default_rng([seed, self.clock])
         step, buffers = (
-            step_of(
+            pass_constants(
                 plan(dataclasses.replace(self.settings, epochs=1), self.target.loss, seed), weights
             ),
             (*self._buffers(examples.rows), self._no_hot_rows),
@@ -170,10 +170,14 @@ class Learner:
             if self._newcomers
             else (encoder, np.arange(encoder.n_features))
         )
-        training = self.record | {"rows": self.clock, "profile": self.guard.history.record()}
-        training |= {"weight_unit": self._unit} if self._unit else {}
-        backlog, members = self.backlog.copy(), [self._weights.excerpt(rows)]
-        if limit := training["settings"].get("max_features"):
+        training = dataclasses.replace(
+            self.record,
+            rows=self.clock,
+            profile=self.guard.history.record(),
+            weight_unit=self._unit or self.record.weight_unit,
+        )
+        backlog, members = self.backlog.copy(), [self._weights.subset(rows)]
+        if limit := training.settings.get("max_features"):
             backlog.trim(limit)
         model = FittedModel(
             encoder,
@@ -217,9 +221,9 @@ class Learner:
             size + max(_LEAST_SPARE_ROWS, size // 4 if size < 2**16 else size // 16),
         )
         self._weights = Weights.random(
-            earlier.shape._replace(features=room), 1.0, DEVIATION, size, Workers(1)
+            earlier.shape._replace(features=room), 1.0, INIT_STD, size, Workers(1)
         )
-        inherit(self._weights, earlier, np.arange(earlier.shape.features))
+        warm_start(self._weights, earlier, np.arange(earlier.shape.features))
         self._longest, self._no_hot_rows = (
             0,
             new_hot_rows(np.zeros(room, np.uint16), np.zeros(0, np.int64), 1, 0),

@@ -12,14 +12,14 @@ from factorloom._click.online.updates import (
     surveyed,
     updated,
 )
-from factorloom._click.record import Fit, announce, finished_model, training_record
+from factorloom._click.record import Fit, announce, finished_model
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import require_weight_columns
 from factorloom._fm.model import FittedModel, SaveCheckpoint
 from factorloom._fm.params import ClickColumns, TrainingSettings
 from factorloom._fm.solvers.base import Trial, solver_class
-from factorloom._fm.solvers.epochs import Epoch
 from factorloom._fm.training_data import TrainingData
+from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 
@@ -55,9 +55,7 @@ def continued(
         model = learnt.model()
         loss = loss_on(model, valid, settings) if valid else None
         epochs = [Epoch(1, learnt.last_loss, loss, 0.0)]
-        model.training |= training_record(settings, 0, seed, target, epochs, epochs[0]) | {
-            "settings": model.training["settings"]
-        }
+        model.training = model.training.with_epochs(target, epochs, epochs[0])
         result = Fit(model, epochs)
         _announce_update(model)
     else:
@@ -71,14 +69,9 @@ def continued(
         object_to(
             worse + ", so the model is kept as it was" * (not settings.strict), settings.strict
         )
-        record = training_record(
-            settings, 0, seed, target, result.epochs, Epoch(0, 0.0, start_loss, 0.0)
-        )
-        record |= {
-            "settings": earlier.training["settings"],
-            "update": result.model.training["update"],
-        }
-        return Fit(dataclasses.replace(earlier, training=earlier.training | record), result.epochs)
+        record = earlier.training.with_epochs(target, result.epochs, Epoch(0, 0.0, start_loss, 0.0))
+        record = dataclasses.replace(record, last_batch=result.model.training.last_batch)
+        return Fit(dataclasses.replace(earlier, training=record), result.epochs)
     result.model.taken = (
         taken  # Not in the checkpoints before this one, from which the same rows may be resumed.
     )
@@ -99,7 +92,7 @@ def _by_epochs(
     start_loss: float,
 ) -> tuple[Fit, float]:
     """Many rows, or a given number of passes, are left to the solver. Gives the validation loss too."""
-    settings = dataclasses.replace(settings, weight_unit=start.training["weight_unit"])
+    settings = dataclasses.replace(settings, weight_unit=start.training.weight_unit)
     roles = ClickColumns(task=roles.task, holdout=roles.holdout, max_features=roles.max_features)
     on_the_log = start.shifted(-math.log(settings.sampled_rate or 1))
     data = TrainingData(source, roles, valid, seed, workers, on_the_log)
@@ -113,18 +106,18 @@ def _by_epochs(
     solver = solver_class(settings.solver)(data, settings, seed, workers, on_the_log)
 
     def finished(trial: Trial) -> FittedModel:
-        model, clock = finished_model(trial, solver, start.training), start.training["rows"]
+        model, clock = finished_model(trial, solver, start.training), start.training.rows
         model.backlog = (
             data.encoder_builder.backlog(model.encoder, clock)
             if source.is_sparse
             else start.backlog
         )  # type: ignore[arg-type]
         model.taken = start.taken
-        model.members[0].notes["last_seen"][trial.data.learned_rows.counts > 0] = clock
+        model.members[0].feature_state["last_seen"][trial.data.learned_rows.counts > 0] = clock
         return evicted(model, clock, data.size)
 
     if checkpoint:
-        solver.on_gain = lambda trial: (
+        solver.on_improvement = lambda trial: (
             checkpoint(finished(trial)) if trial.loss < start_loss else None
         )
     trial = solver.finish(solver.select())
@@ -132,10 +125,11 @@ def _by_epochs(
 
 
 def _announce_update(model: FittedModel) -> None:
-    update = model.training["update"]
+    update = model.training.last_batch
+    assert update
     announce(
-        update["batch_rows"],
+        int(update.batch_rows),
         0,
-        dataclasses.replace(model.target, mean=update["batch_mean_label"]),
+        dataclasses.replace(model.target, mean=update.batch_mean_label),
         {},
     )

@@ -23,8 +23,8 @@ from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import ClickColumns
-from factorloom._fm.solvers.defaults import DEVIATION
-from factorloom._fm.solvers.resuming import inherit
+from factorloom._fm.solvers.defaults import INIT_STD
+from factorloom._fm.solvers.resuming import warm_start
 from factorloom._fm.solvers.shrinkage import constant_score
 from factorloom._fm.training_data import default_min_count
 from factorloom._runtime.messages import notice, warn
@@ -41,10 +41,10 @@ def with_new_columns(
 ) -> FittedModel:
     """A new column joins if it is given a role. Otherwise it is named, once: predictions would come to need it."""
     if not isinstance(encoder := model.encoder, TableEncoder) or not (
-        before := model.training.get("columns")
+        before := model.training.columns
     ):
         return model
-    table, left_out = source.table, dict(model.training.get("left_out", {}))
+    table, left_out = source.table, model.training.left_out
     used = {*sides, *map(table.find, encoder.columns)}
     kept = [name for name in roles.ignore if name_key(name) in map(name_key, encoder.columns)]
     if kept:
@@ -62,9 +62,9 @@ def with_new_columns(
             f"{source.name}: the model has no column {', '.join(map(repr, unnamed[:20]))}. To add one, name it in "
             "`categorical`, `numeric`, `dates` or `multi`"
         )
-        model = dataclasses.replace(
-            model, training=model.training | {"left_out": left_out | dict.fromkeys(unnamed, _NEW)}
-        )
+        left_out = left_out | dict.fromkeys(unnamed, _NEW)
+        training = dataclasses.replace(model.training, left_out=left_out)
+        model = dataclasses.replace(model, training=training)
     if not joining or not (first := next(table.batches(joining), None)):
         return model
     own = {
@@ -78,7 +78,7 @@ def with_new_columns(
     # Categories start empty, and their values join as any new ones do.
     fields = [
         _emptied(field)
-        for field in _fields_in(first, joining, roles, model.training["settings"]["min_count"])
+        for field in _fields_in(first, joining, roles, model.training.settings["min_count"])
     ]
     model = _with_fields(model, [*encoder.fields, *fields])
     model.backlog = model.backlog.copy()
@@ -87,27 +87,27 @@ def with_new_columns(
 
 
 def is_unsettled(model: FittedModel) -> bool:
-    return model.training["rows"] < WARM_UP_ROWS or bool(model.backlog.open_columns)
+    return model.training.rows < WARM_UP_ROWS or bool(model.backlog.open_columns)
 
 
 def settled_further(
     model: FittedModel, batch: Batch, labels: np.ndarray, weights: np.ndarray | None
 ) -> FittedModel:
     """A model that suits all the rows so far, these included. The given one is not changed."""
-    rows = model.training["rows"] + len(labels)
+    rows = model.training.rows + len(labels)
     model = dataclasses.replace(model, backlog=model.backlog.copy())
-    if model.training["rows"] < WARM_UP_ROWS and not (model.encoder.offset or model.target.group):
+    if model.training.rows < WARM_UP_ROWS and not (model.encoder.offset or model.target.group):
         model = _recentred(model, labels, weights)
     if not isinstance(encoder := model.encoder, TableEncoder):
         return model
     settings, asked, backlog = (
-        model.training["settings"],
-        model.training.get("asked"),
+        model.training.settings,
+        model.training.asked,
         model.backlog,
     )
     if asked and not asked.get("min_count") and settings["min_count"] == 1:
         settings = settings | {"min_count": default_min_count(rows, encoder.n_fields)}
-        model.training = model.training | {"settings": settings}
+        model.training = model.training.with_settings(settings)
     fields = _refitted(encoder.fields, backlog, batch, rows, settings["min_count"])
     fields += [CategoryField(column) for column in _recurring(backlog, batch, rows)]
     return model if fields == encoder.fields else _with_fields(model, fields)
@@ -115,8 +115,8 @@ def settled_further(
 
 def _recentred(model: FittedModel, labels: np.ndarray, weights: np.ndarray | None) -> FittedModel:
     """Steps are too short to mend a bias or a scale that came from a handful of rows."""
-    target, seen, own = model.target, model.training["rows"], model.members[0]
-    own, share = own.excerpt(np.arange(own.shape.features)), len(labels) / (seen + len(labels))
+    target, seen, own = model.target, model.training.rows, model.members[0]
+    own, share = own.subset(np.arange(own.shape.features)), len(labels) / (seen + len(labels))
     (summary := LabelSummary()).add(labels, weights)
     batch = summary.result()
     if target.is_classification:
@@ -266,20 +266,15 @@ def _with_fields(model: FittedModel, fields: list[Field]) -> FittedModel:
             own = np.append(np.arange(FIRST), old.encode_numbers(np.append(middles, new.frequent)))
         sources.append(own + offset)
     shape = earlier.shape._replace(features=grown.n_features, fields=grown.n_fields)
-    weights = Weights.random(
-        shape, earlier.cross_scale, DEVIATION, model.training["rows"], Workers(1)
-    )
-    inherit(weights, earlier, np.concatenate(sources))
+    weights = Weights.random(shape, earlier.cross_scale, INIT_STD, model.training.rows, Workers(1))
+    warm_start(weights, earlier, np.concatenate(sources))
     joined, training = (
         [column for column in grown.columns if column not in encoder.columns],
-        dict(model.training),
+        model.training,
     )
     if joined:
         notice(f"Now also learning from {', '.join(map(repr, joined))}.")
-        training["columns"] = list(dict.fromkeys([*training["columns"], *joined]))
-        training["left_out"] = {
-            column: why
-            for column, why in training.get("left_out", {}).items()
-            if column not in joined
-        }
+        columns = list(dict.fromkeys([*training.columns, *joined]))
+        left_out = {name: why for name, why in training.left_out.items() if name not in joined}
+        training = dataclasses.replace(training, columns=columns, left_out=left_out)
     return dataclasses.replace(model, encoder=grown, members=[weights], training=training)

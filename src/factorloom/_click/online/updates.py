@@ -11,16 +11,17 @@ import numpy as np
 
 from factorloom._click.online.learner import Learner, Lesson
 from factorloom._click.online.settling import is_unsettled, settled_further, with_new_columns
-from factorloom._click.record import MEASURES, training_record, warn_of_weightless
+from factorloom._click.record import used_settings, warn_of_weightless
 from factorloom._fm.data.labels import LabelReader
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import require_weight_columns
 from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.losses import get_loss
 from factorloom._fm.model import FittedModel
 from factorloom._fm.params import ClickColumns, TrainingSettings
-from factorloom._fm.solvers.epochs import Epoch
 from factorloom._fm.training_data import resolve_target
+from factorloom._fm.training_record import BatchSummary, Epoch
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch
 from factorloom._tables.table import join_batches
@@ -35,18 +36,17 @@ def learner_for(
     model: FittedModel, source: Source, roles: ClickColumns, settings: TrainingSettings
 ) -> Learner:
     model.encoder.columns_in(source)
-    target, saved = resolve_target(source, roles, model), model.training["settings"]
+    target, saved = resolve_target(source, roles, model), model.training.settings
     limit = (
         roles.max_features
         or saved.get("max_features")
-        or model.training.get("asked", {}).get("max_features")
+        or (model.training.asked or {}).get("max_features")
     )
     kept = {"min_count": roles.min_count, "max_features": limit, "half_life": settings.half_life}
-    training = model.training | {
-        "settings": saved | {name: value for name, value in kept.items() if value}
-    }
+    training = model.training.with_settings({name: value for name, value in kept.items() if value})
     weight_columns = _weight_columns(dataclasses.replace(model, target=target), source)
-    training |= {"weight_columns": weight_columns} if weight_columns else {}
+    if weight_columns:
+        training = dataclasses.replace(training, weight_columns=weight_columns)
     sides = [*LabelReader(source, target).columns, *filter(None, [target.group])]
     return Learner(
         with_new_columns(
@@ -60,7 +60,7 @@ def _weight_columns(model: FittedModel, source: Source) -> list[str]:
     """The table's columns that weigh its rows. It must have those that the model's earlier rows had."""
     require_weight_columns(source, model.weight_columns)
     weight = model.target.weight
-    unit = model.training.get("weight_unit", 1.0)
+    unit = model.training.weight_unit or 1.0
     if weight and not source.find(weight) and not 1 / _NEAR_ONE < unit < _NEAR_ONE:
         warn(
             f"{source.name} has no weights, so each row weighs 1, but the model was fitted with a sample_weight "
@@ -95,15 +95,8 @@ def updated(learner: Learner, source: Source, seed: int) -> Learner | None:
     _judge(learner, source, lesson.profile, lesson.loss_sums)
     learner.learn(learner.admit(lesson), seed)
     epoch = Epoch(1, learner.last_loss, None, 0.0)
-    record = training_record(
-        learner.settings,
-        learner.record["settings"]["min_count"],
-        seed,
-        learner.target,
-        [epoch],
-        epoch,
-    )
-    learner.record |= record | {"settings": learner.record["settings"] | record["settings"]}
+    used = used_settings(learner.settings, learner.record.settings["min_count"], seed)
+    learner.record = learner.record.with_epochs(learner.target, [epoch], epoch).with_settings(used)
     return learner
 
 
@@ -158,22 +151,17 @@ def _read(
     if is_unsettled(learner.start) or (may_evict and learner.is_overgrown):
         model = learner.model(may_evict)
         model = settled_further(model, batch, labels, weights) if is_unsettled(model) else model
-        settings = dataclasses.replace(
-            learner.settings, weight_unit=model.training.get("weight_unit")
-        )
+        settings = dataclasses.replace(learner.settings, weight_unit=model.training.weight_unit)
         learner = Learner(model, settings, learner.guard)
     return learner, learner.read(batch, labels, weights, source)
 
 
 def _judge(learner: Learner, source: Source, profile: Profile, loss_sums: Any) -> None:
-    target, measure = learner.target, MEASURES[learner.target.loss]
+    target, measure = learner.target, get_loss(learner.target.loss).measure
     loss = target.shown_loss(float(loss_sums[0] / loss_sums[1]) if loss_sums[1] else 0.0)
     notice(
         f"On these {profile.rows:,} rows, before learning from them, the {measure.replace('_', ' ')} is {loss:.4f}."
     )
     learner.guard.check(profile, source.name, target, learner.columns, learner.settings.strict)
-    learner.record["update"] = {
-        "batch_rows": profile.rows,
-        "batch_mean_label": profile.mean_label,
-        "batch_loss": loss,
-    }
+    summary = BatchSummary(profile.rows, profile.mean_label, loss)
+    learner.record = dataclasses.replace(learner.record, last_batch=summary)

@@ -1,24 +1,17 @@
 """What a model predicts: which column holds the labels, and what they mean."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from factorloom._fm.data.outliers import clip_outliers
 from factorloom._fm.data.sources import Source
-from factorloom._runtime.factorize import factorize
+from factorloom._fm.losses import get_loss
 from factorloom._tables import (
-    Batch,
-    is_missing,
     name_key,
-    number_of,
-    text_of,
-    to_numbers,
     try_numbers,
 )
 from factorloom.errors import InputError
@@ -66,16 +59,16 @@ class Target:
     @property
     def link(self) -> str:
         """From a score to a prediction, when training is by that loss."""
-        return "logit" if self.is_classification else "identity"
+        return get_loss(self.loss).link.name
 
     def shown_loss(self, loss: Any) -> Any:
-        """A squared loss as the RMSE of the labels themselves."""
-        return math.sqrt(2 * loss) * self.deviation if self.loss == "squared" and loss else loss
+        """Convert a mean loss to the measure that users see, such as the labels' RMSE."""
+        return get_loss(self.loss).reported(loss, self.deviation) if loss else loss
 
     def standardise(self, labels: np.ndarray) -> np.ndarray:
-        return (labels if self.is_classification else (labels - self.mean) / self.deviation).astype(
-            np.float32
-        )
+        if get_loss(self.loss).link.standardised:
+            labels = (labels - self.mean) / self.deviation
+        return labels.astype(np.float32)
 
 
 def is_id_name(column: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.target import Target
 from factorloom._fm.encoding.fields import MISSING, OTHER, CategoryField, Field, NumberField
+from factorloom._fm.training_record import TrainingRecord
 
 LOW, HIGH, UNSEEN, EMPTY = range(
     N_STATES := 4
@@ -94,10 +95,10 @@ class Profile:
         )
 
     @classmethod
-    def in_record(cls, training: dict[str, Any], target: Target) -> "Profile":
+    def in_record(cls, training: TrainingRecord, target: Target) -> "Profile":
         """A model from Spark or from the first release knows only its mean label."""
-        rows = training.get("rows") or 0
-        saved = training.get("profile") or {
+        rows = training.rows or 0
+        saved = training.profile or {
             "rows": rows,
             "weight": rows,
             "label_sum": rows * target.mean,

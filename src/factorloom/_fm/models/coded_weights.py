@@ -38,7 +38,7 @@ class CodedWeights(Weights):
     def __init__(
         self, shape: Shape, cross_scale: float, bits: int, bias: np.ndarray, shared: np.ndarray
     ) -> None:
-        self.shape, self.cross_scale, self.bits, self.notes = shape, cross_scale, bits, {}
+        self.shape, self.cross_scale, self.bits, self.feature_state = shape, cross_scale, bits, {}
         self.bias, self.shared = np.array([bias[0], 1], np.float32), aligned_zeros(2, len(shared))
         self.shared[0] = shared
         codes = np.zeros((shape.features, round_up(self.tail, LINE)), _TYPES[bits])
@@ -81,7 +81,7 @@ class CodedWeights(Weights):
         )
 
     @property
-    def uses(self) -> np.ndarray:
+    def counts(self) -> np.ndarray:
         return np.zeros(self.shape.features)
 
     def rows_of(self, features: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ class CodedWeights(Weights):
         rows[:, self.tail + LINEAR] = linear[features]
         return rows
 
-    def excerpt(self, features: np.ndarray) -> Weights:
+    def subset(self, features: np.ndarray) -> Weights:
         shape = self.shape._replace(features=len(features))
         return Weights(
             shape, self.cross_scale, self.rows_of(features), self.bias.copy(), self.shared

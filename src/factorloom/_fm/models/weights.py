@@ -59,7 +59,7 @@ class Weights:
     bias: np.ndarray  # the bias and its accumulator
     shared: np.ndarray  # weights that belong to no one feature, and their accumulators
     # Further float32 numbers for each feature, where training keeps them: `duals` for FTRL, and `last_seen`.
-    notes: dict[str, np.ndarray] = field(default_factory=dict)
+    feature_state: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def zeros(cls, shape: Shape, cross_scale: float) -> "Weights":
@@ -131,12 +131,12 @@ class Weights:
         """A view: 1 / the number of training rows that had each feature, or 0 if none had."""
         return self.table[:, self.tail + RARITY]
 
-    def count_uses(self, counts: np.ndarray) -> None:
+    def add_counts(self, counts: np.ndarray) -> None:
         """Add further rows' counts, so that the prior weighs the same whether data comes at once or in parts."""
-        total = counts + self.uses
+        total = counts + self.counts
         self.rarity[:] = np.divide(1, total, out=total, where=total > 0)
 
-    def excerpt(self, features: np.ndarray) -> "Weights":
+    def subset(self, features: np.ndarray) -> "Weights":
         """An aligned copy with these features alone, numbered in this order."""
         table, shared = (
             aligned_zeros(len(features), self.table.shape[1]),
@@ -144,7 +144,7 @@ class Weights:
         )
         np.take(self.table, features, axis=0, out=table, mode="clip")
         shared[:] = self.shared
-        notes = {name: note[features] for name, note in self.notes.items()}
+        notes = {name: note[features] for name, note in self.feature_state.items()}
         shape = self.shape._replace(features=len(features))
         return Weights(shape, self.cross_scale, table, self.bias.copy(), shared, notes)
 
@@ -152,7 +152,7 @@ class Weights:
         return self.table.take(features, axis=0)
 
     @property
-    def uses(self) -> np.ndarray:
+    def counts(self) -> np.ndarray:
         """How many training rows had each feature. It is all 0 if the optimiser's state was not kept."""
         return np.divide(1, self.rarity, out=np.zeros(self.shape.features), where=self.rarity > 0)
 
@@ -226,7 +226,7 @@ class Weights:
                 "squares": self.squares,
                 "shared_squares": self.shared[1],
             }
-            arrays |= {"rarity": self.rarity, **self.notes}
+            arrays |= {"rarity": self.rarity, **self.feature_state}
         return Contents({**self.shape._asdict(), "cross_scale": self.cross_scale}, arrays)
 
     @classmethod
@@ -251,7 +251,7 @@ class Weights:
         if optimiser:
             weights.rarity[:] = contents.array("rarity", np.float32, shape.features)
             notes = (name for name in ("duals", "last_seen") if name in contents.arrays)
-            weights.notes = {
+            weights.feature_state = {
                 name: contents.array(name, np.float32, shape.features).copy() for name in notes
             }
         if (size := contents.arrays["shared"].size) in weights.architecture.other_shared_sizes:

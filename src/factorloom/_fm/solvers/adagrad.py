@@ -13,11 +13,17 @@ from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial
-from factorloom._fm.solvers.epochs import Epoch, Plan, train
-from factorloom._fm.solvers.resuming import inherit
-from factorloom._fm.solvers.shrinkage import Floor, constant_bias, held_to_validation, shrink
+from factorloom._fm.solvers.epochs import Plan, train
+from factorloom._fm.solvers.resuming import warm_start
+from factorloom._fm.solvers.shrinkage import (
+    ConstantBaseline,
+    constant_bias,
+    shrink,
+    shrink_on_validation,
+)
 from factorloom._fm.solvers.smoothing import Smoother
 from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, EncodedSplit
+from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress, showing
 from factorloom._runtime.threads import Workers
 from factorloom._search import coordinate_search
@@ -40,7 +46,7 @@ _SHORTER_STEPS = (3, 10, 30)
 class AdaGrad(Solver):
     resumable = tunable = True
 
-    def first_choice(self) -> TrainingSettings:
+    def default_settings(self) -> TrainingSettings:
         """An `l2` that was asked for is the factors' only penalty."""
         asked, target = self.asked, self.data.target
         if asked.negative_rate < 1 and (target.loss != "logistic" or target.impressions):
@@ -66,7 +72,7 @@ class AdaGrad(Solver):
         )
 
     def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
-        trials, settings = 1 if settings else _USUAL_TRIALS, settings or self.first_choice()
+        trials, settings = 1 if settings else _USUAL_TRIALS, settings or self.default_settings()
         return settings if trials * _USUAL_EPOCHS * self.epoch_work(settings) <= work else None
 
     def can_search(self, first: TrainingSettings) -> bool:
@@ -76,7 +82,7 @@ class AdaGrad(Solver):
 
     def select(self) -> Trial:
         """Where a fit takes only seconds, the best of a few settings on the validation data."""
-        if not self.can_search(first := self.first_choice()):
+        if not self.can_search(first := self.default_settings()):
             return super().select()
         rows, kept = self.data.encoded(first.early_stop), list[Trial]()
         has_crosses = architecture(first.model).has_crosses(first.n_factors)
@@ -107,11 +113,11 @@ class AdaGrad(Solver):
 
         with progress("Choosing settings") as advance:
             coordinate_search(
-                {"penalty": 0} | dict.fromkeys(nudged, 1.0), grid, judge, rounds=1, abreast=True
+                {"penalty": 0} | dict.fromkeys(nudged, 1.0), grid, judge, rounds=1, all_at_once=True
             )
         best = self._steadied(kept[0])
-        if self.on_gain:
-            self.on_gain(best)
+        if self.on_improvement:
+            self.on_improvement(best)
         return best
 
     def train(
@@ -122,15 +128,15 @@ class AdaGrad(Solver):
         checkpoints: bool = False,
     ) -> Trial:
         examples, target = _merge_equal_rows(rows.train), self.data.target
-        weights = first_weights(settings, rows.encoder, examples, target.loss, self.seed, workers)
+        weights = initial_weights(settings, rows.encoder, examples, target.loss, self.seed, workers)
         if self.earlier:
-            inherit(weights, self.earlier.members[0], np.arange(self.earlier.encoder.n_features))
+            warm_start(weights, self.earlier.members[0], np.arange(self.earlier.encoder.n_features))
 
         def trial(history: list[Epoch]) -> Trial:
             return Trial(settings, rows, [weights], target.link, history)
 
-        on_gain = self.on_gain if checkpoints else None
-        gained = (lambda history: on_gain(trial(history))) if on_gain else None
+        on_improvement = self.on_improvement if checkpoints else None
+        gained = (lambda history: on_improvement(trial(history))) if on_improvement else None
         smoother = None if self.earlier or self.takes_l1 else Smoother(rows.encoder, examples)
         history = train(
             weights,
@@ -149,7 +155,7 @@ class AdaGrad(Solver):
             trial = self._steadied(trial)
         rows, loss, cheap = trial.data, self.data.target.loss, self._is_cheap(trial.settings)
         if rows.held_out and rows.valid:
-            trial = trial if self.earlier else held_to_validation(trial, loss, self.workers)
+            trial = trial if self.earlier else shrink_on_validation(trial, loss, self.workers)
             if cheap:
                 again = dataclasses.replace(
                     trial.settings, epochs=trial.best.epoch, early_stop=False
@@ -157,9 +163,9 @@ class AdaGrad(Solver):
                 members = self.train(
                     again, EncodedSplit(rows.encoder, rows.learned_rows, None, False), self.workers
                 ).members
-                shrink(members, trial.share, constant_bias(rows.train, trial.link))
+                shrink(members, trial.shrink_factor, constant_bias(rows.train, trial.link))
                 trial = dataclasses.replace(trial, members=members)
-            elif trial.share == 1:
+            elif trial.shrink_factor == 1:
                 once = dataclasses.replace(plan(trial.settings, loss, self.seed), epochs=1)
                 train(trial.members[0], rows.valid, None, once, self.workers)
         # Ranking and sampling leave the level of the scores open, and on small data the last steps leave it astray.
@@ -176,8 +182,8 @@ class AdaGrad(Solver):
         settings, rows, loss = trial.settings, trial.data, self.data.target.loss
         if self.asked.learning_rate or not settings.learning_rate or not self._is_cheap(settings):
             return trial
-        floors = [Floor.on_own_rows(rows.train, loss, trial.link, self.workers)]
-        floors += [Floor.on_validation(trial, loss, self.workers)] if rows.valid else []
+        floors = [ConstantBaseline.on_own_rows(rows.train, loss, trial.link, self.workers)]
+        floors += [ConstantBaseline.on_validation(trial, loss, self.workers)] if rows.valid else []
         for shorter in _SHORTER_STEPS:
             if all(floor.is_met_by(trial.members) for floor in floors):
                 break
@@ -232,7 +238,7 @@ def plan(settings: TrainingSettings, loss: str, seed: int) -> Plan:
     )
 
 
-def first_weights(
+def initial_weights(
     settings: TrainingSettings,
     encoder: Encoder,
     rows: ExampleTotals,
@@ -243,7 +249,7 @@ def first_weights(
     """Random factors and the best constant, with nothing for features that training will never touch."""
     shape = defaults.shape_of(settings, encoder.n_features, encoder.n_fields)
     scale = defaults.cross_scale(rows.mean_square_norm, settings.strength)
-    weights = Weights.random(shape, scale, defaults.DEVIATION, seed, workers)
+    weights = Weights.random(shape, scale, defaults.INIT_STD, seed, workers)
     weights.factors[np.flatnonzero(rows.counts == 0)] = 0
     if loss == "logistic" or rows.offset_sum:
         weights.bias[0] = constant_bias(rows, "logit" if loss == "logistic" else "identity")

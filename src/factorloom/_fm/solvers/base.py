@@ -11,8 +11,8 @@ from factorloom._fm.models.base import Architecture
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
-from factorloom._fm.solvers.epochs import Epoch
 from factorloom._fm.training_data import EncodedSplit, TrainingData
+from factorloom._fm.training_record import Epoch
 from factorloom._runtime.threads import Workers
 
 
@@ -26,7 +26,9 @@ class Trial:
     link: str
     history: list[Epoch]
     noise_variance: float = 0.0  # of the standardised labels, if the solver learns it
-    share: float = 1.0  # that is left of its scores, if it had to be shrunk towards the constant
+    shrink_factor: float = (
+        1.0  # that is left of its scores, if it had to be shrunk towards the constant
+    )
     final_loss: float | None = (
         None  # on the validation rows, if shrinking or blending has changed it
     )
@@ -56,7 +58,7 @@ class Solver(ABC):
     seed: int
     workers: Workers
     earlier: FittedModel | None = None  # to go on from
-    on_gain: Callable[[Trial], None] | None = None  # gets the best trial so far
+    on_improvement: Callable[[Trial], None] | None = None  # gets the best trial so far
     work_done: float = 0.0
 
     @staticmethod
@@ -64,7 +66,7 @@ class Solver(ABC):
         return True
 
     @abstractmethod
-    def first_choice(self) -> TrainingSettings:
+    def default_settings(self) -> TrainingSettings:
         """Every setting, without any training. It refuses those that it cannot follow."""
 
     @abstractmethod
@@ -87,7 +89,7 @@ class Solver(ABC):
 
     def select(self) -> Trial:
         """The trial with the solver's own choice of settings."""
-        first = self.first_choice()
+        first = self.default_settings()
         return self.train(
             first,
             self.data.encoded(first.early_stop, last_use=True),

@@ -4,7 +4,7 @@ from factorloom._fm.models.base import Shape, architecture
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.training_data import TrainingData
 
-DEVIATION = 0.05  # of the starting factors
+INIT_STD = 0.05  # of the starting factors
 # Work is the number of weights that an epoch visits.
 SLIGHT_WORK, CHEAP_WORK = 3e8, 2e9
 _TOKEN_WORK = 48  # what a feature costs besides its factors

@@ -16,6 +16,7 @@ from factorloom._fm.kernels.active import Rule
 from factorloom._fm.kernels.hot_rows import HotRows, new_hot_rows
 from factorloom._fm.models.passes import Step, train_queries, train_rows
 from factorloom._fm.models.weights import Weights
+from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
 from factorloom._search import EarlyStopping
@@ -48,31 +49,23 @@ class Plan:
     weight_unit: float | None = None  # the row weight that counts as 1; None for the mean
 
 
-@dataclass(frozen=True)
-class Epoch:
-    epoch: int
-    train_loss: float
-    valid_loss: float | None
-    seconds: float  # of the training pass alone
-
-
 def train(
     weights: Weights,
     data: Dataset,
     valid: Dataset | None,
     plan: Plan,
     workers: Workers,
-    on_gain: Callable[[list[Epoch]], None] | None = None,
+    on_improvement: Callable[[list[Epoch]], None] | None = None,
     after_epoch: Callable[[Weights], None] | None = None,
 ) -> list[Epoch]:
     """Train in place. With patience and validation data, the best epoch's weights are the ones left."""
-    weights.count_uses(data.counts)
+    weights.add_counts(data.counts)
     trainer, history = Trainer(weights, data, plan, workers), list[Epoch]()
     stopping = (
         EarlyStopping(plan.patience) if valid is not None and plan.patience is not None else None
     )
     snapshot = (
-        Snapshot([weights.table, weights.bias, weights.shared, *weights.notes.values()])
+        Snapshot([weights.table, weights.bias, weights.shared, *weights.feature_state.values()])
         if stopping
         else None
     )
@@ -82,7 +75,9 @@ def train(
             if (
                 plan.l1 and epoch > 1
             ):  # Each pass adds the rows' gradients again, so it pays the penalty again.
-                weights.notes["duals"] -= weights.notes["duals"].clip(-plan.l1, plan.l1)
+                weights.feature_state["duals"] -= weights.feature_state["duals"].clip(
+                    -plan.l1, plan.l1
+                )
             train_loss = trainer.run_epoch(advance)
             if after_epoch:
                 after_epoch(weights)
@@ -105,8 +100,8 @@ def train(
             if not stopping or stopping.improved(valid_loss or 0.0):
                 if snapshot and epoch < plan.epochs:
                     snapshot.take()
-                if on_gain:
-                    on_gain(history)
+                if on_improvement:
+                    on_improvement(history)
             if stopping and stopping.done:
                 break
     if snapshot and stopping and stopping.best_epoch < len(history):
@@ -114,20 +109,20 @@ def train(
     return history
 
 
-def step_of(plan: Plan, weights: Weights) -> Step:
+def pass_constants(plan: Plan, weights: Weights) -> Step:
     linear = Rule(*np.array(plan.linear or (plan.learning_rate, plan.l2, plan.prior), np.float32))
     factors = Rule(*np.array([plan.learning_rate, plan.l2, plan.prior], np.float32))
     if plan.l1 is None:
-        weights.notes.pop("duals", None)
-    elif "duals" not in weights.notes:  # Those that lead to the weights as they are.
+        weights.feature_state.pop("duals", None)
+    elif "duals" not in weights.feature_state:  # Those that lead to the weights as they are.
         stiffness = np.sqrt(weights.squares[:, 0]) / linear.rate
-        weights.notes["duals"] = -weights.linear * stiffness - np.sign(weights.linear) * np.float32(
-            plan.l1
-        )
+        weights.feature_state["duals"] = -weights.linear * stiffness - np.sign(
+            weights.linear
+        ) * np.float32(plan.l1)
     scale, offset, l1 = np.array(
         [weights.cross_scale, -math.log(plan.negative_rate), plan.l1 or 0], np.float32
     )
-    duals = weights.notes.get("duals")
+    duals = weights.feature_state.get("duals")
     return Step(linear, factors, scale, offset, plan.loss == "logistic", l1, duals)
 
 
@@ -137,7 +132,7 @@ class Trainer:
     def __init__(self, weights: Weights, data: Dataset, plan: Plan, workers: Workers) -> None:
         self._weights, self._data, self._plan, self._workers = weights, data, plan, workers
         self._random, self._buffers = np.random.default_rng([plan.seed, 1]), threading.local()
-        self._step = step_of(plan, weights)
+        self._step = pass_constants(plan, weights)
         most = min(_HOT_BYTES // weights.table[0].nbytes, 2**16 - 2)
         hot = np.flatnonzero(data.counts >= max(16, _HOT_SHARE * data.size))
         hot = hot[np.argsort(-data.counts[hot], kind="stable")[:most]]

@@ -15,8 +15,8 @@ _LINEAR_MODELS_RATE = 0.25  # The few weights that are left must go further.
 class FTRL(AdaGrad):
     takes_l1, usual_model = True, "linear"
 
-    def first_choice(self) -> TrainingSettings:
-        first = self._with_open(super().first_choice(), {"l1": _L1[0]})
+    def default_settings(self) -> TrainingSettings:
+        first = self._with_open(super().default_settings(), {"l1": _L1[0]})
         has_crosses = architecture(first.model).has_crosses(first.n_factors)
         return (
             first if has_crosses else self._with_open(first, {"learning_rate": _LINEAR_MODELS_RATE})
@@ -24,7 +24,7 @@ class FTRL(AdaGrad):
 
     def select(self) -> Trial:
         """Where fits are quick, the largest `l1` that costs next to nothing."""
-        if self.asked.l1 is not None or not self.can_search(self.first_choice()):
+        if self.asked.l1 is not None or not self.can_search(self.default_settings()):
             return super().select()
         trials = [
             dataclasses.replace(self, asked=dataclasses.replace(self.asked, l1=l1)).select()

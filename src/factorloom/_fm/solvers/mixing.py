@@ -72,7 +72,7 @@ class Change:
         )  # type: ignore[arg-type]
 
     @classmethod
-    def learnt(cls, weights: Weights, examples: Examples, plan: Plan, shards: int) -> Self:
+    def from_shard(cls, weights: Weights, examples: Examples, plan: Plan, shards: int) -> Self:
         """One pass over a shard, on one thread and a copy of the rows that it needs, so a retry gives the same."""
         own, examples, features = _excerpt(weights, examples)
         data, loss = Dataset.of(examples, len(features)), 0.0
@@ -98,7 +98,7 @@ def _excerpt(weights: Weights, examples: Examples) -> tuple[Weights, Examples, n
     """An aligned copy of the rows that some examples use, the examples renumbered for it, and those rows' features."""
     used = np.bincount(examples.rows.features, minlength=weights.shape.features) > 0
     features, own_number = np.flatnonzero(used), (np.cumsum(used) - 1).astype(np.uint32)
-    own = weights.excerpt(features)
+    own = weights.subset(features)
     return (
         own,
         examples._replace(rows=examples.rows._replace(features=own_number[examples.rows.features])),

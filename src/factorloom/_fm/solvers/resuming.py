@@ -27,7 +27,7 @@ def continued_settings(
         raise InputError(
             "only a model trained by AdaGrad and saved with its optimiser's state can be resumed"
         )
-    shape, saved = earlier.members[0].shape, earlier.training["settings"]
+    shape, saved = earlier.members[0].shape, earlier.training.settings
     if asked.model not in (None, shape.model) or (
         asked.n_factors not in (None, shape.factors) and architecture(shape.model).has_factors
     ):
@@ -55,25 +55,25 @@ def continued_settings(
     kept = {name: saved.get(name) for name in _KEPT if getattr(asked, name) is None}
     if "l1" in saved:
         kept |= {"solver": saved["solver"], "l1": saved["l1"] if asked.l1 is None else asked.l1}
-    kept["weight_unit"] = earlier.training.get(
-        "weight_unit", None if earlier.target.weight or earlier.target.impressions else 1.0
+    kept["weight_unit"] = earlier.training.weight_unit or (
+        None if earlier.target.weight or earlier.target.impressions else 1.0
     )
     return dataclasses.replace(
         asked, model=shape.model, n_factors=shape.factors, order=shape.order, **kept
     )
 
 
-def inherit(weights: Weights, earlier: Weights, sources: np.ndarray) -> None:
+def warm_start(weights: Weights, earlier: Weights, sources: np.ndarray) -> None:
     """Give the first features of fresh weights all that these features of earlier ones had. -1 stands for none."""
-    for name in earlier.notes:
-        weights.notes[name] = np.zeros(weights.shape.features, np.float32)
+    for name in earlier.feature_state:
+        weights.feature_state[name] = np.zeros(weights.shape.features, np.float32)
     for heirs in np.array_split(np.flatnonzero(sources >= 0), 1 + len(sources) // _ROWS_AT_ONCE):
         own = sources[heirs]
         # There may be new fields, for which old features keep their fresh vectors.
         weights.factors[:, : earlier.factors.shape[1]][heirs] = earlier.factors[own]
         weights.linear[heirs], weights.squares[heirs] = earlier.linear[own], earlier.squares[own]
         weights.rarity[heirs] = earlier.rarity[own]
-        for name, note in earlier.notes.items():
-            weights.notes[name][heirs] = note[own]
+        for name, note in earlier.feature_state.items():
+            weights.feature_state[name][heirs] = note[own]
     weights.bias[:], weights.cross_scale = earlier.bias, earlier.cross_scale
     weights.architecture.inherit(weights, earlier)

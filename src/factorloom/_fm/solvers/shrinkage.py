@@ -43,7 +43,7 @@ def shrink(members: Sequence[Weights], share: float, constant: float) -> None:
         weights.architecture.shrink(weights, share)
 
 
-def shrink_to_floor(
+def shrink_until_no_worse(
     members: Sequence[Weights],
     constant: float,
     floor: float,
@@ -72,7 +72,7 @@ def warn_of_shrinkage(name: str, share: float) -> None:
     warn(f"{name}: the model did worse than always predicting the mean, so it was shrunk to {left}")
 
 
-class Floor:
+class ConstantBaseline:
     """The loss of the constant model on some rows, or on a sample of about `rows` of them, for others to be held to."""
 
     def __init__(
@@ -89,11 +89,13 @@ class Floor:
         self.loss = self.loss_of([])
 
     @classmethod
-    def on_own_rows(cls, data: Dataset, loss: str, link: str, workers: Workers) -> "Floor":
+    def on_own_rows(
+        cls, data: Dataset, loss: str, link: str, workers: Workers
+    ) -> "ConstantBaseline":
         return cls(data, constant_bias(data, link), loss, link, workers, _OWN_ROWS)
 
     @classmethod
-    def on_validation(cls, trial: Trial, loss: str, workers: Workers) -> "Floor":
+    def on_validation(cls, trial: Trial, loss: str, workers: Workers) -> "ConstantBaseline":
         assert trial.data.valid
         return cls(
             trial.data.valid, constant_bias(trial.data.train, trial.link), loss, trial.link, workers
@@ -119,28 +121,30 @@ class Floor:
         return self.loss_of(members) <= self.loss + _ROUNDING
 
     def enforce(self, members: Sequence[Weights]) -> tuple[float, float]:
-        return shrink_to_floor(
+        return shrink_until_no_worse(
             members, self._constant, self.loss, lambda: self.loss_of(members), self.loss_of(members)
         )
 
 
-def held_to_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
-    kept, final_loss = Floor.on_validation(trial, loss, workers).enforce(trial.members)
+def shrink_on_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
+    kept, final_loss = ConstantBaseline.on_validation(trial, loss, workers).enforce(trial.members)
     return (
         trial
-        if kept * trial.share == 1
-        else dataclasses.replace(trial, share=kept * trial.share, final_loss=final_loss)
+        if kept * trial.shrink_factor == 1
+        else dataclasses.replace(
+            trial, shrink_factor=kept * trial.shrink_factor, final_loss=final_loss
+        )
     )
 
 
-def held_to_floor(trial: Trial, loss: str, workers: Workers) -> Trial:
+def shrink_if_worse_than_constant(trial: Trial, loss: str, workers: Workers) -> Trial:
     """A finished trial, no worse than the constant on its own rows, nor on validation rows that it has not learned."""
-    kept = Floor.on_own_rows(trial.data.learned_rows, loss, trial.link, workers).enforce(
+    kept = ConstantBaseline.on_own_rows(trial.data.learned_rows, loss, trial.link, workers).enforce(
         trial.members
     )[0]
-    trial = dataclasses.replace(trial, share=kept * trial.share)
+    trial = dataclasses.replace(trial, shrink_factor=kept * trial.shrink_factor)
     return (
-        held_to_validation(trial, loss, workers)
+        shrink_on_validation(trial, loss, workers)
         if trial.data.valid and not trial.data.held_out
         else trial
     )

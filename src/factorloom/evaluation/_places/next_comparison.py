@@ -18,7 +18,7 @@ from factorloom._poi.models.base import FitContext
 from factorloom._poi.recommender import Recommender, fitted_of
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.run import Run
-from factorloom._search import Settings, coordinate_search
+from factorloom._search import GridPoint, coordinate_search
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError, TrainingError
 from factorloom.evaluation._places.entrants import Entrant, Guest
@@ -127,7 +127,7 @@ class NextExperiment:
             "cuts": [cut],
         }
 
-    def _fit(self, entrant: Entrant, chosen: Settings, train: Visits) -> tuple[Player, Settings]:
+    def _fit(self, entrant: Entrant, chosen: GridPoint, train: Visits) -> tuple[Player, GridPoint]:
         if entrant.name is None:
             guest = entrant.kind().fit(train, self.run)
             assert isinstance(guest, Guest)
@@ -157,14 +157,14 @@ class NextExperiment:
             return None
         return (train, replay) if len(replay.asked) >= _FEWEST_QUERIES else None
 
-    def _choose(self, entrant: Entrant) -> tuple[Settings, int]:
+    def _choose(self, entrant: Entrant) -> tuple[GridPoint, int]:
         kind = entrant.kind
         grid = {name: values for name, values in kind.grid.items() if name not in entrant.given}
         if kind.tunes_itself or not grid or self.trials < 2 or self._inner is None:
             return {}, 0
         train, replay = self._inner
 
-        def judge(settings: Settings) -> float:
+        def judge(settings: GridPoint) -> float:
             try:
                 with quietly():
                     ranks = replay.ranks(self._fit(entrant, settings, train)[0], with_new=False)

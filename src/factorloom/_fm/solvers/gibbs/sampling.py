@@ -15,9 +15,9 @@ from factorloom._fm.models.weights import Weights, table_bytes
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial
-from factorloom._fm.solvers.epochs import Epoch
 from factorloom._fm.solvers.gibbs.chain import Chain
 from factorloom._fm.training_data import EncodedSplit
+from factorloom._fm.training_record import Epoch
 from factorloom._metrics.clicks import log_loss, rmse
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.messages import progress
@@ -35,7 +35,7 @@ class Gibbs(Solver):
     def supports(model: Architecture) -> bool:
         return model.is_plain_fm
 
-    def first_choice(self) -> TrainingSettings:
+    def default_settings(self) -> TrainingSettings:
         """Averaging takes the place of early stopping, so no rows are held out."""
         asked = self.asked
         if asked.learning_rate is not None or asked.l2 is not None:
@@ -60,7 +60,10 @@ class Gibbs(Solver):
 
     def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
         """It leaves half of the work to others. A second chain is worth running only at full length."""
-        fewest, settings = _SWEEPS if settings else _FEWEST_SWEEPS, settings or self.first_choice()
+        fewest, settings = (
+            _SWEEPS if settings else _FEWEST_SWEEPS,
+            settings or self.default_settings(),
+        )
         sweeps = min(settings.epochs or _SWEEPS, int(work / 2 / self.epoch_work(settings)))
         return dataclasses.replace(settings, epochs=sweeps) if sweeps >= fewest else None
 

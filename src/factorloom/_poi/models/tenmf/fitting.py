@@ -13,7 +13,7 @@ from factorloom._poi.models.tenmf.member import Member
 from factorloom._poi.models.tenmf.objective import Objectives
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers, single_threaded_blas
-from factorloom._search import Grid, Settings, coordinate_search
+from factorloom._search import Grid, GridPoint, coordinate_search
 from factorloom.tensor._fit import live_components, require_room, solve
 from factorloom.tensor._problem import Problem
 from factorloom.tensor._start import svd_start
@@ -26,11 +26,11 @@ _MOST_QUERIES = 20_000
 class MemberTrainer:
     """Fits members to one set of check-ins. Fits that differ only in their weights share their graphs."""
 
-    def __init__(self, visits: Visits, settings: Settings, run: FitContext) -> None:
+    def __init__(self, visits: Visits, settings: GridPoint, run: FitContext) -> None:
         self.objectives, self._run = Objectives(visits, settings, run.threads), run
         self.alive = 0  # Components of the last fit that did not collapse.
 
-    def member(self, slots: Slots, settings: Settings) -> Member:
+    def member(self, slots: Slots, settings: GridPoint) -> Member:
         objective, rank = self.objectives.of(slots, settings), settings["n_factors"]
         require_room(objective.tensor.shape, rank, settings["solver"])
         with single_threaded_blas(), Workers(self._run.threads) as workers:
@@ -47,18 +47,18 @@ class MemberTrainer:
 class SettingsSearch:
     """Trials on one inner hold-out, each judged by Recall@10."""
 
-    def __init__(self, held_out: HeldOut, settings: Settings, run: FitContext) -> None:
+    def __init__(self, held_out: HeldOut, settings: GridPoint, run: FitContext) -> None:
         self._held_out, self._threads = held_out, run.threads
         self._trainer = MemberTrainer(held_out.train, settings, replace(run, problem=None))
         self.recall = 0.0  # Of the best trial.
 
     @classmethod
-    def on(cls, visits: Visits, settings: Settings, run: FitContext) -> "SettingsSearch | None":
+    def on(cls, visits: Visits, settings: GridPoint, run: FitContext) -> "SettingsSearch | None":
         """None if there are too few check-ins to judge by."""
         held_out = HeldOut.cut(visits, run.split, run.seed).sample(_MOST_QUERIES, run.seed)
         return cls(held_out, settings, run) if len(held_out) >= _FEWEST_QUERIES else None
 
-    def best_settings(self, settings: Settings, grid: Grid) -> Settings:
+    def best_settings(self, settings: GridPoint, grid: Grid) -> GridPoint:
         """One round along each setting's values, in at most MOST_TRIALS fits.
 
         The prior needs no fit of its own, so each trial is judged at the value that suits it.
@@ -70,7 +70,7 @@ class SettingsSearch:
         priors, outcomes = {name: values for name, values in grid.items() if name == "prior"}, []
         with progress("Choosing settings", MOST_TRIALS) as advance:
 
-            def judge(trial: Settings) -> float:
+            def judge(trial: GridPoint) -> float:
                 recall_at = partial(self._recall_of, [self._trainer.member(slots, trial)], [1])
                 outcomes.append(
                     found := coordinate_search(trial, priors, partial(map, recall_at), rounds=1)
@@ -82,13 +82,13 @@ class SettingsSearch:
         best, self.recall, _ = max(outcomes, key=lambda found: found.score)
         return best
 
-    def best_weights(self, settings: Settings) -> list[float]:
+    def best_weights(self, settings: GridPoint) -> list[float]:
         """The members' shares of a blend: from equal ones, each is dropped, halved or raised if that helps."""
         members = {
             str(count): self._trainer.member(Slots(count), settings) for count in settings["slots"]
         }
 
-        def judge(weights: Settings) -> float:
+        def judge(weights: GridPoint) -> float:
             if not (total := sum(weights.values())):
                 return -1
             return self._recall_of(
@@ -97,7 +97,7 @@ class SettingsSearch:
 
         equal, grid = dict.fromkeys(members, 1.0), dict.fromkeys(members, (0, 0.5, 2, 4))
         best, self.recall, _ = coordinate_search(
-            equal, grid, partial(map, judge), rounds=1, abreast=True
+            equal, grid, partial(map, judge), rounds=1, all_at_once=True
         )
         return [weight / sum(best.values()) for weight in best.values()]
 
@@ -105,6 +105,6 @@ class SettingsSearch:
     def _crowd(self) -> Crowd:
         return Crowd.of(self._held_out.train, 1)
 
-    def _recall_of(self, members: list[Member], weights: list[float], settings: Settings) -> float:
+    def _recall_of(self, members: list[Member], weights: list[float], settings: GridPoint) -> float:
         crowd = self._crowd.weighing(settings["prior"]) if settings.get("prior") else None
         return self._held_out.recall(Blend(members, weights, crowd), threads=self._threads)
