@@ -19,8 +19,8 @@ from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.losses import get_link
 from factorloom._fm.models.base import Architecture
-from factorloom._fm.models.coded_weights import CodedWeights
 from factorloom._fm.models.one_row import RowScorer
+from factorloom._fm.models.quantised_weights import load_weights
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.training_record import TrainingRecord
 from factorloom._runtime.files import PathLike
@@ -216,7 +216,7 @@ class FittedModel:
         model = cls(
             encoder=encoder_class.from_contents(saved_encoder),
             target=Target(**meta["target"]),
-            members=[CodedWeights.from_contents(saved) for saved in saved_members],
+            members=[load_weights(saved) for saved in saved_members],
             link=meta["link"],
             training=TrainingRecord.from_json(meta["training"]),
             has_optimiser="weights0/squares" in contents.arrays,
@@ -225,11 +225,6 @@ class FittedModel:
         if "backlog" in meta:
             model.backlog = Backlog.from_contents(contents.part("backlog"))
         model._check()
-        settings = model.training.settings
-        if settings.get("imported_from") == "xLearn" and not model.members[0].shape.factors:
-            # 0.1.0 scaled the rows of such a model, which xLearn never does.
-            model.encoder = dataclasses.replace(model.encoder, norm="none")  # type: ignore[type-var]
-            settings["normalised"] = False
         return model
 
     def _check(self) -> None:

@@ -1,4 +1,4 @@
-"""Choosing on validation data, for every job: one search, one early stop, and one cut of the latest rows."""
+"""Model selection for every job: a grid search, early stopping and a hold-out cut."""
 
 from factorloom._search.coordinate import Grid, GridPoint, coordinate_search
 from factorloom._search.early_stopping import EarlyStopping

@@ -1,59 +1,97 @@
-"""Coordinate search over a grid of settings."""
+"""Coordinate search: looking for the best settings on a grid, changing one setting at a time."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-GridPoint = dict[str, Any]
-Grid = Mapping[str, Sequence[Any]]
+Grid = Mapping[str, Sequence[Any]]  # the values to try for each setting
+GridPoint = dict[str, Any]  # one value for each setting
+ScorePoints = Callable[[list[GridPoint]], Iterable[float]]
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     settings: GridPoint
-    score: float  # -inf if every trial failed
+    score: float  # It is -inf if every trial failed.
     trials: int
 
 
 def coordinate_search(
     start: GridPoint,
     grid: Grid,
-    judge: Callable[[list[GridPoint]], Iterable[float]],
+    score_points: ScorePoints,
     trials: float = math.inf,
     rounds: float = math.inf,
     all_at_once: bool = False,
-) -> Found:
-    """Move along each setting's values in turn while the score rises, until nothing helps or the budget is spent.
+) -> SearchResult:
+    """Improve one setting after another, until nothing helps or the trials or rounds run out.
 
-    `judge` scores a list of settings, higher being better, and may do so side by side. None is judged twice. With
-    `all_at_once`, it gets all of a setting's values at once, and the best is taken.
+    `score_points` scores a list of points, perhaps in parallel, and higher is better. It never gets
+    a point twice. By default the search steps to neighbouring values while the score rises. With
+    `all_at_once`, it scores all of a setting's values together and takes the best.
     """
-    judged: dict[tuple[Any, ...], float] = {}
-
-    def scores(*candidates: GridPoint) -> list[float]:
-        keys = [tuple(candidate[name] for name in grid) for candidate in candidates]
-        new = [(key, each) for key, each in zip(keys, candidates, strict=True) if key not in judged]
-        if new := new[: int(min(len(new), trials - len(judged)))]:
-            judged.update(
-                zip((key for key, _ in new), judge([each for _, each in new]), strict=True)
-            )
-        return [judged.get(key, -math.inf) for key in keys]
-
-    best, before = start, None
-    while best != before and (rounds := rounds - 1) >= 0:
-        before = best
+    scorer = _CachedScorer(grid, score_points, trials)
+    improve = _try_all_values if all_at_once else _climb
+    best = start
+    rounds_done = 0
+    while rounds_done < rounds:
+        previous = best
         for name, values in grid.items():
-            ordered = sorted({*values, start[name]})
-            if all_at_once:
-                line = [best, *(best | {name: value} for value in ordered if value != best[name])]
-                best = max(zip(scores(*line), line, strict=True), key=lambda pair: pair[0])[1]
-                continue
-            here = ordered.index(best[name])
-            for side in (ordered[here + 1 :], ordered[:here][::-1]):
-                for value in side:
-                    held, moved = scores(best, best | {name: value})
-                    if held >= moved:
-                        break
-                    best = best | {name: value}
-                if best[name] != ordered[here]:
-                    break
-    return Found(best, scores(best)[0], len(judged))
+            best = improve(scorer, best, name, sorted({*values, start[name]}))
+        rounds_done += 1
+        if best == previous:
+            break
+    [score] = scorer.scores([best])
+    return SearchResult(best, score, scorer.trials_done)
+
+
+class _CachedScorer:
+    """Scores each point once. When the trials have run out, new points score -inf."""
+
+    def __init__(self, grid: Grid, score_points: ScorePoints, max_trials: float) -> None:
+        self._names = list(grid)
+        self._score_points = score_points
+        self._max_trials = max_trials
+        self._known: dict[tuple[Any, ...], float] = {}
+
+    @property
+    def trials_done(self) -> int:
+        return len(self._known)
+
+    def scores(self, points: list[GridPoint]) -> list[float]:
+        new = [point for point in points if self._key(point) not in self._known]
+        affordable = min(len(new), self._max_trials - self.trials_done)
+        new = new[: int(affordable)]
+        if new:
+            for point, score in zip(new, self._score_points(new), strict=True):
+                self._known[self._key(point)] = score
+        return [self._known.get(self._key(point), -math.inf) for point in points]
+
+    def _key(self, point: GridPoint) -> tuple[Any, ...]:
+        return tuple(point[name] for name in self._names)
+
+
+def _try_all_values(
+    scorer: _CachedScorer, point: GridPoint, name: str, values: list[Any]
+) -> GridPoint:
+    """Return the best point that differs only in one setting. A tie keeps the current value."""
+    candidates = [point] + [point | {name: value} for value in values if value != point[name]]
+    scores = scorer.scores(candidates)
+    return candidates[scores.index(max(scores))]
+
+
+def _climb(scorer: _CachedScorer, point: GridPoint, name: str, values: list[Any]) -> GridPoint:
+    """Raise one setting while the score rises. If the first step does not help, lower it."""
+    position = values.index(point[name])
+    upwards = values[position + 1 :]
+    downwards = values[:position][::-1]
+    best = point
+    for direction in (upwards, downwards):
+        for value in direction:
+            candidate = best | {name: value}
+            best_score, candidate_score = scorer.scores([best, candidate])
+            if best_score >= candidate_score:
+                break
+            best = candidate
+        if best is not point:
+            break
+    return best

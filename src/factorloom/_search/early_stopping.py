@@ -1,26 +1,34 @@
-"""When to stop training, and which epoch to keep."""
+"""Deciding when to stop training, and which epoch to keep."""
 
 import math
 
-_WORTH_GOING_ON = 1e-4  # a relative fall of the loss
+_MIN_RELATIVE_GAIN = 1e-4
 
 
 class EarlyStopping:
-    """Stops after `patience` epochs with no real gain. For a score that should rise, give its negative."""
+    """Stops after `patience` epochs in which the loss has hardly fallen.
+
+    For a score that should rise, pass its negative.
+    """
 
     def __init__(self, patience: int) -> None:
-        self.best_loss, self.best_epoch, self.epoch = math.inf, 0, 0
-        self._patience, self._last_real_gain = patience, 0
+        self.epoch = 0
+        self.best_epoch = 0
+        self.best_loss = math.inf
+        self._patience = patience
+        self._last_clear_gain = 0
 
     def improved(self, loss: float) -> bool:
-        """Record an epoch's validation loss, and say whether it is the best so far."""
+        """Record an epoch's validation loss, and return whether it is the best so far."""
         self.epoch += 1
-        if not self.best_epoch or loss < self.best_loss - _WORTH_GOING_ON * abs(self.best_loss):
-            self._last_real_gain = self.epoch
-        if gained := loss < self.best_loss:
-            self.best_loss, self.best_epoch = loss, self.epoch
-        return gained
+        if not self.best_epoch or loss < self.best_loss - _MIN_RELATIVE_GAIN * abs(self.best_loss):
+            self._last_clear_gain = self.epoch
+        is_best = loss < self.best_loss
+        if is_best:
+            self.best_loss = loss
+            self.best_epoch = self.epoch
+        return is_best
 
     @property
     def done(self) -> bool:
-        return self.epoch - self._last_real_gain >= self._patience
+        return self.epoch - self._last_clear_gain >= self._patience

@@ -1,8 +1,11 @@
-"""Which rows are held out."""
+"""Choosing which rows to hold out."""
 
 import numpy as np
 
 
 def holdout_cut(ranks: np.ndarray, share: float) -> float:
-    """Rows ranked above this are held out: about `share` of them, by time, position or a random draw."""
+    """Return the rank above which about `share` of the rows lie, with ties kept together.
+
+    The ranks may be times, positions or random numbers.
+    """
     return float(np.quantile(ranks, 1 - share, method="lower"))

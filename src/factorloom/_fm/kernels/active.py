@@ -1,4 +1,7 @@
-"""The features of the row in hand, and the AdaGrad arithmetic that all models share, sixteen features at a time."""
+"""The example being processed, and the AdaGrad arithmetic that all models share.
+
+The arithmetic runs on sixteen tokens at a time.
+"""
 
 from typing import Any, NamedTuple
 
@@ -20,68 +23,71 @@ from factorloom._runtime.simd import (
     unzip,
 )
 
-# The tail of a feature's row. One accumulator serves all of a feature's factors. Rarity is 1 / its count.
-LINEAR, LINEAR_SQUARES, FACTOR_SQUARES, RARITY = range(4)
-TAIL = 4
+# The positions in the tail of a feature's row.
+LINEAR = 0  # the linear weight
+LINEAR_SQUARES = 1  # AdaGrad's sum of squared gradients for it
+FACTOR_SQUARES = 2  # the same for the factors, which share one accumulator
+RARITY = 3  # 1 / the number of training rows that have the feature
+TAIL = 4  # the length of the tail
 LINE = 16  # floats in a cache line
 
-ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
-_PER_DUST_SQUARED = np.float32(1e20)
+ZERO = np.float32(0)
+HALF = np.float32(0.5)
+ONE = np.float32(1)
+_INVERSE_TINY_SQUARED = np.float32(1e20)  # Factors below 1e-10 are flushed to zero.
 
 
-class Rule(NamedTuple):
-    """AdaGrad's constants for one kind of weight."""
+class UpdateRule(NamedTuple):
+    """AdaGrad's constants for one kind of weight: the linear weights, or the factors."""
 
     rate: np.float32
-    l2: np.float32  # the penalty for each use of a feature
-    prior: (
-        np.float32
-    )  # the penalty for each epoch, shared among a feature's uses: it holds rare ones back
-    # A new feature's steps are longer by `boost` times the usual one, and by half as much at this rarity.
+    l2: np.float32  # the penalty each time that a feature occurs
+    # A penalty per epoch, divided among a feature's occurrences, so it mostly shrinks rare ones.
+    prior: np.float32
+    # Rare features may take longer steps: up to `boost` usual steps are added,
+    # and half of that at a rarity of `half_boost`.
     boost: np.float32 = ZERO
     half_boost: np.float32 = ONE
 
 
-class Active(NamedTuple):
-    """One thread's view of the current row: its first `count` items are in use.
+class ActiveRow(NamedTuple):
+    """One thread's buffers for the current example. Most arrays have an entry for each token.
 
-    Below, a feature's direction is the gradient of the cross term by its factors, divided by its value.
+    A token's *direction* is the gradient of the cross term by its factors, divided by its value.
     """
 
-    addresses: np.ndarray  # where each feature's row of weights lies
+    addresses: np.ndarray  # where the token's row of weights is
     fields: np.ndarray
     values: np.ndarray  # followed by zeros
-    tails: np.ndarray  # a copy of each one's tail
-    squares: (
-        np.ndarray
-    )  # four numbers for each, which add up to the squared length of its direction
-    keeps: np.ndarray  # its factors are to become keep * factors - step * direction
+    tails: np.ndarray  # a copy of the row's tail
+    squares: np.ndarray  # four numbers that add up to the squared length of the direction
+    # The update is: factors = decay * factors - step * direction.
+    decays: np.ndarray
     steps: np.ndarray
-    upcoming: np.ndarray  # rows that the next example needs from main memory, ended by 0
-    plain: np.ndarray  # the last row's length if its fields and values were the usual ones, which are then still set
+    next_rows: np.ndarray  # the addresses to prefetch for the next example, ended by 0
+    # If the last example had one token of value 1 in each field, this is its length, and otherwise
+    # -1. Another such example need not write `fields` and `values` again.
+    regular_length: np.ndarray
     tail: int  # where the tail starts in a row
-    per_factor: np.float32
+    per_factor: np.float32  # 1 / the number of factors in a row
 
 
-def new_active(longest_row: int, tail: int, factors_each: int) -> Active:
+def new_active_row(longest_row: int, tail: int, factors_per_feature: int) -> ActiveRow:
     size = longest_row + 2 * LINE
-    addresses, fields, upcoming = (np.zeros(size, np.int64) for _ in range(3))
-    values, keeps, steps = (aligned_zeros(size) for _ in range(3))
-    tails, squares = (aligned_zeros(size, TAIL) for _ in range(2))
-    tails[:] = 1
-    per_factor = np.float32(1 / max(1, factors_each))
-    return Active(
-        addresses,
-        fields,
-        values,
-        tails,
-        squares,
-        keeps,
-        steps,
-        upcoming,
-        np.full(1, -1),
-        tail,
-        per_factor,
+    tails = aligned_zeros(size, TAIL)
+    tails[:] = 1  # Unused lanes are computed too, and must not divide by zero.
+    return ActiveRow(
+        addresses=np.zeros(size, np.int64),
+        fields=np.zeros(size, np.int64),
+        values=aligned_zeros(size),
+        tails=tails,
+        squares=aligned_zeros(size, TAIL),
+        decays=aligned_zeros(size),
+        steps=aligned_zeros(size),
+        next_rows=np.zeros(size, np.int64),
+        regular_length=np.full(1, -1),
+        tail=tail,
+        per_factor=np.float32(1 / max(1, factors_per_feature)),
     )
 
 
@@ -90,33 +96,37 @@ def round_up(number: int, multiple: int) -> int:
 
 
 @inline
-def fetch_next(upcoming: np.ndarray, turn: int, floats: int) -> int:
-    """Prefetch one of the next example's rows, and give the next turn. All at once, they would stall the arithmetic."""
-    address = upcoming[np.uint64(turn)]
+def prefetch_next(next_rows: np.ndarray, position: int, floats: int) -> int:
+    """Prefetch one of the next example's rows, and return the position of the one after it.
+
+    Long rows are fetched one at a time between other work. All at once, they would stall it.
+    """
+    address = next_rows[np.uint64(position)]
     if address == 0:
-        return turn
+        return position
     for line in range(0, floats, LINE):
         as_written()
         prefetch(address, line)
-    return turn + 1
+    return position + 1
 
 
 @inline
-def fetch_all(active: Active) -> None:
-    """Prefetch all of the next example's rows, where they are short."""
-    turn = 0
-    while active.upcoming[turn]:
-        turn = fetch_next(active.upcoming, turn, active.tail + 1)
+def prefetch_all(active: ActiveRow) -> None:
+    """Prefetch all of the next example's rows. This suits models whose rows are short."""
+    position = 0
+    while active.next_rows[position]:
+        position = prefetch_next(active.next_rows, position, active.tail + 1)
 
 
 @inline
 def _columns(records: np.ndarray, first: int) -> Any:
+    """Load sixteen records of four floats, as one vector for each of the four columns."""
     start = at(records, first)
     return unzip(load(start, 0, 16), load(start, 16, 16), load(start, 32, 16), load(start, 48, 16))
 
 
 @inline
-def linear_term(active: Active, count: int) -> float:
+def linear_term(active: ActiveRow, count: int) -> float:
     products = splat(0, LINE)
     for first in range(0, count, LINE):
         as_written()
@@ -125,34 +135,49 @@ def linear_term(active: Active, count: int) -> float:
 
 
 @inline
-def _step(rule: Rule, squares: Any, rarity: Any) -> Any:
+def _step_size(rule: UpdateRule, squares: Any, rarity: Any) -> Any:
     step = rule.rate / sqrt(squares)
     return step + step * rule.boost * rarity / (rarity + rule.half_boost) if rule.boost else step
 
 
 @inline
-def plan_steps(
-    active: Active, count: int, slope: float, cross_slope: float, linear: Rule, factors: Rule
+def _decay(rule: UpdateRule, step: Any, rarity: Any) -> Any:
+    """Return the factor by which the penalties shrink a weight in one step."""
+    return relu(ONE - step * (rarity * rule.prior + rule.l2))
+
+
+@inline
+def compute_steps(
+    active: ActiveRow,
+    count: int,
+    loss_gradient: float,
+    cross_gradient: float,
+    linear: UpdateRule,
+    factors: UpdateRule,
 ) -> None:
-    """Step the linear weights and both accumulators in `tails`, and fill `keeps` and `steps`."""
+    """Update the linear weights and accumulators in `tails`, and fill `decays` and `steps`.
+
+    The gradients are those of the loss by the score and by the unscaled cross term.
+    """
     for first in range(0, count, LINE):
         as_written()
         weights, linear_squares, factor_squares, rarity = _columns(active.tails, first)
-        values, squares = load(at(active.values, first), 0, LINE), _columns(active.squares, first)
-        gradient, pull = values * slope, values * cross_slope
+        values = load(at(active.values, first), 0, LINE)
+        squares = _columns(active.squares, first)
+        gradient = values * loss_gradient
+        scale = values * cross_gradient  # The factors' gradient is this times their direction.
+        direction_squares = squares[0] + squares[1] + squares[2] + squares[3]
         linear_squares += gradient * gradient
-        factor_squares += (
-            pull * pull * (squares[0] + squares[1] + squares[2] + squares[3]) * active.per_factor
-        )
-        step = _step(linear, linear_squares, rarity)
-        weights = weights * relu(ONE - step * (rarity * linear.prior + linear.l2)) - step * gradient
-        step = _step(factors, factor_squares, rarity)
-        store(at(active.keeps, first), 0, relu(ONE - step * (rarity * factors.prior + factors.l2)))
-        store(at(active.steps, first), 0, step * pull)
-        tails, start = (
-            rezip(weights, linear_squares, factor_squares, rarity),
-            at(active.tails, first),
-        )
+        factor_squares += scale * scale * direction_squares * active.per_factor
+
+        step = _step_size(linear, linear_squares, rarity)
+        weights = weights * _decay(linear, step, rarity) - step * gradient
+        step = _step_size(factors, factor_squares, rarity)
+        store(at(active.decays, first), 0, _decay(factors, step, rarity))
+        store(at(active.steps, first), 0, step * scale)
+
+        tails = rezip(weights, linear_squares, factor_squares, rarity)
+        start = at(active.tails, first)
         store(start, 0, tails[0])
         store(start, 16, tails[1])
         store(start, 32, tails[2])
@@ -160,20 +185,20 @@ def plan_steps(
 
 
 @inline
-def drop_dust(active: Active, count: int) -> None:
-    """Round vanishing factors to zero. Left to decay, they become subnormal, which is many times slower."""
+def flush_tiny_factors(active: ActiveRow, count: int) -> None:
+    """Set vanishing factors to zero, before they decay into subnormal floats, which are slow."""
     for token in range(count):
         for lane in range(0, active.tail, TAIL):
             as_written()
             factors = load(active.addresses[token], lane, TAIL)
-            kept = ONE - relu(
-                ONE - relu(factors * factors * _PER_DUST_SQUARED - ONE)
-            )  # Exactly 1, above dust.
-            store(active.addresses[token], lane, factors * kept)
+            # This is 0 for a tiny factor and exactly 1 for a larger one, without a branch.
+            mask = ONE - relu(ONE - relu(factors * factors * _INVERSE_TINY_SQUARED - ONE))
+            store(active.addresses[token], lane, factors * mask)
 
 
 @inline
-def write_tails(active: Active, count: int) -> None:
+def write_tails(active: ActiveRow, count: int) -> None:
+    """Copy the updated tails back to the table."""
     for token in range(count):
         as_written()
         store(active.addresses[token], active.tail, load(at(active.tails, 0), TAIL * token, TAIL))

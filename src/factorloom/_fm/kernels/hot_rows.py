@@ -1,8 +1,9 @@
-"""Private copies of the most frequent features' rows.
+"""Each thread's private copies of the most frequent features' rows.
 
-Threads update the weights without locks. A row that most examples use would travel between the cores' caches at every
-step, so each thread works on its own copy, and adds its changes to the shared row every so often. The interval grows
-as AdaGrad's step shrinks, which keeps the sum of all threads' unseen changes small.
+Threads update the weights without locks, as in Hogwild. A row that most examples use would travel
+between the cores' caches at every step. So each thread works on its own copy of such a *hot* row,
+and adds its changes to the shared row every so often. The interval grows as AdaGrad's step shrinks,
+which keeps the sum of the unmerged changes small.
 """
 
 from typing import NamedTuple
@@ -22,25 +23,26 @@ class HotRows(NamedTuple):
     features: np.ndarray  # for each slot, its feature
     uses_left: np.ndarray  # before the copy is merged; 0 when there is no copy
     copies: np.ndarray
-    originals: np.ndarray  # the copies as they were taken
-    patience: np.float32  # the interval, for each unit of root accumulator
+    originals: np.ndarray  # the copies as they were when they were taken
+    interval_scale: np.float32  # The interval is this times the root of the row's accumulator.
 
 
-def new_hot_rows(slots: np.ndarray, features: np.ndarray, width: int, patience: float) -> HotRows:
-    copies, originals = (aligned_zeros(len(features), width) for _ in range(2))
+def new_hot_rows(
+    slots: np.ndarray, features: np.ndarray, width: int, interval_scale: float
+) -> HotRows:
+    copies = aligned_zeros(len(features), width)
+    originals = aligned_zeros(len(features), width)
     uses_left = np.zeros(len(features), np.int32)
-    uses_left[:1] = 2  # Slot 0 is never due.
-    return HotRows(slots, features, uses_left, copies, originals, np.float32(patience))
+    uses_left[:1] = 2  # Slot 0 stands for all other features, and is never merged.
+    return HotRows(slots, features, uses_left, copies, originals, np.float32(interval_scale))
 
 
 @inline
 def _merge(hot: HotRows, table: np.ndarray, slot: int, changed: bool) -> None:
     """Add this thread's changes to the shared row, and take a fresh copy."""
-    shared, copy, original = (
-        at(table, hot.features[slot]),
-        at(hot.copies, slot),
-        at(hot.originals, slot),
-    )
+    shared = at(table, hot.features[slot])
+    copy = at(hot.copies, slot)
+    original = at(hot.originals, slot)
     for lane in range(0, table.shape[1], TAIL):
         as_written()
         merged = load(shared, lane, TAIL)
@@ -53,26 +55,31 @@ def _merge(hot: HotRows, table: np.ndarray, slot: int, changed: bool) -> None:
 
 @inline
 def address_of(hot: HotRows, table: np.ndarray, feature: int) -> int:
-    """This thread's copy, or else the shared row. A branch here would be mispredicted several times in each example."""
+    """Return the address of this thread's copy of a row, or else of the shared row.
+
+    A branch here would be mispredicted several times in each example.
+    """
     slot = hot.slots[feature]
     return select(slot != 0, at(hot.copies, slot), at(table, feature))
 
 
 @inline
-def borrow(hot: HotRows, table: np.ndarray, feature: int, tail: int) -> int:
-    """The same, counted as a use."""
+def use_row(hot: HotRows, table: np.ndarray, feature: int, tail: int) -> int:
+    """Count a use of a row, merge its copy if that is due, and return its address."""
     slot = hot.slots[feature]
     left = hot.uses_left[slot]
     if left <= 1:
         _merge(hot, table, slot, left == 1)
-        interval = hot.patience * np.sqrt(load(at(hot.copies, slot), tail + LINEAR_SQUARES, 1))
+        squares = load(at(hot.copies, slot), tail + LINEAR_SQUARES, 1)
+        interval = hot.interval_scale * np.sqrt(squares)
         left = np.int32(3 + interval if interval < _LONGEST_INTERVAL else _LONGEST_INTERVAL)
     hot.uses_left[slot] = left - np.int32(slot != 0)
     return address_of(hot, table, feature)
 
 
 @inline
-def give_back(hot: HotRows, table: np.ndarray) -> None:
+def merge_all(hot: HotRows, table: np.ndarray) -> None:
+    """Add all of this thread's remaining changes to the shared rows."""
     for slot in range(1, len(hot.features)):
         if hot.uses_left[slot]:
             _merge(hot, table, slot, True)

@@ -1,18 +1,19 @@
-"""Small matrices of weights that all rows share, such as those for pairs of fields."""
+"""Small matrices of weights that all examples share, such as those for pairs of fields."""
 
 import numpy as np
 
-from factorloom._fm.kernels.active import LINE, Active
+from factorloom._fm.kernels.active import LINE, ActiveRow
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.simd import as_written, at, load, splat, sqrt, store
 
-AT_ONCE = 4  # rows of a matrix product, so that the multiplications do not wait for each other
-MOST_GATHERED = 32
+# A matrix product takes this many rows at once, so that multiplications do not wait for each other.
+ROWS_AT_ONCE = 4
+MAX_BATCH = 32  # The shared weights are updated after at most one more example than this.
 
 
 @inline
 def multiply(left: int, stride: int, right: np.ndarray, lane: int, depth: int) -> tuple:
-    """Sixteen columns of the product of the four rows at `left` and `right`."""
+    """Return sixteen columns of a product: the four rows at address `left`, times `right`."""
     first, second, third, fourth = splat(0, LINE), splat(0, LINE), splat(0, LINE), splat(0, LINE)
     for inner in range(depth):
         as_written()
@@ -32,8 +33,8 @@ def clear(address: int, floats: int) -> None:
 
 
 @inline
-def sum_by_field(active: Active, count: int, sums: int, lanes: int) -> None:
-    """Add each feature's v x to its field's vector. The vectors lie end to end at `sums`."""
+def sum_by_field(active: ActiveRow, count: int, sums: int, lanes: int) -> None:
+    """Add each token's v x to its field's vector. The vectors lie end to end at address `sums`."""
     for token in range(count):
         summed = sums + 4 * active.tail * active.fields[token]
         for lane in range(0, active.tail, lanes):
@@ -43,26 +44,28 @@ def sum_by_field(active: Active, count: int, sums: int, lanes: int) -> None:
 
 
 @inline
-def is_due(clock: np.ndarray) -> bool:
-    """Count a row. Every row moves these weights, so a thread gathers their gradient over more and more rows.
+def batch_is_full(counters: np.ndarray) -> bool:
+    """Count an example, and return whether it is time to update the shared weights.
 
-    `clock` holds the steps taken, and the rows gathered since.
+    Every example moves these weights, so a thread sums their gradient over mini-batches that grow
+    as training goes on. `counters` holds the number of updates, and of examples since the last.
     """
-    clock[1] += 1
-    if clock[1] <= min(clock[0] >> 3, MOST_GATHERED):
+    counters[1] += 1
+    if counters[1] <= min(counters[0] >> 3, MAX_BATCH):
         return False
-    clock[0], clock[1] = clock[0] + 1, 0
+    counters[0] += 1
+    counters[1] = 0
     return True
 
 
 @inline
-def step_shared(shared: np.ndarray, gradient: np.ndarray, rate: float) -> None:
-    """AdaGrad on the weights `shared[0]`, whose accumulators are `shared[1]`. It clears the gradient."""
-    weights, accumulators, gathered = at(shared, 0), at(shared, 1), at(gradient, 0)
+def update_shared(shared: np.ndarray, gradient: np.ndarray, rate: float) -> None:
+    """Take an AdaGrad step on `shared[0]`, with accumulators `shared[1]`, and clear `gradient`."""
+    weights, accumulators, summed = at(shared, 0), at(shared, 1), at(gradient, 0)
     for first in range(0, shared.shape[1], LINE):
         as_written()
-        slopes = load(gathered, first, LINE)
-        squares = load(accumulators, first, LINE) + slopes * slopes
-        store(weights, first, load(weights, first, LINE) - slopes * rate / sqrt(squares))
+        gradients = load(summed, first, LINE)
+        squares = load(accumulators, first, LINE) + gradients * gradients
+        store(weights, first, load(weights, first, LINE) - gradients * rate / sqrt(squares))
         store(accumulators, first, squares)
-        store(gathered, first, splat(0, LINE))
+        store(summed, first, splat(0, LINE))

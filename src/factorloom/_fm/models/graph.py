@@ -1,4 +1,8 @@
-"""Writing down a computation in ONNX's operators, so that each model can state its cross term as a graph."""
+"""A small builder of ONNX graphs, with which each model writes down its own cross term.
+
+A `Node` is the output of an operator, and behaves like a NumPy array: arithmetic on it adds more
+operators to the graph. Nothing here needs the onnx package.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -7,16 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_CONSTANT_TYPES: dict[type, Any] = {float: np.float32, str: object}
+
 
 class Operation(NamedTuple):
-    kind: str
+    kind: str  # the ONNX operator, such as "Add"
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
 
 
 class LoopBody(NamedTuple):
-    """The inputs are the iteration, the condition and the state. The outputs are the condition and the next state."""
+    """It maps the iteration, the condition and the state to the condition and the next state."""
 
     operations: list[Operation]
     inputs: list[str]
@@ -24,33 +30,39 @@ class LoopBody(NamedTuple):
 
 
 class OnnxGraph:
+    """The operations and constants added so far."""
+
     def __init__(self, prefix: str) -> None:
         """No name of an input or output may start with `prefix`."""
         self.operations: list[Operation] = []
         self.constants: dict[str, np.ndarray] = {}
         self._names = (f"{prefix}{number}" for number in itertools.count())
 
-    def __call__(self, kind: str, *inputs: Any, **attributes: Any) -> "Node":
+    def __call__(self, op_type: str, *inputs: Any, **attributes: Any) -> "Node":
         """Add an operation with one output. A Python int is an int64, and a float a float32."""
-        return self.with_outputs(1, kind, *inputs, **attributes)[0]
+        return self.with_outputs(1, op_type, *inputs, **attributes)[0]
 
-    def with_outputs(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list["Node"]:
-        sources = [self.node(each).name for each in inputs]
+    def with_outputs(
+        self, count: int, op_type: str, *inputs: Any, **attributes: Any
+    ) -> list["Node"]:
+        """Add an operation with several outputs."""
+        sources = [self.node(value).name for value in inputs]
         outputs = self._new_nodes(count)
-        self.operations.append(Operation(kind, sources, _names_of(outputs), attributes))
+        self.operations.append(Operation(op_type, sources, _names_of(outputs), attributes))
         return outputs
 
     def node(self, value: Any) -> "Node":
+        """Return a node as it is, or add any other value as a constant."""
         if isinstance(value, Node):
             return value
         name = next(self._names)
-        self.constants[name] = np.asarray(value, {float: np.float32, str: object}.get(type(value)))
+        self.constants[name] = np.asarray(value, _CONSTANT_TYPES.get(type(value)))
         return Node(self, name)
 
     def loop(
         self, times: "Node", step: Callable[..., Sequence["Node"]], *state: "Node"
     ) -> list["Node"]:
-        """The state after `state = step(iteration, *state)`, for each iteration from 0."""
+        """Add a loop that runs `state = step(iteration, *state)`, and return its final state."""
         outer = self.operations
         self.operations = []
         inputs = self._new_nodes(2 + len(state))
@@ -68,8 +80,8 @@ def _names_of(nodes: Sequence["Node"]) -> list[str]:
     return [node.name for node in nodes]
 
 
-def _operator(kind: str) -> Any:
-    return lambda node, other: node.graph(kind, node, other)
+def _operator(op_type: str) -> Any:
+    return lambda node, other: node.graph(op_type, node, other)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +89,16 @@ class Node:
     graph: OnnxGraph
     name: str
 
-    __add__, __sub__, __mul__, __truediv__, __mod__ = map(
-        _operator, ("Add", "Sub", "Mul", "Div", "Mod")
-    )
-    __matmul__, __lt__, __gt__, __and__, __or__ = map(
-        _operator, ("MatMul", "Less", "Greater", "And", "Or")
-    )
+    __add__ = _operator("Add")
+    __sub__ = _operator("Sub")
+    __mul__ = _operator("Mul")
+    __truediv__ = _operator("Div")
+    __mod__ = _operator("Mod")
+    __matmul__ = _operator("MatMul")
+    __lt__ = _operator("Less")
+    __gt__ = _operator("Greater")
+    __and__ = _operator("And")
+    __or__ = _operator("Or")
     equals = _operator("Equal")
 
     def __invert__(self) -> "Node":
@@ -102,30 +118,34 @@ class Node:
         return self.graph("Cast", self, to=np.dtype(dtype))
 
     def reshape(self, *shape: int) -> "Node":
-        """A length of 0 is kept as it is."""
+        """A length of 0 keeps that axis as it is."""
         return self.graph("Reshape", self, shape)
 
     def expanded(self, *axes: int) -> "Node":
         return self.graph("Unsqueeze", self, axes)
 
     def pick(self, index: Any, axis: int) -> "Node":
+        """Like `np.take(self, index, axis)`."""
         return self.graph("Gather", self, index, axis=axis)
 
     def choose(self, chosen: Any, otherwise: Any) -> "Node":
+        """Like `np.where(self, chosen, otherwise)`."""
         return self.graph("Where", self, chosen, otherwise)
 
     def look_up(self, table: Any) -> "Node":
+        """Like `table[self]`."""
         return self.graph("Gather", table, self)
 
     def filled(self, value: Any) -> "Node":
-        """This shape, with one value throughout."""
+        """Like `np.full(self.shape, value)`."""
         return self.graph("Expand", value, self.shape)
 
     def positions(self) -> "Node":
-        """0, 1, 2 and so on, along the first axis."""
+        """Like `np.arange(len(self))`."""
         return self.graph("Range", 0, self.shape.pick(0, 0), 1)
 
     def filter(self, kept: "Node") -> "Node":
+        """Like `self[kept]`, for a boolean mask."""
         return self.graph("Compress", self, kept, axis=0)
 
     def appended(self, *others: Any) -> "Node":
@@ -135,79 +155,79 @@ class Node:
         return self.graph("Slice", self, [0], [-1])
 
     def add_at(self, positions: "Node", amounts: "Node") -> "Node":
-        """As `np.add.at`, with `positions` in the shape of `amounts`."""
+        """Like `np.add.at` on a copy. `positions` has the shape of `amounts`."""
         return self.graph("ScatterElements", self, positions, amounts, reduction="add")
 
 
 @dataclass
 class GraphTokens:
-    """The tokens of a batch, as rows × fields. If the model has lists they lie end to end, so that none is padded."""
+    """The tokens of a batch, as rows × fields.
+
+    If the model has list columns, the tokens lie end to end instead, so that no list is padded.
+    """
 
     features: Node
     values: Node
     feature_fields: np.ndarray
-    row_zeros: Node
-    owners: Node | None = None  # If they lie end to end, each token's row.
+    row_zeros: Node  # a zero for each row
+    row_numbers: Node | None = None  # each token's row, if they lie end to end
 
     def vectors(self, factors: Any) -> Node:
-        """For each token, all of its feature's factors times its value."""
+        """Return each token's factors, flattened, times its value. They may be quantised."""
         values = self.values.expanded(-1)
         if isinstance(factors, np.ndarray):
             return self.features.look_up(factors.reshape(len(factors), -1)) * values
-        codes = self.features.look_up(factors.codes.reshape(len(factors.codes), -1)).cast(
-            np.float32
-        )
-        return codes * (self.features.look_up(factors.steps.reshape(-1, 1)) * values)
+        codes = self.features.look_up(factors.codes.reshape(len(factors.codes), -1))
+        steps = self.features.look_up(factors.steps.reshape(-1, 1))
+        return codes.cast(np.float32) * (steps * values)
 
     def row_sums(self, amounts: Node) -> Node:
-        """From a number for each token to one for each row."""
-        if self.owners is None:
+        """Sum a number for each token into one for each row."""
+        if self.row_numbers is None:
             return amounts.sum(1)
-        return self.row_zeros.add_at(self.owners, amounts)
+        return self.row_zeros.add_at(self.row_numbers, amounts)
 
     def by_field(self, vectors: Node) -> Node:
-        """From a vector for each token to their sums, as rows × fields × the vector."""
-        if self.owners is None:
+        """Sum a vector for each token into rows × fields × the vector."""
+        if self.row_numbers is None:
             return vectors
         graph = vectors.graph
         n_fields = int(self.feature_fields.max()) + 1
         width = graph("Shape", vectors, start=1)
-        cells = self.owners * n_fields + self.features.look_up(
-            self.feature_fields.astype(np.uint16)
-        ).cast(np.int64)
-        zeros = graph(
-            "Expand",
-            graph("CastLike", 0.0, vectors),
-            (self.row_zeros.shape * n_fields).appended(width),
-        )
+        fields = self.features.look_up(self.feature_fields.astype(np.uint16)).cast(np.int64)
+        cells = self.row_numbers * n_fields + fields
+        flat_shape = (self.row_zeros.shape * n_fields).appended(width)
+        zeros = graph("Expand", graph("CastLike", 0.0, vectors), flat_shape)
         sums = zeros.add_at(graph("Expand", cells.expanded(1), vectors.shape), vectors)
         return graph("Reshape", sums, self.row_zeros.shape.appended([n_fields], width))
 
     def pair_sums(self, keys: Node, weight_of: Callable[[Node, Node], Node]) -> Node:
-        """For each row, the sum over its pairs of tokens of `weight_of` their two keys, times their two values."""
-        graph = keys.graph
-        if self.owners is None:
-            weights = weight_of(keys.expanded(2), keys.expanded(1))
-            return graph(
-                "Trilu", weights * self.values.expanded(2) * self.values.expanded(1), 1
-            ).sum(1, 2)
+        """Sum over each row's pairs of tokens: `weight_of` their keys, times their values."""
+        if self.row_numbers is not None:
+            return self._pair_sums_by_gap(self.row_numbers, keys, weight_of)
+        weights = weight_of(keys.expanded(2), keys.expanded(1))
+        crosses = weights * self.values.expanded(2) * self.values.expanded(1)
+        return keys.graph("Trilu", crosses, 1).sum(1, 2)
 
-        # All pairs at once would take the square of a list's length, so each step takes those a given gap apart.
-        owners, order = graph.with_outputs(2, "TopK", self.owners, self.owners.shape, largest=0)
+    def _pair_sums_by_gap(
+        self, row_numbers: Node, keys: Node, weight_of: Callable[[Node, Node], Node]
+    ) -> Node:
+        """Loop over the gaps between two tokens. All pairs at once would need quadratic memory."""
+        graph = keys.graph
+        rows, order = graph.with_outputs(2, "TopK", row_numbers, row_numbers.shape, largest=0)
         keys = order.look_up(keys)
         values = order.look_up(self.values)
-        owners = owners.appended([-1])
+        rows = rows.appended([-1])  # The last token can then look one past the end.
 
         def add_pairs(iteration: Node, left: Node, sums: Node) -> tuple[Node, Node]:
             gap = iteration + 1
-            left = left.filter(left.look_up(owners).equals((left + gap).look_up(owners)))
+            in_same_row = left.look_up(rows).equals((left + gap).look_up(rows))
+            left = left.filter(in_same_row)
             right = left + gap
-            amounts = (
-                weight_of(left.look_up(keys), right.look_up(keys))
-                * left.look_up(values)
-                * right.look_up(values)
-            )
-            return left, sums + self.row_zeros.add_at(left.look_up(owners), amounts)
+            weights = weight_of(left.look_up(keys), right.look_up(keys))
+            crosses = weights * left.look_up(values) * right.look_up(values)
+            return left, sums + self.row_zeros.add_at(left.look_up(rows), crosses)
 
         longest = graph("ReduceMax", self.row_sums(values.filled(1.0)), keepdims=0).cast(np.int64)
-        return graph.loop(longest - 1, add_pairs, order.positions(), self.row_zeros)[1]
+        _, sums = graph.loop(longest - 1, add_pairs, order.positions(), self.row_zeros)
+        return sums

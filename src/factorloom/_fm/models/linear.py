@@ -1,10 +1,11 @@
-"""The linear model: FM with no factors."""
+"""The linear model, which is FM with no factors."""
 
 from factorloom._fm.models.fm import FM
 
 
 class Linear(FM):
-    has_factors, keras_layer = False, None
+    has_factors = False
+    keras_layer = None
 
 
 MODEL = Linear()

@@ -1,80 +1,205 @@
-"""One pass over rows, to score or to train. The type of `work` picks the model's cross term at compile time."""
+"""The compiled passes over rows: one scores, and one trains for each kind of loss.
+
+A pass is compiled once for each model, which the type of its `buffers` selects. All pointwise
+losses share that one compiled copy.
+"""
 
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import overload
 
-from factorloom._fm import kernels, models  # noqa: F401 - a change in them renews the cached code
+# Importing these modules ties the cache of compiled code to their source.
+from factorloom._fm import kernels, losses, models, registry  # noqa: F401
 from factorloom._fm.data.rows import EncodedRows, Examples
 from factorloom._fm.kernels.active import (
-    HALF,
     LINE,
     ONE,
     TAIL,
     ZERO,
-    Active,
-    Rule,
-    drop_dust,
+    ActiveRow,
+    UpdateRule,
+    compute_steps,
+    flush_tiny_factors,
     linear_term,
-    plan_steps,
     write_tails,
 )
+from factorloom._fm.kernels.dequantise import (
+    QuantisedTable,
+    RowCache,
+    dequantise_row,
+    prefetch_codes,
+)
 from factorloom._fm.kernels.ftrl import proximal_steps
-from factorloom._fm.kernels.hot_rows import HotRows, address_of, borrow, give_back
-from factorloom._fm.kernels.widening import Codes, Widened, fetch_codes, widen_row
+from factorloom._fm.kernels.hot_rows import HotRows, address_of, merge_all, use_row
+from factorloom._fm.losses import softmax
 from factorloom._runtime.kernel import INLINED, bare_kernel, inline
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
-_ROWS_BETWEEN_DUSTINGS = 128
+_ROWS_BETWEEN_FLUSHES = 128
 
 
-class Step(NamedTuple):
-    """What is constant through a training pass."""
+class PassConstants(NamedTuple):
+    """What stays the same throughout a training pass."""
 
-    linear: Rule
-    factors: Rule
+    linear: UpdateRule
+    factors: UpdateRule
     cross_scale: np.float32
-    offset: np.float32  # added to each score: corrects for dropped negatives
-    logistic: bool
+    offset: np.float32 = ZERO  # It is added to each score, to make up for dropped negatives.
+    loss: int = 0  # for `train_rows`: a position in `registry.LOSSES`
     l1: np.float32 = ZERO
-    duals: np.ndarray | None = None  # for FTRL, whose steps are compiled only if it is an array
+    duals: np.ndarray | None = None  # FTRL's steps are compiled in only if this is an array.
 
 
-def _cross(work: Any, active: Active, count: int, training: bool) -> Any:
-    return _module_of(type(work)).cross(work, active, count, training)
+@bare_kernel
+def score_rows(
+    buffers: Any,
+    active: ActiveRow,
+    table: np.ndarray,
+    rows: EncodedRows,
+    bias: float,
+    cross_scale: float,
+    scores: np.ndarray,
+) -> None:
+    """Fill `scores` with the score of each row."""
+    scale = np.float32(cross_scale)
+    for row in range(len(scores)):
+        count = _activate(active, table, rows, row, None)
+        _list_next_rows(active, table, rows, min(row + 1, len(scores) - 1), None)
+        scores[row] = bias + _score(buffers, active, count, rows, row, scale, False)
 
 
-def _descend(work: Any, active: Active, count: int, slope: float, rule: Rule) -> None:
-    _module_of(type(work)).descend(work, active, count, slope, rule)
+@bare_kernel
+def score_quantised_rows(
+    buffers: Any,
+    active: ActiveRow,
+    source: QuantisedTable,
+    cache: RowCache,
+    by_slot: EncodedRows,
+    rows: EncodedRows,
+    bias: float,
+    cross_scale: float,
+    scores: np.ndarray,
+) -> None:
+    """Fill `scores` from quantised weights.
+
+    `by_slot` is `rows` with a spare array for its features, which receives their cache slots.
+    """
+    scale = np.float32(cross_scale)
+    for row in range(len(scores)):
+        dequantise_row(source, cache, active.tail, rows, row, by_slot.features)
+        prefetch_codes(source, rows, min(row + 1, len(scores) - 1))
+        count = _activate(active, cache.table, by_slot, row, None)
+        scores[row] = bias + _score(buffers, active, count, rows, row, scale, False)
 
 
-def _module_of(work_class: type) -> ModuleType:
-    return sys.modules[work_class.__module__]
+@bare_kernel
+def train_rows(
+    buffers: Any,
+    active: ActiveRow,
+    hot: HotRows,
+    table: np.ndarray,
+    bias: np.ndarray,
+    examples: Examples,
+    order: np.ndarray,
+    constants: PassConstants,
+) -> float:
+    """Take an AdaGrad step on a pointwise loss for each row in `order`.
+
+    Returns the sum of the rows' losses, each measured just before its own step.
+    """
+    rows = examples.rows
+    last = len(order) - 1
+    # Every row changes the bias, so each thread has its own, and the last to finish wins.
+    own_bias, bias_squares = bias[0], bias[1]
+    total_loss = 0.0
+    for position in range(len(order)):
+        row = order[position]
+        _prefetch_examples(examples, order[min(position + 3, last)], order[min(position + 6, last)])
+        count = _activate(active, table, rows, row, hot)
+        _list_next_rows(active, table, rows, order[min(position + 1, last)], hot)
+
+        score = _score(buffers, active, count, rows, row, constants.cross_scale, True)
+        score = own_bias + constants.offset + score
+        loss, gradient = _pointwise_loss(constants.loss, score, examples.labels[row])
+        weight = examples.weights[row] if len(examples.weights) else ONE
+        total_loss += weight * loss
+        gradient *= weight
+
+        bias_squares += gradient * gradient
+        own_bias -= constants.linear.rate * gradient / np.sqrt(bias_squares)
+        _update(buffers, active, count, rows, row, gradient, constants)
+        if position % _ROWS_BETWEEN_FLUSHES == 0:
+            flush_tiny_factors(active, count)
+    merge_all(hot, table)
+    bias[0], bias[1] = own_bias, bias_squares
+    return total_loss
 
 
-@overload(_cross, jit_options=INLINED, strict=False, prefer_literal=True)
-def _choose_cross(work: Any, active: Any, count: Any, training: Any) -> Any:
-    return _module_of(work.instance_class).cross.py_func
+@bare_kernel
+def train_queries(
+    buffers: Any,
+    active: ActiveRow,
+    table: np.ndarray,
+    examples: Examples,
+    query_starts: np.ndarray,
+    order: np.ndarray,
+    constants: PassConstants,
+    scores: np.ndarray,
+) -> float:
+    """Take AdaGrad steps on the softmax loss for each query in `order`, and return the total loss.
 
-
-@overload(_descend, jit_options=INLINED, strict=False)
-def _choose_descend(work: Any, active: Any, count: Any, slope: Any, rule: Any) -> Any:
-    return _module_of(work.instance_class).descend.py_func
+    `scores` is scratch space, with an entry for each row.
+    """
+    rows = examples.rows
+    total_loss = 0.0
+    active.next_rows[0] = 0
+    for query in order:
+        start, stop = query_starts[query], query_starts[query + 1]
+        highest = np.float32(-np.inf)
+        total_relevance = ZERO
+        for row in range(start, stop):
+            count = _activate(active, table, rows, row, None)
+            scores[row] = _score(buffers, active, count, rows, row, constants.cross_scale, False)
+            highest = max(highest, scores[row])
+            total_relevance += _relevance(examples, row)
+        if not total_relevance > 0:
+            continue
+        log_partition = softmax.log_partition(scores, start, stop, highest)
+        for row in range(start, stop):
+            loss, gradient = softmax.row_value_and_gradient(
+                scores[row], log_partition, _relevance(examples, row), total_relevance
+            )
+            total_loss += loss
+            count = _activate(active, table, rows, row, None)
+            _cross(buffers, active, count, True)  # It fills the buffers that the update reads.
+            _update(buffers, active, count, rows, row, gradient, constants)
+            if row % _ROWS_BETWEEN_FLUSHES == 0:
+                flush_tiny_factors(active, count)
+    return total_loss
 
 
 @inline
-def _activate(active: Active, table: np.ndarray, rows: EncodedRows, row: int, hot: Any) -> int:
-    """Make a row the active one, and give its number of features. `hot` is None if no rows are private."""
-    start, count = np.uint64(rows.starts[row]), rows.starts[row + 1] - rows.starts[row]
+def _relevance(examples: Examples, row: int) -> float:
+    if len(examples.weights):
+        return examples.labels[row] * examples.weights[row]
+    return examples.labels[row]
+
+
+@inline
+def _activate(active: ActiveRow, table: np.ndarray, rows: EncodedRows, row: int, hot: Any) -> int:
+    """Load a row into `active`, and return its number of tokens. `hot` may be None."""
+    start = np.uint64(rows.starts[row])
+    count = rows.starts[row + 1] - rows.starts[row]
     for token in range(count):
         as_written()
-        address = _row_address(hot, table, rows.features[start + np.uint64(token)], active.tail)
+        address = _use_row(hot, table, rows.features[start + np.uint64(token)], active.tail)
         active.addresses[token] = address
         store(at(active.tails, 0), TAIL * token, load(address, active.tail, TAIL))
-    if not (len(rows.fields) or len(rows.values) or active.plain[0] != count):
+    if not (len(rows.fields) or len(rows.values) or active.regular_length[0] != count):
         return count
     for token in range(count):
         as_written()
@@ -82,20 +207,20 @@ def _activate(active: Active, table: np.ndarray, rows: EncodedRows, row: int, ho
         active.fields[token] = rows.fields[position] if len(rows.fields) else token
         active.values[token] = rows.values[position] if len(rows.values) else ONE
     store(at(active.values, count), 0, splat(0, LINE))
-    active.plain[0] = -1 if len(rows.fields) or len(rows.values) else count
+    active.regular_length[0] = -1 if len(rows.fields) or len(rows.values) else count
     return count
 
 
 @inline
-def _row_address(hot: Any, table: np.ndarray, feature: int, tail: int) -> int:
-    if hot is not None:  # noqa: SIM102 - alone, this test is settled at compile time
+def _use_row(hot: Any, table: np.ndarray, feature: int, tail: int) -> int:
+    if hot is not None:  # noqa: SIM102 - on its own, this test is decided at compile time
         if len(hot.features):
-            return borrow(hot, table, feature, tail)
+            return use_row(hot, table, feature, tail)
     return at(table, feature)
 
 
 @inline
-def _whereabouts(hot: Any, table: np.ndarray, feature: int) -> int:
+def _address_of(hot: Any, table: np.ndarray, feature: int) -> int:
     if hot is not None:  # noqa: SIM102
         if len(hot.features):
             return address_of(hot, table, feature)
@@ -103,26 +228,29 @@ def _whereabouts(hot: Any, table: np.ndarray, feature: int) -> int:
 
 
 @inline
-def _announce(active: Active, table: np.ndarray, rows: EncodedRows, row: int, hot: Any) -> None:
-    """List the rows of weights that an example will need, except the hot ones, which are in cache."""
-    listed, start, stop = np.uint64(0), np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
-    if active.tail < 2 * LINE:  # Fetching a short row costs less than listing it.
+def _list_next_rows(
+    active: ActiveRow, table: np.ndarray, rows: EncodedRows, row: int, hot: Any
+) -> None:
+    """List the weights to prefetch for an example. Hot rows are in the cache already."""
+    listed = np.uint64(0)
+    start, stop = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
+    if active.tail < 2 * LINE:  # Fetching a short row now costs less than listing it.
         for position in range(start, stop):
             as_written()
-            address = _whereabouts(hot, table, rows.features[position])
+            address = _address_of(hot, table, rows.features[position])
             prefetch(address, 0)
             prefetch(address, active.tail)
         stop = start
     for position in range(start, stop):
         as_written()
-        active.upcoming[listed] = at(table, rows.features[position])
+        active.next_rows[listed] = at(table, rows.features[position])
         listed += np.uint64(True if hot is None else hot.slots[rows.features[position]] == 0)
-    active.upcoming[listed] = 0
+    active.next_rows[listed] = 0
 
 
 @inline
-def _look_ahead(examples: Examples, soon: int, later: int) -> None:
-    """Rows come in random order, so the processor cannot foresee them."""
+def _prefetch_examples(examples: Examples, soon: int, later: int) -> None:
+    """Examples come in random order, so the processor cannot foresee them."""
     rows = examples.rows
     prefetch(at(rows.starts, later), 0)
     prefetch(at(examples.labels, soon), 0)
@@ -136,170 +264,100 @@ def _look_ahead(examples: Examples, soon: int, later: int) -> None:
 
 
 @inline
-def _cross_scale(rows: EncodedRows, row: int, constant: float) -> float:
-    return constant * rows.scales[row] if len(rows.scales) else constant
+def _row_cross_scale(rows: EncodedRows, row: int, cross_scale: float) -> float:
+    return cross_scale * rows.scales[row] if len(rows.scales) else cross_scale
 
 
 @inline
 def _score(
-    work: Any,
-    active: Active,
+    buffers: Any,
+    active: ActiveRow,
     count: int,
     rows: EncodedRows,
     row: int,
     cross_scale: float,
     training: bool,
 ) -> float:
-    """The score of the active row, without the bias."""
-    crosses = _cross_scale(rows, row, cross_scale) * _cross(work, active, count, training)
+    """Return the score of the active row, without the bias."""
+    crosses = _row_cross_scale(rows, row, cross_scale) * _cross(buffers, active, count, training)
     return crosses + linear_term(active, count) + (rows.offsets[row] if len(rows.offsets) else ZERO)
 
 
 @inline
-def _learn(
-    work: Any, active: Active, count: int, rows: EncodedRows, row: int, slope: float, step: Step
+def _update(
+    buffers: Any,
+    active: ActiveRow,
+    count: int,
+    rows: EncodedRows,
+    row: int,
+    gradient: float,
+    constants: PassConstants,
 ) -> None:
-    cross_scale = _cross_scale(rows, row, step.cross_scale)
-    plan_steps(active, count, slope, slope * cross_scale, step.linear, step.factors)
-    proximal_steps(
-        active, count, rows.features, rows.starts[row], slope, step.linear, step.l1, step.duals
-    )
-    _descend(work, active, count, slope * cross_scale, step.factors)
+    """Update the active row's weights, given the derivative of the loss by its score."""
+    linear, l1, duals = constants.linear, constants.l1, constants.duals
+    cross_gradient = gradient * _row_cross_scale(rows, row, constants.cross_scale)
+    compute_steps(active, count, gradient, cross_gradient, linear, constants.factors)
+    proximal_steps(active, count, rows.features, rows.starts[row], gradient, linear, l1, duals)
+    _update_factors(buffers, active, count, cross_gradient, constants.factors)
     write_tails(active, count)
 
 
-@bare_kernel
-def score_rows(
-    work: Any,
-    active: Active,
-    table: np.ndarray,
-    rows: EncodedRows,
-    bias: float,
-    cross_scale: float,
-    scores: np.ndarray,
+# The rest connects the passes to a model's kernels and to the losses. Each Python function runs
+# when compilation is switched off, and its overload tells Numba what to compile in its place.
+
+
+def _model_module(buffers_class: type) -> ModuleType:
+    return sys.modules[buffers_class.__module__]
+
+
+def _cross(buffers: Any, active: ActiveRow, count: int, training: bool) -> Any:
+    return _model_module(type(buffers)).cross(buffers, active, count, training)
+
+
+@overload(_cross, jit_options=INLINED, strict=False, prefer_literal=True)
+def _compiled_cross(buffers: Any, active: Any, count: Any, training: Any) -> Any:
+    return _model_module(buffers.instance_class).cross.py_func
+
+
+def _update_factors(
+    buffers: Any, active: ActiveRow, count: int, cross_gradient: float, rule: UpdateRule
 ) -> None:
-    for row in range(len(scores)):
-        count = _activate(active, table, rows, row, None)
-        _announce(active, table, rows, min(row + 1, len(scores) - 1), None)
-        scores[row] = bias + _score(work, active, count, rows, row, np.float32(cross_scale), False)
+    _model_module(type(buffers)).update_factors(buffers, active, count, cross_gradient, rule)
 
 
-@bare_kernel
-def score_coded_rows(
-    work: Any,
-    active: Active,
-    source: Codes,
-    widened: Widened,
-    by_slot: EncodedRows,
-    rows: EncodedRows,
-    bias: float,
-    cross_scale: float,
-    scores: np.ndarray,
-) -> None:
-    """`by_slot` is `rows` with an array of its own for features."""
-    for row in range(len(scores)):
-        widen_row(source, widened, active.tail, rows, row, by_slot.features)
-        fetch_codes(source, rows, min(row + 1, len(scores) - 1))
-        count = _activate(active, widened.table, by_slot, row, None)
-        scores[row] = bias + _score(work, active, count, rows, row, np.float32(cross_scale), False)
+@overload(_update_factors, jit_options=INLINED, strict=False)
+def _compiled_update_factors(
+    buffers: Any, active: Any, count: Any, cross_gradient: Any, rule: Any
+) -> Any:
+    return _model_module(buffers.instance_class).update_factors.py_func
 
 
-@bare_kernel
-def train_rows(
-    work: Any,
-    active: Active,
-    hot: HotRows,
-    table: np.ndarray,
-    bias: np.ndarray,
-    examples: Examples,
-    order: np.ndarray,
-    step: Step,
-) -> float:
-    """AdaGrad on the logistic or squared loss, row by row in `order`. Gives the summed loss before each step."""
-    rows, last = examples.rows, len(order) - 1
-    own_bias, bias_squares = (
-        bias[0],
-        bias[1],
-    )  # Every row would fight over it; the last thread to end wins.
-    loss = 0.0
-    for position in range(len(order)):
-        row = order[position]
-        _look_ahead(examples, order[min(position + 3, last)], order[min(position + 6, last)])
-        count = _activate(active, table, rows, row, hot)
-        _announce(active, table, rows, order[min(position + 1, last)], hot)
-        score = (
-            own_bias + step.offset + _score(work, active, count, rows, row, step.cross_scale, True)
-        )
-        label, weight = (
-            examples.labels[row],
-            examples.weights[row] if len(examples.weights) else ONE,
-        )
-        if step.logistic:
-            odds = np.exp(-abs(score))
-            slope = (ONE if score > 0 else odds) / (ONE + odds) - label
-            loss += weight * (np.log(ONE + odds) + max(score, ZERO) - label * score)
-        else:
-            slope = score - label
-            loss += weight * HALF * slope * slope
-        slope *= weight
-        bias_squares += slope * slope
-        own_bias -= step.linear.rate * slope / np.sqrt(bias_squares)
-        _learn(work, active, count, rows, row, slope, step)
-        if position % _ROWS_BETWEEN_DUSTINGS == 0:
-            drop_dust(active, count)
-    give_back(hot, table)
-    bias[0], bias[1] = own_bias, bias_squares
-    return loss
+def _pointwise_loss(number: int, score: Any, label: Any) -> tuple[Any, Any]:
+    """Return the value and the gradient of the loss at this position in the registry."""
+    return losses.get_loss(registry.LOSSES[number]).value_and_gradient(score, label)
 
 
-@bare_kernel
-def train_queries(
-    work: Any,
-    active: Active,
-    table: np.ndarray,
-    examples: Examples,
-    query_starts: np.ndarray,
-    order: np.ndarray,
-    step: Step,
-    scores: np.ndarray,
-) -> float:
-    """AdaGrad on the softmax loss over each query's rows, query by query in `order`. Gives the summed loss."""
-    rows, loss = examples.rows, 0.0
-    active.upcoming[0] = 0
-    for query in order:
-        start, stop = query_starts[query], query_starts[query + 1]
-        best, wanted = np.float32(-np.inf), ZERO
-        for row in range(start, stop):
-            count = _activate(active, table, rows, row, None)
-            scores[row] = _score(work, active, count, rows, row, step.cross_scale, False)
-            best = max(best, scores[row])
-            wanted += _relevance(examples, row)
-        partition = ZERO
-        for row in range(start, stop):
-            partition += np.exp(scores[row] - best)
-        for row in range(start, stop if wanted > 0 else start):
-            surprise = best + np.log(partition) - scores[row]
-            loss += _relevance(examples, row) * surprise
-            count = _activate(active, table, rows, row, None)
-            _cross(work, active, count, True)
-            _learn(
-                work,
-                active,
-                count,
-                rows,
-                row,
-                wanted * np.exp(-surprise) - _relevance(examples, row),
-                step,
-            )
-            if row % _ROWS_BETWEEN_DUSTINGS == 0:
-                drop_dust(active, count)
-    return loss
+@overload(_pointwise_loss, jit_options=INLINED, strict=False)
+def _compiled_pointwise_loss(number: Any, score: Any, label: Any) -> Any:
+    """Chain all the pointwise losses by `if`. The branch is always predicted, and so is free."""
+    chain = _unknown_loss
+    for position, name in reversed(list(enumerate(registry.LOSSES))):
+        loss = losses.get_loss(name)
+        if not loss.is_grouped:
+            chain = _branch(position, loss.value_and_gradient, chain)
+    return chain.py_func  # type: ignore[attr-defined]
+
+
+def _branch(position: int, this_loss: Callable[..., Any], other_losses: Callable[..., Any]) -> Any:
+    @inline
+    def choose(number: Any, score: Any, label: Any) -> Any:
+        if number == position:
+            return this_loss(score, label)
+        return other_losses(number, score, label)
+
+    return choose
 
 
 @inline
-def _relevance(examples: Examples, row: int) -> float:
-    return (
-        examples.labels[row] * examples.weights[row]
-        if len(examples.weights)
-        else examples.labels[row]
-    )
+def _unknown_loss(number: Any, score: Any, label: Any) -> Any:
+    return np.float32(np.nan), np.float32(np.nan)

@@ -1,8 +1,11 @@
-"""Poly2: the sum over pairs of w_ij x_i x_j, with the weights in one hashed table.
+"""Poly2: each pair of features has a weight of its own, in one hashed table.
 
-A feature's number changes when the vocabulary grows, so pairs are hashed from keys that move with the features: the
-two random numbers that stand where factors would, and are never trained. A pair's slot is the top bits of the product
-of its keys, so a table can double by repeating each weight.
+The cross term is the sum over pairs of w_ij x_i x_j.
+
+A feature's number changes when the vocabulary grows, so it cannot be hashed. Each feature has a
+*key* instead, made from two random numbers that stand where its factors would and are not trained.
+A pair's slot is the top bits of the product of its keys, so the table can double in size by
+repeating each weight.
 """
 
 from collections.abc import Sequence
@@ -10,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorloom._fm.kernels.active import LINE, ONE, TAIL, Active, Rule, fetch_all
-from factorloom._fm.models.base import Architecture, Crosses, Learnt, Shape
+from factorloom._fm.kernels.active import LINE, ONE, TAIL, ActiveRow, UpdateRule, prefetch_all
+from factorloom._fm.models.base import Architecture, Crosses, ReadableWeights, Shape
 from factorloom._fm.models.graph import GraphTokens, Node
 from factorloom._fm.models.tokens import Tokens
 from factorloom._runtime.kernel import bare_kernel, inline
@@ -28,28 +31,34 @@ from factorloom._runtime.simd import (
     total,
 )
 
-_SLOT_BITS = (12, 24)
+_MIN_SLOT_BITS = 12
+_MAX_SLOT_BITS = 24
 _PAIRS_AT_ONCE = 2048
-_CANDIDATES = (
-    48  # Few, as pairs that never met would show the weights of those that share their slots.
-)
-_PACE = np.float32(4)  # A pair's weight learns alone what a factorised model gets from 2k factors.
+# Only common features are searched for strong crosses. A pair that never occurred would show the
+# weight of another pair in its slot.
+_MAX_CANDIDATES = 48
+# A pair's weight must learn alone what 2k factors learn together, so it takes longer steps.
+_RATE_FACTOR = np.float32(4)
 
 
-class Poly2Work(NamedTuple):
-    weights: np.ndarray
-    squares: np.ndarray
-    shift: np.uint32  # from a product of keys to a slot
+class Poly2Buffers(NamedTuple):
+    weights: np.ndarray  # the hashed table
+    squares: np.ndarray  # its accumulators
+    shift: np.uint32  # It turns a product of keys into a slot.
     keys: np.ndarray  # for each token
-    slots: np.ndarray  # from here on, for each pair in hand
+    # The rest have an entry for each pair that `_load_pairs` has loaded.
+    slots: np.ndarray
     products: np.ndarray  # x_i x_j, followed by zeros
-    held: np.ndarray  # copies of the weights
-    held_squares: np.ndarray
+    pair_weights: np.ndarray
+    pair_squares: np.ndarray
 
 
 class Poly2(Architecture):
-    has_factors = is_pairwise = on_spark = can_be_rounded = False
-    other_shared_sizes = tuple(2**bits for bits in range(_SLOT_BITS[0], _SLOT_BITS[1] + 1))
+    has_factors = False
+    is_pairwise = False
+    on_spark = False
+    can_be_quantised = False
+    other_shared_sizes = tuple(2**bits for bits in range(_MIN_SLOT_BITS, _MAX_SLOT_BITS + 1))
 
     def has_crosses(self, factors: int | None) -> bool:
         return True
@@ -64,108 +73,113 @@ class Poly2(Architecture):
         return table[:, :2]
 
     def shared_weights(self, shape: Shape) -> np.ndarray:
-        wanted = 64 * shape.features * max(shape.fields, 8)
-        return np.zeros(2 ** int(np.clip(wanted.bit_length(), *_SLOT_BITS)), np.float32)
+        wanted_slots = 64 * shape.features * max(shape.fields, 8)
+        bits = min(max(wanted_slots.bit_length(), _MIN_SLOT_BITS), _MAX_SLOT_BITS)
+        return np.zeros(2**bits, np.float32)
 
-    def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> Poly2Work:
+    def buffers(self, shape: Shape, shared: np.ndarray, longest_row: int) -> Poly2Buffers:
         size = _PAIRS_AT_ONCE + longest_row + LINE
-        products, held, held_squares = (aligned_zeros(size) for _ in range(3))
-        held_squares[:] = 1
-        keys, slots = np.zeros(longest_row + 1, np.uint32), np.zeros(size, np.uint32)
-        return Poly2Work(
-            shared[0], shared[1], _shift(shared[0]), keys, slots, products, held, held_squares
+        pair_squares = aligned_zeros(size)
+        pair_squares[:] = 1  # Unused lanes are computed too, and must not divide by zero.
+        return Poly2Buffers(
+            weights=shared[0],
+            squares=shared[1],
+            shift=_shift(shared[0]),
+            keys=np.zeros(longest_row + 1, np.uint32),
+            slots=np.zeros(size, np.uint32),
+            products=aligned_zeros(size),
+            pair_weights=aligned_zeros(size),
+            pair_squares=pair_squares,
         )
 
-    def inherit(self, weights: Learnt, earlier: Learnt) -> None:
-        weights.shared = np.repeat(
-            earlier.shared, max(1, weights.shared.shape[1] // earlier.shared.shape[1]), axis=1
-        )
+    def copy_shared(self, weights: ReadableWeights, earlier: ReadableWeights) -> None:
+        growth = max(1, weights.shared.shape[1] // earlier.shared.shape[1])
+        weights.shared = np.repeat(earlier.shared, growth, axis=1)
 
-    def cross_graph(self, weights: Learnt, tokens: GraphTokens) -> Node:
-        def pair_weights(left: Node, right: Node) -> Node:
-            # The product of two keys is taken in halves, so that int64 holds it.
-            products = (left % 2**16 * right + left / 2**16 * right % 2**16 * 2**16) % 2**32
-            return (products / 2 ** int(_shift(weights.shared[0]))).look_up(weights.shared[0])
+    def shrink(self, weights: ReadableWeights, factor: float) -> None:
+        weights.shared[0] *= factor
 
-        keys = tokens.features.look_up(
-            keys_of(weights.factors, tokens.feature_fields).astype(np.int64)
-        )
-        return tokens.pair_sums(keys, pair_weights)
-
-    def shrink(self, weights: Learnt, share: float) -> None:
-        weights.shared[0] *= share
-
-    def pairs(self, weights: Learnt, tokens: Tokens) -> np.ndarray:
-        rows, slots, values = tokens.rows, tokens.slots, tokens.values
+    def pairs(self, weights: ReadableWeights, tokens: Tokens) -> np.ndarray:
+        """Each round takes the pairs a given gap apart, so memory grows only with the tokens."""
+        rows = tokens.rows
         keys = keys_of(weights.factors[rows.features], tokens.fields)
-        pairs, following = (
-            np.zeros((rows.size, tokens.width, tokens.width)),
-            rows.starts[tokens.owners + 1],
-        )
+        row_ends = rows.starts[tokens.row_numbers + 1]
+        pairs = np.zeros((rows.size, tokens.width, tokens.width))
         left = np.arange(len(keys))
         for gap in range(1, int(rows.lengths.max())):
-            left = left[left + gap < following[left]]
+            left = left[left + gap < row_ends[left]]
             right = left + gap
-            amounts = _pair_weights(weights, keys[left], keys[right]) * values[left] * values[right]
-            np.add.at(pairs, (tokens.owners[left], slots[left], slots[right]), amounts)
-        return pairs + pairs.transpose(0, 2, 1) * (1 - np.eye(tokens.width))
+            pair_weights = _pair_weights(weights, keys[left], keys[right])
+            cells = (tokens.row_numbers[left], tokens.slots[left], tokens.slots[right])
+            np.add.at(pairs, cells, pair_weights * tokens.values[left] * tokens.values[right])
+        off_diagonal = 1 - np.eye(tokens.width)
+        return pairs + pairs.transpose(0, 2, 1) * off_diagonal
 
     def crosses(
         self,
-        members: Sequence[Learnt],
+        members: Sequence[ReadableWeights],
         first: np.ndarray,
         second: np.ndarray,
         field: int,
         other: int,
     ) -> Crosses:
-        """The candidates are the most used features, as their accumulators show, or else those of largest weight."""
         weights = members[0]
-
-        def most_used(features: np.ndarray) -> np.ndarray:
-            features = features[
-                (weights.linear[features] != 0) | (weights.squares[features, 0] > 1)
-            ]
-            return features[
-                np.lexsort((-np.abs(weights.linear[features]), -weights.squares[features, 0]))
-            ][:_CANDIDATES]
-
-        first, second = most_used(first), most_used(second)
+        first = _most_used(weights, first)
+        second = _most_used(weights, second)
         left = keys_of(weights.factors[first], np.full(len(first), field))
         right = keys_of(weights.factors[second], np.full(len(second), other))
         return first, second, weights.cross_scale * _pair_weights(weights, left[:, None], right)
+
+    def cross_graph(self, weights: ReadableWeights, tokens: GraphTokens) -> Node:
+        table = weights.shared[0]
+
+        def pair_weights(left: Node, right: Node) -> Node:
+            # The product of two keys is taken in 16-bit halves, so that int64 holds it.
+            low = left % 2**16 * right
+            high = left / 2**16 * right % 2**16 * 2**16
+            slots = (low + high) % 2**32 / 2 ** int(_shift(table))
+            return slots.look_up(table)
+
+        feature_keys = keys_of(weights.factors, tokens.feature_fields).astype(np.int64)
+        return tokens.pair_sums(tokens.features.look_up(feature_keys), pair_weights)
 
 
 MODEL = Poly2()
 
 
 def keys_of(factors: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    """The keys of tokens, from their features' two numbers and their fields."""
+    """Return the keys of tokens, from their features' two random numbers and their fields."""
     keys = np.empty(len(fields), np.uint32)
     _fill_keys(np.ascontiguousarray(factors, np.float32), fields.astype(np.int64), keys)
     return keys
 
 
-def _pair_weights(weights: Learnt, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _most_used(weights: ReadableWeights, features: np.ndarray) -> np.ndarray:
+    """Return the trained features with the largest accumulators, and then the largest weights."""
+    is_trained = (weights.linear[features] != 0) | (weights.squares[features, 0] > 1)
+    features = features[is_trained]
+    order = np.lexsort((-np.abs(weights.linear[features]), -weights.squares[features, 0]))
+    return features[order[:_MAX_CANDIDATES]]
+
+
+def _pair_weights(weights: ReadableWeights, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return weights.shared[0, (left * right) >> _shift(weights.shared[0])]
 
 
-def _shift(weights: np.ndarray) -> np.uint32:
-    return np.uint32(33 - len(weights).bit_length())
+def _shift(table: np.ndarray) -> np.uint32:
+    """Return how far to shift a 32-bit hash right, to leave a slot of this table."""
+    return np.uint32(33 - len(table).bit_length())
 
 
 @inline
 def _key(address: int, field: int) -> Any:
-    first, second = (
-        np.float32(load(address, 0, 1)).view(np.uint32),
-        np.float32(load(address, 1, 1)).view(np.uint32),
-    )
-    bits = (
-        (np.uint64(first) << np.uint64(32) | np.uint64(second)) + np.uint64(field + 1)
-    ) * np.uint64(0x9E3779B97F4A7C15)
-    return np.uint32(
-        (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(32)
-        | np.uint64(1)
-    )
+    """Hash a feature's two random numbers and its field to an odd 32-bit key."""
+    first = np.float32(load(address, 0, 1)).view(np.uint32)
+    second = np.float32(load(address, 1, 1)).view(np.uint32)
+    bits = np.uint64(first) << np.uint64(32) | np.uint64(second)
+    bits = (bits + np.uint64(field + 1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return np.uint32(bits >> np.uint64(32) | np.uint64(1))
 
 
 @bare_kernel
@@ -175,72 +189,76 @@ def _fill_keys(factors: np.ndarray, fields: np.ndarray, keys: np.ndarray) -> Non
 
 
 @inline
-def _take_pairs(
-    work: Poly2Work, active: Active, token: int, count: int, training: bool
+def _load_pairs(
+    buffers: Poly2Buffers, active: ActiveRow, token: int, count: int, training: bool
 ) -> tuple[int, int]:
-    """Take in hand the pairs of each token from `token` on with those before it, until the buffers are full.
+    """Load the pairs of each token, from `token` on, with the tokens before it.
 
-    Gives the next token and the number of pairs. Every weight is asked for before any is read, so the misses overlap.
+    It stops when the buffers are full, and returns the next token and the number of pairs. All the
+    weights are prefetched before any is read, so that their cache misses overlap.
     """
     pairs = 0
     while token < count and pairs < _PAIRS_AT_ONCE:
-        key, value = work.keys[token], active.values[token]
+        key, value = buffers.keys[token], active.values[token]
         for other in range(0, token, LINE):
             as_written()
-            store(at(work.products, pairs), other, load(at(active.values, other), 0, LINE) * value)
+            products = load(at(active.values, other), 0, LINE) * value
+            store(at(buffers.products, pairs), other, products)
         for earlier in range(np.uint64(token)):
             as_written()
-            slot = np.uint32(key * work.keys[earlier]) >> work.shift
-            work.slots[np.uint64(pairs) + earlier] = slot
-            prefetch(at(work.weights, slot), 0)
+            slot = np.uint32(key * buffers.keys[earlier]) >> buffers.shift
+            buffers.slots[np.uint64(pairs) + earlier] = slot
+            prefetch(at(buffers.weights, slot), 0)
             if training:
-                prefetch(at(work.squares, slot), 0)
+                prefetch(at(buffers.squares, slot), 0)
         pairs, token = pairs + token, token + 1
-    store(at(work.products, pairs), 0, splat(0, LINE))
+    store(at(buffers.products, pairs), 0, splat(0, LINE))
     for pair in range(np.uint64(pairs)):
         as_written()
-        work.held[pair] = work.weights[work.slots[pair]]
+        buffers.pair_weights[pair] = buffers.weights[buffers.slots[pair]]
     return token, pairs
 
 
 @inline
-def cross(work: Poly2Work, active: Active, count: int, training: bool) -> float:
-    fetch_all(active)
-    for each in range(count):
+def cross(buffers: Poly2Buffers, active: ActiveRow, count: int, training: bool) -> float:
+    prefetch_all(active)
+    for position in range(count):
         as_written()
-        work.keys[each] = _key(active.addresses[each], active.fields[each])
-        store(at(active.squares, each), 0, splat(0, TAIL))
+        buffers.keys[position] = _key(active.addresses[position], active.fields[position])
+        store(at(active.squares, position), 0, splat(0, TAIL))
     sums, token = splat(0, LINE), np.int64(0)
     while token < count:
-        token, pairs = _take_pairs(work, active, token, count, training)
+        token, pairs = _load_pairs(buffers, active, token, count, training)
         for pair in range(0, pairs, LINE):
             as_written()
-            sums += load(at(work.held, pair), 0, LINE) * load(at(work.products, pair), 0, LINE)
+            weights = load(at(buffers.pair_weights, pair), 0, LINE)
+            sums += weights * load(at(buffers.products, pair), 0, LINE)
     return total(sums)
 
 
 @inline
-def descend(work: Poly2Work, active: Active, count: int, slope: float, rule: Rule) -> None:
+def update_factors(
+    buffers: Poly2Buffers, active: ActiveRow, count: int, cross_gradient: float, rule: UpdateRule
+) -> None:
     token, pairs = np.int64(0), count * (count - 1) // 2
-    still_in_hand = pairs < _PAIRS_AT_ONCE
+    still_loaded = pairs < _PAIRS_AT_ONCE
     while token < count:
-        token, pairs = (
-            (count, pairs) if still_in_hand else _take_pairs(work, active, token, count, True)
-        )
+        if still_loaded:  # `cross` has just loaded them all.
+            token = count
+        else:
+            token, pairs = _load_pairs(buffers, active, token, count, True)
         for pair in range(np.uint64(pairs)):
             as_written()
-            work.held_squares[pair] = work.squares[work.slots[pair]]
+            buffers.pair_squares[pair] = buffers.squares[buffers.slots[pair]]
         for first in range(0, pairs, LINE):
             as_written()
-            gradient = load(at(work.products, first), 0, LINE) * slope
-            squares = load(at(work.held_squares, first), 0, LINE) + gradient * gradient
-            step = _PACE * rule.rate / sqrt(squares)
-            kept = load(at(work.held, first), 0, LINE) * relu(ONE - step * rule.l2)
-            store(at(work.held, first), 0, kept - step * gradient)
-            store(at(work.held_squares, first), 0, squares)
+            gradient = load(at(buffers.products, first), 0, LINE) * cross_gradient
+            squares = load(at(buffers.pair_squares, first), 0, LINE) + gradient * gradient
+            step = _RATE_FACTOR * rule.rate / sqrt(squares)
+            kept = load(at(buffers.pair_weights, first), 0, LINE) * relu(ONE - step * rule.l2)
+            store(at(buffers.pair_weights, first), 0, kept - step * gradient)
+            store(at(buffers.pair_squares, first), 0, squares)
         for pair in range(np.uint64(pairs)):
             as_written()
-            work.weights[work.slots[pair]], work.squares[work.slots[pair]] = (
-                work.held[pair],
-                work.held_squares[pair],
-            )
+            buffers.weights[buffers.slots[pair]] = buffers.pair_weights[pair]
+            buffers.squares[buffers.slots[pair]] = buffers.pair_squares[pair]

@@ -1,4 +1,4 @@
-"""The weights of one model, and scoring with them."""
+"""The weights of one model: creating, scoring with, saving and loading them."""
 
 import functools
 import math
@@ -16,8 +16,8 @@ from factorloom._fm.kernels.active import (
     LINEAR_SQUARES,
     RARITY,
     TAIL,
-    Active,
-    new_active,
+    ActiveRow,
+    new_active_row,
     round_up,
 )
 from factorloom._fm.models import linear
@@ -27,20 +27,23 @@ from factorloom._fm.params import MAX_FACTORS, MAX_ORDER
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.threads import Workers
+from factorloom._runtime.wording import Message
 from factorloom._storage import Contents
 
-# AdaGrad's accumulators, for a linear weight and for factors, whose gradients are far smaller.
+# AdaGrad's initial accumulators: for a linear weight, and for factors, whose gradients are smaller.
 STARTING_SQUARES = (1.0, 0.001)
-_SHORT_ROW = 64
+_SHORT_ROW = 64  # tokens
+_ROWS_IN_CACHE = 1024
 
 
 def architecture_of(shape: Shape) -> Architecture:
-    """With no factors, a factorised model is the linear one."""
+    """Return the model that a shape names, or the linear one if it has no factors to cross."""
     named = architecture(shape.model)
     return named if named.has_crosses(shape.factors) else linear.MODEL
 
 
 def row_width(shape: Shape) -> int:
+    """Return the number of floats in a feature's row, with its tail and padding."""
     floats = architecture_of(shape).factor_floats(shape)
     return round_up(floats + TAIL, LINE) if floats else TAIL
 
@@ -51,20 +54,20 @@ def table_bytes(shape: Shape) -> int:
 
 @dataclass
 class Weights:
-    """score = bias + Σ linear_i x_i + cross_scale × the model's cross term."""
+    """A model's weights together with AdaGrad's state. `kernels` describes the table's layout."""
 
     shape: Shape
-    cross_scale: float
+    cross_scale: float  # It multiplies the cross term.
     table: np.ndarray  # a row for each feature
     bias: np.ndarray  # the bias and its accumulator
-    shared: np.ndarray  # weights that belong to no one feature, and their accumulators
-    # Further float32 numbers for each feature, where training keeps them: `duals` for FTRL, and `last_seen`.
+    shared: np.ndarray  # two rows: weights that belong to no single feature, and their accumulators
+    # Optional float32 arrays with an entry for each feature: FTRL's `duals`, and `last_seen`.
     feature_state: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def zeros(cls, shape: Shape, cross_scale: float) -> "Weights":
-        """Zero weights with fresh accumulators."""
-        weights = cls._unset(shape, cross_scale)
+        """Return zero weights with fresh accumulators."""
+        weights = cls._allocate(shape, cross_scale)
         weights.squares[:] = STARTING_SQUARES
         return weights
 
@@ -72,36 +75,45 @@ class Weights:
     def random(
         cls, shape: Shape, cross_scale: float, deviation: float, seed: int, workers: Workers
     ) -> "Weights":
-        """Starting weights: uniform factors of mean zero, which depend on the seed alone."""
-        weights = cls._unset(shape, cross_scale)
-        spread, base = aligned_zeros(2, 1, row_width(shape))
-        architecture_of(shape).factor_view(spread, shape)[:] = deviation * math.sqrt(12)
-        base[0, [weights.tail + LINEAR_SQUARES, weights.tail + FACTOR_SQUARES]] = STARTING_SQUARES
+        """Return initial weights, with uniform factors of mean zero and this standard deviation.
+
+        They depend on the seed alone, and not on the number of threads.
+        """
+        weights = cls._allocate(shape, cross_scale)
+        # These describe one row of the table: each column's range, and the middle of that range.
+        widths, middles = aligned_zeros(2, 1, row_width(shape))
+        weights.architecture.factor_view(widths, shape)[:] = deviation * math.sqrt(12)
+        middles[0, weights._square_columns] = STARTING_SQUARES
         key = np.random.SeedSequence(seed).generate_state(1)[0]
-        workers.over(
-            shape.features,
-            lambda start, stop: _fill(weights.table[start:stop], spread[0], base[0], start, key),
-            grain=8192,
-        )
+
+        def fill(start: int, stop: int) -> None:
+            _fill_uniform(weights.table[start:stop], widths[0], middles[0], start, key)
+
+        workers.over(shape.features, fill, grain=8192)
         return weights
 
     @classmethod
-    def _unset(cls, shape: Shape, cross_scale: float) -> "Weights":
+    def _allocate(cls, shape: Shape, cross_scale: float) -> "Weights":
+        """Return weights whose table is all zeros, even its accumulators."""
         require_memory(
             table_bytes(shape),
-            f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and {shape.factors} factors",
-            "lower `n_factors`, or bound the vocabulary with `min_count`, `max_features` or `hash_buckets`",
+            f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and "
+            f"{shape.factors} factors",
+            Message(
+                "lower `n_factors`, or bound the vocabulary with `min_count`, "
+                "`max_features` or `hash_buckets`"
+            ),
         )
-        start = architecture_of(shape).shared_weights(shape)
-        shared = aligned_zeros(2, len(start))
-        shared[0], shared[1] = start, STARTING_SQUARES[1]
-        bias = np.array([0, STARTING_SQUARES[0]], np.float32)
+        initial_shared = architecture_of(shape).shared_weights(shape)
+        shared = aligned_zeros(2, len(initial_shared))
+        shared[0] = initial_shared
+        shared[1] = STARTING_SQUARES[1]
         return cls(
-            shape,
-            float(np.float32(cross_scale)),
-            aligned_zeros(shape.features, row_width(shape)),
-            bias,
-            shared,
+            shape=shape,
+            cross_scale=float(np.float32(cross_scale)),
+            table=aligned_zeros(shape.features, row_width(shape)),
+            bias=np.array([0, STARTING_SQUARES[0]], np.float32),
+            shared=shared,
         )
 
     @functools.cached_property
@@ -110,97 +122,70 @@ class Weights:
 
     @property
     def tail(self) -> int:
+        """The column of the table at which the tail starts."""
         return self.architecture.factor_floats(self.shape)
 
     @property
     def linear(self) -> np.ndarray:
+        """A view of the linear weights."""
         return self.table[:, self.tail + LINEAR]
 
     @property
     def factors(self) -> np.ndarray:
-        """A view: features × k, or features × vectors × k."""
+        """A view of the factors: features × k, or features × vectors × k."""
         return self.architecture.factor_view(self.table, self.shape)
 
     @property
     def squares(self) -> np.ndarray:
-        """A view of AdaGrad's accumulators: for each feature, its linear weight's and its factors'."""
-        return self.table[:, self.tail + LINEAR_SQUARES : self.tail + FACTOR_SQUARES + 1]
+        """A view of each feature's accumulators: its linear weight's, and its factors'."""
+        return self.table[:, self._square_columns]
+
+    @property
+    def _square_columns(self) -> slice:
+        tail = self.tail
+        return slice(tail + LINEAR_SQUARES, tail + FACTOR_SQUARES + 1)
 
     @property
     def rarity(self) -> np.ndarray:
-        """A view: 1 / the number of training rows that had each feature, or 0 if none had."""
+        """A view of 1 / the number of training rows that had each feature, or 0 if none had."""
         return self.table[:, self.tail + RARITY]
 
+    @property
+    def counts(self) -> np.ndarray:
+        """How many training rows had each feature. All are 0 without the optimiser's state."""
+        return np.divide(1, self.rarity, out=np.zeros(self.shape.features), where=self.rarity > 0)
+
     def add_counts(self, counts: np.ndarray) -> None:
-        """Add further rows' counts, so that the prior weighs the same whether data comes at once or in parts."""
+        """Count more rows, so that the prior is the same whether data comes at once or in parts."""
         total = counts + self.counts
         self.rarity[:] = np.divide(1, total, out=total, where=total > 0)
 
     def subset(self, features: np.ndarray) -> "Weights":
-        """An aligned copy with these features alone, numbered in this order."""
-        table, shared = (
-            aligned_zeros(len(features), self.table.shape[1]),
-            aligned_zeros(*self.shared.shape),
-        )
+        """Return a copy that has only these features, numbered in this order."""
+        table = aligned_zeros(len(features), self.table.shape[1])
         np.take(self.table, features, axis=0, out=table, mode="clip")
+        shared = aligned_zeros(*self.shared.shape)
         shared[:] = self.shared
-        notes = {name: note[features] for name, note in self.feature_state.items()}
+        state = {name: values[features] for name, values in self.feature_state.items()}
         shape = self.shape._replace(features=len(features))
-        return Weights(shape, self.cross_scale, table, self.bias.copy(), shared, notes)
+        return Weights(shape, self.cross_scale, table, self.bias.copy(), shared, state)
 
     def rows_of(self, features: np.ndarray) -> np.ndarray:
+        """Return a copy of these features' rows of the table."""
         return self.table.take(features, axis=0)
 
-    @property
-    def counts(self) -> np.ndarray:
-        """How many training rows had each feature. It is all 0 if the optimiser's state was not kept."""
-        return np.divide(1, self.rarity, out=np.zeros(self.shape.features), where=self.rarity > 0)
-
     def is_finite(self) -> bool:
-        """Whatever overflows a factor also reaches its row's accumulators, so they are all that need a look."""
-        return all(
-            np.isfinite(array).all()
-            for array in (self.table[:, self.tail : self.tail + TAIL], self.bias, self.shared)
-        )
+        """A factor that overflows also reaches its row's tail, so factors need no check."""
+        tails = self.table[:, self.tail : self.tail + TAIL]
+        return all(np.isfinite(array).all() for array in (tails, self.bias, self.shared))
 
-    def buffers(self, longest_row: int) -> tuple[Any, Active]:
-        """What one thread needs to pass over rows of up to this many features."""
-        active = new_active(longest_row, self.tail, math.prod(self.factors.shape[1:]))
+    def buffers(self, longest_row: int) -> tuple[Any, ActiveRow]:
+        """Return what one thread needs to pass over rows of up to this many tokens."""
+        active = new_active_row(longest_row, self.tail, math.prod(self.factors.shape[1:]))
         return self.architecture.buffers(self.shape, self.shared, longest_row), active
 
-    def scoring(
-        self, rows: EncodedRows, longest_row: int, scores: np.ndarray
-    ) -> tuple[Callable[..., None], tuple[Any, ...]]:
-        """The kernel that fills `scores`, and its arguments."""
-        return score_rows, (
-            *self.buffers(longest_row),
-            self.table,
-            rows,
-            self.bias[0],
-            self.cross_scale,
-            scores,
-        )
-
-    def _score_into(self, rows: EncodedRows, longest_row: int, scores: np.ndarray) -> None:
-        """Making buffers takes longer than scoring a few rows, so those for short rows are used again."""
-        size = max(longest_row, self.shape.fields, _SHORT_ROW)
-        is_usual = size == max(self.shape.fields, _SHORT_ROW) and not self.shared.size
-        try:
-            buffers = self._spare_buffers.pop() if is_usual else self.buffers(size)
-        except IndexError:
-            buffers = self.buffers(size)
-        score_rows(*buffers, self.table, rows, self.bias[0], self.cross_scale, scores)
-        if is_usual:
-            self._spare_buffers.append(buffers)
-
-    @functools.cached_property
-    def _spare_buffers(self) -> list[tuple[Any, Active]]:
-        return []
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_spare_buffers"}
-
     def score(self, rows: EncodedRows, workers: Workers | None = None) -> np.ndarray:
+        """Return each row's raw score."""
         scores = np.empty(rows.size, np.float32)
         longest = int(rows.lengths.max(initial=0))
 
@@ -212,6 +197,33 @@ class Weights:
         else:
             workers.over(rows.size, score_span, grain=2048)
         return scores
+
+    def scoring_call(
+        self, rows: EncodedRows, longest_row: int, scores: np.ndarray
+    ) -> tuple[Callable[..., None], tuple[Any, ...]]:
+        """Return the kernel that fills `scores`, and its arguments."""
+        buffers = self.buffers(longest_row)
+        return score_rows, (*buffers, self.table, rows, self.bias[0], self.cross_scale, scores)
+
+    def _score_into(self, rows: EncodedRows, longest_row: int, scores: np.ndarray) -> None:
+        """Making buffers takes longer than scoring a few rows, so the usual size is pooled."""
+        usual_size = max(self.shape.fields, _SHORT_ROW)
+        size = max(longest_row, usual_size)
+        is_pooled = size == usual_size and not self.shared.size
+        try:  # Another thread may take the last one, so checking first would not do.
+            buffers = self._buffer_pool.pop() if is_pooled else self.buffers(size)
+        except IndexError:
+            buffers = self.buffers(size)
+        score_rows(*buffers, self.table, rows, self.bias[0], self.cross_scale, scores)
+        if is_pooled:
+            self._buffer_pool.append(buffers)
+
+    @functools.cached_property
+    def _buffer_pool(self) -> list[tuple[Any, ActiveRow]]:
+        return []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_buffer_pool"}
 
     def to_contents(self, optimiser: bool) -> Contents:
         arrays = {
@@ -225,75 +237,95 @@ class Weights:
                 "bias_squares": self.bias[1:],
                 "squares": self.squares,
                 "shared_squares": self.shared[1],
+                "rarity": self.rarity,
+                **self.feature_state,
             }
-            arrays |= {"rarity": self.rarity, **self.feature_state}
         return Contents({**self.shape._asdict(), "cross_scale": self.cross_scale}, arrays)
 
     @classmethod
     def from_contents(cls, contents: Contents) -> "Weights":
-        shape = shape_in(contents)
-        linear = contents.array("linear", np.float32, shape.features)
-        weights = cls._unset(shape, float(contents.meta["cross_scale"]))
+        shape = saved_shape(contents)
+        # This checks the number of features against the file before any memory is allocated.
+        linear_weights = contents.array("linear", np.float32, shape.features)
+        weights = cls._allocate(shape, float(contents.meta["cross_scale"]))
         factors = contents.array("factors", np.float32, *weights.factors.shape)
-        optimiser = "squares" in contents.arrays
-        squares = contents.array("squares", np.float32, shape.features, 2) if optimiser else None
+        has_optimiser = "squares" in contents.arrays
+        squares = None
+        if has_optimiser:
+            squares = contents.array("squares", np.float32, shape.features, 2)
+        weights._fill_table(factors, linear_weights, squares)
 
-        def fill(start: int, stop: int) -> None:
-            for first in range(
-                start, stop, 1024
-            ):  # In pieces, so that each row is written while it is in cache.
-                piece = slice(first, min(first + 1024, stop))
-                weights.factors[piece], weights.linear[piece] = factors[piece], linear[piece]
-                weights.squares[piece] = STARTING_SQUARES if squares is None else squares[piece]
-
-        with Workers() as workers:
-            workers.over(shape.features, fill, grain=2**16)
-        if optimiser:
-            weights.rarity[:] = contents.array("rarity", np.float32, shape.features)
-            notes = (name for name in ("duals", "last_seen") if name in contents.arrays)
-            weights.feature_state = {
-                name: contents.array(name, np.float32, shape.features).copy() for name in notes
-            }
-        if (size := contents.arrays["shared"].size) in weights.architecture.other_shared_sizes:
-            weights.shared = aligned_zeros(2, size)
+        shared_size = contents.arrays["shared"].size
+        if shared_size in weights.architecture.other_shared_sizes:
+            weights.shared = aligned_zeros(2, shared_size)
             weights.shared[1] = STARTING_SQUARES[1]
-        for part, suffix in enumerate(["", "_squares"][: 1 + optimiser]):
-            weights.bias[part] = contents.array(f"bias{suffix}", np.float32, 1)[0]
-            weights.shared[part] = contents.array(
-                f"shared{suffix}", np.float32, weights.shared.shape[1]
-            )
+        weights.bias[0] = contents.array("bias", np.float32, 1)[0]
+        weights.shared[0] = contents.array("shared", np.float32, weights.shared.shape[1])
+        if has_optimiser:
+            weights._load_optimiser_state(contents)
         return weights
 
+    def _fill_table(
+        self, factors: np.ndarray, linear_weights: np.ndarray, squares: np.ndarray | None
+    ) -> None:
+        """Copy a few rows at a time, so that each is completed while it is in the CPU's cache."""
 
-def shape_in(contents: Contents) -> Shape:
+        def fill(start: int, stop: int) -> None:
+            for first in range(start, stop, _ROWS_IN_CACHE):
+                part = slice(first, min(first + _ROWS_IN_CACHE, stop))
+                self.factors[part] = factors[part]
+                self.linear[part] = linear_weights[part]
+                self.squares[part] = STARTING_SQUARES if squares is None else squares[part]
+
+        with Workers() as workers:
+            workers.over(self.shape.features, fill, grain=2**16)
+
+    def _load_optimiser_state(self, contents: Contents) -> None:
+        n_features = self.shape.features
+        self.rarity[:] = contents.array("rarity", np.float32, n_features)
+        self.bias[1] = contents.array("bias_squares", np.float32, 1)[0]
+        self.shared[1] = contents.array("shared_squares", np.float32, self.shared.shape[1])
+        for name in ("duals", "last_seen"):
+            if name in contents.arrays:
+                self.feature_state[name] = contents.array(name, np.float32, n_features).copy()
+
+
+def saved_shape(contents: Contents) -> Shape:
+    """Read and check the shape of saved weights."""
+    meta = contents.meta
     shape = Shape(
-        str(contents.meta["model"]), *(int(contents.meta[name]) for name in Shape._fields[1:])
+        model=str(meta["model"]),
+        features=int(meta["features"]),
+        fields=int(meta["fields"]),
+        factors=int(meta["factors"]),
+        order=int(meta["order"]),
     )
-    if not (
+    is_valid = (
         0 <= shape.factors <= MAX_FACTORS
         and 0 < shape.fields < 2**16
         and 2 <= shape.order <= MAX_ORDER
-    ):
+    )
+    if not is_valid:
         raise ValueError("the model's shape is out of range")
     return shape
 
 
 @bare_kernel
-def _fill(
-    table: np.ndarray, spread: np.ndarray, base: np.ndarray, first_row: int, key: int
+def _fill_uniform(
+    table: np.ndarray, widths: np.ndarray, middles: np.ndarray, first_row: int, key: int
 ) -> None:
-    """Each number is a hash of its position, so the loop vectorises and any thread may fill any rows."""
+    """Each number is a hash of its position, so any thread may fill any rows, with SIMD."""
     for row in range(len(table)):
-        row_key = _mix(np.uint32(_mix(np.uint32(first_row + row)) + key))
-        for column in range(len(spread)):
-            bits = np.int32(_mix(np.uint32(row_key + np.uint32(column) * np.uint32(0x9E3779B9))))
-            table[row, column] = base[column] + spread[column] * np.float32(bits) * np.float32(
-                2.0**-32
-            )
+        row_key = _hash(np.uint32(_hash(np.uint32(first_row + row)) + key))
+        for column in range(len(widths)):
+            bits = np.int32(_hash(np.uint32(row_key + np.uint32(column) * np.uint32(0x9E3779B9))))
+            deviation = widths[column] * np.float32(bits) * np.float32(2.0**-32)
+            table[row, column] = middles[column] + deviation
 
 
 @bare_kernel
-def _mix(bits: Any) -> Any:
+def _hash(bits: Any) -> Any:
+    """Scramble 32 bits with MurmurHash3's finaliser."""
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x85EBCA6B))
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))
     return np.uint32(bits ^ (bits >> np.uint32(16)))

@@ -1,1 +1,1 @@
-"""The ways to train a click model."""
+"""The ways to train a model. `base` says what a solver must provide."""

@@ -1,19 +1,21 @@
-"""AdaGrad with early stopping: its default settings, a short search among them, and the last fit on all rows."""
+"""The AdaGrad solver: its default settings, a short search, and the final fit on all rows."""
 
 import dataclasses
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from factorloom._fm.data.dataset import Dataset, ExampleTotals
+from factorloom._fm.losses import get_loss
 from factorloom._fm.model import Encoder
 from factorloom._fm.models.base import architecture
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial
-from factorloom._fm.solvers.epochs import Plan, train
+from factorloom._fm.solvers.epochs import LinearPlan, Plan, train
 from factorloom._fm.solvers.resuming import warm_start
 from factorloom._fm.solvers.shrinkage import (
     ConstantBaseline,
@@ -26,99 +28,139 @@ from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, EncodedSplit
 from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress, showing
 from factorloom._runtime.threads import Workers
-from factorloom._search import coordinate_search
+from factorloom._runtime.wording import Message
+from factorloom._search import Grid, GridPoint, coordinate_search
 from factorloom.errors import InputError
 
+_LEARNING_RATE = 0.07
+_MAX_EPOCHS = 100
+_EPOCHS_WITHOUT_VALIDATION = 5
 _PATIENCE = 2
-_LINEAR_RATE, _LINEAR_PRIOR = 0.5, 3.0  # the first beside the factors' learning rate
-# Data whose signal lies in frequent values' crosses wants l2; data with many rare values wants the prior.
-_PENALTIES: list[dict[str, Any]] = [
+_LINEAR_RATE_FACTOR = 0.5  # times the factors' learning rate
+_LINEAR_PRIOR = 3.0
+
+# The search tries these penalties. `l2` suits data whose signal is in the crosses of frequent
+# values, and `prior` suits data with many rare values.
+_PENALTIES: list[dict[str, float]] = [
     {"l2": 0.0, "prior": 0.5},
     {"l2": 0.003, "prior": 0.0},
     {"l2": 0.0, "prior": 3.0},
     {"l2": 0.01, "prior": 0.1, "strength": 2.5},
 ]
-_NUDGES = (0.5, 2.0)
-_USUAL_TRIALS, _USUAL_EPOCHS = 8, 5
-_SHORTER_STEPS = (3, 10, 30)
+# It also multiplies the learning rate and the strength by these.
+_MULTIPLIERS = (0.5, 2.0)
+# A fit that is worse than a constant is repeated with its learning rate divided by these.
+_RATE_DIVISORS = (3, 10, 30)
+
+# These estimate the cost of a search.
+_TYPICAL_TRIALS = 8
+_TYPICAL_EPOCHS = 5
+
+_CALIBRATION_BLOCKS = 32
+_BISECTIONS = 40
 
 
 class AdaGrad(Solver):
-    resumable = tunable = True
+    resumable = True
+    tunable = True
 
     def default_settings(self) -> TrainingSettings:
-        """An `l2` that was asked for is the factors' only penalty."""
-        asked, target = self.asked, self.data.target
-        if asked.negative_rate < 1 and (target.loss != "logistic" or target.impressions):
+        asked = self.asked
+        loss = get_loss(self.data.target.loss)
+        can_drop_negatives = loss.allows_negative_sampling and not self.data.target.impressions
+        if asked.negative_rate < 1 and not can_drop_negatives:
             raise InputError(
-                "`negative_rate` needs one class in each row: no regression, `impressions` or `group`"
+                Message(
+                    "`negative_rate` needs one class in each row: no regression, `impressions` or "
+                    "`group`"
+                )
             )
-        patient = asked.early_stop and self.data.can_validate(True)
         chosen = {
-            "learning_rate": 0.07,
+            "learning_rate": _LEARNING_RATE,
             "l2": 0.0,
-            "prior": 0.0 if asked.l2 is not None else 0.5 if target.is_classification else 2.0,
+            # If the user gave `l2`, it is the only penalty on the factors.
+            "prior": loss.default_prior if asked.l2 is None else 0.0,
             "strength": 1.0,
-            "epochs": 100
-            if patient
-            else 1
-            if self.earlier
-            else 100
-            if self.data.size < MIN_ROWS_FOR_HOLDOUT
-            else 5,
+            "epochs": self._default_epochs(),
         }
-        return dataclasses.replace(
-            self._with_open(asked, chosen), n_factors=defaults.n_factors(asked, self.data)
-        )
+        settings = self._unless_asked(asked, chosen)
+        return dataclasses.replace(settings, n_factors=defaults.n_factors(asked, self.data))
+
+    def _default_epochs(self) -> int:
+        if self.asked.early_stop and self.data.can_validate(True):
+            return _MAX_EPOCHS
+        if self.earlier:
+            return 1
+        if self.data.size < MIN_ROWS_FOR_HOLDOUT:
+            return _MAX_EPOCHS
+        return _EPOCHS_WITHOUT_VALIDATION
 
     def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
-        trials, settings = 1 if settings else _USUAL_TRIALS, settings or self.default_settings()
-        return settings if trials * _USUAL_EPOCHS * self.epoch_work(settings) <= work else None
+        trials = 1 if settings else _TYPICAL_TRIALS
+        settings = settings or self.default_settings()
+        return settings if trials * _TYPICAL_EPOCHS * self.epoch_work(settings) <= work else None
 
-    def can_search(self, first: TrainingSettings) -> bool:
-        return (
-            self._is_cheap(first) and not self.earlier and self.data.can_validate(first.early_stop)
-        )
+    def can_search(self, settings: TrainingSettings) -> bool:
+        """Return whether there is the time and the validation data to compare several settings."""
+        if self.earlier or not self._is_cheap(settings):
+            return False
+        return self.data.can_validate(settings.early_stop)
 
     def select(self) -> Trial:
-        """Where a fit takes only seconds, the best of a few settings on the validation data."""
-        if not self.can_search(first := self.default_settings()):
+        """If a fit takes only seconds, return the best of a few settings on the validation rows."""
+        settings = self.default_settings()
+        if not self.can_search(settings):
             return super().select()
-        rows, kept = self.data.encoded(first.early_stop), list[Trial]()
-        has_crosses = architecture(first.model).has_crosses(first.n_factors)
-        grid: dict[str, Any] = {
-            "penalty": range(len(_PENALTIES)) if has_crosses and self.asked.l2 is None else ()
-        }
-        nudged = ("strength", "learning_rate")[not has_crosses :]
-        if defaults.work(first, self.data) <= defaults.SLIGHT_WORK:
-            grid |= {name: _NUDGES for name in nudged if getattr(self.asked, name) is None}
-
-        def attempt(point: dict[str, Any], threads: int) -> Trial:
-            settings = (
-                self._with_open(first, _PENALTIES[point["penalty"]]) if grid["penalty"] else first
-            )
-            settings = self._with_open(
-                settings, {name: getattr(settings, name) * point[name] for name in nudged}
-            )
-            with showing(False), Workers(threads) as workers:
-                return self.train(settings, rows, workers)
-
-        def judge(points: list[dict[str, Any]]) -> Iterator[float]:
-            """Each trial has one thread, which is quicker than sharing them, and gives the same choice every time."""
-            threads = 1 if len(points) > 1 else self.workers.count
-            for trial in self.workers.stream(lambda point: attempt(point, threads), points):
-                kept[:] = [min([*kept, trial], key=lambda each: each.loss)]
-                advance(1, f"validation loss {self.data.target.shown_loss(kept[0].loss):.4f}")
-                yield -trial.loss
-
-        with progress("Choosing settings") as advance:
-            coordinate_search(
-                {"penalty": 0} | dict.fromkeys(nudged, 1.0), grid, judge, rounds=1, all_at_once=True
-            )
-        best = self._steadied(kept[0])
+        best = self._retry_with_shorter_steps(self._search(settings))
         if self.on_improvement:
             self.on_improvement(best)
         return best
+
+    def _search(self, start: TrainingSettings) -> Trial:
+        rows = self.data.encoded(start.early_stop)
+        grid = self._search_grid(start)
+        best: Trial | None = None
+
+        def train_at(point: GridPoint, threads: int) -> Trial:
+            with showing(False), Workers(threads) as workers:
+                return self.train(self._settings_at(point, start), rows, workers)
+
+        def score_points(points: list[GridPoint]) -> Iterator[float]:
+            nonlocal best
+            # One thread for each trial is faster than sharing them, and is reproducible.
+            threads = 1 if len(points) > 1 else self.workers.count
+            for trial in self.workers.stream(lambda point: train_at(point, threads), points):
+                if best is None or trial.loss < best.loss:
+                    best = trial
+                advance(1, f"validation loss {self.data.target.shown_loss(best.loss):.4f}")
+                yield -trial.loss
+
+        first_point = {name: 0 if name == "penalty" else 1.0 for name in grid}
+        with progress("Choosing settings") as advance:
+            coordinate_search(first_point, grid, score_points, rounds=1, all_at_once=True)
+        assert best
+        return best
+
+    def _search_grid(self, start: TrainingSettings) -> Grid:
+        """Return the values to try: positions in `_PENALTIES`, and multipliers of settings."""
+        grid: dict[str, Any] = {}
+        has_crosses = _has_crosses(start)
+        if has_crosses and self.asked.l2 is None:
+            grid["penalty"] = range(len(_PENALTIES))
+        if defaults.work(start, self.data) <= defaults.SLIGHT_WORK:
+            if has_crosses and self.asked.strength is None:
+                grid["strength"] = _MULTIPLIERS
+            if self.asked.learning_rate is None:
+                grid["learning_rate"] = _MULTIPLIERS
+        return grid
+
+    def _settings_at(self, point: GridPoint, start: TrainingSettings) -> TrainingSettings:
+        multipliers = dict(point)
+        settings = start
+        if "penalty" in multipliers:
+            settings = self._unless_asked(start, _PENALTIES[multipliers.pop("penalty")])
+        scaled = {name: getattr(settings, name) * by for name, by in multipliers.items()}
+        return dataclasses.replace(settings, **scaled)
 
     def train(
         self,
@@ -127,16 +169,16 @@ class AdaGrad(Solver):
         workers: Workers,
         checkpoints: bool = False,
     ) -> Trial:
-        examples, target = _merge_equal_rows(rows.train), self.data.target
+        target = self.data.target
+        examples = _merge_equal_rows(rows.train)
         weights = initial_weights(settings, rows.encoder, examples, target.loss, self.seed, workers)
         if self.earlier:
             warm_start(weights, self.earlier.members[0], np.arange(self.earlier.encoder.n_features))
 
-        def trial(history: list[Epoch]) -> Trial:
-            return Trial(settings, rows, [weights], target.link, history)
+        def checkpoint(history: list[Epoch]) -> None:
+            if checkpoints and self.on_improvement:
+                self.on_improvement(Trial(settings, rows, [weights], target.link, history))
 
-        on_improvement = self.on_improvement if checkpoints else None
-        gained = (lambda history: on_improvement(trial(history))) if on_improvement else None
         smoother = None if self.earlier or self.takes_l1 else Smoother(rows.encoder, examples)
         history = train(
             weights,
@@ -144,97 +186,100 @@ class AdaGrad(Solver):
             rows.valid,
             plan(settings, target.loss, self.seed),
             workers,
-            gained,
-            smoother,
+            on_improvement=checkpoint,
+            after_epoch=smoother,
         )
         self.work_done += len(history) * self.epoch_work(settings)
-        return trial(history)
+        return Trial(settings, rows, [weights], target.link, history)
 
     def finish(self, trial: Trial) -> Trial:
-        if not (self.earlier or self.can_search(trial.settings)):
-            trial = self._steadied(trial)
-        rows, loss, cheap = trial.data, self.data.target.loss, self._is_cheap(trial.settings)
-        if rows.held_out and rows.valid:
-            trial = trial if self.earlier else shrink_on_validation(trial, loss, self.workers)
-            if cheap:
-                again = dataclasses.replace(
-                    trial.settings, epochs=trial.best.epoch, early_stop=False
-                )
-                members = self.train(
-                    again, EncodedSplit(rows.encoder, rows.learned_rows, None, False), self.workers
-                ).members
-                shrink(members, trial.shrink_factor, constant_bias(rows.train, trial.link))
-                trial = dataclasses.replace(trial, members=members)
-            elif trial.shrink_factor == 1:
-                once = dataclasses.replace(plan(trial.settings, loss, self.seed), epochs=1)
-                train(trial.members[0], rows.valid, None, once, self.workers)
-        # Ranking and sampling leave the level of the scores open, and on small data the last steps leave it astray.
-        if (
-            loss == "softmax"
-            or trial.settings.negative_rate < 1
-            or (loss == "logistic" and cheap and not self.earlier)
-        ):
-            _centre_bias(trial.members[0], rows.learned_rows, self.workers)
+        if not (self.earlier or self.can_search(trial.settings)):  # A search has done this.
+            trial = self._retry_with_shorter_steps(trial)
+        if trial.data.held_out and trial.data.valid:
+            trial = self._learn_held_out_rows(trial)
+        if self._needs_calibration(trial.settings):
+            _calibrate_bias(trial, self.data.target.loss, self.workers)
         return trial
 
-    def _steadied(self, trial: Trial) -> Trial:
-        """A model worse than the constant one has most likely overshot, as on wide rows, so shorter steps are tried."""
-        settings, rows, loss = trial.settings, trial.data, self.data.target.loss
+    def _learn_held_out_rows(self, trial: Trial) -> Trial:
+        """Refit on all rows if that is cheap. Otherwise make one pass over the held-out ones."""
+        rows = trial.data
+        assert rows.valid
+        loss = self.data.target.loss
+        if not self.earlier:
+            trial = shrink_on_validation(trial, loss, self.workers)
+        if self._is_cheap(trial.settings):
+            fixed = dataclasses.replace(trial.settings, epochs=trial.best.epoch, early_stop=False)
+            all_rows = EncodedSplit(rows.encoder, rows.learned_rows, None, False)
+            members = self.train(fixed, all_rows, self.workers).members
+            shrink(members, trial.shrink_factor, constant_bias(rows.train, trial.link))
+            return dataclasses.replace(trial, members=members)
+        if trial.shrink_factor == 1:
+            one_pass = dataclasses.replace(plan(trial.settings, loss, self.seed), epochs=1)
+            train(trial.members[0], rows.valid, None, one_pass, self.workers)
+        return trial
+
+    def _needs_calibration(self, settings: TrainingSettings) -> bool:
+        loss = get_loss(self.data.target.loss)
+        if loss.is_grouped or settings.negative_rate < 1:
+            return True  # Ranking and sampling leave the level of the scores undetermined.
+        # On small data, the last few steps can move the bias noticeably.
+        return loss.calibrates_bias and self._is_cheap(settings) and not self.earlier
+
+    def _retry_with_shorter_steps(self, trial: Trial) -> Trial:
+        """A model that is worse than a constant has most likely overshot, as on wide rows."""
+        settings = trial.settings
         if self.asked.learning_rate or not settings.learning_rate or not self._is_cheap(settings):
             return trial
-        floors = [ConstantBaseline.on_own_rows(rows.train, loss, trial.link, self.workers)]
-        floors += [ConstantBaseline.on_validation(trial, loss, self.workers)] if rows.valid else []
-        for shorter in _SHORTER_STEPS:
-            if all(floor.is_met_by(trial.members) for floor in floors):
+        rows = trial.data
+        loss = self.data.target.loss
+        baselines = [ConstantBaseline.on_training_rows(rows.train, loss, trial.link, self.workers)]
+        if rows.valid:
+            baselines.append(ConstantBaseline.on_validation(trial, loss, self.workers))
+        for divisor in _RATE_DIVISORS:
+            if all(baseline.is_matched_by(trial.members) for baseline in baselines):
                 break
+            slower = dataclasses.replace(settings, learning_rate=settings.learning_rate / divisor)
             with showing(False):
-                again = dataclasses.replace(
-                    settings, learning_rate=settings.learning_rate / shorter
-                )
-                trial = self.train(again, rows, self.workers)
+                trial = self.train(slower, rows, self.workers)
         return trial
 
     def _is_cheap(self, settings: TrainingSettings) -> bool:
-        """Whether several fits take only seconds."""
         return defaults.work(settings, self.data) <= defaults.CHEAP_WORK
 
-    def _with_open(self, settings: TrainingSettings, changes: dict[str, Any]) -> TrainingSettings:
-        """Change only what the user left open."""
-        return dataclasses.replace(
-            settings,
-            **{name: to for name, to in changes.items() if getattr(self.asked, name) is None},
-        )
+    def _unless_asked(
+        self, settings: TrainingSettings, changes: Mapping[str, Any]
+    ) -> TrainingSettings:
+        """Apply the changes, except to settings that the user gave."""
+        allowed = {name: new for name, new in changes.items() if getattr(self.asked, name) is None}
+        return dataclasses.replace(settings, **allowed)
 
 
 SOLVER = AdaGrad
 
 
 def plan(settings: TrainingSettings, loss: str, seed: int) -> Plan:
-    """How to train with settings that are all chosen. `l2` acts on the linear weights where there are no others."""
-    assert (
-        settings.learning_rate
-        and settings.l2 is not None
-        and settings.prior is not None
-        and settings.epochs
+    """Return the plan of training for settings in which every choice has been made."""
+    assert settings.learning_rate and settings.epochs
+    assert settings.l2 is not None and settings.prior is not None
+    linear = LinearPlan(
+        learning_rate=_LINEAR_RATE_FACTOR * settings.learning_rate,
+        l2=0.0 if _has_crosses(settings) else settings.l2,  # `l2` is for the crosses, if any.
+        prior=_LINEAR_PRIOR,
     )
-    has_crosses = architecture(settings.model).has_crosses(settings.n_factors)
-    linear = (
-        _LINEAR_RATE * settings.learning_rate,
-        0.0 if has_crosses else settings.l2,
-        _LINEAR_PRIOR,
-    )
-    rule = settings.learning_rate, settings.l2, settings.epochs, settings.prior
-    patience = _PATIENCE if settings.early_stop else None
     return Plan(
-        loss,
-        *rule,
-        patience,
-        settings.negative_rate,
-        seed,
-        linear,
-        settings.deterministic,
-        settings.l1,
-        settings.weight_unit,
+        loss=loss,
+        learning_rate=settings.learning_rate,
+        l2=settings.l2,
+        epochs=settings.epochs,
+        prior=settings.prior,
+        patience=_PATIENCE if settings.early_stop else None,
+        negative_rate=settings.negative_rate,
+        seed=seed,
+        linear=linear,
+        deterministic=settings.deterministic,
+        l1=settings.l1,
+        weight_unit=settings.weight_unit,
     )
 
 
@@ -246,55 +291,58 @@ def initial_weights(
     seed: int,
     workers: Workers,
 ) -> Weights:
-    """Random factors and the best constant, with nothing for features that training will never touch."""
+    """Return random factors and the best constant. Features that no row has start at zero."""
     shape = defaults.shape_of(settings, encoder.n_features, encoder.n_fields)
     scale = defaults.cross_scale(rows.mean_square_norm, settings.strength)
     weights = Weights.random(shape, scale, defaults.INIT_STD, seed, workers)
     weights.factors[np.flatnonzero(rows.counts == 0)] = 0
-    if loss == "logistic" or rows.offset_sum:
-        weights.bias[0] = constant_bias(rows, "logit" if loss == "logistic" else "identity")
+    mean_offset = rows.offset_sum / rows.weight_sum
+    weights.bias[0] = get_loss(loss).initial_bias(rows.mean_label, mean_offset)
     return weights
 
 
+def _has_crosses(settings: TrainingSettings) -> bool:
+    return architecture(settings.model).has_crosses(settings.n_factors)
+
+
 def _merge_equal_rows(data: Dataset) -> Dataset:
-    """Sort a few rows and merge equal ones, so that neither their order nor weights for repeats change the model."""
+    """Sort a very small data set, and merge its equal rows by adding their weights.
+
+    The model is then the same in any row order, and whether a row is repeated or weighted.
+    """
     if data.size >= MIN_ROWS_FOR_HOLDOUT or data.has_groups:
         return data
-    examples, firsts = data.whole(), dict[bytes, int]()
+    examples = data.whole()
+    first_row_with: dict[bytes, int] = {}
     weights = np.zeros(examples.size)
-    for row, weight in enumerate(examples.row_weights()):
-        one = examples.rows.span(row, row + 1)
-        parts = (
-            examples.labels[row],
-            one.offsets,
-            one.features,
-            one.token_fields(),
-            one.token_values(),
-        )
-        weights[firsts.setdefault(b"".join(part.tobytes() for part in parts), row)] += weight
-    chosen = np.array([firsts[key] for key in sorted(firsts)])
-    return Dataset.of(
-        examples.take(chosen)._replace(weights=weights[chosen].astype(np.float32)), len(data.counts)
-    )
+    for number, weight in enumerate(examples.row_weights()):
+        row = examples.rows.span(number, number + 1)
+        label = examples.labels[number]
+        parts = (label, row.offsets, row.features, row.token_fields(), row.token_values())
+        key = b"".join(part.tobytes() for part in parts)
+        weights[first_row_with.setdefault(key, number)] += weight
+    kept = np.array([first_row_with[key] for key in sorted(first_row_with)])
+    merged = examples.take(kept)._replace(weights=weights[kept].astype(np.float32))
+    return Dataset.of(merged, len(data.counts))
 
 
-def _centre_bias(weights: Weights, data: Dataset, workers: Workers) -> None:
-    """Shift the scores so that the mean probability over a sample of the rows is their share of positives."""
-    if data.mean_label in (0, 1):
+def _calibrate_bias(trial: Trial, loss: str, workers: Workers) -> None:
+    """Shift the bias until the mean prediction, on a sample of the rows, is the mean label."""
+    data = trial.data.learned_rows
+    if data.mean_label in (0, 1):  # With one class only, no finite bias would do.
         return
-    examples = data.load(
-        piece for block in data.blocks(np.random.default_rng(0))[:32] for piece in block
-    )
-    scores, row_weights = (
-        weights.score(examples.rows, workers).astype(np.float64),
-        examples.row_weights(),
-    )
-    low, high = -40 - scores.max(), 40 - scores.min()
-    for _ in range(40):
+    weights = trial.members[0]
+    blocks = data.blocks(np.random.default_rng(0))[:_CALIBRATION_BLOCKS]
+    examples = data.load(itertools.chain.from_iterable(blocks))
+    scores = weights.score(examples.rows, workers).astype(np.float64)
+    row_weights = examples.row_weights()
+    link = get_loss(loss).link
+    low = -40 - scores.max()
+    high = 40 - scores.min()
+    for _ in range(_BISECTIONS):
         shift = (low + high) / 2
-        too_high = (
-            np.average(np.exp(-np.logaddexp(0, -scores - shift)), weights=row_weights)
-            > data.mean_label
-        )
-        low, high = (low, shift) if too_high else (shift, high)
+        if np.average(link.inverse(scores + shift), weights=row_weights) > data.mean_label:
+            high = shift
+        else:
+            low = shift
     weights.bias[0] += shift

@@ -1,4 +1,4 @@
-"""What a solver is."""
+"""What a solver must provide, and the result of one training run."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -18,47 +18,49 @@ from factorloom._runtime.threads import Workers
 
 @dataclass(frozen=True)
 class Trial:
-    """One training run. Every choice in `settings` has been made."""
+    """One training run and its result."""
 
-    settings: TrainingSettings
+    settings: TrainingSettings  # with every choice made
     data: EncodedSplit
     members: list[Weights]
     link: str
     history: list[Epoch]
-    noise_variance: float = 0.0  # of the standardised labels, if the solver learns it
-    shrink_factor: float = (
-        1.0  # that is left of its scores, if it had to be shrunk towards the constant
-    )
-    final_loss: float | None = (
-        None  # on the validation rows, if shrinking or blending has changed it
-    )
+    noise_variance: float = 0.0  # of the standardised labels, if the solver estimates it
+    shrink_factor: float = 1.0  # It is below 1 if the scores were shrunk towards a constant.
+    final_loss: float | None = None  # the validation loss, if shrinking or blending changed it
 
     @property
     def best(self) -> Epoch:
+        """The epoch whose weights were kept."""
         if self.data.valid is None or not self.settings.early_stop:
             return self.history[-1]
         return min(self.history, key=lambda epoch: epoch.valid_loss or 0)
 
     @property
     def loss(self) -> float:
+        """The validation loss, or 0 without validation rows."""
         return self.final_loss or self.best.valid_loss or 0.0
 
 
 @dataclass
 class Solver(ABC):
-    """Trains on one set of data, as often as the choice of settings needs. Its module names it `SOLVER`."""
+    """Trains on one data set, as many times as choosing the settings takes.
+
+    A fit calls `select` and then `finish`. A solver's module names its subclass `SOLVER`.
+    *Work* is an estimate of time that is the same on every machine: the number of weights visited.
+    """
 
     resumable: ClassVar[bool] = False
     tunable: ClassVar[bool] = False
     takes_l1: ClassVar[bool] = False
-    usual_model: ClassVar[str | None] = None  # if it is not the first that suits
+    usual_model: ClassVar[str | None] = None  # None means the first in the registry that suits.
 
     data: TrainingData
-    asked: TrainingSettings
+    asked: TrainingSettings  # The user's settings, in which None leaves the choice to the solver.
     seed: int
     workers: Workers
-    earlier: FittedModel | None = None  # to go on from
-    on_improvement: Callable[[Trial], None] | None = None  # gets the best trial so far
+    earlier: FittedModel | None = None  # the model to resume from
+    on_improvement: Callable[[Trial], None] | None = None  # It gets the best trial so far.
     work_done: float = 0.0
 
     @staticmethod
@@ -67,7 +69,7 @@ class Solver(ABC):
 
     @abstractmethod
     def default_settings(self) -> TrainingSettings:
-        """Every setting, without any training. It refuses those that it cannot follow."""
+        """Fill in what the user left open, without training. Refuse what the solver cannot do."""
 
     @abstractmethod
     def train(
@@ -77,28 +79,23 @@ class Solver(ABC):
         workers: Workers,
         checkpoints: bool = False,
     ) -> Trial:
-        """Train once, with settings that are all chosen."""
+        """Train once. With `checkpoints`, call `on_improvement` after each better epoch."""
 
     def epoch_work(self, settings: TrainingSettings) -> float:
-        """About how many weights an epoch visits."""
         return defaults.work(settings, self.data)
 
     @abstractmethod
     def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
-        """These settings, or else its first choice, cut down to about this much work; None if they cannot be."""
+        """Cut these settings, or the defaults, down to about this much work. None if impossible."""
 
     def select(self) -> Trial:
-        """The trial with the solver's own choice of settings."""
-        first = self.default_settings()
-        return self.train(
-            first,
-            self.data.encoded(first.early_stop, last_use=True),
-            self.workers,
-            checkpoints=True,
-        )
+        """Train with the solver's own choice of settings."""
+        settings = self.default_settings()
+        rows = self.data.encoded(settings.early_stop, last_use=True)
+        return self.train(settings, rows, self.workers, checkpoints=True)
 
     def finish(self, trial: Trial) -> Trial:
-        """Make the chosen trial ready for use. Rows that were held out have done their work, and may be learned too."""
+        """Make the chosen trial ready for use. It may now learn from the held-out rows too."""
         return trial
 
 

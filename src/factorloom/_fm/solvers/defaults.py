@@ -1,31 +1,38 @@
-"""What every solver chooses for itself, from the size and shape of the data."""
+"""The choices that every solver makes in the same way, from the size and shape of the data."""
 
 from factorloom._fm.models.base import Shape, architecture
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.training_data import TrainingData
 
-INIT_STD = 0.05  # of the starting factors
-# Work is the number of weights that an epoch visits.
-SLIGHT_WORK, CHEAP_WORK = 3e8, 2e9
-_TOKEN_WORK = 48  # what a feature costs besides its factors
+INIT_STD = 0.05  # the standard deviation of the initial factors
+# Up to this work for an epoch, several fits take only seconds.
+CHEAP_WORK = 2e9
+# Up to this, there is time to search the learning rate and the strength of the crosses too.
+SLIGHT_WORK = 3e8
+_TOKEN_WORK = 48  # what a token costs besides its factors
 
 
 def cross_scale(mean_square_norm: float, strength: float | None) -> float:
-    """Pairs grow with the square of the number of fields; this keeps their sum in step with the linear term."""
-    return float(f"{2 * (strength or 1) / max(2, mean_square_norm - 1):.3g}")
+    """Return a scale that keeps the cross term about as large as the linear term.
+
+    Without it, the cross term would grow with the square of the number of fields.
+    """
+    scale = 2 * (strength or 1) / max(2, mean_square_norm - 1)
+    return float(f"{scale:.3g}")
 
 
 def n_factors(asked: TrainingSettings, data: TrainingData) -> int:
     model = architecture(asked.model)
-    return (
-        model.default_factors(data.has_many_fields)
-        if asked.n_factors is None
-        else asked.n_factors * model.has_factors
-    )
+    if asked.n_factors is None:
+        return model.default_factors(data.has_many_fields)
+    return asked.n_factors if model.has_factors else 0
 
 
 def sums_items(asked: TrainingSettings) -> bool:
-    """A linear model learns too little from items that weigh 1/m. Crosses would grow too large with any more."""
+    """Return whether the m items of a list should each have the value 1, rather than 1/m.
+
+    A linear model learns too little from 1/m, but crosses would grow too large with 1.
+    """
     model = architecture(asked.model)
     has_factors = model.has_factors and asked.n_factors != 0
     return not model.has_crosses(int(has_factors))
@@ -38,5 +45,6 @@ def shape_of(settings: TrainingSettings, features: int, fields: int) -> Shape:
 
 
 def work(settings: TrainingSettings, data: TrainingData) -> float:
+    """Return about how many weights an AdaGrad epoch visits."""
     shape = shape_of(settings, 0, data.encoder_builder.count_fields())
     return data.n_tokens * (_TOKEN_WORK + architecture(settings.model).work(shape))

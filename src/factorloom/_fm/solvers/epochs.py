@@ -5,47 +5,57 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from factorloom._fm.data.cache import Snapshot
 from factorloom._fm.data.dataset import Dataset, Piece
 from factorloom._fm.data.rows import Examples
-from factorloom._fm.kernels.active import Rule
+from factorloom._fm.kernels.active import UpdateRule
 from factorloom._fm.kernels.hot_rows import HotRows, new_hot_rows
-from factorloom._fm.models.passes import Step, train_queries, train_rows
+from factorloom._fm.losses import get_loss
+from factorloom._fm.models.passes import PassConstants, train_queries, train_rows
 from factorloom._fm.models.weights import Weights
+from factorloom._fm.registry import LOSSES
 from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
+from factorloom._runtime.wording import Message
 from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
 
-_HOT_BYTES = 2**20  # of private rows for each thread: about a core's own cache
-_ROWS_FOR_THREADS = 5000  # With fewer, sharing an epoch would only make its result vary.
-_HOT_SHARE = 1 / 500  # of the rows, that a hot feature occurs in
+_MIN_ROWS_FOR_THREADS = 5000  # With fewer, sharing an epoch would only make its result vary.
+# A feature is hot if it occurs in this share of the rows, and at least this often.
+_HOT_SHARE = 1 / 500
+_MIN_HOT_COUNT = 16
+_HOT_BYTES = 2**20  # of hot rows for each thread, which is about one core's own cache
+_MAX_HOT_ROWS = 2**16 - 2  # Their slots are uint16.
+
+
+class LinearPlan(NamedTuple):
+    """The settings of a `Plan` that may differ for the linear weights."""
+
+    learning_rate: float
+    l2: float
+    prior: float
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to train. Every choice has been made."""
+    """How to train, with every choice made."""
 
-    loss: str  # logistic, squared or softmax
+    loss: str  # a name in `registry.LOSSES`
     learning_rate: float
-    l2: float  # for each use of a feature
+    l2: float  # the penalty each time that a feature occurs
     epochs: int
-    prior: float = (
-        0.0  # a further penalty, shared among all the uses of a feature, which holds rare ones back
-    )
-    patience: int | None = (
-        None  # epochs without gain before stopping; None to run them all and keep the last
-    )
+    prior: float = 0.0  # a penalty that is divided among a feature's occurrences
+    patience: int | None = None  # for early stopping; None runs all epochs and keeps the last
     negative_rate: float = 1.0
     seed: int = 0
-    linear: tuple[float, float, float] | None = None  # the linear weights' own rate, l2 and prior
+    linear: LinearPlan | None = None  # None trains the linear weights like the factors.
     deterministic: bool = False
-    l1: float | None = None  # If it is set, the linear weights learn by FTRL.
+    l1: float | None = None  # If it is set, the linear weights are trained by FTRL.
     weight_unit: float | None = None  # the row weight that counts as 1; None for the mean
 
 
@@ -58,187 +68,211 @@ def train(
     on_improvement: Callable[[list[Epoch]], None] | None = None,
     after_epoch: Callable[[Weights], None] | None = None,
 ) -> list[Epoch]:
-    """Train in place. With patience and validation data, the best epoch's weights are the ones left."""
+    """Train `weights` in place, and return the history.
+
+    With early stopping, the weights are left as they were after the best epoch.
+    """
     weights.add_counts(data.counts)
-    trainer, history = Trainer(weights, data, plan, workers), list[Epoch]()
-    stopping = (
-        EarlyStopping(plan.patience) if valid is not None and plan.patience is not None else None
-    )
-    snapshot = (
-        Snapshot([weights.table, weights.bias, weights.shared, *weights.feature_state.values()])
-        if stopping
-        else None
-    )
+    trainer = Trainer(weights, data, plan, workers)
+    history: list[Epoch] = []
+    stopping = None
+    best_weights = None
+    if valid is not None and plan.patience is not None:
+        stopping = EarlyStopping(plan.patience)
+        arrays = [weights.table, weights.bias, weights.shared, *weights.feature_state.values()]
+        best_weights = Snapshot(arrays)
+
     with progress("Training", None if stopping else plan.epochs * data.size) as advance:
-        for epoch in range(1, plan.epochs + 1):
-            started = time.perf_counter()
-            if (
-                plan.l1 and epoch > 1
-            ):  # Each pass adds the rows' gradients again, so it pays the penalty again.
-                weights.feature_state["duals"] -= weights.feature_state["duals"].clip(
-                    -plan.l1, plan.l1
-                )
-            train_loss = trainer.run_epoch(advance)
-            if after_epoch:
-                after_epoch(weights)
-            seconds = time.perf_counter() - started
-            valid_loss = None if valid is None else mean_loss(weights, valid, plan.loss, workers)
-            if not math.isfinite(train_loss + (valid_loss or 0)):
-                raise TrainingError(
-                    f"training diverged in epoch {epoch}; lower `learning_rate` or raise `l2`"
-                )
-            history.append(Epoch(epoch, train_loss, valid_loss, seconds))
-            advance(
-                0,
-                f"epoch {epoch}, "
-                + (
-                    f"loss {train_loss:.4f}"
-                    if valid_loss is None
-                    else f"validation loss {valid_loss:.4f}"
-                ),
-            )
-            if not stopping or stopping.improved(valid_loss or 0.0):
-                if snapshot and epoch < plan.epochs:
-                    snapshot.take()
+        for number in range(1, plan.epochs + 1):
+            epoch = trainer.run_and_validate(number, valid, advance, after_epoch)
+            history.append(epoch)
+            advance(0, _progress_note(epoch))
+            if not stopping or stopping.improved(epoch.valid_loss or 0.0):
+                if best_weights and number < plan.epochs:
+                    best_weights.take()
                 if on_improvement:
                     on_improvement(history)
             if stopping and stopping.done:
                 break
-    if snapshot and stopping and stopping.best_epoch < len(history):
-        snapshot.restore()
+    if best_weights and stopping and stopping.best_epoch < len(history):
+        best_weights.restore()
     return history
 
 
-def pass_constants(plan: Plan, weights: Weights) -> Step:
-    linear = Rule(*np.array(plan.linear or (plan.learning_rate, plan.l2, plan.prior), np.float32))
-    factors = Rule(*np.array([plan.learning_rate, plan.l2, plan.prior], np.float32))
+def _progress_note(epoch: Epoch) -> str:
+    if epoch.valid_loss is None:
+        return f"epoch {epoch.epoch}, loss {epoch.train_loss:.4f}"
+    return f"epoch {epoch.epoch}, validation loss {epoch.valid_loss:.4f}"
+
+
+def pass_constants(plan: Plan, weights: Weights) -> PassConstants:
+    """Convert a plan to what the kernels take. This also adds or removes FTRL's state."""
+    factors = _update_rule(plan)
+    linear = _update_rule(plan.linear) if plan.linear else factors
+    state = weights.feature_state
     if plan.l1 is None:
-        weights.feature_state.pop("duals", None)
-    elif "duals" not in weights.feature_state:  # Those that lead to the weights as they are.
-        stiffness = np.sqrt(weights.squares[:, 0]) / linear.rate
-        weights.feature_state["duals"] = -weights.linear * stiffness - np.sign(
-            weights.linear
-        ) * np.float32(plan.l1)
-    scale, offset, l1 = np.array(
-        [weights.cross_scale, -math.log(plan.negative_rate), plan.l1 or 0], np.float32
+        state.pop("duals", None)
+    elif "duals" not in state:
+        # Start from the duals that give the present weights.
+        inverse_step = np.sqrt(weights.squares[:, 0]) / linear.rate
+        threshold = np.sign(weights.linear) * np.float32(plan.l1)
+        state["duals"] = -weights.linear * inverse_step - threshold
+    return PassConstants(
+        linear=linear,
+        factors=factors,
+        cross_scale=np.float32(weights.cross_scale),
+        offset=np.float32(-math.log(plan.negative_rate)),
+        loss=LOSSES.index(plan.loss),
+        l1=np.float32(plan.l1 or 0),
+        duals=state.get("duals"),
     )
-    duals = weights.feature_state.get("duals")
-    return Step(linear, factors, scale, offset, plan.loss == "logistic", l1, duals)
+
+
+def _update_rule(plan: Plan | LinearPlan) -> UpdateRule:
+    return UpdateRule(np.float32(plan.learning_rate), np.float32(plan.l2), np.float32(plan.prior))
+
+
+class _LoadedBlock(NamedTuple):
+    examples: Examples
+    order: np.ndarray  # in which to learn its rows, or its queries
+
+
+class _BlockResult(NamedTuple):
+    rows: int
+    total_loss: float
+    total_weight: float
 
 
 class Trainer:
-    """Lock-free passes over shuffled blocks. One thread gives the same weights every time."""
+    """Makes passes over shuffled blocks of rows. Threads share the weights without locks.
+
+    With one thread, the same seed always gives the same weights.
+    """
 
     def __init__(self, weights: Weights, data: Dataset, plan: Plan, workers: Workers) -> None:
-        self._weights, self._data, self._plan, self._workers = weights, data, plan, workers
-        self._random, self._buffers = np.random.default_rng([plan.seed, 1]), threading.local()
-        self._step = pass_constants(plan, weights)
-        most = min(_HOT_BYTES // weights.table[0].nbytes, 2**16 - 2)
-        hot = np.flatnonzero(data.counts >= max(16, _HOT_SHARE * data.size))
-        hot = hot[np.argsort(-data.counts[hot], kind="stable")[:most]]
-        self._slots = np.zeros(len(weights.table), np.uint16)
-        self._slots[hot] = np.arange(1, len(hot) + 1)
-        self._hot_features = np.append(0, hot)
+        self._weights = weights
+        self._data = data
+        self._plan = plan
+        self._workers = workers
+        self._loss = get_loss(plan.loss)
+        self._constants = pass_constants(plan, weights)
+        self._random = np.random.default_rng([plan.seed, 1])
+        self._per_thread = threading.local()
+
+        hot = _hot_features(data, row_bytes=weights.table[0].nbytes)
+        self._hot_slots = np.zeros(len(weights.table), np.uint16)
+        self._hot_slots[hot] = np.arange(1, len(hot) + 1)
+        self._hot_features = np.append(0, hot)  # Slot 0 stands for the features that are not hot.
+
+    def run_and_validate(
+        self,
+        number: int,
+        valid: Dataset | None,
+        advance: Callable[..., None],
+        after_epoch: Callable[[Weights], None] | None,
+    ) -> Epoch:
+        """Run the epoch of this number, and return its losses. Raise if training has diverged."""
+        plan = self._plan
+        started = time.perf_counter()
+        if plan.l1 and number > 1:
+            # Each pass adds the rows' gradients to the duals again, so it pays the penalty again.
+            duals = self._weights.feature_state["duals"]
+            duals -= duals.clip(-plan.l1, plan.l1)
+        train_loss = self.run_epoch(advance)
+        if after_epoch:
+            after_epoch(self._weights)
+        seconds = time.perf_counter() - started
+        valid_loss = None
+        if valid is not None:
+            valid_loss = mean_loss(self._weights, valid, plan.loss, self._workers)
+        if not math.isfinite(train_loss + (valid_loss or 0)):
+            template = "training diverged in epoch {number}; lower `learning_rate` or raise `l2`"
+            raise TrainingError(Message(template, number=number))
+        return Epoch(number, train_loss, valid_loss, seconds)
 
     def run_epoch(self, advance: Callable[..., None]) -> float:
-        """One pass. Gives the mean loss of the rows, each just before it was learned."""
-        blocks = self._data.blocks(self._random)
-        threads = min(self._workers.count, len(blocks))
-        jobs = zip(blocks, self._random.spawn(len(blocks)), strict=True)
-        loss, weight = 0.0, 0.0
-        results: Iterator[tuple[int, float, float]]
-        if (
-            self._plan.deterministic
-            or self._plan.l1 is not None
-            or self._data.size < _ROWS_FOR_THREADS
-        ):
-            # One thread learns, in order, while the others load its next blocks.
-            results = (
-                self._learn(*loaded, 1)
-                for loaded in self._workers.stream(lambda job: self._load(*job), jobs)
-            )
-        else:
-            results = self._workers.stream(
-                lambda job: self._learn(*self._load(*job), threads), jobs
-            )
-        for rows, block_loss, block_weight in results:
-            loss, weight = loss + block_loss, weight + block_weight
-            advance(rows)
-        return loss / weight if weight else 0.0
+        """Make one pass, and return the mean of the rows' losses just before their own steps."""
+        total_loss = 0.0
+        total_weight = 0.0
+        for result in self._learn_blocks():
+            total_loss += result.total_loss
+            total_weight += result.total_weight
+            advance(result.rows)
+        return total_loss / total_weight if total_weight else 0.0
 
-    def _load(self, block: list[Piece], random: np.random.Generator) -> tuple[Examples, np.ndarray]:
-        """A block, and the order in which to learn its rows or queries."""
-        examples, unit = (
-            self._data.load(block),
-            self._plan.weight_unit or self._data.weight_sum / self._data.size,
-        )
+    def _learn_blocks(self) -> Iterator[_BlockResult]:
+        plan = self._plan
+        blocks = self._data.blocks(self._random)
+        jobs = zip(blocks, self._random.spawn(len(blocks)), strict=True)
+        if plan.deterministic or plan.l1 is not None or self._data.size < _MIN_ROWS_FOR_THREADS:
+            # This thread learns the blocks in order, while the others load the next ones.
+            loaded = self._workers.stream(lambda job: self._load(*job), jobs)
+            return (self._learn(block, threads=1) for block in loaded)
+        threads = min(self._workers.count, len(blocks))
+        return self._workers.stream(lambda job: self._learn(self._load(*job), threads), jobs)
+
+    def _load(self, block: list[Piece], random: np.random.Generator) -> _LoadedBlock:
+        """Load and shuffle a block, and drop the negatives that are not sampled."""
+        examples = self._data.load(block)
+        unit = self._plan.weight_unit or self._data.weight_sum / self._data.size
         examples = examples._replace(weights=examples.weights * np.float32(1 / unit))
-        if self._plan.loss == "softmax":
-            return examples, random.permutation(len(examples.group_starts()) - 1)
+        if self._loss.is_grouped:
+            return _LoadedBlock(examples, random.permutation(len(examples.group_starts()) - 1))
         order = random.permutation(examples.size)
         if self._plan.negative_rate < 1:
-            order = order[
-                (examples.labels[order] > 0)
-                | (random.random(len(order)) < self._plan.negative_rate)
-            ]
-        return examples, order
+            is_sampled = random.random(len(order)) < self._plan.negative_rate
+            order = order[(examples.labels[order] > 0) | is_sampled]
+        return _LoadedBlock(examples, order)
 
-    def _learn(
-        self, examples: Examples, order: np.ndarray, threads: int
-    ) -> tuple[int, float, float]:
-        weights = self._weights
-        if not hasattr(self._buffers, "own"):
-            self._buffers.own = (*weights.buffers(self._data.longest_row), self._hot_rows(threads))
-        work, active, hot = self._buffers.own
-        if self._plan.loss == "softmax":
-            starts, scores = examples.group_starts(), np.empty(examples.size, np.float32)
-            loss = train_queries(
-                work, active, weights.table, examples, starts, order, self._step, scores
-            )
-            return examples.size, loss, float((examples.row_weights() * examples.labels).sum())
-        loss = train_rows(
-            work, active, hot, weights.table, weights.bias, examples, order, self._step
-        )
-        return (
-            examples.size,
-            loss,
-            float(examples.weights[order].sum()) if examples.weights.size else len(order),
-        )
+    def _learn(self, block: _LoadedBlock, threads: int) -> _BlockResult:
+        examples, order = block
+        table = self._weights.table
+        if not hasattr(self._per_thread, "buffers"):
+            self._per_thread.buffers = self._weights.buffers(self._data.longest_row)
+            self._per_thread.hot_rows = self._new_hot_rows(threads)
+        buffers = self._per_thread.buffers
+        if self._loss.is_grouped:
+            starts = examples.group_starts()
+            scores = np.empty(examples.size, np.float32)
+            loss = train_queries(*buffers, table, examples, starts, order, self._constants, scores)
+            weight = (examples.row_weights() * examples.labels).sum()
+        else:
+            hot = self._per_thread.hot_rows
+            bias = self._weights.bias
+            loss = train_rows(*buffers, hot, table, bias, examples, order, self._constants)
+            weight = examples.weights[order].sum() if examples.weights.size else len(order)
+        return _BlockResult(examples.size, loss, float(weight))
 
-    def _hot_rows(self, threads: int) -> HotRows:
+    def _new_hot_rows(self, threads: int) -> HotRows:
         # Between merges, the steps of all threads together should not overshoot the minimum.
-        curvature = self._data.mean_square_norm * (0.25 if self._step.logistic else 1)
-        patience = 1 / (self._plan.learning_rate * threads * max(curvature, 1))
+        curvature = self._data.mean_square_norm * self._loss.max_curvature
+        interval_scale = 1 / (self._plan.learning_rate * threads * max(curvature, 1))
         features = self._hot_features if threads > 1 else self._hot_features[:0]
-        return new_hot_rows(self._slots, features, self._weights.table.shape[1], patience)
+        return new_hot_rows(self._hot_slots, features, self._weights.table.shape[1], interval_scale)
+
+
+def _hot_features(data: Dataset, row_bytes: int) -> np.ndarray:
+    """Return the features of which each thread should keep a copy, most frequent first."""
+    frequent = np.flatnonzero(data.counts >= max(_MIN_HOT_COUNT, _HOT_SHARE * data.size))
+    by_count = np.argsort(-data.counts[frequent], kind="stable")
+    return frequent[by_count[: min(_HOT_BYTES // row_bytes, _MAX_HOT_ROWS)]]
 
 
 def mean_loss(weights: Weights, data: Dataset, loss: str, workers: Workers) -> float:
-    """The mean logistic, half squared or softmax loss."""
+    """Return the weighted mean loss over a data set."""
 
-    def block_loss(block: list[Piece]) -> Any:
+    def block_sums(block: list[Piece]) -> tuple[float, float]:
         examples = data.load(block)
         return loss_sums(weights.score(examples.rows), examples, loss)
 
-    total, weight = np.sum(workers.map(block_loss, data.blocks()), axis=0)
+    total, weight = np.sum(workers.map(block_sums, data.blocks()), axis=0)
     return float(total / weight) if weight else 0.0
 
 
 def loss_sums(scores: np.ndarray, examples: Examples, loss: str) -> tuple[float, float]:
-    """The summed loss, and the weight that it should be divided by."""
-    scores, labels, weights = (
-        scores.astype(np.float64),
-        examples.labels,
-        examples.row_weights().astype(np.float64),
-    )
-    with np.errstate(invalid="ignore", over="ignore"):
-        if loss == "softmax":
-            starts, weights = examples.group_starts(), weights * labels
-            losses = np.repeat(np.logaddexp.reduceat(scores, starts[:-1]), np.diff(starts)) - scores
-        else:
-            losses = (
-                np.logaddexp(0, scores) - labels * scores
-                if loss == "logistic"
-                else (scores - labels) ** 2 / 2
-            )
-        return float((weights * losses).sum()), float(weights.sum())
+    """Return the total weighted loss of these scores, and the total weight."""
+    objective = get_loss(loss)
+    weights = objective.weights(examples)
+    with np.errstate(invalid="ignore", over="ignore"):  # The caller reports divergence.
+        values = objective.values(scores.astype(np.float64), examples)
+        return float((weights * values).sum()), float(weights.sum())

@@ -1,7 +1,8 @@
-"""Training in rounds: shards learn apart from the same weights, and their changes are then merged.
+"""Distributed training in rounds: shards start from the same weights, and their changes are merged.
 
-This is iterative parameter mixing with summed AdaGrad accumulators (Juan, Lefortier and Chapelle 2017). A feature's
-change is averaged over the shards by how often each saw it, so one that a single shard saw keeps its whole step.
+This is iterative parameter mixing with summed AdaGrad accumulators (Juan, Lefortier and Chapelle
+2017). A feature's change is averaged over the shards by how often each saw it. So a feature that
+only one shard saw keeps its whole step.
 """
 
 import dataclasses
@@ -18,131 +19,156 @@ from factorloom._fm.solvers.epochs import Plan, Trainer, loss_sums
 from factorloom._runtime.threads import Workers
 
 _MOMENTUM = 0.4
-_STEP_POWER, _PRIOR_POWER = 0.35, 0.3  # of the number of shards
-_MOST_SHARDS_TO_SCALE = 64
+# The learning rate and the prior grow with these powers of the number of shards, up to a limit.
+_RATE_POWER = 0.35
+_PRIOR_POWER = 0.3
+_MAX_SHARDS_TO_SCALE = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """What some shards learnt, in the rows that they touched. Changes add up, in any grouping."""
+    """How some shards changed the weights. Changes can be added up in any grouping.
 
-    features: np.ndarray
-    uses: np.ndarray
-    rows: np.ndarray  # Weights' changes times `uses`; accumulators' changes as they are.
-    size: int
-    common: np.ndarray  # The bias and the shared weights, changed and times `size`; then their accumulators' changes.
-    loss: float  # Times `size`.
+    Changes to weights are stored times their number of examples, so that a sum can be averaged.
+    Changes to accumulators are stored as they are, since those are summed.
+    """
 
-    def __add__(self, other: "Change") -> "Change":
-        features = np.union1d(self.features, other.features)
-        uses, rows = (
-            np.zeros(len(features), np.float32),
-            np.zeros((len(features), self.rows.shape[1]), np.float32),
-        )
-        for part in (self, other):
-            at = np.searchsorted(features, part.features)
-            uses[at] += part.uses
-            rows[at] += part.rows
-        return Change(
-            features,
-            uses,
-            rows,
-            self.size + other.size,
-            self.common + other.common,
-            self.loss + other.loss,
-        )
-
-    def part(self, number: int, parts: int) -> "Change":
-        """Some of the rows, so that each part can be summed on a machine of its own."""
-        if parts == 1:
-            return self
-        chosen, share = self.features % parts == number, int(number == 0)
-        rest = self.size * share, self.common * share, self.loss * share
-        return Change(self.features[chosen], self.uses[chosen], self.rows[chosen], *rest)
-
-    @classmethod
-    def of_parts(cls, parts: list["Change"]) -> Self:
-        arrays = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("features", "uses", "rows")
-        )
-        return cls(
-            *arrays,
-            *(sum(getattr(part, name) for part in parts) for name in ("size", "common", "loss")),
-        )  # type: ignore[arg-type]
+    features: np.ndarray  # those that the shards saw
+    counts: np.ndarray  # how often they saw each
+    rows: np.ndarray  # the change to each one's row of the table
+    size: int  # the number of examples
+    common: np.ndarray  # two rows: for the bias and the shared weights, and for their accumulators
+    loss: float  # summed over the examples
 
     @classmethod
     def from_shard(cls, weights: Weights, examples: Examples, plan: Plan, shards: int) -> Self:
-        """One pass over a shard, on one thread and a copy of the rows that it needs, so a retry gives the same."""
-        own, examples, features = _excerpt(weights, examples)
-        data, loss = Dataset.of(examples, len(features)), 0.0
+        """Make one pass over a shard. It uses one thread and a copy, so a retry gives the same."""
+        local, examples, features = _localise(weights, examples)
+        data = Dataset.of(examples, len(features))
+        mean_loss = 0.0
         if len(features):
             with Workers(1) as workers:
-                loss = Trainer(own, data, _for_shards(plan, shards), workers).run_epoch(
-                    lambda rows: None
-                )
-        uses = data.counts.astype(np.float32)
-        own.table -= weights.table[features]
-        own.table[:, : weights.tail + LINEAR_SQUARES] *= uses[:, None]
-        common = (_common(own) - _common(weights)) * [[examples.size], [1]]
-        return cls(features, uses, own.table, examples.size, common, loss * examples.size)
+                trainer = Trainer(local, data, _plan_for_shards(plan, shards), workers)
+                mean_loss = trainer.run_epoch(lambda rows: None)
+        counts = data.counts.astype(np.float32)
+        rows = local.table
+        rows -= weights.table[features]
+        rows[:, : _weight_columns(weights)] *= counts[:, None]
+        common = _common(local) - _common(weights)
+        common[0] *= examples.size
+        return cls(features, counts, rows, examples.size, common, mean_loss * examples.size)
 
+    def __add__(self, other: "Change") -> "Change":
+        features = np.union1d(self.features, other.features)
+        counts = np.zeros(len(features), np.float32)
+        rows = np.zeros((len(features), self.rows.shape[1]), np.float32)
+        for change in (self, other):
+            positions = np.searchsorted(features, change.features)
+            counts[positions] += change.counts
+            rows[positions] += change.rows
+        return Change(
+            features=features,
+            counts=counts,
+            rows=rows,
+            size=self.size + other.size,
+            common=self.common + other.common,
+            loss=self.loss + other.loss,
+        )
 
-def shard_loss(weights: Weights, examples: Examples, loss: str) -> tuple[float, float]:
-    """The summed loss of a shard, and the weight that it should be divided by."""
-    own, examples, _ = _excerpt(weights, examples)
-    return loss_sums(own.score(examples.rows), examples, loss)
+    def part(self, number: int, parts: int) -> "Change":
+        """Return one of several parts, each of which can be summed on a machine of its own.
 
+        The features are dealt out among the parts, and everything else goes to part 0.
+        """
+        if parts == 1:
+            return self
+        chosen = self.features % parts == number
+        is_first = number == 0
+        return Change(
+            features=self.features[chosen],
+            counts=self.counts[chosen],
+            rows=self.rows[chosen],
+            size=self.size if is_first else 0,
+            common=self.common if is_first else np.zeros_like(self.common),
+            loss=self.loss if is_first else 0.0,
+        )
 
-def _excerpt(weights: Weights, examples: Examples) -> tuple[Weights, Examples, np.ndarray]:
-    """An aligned copy of the rows that some examples use, the examples renumbered for it, and those rows' features."""
-    used = np.bincount(examples.rows.features, minlength=weights.shape.features) > 0
-    features, own_number = np.flatnonzero(used), (np.cumsum(used) - 1).astype(np.uint32)
-    own = weights.subset(features)
-    return (
-        own,
-        examples._replace(rows=examples.rows._replace(features=own_number[examples.rows.features])),
-        features,
-    )
+    @classmethod
+    def of_parts(cls, parts: list["Change"]) -> Self:
+        return cls(
+            features=np.concatenate([part.features for part in parts]),
+            counts=np.concatenate([part.counts for part in parts]),
+            rows=np.concatenate([part.rows for part in parts]),
+            size=sum(part.size for part in parts),
+            common=np.sum([part.common for part in parts], axis=0),
+            loss=sum(part.loss for part in parts),
+        )
 
 
 class Mixer:
-    """Applies each round's merged change to the weights, in place."""
+    """Applies each round's merged change to the weights in place, with momentum."""
 
     def __init__(self, weights: Weights, shards: int) -> None:
-        self._weights, self._momentum = weights, np.float32(_MOMENTUM * (1 - 1 / shards))
-        self._velocity = np.zeros(
-            (weights.shape.features, weights.tail + LINEAR_SQUARES), np.float32
-        )
+        self._weights = weights
+        self._momentum = np.float32(_MOMENTUM * (1 - 1 / shards))
+        self._velocity = np.zeros((weights.shape.features, _weight_columns(weights)), np.float32)
 
     def apply(self, change: Change) -> None:
-        weights, moving = self._weights, self._velocity.shape[1]
-        step = change.rows[:, :moving] / change.uses[:, None]
-        self._velocity[change.features] = step = (
-            self._momentum * self._velocity[change.features] + step
-        )
-        weights.table[change.features, :moving] += step
-        weights.squares[change.features] += change.rows[
-            :, moving : weights.tail + FACTOR_SQUARES + 1
-        ]
-        common = _common(weights) + change.common / [[max(change.size, 1)], [1]]
-        weights.bias[:], weights.shared[:] = common[:, 0], common[:, 1:]
+        weights = self._weights
+        features = change.features
+        width = _weight_columns(weights)
+        mean_change = change.rows[:, :width] / change.counts[:, None]
+        velocity = self._momentum * self._velocity[features] + mean_change
+        self._velocity[features] = velocity
+        weights.table[features, :width] += velocity
+        weights.squares[features] += change.rows[:, width : weights.tail + FACTOR_SQUARES + 1]
+
+        common = _common(weights)
+        common[0] += change.common[0] / max(change.size, 1)
+        common[1] += change.common[1]
+        weights.bias[:] = common[:, 0]
+        weights.shared[:] = common[:, 1:]
+
+
+def shard_loss(weights: Weights, examples: Examples, loss: str) -> tuple[float, float]:
+    """Return the total loss of a shard, and its total weight."""
+    local, examples, _ = _localise(weights, examples)
+    return loss_sums(local.score(examples.rows), examples, loss)
+
+
+def _localise(weights: Weights, examples: Examples) -> tuple[Weights, Examples, np.ndarray]:
+    """Copy the weights of the features that some examples use.
+
+    Returns the copy, the examples renumbered for it, and the features' original numbers.
+    """
+    is_used = np.bincount(examples.rows.features, minlength=weights.shape.features) > 0
+    features = np.flatnonzero(is_used)
+    local_numbers = (np.cumsum(is_used) - 1).astype(np.uint32)
+    rows = examples.rows._replace(features=local_numbers[examples.rows.features])
+    return weights.subset(features), examples._replace(rows=rows), features
+
+
+def _weight_columns(weights: Weights) -> int:
+    """Return how many of the table's columns come before the accumulators."""
+    return weights.tail + LINEAR_SQUARES
 
 
 def _common(weights: Weights) -> np.ndarray:
+    """Return the bias and the shared weights in one row, and their accumulators in another."""
     return np.column_stack([weights.bias, weights.shared]).astype(np.float64)
 
 
-def _for_shards(plan: Plan, shards: int) -> Plan:
-    """A shard makes fewer steps than one machine would, and averaging calms their noise, so they may be longer.
+def _plan_for_shards(plan: Plan, shards: int) -> Plan:
+    """Lengthen the steps, since a shard takes fewer of them and averaging reduces their noise.
 
-    A rare feature's step is not averaged away, so its penalty must grow with it.
+    A rare feature's steps are not averaged with any others, so its penalty must grow too.
     """
     assert plan.linear
-    longer, firmer = (
-        min(shards, _MOST_SHARDS_TO_SCALE) ** power for power in (_STEP_POWER, _PRIOR_POWER)
-    )
-    linear = (plan.linear[0] * longer, *plan.linear[1:])
+    shards = min(shards, _MAX_SHARDS_TO_SCALE)
+    rate_factor = shards**_RATE_POWER
     return dataclasses.replace(
-        plan, learning_rate=plan.learning_rate * longer, prior=plan.prior * firmer, linear=linear
+        plan,
+        learning_rate=plan.learning_rate * rate_factor,
+        prior=plan.prior * shards**_PRIOR_POWER,
+        linear=plan.linear._replace(learning_rate=plan.linear.learning_rate * rate_factor),
     )

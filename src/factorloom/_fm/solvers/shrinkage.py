@@ -1,150 +1,160 @@
-"""The constant model is the floor: a fit that does worse is shrunk towards it."""
+"""Making sure that a model is no worse than predicting a constant, by shrinking it if need be."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from factorloom._fm.data.dataset import Dataset, ExampleTotals, Piece
+from factorloom._fm.data.rows import EncodedRows
+from factorloom._fm.losses import get_link, get_loss
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.base import Trial
 from factorloom._fm.solvers.epochs import loss_sums
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 
-_ROUNDING = 1e-6
-_HALVINGS = 10
-_NEARLY_NOTHING = 1e-8  # Factors of exactly 0 could never learn again.
-_OWN_ROWS = 20_000  # of the training rows, on which a model is checked
+_TOLERANCE = 1e-6  # for rounding errors in a loss
+_MAX_HALVINGS = 10
+_MIN_FACTOR = 1e-8  # It is not 0, because factors of exactly 0 could never be trained again.
+_SAMPLED_TRAINING_ROWS = 20_000
+
+
+class Shrinkage(NamedTuple):
+    factor: float  # by which the scores' distance from the constant was multiplied
+    loss: float  # afterwards
 
 
 def constant_score(mean_label: float, link: str) -> float:
-    if link == "identity":
-        return mean_label
-    share = min(max(mean_label, 1e-6), 1 - 1e-6)
-    if link == "logit":
-        return math.log(share / (1 - share))
-    from scipy.special import ndtri
-
-    return float(ndtri(share))
+    """Return the score of the model that always predicts the mean label."""
+    return get_link(link).score_of(mean_label)
 
 
 def constant_bias(rows: ExampleTotals, link: str) -> float:
-    """The bias of the model that knows only the mean label, and any offsets."""
+    """Return that model's bias, which makes up for the rows' mean offset."""
     return constant_score(rows.mean_label, link) - rows.offset_sum / rows.weight_sum
 
 
-def shrink(members: Sequence[Weights], share: float, constant: float) -> None:
-    """Keep this share of each score's distance from the constant."""
-    for weights in members if share < 1 else ():
-        weights.bias[0] = constant + share * (weights.bias[0] - constant)
-        weights.linear[:] *= share
-        weights.architecture.shrink(weights, share)
+def shrink(members: Sequence[Weights], factor: float, constant: float) -> None:
+    """Multiply each score's distance from the constant by a factor of at most 1, in place."""
+    if factor >= 1:
+        return
+    for weights in members:
+        weights.bias[0] = constant + factor * (weights.bias[0] - constant)
+        weights.linear[:] *= factor
+        weights.architecture.shrink(weights, factor)
 
 
 def shrink_until_no_worse(
     members: Sequence[Weights],
     constant: float,
-    floor: float,
-    measure: Callable[[], float],
+    baseline_loss: float,
+    measure_loss: Callable[[], float],
     loss: float,
-) -> tuple[float, float]:
-    """If `loss` is above `floor`, shrink until what `measure` gives is not. Gives the share kept, and the loss."""
-    share = 1.0
-    if loss <= floor + _ROUNDING:
-        return share, loss
-    for _ in range(_HALVINGS):
+) -> Shrinkage:
+    """Halve the scores until their loss, which starts as `loss`, is at most `baseline_loss`."""
+    if loss <= baseline_loss + _TOLERANCE:
+        return Shrinkage(1.0, loss)
+    factor = 1.0
+    for _ in range(_MAX_HALVINGS):
         shrink(members, 0.5, constant)
-        share, loss = share / 2, measure()
-        if loss <= floor:
-            return share, loss
-    shrink(members, _NEARLY_NOTHING / share, constant)
-    return _NEARLY_NOTHING, measure()
+        factor /= 2
+        loss = measure_loss()
+        if loss <= baseline_loss:
+            return Shrinkage(factor, loss)
+    shrink(members, _MIN_FACTOR / factor, constant)
+    return Shrinkage(_MIN_FACTOR, measure_loss())
 
 
-def warn_of_shrinkage(name: str, share: float) -> None:
-    left = (
-        "the constant"
-        if share <= _NEARLY_NOTHING
-        else f"{share:.2g} of its scores' distance from the constant"
+def warn_of_shrinkage(name: str, factor: float) -> None:
+    result = "the constant"
+    if factor > _MIN_FACTOR:
+        result = f"{factor:.2g} of its scores' distance from the constant"
+    warn(
+        f"{name}: the model did worse than always predicting the mean, so it was shrunk to {result}"
     )
-    warn(f"{name}: the model did worse than always predicting the mean, so it was shrunk to {left}")
 
 
 class ConstantBaseline:
-    """The loss of the constant model on some rows, or on a sample of about `rows` of them, for others to be held to."""
+    """The loss of the constant model on some rows, for comparing other models with."""
 
     def __init__(
-        self,
-        data: Dataset,
-        constant: float,
-        loss: str,
-        link: str,
-        workers: Workers,
-        rows: float = math.inf,
+        self, blocks: list[list[Piece]], constant: float, loss: str, link: str, workers: Workers
     ) -> None:
-        self._constant, self._loss, self._link, self._workers = constant, loss, link, workers
-        self._blocks = data.sample(rows)
-        self.loss = self.loss_of([])
+        self._blocks = blocks
+        self._constant = constant
+        self._loss_name = loss
+        self._link = get_link(link)
+        self._workers = workers
+        self.loss = self._mean_loss(lambda rows: rows.row_offsets() + np.float64(constant))
 
     @classmethod
-    def on_own_rows(
-        cls, data: Dataset, loss: str, link: str, workers: Workers
-    ) -> "ConstantBaseline":
-        return cls(data, constant_bias(data, link), loss, link, workers, _OWN_ROWS)
+    def on_training_rows(cls, data: Dataset, loss: str, link: str, workers: Workers) -> Self:
+        blocks = data.sample(_SAMPLED_TRAINING_ROWS)
+        return cls(blocks, constant_bias(data, link), loss, link, workers)
 
     @classmethod
-    def on_validation(cls, trial: Trial, loss: str, workers: Workers) -> "ConstantBaseline":
+    def on_validation(cls, trial: Trial, loss: str, workers: Workers) -> Self:
         assert trial.data.valid
-        return cls(
-            trial.data.valid, constant_bias(trial.data.train, trial.link), loss, trial.link, workers
+        constant = constant_bias(trial.data.train, trial.link)
+        return cls(trial.data.valid.sample(math.inf), constant, loss, trial.link, workers)
+
+    def is_matched_by(self, members: Sequence[Weights]) -> bool:
+        return self._loss_of(members) <= self.loss + _TOLERANCE
+
+    def enforce(self, members: Sequence[Weights]) -> Shrinkage:
+        """Shrink a model in place until it is no worse than the constant on these rows."""
+        return shrink_until_no_worse(
+            members,
+            self._constant,
+            baseline_loss=self.loss,
+            measure_loss=lambda: self._loss_of(members),
+            loss=self._loss_of(members),
         )
 
-    def loss_of(self, members: Sequence[Weights]) -> float:
-        def sums(block: list[Piece]) -> tuple[float, float]:
+    def _loss_of(self, members: Sequence[Weights]) -> float:
+        return self._mean_loss(lambda rows: [weights.score(rows) for weights in members])
+
+    def _mean_loss(self, scores_of: Callable[[EncodedRows], ArrayLike]) -> float:
+        """`scores_of` gives the scores of rows: one array, or one for each member."""
+
+        def block_sums(block: list[Piece]) -> tuple[float, float]:
             examples = Dataset.load(block)
-            scores = [weights.score(examples.rows) for weights in members] or [
-                examples.rows.row_offsets() + np.float64(self._constant)
-            ]
-            if self._link != "probit":
-                return loss_sums(np.mean(scores, axis=0), examples, self._loss)
-            from scipy.special import logit, ndtr
+            scores = self._combine(np.atleast_2d(scores_of(examples.rows)))
+            return loss_sums(scores, examples, self._loss_name)
 
-            chances = np.mean(ndtr(scores), axis=0, dtype=np.float64)
-            return loss_sums(logit(chances.clip(1e-15, 1 - 1e-15)), examples, self._loss)
-
-        total, weight = np.sum(self._workers.map(sums, self._blocks), axis=0)
+        total, weight = np.sum(self._workers.map(block_sums, self._blocks), axis=0)
         return float(total / weight) if weight else 0.0
 
-    def is_met_by(self, members: Sequence[Weights]) -> bool:
-        return self.loss_of(members) <= self.loss + _ROUNDING
+    def _combine(self, scores: np.ndarray) -> np.ndarray:
+        """Average the members' scores, on the scale that the loss expects."""
+        if self._link is get_loss(self._loss_name).link:
+            return scores.mean(axis=0)
+        # Gibbs samples have a probit link, but are judged by the logistic loss.
+        from scipy.special import logit
 
-    def enforce(self, members: Sequence[Weights]) -> tuple[float, float]:
-        return shrink_until_no_worse(
-            members, self._constant, self.loss, lambda: self.loss_of(members), self.loss_of(members)
-        )
+        probabilities = self._link.inverse(scores).mean(axis=0, dtype=np.float64)
+        return logit(probabilities.clip(1e-15, 1 - 1e-15))
 
 
 def shrink_on_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
-    kept, final_loss = ConstantBaseline.on_validation(trial, loss, workers).enforce(trial.members)
-    return (
-        trial
-        if kept * trial.shrink_factor == 1
-        else dataclasses.replace(
-            trial, shrink_factor=kept * trial.shrink_factor, final_loss=final_loss
-        )
-    )
+    """Shrink a trial's model until it is no worse than the constant on the validation rows."""
+    shrinkage = ConstantBaseline.on_validation(trial, loss, workers).enforce(trial.members)
+    factor = shrinkage.factor * trial.shrink_factor
+    if factor == 1:
+        return trial
+    return dataclasses.replace(trial, shrink_factor=factor, final_loss=shrinkage.loss)
 
 
 def shrink_if_worse_than_constant(trial: Trial, loss: str, workers: Workers) -> Trial:
-    """A finished trial, no worse than the constant on its own rows, nor on validation rows that it has not learned."""
-    kept = ConstantBaseline.on_own_rows(trial.data.learned_rows, loss, trial.link, workers).enforce(
-        trial.members
-    )[0]
-    trial = dataclasses.replace(trial, shrink_factor=kept * trial.shrink_factor)
-    return (
-        shrink_on_validation(trial, loss, workers)
-        if trial.data.valid and not trial.data.held_out
-        else trial
-    )
+    """Check a finished trial on its training rows, and on validation rows that it has not seen."""
+    rows = trial.data
+    baseline = ConstantBaseline.on_training_rows(rows.learned_rows, loss, trial.link, workers)
+    factor = baseline.enforce(trial.members).factor
+    trial = dataclasses.replace(trial, shrink_factor=factor * trial.shrink_factor)
+    if rows.valid and not rows.held_out:
+        return shrink_on_validation(trial, loss, workers)
+    return trial

@@ -6,30 +6,38 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from factorloom._fm.data.rows import ALL_ONES, Examples
+from factorloom._fm.data.rows import ALL_ONES, EncodedRows, Examples
 from factorloom._fm.kernels.active import LINE, round_up
+from factorloom._fm.losses.links import PROBIT
 from factorloom._fm.models.base import Shape
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.gibbs.conditionals import (
     Columns,
     Priors,
     State,
+    compute_scores,
     draw_features,
     new_scratch,
-    refresh,
 )
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.threads import Workers
 
-_START = 0.1  # the deviation of the first factors
-_SHAPE, _RATE = 1.0, 0.1  # twice the parameters of the gamma prior on each precision
+_INIT_STD = 0.1
+# These are twice the parameters of the gamma priors: on the weights' precisions, and the noise's.
+_PRIOR_SHAPE = 1.0
+_PRIOR_RATE = 0.1
 _NOISE_RATE = 1.0
-_TOKENS_FOR_A_THREAD = 20_000
-_FEATURE_TOKENS = 16  # what a feature's Cholesky factor costs, in tokens
+_MIN_PRECISION = 1e-2
+_MIN_TOKENS_PER_THREAD = 20_000
+_TOKENS_PER_FEATURE = 16  # A feature's Cholesky factorisation costs about this many tokens.
 
 
 class Chain:
-    """The draws depend on the seed alone, however many threads share the work."""
+    """The state of the sampler. Its draws depend on the seed, and not on the number of threads.
+
+    The features of a *group*, which is a field, share their priors. With `probit`, the labels are
+    classes, and each row has a latent normal score on the side of its class.
+    """
 
     def __init__(
         self,
@@ -40,159 +48,182 @@ class Chain:
         probit: bool,
         seed: int,
     ) -> None:
-        self.examples = examples = _one_class_each(examples) if probit else examples
-        self._shape, self._probit, self._random = shape, probit, np.random.default_rng([seed, 2])
-        rows, width = examples.rows, round_up(max(shape.factors, 1), LINE)
-        # A weight counts as that many copies of its row, unless that would make the data smaller than it is.
-        self.weights = examples.row_weights().astype(np.float64)
-        self.weights /= min(1.0, self.weights.mean())
-        roots = np.sqrt(self.weights).astype(np.float32) if examples.weights.size else ALL_ONES
-        factors, sums = aligned_zeros(shape.features, width), aligned_zeros(rows.size, width)
-        factors[:, : shape.factors] = _START * self._normal(shape.features, shape.factors)
-        linear, residuals = np.zeros(shape.features, np.float32), np.zeros(rows.size, np.float32)
-        self._state = State(factors, linear, sums, residuals, roots, np.float32(cross_scale))
-        matrix = sparse.csr_array(
-            (rows.token_values(), rows.features, rows.starts), (rows.size, shape.features)
-        ).tocsc()
-        matrix.sum_duplicates()
-        self._columns = Columns(
-            matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data, groups
-        )
-        counts = np.diff(matrix.indptr)
-        seen, self._unseen = np.flatnonzero(counts), np.flatnonzero(counts == 0)
+        self.examples = _split_by_class(examples) if probit else examples
+        self._shape = shape
+        self._cross_scale = cross_scale
+        self._probit = probit
+        self._random = np.random.default_rng([seed, 2])
+        # A weight counts as that many copies of its row. Small weights are scaled up to a mean
+        # of 1, so that they do not make the data seem smaller than it is.
+        self._row_weights = self.examples.row_weights().astype(np.float64)
+        self._row_weights /= min(1.0, self._row_weights.mean())
+        self._state = self._initial_state()
+
+        self._columns = _columns_of(self.examples.rows, shape.features, groups)
+        counts = np.diff(self._columns.starts)
+        seen = np.flatnonzero(counts)
         self._seen = seen[np.argsort(groups[seen], kind="stable")]
-        self._membership = sparse.csr_array(
+        self._unseen = np.flatnonzero(counts == 0)
+        self._group_members = sparse.csr_array(
             (np.ones(len(seen)), (groups[seen], seen)), (shape.fields, shape.features)
         )
-        self._turns = self._plan_turns(counts)
-        mean = np.average(examples.labels, weights=self.weights)
-        self.bias, self.noise_precision = (
-            float(ndtri(np.clip(mean, 1e-6, 1 - 1e-6)) if probit else mean),
-            1.0,
+        self._cuts_by_group = self._find_cuts(counts)
+
+        mean_label = float(np.average(self.examples.labels, weights=self._row_weights))
+        self._bias = PROBIT.score_of(mean_label) if probit else mean_label
+        self.noise_precision = 1.0
+        self.scores = np.empty(self.examples.size, np.float32)
+        self._update_scores()
+
+    def _initial_state(self) -> State:
+        shape = self._shape
+        n_rows = self.examples.size
+        width = round_up(max(shape.factors, 1), LINE)
+        factors = aligned_zeros(shape.features, width)
+        factors[:, : shape.factors] = _INIT_STD * self._normal(shape.features, shape.factors)
+        is_weighted = self.examples.weights.size > 0
+        return State(
+            factors=factors,
+            linear=np.zeros(shape.features, np.float32),
+            sums=aligned_zeros(n_rows, width),
+            residuals=np.zeros(n_rows, np.float32),
+            root_weights=np.sqrt(self._row_weights).astype(np.float32) if is_weighted else ALL_ONES,
+            cross_scale=np.float32(self._cross_scale),
         )
-        self._means, self._precisions = np.zeros((2, shape.fields, shape.factors + 1))
-        self.scores = np.empty(rows.size, np.float32)
-        self._refresh()
+
+    def _find_cuts(self, counts: np.ndarray) -> list[np.ndarray]:
+        """For each group, return the positions at which `_seen` may be divided among threads.
+
+        A group cannot be divided if two of its features occur in one row.
+        """
+        columns = self._columns
+        token_groups = np.repeat(columns.groups, counts)
+        groups, starts, sizes = np.unique(
+            columns.groups[self._seen], return_index=True, return_counts=True
+        )
+        cuts_by_group = []
+        for group, start, stop in zip(groups, starts, starts + sizes, strict=True):
+            costs = np.cumsum(counts[self._seen[start:stop]] + _TOKENS_PER_FEATURE)
+            pieces = 1
+            if np.bincount(columns.rows[token_groups == group]).max() == 1:
+                pieces = 2 ** int(math.log2(max(1, costs[-1] // _MIN_TOKENS_PER_THREAD)))
+            cuts = np.searchsorted(costs, costs[-1] * np.arange(1, pieces) / pieces)
+            cuts_by_group.append(np.concatenate([[start], start + cuts, [stop]]))
+        return cuts_by_group
 
     def sweep(self, workers: Workers) -> None:
-        """Draw everything once."""
-        self._draw_residuals()
+        """Draw every variable once."""
+        self._draw_noise_and_bias()
         priors = self._draw_priors()
-        noise, width = (
-            self._normal(len(self._seen), self._shape.factors + 1),
-            self._state.sums.shape[1],
-        )
+        self._draw_seen_features(priors, workers)
+        self._draw_unseen_features(priors)
+        self._update_scores()
 
-        def draw(span: slice) -> None:
-            draw_features(
-                self._state,
-                self._columns,
-                priors,
-                self._seen[span],
-                noise[span],
-                new_scratch(width),
-            )
-
-        for spans in self._turns:
-            pieces = min(workers.count, len(spans) - 1)
-            cuts = spans[np.arange(pieces + 1) * (len(spans) - 1) // pieces].tolist()
-            workers.map(draw, map(slice, cuts, cuts[1:]))
-        groups = self._columns.groups[self._unseen]
-        drawn = priors.means[groups] + self._normal(len(groups), noise.shape[1]) / np.sqrt(
-            priors.precisions[groups]
-        )
-        self._state.factors[self._unseen, : self._shape.factors] = drawn[:, :-1]
-        self._state.linear[self._unseen] = drawn[:, -1]
-        self._refresh()
+    def empty_weights(self) -> Weights:
+        return Weights.zeros(self._shape, self._cross_scale)
 
     def store(self, weights: Weights) -> Weights:
-        """Copy the present sample into a model's weights."""
-        weights.factors[:], weights.linear[:] = (
-            self._state.factors[:, : self._shape.factors],
-            self._state.linear,
-        )
-        weights.bias[0] = self.bias
+        """Copy the current sample into `weights`, and return them."""
+        weights.factors[:] = self._state.factors[:, : self._shape.factors]
+        weights.linear[:] = self._state.linear
+        weights.bias[0] = self._bias
         return weights
+
+    def _draw_noise_and_bias(self) -> None:
+        """Draw the latent scores or the noise's precision, and then the bias."""
+        weights = self._row_weights
+        total_weight = weights.sum()
+        if self._probit:
+            residuals = self._draw_latent_residuals()
+        else:
+            residuals = self.examples.labels - self.scores.astype(np.float64)
+            rate = _NOISE_RATE + (weights * residuals**2).sum()
+            self.noise_precision = self._random.gamma((1 + total_weight) / 2, 2 / rate)
+        precision = 1 + self.noise_precision * total_weight
+        shift = (self.noise_precision * (weights * residuals).sum() - self._bias) / precision
+        shift += self._random.standard_normal() / math.sqrt(precision)
+        self._bias += shift
+        self._state.residuals[:] = residuals - shift
+
+    def _draw_latent_residuals(self) -> np.ndarray:
+        """Draw standard normal noise, truncated so that it puts each score on its class's side."""
+        signs = 2.0 * self.examples.labels - 1
+        margins = np.maximum(signs * self.scores.astype(np.float64), -30)
+        probabilities = ndtr(margins)
+        uniform = np.maximum(self._random.random(len(signs)), 1e-30)
+        draws = -ndtri(probabilities * uniform)
+        if self._state.root_weights.size:
+            # A weighted row stands for several, so it gets the mean and variance of their average.
+            means = np.exp(-(margins**2) / 2) / (math.sqrt(2 * math.pi) * probabilities)
+            draws = means + (draws - means) / np.maximum(self._state.root_weights, 1e-6)
+        return signs * draws
+
+    def _draw_priors(self) -> Priors:
+        """Each group has a normal-gamma prior for each factor, and one for its linear weights."""
+        state = self._state
+        weights = np.column_stack([state.factors[:, : self._shape.factors], state.linear])
+        sizes = np.diff(self._group_members.indptr)[:, None]
+        sums = self._group_members @ weights
+        squares = self._group_members @ weights**2
+        scatter = np.maximum(squares - sums**2 / (sizes + 1), 0)
+        precisions = self._random.gamma((_PRIOR_SHAPE + sizes) / 2, 2 / (_PRIOR_RATE + scatter))
+        precisions = np.maximum(precisions, _MIN_PRECISION)
+        means = sums / (sizes + 1) + self._normal(*sums.shape) / np.sqrt((sizes + 1) * precisions)
+        return Priors(
+            means=means.astype(np.float32),
+            precisions=precisions.astype(np.float32),
+            noise_precision=np.float32(self.noise_precision),
+        )
+
+    def _draw_seen_features(self, priors: Priors, workers: Workers) -> None:
+        """Draw one group after another, with each group's features divided among the threads."""
+        noise = self._normal(len(self._seen), self._shape.factors + 1)
+
+        def draw(part: slice) -> None:
+            scratch = new_scratch(self._state.sums.shape[1])
+            features = self._seen[part]
+            draw_features(self._state, self._columns, priors, features, noise[part], scratch)
+
+        for possible_cuts in self._cuts_by_group:
+            pieces = len(possible_cuts) - 1
+            threads = min(workers.count, pieces)
+            cuts = possible_cuts[np.arange(threads + 1) * pieces // threads].tolist()
+            workers.map(draw, map(slice, cuts, cuts[1:]))
+
+    def _draw_unseen_features(self, priors: Priors) -> None:
+        """A feature that no row has is drawn from its prior."""
+        groups = self._columns.groups[self._unseen]
+        noise = self._normal(len(groups), self._shape.factors + 1)
+        draws = priors.means[groups] + noise / np.sqrt(priors.precisions[groups])
+        self._state.factors[self._unseen, : self._shape.factors] = draws[:, :-1]
+        self._state.linear[self._unseen] = draws[:, -1]
+
+    def _update_scores(self) -> None:
+        compute_scores(self._state, self.examples.rows, self.scores)
+        self.scores += np.float32(self._bias)
 
     def _normal(self, *shape: int) -> np.ndarray:
         return self._random.standard_normal(shape, np.float32)
 
-    def _refresh(self) -> None:
-        refresh(self._state, self.examples.rows, self.scores)
-        self.scores += np.float32(self.bias)
 
-    def _plan_turns(self, counts: np.ndarray) -> list[np.ndarray]:
-        """For each field, where `_seen` may be cut among threads: nowhere, if two of its features share a row."""
-        columns, turns = self._columns, []
-        token_groups, bounds = (
-            np.repeat(columns.groups, counts),
-            np.flatnonzero(np.diff(columns.groups[self._seen])) + 1,
-        )
-        for start, stop in zip(
-            [0, *bounds], [*bounds, len(self._seen)] if len(self._seen) else [], strict=False
-        ):
-            features = self._seen[start:stop]
-            apart = (
-                np.bincount(columns.rows[token_groups == columns.groups[features[0]]]).max() == 1
-            )
-            costs = np.cumsum(counts[features] + _FEATURE_TOKENS)
-            pieces = 2 ** int(math.log2(max(1, costs[-1] // _TOKENS_FOR_A_THREAD))) if apart else 1
-            cuts = np.searchsorted(costs, costs[-1] * np.arange(1, pieces) / pieces)
-            turns.append(np.concatenate([[start], start + cuts, [stop]]))
-        return turns
-
-    def _draw_residuals(self) -> None:
-        """Draw the latent scores or the noise, and then the bias."""
-        random, weights, total = self._random, self.weights, self.weights.sum()
-        if self._probit:
-            residuals = self._latent_residuals()
-        else:
-            residuals = self.examples.labels - self.scores.astype(np.float64)
-            squares = (weights * residuals**2).sum()
-            self.noise_precision = random.gamma((1 + total) / 2, 2 / (_NOISE_RATE + squares))
-        precision = 1 + self.noise_precision * total
-        shift = (self.noise_precision * (weights * residuals).sum() - self.bias) / precision
-        shift += random.standard_normal() / math.sqrt(precision)
-        self.bias += shift
-        self._state.residuals[:] = residuals - shift
-
-    def _latent_residuals(self) -> np.ndarray:
-        """Standard normal noise, given that it put the score on the side of the row's class.
-
-        For a row that stands for several, the mean of their draws is given its right mean and variance.
-        """
-        signs = 2.0 * self.examples.labels - 1
-        margins = np.maximum(signs * self.scores.astype(np.float64), -30)
-        chances = ndtr(margins)
-        draws = -ndtri(chances * np.maximum(self._random.random(len(signs)), 1e-30))
-        if self._state.roots.size:
-            means = np.exp(-(margins**2) / 2) / (math.sqrt(2 * math.pi) * chances)
-            draws = means + (draws - means) / np.maximum(self._state.roots, 1e-6)
-        return signs * draws
-
-    def _draw_priors(self) -> Priors:
-        """Each field has a normal-gamma prior for each factor, and one for its linear weights."""
-        drawn = np.column_stack([self._state.factors[:, : self._shape.factors], self._state.linear])
-        sizes = np.diff(self._membership.indptr)[:, None]
-        sums, squares = self._membership @ drawn, self._membership @ drawn**2
-        spread = np.maximum(squares - sums**2 / (sizes + 1), 0)
-        self._precisions = self._random.gamma((_SHAPE + sizes) / 2, 2 / (_RATE + spread))
-        self._precisions = np.maximum(self._precisions, 1e-2)
-        self._means = sums / (sizes + 1) + self._normal(*sums.shape) / np.sqrt(
-            (sizes + 1) * self._precisions
-        )
-        return Priors(
-            self._means.astype(np.float32),
-            self._precisions.astype(np.float32),
-            np.float32(self.noise_precision),
-        )
+def _columns_of(rows: EncodedRows, n_features: int, groups: np.ndarray) -> Columns:
+    """Transpose the rows, so that each feature lists the rows that it occurs in."""
+    arrays = (rows.token_values(), rows.features, rows.starts)
+    matrix = sparse.csr_array(arrays, (rows.size, n_features)).tocsc()
+    matrix.sum_duplicates()
+    return Columns(
+        starts=matrix.indptr.astype(np.int64),
+        rows=matrix.indices.astype(np.uint32),
+        values=matrix.data,
+        groups=groups,
+    )
 
 
-def _one_class_each(examples: Examples) -> Examples:
-    """A row of clicks among impressions becomes a positive row and a negative one."""
+def _split_by_class(examples: Examples) -> Examples:
+    """Turn each row of clicks among impressions into a positive row and a negative one."""
     if np.isin(examples.labels, (0, 1)).all():
         return examples
-    shares = np.stack([1 - examples.labels, examples.labels])
-    labels, chosen = np.nonzero(shares)
-    weights = examples.row_weights()[chosen] * shares[labels, chosen]
-    return Examples(examples.rows.take(chosen), labels.astype(np.float32), weights)
+    class_shares = np.stack([1 - examples.labels, examples.labels])
+    labels, rows = np.nonzero(class_shares)
+    weights = examples.row_weights()[rows] * class_shares[labels, rows]
+    return Examples(examples.rows.take(rows), labels.astype(np.float32), weights)
