@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from pyspark import RDD, SparkContext, StorageLevel
 
+from factorloom._runtime.vectors import padded
 from factorloom.tensor._problem import Mode, Problem
 from factorloom.tensor._rows import Design, RowSystems
 from factorloom.tensor._sparse import SortedCells
-from factorloom.tensor._vectors import padded
 
 _MOST_BLOCK_CELLS = 5_000_000
 

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.messages import progress, warn
 from factorloom._runtime.threads import Workers, single_threaded_blas
+from factorloom._runtime.vectors import padded_width
 from factorloom.errors import InputError, TrainingError
 from factorloom.tensor import _solvers
 from factorloom.tensor._problem import Problem
 from factorloom.tensor._sparse import SparseTensor, checked_indices
 from factorloom.tensor._start import svd_start
-from factorloom.tensor._vectors import padded_width
 
 MOST_FACTORS = 1024
 _DEAD = 1e-4  # A component this far below the tensor's own norm has collapsed.

@@ -9,10 +9,10 @@ import numpy as np
 
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.threads import Workers
+from factorloom._runtime.vectors import padded
 from factorloom.tensor._graph import Graph, pull_rows
 from factorloom.tensor._rows import CG_STEPS, Design, RowSystems, stored_loss
 from factorloom.tensor._sparse import SparseTensor, Unfolding
-from factorloom.tensor._vectors import padded
 
 _PIECE_WORK = 12_000_000  # Multiplications worth waking a thread for: about a millisecond.
 _MOST_PIECES = 256

@@ -12,8 +12,8 @@ import numpy as np
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
+from factorloom._runtime.vectors import QUAD, combine, dot, multiply_quad, padded, triple_dot
 from factorloom.tensor._sparse import SortedCells
-from factorloom.tensor._vectors import QUAD, combine, dot, multiply_quad, padded, triple_dot
 
 CG_STEPS = 3
 _TILE = 16  # Cells whose rows stay in the first-level cache between their two uses.

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from factorloom._runtime.memory import aligned_zeros
+from factorloom._runtime.vectors import padded
 from factorloom.tensor._problem import Mode, Problem
-from factorloom.tensor._vectors import padded
 
 _SMOOTHING_STEPS = 4
 

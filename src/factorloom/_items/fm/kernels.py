@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from factorloom._recommend.query.sparse import Rows
+from factorloom._recommend.query.sparse import CsrArrays
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.simd import at, load, prefetch, splat, store, total
-from factorloom.tensor._vectors import combine, dot
+from factorloom._runtime.vectors import combine, dot
 
 WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(
     3
@@ -15,7 +15,7 @@ _AHEAD = 4
 
 @bare_kernel
 def add_rows(
-    rows: Rows,
+    rows: CsrArrays,
     chosen: np.ndarray,
     hidden: np.ndarray,
     vectors: np.ndarray,
@@ -36,7 +36,7 @@ def add_rows(
 
 @bare_kernel
 def descend(
-    rows: Rows,
+    rows: CsrArrays,
     chosen: np.ndarray,
     hidden: np.ndarray,
     vectors: np.ndarray,
@@ -73,7 +73,7 @@ def fill_histories(
     recency: np.ndarray,
     timed: bool,
     first_feature: int,
-    histories: Rows,
+    histories: CsrArrays,
 ) -> None:
     """Each query's history: the events before its targets, wrapping round to the user's last unless `timed`.
 

@@ -22,11 +22,11 @@ from factorloom._items.fm.kernels import (
     hide_own,
     target_slopes,
 )
-from factorloom._recommend.query.sparse import Rows, rows_of
+from factorloom._recommend.query.sparse import CsrArrays, csr_arrays
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.threads import Workers
+from factorloom._runtime.vectors import padded_width
 from factorloom.errors import TrainingError
-from factorloom.tensor._vectors import padded_width
 
 HISTORY = 48  # events that a query looks back on
 RECENCY = (0.5 ** (np.arange(HISTORY) / 10)).astype(
@@ -41,7 +41,7 @@ _FLATTENING = 0.5  # Rivals are drawn by this power of their counts.
 
 
 class Sequences(NamedTuple):
-    """What the users liked, in order, and the features to learn. Rows of features start with the id."""
+    """What the users liked, in order, and the features to learn. CsrArrays of features start with the id."""
 
     starts: np.ndarray  # each user's first event
     items: np.ndarray
@@ -56,7 +56,7 @@ class Sequences(NamedTuple):
 class Summand(NamedTuple):
     """Some rows of features, whose vectors go into a sum."""
 
-    rows: Rows
+    rows: CsrArrays
     chosen: np.ndarray
     hidden: np.ndarray
 
@@ -92,11 +92,11 @@ class SoftmaxTrainer:
         self.scalars = np.zeros((n_features, 4), np.float32)
         self.scalars[:, [WEIGHT_SQUARES, VECTOR_SQUARES]] = _START_SQUARES
         self._user_rows, self._item_rows = (
-            rows_of(sequences.user_rows),
-            rows_of(sequences.item_rows),
+            csr_arrays(sequences.user_rows),
+            csr_arrays(sequences.item_rows),
         )
         self._context_rows = (
-            None if sequences.context_rows is None else rows_of(sequences.context_rows)
+            None if sequences.context_rows is None else csr_arrays(sequences.context_rows)
         )
         chances = (
             np.bincount(sequences.items, minlength=sequences.item_rows.shape[0]) ** _FLATTENING

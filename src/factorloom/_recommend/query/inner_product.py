@@ -1,7 +1,7 @@
-"""The items whose vectors have the largest inner products with a query's, without holding all the products.
+"""Exact search for the items whose vectors have the largest inner products with a query's.
 
-Items are taken longest first. A query stops once no remaining item is long enough to enter its list, so the answer
-is exact.
+Items are scored in order of decreasing length. A query stops once no remaining vector is long
+enough to enter its list, so most products are never computed.
 """
 
 import numpy as np
@@ -12,21 +12,22 @@ from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import at
 from factorloom._runtime.threads import Workers
-from factorloom.tensor._vectors import QUAD, multiply_span
+from factorloom._runtime.vectors import QUAD, multiply_span
 
-_PANEL = 32  # Items scored together: a panel of them stays in the first-level cache while a tile of queries passes.
+# A panel of items stays in the first-level cache while it is scored against a tile of queries.
+_PANEL = 32
 _TILE = 128
-_ROUNDING = 1.0001
+_ROUNDING_MARGIN = 1.0001
 
 
 class InnerProductIndex:
-    """Item vectors, arranged for top-k."""
+    """Item vectors, sorted by length and stored in panels."""
 
     def __init__(self, vectors: np.ndarray) -> None:
         self._n_items, rank = vectors.shape
         lengths = _lengths(vectors)
         self._order = np.argsort(-lengths, kind="stable").astype(np.int32)
-        self._longest = lengths[self._order[::_PANEL]] * np.float32(_ROUNDING)
+        self._longest = lengths[self._order[::_PANEL]] * np.float32(_ROUNDING_MARGIN)
         self._panels = aligned_zeros(len(self._longest), rank, _PANEL)
         _fill_panels(vectors, self._order, self._panels)
 
@@ -38,20 +39,20 @@ class InnerProductIndex:
         eligible: Eligible,
         threads: int | None,
     ) -> Ranking:
-        """The best k eligible items for each row of `vectors`, whose users are `users`."""
-        ranking, vectors = (
-            Ranking.empty(len(vectors), k),
-            np.require(vectors, np.float32, ["C", "W"]),
-        )
-        lengths, rules = _lengths(vectors), filters(users, eligible, self._n_items)
+        """Return the best k eligible items for each row of `vectors`, whose users are `users`."""
+        ranking = Ranking.empty(len(vectors), k)
+        vectors = np.require(vectors, np.float32, ["C", "W"])
+        lengths = _lengths(vectors)
+        rules = filters(users, eligible, self._n_items)
         index = self._panels, self._longest, self._order
 
-        def answer(start: int) -> None:
+        def search_tile(start: int) -> None:
             active = np.arange(start, min(start + _TILE, len(vectors)))
-            _search(*index, vectors, lengths, active, rules, *ranking, aligned_zeros(QUAD, _PANEL))
+            products = aligned_zeros(QUAD, _PANEL)
+            _search(*index, vectors, lengths, active, rules, *ranking, products)
 
         with Workers(threads) as workers:
-            workers.map(answer, range(0, len(vectors), _TILE))
+            workers.map(search_tile, range(0, len(vectors), _TILE))
         return ranking
 
 
@@ -68,16 +69,16 @@ def _fill_panels(vectors: np.ndarray, order: np.ndarray, panels: np.ndarray) -> 
 
 
 @inline
-def _retire(
-    active: np.ndarray, count: int, reach: np.ndarray, longest: float, best_scores: np.ndarray
+def _drop_finished(
+    active: np.ndarray, count: int, lengths: np.ndarray, longest: float, best_scores: np.ndarray
 ) -> int:
-    """Move the queries that can still improve to the front, and count them."""
+    """Move the queries whose lists can still improve to the front, and return their number."""
     kept = 0
     for position in range(count):
         query = active[position]
         active[position] = active[kept]
         active[kept] = query
-        kept += reach[query] * longest >= best_scores[query, 0]
+        kept += lengths[query] * longest >= best_scores[query, 0]
     return kept
 
 
@@ -94,12 +95,14 @@ def _search(
     best_scores: np.ndarray,
     products: np.ndarray,
 ) -> None:
+    """Fill the lists of the `active` queries, scoring four of them against a panel at a time."""
     count = len(active)
     for panel in range(len(panels)):
-        count = _retire(active, count, lengths, longest[panel], best_scores)
+        count = _drop_finished(active, count, lengths, longest[panel], best_scores)
         if count == 0:
             break
-        items, last = order[panel * _PANEL : (panel + 1) * _PANEL], count - 1
+        items = order[panel * _PANEL : (panel + 1) * _PANEL]
+        last = count - 1
         for first in range(0, count, QUAD):
             rows = (
                 at(vectors, active[first]),
@@ -110,19 +113,15 @@ def _search(
             multiply_span(rows, at(panels, panel), vectors.shape[1], _PANEL, products, 0, 32)
             for member in range(min(QUAD, count - first)):
                 query, scores = active[first + member], products[member]
-                worst, better = best_scores[query, 0], False
+                worst = best_scores[query, 0]
+                has_better = False
                 for offset in range(_PANEL):
-                    better |= scores[offset] >= worst
-                if better:
-                    for offset in range(len(items)):
-                        if scores[offset] >= worst:
-                            offer(
-                                best_items[query],
-                                best_scores[query],
-                                items[offset],
-                                scores[offset],
-                                query,
-                                rules,
-                            )
+                    has_better |= scores[offset] >= worst
+                if not has_better:
+                    continue
+                heap_items, heap_scores = best_items[query], best_scores[query]
+                for offset in range(len(items)):
+                    if scores[offset] >= worst:
+                        offer(heap_items, heap_scores, items[offset], scores[offset], query, rules)
     for query in active:
         sort_heap(best_items[query], best_scores[query])

@@ -1,7 +1,8 @@
-"""Vector loops shared by the kernels, over rows padded with zeros to whole vectors.
+"""Vector loops that kernels share. They work on float32 rows padded with zeros to 16 lanes.
 
-A sum of many rows is kept in registers, a span of columns at a time. Spans are powers of two: LLVM makes poor code for
-other vector lengths.
+Legend: an `int` argument named for a vector (`first`, `out`, `matrix`) is its address, as
+`simd.at` gives it. A span is a run of columns whose sum is kept in registers. Spans are powers of
+two, because LLVM makes poor code for other vector lengths.
 """
 
 import numpy as np
@@ -11,15 +12,17 @@ from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import at, load, splat, store, total
 
 LANES = 16
-QUAD = 4  # Rows multiplied by a matrix together, so that the matrix is read once for all of them.
+# So many rows are multiplied by a matrix together, so that the matrix is read once for all of them.
+QUAD = 4
 
 
 def padded_width(rank: int) -> int:
+    """Round a number of columns up to whole vectors."""
     return -(-rank // LANES) * LANES
 
 
 def padded(rows: np.ndarray) -> np.ndarray:
-    """An aligned float32 copy whose rows are filled out with zeros to whole vectors."""
+    """Return an aligned float32 copy whose rows are padded with zeros to whole vectors."""
     copy = aligned_zeros(len(rows), padded_width(rows.shape[1]))
     copy[:, : rows.shape[1]] = rows
     return copy
@@ -27,6 +30,7 @@ def padded(rows: np.ndarray) -> np.ndarray:
 
 @inline
 def dot(first: int, second: int, width: int) -> float:
+    """Return Σ first × second."""
     partial = splat(0, 16)
     for column in range(0, width, 16):
         partial += load(first, column, 16) * load(second, column, 16)
@@ -35,6 +39,7 @@ def dot(first: int, second: int, width: int) -> float:
 
 @inline
 def triple_dot(first: int, second: int, third: int, width: int) -> float:
+    """Return Σ first × second × third."""
     partial = splat(0, 16)
     for column in range(0, width, 16):
         partial += load(first, column, 16) * load(second, column, 16) * load(third, column, 16)
@@ -45,7 +50,7 @@ def triple_dot(first: int, second: int, third: int, width: int) -> float:
 def combine(
     out: int, scale: float, first: int, other_scale: float, second: int, width: int
 ) -> None:
-    """out = scale × first + other_scale × second."""
+    """Set out = scale × first + other_scale × second."""
     for column in range(0, width, 16):
         store(out, column, load(first, column, 16) * scale + load(second, column, 16) * other_scale)
 
@@ -54,7 +59,10 @@ def combine(
 def multiply_span(
     rows: tuple, matrix: int, depth: int, stride: int, out: np.ndarray, column: int, lanes: int
 ) -> None:
-    """Some columns of the product of four rows, given by address, and a matrix whose rows are `stride` floats apart."""
+    """Write `lanes` columns of the product of four rows and a matrix.
+
+    The matrix has `depth` rows, which are `stride` floats apart.
+    """
     first = second = third = fourth = splat(0, lanes)
     for index in range(depth):
         line = load(matrix, index * stride + column, lanes)
@@ -70,8 +78,9 @@ def multiply_span(
 
 @inline
 def multiply_quad(quad: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    """out = quad @ matrix, for four rows. The matrix has padded columns, and no padded rows."""
-    rows, (depth, width) = (at(quad, 0), at(quad, 1), at(quad, 2), at(quad, 3)), matrix.shape
+    """Set out = quad @ matrix, for four rows. The matrix has padded columns, but no padded rows."""
+    rows = (at(quad, 0), at(quad, 1), at(quad, 2), at(quad, 3))
+    depth, width = matrix.shape
     for column in range(0, width - 31, 32):
         multiply_span(rows, at(matrix, 0), depth, width, out, column, 32)
     if width & 16:
