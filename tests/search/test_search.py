@@ -7,38 +7,44 @@ from factorloom._search import EarlyStopping, coordinate_search, holdout_cut
 GRID = {"x": range(8), "y": range(8)}
 
 
-def test_the_search_climbs_to_the_top_and_judges_nothing_twice():
+def test_the_search_climbs_to_the_top_and_scores_nothing_twice():
     seen = []
 
-    def judge(candidates):
+    def score_points(candidates):
         seen.extend(map(str, candidates))
-        return [-((each["x"] - 5) ** 2) - (each["y"] - each["x"] / 5) ** 2 for each in candidates]
+        return [
+            -((point["x"] - 5) ** 2) - (point["y"] - point["x"] / 5) ** 2 for point in candidates
+        ]
 
-    assert coordinate_search({"x": 0, "y": 6}, GRID, judge) == ({"x": 5, "y": 1}, 0, len(set(seen)))
+    assert coordinate_search({"x": 0, "y": 6}, GRID, score_points) == (
+        {"x": 5, "y": 1},
+        0,
+        len(set(seen)),
+    )
     assert len(seen) == len(set(seen))
 
 
 def test_the_search_keeps_to_its_trials():
     found = coordinate_search(
-        {"x": 0, "y": 0}, GRID, lambda candidates: [each["x"] for each in candidates], trials=3
+        {"x": 0, "y": 0}, GRID, lambda candidates: [point["x"] for point in candidates], trials=3
     )
     assert found == ({"x": 2, "y": 0}, 2, 3)
     assert (
-        coordinate_search({"x": 0}, {"x": [1]}, lambda each: [-math.inf] * len(each)).score
+        coordinate_search({"x": 0}, {"x": [1]}, lambda point: [-math.inf] * len(point)).score
         == -math.inf
     )
 
 
-def test_values_judged_abreast_pass_a_dip():
+def test_values_scored_all_at_once_pass_a_dip():
     rounds = []
 
-    def judge(candidates):
+    def score_points(candidates):
         rounds.append(len(candidates))
-        return [[1, 0, 2][each["x"]] for each in candidates]
+        return [[1, 0, 2][point["x"]] for point in candidates]
 
-    assert coordinate_search({"x": 0}, {"x": range(3)}, judge, all_at_once=True).settings == {
-        "x": 2
-    }
+    assert coordinate_search(
+        {"x": 0}, {"x": range(3)}, score_points, all_at_once=True
+    ).settings == {"x": 2}
     assert rounds == [3]
 
 

@@ -1,6 +1,7 @@
 """Each model's cross term in plain NumPy, and random weights and rows to try it on.
 
-A formula takes the model's shape, a row's factors (one for each token), the shared weights, and its fields and values.
+A formula takes the model's shape, each token's factors, the shared weights, and the tokens' fields
+and values.
 """
 
 import copy
@@ -98,7 +99,7 @@ def plain_scores(weights, rows):
 
 
 def random_weights(model, n_fields, n_factors, order=3, seed=0):
-    """Shared weights may be tied to each other, so they are moved off their start by training, not at random."""
+    """Shared weights may be tied to each other, so training moves them, rather than noise."""
     named = architecture(model)
     shape = Shape(
         model,

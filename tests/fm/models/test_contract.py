@@ -61,7 +61,7 @@ def test_a_step_is_adagrad_on_the_finite_difference_gradient(model, order, loss,
         weights = random_weights(model, n_fields, n_factors, order)
         rows = random_rows(weights.shape, layout, 1, seed=4)
         score, examples = plain_scores(weights, rows), Examples(rows, np.ones(1, np.float32))
-        slope = (
+        loss_gradient = (
             loss_sums(score + 1e-5, examples, loss)[0] - loss_sums(score - 1e-5, examples, loss)[0]
         ) / 2e-5
         after, (features, _, values) = (
@@ -69,11 +69,13 @@ def test_a_step_is_adagrad_on_the_finite_difference_gradient(model, order, loss,
             tokens(rows, 0),
         )
         expected = adagrad(
-            weights.linear[features], slope * values, STARTING_SQUARES[0] + (slope * values) ** 2
+            weights.linear[features],
+            loss_gradient * values,
+            STARTING_SQUARES[0] + (loss_gradient * values) ** 2,
         )
         np.testing.assert_allclose(after.linear[features], expected, atol=1e-5)
         for token in {0, len(features) - 1} if weights.shape.factors else ():
-            gradient = slope * formulas.factor_gradient(weights, rows, 0, token)
+            gradient = loss_gradient * formulas.factor_gradient(weights, rows, 0, token)
             expected = adagrad(
                 weights.factors[features[token]],
                 gradient,
@@ -89,7 +91,7 @@ def test_a_step_is_adagrad_on_the_finite_difference_gradient(model, order, loss,
 def test_shared_weights_step_against_the_finite_difference_gradient(model, layout):
     weights = random_weights(model, 3, 4)
     rows = random_rows(weights.shape, layout, 1, seed=4)
-    (features, fields, values), slope = tokens(rows, 0), plain_scores(weights, rows)[0] - 1
+    (features, fields, values), loss_gradient = tokens(rows, 0), plain_scores(weights, rows)[0] - 1
     moves = trained(weights, rows, [1]).shared[0] - weights.shared[0]
 
     def score(shared):
@@ -97,7 +99,7 @@ def test_shared_weights_step_against_the_finite_difference_gradient(model, layou
             weights, weights.factors[features].astype(float), shared, fields, values
         )
 
-    gradient = slope * np.array(
+    gradient = loss_gradient * np.array(
         [formulas.difference(score, weights.shared[0], place) for place in range(len(moves))]
     )
     clear = np.abs(gradient) > 1e-5

@@ -24,7 +24,7 @@ L2 = 0.02
 
 
 def one_step(weights, layout):
-    """The weights after one row, that row's tokens, and the slope of the loss."""
+    """The weights after one row, that row's tokens, and the gradient of the loss."""
     rows = random_rows(weights.shape, layout, 1, seed=4)
     return trained(weights, rows, [1], l2=L2), tokens(rows, 0), plain_scores(weights, rows)[0] - 1
 
@@ -33,14 +33,14 @@ def one_step(weights, layout):
 @pytest.mark.parametrize(("n_fields", "n_factors"), SIZES)
 def test_field_strengths_step_along_the_finite_difference_gradient(n_fields, n_factors, layout):
     weights = random_weights("fwfm", n_fields, n_factors)
-    after, (features, fields, values), slope = one_step(weights, layout)
+    after, (features, fields, values), loss_gradient = one_step(weights, layout)
 
     def score(shared):
         return cross(weights, weights.factors[features].astype(float), shared, fields, values)
 
     for field, other in np.random.default_rng(0).choice(fields, (12, 2)):
         places = list({field * n_fields + other, other * n_fields + field})
-        gradient = slope * difference(score, weights.shared[0], places)
+        gradient = loss_gradient * difference(score, weights.shared[0], places)
         expected = weights.shared[0, places] - RATE * gradient / np.sqrt(
             STARTING_SQUARES[1] + gradient**2
         )
@@ -51,7 +51,7 @@ def test_field_strengths_step_along_the_finite_difference_gradient(n_fields, n_f
 @pytest.mark.parametrize("n_fields", [1, 2, 41, 90])
 def test_pair_weights_step_along_the_finite_difference_gradient(n_fields, layout):
     weights = random_weights("poly2", n_fields, 0)
-    after, (features, fields, values), slope = one_step(weights, layout)
+    after, (features, fields, values), loss_gradient = one_step(weights, layout)
     moved, pairs = (
         np.flatnonzero(after.shared[0] != weights.shared[0]),
         len(features) * (len(features) - 1) // 2,
@@ -63,7 +63,7 @@ def test_pair_weights_step_along_the_finite_difference_gradient(n_fields, layout
         return cross(weights, weights.factors[features], shared, fields, values)
 
     for slot in moved[:: max(1, pairs // 4)]:
-        gradient = slope * difference(score, weights.shared[0], slot)
+        gradient = loss_gradient * difference(score, weights.shared[0], slot)
         step = 4 * RATE / np.sqrt(STARTING_SQUARES[1] + gradient**2)
         assert after.shared[0, slot] == pytest.approx(
             weights.shared[0, slot] * (1 - step * L2) - step * gradient, abs=2e-5
