@@ -20,7 +20,10 @@ _WATCHED = (
     ),
     *("_click.interop.peer_files", "_click.interop.importing", "_fm.data.sparse_sources"),
     *(
-        "_fm.encoding.fields",
+        "_fm.encoding.fields.categories",
+        "_fm.encoding.fields.dates",
+        "_fm.encoding.fields.vectors",
+        "_fm.data.labels",
         "_poi.data.storage",
         "_poi.params",
         "_poi.models.ranker.model",

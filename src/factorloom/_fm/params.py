@@ -1,7 +1,7 @@
 """What a user can ask of a click fit.
 
-The command's flags, the estimators' arguments, Spark's params, the saved metadata and the reference page are all made
-from these tables. To add an option, add a field and use it.
+The command's flags, the estimators' arguments, Spark's params, the saved metadata and the reference
+page are all generated from these tables. To add an option, add a field here and use it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,21 +12,31 @@ from typing import Any
 from factorloom._fm.registry import MODELS, SOLVERS
 from factorloom._runtime.parameters import COMMAND, LOCAL, PYTHON, SPARK, ParameterTable, parameter
 from factorloom._runtime.run import RUNNING, Run
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
-MAX_FACTORS, MAX_ORDER, TRIALS = 1024, 8, 30
-AUTO, AUTO_SECONDS = "auto", 30
-TRAINING, _CHOSEN = "Training", "chosen from the data"
+MAX_FACTORS = 1024
+MAX_ORDER = 8
+TRIALS = 30  # the default for `trials`
+AUTO = "auto"
+AUTO_SECONDS = 30  # the default `time_budget` of auto
+TRAINING = "Training"  # a panel of the command's help
+_CHOSEN = "chosen from the data"
 
+# One kind of parameter for each panel of the command's help.
 _column = partial(parameter, metavar="COLUMN", panel="Columns")
 _columns = partial(parameter, (), metavar="A,B", panel="Columns")
 _vocabulary = partial(parameter, None, metavar="N", panel="Vocabulary")
-_model, _training = partial(parameter, panel="Model"), partial(parameter, panel=TRAINING)
+_model = partial(parameter, panel="Model")
+_training = partial(parameter, panel=TRAINING)
 
 
 @dataclass(frozen=True)
 class ClickColumns(ParameterTable):
-    """What the columns are for, and how large a vocabulary may grow. Columns not named get a role from their values."""
+    """The role of each column, and the limits on the vocabulary.
+
+    A column that is not named here gets its role from its values.
+    """
 
     label: str | None = _column(
         None, "The label.", unset="the column named like one; with no header, the first"
@@ -73,33 +83,38 @@ class ClickColumns(ParameterTable):
     fields: Any = _column(
         None, "The field of each column of a SciPy matrix, which FFM needs.", routes=[PYTHON]
     )
-    classes: Sequence[
-        Any
-    ] = ()  # negative and positive, when they are known before the labels are read
+
+    # For the library's own use: the negative and the positive class, if they are known in advance.
+    classes: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.task == "regression" and self.group:
             raise InputError(
-                "`group` is for classification, not regression. To rank by grades, make the label 1 in the relevant "
-                "rows and 0 in the rest; to predict them, leave out `group`"
+                Message(
+                    "`group` is for classification, not regression. To rank by grades, make the "
+                    "label 1 in the relevant rows and 0 in the rest; to predict them, leave out "
+                    "`group`"
+                )
             )
         if self.task == "regression" and (self.impressions or self.positive is not None):
-            raise InputError("`impressions` and `positive` are for classification, not regression")
+            raise InputError(
+                Message("`impressions` and `positive` are for classification, not regression")
+            )
         if not all(isinstance(separator, str) and separator for separator in self.multi.values()):
             raise InputError(
-                "each multi-valued column needs a separator, as in `multi={'genres': '|'}`"
+                Message("each multi-valued column needs a separator, as in `multi={'genres': '|'}`")
             )
 
     @property
     def needs(self) -> list[str]:
-        """Names by which the header can be found."""
+        """The column names by which a file's header can be found."""
         return [self.label] if self.label else []
 
 
 @dataclass(frozen=True)
 class TrainingSettings(ParameterTable):
-    """The model, and how it is trained. None always means: choose for me."""
+    """The model, and how it is trained. A setting that is None is chosen automatically."""
 
     n_factors: int | None = _model(
         None,
@@ -189,25 +204,28 @@ class TrainingSettings(ParameterTable):
         unset=f"{AUTO_SECONDS} for auto",
         routes=LOCAL,
     )
-    prior: float | None = None  # the penalty that holds rare features back
-    strength: float | None = None  # of the cross term, beside the usual
-    weight_unit: float | None = (
-        None  # the row weight that counts as 1, if earlier training has settled it
-    )
+
+    # For the library's own use:
+    prior: float | None = None  # the penalty on rare features
+    strength: float | None = None  # a multiplier of the cross term's default scale
+    weight_unit: float | None = None  # the row weight that counted as 1 in earlier training
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.trials and not self.tune:
-            raise InputError("`trials` goes with `tune`")
+            raise InputError(Message("`trials` goes with `tune`"))
         if self.deterministic and self.tune and self.time_budget:
             raise InputError(
-                "a search that ends by the clock cannot be `deterministic`; give `trials`, not `time_budget`"
+                Message(
+                    "a search that ends by the clock cannot be `deterministic`; "
+                    "give `trials`, not `time_budget`"
+                )
             )
 
 
 @dataclass(frozen=True)
 class Sharding(ParameterTable):
-    """What only a fit on Spark takes."""
+    """The parameters that only a fit on Spark takes."""
 
     partitions: int | None = parameter(
         None,
@@ -224,9 +242,12 @@ class Sharding(ParameterTable):
 
 
 def check_sampling(settings: TrainingSettings, task: str) -> None:
-    if (settings.sampled_rate or 1) < 1 and task == "regression":
-        raise InputError("`sampled_rate` is for classification")
+    """Refuse a rate of sampled negatives for a task that has no negatives."""
+    is_sampled = settings.sampled_rate is not None and settings.sampled_rate < 1
+    if is_sampled and task == "regression":
+        raise InputError(Message("`sampled_rate` is for classification"))
 
 
+# The parameters that take a list of columns.
 COLUMN_LISTS = [entry.name for entry in ClickColumns.entries() if entry.default == ()]
 TABLES = TrainingSettings, ClickColumns, Run, Sharding

@@ -1,24 +1,27 @@
-"""Training data, read once, from which encoded data sets are made."""
+"""Turn a source into encoded training and validation sets, reading it only once.
+
+A row takes these steps, in this order:
+
+1. **Read.** `TrainingData` takes batches from the `Source`, and `LabelReader` reads their labels.
+2. **Type.** The encoder builder works out what each column holds. It counts the cells and gives
+   them provisional codes, which wait in a cache.
+3. **Encode.** `TrainingData.encoded` builds the encoder from the counts, maps the cached codes to
+   its features, and splits off a hold-out.
+4. **Train.** A solver loads the resulting `Dataset` block by block.
+"""
 
 import dataclasses
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.cache import ArrayCache
-from factorloom._fm.data.counting import Sample
+from factorloom._fm.data.cache import ArrayCache, CacheKey
 from factorloom._fm.data.dataset import Dataset
+from factorloom._fm.data.holdout import HoldoutRanker, split_by_query, split_by_row
 from factorloom._fm.data.labels import LabelReader, query_codes
-from factorloom._fm.data.outliers import LabelSummary, clip_outliers
-from factorloom._fm.data.rows import (
-    EncodedRows,
-    Examples,
-    join_examples,
-    make_examples,
-)
+from factorloom._fm.data.outliers import LabelStatistics, LabelSummary, clip_outliers
+from factorloom._fm.data.rows import Examples, join_examples, make_examples
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.sparse_sources import SparseBatch
 from factorloom._fm.data.target import (
@@ -27,11 +30,12 @@ from factorloom._fm.data.target import (
     guess_label,
     require_weight_columns,
 )
-from factorloom._fm.encoding.backlog import Backlog
-from factorloom._fm.encoding.fields import Offset
-from factorloom._fm.encoding.sparse_encoder import SparseEncoder, SparseEncoderBuilder
+from factorloom._fm.encoding.offset import Offset
+from factorloom._fm.encoding.sparse_builder import SparseEncoderBuilder
+from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_builder import TableEncoderBuilder
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.losses import get_link
 from factorloom._fm.model import Encoder, FittedModel
 from factorloom._fm.params import ClickColumns
@@ -39,33 +43,37 @@ from factorloom._runtime.factorize import Interner
 from factorloom._runtime.memory import release_freed_memory
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
-from factorloom._search import holdout_cut
-from factorloom._tables import Batch, to_times, try_numbers
+from factorloom._tables import Batch
 from factorloom.errors import InputError
 
 MIN_ROWS_FOR_HOLDOUT = 200
-_HOLDOUT_SHARE = 0.1
-_MOST_HELD_OUT = 200_000
-_ROWS_TO_POOL_SINGLES = 1000
-_FEW_FIELDS = 12
-_ANY_SCALE = 1e96  # That of the labels is not known until they are read.
+_MIN_ROWS_TO_POOL = 1000  # With fewer rows, even a value that occurs once gets a feature.
+_MANY_FIELDS = 12  # With more than this, a rare value has many crosses with which to overfit.
+_ANY_OFFSET_UNIT = 1e96  # The scale of regression labels is unknown until all of them are read.
 
 
 @dataclass
 class EncodedSplit:
+    """Training and validation examples, with the encoder that made them."""
+
     encoder: Encoder
     train: Dataset
     valid: Dataset | None
-    held_out: bool  # `valid` was cut from the training data
+    held_out: bool  # `valid` was split from the training data, and not given separately.
 
     @property
     def learned_rows(self) -> Dataset:
-        """The rows that a finished model has learned."""
-        return self.train + self.valid if self.held_out and self.valid else self.train
+        """The rows that a finished model has learned, which include any hold-out."""
+        if self.held_out and self.valid:
+            return self.train + self.valid
+        return self.train
 
 
 class TrainingData:
-    """`earlier` is a model to go on from: its roles, classes and features are kept."""
+    """Reads a source as it is constructed. `encoded` then gives the examples to train on.
+
+    `earlier` is a model to go on from, whose roles, classes and features are kept.
+    """
 
     def __init__(
         self,
@@ -78,301 +86,313 @@ class TrainingData:
         *,
         sums_items: bool = False,
     ) -> None:
-        self._sums_items = sums_items
-        self.source, self.roles, self._valid, self._seed, self._workers = (
-            source,
-            roles,
-            valid,
-            seed,
-            workers,
-        )
-        self.target = resolve_target(source, roles, earlier)
-        self.size, self.n_tokens, self.n_weightless_rows = 0, 0, 0
-        self._cache, self._tickets, self._ranks = ArrayCache(), [], Sample()  # type: ignore[var-annotated]
-        self.prepared: dict[bool, EncodedSplit] = {}
+        self.source = source
+        self.roles = roles
+        self._valid_source = valid
+        self._seed = seed
+        self._workers = workers
         self._earlier = earlier
-        labels = LabelReader(source, self.target)
+        self._sums_items = sums_items
+
+        self.target = resolve_target(source, roles, earlier)
+        self._label_reader = LabelReader(source, self.target)
         if valid:
-            require_weight_columns(
-                valid, [name for name in self.target.weight_columns if source.table.find(name)]
-            )
-        reserved = [
-            *labels.columns,
-            *([source.require(self.target.group)] if self.target.group else []),
-        ]
-        known: Any = earlier and earlier.encoder
-        self._offset = (
-            known.offset if known else roles.offset and Offset(source.require(roles.offset))
-        )
-        reserved += [source.require(self._offset.column)] if self._offset else []
-        if known:
-            known.columns_in(source)
-        self.encoder_builder = (
-            SparseEncoderBuilder(source, roles, known, earlier.backlog if earlier else Backlog())
-            if source.is_sparse
-            else TableEncoderBuilder(source, roles, reserved, known)
-        )
-        self.largest_weight = self._weight_sum = 0.0
-        self._read(labels, roles, reserved, settle=earlier is None)
+            in_table = [name for name in self.target.weight_columns if source.table.find(name)]
+            require_weight_columns(valid, in_table)
+        self._offset = _resolve_offset(source, roles, earlier)
+        self.encoder_builder = self._make_encoder_builder()
+        self._ranker = HoldoutRanker(source, roles.holdout, seed)
+
+        self.size = 0
+        self.n_tokens = 0
+        self.n_weightless_rows = 0
+        self.largest_weight = 0.0
+        self._weight_sum = 0.0
+        self._cache = ArrayCache()
+        self._cached_batches: dict[int, CacheKey] = {}
+        statistics = self._read_source()
+
         self.mean_weight = self._weight_sum / self.size
-        if earlier:  # A weight must mean what it meant before.
-            self.largest_weight = 1.0
-        elif self._offset and not self.target.is_classification:
-            self._offset = Offset(self._offset.column, self.target.deviation)
-        self.has_many_fields = (
-            self.encoder_builder.count_fields() > _FEW_FIELDS
-        )  # A rare value then has many crosses to overfit.
-        usual = default_min_count(
-            0 if source.is_sparse else self.size, self.encoder_builder.count_fields()
-        )
-        self.min_count: int = roles.min_count or (
-            earlier.training.settings["min_count"] if earlier else usual
-        )
+        self.label_range = [statistics.low, statistics.high]
+        self._classes_swapped = False
+        self._warn_of_outliers(statistics)
+        if earlier:
+            self.largest_weight = 1.0  # Weights are not rescaled, so they mean what they did.
+            self._widen_bounds()
+        elif self.target.is_classification:
+            self._fit_classes(statistics)
+        else:
+            self._fit_label_scale(statistics)
+
+        self.has_many_fields = self.encoder_builder.count_fields() > _MANY_FIELDS
+        self.min_count = self._choose_min_count()
         self.default_min_count = self.min_count
+        self.prepared: dict[bool, EncodedSplit] = {}  # what `encoded` returned, by `validate`
 
     @property
     def n_features(self) -> int:
+        """The size of the encoder. `encoded` must have been called."""
         return next(iter(self.prepared.values())).encoder.n_features
 
-    def _read(
-        self, labels: LabelReader, roles: ClickColumns, reserved: list[str], settle: bool
-    ) -> None:
-        moments, groups, random = LabelSummary(), Interner(), np.random.default_rng(self._seed)
-        timing = [] if roles.holdout in ("random", "last") else [self.source.require(roles.holdout)]
-        for batch in self.source.batches(
-            [*self.encoder_builder.columns, *reserved, *timing], "Reading"
-        ):
-            rows_read = len(batch.where.numbers)
-            batch, values, weights = labels.read_weighted(batch)
-            self.n_weightless_rows += rows_read - len(values)
-            if not len(values):
-                continue
-            moments.add(values, weights)
-            self.largest_weight = max(
-                self.largest_weight, 1.0 if weights is None else weights.max()
-            )
-            self._weight_sum += len(values) if weights is None else weights.sum()
-            offsets = (
-                Offset(
-                    self._offset.column, _ANY_SCALE if get_link(self.target.link).standardised else 1
-                ).read(batch)
-                if self._offset
-                else None
-            )
-            if timing:
-                ranks = _times_of(batch, timing[0])
-            else:
-                ranks = (
-                    random.random(len(values))
-                    if roles.holdout == "random"
-                    else self.size + np.arange(len(values))
-                )
-            self._ranks.add(ranks)
-            codes = self.encoder_builder.add(
-                batch, None if weights is None else np.maximum(1, weights.round()), self._workers
-            )
-            queries = (
-                query_codes(batch, self.source.require(self.target.group), groups)
-                if self.target.group
-                else None
-            )
-            self._tickets.append(
-                self._cache.put([values, weights, queries, ranks, offsets, *codes])
-            )
-            self.size += len(values)
-            self.n_tokens += (
-                len(batch.tokens.features)
-                if isinstance(batch, SparseBatch)
-                else len(values) * len(self.encoder_builder.columns)
-            )
-        if not self.size:
-            raise InputError(
-                f"{self.source.name} has no rows to learn from: it is empty, or every weight is zero"
-            )
-        self.encoder_builder.finish(self._workers)
-        self._flipped = False
-        mean, deviation, *self.label_range, strays, on_a_scale = moments.result()
-        if strays.size and not self.target.is_classification:
-            low, high = self.label_range
-            warn(
-                f"{self.source.name}: {strays.size:,} label(s) in column {self.target.label!r}, such as {strays[0]:g}, "
-                f"lie far from all the others, and were cut to their range of {low:g} to {high:g}"
-            )
-        if settle:
-            if self.target.is_classification:
-                classes, self._flipped = labels.settle(roles.positive)
-                if mean in (0, 1) and not roles.classes:
-                    raise InputError(
-                        f"{self.source.name}: only one class has any weight; two are needed"
-                    )
-                self.target = dataclasses.replace(
-                    self.target, classes=classes, mean=1 - mean if self._flipped else mean
-                )
-            else:
-                self.target = dataclasses.replace(self.target, mean=mean, deviation=deviation)
-        if not (self.target.is_classification or self._offset) and (
-            self.target.bounds if not settle else on_a_scale or not self.source.is_sparse
-        ):
-            ends = [
-                *(
-                    np.array(self.label_range)
-                    if settle
-                    else clip_to_known_range(np.array(self.label_range), self.target)
-                ).tolist(),
-                *self.target.bounds,
-            ]
-            self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
-
     def can_validate(self, early_stop: bool) -> bool:
-        return self._valid is not None or (early_stop and self.size >= MIN_ROWS_FOR_HOLDOUT)
+        return self._valid_source is not None or (early_stop and self.size >= MIN_ROWS_FOR_HOLDOUT)
 
     def encoded(self, validate: bool, last_use: bool = False) -> EncodedSplit:
-        """The rows as features, with a hold-out if one is wanted. `last_use` frees the provisional codes."""
+        """Return the rows as examples. With `validate`, some are held out if that is needed.
+
+        `last_use` frees the provisional codes, after which no other split can be made.
+        """
         if validate not in self.prepared:
-            encoder, recode = self.encoder_builder.build(
-                self.min_count, self._workers, self._offset or None, self._sums_items
-            )
-            valid = self._read_valid(encoder) if self._valid else None
-            cut = self._cut() if valid is None and self.can_validate(validate) else np.inf
-            train, held = (Dataset(encoder.n_features, self.size) for _ in range(2))
-            for kept, left_out in self._split(recode, cut, last_use):
-                train.append(kept)
-                held.append(left_out)
-            if not (train.size and held.size):  # Too few queries to spare any.
-                train, held = train + held, Dataset(0, 0)
-            self.prepared[validate] = EncodedSplit(
-                encoder, train, held if held.size else valid, held.size > 0
-            )
+            self.prepared[validate] = self._encode(validate, last_use)
             if last_use:
                 release_freed_memory()
         return self.prepared[validate]
 
-    def _cut(self) -> float:
-        """Rows whose rank is above this are held out."""
-        ranks = self._ranks.numbers
-        if ranks.min() == ranks.max():
+    # Steps 1 and 2: read and type.
+
+    def _reserved_columns(self) -> list[str]:
+        """Return the columns that are read for a purpose other than features."""
+        others = [self.target.group, self._offset.column if self._offset else None]
+        return self._label_reader.columns + [self.source.require(name) for name in others if name]
+
+    def _make_encoder_builder(self) -> TableEncoderBuilder | SparseEncoderBuilder:
+        reserved = self._reserved_columns()
+        encoder = self._earlier.encoder if self._earlier else None
+        if encoder:
+            encoder.columns_in(self.source)  # This refuses a source that does not suit the model.
+        if self.source.is_sparse:
+            assert not isinstance(encoder, TableEncoder)
+            backlog = self._earlier.backlog if self._earlier else None
+            return SparseEncoderBuilder(self.source, self.roles, encoder, backlog)
+        assert not isinstance(encoder, SparseEncoder)
+        label = self.source.require(self.target.label)
+        return TableEncoderBuilder(self.source, self.roles, reserved, encoder, label=label)
+
+    def _read_source(self) -> LabelStatistics:
+        """Count and cache every batch. Return the statistics of the labels."""
+        columns = [*self.encoder_builder.columns, *self._reserved_columns(), *self._ranker.columns]
+        label_summary = LabelSummary()
+        queries = Interner()
+        for whole_batch in self.source.batches(columns, "Reading"):
+            batch, labels, weights = self._label_reader.read_weighted(whole_batch)
+            self.n_weightless_rows += len(whole_batch.where.numbers) - len(labels)
+            if len(labels):
+                label_summary.add(labels, weights)
+                self._add_to_totals(batch, weights)
+                self._cache_batch(batch, labels, weights, queries)
+        if not self.size:
             raise InputError(
-                f"{self.source.name}: the `holdout` column has one value, so no rows are the latest"
+                f"{self.source.name} has no rows to learn from: "
+                "it is empty, or every weight is zero"
             )
-        return min(holdout_cut(ranks, holdout_share(self.size)), ranks[ranks < ranks.max()].max())
+        self.encoder_builder.finish(self._workers)
+        return label_summary.result()
 
-    def _split(
-        self, recode: Callable[[list, int], EncodedRows], cut: float, last_use: bool
+    def _add_to_totals(self, batch: Batch, weights: np.ndarray | None) -> None:
+        n_rows = len(batch.where.numbers)
+        self.size += n_rows
+        self._weight_sum += n_rows if weights is None else weights.sum()
+        self.largest_weight = max(self.largest_weight, 1.0 if weights is None else weights.max())
+        if isinstance(batch, SparseBatch):
+            self.n_tokens += len(batch.tokens.features)
+        else:
+            self.n_tokens += n_rows * len(self.encoder_builder.columns)
+
+    def _cache_batch(
+        self, batch: Batch, labels: np.ndarray, weights: np.ndarray | None, queries: Interner
+    ) -> None:
+        offsets = None
+        if self._offset:
+            unit = _ANY_OFFSET_UNIT if get_link(self.target.link).standardised else 1.0
+            offsets = Offset(self._offset.column, unit).read(batch)
+        ranks = self._ranker.rank(batch)
+        repeats = None if weights is None else np.maximum(1, weights.round())
+        codes = self.encoder_builder.add(batch, repeats, self._workers)
+        groups = None
+        if self.target.group:
+            groups = query_codes(batch, self.source.require(self.target.group), queries)
+        key = self._cache.put([labels, weights, groups, offsets, ranks, *codes])
+        self._cached_batches[len(self._cached_batches)] = key
+
+    def _warn_of_outliers(self, statistics: LabelStatistics) -> None:
+        outliers = statistics.outliers
+        if outliers.size and not self.target.is_classification:
+            warn(
+                f"{self.source.name}: {outliers.size:,} label(s) in column {self.target.label!r}, "
+                f"such as {outliers[0]:g}, lie far from all the others, and were cut to their "
+                f"range of {statistics.low:g} to {statistics.high:g}"
+            )
+
+    def _fit_classes(self, statistics: LabelStatistics) -> None:
+        classes, self._classes_swapped = self._label_reader.final_classes(self.roles.positive)
+        if statistics.mean in (0, 1) and not self.roles.classes:
+            raise InputError(f"{self.source.name}: only one class has any weight; two are needed")
+        mean = 1 - statistics.mean if self._classes_swapped else statistics.mean
+        self.target = dataclasses.replace(self.target, classes=classes, mean=mean)
+
+    def _fit_label_scale(self, statistics: LabelStatistics) -> None:
+        """Standardise regression labels, and decide whether predictions stay in their range."""
+        self.target = dataclasses.replace(
+            self.target, mean=statistics.mean, deviation=statistics.deviation
+        )
+        if self._offset:
+            self._offset = Offset(self._offset.column, statistics.deviation)
+        elif statistics.extremes_recur or not self.source.is_sparse:
+            self.target = dataclasses.replace(self.target, bounds=list(self.label_range))
+
+    def _widen_bounds(self) -> None:
+        """Extend an earlier model's range of predictions to cover the new labels."""
+        if self.target.bounds and not self._offset:
+            new_ends = clip_to_known_range(np.array(self.label_range), self.target)
+            ends = [*new_ends.tolist(), *self.target.bounds]
+            self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
+
+    def _choose_min_count(self) -> int:
+        if self.roles.min_count:
+            return self.roles.min_count
+        if self._earlier:
+            return self._earlier.training.settings["min_count"]
+        if self.source.is_sparse:
+            return 1
+        return default_min_count(self.size, self.encoder_builder.count_fields())
+
+    # Step 3: encode.
+
+    def _encode(self, validate: bool, last_use: bool) -> EncodedSplit:
+        encoder = self._build_encoder()
+        valid = None
+        cutoff = np.inf
+        if self._valid_source:
+            valid = self._encode_validation(self._valid_source, encoder)
+        elif self.can_validate(validate):
+            cutoff = self._ranker.cutoff()
+
+        train = Dataset(encoder.n_features, self.size)
+        holdout = Dataset(encoder.n_features, self.size)
+        for train_part, holdout_part in self._split_batches(encoder, cutoff, last_use):
+            train.append(train_part)
+            holdout.append(holdout_part)
+        if train.size and holdout.size:
+            return EncodedSplit(encoder, train, holdout, held_out=True)
+        # No hold-out was wanted, or there are too few queries to spare any.
+        return EncodedSplit(encoder, train + holdout, valid, held_out=False)
+
+    def _build_encoder(self) -> Encoder:
+        builder = self.encoder_builder
+        if isinstance(builder, SparseEncoderBuilder):
+            return builder.build_encoder(self.min_count, self._workers)
+        return builder.build_encoder(
+            self.min_count, self._workers, offset=self._offset, sums_items=self._sums_items
+        )
+
+    def _split_batches(
+        self, encoder: Encoder, cutoff: float, last_use: bool
     ) -> Iterator[tuple[Examples, Examples]]:
-        def load(position: int) -> tuple[Examples, np.ndarray]:
-            values, weights, queries, ranks, offsets, *codes = self._cache.get(
-                self._tickets[position]
-            )
-            if last_use:
-                self._tickets[position] = None
-            labels = self._standardised(1 - values if self._flipped else values)
+        """Encode the cached batches. Yield pairs of examples to train on and to hold out."""
+        recode = self.encoder_builder.recoder(encoder, self._workers)  # type: ignore[arg-type]
+        numbers = range(len(self._cached_batches))
+
+        def encode(number: int) -> tuple[Examples, np.ndarray]:
+            key = self._cached_batches.pop(number) if last_use else self._cached_batches[number]
+            labels, weights, groups, offsets, ranks, *codes = self._cache.get(key)
             rows = recode(codes, len(labels))
-            rows = (
-                rows._replace(offsets=(offsets / self._offset.unit).astype(np.float32))
-                if self._offset
-                else rows
-            )
-            return make_examples(rows, labels, weights, queries, self.largest_weight), ranks
+            if self._offset:
+                rows = rows._replace(offsets=(offsets / self._offset.unit).astype(np.float32))
+            labels = self._standardise(1 - labels if self._classes_swapped else labels)
+            return make_examples(rows, labels, weights, groups, self.largest_weight), ranks
 
-        def shuffle(position: int) -> tuple[Examples, Examples]:
-            examples, ranks = load(position)
-            order = np.random.default_rng([self._seed, position]).permutation(examples.size)
-            return examples.take(order[ranks[order] <= cut]), examples.take(
-                np.flatnonzero(ranks > cut)
-            )
+        def encode_and_split(number: int) -> tuple[Examples, Examples]:
+            examples, ranks = encode(number)
+            random = np.random.default_rng([self._seed, number])
+            return split_by_row(examples, ranks, cutoff, random)
 
-        if not self.target.group:
-            yield from self._workers.stream(shuffle, range(len(self._tickets)))
-            return
-        parts, ranks = zip(*self._workers.map(load, range(len(self._tickets))), strict=True)
-        examples = join_examples(parts)
-        query_ranks = np.concatenate(ranks)[np.unique(examples.groups, return_index=True)[1]]
-        held = query_ranks[examples.groups] > cut
-        shuffled = np.random.default_rng(self._seed).permutation(len(query_ranks))
-        order = np.argsort(shuffled[examples.groups], kind="stable")
-        yield examples.take(order[~held[order]]), examples.take(order[held[order]])
+        if self.target.group:  # A query's rows may be in any batch, so all are split at once.
+            parts, ranks = zip(*self._workers.map(encode, numbers), strict=True)
+            random = np.random.default_rng(self._seed)
+            yield split_by_query(join_examples(parts), np.concatenate(ranks), cutoff, random)
+        else:
+            yield from self._workers.stream(encode_and_split, numbers)
 
-    def _standardised(self, labels: np.ndarray) -> np.ndarray:
+    def _standardise(self, labels: np.ndarray) -> np.ndarray:
         if self._earlier:
             labels = clip_to_known_range(labels, self._earlier.target)
-        return self.target.standardise(
-            labels if self.target.is_classification else clip_outliers(labels, *self.label_range)
-        )
+        if not self.target.is_classification:
+            labels = clip_outliers(labels, *self.label_range)
+        return self.target.standardise(labels)
 
-    def _read_valid(self, encoder: TableEncoder | SparseEncoder) -> Dataset:
-        source, unknown, groups, largest = self._valid, Counter[str](), Interner(), 0.0
-        assert source
-        reader, dataset, parts = (
-            LabelReader(source, self.target),
-            Dataset(encoder.n_features, self.size),
-            [],
-        )
-        group = [source.require(self.target.group)] if self.target.group else []
-        for batch in source.batches(
-            [*encoder.columns_in(source), *reader.columns, *group], "Reading"
-        ):
-            labels, weights = reader.read(batch)
-            queries = query_codes(batch, group[0], groups) if group else None
-            largest = largest or (0.0 if weights is None else weights.max())
-            rows = encoder.encode(batch, unknown)
-            parts.append(
-                make_examples(rows, self._standardised(labels), weights, queries, largest or 1.0)
-            )
-            if not group:
-                dataset.append(parts.pop())
-        if parts:
-            examples = join_examples(parts)
-            dataset.append(examples.take(np.argsort(examples.groups, kind="stable")))
+    def _encode_validation(self, source: Source, encoder: Encoder) -> Dataset:
+        dataset = Dataset(encoder.n_features, self.size)
+        unknown = UnknownCounts()
+        parts = self._validation_batches(source, encoder, unknown)
+        if self.target.group:
+            parts = _sorted_by_query(list(parts))
+        for examples in parts:
+            dataset.append(examples)
         if not dataset.weight_sum:
             raise InputError(f"{source.name} has no rows to validate on")
-        if not self.prepared:
+        if not self.prepared:  # Only the first encoding warns.
             encoder.warn_of_unknown(unknown, source.name)
         return dataset
 
+    def _validation_batches(
+        self, source: Source, encoder: Encoder, unknown: UnknownCounts
+    ) -> Iterator[Examples]:
+        label_reader = LabelReader(source, self.target)
+        group_columns = [source.require(self.target.group)] if self.target.group else []
+        columns = [*encoder.columns_in(source), *label_reader.columns, *group_columns]
+        queries = Interner()
+        largest_weight = 0.0  # of the first batch that has any weight
+        for batch in source.batches(columns, "Reading"):
+            labels, weights = label_reader.read(batch)
+            groups = query_codes(batch, group_columns[0], queries) if group_columns else None
+            if weights is not None and not largest_weight:
+                largest_weight = weights.max()
+            rows = encoder.encode(batch, unknown)
+            labels = self._standardise(labels)
+            yield make_examples(rows, labels, weights, groups, largest_weight or 1.0)
 
-def default_min_count(rows: int, fields: int) -> int:
-    return 1 if rows < _ROWS_TO_POOL_SINGLES else 5 if fields > _FEW_FIELDS else 2
 
-
-def holdout_share(rows: int) -> float:
-    return min(_HOLDOUT_SHARE, _MOST_HELD_OUT / rows)
+def default_min_count(n_rows: int, n_fields: int) -> int:
+    """Return how often a value of a table must occur, by default, to get its own feature."""
+    if n_rows < _MIN_ROWS_TO_POOL:
+        return 1
+    return 5 if n_fields > _MANY_FIELDS else 2
 
 
 def resolve_target(source: Source, roles: ClickColumns, earlier: FittedModel | None) -> Target:
-    sides = {side: getattr(roles, side) for side in ("weight", "impressions", "group")}
-    named: dict[str, Any] = {side: source.require(name) for side, name in sides.items() if name}
-    if earlier:
-        return dataclasses.replace(
-            earlier.target, label=roles.label or earlier.target.label, **named
-        )
-    features = [
-        source.require(name)
-        for name in (
-            *roles.ignore,
-            *roles.categorical,
-            *roles.dates,
-            *roles.multi,
-            *filter(None, [roles.offset]),
-        )
-    ]
-    label = (
-        source.require(roles.label)
-        if roles.label
-        else guess_label(source, [*named.values(), *features])
+    """Find the label, weight and group columns. An earlier model supplies any that are unnamed."""
+    weight, impressions, group = (
+        source.require(name) if name else None
+        for name in (roles.weight, roles.impressions, roles.group)
     )
-    return Target(roles.task, label, roles.classes, **named)
+    if earlier:
+        target = earlier.target
+        return dataclasses.replace(
+            target,
+            label=roles.label or target.label,
+            weight=weight or target.weight,
+            impressions=impressions or target.impressions,
+            group=group or target.group,
+        )
+    declared = [*roles.ignore, *roles.categorical, *roles.dates, *roles.multi]
+    others = [name for name in (weight, impressions, group, roles.offset) if name]
+    not_labels = [source.require(name) for name in declared + others]
+    label = source.require(roles.label) if roles.label else guess_label(source, not_labels)
+    return Target(
+        roles.task, label, roles.classes, weight=weight, impressions=impressions, group=group
+    )
 
 
-def _times_of(batch: Batch, column: str) -> np.ndarray:
-    """A column of times or rising numbers, as numbers."""
-    numbers = try_numbers(batch.cells.get_column(column), batch.decimal)
-    if numbers.has_nulls():
-        wall, offset = to_times(batch, column)
-        if np.isnan(wall).any():
-            raise batch.refuse(
-                int(np.isnan(wall).argmax()),
-                column,
-                "cannot order the rows; every row needs a time",
-            )
-        return wall - np.nan_to_num(offset)
-    return numbers.to_numpy(writable=True)
+def _resolve_offset(
+    source: Source, roles: ClickColumns, earlier: FittedModel | None
+) -> Offset | None:
+    if earlier:
+        return earlier.encoder.offset
+    return Offset(source.require(roles.offset)) if roles.offset else None
+
+
+def _sorted_by_query(parts: list[Examples]) -> Iterator[Examples]:
+    """Yield all the examples as one part, in which each query's rows are adjacent."""
+    if parts:
+        examples = join_examples(parts)
+        yield examples.take(np.argsort(examples.groups, kind="stable"))

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 
-from factorloom._click.record import Fit, announce, asked_record, used_settings
+from factorloom._click.notices import announce_data
+from factorloom._click.record import FitResult, asked_record, used_settings
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.model import FittedModel
@@ -12,7 +13,8 @@ from factorloom._fm.params import AUTO, ClickColumns, Sharding, TrainingSettings
 from factorloom._fm.solvers.adagrad import initial_weights, plan
 from factorloom._fm.solvers.shrinkage import constant_score, warn_of_shrinkage
 from factorloom._fm.solvers.smoothing import Smoother
-from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, holdout_share
+from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT
+from factorloom._fm.data.holdout import holdout_share
 from factorloom._fm.training_record import TrainingRecord
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import SPARK
@@ -41,7 +43,7 @@ def fit(
     run: Run,
     sharding: Sharding,
     valid: FrameSource | None = None,
-) -> Fit:
+) -> FitResult:
     check_settings(roles, asked)
     asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
     header, name, seed = train.header, train.reader.name, run.random_state
@@ -85,7 +87,7 @@ def fit(
         size = learnt.size + holding * held.size
         if target.is_classification:
             target = dataclasses.replace(target, mean=learnt.mean_label)
-        announce(size, rows - size, target, found.roles)
+        announce_data(size, rows - size, target, found.roles)
         notice(f"Training on {count:,} partition(s).")
         if not (held.size or asked.epochs):
             settings = dataclasses.replace(
@@ -122,7 +124,7 @@ def fit(
         settings=used_settings(settings, found.min_count, seed),
     )
     training = record.with_epochs(target, history, best)
-    return Fit(FittedModel(encoder, target, [weights], target.link, training), history)
+    return FitResult(FittedModel(encoder, target, [weights], target.link, training), history)
 
 
 def _counted(source: FrameSource, columns: list[str], purpose: str) -> Counted:

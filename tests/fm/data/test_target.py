@@ -1,4 +1,4 @@
-"""Which column holds the labels, which class is the positive one, and that no role is a feature too."""
+"""Labels, weights, impressions and queries: how they are found, read and refused."""
 
 import io
 import pickle

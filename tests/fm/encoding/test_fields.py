@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factorloom._fm.encoding import fields
-from factorloom._fm.encoding import vocabulary as texts
+from factorloom._fm.encoding import vocabulary
 from factorloom._fm.encoding.fields import FIRST, MISSING, OTHER, CategoryField, NumberField
 from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._tables import open_table, text_of
@@ -54,7 +53,7 @@ def test_texts_are_found_however_they_are_spelled(cells, buckets):
 
 
 def test_a_large_vocabulary_is_searched_in_its_arrays():
-    values = [f"v{number}é" for number in range(texts._FEW_TEXTS + 1)]
+    values = [f"v{number}é" for number in range(vocabulary._MAX_DICT_SIZE + 1)]
     field, cells = (
         pickle.loads(pickle.dumps(CategoryField("x", Vocabulary(values)))),
         [*values[::7], "v", "\ud800"],
@@ -66,20 +65,22 @@ def test_a_large_vocabulary_is_searched_in_its_arrays():
 
 
 @pytest.mark.parametrize("few", [2, 100])
-@pytest.mark.parametrize(("strict", "binned"), [(True, True), (False, True), (True, False)])
-def test_numbers_fall_where_numpy_puts_them(strict, binned, few, monkeypatch):
-    monkeypatch.setattr(fields, "_FEW_NUMBERS", few)
+@pytest.mark.parametrize(("is_decimal", "binned"), [(True, True), (False, True), (True, False)])
+def test_numbers_fall_where_numpy_puts_them(is_decimal, binned, few, monkeypatch):
+    monkeypatch.setattr("factorloom._fm.encoding.fields.numbers._MAX_DICT_SIZE", few)
     random = np.random.default_rng(0)
     for size in range(1, 9):
         edges, frequent = np.sort(random.normal(size=size - 1)), np.r_[0, random.normal(size=size)]
         numbers = np.r_[edges, frequent, frequent.astype(np.float32), random.normal(size=50)]
         nearest = np.abs(numbers[:, None] - frequent).argmin(axis=1)
-        near = np.abs(frequent[nearest] - numbers) <= strict * 2.0**-23 * np.abs(frequent[nearest])
+        near = np.abs(frequent[nearest] - numbers) <= is_decimal * 2.0**-23 * np.abs(
+            frequent[nearest]
+        )
         expected = np.where(
             near | (not binned), FIRST + size + nearest, FIRST + np.searchsorted(edges, numbers)
         )
         field, cells = (
-            NumberField("x", edges, frequent, strict, binned=binned),
+            NumberField("x", edges, frequent, is_decimal, binned=binned),
             [*numbers.tolist(), None],
         )
         assert (

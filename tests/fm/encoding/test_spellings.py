@@ -1,4 +1,7 @@
-"""A value gives the same features however it is written, and in whatever unit. All but the recipes is simulated."""
+"""A value gives the same features however it is written, and in whatever unit.
+
+All the data is simulated, except the recipes.
+"""
 
 import datetime
 
@@ -10,7 +13,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import factorloom as fl
-from factorloom._fm.encoding import vocabulary as texts
+from factorloom._fm.encoding import vocabulary
 from factorloom._fm.encoding.fields import FIRST, OTHER, CategoryField
 from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._tables import time_of, try_times
@@ -70,7 +73,7 @@ def test_another_letter_case_is_the_trained_value_unless_it_has_a_twin():
 
 
 def test_twins_are_found_in_a_large_vocabulary_and_never_pruned():
-    values = ["ab", "AB", *(f"V{number}" for number in range(texts._FEW_TEXTS))]
+    values = ["ab", "AB", *(f"V{number}" for number in range(vocabulary._MAX_DICT_SIZE))]
     field, asked = CategoryField("x", Vocabulary(values)), ["Ab", "v0", "w"]
     assert field.encode_texts(pl.Series(asked)).tolist() == [OTHER, FIRST + 2, OTHER]
     assert list(map(field.encode_one, asked)) == [OTHER, FIRST + 2, OTHER]
@@ -196,17 +199,3 @@ def test_one_date_is_read_as_in_a_column_but_without_polars(date, monkeypatch):
     )  # Every step on a series needs it, and each is slow.
     np.testing.assert_array_equal(time_of(date), expected)
     assert model.predict_row({"day": date}) == pytest.approx(whole, abs=1e-6)
-
-
-def test_a_model_keeps_its_training_spellings(write, model_file):
-    rows = "1;1,5;2024/03/31 19:30;0,25\n0;2,5;2024/04/01 07:30;0,5\n" * 10
-    model = fl.FMClassifier(**QUICK, label="y", categorical=["size"]).fit(
-        write("a.csv", f"y;size;at;bid\n{rows}")
-    )
-    spellings = reloaded(model, model_file)._model.encoder.spellings
-    assert spellings["size"].respelled == {"1,5": "1.5", "2,5": "2.5"}
-    assert spellings["at"].date_examples == {"0000/00/00 00:00": "2024/03/31 19:30"}
-    model = fl.FMClassifier(**QUICK).fit(
-        pl.DataFrame({"tags": [["a|b", "c"], ["c"]] * 10}), [1, 0] * 10
-    )
-    assert model._model.encoder.spellings["tags"].item_holds_separator

@@ -3,35 +3,28 @@
 import re
 import unicodedata
 
-from factorloom._click.interop.onnx_text import concat, matches, partition, strip
-from factorloom._fm.encoding.fields import FIRST, MISSING, OTHER, Categories
+from factorloom._click.interop.onnx_spellings import CellNormaliser
+from factorloom._click.interop.onnx_text import concat, matches, partition
+from factorloom._fm.encoding.fields import FIRST, MISSING, OTHER, CategoryField
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.models.graph import Node
-from factorloom._tables.text import SPACES
 
 _NOT_FOUND = -1
 _INTEGER = r"(0|-?[1-9][0-9]*)"
 _DECIMAL = r"-?[0-9]+\.[0-9]+"
 _ASCII = r"[\x00-\x7f]*"
-# Our own reader normalises these spellings, but the graph cannot.
-_UNUSUAL_SPELLING = "(?s)" + "|".join(
-    [
-        rf"[{SPACES}].*",
-        rf".*[{SPACES}]",
-        r".*\xa0.*",
-        r"-?[0-9](\.[0-9]+)?[eE]\+[0-9]{1,2}",
-        "[０-９]+",
-    ]
-)
 
 
-def read_categories(field: Categories, spelling: Spelling | None, cells: Node) -> tuple[Node, Node]:
+def read_categories(
+    field: CategoryField, spelling: Spelling | None, cells: Node
+) -> tuple[Node, Node]:
     """Return each cell's feature, and which cells are unreadable.
 
     A cell is unreadable if it is not found, but might be a known value in an unusual spelling.
     """
-    exact, caseless = _lookup_tables(field, spelling)
-    cells = strip(cells)
+    normaliser = CellNormaliser(spelling)
+    exact, caseless = _lookup_tables(field, spelling, normaliser)
+    cells = normaliser.normalise(cells)
     if any(re.fullmatch(_INTEGER, text) for text in caseless):
         is_whole_float = matches(cells, rf"{_INTEGER}\.0+")
         integer_part, _ = partition(cells, ".")
@@ -42,11 +35,12 @@ def read_categories(field: Categories, spelling: Spelling | None, cells: Node) -
     else:
         features = _look_up(cells, caseless | exact)
     is_unknown = features.equals(_NOT_FOUND)
-    return is_unknown.choose(OTHER, features), is_unknown & matches(cells, _UNUSUAL_SPELLING)
+    is_unreadable = is_unknown & matches(cells, normaliser.unreadable_pattern)
+    return is_unknown.choose(OTHER, features), is_unreadable
 
 
 def _lookup_tables(
-    field: Categories, spelling: Spelling | None
+    field: CategoryField, spelling: Spelling | None, normaliser: CellNormaliser
 ) -> tuple[dict[str, int], dict[str, int]]:
     """Return two maps from text to feature.
 
@@ -69,7 +63,8 @@ def _lookup_tables(
                 exact[with_comma] = feature
     if spelling:
         for cell, value in spelling.respelled.items():
-            exact[cell.strip(" ")] = field.encode_one(value)
+            exact[normaliser.normalise_key(cell)] = field.encode_one(value)
+    exact |= normaliser.extra_keys(caseless)
     return exact, caseless
 
 

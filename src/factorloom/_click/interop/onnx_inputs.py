@@ -3,7 +3,8 @@
 import numpy as np
 
 from factorloom._click.interop.onnx_dates import can_read
-from factorloom._fm.encoding.fields import Categories, Clock, Component, Field, Numbers
+from factorloom._click.interop.onnx_spellings import CellNormaliser
+from factorloom._fm.encoding.fields import CategoryField, DateField, Field, NumberField, VectorField
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._runtime.messages import warn
@@ -20,9 +21,9 @@ def missing_rows(encoder: TableEncoder) -> dict[str, np.ndarray]:
 
 
 def _missing_row(field: Field) -> np.ndarray:
-    if isinstance(field, Component):
+    if isinstance(field, VectorField):
         return np.full((1, field.length), np.nan)
-    if isinstance(field, Numbers):
+    if isinstance(field, NumberField):
         return np.array([np.nan])
     return np.array([""], object)
 
@@ -33,14 +34,14 @@ def check_columns(encoder: TableEncoder) -> None:
     for column, field in field_by_column.items():
         spelling = encoder.spellings.get(column)
         is_offset = encoder.offset is not None and encoder.offset.column == column
-        if is_offset and not isinstance(field, Numbers):
+        if is_offset and not isinstance(field, NumberField):
             raise InputError(
                 f"column {column!r} is both the offset and text, and an ONNX input has one type"
             )
         problem = _problem_with(field, spelling or Spelling())
         if problem:
             raise InputError(f"an ONNX graph cannot read column {column!r}: {problem}")
-        if isinstance(field, Clock) and spelling is None:
+        if isinstance(field, DateField) and spelling is None:
             warn(
                 f"the model does not record how the dates in column {column!r} were written. The "
                 "graph reads dates in digits, such as 2024-03-31 19:30, and gives NaN for others"
@@ -49,14 +50,14 @@ def check_columns(encoder: TableEncoder) -> None:
 
 def _problem_with(field: Field, spelling: Spelling) -> str | None:
     """Return the reason why the graph cannot read a field, if there is one."""
-    if isinstance(field, Clock):
+    if isinstance(field, DateField):
         for cell in spelling.date_examples.values():
             if not can_read(field, cell):
                 return (
                     f"it has dates such as {cell!r}. "
                     "Write them in ISO 8601, like 2024-03-31 19:30, and fit again"
                 )
-    if isinstance(field, Categories):
+    if isinstance(field, CategoryField):
         if field.buckets:
             return "it is hashed by `hash_buckets`, and ONNX has no CRC-32"
         if field.separator == BRACKETS:
@@ -66,12 +67,15 @@ def _problem_with(field: Field, spelling: Spelling) -> str | None:
                 f"an item holds {field.separator!r}, which separates the items of the graph's "
                 "input. Give `multi` a separator that no item holds, and fit again"
             )
+    odd_cell = CellNormaliser(spelling).unreadable_example()
+    if odd_cell:
+        return f"it has rare cells that are written like {odd_cell!r}. Tidy them, and fit again"
     if not spelling.is_complete:
         return "it has too many cells in unusual spellings. Tidy them, and fit again"
     return None
 
 
-def _has_separator_in_item(field: Categories, spelling: Spelling) -> bool:
+def _has_separator_in_item(field: CategoryField, spelling: Spelling) -> bool:
     if not field.separator:
         return False
     return spelling.item_holds_separator or any(field.separator in item for item in field.values)

@@ -1,1 +1,1 @@
-"""Click data before and after encoding: sources, labels, and encoded rows."""
+"""Reading sources and labels, and the arrays that hold rows once they are encoded."""

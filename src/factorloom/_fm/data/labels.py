@@ -1,9 +1,6 @@
-"""What a model predicts: which column holds the labels, and what they mean."""
+"""Read the labels, weights and queries of a batch, and decide which class is the positive one."""
 
-import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,204 +9,215 @@ import polars as pl
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target
 from factorloom._runtime.factorize import Interner, factorize, hash_cells
-from factorloom._tables import (
-    Batch,
-    is_missing,
-    name_key,
-    number_of,
-    text_of,
-    to_numbers,
-    to_text,
-    try_numbers,
-)
+from factorloom._runtime.wording import Message
+from factorloom._tables import Batch, is_missing, number_of, text_of, to_numbers, to_text
 from factorloom.errors import InputError
 
-_LABEL_NAMES = {"label", "target", "y", "class", "rating", "visited", "converted"}
-_LABEL_NAMES |= {"click", "clicks", "clicked", "isclick", "isclicked"}
-_ID_NAME = re.compile(
-    r"(?i:(^|[\s_.\-])(id|uuid|guid|key|code|zip|postcode|index|idx)$|^id[\s_]|^(user|item)(id)?$)|[a-z]I[dD]$"
-)
-_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
-_ROWS_TO_SPOT_A_COUNTER = 20
-_MOST_GRADES = 11  # A rating from 0 to 10.
-_MEANINGS = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
-_MEANINGS |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
-_LARGEST_LABEL = 1e100
-_FEW_LABELS = 500
-
-
-def ordered_classes(classes: Sequence[Any], positive: Any) -> list[Any]:
-    """Two classes as the negative one and the positive one, which is the greater unless `positive` names it."""
-    if positive is None:
-        return sorted(classes, key=lambda label: _rank(_key_of(label)))
-    if (position := _position(positive, classes)) is None:
-        raise InputError(
-            f"`positive` is {positive!r}, but the classes are {' and '.join(map(str, classes))}"
-        )
-    return [classes[1 - position], classes[position]]
-
-
-def spelled_as(classes: Sequence[Any], texts: Sequence[str]) -> list[Any]:
-    """Each class as the first of these texts that stands for it."""
-    spellings = {_key_of(text): text for text in reversed(texts)}
-    return [spellings.get(_key_of(label), label) for label in classes]
+# The class that each common word stands for: 0 is negative, and 1 is positive.
+_WORD_CLASSES = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
+_WORD_CLASSES |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
+_MAX_LABEL = 1e100
+_MAX_WEIGHT = 1e30
+_SMALL_BATCH_ROWS = 500  # Up to this size, a dict is faster than Polars.
 
 
 class LabelReader:
-    """Reads labels and weights. Until a target has classes, it numbers them as they are met; see `settle`."""
+    """Reads a source's labels and weights.
+
+    If the target has no classes yet, they are numbered 0 and 1 in the order in which they appear.
+    After the last batch, `final_classes` says whether that order was the right one.
+    """
 
     def __init__(self, source: Source, target: Target) -> None:
-        self._target, self._name = target, source.name
+        self._target = target
+        self._source_name = source.name
         self._label = source.require(target.label)
-        self._weight = target.weight and source.find(target.weight)
-        self._impressions = target.impressions and source.find(target.impressions)
-        self._classes: list[str] = list(map(str, target.classes))
-        self._met: dict[Any, int] = {}
-        self.columns = [
-            column for column in (self._label, self._weight, self._impressions) if column
-        ]
+        self._weight = source.find(target.weight) if target.weight else None
+        self._impressions = source.find(target.impressions) if target.impressions else None
+        self.columns = [name for name in (self._label, self._weight, self._impressions) if name]
+        self._classes = [str(label) for label in target.classes]
+        self._class_of_cell: dict[Any, int] = {}
 
     def read(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
-        """The label of each row, and its weight if rows have weights."""
-        weights = _amounts(batch, self._weight, "a weight") if self._weight else None
+        """Return each row's label, and its weight if the rows have weights."""
+        weights = _read_amounts(batch, self._weight, "a weight") if self._weight else None
         if self._impressions:
-            clicks, shown = (
-                _amounts(batch, self._label, "a count"),
-                _amounts(batch, self._impressions, "a count"),
-            )
-            if (rows := np.flatnonzero(clicks > shown)).size:
-                raise batch.refuse(
-                    rows[0], self._label, f"is more than the row's {self._impressions!r}"
-                )
-            return clicks / np.where(
-                shown > 0, shown, 1
-            ), shown if weights is None else shown * weights
+            click_rates, impressions = self._read_click_rates(batch, self._impressions)
+            return click_rates, impressions if weights is None else impressions * weights
         if self._target.is_classification:
-            return self._class_numbers(batch), weights
+            return self._read_classes(batch), weights
         labels = to_numbers(batch, self._label)
-        if (rows := np.flatnonzero(~(np.abs(labels) < _LARGEST_LABEL))).size:
-            raise batch.refuse(rows[0], self._label, "cannot be a label; every row needs a number")
+        is_valid = np.abs(labels) < _MAX_LABEL
+        _require_all(is_valid, batch, self._label, "cannot be a label; every row needs a number")
         return labels, weights
 
     def read_weighted(self, batch: Batch) -> tuple[Batch, np.ndarray, np.ndarray | None]:
-        """The rows that have any weight, their labels and their weights."""
+        """Drop the rows whose weight is zero. Return the others, their labels and their weights."""
         labels, weights = self.read(batch)
         if weights is None or weights.all():
             return batch, labels, weights
-        return batch.filter(weights > 0), labels[weights > 0], weights[weights > 0]
+        is_kept = weights > 0
+        return batch.filter(is_kept), labels[is_kept], weights[is_kept]
 
-    def settle(self, positive: Any) -> tuple[list[Any], bool]:
-        """The negative and the positive class, and whether they were met in the other order."""
-        if self._impressions and positive is not None and _key_of(positive) != "1":
+    def final_classes(self, positive: Any) -> tuple[list[Any], bool]:
+        """Return the negative and the positive class, and whether `read` had them swapped."""
+        if self._impressions and positive is not None and _class_key(positive) != "1":
             raise InputError(
-                "with `impressions` the label counts the positives, so `positive` does not apply"
+                Message(
+                    "with `impressions` the label counts the positives, "
+                    "so `positive` does not apply"
+                )
             )
         if self._target.classes or self._impressions:
             return list(self._target.classes or (0, 1)), False
         if len(self._classes) < 2:
             raise InputError(
-                f"{self._name}: column {self._label!r} holds only one class, {self._classes[0]!r}; "
-                "two are needed, or another `label`"
+                Message(
+                    "{source}: column {column!r} holds only one class, {only!r}; "
+                    "two are needed, or another `label`",
+                    source=self._source_name,
+                    column=self._label,
+                    only=self._classes[0],
+                )
             )
         classes = ordered_classes(self._classes, positive)
-        return list(map(_typed, classes)), classes != self._classes
+        return [_parse_class(text) for text in classes], classes != self._classes
 
-    def _class_numbers(self, batch: Batch) -> np.ndarray:
+    def _read_click_rates(self, batch: Batch, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's share of clicks, and its number of impressions."""
+        clicks = _read_amounts(batch, self._label, "a count")
+        impressions = _read_amounts(batch, column, "a count")
+        problem = f"is more than the row's {column!r}"
+        _require_all(clicks <= impressions, batch, self._label, problem)
+        return clicks / np.where(impressions > 0, impressions, 1), impressions
+
+    def _read_classes(self, batch: Batch) -> np.ndarray:
+        """Return 0 or 1 for each row. Each distinct cell is interpreted only once."""
         series = batch.cells.get_column(self._label)
         if series.dtype == pl.Boolean and self._target.classes and not series.has_nulls():
             true_is_positive = ordered_classes(self._classes, None) == self._classes
             return (series.to_numpy() == true_is_positive).astype(np.float64)
-        if len(series) <= _FEW_LABELS and (series.dtype == pl.String or series.dtype.is_integer()):
-            if not (met := self._met).keys() >= set(cells := series.to_list()):
-                met |= {
-                    cell: self._class_number(batch, series, cells.index(cell))
-                    for cell in dict.fromkeys(cells)
-                }
-            return np.fromiter(map(met.get, cells), np.float64, len(cells))
-        codes, firsts = factorize(series)
-        return np.array(
-            [self._class_number(batch, series, int(row)) for row in firsts], np.float64
-        )[codes]
+        is_small = len(series) <= _SMALL_BATCH_ROWS
+        if is_small and (series.dtype == pl.String or series.dtype.is_integer()):
+            cells = series.to_list()
+            if not self._class_of_cell.keys() >= set(cells):
+                for cell in dict.fromkeys(cells):
+                    self._class_of_cell[cell] = self._class_at(batch, series, cells.index(cell))
+            return np.fromiter(map(self._class_of_cell.get, cells), np.float64, len(cells))
+        codes, first_rows = factorize(series)
+        classes = [self._class_at(batch, series, row) for row in first_rows.tolist()]
+        return np.array(classes, np.float64)[codes]
 
-    def _class_number(self, batch: Batch, series: pl.Series, row: int) -> int:
-        if self._target.classes and isinstance(cell := series[row], str) and cell in self._classes:
+    def _class_at(self, batch: Batch, series: pl.Series, row: int) -> int:
+        """Return the number of one row's class. A new class gets the next number."""
+        cell = series[row]
+        if self._target.classes and isinstance(cell, str) and cell in self._classes:
             return self._classes.index(cell)
-        text = text_of(series[row])
-        key, keys = _class_key(text or "", batch.decimal), list(map(_key_of, self._classes))
-        if text is not None and key in keys:
-            return keys.index(key)
+        text = text_of(cell)
+        key = _class_key(cell, batch.decimal)
+        known_keys = [_class_key(known) for known in self._classes]
+        if text is not None and key in known_keys:
+            return known_keys.index(key)
         if text is None or is_missing(series[row : row + 1])[0]:
             raise batch.refuse(row, self._label, "cannot be a label; every row needs one")
-        if len(keys) < 2:
+        if len(known_keys) < 2:
             self._classes.append(text if number_of(key) is None else key)
-            return len(keys)
-        meanings = [_MEANINGS.get(known) for known in keys]
-        if (
-            self._target.classes and set(meanings) == {0, 1} and key in _MEANINGS
-        ):  # Trained on 0/1, tested on no/yes.
-            return meanings.index(_MEANINGS[key])
-        classes = " and ".join(map(repr, self._classes))
-        raise batch.refuse(
-            row, self._label, f"is a third class, after {classes}{self._advice_on_classes()}"
-        )
+            return len(known_keys)
+        # A model that was trained on 0 and 1 may be tested on "no" and "yes".
+        meanings = [_WORD_CLASSES.get(known) for known in known_keys]
+        if self._target.classes and set(meanings) == {0, 1} and key in _WORD_CLASSES:
+            return meanings.index(_WORD_CLASSES[key])
+        raise batch.refuse(row, self._label, self._third_class_message())
 
-    def _advice_on_classes(self) -> str:
+    def _third_class_message(self) -> str:
+        message = f"is a third class, after {' and '.join(map(repr, self._classes))}"
         if self._target.classes:
-            return ""
+            return message
         if self._target.group:
-            return (
-                "; `group` ranks by two classes, so make the label 1 in the relevant rows and 0 in the rest. "
-                "To predict the grades instead, leave out `group` and use a regressor (`task='regression'`)"
+            return message + Message(
+                "; `group` ranks by two classes, so make the label 1 in the relevant "
+                "rows and 0 in the rest. To predict the grades instead, leave out `group` and use "
+                "a regressor (`task='regression'`)"
             )
-        return "; for a quantity use a regressor (`task='regression'`), or name another `label`"
-
-
-def _amounts(batch: Batch, column: str, what: str) -> np.ndarray:
-    amounts = to_numbers(batch, column)
-    if (rows := np.flatnonzero(~((amounts >= 0) & (amounts < 1e30)))).size:
-        raise batch.refuse(
-            rows[0], column, f"cannot be {what}; every row needs a number of 0 or more"
+        return message + Message(
+            "; for a quantity use a regressor (`task='regression'`), or name another `label`"
         )
+
+
+def ordered_classes(classes: Sequence[Any], positive: Any) -> list[Any]:
+    """Return the negative class, then the positive one: `positive`, or by default the greater."""
+    if positive is None:
+        return sorted(classes, key=_class_order)
+    position = _find_class(positive, classes)
+    if position is None:
+        names = " and ".join(map(str, classes))
+        raise InputError(
+            Message(
+                "`positive` is {given!r}, but the classes are {names}", given=positive, names=names
+            )
+        )
+    return [classes[1 - position], classes[position]]
+
+
+def spelled_as(classes: Sequence[Any], texts: Sequence[str]) -> list[Any]:
+    """Replace each class by the first of these texts that means the same, if any does."""
+    spellings = {_class_key(text): text for text in reversed(texts)}
+    return [spellings.get(_class_key(label), label) for label in classes]
+
+
+def query_codes(batch: Batch, column: str, queries: Interner) -> np.ndarray:
+    """Return a code for each row's query. Pass the same interner for every batch of a source."""
+    names = to_text(batch.cells.get_column(column))
+    if names.has_nulls():
+        row = int(names.is_null().arg_true()[0])
+        raise batch.refuse(row, column, "cannot name a query; every row needs one")
+    codes, _ = queries.add(hash_cells(names))
+    return codes
+
+
+def _read_amounts(batch: Batch, column: str, what: str) -> np.ndarray:
+    amounts = to_numbers(batch, column)
+    problem = f"cannot be {what}; every row needs a number of 0 or more"
+    _require_all((amounts >= 0) & (amounts < _MAX_WEIGHT), batch, column, problem)
     return amounts
 
 
-def _class_key(text: str, decimal: str = ".") -> str:
-    """One spelling for `1`, `+1` and `1.0`, and for `Yes` and `yes`."""
+def _require_all(is_valid: np.ndarray, batch: Batch, column: str, problem: str) -> None:
+    if not is_valid.all():
+        raise batch.refuse(int(is_valid.argmin()), column, problem)
+
+
+def _class_key(label: Any, decimal: str = ".") -> str:
+    """Return one spelling for `1`, `+1` and `1.0`, and one for `Yes` and `yes`."""
+    text = text_of(label) or ""
     number = number_of(text, decimal)
     return text.casefold() if number is None else str(text_of(number))
 
 
-def _key_of(label: Any) -> str:
-    return _class_key(text_of(label) or "")
-
-
-def _position(label: Any, classes: Sequence[Any]) -> int | None:
-    """Which class a label is: the one spelled just so, or else the one that means the same."""
-    for spell in (str, _key_of):
-        if spell(label) in (spelled := [spell(known) for known in classes]):
-            return spelled.index(spell(label))
+def _find_class(label: Any, classes: Sequence[Any]) -> int | None:
+    """Return the position of the class that is spelled like a label, or else means the same."""
+    for spell in (str, _class_key):
+        spellings = [spell(known) for known in classes]
+        if spell(label) in spellings:
+            return spellings.index(spell(label))
     return None
 
 
-def _rank(key: str) -> tuple[float, str]:
-    """The greater class is the positive one."""
+def _class_order(label: Any) -> tuple[float, str]:
+    """Return a sort key that puts the positive class last."""
+    key = _class_key(label)
     number = number_of(key)
-    return (
-        _MEANINGS.get(key, 0 if key.startswith(("no", "un")) else 0.5) if number is None else number
-    ), key
+    if number is not None:
+        return number, key
+    if key in _WORD_CLASSES:
+        return _WORD_CLASSES[key], key
+    sounds_negative = key.startswith(("no", "un"))
+    return 0 if sounds_negative else 0.5, key
 
 
-def _typed(text: str) -> Any:
+def _parse_class(text: str) -> Any:
+    """Return a class as a number or a Boolean, if its text spells one."""
     number = number_of(text)
     if number is None:
         return {"true": True, "false": False}.get(text, text)
     return int(number) if number.is_integer() else number
-
-
-def query_codes(batch: Batch, column: str, groups: Interner) -> np.ndarray:
-    names = to_text(batch.cells.get_column(column))
-    if names.has_nulls():
-        raise batch.refuse(
-            int(names.is_null().arg_true()[0]), column, "cannot name a query; every row needs one"
-        )
-    return groups.add(hash_cells(names))[0]

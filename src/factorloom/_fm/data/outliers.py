@@ -1,83 +1,110 @@
-"""Stray values, such as a placeholder or a slip of the hand, which must not change what the other rows get."""
+"""Find outliers, such as placeholders and typing errors, so that they cannot distort a fit."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_ROWS_TO_TELL, _ROWS_FOR_EACH, _MOST = 20, 1000, 1000
-_GAP = 10  # times as far from the median as all the rest
+_MIN_ROWS = 20  # With fewer rows, nothing is called an outlier.
+_ROWS_PER_OUTLIER = 1000
+_MAX_OUTLIERS = 1000
+_GAP = 10  # An outlier is this many times as far from the median as any other value.
 
 
-def max_outliers(rows: int) -> int:
-    """How many rows can be put down to accident: one in a thousand."""
-    return 0 if rows < _ROWS_TO_TELL else min(max(1, rows // _ROWS_FOR_EACH), _MOST)
+def max_outliers(n_rows: int) -> int:
+    """Return how many of these rows may be accidents: about one in a thousand."""
+    if n_rows < _MIN_ROWS:
+        return 0
+    return min(max(1, n_rows // _ROWS_PER_OUTLIER), _MAX_OUTLIERS)
 
 
 def find_outliers(numbers: np.ndarray) -> np.ndarray:
-    """Which few of these numbers are set apart from the rest by a wide gap. A long tail has no such gap."""
-    if not (most := max_outliers(len(numbers))):
+    """Return a mask of the few numbers that a wide gap sets apart. A long tail has no such gap."""
+    n_candidates = max_outliers(len(numbers))
+    if not n_candidates:
         return np.zeros(len(numbers), bool)
     distances = np.abs(numbers - np.median(numbers))
-    farthest = np.sort(np.partition(distances, -most - 1)[-most - 1 :])
+    farthest = np.sort(np.partition(distances, -n_candidates - 1)[-n_candidates - 1 :])
     gaps = np.flatnonzero((farthest[1:] > _GAP * farthest[:-1]) & (farthest[:-1] > 0))
-    return distances > (farthest[gaps[0]] if gaps.size else np.inf)
+    largest_normal_distance = farthest[gaps[0]] if gaps.size else np.inf
+    return distances > largest_normal_distance
+
+
+def clip_outliers(labels: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Clip the labels that lie far outside a range. Those just outside it stay as they are."""
+    margin = (_GAP - 1) / 2 * (high - low) or np.inf
+    is_outlier = (labels < low - margin) | (labels > high + margin)
+    return np.where(is_outlier, labels.clip(low, high), labels)
 
 
 class LabelStatistics(NamedTuple):
+    """Weighted statistics of labels, with the outliers clipped to the range of the others."""
+
     mean: float
     deviation: float
     low: float
     high: float
-    strays: np.ndarray  # They lie outside `low` to `high`, and count as the nearer of the two.
-    on_a_scale: bool  # Both ends recur, as those of ratings do.
+    outliers: np.ndarray
+    extremes_recur: bool  # Both `low` and `high` occur more than once, as on a rating scale.
 
 
 class LabelSummary:
-    """The weighted mean, deviation and range of a stream of labels. The extremes wait until strays can be told."""
+    """Computes `LabelStatistics` over a stream of labels.
+
+    The smallest and largest labels are kept aside, since only the end of the stream shows which of
+    them are outliers. The others are summed as they come.
+    """
 
     def __init__(self) -> None:
-        self._extremes = np.zeros((2, 0))  # labels over weights
-        self._origin, self._sums, self._size = 0.0, np.zeros(3), 0
+        self._extreme_labels = np.zeros(0)
+        self._extreme_weights = np.zeros(0)
+        self._centre = 0.0  # Sums are taken about this, so that large labels lose no precision.
+        self._moment_sums = np.zeros(3)
+        self._n_labels = 0
 
     def add(self, labels: np.ndarray, weights: np.ndarray | None) -> None:
-        if (
-            not self._size
-        ):  # Sums are taken about a usual label, so that large ones lose no precision.
-            self._origin = float(np.median(labels))
-        self._size += len(labels)
-        pairs = np.hstack(
-            [self._extremes, [labels, np.ones(len(labels)) if weights is None else weights]]
-        )
-        if pairs.shape[1] > 2 * (kept := _MOST + 1):
-            pairs = pairs[:, np.argpartition(pairs[0], [kept, -kept])]
-            self._sums += self._moments(*pairs[:, kept:-kept])
-            pairs = np.hstack([pairs[:, :kept], pairs[:, -kept:]])
-        self._extremes = pairs
+        if not self._n_labels:
+            self._centre = float(np.median(labels))
+        self._n_labels += len(labels)
+        if weights is None:
+            weights = np.ones(len(labels))
+        labels = np.concatenate([self._extreme_labels, labels])
+        weights = np.concatenate([self._extreme_weights, weights])
+        n_kept = _MAX_OUTLIERS + 1  # at each end
+        if len(labels) > 2 * n_kept:
+            order = np.argpartition(labels, [n_kept, -n_kept])
+            middle = order[n_kept:-n_kept]
+            self._moment_sums += self._moments(labels[middle], weights[middle])
+            ends = np.concatenate([order[:n_kept], order[-n_kept:]])
+            labels = labels[ends]
+            weights = weights[ends]
+        self._extreme_labels = labels
+        self._extreme_weights = weights
 
     def result(self) -> LabelStatistics:
-        labels, weights = self._extremes
-        middle = np.full(min(self._size - len(labels), _MOST * _ROWS_FOR_EACH), self._origin)
-        stray = find_outliers(np.concatenate([labels, middle]))[: len(labels)]
-        low, high = labels[~stray].min(), labels[~stray].max()
-        sums = self._sums + self._moments(labels.clip(low, high), weights)
-        _, mean, square = sums / sums[0]
-        deviation = float(np.sqrt(max(square - mean**2, 0))) or 1.0
-        recur = all(
-            np.count_nonzero(labels == end) > 1 or weights[labels == end].sum() > 1
-            for end in (low, high)
-        )
+        labels = self._extreme_labels
+        weights = self._extreme_weights
+        # Copies of the centre stand in for the labels that have been summed.
+        n_summed = min(self._n_labels - len(labels), _MAX_OUTLIERS * _ROWS_PER_OUTLIER)
+        padded = np.concatenate([labels, np.full(n_summed, self._centre)])
+        is_outlier = find_outliers(padded)[: len(labels)]
+        low = labels[~is_outlier].min()
+        high = labels[~is_outlier].max()
+        sums = self._moment_sums + self._moments(labels.clip(low, high), weights)
+        _, mean, mean_square = sums / sums[0]
         return LabelStatistics(
-            float(self._origin + mean), deviation, float(low), float(high), labels[stray], recur
+            mean=float(self._centre + mean),
+            deviation=float(np.sqrt(max(mean_square - mean**2, 0))) or 1.0,
+            low=float(low),
+            high=float(high),
+            outliers=labels[is_outlier],
+            extremes_recur=self._recurs(low) and self._recurs(high),
         )
+
+    def _recurs(self, label: float) -> bool:
+        weights = self._extreme_weights[self._extreme_labels == label]
+        return len(weights) > 1 or bool(weights.sum() > 1)
 
     def _moments(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        shifted = labels - self._origin
+        """Return the weighted sums of 1, x and x², where x is a label less the centre."""
+        shifted = labels - self._centre
         return np.array([weights.sum(), (weights * shifted).sum(), (weights * shifted**2).sum()])
-
-
-def clip_outliers(labels: np.ndarray, low: float, high: float) -> np.ndarray:
-    """The labels, with those far outside a range brought to its nearer end."""
-    reach = (_GAP - 1) / 2 * (high - low) or np.inf
-    return np.where(
-        (labels < low - reach) | (labels > high + reach), labels.clip(low, high), labels
-    )

@@ -10,39 +10,35 @@ import numpy as np
 from factorloom._fm.data.outliers import clip_outliers
 from factorloom._fm.data.sources import Source
 from factorloom._fm.losses import get_loss
-from factorloom._tables import (
-    name_key,
-    try_numbers,
-)
+from factorloom._runtime.wording import Message
+from factorloom._tables import name_key, try_numbers
 from factorloom.errors import InputError
 
 _LABEL_NAMES = {"label", "target", "y", "class", "rating", "visited", "converted"}
 _LABEL_NAMES |= {"click", "clicks", "clicked", "isclick", "isclicked"}
 _ID_NAME = re.compile(
-    r"(?i:(^|[\s_.\-])(id|uuid|guid|key|code|zip|postcode|index|idx)$|^id[\s_]|^(user|item)(id)?$)|[a-z]I[dD]$"
+    r"(?i:(^|[\s_.\-])(id|uuid|guid|key|code|zip|postcode|index|idx)$"  # order_id, zip
+    r"|^id[\s_]|^(user|item)(id)?$)"  # id_order, userid
+    r"|[a-z]I[dD]$"  # orderId
 )
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
-_ROWS_TO_SPOT_A_COUNTER = 20
-_MOST_GRADES = 11  # A rating from 0 to 10.
-_MEANINGS = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
-_MEANINGS |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
-_LARGEST_LABEL = 1e100
-_FEW_LABELS = 500
+_MIN_ROWS_TO_DETECT_IDS = 20
+_MAX_GRADES = 11  # as in a rating from 0 to 10
 
 
 @dataclass(frozen=True)
 class Target:
+    """The label of a model, the columns that weigh or group its rows, and the labels' scale."""
+
     task: str
     label: str
-    classes: Sequence[Any] = ()  # negative, then positive
-    mean: float = 0.0  # of the training labels: for classes, the share of positives
-    deviation: float = 1.0  # a regression model is trained on (label - mean) / deviation
+    classes: Sequence[Any] = ()  # the negative class, then the positive one
+    mean: float = 0.0  # of the training labels; for classes, the share of positives
+    deviation: float = 1.0  # A regression model is trained on (label - mean) / deviation.
     weight: str | None = None
     impressions: str | None = None
     group: str | None = None
-    bounds: Sequence[
-        float
-    ] = ()  # the least and the greatest label, if predictions are kept between them
+    bounds: Sequence[float] = ()  # the lowest and highest label, if predictions are clipped to them
 
     @property
     def is_classification(self) -> bool:
@@ -54,11 +50,14 @@ class Target:
 
     @property
     def loss(self) -> str:
-        return "softmax" if self.group else "logistic" if self.is_classification else "squared"
+        """The name of the loss to train with."""
+        if self.group:
+            return "softmax"
+        return "logistic" if self.is_classification else "squared"
 
     @property
     def link(self) -> str:
-        """From a score to a prediction, when training is by that loss."""
+        """The name of the function that relates scores to predictions under that loss."""
         return get_loss(self.loss).link.name
 
     def shown_loss(self, loss: Any) -> Any:
@@ -66,9 +65,20 @@ class Target:
         return get_loss(self.loss).reported(loss, self.deviation) if loss else loss
 
     def standardise(self, labels: np.ndarray) -> np.ndarray:
+        """Return the labels as training takes them."""
         if get_loss(self.loss).link.standardised:
             labels = (labels - self.mean) / self.deviation
         return labels.astype(np.float32)
+
+
+def clip_to_known_range(labels: np.ndarray, target: Target) -> np.ndarray:
+    """Clip outliers by the range of a model's earlier labels. A small batch cannot show its own."""
+    if target.is_classification:
+        return labels
+    if target.bounds:
+        return clip_outliers(labels, *target.bounds)
+    spread = 3 * target.deviation
+    return clip_outliers(labels, target.mean - spread, target.mean + spread)
 
 
 def is_id_name(column: str) -> bool:
@@ -77,60 +87,47 @@ def is_id_name(column: str) -> bool:
 
 
 def is_label_name(column: str) -> bool:
-    return _plain_name(column) in _LABEL_NAMES
+    return _RECBOLE_TYPE.sub("", name_key(column)) in _LABEL_NAMES
 
 
-def guess_label(source: Source, not_these: Sequence[str]) -> str:
-    """The column with a usual name for labels. With no header it is the first, unless that holds ids."""
-    columns = [column for column in source.table.columns if column not in not_these]
-    usual = [column for column in columns if is_label_name(column)]
-    advice = f"name the label column with `label`; {source.table.describe_columns()}"
-    if not columns or (len(usual) > 1 and columns[0] not in usual):
-        raise InputError(f"{source.name}: {advice}")
-    if usual:
-        return usual[0]
+def guess_label(source: Source, excluded: Sequence[str]) -> str:
+    """Return the column that is named like a label or, in a file with no header, the first."""
+    columns = [column for column in source.table.columns if column not in excluded]
+    candidates = [column for column in columns if is_label_name(column)]
+    advice = Message("name the label column with `label`; ") + source.table.describe_columns()
+    is_ambiguous = len(candidates) > 1 and columns[0] not in candidates
+    if not columns or is_ambiguous:
+        raise InputError(f"{source.name}: " + advice)
+    if candidates:
+        return candidates[0]
     if source.table.has_header:
-        raise InputError(
-            f"{source.name}: no column is named like a label, such as 'label' or 'clicked'; {advice}"
-        )
+        problem = "no column is named like a label, such as 'label' or 'clicked'"
+        raise InputError(f"{source.name}: {problem}; " + advice)
     if _holds_ids(source, columns[0]):
-        raise InputError(
-            f"{source.name}: {columns[0]!r} looks like an id or a time, not a label; {advice}"
-        )
+        problem = f"{columns[0]!r} looks like an id or a time, not a label"
+        raise InputError(f"{source.name}: {problem}; " + advice)
     return columns[0]
 
 
 def require_weight_columns(source: Source, columns: Sequence[str]) -> None:
-    """Without a column that weighed the training rows, later rows would count in another unit."""
+    """Refuse a source that lacks a weight column, since its rows would count in another unit."""
     for column in columns:
         if not source.find(column):
             raise InputError(
-                f"{source.name} has no column {column!r}, which weighs the rows that the model is trained on; add it, "
-                f"with 1 for a row that counts once; {source.table.describe_columns()}"
+                f"{source.name} has no column {column!r}, which weighs the rows that the model is "
+                "trained on; add it, with 1 for a row that counts once; "
+                f"{source.table.describe_columns()}"
             )
 
 
-def _plain_name(column: str) -> str:
-    return _RECBOLE_TYPE.sub("", name_key(column))
-
-
 def _holds_ids(source: Source, column: str) -> bool:
-    """Whether a column numbers the rows, or has more whole numbers than a rating could."""
-    first = next(source.table.batches([column]), None)
-    if first is None or first.cells.height < _ROWS_TO_SPOT_A_COUNTER:
+    """Whether a column numbers the rows, or has more distinct integers than a rating could."""
+    batch = next(source.table.batches([column]), None)
+    if batch is None or batch.cells.height < _MIN_ROWS_TO_DETECT_IDS:
         return False
-    numbers = try_numbers(first.cells.get_column(column), first.decimal).to_numpy()
+    numbers = try_numbers(batch.cells.get_column(column), batch.decimal).to_numpy()
     if not np.all(numbers == np.floor(numbers)):
         return False
-    count = len(np.unique(numbers))
-    return bool(count == len(numbers) > np.ptp(numbers) / 2) or count > _MOST_GRADES
-
-
-def clip_to_known_range(labels: np.ndarray, known: Target) -> np.ndarray:
-    """A small batch cannot tell its own strays, so they are told by the range of the labels before it."""
-    if known.is_classification:
-        return labels
-    return clip_outliers(
-        labels,
-        *(known.bounds or (known.mean - 3 * known.deviation, known.mean + 3 * known.deviation)),
-    )
+    n_distinct = len(np.unique(numbers))
+    is_counter = n_distinct == len(numbers) and np.ptp(numbers) < 2 * len(numbers)
+    return bool(is_counter) or n_distinct > _MAX_GRADES

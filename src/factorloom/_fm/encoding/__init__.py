@@ -1,5 +1,6 @@
-"""From tables and sparse text to `Rows`.
+"""Turn tables and sparse rows into `EncodedRows`.
 
-Training data is read once. A survey gives each distinct value a provisional code and counts it; an encoder is built
-from the counts, and the codes are then mapped to its features. The encoder is saved in the model.
+Each kind of input has a builder and an encoder. The builder sees the training rows once: it gives
+each distinct value a provisional code, and counts it. From the counts it builds the encoder, which
+is saved in the model and encodes all later rows.
 """

@@ -1,4 +1,4 @@
-"""Other spellings of a column's known values: another letter case, 1 for true, or 0.00001 for 1e-05."""
+"""Other spellings of a known value: another letter case, 1 for true, or 0.00001 for 1e-05."""
 
 import re
 
@@ -10,34 +10,37 @@ from factorloom._tables.numbers import MISSING_WORDS
 
 _BOOLEAN_PAIRS = (("false", "true"), ("0", "1"), ("no", "yes"))
 _SMALL_FLOAT = re.compile(r"-?[0-9](\.[0-9]+)?e-[0-9]+")
-_MOST_VALUES_FOR_SYNONYMS = 2000
+_MAX_VALUES_FOR_SYNONYMS = 2000
 
 
 class Aliases:
-    """Finds the known value for a text that is not spelled as any is.
+    """Finds the known value that a text stands for, when it matches none exactly.
 
-    Known values that differ only in letter case are twins. A third spelling of theirs stays unknown.
+    Known values that differ only in letter case, such as `us` and `US`, are called twins. A third
+    spelling, such as `Us`, could be either, so it stays unknown.
     """
 
     def __init__(self, values: Vocabulary) -> None:
         self._lowered = values.lowered()
-        self.has_twin = (
-            np.zeros(len(values), bool) if self._lowered is values else self._lowered.repeated()
-        )
+        if self._lowered is values:
+            self.has_twin = np.zeros(len(values), bool)
+        else:
+            self.has_twin = self._lowered.is_duplicated()
         self.synonyms: dict[str, str] = {}  # from a text to a known value, both in lower case
-        if len(values) <= _MOST_VALUES_FOR_SYNONYMS:
+        if len(values) <= _MAX_VALUES_FOR_SYNONYMS:
             known = set(self._lowered)
             synonyms = _boolean_synonyms(known) | _float_synonyms(known)
             self.synonyms = {text: value for text, value in synonyms.items() if text not in known}
 
     def find(self, texts: pl.Series) -> np.ndarray:
-        """Each text's feature, or OTHER."""
+        """Return each text's feature, or OTHER."""
         texts = texts.str.to_lowercase()
         if self.synonyms:
             texts = texts.replace(self.synonyms)
-        features = self._lowered.find(texts, buckets=0, tidy=True)
-        found = np.flatnonzero(features >= FIRST)
-        features[found[self.has_twin[features[found] - FIRST]]] = OTHER
+        features = self._lowered.find(texts, buckets=0, normalised=True)
+        found_rows = np.flatnonzero(features >= FIRST)
+        is_ambiguous = self.has_twin[features[found_rows] - FIRST]
+        features[found_rows[is_ambiguous]] = OTHER
         return features
 
     def find_one(self, text: str) -> int:
@@ -47,17 +50,19 @@ class Aliases:
 
 
 def _boolean_synonyms(known: set[str]) -> dict[str, str]:
-    """For a column of Booleans, the other ways to write them. A lone `1` or `no` does not show that it is one."""
+    """For a column of Booleans, return the other ways to write its values."""
     words = known.difference(MISSING_WORDS)
-    for own in _BOOLEAN_PAIRS:
-        if words == set(own) or (own == _BOOLEAN_PAIRS[0] and words <= set(own)):
-            return {
-                pair[side]: own[side]
-                for pair in _BOOLEAN_PAIRS
-                for side in (0, 1)
-                if own[side] in words
-            }
-    return {}
+    # A lone `true` shows that a column is Boolean, but a lone `1` or `no` does not.
+    if words <= {"false", "true"}:
+        matching_pairs = [("false", "true")]
+    else:
+        matching_pairs = [pair for pair in _BOOLEAN_PAIRS if words == set(pair)]
+    synonyms = {}
+    for own_false, own_true in matching_pairs:
+        for other_false, other_true in _BOOLEAN_PAIRS:
+            synonyms[other_false] = own_false
+            synonyms[other_true] = own_true
+    return {text: value for text, value in synonyms.items() if value in words}
 
 
 def _float_synonyms(known: set[str]) -> dict[str, str]:

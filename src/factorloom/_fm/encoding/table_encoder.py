@@ -1,79 +1,68 @@
-"""The fitted encoder of a table."""
+"""The fitted encoder of a table: its fields, side by side."""
 
 import dataclasses
 import functools
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.counting import origin_of, rows_of
 from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
-from factorloom._fm.encoding.fields import (
-    MISSING,
-    OTHER,
-    CategoryField,
-    DateField,
-    Field,
-    FieldFeatures,
-    NumberField,
-    Offset,
-    VectorField,
-    field_contents,
-    field_from,
-    split_items,
-)
-from factorloom._fm.encoding.profile import feature_kinds
-from factorloom._fm.encoding.spellings import Spelling
+from factorloom._fm.encoding.fields import MISSING, CategoryField, Field, FieldFeatures, load_field
+from factorloom._fm.encoding.fields.base import N_STATES
+from factorloom._fm.encoding.fields.categories import MAX_ITEMS
+from factorloom._fm.encoding.offset import Offset
+from factorloom._fm.encoding.spellings import Spelling, without_rare_values
+from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._runtime.arrays import starts_of
-from factorloom._runtime.factorize import factorize
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
-from factorloom._tables import FEW_CELLS, Batch, name_key
-from factorloom._tables.lists import split_cell, split_cells
+from factorloom._tables import Batch, name_key
+from factorloom._tables.lists import split_cell
 from factorloom.errors import InputError
 
-MAX_ITEMS = 10_000  # in one multi-valued cell
-_MANY, _NEARLY_ALL = 0.03, 0.9
-_ROWS_TO_JUDGE, _CELLS_TO_TRY, _LEAST_STEP = 10, 50, 25
+# The shares of a column's values that deserve a warning.
+_RESPELLED_SHARE_TO_WARN = 0.03
+_UNKNOWN_SHARE_TO_WARN = 0.9
+_MIN_CELLS_TO_WARN = 10
 
 
 class TableEncoder:
+    """Encodes batches and single rows. The features of field f start at `field_starts[f]`.
+
+    `column_order` lists the fields' numbers in the order of the user's columns. The m items of a
+    list have the value 1/m each, or 1 with `sums_items`. `spellings` are keyed by column.
+    """
+
     def __init__(
         self,
         fields: Sequence[Field],
-        shown: Sequence[int] | None = None,
+        column_order: Sequence[int] | None = None,
         offset: Offset | None = None,
         *,
         sums_items: bool = False,
         spellings: Mapping[str, Spelling] | None = None,
     ) -> None:
-        """`shown` lists the fields' numbers in the order of the user's columns.
-
-        The m items of a multi-valued cell weigh 1/m each, or 1 with `sums_items`.
-        `spellings` are by column, for the categories and dates of the first fit.
-        """
+        self.fields = list(fields)
+        self.column_order = list(range(len(fields)) if column_order is None else column_order)
+        self.offset = offset
         self.sums_items = sums_items
         self.spellings = dict(spellings or {})
-        self.fields, self.column_order = (
-            list(fields),
-            list(range(len(fields)) if shown is None else shown),
-        )
+
         self.field_starts = starts_of(np.array([field.size for field in fields], np.int64))
-        self.n_features, self.n_fields = int(self.field_starts[-1]), len(fields)
-        self.columns = list(dict.fromkeys(fields[number].column for number in self.column_order))
-        self.offset = offset
-        self.columns += [offset.column] if offset and offset.column not in self.columns else []
+        self.n_features = int(self.field_starts[-1])
+        self.n_fields = len(fields)
         self.field_names = [field.name for field in fields]
-        self.multi_valued = np.array(
-            [bool(getattr(field, "separator", None)) for field in fields], bool
-        )
-        self._plan = [
-            (field.column, field.encode_one, offset, getattr(field, "separator", None))
-            for field, offset in zip(fields, self.field_starts.tolist(), strict=False)
+        self.multi_valued = np.array([bool(field.separator) for field in fields], bool)
+        self.columns = list(dict.fromkeys(fields[number].column for number in self.column_order))
+        if offset and offset.column not in self.columns:
+            self.columns.append(offset.column)
+        # What `encode_row` needs of each field, looked up once.
+        self._row_steps = [
+            (field.column, field.encode_one, start, field.separator)
+            for field, start in zip(fields, self.field_starts[:-1].tolist(), strict=True)
         ]
 
     @classmethod
@@ -85,142 +74,107 @@ class TableEncoder:
         sums_items: bool = False,
         spellings: Mapping[str, Spelling] | None = None,
     ) -> "TableEncoder":
-        """Fields are numbered by what they hold, so that the order of the columns cannot change a fit."""
-        order = sorted(
-            range(len(fields)),
-            key=lambda at: (fields[at].size, fields[at].labels(), fields[at].name),
-        )
-        shown = np.argsort(order).tolist()
+        """Make the encoder of a new fit, from fields in the order of the user's columns.
+
+        The fields are sorted by what they hold, so that the order of columns cannot change a fit.
+        """
+        sort_keys = [(field.size, field.labels(), field.name) for field in fields]
+        order = sorted(range(len(fields)), key=lambda position: sort_keys[position])
         return cls(
-            [fields[at] for at in order], shown, offset, sums_items=sums_items, spellings=spellings
+            fields=[fields[position] for position in order],
+            column_order=np.argsort(order).tolist(),
+            offset=offset,
+            sums_items=sums_items,
+            spellings=without_rare_values(spellings or {}, fields),
         )
 
-    @functools.cached_property
-    def feature_states(self) -> np.ndarray:
-        return feature_kinds(self.fields)
-
-    def feature_fields(self) -> np.ndarray:
-        return np.repeat(np.arange(self.n_fields), np.diff(self.field_starts))
-
-    def labels_of(self, features: np.ndarray) -> pl.Series:
-        """Each feature's value, in the user's own words."""
-        wanted, positions = np.unique(features, return_inverse=True)
-        fields = np.searchsorted(self.field_starts, wanted, "right") - 1
-        pairs = zip(fields.tolist(), (wanted - self.field_starts[fields]).tolist(), strict=True)
-        return pl.Series(
-            [self.fields[field].label_of(own) for field, own in pairs], dtype=pl.String
-        ).gather(positions)
-
-    def with_fields(self, fields: Sequence[Field]) -> "TableEncoder":
-        """Fields beyond its own come last."""
-        shown = [*self.column_order, *range(self.n_fields, len(fields))]
-        return TableEncoder(
-            fields, shown, self.offset, sums_items=self.sums_items, spellings=self.spellings
-        )
-
-    def fallback_features(self) -> np.ndarray:
-        return np.concatenate(
-            [
-                field.fallback_features() + at
-                for field, at in zip(self.fields, self.field_starts, strict=False)
-            ]
-        )
-
-    def removable(self) -> np.ndarray:
-        return self.fallback_features() != np.arange(self.n_features)
-
-    def keep_features(self, kept: np.ndarray) -> "TableEncoder":
-        """Without the removable features that a mask leaves out."""
-        pairs = zip(self.fields, np.split(kept, self.field_starts[1:-1]), strict=True)
-        return self.with_fields(
-            [field if own.all() else field.keep_features(own) for field, own in pairs]
-        )
+    # Encoding batches
 
     def columns_in(self, source: Source) -> list[str]:
-        """The source's spelling of the columns that the model needs."""
+        """Return the source's own spelling of each column that the model needs."""
         if source.is_sparse:
             raise InputError(
                 f"{source.name} is sparse, but the model was trained on a table with named columns"
             )
         return source.table.require(self.columns)
 
-    def encode(self, batch: Batch, unknown: Counter[str] | None = None) -> EncodedRows:
-        """Encode a batch, and count each field's unknown values."""
-        cells = [
-            field.encode_column(batch, batch.table.require([field.column])[0])
-            for field in self.fields
-        ]
-        if unknown is not None:
-            for field, (features, _) in zip(self.fields, cells, strict=True):
-                filled, missed = (
-                    int(np.count_nonzero(features)),
-                    field.count_unknown(features),
-                )  # MISSING is 0.
-                unknown[f"cells {field.name}"] += filled
-                unknown[f"unknown {field.name}"] += missed
-                if (
-                    isinstance(field, CategoryField)
-                    and missed > (_MANY + field.rare_share) * filled
-                ):
-                    unknown[f"respelled {field.name}"] += round(
-                        missed * _respelled_share(field, batch, features)
-                    )
-        rows = self.assemble(cells, batch.cells.height)
+    def encode(self, batch: Batch, unknown: UnknownCounts | None = None) -> EncodedRows:
+        """Encode a batch, and add its unknown values to `unknown` if that is given."""
+        by_field = []
+        for field in self.fields:
+            column = batch.table.require([field.column])[0]
+            encoded = field.encode_column(batch, column)
+            by_field.append(encoded)
+            if unknown is not None:
+                _count_unknown(unknown, field, batch, column, encoded.features)
+        rows = self.assemble(by_field, batch.cells.height)
         return rows._replace(offsets=self.offset.encode(batch)) if self.offset else rows
 
-    def warn_of_unknown(self, unknown: Counter[str], name: str) -> None:
-        for field in self.fields:
-            cells, missed = unknown[f"cells {field.name}"], unknown[f"unknown {field.name}"]
-            if (respelled := unknown[f"respelled {field.name}"]) > _MANY * cells:
-                warn(
-                    f"{name}: {respelled / cells:.0%} of the values in column {field.column!r} are unknown only "
-                    "because their letter case, width or a full stop differs from training"
-                )
-            elif (
-                cells >= _ROWS_TO_JUDGE and missed >= _NEARLY_ALL * cells and field.rare_share < 0.5
-            ):
-                warn(
-                    f"{name}: {missed / cells:.0%} of the values in column {field.column!r} were not seen in training"
-                )
+    def assemble(self, by_field: Sequence[FieldFeatures], n_rows: int) -> EncodedRows:
+        """Combine each field's features into rows."""
+        if any(encoded.item_rows is not None for encoded in by_field):
+            return self._assemble_with_lists(by_field, n_rows)
+        matrix = np.empty((self.n_fields, n_rows), np.uint32)
+        for number, encoded in enumerate(by_field):
+            np.add(encoded.features, np.uint32(self.field_starts[number]), out=matrix[number])
+        return EncodedRows.from_matrix(matrix.T)
 
-    def assemble(self, cells: Sequence[FieldFeatures], size: int) -> EncodedRows:
-        """Rows from each field's features."""
-        if all(owners is None for _, owners in cells):
-            by_field = np.empty((self.n_fields, size), np.uint32)
-            for field, (features, _) in enumerate(cells):
-                np.add(features, np.uint32(self.field_starts[field]), out=by_field[field])
-            return EncodedRows.from_matrix(by_field.T)
+    def _assemble_with_lists(self, by_field: Sequence[FieldFeatures], n_rows: int) -> EncodedRows:
+        """Lay out all the tokens field by field, and then sort them by row."""
         parts = []
-        for field, (features, owners) in enumerate(cells):
-            if owners is None:
-                owners, values = np.arange(size), np.ones(size)
+        for number, (features, rows) in enumerate(by_field):
+            if rows is None:
+                rows = np.arange(n_rows)
+                values = np.ones(n_rows)
             else:
-                features, owners = features[features != MISSING], owners[features != MISSING]
-                values = (
-                    np.ones(len(owners)) if self.sums_items else 1 / np.bincount(owners)[owners]
-                )
-            parts.append(
-                (owners, features + self.field_starts[field], np.full(len(owners), field), values)
-            )
-        owners, features, fields, values = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(owners, kind="stable")
+                is_present = features != MISSING
+                features = features[is_present]
+                rows = rows[is_present]
+                values = np.ones(len(rows)) if self.sums_items else 1 / np.bincount(rows)[rows]
+            fields = np.full(len(rows), number)
+            parts.append((rows, features + self.field_starts[number], fields, values))
+        token_rows, features, fields, values = map(np.concatenate, zip(*parts, strict=True))
+        by_row = np.argsort(token_rows, kind="stable")
         return EncodedRows(
-            starts_of(np.bincount(owners, minlength=size)),
-            features[order].astype(np.uint32),
-            fields[order].astype(np.uint16),
-            values[order].astype(np.float32),
+            starts=starts_of(np.bincount(token_rows, minlength=n_rows)),
+            features=features[by_row].astype(np.uint32),
+            fields=fields[by_row].astype(np.uint16),
+            values=values[by_row].astype(np.float32),
         )
 
+    def warn_of_unknown(self, counts: UnknownCounts, source_name: str) -> None:
+        """Warn of each column whose values are misspelled, or are nearly all new."""
+        for field in self.fields:
+            total = counts.total[field.name]
+            unknown = counts.unknown[field.name]
+            respelled = counts.respelled[field.name]
+            is_nearly_all_new = (
+                total >= _MIN_CELLS_TO_WARN and unknown >= _UNKNOWN_SHARE_TO_WARN * total
+            )
+            if respelled > _RESPELLED_SHARE_TO_WARN * total:
+                warn(
+                    f"{source_name}: {respelled / total:.0%} of the values in column "
+                    f"{field.column!r} are unknown only because their letter case, width or a full "
+                    "stop differs from training"
+                )
+            elif is_nearly_all_new and field.rare_share < 0.5:
+                warn(
+                    f"{source_name}: {unknown / total:.0%} of the values in column "
+                    f"{field.column!r} were not seen in training"
+                )
+
+    # Encoding single rows
+
     def encode_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[int], list[float]]:
-        """The features, fields and values of one raw row, without the cost of a table."""
+        """Return the features, fields and values of one raw row, without the cost of a table."""
         features: list[int] = []
         fields: list[int] = []
         values: list[float] = []
-        for field, (column, encode_one, offset, separator) in enumerate(self._plan):
-            cell = row[column] if column in row else _loosely(row, column)
+        for number, (column, encode_one, start, separator) in enumerate(self._row_steps):
+            cell = row[column] if column in row else _find_cell(row, column)
             if separator is None:
-                features.append(offset + encode_one(cell))
-                fields.append(field)
+                features.append(start + encode_one(cell))
+                fields.append(number)
                 values.append(1.0)
                 continue
             items = split_cell(cell, separator)
@@ -228,107 +182,147 @@ class TableEncoder:
                 raise InputError(
                     f"the cell in column {column!r} has more than the limit of {MAX_ITEMS:,} items"
                 )
-            found = [offset + feature for feature in map(encode_one, items) if feature != MISSING]
-            features += found
-            fields += [field] * len(found)
-            values += [1.0 if self.sums_items else 1 / len(found) for _ in found]
+            present = [start + feature for feature in map(encode_one, items) if feature != MISSING]
+            if present:
+                value = 1.0 if self.sums_items else 1 / len(present)
+                features += present
+                fields += [number] * len(present)
+                values += [value] * len(present)
         return features, fields, values
 
     def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
-        tokens = list(map(self.encode_row, rows))
-        arrays = (
-            np.array([item for row in tokens for item in row[part]], dtype)
-            for part, dtype in enumerate((np.uint32, np.uint16, np.float32))
-        )
-        offsets = np.array(list(map(self.offset_of, rows if self.offset else ())), np.float32)
+        starts = [0]
+        features: list[int] = []
+        fields: list[int] = []
+        values: list[float] = []
+        for row in rows:
+            row_features, row_fields, row_values = self.encode_row(row)
+            features += row_features
+            fields += row_fields
+            values += row_values
+            starts.append(len(features))
+        offsets = [self.offset_of(row) for row in rows] if self.offset else []
         return EncodedRows(
-            starts_of(np.array([len(row[0]) for row in tokens], np.int64)), *arrays
-        )._replace(offsets=offsets)
+            starts=np.array(starts, np.int64),
+            features=np.array(features, np.uint32),
+            fields=np.array(fields, np.uint16),
+            values=np.array(values, np.float32),
+            offsets=np.array(offsets, np.float32),
+        )
 
     def offset_of(self, row: Mapping[str, Any]) -> float:
-        return self.offset.encode_one(_loosely(row, self.offset.column)) if self.offset else 0.0
+        """Return what a raw row's offset adds to its score."""
+        return self.offset.encode_one(_find_cell(row, self.offset.column)) if self.offset else 0.0
+
+    # Describing features
+
+    def feature_fields(self) -> np.ndarray:
+        """Return the field of each feature."""
+        return np.repeat(np.arange(self.n_fields), np.diff(self.field_starts))
+
+    @functools.cached_property
+    def feature_states(self) -> np.ndarray:
+        """For each feature, its field × N_STATES + its state. Drift is measured by these."""
+        return np.concatenate(
+            [N_STATES * number + field.feature_states() for number, field in enumerate(self.fields)]
+        )
+
+    def labels_of(self, features: np.ndarray) -> pl.Series:
+        """Return the value that each feature stands for, as the user wrote it."""
+        distinct, positions = np.unique(features, return_inverse=True)
+        field_numbers = np.searchsorted(self.field_starts, distinct, "right") - 1
+        within_field = distinct - self.field_starts[field_numbers]
+        labels = [
+            self.fields[number].label_of(feature)
+            for number, feature in zip(field_numbers.tolist(), within_field.tolist(), strict=True)
+        ]
+        return pl.Series(labels, dtype=pl.String).gather(positions)
 
     def describe(self) -> list[dict[str, Any]]:
-        fields = (self.fields[number] for number in self.column_order)
+        """Return each field's name, role and size, as `describe` shows them to users."""
+        fields = [self.fields[number] for number in self.column_order]
         return [
             {"field": field.name, "role": field.role, "features": field.size} for field in fields
         ]
 
+    # Growing and shrinking
+
+    def with_fields(self, fields: Sequence[Field]) -> "TableEncoder":
+        """Return an encoder with these fields in place of its own. Any extra ones come last."""
+        column_order = [*self.column_order, *range(self.n_fields, len(fields))]
+        return TableEncoder(
+            fields, column_order, self.offset, sums_items=self.sums_items, spellings=self.spellings
+        )
+
+    def fallback_features(self) -> np.ndarray:
+        """For each feature, return the one that would replace it if it were removed."""
+        pairs = zip(self.fields, self.field_starts[:-1], strict=True)
+        return np.concatenate([start + field.fallback_features() for field, start in pairs])
+
+    def removable(self) -> np.ndarray:
+        """Return a mask of the features that have a fallback."""
+        return self.fallback_features() != np.arange(self.n_features)
+
+    def keep_features(self, is_kept: np.ndarray) -> "TableEncoder":
+        """Return an encoder without the removable features that the mask leaves out."""
+        masks = np.split(is_kept, self.field_starts[1:-1])
+        fields = [
+            field if mask.all() else field.keep_features(mask)
+            for field, mask in zip(self.fields, masks, strict=True)
+        ]
+        smaller = self.with_fields(fields)
+        smaller.spellings = without_rare_values(self.spellings, fields)
+        return smaller
+
+    # Saving
+
     def to_contents(self) -> Contents:
         contents = Contents({"kind": "table", "fields": self.n_fields, "shown": self.column_order})
-        contents.meta |= {"offset": dataclasses.asdict(self.offset)} if self.offset else {}
+        if self.offset:
+            contents.meta["offset"] = dataclasses.asdict(self.offset)
         contents.meta["sums_items"] = self.sums_items
         contents.meta["spellings"] = {
-            column: vars(self.spellings[column]) for column in sorted(self.spellings)
+            column: self.spellings[column].to_record() for column in sorted(self.spellings)
         }
-        for position, field in enumerate(self.fields):
-            contents.add(str(position), field_contents(field))
+        for number, field in enumerate(self.fields):
+            contents.add(str(number), field.to_contents())
         return contents
 
     @classmethod
     def from_contents(cls, contents: Contents) -> "TableEncoder":
-        fields = [
-            field_from(contents.part(str(position))) for position in range(contents.meta["fields"])
-        ]
-        if sorted(shown := contents.meta.get("shown", range(len(fields)))) != list(
-            range(len(fields))
-        ):
+        meta = contents.meta
+        fields = [load_field(contents.part(str(number))) for number in range(meta["fields"])]
+        column_order = meta["shown"]
+        if sorted(column_order) != list(range(len(fields))):
             raise ValueError("the order of the columns does not fit the fields")
-        defaults: dict[str, Any] = {
-            "offset": None,
-            "sums_items": False,
-            "spellings": {},
-        }  # for older formats
-        meta = defaults | contents.meta
-        offset = meta["offset"] and Offset(
-            str(meta["offset"]["column"]), float(meta["offset"]["unit"])
-        )
-        spellings = {
-            column: Spelling.from_record(record) for column, record in meta["spellings"].items()
-        }
+        offset = None
+        if meta.get("offset"):
+            offset = Offset(str(meta["offset"]["column"]), float(meta["offset"]["unit"]))
+        records = meta["spellings"]
         return cls(
-            fields,
-            list(map(int, shown)),
-            offset,
+            fields=fields,
+            column_order=[int(number) for number in column_order],
+            offset=offset,
             sums_items=bool(meta["sums_items"]),
-            spellings=spellings,
+            spellings={column: Spelling.from_record(record) for column, record in records.items()},
         )
 
 
-def encode_field(field: Field, batch: Batch, column: str) -> FieldFeatures:
-    """Where cells must first be parsed or respelled, each distinct one is looked up once."""
-    owners = None
-    if isinstance(field, CategoryField) and field.separator:
-        batch, owners = split_items(batch, column, field.separator)
-    cells = batch.cells.get_column(column)
-    is_direct = (
-        cells.dtype == pl.String if isinstance(field, CategoryField) else cells.dtype.is_numeric()
-    )
-    if (
-        (is_direct and not isinstance(field, DateField))
-        or isinstance(field, VectorField)
-        or len(cells) <= FEW_CELLS
-    ):
-        return FieldFeatures(field.encode(batch, column), owners)
-    codes, firsts = factorize(cells)
-    return FieldFeatures(field.encode(rows_of(batch, column, firsts), column)[codes], owners)
+def _count_unknown(
+    counts: UnknownCounts, field: Field, batch: Batch, column: str, features: np.ndarray
+) -> None:
+    n_present = int(np.count_nonzero(features))  # MISSING is 0.
+    n_unknown = field.count_unknown(features)
+    counts.total[field.name] += n_present
+    counts.unknown[field.name] += n_unknown
+    is_surprising = n_unknown > (_RESPELLED_SHARE_TO_WARN + field.rare_share) * n_present
+    if is_surprising and isinstance(field, CategoryField):
+        counts.respelled[field.name] += field.count_respelled(batch, column, features)
 
 
-def _respelled_share(field: CategoryField, batch: Batch, features: np.ndarray) -> float:
-    column, unknown = batch.table.require([field.column])[0], np.flatnonzero(features == OTHER)
-    items = split_items(batch, column, field.separator)[0] if field.separator else batch
-    cells, step = (
-        items.cells.get_column(column),
-        max(min(_LEAST_STEP, len(unknown) // 4), 1 + len(unknown) // _CELLS_TO_TRY),
-    )
-    return field.respelled_share([cells.item(row) for row in unknown[::step].tolist()])
-
-
-def _loosely(row: Mapping[str, Any], column: str) -> Any:
+def _find_cell(row: Mapping[str, Any], column: str) -> Any:
+    """Return a row's cell, ignoring letter case, spaces and underscores in the column's name."""
     for name, cell in row.items():
         if name_key(str(name)) == name_key(column):
             return cell
     raise InputError(f"the row has no column {column!r}")
-
-
-CategoryField.encode_column = NumberField.encode_column = DateField.encode_column = encode_field

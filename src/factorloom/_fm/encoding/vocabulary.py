@@ -1,9 +1,9 @@
-"""A column's known values, in arrays: a kernel can search those, and processes can share them."""
+"""A column's known values. They are kept in arrays, which kernels search and processes share."""
 
 import functools
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,19 +14,22 @@ from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.kernel import bare_kernel, inline
 from factorloom._runtime.simd import at, prefetch
 
-# What a search gives for a cell. The position of a known text is counted from FIRST.
-MISSING, OTHER, FIRST = 0, 1, 2
-UNTIDY = 2**32 - 1  # not found, but `text_of` might spell it otherwise
+# The features with which every field starts.
+MISSING = 0  # an empty cell
+OTHER = 1  # a value that is rare or was never seen
+FIRST = 2  # the first known value
+# A search gives this for a cell that it did not find, but that `text_of` might spell differently.
+UNNORMALISED = 2**32 - 1
 
-# The step of CRC-32 for each byte.
-_CRC_STEPS = np.array(
+_CRC_TABLE = np.array(
     [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)], np.uint32
 )
 _SPACE, _PLUS, _POINT, _ZERO, _T, _F = b" +.0TF"
-_FEW_TEXTS = 2**13  # For one cell a dict is quicker, but each process has its own.
+# A dict is the fastest way to find one text, but every process needs its own copy.
+_MAX_DICT_SIZE = 2**13
 
 
-class Packed(NamedTuple):
+class PackedTexts(NamedTuple):
     """Text i is `data[starts[i]:starts[i + 1]]`, in UTF-8."""
 
     data: np.ndarray
@@ -34,101 +37,112 @@ class Packed(NamedTuple):
 
 
 class Vocabulary:
+    """A sequence of texts, in which text i has the feature FIRST + i."""
+
     def __init__(self, texts: Iterable[str] = ()) -> None:
         encoded = [text.encode() for text in texts]
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
-        self._packed = Packed(
-            np.frombuffer(bytearray().join(encoded), np.uint8), starts_of(lengths)
-        )
+        data = np.frombuffer(bytearray().join(encoded), np.uint8)
+        self._texts = PackedTexts(data, starts_of(lengths))
+
+    @classmethod
+    def _from_arrays(cls, data: np.ndarray, starts: np.ndarray) -> "Vocabulary":
+        vocabulary = cls()
+        vocabulary._texts = PackedTexts(data, starts)
+        return vocabulary
 
     def __len__(self) -> int:
-        return len(self._packed.starts) - 1
+        return len(self._texts.starts) - 1
 
     def __iter__(self) -> Iterator[str]:
-        data = self._packed.data.tobytes()
-        return (data[start:stop].decode() for start, stop in pairwise(self._packed.starts.tolist()))
+        data = self._texts.data.tobytes()
+        return (data[start:stop].decode() for start, stop in pairwise(self._texts.starts.tolist()))
 
     def __getitem__(self, position: int) -> str:
-        data, starts = self._packed
+        data, starts = self._texts
         return data[starts[position] : starts[position + 1]].tobytes().decode()
 
     def __add__(self, other: "Vocabulary") -> "Vocabulary":
-        both, (data, starts) = Vocabulary(), self._packed
-        both._packed = Packed(
-            np.append(data, other._packed.data),
-            np.append(starts, len(data) + other._packed.starts[1:]),
+        data, starts = self._texts
+        later_starts = len(data) + other._texts.starts[1:]
+        return self._from_arrays(
+            np.append(data, other._texts.data), np.append(starts, later_starts)
         )
-        return both
-
-    def lowered(self) -> "Vocabulary":
-        """The same texts in lower case, or itself if they are so already."""
-        data, starts = self._packed
-        whole = data.tobytes().decode()
-        if whole == whole.lower():
-            return self
-        if not whole.isascii():
-            return Vocabulary(text.lower() for text in self)
-        lowered = Vocabulary()
-        lowered._packed = Packed(np.frombuffer(bytearray(whole.lower(), "ascii"), np.uint8), starts)
-        return lowered
-
-    def repeated(self) -> np.ndarray:
-        """Which texts stand here more than once."""
-        if len(self) <= _FEW_TEXTS:
-            counts = Counter(self)
-            return np.array([counts[text] > 1 for text in self], bool)
-        firsts = self._search(Packed(*(part.view() for part in self._packed)), buckets=0, tidy=True)
-        return np.bincount(firsts)[firsts] > 1
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_packed": self._packed, "_slots": self._slots}
+        """Pickle the hash table too, so that each receiving process need not build it."""
+        return {"_texts": self._texts, "_slots": self._slots}
+
+    def lowered(self) -> "Vocabulary":
+        """Return the same texts in lower case, or this very object if they are so already."""
+        joined = self._texts.data.tobytes().decode()
+        if joined == joined.lower():
+            return self
+        if not joined.isascii():  # Lowering may change the lengths.
+            return Vocabulary(text.lower() for text in self)
+        data = np.frombuffer(bytearray(joined.lower(), "ascii"), np.uint8)
+        return self._from_arrays(data, self._texts.starts)
+
+    def is_duplicated(self) -> np.ndarray:
+        """Return a mask of the texts that occur more than once."""
+        if len(self) <= _MAX_DICT_SIZE:
+            counts = Counter(self)
+            return np.array([counts[text] > 1 for text in self], bool)
+        own_texts = PackedTexts(self._texts.data.view(), self._texts.starts.view())
+        first_features = self._search(own_texts, buckets=0, normalised=True)
+        return np.bincount(first_features)[first_features] > 1
+
+    def find(self, cells: pl.Series, buckets: int, normalised: bool) -> np.ndarray:
+        """Return the feature of each cell of text. With `buckets`, it comes from the CRC-32.
+
+        Unless `to_text` has `normalised` the cells, some results may be UNNORMALISED.
+        """
+        if cells.has_nulls():
+            cells = cells.fill_null("")
+        array = cells.to_arrow(compat_level=pl.CompatLevel.oldest())
+        _, starts, data = array.buffers()
+        texts = PackedTexts(
+            data=np.frombuffer(data, np.uint8),
+            starts=np.frombuffer(starts, np.int64, count=len(array) + 1, offset=8 * array.offset),
+        )
+        return self._search(texts, buckets, normalised)
 
     @functools.cached_property
-    def _slots(self) -> np.ndarray:
-        """A hash table of features, at most half full."""
-        slots = np.zeros(2 << len(self).bit_length(), np.uint32)
-        _fill(slots, self._packed)
-        return slots
-
-    @functools.cached_property
-    def find_one(self) -> Any:
-        """The function from a text, just as it is spelled, to its feature or None."""
-        if len(self) <= _FEW_TEXTS:
+    def find_one(self) -> Callable[[str], int | None]:
+        """The function from a text, exactly as it is written, to its feature or None."""
+        if len(self) <= _MAX_DICT_SIZE:
             return {text: feature for feature, text in enumerate(self, FIRST)}.get
-        slots, data, starts = self._slots.data, self._packed.data.data, self._packed.starts.data
+        # Memoryviews are faster to index than arrays.
+        slots = self._slots.data
+        data = self._texts.data.data
+        starts = self._texts.starts.data
         mask = len(slots) - 1
 
         def find(text: str) -> int | None:
             wanted = text.encode(errors="surrogatepass")
             slot = zlib.crc32(wanted) & mask
-            while (feature := slots[slot]) and data[
-                starts[feature - FIRST] : starts[feature - FIRST + 1]
-            ] != wanted:
+            while feature := slots[slot]:
+                position = feature - FIRST
+                if data[starts[position] : starts[position + 1]] == wanted:
+                    return feature
                 slot = (slot + 1) & mask
-            return feature or None
+            return None
 
         return find
 
-    def find(self, cells: pl.Series, buckets: int, tidy: bool) -> np.ndarray:
-        """The feature of each cell of text. With `buckets` it comes from the CRC-32 alone.
+    @functools.cached_property
+    def _slots(self) -> np.ndarray:
+        """A hash table of features by CRC-32, at most half full. An empty slot holds 0."""
+        slots = np.zeros(2 << len(self).bit_length(), np.uint32)
+        _fill_slots(slots, self._texts)
+        return slots
 
-        Unless the cells are known to be `tidy`, some may be UNTIDY.
-        """
-        array = (cells.fill_null("") if cells.has_nulls() else cells).to_arrow(
-            compat_level=pl.CompatLevel.oldest()
-        )
-        _, starts, data = array.buffers()
-        packed = Packed(
-            np.frombuffer(data, np.uint8),
-            np.frombuffer(starts, np.int64, len(array) + 1, 8 * array.offset),
-        )
-        return self._search(packed, buckets, tidy)
-
-    def _search(self, packed: Packed, buckets: int, tidy: bool) -> np.ndarray:
-        for part in packed:
-            part.flags.writeable = False  # Always, so that one compiled copy serves.
-        features = np.empty(len(packed.starts) - 1, np.uint32)
-        _find(self._slots, *self._packed, *packed, buckets, tidy, features)
+    def _search(self, texts: PackedTexts, buckets: int, normalised: bool) -> np.ndarray:
+        # Arrow's buffers may be read-only. If they always are, the kernel is compiled only once.
+        texts.data.flags.writeable = False
+        texts.starts.flags.writeable = False
+        features = np.empty(len(texts.starts) - 1, np.uint32)
+        _find(self._slots, *self._texts, *texts, buckets, normalised, features)
         return features
 
 
@@ -136,27 +150,27 @@ class Vocabulary:
 def _crc(data: np.ndarray, start: int, stop: int) -> int:
     crc = np.uint32(0xFFFFFFFF)
     for position in range(np.uint64(start), np.uint64(stop)):
-        crc = np.uint32(_CRC_STEPS[np.uint8(crc ^ data[position])] ^ (crc >> np.uint32(8)))
+        crc = np.uint32(_CRC_TABLE[np.uint8(crc ^ data[position])] ^ (crc >> np.uint32(8)))
     return np.int64(np.uint32(~crc))
 
 
 @inline
-def _is_tidy(data: np.ndarray, start: int, stop: int) -> bool:
-    """True only for texts that `text_of` leaves as they are."""
+def _is_normalised(data: np.ndarray, start: int, stop: int) -> bool:
+    """Whether `text_of` is sure to leave this text as it is."""
     first, last = data[start], data[stop - 1]
-    untidy = (
+    may_change = (
         (first <= _SPACE)
         | (last <= _SPACE)
         | ((4 <= stop - start <= 5) & ((first == _T) | (first == _F)))
     )
     for position in range(np.uint64(start), np.uint64(stop)):
         byte = data[position]
-        untidy |= (byte > 127) | (byte == _PLUS) | ((byte == _POINT) & (last == _ZERO))
-    return not untidy
+        may_change |= (byte > 127) | (byte == _PLUS) | ((byte == _POINT) & (last == _ZERO))
+    return not may_change
 
 
 @bare_kernel
-def _fill(slots: np.ndarray, known: Packed) -> None:
+def _fill_slots(slots: np.ndarray, known: PackedTexts) -> None:
     for text in range(len(known.starts) - 1):
         slot = _crc(known.data, known.starts[text], known.starts[text + 1]) & (len(slots) - 1)
         while slots[slot]:
@@ -172,21 +186,24 @@ def _find(
     data: np.ndarray,
     starts: np.ndarray,
     buckets: int,
-    tidy: bool,
+    normalised: bool,
     features: np.ndarray,
 ) -> None:
-    # Short loops of independent steps let the processor wait for many cache misses at once.
+    """Look up the texts in `data` among those in `known`, and write the results to `features`.
+
+    Three short loops hash the texts, prefetch their likely matches, and compare. That lets the
+    processor wait for many cache misses at once.
+    """
     for cell in range(len(features)):
         features[cell] = _crc(data, starts[cell], starts[cell + 1])
         prefetch(at(slots, features[cell] & (len(slots) - 1)), 0)
     for cell in range(len(features)):
-        prefetch(
-            known.ctypes.data
-            + known_starts[max(slots[features[cell] & (len(slots) - 1)], FIRST) - FIRST],
-            0,
-        )
+        likely_text = max(slots[features[cell] & (len(slots) - 1)], FIRST) - FIRST
+        prefetch(known.ctypes.data + known_starts[likely_text], 0)
     for cell in range(len(features)):
-        start, length, crc = starts[cell], starts[cell + 1] - starts[cell], np.int64(features[cell])
+        start = starts[cell]
+        length = starts[cell + 1] - start
+        crc = np.int64(features[cell])
         slot = crc & (len(slots) - 1)
         while slots[slot]:
             text = slots[slot] - FIRST
@@ -200,7 +217,7 @@ def _find(
             slot = (slot + 1) & (len(slots) - 1)
         if slots[slot] or not length:
             features[cell] = slots[slot] if length else MISSING
-        elif tidy or _is_tidy(data, start, start + length):
+        elif normalised or _is_normalised(data, start, start + length):
             features[cell] = FIRST + crc % buckets if buckets else OTHER
         else:
-            features[cell] = UNTIDY
+            features[cell] = UNNORMALISED

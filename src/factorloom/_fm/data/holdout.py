@@ -1,0 +1,95 @@
+"""Choose which training rows to hold out for validation.
+
+While the rows are read, each gets a rank: a random number, its position or its time. The rows with
+the highest ranks are held out.
+"""
+
+import numpy as np
+
+from factorloom._fm.data.counting import StreamSample
+from factorloom._fm.data.rows import Examples
+from factorloom._fm.data.sources import Source
+from factorloom._runtime.wording import Message
+from factorloom._search import holdout_cut
+from factorloom._tables import Batch, to_times, try_numbers
+from factorloom.errors import InputError
+
+_HOLDOUT_SHARE = 0.1
+_MAX_HOLDOUT_ROWS = 200_000
+
+
+def holdout_share(n_rows: int) -> float:
+    return min(_HOLDOUT_SHARE, _MAX_HOLDOUT_ROWS / n_rows)
+
+
+class HoldoutRanker:
+    """Ranks the rows of a source. `method` is "random", "last", or a column of times."""
+
+    def __init__(self, source: Source, method: str, seed: int) -> None:
+        self.columns = [] if method in ("random", "last") else [source.require(method)]
+        self._source_name = source.name
+        self._method = method
+        self._random = np.random.default_rng(seed)
+        self._sample = StreamSample()
+        self._n_rows = 0
+
+    def rank(self, batch: Batch) -> np.ndarray:
+        """Return the ranks of the next batch's rows."""
+        n_rows = len(batch.where.numbers)
+        if self._method == "random":
+            ranks = self._random.random(n_rows)
+        elif self._method == "last":
+            ranks = self._n_rows + np.arange(n_rows)
+        else:
+            ranks = _read_times(batch, self.columns[0])
+        self._sample.add(ranks)
+        self._n_rows += n_rows
+        return ranks
+
+    def cutoff(self) -> float:
+        """Return the rank above which rows are held out. The top rank is always above it."""
+        ranks = self._sample.numbers
+        lower_ranks = ranks[ranks < ranks.max()]
+        if not lower_ranks.size:
+            raise InputError(
+                Message(
+                    "{source}: the `holdout` column has one value, so no rows are the latest",
+                    source=self._source_name,
+                )
+            )
+        return min(holdout_cut(ranks, holdout_share(self._n_rows)), lower_ranks.max())
+
+
+def split_by_row(
+    examples: Examples, ranks: np.ndarray, cutoff: float, random: np.random.Generator
+) -> tuple[Examples, Examples]:
+    """Return the examples to train on, shuffled, and those that are held out."""
+    shuffled = random.permutation(examples.size)
+    train_rows = shuffled[ranks[shuffled] <= cutoff]
+    holdout_rows = np.flatnonzero(ranks > cutoff)
+    return examples.take(train_rows), examples.take(holdout_rows)
+
+
+def split_by_query(
+    examples: Examples, ranks: np.ndarray, cutoff: float, random: np.random.Generator
+) -> tuple[Examples, Examples]:
+    """Like `split_by_row`, but a query's rows stay together, with the rank of its first row."""
+    _, first_rows = np.unique(examples.groups, return_index=True)
+    query_ranks = ranks[first_rows]
+    query_positions = random.permutation(len(query_ranks))
+    shuffled = np.argsort(query_positions[examples.groups], kind="stable")
+    is_held_out = query_ranks[examples.groups[shuffled]] > cutoff
+    return examples.take(shuffled[~is_held_out]), examples.take(shuffled[is_held_out])
+
+
+def _read_times(batch: Batch, column: str) -> np.ndarray:
+    """Read a column of times, or of numbers that rise with time, as numbers."""
+    numbers = try_numbers(batch.cells.get_column(column), batch.decimal)
+    if not numbers.has_nulls():
+        return numbers.to_numpy(writable=True)
+    wall_clock, utc_offset = to_times(batch, column)
+    is_missing = np.isnan(wall_clock)
+    if is_missing.any():
+        row = int(is_missing.argmax())
+        raise batch.refuse(row, column, "cannot order the rows; every row needs a time")
+    return wall_clock - np.nan_to_num(utc_offset)
