@@ -9,7 +9,10 @@ from factorloom.errors import ModelFileError
 
 
 def open_model(path: PathLike) -> Any:
-    """A `FittedModel` or a recommender, without the cost of importing scikit-learn."""
+    """Like `load`, but return a click model as a `FittedModel`, and not as an estimator.
+
+    That saves the time that importing scikit-learn takes.
+    """
     kind, contents, version = read_versioned(path)
     model = model_in(kind, contents, path)
     if kind != "click":
@@ -18,6 +21,7 @@ def open_model(path: PathLike) -> Any:
 
 
 def model_in(kind: str, contents: Contents, path: PathLike) -> Any:
+    """Build the model that a file's contents describe. Only the job that it needs is imported."""
     with decoding(path):
         if kind == "click":
             from factorloom._fm.model import FittedModel
@@ -32,13 +36,14 @@ def model_in(kind: str, contents: Contents, path: PathLike) -> Any:
 
             return item_recommender_from_contents(contents)
     raise ModelFileError(
-        f"{path} holds a kind of model, {kind!r}, that this release does not know; upgrade Factorloom"
+        f"{path} holds a kind of model, {kind!r}, that this release does not know; "
+        "upgrade Factorloom"
     )
 
 
 @fork_safe
 def load(path: PathLike) -> Any:
-    """Open a saved model: a fitted scikit-learn estimator for clicks, or a recommender of items or places.
+    """Open a saved model: a fitted scikit-learn estimator, or an item or place recommender.
 
     Loading runs no code from the file. A damaged or newer file raises `ModelFileError`.
     """

@@ -13,7 +13,7 @@ __all__ = [
 
 
 class FactorloomError(Exception):
-    """A fault that the user can mend. The command prints its message and exits with status 2."""
+    """An error that the user can fix. The command prints its message and exits with status 2."""
 
 
 class InputError(FactorloomError, ValueError):
@@ -21,7 +21,7 @@ class InputError(FactorloomError, ValueError):
 
 
 class ModelFileError(InputError):
-    """A model file is damaged, foreign, or newer than this release."""
+    """A model file is damaged, is not Factorloom's, or is newer than this release."""
 
 
 class ConflictError(FactorloomError):
@@ -29,7 +29,10 @@ class ConflictError(FactorloomError):
 
 
 class DriftError(InputError):
-    """With `strict`, continued training refused rows that are unlike the model's history. The command exits with 3."""
+    """With `strict`, continued training refused rows that are unlike those the model has seen.
+
+    The command exits with status 3.
+    """
 
 
 class TrainingError(FactorloomError, RuntimeError):
@@ -41,4 +44,4 @@ class MissingExtraError(FactorloomError, ImportError):
 
 
 class FactorloomWarning(UserWarning):
-    """The result stands, but is probably not what was meant."""
+    """There is a result, but it is probably not what the user meant."""

@@ -1,6 +1,8 @@
 import contextlib
+import csv
 import gzip
 import io
+import json
 import pickle
 import sqlite3
 import tarfile
@@ -77,13 +79,48 @@ def test_double_colons_separate_cells(saved, encoding):
     path = saved(
         '1::Misérables, Les (1995)::Drama|War\n2::"Cats": Live::\n'.encode(encoding), "movies.dat"
     )
-    rows = open_table(path, ReadOptions(header=False)).read().cells.rows()
+    rows = open_table(path, ReadOptions(encoding, header=False)).read().cells.rows()
     assert rows == [("1", "Misérables, Les (1995)", "Drama|War"), ("2", '"Cats": Live', None)]
 
 
-def test_an_address_of_two_lines_is_one_cell(saved):
-    table = open_table(saved('id,address\n1,"12 Main St\nAustin, TX"\n'))
-    assert table.read().cells.rows() == [("1", "12 Main St\nAustin, TX")]
+def test_a_file_in_latin_1_is_refused_by_line_with_the_flag_that_reads_it(cli, saved):
+    path = saved("1::Cats::Drama\n2::Misérables::War\n".encode("latin-1"), "movies.dat")
+    refusal = cli("check", path, "--no-header", status=2).err
+    assert "movies.dat, line 2: not UTF-8 text" in refusal
+    assert "--encoding cp1252, latin-1" in refusal
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (["id", "address"], ("1", "12 Main St\nAustin, TX")),
+        (["id", "address", "y"], ("77", "12 High St,\nSpringfield,", "1")),
+        (["address", "y"], ("12 High St,\nSpringfield", "1")),
+        (["id", "meta"], ("1", json.dumps({"a": 1, "b": 2, "c": 3, "d": 4}, indent=2))),
+        (["id", "meta"], ("1", '{"a":1,"b":2}\n{"a":3,"b":4}\n{"a":5,"b":6}\n{"a":7,"b":8}')),
+    ],
+)
+def test_a_quoted_cell_may_hold_line_breaks(saved, recwarn, header, row, line_end):
+    row = tuple(cell.replace("\n", line_end) for cell in row)
+    text = io.StringIO()
+    csv.writer(text, lineterminator=line_end).writerows([header, row])
+    assert open_table(saved(text.getvalue())).read().cells.rows() == [row]
+    assert not recwarn
+
+
+def test_a_cell_of_two_lines_in_a_single_column_is_read_with_a_warning(saved):
+    table = open_table(saved('note\nfirst\n"two\nlines"\nlast\n'))
+    with pytest.warns(FactorloomWarning, match="quotes join"):
+        assert table.read().cells["note"].to_list() == ["first", "two\nlines", "last"]
+
+
+@pytest.mark.parametrize("last_cell", ["x", ""])
+def test_stray_quotes_are_refused_even_if_rows_end_in_an_empty_cell(saved, last_cell):
+    sites = ["a", '"best', "b", "c", '12"', "d"]
+    lines = [f"{number},{site},{last_cell}\n" for number, site in enumerate(sites)]
+    with pytest.raises(InputError, match="line 3: quotes join lines 3 to 6"):
+        open_table(saved("id,site,note\n" + "".join(lines))).read()
 
 
 def test_naming_the_format_vouches_for_quotes_that_join_lines(saved):

@@ -1,4 +1,4 @@
-"""`factorloom check`."""
+"""`factorloom check`, which previews how a fit would read a file."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.items.options import Columns, Items, Users, named_columns
+from factorloom._cli.items.options import Items, Users
 from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_names
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
+from factorloom._cli.recommenders.flags import Columns, named_columns
 from factorloom._cli.results import print_result
 from factorloom._fm.params import ClickColumns
 from factorloom._runtime.pipes import InputFile
@@ -52,17 +53,20 @@ def check(
     from factorloom import evaluation
 
     options = roles.changed() | asdict(reading.options)
-    options |= {"friends": friends, "places": places, "columns": named_columns(columns) or None}
-    options |= {
-        "timezone": None if timezone == "auto" else timezone,
-        "h3_resolution": h3_resolution,
-    }
-    options |= {
-        "items": items,
-        "users": users,
-        "context": split_names(context) or None,
-        "min_rating": min_rating,
-    }
-    print_result(
-        evaluation.check(file, job=job, threads=threads, verbose=not quiet, **options), as_json
+    result = evaluation.check(
+        file,
+        job=job,
+        friends=friends,
+        places=places,
+        columns=named_columns(columns) or None,
+        timezone=None if timezone == "auto" else timezone,
+        h3_resolution=h3_resolution,
+        items=items,
+        users=users,
+        context=split_names(context) or None,
+        min_rating=min_rating,
+        threads=threads,
+        verbose=not quiet,
+        **options,
     )
+    print_result(result, as_json)

@@ -1,10 +1,10 @@
-"""`factorloom demo`."""
+"""`factorloom demo`, which runs each job's commands on simulated data."""
 
 import contextlib
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -12,58 +12,69 @@ from factorloom._cli.options import Quiet, Seed
 from factorloom._runtime.extras import has_extra
 from factorloom.errors import InputError
 
-_MARK = "SIMULATED.txt"
-_ABOUT = "Everything in this folder comes from simulated data. `factorloom demo` writes it afresh."
-_CITY = "checkins.csv --friends friends.csv --places places.csv"
-_NEXT = "poi recommend places.safetensors --user u7 --include-visited -k 3"
-_LATER_CHECKINS = 500
+if TYPE_CHECKING:
+    import polars as pl
 
-# Each step: its heading, its command, and the report that it can add.
-_STEPS = (
-    ("Will they click?", "click fit clicks_train.csv --label clicked -o ads.safetensors", None),
-    ("", "click evaluate ads.safetensors clicks_test.csv", "clicks.html"),
-    ("", "click explain ads.safetensors --top 5", None),
-    (
-        "",
-        "click predict ads.safetensors clicks_test.csv --keep country,ad_type -o predictions.csv",
-        None,
-    ),
-    (
-        "What will they want next?",
-        "items fit events.csv --items items.csv -o shop.safetensors",
-        None,
-    ),
-    ("", "items evaluate shop.safetensors events_test.csv", "items.html"),
-    ("", "items recommend shop.safetensors --user u7 -k 5 --explain", None),
-    ("Where will they go at this hour?", f"poi fit {_CITY} -o places.safetensors", None),
-    ("", "poi recommend places.safetensors --user u7 --hour 19 -k 5 --explain", None),
-    (
-        "",
-        f"poi compare {_CITY} --models ranker,tenmf,tenmf-paper,ease,user-time,popular",
-        "places.html",
-    ),
-    ("Where next?", f"{_NEXT} --explain", None),
-    (
-        "",
-        "poi recommend places.safetensors --user u7 --at now --here 40.72,-74.0 --category Bar,Cafe -k 3",
-        None,
-    ),
-    ("", "poi evaluate places.safetensors later.csv --next", None),
-    (
-        "",
-        f"poi compare {_CITY} --split next --test later.csv --models frequent,markov,nearest,fpmc --trials 0",
-        None,
-    ),
-    (
-        "New check-ins, with no refit",
-        "poi update places.safetensors later.csv -o live.safetensors",
-        None,
-    ),
-    ("", _NEXT.replace("places.", "live.") + " --explain", None),
-    ("Of all the homes, each user is shown only their own", f"{_NEXT} --category Home", None),
-    ("", "poi forget live.safetensors --user u7 -o live.safetensors", None),
+_MARKER_FILE = "SIMULATED.txt"
+_MARKER_TEXT = (
+    "Everything in this folder comes from simulated data. `factorloom demo` writes it afresh.\n"
 )
-_YOUR_OWN = """
+_LATER_CHECKINS = 500
+_TRAINING_EVENTS = 18_000
+
+
+class _Step(NamedTuple):
+    command: str
+    report: str | None = None  # The report to add, if the `report` extra is installed.
+
+
+_CITY = "checkins.csv --friends friends.csv --places places.csv"
+_NEXT_VISITS = "--user u7 --include-visited -k 3"
+_SECTIONS = {
+    "Will they click?": [
+        _Step("click fit clicks_train.csv --label clicked -o ads.safetensors"),
+        _Step("click evaluate ads.safetensors clicks_test.csv", report="clicks.html"),
+        _Step("click explain ads.safetensors --top 5"),
+        _Step(
+            "click predict ads.safetensors clicks_test.csv "
+            "--keep country,ad_type -o predictions.csv"
+        ),
+    ],
+    "What will they want next?": [
+        _Step("items fit events.csv --items items.csv -o shop.safetensors"),
+        _Step("items evaluate shop.safetensors events_test.csv", report="items.html"),
+        _Step("items recommend shop.safetensors --user u7 -k 5 --explain"),
+    ],
+    "Where will they go at this hour?": [
+        _Step(f"poi fit {_CITY} -o places.safetensors"),
+        _Step("poi recommend places.safetensors --user u7 --hour 19 -k 5 --explain"),
+        _Step(
+            f"poi compare {_CITY} --models ranker,tenmf,tenmf-paper,ease,user-time,popular",
+            report="places.html",
+        ),
+    ],
+    "Where next?": [
+        _Step(f"poi recommend places.safetensors {_NEXT_VISITS} --explain"),
+        _Step(
+            "poi recommend places.safetensors --user u7 --at now "
+            "--here 40.72,-74.0 --category Bar,Cafe -k 3"
+        ),
+        _Step("poi evaluate places.safetensors later.csv --next"),
+        _Step(
+            f"poi compare {_CITY} --split next --test later.csv "
+            "--models frequent,markov,nearest,fpmc --trials 0"
+        ),
+    ],
+    "New check-ins, with no refit": [
+        _Step("poi update places.safetensors later.csv -o live.safetensors"),
+        _Step(f"poi recommend live.safetensors {_NEXT_VISITS} --explain"),
+    ],
+    "Of all the homes, each user is shown only their own": [
+        _Step(f"poi recommend places.safetensors {_NEXT_VISITS} --category Home"),
+        _Step("poi forget live.safetensors --user u7 -o live.safetensors"),
+    ],
+}
+_CLOSING_TEXT = """
 That data was simulated; the files are in {out}. For your own:
 
   {program} check your_file.csv
@@ -85,43 +96,67 @@ def demo(
     quiet: Quiet = False,
 ) -> None:
     """Train and use a click model, and recommenders of items and of places, on simulated data."""
-    if out.is_dir() and any(out.iterdir()) and not (out / _MARK).exists():
+    if out.is_dir() and any(out.iterdir()) and not (out / _MARKER_FILE).exists():
         raise InputError(
-            f"{out} holds other files, which the demo might replace; give an empty or new folder as --out"
+            f"{out} holds other files, which the demo might replace; "
+            "give an empty or new folder as --out"
         )
     print("All data here is simulated. The first run also compiles the kernels, once.", flush=True)
     write_simulated_files(out, seed)
-    root = context.find_root().command
     with contextlib.chdir(out):
-        for heading, command, report in _STEPS:
-            command += f" --report {report}" if report and has_extra("report") else ""
-            print(f"\n== {heading}\n" * bool(heading) + f"\n$ factorloom {command}", flush=True)
-            root.main([*command.split(), *["--quiet"] * quiet], "factorloom", standalone_mode=False)
-    program = (
-        sys.argv[0]
-        if Path(sys.argv[0]).stem == "factorloom" and not Path(sys.argv[0]).is_absolute()
-        else "factorloom"
-    )
-    print(_YOUR_OWN.format(out=out, program=shlex.quote(program)))
+        for heading, steps in _SECTIONS.items():
+            print(f"\n== {heading}")
+            for step in steps:
+                command = step.command
+                if step.report and has_extra("report"):
+                    command += f" --report {step.report}"
+                print(f"\n$ factorloom {command}", flush=True)
+                run_command(context, command, quiet)
+    print(_CLOSING_TEXT.format(out=out, program=shlex.quote(_program_name())))
+
+
+def run_command(context: typer.Context, command: str, quiet: bool) -> None:
+    """Run another `factorloom` command in this process."""
+    arguments = command.split()
+    if quiet:
+        arguments.append("--quiet")
+    context.find_root().command.main(arguments, "factorloom", standalone_mode=False)
+
+
+def _program_name() -> str:
+    """Return the command as the user must type it, which may be a relative path."""
+    program = Path(sys.argv[0])
+    if program.stem == "factorloom" and not program.is_absolute():
+        return sys.argv[0]
+    return "factorloom"
 
 
 def write_simulated_files(folder: Path, seed: int = 0) -> None:
+    """Write the files that the demo's commands read."""
     from factorloom._simulate.city import simulate_city, with_homes
     from factorloom._simulate.clicks import simulate_ads
     from factorloom._simulate.items import simulate_shop
 
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).write_text(_ABOUT + "\n")
+    (folder / _MARKER_FILE).write_text(_MARKER_TEXT)
+    city = with_homes(simulate_city(28_000, 500, 1_200, routines=True, seed=seed), seed)
+    shop = simulate_shop(seed=seed)
     tables = {
         "clicks_train": simulate_ads(50_000, seed=seed),
         "clicks_test": simulate_ads(10_000, seed=seed + 1),
-    }
-    city = with_homes(simulate_city(28_000, 500, 1_200, routines=True, seed=seed), seed)
-    tables |= city._asdict() | {
         "checkins": city.checkins[:-_LATER_CHECKINS],
         "later": city.checkins[-_LATER_CHECKINS:],
+        "friends": city.friends,
+        "places": city.places,
+        "events": shop.events[:_TRAINING_EVENTS],
+        "events_test": shop.events[_TRAINING_EVENTS:],
+        "items": shop.items,
+        "users": shop.users,
     }
-    shop = simulate_shop(seed=seed)
-    tables |= shop._asdict() | {"events": shop.events[:18_000], "events_test": shop.events[18_000:]}
+    write_tables(tables, folder)
+
+
+def write_tables(tables: "dict[str, pl.DataFrame]", folder: Path) -> None:
+    """Write each table to a CSV file of its name."""
     for name, table in tables.items():
         table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%d %H:%M:%S")

@@ -1,8 +1,13 @@
-"""Flags that are written once, as the fields of a dataclass or of a table of parameters."""
+"""Groups of flags that several commands share.
+
+Typer makes a flag of each argument of a command. With `with_flag_groups`, an argument may instead
+be a group: a dataclass whose fields are annotated for Typer, or a `ParameterTable`. The command
+line gets a flag for each field, and the command receives the filled-in object.
+"""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass
 from typing import Annotated, Any, get_origin
 
@@ -11,75 +16,96 @@ import typer
 from factorloom._cli.options import split_names, split_pairs
 from factorloom._cli.spelling import with_flags
 from factorloom._runtime.parameters import COMMAND, Entry, ParameterTable
+from factorloom._runtime.wording import Message
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn each of a command's arguments that is a dataclass into a flag for each of its fields. Groups may nest."""
+    """Give a command one flag for each field of its dataclass arguments. Groups may nest."""
 
     @functools.wraps(command)
-    def flagged(**flags: Any) -> None:
-        _call(command, flags)
+    def flat_command(**flags: Any) -> None:
+        _call_with_flags(command, flags)
 
-    parameters = list(_flags_of(command))
-    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    flagged.__annotations__ = {each.name: each.annotation for each in parameters}
-    return flagged
-
-
-def _flags_of(taker: Any) -> Iterator[inspect.Parameter]:
-    if _is_table(taker):
-        yield from map(_flag, taker.entries(COMMAND))
-        return
-    for each in inspect.signature(taker).parameters.values():
-        yield from (
-            _flags_of(each.annotation)
-            if is_dataclass(each.annotation)
-            else [each.replace(kind=each.KEYWORD_ONLY)]
-        )
+    parameters = _flatten(command)
+    flat_command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat_command.__annotations__ = {flag.name: flag.annotation for flag in parameters}
+    return flat_command
 
 
-def _call(taker: Any, flags: dict[str, Any]) -> Any:
-    if _is_table(taker):
-        return taker(
-            **{entry.name: _value(entry, flags[entry.name]) for entry in taker.entries(COMMAND)}
-        )
-    kinds = {name: each.annotation for name, each in inspect.signature(taker).parameters.items()}
-    return taker(
-        **{
-            name: _call(kind, flags) if is_dataclass(kind) else flags[name]
-            for name, kind in kinds.items()
-        }
-    )
+def _flatten(target: Any) -> list[inspect.Parameter]:
+    """Return the flags of a command or a group, with those of the groups that it takes."""
+    if _is_parameter_table(target):
+        return [_declare_flag(entry) for entry in target.entries(COMMAND)]
+    flags = []
+    for argument in inspect.signature(target).parameters.values():
+        if is_dataclass(argument.annotation):
+            flags += _flatten(argument.annotation)
+        else:
+            flags.append(argument.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+    return flags
 
 
-def _is_table(taker: Any) -> bool:
-    return isinstance(taker, type) and issubclass(taker, ParameterTable)
+def _call_with_flags(target: Any, flags: dict[str, Any]) -> Any:
+    """Run a command, or construct a group, with its share of the parsed flags."""
+    arguments = {}
+    if _is_parameter_table(target):
+        for entry in target.entries(COMMAND):
+            arguments[entry.name] = _parse_value(entry, flags[entry.name])
+        return target(**arguments)
+    for name, argument in inspect.signature(target).parameters.items():
+        if is_dataclass(argument.annotation):
+            arguments[name] = _call_with_flags(argument.annotation, flags)
+        else:
+            arguments[name] = flags[name]
+    return target(**arguments)
 
 
-def _flag(entry: Entry) -> inspect.Parameter:
-    about, repeats = entry.about, get_origin(entry.kind) in (Sequence, Mapping)
-    kind = list[str] | None if repeats else str | None if entry.kind is Any else entry.kind
-    default = None if repeats else False if kind is bool else entry.default
+def _is_parameter_table(target: Any) -> bool:
+    return isinstance(target, type) and issubclass(target, ParameterTable)
+
+
+def _declare_flag(entry: Entry) -> inspect.Parameter:
+    """Return the argument from which Typer makes the flag for a table's parameter."""
+    flag_type, default = _flag_type_and_default(entry)
+    has_default_to_show = flag_type is not bool and default is not None
     option = typer.Option(
         entry.flag,
-        metavar=about.metavar,
-        help=("Do not " + about.summary[0].lower() + about.summary[1:])
-        if entry.default is True
-        else with_flags(about.description),
-        show_default=about.unset or (kind is not bool and default is not None),
-        rich_help_panel=about.panel,
+        metavar=entry.about.metavar,
+        help=_help_text(entry),
+        show_default=entry.about.unset or has_default_to_show,
+        rich_help_panel=entry.about.panel,
     )
     return inspect.Parameter(
         entry.name,
         inspect.Parameter.KEYWORD_ONLY,
         default=default,
-        annotation=Annotated[kind, option],
+        annotation=Annotated[flag_type, option],
     )
 
 
-def _value(entry: Entry, given: Any) -> Any:
-    if get_origin(entry.kind) is Sequence:
-        return tuple(split_names(given))
-    if get_origin(entry.kind) is Mapping:
-        return split_pairs(given, entry.flag, str(entry.about.metavar))
-    return not given if entry.default is True else given
+def _flag_type_and_default(entry: Entry) -> tuple[Any, Any]:
+    if get_origin(entry.annotation) in (Sequence, Mapping):
+        return list[str] | None, None  # The flag may be repeated.
+    if entry.annotation is Any:
+        return str | None, entry.default
+    if entry.annotation is bool:
+        return bool, False
+    return entry.annotation, entry.default
+
+
+def _help_text(entry: Entry) -> str:
+    if entry.default is True:  # Its flag turns it off.
+        summary = entry.about.summary
+        return f"Do not {summary[0].lower()}{summary[1:]}"
+    return with_flags(Message(entry.about.description))
+
+
+def _parse_value(entry: Entry, flag_value: Any) -> Any:
+    """Return a parameter's value from that of its flag."""
+    if get_origin(entry.annotation) is Sequence:
+        return tuple(split_names(flag_value))
+    if get_origin(entry.annotation) is Mapping:
+        return split_pairs(flag_value, entry.flag, str(entry.about.metavar))
+    if entry.default is True:
+        return not flag_value
+    return flag_value

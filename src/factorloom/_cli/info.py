@@ -1,4 +1,4 @@
-"""`factorloom info`."""
+"""`factorloom info`, which describes a saved model of any kind."""
 
 from factorloom._cli.options import Json, ModelFile
 from factorloom._cli.results import print_result
@@ -10,4 +10,5 @@ def info(model_file: ModelFile, as_json: Json = False) -> None:
     from factorloom._storage import read_versioned
 
     kind, contents, version = read_versioned(model_file)
-    print_result(model_in(kind, contents, model_file).describe() | {"version": version}, as_json)
+    model = model_in(kind, contents, model_file)
+    print_result(model.describe() | {"version": version}, as_json)

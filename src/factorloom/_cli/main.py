@@ -14,7 +14,7 @@ from factorloom._cli.options import command_group
 from factorloom._cli.spelling import with_flags
 from factorloom._runtime.messages import rendering_notices
 from factorloom._runtime.signals import exit_on_signals
-from factorloom._runtime.wording import text_of
+from factorloom._runtime.wording import message_of
 from factorloom.errors import DriftError, FactorloomError, FactorloomWarning
 
 _ERROR_STATUS = 2
@@ -51,7 +51,7 @@ def _top_level_flags(
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    text = text_of(message) if isinstance(message, Warning) else message
+    text = message_of(message) if isinstance(message, Warning) else message
     print(f"warning: {with_flags(text)}", file=sys.stderr)
 
 
@@ -68,9 +68,9 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="factorloom")
         except DriftError as error:
-            _exit_with_error(text_of(error), _DRIFT_STATUS)
+            _exit_with_error(message_of(error), _DRIFT_STATUS)
         except FactorloomError as error:
-            _exit_with_error(text_of(error))
+            _exit_with_error(message_of(error))
         except MemoryError:
             _exit_with_error("out of memory; try fewer factors, a higher --min-count or less data")
         except OSError as error:

@@ -8,18 +8,19 @@ import typer
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.files import check_output
 from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.run import RUNNING
 from factorloom.errors import InputError
 
-READING = "Reading files"
-RUNNING = "Running"
+READING = "Reading files"  # The title of a panel in the help.
 
 
 def input_argument(metavar: str, summary: str) -> Any:
-    """A file to read, which may be a pipe or `-`."""
+    """Declare an argument that names a file to read, which may be a pipe or `-`."""
     return typer.Argument(metavar=metavar, help=summary, show_default=False, parser=InputFile)
 
 
 def input_option(summary: str, metavar: str = "FILE", panel: str | None = None) -> Any:
+    """Declare a flag that names a file to read, which may be a pipe or `-`."""
     return typer.Option(metavar=metavar, help=summary, parser=InputFile, rich_help_panel=panel)
 
 
@@ -66,7 +67,7 @@ Quiet = Annotated[
 
 
 def command_group(summary: str) -> typer.Typer:
-    """A group of commands, styled like the others."""
+    """Return a new group of commands, with the settings that all groups share."""
     return typer.Typer(
         help=summary,
         no_args_is_help=True,
@@ -84,15 +85,21 @@ def check_report(report: Path | None, *inputs: InputFile | None) -> None:
 
 
 def split_names(lists: list[str] | None) -> list[str]:
-    """The names in a flag written as `A,B`, which may be repeated."""
-    return [name.strip() for names in lists or [] for name in names.split(",") if name.strip()]
+    """Return the names that were given to a repeatable flag of the form `A,B`."""
+    names = ",".join(lists or []).split(",")
+    return [name.strip() for name in names if name.strip()]
 
 
 def split_pairs(pairs: list[str] | None, flag: str, form: str) -> dict[str, str]:
-    """The values of a repeated flag written as `KEY=VALUE`. Only a role may be given no value, to turn it off."""
-    parts = [pair.partition("=") for pair in pairs or []]
-    for key, sign, value in parts:
-        may_be_empty = bool(sign) and form.startswith("ROLE=")
-        if not key or not (value or may_be_empty):
-            raise InputError(f"{flag} takes {form}, not {key + sign + value!r}")
-    return {key.strip(): value for key, _, value in parts}
+    """Return the pairs that were given to a repeatable flag whose `form` is like `KEY=VALUE`.
+
+    Only a role may have an empty value, which turns that role off.
+    """
+    values = {}
+    for pair in pairs or []:
+        key, equals_sign, value = pair.partition("=")
+        turns_role_off = bool(equals_sign) and form.startswith("ROLE=")
+        if not key or not (value or turns_role_off):
+            raise InputError(f"{flag} takes {form}, not {pair!r}")
+        values[key.strip()] = value
+    return values

@@ -1,4 +1,4 @@
-"""Flags that say how a file is read."""
+"""The flags that say how a file is read."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,46 +10,48 @@ from factorloom._cli.options import READING
 if TYPE_CHECKING:
     from factorloom._tables import ReadOptions
 
-_FORMATS = "csv, unquoted, parquet, xlsx, json, jsonl, libffm, libsvm, criteo, movielens, snap or tsmc2014."
 
-
-def _flag(name: str, metavar: str, summary: str, default: str | bool = "from the file") -> Any:
+def _flag(name: str, metavar: str, summary: str, shown: str | bool = "from the file") -> Any:
     return typer.Option(
-        name, metavar=metavar, help=summary, show_default=default, rich_help_panel=READING
+        name, metavar=metavar, help=summary, show_default=shown, rich_help_panel=READING
     )
+
+
+_ENCODING = _flag("--encoding", "NAME", "Text encoding, such as cp1252 or utf-16.", shown=True)
+_FORMAT = _flag(
+    "--format",
+    "NAME",
+    "csv, unquoted, parquet, xlsx, json, jsonl, libffm, libsvm, criteo, movielens, snap or "
+    "tsmc2014.",
+)
+_DECIMAL = _flag("--decimal", "MARK", "The decimal mark: '.' or ','.")
+_DATE_ORDER = _flag("--date-order", "ORDER", "How to read 03/04/24: dmy, mdy or ymd.")
+_SHEET = _flag("--sheet", "NAME", "A workbook's sheet, by name or by number from 1.")
+_HEADER = _flag(
+    "--header/--no-header", "", "With no header, the columns are named 1, 2, 3 and so on."
+)
 
 
 @dataclass(frozen=True)
 class Reading:
     """The flags of every command that reads a file."""
 
-    encoding: Annotated[
-        str, _flag("--encoding", "NAME", "Text encoding, such as cp1252 or utf-16.", True)
-    ] = "utf-8"
-    file_format: Annotated[str | None, _flag("--format", "NAME", _FORMATS)] = None
-    decimal: Annotated[str | None, _flag("--decimal", "MARK", "The decimal mark: '.' or ','.")] = (
-        None
-    )
-    date_order: Annotated[
-        str | None, _flag("--date-order", "ORDER", "How to read 03/04/24: dmy, mdy or ymd.")
-    ] = None
-    sheet: Annotated[
-        str | None, _flag("--sheet", "NAME", "A workbook's sheet, by name or by number from 1.")
-    ] = None
-    header: Annotated[
-        bool | None,
-        _flag(
-            "--header/--no-header", "", "With no header, the columns are named 1, 2, 3 and so on."
-        ),
-    ] = None
+    encoding: Annotated[str, _ENCODING] = "utf-8"
+    file_format: Annotated[str | None, _FORMAT] = None
+    decimal: Annotated[str | None, _DECIMAL] = None
+    date_order: Annotated[str | None, _DATE_ORDER] = None
+    sheet: Annotated[str | None, _SHEET] = None
+    header: Annotated[bool | None, _HEADER] = None
 
     @property
     def options(self) -> "ReadOptions":
         from factorloom._tables import ReadOptions
 
-        file_format, date_order = (
-            text and text.lower() for text in (self.file_format, self.date_order)
-        )
         return ReadOptions(
-            self.encoding, file_format, self.decimal, date_order, self.sheet, self.header
+            encoding=self.encoding,
+            format=self.file_format and self.file_format.lower(),
+            decimal=self.decimal,
+            date_order=self.date_order and self.date_order.lower(),
+            sheet=self.sheet,
+            header=self.header,
         )

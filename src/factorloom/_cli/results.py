@@ -1,6 +1,7 @@
-"""Results on standard output, for people or as JSON."""
+"""Printing a command's result on standard output, for people or as JSON."""
 
 import contextlib
+import io
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,77 +15,90 @@ if TYPE_CHECKING:
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
-    """Print facts a line each, and lists of records as tables; or all of it as one JSON object."""
+    """Print a result as one JSON object, or else as a line for each value and then its tables."""
     try:
         if as_json:
-            print(
-                json.dumps(result, indent=2, allow_nan=False, default=lambda number: number.item())
-            )
+            print(json.dumps(result, indent=2, allow_nan=False, default=_to_python_number))
         else:
             _print_for_people(result)
         print(end="", flush=True)
     except OSError as error:
-        with contextlib.suppress(OSError):  # Or else Python would try to flush it again at exit.
+        with contextlib.suppress(OSError):  # Otherwise Python would try to flush it again at exit.
             sys.stdout.close()
         if "saved" not in result:
             raise
-        message = (
+        raise FactorloomError(
             f"{result['saved']} was saved, but the summary could not be printed: {error.strerror}"
-        )
-        raise FactorloomError(message) from error
+        ) from error
+
+
+def _to_python_number(numpy_number: Any) -> Any:
+    return numpy_number.item()
 
 
 def _print_for_people(result: Mapping[str, Any]) -> None:
-    tables = {name: value for name, value in result.items() if _is_records(value)}
-    facts = {name.replace("_", " "): value for name, value in result.items() if name not in tables}
-    for name, value in facts.items():
-        print(f"{name:<{max(map(len, facts))}}  {_cell(value)}")
-    for name, records in tables.items():
-        print(f"\n{name.replace('_', ' ')}")
+    labelled = {name.replace("_", " "): value for name, value in result.items()}
+    tables = {label: value for label, value in labelled.items() if _is_table(value)}
+    values = {label: value for label, value in labelled.items() if label not in tables}
+    label_width = max(map(len, values), default=0)
+    for label, value in values.items():
+        print(f"{label:<{label_width}}  {_format_value(value)}")
+    for label, records in tables.items():
+        print(f"\n{label}")
         print_table(records)
+
+
+def _is_table(value: Any) -> bool:
+    if not isinstance(value, list) or not value:
+        return False
+    return all(isinstance(item, Mapping) for item in value)
 
 
 def print_frames(
     frames: "Iterable[pl.DataFrame]", output: Path | None, exact: bool, as_json: bool
 ) -> None:
-    """Write rows to a file, or as CSV to standard output. With JSON, print them by column or say where they went."""
+    """Write rows to a file, or as CSV to standard output.
+
+    With `as_json`, standard output gets the rows by column, or else the name of their file.
+    """
     import polars as pl
 
     from factorloom._tables import write_rows
 
     if as_json and output is None:
-        print_result(pl.concat(frames).to_dict(as_series=False), True)
+        print_result(pl.concat(frames).to_dict(as_series=False), as_json=True)
         return
     write_rows(frames, output, exact=exact)
     if as_json:
-        print_result({"saved": str(output)}, True)
+        print_result({"saved": str(output)}, as_json=True)
 
 
 def print_table(records: Sequence[Mapping[str, Any]]) -> None:
-    """Print records in aligned columns, numbers to the right. No cell is ever cut short."""
-    from rich.cells import cell_len
+    """Print records in aligned columns, with numbers to the right. No cell is wrapped or cut."""
+    from rich.console import Console
+    from rich.table import Table
 
-    columns = []
-    for name in dict.fromkeys(name for record in records for name in record):
-        values = [record.get(name) for record in records]
-        cells = [_cell(name), *map(_cell, values)]
-        width = max(map(cell_len, cells))
-        numeric = all(isinstance(value, int | float | None) for value in values)
-        pads = [" " * (width - cell_len(cell)) for cell in cells]
-        columns.append(
-            [pad + cell if numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)]
-        )
-    for line in zip(*columns, strict=True):
-        print("  ".join(line).rstrip())
+    if not records:
+        return
+    names: dict[str, None] = {}  # An ordered set.
+    for record in records:
+        names.update(dict.fromkeys(record))
+    table = Table(box=None, pad_edge=False)
+    for name in names:
+        is_numeric = all(isinstance(record.get(name), int | float | None) for record in records)
+        table.add_column(_format_value(name), justify="right" if is_numeric else "left")
+    for record in records:
+        table.add_row(*[_format_value(record.get(name)) for name in names])
+
+    # The cells hold users' text, in which rich must not look for markup.
+    text = io.StringIO()
+    console = Console(file=text, width=sys.maxsize, color_system=None, markup=False, emoji=False)
+    console.print(table)
+    for line in text.getvalue().splitlines():
+        print(line.rstrip())
 
 
-def _is_records(value: Any) -> bool:
-    return (
-        isinstance(value, list) and bool(value) and all(isinstance(item, Mapping) for item in value)
-    )
-
-
-def _cell(value: Any) -> str:
+def _format_value(value: Any) -> str:
     match value:
         case None:
             return "-"
@@ -95,8 +109,13 @@ def _cell(value: Any) -> str:
         case float():
             return f"{value:.4f}" if 1e-3 <= abs(value) < 10 else f"{value:.5g}"
         case Mapping():
-            return ", ".join(f"{_cell(name)}: {_cell(item)}" for name, item in value.items()) or "-"
+            pairs = [f"{_format_value(key)}: {_format_value(item)}" for key, item in value.items()]
+            return ", ".join(pairs) or "-"
         case list() | tuple():
-            return ", ".join(map(_cell, value)) or "-"
-    # Control characters in users' text must not drive the terminal.
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
+            return ", ".join(_format_value(item) for item in value) or "-"
+    return _escape_unprintable(str(value))
+
+
+def _escape_unprintable(text: str) -> str:
+    """Escape control characters, so that users' text cannot drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,1 +1,4 @@
-"""What all layers stand on. Only `kernel` and `simd` import Numba, so import each module by its own name."""
+"""What every layer needs: compilation, threads, files, messages and parameters.
+
+Import each module by its own name, so that Numba is loaded only where it is used.
+"""

@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Checking for optional dependencies."""
 
 from importlib.util import find_spec
 
@@ -20,8 +20,12 @@ def has_extra(extra: str) -> bool:
 
 
 def require_extra(extra: str) -> None:
-    """Name the install command if an extra is missing. Call it before the work that would be lost."""
+    """Raise an error with the install command if an extra is missing.
+
+    Call it before any long work, which would otherwise be lost.
+    """
     if not has_extra(extra):
+        command = f"pip install '.[{extra}]'"
         raise MissingExtraError(
-            f"this needs the '{extra}' extra; in a clone of Factorloom, run: pip install '.[{extra}]'"
+            f"this needs the '{extra}' extra; in a clone of Factorloom, run: {command}"
         )

@@ -1,4 +1,7 @@
-"""Writing files: one writer at a time, and so that a failure leaves the old file whole."""
+"""Writing files safely: one writer at a time, and a failure leaves the old file whole.
+
+A new version is written to a hidden draft beside its target, which then takes the target's name.
+"""
 
 import contextlib
 import functools
@@ -8,22 +11,26 @@ import secrets
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from factorloom._runtime.messages import notice
 from factorloom.errors import InputError
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
 PathLike = str | os.PathLike[str]
 
 OWNER_ONLY = 0o600
-_ANYONE = 0o666  # The umask narrows it.
+_DEFAULT_MODE = 0o666  # The umask narrows it.
 _DRAFT_TAG_BYTES = 4
 
-_unfinished: list[Path] = []  # This process's lock files and drafts, oldest first.
+# This process's lock files and drafts, oldest first.
+_temporary_files: list[Path] = []
 
 
 def check_output(path: PathLike, *inputs: PathLike | None) -> None:
-    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
+    """Refuse an output that cannot be written, or that would replace one of the inputs."""
     target = Path(path).resolve()
     if target.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
@@ -36,15 +43,16 @@ def check_output(path: PathLike, *inputs: PathLike | None) -> None:
 
 
 def mode_of(path: PathLike) -> int:
-    """A file's permission bits, for a file that is derived from it."""
+    """Return a file's permission bits."""
     return stat.S_IMODE(Path(path).stat().st_mode)
 
 
 @contextlib.contextmanager
 def locked(path: PathLike) -> Iterator[None]:
-    """Keep every other thread and process from writing `path` during the block. Blocks may be nested.
+    """Keep every other thread and process from writing `path` during the block, which may nest.
 
-    Hold it from reading a file to writing it back, so that no change is lost. Readers need no lock.
+    Hold the lock from reading a file to writing it back, so that no change is lost. Readers need
+    no lock.
     """
     if _is_stream(path):
         yield
@@ -52,8 +60,21 @@ def locked(path: PathLike) -> Iterator[None]:
     import filelock
 
     check_output(path)
-    lock_file = _beside(Path(path).resolve(), "lock")
+    lock_file = _hidden_sibling(Path(path).resolve(), "lock")
     lock = filelock.FileLock(lock_file, is_singleton=True)
+    _acquire(lock, path)
+    with contextlib.ExitStack() as on_exit:
+        on_exit.callback(lock.release)
+        is_outermost = lock.lock_counter == 1
+        if is_outermost:
+            # Removing the file is safe: a waiting writer notices that, and makes another.
+            on_exit.enter_context(_removed_afterwards(lock_file))
+        yield
+
+
+def _acquire(lock: "BaseFileLock", path: PathLike) -> None:
+    import filelock
+
     try:
         try:
             lock.acquire(blocking=False)
@@ -62,34 +83,28 @@ def locked(path: PathLike) -> Iterator[None]:
             lock.acquire()
     except OSError as error:
         raise _write_error(path, error) from error
-    with contextlib.ExitStack() as on_exit:
-        on_exit.callback(lock.release)
-        if (
-            lock.lock_counter == 1
-        ):  # A waiter notices that its lock file has gone, and makes another.
-            on_exit.enter_context(_temporary(lock_file))
-        yield
 
 
 @contextlib.contextmanager
 def atomic_write(path: PathLike, mode: int | None = None) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once the block has ended well and the bytes are on disk.
+    """Open a file that replaces `path` once the block has succeeded and its bytes are on disk.
 
-    A replaced file keeps its mode and, where the system allows, its owner. A new file gets `mode`, or else the umask's.
+    A replaced file keeps its permissions and, where the system allows, its owner. A new file gets
+    the permissions `mode`, or else those that the umask gives.
     """
     if _is_stream(path):
         with Path(path).open("wb") as stream:
             yield stream
         return
     target = Path(path).resolve()
-    draft = _beside(target, f"{secrets.token_hex(_DRAFT_TAG_BYTES)}.part")
-    with locked(path), _temporary(draft):
+    draft = _hidden_sibling(target, f"{secrets.token_hex(_DRAFT_TAG_BYTES)}.part")
+    with locked(path), _removed_afterwards(draft):
         try:
             _remove_stale_drafts(target)
             replaced = target.stat() if target.exists() else None
             final_mode = stat.S_IMODE(replaced.st_mode) if replaced else mode
-            opener = functools.partial(os.open, mode=_ANYONE if final_mode is None else OWNER_ONLY)
-            with open(draft, "xb", opener=opener) as file:
+            draft_mode = _DEFAULT_MODE if final_mode is None else OWNER_ONLY
+            with open(draft, "xb", opener=functools.partial(os.open, mode=draft_mode)) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -103,33 +118,36 @@ def atomic_write(path: PathLike, mode: int | None = None) -> Iterator[BinaryIO]:
 
 
 def remove_unfinished() -> None:
-    """Remove this process's drafts and lock files, when it is about to end without unwinding."""
-    for path in _unfinished[::-1]:
+    """Remove this process's drafts and lock files, when it is about to exit without unwinding."""
+    for path in _temporary_files[::-1]:
         with contextlib.suppress(OSError):
             path.unlink()
 
 
 @contextlib.contextmanager
-def _temporary(path: Path) -> Iterator[None]:
-    _unfinished.append(path)
+def _removed_afterwards(path: Path) -> Iterator[None]:
+    _temporary_files.append(path)
     try:
         yield
     finally:
-        _unfinished.remove(path)
+        _temporary_files.remove(path)
         with contextlib.suppress(OSError):
             path.unlink()
 
 
-def _beside(target: Path, suffix: str) -> Path:
-    """A hidden file's path. The name is cut to leave room for the suffix within a file system's 255 bytes."""
+def _hidden_sibling(target: Path, suffix: str) -> Path:
+    """Return `.NAME.SUFFIX` beside a file. The name is cut so that the whole fits in 255 bytes."""
     name = os.fsencode(target.name)[:200].decode(errors="ignore")
     return target.with_name(f".{name}.{suffix}")
 
 
 def _remove_stale_drafts(target: Path) -> None:
-    """The caller holds the lock, so any draft is a killed writer's. It may hold data that has since been deleted."""
+    """Remove the drafts of writers that were killed, as they may hold data since deleted.
+
+    The caller holds the lock, so no draft is in use.
+    """
     any_tag = "[0-9a-f]" * (2 * _DRAFT_TAG_BYTES)
-    prefix = glob.escape(_beside(target, "").name)
+    prefix = glob.escape(_hidden_sibling(target, "").name)
     for draft in target.parent.glob(f"{prefix}{any_tag}.part"):
         draft.unlink(missing_ok=True)
 
@@ -137,7 +155,7 @@ def _remove_stale_drafts(target: Path) -> None:
 def _copy_owner(source: os.stat_result, draft: Path) -> None:
     if not hasattr(os, "chown"):
         return
-    with contextlib.suppress(OSError):  # Any member of a group may give a file to it.
+    with contextlib.suppress(OSError):  # Any member of a group may give a file to that group.
         os.chown(draft, -1, source.st_gid)
     with contextlib.suppress(OSError):  # Only root may give it to another user.
         os.chown(draft, source.st_uid, -1)
@@ -148,5 +166,5 @@ def _write_error(path: PathLike, error: OSError) -> InputError:
 
 
 def _is_stream(path: PathLike) -> bool:
-    """A pipe or device, such as /dev/stdout, which must be written in place."""
+    """Whether this is a pipe or a device such as /dev/stdout, which must be written in place."""
     return Path(path).is_fifo() or Path(path).is_char_device()

@@ -59,7 +59,7 @@ class Message(str):
         return _from_parts, (str(self), self.parts)
 
 
-def text_of(problem: BaseException) -> str:
+def message_of(problem: BaseException) -> str:
     """Return the text of an error or a warning. Unlike `str`, this keeps a `Message` whole."""
     if len(problem.args) == 1 and isinstance(problem.args[0], Message):
         return problem.args[0]
@@ -85,7 +85,7 @@ def _fill(template: str, values: dict[str, Any]) -> list[str]:
             continue
         value, _ = _FORMATTER.get_field(placeholder, (), values)
         if isinstance(value, BaseException):
-            value = text_of(value)
+            value = message_of(value)
         value = _FORMATTER.convert_field(value, conversion)
         pieces.append(value if isinstance(value, Message) else format(value, format_spec or ""))
     return pieces

@@ -1,6 +1,7 @@
-"""The one reader behind every command: files and in-memory tables in, cells and their conversions out."""
+"""Reading and writing tables. `open_table` opens any source, and `to_*` convert its cells."""
 
-from factorloom._tables.formats import detect_format, open_table
+from factorloom._tables.detection import detect_format
+from factorloom._tables.formats import open_table
 from factorloom._tables.numbers import first_unread, is_missing, number_of, to_numbers, try_numbers
 from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
 from factorloom._tables.streams import open_bytes

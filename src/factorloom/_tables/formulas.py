@@ -1,6 +1,7 @@
-"""The apostrophe that stops a spreadsheet from running a cell: putting it on, and taking it off again.
+"""Escaping cells that a spreadsheet would run as formulas, and undoing that.
 
-Text that already has apostrophes before its formula gets one more, so that taking one off always gives the text back.
+A cell is escaped by an apostrophe before it. A formula that already follows apostrophes gets one
+more, so that removing one always gives the original text.
 """
 
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from collections.abc import Sequence
 import polars as pl
 
 _FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r])"
-_HARMLESS = r"^'* *[+-]([0-9]*[.,]?[0-9]+\.?([eE][+-]?[0-9]+)?)? *$"
+_SIGNED_NUMBER = r"^'* *[+-]([0-9]*[.,]?[0-9]+\.?([eE][+-]?[0-9]+)?)? *$"
+# The columns of the files that `prepare` writes.
 _SPLIT_COLUMNS = {
     "user",
     "friend",
@@ -24,16 +26,21 @@ _SPLIT_COLUMNS = {
 
 
 def is_formula(texts: pl.Series) -> pl.Series:
-    """Which texts a spreadsheet would run, were it not for any apostrophes before them."""
-    risky = texts.str.contains(_FORMULA).fill_null(False)
-    return risky & ~texts.str.contains(_HARMLESS) if risky.any() else risky
+    """Return which texts are formulas, ignoring any apostrophes before them."""
+    starts_like_formula = texts.str.contains(_FORMULA).fill_null(False)
+    if not starts_like_formula.any():
+        return starts_like_formula
+    return starts_like_formula & ~texts.str.contains(_SIGNED_NUMBER)
 
 
 def escape(series: pl.Series) -> tuple[pl.Series, int]:
-    """The series with its formulas made text, and their number."""
-    if series.dtype != pl.String or not (risky := is_formula(series)).any():
+    """Return the series with its formulas escaped, and how many there were."""
+    if series.dtype != pl.String:
         return series, 0
-    return ("'" + series).zip_with(risky, series), int(risky.sum())
+    formulas = is_formula(series)
+    if not formulas.any():
+        return series, 0
+    return ("'" + series).zip_with(formulas, series), int(formulas.sum())
 
 
 def unescape(texts: pl.Series) -> pl.Series:
@@ -41,9 +48,11 @@ def unescape(texts: pl.Series) -> pl.Series:
 
 
 def is_own_header(names: Sequence[str]) -> bool:
-    """Whether these are the columns of our predictions, our recommendations or a part of a prepared split."""
-    given = set(names)
-    is_split = (
-        len(given) > 1 and given <= _SPLIT_COLUMNS and ("hour" in given or "time" not in given)
-    )
-    return is_split or "prediction" in names[-2:] or {"rank", "score"} <= given
+    """Whether Factorloom writes files with these columns."""
+    columns = set(names)
+    is_predictions = "prediction" in names[-2:]
+    is_recommendations = {"rank", "score"} <= columns
+    # In a prepared split, a time always comes with its hour.
+    has_time_alone = "time" in columns and "hour" not in columns
+    is_split = len(columns) > 1 and columns <= _SPLIT_COLUMNS and not has_time_alone
+    return is_predictions or is_recommendations or is_split

@@ -1,11 +1,13 @@
 """What a user can say about a file, and the limits on what is read."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
-FORMATS: tuple[str, ...] = (
+FORMATS = (
     "csv",
     "tsv",
     "unquoted",
@@ -16,8 +18,11 @@ FORMATS: tuple[str, ...] = (
     "libffm",
     "libsvm",
     "libfm",
+    "criteo",
+    "movielens",
+    "snap",
+    "tsmc2014",
 )
-FORMATS += ("criteo", "movielens", "snap", "tsmc2014")
 QUOTED_FORMATS = ("csv", "tsv")
 
 MAX_LINE_BYTES = 16 * 2**20
@@ -29,7 +34,7 @@ MAX_SHEET_CELLS = 50_000_000
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file. Whatever is None is settled from the file itself."""
+    """How to read a file. An option that is None is inferred from the file."""
 
     encoding: str = "utf-8"
     format: str | None = None
@@ -39,32 +44,49 @@ class ReadOptions:
     header: bool | None = None
 
     def __post_init__(self) -> None:
-        try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except (LookupError, TypeError, ValueError):
-            raise InputError(
-                f"unknown `encoding` {self.encoding!r}; try utf-8, cp1252, latin-1 or utf-16"
-            ) from None
-        for flag, value, choices in (
-            ("`format`", self.format, FORMATS),
-            ("`decimal`", self.decimal, (".", ",")),
-            ("`date_order`", self.date_order, ("dmy", "mdy", "ymd")),
-        ):
-            if value is not None and value not in choices:
-                raise InputError(
-                    f"{flag} takes one of {', '.join(map(repr, choices))}, not {value!r}"
-                )
+        _check_encoding(self.encoding)
+        _check_choice("format", self.format, FORMATS)
+        _check_choice("decimal", self.decimal, (".", ","))
+        _check_choice("date_order", self.date_order, ("dmy", "mdy", "ymd"))
 
     def for_side_files(self) -> "ReadOptions":
-        """For a file of another kind that goes with the main one, such as friends beside check-ins."""
-        quoting = self.format if self.format in (*QUOTED_FORMATS, "unquoted") else None
-        return SharedOptions(self.encoding, quoting, self.decimal, self.date_order)
+        """Return the options for a file that goes with the main one, such as a list of friends."""
+        is_about_quotes = self.format in (*QUOTED_FORMATS, "unquoted")
+        return SharedOptions(
+            encoding=self.encoding,
+            format=self.format if is_about_quotes else None,
+            decimal=self.decimal,
+            date_order=self.date_order,
+        )
 
     def beside_side_files(self) -> "ReadOptions":
-        """For a main file that has side files, since `format='unquoted'` may be meant for one of those."""
+        """Return the options for a main file that has side files.
+
+        The format `unquoted` may then be meant for one of those.
+        """
         return SharedOptions(**vars(self)) if self.format == "unquoted" else self
 
 
 @dataclass(frozen=True)
 class SharedOptions(ReadOptions):
-    """For one of several files. Each shows its own format, and `format` only says what to do about stray quotes."""
+    """Options that serve several files at once.
+
+    Each file's format is detected, and `format` only says what to do about stray quotes.
+    """
+
+
+def _check_encoding(encoding: str) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except (LookupError, TypeError, ValueError):
+        message = Message(
+            "unknown `encoding` {encoding!r}; try utf-8, cp1252, latin-1 or utf-16",
+            encoding=encoding,
+        )
+        raise InputError(message) from None
+
+
+def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        listed = ", ".join(repr(choice) for choice in choices)
+        raise InputError(Message("`{name}`", name=name) + f" takes one of {listed}, not {value!r}")

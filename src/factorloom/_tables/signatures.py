@@ -1,4 +1,4 @@
-"""Kinds of file that cannot be read, known by their first bytes, so that a message can name them."""
+"""Recognising files that we cannot read by their first bytes, so that a message can name them."""
 
 import contextlib
 import gzip
@@ -13,7 +13,7 @@ from factorloom.errors import InputError
 _START_BYTES = 512
 _EXPORT = "export its rows as CSV or Parquet"
 _UNPACK = "unpack it, or use gzip"
-_KINDS = {
+_DESCRIPTIONS = {
     rb"SQLite format 3\0": f"a SQLite database; {_EXPORT}",
     rb".{8}DUCK.\0\0\0": f"a DuckDB database; {_EXPORT}",
     rb"\0\x01\0\0Standard (Jet|ACE) DB": f"an Access database; {_EXPORT}",
@@ -32,7 +32,9 @@ _KINDS = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as xlsx or CSV",
     rb"%PDF-": "a PDF document, not a table",
     rb"\x89PNG|\xff\xd8\xff": "an image, not a table",
-    rb"(?i:\s*<(!doctype html|html[\s>]))": "a web page, not a table; if it was downloaded, fetch the raw file",
+    rb"(?i:\s*<(!doctype html|html[\s>]))": (
+        "a web page, not a table; if it was downloaded, fetch the raw file"
+    ),
     rb".{4}\0{4}\{\"": "a saved model, not a table; check the order of the arguments",
     rb"BZh\d1AY": f"compressed with bzip2; {_UNPACK}",
     rb"\xfd7zXZ": f"compressed with xz; {_UNPACK}",
@@ -46,7 +48,7 @@ _KINDS = {
 
 
 def first_bytes(path: PathLike) -> bytes:
-    """The start of a file, as it is stored."""
+    """Return the start of a file, without decompressing it."""
     if Path(path).exists() and not Path(path).is_file():
         raise InputError(f"{path} is a device, not a file or a pipe")
     try:
@@ -57,23 +59,23 @@ def first_bytes(path: PathLike) -> bytes:
 
 
 def refuse_unreadable_kind(path: PathLike, start: bytes) -> None:
-    """Refuse a file of a known kind that is not read, whether or not it is compressed with gzip."""
+    """Refuse a file of a kind that we know but cannot read, even if it is compressed with gzip."""
     with contextlib.suppress(OSError, EOFError, zlib.error), gzip.open(path) as unpacked:
         start = unpacked.read(_START_BYTES)
-    for signature, kind in _KINDS.items():
+    for signature, description in _DESCRIPTIONS.items():
         if re.match(signature, start, re.DOTALL):
-            raise InputError(f"{path} is {kind}")
+            raise InputError(f"{path} is {description}")
 
 
 def refuse_other_zip(path: PathLike) -> None:
-    """Refuse a zip archive that is no Excel workbook. A damaged one is left to the workbook's reader."""
+    """Refuse a zip archive that is not an Excel workbook."""
     if Path(path).suffix.lower() == ".zip":
         raise InputError(f"{path} is a zip archive; {_UNPACK}")
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
     except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
-        return
+        return  # The workbook's reader reports the damage.
     if any(name.endswith(".npy") for name in names):
         raise InputError(f"{path} is an archive of NumPy arrays; {_EXPORT}")
     if "content.xml" in names:

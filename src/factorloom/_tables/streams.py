@@ -10,42 +10,50 @@ from collections.abc import Iterator
 from typing import Any
 
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.wording import Message
 from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
 from factorloom.errors import InputError
 
-_GZIP = b"\x1f\x8b"
+ENCODING_ADVICE = Message("name its encoding, such as `encoding='cp1252'`, latin-1 or utf-16")
+
+_GZIP_SIGNATURE = b"\x1f\x8b"
 _BUFFER_BYTES = 2**16
-ENCODING_ADVICE = "name its encoding, such as `encoding='cp1252'`, latin-1 or utf-16"
 
 
 class ByteStream(io.BufferedReader):
-    """UTF-8 bytes with `\\n` or `\\r\\n` line ends and no byte-order mark."""
+    """UTF-8 bytes, with LF or CRLF line ends and no byte-order mark."""
 
     def __init__(self, source: Any, file: io.FileIO, name: str) -> None:
+        """Read from `source`, which is `file` itself or a decoder on top of it."""
         super().__init__(source, _BUFFER_BYTES)
-        self._file, self._name = file, name
-        self._size = max(os.fstat(file.fileno()).st_size, 1)
+        self._file = file
+        self._name = name
+        self._file_size = max(os.fstat(file.fileno()).st_size, 1)
 
     @property
     def fraction_read(self) -> float:
-        return min(self._file.tell() / self._size, 1.0)
+        return min(self._file.tell() / self._file_size, 1.0)
 
     def read_lines(self, size: int, first_line: int) -> bytes:
-        """About `size` bytes, up to a line end. `first_line` numbers them, for the message on a line too long."""
+        """Read `size` bytes, and on to the end of the line.
+
+        `first_line` is the number of the first line read, for the error about a line too long.
+        """
         lines = self.read(size) + self.readline(MAX_LINE_BYTES + 1)
         start = 0
         while len(lines) - start > MAX_LINE_BYTES:
             end = lines.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
             if end < 0:
                 line = first_line + lines.count(b"\n", 0, start)
-                raise InputError(
-                    f"{self._name}, line {line}: longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
-                )
+                limit = f"{MAX_LINE_BYTES >> 20} MiB"
+                raise InputError(f"{self._name}, line {line}: longer than the limit of {limit}")
             start = end + 1
         return lines
 
 
 class _Transcoder(io.RawIOBase):
+    """Converts a stream of text in any encoding to UTF-8, with LF line ends."""
+
     def __init__(self, source: Any, encoding: str) -> None:
         self._text = io.TextIOWrapper(source, encoding)
         self._pending = b""
@@ -54,43 +62,52 @@ class _Transcoder(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._pending = self._pending or self._text.read(_BUFFER_BYTES).encode()
+        if not self._pending:
+            self._pending = self._text.read(_BUFFER_BYTES).encode()
         size = min(len(buffer), len(self._pending))
-        buffer[:size], self._pending = self._pending[:size], self._pending[size:]
+        buffer[:size] = self._pending[:size]
+        self._pending = self._pending[size:]
         return size
 
 
 @contextlib.contextmanager
 def open_bytes(path: PathLike, options: ReadOptions) -> Iterator[ByteStream]:
-    """Open a text file, plain or gzip. A failure to read it becomes an InputError."""
+    """Open a text file, plain or gzip. Any failure to read it becomes an `InputError`."""
     try:
         file = io.FileIO(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     with file:
-        packed = file.read(2) == _GZIP
-        file.seek(0)
-        source: Any = gzip.GzipFile(fileobj=file) if packed else file
         try:
-            start = source.read(_BUFFER_BYTES)
-            source.seek(0)
-            mac_line_ends = b"\r" in start[:-1] and b"\n" not in start.rstrip(b"\n")
-            if mac_line_ends or codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
-                source = _Transcoder(source, options.encoding)
-            stream = ByteStream(source, file, str(path))
+            stream = ByteStream(_as_utf8(file, options.encoding), file, str(path))
             if stream.peek(3).startswith(codecs.BOM_UTF8):
                 stream.read(3)
             yield stream
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path} is a damaged or incomplete gzip file: {error}") from error
         except UnicodeError as error:
-            raise InputError(f"{path} is not {options.encoding} text; {ENCODING_ADVICE}") from error
+            problem = f"{path} is not {options.encoding} text; "
+            raise InputError(problem + ENCODING_ADVICE) from error
 
 
-def decode(lines: bytes, name: str, first_line: int) -> str:
-    """The text of some lines, or an error that names the one that is not UTF-8."""
+def _as_utf8(file: io.FileIO, encoding: str) -> Any:
+    """Put a decompressor and a transcoder on top of a file, each only if it is needed."""
+    is_gzip = file.read(2) == _GZIP_SIGNATURE
+    file.seek(0)
+    source = gzip.GzipFile(fileobj=file) if is_gzip else file
+    start = source.read(_BUFFER_BYTES)
+    source.seek(0)
+    has_cr_line_ends = b"\r" in start[:-1] and b"\n" not in start.rstrip(b"\n")
+    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    if has_cr_line_ends or not is_utf8:
+        return _Transcoder(source, encoding)
+    return source
+
+
+def decode(lines: bytes, source: str, first_line: int) -> str:
+    """Return the text of some lines, or raise an error that names the line that is not UTF-8."""
     try:
         return lines.decode()
     except UnicodeDecodeError as error:
         line = first_line + lines.count(b"\n", 0, error.start)
-        raise InputError(f"{name}, line {line}: not UTF-8 text; {ENCODING_ADVICE}") from None
+        raise InputError(f"{source}, line {line}: not UTF-8 text; " + ENCODING_ADVICE) from None

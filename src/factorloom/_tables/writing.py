@@ -1,4 +1,4 @@
-"""Writing rows, in the format that the file's name says. CSV output is safe to open in a spreadsheet."""
+"""Writing rows in the format that a file's name asks for."""
 
 import bz2
 import contextlib
@@ -14,6 +14,7 @@ import polars as pl
 
 from factorloom._runtime.files import PathLike, atomic_write
 from factorloom._runtime.messages import notice
+from factorloom._runtime.wording import Message
 from factorloom._tables.formulas import escape
 from factorloom._tables.text import to_text
 from factorloom.errors import InputError
@@ -23,47 +24,38 @@ _COMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".bz2": functools.partial(bz2.BZ2File, mode="wb"),
     ".xz": functools.partial(lzma.LZMAFile, mode="wb"),
 }
-_PARQUET = (".parquet", ".pq")
-_ARROW = (".arrow", ".feather", ".ipc")
-_NOT_WRITTEN = (
-    *(".xlsx", ".xls", ".ods", ".html", ".xml", ".pdf"),
-    *(".zip", ".zst", ".lz4", ".7z", ".tar", ".tgz"),
-    *(
-        ".db",
-        ".sqlite",
-        ".sqlite3",
-        ".duckdb",
-        ".avro",
-        ".orc",
-        ".h5",
-        ".hdf5",
-        ".npy",
-        ".npz",
-        ".pkl",
-        ".pickle",
-    ),
-    ".safetensors",
-)
+
+# Suffixes that promise a format that we do not write. CSV under such a name would mislead.
+_DOCUMENTS = {".xlsx", ".xls", ".ods", ".html", ".xml", ".pdf"}
+_ARCHIVES = {".zip", ".zst", ".lz4", ".7z", ".tar", ".tgz"}
+_DATABASES = {".db", ".sqlite", ".sqlite3", ".duckdb", ".avro", ".orc"}
+_ARRAYS = {".h5", ".hdf5", ".npy", ".npz", ".pkl", ".pickle", ".safetensors"}
+_UNSUPPORTED_SUFFIXES = _DOCUMENTS | _ARCHIVES | _DATABASES | _ARRAYS
 
 
 def write_rows(
     frames: Iterable[pl.DataFrame], path: PathLike | None, *, exact: bool = False
 ) -> None:
-    """Write the frames as one table. Standard output, and a name that says no format, get CSV."""
+    """Write the frames as one table. Standard output, and a name with no known suffix, get CSV."""
     suffix = "" if path is None else _format_suffix(path)
-    if suffix in _NOT_WRITTEN:
+    if suffix in _UNSUPPORTED_SUFFIXES:
         raise InputError(
-            f"cannot write {path}: rows are not written as {suffix}; end the name in .csv, .tsv, .json, .jsonl, "
-            ".parquet or .arrow"
+            f"cannot write {path}: rows are not written as {suffix}; "
+            "end the name in .csv, .tsv, .json, .jsonl, .parquet or .arrow"
         )
-    if suffix in (*_PARQUET, *_ARROW):
-        _write_columnar(frames, path, as_parquet=suffix in _PARQUET)
-    elif suffix in (".jsonl", ".ndjson"):
-        _write_json_lines(frames, path)
-    elif suffix == ".json":
-        _write_json_array(frames, path)
-    else:
-        write_csv(frames, path, exact=exact, separator="\t" if suffix in (".tsv", ".tab") else ",")
+    match suffix:
+        case ".parquet" | ".pq":
+            _write_columnar(frames, path, as_parquet=True)
+        case ".arrow" | ".feather" | ".ipc":
+            _write_columnar(frames, path, as_parquet=False)
+        case ".jsonl" | ".ndjson":
+            _write_json_lines(frames, path)
+        case ".json":
+            _write_json_array(frames, path)
+        case ".tsv" | ".tab":
+            write_csv(frames, path, exact=exact, separator="\t")
+        case _:
+            write_csv(frames, path, exact=exact)
 
 
 def write_csv(
@@ -75,38 +67,56 @@ def write_csv(
 ) -> None:
     """Write the frames under one header, to `path` or to standard output.
 
-    Unless `exact`, an apostrophe goes before each text that a spreadsheet would run as a formula.
+    Unless `exact` is set, text that a spreadsheet would run as a formula is escaped.
     """
-    escaped = 0
+    n_escaped = 0
     with open_output(path) as file:
-        for index, frame in enumerate(frames):
-            parts = [[_writable(series) for series in frame]]
-            if index == 0:
-                parts.insert(0, [pl.Series([name]) for name in frame.columns])
-            for columns in parts:
-                safe = [(series, 0) if exact else escape(series) for series in columns]
-                escaped += sum(count for _, count in safe)
-                cells = pl.DataFrame([series.alias(str(at)) for at, (series, _) in enumerate(safe)])
-                _put(cells.write_csv(include_header=False, separator=separator), file)
-    if escaped:
-        notice(
-            f"Put ' before {escaped:,} cell(s) that a spreadsheet would run as a formula; `exact=True` turns this off"
-        )
+        for columns in _header_and_rows(frames):
+            cells = {}
+            for index, series in enumerate(columns):
+                if not exact:
+                    series, n_formulas = escape(series)
+                    n_escaped += n_formulas
+                cells[str(index)] = series
+            text = pl.DataFrame(cells).write_csv(include_header=False, separator=separator)
+            _write_text(text, file)
+    if n_escaped:
+        action = f"Put ' before {n_escaped:,} cell(s) that a spreadsheet would run as a formula; "
+        notice(action + Message("`exact=True` turns this off"))
+
+
+def _header_and_rows(frames: Iterable[pl.DataFrame]) -> Iterator[list[pl.Series]]:
+    """Yield the header as a row of text, so that it is escaped too, and then each frame."""
+    for index, frame in enumerate(frames):
+        if index == 0:
+            yield [pl.Series([name]) for name in frame.columns]
+        yield [_to_csv_type(series) for series in frame]
+
+
+def _to_csv_type(series: pl.Series) -> pl.Series:
+    if series.dtype in (pl.Categorical, pl.Enum):
+        return series.cast(pl.String)
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
+        return to_text(series)
+    return series
 
 
 def _write_json_lines(frames: Iterable[pl.DataFrame], path: PathLike | None) -> None:
     with open_output(path) as file:
         for frame in frames:
-            _put(frame.write_ndjson(), file)
+            _write_text(frame.write_ndjson(), file)
 
 
 def _write_json_array(frames: Iterable[pl.DataFrame], path: PathLike | None) -> None:
     with open_output(path) as file:
-        _put("[", file)
-        for index, frame in enumerate(frame for frame in frames if frame.height):
-            objects = frame.write_json()[1:-1]
-            _put(f",{objects}" if index else objects, file)
-        _put("]\n", file)
+        _write_text("[", file)
+        separator = ""
+        for frame in frames:
+            if frame.height:
+                objects_without_brackets = frame.write_json()[1:-1]
+                _write_text(separator + objects_without_brackets, file)
+                separator = ","
+        _write_text("]\n", file)
 
 
 def _write_columnar(
@@ -125,14 +135,14 @@ def _write_columnar(
 
 
 def _format_suffix(path: PathLike) -> str:
-    """`.csv` for both `a.csv` and `a.csv.gz`."""
+    """Return `.csv` for both `a.csv` and `a.csv.gz`."""
     name = Path(Path(path).name.lower())
     return Path(name.stem).suffix if name.suffix in _COMPRESSORS else name.suffix
 
 
 @contextlib.contextmanager
 def open_output(path: PathLike | None) -> Iterator[Any]:
-    """The file to write, compressed as its name says; None for standard output."""
+    """Open a file to write, compressed as its name says. None stands for standard output."""
     if path is None:
         yield None
         return
@@ -141,22 +151,13 @@ def open_output(path: PathLike | None) -> Iterator[Any]:
         yield stream
 
 
-def _put(text: str, file: Any) -> None:
+def _write_text(text: str, file: Any) -> None:
+    """Write UTF-8 to a file from `open_output`. Standard output gets it too, in any locale."""
     if file is not None:
         file.write(text.encode())
-    elif hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale, as in a file.
+    elif hasattr(sys.stdout, "buffer"):
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
     else:
         sys.stdout.write(text)
-
-
-def _writable(series: pl.Series) -> pl.Series:
-    if series.dtype in (pl.Categorical, pl.Enum):
-        return series.cast(pl.String)
-    return (
-        to_text(series)
-        if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration)
-        else series
-    )
