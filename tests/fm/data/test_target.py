@@ -1,4 +1,4 @@
-"""Labels, weights, impressions and queries: how they are found, read and refused."""
+"""Which column holds the labels, which class is positive, and that no role is also a feature."""
 
 import io
 import pickle

@@ -54,10 +54,8 @@ def test_texts_are_found_however_they_are_spelled(cells, buckets):
 
 def test_a_large_vocabulary_is_searched_in_its_arrays():
     values = [f"v{number}é" for number in range(vocabulary._MAX_DICT_SIZE + 1)]
-    field, cells = (
-        pickle.loads(pickle.dumps(CategoryField("x", Vocabulary(values)))),
-        [*values[::7], "v", "\ud800"],
-    )
+    field = pickle.loads(pickle.dumps(CategoryField("x", Vocabulary(values))))
+    cells = [*values[::7], "v", "\ud800"]
     expected = [*range(FIRST, FIRST + len(values), 7), OTHER, OTHER]
     assert list(map(field.encode_one, cells)) == expected
     assert encoded(field, cells[:-1], pl.String) == expected[:-1]
@@ -70,7 +68,8 @@ def test_numbers_fall_where_numpy_puts_them(is_decimal, binned, few, monkeypatch
     monkeypatch.setattr("factorloom._fm.encoding.fields.numbers._MAX_DICT_SIZE", few)
     random = np.random.default_rng(0)
     for size in range(1, 9):
-        edges, frequent = np.sort(random.normal(size=size - 1)), np.r_[0, random.normal(size=size)]
+        edges = np.sort(random.normal(size=size - 1))
+        frequent = np.r_[0, random.normal(size=size)]
         numbers = np.r_[edges, frequent, frequent.astype(np.float32), random.normal(size=50)]
         nearest = np.abs(numbers[:, None] - frequent).argmin(axis=1)
         near = np.abs(frequent[nearest] - numbers) <= is_decimal * 2.0**-23 * np.abs(
@@ -79,10 +78,8 @@ def test_numbers_fall_where_numpy_puts_them(is_decimal, binned, few, monkeypatch
         expected = np.where(
             near | (not binned), FIRST + size + nearest, FIRST + np.searchsorted(edges, numbers)
         )
-        field, cells = (
-            NumberField("x", edges, frequent, is_decimal, binned=binned),
-            [*numbers.tolist(), None],
-        )
+        field = NumberField("x", edges, frequent, is_decimal, binned=binned)
+        cells = [*numbers.tolist(), None]
         assert (
             encoded(field, cells, pl.Float64)
             == list(map(field.encode_one, cells))
