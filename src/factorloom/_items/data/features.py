@@ -131,7 +131,7 @@ class FeatureCoder:
 
 
 def _learn_encoder(batch: Batch, roles: ClickColumns) -> TableEncoder:
-    survey = TableEncoderBuilder(Source(batch.table), roles, [""], None)
+    survey = TableEncoderBuilder(Source(batch.table), roles)
     with Workers(1) as workers:
         survey.add(batch, None, workers)
         survey.finish(workers)
