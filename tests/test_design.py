@@ -49,4 +49,4 @@ def test_no_code_asks_whether_a_click_model_has_some_name():
 def test_public_classes_report_a_public_module(name):
     module = import_module(name)
     classes = filter(inspect.isclass, (getattr(module, public) for public in module.__all__))
-    assert [each for each in classes if "._" in each.__module__] == []
+    assert [cls for cls in classes if "._" in cls.__module__] == []

@@ -1,4 +1,7 @@
+"""The library names parameters as Python does, and the command shows them as flags."""
+
 import ast
+import pickle
 import re
 from pathlib import Path
 
@@ -8,28 +11,47 @@ import typer
 import factorloom
 from factorloom._cli.main import app
 from factorloom._cli.spelling import with_flags
+from factorloom._runtime.wording import Message
+from factorloom.errors import InputError
 
 SOURCE = Path(factorloom.__file__).parent
+MENTION = re.compile(r"`([a-z][a-z0-9_]*|\{[^`]*\})(=[^`]*)?`")
 
 
-def library_texts():
-    """Every text outside the command's own package, docstrings apart."""
-    for path in sorted(set(SOURCE.rglob("*.py")) - set((SOURCE / "_cli").rglob("*.py"))):
-        nodes = list(ast.walk(ast.parse(path.read_text())))
-        docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-        texts = (
-            node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        )
-        yield from ((path.name, node.value) for node in texts if id(node) not in docstrings)
+def library_trees():
+    """Yield the path and the syntax tree of each module outside the command's own package."""
+    for path in sorted(SOURCE.rglob("*.py")):
+        if "_cli" not in path.relative_to(SOURCE).parts:
+            yield path.relative_to(SOURCE).as_posix(), ast.parse(path.read_text())
+
+
+def calls_to(name, tree):
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    return [call for call in calls if getattr(call.func, "id", None) == name]
+
+
+def texts_in(node):
+    """Yield the string literals and f-strings under a node, without docstrings."""
+    if isinstance(node, ast.JoinedStr):
+        yield node, ast.unparse(node)
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield node, node.value
+    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        for child in ast.iter_child_nodes(node):
+            yield from texts_in(child)
 
 
 def flags_of(command):
-    own = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
-    return own.union(*map(flags_of, getattr(command, "commands", {}).values()))
+    flags = set()
+    for option in command.params:
+        flags.update(option.opts, option.secondary_opts)
+    for subcommand in getattr(command, "commands", {}).values():
+        flags |= flags_of(subcommand)
+    return flags
 
 
 @pytest.mark.parametrize(
-    ("message", "shown"),
+    ("template", "shown"),
     [
         ("lower `learning_rate` or `n_factors`", "lower --learning-rate or --factors"),
         (
@@ -37,24 +59,61 @@ def flags_of(command):
             "use --model fm, --no-early-stop or --exact",
         ),
         ("pass `columns={'lat': 'y', 'lon': 'x 1'}`", "pass --column lat=y --column 'lon=x 1'"),
+        ("`sample=0` scores all", "--sample 0 scores all"),
         ("run `git lfs pull`", "run `git lfs pull`"),
     ],
 )
-def test_the_command_shows_a_parameter_as_its_flag(message, shown):
-    assert with_flags(message) == shown
+def test_the_command_shows_a_parameter_as_its_flag(template, shown):
+    assert Message(template) == template
+    assert with_flags(Message(template)) == shown
+
+
+def test_a_message_keeps_its_parameters_when_it_is_combined_and_pickled():
+    cause = InputError(Message("no `{name}` in {file}", name="n_factors", file="`l2` {x}.csv"))
+    message = "failed: " + Message("{cause}; try `multi={example}`", cause=cause, example={"a": 1})
+    message = pickle.loads(pickle.dumps(message + " `k`"))
+    assert message == "failed: no `n_factors` in `l2` {x}.csv; try `multi={'a': 1}` `k`"
+    assert with_flags(message) == "failed: no --factors in `l2` {x}.csv; try --multi a=1 `k`"
+
+
+def test_the_command_leaves_the_users_own_backticks_alone(cli, tmp_path):
+    path = tmp_path / "`seed`.csv"
+    path.write_text("`price`,site\n1,a\n2,b\n")
+    refusal = cli("click", "fit", path, "-o", tmp_path / "model", status=2).err
+    assert "--label" in refusal
+    assert "'`price`'" in refusal
+    missing = cli("info", tmp_path / "`model`", status=2).err
+    assert "`model`" in missing
 
 
 def test_the_library_spells_no_flag_in_a_message():
-    assert [
-        (name, text)
-        for name, text in library_texts()
-        if re.search(r"\s--[a-z]|^--[a-z0-9-]+\s", text)
-    ] == []
+    spelled = []
+    for path, tree in library_trees():
+        for _, text in texts_in(tree):
+            if re.search(r"\s--[a-z]|^--[a-z0-9-]+\s", text):
+                spelled.append((path, text))
+    assert spelled == []
+
+
+def test_a_text_that_names_a_parameter_is_the_template_of_a_message():
+    plain = []
+    for path, tree in library_trees():
+        templates = [call.args[0] for call in calls_to("Message", tree)]
+        summaries = [call.args[1] for call in calls_to("parameter", tree)]
+        plain += [(path, node.lineno) for node in templates if isinstance(node, ast.JoinedStr)]
+        if path == "_runtime/wording.py":
+            continue
+        for node, text in texts_in(tree):
+            is_documentation = node in summaries or re.search(r"\n|\\n", text)
+            if MENTION.search(text) and node not in templates and not is_documentation:
+                plain.append((path, node.lineno))
+    assert plain == []
 
 
 def test_each_parameter_that_a_message_names_has_a_flag():
-    messages = (
-        with_flags(text) for _, text in library_texts() if "\n" not in text
-    )  # The longer ones document classes.
-    named = {flag for message in messages for flag in re.findall(r"(?<!\S)--[a-z0-9-]+", message)}
-    assert named - flags_of(typer.main.get_command(app)) <= {"--no-"}
+    named = set()
+    for _, tree in library_trees():
+        for call in calls_to("Message", tree):
+            shown = with_flags(Message(getattr(call.args[0], "value", "")))
+            named.update(re.findall(r"(?<!\S)--[a-z0-9-]+", shown))
+    assert named - flags_of(typer.main.get_command(app)) == set()

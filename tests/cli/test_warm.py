@@ -1,14 +1,46 @@
+"""After `factorloom warm`, no model has to compile anything."""
+
+import os
+import re
+import subprocess
+import sys
+
 import pytest
 
-from factorloom._fm.registry import MODELS
-from factorloom._poi.registry import model_names
+from tests.runtime import every_kernel
+
+
+def kernels_used(arguments, folder):
+    """Run Python, and return the cache files of the kernels that it loaded or compiled."""
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | {"NUMBA_DEBUG_CACHE": "1"},
+        capture_output=True,
+        text=True,
+        timeout=1800,
+    )
+    assert done.returncode == 0, done.stderr
+    return set(re.findall(r"\[cache\] data (?:loaded from|saved to) (.*)", done.stdout))
+
+
+# `warm` hides the output of the commands that it runs, and with it Numba's log.
+WARM = """
+import sys
+from numba.core import caching
+from factorloom._cli.main import run
+
+caching.print = lambda line: print(line, file=sys.__stdout__)
+sys.argv = ["factorloom", "warm"]
+run()
+"""
 
 
 @pytest.mark.slow
-def test_warm_runs_every_model_and_leaves_no_file(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    done = cli("warm")
-    assert "The kernels are compiled" in done.out
-    assert all(f"--model {name} " in done.err for name in (*MODELS, "auto", *model_names()))
-    assert "items fit" in done.err
+def test_warm_compiles_every_kernel_that_the_models_use_and_leaves_no_file(tmp_path):
+    # Comparing the two sets works whatever the cache already holds from other tests.
+    warmed = kernels_used(["-c", WARM], tmp_path)
     assert not list(tmp_path.iterdir())
+    needed = kernels_used([every_kernel.__file__, tmp_path], tmp_path)
+    assert needed
+    assert needed - warmed == set()

@@ -1,4 +1,4 @@
-"""Each target turns any bytes into a file for one of our own parsers, and says whether the file was accepted.
+"""Each target turns any bytes into a file for one of our parsers, and says if it was accepted.
 
 A refusal must be a `FactorloomError`. Any other exception, and any crash, is a fault.
 """
@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import factorloom as fl
-from factorloom._click.interop.importing import import_model
 from factorloom._storage import read_model, write_model
 from factorloom.errors import FactorloomError
 from tests.saved_models import specimens
@@ -68,7 +67,7 @@ def peer_model(data: bytes, path: Path) -> None:
     which, at, rest = data[0], int.from_bytes(data[1:3], "little") >> data[3] % 12, data[4:]
     content = PEER_FILES[which % len(PEER_FILES)].read_bytes()
     path.write_bytes(content[:at] + rest + content[at + len(rest) * (which < 200) :])
-    import_model(path).save(path)
+    fl.import_model(path).save(path)
     fl.load(path).predict(specimens.MATRIX)
 
 

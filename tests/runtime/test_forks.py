@@ -14,10 +14,12 @@ def use_polars():
 
 def child():
     import factorloom as fl
-    from factorloom._runtime import forks
+    import psutil
 
-    visits = fl.read_checkins({{"user": list("abbc"), "place": list("zxyx"), "hour": [9, 9, 10, 9]}})
-    return fl.Recommender("popular").fit(visits).recommend("a", 9, k=1)["place"][0], bool(forks._Process.helper)
+    rows = {{"user": list("abbc"), "place": list("zxyx"), "hour": [9, 9, 10, 9]}}
+    model = fl.Recommender("popular").fit(fl.read_checkins(rows))
+    has_helper = bool(psutil.Process().children())
+    return model.recommend("a", 9, k=1)["place"][0], has_helper
 
 {before_the_fork}
 with multiprocessing.get_context("fork").Pool(1) as pool:

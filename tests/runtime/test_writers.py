@@ -1,4 +1,4 @@
-"""Changing a stored model: no change is lost, and the file is private from its first byte. The data is simulated."""
+"""Changing a stored model: no change is lost, and the file is private from its first byte."""
 
 import copy
 import os
@@ -114,7 +114,7 @@ def test_a_stale_model_cannot_bring_a_forgotten_user_back(job, wrote_it):
 
 
 def run_at_once(commands):
-    """Every command is made to wait for the lock, so that none can finish before another has begun."""
+    """Every command must wait for the lock, so that none can finish before another has begun."""
     with locked("model"):
         processes = [
             subprocess.Popen([*COMMAND, *each], stderr=subprocess.PIPE, text=True)

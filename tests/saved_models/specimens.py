@@ -1,6 +1,7 @@
-"""Tiny saved models of every kind, from simulated data, with the outputs that every later release must give.
+"""Tiny saved models of every kind, with the outputs that every later release must give.
 
-`python -m tests.saved_models.specimens` adds those that the current format lacks. It never replaces one.
+They are fitted on simulated data. `python -m tests.saved_models.specimens` adds those that the
+current format lacks. It never replaces one.
 """
 
 import json
@@ -62,7 +63,7 @@ def outputs(path: Path, model) -> dict[str, list]:
 
 
 def _place_lists(path: Path, model) -> pl.DataFrame:
-    """Where an old format's answer was a fault, the question is put so that the fault plays no part."""
+    """Ask for lists in a way that avoids the known faults in an old format's answers."""
     old_format, queries, allow = path.parent.name, QUERIES, None
     if old_format in ("format_1", "format_2"):  # The weekday of an unknown user was ignored.
         queries = QUERIES.with_columns(weekday=pl.when(pl.col("user") != "nobody").then("weekday"))

@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from factorloom._poi.data.checkins import Checkins, read_checkins
+from factorloom import Checkins, read_checkins
 from factorloom._poi.data.reading.local_time import local_time_of
 from factorloom._poi.data.reading.query_tables import read_rows
 from factorloom.errors import FactorloomWarning, InputError
@@ -113,7 +113,8 @@ def test_weekdays_from_one_are_read_alike_at_query():
         f"ann\t{UTC[0]}\t40.7\t-74.0\t007\nbob\t{UTC[1]}\t40.8\t-73.9\tNA\n",
         f"ann 007 40.7 -74.0 {EPOCHS[0]}\nbob NA 40.8 -73.9 {EPOCHS[1]}\n",
         f"ann,{UTC[0]},40.7,-74.0,007,\nbob,{UTC[1]},40.8,-73.9,NA,\n",
-        "ann\t007\tMon Jan 15 17:00:00 +0000 2024\t-300\nbob\tNA\tMon Jul 15 17:00:00 +0000 2024\t-240\n",
+        "ann\t007\tMon Jan 15 17:00:00 +0000 2024\t-300\n"
+        "bob\tNA\tMon Jul 15 17:00:00 +0000 2024\t-240\n",
         "Visits\n\nUser ID;Venue_Id;Latitude;LNG;Timestamp\n"
         "ann;007;40,7;-74,0;15.01.2024 12:00\n;;;;\nbob;NA;40,8;-73,9;15.07.2024 13:00\n",
     ],

@@ -60,12 +60,14 @@ SAME_AS_CLEAN = {
     "spaces after separators": CLEAN.replace(",", ", ").replace("café b", '"café b"'),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
-    "all quoted": '"label","site","price"\n"1","0007","1.5"\n"0","NA",""\n"1","café b","-2000.25"\n',
+    "all quoted": '"label","site","price"\n"1","0007","1.5"\n"0","NA",""\n'
+    '"1","café b","-2000.25"\n',
     "joined files": CLEAN.replace("0,NA", HEADER + "\n0,NA"),
     "index column": ",label,site,price\n0,1,0007,1.5\n1,0,NA,\n2,1,café b,-2000.25\n",
     "flat json lines": '{"label":1,"site":"0007","price":1.5}\n{"site":"NA","label":0,"price":""}\n'
     '{"label":1.0,"site":"café b","price":-2000.25}\n',
-    "json array": '[\n {"label":1,"site":"0007","price":1.5},\n {"site":"NA","label":0,"price":null},\n'
+    "json array": '[\n {"label":1,"site":"0007","price":1.5},\n'
+    ' {"site":"NA","label":0,"price":null},\n'
     ' {"label":1,"site":"café b","price":-2000.25}\n]\n',
     "json lines": '{"label":1,"site":"0007","price":1.5}\n\n{"site":"NA","label":0}\n'
     '{"label":1.0,"site":"caf\\u00e9 b","price":"-2000.25","late":[1]}',

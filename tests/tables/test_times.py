@@ -105,8 +105,10 @@ def test_other_runs_of_digits_name_the_doubt(layout, year):
 
 
 def test_serial_dates_need_a_column_named_as_a_time():
-    names = "time Date created_at dateTaken checkintime check_in_time EventTimestamp order.date started_at ts"
-    others = "price dwell_time time_spent lifetime update candidate time_on_site timezone lat format load_time_ms"
+    names = "time Date created_at dateTaken checkintime check_in_time"
+    names += " EventTimestamp order.date started_at ts"
+    others = "price dwell_time time_spent lifetime update candidate time_on_site"
+    others += " timezone lat format load_time_ms"
     assert [name for name in f"{names} {others}".split() if is_time_name(name)] == names.split()
     assert np.isnan(try_times(pl.Series("price", [45382.79])).wall[0])
     assert np.isnan(try_times(pl.Series("time", [12.5, 86_000])).wall).all()
