@@ -7,14 +7,13 @@ from benchmarks.processes import say
 from benchmarks.real_places import ABSENT, CREDIT, PlaceSplit, chosen_splits
 from benchmarks.results import Options, Report, Table
 from factorloom import read_checkins
-from factorloom._metrics.ranking import MAIN
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.model import Ranker
 from factorloom._poi.models.ranker.signals import GROUPS, usable_signals
 from factorloom._poi.models.ranker.training import TrainingSet, learn
-from factorloom.evaluation._places.holdouts import hold_outs
-from factorloom.evaluation._ranking import Bootstrap, Scores
+from factorloom.evaluation._places.holdouts import bootstrap_over, cut_hold_outs
+from factorloom.evaluation._scores import RECALL, Scores, join_scores
 
 CUTS = 4
 _ALL, _CROSSES = "all", "crosses"
@@ -38,20 +37,20 @@ def run(options: Options) -> Report:
 def _column(split: PlaceSplit) -> dict[str, str]:
     visits = read_checkins(split.path("train"), **split.companions, timezone="UTC")._visits
     held_outs, scores = (
-        hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1),
+        cut_hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1),
         defaultdict(list),
     )
     for number, held_out in enumerate(held_outs, 1):
         say(f"{split}: hold-out {number} of {len(held_outs)}")
         for part, recalls in _without_each(held_out, FitContext(split.kind)).items():
             scores[part].append(recalls)
-    bootstrap, whole = Bootstrap(held_outs), scores.pop(_ALL)
-    gains = {part: bootstrap.gain(whole, rest) for part, rest in scores.items()}
+    bootstrap, whole = bootstrap_over(held_outs), join_scores(scores.pop(_ALL))[RECALL]
+    gains = {part: bootstrap.gain(whole, join_scores(rest)[RECALL]) for part, rest in scores.items()}
     shown = {
         part: "{:+.1%} ({:+.0%} to {:+.0%})".format(gain.relative, *gain.relative_interval)
         for part, gain in gains.items()
     }
-    return {_ALL: f"{bootstrap.summary(whole)[MAIN]:.4f}", **shown}
+    return {_ALL: f"{bootstrap.mean(whole):.4f}", **shown}
 
 
 def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:
@@ -76,5 +75,5 @@ def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:
             dataclasses.replace(each, signals=each.signals[:, columns])
             for each in (*training_sets, exam)
         )
-        scores[part] = {MAIN: test.recalls_of(learn(narrowed, kept, length, run.seed)[0])}
+        scores[part] = {RECALL: test.recalls_of(learn(narrowed, kept, length, run.seed)[0])}
     return scores

@@ -6,7 +6,6 @@ import pytest
 
 import factorloom as fl
 from factorloom import evaluation
-from factorloom._metrics.ranking import MAIN
 from factorloom._poi.models.baselines import SEQUENTIAL
 from factorloom._poi.registry import model_names
 from factorloom.errors import InputError
@@ -15,7 +14,7 @@ from tests.evaluation.conftest import LOOSE
 
 @pytest.mark.slow
 def test_nothing_in_the_test_rows_reaches_a_setting_or_a_fit(cli, town, town_files, tmp_path):
-    """Two test files that share their first half: the settings, and the scores of the shared hours, are the same."""
+    """Two test files share their first twelve hours, so those scores and all settings agree."""
     rows = town.checkins.sort("time").with_columns(hour=pl.int_range(pl.len()) % 24).drop("time")
     train, test = rows[:4000], rows[4000:]
     train.write_csv(tmp_path / "train.csv")
@@ -48,8 +47,8 @@ def test_nothing_in_the_test_rows_reaches_a_setting_or_a_fit(cli, town, town_fil
     for name, one in results[0].items():
         other = results[1][name]
         assert one["settings"] == other["settings"]
-        assert one["by_slot"][MAIN][:12] == other["by_slot"][MAIN][:12]
-        assert one["by_slot"][MAIN][12:] != other["by_slot"][MAIN][12:]
+        assert one["by_slot"]["recall@10"][:12] == other["by_slot"]["recall@10"][:12]
+        assert one["by_slot"]["recall@10"][12:] != other["by_slot"]["recall@10"][12:]
 
 
 @pytest.mark.slow
@@ -89,7 +88,7 @@ def test_a_study_moves_one_setting(cli, town_arguments, topic, values, setting):
     ).json
     first, second = figures["study"]["curves"][setting]
     assert f"{first['value']},{second['value']}" == values
-    assert first[MAIN] != second[MAIN]
+    assert first["recall@10"] != second["recall@10"]
 
 
 def test_tuning_keeps_what_was_given(cli, town_files, tmp_path):
@@ -116,7 +115,9 @@ def test_a_comparison_in_python_is_the_commands(cli, town, town_arguments, tmp_p
     flags = "--models", "popular,ease", "--against", "popular", "--cuts", 2, "--trials", 0, "--json"
     assert untimed(result.to_dict()) == untimed(cli("poi", "compare", *town_arguments, *flags).json)
     rows = result.table().rows_by_key("model", named=True, unique=True)
-    assert rows["ease"]["gain"] == pytest.approx(rows["ease"][MAIN] / rows["popular"][MAIN] - 1)
+    assert rows["ease"]["gain"] == pytest.approx(
+        rows["ease"]["recall@10"] / rows["popular"]["recall@10"] - 1
+    )
     assert rows["popular"]["gain"] is None
     result.to_dict()["models"].clear()
     result.report(tmp_path / "page.html", "A <town>")

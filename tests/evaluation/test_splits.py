@@ -1,15 +1,13 @@
 import pickle
+from datetime import datetime
 
-import numpy as np
 import polars as pl
 import pytest
 
 import factorloom as fl
 from benchmarks.scorer import score
 from factorloom import evaluation
-from factorloom._metrics.ranking import MAIN
 from factorloom.errors import InputError
-from factorloom.evaluation._places.holdouts import hold_outs
 from tests.evaluation.conftest import LOOSE
 
 
@@ -36,7 +34,9 @@ def test_prepared_files_give_the_figures_of_compare_and_of_the_scorer(
         0,
         "--json",
     )
-    assert compared.json["models"]["ease"][MAIN] == pytest.approx(ours[MAIN], abs=0.002)
+    assert compared.json["models"]["ease"]["recall@10"] == pytest.approx(
+        ours["recall@10"], abs=0.002
+    )
     cli(
         "poi",
         "recommend",
@@ -47,19 +47,20 @@ def test_prepared_files_give_the_figures_of_compare_and_of_the_scorer(
         tmp_path / "lists.csv",
     )
     expected = score(train, test, tmp_path / "lists.csv")
-    assert (ours["precision@10"], ours[MAIN]) == pytest.approx(
+    assert (ours["precision@10"], ours["recall@10"]) == pytest.approx(
         (expected["precision"], expected["recall"])
     )
 
 
-def test_rolling_cuts_train_on_the_past_alone(town_checkins):
-    visits = town_checkins._visits
-    cuts = hold_outs(visits, "future", 3)
-    assert [len(cut.train) for cut in cuts] == pytest.approx(
-        [len(visits) * 0.8**power for power in (3, 2, 1)], abs=2
-    )
+def test_rolling_cuts_train_on_the_past_alone(town):
+    keep_all = {"min_place_checkins": 0, "min_user_places": 0}
+    result = evaluation.compare(town.checkins, "popular", cuts=3, trials=0, **keep_all)
+    cuts = result.to_dict()["cuts"]
+    expected = [len(town.checkins) * 0.8**power for power in (3, 2, 1)]
+    assert [cut["training_checkins"] for cut in cuts] == pytest.approx(expected, abs=2)
     for cut in cuts:
-        assert np.count_nonzero(visits.time <= cut.train.time.max()) == len(cut.train)
+        is_earlier = town.checkins["time"] <= datetime.fromisoformat(cut["trained_until"])
+        assert is_earlier.sum() == cut["training_checkins"]
 
 
 def test_a_split_in_python_holds_the_commands_files(cli, town, town_arguments, tmp_path):

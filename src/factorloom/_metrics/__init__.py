@@ -1,1 +1,1 @@
-"""Measures of accuracy, on bare arrays."""
+"""The formulas of the metrics, on bare arrays. Training and evaluation both use them."""

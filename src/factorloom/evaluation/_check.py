@@ -1,21 +1,23 @@
-"""How data will be read, without training on it."""
+"""`check`: how data will be read, without training on it.
 
-import os
-from collections.abc import Mapping
-from dataclasses import asdict, fields
+Each job's code is imported only when the data turns out to be for that job.
+"""
+
+from dataclasses import asdict
 from typing import Any
 
 from factorloom._fm.params import COLUMN_LISTS, ClickColumns
-from factorloom._items.params import ROLES as ITEM_ROLES
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._runtime.parameters import COMMAND
-from factorloom._runtime.pipes import InputFile
-from factorloom._tables import ReadOptions, detect_format
+from factorloom._runtime.wording import Message
+from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
+from factorloom.evaluation._jobs import format_of, guess_job, rereadable
+from factorloom.evaluation._options import split_off_reading
 
-_OPTIONS = {
+_OPTIONS_OF_JOB = {
     "click": {entry.name for entry in ClickColumns.entries(COMMAND)},
     "poi": {"friends", "places", "columns", "timezone", "h3_resolution"},
     "items": {"items", "users", *(entry.name for entry in ItemRoles.entries())},
@@ -31,92 +33,60 @@ def check(
     verbose: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """How a file or table will be read, and the memory that a model will need.
+    """Show how a file or table will be read, and the memory that a model will need.
 
     Args:
         data: Click data, check-ins or events with items.
         job: `click`, `poi` or `items`. By default the options show which, or else the columns do.
         threads: By default, every core.
         verbose: Show notices and progress on standard error.
-        **options: Those of `read_checkins`; or those of `open_data`, `task`, and an estimator's roles such as `label`.
-            For items: `items`, `users`, and the roles of `ItemRecommender`.
+        **options: For places, those of `read_checkins`. For clicks, those of `open_data`, `task`,
+            and an estimator's roles such as `label`. For items, `items`, `users`, and the roles of
+            `ItemRecommender`.
     """
-    options = {name: value for name, value in options.items() if value is not None}
-    reading = ReadOptions(
-        **{
-            each.name: options.pop(each.name)
-            for each in fields(ReadOptions)
-            if each.name in options
-        }
-    )
-    if unknown := options.keys() - set().union(*_OPTIONS.values()):
+    reading, options = split_off_reading(options)
+    jobs = _jobs_that_take(options, job)
+    data = rereadable(data)
+    with showing(verbose):
+        file_format = format_of(data, reading)
+        job = guess_job(jobs, data, reading, options.get("columns") or {})
+        if job == "click":
+            facts = _check_clicks(data, reading, options, threads)
+        elif job == "poi":
+            facts = _check_checkins(data, reading, options)
+        else:
+            facts = _check_item_events(data, reading, options)
+    return {"job": job, "format": file_format, **facts}
+
+
+def _jobs_that_take(options: dict[str, Any], asked_job: str | None) -> list[str]:
+    unknown = set(options).difference(*_OPTIONS_OF_JOB.values())
+    if unknown:
         raise InputError(f"check has no option {min(unknown)}")
-    jobs = [name for name, own in _OPTIONS.items() if own >= options.keys() and job in (None, name)]
+    jobs = [
+        job
+        for job, job_options in _OPTIONS_OF_JOB.items()
+        if job_options.issuperset(options) and asked_job in (None, job)
+    ]
     if not jobs:
         raise InputError(
-            "check reads a file for one job: give `job` as click, poi or items, and only that job's options"
+            Message(
+                "check reads a file for one job: give `job` as click, poi or items, "
+                "and only that job's options"
+            )
         )
-    is_file = isinstance(data, str | os.PathLike)
-    data = InputFile.of(data) if is_file else data
-    with showing(verbose):
-        form = detect_format(data, reading) if is_file else "table"
-        job = _choose_job(jobs, data, form, reading, options.get("columns") or {})
-        if job == "click":
-            facts = _clicks(data, reading, options, threads)
-        else:
-            facts = (_checkins if job == "poi" else _item_events)(data, reading, options)
-    return {"job": job, "format": form, **facts}
+    return jobs
 
 
-def _choose_job(
-    jobs: list[str], data: Any, form: str, reading: ReadOptions, columns: Mapping[str, Any]
-) -> str:
-    """Of the jobs that take the given options, the one that the roles in `columns`, or else the data, point to."""
-    if len(jobs) == 1:
-        return jobs[0]
-    if columns.keys() & {"item", "weight", "rating"}:
-        likely = "items"
-    elif columns.keys() - set(ITEM_ROLES):
-        likely = "poi"
-    else:
-        likely = _job_of(data, form, reading, may_be_click="click" in jobs)
-    return likely if likely in jobs else jobs[0]
-
-
-def _job_of(data: Any, form: str, reading: ReadOptions, may_be_click: bool) -> str:
-    """Click data has a column named like a label. Check-ins have a place or a position, and events have an item."""
-    from factorloom._fm.data.target import is_label_name
-    from factorloom._items.data.guesses import NAMES, role_key
-    from factorloom._poi.data.reading.roles import open_events
-
-    if form in ("libffm", "libsvm", "criteo"):
-        return "click"
-    if form == "movielens":
-        return "items"
-    table, roles = open_events(data, reading, {})
-    keys = set(map(role_key, table.columns))
-    has_user = "user" in roles or not keys.isdisjoint(NAMES["user"])
-    if may_be_click and (not has_user or any(map(is_label_name, table.columns))):
-        return "click"
-    # Check-ins may call their places items, but then they need a position to show what they are.
-    has_place = "lat" in roles or (
-        "place" in roles and role_key(roles["place"]) not in NAMES["item"]
-    )
-    if not keys.isdisjoint(NAMES["item"]) and "lat" not in roles:
-        return "items"
-    return "poi" if has_place else "click" if may_be_click else "items"
-
-
-def _item_events(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:
+def _check_item_events(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:
     from factorloom._items.data.reading import read_data
     from factorloom._items.preview import preview
 
-    return preview(
-        read_data(data, options.get("items"), options.get("users"), ItemRoles.of(options), reading)
-    )
+    roles = ItemRoles.of(options)
+    return preview(read_data(data, options.get("items"), options.get("users"), roles, reading))
 
 
-def _checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:
+def _check_checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[str, Any]:
     from factorloom._poi.data.checkins import read_checkins
     from factorloom._poi.preview import preview
 
@@ -124,14 +94,14 @@ def _checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) -> dict[
     return checkins.describe() | preview(checkins._visits)
 
 
-def _clicks(
+def _check_clicks(
     data: Any, reading: ReadOptions, options: dict[str, Any], threads: int | None
 ) -> dict[str, Any]:
     from factorloom._click.preview import preview
     from factorloom._fm.data.sources import Source
 
-    roles = ClickColumns.of(
-        options
-        | {name: [options[name]] for name in COLUMN_LISTS if isinstance(options.get(name), str)}
-    )
-    return preview(Source.open(data, reading, needs=roles.needs, threads=threads), roles, threads)
+    # One column's name may stand for a list of that one.
+    lists = {name: [options[name]] for name in COLUMN_LISTS if isinstance(options.get(name), str)}
+    columns = ClickColumns.of(options | lists)
+    source = Source.open(data, reading, needs=columns.needs, threads=threads)
+    return preview(source, columns, threads)

@@ -1,5 +1,9 @@
-"""Defaults that the command's help shows too, so this module imports nothing."""
+"""Defaults that `--help` shows too. This module imports nothing, so that the help starts fast."""
 
 PAPER_MODEL = "tenmf-paper"
-TRIALS = 12  # The fits that a place model gets, by default, to choose its settings.
-SAMPLE = 3000  # The most check-ins of a replay that are scored, by default.
+
+# The most fits that a model gets to choose its settings.
+TRIALS = 12
+
+# The most queries of a replay that are scored.
+SAMPLE = 3000

@@ -1,155 +1,238 @@
-"""What was measured: as plain values, as a table and as a page."""
+"""The results that the public functions return: as plain values, as a table and as a page.
+
+Reports need the `report` extra, so their modules are imported only when one is written.
+"""
 
 import copy
 from abc import ABC, abstractmethod
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from factorloom._metrics.ranking import CUTOFFS, MAIN, METRICS
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.files import PathLike, check_output
-from factorloom._runtime.forks import fork_safe
+from factorloom._runtime.forks import ForkSafe
+from factorloom.evaluation._questions import NEW_PLACES, Question, compared_questions
+from factorloom.evaluation._scores import CUTOFFS, LIST_METRICS, MRR, RECALL, Figures
 
 if TYPE_CHECKING:
-    from factorloom._click.evaluation import ScoredRows
+    from factorloom._click.scoring import ScoredRows
     from factorloom._poi.data.visits import Visits
 
+PUBLIC_MODULE = "factorloom.evaluation"
 
-class Result(ABC):
-    def __init__(self, figures: dict[str, Any]) -> None:
+
+class Result(ForkSafe, ABC):
+    """Figures that were measured. Each subclass chooses the rows of its table."""
+
+    _runs_in_process = ("to_dict",)
+
+    def __init__(self, figures: Figures) -> None:
         self._figures = figures
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Figures:
         """Every figure, as the command prints them in JSON."""
         return copy.deepcopy(self._figures)
 
-    @fork_safe
     def table(self) -> pl.DataFrame:
         """The main figures."""
-        return pl.DataFrame(self._records(), infer_schema_length=None)
+        return pl.DataFrame(self._table_rows(), infer_schema_length=None)
 
     @abstractmethod
-    def _records(self) -> list[dict[str, Any]]: ...
+    def _table_rows(self) -> list[Figures]: ...
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}, {self.table()}"
 
 
 class ClickEvaluation(Result):
-    """A click model on labelled rows. Its table has one row, or one for each segment, the largest first."""
+    """A click model on labelled rows. Its table has one row, or one for each segment."""
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(self, scored: "ScoredRows") -> None:
-        super().__init__(scored.metrics())
+        from factorloom.evaluation._clicks.figures import click_figures
+
+        super().__init__(click_figures(scored))
         self._scored = scored
 
-    def _records(self) -> list[dict[str, Any]]:
-        return self._figures.get(
-            "segments", [{name: value for name, value in self._figures.items() if name != "drift"}]
-        )
+    def _table_rows(self) -> list[Figures]:
+        if "segments" in self._figures:
+            return self._figures["segments"]
+        return [{name: value for name, value in self._figures.items() if name != "drift"}]
 
-    @fork_safe
     def report(self, path: PathLike, subject: str = "") -> None:
-        """Write one offline page, with the worst segments, field importance, the strongest crosses and the curves."""
-        _write_report("clicks", path, self._figures, self._scored, subject)
+        """Write one offline page: the worst segments, field importance, crosses and curves."""
+        _check_report(path)
+        from factorloom.evaluation._report.clicks import click_page
+
+        click_page(self._figures, self._scored, subject).write(path)
 
 
 class RankingEvaluation(Result):
     """A recommender on held-out rows. Its table has one row for each length of list."""
 
-    def _records(self) -> list[dict[str, Any]]:
-        return [
-            {"k": k} | {name: self._figures[f"{name}@{k}"] for name in METRICS} for k in CUTOFFS
-        ]
+    __module__ = PUBLIC_MODULE
+
+    def _table_rows(self) -> list[Figures]:
+        return [{"k": k} | _list_metrics(self._figures, k) for k in CUTOFFS]
 
 
 class ItemEvaluation(RankingEvaluation):
-    """An item recommender on held-out events. Its figures also hold those of popular items, and of some groups."""
+    """An item recommender on held-out events, beside simple baselines.
 
-    def __init__(self, figures: dict[str, Any], about: dict[str, Any]) -> None:
+    Its table is for known users. `to_dict` also has their `next_order`, and `strangers`.
+    """
+
+    __module__ = PUBLIC_MODULE
+
+    def __init__(self, figures: Figures, about: Figures) -> None:
         super().__init__(figures)
         self._about = about
 
-    @fork_safe
     def report(self, path: PathLike, subject: str = "") -> None:
-        """Write one offline page, with the figures by length of list, by history and by popularity."""
-        _write_report("items", path, self._figures, self._about, subject)
+        """Write one offline page: each question, and the figures by history and by popularity."""
+        _write_item_report(path, self._figures, self._about, subject)
 
 
 class NextEvaluation(Result):
-    """A recommender on a replay of later check-ins. Its table has a row for `any` place, and one for `new` places."""
+    """A recommender on a replay of later events.
 
-    def _records(self) -> list[dict[str, Any]]:
-        return [{"list": name} | _of_replay(self._figures[name]) for name in ("any", "new")]
+    Its table has a row for `any` place or item, and one for those that are `new` to the user.
+    """
+
+    __module__ = PUBLIC_MODULE
+
+    def _table_rows(self) -> list[Figures]:
+        return [
+            {"list": key} | _question_columns(self._figures[key], MRR) for key in ("any", "new")
+        ]
 
 
-class ExperimentResult(Result):
-    def __init__(self, figures: dict[str, Any], visits: "Visits") -> None:
+class NextItemEvaluation(NextEvaluation):
+    """An item recommender on a replay of later events, beside simple baselines."""
+
+    __module__ = PUBLIC_MODULE
+
+    def __init__(self, figures: Figures, about: Figures) -> None:
+        super().__init__(figures)
+        self._about = about
+
+    def report(self, path: PathLike, subject: str = "") -> None:
+        """Write one offline page, with the model beside the baselines."""
+        _write_item_report(path, self._figures, self._about, subject)
+
+
+class Comparison(Result):
+    """Models side by side. Its table has the best first, with 95% intervals.
+
+    Where there are several questions, the table has a row for each question and model, and its
+    `list` column names the question. A `gain` of 0.05 is 5% in the main metric, which is Recall@10
+    for places, NDCG@10 for items and MRR@10 on the next split.
+    """
+
+    __module__ = PUBLIC_MODULE
+
+    def __init__(self, figures: Figures, visits: "Visits | None" = None) -> None:
         super().__init__(figures)
         self._visits = visits
 
-    @fork_safe
+    def _table_rows(self) -> list[Figures]:
+        questions = compared_questions(self._figures)
+        if questions == (NEW_PLACES,):
+            return [
+                {"model": label} | _place_columns(model) | _gain_columns(model)
+                for label, model in self._figures["models"].items()
+            ]
+        rows = []
+        for question in questions:
+            rows += self._question_rows(question)
+        return rows
+
+    def _question_rows(self, question: Question) -> list[Figures]:
+        rows = []
+        for label, model in self._figures["models"].items():
+            part = question.part_of(model)
+            columns = _question_columns(part, question.main_metric) | _gain_columns(part)
+            rows.append({"list": question.key, "model": label} | columns)
+        return sorted(rows, key=lambda row: -row.get(question.main_metric, 0))
+
+    def report(self, path: PathLike, subject: str = "") -> None:
+        """Write one offline page, with the figures, their method, and a map of any check-ins."""
+        if self._visits is not None:
+            _write_place_report(path, self._figures, self._visits, subject)
+            return
+        _check_report(path)
+        from factorloom.evaluation._report.items import comparison_page
+
+        comparison_page(self._figures, subject).write(path)
+
+
+class Study(Result):
+    """One model as a setting varies. Its table has a row for each value, null if its fit failed."""
+
+    __module__ = PUBLIC_MODULE
+
+    def __init__(self, figures: Figures, visits: "Visits") -> None:
+        super().__init__(figures)
+        self._visits = visits
+
+    def _table_rows(self) -> list[Figures]:
+        rows = []
+        for setting, curve in self._figures["study"]["curves"].items():
+            for point in curve:
+                metrics = {} if "failed" in point else _place_columns(point)
+                rows.append({"setting": setting, "value": point["value"]} | metrics)
+        return rows
+
     def report(self, path: PathLike, subject: str = "") -> None:
         """Write one offline page, with the figures, their method and a map of the check-ins."""
-        _write_report("places", path, self._figures, self._visits, subject)
+        _write_place_report(path, self._figures, self._visits, subject)
 
 
-class Comparison(ExperimentResult):
-    """Models side by side. Its table has the best first, with 95% intervals; a `gain` of 0.05 is 5% in Recall@10.
-
-    On the next split it has a row for each list and model, and the gain is in MRR@10.
-    """
-
-    def _records(self) -> list[dict[str, Any]]:
-        models = self._figures["models"].items()
-        if self._figures["split"] != "next":
-            return [{"model": name} | _at_ten(model) | _gains(model) for name, model in models]
-        return [
-            {"list": part, "model": name} | _of_replay(model[part]) | _gains(model[part])
-            for part in ("any", "new")
-            for name, model in sorted(models, key=lambda item: -item[1][part].get("mrr@10", 0))
-        ]
+def _list_metrics(figures: Figures, k: int) -> Figures:
+    return {metric: figures[f"{metric}@{k}"] for metric in LIST_METRICS}
 
 
-class Study(ExperimentResult):
-    """One model as its settings move. Its table has a row for each value, whose figures are null if its fit failed."""
-
-    def _records(self) -> list[dict[str, Any]]:
-        return [
-            {"setting": setting, "value": point["value"]}
-            | ({} if "failed" in point else _at_ten(point))
-            for setting, curve in self._figures["study"]["curves"].items()
-            for point in curve
-        ]
+def _place_columns(model: Figures) -> Figures:
+    columns = {RECALL: model[RECALL]} | _interval_columns(model, RECALL)
+    columns |= {f"{metric}@10": model[f"{metric}@10"] for metric in LIST_METRICS}
+    return columns | {"fit_seconds": model["fit_seconds"]}
 
 
-def _at_ten(figures: dict[str, Any]) -> dict[str, Any]:
-    low, high = figures["intervals"][MAIN]
-    record = {MAIN: figures[MAIN], "recall_low": low, "recall_high": high}
-    return (
-        record
-        | {f"{name}@10": figures[f"{name}@10"] for name in METRICS}
-        | {"fit_seconds": figures["fit_seconds"]}
-    )
+def _question_columns(part: Figures, main_metric: str) -> Figures:
+    """A question's number of queries and its metrics, leaving out lists longer than ten."""
+    metrics = [name for name in part.get("intervals", {}) if not name.endswith(("@15", "@20"))]
+    columns = {name: part[name] for name in ("queries", *metrics)}
+    return columns | _interval_columns(part, main_metric)
 
 
-def _of_replay(figures: dict[str, Any]) -> dict[str, Any]:
-    intervals = figures.get("intervals", {})
-    low, high = intervals.get("mrr@10", (None, None))
-    return {name: figures[name] for name in ("queries", *intervals)} | {
-        "mrr_low": low,
-        "mrr_high": high,
-    }
+def _interval_columns(part: Figures, metric: str) -> Figures:
+    low, high = part.get("intervals", {}).get(metric, (None, None))
+    name = metric.partition("@")[0]
+    return {f"{name}_low": low, f"{name}_high": high}
 
 
-def _gains(figures: dict[str, Any]) -> dict[str, Any]:
-    gain = figures.get("gain", {})
+def _gain_columns(part: Figures) -> Figures:
+    gain = part.get("gain", {})
     low, high = gain.get("relative_interval") or (None, None)
     return {"gain": gain.get("relative"), "gain_low": low, "gain_high": high}
 
 
-def _write_report(job: str, path: PathLike, *contents: Any) -> None:
+def _check_report(path: PathLike) -> None:
     require_extra("report")
     check_output(path)
-    import_module(f"factorloom.evaluation._report.{job}").write_report(path, *contents)
+
+
+def _write_item_report(path: PathLike, figures: Figures, about: Figures, subject: str) -> None:
+    _check_report(path)
+    from factorloom.evaluation._report.items import evaluation_page
+
+    evaluation_page(figures, about, subject).write(path)
+
+
+def _write_place_report(path: PathLike, figures: Figures, visits: "Visits", subject: str) -> None:
+    _check_report(path)
+    from factorloom.evaluation._report.places.page import place_page
+
+    place_page(figures, visits, subject).write(path)

@@ -7,8 +7,8 @@ from scipy.stats import binomtest
 
 import factorloom as fl
 from factorloom import evaluation
-from factorloom._click.segments import segment_figures
 from factorloom._simulate.clicks import simulate_ads
+from factorloom.evaluation._clicks.segments import segment_intervals
 
 
 @pytest.fixture(scope="module")
@@ -83,9 +83,8 @@ def test_it_is_dark_and_legible_on_a_phone(browse, report):
 
 def test_intervals_are_wilsons():
     labels = np.array([1.0] * 3 + [0.0] * 47)
-    figures = segment_figures(
-        np.zeros(50, int), labels, np.full(50, 0.1), np.full(50, 7.0), 0.2, True
-    ).row(0, named=True)
+    rows = pl.DataFrame({"segment": 0, "label": labels, "prediction": 0.1, "weight": 7.0})
+    figures = segment_intervals(rows, constant=0.2, is_classification=True).row(0, named=True)
     assert (figures["label_low"], figures["label_high"]) == pytest.approx(
         binomtest(3, 50).proportion_ci(method="wilson"), abs=1e-4
     )

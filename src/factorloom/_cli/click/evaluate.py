@@ -14,18 +14,20 @@ from factorloom._runtime.messages import notice, showing
 
 _SEGMENTS_SHOWN = 30
 
+_Label = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The label, if it has another name here.")
+]
+_By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Add grouped AUC and each segment's figures.")
+]
+
 
 @with_flag_groups
 def evaluate(
     model_file: ModelFile,
     data: Data,
-    label: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The label, if it has another name here.")
-    ] = None,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Add grouped AUC and each segment's figures."),
-    ] = None,
+    label: _Label = None,
+    by: _By = None,
     report: Report = None,
     *,
     reading: Reading,
@@ -37,17 +39,25 @@ def evaluate(
     from factorloom import evaluation
 
     check_report(report, model_file, data)
-    model, options = open_click_model(model_file), asdict(reading.options)
     result = evaluation.evaluate(
-        model, data, label=label, by=by, threads=threads, verbose=not quiet, **options
+        open_click_model(model_file),
+        data,
+        label=label,
+        by=by,
+        threads=threads,
+        verbose=not quiet,
+        **asdict(reading.options),
     )
-    shown = result.to_dict() | ({"report": str(report)} if report else {})
-    if not as_json and len(segments := shown.get("segments", [])) > _SEGMENTS_SHOWN:
+    figures = result.to_dict()
+    segments = figures.get("segments", [])
+    if not as_json and len(segments) > _SEGMENTS_SHOWN:
+        figures["segments"] = segments[:_SEGMENTS_SHOWN]
         with showing(not quiet):
             notice(
-                f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; --json gives them all"
+                f"Showing the largest {_SEGMENTS_SHOWN} of {len(segments):,} segments; "
+                "--json gives them all"
             )
-        shown["segments"] = segments[:_SEGMENTS_SHOWN]
     if report:
         result.report(report, f"{model_file.name} on {data.name}")
-    print_result(shown, as_json)
+        figures["report"] = str(report)
+    print_result(figures, as_json)

@@ -7,7 +7,6 @@ import typer
 
 from factorloom._cli.poi.options import (
     CheckinsFile,
-    Columns,
     Friends,
     H3Resolution,
     Places,
@@ -15,22 +14,32 @@ from factorloom._cli.poi.options import (
     open_checkins,
 )
 from factorloom._cli.reading import Reading
+from factorloom._cli.recommenders.flags import Columns, named_columns
 from factorloom._runtime.pipes import InputFile
 
 if TYPE_CHECKING:
     from factorloom._poi.data.checkins import Checkins
     from factorloom._poi.data.visits import Visits
 
+# The roles that describe a place. A test file need not have their columns.
+_PLACE_ROLES = ("lat", "lon", "name", "category")
 
-def _day_flag(summary: str) -> Any:
+
+def _day_option(summary: str) -> Any:
     return typer.Option(metavar="YYYY-MM-DD", help=summary, rich_help_panel="Filters")
 
 
-def _least(summary: str) -> Any:
-    usual = "10, but 0 in fit and with --test"
+def _minimum_option(summary: str) -> Any:
+    default = "10, but 0 in fit and with --test"
     return typer.Option(
-        min=0, metavar="N", help=summary, show_default=usual, rich_help_panel="Filters"
+        min=0, metavar="N", help=summary, show_default=default, rich_help_panel="Filters"
     )
+
+
+_Since = Annotated[str | None, _day_option("The first local day to keep.")]
+_Until = Annotated[str | None, _day_option("The last local day to keep.")]
+_MinPlaceCheckins = Annotated[int | None, _minimum_option("Drop places with fewer check-ins.")]
+_MinUserPlaces = Annotated[int | None, _minimum_option("Then drop users with fewer places.")]
 
 
 @dataclass(frozen=True)
@@ -38,10 +47,10 @@ class CheckinSource:
     checkins: CheckinsFile
     friends: Friends = None
     places: Places = None
-    since: Annotated[str | None, _day_flag("The first local day to keep.")] = None
-    until: Annotated[str | None, _day_flag("The last local day to keep.")] = None
-    min_place_checkins: Annotated[int | None, _least("Drop places with fewer check-ins.")] = None
-    min_user_places: Annotated[int | None, _least("Then drop users with fewer places.")] = None
+    since: _Since = None
+    until: _Until = None
+    min_place_checkins: _MinPlaceCheckins = None
+    min_user_places: _MinUserPlaces = None
     columns: Columns = None
     timezone: Timezone = "auto"
     h3_resolution: H3Resolution = None
@@ -53,20 +62,37 @@ class CheckinSource:
 
     @property
     def filters(self) -> dict[str, Any]:
+        """The filters, as `evaluation.prepare` takes them."""
         return {
-            name: getattr(self, name)
-            for name in ("since", "until", "min_place_checkins", "min_user_places")
+            "since": self.since,
+            "until": self.until,
+            "min_place_checkins": self.min_place_checkins,
+            "min_user_places": self.min_user_places,
         }
+
+    @property
+    def test_columns(self) -> dict[str, str]:
+        """The values of --column that apply to a test file too."""
+        columns = named_columns(self.columns)
+        return {role: name for role, name in columns.items() if role not in _PLACE_ROLES}
 
     def open(self) -> "Checkins":
-        """All the check-ins, before any filter."""
-        plain = {
-            name: getattr(self, name) for name in ("friends", "places", "timezone", "h3_resolution")
-        }
-        return open_checkins(self.checkins, self.columns, self.reading.options, **plain)
+        """Read all the check-ins, with no filter."""
+        return open_checkins(
+            self.checkins,
+            self.columns,
+            self.reading.options,
+            friends=self.friends,
+            places=self.places,
+            timezone=self.timezone,
+            h3_resolution=self.h3_resolution,
+        )
 
     def read(self, *, filtered: bool) -> tuple["Visits", list[dict[str, Any]]]:
-        """The check-ins, and their counts after each filter. If `filtered`, the paper's filters are the default."""
-        from factorloom.evaluation._places import holdouts
+        """Return the check-ins that pass the filters, and their counts after each filter.
 
-        return holdouts.filtered(self.open(), self.filters, filtered)
+        With `filtered`, a minimum that is not given is the TenMF paper's.
+        """
+        from factorloom.evaluation._places.holdouts import filter_checkins
+
+        return filter_checkins(self.open(), self.filters, paper_minimums=filtered)

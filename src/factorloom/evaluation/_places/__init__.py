@@ -1,1 +1,1 @@
-"""Hold-outs, comparisons and studies of place models."""
+"""Tests of place models: new places by the hour, a replay of the next place, and studies."""

@@ -1,7 +1,6 @@
-"""The hold-outs that models are compared on: cut from the check-ins, or read from a test file."""
+"""The hold-outs that place models are tested on: cut from the check-ins, or read from a file."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -14,9 +13,13 @@ from factorloom._poi.data.preparation import PAPER_MINIMUM, Filters, prepare
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut, split
 from factorloom._poi.data.visits import Visits
-from factorloom._recommend.query.catalog import UNKNOWN
-from factorloom._tables import ReadOptions
+from factorloom._recommend.ids import UNKNOWN
 from factorloom.errors import InputError
+from factorloom.evaluation._bootstrap import Bootstrap
+from factorloom.evaluation._options import TestSet
+from factorloom.evaluation._scores import Figures, Scores, list_scores
+
+FILTER_NAMES = {field.name for field in fields(Filters)}
 
 _NO_QUERY = "no held-out check-in is by a known user at a place new to them"
 _HOURLY = Slots(24)
@@ -24,135 +27,163 @@ _HOURLY = Slots(24)
 
 @dataclass(frozen=True, eq=False)
 class OuterHoldOut(HeldOut):
-    """A hold-out whose training part does not even list the users and places that occur only in the test rows.
+    """A hold-out for a final test. Its training part lacks even the ids that occur only later.
 
-    Such a place has a code past the training part's own, in `true_place` and in `test`.
+    A place that only the test rows have gets a code after those of the training part.
     """
 
     test: Visits  # The test rows of known users.
 
     @classmethod
-    def between(cls, train: Visits, rows: pl.DataFrame) -> Self:
-        """From test rows in the users' own ids: `user`, `place`, `minute` and `weekday`."""
+    def from_rows(cls, train: Visits, rows: pl.DataFrame) -> Self:
+        """Make hourly queries from a table of `user` and `place` ids, `minute` and `weekday`."""
         catalog = PlaceCatalog(train)
         user = catalog.user_codes(rows["user"].to_list())
-        rows, user = rows.filter(known := user != UNKNOWN), user[known]
+        is_known = user != UNKNOWN
+        rows = rows.filter(is_known)
+
+        # The catalogue also has codes for listed places with no check-in. Those count as new too.
         place = catalog.item_codes(rows["place"].to_list())
-        new = (place == UNKNOWN) | (
-            place >= train.n_places
-        )  # The catalog also has listed places with no check-in.
-        unseen, code = np.unique(rows["place"].filter(new).to_numpy(), return_inverse=True)
-        place[new] = train.n_places + code
-        place_ids = pl.concat([train.place_ids, pl.Series(unseen.tolist(), dtype=pl.String)])
-        weekday = None if rows["weekday"].has_nulls() else rows["weekday"].to_numpy()
-        return cls.by_slot(
-            train,
-            Visits(train.user_ids, place_ids, user, place, rows["minute"].to_numpy(), weekday),
+        is_new = (place == UNKNOWN) | (place >= train.n_places)
+        new_ids, new_code = np.unique(rows["place"].filter(is_new).to_numpy(), return_inverse=True)
+        place[is_new] = train.n_places + new_code
+
+        test = Visits(
+            user_ids=train.user_ids,
+            place_ids=pl.concat([train.place_ids, pl.Series(new_ids.tolist(), dtype=pl.String)]),
+            user=user[is_known],
+            place=place,
+            minute=rows["minute"].to_numpy(),
+            weekday=None if rows["weekday"].has_nulls() else rows["weekday"].to_numpy(),
         )
+        return cls.by_slot(train, test, _HOURLY)
 
     @classmethod
-    def by_slot(cls, train: Visits, test: Visits, slots: Slots = _HOURLY) -> Self:
-        """With one query for each user and slot."""
-        asked = HeldOut.of(replace(train, place_ids=test.place_ids), test, slots)
-        return cls(train, asked.queries, asked.slot, asked.true_query, asked.true_place, test)
+    def by_slot(cls, train: Visits, test: Visits, slots: Slots) -> Self:
+        """Make one query for each user and slot of the day."""
+        held_out = HeldOut.of(replace(train, place_ids=test.place_ids), test, slots)
+        return cls(
+            train=train,
+            queries=held_out.queries,
+            slot=held_out.slot,
+            true_query=held_out.true_query,
+            true_place=held_out.true_place,
+            test=test,
+        )
+
+    def score(self, lists: np.ndarray) -> Scores:
+        """Score a list of places for each query."""
+        n_visited_places = len(np.unique(self.train.counts.indices))
+        return list_scores(lists, self.hits(lists), self.n_true, n_visited_places)
 
 
-def visits_of(checkins: Any) -> Visits:
-    return (checkins if isinstance(checkins, Checkins) else read_checkins(checkins))._visits
+def bootstrap_over(held_outs: Sequence[HeldOut], seed: int = 0) -> Bootstrap:
+    """The bootstrap over the queries of these cuts, end to end. It matches users by their ids."""
+    users = pl.concat([cut.train.user_ids.gather(cut.queries.user) for cut in held_outs])
+    slots = np.concatenate([cut.slot for cut in held_outs])
+    cuts = np.repeat(np.arange(len(held_outs)), [len(cut) for cut in held_outs])
+    return Bootstrap(users, seed, slots=slots, cuts=cuts)
 
 
-def filtered(
-    checkins: Any, given: Mapping[str, Any], by_default: bool = True
-) -> tuple[Visits, list[dict[str, Any]]]:
-    """The check-ins that pass, and the counts after each filter. The paper's minimums apply `by_default`."""
-    usual: dict[str, Any] = dict.fromkeys(
-        ("min_place_checkins", "min_user_places"), PAPER_MINIMUM * by_default
-    )
-    values = usual | {name: value for name, value in given.items() if value is not None}
-    if unknown := given.keys() - {field.name for field in fields(Filters)}:
+def read_visits(checkins: Any) -> Visits:
+    """The coded check-ins of `Checkins`, a table or a file."""
+    if not isinstance(checkins, Checkins):
+        checkins = read_checkins(checkins)
+    return checkins._visits
+
+
+def filter_checkins(
+    checkins: Any, filters: Mapping[str, Any], *, paper_minimums: bool
+) -> tuple[Visits, list[Figures]]:
+    """Return the check-ins that pass the filters, and the counts after each filter.
+
+    With `paper_minimums`, a minimum that is not given is the TenMF paper's. Otherwise it is 0.
+    """
+    unknown = filters.keys() - FILTER_NAMES
+    if unknown:
         raise InputError(f"there is no argument or filter called {min(unknown)}")
-    filters = Filters(**values)
-    return prepare(visits_of(checkins), filters)
+    minimum = PAPER_MINIMUM if paper_minimums else 0
+    defaults = Filters(min_place_checkins=minimum, min_user_places=minimum)
+    given = {name: value for name, value in filters.items() if value is not None}
+    checked = replace(defaults, **given)
+    return prepare(read_visits(checkins), checked)
 
 
-def hold_outs(visits: Visits, kind: str, cuts: int = 1, seed: int = 0) -> list[OuterHoldOut]:
-    """One split; or rolling cuts in time, oldest first, each being the future split of the next one's training data."""
-    if cuts > 1 and kind != "future":
+def cut_hold_outs(
+    visits: Visits, split_name: str, cuts: int = 1, seed: int = 0
+) -> list[OuterHoldOut]:
+    """Make one hold-out, or rolling cuts in time with the oldest first.
+
+    Each rolling cut is the future split of the next one's training data.
+    """
+    if cuts > 1 and split_name != "future":
         raise InputError("rolling cuts are made in time, so they need dates and the future split")
-    found: list[OuterHoldOut] = []
-    for done in range(cuts):
-        train, test = split(visits, kind, seed)
-        found.insert(0, OuterHoldOut.between(visits := train.compact(), _rows(test)))
-        if not len(found[0]):
+    held_outs: list[OuterHoldOut] = []
+    for n_made in range(cuts):
+        train, test = split(visits, split_name, seed)
+        visits = train.compact()
+        held_out = OuterHoldOut.from_rows(visits, _rows_by_id(test))
+        if not len(held_out) and n_made:
             raise InputError(
-                f"these check-ins allow only {done} cut(s): before that, {_NO_QUERY}"
-                if done
-                else f"there is nothing to test on: {_NO_QUERY}"
+                f"these check-ins allow only {n_made} cut(s): before that, {_NO_QUERY}"
             )
-    return found
+        if not len(held_out):
+            raise InputError(f"there is nothing to test on: {_NO_QUERY}")
+        held_outs.insert(0, held_out)
+    return held_outs
 
 
 def read_hold_out(
-    train: Visits | PlaceCatalog,
-    source: Any,
-    columns: Mapping[str, str] | None = None,
-    options: ReadOptions | None = None,
+    catalog: PlaceCatalog, train: Visits, test: TestSet
 ) -> tuple[OuterHoldOut, dict[str, int]]:
-    """The queries of a test file with `user`, `place`, and `hour` or `time`; and how many rows were of each sort.
+    """Make queries from test rows with `user`, `place`, and `hour` or `time`.
 
-    `train` is the check-ins to fit on, or the catalog of a fitted model.
+    `train` is all the check-ins that the model knows, and `catalog` reads rows as the model does.
+    Return the hold-out, and the counts of the rows that were read, skipped and bound to be missed.
     """
-    catalog, train = (
-        (PlaceCatalog(train), train)
-        if isinstance(train, Visits)
-        else (train, _as_they_stand(train))
-    )
-    if isinstance(source, Checkins):
-        rows = _rows(source._visits)
+    if isinstance(test.source, Checkins):
+        rows = _rows_by_id(test.source._visits)
     else:
-        rows = catalog.read(source, ("user", "place", "time"), options, columns)
-    held_out = OuterHoldOut.between(train, rows)
+        rows = catalog.read(test.source, ("user", "place", "time"), test.reading, test.columns)
+    held_out = OuterHoldOut.from_rows(train, rows)
+    known = held_out.test
     if not len(held_out):
-        why = (
-            "were they part of the training data?"
-            if len(held_out.test)
-            else "none of its users is known"
+        hint = (
+            "were they part of the training data?" if len(known) else "none of its users is known"
         )
-        raise InputError(
-            f"{source if isinstance(source, str | os.PathLike) else 'the test rows'}: {_NO_QUERY}; {why}"
-        )
-    test = held_out.test
-    sorts = {
+        raise InputError(f"{test.name}: {_NO_QUERY}; {hint}")
+
+    visit_counts = replace(train, place_ids=known.place_ids).counts
+    row_counts = {
         "rows": len(rows),
-        "skipped_unknown_users": len(rows) - len(test),
-        "skipped_revisits": int(
-            np.count_nonzero(replace(train, place_ids=test.place_ids).counts[test.user, test.place])
-        ),
-        "missed_unknown_places": int(np.count_nonzero(~np.isin(test.place, train.place))),
+        "skipped_unknown_users": len(rows) - len(known),
+        "skipped_revisits": int(np.count_nonzero(visit_counts[known.user, known.place])),
+        "missed_unknown_places": int(np.count_nonzero(~np.isin(known.place, train.place))),
     }
-    return held_out, sorts
+    return held_out, row_counts
 
 
-def _as_they_stand(catalog: PlaceCatalog) -> Visits:
-    """A model's check-ins with any that came later, in its codes. Only who was where is then kept."""
-    visits, live = catalog.visits, catalog.live
+def visits_with_updates(catalog: PlaceCatalog) -> Visits:
+    """A model's training check-ins and those of any later updates, in the model's codes."""
+    visits = catalog.visits
+    live = catalog.live
     if not len(live.later) and catalog.n_items == visits.n_places:
         return visits
-    user, place, minute = (
-        np.r_[getattr(visits, name), live.later[name]] for name in ("user", "place", "minute")
-    )
     return Visits(
-        live.users.at(np.arange(len(live.users))),
-        catalog.ids_of(np.arange(catalog.n_items)),
-        user,
-        place,
-        minute,
+        user_ids=live.users.at(np.arange(len(live.users))),
+        place_ids=catalog.ids_of(np.arange(catalog.n_items)),
+        user=np.concatenate([visits.user, live.later["user"]]),
+        place=np.concatenate([visits.place, live.later["place"]]),
+        minute=np.concatenate([visits.minute, live.later["minute"]]),
     )
 
 
-def _rows(visits: Visits) -> pl.DataFrame:
-    ids = {
-        "user": visits.user_ids.gather(visits.user),
-        "place": visits.place_ids.gather(visits.place),
-    }
-    return pl.DataFrame(ids | {"minute": visits.minute, "weekday": visits.weekday})
+def _rows_by_id(visits: Visits) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "user": visits.user_ids.gather(visits.user),
+            "place": visits.place_ids.gather(visits.place),
+            "minute": visits.minute,
+            "weekday": visits.weekday,
+        }
+    )

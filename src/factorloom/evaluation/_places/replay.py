@@ -1,225 +1,237 @@
-"""Later check-ins, put to a model one by one: it is told of all before each, and asked where the user goes next."""
+"""A test of the next place. Later check-ins are replayed in order of time.
+
+Before each one that is scored, the model takes in all the earlier ones, and is asked where the user
+goes next.
+"""
 
 import datetime
 import math
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 
-from factorloom._poi import updates
 from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.data.preparation import local_times
 from factorloom._poi.data.reading.arrivals import Arrival
 from factorloom._poi.data.reading.local_time import local_wall
 from factorloom._poi.data.visits import Visits
-from factorloom._poi.recommender import Recommender, fitted_of
-from factorloom._recommend.query.catalog import UNKNOWN
+from factorloom._poi.recommender import Recommender
+from factorloom._recommend.ids import UNKNOWN
+from factorloom._recommend.recommender import fitted_of
 from factorloom._runtime.messages import progress, showing
-from factorloom._runtime.parameters import check_number
-from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
-from factorloom.evaluation._ranking import Bootstrap, Scores
+from factorloom.evaluation._bootstrap import Bootstrap
+from factorloom.evaluation._options import ReplayOptions, TestSet
+from factorloom.evaluation._questions import (
+    NEXT_NEW_PLACE,
+    NEXT_PLACE,
+    PLACE_REPLAY_QUESTIONS,
+    Question,
+)
+from factorloom.evaluation._scores import NEXT_LIST_LENGTH, Scores, rank_scores
 
-LISTS = {"any": "all visits", "new": "new places"}
-MRR = "mrr@10"
-MEASURES = ("acc@1", "acc@5", "acc@10", MRR)
-_LENGTH = 10
 _EPOCH = datetime.datetime(1970, 1, 1)
+_NEVER = -(2**62)
 
 
-class Player(Protocol):
-    """A fitted model in a replay, which changes it."""
+class ReplayModel(Protocol):
+    """A fitted model, as a replay uses it. The replay changes it."""
 
-    def tell(self, rows: Sequence[Arrival]) -> None: ...
+    def add_checkins(self, rows: Sequence[Arrival]) -> None: ...
 
-    def ask(
+    def list_places(
         self, user: str, k: int, at: datetime.datetime | None, *, include_visited: bool
     ) -> list[str]: ...
 
 
 @dataclass(frozen=True)
-class OwnPlayer:
+class ReplayedRecommender:
+    """A `Recommender` as a `ReplayModel`."""
+
     recommender: Recommender
 
-    def tell(self, rows: Sequence[Arrival]) -> None:
-        fitted = fitted_of(self.recommender)
-        fitted.model.observe(updates.update(fitted.catalog, rows, is_replay=True))
+    def add_checkins(self, rows: Sequence[Arrival]) -> None:
+        fitted_of(self.recommender).replay(rows)
 
-    def ask(
+    def list_places(
         self, user: str, k: int, at: datetime.datetime | None, *, include_visited: bool
     ) -> list[str]:
-        return self.recommender.recommend(user, k=k, at=at, include_visited=include_visited)[
-            "place"
-        ].to_list()
+        table = self.recommender.recommend(user, k=k, at=at, include_visited=include_visited)
+        return table["place"].to_list()
 
 
 @dataclass(frozen=True, eq=False)
-class ReplayTest:
+class PlaceReplay:
+    """The check-ins to replay, and those of them that are scored."""
+
     rows: list[Arrival]  # In order of time.
-    asked: np.ndarray  # The rows that are scored.
-    new: np.ndarray  # Whether each of those is the user's first check-in at its place.
-    sorts: dict[str, int]  # How many rows were of each sort.
+    scored: np.ndarray  # The positions in `rows` of those that are scored.
+    is_first_visit: np.ndarray  # Whether each scored row is its user's first at the place.
+    row_counts: dict[str, int]  # How many rows were read, skipped and bound to be missed.
     timezone: str
-    timed: bool
-    seed: int
+    options: ReplayOptions
 
     @classmethod
-    def read(
-        cls,
-        catalog: PlaceCatalog,
-        source: Any,
-        columns: Mapping[str, str] | None = None,
-        options: ReadOptions | None = None,
-        *,
-        sample: int,
-        timed: bool = True,
-        seed: int = 0,
-    ) -> Self:
-        """The check-ins that follow those of a catalog. At most `sample` of them are scored, or all if that is 0."""
-        check_number("sample", sample, 0, 2**63)
-        if catalog.visits.time is None or (
-            isinstance(source, Checkins) and source._visits.time is None
-        ):
+    def read(cls, catalog: PlaceCatalog, test: TestSet, options: ReplayOptions) -> Self:
+        """Read the check-ins that follow those of a catalogue, and draw the ones to score."""
+        given = _read_dated_rows(catalog, test)
+        rows = sorted(_later_than_known(catalog, given), key=_utc_seconds)
+        if not rows:
             raise InputError(
-                "a test of the next place needs dates, and these check-ins have only hours"
+                f"{test.name}: no check-in is later than its user's last; "
+                "were they part of the training data?"
             )
-        if isinstance(source, Checkins):
-            given = arrivals_of(source._visits)
-        else:
-            given = catalog.update_reader.read(source, columns, options or ReadOptions())
-        if not (
-            rows := sorted(_later(catalog, given), key=lambda row: row.wall - _known(row.offset))
-        ):
-            name = source if isinstance(source, str | os.PathLike) else "the test rows"
-            raise InputError(
-                f"{name}: no check-in is later than its user's last; were they part of the training data?"
-            )
-        asked = np.sort(np.random.default_rng(seed).permutation(len(rows))[: sample or None])
-        new, unvisited = _firsts(catalog, rows)
-        sorts = {
+        shuffled = np.random.default_rng(options.seed).permutation(len(rows))
+        scored = np.sort(shuffled[: options.sample or None])
+        new_to_user, new_to_all = _find_first_visits(catalog, rows)
+        row_counts = {
             "rows": len(given),
             "skipped_earlier": len(given) - len(rows),
-            "not_sampled": len(rows) - len(asked),
+            "not_sampled": len(rows) - len(scored),
+            "missed_unknown_places": int(new_to_all[scored].sum()),
         }
-        sorts["missed_unknown_places"] = int(unvisited[asked].sum())
-        return cls(rows, asked, new[asked], sorts, catalog.visits.timezone, timed, seed)
-
-    def ranks(self, player: Player, *, with_new: bool = True) -> dict[str, np.ndarray]:
-        """For each of LISTS, the rank of the right place in each of its queries; infinite for a miss."""
-        ranks: dict[str, list[float]] = {name: [] for name in LISTS}
-        told = 0
-        with progress("Replaying", len(self.asked)) as advance, showing(False):
-            for position, new in zip(self.asked.tolist(), self.new.tolist(), strict=True):
-                if position > told:
-                    player.tell(self.rows[told:position])
-                row, told = self.rows[position], position
-                at = time_of_row(row, self.timezone) if self.timed else None
-                for name in LISTS if new and with_new else ["any"]:
-                    listed = player.ask(str(row.user), _LENGTH, at, include_visited=name == "any")
-                    ranks[name].append(
-                        listed.index(row.place) + 1 if row.place in listed else math.inf
-                    )
-                advance()
-        return {name: np.array(found, float) for name, found in ranks.items()}
+        return cls(rows, scored, new_to_user[scored], row_counts, catalog.visits.timezone, options)
 
     @cached_property
-    def bootstraps(self) -> dict[str, Bootstrap]:
-        """For each of LISTS that has a query."""
-        users = pl.Series([self.rows[position].user for position in self.asked], dtype=pl.String)
-        parts = {"any": users, "new": users.filter(self.new)}
-        return {name: Bootstrap.over(part, self.seed) for name, part in parts.items() if len(part)}
+    def bootstraps(self) -> dict[Question, Bootstrap | None]:
+        users = pl.Series([self.rows[position].user for position in self.scored], dtype=pl.String)
+        new_users = users.filter(self.is_first_visit)
+        return {
+            NEXT_PLACE: Bootstrap(users, self.options.seed),
+            NEXT_NEW_PLACE: Bootstrap(new_users, self.options.seed) if len(new_users) else None,
+        }
 
-    def figures(self, ranks: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """For each of LISTS, its number of queries, and its measures with their intervals."""
-        figures: dict[str, Any] = {name: {"queries": len(ranks[name])} for name in LISTS}
-        for name, bootstrap in self.bootstraps.items():
-            figures[name] |= bootstrap.summary([measures(ranks[name])])
-            del figures[name]["by_slot"]
-        return figures
+    def score(
+        self, model: ReplayModel, questions: Sequence[Question] = PLACE_REPLAY_QUESTIONS
+    ) -> dict[Question, Scores]:
+        """Replay the check-ins through a model, and score its lists on these questions."""
+        ranks: dict[Question, list[float]] = {question: [] for question in questions}
+        n_added = 0
+        queries = zip(self.scored.tolist(), self.is_first_visit.tolist(), strict=True)
+        with progress("Replaying", len(self.scored)) as advance, showing(False):
+            for position, is_first_visit in queries:
+                if position > n_added:
+                    model.add_checkins(self.rows[n_added:position])
+                    n_added = position
+                row = self.rows[position]
+                if NEXT_PLACE in ranks:
+                    ranks[NEXT_PLACE].append(self._rank(model, row, include_visited=True))
+                if NEXT_NEW_PLACE in ranks and is_first_visit:
+                    ranks[NEXT_NEW_PLACE].append(self._rank(model, row, include_visited=False))
+                advance()
+        return {question: rank_scores(np.array(ranks[question], float)) for question in questions}
+
+    def _rank(self, model: ReplayModel, row: Arrival, *, include_visited: bool) -> float:
+        """The rank of the row's place in the model's list, or infinity if it is not there."""
+        at = time_of_row(row, self.timezone) if self.options.timed else None
+        listed = model.list_places(
+            str(row.user), NEXT_LIST_LENGTH, at, include_visited=include_visited
+        )
+        return listed.index(row.place) + 1 if row.place in listed else math.inf
 
 
-def measures(ranks: np.ndarray) -> Scores:
-    return {f"acc@{k}": (ranks <= k).astype(float) for k in (1, 5, 10)} | {MRR: 1 / ranks}
+def datetime_of(seconds: float) -> datetime.datetime:
+    """The date and time, with no zone, at this many seconds since 1970."""
+    return _EPOCH + datetime.timedelta(seconds=seconds)
 
 
 def time_of_row(row: Arrival, timezone: str) -> datetime.datetime:
-    """A row's time as it was written, or as its own zone shows it. The zone of its place would give the place away."""
+    """A row's time as it was written, or in the zone that the row itself names.
+
+    The zone of the row's place is not used, because it would hint at the answer.
+    """
     if row.zone is not None or math.isnan(row.offset):
-        return _EPOCH + datetime.timedelta(
-            seconds=local_wall(row.wall, row.offset, timezone, row.zone, own_zone=True)
-        )
+        return datetime_of(local_wall(row.wall, row.offset, timezone, row.zone, own_zone=True))
     zone = datetime.timezone(datetime.timedelta(seconds=row.offset))
-    return (_EPOCH + datetime.timedelta(seconds=row.wall)).replace(tzinfo=zone)
+    return datetime_of(row.wall).replace(tzinfo=zone)
 
 
-def arrivals_of(visits: Visits) -> list[Arrival]:
-    """Dated check-ins in order of time, each on its local clock. None has a position that comes from another."""
+def _utc_seconds(row: Arrival) -> float:
+    return row.wall if math.isnan(row.offset) else row.wall - row.offset
+
+
+def _read_dated_rows(catalog: PlaceCatalog, test: TestSet) -> list[Arrival]:
+    visits = test.source._visits if isinstance(test.source, Checkins) else None
+    if catalog.visits.time is None or (visits is not None and visits.time is None):
+        raise InputError(
+            "a test of the next place needs dates, and these check-ins have only hours"
+        )
+    if visits is None:
+        return catalog.update_reader.read(test.source, test.columns, test.reading)
+    return _rows_of_visits(visits)
+
+
+def _rows_of_visits(visits: Visits) -> list[Arrival]:
+    """Dated check-ins in order of time, each on its local clock.
+
+    A row has its place's listed position or its own. It never has one from a later row.
+    """
     assert visits.time is not None
-    visits, size = visits.take(np.argsort(visits.time, kind="stable")), len(visits)
-    assert visits.time is not None
-    coordinates = np.full((size, 2), np.nan) if visits.coordinates is None else visits.coordinates
+    visits = visits.take(np.argsort(visits.time, kind="stable"))
+    coordinates = visits.coordinates
+    if coordinates is None:
+        coordinates = np.full((len(visits), 2), np.nan)
     if visits.listed_coordinates is not None:
-        coordinates = np.where(
-            np.isnan(listed := visits.listed_coordinates[visits.place]), coordinates, listed
-        )
-    places, names, categories = (
-        [None] * size if texts is None else texts.gather(visits.place).to_list()
-        for texts in (visits.place_ids, visits.place_names, visits.place_categories)
+        listed = visits.listed_coordinates[visits.place]
+        coordinates = np.where(np.isnan(listed), coordinates, listed)
+
+    def of_each_place(texts: pl.Series | None) -> pl.Series | None:
+        return None if texts is None else texts.gather(visits.place)
+
+    table = pl.DataFrame(
+        {
+            "user": visits.user_ids.gather(visits.user),
+            "place": of_each_place(visits.place_ids),
+            "wall": local_times(visits).astype(np.int64),
+            "offset": math.nan,
+            "zone": None,
+            "weekday": math.nan,
+            "lat": coordinates[:, 0],
+            "lon": coordinates[:, 1],
+            "name": of_each_place(visits.place_names),
+            "category": of_each_place(visits.place_categories),
+        }
     )
-    users, walls = (
-        visits.user_ids.gather(visits.user).to_list(),
-        local_times(visits).astype(np.int64).tolist(),
-    )
-    unknown = [math.nan] * size
-    when = walls, unknown, [None] * size, unknown
-    return list(map(Arrival, users, places, *when, *coordinates.T.tolist(), names, categories))
+    return [Arrival(*cells) for cells in table.iter_rows()]
 
 
-def _known(offset: float) -> float:
-    return 0 if math.isnan(offset) else offset
+def _later_than_known(catalog: PlaceCatalog, rows: Sequence[Arrival]) -> list[Arrival]:
+    """Keep the rows that follow all their user's check-ins. The model has seen past any other."""
+    users = catalog.user_codes(row.user for row in rows).tolist()
+    places = catalog.item_codes(row.place for row in rows).tolist()
+    latest = {user: catalog.live.history(user)["time"].max(initial=_NEVER) for user in set(users)}
 
+    def local_seconds(row: Arrival, user: int, place: int) -> float:
+        zone = row.zone
+        if not zone and not math.isnan(row.offset):
+            zone = catalog.zone(user, place)
+        timezone = catalog.visits.timezone
+        return local_wall(row.wall, row.offset, timezone, zone, own_zone=row.zone is not None)
 
-def _later(catalog: PlaceCatalog, rows: Sequence[Arrival]) -> list[Arrival]:
-    """The rows that come after all of their user's check-ins. Of any other, the model has seen the outcome."""
-    users, places = (
-        catalog.user_codes(row.user for row in rows),
-        catalog.item_codes(row.place for row in rows),
-    )
-    latest = {
-        user: catalog.live.history(user)["time"].max(initial=-(2**62))
-        for user in set(users.tolist())
-    }
-
-    def local(row: Arrival, user: int, place: int) -> float:
-        zone = row.zone or (None if math.isnan(row.offset) else catalog.zone(user, place))
-        return local_wall(
-            row.wall, row.offset, catalog.visits.timezone, zone, own_zone=row.zone is not None
-        )
-
-    coded = zip(rows, users.tolist(), places.tolist(), strict=True)
     return [
         row
-        for row, user, place in coded
-        if user == UNKNOWN or local(row, user, place) > latest[user]
+        for row, user, place in zip(rows, users, places, strict=True)
+        if user == UNKNOWN or local_seconds(row, user, place) > latest[user]
     ]
 
 
-def _firsts(catalog: PlaceCatalog, rows: Sequence[Arrival]) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each row is the first at its place by its user, and by anybody."""
-    own = {
-        user: set(catalog.ids_of(catalog.seen(user)[0]).to_list())
-        for user in {row.user for row in rows}
-    }
+def _find_first_visits(
+    catalog: PlaceCatalog, rows: Sequence[Arrival]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Say whether each row is the first at its place by its user, and the first by anybody."""
+    users = {row.user for row in rows}
+    visited_by = {user: set(catalog.ids_of(catalog.seen(user)[0]).to_list()) for user in users}
     visited = set(catalog.ids_of(np.flatnonzero(catalog.visitors())).to_list())
-    firsts = np.zeros((2, len(rows)), bool)
+    new_to_user = np.zeros(len(rows), bool)
+    new_to_all = np.zeros(len(rows), bool)
     for position, row in enumerate(rows):
-        firsts[:, position] = row.place not in own[row.user], row.place not in visited
-        own[row.user].add(row.place)
+        new_to_user[position] = row.place not in visited_by[row.user]
+        new_to_all[position] = row.place not in visited
+        visited_by[row.user].add(row.place)
         visited.add(row.place)
-    return firsts[0], firsts[1]
+    return new_to_user, new_to_all

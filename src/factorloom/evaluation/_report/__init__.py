@@ -1,1 +1,1 @@
-"""Self-contained HTML reports. A report draws figures that were measured elsewhere, and never trains."""
+"""Self-contained HTML reports. A report draws figures measured elsewhere, and never trains."""

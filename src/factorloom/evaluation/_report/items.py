@@ -1,115 +1,172 @@
-"""The report on an item model."""
+"""The reports of item models: of a comparison, and of one model beside the baselines."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
 
-from factorloom._metrics.ranking import CUTOFFS, MAIN, METRICS
-from factorloom._runtime.files import PathLike
-from factorloom.evaluation._report.page import BLUE, GREY, Chart, DataTable, Page, Plot, Section
+from factorloom.evaluation._questions import Question
+from factorloom.evaluation._report.method import INTERVALS, method_section
+from factorloom.evaluation._report.page import (
+    Block,
+    Chart,
+    DataTable,
+    Page,
+    Plot,
+    Section,
+    with_headings,
+)
+from factorloom.evaluation._report.standings import StandingsCharts
+from factorloom.evaluation._report.style import BLUE, GREY, axis
+from factorloom.evaluation._scores import CUTOFFS, LIST_METRICS, RECALL, Figures, metric_label
+from factorloom.evaluation._summaries import (
+    EVALUATION_BASELINES,
+    Standings,
+    compared_standings,
+    count_queries,
+    evaluated_standings,
+    format_settings,
+    item_verdict,
+)
 
-_LABELS = {"recall": "Recall", "precision": "Precision", "ndcg": "NDCG", "coverage": "Coverage"}
+_RANKING = "Every item is ranked, and one that is unknown to a model counts as a miss."
+_REPLAY = (
+    "Each basket is predicted from the user's earlier events. Where there is a calendar, the "
+    "models also take in everybody's earlier events, in steps. Acc@k is the share of lists with a "
+    "right item among the first k, and MRR@10 the mean of 1 / rank of the first, or 0 for a miss."
+)
 
 
-def write_report(
-    path: PathLike, figures: Mapping[str, Any], about: Mapping[str, Any], subject: str
-) -> None:
-    """`about` is the model's own description."""
-    low, high = figures["intervals"][MAIN]
-    lead = (
-        f"The first ten items hold {figures[MAIN]:.1%} of what each user went on to like (95% interval {low:.1%} to "
-        f"{high:.1%}). The ten most popular hold {figures['popular'][MAIN]:.1%}."
+def comparison_page(figures: Figures, subject: str) -> Page:
+    """Draw a comparison of item models, with a section for each question."""
+    standings = compared_standings(figures)
+    baselines = figures["baselines"]
+    sections = _question_sections(standings, baselines)
+    protocol = _REPLAY if figures["split"] == "next" else _RANKING
+    text = f"Held out: {figures['held_out']}. {protocol}"
+    sections.append(method_section(figures, text, _settings_rows(figures, standings)))
+
+    facts = {name: figures[name] for name in ("events", "users", "items", "split")}
+    facts["test queries"] = sum(map(count_queries, standings.values()))
+    return Page("Item models compared", subject, _lead(standings, baselines), facts, sections)
+
+
+def evaluation_page(figures: Figures, about: Figures, subject: str) -> Page:
+    """Draw one model beside the baselines. `about` is the model's own description."""
+    standings = evaluated_standings(figures)
+    first_question, first_standings = next(iter(standings.items()))
+    part = first_question.part_of(figures)
+    facts = {metric_label(metric): part[metric] for metric in first_question.metrics}
+    facts["Queries"] = part["queries"]
+
+    lead = _lead(standings, EVALUATION_BASELINES)
+    sections = _question_sections(standings, EVALUATION_BASELINES)
+    is_replay = "by_history" not in figures
+    if not is_replay:
+        lead = f"{_recall_sentence(figures)} {lead}"
+        charts = _charts(first_question, first_standings, EVALUATION_BASELINES)
+        sections += [_length_section(charts, figures), _group_section(figures)]
+    sections.append(_evaluation_method(figures, about, _REPLAY if is_replay else _RANKING))
+    return Page("Item recommender", subject, lead, facts, sections)
+
+
+def _charts(
+    question: Question, standings: Standings, baselines: Collection[str]
+) -> StandingsCharts:
+    def colour_of(label: str) -> str:
+        return GREY if label in baselines else BLUE
+
+    return StandingsCharts(question, standings, colour_of, legend="Baselines are grey.")
+
+
+def _question_sections(
+    standings: Mapping[Question, Standings], baselines: Collection[str]
+) -> list[Section]:
+    return [
+        _charts(question, models, baselines).section() for question, models in standings.items()
+    ]
+
+
+def _lead(standings: Mapping[Question, Standings], baselines: Collection[str]) -> str:
+    return " ".join(
+        f"For {question.title}, {item_verdict(question, models, baselines)}"
+        for question, models in standings.items()
     )
-    facts = {f"{label}@10": figures[f"{name}@10"] for name, label in _LABELS.items()} | {
-        "Queries": figures["queries"]
-    }
-    lengths = [
-        {"k": k} | {_LABELS[name]: figures[f"{name}@{k}"] for name in METRICS} for k in CUTOFFS
+
+
+def _recall_sentence(figures: Figures) -> str:
+    low, high = figures["intervals"][RECALL]
+    return (
+        f"The first ten items hold {figures[RECALL]:.1%} of what each known user went on to like "
+        f"(95% interval {low:.1%} to {high:.1%})."
+    )
+
+
+def _settings_rows(figures: Figures, standings: Mapping[Question, Standings]) -> list[Figures]:
+    """A row for each model, or for each question where a baseline chose its settings for each."""
+    rows = []
+    for label, model in figures["models"].items():
+        if "settings_by_question" not in model:
+            settings = format_settings(model["settings"])
+            rows.append({"model": label, "question": "all", "settings": settings})
+            continue
+        for question in standings:
+            settings = format_settings(model["settings_by_question"][question.key])
+            rows.append({"model": label, "question": question.title, "settings": settings})
+    return rows
+
+
+def _length_section(charts: StandingsCharts, figures: Figures) -> Section:
+    plots = {metric_label(name): charts.by_length(name, "items listed") for name in LIST_METRICS}
+    rows = []
+    for k in CUTOFFS:
+        metrics = {metric_label(name): figures[f"{name}@{k}"] for name in LIST_METRICS}
+        rows.append({"k": k, **metrics})
+    note = "Coverage is the share of the items that are in some list."
+    blocks: list[Block] = [
+        Chart("By length of list", plots),
+        DataTable("The model's figures", rows, note, wide=False),
     ]
-    accuracy: list[Chart | DataTable] = [
-        Chart(
-            "By length of list", {label: _lines(figures, name) for name, label in _LABELS.items()}
-        ),
-        DataTable(
-            "Figures",
-            lengths,
-            "Coverage is the share of the items that are in some list.",
-            wide=False,
-        ),
+    return Section("Length of list", blocks, f"For {charts.question.title}.")
+
+
+def _group_section(figures: Figures) -> Section:
+    by_history = _group_bars(figures["by_history"], "items that the user liked in training")
+    by_popularity = _group_bars(figures["by_popularity"], "users who liked the item in training")
+    note = "Here each held-out event counts once. Items with 0 are new."
+    charts = [
+        Chart("By the user's history", by_history),
+        Chart("By the item's popularity", by_popularity, note),
     ]
-    groups = [
-        Chart(
-            "By the user's history",
-            _bars(figures["by_history"], "items that the user liked in training"),
-        ),
-        Chart(
-            "By the item's popularity",
-            _bars(figures["by_popularity"], "users who liked the item in training"),
-            "Here each held-out event counts once. Items with 0 are new.",
-        ),
-    ]
-    method = [
-        _pairs(
-            "Held-out rows",
-            {name: count for name, count in figures.items() if isinstance(count, int)},
-        ),
-        _pairs(
-            "Training data",
-            {name: count for name, count in about.items() if isinstance(count, int | str)},
-        ),
-        _pairs("Settings", about["settings"]),
+    return Section("Who and what", charts)
+
+
+def _group_bars(groups: Sequence[Figures], x_title: str) -> Plot:
+    def bars(name: str, key: str, colour: str) -> Figures:
+        return {
+            "type": "bar",
+            "name": name,
+            "x": [group["likes"] for group in groups],
+            "y": [group[key] for group in groups],
+            "marker": {"color": colour},
+        }
+
+    layout = {"xaxis": axis(x_title, type="category"), "yaxis": axis("Recall@10")}
+    return Plot([bars("model", RECALL, BLUE), bars("popular", "popular", GREY)], layout)
+
+
+def _evaluation_method(figures: Figures, about: Figures, protocol: str) -> Section:
+    row_counts = {name: value for name, value in figures.items() if type(value) is int}
+    training = {name: value for name, value in about.items() if isinstance(value, int | str)}
+    tables = [
+        _name_value_table("Held-out rows", row_counts),
+        _name_value_table("Training data", training),
+        _name_value_table("Settings", about["settings"]),
     ]
     if "validation" in about:
-        method.append(
-            DataTable(
-                "NDCG@10 on the hold-out that chose the settings", about["validation"], wide=False
-            )
-        )
-    how = "All items that the user has not seen are ranked. Figures are means over the queries."
-    sections = [
-        Section("Accuracy", accuracy, how),
-        Section("Who and what", groups),
-        Section("Method", method),
-    ]
-    Page("Item recommender", subject, lead, facts, sections).write(path)
+        title = "NDCG@10 on the hold-out that chose the settings"
+        tables.append(DataTable(title, about["validation"], wide=False))
+    tuning = "The baselines chose their settings on a hold-out of the model's training events."
+    return Section("Method", tables, f"{protocol} {INTERVALS} {tuning}")
 
 
-def _lines(figures: Mapping[str, Any], metric: str) -> Plot:
-    traces = [
-        {
-            "name": name,
-            "x": CUTOFFS,
-            "y": [own[f"{metric}@{k}"] for k in CUTOFFS],
-            "line": {"color": colour},
-        }
-        for name, own, colour in (("model", figures, BLUE), ("popular", figures["popular"], GREY))
-    ]
-    return Plot(
-        traces,
-        {
-            "xaxis": {"title": {"text": "items listed"}, "dtick": 5},
-            "yaxis": {"rangemode": "tozero"},
-        },
-    )
-
-
-def _bars(groups: Sequence[Mapping[str, Any]], axis: str) -> Plot:
-    shared = {"type": "bar", "x": [group["likes"] for group in groups]}
-    traces = [
-        shared | {"name": name, "y": [group[key] for group in groups], "marker": {"color": colour}}
-        for name, key, colour in (("model", MAIN, BLUE), ("popular", "popular", GREY))
-    ]
-    return Plot(
-        traces,
-        {
-            "xaxis": {"title": {"text": axis}, "type": "category"},
-            "yaxis": {"title": {"text": "Recall@10"}},
-        },
-    )
-
-
-def _pairs(title: str, values: Mapping[str, Any]) -> DataTable:
-    return DataTable(
-        title,
-        [{"name": name.replace("_", " "), "value": value} for name, value in values.items()],
-        wide=False,
-    )
+def _name_value_table(title: str, values: Figures) -> DataTable:
+    records = [{"name": name, "value": value} for name, value in with_headings(values).items()]
+    return DataTable(title, records, wide=False)

@@ -1,4 +1,4 @@
-"""The page that every report is made of: one HTML file that holds its own styles, scripts and data."""
+"""The parts of a report, and how they become one HTML file with its own styles and scripts."""
 
 import base64
 import html
@@ -13,71 +13,17 @@ import numpy as np
 
 from factorloom import __version__
 from factorloom._runtime.files import PathLike, atomic_write
+from factorloom.evaluation._report.style import DARK_COLOURS, THEME
 
-BLUE, ORANGE, GREEN, GREY = "#2458b3", "#d9701a", "#1b8a6b", "#98a2b3"
-PALE_BLUE, PINK, INK = "#8fb4ec", "#b0418f", "#3a4455"
-SHADES = [[0, "#f7f9fc"], [1, BLUE]]
-_IN_THE_DARK = {
-    BLUE: "#7aa7f0",
-    PALE_BLUE: "#3f639f",
-    GREEN: "#3cc39b",
-    PINK: "#e888cc",
-    INK: "#c5cddb",
-    GREY: "#7d8899",
-}
-_IN_THE_DARK |= {
-    "#f7f9fc": "#1f2836",
-    "#eceff3": "#28313f",
-    "#cfd5de": "#465267",
-    "#5b6575": "#a3aebf",
-    "#1d2430": "#e4e9f1",
-}
-_IN_THE_DARK |= {"#ffffff": "#1a212c", "#2b2a6b": "#8785e0"}
-_LINE_STYLES = [
-    ("solid", "circle"),
-    ("dash", "square"),
-    ("dot", "diamond"),
-    ("dashdot", "x"),
-    ("longdash", "triangle-up"),
-]
-
-_MARKUP = ("hovertemplate", "texttemplate")
-_AXIS = {
-    "automargin": True,
-    "gridcolor": "#eceff3",
-    "linecolor": "#cfd5de",
-    "zeroline": False,
-    "title": {"standoff": 8, "font": {"size": 12, "color": "#5b6575"}},
-}
-_THEME = {
-    "autotypenumbers": "strict",
-    "colorway": [BLUE],
-    "paper_bgcolor": "#ffffff",
-    "plot_bgcolor": "#ffffff",
-    "font": {
-        "family": "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif",
-        "size": 12,
-        "color": "#1d2430",
-    },
-    "hoverlabel": {
-        "bgcolor": "#ffffff",
-        "bordercolor": "#cfd5de",
-        "font": {"color": "#1d2430"},
-        "namelength": -1,
-    },
-    "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
-    "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
-    "modebar": {"orientation": "v"},
-    "xaxis": _AXIS,
-    "yaxis": _AXIS,
-}
+# Plotly reads the texts under these keys as its own markup, so they must hold no user's text.
+_TEMPLATE_KEYS = ("hovertemplate", "texttemplate")
 
 
 @dataclass(frozen=True)
 class Plot:
     """Plotly's traces and layout, as plain values or NumPy arrays.
 
-    Every text is shown as it is written, except templates: keep users' text out of those.
+    Every text is shown as it is written, except in `hovertemplate` and `texttemplate`.
     """
 
     traces: Sequence[Mapping[str, Any]]
@@ -86,7 +32,7 @@ class Plot:
 
 @dataclass(frozen=True)
 class Chart:
-    """One plot, or several by name with a button for each. Two charts that are not `wide` share a row."""
+    """One plot, or several by name with a button for each. Unless `wide`, it takes half a row."""
 
     title: str
     plots: Plot | Mapping[str, Plot]
@@ -96,16 +42,17 @@ class Chart:
 
     @property
     def views(self) -> dict[str, Any]:
+        """Each plot by name, as the page's script reads it."""
         plots = {"": self.plots} if isinstance(self.plots, Plot) else self.plots
         return {
-            name: _inert({"data": plot.traces, "layout": plot.layout})
+            name: _to_safe_json({"data": plot.traces, "layout": plot.layout})
             for name, plot in plots.items()
         }
 
 
 @dataclass(frozen=True)
 class DataTable:
-    """Records, whose keys are the headings. A `folded` table opens on a click."""
+    """A table of records, whose keys are the headings. A `folded` table opens on a click."""
 
     title: str
     records: Sequence[Mapping[str, Any]]
@@ -116,23 +63,26 @@ class DataTable:
     @property
     def columns(self) -> dict[str, bool]:
         """Each heading, and whether its column holds numbers."""
-        names = dict.fromkeys(name for record in self.records for name in record)
-        return {
-            name: not any(isinstance(record.get(name), str) for record in self.records)
-            for name in names
-        }
+        is_numeric: dict[str, bool] = {}
+        for record in self.records:
+            for name, value in record.items():
+                is_numeric[name] = is_numeric.get(name, True) and not isinstance(value, str)
+        return is_numeric
+
+
+Block = Chart | DataTable
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[Chart | DataTable]
+    blocks: Sequence[Block]
     text: str = ""
 
 
 @dataclass(frozen=True)
 class Page:
-    """`lead` is the finding in a sentence, and `facts` are the few figures shown large beneath it."""
+    """A report. `lead` states the finding, and `facts` are the few figures shown large below it."""
 
     title: str
     subject: str
@@ -141,64 +91,44 @@ class Page:
     sections: Sequence[Section]
 
     def write(self, path: PathLike) -> None:
-        """Write the page. Sections with no block are left out."""
+        """Write the page, leaving out the sections that have no block."""
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "assets"),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
         )
-        templates.filters["cell"] = _cell
+        templates.filters["cell"] = _format_cell
         templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+        plotly = files(__package__) / "assets" / "vendor" / "plotly.js.gz"
         text = templates.get_template("page.html").render(
             page=self,
             sections=[section for section in self.sections if section.blocks],
-            theme=_THEME,
-            plotly=base64.b64encode(
-                (files(__package__) / "assets" / "vendor" / "plotly.js.gz").read_bytes()
-            ).decode(),
-            dark=_IN_THE_DARK,
+            theme=THEME,
+            plotly=base64.b64encode(plotly.read_bytes()).decode(),
+            dark=DARK_COLOURS,
             version=__version__,
         )
         with atomic_write(path) as file:
             file.write(text.encode(errors="replace"))
 
 
-def told_apart(colours: Sequence[str]) -> list[dict[str, Any]]:
-    """A style for each line. A colour has one meaning, so lines that share one differ in their dashes and marks."""
-    styles = [
-        _LINE_STYLES[colours[:at].count(colour) % len(_LINE_STYLES)]
-        for at, colour in enumerate(colours)
-    ]
-    return [
-        {
-            "mode": "lines+markers",
-            "line": {"color": colour, "dash": dash},
-            "marker": {"size": 5, "symbol": symbol},
-        }
-        for colour, (dash, symbol) in zip(colours, styles, strict=True)
-    ]
+def with_headings(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a record's JSON keys into headings, by putting spaces for underscores."""
+    return {name.replace("_", " "): value for name, value in record.items()}
 
 
-def whiskers(values: Any, intervals: Any) -> dict[str, Any]:
-    low, high = np.array(intervals).T
-    return {
-        "array": high - values,
-        "arrayminus": values - low,
-        "color": INK,
-        "thickness": 1,
-        "width": 2,
-    }
-
-
-def _inert(value: Any) -> Any:
-    """Values that JSON can hold, with texts that Plotly will not read as its own markup."""
+def _to_safe_json(value: Any) -> Any:
+    """Convert to values that JSON can hold, and escape texts so that Plotly shows them as given."""
     match value:
         case np.ndarray() | np.generic():
-            return _inert(value.tolist())
+            return _to_safe_json(value.tolist())
         case Mapping():
-            return {key: item if key in _MARKUP else _inert(item) for key, item in value.items()}
+            return {
+                key: item if key in _TEMPLATE_KEYS else _to_safe_json(item)
+                for key, item in value.items()
+            }
         case list() | tuple():
-            return [_inert(item) for item in value]
+            return [_to_safe_json(item) for item in value]
         case str():
             return html.escape(value, quote=False)
         case float():
@@ -206,14 +136,13 @@ def _inert(value: Any) -> Any:
     return value
 
 
-def _cell(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     match value:
         case None:
             return "–"
         case int() | np.integer():
             return f"{value:,}"
         case float() | np.floating():
-            return (
-                f"{value:.4f}" if 1e-3 <= abs(float(value)) < 10 or value == 0 else f"{value:,.6g}"
-            )
+            suits_four_decimals = value == 0 or 1e-3 <= abs(float(value)) < 10
+            return f"{value:.4f}" if suits_four_decimals else f"{value:,.6g}"
     return str(value)

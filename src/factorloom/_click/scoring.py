@@ -1,0 +1,108 @@
+"""A model's predictions for labelled rows, from which its metrics and field importance come."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from factorloom._click.explain.importance import field_importance
+from factorloom._fm.data.labels import LabelReader
+from factorloom._fm.data.rows import EncodedRows, Examples, join_examples
+from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import guess_label
+from factorloom._fm.encoding.profile import Profile
+from factorloom._fm.model import FittedModel
+from factorloom._runtime.messages import warn
+from factorloom._runtime.threads import Workers
+from factorloom._tables import Batch, to_text
+from factorloom.errors import InputError
+
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """The labels and predictions of a file. Its rows were streamed, so only a sample is kept."""
+
+    model: FittedModel
+    labels: np.ndarray
+    predictions: np.ndarray
+    weights: np.ndarray
+    sample: Examples
+    profile: Profile
+    segments: pl.Series | None = None  # Each row's value in the `by` column.
+
+    def field_importance(self) -> pl.DataFrame:
+        return field_importance(self.model, self.sample)
+
+
+def score_rows(
+    model: FittedModel,
+    source: Source,
+    label: str | None = None,
+    by: str | None = None,
+    threads: int | None = None,
+) -> ScoredRows:
+    """Predict every row of a source, and read its label, its weight and its value of `by`."""
+    reader = _label_reader(model, source, label)
+    segment_columns = [source.require(by)] if by else []
+    _warn_of_missing_weights(model, source)
+
+    def predict(encoded: tuple[Batch, EncodedRows]) -> tuple[Batch, EncodedRows, np.ndarray]:
+        batch, rows = encoded
+        return batch, rows, model.predict_rows(rows).mean(axis=0)
+
+    columns = []
+    samples = []
+    segments = []
+    profile = model.profile.within(0)
+    with Workers(threads) as workers:
+        encoded = model.encode(source, [*reader.columns, *segment_columns], workers)
+        for batch, rows, predictions in workers.stream(predict, encoded):
+            labels, weights = reader.read(batch)
+            if weights is None:
+                weights = np.ones(rows.size)
+            columns.append((labels, predictions, weights))
+            profile += Profile.of(rows, labels, weights, model.encoder.feature_states)
+            # Later batches are sampled more thinly, so the sample grows slowly with the file.
+            step = 1 + rows.size * len(columns) // _SAMPLE_ROWS
+            samples.append(Examples(rows, labels, weights).take(np.arange(0, rows.size, step)))
+            segments += [to_text(batch.cells.get_column(name)) for name in segment_columns]
+
+    if not columns:
+        raise InputError(f"{source.name} has no rows")
+    labels, predictions, weights = map(np.concatenate, zip(*columns, strict=True))
+    if not weights.any():
+        raise InputError(f"{source.name}: every row's weight is zero")
+    return ScoredRows(
+        model=model,
+        labels=labels,
+        predictions=predictions,
+        weights=weights,
+        sample=join_examples(samples),
+        profile=profile,
+        segments=pl.concat(segments) if segments else None,
+    )
+
+
+def _label_reader(model: FittedModel, source: Source, label: str | None) -> LabelReader:
+    """Find the labels: in the named column, the one trained on, or the only unused one."""
+    label = label or model.target.label
+    used_columns = model.encoder.columns_in(source)
+    if source.is_sparse:
+        label = "label"
+    elif label == "label" and not source.find(label):
+        has_one_unused_column = len(source.table.columns) == len(used_columns) + 1
+        if has_one_unused_column:
+            label = guess_label(source, used_columns)
+    return LabelReader(source, dataclasses.replace(model.target, label=label))
+
+
+def _warn_of_missing_weights(model: FittedModel, source: Source) -> None:
+    for column in model.weight_columns:
+        if not source.find(column):
+            warn(
+                f"{source.name} has no column {column!r}, which weighed the training rows, "
+                "so each row counts once"
+            )

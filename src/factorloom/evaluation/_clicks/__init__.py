@@ -1,0 +1,1 @@
+"""A click model on labelled rows: its metrics, overall and by segment."""
