@@ -230,16 +230,17 @@ class Trainer:
         if not hasattr(self._per_thread, "buffers"):
             self._per_thread.buffers = self._weights.buffers(self._data.longest_row)
             self._per_thread.hot_rows = self._new_hot_rows(threads)
-        buffers = self._per_thread.buffers
+        buffers, active = self._per_thread.buffers
+        constants = self._constants
         if self._loss.is_grouped:
             starts = examples.group_starts()
             scores = np.empty(examples.size, np.float32)
-            loss = train_queries(*buffers, table, examples, starts, order, self._constants, scores)
+            loss = train_queries(buffers, active, table, examples, starts, order, constants, scores)
             weight = (examples.row_weights() * examples.labels).sum()
         else:
             hot = self._per_thread.hot_rows
             bias = self._weights.bias
-            loss = train_rows(*buffers, hot, table, bias, examples, order, self._constants)
+            loss = train_rows(buffers, active, hot, table, bias, examples, order, constants)
             weight = examples.weights[order].sum() if examples.weights.size else len(order)
         return _BlockResult(examples.size, loss, float(weight))
 
