@@ -186,8 +186,12 @@ class Trainer:
         if valid is not None:
             valid_loss = mean_loss(self._weights, valid, plan.loss, self._workers)
         if not math.isfinite(train_loss + (valid_loss or 0)):
-            template = "training diverged in epoch {number}; lower `learning_rate` or raise `l2`"
-            raise TrainingError(Message(template, number=number))
+            raise TrainingError(
+                Message(
+                    "training diverged in epoch {number}; lower `learning_rate` or raise `l2`",
+                    number=number,
+                )
+            )
         return Epoch(number, train_loss, valid_loss, seconds)
 
     def run_epoch(self, advance: Callable[..., None]) -> float:

@@ -69,14 +69,21 @@ def _check_columns(earlier: FittedModel, roles: ClickColumns) -> None:
         raise InputError("the model to resume predicts classes, so it cannot go on as a regression")
     saved_offset = earlier.encoder.offset.column if earlier.encoder.offset else ""
     if roles.offset and name_key(roles.offset) != name_key(saved_offset):
-        text = "the model to resume was fitted with another `offset`, or none, which cannot change"
-        raise InputError(Message(text))
+        raise InputError(
+            Message(
+                "the model to resume was fitted with another `offset`, or none, which cannot change"
+            )
+        )
     classes = list(earlier.target.classes)
     if not classes or roles.positive is None:
         return
     if ordered_classes(classes, roles.positive) != classes:
-        template = "the model's positive class is {positive!r}, which `positive` cannot change"
-        raise InputError(Message(template, positive=classes[1]))
+        raise InputError(
+            Message(
+                "the model's positive class is {positive!r}, which `positive` cannot change",
+                positive=classes[1],
+            )
+        )
 
 
 def warm_start(weights: Weights, earlier: Weights, sources: np.ndarray) -> None:

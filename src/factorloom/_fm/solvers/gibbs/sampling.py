@@ -149,10 +149,12 @@ def _timed_sweep(chain: Chain, sweep: int, workers: Workers) -> float:
     chain.sweep(workers)
     seconds = time.perf_counter() - started
     if not np.isfinite(chain.scores).all():
-        template = (
-            "sampling diverged in sweep {sweep}; try fewer `n_factors`, or `solver='adagrad'`"
+        raise TrainingError(
+            Message(
+                "sampling diverged in sweep {sweep}; try fewer `n_factors`, or `solver='adagrad'`",
+                sweep=sweep,
+            )
         )
-        raise TrainingError(Message(template, sweep=sweep))
     return seconds
 
 
