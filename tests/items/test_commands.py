@@ -26,7 +26,8 @@ def table(outcome):
 
 
 def test_the_command_fits_the_model_that_python_does(cli, fitted):
-    flags = "--items items.csv --users users.csv --context device --factors 16 --epochs 8 --no-tune --threads 1"
+    flags = "--items items.csv --users users.csv --context device"
+    flags += " --factors 16 --epochs 8 --no-tune --threads 1"
     assert (
         cli("items", "fit", "train.csv", "-o", "again", *flags.split(), "--json").json["items"]
         == 600
@@ -103,20 +104,6 @@ def test_evaluate_agrees_with_the_lists_and_reports_text_as_text(
     assert "of popular items" in cli("items", "evaluate", "model", "test.csv").out
 
 
-def test_update_and_forget_may_replace_their_model(cli, train):
-    assert (
-        cli("items", "update", "model", "test.csv", "-o", "model", "--json").json["added_events"]
-        == 1000
-    )
-    assert (
-        cli(
-            "items", "forget", "model", "--user", "u1", "--user", "u2", "-o", "model", "--json"
-        ).json["removed_users"]
-        == 2
-    )
-    assert fl.load("model").describe()["users"] == 398
-
-
 def test_check_shows_how_the_files_are_read(cli, train):
     facts = cli("check", "train.csv", "--items", "items.csv", "--json").json
     assert (facts["job"], facts["item_features"]) == ("items", ["kind", "price", "tags"])
@@ -130,10 +117,7 @@ def test_check_shows_how_the_files_are_read(cli, train):
         ("items fit train.csv -o train.csv", "also an input"),
         ("items fit train.csv -o model --time-budget 0", "--time-budget"),
         ("items fit train.csv -o model --column place=x", "the roles are user, item"),
-        ("items recommend model", "give one of"),
-        ("items recommend model --history gone.csv", "gone.csv"),
         ("items recommend model --user u1 --context phone", "COLUMN=VALUE"),
-        ("items recommend model --user u1 -o model", "also an input"),
         ("items recommend train.csv --user u1", "not a model file"),
         ("items evaluate model train.csv", "skipped seen items"),
         ("items forget model --user nobody -o model", "has not seen"),
@@ -146,3 +130,10 @@ def test_bad_input_gets_a_message_and_loses_nothing(cli, tmp_path, command, mess
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert message in cli(*command.split(), status=2).err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_update_counts_what_it_added(cli, tmp_path):
+    (tmp_path / "more.csv").write_text("user,club\nann,yoga\n")
+    flags = "test.csv --users more.csv -o model --json"
+    added = cli("items", "update", "model", *flags.split()).json
+    assert (added["added_events"], added["added_users"]) == (1000, 1)

@@ -1,38 +1,17 @@
-import pickle
-
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.base import clone
 
 import factorloom as fl
+from factorloom._items.model import ItemModel
 from factorloom._storage import read_model, write_model
-from factorloom.errors import InputError, ModelFileError
+from factorloom.errors import FactorloomWarning, InputError, ModelFileError
 
 YOGA = [f"i{7 + 24 * step}" for step in range(4)]
 
 
 def kinds(table):
     return [name.split()[1] for name in table["name"]]
-
-
-def test_a_list_leaves_out_what_was_seen_unless_asked(fitted, train):
-    seen = set(train.filter(user="u7")["item"])
-    table = fitted.recommend("u7", 1000)
-    assert table.columns[:4] == ["user", "rank", "item", "score"]
-    assert len(table) == 600 - len(seen) and not seen & set(table["item"])
-    assert table["score"].is_sorted(descending=True)
-    assert seen & set(fitted.recommend("u7", include_seen=True)["item"])
-
-
-def test_allow_and_exclude_filter_the_whole_list(fitted, tmp_path):
-    allow, whole = [f"i{number}" for number in range(0, 600, 9)], fitted.recommend("u7", 600)
-    expected = [item for item in whole["item"] if item in allow][1:6]
-    best = next(item for item in whole["item"] if item in allow)
-    (tmp_path / "ids.txt").write_text("\n".join(allow))
-    for given in (allow, {"item": allow}, tmp_path / "ids.txt"):
-        assert fitted.recommend("u7", 5, allow=given, exclude=best)["item"].to_list() == expected
-    assert fitted.recommend("u7", allow=[]).is_empty()
 
 
 def test_a_new_user_is_served_from_a_history_from_features_or_from_nothing(fitted, train):
@@ -139,16 +118,6 @@ def test_a_forgotten_user_is_gone_from_the_file_and_others_keep_their_lists(
     )
 
 
-def test_a_file_and_a_pickle_hold_the_whole_model(fitted, tmp_path):
-    fitted.save(tmp_path / "model")
-    pickled = pickle.dumps(fitted)
-    assert b"factorloom._items" not in pickled
-    for copy in (fl.load(tmp_path / "model"), pickle.loads(pickled)):
-        assert copy.recommend_batch(explain=True).equals(fitted.recommend_batch(explain=True))
-        assert copy.describe() == fitted.describe()
-        assert copy.get_params()["n_factors"] == 16
-
-
 @pytest.mark.parametrize(
     "name", ["links/columns", "links/starts", "data/log/item", "data/items/features/columns"]
 )
@@ -163,16 +132,9 @@ def test_a_file_whose_codes_point_outside_the_model_is_refused(fitted, tmp_path,
         fl.load(tmp_path / "model")
 
 
-def test_it_clones_as_scikit_learn_does(fitted):
-    assert clone(fitted).get_params() == fitted.get_params()
-    with pytest.raises(InputError, match="not fitted"):
-        clone(fitted).recommend("u1")
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: model.recommend("u1", 0), "`k`"),
         (
             lambda model: model.recommend("u1", context={"colour": "red"}),
             "no column 'colour'; it has device",
@@ -184,7 +146,6 @@ def test_it_clones_as_scikit_learn_does(fitted):
             "several users",
         ),
         (lambda model: model.recommend_batch({"user": ["a", None]}), "row 1"),
-        (lambda model: model.similar_items("nothing"), "has not seen the item"),
         (lambda model: model.update(), "nothing to update"),
         (lambda model: model.update(items={"kind": ["x"]}), "has no column"),
         (lambda model: model.set_params(n_factors=0), "`n_factors`"),
@@ -194,3 +155,54 @@ def test_it_clones_as_scikit_learn_does(fitted):
 def test_a_bad_argument_is_named(model, call, message):
     with pytest.raises(InputError, match=message):
         call(model)
+
+
+def test_recent_items_are_a_session_after_the_stored_events_and_any_history(fitted):
+    after_history = fitted.recommend("u7", history=YOGA)
+    assert after_history.columns[:4] == ["user", "rank", "item", "score"]
+    assert fitted.recommend("u7", recent=YOGA).equals(after_history)
+    assert fitted.recommend("u7", history=YOGA[:2], recent=YOGA[2:]).equals(after_history)
+
+
+def test_each_history_in_a_batch_has_its_own_context(fitted):
+    lists = fitted.recommend_batch({"history": [YOGA, YOGA], "device": ["phone", "desktop"]})
+    for device in ("phone", "desktop"):
+        expected = fitted.recommend(history=YOGA, context={"device": device})
+        assert lists.filter(device=device)["score"].to_list() == pytest.approx(expected["score"])
+
+
+def test_the_time_of_each_query_reaches_the_model(fitted, monkeypatch):
+    times = []
+    top = ItemModel.top
+
+    def recording_top(model, queries, *arguments):
+        times.extend(queries.time)
+        return top(model, queries, *arguments)
+
+    monkeypatch.setattr(ItemModel, "top", recording_top)
+    for at in (None, "2024-01-01 01:00+01:00", 1_704_067_200):
+        fitted.recommend("u7", at=at)
+    fitted.recommend_batch({"user": ["u1", "u2"], "time": ["2024-01-01", None]})
+    np.testing.assert_array_equal(times, [np.nan, 1704067200, 1704067200, 1704067200, np.nan])
+
+
+def test_a_model_with_no_times_says_that_it_ignores_one(grouped_shop):
+    model = fl.ItemRecommender(model="ease", tune=False).fit(grouped_shop)
+    with pytest.warns(FactorloomWarning, match="`at` was ignored"):
+        model.recommend("u7", at="now")
+
+
+def test_a_model_whose_times_are_positions_takes_a_number(grouped_shop):
+    model = fl.ItemRecommender(model="ease", tune=False).fit(grouped_shop.with_row_index("time"))
+    assert len(model.recommend("u7", at=17)) == 10
+    with pytest.raises(InputError, match="`at` takes a number"):
+        model.recommend("u7", at="now")
+
+
+def test_a_file_holds_the_features_and_the_context(fitted, tmp_path):
+    fitted.save(tmp_path / "model")
+    query = {"features": {"club": "yoga"}, "context": {"device": "phone"}, "explain": True}
+    loaded = fl.load(tmp_path / "model")
+    assert loaded.recommend(**query).equals(fitted.recommend(**query))
+    assert loaded.recommend_batch(explain=True).equals(fitted.recommend_batch(explain=True))
+    assert loaded.describe() == fitted.describe()

@@ -3,8 +3,7 @@ import pickle
 
 import pytest
 
-from factorloom._poi.data.checkins import read_checkins
-from factorloom._poi.recommender import Recommender
+from factorloom import Recommender, read_checkins
 from factorloom._poi.registry import model_class
 from factorloom._simulate.city import simulate_city
 

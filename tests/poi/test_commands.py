@@ -5,8 +5,8 @@ from unittest.mock import ANY
 import polars as pl
 import pytest
 
+import factorloom as fl
 from factorloom._cli.main import main
-from factorloom._loading import open_model
 from factorloom._simulate.city import simulate_city
 
 SMALL = ("--model", "tenmf", "--factors", 8, "--set", "choose=false")
@@ -15,23 +15,9 @@ SMALL = ("--model", "tenmf", "--factors", 8, "--set", "choose=false")
 @pytest.fixture(scope="module")
 def model(town_files):
     extras = ("--friends", town_files / "friends.csv", "--places", town_files / "places.csv")
+    arguments = ["poi", "fit", town_files / "checkins.csv", "-o", town_files / "model"]
     with pytest.raises(SystemExit):
-        main(
-            list(
-                map(
-                    str,
-                    (
-                        "poi",
-                        "fit",
-                        town_files / "checkins.csv",
-                        "-o",
-                        town_files / "model",
-                        *extras,
-                        *SMALL,
-                    ),
-                )
-            )
-        )
+        main([str(argument) for argument in (*arguments, *extras, *SMALL)])
     return town_files / "model"
 
 
@@ -84,7 +70,7 @@ def test_every_setting_has_a_flag(cli, town_files, tmp_path):
 
 
 def test_recommend_gives_the_librarys_list(cli, model):
-    expected = open_model(model).recommend(
+    expected = fl.load(model).recommend(
         "u3", 19, k=3, near=(40.73, -73.98), within_km=2, explain=True
     )
     asked = (

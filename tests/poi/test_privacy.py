@@ -1,4 +1,4 @@
-"""Seeded properties of every place model: it neither lists nor locates a private place, nor tells one person's history.
+"""No place model lists or locates a private place, or tells the history of one person.
 
 All the data is simulated.
 """
@@ -74,7 +74,7 @@ def outcome(ask, place):
 
 
 def random_question(model, random):
-    """A query by a stranger to the private places, which names a place in some of the ways that it can."""
+    """Return a stranger's query that names a place in some of the possible ways."""
     when = WHENS[random.integers(len(WHENS))]
     user = ["u10", "u20", "nobody"][random.integers(3)]
     ways = [way for way in ("history", "recent", "allow", "exclude") if random.random() < 0.4] or [
@@ -259,3 +259,29 @@ def test_the_threshold_changes_with_no_refit(cli, tmp_path):
         "--min-visitors"
         in cli("poi", "update", path, "--min-visitors", -1, "-o", path, status=2).err
     )
+
+
+@pytest.mark.parametrize("place", ["p1", "new"])
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_any_row_of_an_update_that_marks_a_home_makes_it_private(place, batch_size, tmp_path):
+    categories = {"u1": "Building", "u2": None, "u3": "Home (private)"}
+    rows = pl.DataFrame([checkin(user, place, category=text) for user, text in categories.items()])
+    model = fit("popular")
+    for batch in rows.iter_slices(batch_size):
+        model.update(batch)
+    model.forget("u20").save(tmp_path / "model")
+    for twin in (model, fl.load(tmp_path / "model")):
+        assert place not in twin.recommend("nobody", k=99)["place"]
+        assert place in twin.recommend("u3", k=99, only_seen=True)["place"]
+
+
+def test_a_later_name_does_not_make_a_home_of_a_place_with_a_category():
+    model = fit("popular").update([checkin("u1", "p1", name="Home")])
+    assert "p1" in model.places()["place"]
+
+
+def test_each_history_in_a_batch_sees_only_its_own_private_places():
+    queries = {"user": ["u1", "u10", None], "history": [["secret-den", "museum"]] * 3}
+    table = fit("ease").recommend_batch(queries, 99, only_seen=True)
+    assert table.filter(place="secret-den")["user"].to_list() == ["u1"]
+    assert table.filter(place="museum")["query"].to_list() == [0, 1, 2]

@@ -8,13 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 from sklearn.base import clone
 
-from factorloom import tensor
-from factorloom._loading import open_model
-from factorloom._poi.data.checkins import Checkins
+from factorloom import Checkins, Recommender, TenMF, load, tensor
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.models.base import Model
 from factorloom._poi.models.tenmf import TenMFModel
-from factorloom._poi.recommender import Recommender, TenMF
 from factorloom._storage import read_model, write_model
 from factorloom.errors import FactorloomWarning, InputError, ModelFileError
 
@@ -152,22 +149,6 @@ def test_near_keeps_the_order_of_the_places_within_the_radius(model, town):
     assert model.recommend("u3", hour=12, near=(0, 0), within_km=1).is_empty()
 
 
-def test_places_may_be_ids_a_table_or_a_file(model, tmp_path):
-    best = model.recommend("u3", 12, k=4)["place"]
-    best[:2].to_frame().write_csv(tmp_path / "closed.csv")
-    for closed in (
-        best[:2],
-        set(best[:2]),
-        [*best[:2], "unseen"],
-        best[:2].to_frame(),
-        tmp_path / "closed.csv",
-    ):
-        assert (
-            model.recommend("u3", 12, k=2, exclude=closed)["place"].to_list() == best[2:].to_list()
-        )
-    assert model.recommend("u3", hour=12, allow=best[3])["place"].to_list() == [best[3]]
-
-
 @pytest.mark.parametrize("own_method", [True, False])
 def test_a_newcomer_with_a_users_checkins_gets_much_of_that_users_list(
     model, town, own_method, monkeypatch
@@ -211,8 +192,6 @@ def test_similar_places_are_close_by(model, town, own_method, monkeypatch):
         ({"category": "Caffe"}, "no place has the `category`"),
         ({"at": "2024-01-01 10:00"}, "one of `hour` and `at`"),
         ({"weekday": "Caturday"}, "weekday"),
-        ({"k": 0}, "`k` must be"),
-        ({"k": 1.5}, "`k` must be"),
         ({"user": None}, "give a `user`"),
         ({"near": (1, 2)}, "go together"),
         ({"near": (91, 0), "within_km": 1}, "latitude"),
@@ -243,7 +222,7 @@ def test_a_file_cannot_point_outside_the_model(model, array, value, tmp_path):
     codes[0] = min(value, np.iinfo(codes.dtype).max)
     write_model(tmp_path / "model", kind, contents)
     with pytest.raises(ModelFileError, match="points outside"):
-        open_model(tmp_path / "model")
+        load(tmp_path / "model")
 
 
 @pytest.mark.parametrize(
@@ -266,7 +245,7 @@ def test_a_file_that_contradicts_itself_is_refused(model, alter, tmp_path):
     alter(contents)
     write_model(tmp_path / "model", kind, contents)
     with pytest.raises(ModelFileError, match="not a usable model"):
-        open_model(tmp_path / "model")
+        load(tmp_path / "model")
 
 
 def test_scikit_learn_clones_it_and_settings_wait_for_the_next_fit(town_checkins):
@@ -315,3 +294,43 @@ def test_it_lists_its_users_and_places(travellers):
 def test_the_public_classes_have_public_modules():
     assert {each.__module__ for each in (Checkins, Recommender, TenMF)} == {"factorloom"}
     assert {getattr(tensor, name).__module__ for name in tensor.__all__} == {"factorloom.tensor"}
+
+
+def test_the_place_spellings_are_other_names(model):
+    visited = model.recommend("u3", hour=9, include_visited=True)
+    assert_frame_equal(visited, model.recommend("u3", hour=9, include_seen=True))
+    assert_frame_equal(model.similar_places(place="p1"), model.similar_items("p1"))
+    assert_frame_equal(model.visited_places("u3"), model.seen_items("u3"))
+    assert_frame_equal(model.places(), model.items())
+
+
+def test_each_history_in_a_batch_has_its_own_time_and_position(early_model):
+    model = early_model()
+    queries = [
+        {"history": ["p1", "p2"], "hour": "8:15"},
+        {"history": ["p1", "p2"], "hour": "19:00", "weekday": "Sat"},
+        {"history": ["p3"], "hour": "19:00", "lat": 40.7, "lon": -74.0},
+    ]
+    singly = [
+        model.recommend(history=["p1", "p2"], hour="8:15"),
+        model.recommend(history=["p1", "p2"], hour=19, weekday="Sat"),
+        model.recommend(history=["p3"], hour=19, here=(40.7, -74.0)),
+    ]
+    assert_frame_equal(model.recommend_batch(queries).drop("query"), pl.concat(singly))
+
+
+def test_a_zoned_time_is_made_local_where_a_history_ends(travellers):
+    queries = {"history": [["NA"], ["=x"]], "time": ["2024-07-01T23:30Z"] * 2}
+    assert travellers.recommend_batch(queries, 1)["hour"].to_list() == [19, 8]
+
+
+def test_a_table_with_other_columns_needs_a_time(model):
+    with pytest.raises(InputError, match="no column for the time"):
+        model.recommend_batch({"user": ["u3"], "o'clock": [9]})
+
+
+def test_a_model_with_no_reasons_explains_only_its_fallback(early_model):
+    model = early_model("nmf")
+    assert set(model.recommend("nobody", explain=True)["reason"]) == {"popular at this hour"}
+    with pytest.raises(InputError, match="cannot explain"):
+        model.recommend("u3", explain=True)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._poi import recommender
+from factorloom._recommend import recommender
 from factorloom.errors import FactorloomWarning
 
 FITTED = pl.DataFrame(
@@ -113,3 +113,10 @@ def test_interleaved_threads_lose_nothing_and_save_only_whole_updates(seed, tmp_
     assert set(fl.load(path).users()["user"]) == {"a", "b", "c"} | {
         f"w{worker}" for worker in range(12) if worker % 3
     }
+
+
+def test_a_batch_whose_rows_were_all_dropped_is_not_taken():
+    model = fit()
+    for _ in range(2):
+        with pytest.warns(FactorloomWarning, match="dated far from"):
+            model.update([{"user": "a", "place": "z", "time": "2925-01-01 10:00"}])

@@ -1,15 +1,13 @@
 """Updating and forgetting, with any model."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import factorloom as fl
-from factorloom._poi.recommender import fitted_of
 from factorloom._poi.registry import model_names
+from factorloom._recommend.recommender import fitted_of
 from factorloom._storage import read_model, write_model
 from factorloom.errors import FactorloomWarning, InputError, ModelFileError
 
@@ -73,9 +71,9 @@ def test_the_order_of_arrival_changes_no_list(early_model, split_town):
 def test_an_update_copies_no_table(early_model, split_town):
     model = early_model().update(split_town[1][:10])
     live = fitted_of(model).model.live
-    before = [*live.counts.tables, live.places.coordinates, fitted_of(model).catalog.open]
+    before = [*live.counts.tables, live.places.coordinates, fitted_of(model).catalog.listable]
     model.update(rows(("newcomer", "kiosk"))).update(split_town[1][10:])
-    after = [*live.counts.tables, live.places.coordinates, fitted_of(model).catalog.open]
+    after = [*live.counts.tables, live.places.coordinates, fitted_of(model).catalog.listable]
     assert all(map(np.shares_memory, before, after))
 
 
@@ -160,19 +158,6 @@ def test_the_columns_and_hexagons_of_the_fit_carry_over(town):
     assert place in model.visited_places(frame["who"][0])["place"]
 
 
-def test_threads_may_update_and_query_at_once(early_model, split_town):
-    model, parts = early_model(), list(split_town[1].iter_slices(10))
-    with ThreadPoolExecutor(4) as pool:
-        tables = list(
-            pool.map(
-                lambda part: model.update(part).recommend(part["user"][0], include_visited=True),
-                parts,
-            )
-        )
-    assert {len(table) for table in tables} == {10}
-    assert model.describe()["checkins_since_fit"] == 300
-
-
 @pytest.mark.parametrize("array", ["user", "place", "minute", "weekday"])
 def test_later_checkins_in_a_file_cannot_point_outside_the_model(early_model, array, tmp_path):
     early_model("popular").update(rows(("newcomer", "kiosk"))).save(tmp_path / "model")
@@ -239,3 +224,9 @@ def test_the_commands_update_and_forget_in_place(cli, early_model, tmp_path):
         == 2
     )
     assert "no user" in cli("poi", "forget", model, "--user", "newcomer", "-o", model, status=2).err
+
+
+def test_a_place_goes_with_the_last_of_its_visitors(early_model):
+    model = early_model("popular").update(rows(("u1", "den"), ("u2", "den"), ("u2", "kiosk")))
+    model.update(rows(("u3", "kiosk"))).forget(["u1", "u2"]).set_params(min_visitors=0)
+    assert {"den", "kiosk"} & set(model.places()["place"]) == {"kiosk"}

@@ -25,7 +25,8 @@ def by_sorting(scores, k):
 )
 def test_both_searches_equal_a_full_sort(rank, places, queries, k, filtered, seed):
     random, k = np.random.default_rng(seed), min(k, places)
-    # Small whole numbers make every product exact, with many ties; unequal lengths let the search stop early.
+    # Small whole numbers make every product exact, with many ties.
+    # Unequal lengths let the search stop early.
     table = (
         random.integers(-2, 3, (places, rank)) * random.choice([0, 1, 1, 1, 9], (places, 1))
     ).astype(np.float32)

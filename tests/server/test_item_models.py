@@ -19,8 +19,6 @@ def test_the_routes_give_pythons_lists_and_name_a_bad_field(server, models):
     refused = {
         "hour": {"user": "u7", "hour": 3},
         "colour": {"user": "u7", "context": {"colour": "red"}},
-        "drop user": {"user": "u7", "queries": queries},
-        "limit": {"queries": queries * 6, "k": 1000},
         "no column for the user": {"queries": [{"device": "phone"}]},
     }
     for words, body in refused.items():

@@ -12,24 +12,18 @@ from factorloom._runtime.pipes import InputFile
 if TYPE_CHECKING:
     import polars as pl
 
-IDS = "A,B|@FILE"
-
 
 def ids_or_file(text: str | None) -> InputFile | list[str] | None:
-    """The ids in `A,B`, or the file in `@FILE`."""
-    return (
-        None
-        if text is None
-        else InputFile(text[1:])
-        if text.startswith("@")
-        else split_names([text])
-    )
+    """Return the ids in `A,B`, or the file in `@FILE`."""
+    if text is None:
+        return None
+    return InputFile(text[1:]) if text.startswith("@") else split_names([text])
 
 
 def show_lists(
     table: "pl.DataFrame", noun: str, output: Path | None, exact: bool, as_json: bool
 ) -> None:
-    """To a file, or else as CSV, unless it is for a terminal or JSON was asked for."""
+    """Write lists to a file, or print them: as JSON, as a table for a terminal, or as CSV."""
     from factorloom._tables import write_rows
 
     if table.is_empty():
@@ -37,8 +31,10 @@ def show_lists(
     if output is None and as_json:
         print_result({f"{noun}s": table.to_dicts()}, as_json)
     elif output is None and sys.stdout.isatty():
-        dull = ["lat", "lon"] + ["fallback"] * ("fallback" in table and not table["fallback"].any())
-        print_table(table.drop(dull, strict=False).to_dicts())
+        hidden = ["lat", "lon"]
+        if "fallback" in table and not table["fallback"].any():
+            hidden.append("fallback")
+        print_table(table.drop(hidden, strict=False).to_dicts())
     else:
         write_rows([table], output, exact=exact)
         if as_json:

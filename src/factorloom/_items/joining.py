@@ -5,7 +5,7 @@ Links only add. So the best items are among the FM's own best and those that the
 
 import numpy as np
 
-from factorloom._recommend.query.sparse import Rows, sum_row
+from factorloom._recommend.query.sparse import CsrArrays, sum_row
 from factorloom._recommend.query.topk import FilterArrays, offer, sort_heap
 from factorloom._runtime.kernel import bare_kernel, inline
 
@@ -20,7 +20,7 @@ def _product(first: np.ndarray, second: np.ndarray) -> float:
 
 @inline
 def _sum_links(
-    histories: Rows, query: int, links: Rows, sums: np.ndarray, touched: np.ndarray
+    histories: CsrArrays, query: int, links: CsrArrays, sums: np.ndarray, touched: np.ndarray
 ) -> int:
     """As `sum_row`. Where there are more links than items, it is quicker to look for the touched ones afterwards."""
     (starts, columns, values), first, last = links, histories[0][query], histories[0][query + 1]
@@ -41,8 +41,8 @@ def _sum_links(
 
 @bare_kernel
 def join_lists(
-    histories: Rows,
-    links: Rows,
+    histories: CsrArrays,
+    links: CsrArrays,
     gains: np.ndarray,
     most_gain: float,
     queries: np.ndarray,

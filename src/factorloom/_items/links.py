@@ -14,10 +14,10 @@ from scipy.sparse import csr_array, hstack
 from factorloom._items.data.dataset import ItemData
 from factorloom._recommend.query.ranking import Ranking
 from factorloom._recommend.query.sparse import (
-    Rows,
+    CsrArrays,
+    csr_arrays,
     from_lists,
     largest_products,
-    rows_of,
     scaled_rows,
     unit_rows,
     with_values,
@@ -39,7 +39,7 @@ _BLOCK = 256
 
 
 def feature_profiles(data: ItemData) -> csr_array:
-    """Rows of about unit length, somewhat longer for an item with many features."""
+    """CsrArrays of about unit length, somewhat longer for an item with many features."""
     features = data.items.features
     weighted = with_values(
         features, features.data * data.items.coder.rarity[features.indices] ** _RARITY_POWER
@@ -108,10 +108,10 @@ def _fill(
     workers: Workers,
     due: float,
 ) -> int:
-    unit, arrays = unit_rows(rows), rows_of(rows)
+    unit, arrays = unit_rows(rows), csr_arrays(rows)
     most = max(_SEARCHED * found.items.shape[1] // rows.shape[0], _FEWEST_SEARCHED)
     holders = _thinned(scaled_rows(unit, sources).T.tocsr(), most)
-    unit, holders = (csr_array(rows_of(each)[::-1], each.shape) for each in (unit, holders))
+    unit, holders = (csr_array(csr_arrays(each)[::-1], each.shape) for each in (unit, holders))
     squares = np.asarray(with_values(rows, rows.data**2).sum(axis=1), np.float32)
 
     def work(start: int) -> int:
@@ -140,7 +140,7 @@ def _thinned(holders: csr_array, most: int) -> csr_array:
 
 @bare_kernel
 def descend_coordinates(
-    rows: Rows,
+    rows: CsrArrays,
     squares: np.ndarray,
     targets: np.ndarray,
     similar: np.ndarray,
@@ -168,14 +168,14 @@ def descend_coordinates(
 
 
 @inline
-def _clear_row(rows: Rows, row: int, dense: np.ndarray) -> None:
+def _clear_row(rows: CsrArrays, row: int, dense: np.ndarray) -> None:
     starts, columns, _ = rows
     for cell in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
         dense[np.uint32(columns[cell])] = 0
 
 
 @inline
-def _row_dot(rows: Rows, row: int, dense: np.ndarray) -> float:
+def _row_dot(rows: CsrArrays, row: int, dense: np.ndarray) -> float:
     starts, columns, values = rows
     product = np.float32(0)
     for cell in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
@@ -184,7 +184,7 @@ def _row_dot(rows: Rows, row: int, dense: np.ndarray) -> float:
 
 
 @inline
-def _add_row(rows: Rows, row: int, scale: float, dense: np.ndarray) -> None:
+def _add_row(rows: CsrArrays, row: int, scale: float, dense: np.ndarray) -> None:
     starts, columns, values = rows
     for cell in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
         dense[np.uint32(columns[cell])] += scale * values[cell]

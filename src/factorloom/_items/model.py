@@ -1,7 +1,7 @@
 """The fitted item model: an FM, and EASE's links from the user's history."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,11 +14,12 @@ from factorloom._items.data.events import EventLog
 from factorloom._items.fm.machine import Machine
 from factorloom._items.joining import join_lists
 from factorloom._items.privacy import shared_data, shared_popularity
+from factorloom._items.queries import ItemQueries, events_of_queries
 from factorloom._items.reasons import Scoring, explained
 from factorloom._recommend.query.inner_product import InnerProductIndex
 from factorloom._recommend.query.model import RankingModel
-from factorloom._recommend.query.ranking import Eligible, Ranking, UserQueries
-from factorloom._recommend.query.sparse import rows_of, unit_rows
+from factorloom._recommend.query.ranking import Eligible, Ranking
+from factorloom._recommend.query.sparse import csr_arrays, unit_rows
 from factorloom._recommend.query.topk import filters
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
@@ -37,14 +38,6 @@ _NUMBERS = (
     "ease_l2",
     "feature_weight",
 )
-
-
-@dataclass(frozen=True, eq=False)
-class ItemQueries(UserQueries):
-    given: (
-        np.ndarray
-    )  # The sum of the FM's vectors for what came with each query: a context, or a user's features.
-    row: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +72,7 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
 
     @property
     def counts(self) -> csr_array:
-        return self.data.log.counts
+        return self.data.log.hidden
 
     @cached_property
     def popularity(self) -> np.ndarray:
@@ -105,7 +98,7 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
 
     @cached_property
     def _link_rows(self) -> Any:
-        return rows_of(self.links)
+        return csr_arrays(self.links)
 
     @cached_property
     def _scoring(self) -> Scoring:
@@ -118,26 +111,32 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
         return unit_rows(ease.profiles(shared_data(self.data), self.settings["feature_weight"]))
 
     def queries(self, users: np.ndarray, given: np.ndarray | None = None) -> ItemQueries:
-        given = (
-            np.zeros((len(users), self.machine.n_factors), np.float32) if given is None else given
-        )
-        return ItemQueries(users.astype(np.int32), given, np.arange(len(users)))
+        """Return queries for these user codes. `given` is zero by default."""
+        if given is None:
+            given = np.zeros((len(users), self.machine.n_factors), np.float32)
+        return ItemQueries.of(users, given)
 
-    def query_vectors(self, queries: ItemQueries, history: EventLog | None = None) -> np.ndarray:
-        """Each ends in 1. With a `history`, the queries' users are those of that log, whom the FM does not know."""
-        users, machine = queries.user, self.machine
-        vectors = np.ones((len(users), machine.n_factors + 1), np.float32)
-        vectors[:, :-1] = queries.given + machine.history_vectors(
-            self.data.log if history is None else history, users
-        )
-        if history is None:
-            vectors[:, :-1] += machine.users[users] + self.user_feature_vectors(users)
+    def query_vectors(self, queries: ItemQueries) -> np.ndarray:
+        """Return the FM's vector for each query. It ends in 1, to take up an item's weight."""
+        return self._query_vectors(queries, *events_of_queries(self.data.log, queries))
+
+    def _query_vectors(
+        self, queries: ItemQueries, log: EventLog, log_users: np.ndarray
+    ) -> np.ndarray:
+        machine = self.machine
+        vectors = np.ones((len(queries), machine.n_factors + 1), np.float32)
+        vectors[:, :-1] = queries.given + machine.history_vectors(log, log_users)
+        is_stored = queries.user < len(machine.users)
+        users = queries.user[is_stored]
+        stored_features = self.user_feature_vectors(users)
+        stored_features[queries.has_features[is_stored]] = 0
+        vectors[is_stored, :-1] += machine.users[users] + stored_features
         return vectors
 
     def user_feature_vectors(self, users: np.ndarray) -> np.ndarray:
         """The sum of the FM's vectors for each user's stored features."""
         side = self.data.users
-        if not side.coder.size:
+        if not (side.coder.size and len(users)):
             return np.zeros((len(users), self.machine.n_factors), np.float32)
         return side.coder.values(side.features[users]) @ self.machine.user_features
 
@@ -157,58 +156,46 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
         )
 
     def score(self, queries: ItemQueries) -> np.ndarray:
-        linked = (self.histories(queries.user) @ self.links).toarray()
-        return self.query_vectors(queries) @ self.item_vectors.T + self.gains * np.log1p(linked)
+        log, log_users = events_of_queries(self.data.log, queries)
+        linked = (self.histories(log_users, log) @ self.links).toarray()
+        vectors = self._query_vectors(queries, log, log_users)
+        return vectors @ self.item_vectors.T + self.gains * np.log1p(linked)
 
     def top(
         self, queries: ItemQueries, k: int, eligible: Eligible, threads: int | None = None
     ) -> Ranking:
-        return self._top(queries, None, k, eligible, threads)
-
-    def top_for_newcomer(
-        self, history: EventLog, query: ItemQueries, k: int, allowed: np.ndarray
-    ) -> Ranking:
-        return self._top(query, history, k, Eligible(allowed=allowed), 1)
-
-    def _top(
-        self,
-        queries: ItemQueries,
-        history: EventLog | None,
-        k: int,
-        eligible: Eligible,
-        threads: int | None,
-    ) -> Ranking:
-        index, size, most_gain = (
-            self._index,
-            len(self.data.items),
-            max(self.settings["gain"], self.settings["cold_gain"]),
-        )
-        ranking, linking = (
-            Ranking.empty(len(queries), k),
-            (self._link_rows, self.gains, float(most_gain)),
-        )
-        _ = self.data.log.likes  # Made once, before the threads ask for it.
-
-        def answer(start: int) -> None:
-            block = queries[rows := slice(start, start + step)]
-            vectors = self.query_vectors(block, history)
-            leaders = index.top(vectors, block.user, k, eligible, 1)
-            if not (self.links.nnz and most_gain):
-                return ranking.put(rows, leaders)
-            scratch = np.zeros(size, np.float32), np.zeros(size + 1, np.int32)
-            rules, liked = (
-                filters(block.user, eligible, size),
-                rows_of(self.histories(block.user, history)),
-            )
-            best = ranking.items[rows], ranking.scores[rows]
-            return join_lists(
-                liked, *linking, vectors, self.item_vectors, rules, *scratch, *leaders, *best
-            )
+        """Where `eligible.seen` is given, a query's own events count as seen too."""
+        ranking = Ranking.empty(len(queries), k)
+        _ = self._index, self._link_rows, self.data.log.likes  # Built before the threads need them.
 
         with Workers(threads) as workers:
             rounds = math.ceil(len(queries) / (_BLOCK * workers.count)) or 1
-            step = max(math.ceil(len(queries) / (rounds * workers.count)), _LEAST_BLOCK)
-            workers.map(answer, range(0, len(queries), step))
+            block_size = max(math.ceil(len(queries) / (rounds * workers.count)), _LEAST_BLOCK)
+
+            def answer_block(start: int) -> None:
+                rows = slice(start, start + block_size)
+                ranking.put(rows, self._top_of_block(queries[rows], k, eligible))
+
+            workers.map(answer_block, range(0, len(queries), block_size))
+        return ranking
+
+    def _top_of_block(self, queries: ItemQueries, k: int, eligible: Eligible) -> Ranking:
+        log, log_users = events_of_queries(self.data.log, queries)
+        if log is not self.data.log and eligible.seen is not None:
+            eligible = replace(eligible, seen=log.hidden)
+        vectors = self._query_vectors(queries, log, log_users)
+        leaders = self._index.top(vectors, log_users, k, eligible, 1)
+        most_gain = float(max(self.settings["gain"], self.settings["cold_gain"]))
+        if not (self.links.nnz and most_gain):
+            return leaders
+
+        n_items = len(self.data.items)
+        ranking = Ranking.empty(len(queries), k)
+        liked = csr_arrays(self.histories(log_users, log))
+        linking = self._link_rows, self.gains, most_gain
+        rules = filters(log_users, eligible, n_items)
+        scratch = np.zeros(n_items, np.float32), np.zeros(n_items + 1, np.int32)
+        join_lists(liked, *linking, vectors, self.item_vectors, rules, *scratch, *leaders, *ranking)
         return ranking
 
     def similarity(self, item: int) -> np.ndarray:
@@ -225,20 +212,14 @@ class ItemModel(RankingModel[ItemQueries, EventLog]):
             return cosines
         return (cosines + vectors @ vectors[item] / np.maximum(lengths * lengths[item], 1e-20)) / 2
 
-    def reasons(
-        self, queries: ItemQueries, items: np.ndarray, history: EventLog | None = None
-    ) -> list[str]:
-        _, firsts, query = np.unique(queries.row, return_index=True, return_inverse=True)
-        vectors, liked = (
-            self.query_vectors(queries[firsts], history),
-            self.histories(queries.user[firsts], history),
-        )
-        return explained(self._scoring, liked, vectors, query, items)
-
-    def reasons_for_newcomer(
-        self, history: EventLog, query: ItemQueries, items: np.ndarray
-    ) -> list[str]:
-        return self.reasons(query[np.zeros(len(items), int)], items, history)
+    def reasons_for_lists(self, queries: ItemQueries, ranking: Ranking) -> list[str]:
+        """Return a reason for each listed item, in order."""
+        log, log_users = events_of_queries(self.data.log, queries)
+        vectors = self._query_vectors(queries, log, log_users)
+        is_listed = ranking.items >= 0
+        query_of_item = np.nonzero(is_listed)[0]
+        liked = self.histories(log_users, log)
+        return explained(self._scoring, liked, vectors, query_of_item, ranking.items[is_listed])
 
     def to_contents(self) -> Contents:
         contents = Contents({"settings": self.settings})

@@ -7,7 +7,7 @@ from scipy.sparse import coo_array, csr_array
 
 from factorloom._items.data.dataset import Side
 from factorloom._items.fm.machine import Machine
-from factorloom._recommend.query.catalog import texts_at
+from factorloom._recommend.ids import texts_at
 
 _WORTH_SAYING = 0.2  # of the largest term
 _BLOCK = 4096

@@ -1,178 +1,224 @@
-"""What items add to a request: names, a context, and a new user's history or features."""
+"""What items add to a request: a context, a user's features, and weighted events."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import math
+import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from factorloom._items.data.columns import (
-    is_table,
-    listed_ids,
-    open_roles,
-    require_given,
-    required_ids,
-)
 from factorloom._items.data.event_tables import read_history
-from factorloom._items.data.events import EventLog
 from factorloom._items.data.features import FeatureCoder
-from factorloom._items.model import ItemModel, ItemQueries
-from factorloom._recommend.query.catalog import UNKNOWN, Catalog, texts_at
-from factorloom._recommend.query.request import Request
-from factorloom._tables import ReadOptions, name_key, open_table, text_of
+from factorloom._items.data.times import read_times
+from factorloom._items.fitted import FittedItems
+from factorloom._items.options import ItemQuery
+from factorloom._items.params import ItemRoles
+from factorloom._items.queries import EVENT, NO_EVENTS, ItemQueries
+from factorloom._recommend.histories import HistoryBatch
+from factorloom._recommend.ids import UNKNOWN
+from factorloom._recommend.reading.cells import required_ids
+from factorloom._recommend.reading.id_tables import is_table, open_id_table
+from factorloom._recommend.request import ColumnNames, QueryBatch, Request
+from factorloom._runtime.messages import warn
+from factorloom._runtime.wording import Message
+from factorloom._tables import (
+    Batch,
+    ReadOptions,
+    Table,
+    name_key,
+    number_of,
+    open_table,
+    text_of,
+    time_of,
+)
+from factorloom._tables.roles import require_given
 from factorloom.errors import InputError
 
-_ROW = "\0row"  # a passing column, which no user's can be named
 
+class ItemRequest(Request[ItemQueries]):
+    fitted: FittedItems
 
-class ItemCatalog(Catalog[ItemQueries]):
-    def __init__(self, model: ItemModel) -> None:
-        super().__init__(model.data.users.ids, model.data.items.ids, model.counts)
-        self.model = model
+    # One query.
 
-    def fallback_scores(self, queries: ItemQueries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The most liked items; or, where a query brought a context or features, the FM's best for those."""
-        plain, vectors = np.count_nonzero(queries.given, axis=1) == 0, self.model.item_vectors
-        yield plain, self.model.popularity
-        if len(rows := np.flatnonzero(~plain)):
-            distinct, which = np.unique(queries.given[rows], axis=0, return_inverse=True)
-            for number, given in enumerate(distinct):
-                yield rows[which.ravel() == number], vectors @ np.r_[given, np.float32(1)]
-
-    def query_columns(self, queries: ItemQueries) -> dict[str, np.ndarray]:
-        return {_ROW: queries.row}
-
-    def item_columns(self, items: np.ndarray) -> dict[str, pl.Series]:
-        names = self.model.data.items.names
-        return {} if names is None else {"name": texts_at(names, items)}
-
-
-@dataclass(eq=False)
-class ItemRequest(Request[ItemQueries, EventLog]):
-    model: ItemModel
-    options: ReadOptions = field(default_factory=ReadOptions)  # For files of items.
-
-    def restricted(self, allow: Any, exclude: Any) -> "ItemRequest":
-        roles = self.model.data.roles
-        lists = (
-            None if ids is None else listed_ids(ids, "item", self.options, roles)
-            for ids in (allow, exclude)
+    def read_query(self, asked: ItemQuery) -> ItemQueries:
+        """A known user's stored events come first, then `history`, and then `recent`."""
+        data = self.fitted.model.data
+        machine = self.fitted.model.machine
+        context = _feature_vector(asked.context, "context", data.context, machine.context)
+        features = _feature_vector(
+            asked.features, "features", data.users.coder, machine.user_features
         )
-        self.allowed = self.catalog.allowed(*lists)
-        return self
+        query = ItemQueries.of(self.catalog.user_codes([text_of(asked.user)]), context + features)
+        query.has_features[0] = bool(asked.features)
+        query.time[0] = self._read_time(asked.at)
 
-    def for_one(self, user: Any, history: Any, features: Any, context: Any) -> pl.DataFrame:
-        """A known user's stored events come before `history`, and `features` replace their stored ones."""
-        model = self.model
-        label = pl.Series([text_of(user)], dtype=pl.String)
-        code = self.catalog.user_codes(label)
-        given = _sum_for(context, "context", model.data.context, model.machine.context)
-        given = given + _sum_for(
-            features, "features", model.data.users.coder, model.machine.user_features
-        )
-        log = self._history([] if history is None else history)
-        if not (len(log) or features):
-            return self.for_users(label, model.queries(code, given)).drop(_ROW)
-        if code[0] != UNKNOWN:
-            log = _after_stored_events(model.data.log, int(code[0]), log)
-            given = given + model.machine.users[code]
-            if not features:
-                given = given + model.user_feature_vectors(code)
-        return self.for_newcomer(label, log, model.queries(np.zeros(1), given)).drop(_ROW)
+        events = self._read_events(asked.history, "history")
+        if asked.recent is not None:
+            events = np.concatenate([events, self._read_events(asked.recent, "recent")])
+        if len(events) or asked.features:
+            self._attach_events(query, 0, events)
+        return query
 
-    def for_table(
-        self, source: Any, columns: Mapping[str, str], options: ReadOptions
-    ) -> pl.DataFrame:
-        """The context's columns follow those of the lists."""
-        ids, queries, context = read_queries(self.model, self.catalog, source, columns, options)
-        table = self.for_users(ids, queries)
-        shown = [
-            column.gather(table[_ROW]) for column in context if column.name not in table.columns
-        ]
-        return table.drop(_ROW).with_columns(shown)
-
-    def _history(self, source: Any) -> EventLog:
-        """A new user's events at known items. Without times, they are taken to run from the oldest to the latest."""
-        data, time = self.model.data, None
+    def _read_events(self, source: Any, argument: str) -> np.ndarray:
+        """Return the EVENT records of known items, in order of any times, or else as written."""
+        if source is None:
+            return NO_EVENTS
         if is_table(source):
-            ids, weights, time = read_history(data, source, self.options)
+            events = self._read_event_table(source, argument)
         else:
-            ids = listed_ids(source, "item", self.options, {})
-            weights = np.full(len(ids), data.log.usual_weight, np.float32)
-        codes = self.catalog.listed_codes(ids, "history")
-        order = (
-            np.arange(len(ids))
-            if time is None
-            else np.argsort(np.nan_to_num(time, nan=-np.inf), kind="stable")
+            ids = self.fitted.read_ids(source, "item", self.reading)
+            events = self._plain_events(ids.to_list(), argument)
+        return events[events["item"] != UNKNOWN]
+
+    def _read_event_table(self, source: Any, argument: str) -> np.ndarray:
+        history = read_history(self.fitted.model.data, source, self.reading)
+        events = self._plain_events(history.ids.to_list(), argument)
+        events["weight"] = history.weight
+        if history.has_had is not None:
+            events["has_had"] = history.has_had
+        if history.time is None:
+            return events
+        events["time"] = history.time
+        return events[np.argsort(np.nan_to_num(history.time, nan=-np.inf), kind="stable")]
+
+    def _plain_events(self, ids: list[Any], argument: str) -> np.ndarray:
+        """Return an event of the usual weight, with no time, for each id."""
+        events = np.empty(len(ids), EVENT)
+        events["item"] = self.catalog.argument_codes(ids, argument)
+        events["weight"] = self.fitted.model.data.log.usual_weight
+        events["time"] = np.nan
+        events["has_had"] = True
+        return events
+
+    def _attach_events(self, queries: ItemQueries, row: int, events: np.ndarray) -> None:
+        queries.recent[row] = events
+        if queries.user[row] == UNKNOWN:
+            queries.user[row] = len(self.catalog.users)
+
+    def _read_time(self, at: Any) -> float:
+        """Return `at` in the units of the log: seconds since 1970, or the fit's own numbers."""
+        if at is None:
+            return math.nan
+        log = self.fitted.model.data.log
+        if log.time is None:
+            warn(Message("`at` was ignored: this model's events have no times"))
+            return math.nan
+        if not log.has_calendar:
+            position = number_of(at)
+            if position is None:
+                template = Message(
+                    "this model's times are not dates, so `at` takes a number, not {at!r}"
+                )
+                raise InputError(Message(template, at=at))
+            return position
+        if isinstance(at, str) and at.strip().lower() == "now":
+            return time.time()
+        wall, offset = time_of(at, self.reading.date_order)
+        return wall if math.isnan(offset) else wall - offset
+
+    # Many queries.
+
+    def plain_queries(self, users: np.ndarray) -> ItemQueries:
+        return self.fitted.model.queries(users)
+
+    def read_table(
+        self, source: Any, opened: Table | None, columns: ColumnNames, reading: ReadOptions
+    ) -> QueryBatch[ItemQueries]:
+        given = checked_columns(columns)
+        roles = {"user": self.fitted.fit_columns["user"], **given}
+        table, roles = open_id_table(source, "user", reading, roles)
+        require_given(table, given, ["user"])
+        rows = table.read([roles["user"], *self._other_columns(table, given)])
+        return self._batch_for(required_ids(rows, roles["user"]), rows, given)
+
+    def read_history_batch(
+        self, batch: HistoryBatch, columns: ColumnNames, reading: ReadOptions
+    ) -> QueryBatch[ItemQueries]:
+        given = checked_columns(columns)
+        names = self._other_columns(batch.table, given)
+        result = self._batch_for(batch.users, batch.table.read(names) if names else None, given)
+
+        all_ids = [item for history in batch.histories for item in history]
+        all_events = self._plain_events(all_ids, "history")
+        stop = 0
+        for row, history in enumerate(batch.histories):
+            start = stop
+            stop += len(history)
+            events = all_events[start:stop]
+            events = events[events["item"] != UNKNOWN]
+            if len(events):
+                self._attach_events(result.queries, row, events)
+        return result
+
+    def _batch_for(
+        self, user_ids: pl.Series, rows: Batch | None, given: Mapping[str, str]
+    ) -> QueryBatch[ItemQueries]:
+        """Return the queries of these users, with the context and time in their `rows`."""
+        model = self.fitted.model
+        queries = model.queries(self.catalog.user_codes(user_ids.to_list()))
+        if rows is None:
+            return QueryBatch(user_ids, queries)
+        context_columns = self._context_columns(rows.table)
+        time_column = self._time_column(rows.table, given)
+        if context_columns and len(queries):
+            coder = model.data.context
+            queries.given[:] = coder.values(coder.rows(rows)) @ model.machine.context
+        if time_column and len(queries):
+            queries.time[:] = read_times(rows, time_column, model.data.log.has_calendar).values
+        return QueryBatch(user_ids, queries, [rows.cells[name] for name in context_columns])
+
+    def _other_columns(self, table: Table, given: Mapping[str, str]) -> list[str]:
+        """Return the columns of a table of queries that hold the context and the time."""
+        columns = self._context_columns(table)
+        time_column = self._time_column(table, given)
+        return [*columns, time_column] if time_column and time_column not in columns else columns
+
+    def _context_columns(self, table: Table) -> list[str]:
+        """A table has all of the context's columns, or none of them."""
+        names = self.fitted.model.data.context.columns
+        return table.require(names) if any(map(table.find, names)) else []
+
+    def _time_column(self, table: Table, given: Mapping[str, str]) -> str | None:
+        data = self.fitted.model.data
+        if data.log.time is None or given.get("time") == "":
+            return None
+        if "time" in given:
+            return table.require([given["time"]])[0]
+        return table.find(data.roles.get("time", "time")) or table.find("time")
+
+
+def checked_columns(columns: ColumnNames | None) -> Mapping[str, str]:
+    """Check the `columns` argument, and return it with an empty name for each None."""
+    return ItemRoles.of({"columns": columns}).columns
+
+
+def _feature_vector(
+    values: Any, argument: str, coder: FeatureCoder, vectors: np.ndarray
+) -> np.ndarray:
+    """Return the sum of the FM's vectors for some columns' values. Those left out are missing."""
+    if values is not None and not isinstance(values, Mapping):
+        template = Message(
+            "`{argument}` takes a value for each column by its name, not {values!r:.60}"
         )
-        order = order[codes[order] != UNKNOWN]
-        times = None if data.log.time is None else np.arange(len(order), dtype=float)
-        return EventLog(
-            (1, len(data.items)),
-            np.zeros(len(order), np.int32),
-            codes[order],
-            weights[order],
-            times,
-        )
-
-
-def _after_stored_events(stored: EventLog, user: int, later: EventLog) -> EventLog:
-    """One user's stored events and then the `later` ones, as a log of that user alone."""
-    own = stored.take(np.arange(*np.searchsorted(stored.user, [user, user + 1])))
-    own = replace(own, shape=later.shape, user=np.zeros_like(own.user))
-    return own.followed_by(replace(later, time=None))
-
-
-def read_queries(
-    model: ItemModel,
-    catalog: Catalog[ItemQueries],
-    source: Any,
-    columns: Mapping[str, str],
-    options: ReadOptions,
-) -> tuple[pl.Series, ItemQueries, list[pl.Series]]:
-    """The users' ids, the queries and their context's cells, from a table, a path or a list; or for every user."""
-    coder, given, context = model.data.context, None, list[pl.Series]()
-    if source is None:
-        return catalog.user_ids, model.queries(np.arange(len(catalog.user_ids))), context
-    if is_table(source) or isinstance(source, str):
-        table, roles = open_roles(
-            source, options, {"user": model.data.roles["user"], **columns}, ["user"]
-        )
-        require_given(table, columns, ["user"])
-        names = table.require(coder.columns) if any(map(table.find, coder.columns)) else []
-        batch = table.read([roles["user"], *names])
-        ids, context = (
-            required_ids(batch, roles["user"]),
-            [batch.cells.get_column(name) for name in names],
-        )
-        given = (
-            coder.values(coder.rows(batch)) @ model.machine.context if names and len(ids) else None
-        )
-    else:
-        ids = listed_ids(source, "user", options, {})
-    return ids, model.queries(catalog.user_codes(ids.to_list()), given), context
-
-
-def _sum_for(values: Any, argument: str, coder: FeatureCoder, vectors: np.ndarray) -> np.ndarray:
-    """The FM's vector for some of a coder's columns. One that is left out counts as missing."""
-    if values is None or values == {}:
+        raise InputError(Message(template, argument=argument, values=values))
+    if not values:
         return np.zeros((1, vectors.shape[1]), np.float32)
-    if not isinstance(values, Mapping):
-        raise InputError(
-            f"`{argument}` takes a value for each column by its name, not {values!r:.60}"
-        )
-    by_key, columns = {name_key(str(name)): value for name, value in values.items()}, coder.columns
-    if strange := [name for name in values if name_key(str(name)) not in map(name_key, columns)]:
-        raise InputError(
-            f"`{argument}`: the model has no column {strange[0]!r}; it has {', '.join(columns) or 'none'}"
-        )
-    cells = {column: by_key.get(name_key(column)) for column in columns}
-    row = pl.DataFrame({column: _cell(value) for column, value in cells.items()})
-    return coder.values(coder.rows(open_table(row).read())) @ vectors
+
+    column_of_key = {name_key(column): column for column in coder.columns}
+    cells = dict.fromkeys(coder.columns, _as_cell(None))
+    for name, value in values.items():
+        column = column_of_key.get(name_key(str(name)))
+        if column is None:
+            template = Message("`{argument}`: the model has no column {name!r}; it has {known}")
+            known = ", ".join(coder.columns) or "none"
+            raise InputError(Message(template, argument=argument, name=name, known=known))
+        cells[column] = _as_cell(value)
+    row = open_table(pl.DataFrame(cells)).read()
+    return coder.values(coder.rows(row)) @ vectors
 
 
-def _cell(value: Any) -> pl.Series:
+def _as_cell(value: Any) -> pl.Series:
     if isinstance(value, list | tuple):
-        return pl.Series([[text_of(each) for each in value]], dtype=pl.List(pl.String))
+        return pl.Series([list(map(text_of, value))], dtype=pl.List(pl.String))
     return pl.Series([text_of(value)], dtype=pl.String)

@@ -1,80 +1,150 @@
-"""A fitted place model under its name, and its form in a model file."""
+"""A fitted place model: how it answers, how it changes, and its form in a model file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from factorloom._poi import updates
+import numpy as np
+import polars as pl
+
+from factorloom._poi import routes, updates
 from factorloom._poi.catalog import PlaceCatalog
+from factorloom._poi.data.checkins import Checkins
+from factorloom._poi.data.queries import Queries
+from factorloom._poi.data.reading.arrivals import Arrival, arrivals_digest
 from factorloom._poi.data.splits import split_kind
 from factorloom._poi.data.storage import visits_from_contents, visits_to_contents
-from factorloom._poi.live.lock import ReadWriteLock
-from factorloom._poi.live.storage import live_from_contents, live_to_contents, without_user
+from factorloom._poi.live.forgetting import without_users
+from factorloom._poi.live.storage import live_from_contents, live_to_contents
 from factorloom._poi.models.base import FitContext, Model
-from factorloom._poi.params import MIN_VISITORS
 from factorloom._poi.registry import model_class
-from factorloom._poi.repeats import digest_of
-from factorloom._recommend.query.catalog import UNKNOWN
+from factorloom._recommend.fitted import FittedRecommender
+from factorloom._recommend.query.ranking import Eligible, Ranking
+from factorloom._recommend.reading.id_tables import is_table
 from factorloom._runtime.parameters import check_number
 from factorloom._storage import Contents, TakenBatches
 from factorloom._tables import ReadOptions
-from factorloom.errors import InputError
 
 
-class FittedPlaces:
-    """Whoever reads it while another thread may update it holds `lock.reading()`."""
+class FittedPlaces(FittedRecommender[Queries]):
+    popular_reason = routes.POPULAR_REASON
+
+    model: Model
+    catalog: PlaceCatalog
 
     def __init__(self, name: str, model: Model, split: str, seed: int, min_visitors: int) -> None:
-        self.name, self.model, self.split, self.seed = name, model, split, seed
-        self.catalog, self.lock = (
-            PlaceCatalog(model.visits, model.live, min_visitors),
-            ReadWriteLock(),
-        )
-        # The digests of the batches taken. They outlast `forget`, so that a retried batch brings nobody back.
+        super().__init__()
+        self.name = name
+        self.model = model
+        self.split = split
+        self.seed = seed
+        self.catalog = PlaceCatalog(model.visits, model.live, min_visitors)
+        # The digests of the batches taken. They outlast `forget`, so a retry brings nobody back.
         self._digests = set() if model.visits.digest is None else {model.visits.digest}
 
+    @property
+    def fit_columns(self) -> Mapping[str, str]:
+        return self.model.visits.roles
+
+    def top(
+        self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
+    ) -> Ranking:
+        return routes.top(self.model, self.catalog, queries, k, eligible, threads)
+
+    def top_popular(self, queries: Queries, k: int, eligible: Eligible) -> Ranking:
+        return routes.top_popular(self.catalog, queries, k, eligible)
+
+    def reasons(self, queries: Queries, ranking: Ranking, eligible: Eligible) -> list[str] | None:
+        return routes.reasons(self.model, self.catalog, queries, ranking, eligible)
+
+    def similarity(self, item: int) -> np.ndarray:
+        return routes.similarity(self.model, self.catalog, item)
+
+    def read_ids(self, source: Any, role: str, reading: ReadOptions) -> pl.Series:
+        if role == "place" and is_table(source):
+            # This reader also knows the layouts of check-ins, such as those with no header.
+            return self.catalog.read(source, ("place",), reading)["place"]
+        return super().read_ids(source, role, reading)
+
     def update(
-        self, source: Any, columns: Mapping[str, str | None] | None, options: ReadOptions
+        self, source: Any, columns: Mapping[str, str | None] | None, reading: ReadOptions
     ) -> None:
-        """Nothing changes until every row has been read. A batch that the model has taken is skipped."""
-        arrivals = self.catalog.update_reader.read(source, columns, options)
+        """Add check-ins, unless the model has taken this batch. It takes the write lock itself."""
+        arrivals = self.catalog.update_reader.read(source, columns, reading)
         if not arrivals:
             return
-        digest = digest_of(arrivals)
+        digest = arrivals_digest(arrivals)
         is_file = isinstance(source, str | os.PathLike)
-        with self.lock.writing():
-            if TakenBatches(self._digests).is_repeat(
-                digest, str(source) if is_file else "this table"
-            ):
-                return
-            self.model.observe(updates.update(self.catalog, arrivals))
-            if (
-                is_file or self.model.visits.time is not None
-            ):  # With no date, equal rows in memory are new events.
-                self._digests.add(digest)
+        name = str(source) if is_file else "this table"
+        # With no dates, the same rows in memory are taken to be new visits.
+        is_recognisable = is_file or self.model.visits.time is not None
+        with self.lock.write_lock():
+            if not TakenBatches(self._digests).is_repeat(digest, name):
+                was_taken = self._add(arrivals)
+                if was_taken and is_recognisable:
+                    self._digests.add(digest)
+            updates.mark_homes(self.catalog, arrivals)
 
-    def set_min_visitors(self, min_visitors: int) -> None:
-        with self.lock.writing():
-            self.catalog.set_min_visitors(min_visitors)
+    def replay(self, arrivals: Sequence[Arrival]) -> None:
+        """Add the rows of a test, counting even those that repeat a stored check-in."""
+        self._add(arrivals, is_replay=True)
+        updates.mark_homes(self.catalog, arrivals)
 
-    def forget(self, user: str | None, threads: int | None) -> None:
-        with self.lock.writing():
-            if (code := int(self.catalog.user_codes([user])[0])) == UNKNOWN:
-                raise InputError(f"the model has no user {user!r}")
-            live, users, places = without_user(self.catalog.live, code)
-            run = FitContext(self.split, self.seed, threads, min_visitors=self.catalog.min_visitors)
-            model = self.model.restricted(live, users, places, run)
-            model.observe(live.later)
-            self.model, self.catalog = (
-                model,
-                PlaceCatalog(live.visits, live, self.catalog.min_visitors),
-            )
+    def _add(self, arrivals: Sequence[Arrival], *, is_replay: bool = False) -> bool:
+        """Add rows to the model. Return False if all of them had to be dropped."""
+        usable = updates.without_stray_dates(self.catalog, arrivals)
+        if usable:
+            self.model.observe(updates.add_checkins(self.catalog, usable, is_replay=is_replay))
+        return bool(usable)
+
+    def forget(self, users: np.ndarray, threads: int | None) -> None:
+        min_visitors = self.catalog.min_visitors
+        live, kept_users, kept_places = without_users(self.catalog.live, users)
+        run = FitContext(self.split, self.seed, threads, min_visitors=min_visitors)
+        model = self.model.restricted(live, kept_users, kept_places, run)
+        model.observe(live.later)
+        self.model = model
+        self.catalog = PlaceCatalog(live.visits, live, min_visitors)
+
+    def describe(self) -> dict[str, Any]:
+        model = self.model
+        described = Checkins(model.visits).describe()
+        data = {name: value for name, value in described.items() if value != {}}
+        n_later = len(model.live.later)
+        if n_later:
+            data["users"] = len(self.catalog.users)
+            data["places"] = int(np.count_nonzero(self.catalog.visitors()))
+            data["checkins"] = len(model.visits) + n_later
+            data["checkins_since_fit"] = n_later
+        return {
+            "model": self.name,
+            **data,
+            "split": self.split,
+            "seed": self.seed,
+            "min_visitors": self.catalog.min_visitors,
+            "settings": dict(model.settings),
+            **model.facts(),
+        }
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "split": self.split,
+            "min_visitors": self.catalog.min_visitors,
+            "random_state": self.seed,
+            **self.model.given,
+        }
 
     def to_contents(self) -> Contents:
-        """Its arrays may be views of the model's own, so hold the lock for as long as they are in use."""
-        meta = {"model": self.name, "split": self.split, "seed": self.seed}
-        meta |= {"min_visitors": self.catalog.min_visitors}
-        contents = Contents(meta | {"settings": self.model.settings, "given": self.model.given})
+        meta = {
+            "model": self.name,
+            "split": self.split,
+            "seed": self.seed,
+            "min_visitors": self.catalog.min_visitors,
+            "settings": self.model.settings,
+            "given": self.model.given,
+        }
+        contents = Contents(meta)
         contents.add("checkins", visits_to_contents(self.model.visits))
         contents.add("later", live_to_contents(self.model.live))
         contents.add("state", self.model.state())
@@ -83,17 +153,17 @@ class FittedPlaces:
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        meta, kind = contents.meta, model_class(contents.meta["model"])
-        model, visits = kind(**meta["given"]), visits_from_contents(contents.part("checkins"))
-        model.settings, model.visits = kind(**meta["settings"]).settings, visits
-        if "later" in meta:
-            model.live = live_from_contents(contents.part("later"), visits)
+        meta = contents.meta
+        make_model = model_class(meta["model"])
+        model = make_model(**meta["given"])
+        model.settings = make_model(**meta["settings"]).settings
+        model.visits = visits_from_contents(contents.part("checkins"))
+        model.live = live_from_contents(contents.part("later"), model.visits)
         model.restore(contents.part("state"))
         model.observe(model.live.later)
-        min_visitors = meta.get("min_visitors", MIN_VISITORS)  # Format 1 had no threshold.
-        check_number("min_visitors", min_visitors, 0, 10**9)
-        fitted = cls(
-            meta["model"], model, split_kind(visits, meta["split"]), meta["seed"], min_visitors
-        )
+
+        check_number("min_visitors", meta["min_visitors"], 0, 10**9)
+        split = split_kind(model.visits, meta["split"])
+        fitted = cls(meta["model"], model, split, meta["seed"], meta["min_visitors"])
         fitted._digests.update(TakenBatches.from_contents(contents).digests)
         return fitted

@@ -1,4 +1,4 @@
-"""From rows as they were written to check-ins in a model's codes and local times."""
+"""Adding rows to a model: their ids become codes, and their times become local."""
 
 import math
 import time
@@ -8,126 +8,158 @@ from itertools import compress
 import numpy as np
 
 from factorloom._poi.catalog import PlaceCatalog
+from factorloom._poi.data.homes import are_homes
 from factorloom._poi.data.reading.arrivals import Arrival
 from factorloom._poi.data.reading.local_time import DAY, clock_fields, local_wall, zone_at
 from factorloom._poi.live.counts import records
 from factorloom._poi.live.places import PlaceRow
 from factorloom._poi.repeats import already_held
-from factorloom._recommend.query.catalog import UNKNOWN
+from factorloom._recommend.ids import UNKNOWN, IdMap
 from factorloom._runtime.messages import warn
 
-_AHEAD, _BEHIND = 30 * DAY, 30 * 365 * DAY  # Of today, and of the model's latest check-ins.
+_MOST_AHEAD = 30 * DAY  # Of today.
+_MOST_BEHIND = 30 * 365 * DAY  # Of the model's latest check-ins.
 
 
-def update(
+def add_checkins(
     catalog: PlaceCatalog, arrivals: Sequence[Arrival], *, is_replay: bool = False
 ) -> np.ndarray:
-    """Take in the rows, with their new users and places, and give them as CHECKIN records.
+    """Add the rows, with their new users and places, and return them as CHECKIN records.
 
-    A check-in that the model already holds is left out, except in a replay, which must count every test row.
+    A check-in that the model already holds is skipped, except in a replay of test rows.
     """
-    live = catalog.live
-    users, places = live.users.codes, live.places.ids.codes
-    arrivals = _without_strays(catalog, arrivals)
-    new_users = list(dict.fromkeys(str(row.user) for row in arrivals if row.user not in users))
-    new_places: dict[str, PlaceRow] = {}
-    for row in arrivals:
-        if row.place not in places:
-            _, name, category, lat, lon, _ = new_places.get(row.place, (None,) * 6)
-            lat, lon = (row.lat, row.lon) if lat is None or math.isnan(lat) else (lat, lon)
-            new_places[row.place] = (
-                row.place,
-                name or row.name,
-                category or row.category,
-                lat,
-                lon,
-                False,
-            )
-    user = _codes([row.user for row in arrivals], users, new_users)
-    place = _codes([row.place for row in arrivals], places, list(new_places))
-    checkins = _records(catalog, arrivals, user, place)
+    users, new_users = _encode_with_new(catalog.users, [str(row.user) for row in arrivals])
+    places, _ = _encode_with_new(catalog.items, [row.place for row in arrivals])
+    new_places = _new_places(catalog, arrivals)
+    checkins = _local_records(catalog, arrivals, users, places)
     if not is_replay:
         checkins = _without_held(catalog, checkins)
-        _warn_of_missing_facts(catalog, list(new_places.values()))
+        _warn_of_missing_categories(catalog, new_places)
     if len(checkins):
-        live.add(checkins, new_users, list(new_places.values()))
-        catalog.count_visitors(checkins["place"])
+        catalog.live.add(checkins, new_users, new_places)
+        catalog.refresh_privacy(checkins["place"])
     return checkins
+
+
+def mark_homes(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> None:
+    """Make a stored place private if any of these rows labels it as a home."""
+    labelled = [row for row in arrivals if row.category or row.name]
+    if not labelled:
+        return
+    places = catalog.live.places
+    may_be_home = are_homes([row.category for row in labelled], [row.name for row in labelled])
+    for row in compress(labelled, may_be_home):
+        place = catalog.items.codes.get(row.place)
+        if place is None:
+            continue
+        # A row with no category gets the stored one, since a bar may be called Home.
+        if are_homes([row.category or places.categories[place]], [row.name])[0]:
+            places.is_home[place] = True
+            catalog.refresh_privacy(np.array([place]))
+
+
+def without_stray_dates(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> Sequence[Arrival]:
+    """Drop the rows that are dated in the future, or with a placeholder such as 1970.
+
+    Such a row would stay its user's last or first check-in for ever.
+    """
+    if catalog.visits.time is None:
+        return arrivals
+    clock = catalog.live.counts.clock
+    earliest = clock - _MOST_BEHIND
+    latest = max(clock, time.time()) + _MOST_AHEAD
+    strays = [row for row in arrivals if not earliest <= row.wall <= latest]
+    if not strays:
+        return arrivals
+    day = np.datetime64(int(strays[0].wall), "s").astype("datetime64[D]")
+    warn(f"dropped {len(strays):,} check-in(s) dated far from all the others, such as on {day}")
+    return [row for row in arrivals if earliest <= row.wall <= latest]
 
 
 def recent_checkins(
     catalog: PlaceCatalog, arrivals: Sequence[Arrival], places: np.ndarray, user: int, now: float
 ) -> np.ndarray:
-    """The rows whose `places` are known, the last written first. Those with no time have just happened, in order."""
+    """Return a query's own rows as CHECKIN records, the last row first.
+
+    Rows whose `places` are UNKNOWN are left out. Those with no time have just happened.
+    """
     if math.isnan(now):
-        now = max(catalog.live.counts.clock, catalog.live.history(user)["time"].max(initial=0))
-    known = places != UNKNOWN
+        users_latest = catalog.live.history(user)["time"].max(initial=0)
+        now = max(catalog.live.counts.clock, users_latest)
+    is_known = places != UNKNOWN
     rows = [
         row._replace(wall=now, offset=math.nan) if math.isnan(row.wall) else row
-        for row in compress(arrivals, known)
+        for row in compress(arrivals, is_known)
     ]
-    return _records(catalog, rows, [user] * len(rows), places[known].tolist())[::-1]
+    return _local_records(catalog, rows, [user] * len(rows), places[is_known].tolist())[::-1]
+
+
+def _encode_with_new(known: IdMap, ids: Sequence[str]) -> tuple[list[int], list[str]]:
+    """Return the code that each id has or will get, and the new ids in the order of their codes."""
+    known_codes = known.codes
+    new_codes: dict[str, int] = {}
+    codes = []
+    for text in ids:
+        code = known_codes.get(text)
+        if code is None:
+            code = new_codes.setdefault(text, len(known) + len(new_codes))
+        codes.append(code)
+    return codes, list(new_codes)
+
+
+def _new_places(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> list[PlaceRow]:
+    """Return the places that are new, each with the first name, category and position given."""
+    known = catalog.items.codes
+    found: dict[str, PlaceRow] = {}
+    for row in arrivals:
+        if row.place in known:
+            continue
+        place = found.get(row.place) or PlaceRow(row.place, None, None, None, None, public=False)
+        place = place._replace(name=place.name or row.name, category=place.category or row.category)
+        if place.lat is None or math.isnan(place.lat):
+            place = place._replace(lat=row.lat, lon=row.lon)
+        found[row.place] = place
+    return list(found.values())
+
+
+def _local_records(
+    catalog: PlaceCatalog, arrivals: Sequence[Arrival], users: list[int], places: list[int]
+) -> np.ndarray:
+    """Return rows as CHECKIN records in local time, given the codes of their users and places."""
+    rows = zip(arrivals, users, places, strict=True)
+    times = np.array([_local_time(catalog, *row) for row in rows], np.int64)
+    minutes, weekdays = clock_fields(times)
+    if catalog.visits.time is not None:
+        return records(users, places, times, minutes, weekdays)
+    given_weekdays = np.array([row.weekday for row in arrivals])
+    weekdays = np.where(np.isnan(given_weekdays), weekdays, given_weekdays)
+    return records(users, places, None, minutes, weekdays)
+
+
+def _local_time(catalog: PlaceCatalog, row: Arrival, user: int, place: int) -> float:
+    timezone = catalog.visits.timezone
+    zone = row.zone
+    if zone is None and timezone == "auto" and not math.isnan(row.offset):
+        if place < catalog.n_items:
+            zone = catalog.zone(user, place)
+        else:
+            zone = zone_at(row.lat, row.lon) or catalog.zone(user)
+    return local_wall(row.wall, row.offset, timezone, zone, own_zone=row.zone is not None)
 
 
 def _without_held(catalog: PlaceCatalog, checkins: np.ndarray) -> np.ndarray:
-    held = already_held(catalog.live, checkins)
-    if held.any():
-        warn(f"skipped {np.count_nonzero(held):,} check-in(s) that the model has already taken")
-    return checkins[~held]
+    is_held = already_held(catalog.live, checkins)
+    if is_held.any():
+        warn(f"skipped {np.count_nonzero(is_held):,} check-in(s) that the model has already taken")
+    return checkins[~is_held]
 
 
-def _warn_of_missing_facts(catalog: PlaceCatalog, new_places: Sequence[PlaceRow]) -> None:
+def _warn_of_missing_categories(catalog: PlaceCatalog, new_places: Sequence[PlaceRow]) -> None:
     """Without its category, a new home cannot be told from any other place."""
     column = catalog.visits.roles.get("category")
-    bare = [place for place, _, category, *_ in new_places if not category]
-    if column and bare:
+    missing = [row.place for row in new_places if not row.category]
+    if column and missing:
         warn(
-            f"{len(bare):,} new place(s), such as {bare[0]!r}, have no category; the fit read it from {column!r}"
+            f"{len(missing):,} new place(s), such as {missing[0]!r}, have no category; "
+            f"the fit read it from {column!r}"
         )
-
-
-def _codes(
-    ids: Sequence[str | None], known: dict[str | None, int], new: Sequence[str]
-) -> list[int]:
-    later: dict[str | None, int] = {text: code for code, text in enumerate(new, len(known))}
-    return [later[text] if text in later else known[text] for text in ids]
-
-
-def _records(
-    catalog: PlaceCatalog, arrivals: Sequence[Arrival], user: list[int], place: list[int]
-) -> np.ndarray:
-    visits, known = catalog.visits, len(catalog.live.places)
-
-    def local(row: Arrival, user: int, place: int) -> float:
-        zone = row.zone
-        if zone is None and visits.timezone == "auto" and not math.isnan(row.offset):
-            zone = None if place < known else zone_at(row.lat, row.lon)
-            zone = zone or catalog.zone(user, place if place < known else UNKNOWN)
-        return local_wall(
-            row.wall, row.offset, visits.timezone, zone, own_zone=row.zone is not None
-        )
-
-    wall = np.array(list(map(local, arrivals, user, place)), np.int64)
-    minute, weekday = clock_fields(wall)
-    if visits.time is None:
-        weekday = [
-            day if math.isnan(row.weekday) else row.weekday
-            for row, day in zip(arrivals, weekday, strict=True)
-        ]
-    return records(user, place, None if visits.time is None else wall, minute, weekday)
-
-
-def _without_strays(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> Sequence[Arrival]:
-    """A date in the future, or a placeholder such as 1970, would stay a user's last or first check-in for ever."""
-    if catalog.visits.time is None:
-        return arrivals
-    clock = catalog.live.counts.clock
-    first, last = clock - _BEHIND, max(clock, time.time()) + _AHEAD
-    usual = [row for row in arrivals if first <= row.wall <= last]
-    if len(usual) < len(arrivals):
-        stray = next(row for row in arrivals if not first <= row.wall <= last)
-        day = np.datetime64(int(stray.wall), "s").astype("datetime64[D]")
-        warn(
-            f"dropped {len(arrivals) - len(usual):,} check-in(s) dated far from all the others, such as on {day}"
-        )
-    return usual

@@ -1,7 +1,8 @@
-"""The one privacy rule, for items and places alike.
+"""The privacy rule, which is the same for items and places.
 
-What too few people have had is private, because anything that a model learns about it is learned from those people.
-A private item's events shape no other person's list. A private place is also hidden, since its position is a secret.
+An item that too few people have had is private, because all that a model learns about it describes
+those people. The events at a private item shape nobody else's list. A private place is also hidden
+from others, since its position is a secret.
 """
 
 import numpy as np
@@ -16,7 +17,7 @@ def is_shared(
     public: np.ndarray | bool = False,
     personal: np.ndarray | bool = False,
 ) -> np.ndarray:
-    """Whether each item is shared, and so not private.
+    """Return whether each item is shared, which means not private.
 
     Args:
         n_users: How many different people have had each item.

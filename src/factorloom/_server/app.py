@@ -10,7 +10,6 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from factorloom import __version__
-from factorloom._server.items import add_item_routes
 from factorloom._server.middleware import AccessMiddleware
 from factorloom._server.openapi import complete_schema
 from factorloom._server.options import Access, tile_origin
@@ -43,7 +42,6 @@ def create_app(
         """`ok`, or `stale` while a changed file cannot be loaded and its old model goes on answering."""
         return reply({"status": "stale" if is_stale() else "ok"})
 
-    add_item_routes(app, models)
     add_model_routes(app, models)
 
     @app.get("/metrics", response_class=Response)

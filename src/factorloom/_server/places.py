@@ -1,49 +1,55 @@
-"""A place model that is ready to answer, with what the page shows of it."""
-
-from typing import Any
+"""A place model that is ready to answer, with what the page draws of it."""
 
 import polars as pl
 
+from factorloom._poi.options import PLACES
 from factorloom._poi.recommender import Recommender
-from factorloom._server.replies import starting_with
+from factorloom._server.recommender_schemas import PLACE_BODIES
+from factorloom._server.served_recommender import ServedRecommender
 from factorloom.errors import InputError
 
-_DOTS_SHOWN, _CATEGORIES_SHOWN = 4000, 500
+_MOST_POSITIONS = 4000
+_MOST_CATEGORIES = 500
 
 
-class ServedPlaces:
+class ServedPlaces(ServedRecommender):
+    kind = PLACES
+    bodies = PLACE_BODIES
+
     def __init__(self, recommender: Recommender, version: str) -> None:
-        self.version = version
-        self.recommender = recommender.set_params(threads=1)  # Requests already run side by side.
-        self._users = recommender.users().sort("places", descending=True, maintain_order=True)[
-            "user"
-        ]
+        super().__init__(recommender, version)
+        # These calls build the model's indexes now, and not during a request.
+        busiest_user = self._users[0]
         for hour in range(24):
-            recommender.recommend(self._users[0], hour=hour)
-        recommender.recommend(self._users[0], at="now", include_visited=True)
-        explains = True
-        try:
-            recommender.recommend(self._users[0], hour=12, explain=True)
-        except InputError:
-            explains = False
-        places = recommender.places()
-        kinds = places.get_column(
-            "category", default=pl.Series("category", [], pl.String)
-        ).drop_nulls()
-        located = places.select(pl.col("^(lat|lon)$")).drop_nulls().to_numpy()
-        self.summary = recommender.describe() | {"version": version}
-        dots = located[:: 1 + len(located) // _DOTS_SHOWN].round(5).tolist()
-        self.details = self.summary | {
-            "explains": explains,
-            "positions": dots,
-            "categories": sorted(kinds.value_counts(sort=True)["category"][:_CATEGORIES_SHOWN]),
+            recommender.recommend(busiest_user, hour=hour)
+        recommender.recommend(busiest_user, at="now", include_seen=True)
+
+        self.details |= {
+            "explains": _can_explain(recommender, busiest_user),
+            "positions": _sample_of_positions(self._listable),
+            "categories": _commonest_categories(self._listable),
             "example": {"user": self._users[len(self._users) // 4], "hour": 19},
         }
 
-    def users(self, prefix: str) -> list[str]:
-        """Some users whose ids begin so, those with the most places first."""
-        return starting_with(self._users, prefix)
+
+def _can_explain(recommender: Recommender, user: str) -> bool:
+    try:
+        recommender.recommend(user, hour=12, explain=True)
+    except InputError:
+        return False
+    return True
 
 
-def records(table: pl.DataFrame) -> list[dict[str, Any]]:
-    return table.fill_nan(None).to_dicts()
+def _sample_of_positions(places: pl.DataFrame) -> list[list[float]]:
+    if "lat" not in places:
+        return []
+    positions = places.select("lat", "lon").drop_nulls().to_numpy()
+    step = 1 + len(positions) // _MOST_POSITIONS
+    return positions[::step].round(5).tolist()
+
+
+def _commonest_categories(places: pl.DataFrame) -> list[str]:
+    if "category" not in places:
+        return []
+    counted = places["category"].drop_nulls().value_counts(sort=True)
+    return sorted(counted["category"].head(_MOST_CATEGORIES))

@@ -3,13 +3,10 @@
 import json
 from typing import Any
 
-import polars as pl
 from fastapi import Response
 
 from factorloom._server.request_warnings import warnings_of_request
-from factorloom._tables import text_of
 
-MOST_SUGGESTED = 50
 NOT_JSON = "Content-Type: send the body as application/json"
 _ENCODER = json.JSONEncoder(
     allow_nan=False, separators=(",", ":"), default=lambda number: number.item()
@@ -32,7 +29,3 @@ def answer(model: Any, **content: Any) -> Response:
     if warnings:
         content["warnings"] = warnings
     return reply(content)
-
-
-def starting_with(ids: pl.Series, prefix: str) -> list[str]:
-    return ids.filter(ids.str.starts_with(text_of(prefix) or ""))[:MOST_SUGGESTED].to_list()

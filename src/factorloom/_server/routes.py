@@ -1,8 +1,8 @@
 """The routes under /models."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
@@ -11,11 +11,10 @@ from starlette.requests import ClientDisconnect
 
 from factorloom._server import schemas
 from factorloom._server.clicks import ServedClicks
-from factorloom._server.items import ServedItems
-from factorloom._server.places import ServedPlaces, records
+from factorloom._server.recommenders import add_recommender_routes
 from factorloom._server.replies import NOT_JSON, answer, reply
+from factorloom._server.served_recommender import ServedRecommender
 from factorloom._server.sharing import Served
-from factorloom.errors import InputError
 
 Kind = TypeVar("Kind")
 
@@ -101,41 +100,7 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
             rows=model.explain(body.rows, body.top, body.by_field),
         )
 
-    @app.post("/models/{name}/recommend", response_model=schemas.Places)
-    def recommend(name: str, body: schemas.Recommend) -> Response:
-        """The best places for a user at any time and position, for a new user's history, or for each of `queries`."""
-        model, asked = of_kind(name, ServedPlaces), body.model_dump(exclude_none=True)
-        if body.queries is None:
-            return answer(model, places=records(model.recommender.recommend(**asked)))
-        _check_batch(asked)
-        return answer(model, places=records(model.recommender.recommend_batch(**asked)))
-
-    @app.post("/models/{name}/similar", response_model=schemas.Places)
-    def similar(name: str, body: schemas.Similar) -> Response:
-        """The places most like a given one."""
-        model = of_kind(name, ServedPlaces)
-        return answer(model, places=records(model.recommender.similar_places(**body.model_dump())))
-
-    @app.get("/models/{name}/visited", response_model=schemas.Places)
-    def visited(name: str, user: Annotated[str, Query(max_length=1000)]) -> Response:
-        """A user's places, the most visited first."""
-        return answer(
-            model := of_kind(name, ServedPlaces),
-            places=records(model.recommender.visited_places(user)),
-        )
-
-    @app.get("/models/{name}/users")
-    def users(name: str, prefix: Annotated[str, Query(max_length=1000)] = "") -> Response:
-        """Up to 50 users whose ids begin with `prefix`."""
-        model = (
-            found if isinstance(found := named(name), ServedItems) else of_kind(name, ServedPlaces)
-        )
-        return answer(model, users=model.users(prefix))
-
-    @app.get("/models/{name}/items")
-    def items(name: str, text: Annotated[str, Query(max_length=1000)] = "") -> Response:
-        """Up to 50 items with this id, or with this text in their name."""
-        return answer(model := of_kind(name, ServedItems), items=model.items(text))
+    add_recommender_routes(app, lambda name: of_kind(name, ServedRecommender))
 
 
 async def _rows_in(request: Request) -> list[dict[str, Any]]:
@@ -150,10 +115,3 @@ async def _rows_in(request: Request) -> list[dict[str, Any]]:
         raise RequestValidationError(faults) from None
     except ClientDisconnect:
         raise HTTPException(400, "body: it was cut short") from None
-
-
-def _check_batch(asked: dict[str, Any]) -> None:
-    if clashes := asked.keys() & {"user", "hour", "weekday", "at", "history", "here", "recent"}:
-        raise InputError(f"queries gives the users and times; drop {', '.join(sorted(clashes))}")
-    if len(asked["queries"]) * asked["k"] > schemas.MAX_PLACES:
-        raise InputError(f"queries times k is more than the limit of {schemas.MAX_PLACES:,} places")

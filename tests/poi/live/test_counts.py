@@ -1,5 +1,3 @@
-import threading
-
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +11,6 @@ from factorloom._poi.live.counts import (
     LiveCounts,
     records,
 )
-from factorloom._poi.live.lock import ReadWriteLock
 
 USERS, PLACES = 9, 14
 
@@ -64,18 +61,3 @@ def test_a_few_wrong_dates_do_not_move_the_clock():
     )
     counts.add(records(0, np.zeros(len(time)), time, 0, 0))
     assert 80 < counts.clock < 100
-
-
-def test_a_writer_waits_for_readers():
-    lock, events = ReadWriteLock(), []
-
-    def write():
-        with lock.writing():
-            events.append("wrote")
-
-    with lock.reading(), lock.reading():
-        (writer := threading.Thread(target=write)).start()
-        writer.join(0.05)
-        events.append("read")
-    writer.join()
-    assert events == ["read", "wrote"]

@@ -6,6 +6,7 @@ from factorloom._cli.poi.settings import SettingFlags
 from factorloom._cli.poi.source import CheckinSource
 from factorloom._cli.results import print_result
 from factorloom._poi.params import PlaceFit
+from factorloom._runtime.files import check_output
 from factorloom._runtime.messages import showing
 from factorloom._runtime.run import Run
 
@@ -14,8 +15,8 @@ from factorloom._runtime.run import Run
 def fit(
     source: CheckinSource,
     output: ModelOutput,
-    asked: PlaceFit,
-    flags: SettingFlags,
+    options: PlaceFit,
+    settings: SettingFlags,
     run: Run,
     spark: Spark = None,
     quiet: Quiet = False,
@@ -25,13 +26,12 @@ def fit(
     from factorloom._poi.data.checkins import Checkins
     from factorloom._poi.data.preparation import announce
     from factorloom._poi.recommender import Recommender
-    from factorloom._runtime.files import check_output
 
     check_output(output, *source.files)
-    name = asked.model.lower()
-    arguments = run.changed() | flags.given(name)
+    name = options.model.lower()
+    arguments = run.changed() | settings.given(name)
     recommender = Recommender(
-        name, split=asked.split, tune=asked.tune, min_visitors=asked.min_visitors, **arguments
+        name, split=options.split, tune=options.tune, min_visitors=options.min_visitors, **arguments
     )
     if spark:
         from factorloom.spark._recommenders import check_spreadable, fit_tenmf
@@ -42,8 +42,8 @@ def fit(
         visits, steps = source.read(filtered=False)
         announce(steps)
         if spark:
-            with session(spark) as running:
-                fit_tenmf(recommender, Checkins(visits), running)
+            with session(spark) as spark_session:
+                fit_tenmf(recommender, Checkins(visits), spark_session)
         else:
             recommender.fit(Checkins(visits))
         recommender.save(output)

@@ -1,38 +1,29 @@
-"""Flags that the place commands share."""
+"""Flags that only the place commands take."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factorloom._cli.options import READING, input_argument, input_option, split_pairs
+from factorloom._cli.options import READING, input_argument, input_option
+from factorloom._cli.recommenders.flags import named_columns
 from factorloom._poi.params import PlaceFit
 from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
     from factorloom._poi.data.checkins import Checkins
-    from factorloom._poi.recommender import Recommender
     from factorloom._tables import ReadOptions
 
-CheckinsFile = Annotated[
-    InputFile, input_argument("CHECKINS", "A user, a place and a time in each row.")
-]
+_CHECKINS_HELP = "A user, a place and a time in each row."
+_SPLIT = next(entry.about for entry in PlaceFit.entries() if entry.name == "split")
+
+CheckinsFile = Annotated[InputFile, input_argument("CHECKINS", _CHECKINS_HELP)]
 Friends = Annotated[InputFile | None, input_option("Two columns of user ids.")]
 Places = Annotated[InputFile | None, input_option("Places' names, categories or coordinates.")]
-_SPLIT = next(entry.about for entry in PlaceFit.entries() if entry.name == "split")
 Split = Annotated[
     str | None,
     typer.Option(metavar=_SPLIT.metavar, help=_SPLIT.summary, show_default=_SPLIT.unset or ""),
-]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="ROLE=NAME",
-        help="The column for user, place, lat, lon, time, hour or weekday; ROLE= turns a role off. May be repeated.",
-        rich_help_panel=READING,
-    ),
 ]
 Timezone = Annotated[
     str,
@@ -50,26 +41,38 @@ H3Resolution = Annotated[
         rich_help_panel=READING,
     ),
 ]
+_MinVisitors = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="Change how many visitors a place needs to be shown to others.",
+        show_default=False,
+    ),
+]
 
 
-def named_columns(columns: list[str] | None) -> dict[str, str]:
-    return split_pairs(columns, "--column", "ROLE=NAME")
+@dataclass(frozen=True)
+class PlaceUpdateFlags:
+    """What `poi update` brings: more check-ins, or a new threshold for privacy."""
+
+    checkins: Annotated[InputFile | None, input_argument("[CHECKINS]", _CHECKINS_HELP)] = None
+    min_visitors: _MinVisitors = None
+
+    def __post_init__(self) -> None:
+        if self.checkins is None and self.min_visitors is None:
+            raise InputError("give a file of check-ins, or --min-visitors")
+
+    def apply(self, model: Any, **reading: Any) -> None:
+        if self.min_visitors is not None:
+            model.set_params(min_visitors=self.min_visitors)
+        if self.checkins is not None:
+            model.update(self.checkins, **reading)
 
 
 def open_checkins(
     source: InputFile, columns: list[str] | None, options: "ReadOptions", **others: Any
 ) -> "Checkins":
-    """Check-ins from the reading flags. `others` are the arguments of `read_checkins` that need no change."""
+    """Read check-ins as the flags say. `others` go to `read_checkins` unchanged."""
     from factorloom._poi.data.checkins import read_checkins
 
     return read_checkins(source, columns=named_columns(columns), **asdict(options), **others)
-
-
-def open_recommender(path: InputFile, threads: int | None = None) -> "Recommender":
-    """A saved place model, which will answer on this many threads."""
-    from factorloom._loading import open_model
-    from factorloom._poi.recommender import Recommender
-
-    if not isinstance(model := open_model(path), Recommender):
-        raise InputError(f"{path} is no place model; use the {model.describe()['kind']} commands")
-    return model.set_params(threads=threads)

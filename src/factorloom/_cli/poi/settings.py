@@ -1,7 +1,6 @@
 """A place model's settings, as flags."""
 
 import json
-import re
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
@@ -9,7 +8,9 @@ import typer
 
 from factorloom._cli.options import split_names, split_pairs
 from factorloom._poi.params import SETTINGS, ModelSettings
+from factorloom._runtime import wording
 from factorloom._runtime.parameters import COMMAND
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
 _OTHERS = typer.Option(
@@ -19,30 +20,47 @@ _OTHERS = typer.Option(
 
 @dataclass(frozen=True)
 class SettingFlags:
+    """The settings that have flags of their own, and --set for the rest."""
+
     settings: ModelSettings
     others: Annotated[list[str] | None, _OTHERS] = None
 
     def given(self, model: str) -> dict[str, Any]:
-        """The settings that were given, checked against the named model's."""
+        """Return the settings that were given, checked against those of the named model."""
         from factorloom._poi.registry import model_class
 
-        settings = asdict(self.settings) | {"slots": _slot_counts(self.settings.slots)}
-        others = split_pairs(self.others, "--set", "NAME=VALUE")
-        settings |= {name.replace("-", "_"): setting_value(text) for name, text in others.items()}
+        settings = asdict(self.settings)
+        settings["slots"] = _slot_counts(self.settings.slots)
+        for name, text in split_pairs(self.others, "--set", "NAME=VALUE").items():
+            settings[name.replace("-", "_")] = setting_value(text)
         try:
             return model_class(model)(**settings).given
-        except InputError as error:  # A setting that has no flag keeps the name that --set takes.
-            flagged = {entry.name for entry in ModelSettings.entries(COMMAND)}
-            raise InputError(
-                re.sub(r"`(\w+)`", lambda name: name[name[1] not in flagged], str(error))
-            ) from None
+        except InputError as error:
+            raise InputError(_with_set_names(wording.text_of(error))) from None
 
 
 def setting_value(text: str) -> Any:
+    """Read a value of --set as JSON, or else as text."""
     try:
         return json.loads(text)
     except ValueError:
         return text
+
+
+def _with_set_names(message: str) -> str:
+    """Spell each setting that has no flag by its plain name, which is what --set takes."""
+    if not isinstance(message, wording.Message):
+        return message
+    has_flag = {entry.name for entry in ModelSettings.entries(COMMAND)}
+    parts = []
+    for part in message.parts:
+        if not isinstance(part, wording.Mention):
+            parts.append(part)
+        elif part.name in has_flag:
+            parts.append(wording.Message(Message("`{name}`"), name=part.name))
+        else:
+            parts.append(part.name)
+    return wording.join("", parts)
 
 
 def _slot_counts(text: str | None) -> list[int] | None:

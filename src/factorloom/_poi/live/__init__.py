@@ -1,1 +1,1 @@
-"""What a fitted model goes on learning with no refit: later check-ins, and the users and places that they bring."""
+"""The state that updates change with no refit: check-ins, their counts, users and places."""

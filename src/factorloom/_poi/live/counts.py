@@ -1,7 +1,8 @@
-"""Check-ins and their counts, in tables that one more check-in changes in constant time.
+"""Check-ins and their counts, in tables that take one more check-in in constant time.
 
-Each check-in is linked to the one before it by its user, and to the one before it at its place. Habits and transitions
-are read by following those links a bounded way, so a row that arrives late is simply linked in further back.
+The check-ins of each user form a linked list in order of time, and so do those at each place.
+Models read habits and transitions by following the links. A row that arrives late is simply
+linked in further back.
 """
 
 from typing import Any, NamedTuple
@@ -10,61 +11,84 @@ import numpy as np
 
 from factorloom._runtime.kernel import bare_kernel, inline
 
-NONE = -1
+NONE = -1  # The end of a linked list, or an empty slot of the hash table.
 DAY = 86_400
 SATURDAY = 5
-CATEGORIES = 512  # Counted apart. Code 0 is for no category, and for any beyond these.
-TREND_DAYS, BUZZ_DAYS, NEWCOMER_DAYS = 10.0, 1.0, 30.0  # The ages at which a check-in counts 1/e.
-X, Y, Z, VISITORS, SEEN_DAY = range(5)  # The rows of `Tables.map`.
+CATEGORIES = 512  # This many are counted separately. Code 0 stands for none, and for the rest.
 
-_LATEST = 16  # The clock shows the earliest of this many latest times, so a few wrong dates cannot move it.
-_LINKS = [(name, "i4") for name in ("earlier", "later", "earlier_here")]
+# The ages, in days, at which a check-in counts for 1/e in each of a place's decayed counts.
+TREND_DAYS = 10.0
+BUZZ_DAYS = 1.0
+NEWCOMER_DAYS = 30.0
+
+# The rows of `CountTables.map`: a position in km, the visitors, and the latest check-in's day.
+X, Y, Z, VISITORS, SEEN_DAY = range(5)
+
+# The clock shows the earliest of this many latest times, so a few wrong dates cannot move it.
+_N_LATEST_TIMES = 16
+
 CHECKIN = np.dtype(
-    [("time", "i8"), ("user", "i4"), ("place", "i4"), *_LINKS, ("minute", "i2"), ("weekday", "i2")]
+    [
+        ("time", "i8"),  # Seconds since 1970 on the local clock, or 0 if there are no dates.
+        ("user", "i4"),
+        ("place", "i4"),
+        ("earlier", "i4"),  # The row of this user's previous check-in.
+        ("later", "i4"),  # The row of this user's next check-in.
+        ("earlier_here", "i4"),  # The row of the previous check-in at this place.
+        ("minute", "i2"),
+        ("weekday", "i2"),
+    ]
 )
 PLACE = np.dtype(
     [
-        (name, "f8") for name in ("seen", "trend", "buzz", "newcomers")
-    ]  # The last three have faded until `seen`.
-    + [
-        (name, "i4")
-        for name in ("latest", "category", "visits", "visitors", "at_weekends", "stays")
+        ("seen", "f8"),  # The day of its latest check-in. The next three have decayed until then.
+        ("trend", "f8"),  # Check-ins, decaying over TREND_DAYS.
+        ("buzz", "f8"),  # Check-ins, decaying over BUZZ_DAYS.
+        ("newcomers", "f8"),  # First visits, decaying over NEWCOMER_DAYS.
+        ("latest", "i4"),  # The row of its latest check-in.
+        ("category", "i4"),
+        ("visits", "i4"),
+        ("visitors", "i4"),
+        ("at_weekends", "i4"),
+        ("stays", "i4"),  # Check-ins whose user's next one was here too.
     ]
 )
 
 
-class Tables(NamedTuple):
-    checkins: np.ndarray  # CHECKIN, in the order of arrival.
-    latest: np.ndarray  # Each user's latest check-in.
-    sizes: np.ndarray  # The number of their check-ins.
-    firsts: np.ndarray  # A hash table of each user's first check-in at each of their places.
-    places: np.ndarray  # PLACE
-    hours: np.ndarray  # Places × 24: check-ins.
-    map: np.ndarray  # For a scan of all places: each one's position in km, visitors, and day of its latest check-in.
-    category_hours: np.ndarray  # Categories × 24, and a last row for all.
-    category_moves: (
-        np.ndarray
-    )  # Categories × categories: one check-in, and the user's next. Totals come last.
+class CountTables(NamedTuple):
+    """The arrays that kernels read and write. Most have spare rows at the end."""
+
+    checkins: np.ndarray  # CHECKIN records, in the order of arrival.
+    latest: np.ndarray  # The row of each user's latest check-in.
+    sizes: np.ndarray  # The number of each user's check-ins.
+    firsts: np.ndarray  # A hash table from a user and a place to the row of their first check-in.
+    places: np.ndarray  # PLACE records.
+    hours: np.ndarray  # Check-ins, places × 24.
+    map: np.ndarray  # 5 × places, laid out for a fast scan of all places.
+    category_hours: np.ndarray  # Check-ins, categories × 24. The last row has the totals.
+    category_moves: np.ndarray  # Transitions, categories × categories. The totals come last.
     latest_times: np.ndarray
 
 
 class LiveCounts:
-    """Tables keep spare room, and are enlarged by half when it runs out."""
+    """Owns the tables, and enlarges each by half when its spare rows run out."""
 
     def __init__(self, n_users: int, points: np.ndarray, categories: np.ndarray, room: int) -> None:
-        """Counts of nothing yet, with room for this many check-ins. `points` are the places' positions in space."""
-        self.size = self.n_users = self.n_places = 0
-        self.tables = Tables(
-            np.zeros(0, CHECKIN),
-            np.zeros(0, np.int32),
-            np.zeros(0, np.int32),
-            np.zeros(0, np.int32),
-            np.zeros(0, PLACE),
-            np.zeros((0, 24), np.float32),
-            np.zeros((5, 0), np.float32),
-            np.zeros((CATEGORIES + 1, 24), np.float32),
-            np.zeros((CATEGORIES + 1, CATEGORIES + 1), np.int32),
-            np.full(_LATEST, -np.inf),
+        """Start with no check-ins, and `room` for that many. `points` are the places' X, Y, Z."""
+        self.size = 0
+        self.n_users = 0
+        self.n_places = 0
+        self.tables = CountTables(
+            checkins=np.zeros(0, CHECKIN),
+            latest=np.zeros(0, np.int32),
+            sizes=np.zeros(0, np.int32),
+            firsts=np.zeros(0, np.int32),
+            places=np.zeros(0, PLACE),
+            hours=np.zeros((0, 24), np.float32),
+            map=np.zeros((5, 0), np.float32),
+            category_hours=np.zeros((CATEGORIES + 1, 24), np.float32),
+            category_moves=np.zeros((CATEGORIES + 1, CATEGORIES + 1), np.int32),
+            latest_times=np.full(_N_LATEST_TIMES, -np.inf),
         )
         self.add_users(n_users)
         self.add_places(points, categories)
@@ -74,60 +98,71 @@ class LiveCounts:
     def clock(self) -> float:
         """About the time of the latest check-ins."""
         times = self.tables.latest_times
-        return float(times.min() if self.size >= _LATEST else times.max())
+        return float(times.min() if self.size >= _N_LATEST_TIMES else times.max())
 
     @property
     def visitors(self) -> np.ndarray:
+        """The number of different users who have been to each place."""
         return self.tables.places["visitors"][: self.n_places]
 
     def point(self, place: int) -> tuple[float, float, float]:
-        return tuple(self.tables.map[:VISITORS, place].tolist())
+        """Return a place's X, Y and Z."""
+        return tuple(self.tables.map[X : Z + 1, place].tolist())
 
     def add_users(self, count: int) -> None:
-        new = slice(self.n_users, self.n_users + count)
-        if new.stop > len(self.tables.latest):
-            latest, sizes = (
-                enlarged(self.tables.latest, new.stop),
-                enlarged(self.tables.sizes, new.stop),
+        total = self.n_users + count
+        if total > len(self.tables.latest):
+            self.tables = self.tables._replace(
+                latest=enlarged(self.tables.latest, total),
+                sizes=enlarged(self.tables.sizes, total),
             )
-            self.tables = self.tables._replace(latest=latest, sizes=sizes)
-        self.tables.latest[new], self.n_users = NONE, new.stop
+        self.tables.latest[self.n_users : total] = NONE
+        self.n_users = total
 
     def add_places(self, points: np.ndarray, categories: np.ndarray) -> None:
-        new, tables = slice(self.n_places, self.n_places + len(points)), self.tables
-        if new.stop > len(tables.places):
-            places, hours = enlarged(tables.places, new.stop), enlarged(tables.hours, new.stop)
-            scanned = np.pad(tables.map, ((0, 0), (0, len(places) - len(tables.places))))
-            self.tables = tables = tables._replace(places=places, hours=hours, map=scanned)
-        tables.places["latest"][new] = NONE
-        tables.places["category"][new] = np.where(categories < CATEGORIES, categories, 0)
-        tables.map[:VISITORS, new], self.n_places = points.T, new.stop
+        total = self.n_places + len(points)
+        if total > len(self.tables.places):
+            places = enlarged(self.tables.places, total)
+            n_added = len(places) - len(self.tables.places)
+            self.tables = self.tables._replace(
+                places=places,
+                hours=enlarged(self.tables.hours, total),
+                map=np.pad(self.tables.map, ((0, 0), (0, n_added))),
+            )
+        new = slice(self.n_places, total)
+        self.tables.places["latest"][new] = NONE
+        self.tables.places["category"][new] = np.where(categories < CATEGORIES, categories, 0)
+        self.tables.map[X : Z + 1, new] = points.T
+        self.n_places = total
 
     def add(self, checkins: np.ndarray) -> None:
-        """Count CHECKIN records, whose users and places have been added."""
-        start, stop = self.size, self.size + len(checkins)
-        if stop > len(self.tables.checkins):
-            self._make_room(stop)
-        self.tables.checkins[start:stop] = checkins[np.argsort(checkins["time"], kind="stable")]
-        _count(self.tables, start, stop)
-        self.size = stop
+        """Count CHECKIN records. Their users and places must have been added."""
+        total = self.size + len(checkins)
+        if total > len(self.tables.checkins):
+            self._make_room(total)
+        by_time = np.argsort(checkins["time"], kind="stable")
+        self.tables.checkins[self.size : total] = checkins[by_time]
+        _count(self.tables, self.size, total)
+        self.size = total
 
     def history(self, user: int, at_most: int = 2**31) -> np.ndarray:
-        """A user's check-ins, the latest first."""
+        """Return a user's CHECKIN records, the latest first."""
         found = np.empty(min(at_most, int(self.tables.sizes[user])), CHECKIN)
-        _follow(self.tables.checkins, self.tables.latest[user], found)
+        _copy_history(self.tables.checkins, self.tables.latest[user], found)
         return found
 
     def _make_room(self, size: int) -> None:
-        checkins, old = enlarged(self.tables.checkins, size), self.tables.firsts
-        firsts = np.full(1 << (len(checkins) * 5 // 4).bit_length(), NONE, np.int32)
+        checkins = enlarged(self.tables.checkins, size)
+        old_firsts = self.tables.firsts
+        n_slots = 1 << (len(checkins) * 5 // 4).bit_length()  # A power of two, never 80% full.
+        firsts = np.full(n_slots, NONE, np.int32)
         self.tables = self.tables._replace(checkins=checkins, firsts=firsts)
         if self.size:
-            _rehash(self.tables, old[old != NONE])
+            _rehash(self.tables, old_firsts[old_firsts != NONE])
 
 
 def enlarged(array: np.ndarray, size: int) -> np.ndarray:
-    """A copy with room for half as many rows again as `size`."""
+    """Return a copy that is padded with zeros to about 1.5 times `size` rows."""
     larger = np.zeros((size + size // 2 + 1024, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
@@ -136,26 +171,28 @@ def enlarged(array: np.ndarray, size: int) -> np.ndarray:
 def records(
     user: Any, place: Any, time: np.ndarray | None, minute: np.ndarray, weekday: Any
 ) -> np.ndarray:
-    """Columns as CHECKIN records. Undated check-ins all have the time 0."""
+    """Pack columns into CHECKIN records. A time or weekday of None becomes 0."""
     checkins = np.zeros(len(place), CHECKIN)
-    checkins["user"], checkins["place"], checkins["minute"] = user, place, minute
-    checkins["time"], checkins["weekday"] = (
-        0 if time is None else time,
-        0 if weekday is None else weekday,
-    )
+    checkins["user"] = user
+    checkins["place"] = place
+    checkins["minute"] = minute
+    if time is not None:
+        checkins["time"] = time
+    if weekday is not None:
+        checkins["weekday"] = weekday
     return checkins
 
 
 @bare_kernel
-def _follow(checkins: np.ndarray, row: int, found: np.ndarray) -> None:
+def _copy_history(checkins: np.ndarray, row: int, found: np.ndarray) -> None:
     for step in range(len(found)):
         found[step] = checkins[row]
         row = checkins[row]["earlier"]
 
 
 @inline
-def _slot_of(tables: Tables, user: int, place: int) -> int:
-    """Where this pair lies in the hash table, or the gap where it belongs."""
+def _find_slot(tables: CountTables, user: int, place: int) -> int:
+    """Return this pair's slot in the hash table, or the empty slot where it belongs."""
     key = (np.uint64(user) << np.uint64(32) | np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15)
     mask = len(tables.firsts) - 1
     slot = int(np.int64(key >> np.uint64(32))) & mask
@@ -168,30 +205,24 @@ def _slot_of(tables: Tables, user: int, place: int) -> int:
 
 
 @bare_kernel
-def _rehash(tables: Tables, rows: np.ndarray) -> None:
+def _rehash(tables: CountTables, rows: np.ndarray) -> None:
     for row in rows:
-        tables.firsts[
-            _slot_of(tables, tables.checkins[row]["user"], tables.checkins[row]["place"])
-        ] = row
+        checkin = tables.checkins[row]
+        tables.firsts[_find_slot(tables, checkin["user"], checkin["place"])] = row
 
 
 @bare_kernel
-def _count(tables: Tables, start: int, stop: int) -> None:
+def _count(tables: CountTables, start: int, stop: int) -> None:
     for row in range(start, stop):
         _link_by_user(tables, row)
-        _link_at_place(tables, row)
-        _tally(tables, row)
-        earliest = 0
-        for position in range(_LATEST):
-            if tables.latest_times[position] < tables.latest_times[earliest]:
-                earliest = position
-        tables.latest_times[earliest] = max(
-            tables.latest_times[earliest], tables.checkins[row]["time"]
-        )
+        _link_by_place(tables, row)
+        _count_at_place(tables, row)
+        _advance_clock(tables.latest_times, tables.checkins[row]["time"])
 
 
 @inline
-def _link_by_user(tables: Tables, row: int) -> None:
+def _link_by_user(tables: CountTables, row: int) -> None:
+    """Insert a check-in into its user's list, and count the transitions that this changes."""
     checkins = tables.checkins
     checkin = checkins[row]
     earlier, later = tables.latest[checkin["user"]], NONE
@@ -205,27 +236,31 @@ def _link_by_user(tables: Tables, row: int) -> None:
         checkins[later]["earlier"] = row
     if earlier != NONE:
         checkins[earlier]["later"] = row
-    for first, second, change in (
-        (earlier + 0, later + 0, -1),
-        (earlier + 0, row, 1),
-        (row, later + 0, 1),
-    ):
-        if first != NONE and second != NONE:
-            origin, target = (
-                tables.places[checkins[first]["place"]],
-                tables.places[checkins[second]["place"]],
-            )
-            if checkins[first]["place"] == checkins[second]["place"]:
-                origin["stays"] += change
-            else:
-                tables.category_moves[origin["category"], target["category"]] += change
-                tables.category_moves[origin["category"], CATEGORIES] += change
-                tables.category_moves[CATEGORIES, target["category"]] += change
-                tables.category_moves[CATEGORIES, CATEGORIES] += change
+    _count_transition(tables, earlier, later, -1)
+    _count_transition(tables, earlier, row, 1)
+    _count_transition(tables, row, later, 1)
 
 
 @inline
-def _link_at_place(tables: Tables, row: int) -> None:
+def _count_transition(tables: CountTables, first: int, second: int, change: int) -> None:
+    """Add `change` to the counts of a step from one row's place to another's."""
+    if first == NONE or second == NONE:
+        return
+    first_place, second_place = tables.checkins[first]["place"], tables.checkins[second]["place"]
+    if first_place == second_place:
+        tables.places[first_place]["stays"] += change
+        return
+    origin = tables.places[first_place]["category"]
+    target = tables.places[second_place]["category"]
+    tables.category_moves[origin, target] += change
+    tables.category_moves[origin, CATEGORIES] += change
+    tables.category_moves[CATEGORIES, target] += change
+    tables.category_moves[CATEGORIES, CATEGORIES] += change
+
+
+@inline
+def _link_by_place(tables: CountTables, row: int) -> None:
+    """Insert a check-in into its place's list."""
     checkins = tables.checkins
     place = tables.places[checkins[row]["place"]]
     earlier, later = place["latest"], NONE
@@ -239,32 +274,47 @@ def _link_at_place(tables: Tables, row: int) -> None:
 
 
 @inline
-def _tally(tables: Tables, row: int) -> None:
+def _count_at_place(tables: CountTables, row: int) -> None:
+    """Add a check-in to the counts of its place and its category."""
     checkin = tables.checkins[row]
-    code, day, hour = checkin["place"], checkin["time"] / DAY, checkin["minute"] // 60
+    code = checkin["place"]
     place = tables.places[code]
+    day = checkin["time"] / DAY
+    hour = checkin["minute"] // 60
+
     if place["visits"] == 0:
         place["seen"] = day
-    passed = max(day - place["seen"], 0.0)
+    elapsed = max(day - place["seen"], 0.0)
     place["seen"] = max(day, place["seen"])
     age = place["seen"] - day
-    place["trend"] = place["trend"] * np.exp(-passed / TREND_DAYS) + np.exp(-age / TREND_DAYS)
-    place["buzz"] = place["buzz"] * np.exp(-passed / BUZZ_DAYS) + np.exp(-age / BUZZ_DAYS)
-    place["newcomers"] *= np.exp(-passed / NEWCOMER_DAYS)
-    slot = _slot_of(tables, checkin["user"], code)
+    place["trend"] = place["trend"] * np.exp(-elapsed / TREND_DAYS) + np.exp(-age / TREND_DAYS)
+    place["buzz"] = place["buzz"] * np.exp(-elapsed / BUZZ_DAYS) + np.exp(-age / BUZZ_DAYS)
+    place["newcomers"] *= np.exp(-elapsed / NEWCOMER_DAYS)
+
+    slot = _find_slot(tables, checkin["user"], code)
     first = tables.firsts[slot]
     if first == NONE or checkin["time"] < tables.checkins[first]["time"]:
         tables.firsts[slot] = row
         place["newcomers"] += np.exp(-age / NEWCOMER_DAYS)
         if first == NONE:
             place["visitors"] += 1
-        else:
-            place["newcomers"] -= np.exp(
-                (tables.checkins[first]["time"] / DAY - place["seen"]) / NEWCOMER_DAYS
-            )
+        else:  # This late row is the user's real first visit, so the other is taken back.
+            other_day = tables.checkins[first]["time"] / DAY
+            place["newcomers"] -= np.exp((other_day - place["seen"]) / NEWCOMER_DAYS)
+
     place["visits"] += 1
     place["at_weekends"] += checkin["weekday"] >= SATURDAY
     tables.hours[code, hour] += 1
     tables.category_hours[place["category"], hour] += 1
     tables.category_hours[CATEGORIES, hour] += 1
-    tables.map[VISITORS, code], tables.map[SEEN_DAY, code] = place["visitors"], place["seen"]
+    tables.map[VISITORS, code] = place["visitors"]
+    tables.map[SEEN_DAY, code] = place["seen"]
+
+
+@inline
+def _advance_clock(latest_times: np.ndarray, time: int) -> None:
+    earliest = 0
+    for position in range(_N_LATEST_TIMES):
+        if latest_times[position] < latest_times[earliest]:
+            earliest = position
+    latest_times[earliest] = max(latest_times[earliest], time)

@@ -1,1 +1,1 @@
-"""The query side of any recommender, in terms of users and items."""
+"""Finding the best k items for many queries, in integer codes."""

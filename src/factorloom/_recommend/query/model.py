@@ -1,4 +1,4 @@
-"""What a fitted model does for a query. It need only `score`: the other answers have defaults that serve any model."""
+"""The base class of models that rank items. A model need only `score`: the rest has defaults."""
 
 from abc import ABC, abstractmethod
 from typing import Generic, Protocol, TypeVar
@@ -10,78 +10,90 @@ from factorloom._recommend.query.ranking import Eligible, Q, Ranking
 from factorloom._recommend.query.topk import top_of_scores
 from factorloom._runtime.threads import Workers
 
-BLOCK_SCORES = (
-    1 << 21
-)  # The most scores that one thread holds, 8 MB; or one query's, if there are more items.
-_SIMILAR_USERS, _LIST_LENGTH, _RANK_DAMPING = 20, 50, 10
+BLOCK_SCORES = 1 << 21  # A thread holds at most this many scores (8 MB), or else one query's.
+
+# A newcomer's default list merges those of similar users, by reciprocal rank fusion.
+_SIMILAR_USERS = 20
+_MERGED_LENGTH = 50
+_RANK_OFFSET = 10
 
 
-class History(Protocol):
-    """The events of a user who was not in training, in the model's item codes."""
+class NewcomerHistory(Protocol):
+    """The events of a user who was not in training."""
 
     @property
     def counts(self) -> csr_array:
-        """1 × items."""
+        """The number of events with each item, as one row."""
 
 
-H = TypeVar("H", bound=History)
+H = TypeVar("H", bound=NewcomerHistory)
 
 
 class RankingModel(ABC, Generic[Q, H]):
-    """It is queried from several threads at once. Some users and items may have no event."""
+    """Several threads may query a model at once. Some users and items may have no event."""
 
     @property
     @abstractmethod
     def counts(self) -> csr_array:
-        """Training events for each user and item, with sorted indices."""
+        """The training events of each user with each item, with sorted indices."""
 
     @abstractmethod
     def score(self, queries: Q) -> np.ndarray:
-        """Queries × items, higher being better. An item that scores -inf is never listed."""
+        """Return queries × items, where higher is better. An item with -inf is never listed."""
 
     def top(self, queries: Q, k: int, eligible: Eligible, threads: int | None = None) -> Ranking:
-        """The best k eligible items for each query. Override it to answer without scoring every item."""
-        ranking, step = Ranking.empty(len(queries), k), max(1, BLOCK_SCORES // self.counts.shape[1])
+        """Return the best k eligible items for each query.
 
-        def answer(start: int) -> None:
-            block = queries[rows := slice(start, start + step)]
+        Override this to answer without scoring every item.
+        """
+        ranking = Ranking.empty(len(queries), k)
+        block_size = max(1, BLOCK_SCORES // self.counts.shape[1])
+
+        def answer_block(start: int) -> None:
+            rows = slice(start, start + block_size)
+            block = queries[rows]
             ranking.put(rows, top_of_scores(self.score(block), block.user, k, eligible))
 
         with Workers(threads) as workers:
-            workers.map(answer, range(0, len(queries), step))
+            workers.map(answer_block, range(0, len(queries), block_size))
         return ranking
 
     def top_for_newcomer(self, history: H, query: Q, k: int, allowed: np.ndarray) -> Ranking:
-        """As `top`, for one query. By default, similar users' lists, merged by reciprocal rank and similarity."""
-        counts, own, eligible = (
-            self.counts,
-            history.counts.sign().toarray()[0],
-            Eligible(allowed=allowed),
-        )
-        cosines = counts.sign() @ own / np.sqrt(np.maximum(np.diff(counts.indptr) * own.sum(), 1))
-        users = np.argsort(-cosines, kind="stable")[
-            : min(_SIMILAR_USERS, np.count_nonzero(cosines))
-        ]
-        theirs = query[np.zeros(len(users), int)]
-        theirs.user[:] = users
-        lists = self.top(theirs, max(k, _LIST_LENGTH), eligible, threads=1).items
-        votes = cosines[users, None] / (_RANK_DAMPING + np.arange(lists.shape[1]))
-        scores = np.bincount(lists[lists >= 0], votes[lists >= 0], minlength=counts.shape[1])
-        return top_of_scores(scores[None], query.user, k, eligible)
+        """Return the list for one query by a user who was not in training."""
+        users, cosines = self._similar_users(history)
+        their_queries = query[np.zeros(len(users), int)]
+        their_queries.user[:] = users
+        length = max(k, _MERGED_LENGTH)
+        lists = self.top(their_queries, length, Eligible(allowed=allowed), threads=1).items
+        votes = cosines[:, None] / (_RANK_OFFSET + np.arange(length))
+        is_listed = lists >= 0
+        scores = np.bincount(lists[is_listed], votes[is_listed], minlength=self.counts.shape[1])
+        return best_items(scores, k, allowed)
 
     def similarity(self, item: int) -> np.ndarray:
-        """How like this item each item is. By default, the cosine between their sets of users."""
+        """Return how like this item each item is: by default, the cosine between their users."""
         counts = self.counts
-        users = np.searchsorted(counts.indptr, np.flatnonzero(counts.indices == item), "right") - 1
-        shared, sizes = (
-            np.bincount(rows.indices, minlength=counts.shape[1]) for rows in (counts[users], counts)
-        )
-        return shared / np.sqrt(np.maximum(sizes * len(users), 1))
+        cells = np.flatnonzero(counts.indices == item)
+        users = np.searchsorted(counts.indptr, cells, "right") - 1
+        n_common_users = np.bincount(counts[users].indices, minlength=counts.shape[1])
+        n_users = np.bincount(counts.indices, minlength=counts.shape[1])
+        return n_common_users / np.sqrt(np.maximum(n_users * len(users), 1))
 
     def reasons(self, queries: Q, items: np.ndarray) -> list[str] | None:
-        """Why `items[i]` suits `queries[i]`, from the model's own terms; None if the model cannot say."""
+        """Return why `items[i]` suits `queries[i]`, or None if the model cannot say."""
         return None
 
-    def reasons_for_newcomer(self, history: H, query: Q, items: np.ndarray) -> list[str] | None:
-        """Why each item suits a new user's one query."""
-        return None
+    def _similar_users(self, history: H) -> tuple[np.ndarray, np.ndarray]:
+        """Return the users whose sets of items are most like a history's, and their cosines."""
+        has_item = history.counts.sign().toarray()[0]
+        n_common_items = self.counts.sign() @ has_item
+        n_items = np.diff(self.counts.indptr)
+        cosines = n_common_items / np.sqrt(np.maximum(n_items * has_item.sum(), 1))
+        n_similar = min(_SIMILAR_USERS, np.count_nonzero(cosines))
+        users = np.argsort(-cosines, kind="stable")[:n_similar]
+        return users, cosines[users]
+
+
+def best_items(scores: np.ndarray, k: int, allowed: np.ndarray | None) -> Ranking:
+    """Return one list: the best k of the allowed items, given a score for every item."""
+    return top_of_scores(scores[None], np.zeros(1, np.int32), k, Eligible(allowed=allowed))

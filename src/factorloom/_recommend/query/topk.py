@@ -1,57 +1,70 @@
-"""The best k items of each query, by a heap that holds the worst of them first. Ties go to the lower code."""
+"""Selecting the best k eligible items of each query.
+
+A query's list is built as a heap whose root is the worst item so far. Of two items with equal
+scores, the one with the lower code wins.
+"""
 
 import numpy as np
 
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.kernel import bare_kernel, inline
 
-_STRETCH = (
-    64  # Scores compared at once with the worst in the heap; most stretches hold nothing better.
-)
-_UNSEEN, _SEEN = (
-    1,
-    2,
-)  # An item's flags: it may be listed to those who have not seen it, and to those who have.
+# This many scores are compared with the root at once. Most chunks hold nothing better.
+_CHUNK = 64
 
+# The bits of an item's flags.
+_IF_UNSEEN = 1  # It may be listed to a user who has not seen it.
+_IF_SEEN = 2  # It may be listed to a user who has.
+
+# `Eligible` for kernels: where each query's seen items start and stop, the seen items, and each
+# item's flags. With no flags, every item counts as _IF_UNSEEN.
 FilterArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def top_of_scores(scores: np.ndarray, users: np.ndarray, k: int, eligible: Eligible) -> Ranking:
-    """The best k eligible items in each row of `scores`, whose users are `users`."""
+    """Return the best k eligible items in each row of `scores`, whose users are `users`."""
     ranking = Ranking.empty(len(scores), k)
     scores = np.require(scores, np.float32, ["C", "W"])
-    _select(scores, filters(users, eligible, scores.shape[1]), *ranking)
+    _select(scores, filters(users, eligible, scores.shape[1]), ranking.items, ranking.scores)
     return ranking
 
 
 def filters(users: np.ndarray, eligible: Eligible, n_items: int) -> FilterArrays:
-    """For kernels: where each query's seen items start and stop, those items, and flags for all, or none."""
-    if any(
-        mask is not None and mask.shape != (n_items,) for mask in (eligible.allowed, eligible.again)
-    ):
-        raise ValueError("the mask of allowed items has the wrong length")
-    allowed = np.require(
-        [] if eligible.allowed is None else eligible.allowed, bool, ["C", "W"]
-    ).view(np.uint8)
-    if eligible.again is not None:
-        allowed = (allowed if len(allowed) else np.uint8(_UNSEEN)) + eligible.again * np.uint8(
-            _SEEN
-        )
-    if (seen := eligible.seen) is None:
-        nowhere = np.zeros(len(users), np.int64)
-        return nowhere, nowhere, np.zeros(0, np.int32), allowed
-    starts, stops = (seen.indptr[rows].astype(np.int64) for rows in (users, users + 1))
-    return starts, stops, np.require(seen.indices, np.int32, ["C", "W"]), allowed
+    """Convert `eligible` to the arrays that kernels take, for queries by these users."""
+    flags = _item_flags(eligible, n_items)
+    seen = eligible.seen
+    if seen is None:
+        zeros = np.zeros(len(users), np.int64)
+        return zeros, zeros, np.zeros(0, np.int32), flags
+    starts = seen.indptr[users].astype(np.int64)
+    stops = seen.indptr[users + 1].astype(np.int64)
+    return starts, stops, np.require(seen.indices, np.int32, ["C", "W"]), flags
+
+
+def _item_flags(eligible: Eligible, n_items: int) -> np.ndarray:
+    for mask in (eligible.allowed, eligible.allowed_if_seen):
+        if mask is not None and mask.shape != (n_items,):
+            raise ValueError("the mask of allowed items has the wrong length")
+    if eligible.allowed is not None:
+        flags = np.require(eligible.allowed, bool, ["C", "W"]).view(np.uint8)
+    elif eligible.allowed_if_seen is not None:
+        flags = np.full(n_items, _IF_UNSEEN, np.uint8)
+    else:
+        flags = np.zeros(0, np.uint8)
+    if eligible.allowed_if_seen is None:
+        return flags
+    return flags + eligible.allowed_if_seen * np.uint8(_IF_SEEN)
 
 
 @inline
 def offer(
     items: np.ndarray, scores: np.ndarray, item: int, score: float, query: int, rules: FilterArrays
 ) -> None:
-    """Put an item in a query's heap, if it is eligible and beats the worst there."""
-    starts, stops, seen, allowed = rules
-    if not _worse(scores[0], items[0], score, item) or (len(allowed) and not allowed[item]):
+    """Put an item in a query's heap, if it is eligible and beats the worst item there."""
+    starts, stops, seen, flags = rules
+    if not _is_worse(scores[0], items[0], score, item) or (len(flags) and not flags[item]):
         return
+    # A binary search for the item among those that the user has seen.
     low, high = starts[query], stops[query]
     while low < high:
         middle = (low + high) >> 1
@@ -59,10 +72,9 @@ def offer(
             low = middle + 1
         else:
             high = middle
-    if (allowed[item] if len(allowed) else _UNSEEN) & (
-        _SEEN if low < stops[query] and seen[low] == item else _UNSEEN
-    ):
-        _sink(items, scores, len(items), item, score)
+    needed_flag = _IF_SEEN if low < stops[query] and seen[low] == item else _IF_UNSEEN
+    if (flags[item] if len(flags) else _IF_UNSEEN) & needed_flag:
+        _replace_root(items, scores, len(items), item, score)
 
 
 @inline
@@ -71,22 +83,24 @@ def sort_heap(items: np.ndarray, scores: np.ndarray) -> None:
     for last in range(len(items) - 1, 0, -1):
         item, score = items[last], scores[last]
         items[last], scores[last] = items[0], scores[0]
-        _sink(items, scores, last, item, score)
+        _replace_root(items, scores, last, item, score)
 
 
 @inline
-def _worse(score: float, item: int, other_score: float, other_item: int) -> bool:
+def _is_worse(score: float, item: int, other_score: float, other_item: int) -> bool:
     return (score < other_score) | ((score == other_score) & (item > other_item))
 
 
 @inline
-def _sink(items: np.ndarray, scores: np.ndarray, size: int, item: int, score: float) -> None:
-    """Replace the root, and let it sink."""
+def _replace_root(
+    items: np.ndarray, scores: np.ndarray, size: int, item: int, score: float
+) -> None:
+    """Replace the root of a heap, and sift the new item down to its place."""
     node, child = 0, 1
     while child < size:
         sibling = min(child + 1, size - 1)
-        child += _worse(scores[sibling], items[sibling], scores[child], items[child])
-        if not _worse(scores[child], items[child], score, item):
+        child += _is_worse(scores[sibling], items[sibling], scores[child], items[child])
+        if not _is_worse(scores[child], items[child], score, item):
             break
         items[node], scores[node] = items[child], scores[child]
         node, child = child, 2 * child + 1
@@ -99,11 +113,13 @@ def _select(
 ) -> None:
     for query in range(len(all_scores)):
         items, scores = best_items[query], best_scores[query]
-        for start in range(0, all_scores.shape[1], _STRETCH):
-            stretch, worst, better = all_scores[query, start : start + _STRETCH], scores[0], False
-            for offset in range(len(stretch)):
-                better |= stretch[offset] > worst
-            if better:
-                for offset in range(len(stretch)):
-                    offer(items, scores, start + offset, stretch[offset], query, rules)
+        for start in range(0, all_scores.shape[1], _CHUNK):
+            chunk = all_scores[query, start : start + _CHUNK]
+            worst = scores[0]
+            has_better = False
+            for offset in range(len(chunk)):
+                has_better |= chunk[offset] > worst
+            if has_better:
+                for offset in range(len(chunk)):
+                    offer(items, scores, start + offset, chunk[offset], query, rules)
         sort_heap(items, scores)

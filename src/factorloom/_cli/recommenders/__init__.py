@@ -1,0 +1,1 @@
+"""The commands that item and place recommenders share."""

@@ -1,0 +1,116 @@
+"""A model's users and items, and which items each user has seen."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from factorloom._recommend.ids import UNKNOWN, IdMap, TextColumn
+from factorloom._recommend.options import RecommenderKind
+from factorloom._runtime.messages import warn
+from factorloom._runtime.wording import Message
+
+NO_USERS = np.zeros(0, np.int32)
+
+
+class Catalog:
+    """Translates between the caller's ids and a model's codes."""
+
+    # Whether some items are hidden from some users. To them, such an item is an unknown one.
+    hides_items: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        kind: RecommenderKind,
+        users: IdMap,
+        items: IdMap,
+        names: TextColumn,
+        counts: csr_array,
+    ) -> None:
+        """`counts` holds the number of events of each user with each item."""
+        self.kind = kind
+        self.users = users
+        self.items = items
+        self.names = names
+        self.counts = counts
+
+    @property
+    def n_items(self) -> int:
+        return len(self.items)
+
+    @property
+    def listable(self) -> np.ndarray:
+        """Whether each item may be shown to anyone."""
+        return np.ones(self.n_items, bool)
+
+    def user_codes(self, ids: Iterable[str | None]) -> np.ndarray:
+        return self.users.encode(ids)
+
+    def item_codes(self, ids: Iterable[str | None]) -> np.ndarray:
+        return self.items.encode(ids)
+
+    def ids_of(self, items: np.ndarray) -> pl.Series:
+        return self.items.at(items)
+
+    def visible_codes(self, ids: Iterable[str | None], users: np.ndarray) -> np.ndarray:
+        """Return the codes of items. One that is hidden from all of these users is UNKNOWN."""
+        return self.item_codes(ids)
+
+    def argument_codes(
+        self, ids: Sequence[str | None], argument: str, users: np.ndarray = NO_USERS
+    ) -> np.ndarray:
+        """Return the `visible_codes` of the items in an argument, and warn of any unknown one."""
+        codes = self.visible_codes(ids, users)
+        unknown = np.flatnonzero(codes == UNKNOWN)
+        if len(unknown):
+            why = "has not seen or keeps private" if self.hides_items else "has not seen"
+            what = f"{len(unknown):,} {self.kind.noun}(s) that the model {why}"
+            template = Message("`{argument}`: left out {what}, such as {example!r}")
+            warn(Message(template, argument=argument, what=what, example=ids[unknown[0]]))
+        return codes
+
+    def allowed(
+        self,
+        allow: pl.Series | None,
+        exclude: pl.Series | None,
+        users: np.ndarray = NO_USERS,
+    ) -> np.ndarray | None:
+        """Return whether each item passes both lists of ids, or None if there is neither."""
+        if allow is None and exclude is None:
+            return None
+        mask = np.full(self.n_items, allow is None)
+        if allow is not None:
+            codes = self.argument_codes(allow.to_list(), "allow", users)
+            mask[codes[codes != UNKNOWN]] = True
+        if exclude is not None:
+            codes = self.argument_codes(exclude.to_list(), "exclude", users)
+            mask[codes[codes != UNKNOWN]] = False
+        return mask
+
+    def seen(self, user_id: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return a user's items and the number of events with each, the most frequent first."""
+        items, n_events = self._event_counts(int(self.user_codes([user_id])[0]))
+        order = np.argsort(-n_events, kind="stable")
+        return items[order], n_events[order].astype(np.int64)
+
+    def n_seen(self) -> np.ndarray:
+        """Return the number of different items that each user has seen."""
+        return np.diff(self.counts.indptr).astype(np.int64)
+
+    def item_columns(self, items: np.ndarray) -> dict[str, pl.Series]:
+        """Return the columns that describe these items in a result."""
+        return {"name": self.names.at(items)} if self.names.exists else {}
+
+    def table(self, items: np.ndarray, **columns: np.ndarray) -> pl.DataFrame:
+        """Return a table of items: their ids, the given columns, and their `item_columns`."""
+        ids = {self.kind.noun: self.ids_of(items)}
+        return pl.DataFrame({**ids, **columns, **self.item_columns(items)})
+
+    def _event_counts(self, user: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a user's row of `counts`. It is empty for a user who has no row."""
+        counts = self.counts
+        has_row = 0 <= user < counts.shape[0]
+        row = slice(counts.indptr[user], counts.indptr[user + 1]) if has_row else slice(0)
+        return counts.indices[row], counts.data[row]

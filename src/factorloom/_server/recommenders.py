@@ -1,0 +1,74 @@
+"""The routes that item and place models share. A list is returned under `items` or `places`."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import polars as pl
+from fastapi import FastAPI, Query, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, SkipValidation, ValidationError
+
+from factorloom._server.recommender_schemas import (
+    ITEM_BODIES,
+    PLACE_BODIES,
+    ListedItems,
+    ListedPlaces,
+)
+from factorloom._server.replies import answer
+from factorloom._server.served_recommender import ServedRecommender
+
+# OpenAPI shows the bodies of both kinds. A route checks a body once it knows the model's kind.
+_RecommendBody: Any = SkipValidation[PLACE_BODIES.recommend | ITEM_BODIES.recommend]  # type: ignore[misc]
+_SimilarBody: Any = SkipValidation[PLACE_BODIES.similar | ITEM_BODIES.similar]  # type: ignore[misc]
+_Lists = ListedPlaces | ListedItems
+_Text = Annotated[str, Query(max_length=1000)]
+
+
+def add_recommender_routes(app: FastAPI, find_model: Callable[[str], ServedRecommender]) -> None:
+    """Add the routes. `find_model` returns the recommender of a name, or refuses the request."""
+
+    @app.post("/models/{name}/recommend", response_model=_Lists)
+    def recommend(name: str, body: _RecommendBody) -> Response:
+        """The best items or places for a user, for a history, or for each of `queries`."""
+        model = find_model(name)
+        return _answer_with(model, model.recommend(_checked(body, model.bodies.recommend)))
+
+    @app.post("/models/{name}/similar", response_model=_Lists)
+    def similar(name: str, body: _SimilarBody) -> Response:
+        """The items or places most like a given one."""
+        model = find_model(name)
+        arguments = _checked(body, model.bodies.similar).model_dump()
+        return _answer_with(model, model.recommender.similar_items(**arguments))
+
+    @app.get("/models/{name}/visited", name="visited", response_model=_Lists)
+    @app.get("/models/{name}/seen", response_model=_Lists)
+    def seen(name: str, user: _Text) -> Response:
+        """A user's items or places, the most frequent first."""
+        model = find_model(name)
+        return _answer_with(model, model.recommender.seen_items(user))
+
+    @app.get("/models/{name}/users")
+    def users(name: str, prefix: _Text = "") -> Response:
+        """Up to 50 users whose ids begin with `prefix`."""
+        model = find_model(name)
+        return answer(model, users=model.find_users(prefix))
+
+    @app.get("/models/{name}/items", response_model=_Lists)
+    def items(name: str, text: _Text = "") -> Response:
+        """Up to 50 items or places with this id, or with this text in their name."""
+        model = find_model(name)
+        return _answer_with(model, model.find_items(text))
+
+
+def _checked(body: Any, schema: type[BaseModel]) -> BaseModel:
+    """Validate a body, and report its faults as FastAPI would."""
+    try:
+        return schema.model_validate(body)
+    except ValidationError as error:
+        faults = error.errors(include_input=False)
+        located = [fault | {"loc": ("body", *fault["loc"])} for fault in faults]
+        raise RequestValidationError(located) from None
+
+
+def _answer_with(model: ServedRecommender, table: pl.DataFrame) -> Response:
+    return answer(model, **{f"{model.kind.noun}s": table.to_dicts()})
