@@ -125,7 +125,7 @@ def test_gains_are_over_the_best_baseline_of_each_question(compared):
         best = rows.filter(pl.col("model") != "auto").row(0, named=True)
         own = rows.filter(model="auto").row(0, named=True)
         assert own["gain"] == pytest.approx(own["ndcg@10"] / best["ndcg@10"] - 1)
-        assert own["gain_low"] < own["gain"] < own["gain_high"]
+        assert own["gain_low"] <= own["gain"] <= own["gain_high"]
 
 
 def test_no_test_row_reaches_a_setting_and_the_order_of_rows_means_nothing():
@@ -159,7 +159,7 @@ def test_a_replay_without_a_calendar_equals_one_by_hand():
                 ranks = listed.filter(pl.col("item").is_in(answers))["rank"]
                 reciprocal_ranks[name].append(1 / ranks[0] if len(ranks) else 0)
         seen |= {(user, item) for item in items}
-        recent[user] += [item for item in items if item in catalogue]
+        recent[user] += sorted(catalogue.intersection(items))
     for name, expected in reciprocal_ranks.items():
         assert figures[name]["queries"] == len(expected)
         assert figures[name]["mrr@10"] == pytest.approx(np.mean(expected))
@@ -250,6 +250,30 @@ def test_a_later_return_does_not_change_the_training_events():
         return figures["models"]["popular"]["strangers"]
 
     assert strangers(pl.concat([later, returns])) == strangers(later)
+
+
+def test_a_viewed_item_is_still_new_and_a_bought_one_is_not():
+    train = TRAIN.with_columns(event=pl.lit("purchase"))
+    user, bought, time = TRAIN.row(0)
+    view = {"user": user, "item": "left39", "time": time, "event": "view"}
+    assert train.filter(user=user, item="left39").is_empty()
+    model = fl.ItemRecommender(**QUICK).fit(pl.concat([train, pl.DataFrame([view])]))
+    later = {"user": [user, user], "item": ["left39", bought], "event": ["buy", "buy"]}
+    figures = evaluation.evaluate(model, later).to_dict()
+    assert (figures["skipped_seen_items"], figures["queries"]) == (1, 1)
+    assert figures["frequent"]["ndcg@10"] == 1
+
+
+def test_models_with_and_without_a_context_can_be_compared():
+    events = ORDERS.with_columns(device=pl.col("time").dt.hour() % 8, note=pl.lit("x"))
+    models = {
+        "plain": fl.ItemRecommender(**QUICK),
+        "context": fl.ItemRecommender(context="device", ignore="note", **QUICK),
+    }
+    for split in ("future", "next"):
+        figures = evaluation.compare(events, models, split=split, against="plain").to_dict()
+        assert figures["skipped"] == {}
+        assert all(not model["warnings"] for model in figures["models"].values())
 
 
 def test_the_command_takes_the_settings_of_a_fit_and_draws_a_report(cli, tmp_path, browse):

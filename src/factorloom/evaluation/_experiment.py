@@ -102,8 +102,12 @@ def _label_models(models: Any, to_spec: Callable[[Any], Spec]) -> dict[str, Spec
     labelled: dict[str, Spec] = {}
     for spec in map(to_spec, list_models(models)):
         if spec.name in labelled and labelled[spec.name] != spec:
-            template = "two of `models` are called {name}; pass a dict, whose keys are their names"
-            raise InputError(Message(template, name=spec.name))
+            raise InputError(
+                Message(
+                    "two of `models` are called {name}; pass a dict, whose keys are their names",
+                    name=spec.name,
+                )
+            )
         labelled[spec.name] = spec
     return labelled
 
@@ -112,10 +116,12 @@ def check_custom_model(model: Any) -> None:
     """Refuse an object of the user's own that a comparison could not fit and ask."""
     has_methods = all(callable(getattr(model, name, None)) for name in ("fit", "recommend"))
     if isinstance(model, type) or not has_methods:
-        template = (
-            "`models` takes names, recommenders and objects with fit and recommend, not {it!r}"
+        raise InputError(
+            Message(
+                "`models` takes names, recommenders and objects with fit and recommend, not {it!r}",
+                it=model,
+            )
         )
-        raise InputError(Message(template, it=model))
 
 
 def read_custom_list(answer: Any, noun: str, k: int) -> list[str]:

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from factorloom._fm.data.target import is_label_name
-from factorloom._items.data.guesses import NAMES, role_key
 from factorloom._items.params import ROLES as ITEM_ROLES
-from factorloom._poi.data.reading.roles import open_events
+from factorloom._poi.data.reading.roles import CHECKIN_TABLE
+from factorloom._recommend.reading.names import NAMES
 from factorloom._runtime.pipes import InputFile
 from factorloom._tables import ReadOptions, detect_format
+from factorloom._tables.roles import role_key
 
 _JOB_OF_FORMAT = {"libffm": "click", "libsvm": "click", "criteo": "click", "movielens": "items"}
 _ITEM_ONLY_ROLES = {"item", "weight", "rating", "order", "event"}
@@ -43,7 +44,7 @@ def guess_job(
 
 def _job_of_columns(data: Any, reading: ReadOptions, *, may_be_click: bool) -> str:
     """Click data has a label, check-ins have a place or a position, and events have an item."""
-    table, roles = open_events(data, reading, {})
+    table, roles = CHECKIN_TABLE.open_roles(data, reading, {})
     keys = {role_key(column) for column in table.columns}
     has_user = "user" in roles or not keys.isdisjoint(NAMES["user"])
     has_label = any(is_label_name(column) for column in table.columns)

@@ -235,11 +235,11 @@ def place_verdict(figures: Figures) -> str:
 
 def item_verdict(question: Question, standings: Standings, baselines: Collection[str]) -> str:
     """Say how the user's best model does beside the baselines, even if it loses to them."""
-    best_baseline = next((label for label in standings if label in baselines), None)
+    metric = question.main_metric
+    best_baseline = max(baselines, key=lambda name: standings[name][metric], default=None)
     label = next((label for label in standings if label not in baselines), next(iter(standings)))
     part = standings[label]
     subject = "the model" if label == EVALUATED_MODEL else label
-    metric = question.main_metric
     opening = f"{subject} has {metric_label(metric)} {part[metric]:.4f}"
     return opening + _gain_clause(part, best_baseline)
 

@@ -36,19 +36,28 @@ class ItemBaseline(ABC):
 
     defaults: ClassVar[GridPoint]
     grid: ClassVar[Grid]
+    learning_settings: ClassVar[tuple[str, ...]] = ()  # Those that `learn` depends on.
     is_slow: ClassVar[bool] = False  # If so, its search does without a replay's updates.
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads
+        self._learned_from: list[object] = []
 
     def fit(self, events: Interactions, settings: GridPoint) -> None:
         """Learn from events that are in order for each user, forgetting any earlier fit."""
         self.settings = settings
         self.overall = _percentiles(self.overall_scores(events))
+        inputs = [events, *(settings[name] for name in self.learning_settings)]
+        if inputs != self._learned_from:
+            self.learn(events)
+            self._learned_from = inputs
+
+    def learn(self, events: Interactions) -> None:  # noqa: B027 - plain counts need no such step
+        """Do the slow part of a fit. It is skipped if its events and settings have not changed."""
 
     def overall_scores(self, events: Interactions) -> np.ndarray:
         """The scores for a user with no history. By default, what is trending."""
-        return _trend(events, self.settings.get("trend_days", _USUAL_TREND_DAYS))
+        return _trend(events, self.settings["trend_days"])
 
     @abstractmethod
     def scores(self, histories: Histories) -> np.ndarray:
@@ -108,15 +117,22 @@ class CovisitedItems(ItemBaseline):
     root of the other's. So 0.5 gives the cosine. The history is faded by `half_life`.
     """
 
-    defaults: ClassVar[GridPoint] = {"half_life": 10, "damping": 0.25, "window": 3}
+    defaults: ClassVar[GridPoint] = {
+        "half_life": 10,
+        "damping": 0.5,
+        "window": 3,
+        "trend_days": _USUAL_TREND_DAYS,
+    }
     grid: ClassVar[Grid] = {
         "half_life": _HALF_LIVES,
         "damping": (0, 0.25, 0.5, 0.75),
         "window": (0, 1, 3, 10, 30),
+        "trend_days": _TREND_DAYS,
     }
+    learning_settings = ("damping", "window")
 
-    def fit(self, events: Interactions, settings: GridPoint) -> None:
-        super().fit(events, settings)
+    def learn(self, events: Interactions) -> None:
+        settings = self.settings
         baskets, basket_user = _basket_matrix(events.take(events.is_liked))
         nearby = _nearby_baskets(basket_user, settings["window"]) @ baskets
 
@@ -137,16 +153,17 @@ class CovisitedItems(ItemBaseline):
 class EaseItems(ItemBaseline):
     """EASE (Steck 2019) with the penalty `l2`, applied to a history faded by `half_life`."""
 
-    defaults: ClassVar[GridPoint] = {"l2": 300, "half_life": 30}
-    grid: ClassVar[Grid] = {"l2": (10, 30, 100, 300, 1000, 3000, 10_000), "half_life": _HALF_LIVES}
+    defaults: ClassVar[GridPoint] = {"l2": 300, "half_life": 10, "trend_days": _USUAL_TREND_DAYS}
+    grid: ClassVar[Grid] = {
+        "l2": (10, 30, 100, 300, 1000, 3000, 10_000),
+        "half_life": _HALF_LIVES,
+        "trend_days": _TREND_DAYS,
+    }
+    learning_settings = ("l2",)
     is_slow = True
 
-    _fitted_on: tuple[Interactions, float] | None = None
-
-    def fit(self, events: Interactions, settings: GridPoint) -> None:
-        super().fit(events, settings)
-        if self._fitted_on == (events, settings["l2"]):
-            return  # Only the fading has changed, which needs no new weights.
+    def learn(self, events: Interactions) -> None:
+        l2 = self.settings["l2"]
         likes = events.latest_likes
         _, user = np.unique(likes.user, return_inverse=True)
         self._items, item = np.unique(likes.item, return_inverse=True)
@@ -155,9 +172,8 @@ class EaseItems(ItemBaseline):
         if min(matrix.shape) > _MAX_EXACT_EASE_SIDE:
             warn(f"with over {_MAX_EXACT_EASE_SIDE:,} users and items, ease is approximate")
         self._form = form_for(
-            matrix, settings["l2"], _MAX_EXACT_EASE_SIDE, _APPROXIMATE_EASE_NEIGHBOURS, self.threads
+            matrix, l2, _MAX_EXACT_EASE_SIDE, _APPROXIMATE_EASE_NEIGHBOURS, self.threads
         )
-        self._fitted_on = (events, settings["l2"])
 
     def scores(self, histories: Histories) -> np.ndarray:
         likes = histories.faded_likes(self.settings["half_life"])[:, self._items]

@@ -105,7 +105,7 @@ class Interactions:
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Training and held-out events together: by user, then training first, and then by time.
+    """Training and held-out events together: by user, training first, then by time and item.
 
     The history of a query is therefore a run of rows, from its user's first to some `stop`.
     """
@@ -121,7 +121,9 @@ class Timeline:
         keys = pl.DataFrame(
             {"user": events.user, "is_held_out": is_held_out, "time": events.sortable_times()}
         )
-        ordered = keys.with_row_index("row").sort(keys.columns, maintain_order=True)
+        # Sorting a basket by item makes the order of the table's rows irrelevant.
+        ordered = keys.with_columns(item=events.item).with_row_index("row")
+        ordered = ordered.sort([*keys.columns, "item"], maintain_order=True)
         order = ordered["row"].to_numpy()
         basket = ordered.select(pl.struct(keys.columns).rle_id()).to_series().to_numpy()
         return cls(events.take(order), is_held_out[order], basket.astype(np.int64))
@@ -175,9 +177,13 @@ class Histories:
         return self._matrix(is_seen, np.ones(np.count_nonzero(is_seen)))
 
     def faded_counts(self, half_life: float) -> csr_array:
-        """Queries × items: the likes, each halved for every `half_life` later baskets."""
-        is_liked = self.events.is_liked
-        return self._matrix(is_liked, self._fading(is_liked, half_life))
+        """Queries × items: the baskets with the item, each halved every `half_life` baskets."""
+        liked = np.flatnonzero(self.events.is_liked)
+        keys = np.column_stack([self.query, self.age, self.events.item])[liked]
+        is_repeat = np.zeros(len(liked), bool)
+        is_repeat[1:] = (keys[1:] == keys[:-1]).all(axis=1)
+        counted = liked[~is_repeat]
+        return self._matrix(counted, self._fading(counted, half_life))
 
     def faded_likes(self, half_life: float) -> csr_array:
         """The same, with only the latest like of each item counted."""

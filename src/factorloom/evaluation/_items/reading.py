@@ -9,16 +9,18 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from factorloom._items.data.columns import listed_ids
 from factorloom._items.data.dataset import ItemData, Side
-from factorloom._items.data.event_tables import EventRows, read_first_events, read_later_events
+from factorloom._items.data.event_rows import EventRows
+from factorloom._items.data.event_tables import read_later_events
 from factorloom._items.data.events import EventLog
 from factorloom._items.data.features import FeatureCoder
 from factorloom._items.data.feedback import net_weights
+from factorloom._items.data.fit_events import read_fit_events
 from factorloom._items.data.reading import read_data
 from factorloom._items.data.side_tables import check_spelling
 from factorloom._items.params import ItemRoles
 from factorloom._items.recommender import ItemRecommender
+from factorloom._recommend.reading.id_tables import listed_ids
 from factorloom._recommend.recommender import fitted_of
 from factorloom._runtime.messages import showing
 from factorloom._tables import ReadOptions, name_key, to_numbers
@@ -88,10 +90,9 @@ class ModelData:
 
 def read_events(source: Any, reading: ReadOptions, roles: ItemRoles) -> EventTable:
     """Read the events of a comparison."""
-    rows = read_first_events(source, reading, roles)
+    rows, _, turned_off = read_fit_events(source, reading, roles)
     nobody = Side.empty(FeatureCoder.empty())
-    turned_off = [role for role, column in roles.columns.items() if not column]
-    return _event_table(rows, nobody, nobody, tuple(roles.context), turned_off)
+    return _event_table(rows, nobody, nobody, tuple(roles.context), list(turned_off))
 
 
 def read_test_events(
@@ -106,7 +107,8 @@ def read_test_events(
 
 def settle_returns(events: Interactions) -> Interactions:
     """Take returns and low ratings off their users' likes, so that no weight is negative."""
-    return replace(events, weight=net_weights(events.user, events.item, events.weight, events.time))
+    weight = net_weights(events.user, events.item, events.weight, events.time, events.is_seen)
+    return replace(events, weight=weight)
 
 
 def _read_later_table(data: ItemData, test: TestSet, *, for_replay: bool) -> EventTable:
@@ -115,8 +117,8 @@ def _read_later_table(data: ItemData, test: TestSet, *, for_replay: bool) -> Eve
     context = tuple(data.context.columns)
     rows = read_later_events(data, test.source, test.reading, columns, context)
     name = rows.batch.table.name
-    check_spelling(data.users, "user", rows.users[1], name)
-    check_spelling(data.items, "item", rows.items[1], name)
+    check_spelling(data.users, "user", rows.users.ids, name)
+    check_spelling(data.items, "item", rows.items.ids, name)
     if for_replay and (data.log.time is None or rows.time is None):
         raise InputError(
             f"a test of the next item needs times, both in the training events and in {name}"
@@ -128,8 +130,8 @@ def _read_later_table(data: ItemData, test: TestSet, *, for_replay: bool) -> Eve
 def _event_table(
     rows: EventRows, users: Side, items: Side, context: tuple[str, ...], turned_off: list[str]
 ) -> EventTable:
-    users = users.including(rows.users[1])
-    items = items.including(rows.items[1])
+    users = users.including(rows.users.ids)
+    items = items.including(rows.items.ids)
     events = _interactions(rows.log(users, items), users.ids, items.ids)
     table = rows.batch.table
     return EventTable(
@@ -161,11 +163,11 @@ def _interactions(log: EventLog, user_ids: pl.Series, item_ids: pl.Series) -> In
     return Interactions(
         user_ids=user_ids,
         item_ids=item_ids,
-        has_calendar=log.time is not None and bool(np.nanmax(log.time) > 1e8),
+        has_calendar=log.has_calendar,
         user=log.user,
         item=log.item,
         weight=log.weight,
-        is_seen=np.ones(len(log), bool),
+        is_seen=np.ones(len(log), bool) if log.has_had is None else log.has_had,
         time=log.time,
         source_row=np.arange(len(log)),
     )

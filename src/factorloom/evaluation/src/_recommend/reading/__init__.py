@@ -1,1 +1,0 @@
-"""What the readers of item events and of check-ins have in common."""
