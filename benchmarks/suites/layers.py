@@ -12,7 +12,8 @@ import factorloom as fl
 from benchmarks.processes import CORES
 from benchmarks.results import Options, Report, Table
 from factorloom._click.estimators import estimator_for
-from factorloom._click.fit import fit
+from factorloom._click.fit import fit_model
+from factorloom._click.fit_request import FitRequest
 from factorloom._fm.data.sources import Source
 from factorloom._fm.params import ClickColumns, TrainingSettings
 from factorloom._runtime.run import Run
@@ -32,7 +33,9 @@ def run(options: Options) -> Report:
     lines = []
     for name, factors in _FACTORS.items():
         settings = TrainingSettings(factors, name, epochs=_EPOCHS, early_stop=False)
-        fitted = fit(Source.open(train), ClickColumns(label="clicked"), settings, Run())
+        fitted = fit_model(
+            FitRequest(Source.open(train), ClickColumns(label="clicked"), settings, Run())
+        )
         model = estimator_for(fitted.model)
         contenders = {
             f"Kernels, {CORES} cores": (

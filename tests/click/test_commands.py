@@ -11,7 +11,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 import factorloom as fl
 from factorloom._fm.registry import MODELS
 
-THREE_ROWS = "Country,Ad_type,Ad_location,is_clicked\nUSA,Link,North,1\nChina,Picture,East,1\nChina,Link,East,0\n"
+THREE_ROWS = (
+    "Country,Ad_type,Ad_location,is_clicked\n"
+    "USA,Link,North,1\nChina,Picture,East,1\nChina,Link,East,0\n"
+)
 QUICK = ("--l2", 0.002, "--learning-rate", 0.1, "--threads", 1)
 
 

@@ -1,4 +1,4 @@
-"""Continued training: a vocabulary that keeps learning, the guard, and sampled logs and offsets. All simulated."""
+"""Continued training: a growing vocabulary, drift, sampled logs and offsets. All simulated."""
 
 import copy
 

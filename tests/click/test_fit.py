@@ -75,7 +75,7 @@ def test_sampling_a_tenth_of_the_negatives_keeps_the_rate():
 
 @pytest.mark.parametrize("holdout", ["last", "when"])
 def test_a_hold_out_by_time_takes_the_latest_rows(holdout):
-    """The rule turns over in the latest rows, so that only a hold-out of those rows does worse than a coin."""
+    """The rule reverses in the latest rows, so only a hold-out of those does worse than a coin."""
     step = np.arange(4000)
     when = [datetime(2024, 1, 1) + timedelta(minutes=minute) for minute in range(4000)]
     table = pl.DataFrame(

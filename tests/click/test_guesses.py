@@ -1,4 +1,4 @@
-"""What is guessed about a table, and what is advised when it is refused. All the data is simulated."""
+"""What is guessed about a table, and what is advised when it is refused. All simulated."""
 
 import numpy as np
 import polars as pl

@@ -8,6 +8,7 @@ from factorloom._cli.main import app
 from factorloom._fm.params import TABLES
 from factorloom._runtime.parameters import COMMAND, PYTHON
 from factorloom.errors import InputError
+from tests.click.estimators import stub
 
 
 def entries(route):
@@ -22,6 +23,11 @@ def test_the_command_and_the_estimators_take_each_of_their_parameters():
     assert flags >= {entry.flag for entry in entries(COMMAND)}
     assert set(fl.FFMRegressor().get_params()) == {entry.name for entry in entries(PYTHON)}
     assert all(f"{entry.name} : " in fl.FMClassifier.__doc__ for entry in entries(PYTHON))
+
+
+def test_the_stub_that_editors_read_is_up_to_date():
+    advice = "run python -m tests.click.estimators.stub"
+    assert stub.PATH.read_text("utf-8") == stub.stub_text(), advice
 
 
 def test_an_error_names_the_argument_in_python_and_the_flag_in_the_command(

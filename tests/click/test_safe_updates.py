@@ -1,5 +1,6 @@
-"""Later rows are held to the first fit's columns, and none is lost or learned twice. All the data is simulated."""
+"""Later rows need the first fit's columns, and none is lost or learned twice. All simulated."""
 
+import stat
 import sys
 import threading
 import warnings
@@ -10,8 +11,7 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._runtime.files import mode_of
-from factorloom.errors import FactorloomWarning, InputError
+from factorloom.errors import ConflictError, FactorloomWarning, InputError
 
 QUICK = {"n_factors": 2, "l2": 0.002, "learning_rate": 0.1, "threads": 1, "label": "y"}
 
@@ -117,6 +117,43 @@ def test_a_file_given_twice_is_learned_once(flags, cli, tmp_path, model_file):
         assert (tmp_path / f"after {name}").read_bytes() == model_file.read_bytes()
 
 
+@pytest.mark.parametrize("epochs", [None, 2])
+@pytest.mark.parametrize("first", ["command", "python"])
+def test_the_command_and_python_skip_the_same_files(first, epochs, cli, tmp_path, model_file):
+    path = tmp_path / "monday.csv"
+    log(100, 1).write_csv(path)
+    fl.FMClassifier(**QUICK).fit(log(300)).save(model_file)
+    command = ["click", "fit", path, "--resume", model_file, "-o", model_file]
+    if first == "command":
+        cli(*command)
+    else:
+        fl.load(model_file).fit(path, resume=True).save(model_file)
+    assert rows_in(model_file) == 400
+
+    flags = ["--epochs", epochs] if epochs else []
+    assert "already taken" in cli(*command, *flags).err
+    assert rows_in(model_file) == 400
+    model = fl.load(model_file).set_params(epochs=epochs)
+    with pytest.warns(FactorloomWarning, match="already taken"):
+        model.fit(path, resume=True)
+    assert model.describe()["rows"] == 400
+
+
+@pytest.mark.parametrize("epochs", [None, 2])
+def test_a_models_own_checkpoints_are_no_conflict(epochs, model_file):
+    fl.FMClassifier(**QUICK).fit(log(300)).save(model_file)
+    model = fl.load(model_file).set_params(epochs=epochs)
+    for day in (1, 2):
+        model.fit(log(300, day), resume=True, checkpoint=model_file)
+        assert rows_in(model_file) == 300 + 300 * day
+        model.save(model_file)
+
+    fl.load(model_file).partial_fit(log(100, 3)).save(model_file)
+    with pytest.raises(ConflictError):
+        model.fit(log(300, 4), resume=True, checkpoint=model_file)
+    assert rows_in(model_file) == 1000
+
+
 def test_sparse_text_given_twice_is_learned_once(write):
     model = fl.FMClassifier(2).fit(write("first.svm", "1 1:1\n0 2:1\n"))
     model.fit(write("a.svm", "1 1:1\n0 3:1\n"), resume=True).fit(
@@ -155,4 +192,4 @@ def test_a_checkpoint_takes_the_mode_of_the_model_that_it_goes_on_from(cli, tmp_
         outputs[1],
     )
     fl.load(model_file).fit(log(100, 1), resume=True, checkpoint=outputs[2])
-    assert list(map(mode_of, outputs)) == [0o600] * 3
+    assert [stat.S_IMODE(path.stat().st_mode) for path in outputs] == [0o600] * 3

@@ -10,7 +10,7 @@ import factorloom as fl
 from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.data.rows import EncodedRows, Examples
 from factorloom._fm.models.base import Shape, architecture
-from factorloom._fm.models.coded_weights import CodedWeights
+from factorloom._fm.models.quantised_weights import QuantisedWeights
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.registry import MODELS
 from factorloom._fm.solvers.epochs import Plan, train
@@ -20,7 +20,7 @@ from factorloom.errors import InputError
 QUICK = {"label": "clicked", "epochs": 2, "early_stop": False}
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if architecture(name).can_be_rounded])
+@pytest.mark.parametrize("name", [name for name in MODELS if architecture(name).can_be_quantised])
 def test_a_rounded_model_scores_as_its_widened_weights_do_and_does_all_else(ads, model_file, name):
     (train_rows, test), row = ads, ads[1].row(0, named=True)
     model = fl.AutoClassifier(6, model=name, **QUICK).fit(train_rows)
@@ -49,7 +49,7 @@ def test_a_rounded_model_scores_as_its_widened_weights_do_and_does_all_else(ads,
 def test_the_whole_number_kernel_equals_the_formula(bits, fields, factors):
     weights = Weights.random(Shape("ffm", 50, fields, factors), 0.7, 0.3, 0, Workers(1))
     coded, features = (
-        CodedWeights.rounded(weights, np.arange(50), bits),
+        QuantisedWeights.from_weights(weights, np.arange(50), bits),
         np.random.default_rng(0).integers(50, size=(30, fields)),
     )
     vectors = coded.factors[features].astype(float)

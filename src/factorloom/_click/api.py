@@ -1,4 +1,4 @@
-"""Public functions of the click job, beside its estimators."""
+"""The public functions for click models, apart from the estimators."""
 
 from typing import Any
 
@@ -11,9 +11,10 @@ from factorloom._tables import ReadOptions
 
 
 def open_data(path: PathLike, **options: Any) -> Any:
-    """A file to give to an estimator in place of its path, where its reading needs options. It is streamed as usual.
+    """Open a file that needs reading options. Give the result to an estimator in place of a path.
 
-    The options are `encoding`, `format`, `decimal`, `date_order`, `sheet` and `header`.
+    The options are `encoding`, `format`, `decimal`, `date_order`, `sheet` and `header`. The file is
+    still streamed.
     """
     return Source.open(path, ReadOptions(**options)).table
 
@@ -22,10 +23,10 @@ def open_data(path: PathLike, **options: Any) -> Any:
 def import_model(
     path: PathLike, *, task: str | None = None, normalise: bool | None = None, data: Any = None
 ) -> Any:
-    """A model of libffm or xLearn as a fitted estimator, which gives the same predictions.
+    """Return a model of libffm or xLearn as a fitted estimator that gives the same predictions.
 
-    `task` and `normalise` say what xLearn's files do not. `data` is libffm text that shows each feature's field.
+    `task` and `normalise` supply what xLearn's files do not record. `data` is libffm text that
+    shows which field each feature is in.
     """
-    return estimator_for(
-        importing.import_model(path, task, normalise, None if data is None else Source.open(data))
-    )
+    source = None if data is None else Source.open(data)
+    return estimator_for(importing.import_model(path, task, normalise, source))

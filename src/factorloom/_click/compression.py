@@ -1,4 +1,4 @@
-"""A smaller model, for prediction alone: fewer bits for each weight, and fewer features."""
+"""Making a model smaller for prediction, by quantising its factors and pruning its features."""
 
 import dataclasses
 
@@ -6,50 +6,72 @@ import numpy as np
 
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
-from factorloom._fm.models.coded_weights import CodedWeights
+from factorloom._fm.models.quantised_weights import QuantisedWeights
 from factorloom._runtime.parameters import check_number
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
-_FEATURES_AT_ONCE = 8192
+_FEATURES_PER_CHUNK = 8192
 
 
-def shrunk(model: FittedModel, bits: int, min_count: int | None) -> FittedModel:
-    """A value that is pruned is then treated as an unseen one."""
+def shrink_model(model: FittedModel, bits: int, min_count: int | None) -> FittedModel:
+    """Return a model that cannot be trained further. A pruned value is treated as unseen."""
     if bits not in (8, 16):
-        raise InputError(f"`bits` takes 8 or 16, not {bits!r}")
-    if not model.architecture.can_be_rounded:
+        raise InputError(Message("`bits` takes 8 or 16, not {bits!r}", bits=bits))
+    if not model.architecture.can_be_quantised:
         raise InputError(
-            f"{model.name} cannot be shrunk: its pairs are found by hashing its features' exact keys"
+            f"{model.name} cannot be shrunk: "
+            "its pairs are found by hashing its features' exact keys"
         )
-    kept = ~_redundant(model)
+    is_kept = ~_is_redundant(model)
     if min_count is not None:
-        check_number("min_count", min_count, 1, 2**31)
-        if not (uses := model.members[0].counts).any():
-            raise InputError(
-                "`min_count` needs the counts in the optimiser's state, which this model does not have"
-            )
-        kept &= uses.round() >= min_count
-    kept |= ~model.encoder.removable()
-    if not kept.any():
-        raise InputError("no feature would be left; lower `min_count`")
+        is_kept &= _is_frequent(model, min_count)
+    is_kept |= ~model.encoder.removable()
+    if not is_kept.any():
+        raise InputError(Message("no feature would be left; lower `min_count`"))
+
+    features = np.flatnonzero(is_kept)
     members: list = [
-        CodedWeights.rounded(member, np.flatnonzero(kept), int(bits)) for member in model.members
+        QuantisedWeights.from_weights(member, features, int(bits)) for member in model.members
     ]
-    training = dataclasses.replace(model.training, history=[]).with_settings({"bits": int(bits)})
+    record = dataclasses.replace(model.training, history=[]).with_settings({"bits": int(bits)})
     return FittedModel(
-        model.encoder.keep_features(kept), model.target, members, model.link, training, False
+        encoder=model.encoder.keep_features(is_kept),
+        target=model.target,
+        members=members,
+        link=model.link,
+        training=record,
+        has_optimiser=False,
     )
 
 
-def _redundant(model: FittedModel) -> np.ndarray:
-    """The features whose loss would change no prediction: an L1 penalty and a blend's pooling leave such."""
-    encoder, same = model.encoder, np.ones(model.encoder.n_features, bool)
-    stand_ins = encoder.fallback_features() if isinstance(encoder, TableEncoder) else None
-    if stand_ins is None:  # An unknown token would no longer count in its row's norm.
-        return ~same
+def _is_frequent(model: FittedModel, min_count: int) -> np.ndarray:
+    check_number("min_count", min_count, 1, 2**31)
+    counts = model.members[0].counts
+    if not counts.any():
+        raise InputError(
+            Message(
+                "`min_count` needs the counts in the optimiser's state, "
+                "which this model does not have"
+            )
+        )
+    return counts.round() >= min_count
+
+
+def _is_redundant(model: FittedModel) -> np.ndarray:
+    """Return which features have the same weights as their fallback, and so can go for free.
+
+    An L1 penalty leaves such features, and so does a blend that pools rare values.
+    """
+    n_features = model.encoder.n_features
+    if not isinstance(model.encoder, TableEncoder):
+        return np.zeros(n_features, bool)  # Every sparse feature counts in its row's norm.
+    fallbacks = model.encoder.fallback_features()
+    is_same = np.ones(n_features, bool)
+    n_chunks = 1 + n_features // _FEATURES_PER_CHUNK
     for member in model.members:
-        same &= member.linear == member.linear[stand_ins]
-        for part in np.array_split(np.flatnonzero(same), 1 + len(same) // _FEATURES_AT_ONCE):
-            equal = member.factors[part] == member.factors[stand_ins[part]]
-            same[part] = equal.all(axis=tuple(range(1, equal.ndim)))
-    return same
+        is_same &= member.linear == member.linear[fallbacks]
+        for features in np.array_split(np.flatnonzero(is_same), n_chunks):
+            equal = member.factors[features] == member.factors[fallbacks[features]]
+            is_same[features] = equal.all(axis=tuple(range(1, equal.ndim)))
+    return is_same

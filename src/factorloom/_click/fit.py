@@ -1,157 +1,125 @@
-"""From a source to a fitted model."""
+"""Fitting a new model: read and encode the rows, train, and record what was done."""
 
-import contextlib
 import dataclasses
-from typing import Any
+import itertools
 
 import numpy as np
 
-from factorloom._click.auto import Selection, is_automatic
-from factorloom._click.online.resumed_fit import continued
-from factorloom._click.record import Fit, announce, asked_record, finished_model
-from factorloom._click.tuning import tuned
-from factorloom._fm.data.sources import Source
+from factorloom._click.auto import is_automatic, select_model
+from factorloom._click.fit_request import FitRequest
+from factorloom._click.model_choice import choose_model
+from factorloom._click.notices import announce_data
+from factorloom._click.record import FitResult, asked_record, model_from_trial
+from factorloom._click.tuning import train_one_model
 from factorloom._fm.encoding.profile import Profile
-from factorloom._fm.model import FittedModel, SaveCheckpoint
-from factorloom._fm.models.base import architecture
-from factorloom._fm.params import AUTO, ClickColumns, TrainingSettings, check_sampling
-from factorloom._fm.registry import MODELS
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.model import FittedModel
+from factorloom._fm.params import TrainingSettings, check_sampling
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
 from factorloom._fm.solvers.defaults import sums_items
-from factorloom._fm.solvers.resuming import continued_settings
 from factorloom._fm.solvers.shrinkage import shrink_if_worse_than_constant, warn_of_shrinkage
 from factorloom._fm.training_data import EncodedSplit, TrainingData
 from factorloom._fm.training_record import TrainingRecord, UsedSettings
 from factorloom._runtime.extras import require_extra
-from factorloom._runtime.run import Run
-from factorloom._runtime.threads import single_threaded_blas
+from factorloom._runtime.threads import Workers
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
-_PROFILED_ROWS = 50_000
+_PROFILE_ROWS = 50_000
 
 
-def fit(
-    source: Source,
-    roles: ClickColumns,
-    asked: TrainingSettings,
-    run: Run,
-    valid: Source | None = None,
-    *,
-    resume: FittedModel | None = None,
-    checkpoint: SaveCheckpoint | None = None,
-    skip_repeat: bool = False,
-) -> Fit:
-    """`resume` is a model to go on from, and `checkpoint` gets the model after each gain.
-
-    With `skip_repeat`, rows that the model was resumed with before are not learned again.
-    """
-    if asked.tune:
-        require_extra("tune")
-    given = asked_record(
-        asked, roles, dataclasses.replace(run, threads=None) if asked.deterministic else run
-    )
-    automatic = is_automatic(asked) and not resume
-    if asked.time_budget and not (automatic or asked.tune or resume):
-        raise InputError("`time_budget` goes with `model='auto'` or with `tune`")
-    asked = dataclasses.replace(asked, model=None) if asked.model == AUTO else asked
-    settings = with_model(continued_settings(resume, asked, roles) if resume else asked, source)
-    if not resume:
-        check_sampling(settings, roles.task)
-    with (
-        run.workers() as workers,
-        single_threaded_blas() if asked.deterministic else contextlib.nullcontext(),
-    ):
-        if resume:
-            return continued(
-                resume,
-                source,
-                roles,
-                settings,
-                run.random_state,
-                workers,
-                valid,
-                checkpoint,
-                skip_repeat,
-            )
-        data = TrainingData(
-            source, roles, valid, run.random_state, workers, sums_items=sums_items(settings)
-        )
-        announce(data.size, data.n_weightless_rows, data.target, data.encoder_builder.roles())
-        solver = solver_class(settings.solver)(data, settings, run.random_state, workers)
+def fit_model(request: FitRequest) -> FitResult:
+    """Train a new model. The command and the estimators both come here."""
+    settings = _checked_settings(request)
+    with request.workers() as workers:
+        data = _read(request, settings, workers)
+        solver = solver_class(settings.solver)(data, settings, request.seed, workers)
+        checkpoint = request.checkpoint
         if checkpoint:
-            solver.on_improvement = lambda trial: checkpoint(_first_model(trial, solver, given))
-        selection = Selection(solver)
-        trial = (
-            selection.best()
-            if automatic
-            else solver.finish(tuned(solver) if settings.tune else solver.select())
-        )
+            solver.on_improvement = lambda trial: checkpoint(_new_model(trial, solver, request))
+        if is_automatic(request.settings):
+            trial, tried = select_model(solver)
+        else:
+            trial, tried = train_one_model(solver), None
         trial = shrink_if_worse_than_constant(trial, data.target.loss, workers)
     if trial.shrink_factor < 1:
-        warn_of_shrinkage(source.name, trial.shrink_factor)
-    model = _first_model(trial, solver, given)
-    if automatic:
-        model.training = dataclasses.replace(model.training, tried=selection.tried)
-    return Fit(model, trial.history)
+        warn_of_shrinkage(request.source.name, trial.shrink_factor)
+    model = _new_model(trial, solver, request)
+    model.training = dataclasses.replace(model.training, tried=tried)
+    return FitResult(model, trial.history)
 
 
-def with_model(asked: TrainingSettings, source: Source) -> TrainingSettings:
-    """The settings with a model that suits the data and the solver."""
-    solver = solver_class(asked.solver)
-    asked = dataclasses.replace(asked, model=asked.model or solver.usual_model)
-    if asked.l1 is not None and not solver.takes_l1:
-        raise InputError("`l1` goes with `solver='ftrl'`")
-    if asked.model and architecture(asked.model).needs_fields and not source.has_fields:
-        raise InputError(
-            f"{source.name} is sparse and its fields are missing, which {asked.model} needs; use `model='fm'`, "
-            "or give fields (libffm text, or the fields parameter for a SciPy matrix)"
-        )
-    for name in [asked.model] if asked.model else MODELS:
-        if solver.supports(model := architecture(name)) and (
-            source.has_fields or not model.needs_fields
-        ):
-            return dataclasses.replace(asked, model=name)
-    supported = " or ".join(name for name in MODELS if solver.supports(architecture(name)))
-    raise InputError(f"`solver={asked.solver!r}` is for {supported}, not {asked.model}")
+def _checked_settings(request: FitRequest) -> TrainingSettings:
+    asked = request.settings
+    if asked.tune:
+        require_extra("tune")
+    if asked.time_budget and not (asked.tune or is_automatic(asked)):
+        raise InputError(Message("`time_budget` goes with `model='auto'` or with `tune`"))
+    settings = choose_model(asked, request.source)
+    check_sampling(settings, request.columns.task)
+    return settings
 
 
-def _first_model(trial: Trial, solver: Solver, given: dict[str, Any]) -> FittedModel:
+def _read(request: FitRequest, settings: TrainingSettings, workers: Workers) -> TrainingData:
+    data = TrainingData(
+        request.source,
+        request.columns,
+        valid=request.valid,
+        seed=request.seed,
+        workers=workers,
+        sums_items=sums_items(settings),
+    )
+    announce_data(data.size, data.n_weightless_rows, data.target, data.encoder_builder.roles())
+    return data
+
+
+def _new_model(trial: Trial, solver: Solver, request: FitRequest) -> FittedModel:
+    """Return the trial's model, with all that continued training will need."""
     data = solver.data
-    settings = UsedSettings()
-    if data.roles.max_features:
-        settings["max_features"] = data.roles.max_features
-    if solver.asked.sampled_rate:
-        settings["sampled_rate"] = solver.asked.sampled_rate
-    if solver.asked.half_life:
-        settings["half_life"] = solver.asked.half_life
+    run = request.run
+    if request.settings.deterministic:  # The file must not depend on the number of threads.
+        run = dataclasses.replace(run, threads=None)
+    max_features = request.columns.max_features
     record = TrainingRecord(
         rows=data.size,
-        columns=data.source.table.columns,
+        columns=request.source.table.columns,
         left_out=data.encoder_builder.left_out,
         weight_unit=data.mean_weight,
-        profile=_profile(trial.data, data, solver.asked.sampled_rate or 1).record(),
-        asked=given,
-        settings=settings,
+        profile=_profile(trial.data, data, request.settings.sampled_rate or 1).record(),
+        asked=asked_record(request.settings, request.columns, run),
+        settings=_continued_training_settings(request),
     )
-    model = finished_model(trial, solver, record)
+    model = model_from_trial(trial, solver, record)
     if solver.resumable:
         model.backlog = data.encoder_builder.backlog(model.encoder, data.size)  # type: ignore[arg-type]
-        if data.roles.max_features:
-            model.backlog.trim(data.roles.max_features)
+        if max_features:
+            model.backlog.trim(max_features)
     return model
 
 
-def _profile(rows: EncodedSplit, data: TrainingData, sampled_rate: float) -> Profile:
-    """A value that only just has a feature counts as unseen, as it would be had its own row been left out."""
-    learnt, kinds, target = rows.learned_rows, rows.encoder.feature_states, data.target
-    if kinds is not None:
-        barely = rows.encoder.removable() & (learnt.counts <= data.min_count)
-        kinds = np.where(barely, kinds[rows.encoder.fallback_features()], kinds)  # type: ignore[union-attr]
-    sample = learnt.load(piece for block in learnt.sample(_PROFILED_ROWS) for piece in block)
-    return Profile.of(
-        sample.rows,
-        np.full(sample.size, target.mean),
-        np.full(sample.size, data.mean_weight),
-        kinds,
-        sampled_rate,
-    )
+def _continued_training_settings(request: FitRequest) -> UsedSettings:
+    """Return the settings that later batches follow, whichever model the fit chose."""
+    settings = UsedSettings()
+    if request.columns.max_features:
+        settings["max_features"] = request.columns.max_features
+    if request.settings.sampled_rate:
+        settings["sampled_rate"] = request.settings.sampled_rate
+    if request.settings.half_life:
+        settings["half_life"] = request.settings.half_life
+    return settings
+
+
+def _profile(split: EncodedSplit, data: TrainingData, sampled_rate: float) -> Profile:
+    """Summarise a sample of the training rows, so that later rows can be checked for drift."""
+    rows = split.learned_rows
+    encoder = split.encoder
+    states = None
+    if isinstance(encoder, TableEncoder):
+        # A value that only just reached `min_count` would be unseen without its own row.
+        barely_known = encoder.removable() & (rows.counts <= data.min_count)
+        states = encoder.feature_states
+        states = np.where(barely_known, states[encoder.fallback_features()], states)
+    sample = rows.load(itertools.chain.from_iterable(rows.sample(_PROFILE_ROWS)))
+    labels = np.full(sample.size, data.target.mean)
+    weights = np.full(sample.size, data.mean_weight)
+    return Profile.of(sample.rows, labels, weights, states, sampled_rate)

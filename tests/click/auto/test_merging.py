@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from factorloom._click.auto.merging import merged, truncated
-from factorloom._click.auto.stacking import slopes, stack
+from factorloom._click.auto.merging import merge_models, truncate
+from factorloom._click.auto.stacking import stack
 from factorloom._fm.data.rows import Examples
 from factorloom._fm.encoding.fields import CategoryField
 from factorloom._fm.encoding.table_encoder import TableEncoder
@@ -10,14 +10,13 @@ from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._fm.models.base import Shape, architecture
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.registry import MODELS
-from factorloom._fm.solvers.epochs import loss_sums
 from factorloom._runtime.threads import Workers
 
 PAIRWISE = [name for name in MODELS if architecture(name).is_pairwise]
 
 
 def setting(names, values, separator=None):
-    """Random members over three fields, and rows for them. The last field may hold several values."""
+    """Return random members over three fields, and rows. The last field may hold lists."""
     random, texts = np.random.default_rng(0), list(map(str, range(values)))
     encoder = TableEncoder(
         [
@@ -44,8 +43,9 @@ def setting(names, values, separator=None):
 def merge(terms, model, rank, encoder):
     with Workers(2) as workers:
         counts = np.random.default_rng(0).integers(0, 50, encoder.n_features)
-        return merged(
-            terms, Shape(model, encoder.n_features, 3, rank), 0.3, encoder, counts, workers
+        shape = Shape(model, encoder.n_features, 3, rank)
+        return merge_models(
+            terms, shape, cross_scale=0.3, encoder=encoder, counts=counts, workers=workers
         )
 
 
@@ -62,26 +62,8 @@ def test_with_enough_factors_a_merged_model_gives_the_weighted_sum(model, names,
 def test_the_first_factors_are_the_best_few():
     encoder, terms, rows, wanted = setting(PAIRWISE, 90)
     whole = merge(terms, "ffm", 16, encoder)
-    errors = [np.std(truncated(whole, rank).score(rows) - wanted) for rank in (1, 2, 6, 12)]
+    errors = [np.std(truncate(whole, rank).score(rows) - wanted) for rank in (1, 2, 6, 12)]
     assert errors == sorted(errors, reverse=True) and errors[-1] < 1e-4 < errors[-2]
-
-
-@pytest.mark.parametrize("loss", ["logistic", "squared", "softmax"])
-def test_slopes_are_finite_differences(loss):
-    random = np.random.default_rng(0)
-    labels, weights, scores = (
-        np.array([1, 0, 0, 1, 1, 0.0]),
-        random.random(6),
-        random.normal(size=6),
-    )
-    examples = Examples(None, labels, weights, np.array([0, 0, 0, 1, 1, 1]))
-    moves = [
-        [loss_sums(scores + sign * nudge, examples, loss)[0] for sign in (1, -1)]
-        for nudge in 1e-6 * np.eye(6)
-    ]
-    np.testing.assert_allclose(
-        slopes(scores, examples, loss), -np.diff(moves)[:, 0] / 2e-6, atol=1e-6
-    )
 
 
 @pytest.mark.parametrize(("rows", "expected"), [(5, [1 / 3] * 3), (50_000, [0.8, 0.2, 0])])

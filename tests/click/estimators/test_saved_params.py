@@ -89,7 +89,8 @@ def test_the_fields_of_a_matrix_and_a_generators_seed_are_kept(model_file):
 
 def test_the_commands_flags_become_parameters(cli, table, tmp_path, model_file):
     table.write_csv(file := tmp_path / "rows.csv")
-    roles = "--hash-buckets 16 --multi tags=; --ignore note --categorical shelf --numeric age --weight w"
+    roles = "--hash-buckets 16 --multi tags=; --ignore note --categorical shelf"
+    roles += " --numeric age --weight w"
     cli(
         "click",
         "fit",

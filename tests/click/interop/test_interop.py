@@ -1,7 +1,7 @@
 """Import and export.
 
-`peer_models` holds what `benchmarks.suites.imports.write_peer_models` wrote: models that libffm and xLearn trained on
-200 simulated rows, and their own predictions.
+`peer_models` holds what `benchmarks.suites.imports.write_peer_models` wrote: models that libffm and
+xLearn trained on 200 simulated rows, and their own predictions.
 """
 
 import gzip
@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 import factorloom as fl
-from factorloom._click.interop.importing import import_model
 from factorloom._simulate.clicks import simulate_ads
 from factorloom.errors import InputError
 
@@ -60,7 +59,7 @@ def test_an_altered_model_is_refused_or_scores(tmp_path_factory, path, at, junk)
     content, altered = path.read_bytes(), tmp_path_factory.mktemp("altered") / "model"
     altered.write_bytes(content[:at] + junk + content[at + len(junk) :])
     try:
-        import_model(altered).save(altered)
+        fl.import_model(altered).save(altered)
     except InputError as error:
         assert str(altered) in str(error)
     else:
@@ -81,7 +80,8 @@ def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
     assert {(len(line), line[1].count(":")) for line in lines} == {
         (table.width, 2 if form == "libffm" else 1)
     }
-    at = 1 + fl.load(model)._model.encoder.field_names.index("country")
+    fields = fl.load(model).embeddings().sort("feature")["field"].unique(maintain_order=True)
+    at = 1 + fields.to_list().index("country")
     assert (
         len({(line[at], country) for line, country in zip(lines, table["country"], strict=True)})
         == table["country"].n_unique()
@@ -91,15 +91,14 @@ def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
 
 
 def exported(cli, folder, table, *flags):
-    """The rows as scikit-learn reads their libsvm text, which it refuses with an index of 0 or out of order."""
+    """Read the libsvm text with scikit-learn, which refuses an index of 0 or out of order."""
     rows, text, model = (folder / name for name in ("rows.csv", "text", "model"))
     table.write_csv(rows)
     cli("click", "fit", rows, "--model", "linear", "--epochs", 1, "-o", model, *flags)
     cli("click", "export", model, rows, "--to", "libsvm", "-o", text)
     matrix, labels = load_svmlight_file(text, zero_based=False)
-    encoder = fl.load(model)._model.encoder
-    values = np.array(encoder.labels_of(np.arange(encoder.n_features)).to_list())
-    rows = np.split(values[matrix.indices], matrix.indptr[1:-1])
+    values = dict(fl.load(model).embeddings().select("feature", "value").iter_rows())
+    rows = np.split([values[feature] for feature in matrix.indices], matrix.indptr[1:-1])
     return [(*row, label) for row, label in zip(rows, labels, strict=True)]
 
 

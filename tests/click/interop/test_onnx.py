@@ -31,7 +31,7 @@ def awkward(rows, seed):
             "count": random.zipf(1.5, rows) % 1000,
             "stars": random.integers(0, 3 + 3 * seed, rows),
             "time": [
-                f"{np.datetime64('1960') + np.timedelta64(day, 'D')}{'T '[day % 2]}{day % 24:02}:30:00"
+                f"{np.datetime64('1960-01-01') + day}{'T '[day % 2]}{day % 24:02}:30:00"
                 for day in days
             ],
             "hour": [f"14{1 + day % 12:02}{1 + day % 28:02}{day % 24:02}" for day in days],
@@ -169,7 +169,7 @@ def test_what_cannot_be_expressed_is_refused_by_name(write):
     with pytest.raises(InputError, match="no columns"):
         fl.FMClassifier(2).fit(write("rows.svm", "1 1:1\n0 2:1\n")).to_onnx()
     for cells, cause in (
-        (["3 March 2024", "4 March 2024"], "dates such as '3 March 2024'"),
+        (["3 March 2024", "4 March 2024"], "dates such as '1 March 2001'"),
         ([["a|b", "c"], ["c"]], "an item holds '|'"),
         (["['a', 'b']", "['a']"], "in brackets"),
     ):

@@ -1,4 +1,4 @@
-"""However the training file spells its cells, the graph, `rank` and `explain` give what `predict` does."""
+"""However cells are spelled in training, the graph, `rank` and `explain` agree with `predict`."""
 
 import datetime
 

@@ -1,8 +1,9 @@
 """`factorloom click explain` and `factorloom click embeddings`."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -20,8 +21,21 @@ from factorloom._cli.options import (
 )
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames, print_result, print_table
+from factorloom._runtime.files import check_output
+from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from factorloom._click.explain.terms import ExplainedRow
+
+# On a terminal, a table is shown with only these of its columns.
+_BRIEF_COLUMNS = {
+    "crosses": ["cross", "contribution"],
+    "fields": ["field", "importance", "loss_without"],
+}
 
 
 @with_flag_groups
@@ -57,11 +71,9 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show a model's strongest crosses, or the terms that add up to each row's score."""
-    from factorloom._click.evaluation import score_rows
     from factorloom._click.explain import Explainer, strongest_crosses
     from factorloom._click.headerless import open_rows
-    from factorloom._runtime.files import check_output
-    from factorloom._runtime.messages import showing
+    from factorloom._click.scoring import score_rows
 
     if output:
         check_output(output, model_file, data)
@@ -70,28 +82,15 @@ def explain(
     with showing(not quiet):
         model = open_click_model(model_file)
         if data is None:
-            _show("crosses", strongest_crosses(model, top), 2, output, exact, as_json)
+            _print_summary("crosses", strongest_crosses(model, top), output, exact, as_json)
             return
         source = open_rows(model, data, reading.options, threads)
         if importance:
-            _show(
-                "fields",
-                score_rows(model, source, threads=threads).field_importance(),
-                3,
-                output,
-                exact,
-                as_json,
-            )
-            return
-        frames = Explainer(model).frames(source, top, by_field, threads)
-        if output or not (as_json or sys.stdout.isatty()):
-            print_frames(frames, output, exact, as_json)
-        elif as_json:
-            print_result({"rows": Explainer.records(frames)}, True)
+            table = score_rows(model, source, threads=threads).field_importance()
+            _print_summary("fields", table, output, exact, as_json)
         else:
-            for frame in frames:
-                for row in Explainer.records(iter([frame])):
-                    _print_row(row)
+            frames = Explainer(model).frames(source, top, by_field, threads)
+            _print_terms(frames, output, exact, as_json)
 
 
 def embeddings(
@@ -106,37 +105,46 @@ def embeddings(
 ) -> None:
     """Write CSV with the weight and the vector of each value."""
     from factorloom._click.explain import embedding_frames
-    from factorloom._runtime.files import check_output
-    from factorloom._runtime.messages import showing
 
     if output:
         check_output(output, model_file)
     with showing(not quiet):
-        print_frames(
-            embedding_frames(open_click_model(model_file), split_names(fields)),
-            output,
-            exact,
-            as_json,
-        )
+        frames = embedding_frames(open_click_model(model_file), split_names(fields))
+        print_frames(frames, output, exact, as_json)
 
 
-def _show(
-    name: str, table: Any, columns_shown: int, output: Path | None, exact: bool, as_json: bool
+def _print_summary(
+    name: str, table: "pl.DataFrame", output: Path | None, exact: bool, as_json: bool
 ) -> None:
     if output:
         print_frames([table], output, exact, as_json)
     elif as_json:
-        print_result({name: table.to_dicts()}, True)
+        print_result({name: table.to_dicts()}, as_json)
     else:
-        print_table(table[:, :columns_shown].to_dicts())
+        print_table(table.select(_BRIEF_COLUMNS[name]).to_dicts())
 
 
-def _print_row(row: dict[str, Any]) -> None:
+def _print_terms(
+    frames: Iterable["pl.DataFrame"], output: Path | None, exact: bool, as_json: bool
+) -> None:
+    """Write the terms as CSV, as JSON, or on a terminal as a small table for each row."""
+    from factorloom._click.explain import Explainer
+
+    if as_json and not output:
+        print_result({"rows": Explainer.records(frames)}, as_json)
+    elif sys.stdout.isatty() and not output:
+        for frame in frames:
+            for row in Explainer.records([frame]):
+                _print_row(row)
+    else:
+        print_frames(frames, output, exact, as_json)
+
+
+def _print_row(row: "ExplainedRow") -> None:
     print(f"Row {row['row']:,}: score {row['score']:.4f}, prediction {row['prediction']:.4f}")
-    print_table(
-        [
-            {"contribution": f"{term['contribution']:+12.4f}", "term": term["term"]}
-            for term in row["terms"]
-        ]
-    )
+    lines = [
+        {"contribution": f"{term['contribution']:+12.4f}", "term": term["term"]}
+        for term in row["terms"]
+    ]
+    print_table(lines)
     print()

@@ -1,9 +1,12 @@
 """`factorloom click fit`."""
 
 import contextlib
+import dataclasses
+import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,7 +22,16 @@ from factorloom._runtime.pipes import InputFile
 from factorloom._runtime.run import Run
 from factorloom.errors import InputError
 
-_BRIEF = ("model", "rows", "features", "n_factors", "best_epoch")
+if TYPE_CHECKING:
+    from factorloom._click.fit_request import FitRequest
+    from factorloom._click.record import FitResult
+
+_BRIEF_KEYS = ("model", "rows", "features", "n_factors", "best_epoch")
+
+_Train = Annotated[InputFile, input_argument("TRAIN", "A table, or libffm or libsvm text.")]
+_Slim = Annotated[
+    bool, typer.Option("--slim", help="Save for prediction alone, without the optimiser.")
+]
 _Valid = Annotated[
     InputFile | None, input_option("Rows to validate on, in place of a hold-out.", panel=TRAINING)
 ]
@@ -37,13 +49,11 @@ _Checkpoint = Annotated[
 
 @with_flag_groups
 def fit(
-    train: Annotated[InputFile, input_argument("TRAIN", "A table, or libffm or libsvm text.")],
+    train: _Train,
     output: ModelOutput,
     *,
-    slim: Annotated[
-        bool, typer.Option("--slim", help="Save for prediction alone, without the optimiser.")
-    ] = False,
-    roles: ClickColumns,
+    slim: _Slim = False,
+    columns: ClickColumns,
     settings: TrainingSettings,
     valid: _Valid = None,
     resume: _Resume = None,
@@ -56,54 +66,68 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Train a model on a table or on sparse text."""
-    for path in filter(None, (output, checkpoint)):
+    outputs = [output, checkpoint] if checkpoint else [output]
+    for path in outputs:
         check_output(path, train, valid)
     if spark and (resume or checkpoint):
         raise InputError("--resume and --checkpoint are not available with --spark")
     if sharding.changed() and not spark:
         raise InputError("--partitions goes with --spark")
-    with showing(not quiet), contextlib.ExitStack() as locks:
-        if resume:  # In one order, so that two commands cannot wait for each other.
-            for path in sorted(filter(None, (output, checkpoint)), key=Path.resolve):
-                locks.enter_context(locked(path))
-        mode = None
+
+    # A resumed fit holds its outputs from reading to saving, so that two at once both take effect.
+    with showing(not quiet), _lock_all(outputs if resume else []):
         if spark:
             from factorloom.spark._files import fit_files
 
-            files = os.fspath(train), os.fspath(valid) if valid else None
-            result = fit_files(spark, *files, reading.options, roles, settings, run, sharding)
+            files = (os.fspath(train), os.fspath(valid) if valid else None)
+            result = fit_files(spark, *files, reading.options, columns, settings, run, sharding)
         else:
-            from factorloom._click.fit import fit as fit_source
+            from factorloom._click.fit_request import FitRequest
             from factorloom._fm.data.sources import Source
 
-            def opened(file: InputFile) -> Source:
-                return Source.open(file, reading.options, needs=roles.needs, threads=run.threads)
+            open_file = functools.partial(
+                Source.open, options=reading.options, needs=columns.needs, threads=run.threads
+            )
+            valid_source = open_file(valid) if valid else None
+            request = FitRequest(open_file(train), columns, settings, run, valid_source)
+            result = _fit_locally(request, resume, checkpoint)
+        result.model.save(output, optimiser=not slim, mode=mode_of(resume) if resume else None)
+    _print_summary(result, output, as_json)
 
-            earlier = open_click_model(resume) if resume else None
-            mode = mode_of(resume) if resume else None
-            source = opened(train)
-            validation = opened(valid) if valid else None
-            save_checkpoint = (
-                (lambda model: model.save(checkpoint, mode=mode)) if checkpoint else None
-            )
-            result = fit_source(
-                source,
-                roles,
-                settings,
-                run,
-                validation,
-                resume=earlier,
-                checkpoint=save_checkpoint,
-                skip_repeat=True,
-            )
-        result.model.save(output, optimiser=not slim, mode=mode)
+
+@contextlib.contextmanager
+def _lock_all(paths: list[Path]) -> Iterator[None]:
+    with contextlib.ExitStack() as locks:
+        for path in sorted(paths, key=Path.resolve):  # One fixed order prevents deadlock.
+            locks.enter_context(locked(path))
+        yield
+
+
+def _fit_locally(
+    request: "FitRequest", start: InputFile | None, checkpoint: Path | None
+) -> "FitResult":
+    """Fit a new model, or resume the one in the file `start`."""
+    from factorloom._click.fit import fit_model
+    from factorloom._click.resume import resume_model
+    from factorloom._fm.model import FittedModel
+
+    if checkpoint:
+        mode = mode_of(start) if start else None
+        save = functools.partial(FittedModel.save, path=checkpoint, mode=mode)
+        request = dataclasses.replace(request, checkpoint=save)
+    if start:
+        return resume_model(open_click_model(start), request)
+    return fit_model(request)
+
+
+def _print_summary(result: "FitResult", output: Path, as_json: bool) -> None:
     summary = result.model.describe()
     if as_json:
-        print_result({**summary, "saved": str(output), "history": result.history}, True)
-    else:
-        brief = {
-            name: summary[name]
-            for name in summary
-            if name in _BRIEF or name.startswith(("valid_", "batch_"))
-        }
-        print_result({**brief, "saved": str(output)}, False)
+        print_result(summary | {"saved": str(output), "history": result.history}, as_json)
+        return
+    brief = {
+        name: value
+        for name, value in summary.items()
+        if name in _BRIEF_KEYS or name.startswith(("valid_", "batch_"))
+    }
+    print_result(brief | {"saved": str(output)}, as_json)

@@ -81,12 +81,12 @@ def export(
 ) -> None:
     """Write a table as libffm or libsvm text, with the features of a model's encoder."""
     from factorloom._click.headerless import open_rows
-    from factorloom._click.interop.exporting import export as write_text
+    from factorloom._click.interop.exporting import export_text
 
     check_output(output, model_file, data)
     with showing(not quiet):
         model = open_click_model(model_file)
         source = open_rows(model, data, reading.options, threads)
-        rows = write_text(model, source, output, to.lower(), threads)
+        rows = export_text(model, source, output, to.lower(), threads)
     sizes = {"rows": rows, "features": model.encoder.n_features, "fields": model.encoder.n_fields}
     print_result(sizes | {"saved": str(output)}, as_json)

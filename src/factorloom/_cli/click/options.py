@@ -14,10 +14,12 @@ Data = Annotated[InputFile, input_argument("DATA", "A table, or libffm or libsvm
 
 
 def open_click_model(path: InputFile) -> "FittedModel":
+    """Open a model file, and refuse one that holds a recommender."""
     from factorloom._fm.model import FittedModel
     from factorloom._loading import open_model
 
-    if not isinstance(model := open_model(path), FittedModel):
+    model = open_model(path)
+    if not isinstance(model, FittedModel):
         raise InputError(
             f"{path} is no click model; use it with `factorloom {model.describe()['kind']}`"
         )

@@ -17,6 +17,8 @@ from factorloom._cli.options import (
 )
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames
+from factorloom._runtime.files import check_output
+from factorloom._runtime.messages import showing
 
 
 @with_flag_groups
@@ -34,17 +36,14 @@ def predict(
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
-    """Write CSV with a prediction for each row: the probability of the positive class, or the value."""
+    """Write CSV with each row's prediction: the probability of the positive class, or the value."""
     from factorloom._click.headerless import open_rows
     from factorloom._click.predictions import prediction_frames
-    from factorloom._runtime.files import check_output
-    from factorloom._runtime.messages import showing
 
     if output:
         check_output(output, model_file, data)
     with showing(not quiet):
         model = open_click_model(model_file)
         source = open_rows(model, data, reading.options, threads)
-        print_frames(
-            prediction_frames(model, source, split_names(keep), threads), output, exact, as_json
-        )
+        frames = prediction_frames(model, source, split_names(keep), threads)
+        print_frames(frames, output, exact, as_json)

@@ -48,6 +48,5 @@ def rank(
     with showing(not quiet):
         model = open_click_model(model_file)
         prepared = Candidates(model, model.open(candidates, reading.options), split_names(keep))
-        print_frames(
-            prepared.rank_each(model.open(contexts, reading.options), k), output, exact, as_json
-        )
+        rankings = prepared.rank_each(model.open(contexts, reading.options), k)
+        print_frames(rankings, output, exact, as_json)

@@ -1,7 +1,7 @@
 """`factorloom click onnx` and `factorloom click shrink`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,9 @@ from factorloom._cli.results import print_result
 from factorloom._runtime.files import atomic_write, check_output, mode_of
 from factorloom._runtime.messages import showing
 from factorloom._runtime.pipes import InputFile
+
+if TYPE_CHECKING:
+    from onnx import ValueInfoProto
 
 
 def onnx(
@@ -27,15 +30,17 @@ def onnx(
     from factorloom._click.interop.onnx_model import to_onnx
 
     check_output(output, model_file)
-    graph = to_onnx(open_click_model(model_file))
+    proto = to_onnx(open_click_model(model_file))
     with atomic_write(output, mode_of(model_file)) as file:
-        file.write(graph.SerializeToString())
-    types = {number: name.lower() for name, number in graph.graph.initializer[0].DataType.items()}
-    inputs = [
-        {"input": each.name, "type": types[each.type.tensor_type.elem_type]}
-        for each in graph.graph.input
-    ]
+        file.write(proto.SerializeToString())
+    inputs = [{"input": column.name, "type": _type_name(column)} for column in proto.graph.input]
     print_result({"saved": str(output), "bytes": output.stat().st_size, "inputs": inputs}, as_json)
+
+
+def _type_name(column: "ValueInfoProto") -> str:
+    from onnx import TensorProto
+
+    return TensorProto.DataType.Name(column.type.tensor_type.elem_type).lower()
 
 
 @with_flag_groups
@@ -56,26 +61,23 @@ def shrink(
     as_json: Json = False,
 ) -> None:
     """Make a smaller model, for prediction alone."""
-    from factorloom._click.compression import shrunk
-    from factorloom._click.evaluation import score_rows
+    from factorloom._click.compression import shrink_model
     from factorloom._click.headerless import open_rows
+    from factorloom._click.scoring import score_rows
+    from factorloom.evaluation._clicks.figures import click_figures
 
     check_output(output, model_file, valid)
-    models = {
-        "before": (model := open_click_model(model_file)),
-        "after": shrunk(model, bits, min_count),
-    }
-    sides: list[dict[str, Any]] = [
-        {"model": name, "features": each.encoder.n_features} for name, each in models.items()
-    ]
-    with showing(not quiet):
-        for side, each in zip(sides, models.values() if valid else (), strict=False):
-            assert valid
-            metrics = score_rows(
-                each, open_rows(each, valid, reading.options, threads), threads=threads
-            ).metrics()
-            side |= {name: metrics[name] for name in ("log_loss", "rmse") if name in metrics}
-    models["after"].save(output, mode=mode_of(model_file))
-    for side, path in zip(sides, (model_file, output), strict=True):
-        side["bytes"] = Path(path).stat().st_size
-    print_result({"saved": str(output), "models": sides}, as_json)
+    original = open_click_model(model_file)
+    smaller = shrink_model(original, bits, min_count)
+    before: dict[str, Any] = {"model": "before", "features": original.encoder.n_features}
+    after: dict[str, Any] = {"model": "after", "features": smaller.encoder.n_features}
+    if valid:
+        with showing(not quiet):
+            for summary, model in ((before, original), (after, smaller)):
+                source = open_rows(model, valid, reading.options, threads)
+                metrics = click_figures(score_rows(model, source, threads=threads))
+                summary |= {name: metrics[name] for name in ("log_loss", "rmse") if name in metrics}
+    smaller.save(output, mode=mode_of(model_file))
+    before["bytes"] = Path(model_file).stat().st_size
+    after["bytes"] = output.stat().st_size
+    print_result({"saved": str(output), "models": [before, after]}, as_json)

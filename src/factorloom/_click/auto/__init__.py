@@ -1,5 +1,5 @@
-"""The default model: several are tried on validation data, and the best, or a blend of them, is kept as one model."""
+"""`model="auto"`: several models are tried, and the best one or a blend is kept as one model."""
 
-from factorloom._click.auto.selection import Selection, is_automatic
+from factorloom._click.auto.selection import is_automatic, select_model
 
-__all__ = ["Selection", "is_automatic"]
+__all__ = ["is_automatic", "select_model"]

@@ -1,62 +1,25 @@
-"""The candidates for a blend. All share one encoder; one with a coarser vocabulary ties its rare values together."""
+"""A trained model as a member of a blend."""
 
-import copy
 import dataclasses
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import logit, ndtr
 
-from factorloom._click.auto.merging import merged
-from factorloom._fm.data.dataset import Dataset
+from factorloom._click.auto.merging import merge_models
+from factorloom._click.auto.pooling import Pooling
 from factorloom._fm.data.rows import EncodedRows
-from factorloom._fm.encoding.fields import FIRST, OTHER, CategoryField
-from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.base import Solver, Trial
-from factorloom._fm.training_data import EncodedSplit, TrainingData
+from factorloom._fm.training_data import EncodedSplit
 
-_SAMPLES_RANK = 48  # of the one FM that stands for a chain's samples
-
-
-class Pooling:
-    """The data with each category seen under `min_count` times taken as its field's feature for rare values."""
-
-    def __init__(self, data: TrainingData, min_count: int) -> None:
-        rows = data.encoded(True)
-        counts, encoder = rows.learned_rows.counts, rows.encoder
-        self.min_count, self.stand_ins = min_count, np.arange(encoder.n_features, dtype=np.uint32)
-        for field, offset in (
-            zip(encoder.fields, encoder.field_starts, strict=False)
-            if isinstance(encoder, TableEncoder)
-            else ()
-        ):
-            if isinstance(field, CategoryField) and min_count > data.min_count:
-                values = slice(offset + FIRST, offset + field.size)
-                self.stand_ins[values][counts[values] < min_count] = offset + OTHER
-        self._tied = np.flatnonzero(self.stand_ins != np.arange(len(counts)))
-        self.share = counts[self._tied].sum() / counts.sum()  # of the tokens, that it changes
-        self.data = data
-        if self._tied.size:
-            self.data = copy.copy(data)
-            pooled = dataclasses.replace(
-                rows, train=self._pooled(rows.train), valid=rows.valid and self._pooled(rows.valid)
-            )
-            self.data.prepared = {True: pooled}
-
-    def untie(self, weights: Weights) -> None:
-        """Give each pooled value the weights that it shared, so that the model suits the rows as they are encoded."""
-        weights.table[self._tied] = weights.table[self.stand_ins[self._tied]]
-
-    def _pooled(self, data: Dataset) -> Dataset:
-        examples = data.whole()
-        rows = examples.rows._replace(features=self.stand_ins[examples.rows.features])
-        return Dataset.of(examples._replace(rows=rows), len(self.stand_ins))
+_MAX_FACTORS_FOR_SAMPLES = 48  # in the one FM that replaces a chain of Gibbs samples
 
 
 @dataclass(frozen=True, eq=False)
 class BlendMember:
-    """A trial as one set of weights, whose scores are log odds or standardised labels."""
+    """A trial reduced to one set of weights, whose scores are log odds or standardised labels."""
 
     solver: Solver
     pooling: Pooling
@@ -65,59 +28,54 @@ class BlendMember:
     scores: np.ndarray  # of the validation rows
 
     @classmethod
-    def of(
-        cls, solver: Solver, pooling: Pooling, trial: Trial, valid: EncodedRows
-    ) -> "BlendMember":
+    def from_trial(cls, solver: Solver, pooling: Pooling, trial: Trial, valid: EncodedRows) -> Self:
         for weights in trial.members:
-            pooling.untie(weights)
-        weights = trial.members[0] if len(trial.members) == 1 else _mean_of_samples(trial, solver)
-        if (
-            trial.link == "probit"
-        ):  # The log odds of the samples' mean probability are nearly linear in their mean.
-            chances = np.mean(
-                [ndtr(each.score(valid)) for each in trial.members], axis=0, dtype=float
-            ).clip(1e-6, 1 - 1e-6)
-            _rescale(
-                weights, weights.score(valid), logit(chances), np.sqrt(chances * (1 - chances))
-            )
-        return cls(
-            solver,
-            pooling,
-            dataclasses.replace(trial, members=[weights]),
-            weights,
-            weights.score(valid),
-        )
+            pooling.unpool(weights)
+        weights = trial.members[0] if len(trial.members) == 1 else _merge_samples(trial, solver)
+        if trial.link == "probit":
+            _rescale_to_log_odds(weights, trial.members, valid)
+        trial = dataclasses.replace(trial, members=[weights])
+        return cls(solver, pooling, trial, weights, weights.score(valid))
 
-    def finished(self, valid: EncodedRows) -> "BlendMember":
-        """The same once it has learned any rows that were held out."""
-        rows, trial = self.trial.data, self.trial
+    def finished(self, valid: EncodedRows) -> Self:
+        """Return the member after it has also learned any rows that were held out."""
+        split = self.trial.data
         if self.solver.resumable:
-            return self.of(self.solver, self.pooling, self.solver.finish(trial), valid)
-        if not rows.held_out:
+            trial = self.solver.finish(self.trial)
+        elif split.held_out:
+            all_rows = EncodedSplit(split.encoder, split.learned_rows, valid=None, held_out=False)
+            trial = self.solver.train(self.trial.settings, all_rows, self.solver.workers)
+        else:
             return self
-        again = self.solver.train(
-            trial.settings,
-            EncodedSplit(rows.encoder, rows.learned_rows, None, False),
-            self.solver.workers,
-        )
-        return self.of(self.solver, self.pooling, again, valid)
+        return self.from_trial(self.solver, self.pooling, trial, valid)
 
 
-def _mean_of_samples(trial: Trial, solver: Solver) -> Weights:
-    first, rows = trial.members[0], trial.data
-    terms = [(1 / len(trial.members), weights) for weights in trial.members]
-    shape = first.shape._replace(factors=min(_SAMPLES_RANK, first.shape.factors * len(terms)))
-    return merged(terms, shape, first.cross_scale, rows.encoder, rows.train.counts, solver.workers)
-
-
-def _rescale(
-    weights: Weights, scores: np.ndarray, wanted: np.ndarray, emphasis: np.ndarray
-) -> None:
-    slope, intercept = np.linalg.lstsq(
-        np.column_stack([scores * emphasis, emphasis]), wanted * emphasis
-    )[0]
-    weights.bias[0], weights.cross_scale = (
-        slope * weights.bias[0] + intercept,
-        slope * weights.cross_scale,
+def _merge_samples(trial: Trial, solver: Solver) -> Weights:
+    """Return one FM that approximates the mean score of the samples."""
+    samples = trial.members
+    first = samples[0]
+    n_factors = min(_MAX_FACTORS_FOR_SAMPLES, first.shape.factors * len(samples))
+    return merge_models(
+        [(1 / len(samples), sample) for sample in samples],
+        first.shape._replace(factors=n_factors),
+        cross_scale=first.cross_scale,
+        encoder=trial.data.encoder,
+        counts=trial.data.train.counts,
+        workers=solver.workers,
     )
+
+
+def _rescale_to_log_odds(weights: Weights, samples: list[Weights], valid: EncodedRows) -> None:
+    """Change the scores of `weights` from probits to log odds, in place.
+
+    The log odds of the samples' mean probability are nearly linear in their mean score, so a line
+    is fitted by weighted least squares.
+    """
+    probabilities = np.mean([ndtr(sample.score(valid)) for sample in samples], axis=0, dtype=float)
+    probabilities = probabilities.clip(1e-6, 1 - 1e-6)
+    row_weights = np.sqrt(probabilities * (1 - probabilities))
+    design = np.column_stack([weights.score(valid) * row_weights, row_weights])
+    slope, intercept = np.linalg.lstsq(design, logit(probabilities) * row_weights)[0]
+    weights.bias[0] = slope * weights.bias[0] + intercept
     weights.linear[:] *= slope
+    weights.cross_scale = slope * weights.cross_scale

@@ -1,51 +1,48 @@
-"""The weights of a blend, from its members' scores on validation rows."""
+"""Choosing the weights of a blend from its members' scores on the validation rows."""
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from factorloom._fm.data.rows import Examples
+from factorloom._fm.losses import get_loss
 from factorloom._fm.solvers.epochs import loss_sums
 
-# Precisions of normal priors. On few rows an even blend beats the member that happens to score best.
-_EVEN, _SUM_OF_ONE = 200.0, 1000.0
-_LEAST_WEIGHT = 0.01
+# Two normal priors keep the weights near their expected values, and their sum near 1. On few rows,
+# an even blend beats the member that happens to score best.
+_WEIGHT_PRECISION = 200.0
+_SUM_PRECISION = 1000.0
+_MIN_WEIGHT = 0.01
 
 
-def blend_loss(scores: np.ndarray, valid: Examples, loss: str) -> float:
+def validation_loss(scores: np.ndarray, valid: Examples, loss: str) -> float:
     total, weight = loss_sums(scores, valid, loss)
     return total / weight if weight else 0.0
 
 
 def stack(scores: np.ndarray, valid: Examples, loss: str, prior: np.ndarray) -> np.ndarray:
-    """The most probable weights, none below 0, for scores that are rows × members. `prior` has those expected."""
-    even = prior / prior.sum()
-    # A squared loss is a log likelihood once it is divided by the noise.
-    noise = max(2 * blend_loss(scores @ even, valid, loss), 1e-6) if loss == "squared" else 1.0
-    per_row = 1 / (noise * valid.row_weights().mean(dtype=np.float64))
+    """Return the most probable non-negative weights for `scores`, which are rows × members.
 
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        blended, uneven, excess = scores @ weights, weights - even, weights.sum() - 1
-        value = (
-            per_row * loss_sums(blended, valid, loss)[0]
-            + (_EVEN * uneven @ uneven + _SUM_OF_ONE * excess**2) / 2
-        )
-        return value, per_row * slopes(
-            blended, valid, loss
-        ) @ scores + _EVEN * uneven + _SUM_OF_ONE * excess
+    `prior` is proportional to the weights that are expected before any rows are seen.
+    """
+    expected = prior / prior.sum()
+    noise_variance = 1.0
+    if get_loss(loss).link.standardised:  # Divided by the noise, this loss is a log likelihood.
+        noise_variance = max(2 * validation_loss(scores @ expected, valid, loss), 1e-6)
+    scale = 1 / (noise_variance * valid.row_weights().mean(dtype=np.float64))
 
-    weights = minimize(
-        objective, even, jac=True, bounds=[(0, None)] * len(even), method="L-BFGS-B"
-    ).x
-    kept = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
-    return kept * (weights.sum() / kept.sum()) if kept.any() else even
+    def value_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        blended = scores @ weights
+        deviations = weights - expected
+        excess = weights.sum() - 1
+        total_loss, _ = loss_sums(blended, valid, loss)
+        penalty = (_WEIGHT_PRECISION * deviations @ deviations + _SUM_PRECISION * excess**2) / 2
+        loss_gradient = scale * get_loss(loss).gradients(blended, valid) @ scores
+        gradient = loss_gradient + _WEIGHT_PRECISION * deviations + _SUM_PRECISION * excess
+        return scale * total_loss + penalty, gradient
 
-
-def slopes(scores: np.ndarray, examples: Examples, loss: str) -> np.ndarray:
-    """The gradient of the summed loss by each row's score."""
-    labels, weights = examples.labels, examples.row_weights()
-    if loss != "softmax":
-        return weights * ((expit(scores) if loss == "logistic" else scores) - labels)
-    starts, sizes = examples.group_starts()[:-1], np.diff(examples.group_starts())
-    chances = np.exp(scores - np.repeat(np.logaddexp.reduceat(scores, starts), sizes))
-    return np.repeat(np.add.reduceat(weights * labels, starts), sizes) * chances - weights * labels
+    bounds = [(0, None)] * len(expected)
+    weights = minimize(value_and_gradient, expected, jac=True, bounds=bounds, method="L-BFGS-B").x
+    kept = np.where(weights >= min(_MIN_WEIGHT, weights.max()), weights, 0)
+    if not kept.any():
+        return expected
+    return kept * (weights.sum() / kept.sum())

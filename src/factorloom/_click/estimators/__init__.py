@@ -1,6 +1,10 @@
-"""The scikit-learn estimators."""
+"""The scikit-learn estimators.
 
-from factorloom._click.estimators.base import (
+They are built up in four layers: `parameters` has the constructor, `state` the fitted model,
+`training` the ways to fit it, and `base` the ways to use it. `public` has the six classes.
+"""
+
+from factorloom._click.estimators.public import (
     AutoClassifier,
     AutoRegressor,
     FFMClassifier,

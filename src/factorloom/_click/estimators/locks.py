@@ -4,7 +4,8 @@ import os
 import threading
 import weakref
 
-# Kept outside the estimators, which must be picklable and hold only their parameters until they are fitted.
+# The locks are kept here because an estimator must be picklable, and may hold nothing but its
+# parameters until it is fitted.
 _locks: "weakref.WeakKeyDictionary[object, threading.RLock]" = weakref.WeakKeyDictionary()
 
 
@@ -12,5 +13,5 @@ def lock_of(estimator: object) -> threading.RLock:
     return _locks.setdefault(estimator, threading.RLock())
 
 
-if hasattr(os, "register_at_fork"):  # The threads that hold locks do not exist in the child.
+if hasattr(os, "register_at_fork"):  # A lock's owner does not exist in a forked child.
     os.register_at_fork(after_in_child=_locks.clear)

@@ -1,4 +1,4 @@
-"""An estimator's parameters in its model, so that a loaded one can be cloned and fitted again."""
+"""Saving an estimator's parameters in its model, so that it can be cloned after loading."""
 
 import base64
 import dataclasses
@@ -15,100 +15,116 @@ from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._tables import number_of
 
-_CHOSEN = ("solver", "min_count", "learning_rate", "l2", "l1", "negative_rate")
+_SETTINGS_THAT_ARE_PARAMETERS = (
+    "solver",
+    "min_count",
+    "learning_rate",
+    "l2",
+    "l1",
+    "negative_rate",
+)
+_TARGET_ROLES = ("label", "weight", "impressions", "group")
 
 
-def remember(model: FittedModel, parameters: Mapping[str, Any], seed: int) -> None:
-    """Record the parameters as JSON can hold them. A random generator gives way to the seed that it gave."""
-    multi, fields = parameters["multi"], parameters["fields"]
-    plain = {
-        **parameters,
-        "random_state": None if parameters["random_state"] is None else seed,
-        "threads": None if parameters["deterministic"] else parameters["threads"],
-        "multi": None if multi is None else list(multi.items()),  # Its keys may be positions.
-        "fields": None if fields is None else _packed(fields),
-    }
-    kept = {name: _plain(value) for name, value in plain.items()}
-    asked = (model.training.asked or {}) | {"estimator": kept}
+def record_parameters(model: FittedModel, parameters: Mapping[str, Any], seed: int) -> None:
+    """Add the parameters to the model's training record, in a form that JSON can hold."""
+    saved = dict(parameters)
+    if saved["random_state"] is not None:  # A generator is replaced by the seed that it gave.
+        saved["random_state"] = seed
+    if saved["deterministic"]:  # The file must not depend on the number of threads.
+        saved["threads"] = None
+    if saved["multi"] is not None:  # Its keys may be positions, which JSON would turn into text.
+        saved["multi"] = list(saved["multi"].items())
+    if saved["fields"] is not None:
+        saved["fields"] = _compress(saved["fields"])
+    saved = {name: _to_json(value) for name, value in saved.items()}
+    asked = (model.training.asked or {}) | {"estimator": saved}
     model.training = dataclasses.replace(model.training, asked=asked)
 
 
-def remembered(model: FittedModel) -> dict[str, Any]:
-    """The parameters of the estimator or the command that fitted a model, or else what the model itself shows."""
-    if (asked := model.training.asked) is None:
-        return _shown_by(model)
-    if own := asked.get("estimator"):
-        multi, fields = own["multi"], own["fields"]
-        return own | {
-            "multi": None if multi is None else dict(multi),
-            "fields": fields and _unpacked(fields),
-        }
-    sides = {
-        side: getattr(model.target, side) for side in ("label", "weight", "impressions", "group")
+def recorded_parameters(model: FittedModel) -> dict[str, Any]:
+    """Return the parameters of the estimator or the command that fitted a model."""
+    asked = model.training.asked
+    if asked is None:
+        return _inferred_parameters(model)
+    if asked.get("estimator"):
+        parameters = dict(asked["estimator"])
+        if parameters["multi"] is not None:
+            parameters["multi"] = dict(parameters["multi"])
+        if parameters["fields"]:
+            parameters["fields"] = _decompress(parameters["fields"])
+        return parameters
+    parameters = asked | {role: getattr(model.target, role) for role in _TARGET_ROLES}
+    if model.training.tried is None:
+        parameters["model"] = model.name
+    return parameters
+
+
+def _inferred_parameters(model: FittedModel) -> dict[str, Any]:
+    """Work out the parameters of a model that was imported, or saved by the first release."""
+    shape = model.members[0].shape
+    target = model.target
+    record = model.training
+    settings: Mapping[str, Any] = record.settings
+    parameters = {
+        name: settings[name] for name in _SETTINGS_THAT_ARE_PARAMETERS if name in settings
     }
-    return asked | sides | ({} if model.training.tried is not None else {"model": model.name})
-
-
-def _shown_by(model: FittedModel) -> dict[str, Any]:
-    """For a model with no such record: one that is imported, or saved by the first release."""
-    shape, target, training = model.members[0].shape, model.target, model.training
-    saved, columns = training.settings, training.columns or ()
-    shown = {"model": model.name, "n_factors": shape.factors, "random_state": saved.get("seed", 0)}
-    shown |= {name: saved[name] for name in _CHOSEN if name in saved}
-    shown |= {"order": shape.order} if model.architecture.has_order else {}
-    sides = {side: getattr(target, side) for side in ("label", "weight", "impressions", "group")}
-    shown |= {side: column for side, column in sides.items() if column in columns}
+    parameters["model"] = model.name
+    parameters["n_factors"] = shape.factors
+    parameters["random_state"] = settings.get("seed", 0)
+    if model.architecture.has_order:
+        parameters["order"] = shape.order
+    for role in _TARGET_ROLES:
+        if getattr(target, role) in (record.columns or ()):
+            parameters[role] = getattr(target, role)
     if target.classes and ordered_classes(target.classes, None) != list(target.classes):
-        shown["positive"] = target.classes[1]
+        parameters["positive"] = target.classes[1]
+
     if not isinstance(model.encoder, TableEncoder):
-        return shown | {"hash_buckets": model.encoder.buckets or None}
-    ignored = [column for column, reason in training.left_out.items() if reason == "ignored"]
-    return shown | {
-        name: value
-        for name, value in (_roles_in(model.encoder) | {"ignore": ignored}).items()
-        if value
-    }
+        return parameters | {"hash_buckets": model.encoder.buckets or None}
+    roles = _inferred_roles(model.encoder)
+    roles["ignore"] = [column for column, reason in record.left_out.items() if reason == "ignored"]
+    return parameters | {name: value for name, value in roles.items() if value}
 
 
-def _roles_in(encoder: TableEncoder) -> dict[str, Any]:
-    """The roles that the columns' values might not lead to again."""
+def _inferred_roles(encoder: TableEncoder) -> dict[str, Any]:
+    """Return the roles that a new fit might not guess from the columns' values."""
     categories = [field for field in encoder.fields if isinstance(field, CategoryField)]
-    numbers = [
-        field for field in encoder.fields if isinstance(field, NumberField) and field.is_decimal
-    ]
-    clocks = [field for field in encoder.fields if isinstance(field, DateField)]
+    numbers = [field for field in encoder.fields if isinstance(field, NumberField)]
+    dates = [field for field in encoder.fields if isinstance(field, DateField)]
     return {
         "hash_buckets": max((field.buckets for field in categories), default=0),
         "multi": {field.column: field.separator for field in categories if field.separator},
-        "categorical": [
-            field.column
-            for field in categories
-            if not (field.separator or is_id_name(field.column))
-            and None not in map(number_of, field.values)
-        ],
-        "numeric": [
-            field.column
-            for field in numbers
-            if not (np.r_[field.frequent, 2 * field.edges] % 1).any()
-        ],
-        "dates": [field.column for field in clocks if field.part == "hour" and not field.compact],
+        "categorical": [field.column for field in categories if _looks_numeric(field)],
+        "numeric": [field.column for field in numbers if field.is_decimal and _has_integers(field)],
+        "dates": [field.column for field in dates if field.part == "hour" and not field.compact],
     }
 
 
-def _plain(value: Any) -> Any:
+def _looks_numeric(field: CategoryField) -> bool:
+    if field.separator or is_id_name(field.column):
+        return False
+    return all(number_of(value) is not None for value in field.values)
+
+
+def _has_integers(field: NumberField) -> bool:
+    """The edges between bins of integers are whole numbers or halves."""
+    return not (field.frequent % 1).any() and not (2 * field.edges % 1).any()
+
+
+def _to_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    return (
-        list(map(_plain, value))
-        if isinstance(value, Iterable) and not isinstance(value, str)
-        else value
-    )
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_to_json(item) for item in value]
+    return value
 
 
-def _packed(fields: Any) -> str:
-    """A matrix may have millions of columns, and the header of a model file is limited."""
-    return base64.b64encode(zlib.compress(np.asarray(fields).astype("<u2").tobytes())).decode()
+def _compress(fields: Any) -> str:
+    """A matrix may have millions of columns, and the header of a model file has a size limit."""
+    data = np.asarray(fields).astype("<u2").tobytes()
+    return base64.b64encode(zlib.compress(data)).decode()
 
 
-def _unpacked(text: str) -> list[int]:
+def _decompress(text: str) -> list[int]:
     return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<u2").tolist()

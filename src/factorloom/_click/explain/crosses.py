@@ -1,4 +1,4 @@
-"""A model's strongest crosses of two values, found from its weights alone."""
+"""Finding a model's strongest crosses, which are the interactions of two values."""
 
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
@@ -6,17 +6,28 @@ from itertools import combinations_with_replacement
 import numpy as np
 import polars as pl
 
-from factorloom._click.explain.contributions import contributions, has_fields, score_unit
-from factorloom._click.explain.terms import TIMES
+from factorloom._click.explain.contributions import Contributions, contributions, score_unit
+from factorloom._click.explain.names import (
+    cross_names,
+    field_names,
+    field_positions,
+    order_pairs,
+    require_feature_fields,
+)
 from factorloom._fm.data.rows import EncodedRows
-from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._runtime.arrays import starts_of
 from factorloom.errors import InputError
 
+_NO_FEATURE = -1
+
 
 def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
-    """What the `top` strongest pairs of values add to the score when they meet, each with the value 1."""
+    """Return the `top` strongest crosses, judged by the model's weights alone.
+
+    A contribution is what the two values add to the score of a row that has them both.
+    """
     if not isinstance(top, int | np.integer) or top < 1:
         raise InputError(
             f"without rows to explain, top takes a number of crosses from 1 up, not {top!r}"
@@ -26,89 +37,94 @@ def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
             "a linear model has no crosses; explain some rows, or list its weights as embeddings"
         )
     require_feature_fields(model)
-    left, right, amounts = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
-    for first, second, weights in _candidates(model):
-        rows, columns = np.nonzero(
-            np.abs(weights) > (abs(amounts[-1]) if len(amounts) == top else 0)
-        )
-        amounts = np.append(amounts, weights[rows, columns])
-        kept = np.argsort(-np.abs(amounts), kind="stable")[:top]
-        left, right, amounts = (
-            np.append(left, first[rows])[kept],
-            np.append(right, second[columns])[kept],
-            amounts[kept],
-        )
-    positions = np.argsort(model.encoder.column_order)[model.encoder.feature_fields()]
-    left, right = np.where(positions[left] > positions[right], (right, left), (left, right))
-    fields = pl.Series(model.encoder.field_names).gather(model.encoder.feature_fields())
-    columns_by_name = {
-        "cross": feature_names(model, left) + TIMES + feature_names(model, right),
-        "contribution": amounts * score_unit(model),
-        "field": fields.gather(left),
-        "value": model.encoder.labels_of(left),
-        "other_field": fields.gather(right),
-        "other_value": model.encoder.labels_of(right),
-    }
-    return pl.DataFrame(columns_by_name)
+    left, right, weights = _top_crosses(model, top)
+    feature_positions = field_positions(model)[model.encoder.feature_fields()]
+    left, right = order_pairs(left, right, feature_positions)
+    return pl.DataFrame(
+        {
+            "cross": cross_names(model, left, right),
+            "contribution": weights * score_unit(model),
+            "field": field_names(model, left),
+            "value": model.encoder.labels_of(left),
+            "other_field": field_names(model, right),
+            "other_value": model.encoder.labels_of(right),
+        }
+    )
 
 
-def require_feature_fields(model: FittedModel) -> None:
-    if model.encoder.n_fields > 1 and not model.encoder.feature_fields().any():
-        raise InputError(
-            "this model does not know which field each feature is in; import it again with `data`"
-        )
+def _top_crosses(model: FittedModel, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the two features and the weight of each of the strongest crosses, in order."""
+    left = np.zeros(0, np.int64)
+    right = np.zeros(0, np.int64)
+    weights = np.zeros(0)
+    for row_features, column_features, matrix in _cross_matrices(model):
+        threshold = abs(weights[-1]) if len(weights) == top else 0
+        rows, columns = np.nonzero(np.abs(matrix) > threshold)
+        weights = np.append(weights, matrix[rows, columns])
+        strongest = np.argsort(-np.abs(weights), kind="stable")[:top]
+        weights = weights[strongest]
+        left = np.append(left, row_features[rows])[strongest]
+        right = np.append(right, column_features[columns])[strongest]
+    return left, right, weights
 
 
-def _candidates(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each pair of fields, some features of each and the matrix of their crosses."""
-    encoder, fields = model.encoder, model.encoder.feature_fields()
-    features = np.split(np.argsort(fields, kind="stable"), starts_of(np.bincount(fields))[1:-1])
-    several, scales = encoder.multi_valued, getattr(encoder, "scales", np.zeros(0))
-    several = several if isinstance(encoder, TableEncoder) else several & (encoder.n_fields == 1)
+def _cross_matrices(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each pair of fields, yield the most promising features of each and their crosses."""
+    encoder = model.encoder
+    fields = encoder.feature_fields()
+    field_starts = starts_of(np.bincount(fields))
+    features = np.split(np.argsort(fields, kind="stable"), field_starts[1:-1])
+    crosses_itself = encoder.multi_valued
+    scales = np.zeros(0)
+    if isinstance(encoder, SparseEncoder):
+        crosses_itself = crosses_itself & (encoder.n_fields == 1)
+        scales = encoder.scales
+
     for field, other in combinations_with_replacement(range(len(features)), 2):
-        if (field != other or several[field]) and len(features[field]) and len(features[other]):
-            first, second, weights = model.architecture.crosses(
-                model.members, features[field], features[other], field, other
-            )
-            weights = weights * np.outer(scales[first], scales[second]) if scales.size else weights
-            yield first, second, weights * (first[:, None] < second) if field == other else weights
+        if field == other and not crosses_itself[field]:
+            continue
+        if not len(features[field]) or not len(features[other]):
+            continue
+        rows, columns, matrix = model.architecture.crosses(
+            model.members, features[field], features[other], field, other
+        )
+        if scales.size:
+            matrix = matrix * np.outer(scales[rows], scales[columns])
+        if field == other:  # Count each pair once.
+            matrix = matrix * (rows[:, None] < columns)
+        yield rows, columns, matrix
 
 
 def occurring_crosses(
-    model: FittedModel, rows: EncodedRows, top: int, least_rows: int
+    model: FittedModel, rows: EncodedRows, top: int, min_rows: int
 ) -> pl.DataFrame:
-    """The strongest crosses among the pairs of values that meet in these rows. Cells of several items are left out."""
-    found, size = [], model.encoder.n_features
-    for part in contributions(model, rows):
-        count, width = part.linear.shape
-        cells, features = (
-            np.repeat(np.arange(count), part.rows.lengths) * width + part.slots,
-            np.full(count * width, -1),
-        )
-        features[cells] = np.where(
-            np.bincount(cells)[cells] == 1, part.rows.features.astype(np.int64), -1
-        )
-        left, right = np.triu_indices(width, 1)
-        first, second = (features.reshape(count, width)[:, side] for side in (left, right))
-        both, keys = (
-            (first >= 0) & (second >= 0),
-            np.minimum(first, second) * size + np.maximum(first, second),
-        )
-        found.append(
-            pl.DataFrame({"key": keys[both], "contribution": part.pairs[:, left, right][both]})
-        )
-    pairs = pl.concat(found).group_by("key").agg(pl.col("contribution").mean(), rows=pl.len())
-    pairs = pairs.filter(pl.col("rows") >= least_rows, pl.col("contribution") != 0)
-    pairs = pairs.sort(-pl.col("contribution").abs(), "key").head(top)
-    names = [feature_names(model, side) for side in np.divmod(pairs["key"].to_numpy(), size)]
-    return pairs.select((names[0] + TIMES + names[1]).alias("cross"), "rows", "contribution")
-
-
-def feature_names(model: FittedModel, features: np.ndarray) -> pl.Series:
-    """As `field=value`."""
-    labels, fields = model.encoder.labels_of(features), model.encoder.feature_fields()[features]
-    return (
-        pl.Series(model.encoder.field_names).gather(fields) + "=" + labels
-        if has_fields(model)
-        else labels
+    """Return the strongest crosses among those that occur in at least `min_rows` of these rows."""
+    n_features = model.encoder.n_features
+    occurrences = pl.concat(_occurrences(chunk, n_features) for chunk in contributions(model, rows))
+    crosses = (
+        occurrences.group_by("key")
+        .agg(pl.col("contribution").mean(), rows=pl.len())
+        .filter(pl.col("rows") >= min_rows, pl.col("contribution") != 0)
+        .sort(-pl.col("contribution").abs(), "key")
+        .head(top)
     )
+    left, right = np.divmod(crosses["key"].to_numpy(), n_features)
+    return crosses.select(cross_names(model, left, right).alias("cross"), "rows", "contribution")
+
+
+def _occurrences(chunk: Contributions, n_features: int) -> pl.DataFrame:
+    """List every pair of features in these rows, with one integer key for the two.
+
+    Cells that hold several items are left out, since their items' terms are summed.
+    """
+    cells = chunk.token_cells
+    is_alone = np.bincount(cells)[cells] == 1
+    features = np.full(chunk.linear.shape, _NO_FEATURE)
+    features.flat[cells[is_alone]] = chunk.rows.features[is_alone]
+    left_slots, right_slots = np.triu_indices(chunk.n_slots, 1)
+    lower = np.minimum(features[:, left_slots], features[:, right_slots])
+    upper = np.maximum(features[:, left_slots], features[:, right_slots])
+    has_both = lower != _NO_FEATURE
+    keys = lower * n_features + upper
+    amounts = chunk.pairs[:, left_slots, right_slots]
+    return pl.DataFrame({"key": keys[has_both], "contribution": amounts[has_both]})

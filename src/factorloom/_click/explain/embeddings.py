@@ -1,4 +1,4 @@
-"""A model's weights and vectors as a table, by the user's own values."""
+"""A model's weights and vectors as a table, with a row for each of the user's values."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,86 +6,97 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.explain.contributions import score_unit
-from factorloom._click.explain.crosses import require_feature_fields
+from factorloom._click.explain.names import field_positions, require_feature_fields
 from factorloom._fm.model import FittedModel
 from factorloom._tables import name_key
 from factorloom.errors import InputError
 
-_CELLS_AT_ONCE = 2**22
+_CELLS_PER_CHUNK = 2**22
 
 
 def embedding_frames(model: FittedModel, fields: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
-    """A line for each feature that has learned anything, of the named fields or of all.
+    """Yield the features that have learned anything, in the named fields or else in all of them.
 
     The vectors are scaled so that the dot product of two is what their cross adds to the score.
     """
     require_feature_fields(model)
-    encoder, feature_fields = model.encoder, model.encoder.feature_fields()
-    chosen = np.isin(
-        feature_fields,
-        [_field_number(model, name) for name in fields] or np.arange(encoder.n_fields),
-    )
+    encoder = model.encoder
+    feature_fields = encoder.feature_fields()
+    wanted_fields = [_find_field(model, name) for name in fields] or range(encoder.n_fields)
+    is_wanted = np.isin(feature_fields, wanted_fields)
+    in_column_order = np.argsort(field_positions(model)[feature_fields], kind="stable")
     field_names = pl.Series(encoder.field_names)
-    linear, shape = (
-        np.mean([member.linear for member in model.members], axis=0),
-        model.members[0].shape,
-    )
-    prefixes = model.architecture.vector_names(
-        shape, {field: encoder.field_names[field] for field in encoder.column_order}
-    )
-    order = list(prefixes)
-    names = [
-        f"{prefixes[vector]}v{factor}" for vector in order for factor in range(1, shape.factors + 1)
-    ]
-    factors, scale = (
-        _mean_factors(model),
-        np.float32(np.sqrt(abs(model.members[0].cross_scale) * score_unit(model))),
-    )
-    step = max(1, _CELLS_AT_ONCE // max(len(names), 1))
-    listed = np.argsort(np.argsort(encoder.column_order)[feature_fields], kind="stable")
-    for start in range(0, encoder.n_features, step):
-        features = listed[start : start + step][chosen[listed[start : start + step]]]
-        trained = model.architecture.trained_vectors(feature_fields[features], encoder.multi_valued)
-        vectors = factors[features, ..., : shape.factors].reshape(
-            len(features), len(order), shape.factors
-        )
-        vectors = (vectors * scale * trained[:, :, None])[:, order].reshape(
-            len(features), len(names)
-        )
-        learned = (linear[features] != 0) | vectors.any(axis=1)
-        features = features[learned]
-        facts = {
+    linear = np.mean([member.linear for member in model.members], axis=0)
+    vector_columns = _VectorColumns(model)
+
+    chunk_size = max(1, _CELLS_PER_CHUNK // max(len(vector_columns.names), 1))
+    for start in range(0, encoder.n_features, chunk_size):
+        features = in_column_order[start : start + chunk_size]
+        features = features[is_wanted[features]]
+        vectors = vector_columns.values(features, feature_fields[features])
+        has_learned = (linear[features] != 0) | vectors.any(axis=1)
+        features = features[has_learned]
+        columns = {
             "field": field_names.gather(feature_fields[features]),
             "value": encoder.labels_of(features),
             "feature": features,
             "weight": linear[features] * score_unit(model),
         }
-        yield pl.DataFrame(facts | dict(zip(names, vectors[learned].T, strict=True)))
+        columns |= zip(vector_columns.names, vectors[has_learned].T, strict=True)
+        yield pl.DataFrame(columns)
 
 
-def _field_number(model: FittedModel, name: str) -> int:
+class _VectorColumns:
+    """The columns `v1`, `v2` and so on. An FFM has a set of them for each field."""
+
+    def __init__(self, model: FittedModel) -> None:
+        self._model = model
+        first = model.members[0]
+        self._n_factors = first.shape.factors
+        self._factors = _mean_factors(model)
+        self._scale = np.float32(np.sqrt(abs(first.cross_scale) * score_unit(model)))
+
+        fields = {field: model.encoder.field_names[field] for field in model.encoder.column_order}
+        prefixes = model.architecture.vector_names(first.shape, fields)
+        self._order = list(prefixes)
+        self.names: list[str] = []
+        for prefix in prefixes.values():
+            self.names += [f"{prefix}v{factor + 1}" for factor in range(self._n_factors)]
+
+    def values(self, features: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        """Return features × columns. A vector that training never moves is given as zeros."""
+        model = self._model
+        vectors = self._factors[features, ..., : self._n_factors]
+        vectors = vectors.reshape(len(features), len(self._order), self._n_factors)
+        is_trained = model.architecture.trained_vectors(fields, model.encoder.multi_valued)
+        vectors = vectors * self._scale * is_trained[:, :, None]
+        return vectors[:, self._order].reshape(len(features), len(self.names))
+
+
+def _find_field(model: FittedModel, name: str) -> int:
     names = model.encoder.field_names
-    found = (
-        [names.index(name)]
-        if name in names
-        else [at for at, own in enumerate(names) if name_key(own) == name_key(name)]
-    )
-    if len(found) != 1:
-        raise InputError(
-            f"the model has no field {name!r}; its fields are {', '.join(map(repr, names[:30]))}"
-        )
-    return found[0]
+    if name in names:
+        return names.index(name)
+    similar = [field for field, known in enumerate(names) if name_key(known) == name_key(name)]
+    if len(similar) != 1:
+        listed = ", ".join(map(repr, names[:30]))
+        raise InputError(f"the model has no field {name!r}; its fields are {listed}")
+    return similar[0]
 
 
 def _mean_factors(model: FittedModel) -> np.ndarray:
-    """FM's factors are known only up to a rotation, so samples are turned to face the last before they are averaged."""
-    *others, last = (
-        member.factors[:] if len(model.members) > 1 else member.factors for member in model.members
-    )
-    if not others or not last.size:
+    """Average the factors of the model's samples.
+
+    Rotating all of an FM's vectors changes no score. So each sample is first rotated to match the
+    running total (the orthogonal Procrustes problem).
+    """
+    if len(model.members) == 1:
+        return model.members[0].factors
+    *earlier, last = [member.factors[:] for member in model.members]
+    if not last.size:
         return last
-    summed = last.copy()
-    for factors in reversed(others):
-        left, _, right = np.linalg.svd(factors.T @ summed)
-        summed += factors @ (left @ right)
-    return summed / len(model.members)
+    total = last.copy()
+    for factors in reversed(earlier):
+        left, _, right = np.linalg.svd(factors.T @ total)
+        total += factors @ (left @ right)
+    return total / len(model.members)

@@ -1,4 +1,4 @@
-"""How much a model needs each field: the rise in its loss when the field's value is withheld."""
+"""Field importance: how much the loss rises when a field's values are withheld."""
 
 import numpy as np
 import polars as pl
@@ -10,49 +10,57 @@ from factorloom._fm.models.weights import Weights
 from factorloom._metrics.clicks import log_loss, rmse
 from factorloom.errors import InputError
 
-MOST_FIELDS = 300
+MAX_FIELDS = 300
 
 
 def field_importance(model: FittedModel, examples: Examples) -> pl.DataFrame:
-    """The fields, the most needed first. `examples` have their labels as given.
+    """Return the fields, the most important first. The labels of `examples` are not standardised.
 
-    A withheld value is replaced by the mean of its field's weights over the rows. The score is linear in them, so that
-    is the row's mean score over all the values that it might have had.
+    A withheld value is replaced by a feature that has the mean weights of its field. The score is
+    linear in those weights, so a row gets its mean score over all the field's values.
     """
-    if not has_fields(model) or model.encoder.n_fields > MOST_FIELDS:
+    if not has_fields(model) or model.encoder.n_fields > MAX_FIELDS:
         raise InputError(
-            f"field importance needs a model with fields, {MOST_FIELDS} of them at most"
+            f"field importance needs a model with fields, {MAX_FIELDS} of them at most"
         )
-    features, own = np.unique(examples.rows.features, return_inverse=True)
-    rows, fields = (
-        examples.rows._replace(features=own.astype(np.uint32)),
-        examples.rows.token_fields(),
-    )
+    # Work on a copy of the weights that has only these rows' features, and one more for the mean.
+    features, renumbered = np.unique(examples.rows.features, return_inverse=True)
     members = [member.subset(np.append(features, 0)) for member in model.members]
-    measure, spare = (
-        log_loss if model.target.is_classification else rmse,
-        np.array([len(features)], np.uint32),
-    )
+    rows = examples.rows._replace(features=renumbered.astype(np.uint32))
+    mean_feature = len(features)
+    token_fields = rows.token_fields()
 
-    def loss(members: list[Weights], rows: EncodedRows) -> float:
-        predictions = np.mean([model.outputs(member.score(rows)) for member in members], axis=0)
-        return measure(examples.labels, predictions, examples.row_weights())
-
+    fields = model.encoder.column_order
     losses = []
-    for field in model.encoder.column_order:
-        shares = (
-            np.bincount(own, (fields == field) * rows.token_values(), len(features)) / rows.size
-        )
+    for field in fields:
+        in_field = token_fields == field
+        shares = np.bincount(renumbered, in_field * rows.token_values(), len(features)) / rows.size
         for member in members:
-            member.table[-1] = shares @ member.table[:-1]
-        average = EncodedRows(np.arange(2), spare, np.array([field], np.uint16))
-        withheld = with_context(average, rows.keep_tokens(fields != field))
-        losses.append(loss(members, withheld._replace(scales=rows.scales, offsets=rows.offsets)))
-    names, whole = (
-        [model.encoder.field_names[field] for field in model.encoder.column_order],
-        loss(members, rows),
-    )
+            member.table[mean_feature] = shares @ member.table[:mean_feature]
+        withheld = _add_feature(rows.keep_tokens(~in_field), mean_feature, field)
+        losses.append(_loss(model, members, examples._replace(rows=withheld)))
+
+    full_loss = _loss(model, members, examples._replace(rows=rows))
     table = pl.DataFrame(
-        {"field": names, "importance": np.subtract(losses, whole), "loss_without": losses}
+        {
+            "field": [model.encoder.field_names[field] for field in fields],
+            "importance": np.subtract(losses, full_loss),
+            "loss_without": losses,
+        }
     )
     return table.sort("importance", descending=True, maintain_order=True)
+
+
+def _add_feature(rows: EncodedRows, feature: int, field: int) -> EncodedRows:
+    token = EncodedRows(
+        starts=np.arange(2),
+        features=np.array([feature], np.uint32),
+        fields=np.array([field], np.uint16),
+    )
+    return with_context(token, rows)._replace(scales=rows.scales, offsets=rows.offsets)
+
+
+def _loss(model: FittedModel, members: list[Weights], examples: Examples) -> float:
+    outputs = [model.outputs(member.score(examples.rows)) for member in members]
+    measure = log_loss if model.target.is_classification else rmse
+    return measure(examples.labels, np.mean(outputs, axis=0), examples.row_weights())

@@ -1,12 +1,14 @@
-"""Contributions in the user's own words."""
+"""Explaining each row's score as a list of named terms that add up to it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 import polars as pl
 
 from factorloom._click.explain.contributions import Contributions, contributions, has_fields
+from factorloom._click.explain.names import TIMES, field_positions, order_pairs
 from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.model import FittedModel
@@ -14,139 +16,198 @@ from factorloom._fm.models.tokens import LAST_SLOT
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
 
-TIMES = " × "
-_KINDS = pl.Series(["bias", "linear", "pair", "higher", "field", "rest"])
-_BIAS, _LINEAR, _PAIR, _HIGHER, _FIELD, _REST = range(6)
-_OF_THE_ROW = ("row", "score", "prediction")
-_OF_THE_TERM = ("term", "contribution", "kind", "field", "other_field")
-_COLUMNS = ("row", *_OF_THE_TERM, "score", "prediction")
+
+class _Kind(IntEnum):
+    BIAS = 0
+    LINEAR = 1
+    PAIR = 2
+    HIGHER = 3  # a slot's share of the crosses of three or more features
+    FIELD = 4  # all that one field adds
+    REST = 5  # the sum of the terms that are not shown
+
+
+_KIND_NAMES = pl.Series([kind.name.lower() for kind in _Kind])
+
+
+class Term(TypedDict):
+    term: str
+    contribution: float
+    kind: str
+    field: str | None
+    other_field: str | None
+
+
+class ExplainedRow(TypedDict):
+    row: int
+    score: float
+    prediction: float
+    terms: list[Term]
+
+
+class _Terms(NamedTuple):
+    """The terms to show, as parallel arrays. Unless a term is a pair, its two slots are equal."""
+
+    rows: np.ndarray
+    amounts: np.ndarray
+    kinds: np.ndarray
+    left_slots: np.ndarray
+    right_slots: np.ndarray
 
 
 class Explainer:
     """Explains the rows of one model. Threads may share it.
 
-    Each row gets its bias, its `top` largest terms (all of them for 0), and the sum of the rest. With `by_field`
-    there is one term for each field, which holds its even share of every cross that it is in.
+    Each row gets its bias, its `top` largest terms (all of them for 0), and the sum of the rest.
+    With `by_field` there is one term for each field, which includes its share of the crosses.
     """
 
     def __init__(self, model: FittedModel) -> None:
-        self._model, self._has_fields = model, has_fields(model)
-        self._fields = pl.Series(model.encoder.field_names, dtype=pl.String)
+        self._model = model
+        self._has_fields = has_fields(model)
+        self._field_names = pl.Series(model.encoder.field_names, dtype=pl.String)
 
     def frames(
         self, source: Source, top: int, by_field: bool = False, threads: int | None = None
     ) -> Iterator[pl.DataFrame]:
-        """A line for each term of each row. Rows are numbered from 1."""
-        done = 0
+        """Yield tables with a line for each term of each row. Rows are numbered from 1."""
+        first_row = 1
         with Workers(threads) as workers:
             for _, rows in self._model.encode(source, (), workers):
-                yield from self._frames(rows, done, top, by_field)
-                done += rows.size
-        if not done:
+                yield from self._explain(rows, first_row, top, by_field)
+                first_row += rows.size
+        if first_row == 1:
             raise InputError(f"{source.name} has no rows to explain")
 
     def raw_rows(
         self, rows: Sequence[Mapping[str, Any]], top: int, by_field: bool = False
-    ) -> list[dict[str, Any]]:
-        """For rows as `predict_row` takes them, what `records` gives."""
-        return self.records(self._frames(self._model.encoder.encode_rows(rows), 0, top, by_field))
+    ) -> list[ExplainedRow]:
+        """Explain rows that are given as `predict_row` takes them."""
+        encoded = self._model.encoder.encode_rows(rows)
+        return self.records(self._explain(encoded, 1, top, by_field))
 
     @staticmethod
-    def records(frames: Iterator[pl.DataFrame]) -> list[dict[str, Any]]:
-        """For each row, its `row`, `score`, `prediction` and `terms`."""
-        rows: dict[int, dict[str, Any]] = {}
-        for line in (line for frame in frames for line in frame.iter_rows(named=True)):
-            row = rows.setdefault(
-                line["row"], {name: line[name] for name in _OF_THE_ROW} | {"terms": []}
-            )
-            row["terms"].append({name: line[name] for name in _OF_THE_TERM})
+    def records(frames: Iterable[pl.DataFrame]) -> list[ExplainedRow]:
+        """Regroup the lines of `frames` as one record for each row."""
+        rows: dict[int, ExplainedRow] = {}
+        for frame in frames:
+            for line in frame.iter_rows(named=True):
+                number = line.pop("row")
+                score = line.pop("score")
+                prediction = line.pop("prediction")
+                if number not in rows:
+                    rows[number] = ExplainedRow(
+                        row=number, score=score, prediction=prediction, terms=[]
+                    )
+                rows[number]["terms"].append(cast(Term, line))
         return list(rows.values())
 
-    def _frames(
-        self, rows: EncodedRows, done: int, top: int, by_field: bool
+    def _explain(
+        self, rows: EncodedRows, first_row: int, top: int, by_field: bool
     ) -> Iterator[pl.DataFrame]:
         if not isinstance(top, int | np.integer) or top < 0:
             raise InputError(f"top takes a number of terms, or 0 for all of them, not {top!r}")
-        for part in contributions(self._model, rows):
-            yield self._frame(part, done, top, by_field)
-            done += part.rows.size
+        for chunk in contributions(self._model, rows):
+            yield self._frame(chunk, _largest_terms(chunk, top, by_field), first_row)
+            first_row += chunk.rows.size
 
-    def _frame(self, part: Contributions, done: int, top: int, by_field: bool) -> pl.DataFrame:
-        width = part.linear.shape[1]
-        owners, amounts, (kinds, left, right) = _largest(part, top, by_field)
+    def _frame(self, chunk: Contributions, terms: _Terms, first_row: int) -> pl.DataFrame:
         if self._has_fields:
-            positions = np.argsort(self._model.encoder.column_order)
-            left, right = np.where(positions[left] > positions[right], (right, left), (left, right))
-        names, fields = self._slot_names(part)
-        first, second = names.gather(owners * width + left), names.gather(owners * width + right)
-        terms = first.zip_with(pl.Series(kinds != _PAIR), first + TIMES + second)
-        for chosen, words in (
-            ((kinds == _PAIR) & (left == right), first + " (with each other)"),
-            (kinds == _HIGHER, first + TIMES + "two or more others"),
-            (
-                kinds == _BIAS,
-                pl.Series(["(bias and offset)" if part.rows.offsets.size else "(bias)"]),
-            ),
-            (kinds == _REST, pl.Series(["(all other terms)"])),
-        ):
-            terms = words.zip_with(pl.Series(chosen), terms) if chosen.any() else terms
-        unnamed = len(fields) - 1
-        columns = (
-            done + 1 + owners,
-            terms,
-            amounts,
-            _KINDS.gather(kinds),
-            fields.gather(np.where((kinds == _BIAS) | (kinds == _REST), unnamed, left)),
-            fields.gather(np.where(kinds == _PAIR, right, unnamed)),
-            part.scores[owners],
-            self._model.predict_rows(part.rows).mean(axis=0)[owners],
+            positions = field_positions(self._model)
+            left, right = order_pairs(terms.left_slots, terms.right_slots, positions)
+            terms = terms._replace(left_slots=left, right_slots=right)
+        has_field = (terms.kinds != _Kind.BIAS) & (terms.kinds != _Kind.REST)
+        predictions = self._model.predict_rows(chunk.rows).mean(axis=0)
+        return pl.DataFrame(
+            {
+                "row": first_row + terms.rows,
+                "term": self._term_names(chunk, terms),
+                "contribution": terms.amounts,
+                "kind": _KIND_NAMES.gather(terms.kinds),
+                "field": self._fields(terms.left_slots, has_field),
+                "other_field": self._fields(terms.right_slots, terms.kinds == _Kind.PAIR),
+                "score": chunk.scores[terms.rows],
+                "prediction": predictions[terms.rows],
+            }
         )
-        return pl.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
 
-    def _slot_names(self, part: Contributions) -> tuple[pl.Series, pl.Series]:
-        """What stands in each slot of each row, as `field=value`; and each slot's field, followed by a null."""
-        size, width = part.linear.shape
-        cells = np.repeat(np.arange(size), part.rows.lengths) * width + part.slots
-        values = self._model.encoder.labels_of(part.rows.features)
+    def _fields(self, slots: np.ndarray, is_shown: np.ndarray) -> pl.Series:
+        """Return the name of each slot's field, or null where there is none to show."""
+        names = self._field_names.extend_constant(None, 1)
+        return names.gather(np.where(is_shown & self._has_fields, slots, len(names) - 1))
+
+    def _term_names(self, chunk: Contributions, terms: _Terms) -> pl.Series:
+        cell_names = self._cell_names(chunk)
+        left = cell_names.gather(terms.rows * chunk.n_slots + terms.left_slots)
+        right = cell_names.gather(terms.rows * chunk.n_slots + terms.right_slots)
+        is_pair = terms.kinds == _Kind.PAIR
+        bias = "(bias and offset)" if chunk.rows.offsets.size else "(bias)"
+        special_names = [
+            (is_pair, left + TIMES + right),
+            (is_pair & (terms.left_slots == terms.right_slots), left + " (with each other)"),
+            (terms.kinds == _Kind.HIGHER, left + TIMES + "two or more others"),
+            (terms.kinds == _Kind.BIAS, pl.Series([bias])),
+            (terms.kinds == _Kind.REST, pl.Series(["(all other terms)"])),
+        ]
+        names = left
+        for applies, special in special_names:
+            if applies.any():
+                names = special.zip_with(pl.Series(applies), names)
+        return names
+
+    def _cell_names(self, chunk: Contributions) -> pl.Series:
+        """Name what is in each slot of each row as `field=value`, or `field=a|b` for a list."""
+        cells = chunk.token_cells
+        values = self._model.encoder.labels_of(chunk.rows.features)
         if np.bincount(cells).max(initial=0) > 1:
             tokens = pl.DataFrame({"cell": cells, "value": values})
-            grouped = tokens.group_by("cell").agg(pl.col("value").str.join("|")).sort("cell")
-            cells, values = grouped["cell"].to_numpy(), grouped["value"]
-        positions = np.full(size * width, len(values))
+            lists = tokens.group_by("cell").agg(pl.col("value").str.join("|")).sort("cell")
+            cells = lists["cell"].to_numpy()
+            values = lists["value"]
+        positions = np.full(chunk.linear.size, len(values))  # An empty cell gets the added "".
         positions[cells] = np.arange(len(values))
-        names, nothing = (
-            pl.concat([values, pl.Series([""])]).gather(positions),
-            pl.Series([None], dtype=pl.String),
-        )
-        slots = np.tile(np.arange(width), size)
+        names = values.extend_constant("", 1).gather(positions)
+
+        slots = np.tile(np.arange(chunk.n_slots), chunk.rows.size)
         if self._has_fields:
-            return self._fields.gather(slots) + "=" + names, pl.concat([self._fields, nothing])
-        names = names.zip_with(pl.Series(slots != LAST_SLOT), pl.Series(["(later features)"]))
-        return names, nothing.new_from_index(0, width + 1)
+            return self._field_names.gather(slots) + "=" + names
+        return names.zip_with(pl.Series(slots != LAST_SLOT), pl.Series(["(later features)"]))
 
 
-def _largest(
-    part: Contributions, top: int, by_field: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The terms to show, in order: each one's row, its amount, and its kind and two slots. Zeros are left out."""
-    size, width = part.linear.shape
-    slots = np.arange(width)
-    if by_field:
-        groups = [(_FIELD, slots, slots, part.by_slot)]
-    else:
-        left, right = np.triu_indices(width)
-        groups = [
-            (_LINEAR, slots, slots, part.linear),
-            (_PAIR, left, right, part.pairs[:, left, right]),
-        ]
-        groups += [(_HIGHER, slots, slots, part.higher)] if part.higher.any() else []
-    amounts = np.hstack([group[3] for group in groups])
-    meanings = [np.stack(np.broadcast_arrays(*group[:3])) for group in groups]
-    count = amounts.shape[1]
+def _largest_terms(chunk: Contributions, top: int, by_field: bool) -> _Terms:
+    """Choose each row's bias, its largest terms and the sum of the rest. Zeros are left out."""
+    amounts, meanings = _all_terms(chunk, by_field)
+    n_rows, n_terms = amounts.shape
+    bias_term = n_terms
+    rest_term = n_terms + 1
+    meanings = np.vstack([meanings, [_Kind.BIAS, 0, 0], [_Kind.REST, 0, 0]])
+
+    n_shown = min(top or n_terms, n_terms)
     order = np.argsort(-np.abs(amounts), axis=1)
-    ranked, shown = np.take_along_axis(amounts, order, axis=1), min(top or count, count)
-    listed = np.column_stack([part.bias, ranked[:, :shown], ranked[:, shown:].sum(axis=1)])
-    which = np.column_stack([np.full(size, count), order[:, :shown], np.full(size, count + 1)])
-    owners, places = np.nonzero((listed != 0) | (which == count))
-    table = np.hstack([*meanings, np.array([[_BIAS, _REST], [0, 0], [0, 0]])])
-    return owners, listed[owners, places], table[:, which[owners, places]]
+    ranked = np.take_along_axis(amounts, order, axis=1)
+    rest = ranked[:, n_shown:].sum(axis=1)
+    shown_amounts = np.column_stack([chunk.bias, ranked[:, :n_shown], rest])
+    shown_terms = np.column_stack(
+        [np.full(n_rows, bias_term), order[:, :n_shown], np.full(n_rows, rest_term)]
+    )
+
+    rows, columns = np.nonzero((shown_amounts != 0) | (shown_terms == bias_term))
+    kinds, left_slots, right_slots = meanings[shown_terms[rows, columns]].T
+    return _Terms(rows, shown_amounts[rows, columns], kinds, left_slots, right_slots)
+
+
+def _all_terms(chunk: Contributions, by_field: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the amounts as rows × terms, and for each term its kind and its two slots."""
+    slots = np.arange(chunk.n_slots)
+    if by_field:
+        return chunk.by_slot, _meanings(_Kind.FIELD, slots, slots)
+    left, right = np.triu_indices(chunk.n_slots)
+    amounts = [chunk.linear, chunk.pairs[:, left, right]]
+    meanings = [_meanings(_Kind.LINEAR, slots, slots), _meanings(_Kind.PAIR, left, right)]
+    if chunk.higher.any():
+        amounts.append(chunk.higher)
+        meanings.append(_meanings(_Kind.HIGHER, slots, slots))
+    return np.hstack(amounts), np.vstack(meanings)
+
+
+def _meanings(kind: _Kind, left_slots: np.ndarray, right_slots: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.full(len(left_slots), kind), left_slots, right_slots])

@@ -1,1 +1,1 @@
-"""Models from other tools, and rows for them."""
+"""Exchanging models and rows with other tools: libffm, xLearn and ONNX runtimes."""

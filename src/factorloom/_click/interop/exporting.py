@@ -8,14 +8,16 @@ import pyarrow as pa
 from pyarrow import compute
 from scipy.sparse import csr_array
 
-from factorloom._fm.data.rows import Rows
+from factorloom._fm.data.labels import LabelReader
+from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
-from factorloom._fm.data.target import LabelReader, Target
+from factorloom._fm.data.target import Target
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.threads import Workers
+from factorloom._runtime.wording import Message
 from factorloom._tables.writing import open_output
 from factorloom.errors import InputError
 
@@ -32,7 +34,9 @@ def export_text(
     text. Neither format has weights, so a row is repeated for each impression or unit of weight.
     """
     if text_format not in ("libffm", "libsvm"):
-        raise InputError(f"`to` takes libffm or libsvm, not {text_format!r}")
+        raise InputError(
+            Message("`to` takes libffm or libsvm, not {text_format!r}", text_format=text_format)
+        )
     if not isinstance(model.encoder, TableEncoder):
         raise InputError("this model was trained on sparse rows, so it has no encoder for a table")
     if model.encoder.offset:
@@ -124,7 +128,9 @@ def _format_lines(labels: np.ndarray, tokens: pl.Series) -> pl.Series:
     return (_format_numbers(labels) + " " + tokens).str.strip_chars_end()
 
 
-def _format_tokens(rows: Rows, n_features: int, feature_fields: np.ndarray | None) -> pl.Series:
+def _format_tokens(
+    rows: EncodedRows, n_features: int, feature_fields: np.ndarray | None
+) -> pl.Series:
     """Return each row as `field:feature:value ...`, or without fields as `feature:value ...`."""
     matrix = csr_array(
         (rows.token_values(), rows.features, rows.starts), shape=(rows.size, n_features), copy=True

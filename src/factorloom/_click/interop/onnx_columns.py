@@ -16,11 +16,11 @@ from factorloom._click.interop.onnx_text import split_lists
 from factorloom._fm.encoding.fields import (
     FIRST,
     MISSING,
-    Categories,
-    Clock,
-    Component,
+    CategoryField,
+    DateField,
     Field,
-    Numbers,
+    NumberField,
+    VectorField,
 )
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.models.graph import GraphTokens, Node
@@ -53,7 +53,7 @@ class GraphEncoder:
         is_unreadable = functools.reduce(operator.or_, [field.is_unreadable for field in fields])
         features = [
             field.features + int(first_feature)
-            for field, first_feature in zip(fields, self._encoder.offsets[:-1], strict=True)
+            for field, first_feature in zip(fields, self._encoder.field_starts[:-1], strict=True)
         ]
         if self._encoder.multi_valued.any():
             return self._flat_tokens(fields, features), is_unreadable
@@ -77,20 +77,21 @@ class GraphEncoder:
 
     def _encode_field(self, field: Field) -> _FieldTokens:
         cells = self._columns[field.column]
-        if isinstance(field, Component):
+        if isinstance(field, VectorField):
             return _encode_component(field, cells)
-        if isinstance(field, Numbers):
+        if isinstance(field, NumberField):
             return _FieldTokens(_number_features(field, cells), cells.graph("IsInf", cells))
-        if isinstance(field, Clock):
+        if isinstance(field, DateField):
             return self._encode_dates(field, cells)
+        assert isinstance(field, CategoryField)
         if field.separator:
             return self._encode_lists(field, cells, field.separator)
         return _FieldTokens(*self._read_categories(field, cells))
 
-    def _read_categories(self, field: Categories, cells: Node) -> tuple[Node, Node]:
+    def _read_categories(self, field: CategoryField, cells: Node) -> tuple[Node, Node]:
         return read_categories(field, self._encoder.spellings.get(field.column), cells)
 
-    def _encode_lists(self, field: Categories, cells: Node, separator: str) -> _FieldTokens:
+    def _encode_lists(self, field: CategoryField, cells: Node, separator: str) -> _FieldTokens:
         items, item_rows = split_lists(cells, separator)
         features, is_unreadable = self._read_categories(field, items)
         values = (features > MISSING).cast(np.float32)
@@ -100,7 +101,7 @@ class GraphEncoder:
         unreadable_items = self._row_zeros.add_at(item_rows, is_unreadable.cast(np.float32))
         return _FieldTokens(features, unreadable_items > 0.0, values, item_rows)
 
-    def _encode_dates(self, field: Clock, cells: Node) -> _FieldTokens:
+    def _encode_dates(self, field: DateField, cells: Node) -> _FieldTokens:
         if field.column not in self._dates:
             self._dates[field.column] = read_dates(field, cells)
         dates = self._dates[field.column]
@@ -112,7 +113,7 @@ class GraphEncoder:
         return _FieldTokens(dates.is_present.choose(value + FIRST, MISSING), dates.is_unreadable)
 
 
-def _encode_component(field: Component, vectors: Node) -> _FieldTokens:
+def _encode_component(field: VectorField, vectors: Node) -> _FieldTokens:
     """Encode one number of a vector column. A vector that is only partly missing is unreadable."""
     graph = vectors.graph
     numbers = vectors.pick(field.position, 1)
@@ -121,11 +122,11 @@ def _encode_component(field: Component, vectors: Node) -> _FieldTokens:
     return _FieldTokens(features, graph("IsInf", numbers) | is_partly_missing)
 
 
-def _number_features(field: Numbers, numbers: Node) -> Node:
+def _number_features(field: NumberField, numbers: Node) -> Node:
     """Return each number's bin, or its own feature if it is one of the frequent values."""
     features = _search_sorted(field.edges, numbers) + FIRST
     if len(field.frequent):
-        order, midpoints = field.rising
+        order, midpoints = field.sorted_frequent
         nearest = _search_sorted(midpoints, numbers).look_up(order)
         nearest_value = nearest.look_up(field.frequent)
         is_far = abs(nearest_value - numbers) > abs(nearest_value) * np.float64(field.tolerance)

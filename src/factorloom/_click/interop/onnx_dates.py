@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from factorloom._click.interop.onnx_text import concat, matches, partition, strip
-from factorloom._fm.encoding.fields import Clock
+from factorloom._fm.encoding.fields import DateField
 from factorloom._fm.models.graph import Node
 from factorloom._tables.numbers import MISSING_WORDS
 
@@ -59,13 +59,13 @@ class Dates(NamedTuple):
     is_unreadable: Node
 
 
-def can_read(field: Clock, cell: str) -> bool:
+def can_read(field: DateField, cell: str) -> bool:
     """Return whether the graph would read this cell as a date, or as a missing one."""
     patterns = [date_format.pattern for date_format in _date_formats(field)]
     return any(re.fullmatch(pattern, cell.strip(" ")) for pattern in [_MISSING, *patterns])
 
 
-def read_dates(field: Clock, cells: Node) -> Dates:
+def read_dates(field: DateField, cells: Node) -> Dates:
     """Parse the cells in each format in turn. If a cell matches two, the later format wins."""
     cells = strip(cells)
     hours = cells.graph.node(0)
@@ -78,7 +78,7 @@ def read_dates(field: Clock, cells: Node) -> Dates:
     return Dates(hours, is_present, is_unreadable=~(is_present | matches(cells, _MISSING)))
 
 
-def _date_formats(field: Clock) -> list[_DateFormat]:
+def _date_formats(field: DateField) -> list[_DateFormat]:
     formats = [_separated_format("Ymd", "-/.")]
     if field.date_order:
         formats.append(_separated_format(field.date_order, "-/."))

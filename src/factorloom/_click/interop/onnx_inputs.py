@@ -8,6 +8,7 @@ from factorloom._fm.encoding.fields import CategoryField, DateField, Field, Numb
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._runtime.messages import warn
+from factorloom._runtime.wording import Message
 from factorloom._tables.lists import BRACKETS
 from factorloom.errors import InputError
 
@@ -40,7 +41,7 @@ def check_columns(encoder: TableEncoder) -> None:
             )
         problem = _problem_with(field, spelling or Spelling())
         if problem:
-            raise InputError(f"an ONNX graph cannot read column {column!r}: {problem}")
+            raise InputError(f"an ONNX graph cannot read column {column!r}: " + problem)
         if isinstance(field, DateField) and spelling is None:
             warn(
                 f"the model does not record how the dates in column {column!r} were written. The "
@@ -59,13 +60,14 @@ def _problem_with(field: Field, spelling: Spelling) -> str | None:
                 )
     if isinstance(field, CategoryField):
         if field.buckets:
-            return "it is hashed by `hash_buckets`, and ONNX has no CRC-32"
+            return Message("it is hashed by `hash_buckets`, and ONNX has no CRC-32")
         if field.separator == BRACKETS:
             return "its lists are in brackets. Write them like a|b, and fit again"
         if _has_separator_in_item(field, spelling):
-            return (
-                f"an item holds {field.separator!r}, which separates the items of the graph's "
-                "input. Give `multi` a separator that no item holds, and fit again"
+            return Message(
+                "an item holds {separator!r}, which separates the items of the graph's "
+                "input. Give `multi` a separator that no item holds, and fit again",
+                separator=field.separator,
             )
     odd_cell = CellNormaliser(spelling).unreadable_example()
     if odd_cell:

@@ -9,7 +9,7 @@ import numpy as np
 
 from factorloom._click.interop.onnx_columns import GraphEncoder
 from factorloom._click.interop.onnx_inputs import check_columns, missing_rows
-from factorloom._fm.encoding.fields import Categories, Clock
+from factorloom._fm.encoding.fields import CategoryField, DateField
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.graph import GraphTokens, LoopBody, Node, OnnxGraph, Operation
@@ -99,9 +99,9 @@ def _metadata(model: FittedModel, encoder: TableEncoder) -> dict[str, str]:
     separators = {}
     dates = {}
     for field in encoder.fields:
-        if isinstance(field, Categories) and field.separator:
+        if isinstance(field, CategoryField) and field.separator:
             separators[field.column] = field.separator
-        elif isinstance(field, Clock):
+        elif isinstance(field, DateField):
             dates[field.column] = {"clock": _CLOCK_NOTE, "order": field.date_order or "ymd"}
     metadata = {
         "task": model.target.task,

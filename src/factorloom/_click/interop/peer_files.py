@@ -1,5 +1,9 @@
-"""Reading the model files of libffm and xLearn. Every size is checked against the file's before anything is made."""
+"""Reading the model files of libffm and xLearn.
 
+The sizes in a file's header are checked against the file's length before any array is made.
+"""
+
+import math
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,21 +16,24 @@ from factorloom._runtime.files import PathLike
 from factorloom._runtime.memory import require_memory
 from factorloom.errors import InputError
 
+_HEAD_BYTES = 128
 _LIBFFM_HEADER = struct.Struct("<iii?")
-_XLEARN_SCORES = (b"linear", b"fm", b"ffm")
+_XLEARN_MODELS = (b"linear", b"fm", b"ffm")
 _XLEARN_TASKS = {b"cross-entropy": "classification", b"squared": "regression"}
-_BLOCK = 4  # Both tools pad vectors for SSE.
-_ROWS_TO_TELL_LAYOUT = 1000
+_SSE_BLOCK = 4  # Both tools pad their vectors to a multiple of this.
+_FEATURES_TO_CHECK_LAYOUT = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PeerModel:
+    """The weights in another tool's file. An option is None if the file does not record it."""
+
     tool: str
     bias: float
     linear: np.ndarray
-    factors: np.ndarray  # features × k for FM, features × fields × blocks × block for FFM
+    factors: np.ndarray  # features × k for FM, and features × fields × blocks × block for FFM
     n_factors: int
-    task: str | None = None  # None where the file does not say.
+    task: str | None = None
     normalised: bool | None = None
 
     @property
@@ -35,125 +42,165 @@ class PeerModel:
 
     @property
     def model(self) -> str:
-        """As xLearn names it, and so do we."""
-        return _XLEARN_SCORES[bool(self.n_factors) + self.is_field_aware].decode()
+        if not self.n_factors:
+            return "linear"
+        return "ffm" if self.is_field_aware else "fm"
 
 
 def read_peer_model(path: PathLike) -> PeerModel:
+    """Read a model file, whose format is recognised from its first bytes."""
     with Path(path).open("rb") as file:
-        head = file.read(128)
+        head = file.read(_HEAD_BYTES).ljust(_HEAD_BYTES, b"\0")
     if head.removeprefix(b"\xef\xbb\xbf").startswith(b"bias:"):
-        return _xlearn_text(path)
-    if any(head.startswith(_counted(score)) for score in _XLEARN_SCORES):
-        return _xlearn_binary(path, head)
-    return _libffm(path, head)
+        return _read_xlearn_text(path)
+    for model in _XLEARN_MODELS:
+        if head.startswith(_length_prefixed(model)):
+            return _read_xlearn_binary(path, head, model)
+    return _read_libffm(path, head)
 
 
-def _counted(text: bytes) -> bytes:
+def _length_prefixed(text: bytes) -> bytes:
     return struct.pack("<Q", len(text)) + text
 
 
-def _floats(path: PathLike, start: int, count: int) -> np.ndarray | None:
-    """The rest of the file, if it holds just so many numbers."""
-    fits = count > 0 and Path(path).stat().st_size == start + 4 * count
-    return np.memmap(path, "<f4", "r", start, count) if fits else None
+def _map_floats(path: PathLike, start: int, count: int) -> np.ndarray | None:
+    """Map the file from byte `start` on. Returns None unless it holds exactly `count` floats."""
+    if count <= 0 or Path(path).stat().st_size != start + 4 * count:
+        return None
+    return np.memmap(path, dtype="<f4", mode="r", offset=start, shape=count)
 
 
-def _libffm(path: PathLike, head: bytes) -> PeerModel:
-    """Weights and accumulators alternate in blocks of 4, or of 1 without SSE. An accumulator is never below 1."""
-    features, fields, k, normalised = _LIBFFM_HEADER.unpack_from(
-        head.ljust(_LIBFFM_HEADER.size, b"\0")
-    )
-    for block in (_BLOCK, 1) if min(features, fields, k) > 0 else ():
-        shape = features, fields, round_up(k, block) // block, 2, block
-        numbers = _floats(path, _LIBFFM_HEADER.size, features * fields * round_up(k, block) * 2)
-        if (
-            numbers is not None
-            and (numbers.reshape(shape)[:_ROWS_TO_TELL_LAYOUT, :, :, 1] >= 1).all()
-        ):
-            factors = numbers.reshape(shape)[:, :, :, 0]
+def _read_libffm(path: PathLike, head: bytes) -> PeerModel:
+    """Weights alternate with accumulators in blocks of 4, or of 1 in a build without SSE.
+
+    The file does not say which. An accumulator is never below 1, and that tells them apart.
+    """
+    unrecognised = InputError(f"{path} is truncated, or is not a model file of libffm or xLearn")
+    n_features, n_fields, n_factors, normalised = _LIBFFM_HEADER.unpack_from(head)
+    if min(n_features, n_fields, n_factors) <= 0:
+        raise unrecognised
+    for block in (_SSE_BLOCK, 1):
+        shape = (n_features, n_fields, round_up(n_factors, block) // block, 2, block)
+        numbers = _map_floats(path, _LIBFFM_HEADER.size, math.prod(shape))
+        if numbers is None:
+            continue
+        blocks = numbers.reshape(shape)
+        accumulators = blocks[:_FEATURES_TO_CHECK_LAYOUT, :, :, 1]
+        if (accumulators >= 1).all():
             return PeerModel(
-                "libffm",
-                0.0,
-                np.zeros(features, np.float32),
-                factors,
-                k,
-                "classification",
-                normalised,
+                tool="libffm",
+                bias=0.0,
+                linear=np.zeros(n_features, np.float32),
+                factors=blocks[:, :, :, 0],
+                n_factors=n_factors,
+                task="classification",
+                normalised=normalised,
             )
-    raise InputError(f"{path} is truncated, or is not a model file of libffm or xLearn")
+    raise unrecognised
 
 
-def _xlearn_binary(path: PathLike, head: bytes) -> PeerModel:
-    """Two names and the sizes; then linear weights, bias and factors, each followed by its optimiser's state."""
+def _read_xlearn_binary(path: PathLike, head: bytes, model: bytes) -> PeerModel:
+    """The header names the model and the loss, and gives the sizes.
+
+    The linear weights, the bias and the factors follow. Each weight takes `stride` floats, of which
+    all but the first are the optimiser's state.
+    """
     damaged = InputError(f"{path} begins like a model of xLearn, but is truncated or damaged")
-    score = next(score for score in _XLEARN_SCORES if head.startswith(_counted(score)))
-    loss = next(
-        (loss for loss in _XLEARN_TASKS if head.startswith(_counted(score) + _counted(loss))), None
-    )
-    if loss is None:
-        raise damaged
-    start = len(_counted(score) + _counted(loss))
-    features, fields, k, copies = struct.unpack_from("<4I", head.ljust(128, b"\0"), start)
-    k, vectors = (0, 0) if score == b"linear" else (k, fields if score == b"ffm" else 1)
-    padded, linear_end = round_up(k, _BLOCK), features * copies
-    numbers = _floats(
-        path, start + 4 * (5 + bool(vectors)), linear_end + copies + linear_end * vectors * padded
-    )
-    if numbers is None or not features or (score != b"linear" and not k * vectors):
-        raise damaged
-    factors = numbers[linear_end + copies :]
-    if score == b"ffm":
-        factors = factors.reshape(features, fields, -1, copies, _BLOCK)[:, :, :, 0]
+    for loss in _XLEARN_TASKS:
+        names = _length_prefixed(model) + _length_prefixed(loss)
+        if head.startswith(names):
+            break
     else:
-        factors = factors.reshape(features, copies * padded)[:, :k]
+        raise damaged
+    n_features, n_fields, n_factors, stride = struct.unpack_from("<4I", head, len(names))
+    if model == b"linear":
+        n_factors = n_vectors = 0
+        n_header_sizes = 5
+    else:
+        n_vectors = n_fields if model == b"ffm" else 1
+        n_header_sizes = 6
+        if not n_factors or not n_vectors:
+            raise damaged
+
+    padded_length = round_up(n_factors, _SSE_BLOCK)
+    bias_position = n_features * stride
+    factors_start = bias_position + stride
+    n_floats = factors_start + n_features * n_vectors * padded_length * stride
+    numbers = _map_floats(path, len(names) + 4 * n_header_sizes, n_floats)
+    if numbers is None or not n_features:
+        raise damaged
+
+    factors = numbers[factors_start:]
+    if model == b"ffm":
+        factors = factors.reshape(n_features, n_fields, -1, stride, _SSE_BLOCK)[:, :, :, 0]
+    else:
+        factors = factors.reshape(n_features, stride * padded_length)[:, :n_factors]
     return PeerModel(
-        "xLearn",
-        float(numbers[linear_end]),
-        numbers[:linear_end:copies],
-        factors,
-        k,
-        _XLEARN_TASKS[loss],
+        tool="xLearn",
+        bias=float(numbers[bias_position]),
+        linear=numbers[:bias_position:stride],
+        factors=factors,
+        n_factors=n_factors,
+        task=_XLEARN_TASKS[loss],
     )
 
 
-def _xlearn_text(path: PathLike) -> PeerModel:
-    """`bias: b`, then `i_J: w` for each feature, then `v_J: ...` or `v_J_FIELD: ...` in order."""
-    require_memory(
-        8 * Path(path).stat().st_size,
-        f"reading {path}",
-        "import xLearn's binary model file instead",
+def _read_xlearn_text(path: PathLike) -> PeerModel:
+    """The lines are `bias: b`, `i_J: w` for each feature J, then `v_J: ...` or `v_J_FIELD: ...`."""
+    lines = _read_lines(path)
+    names, texts = lines.str.splitn(":", 2).struct.unnest()
+    numbers = texts.fill_null("").str.extract_all(r"\S+").cast(pl.List(pl.Float32), strict=False)
+    counts = numbers.list.len().to_numpy()
+
+    n_features = int(names.str.starts_with("i_").sum())
+    first_vector = 1 + n_features
+    n_vectors = len(lines) - first_vector
+    n_factors = int(counts[first_vector]) if n_vectors else 0
+    is_field_aware = names[-1].count("_") == 2
+    n_fields = math.ceil(n_vectors / max(n_features, 1)) if is_field_aware else 1
+
+    expected_names = _expected_names(n_features, n_vectors, n_fields, is_field_aware)
+    expected_counts = np.where(np.arange(len(lines)) < first_vector, 1, max(n_factors, 1))
+    is_wrong = (names != expected_names).to_numpy() | (counts != expected_counts)
+    is_wrong |= numbers.list.drop_nulls().list.len().to_numpy() != counts
+    if is_wrong.any():
+        line = int(is_wrong.argmax())
+        raise InputError(
+            f"{path}, line {line + 1}: expected {expected_names[line]!r} and its numbers, "
+            f"not {lines[line][:60]!r}"
+        )
+    if not n_features or n_vectors not in (0, n_features * n_fields):
+        raise InputError(
+            f"{path} is truncated: it has {n_features:,} linear weights and {n_vectors:,} vectors"
+        )
+
+    values = numbers.explode().to_numpy()
+    shape = (n_features, n_fields, 1, n_factors) if is_field_aware else (n_features, n_factors)
+    return PeerModel(
+        tool="xLearn",
+        bias=float(values[0]),
+        linear=values[1:first_vector],
+        factors=values[first_vector:].reshape(shape),
+        n_factors=n_factors,
     )
+
+
+def _read_lines(path: PathLike) -> pl.Series:
+    advice = "import xLearn's binary model file instead"
+    require_memory(8 * Path(path).stat().st_size, f"reading {path}", advice)
     text = Path(path).read_bytes().decode("utf-8-sig", "replace")
     if not text.endswith("\n"):
         raise InputError(f"{path} is truncated: its last line has no end")
-    lines = pl.Series([text.rstrip()]).str.split("\n").explode()
-    names, rest = lines.str.splitn(":", 2).struct.unnest()
-    numbers = rest.fill_null("").str.extract_all(r"\S+").cast(pl.List(pl.Float32), strict=False)
-    features = int(names.str.starts_with("i_").sum())
-    vectors, field_aware = len(names) - 1 - features, names[-1].count("_") == 2
-    each = -(-vectors // max(features, 1)) if field_aware else 1
-    counter = pl.int_range(vectors, eager=True)
-    of_vectors = "v_" + (counter // each).cast(pl.String)
-    of_vectors += "_" + (counter % each).cast(pl.String) if field_aware else ""
-    expected = pl.concat(
-        [pl.Series(["bias"]), "i_" + pl.int_range(features, eager=True).cast(pl.String), of_vectors]
-    )
-    counts = numbers.list.len().to_numpy()
-    k = int(counts[1 + features]) if vectors else 0
-    wrong = (names != expected).to_numpy() | (
-        counts != np.where(np.arange(len(names)) > features, max(k, 1), 1)
-    )
-    wrong |= numbers.list.drop_nulls().list.len().to_numpy() != counts
-    if wrong.any():
-        line = int(wrong.argmax())
-        raise InputError(
-            f"{path}, line {line + 1}: expected {expected[line]!r} and its numbers, not {lines[line][:60]!r}"
-        )
-    if not features or vectors not in (0, features * each):
-        raise InputError(
-            f"{path} is truncated: it has {features:,} linear weights and {vectors:,} vectors"
-        )
-    flat = numbers.explode().to_numpy()
-    factors = flat[1 + features :].reshape((features, each, 1, k) if field_aware else (features, k))
-    return PeerModel("xLearn", float(flat[0]), flat[1 : 1 + features], factors, k)
+    return pl.Series([text.rstrip()]).str.split("\n").explode()
+
+
+def _expected_names(
+    n_features: int, n_vectors: int, n_fields: int, is_field_aware: bool
+) -> pl.Series:
+    """Return the name that should start each line of an xLearn text file."""
+    linear_names = "i_" + pl.int_range(n_features, eager=True).cast(pl.String)
+    vectors = pl.int_range(n_vectors, eager=True)
+    vector_names = "v_" + (vectors // n_fields).cast(pl.String)
+    if is_field_aware:
+        vector_names += "_" + (vectors % n_fields).cast(pl.String)
+    return pl.concat([pl.Series(["bias"]), linear_names, vector_names])

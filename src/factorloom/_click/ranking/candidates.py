@@ -1,4 +1,4 @@
-"""Candidates, encoded once, and their ranking."""
+"""A set of candidates that is encoded once, and then ranked for any number of contexts."""
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -7,117 +7,52 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from factorloom._click.ranking.scorers import split_scorer
+from factorloom._click.predictions import columns_to_keep
+from factorloom._click.ranking.partial_encoders import (
+    PartialEncoder,
+    PartialSparseEncoder,
+    PartialTableEncoder,
+)
+from factorloom._click.ranking.scorers import Scorer, make_scorer
 from factorloom._fm.data.rows import NO_OFFSETS, EncodedRows, join_rows, with_context
 from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_encoder import TableEncoder
-from factorloom._fm.encoding.unknown import UnknownCounts
-from factorloom._fm.model import FittedModel
+from factorloom._fm.model import Encoder, FittedModel
 from factorloom._runtime.parameters import check_number
-from factorloom._tables import Batch, name_key
+from factorloom._tables import name_key
 from factorloom.errors import InputError
 
-_OWN_COLUMNS = ("context", "rank", "candidate", "prediction")
-_CONTEXTS_AT_ONCE = 1024
-_CONTEXT_TOKENS_AT_ONCE = 2**20  # where the context is copied into each candidate's row
+RawRows = Sequence[Mapping[str, Any]]
 
-
-class _TablePart:
-    """Encodes some of a table's columns, with the features and fields that they have in the whole."""
-
-    def __init__(self, encoder: TableEncoder, columns: Sequence[str]) -> None:
-        self.fields = np.flatnonzero([field.column in columns for field in encoder.fields])
-        offset = encoder.offset if encoder.offset and encoder.offset.column in columns else None
-        self.encoder = TableEncoder(
-            [encoder.fields[field] for field in self.fields],
-            offset=offset,
-            sums_items=encoder.sums_items,
-        )
-        self._shifts = (encoder.field_starts[self.fields] - self.encoder.field_starts[:-1]).astype(
-            np.uint32
-        )
-
-    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
-        return self._in_whole(self.encoder.encode_rows(rows))
-
-    def of_source(
-        self, source: Source, also: Sequence[str] = ()
-    ) -> Iterator[tuple[Batch, EncodedRows]]:
-        unknown = UnknownCounts()
-        for batch in source.batches(
-            [*self.encoder.columns_in(source), *also] or source.table.columns[:1], "Reading"
-        ):
-            yield batch, self._in_whole(self.encoder.encode(batch, unknown))
-        self.encoder.warn_of_unknown(unknown, source.name)
-
-    def _in_whole(self, rows: EncodedRows) -> EncodedRows:
-        own = rows.token_fields()
-        return rows._replace(
-            features=rows.features + self._shifts[own], fields=self.fields[own].astype(np.uint16)
-        )
-
-
-class _SparsePart:
-    """Tokens that are not yet scaled, since a row's norm needs the whole row."""
-
-    def __init__(self, encoder: SparseEncoder) -> None:
-        self.encoder, self.fields, self.of_rows = (
-            encoder,
-            np.zeros(0, np.int64),
-            encoder.look_up_rows,
-        )
-
-    def of_source(
-        self, source: Source, also: Sequence[str] = ()
-    ) -> Iterator[tuple[Batch, EncodedRows]]:
-        text = [] if source.is_sparse else [source.require("features")]
-        for batch in source.batches([*(text or self.encoder.columns_in(source)), *also], "Reading"):
-            rows = [{"features": cell or ""} for cell in batch.cells[text[0]]] if text else []
-            yield batch, self.of_rows(rows) if text else self.encoder.look_up(batch)
+_OUTPUT_COLUMNS = ("context", "rank", "candidate", "prediction")
+_CONTEXTS_PER_FRAME = 1024
+_CONTEXT_TOKENS_PER_CHUNK = 2**20  # when the context is copied into each candidate's row
 
 
 class Candidates:
-    """Candidates that are ready to be ranked by one model. Threads may share them."""
+    """Candidates that are ready to be ranked by one model. Threads may share them.
+
+    The columns in `keep` are copied from the candidates to the rankings.
+    """
 
     def __init__(
-        self,
-        model: FittedModel,
-        rows: Source | Sequence[Mapping[str, Any]],
-        keep: Sequence[str] = (),
+        self, model: FittedModel, rows: Source | RawRows, keep: Sequence[str] = ()
     ) -> None:
-        self._model, encoder = model, model.encoder
-        self._own: _TablePart | _SparsePart
-        self._context: _TablePart | _SparsePart
-        if isinstance(encoder, TableEncoder):
-            given = set(
-                map(
-                    name_key,
-                    map(
-                        str, rows.table.columns if isinstance(rows, Source) else set().union(*rows)
-                    ),
-                )
-            )
-            own = [column for column in encoder.columns if name_key(column) in given]
-            if not own:
-                raise InputError(
-                    f"the candidates have none of the model's columns: {', '.join(encoder.columns[:30])}"
-                )
-            self._own = _TablePart(encoder, own)
-            self._context = _TablePart(
-                encoder, [column for column in encoder.columns if column not in own]
-            )
-            self._columns = {name_key(column): column for column in own}
+        self._model = model
+        self._candidate_encoder, self._context_encoder = _split_encoder(model.encoder, rows)
+        self._columns_by_key = {name_key(name): name for name in self._candidate_encoder.columns}
+        if isinstance(rows, Source):
+            self._rows, self._kept_columns = self._read(rows, keep)
         else:
-            self._own = self._context = _SparsePart(encoder)
-            self._columns = {}
-        self._rows, self._kept = (
-            self._read(rows, keep) if isinstance(rows, Source) else (self._encode(rows), [])
-        )
-        splits = isinstance(encoder, TableEncoder) and model.architecture.is_pairwise
-        self._scorer = (
-            split_scorer(model.members, self._rows, self._context.fields) if splits else None
-        )
+            self._rows = self._encode(rows)
+            self._kept_columns = []
+        self._scorer: Scorer | None = None
+        if (
+            isinstance(self._context_encoder, PartialTableEncoder)
+            and model.architecture.is_pairwise
+        ):
+            self._scorer = make_scorer(model.members, self._rows, self._context_encoder.fields)
 
     def __len__(self) -> int:
         return self._rows.size
@@ -125,77 +60,72 @@ class Candidates:
     def __repr__(self) -> str:
         return f"<{len(self):,} prepared candidates>"
 
-    def _encode(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
+    def belong_to(self, model: FittedModel) -> bool:
+        """Return whether these were prepared for this model, or for a copy of it."""
+        return model is self._model or _fingerprint(model) == _fingerprint(self._model)
+
+    def rank(self, context: Mapping[str, Any], k: int) -> pl.DataFrame:
+        """Return the best k candidates for one raw row. Ties go to the earlier candidate."""
+        self._check_context_columns(context)
+        with _prefix_errors("context"):
+            encoded = self._context_encoder.encode_rows([context])
+        return self._frame(self._top_k(encoded, k))
+
+    def rank_each(self, contexts: Source, k: int) -> Iterator[pl.DataFrame]:
+        """Yield the best k candidates for each row of `contexts`, which are numbered from 0."""
+        self._check_context_columns(contexts.table.columns)
+        n_done = 0
+        for _, rows in self._context_encoder.encode_source(contexts):
+            for start in range(0, rows.size, _CONTEXTS_PER_FRAME):
+                chunk = range(start, min(start + _CONTEXTS_PER_FRAME, rows.size))
+                rankings = [self._top_k(rows.span(row, row + 1), k) for row in chunk]
+                columns = {"context": n_done + np.repeat(chunk, min(k, len(self)))}
+                for name in rankings[0]:
+                    columns[name] = np.concatenate([ranking[name] for ranking in rankings])
+                yield self._frame(columns)
+            n_done += rows.size
+        if not n_done:
+            raise InputError(f"{contexts.name} has no rows to rank for")
+
+    def _encode(self, rows: RawRows) -> EncodedRows:
         try:
-            return self._own.of_rows(rows)
+            return self._candidate_encoder.encode_rows(rows)
         except InputError:
+            # Encode them again one by one, to name the candidate at fault.
             for number, row in enumerate(rows):
-                with _naming(f"candidates[{number}]"):
-                    self._own.of_rows([row])
+                with _prefix_errors(f"candidates[{number}]"):
+                    self._candidate_encoder.encode_rows([row])
             raise
 
     def _read(self, source: Source, keep: Sequence[str]) -> tuple[EncodedRows, list[pl.Series]]:
-        kept = list(dict.fromkeys(map(source.require, keep)))
-        if clashes := set(kept) & set(_OWN_COLUMNS):
-            raise InputError(
-                f"cannot keep the column {clashes.pop()!r}: the output has its own of that name"
-            )
-        parts = [(batch.cells[kept], rows) for batch, rows in self._own.of_source(source, kept)]
-        if not parts:
-            return self._own.of_rows([]), [pl.Series(name, dtype=pl.String) for name in kept]
-        return join_rows([rows for _, rows in parts]), pl.concat(
-            cells for cells, _ in parts
-        ).get_columns() if kept else []
-
-    def belong_to(self, model: FittedModel) -> bool:
-        return model is self._model or _version(model) == _version(self._model)
-
-    def rank(self, context: Mapping[str, Any], k: int) -> pl.DataFrame:
-        """The best k for one raw row. Ties go to the earlier candidate."""
-        self._check_context_columns(context)
-        with _naming("context"):
-            encoded = self._context.of_rows([context])
-        return self._frame(self._best(encoded, k))
-
-    def rank_each(self, contexts: Source, k: int) -> Iterator[pl.DataFrame]:
-        """The same for each row of `contexts`, which are numbered from 0."""
-        self._check_context_columns(contexts.table.columns)
-        done = 0
-        for _, rows in self._context.of_source(contexts):
-            for start in range(0, rows.size, _CONTEXTS_AT_ONCE):
-                numbers = range(start, min(start + _CONTEXTS_AT_ONCE, rows.size))
-                lists = [self._best(rows.span(row, row + 1), k) for row in numbers]
-                columns = {
-                    name: np.concatenate([each[name] for each in lists]) for name in lists[0]
-                }
-                yield self._frame(
-                    {"context": done + np.repeat(numbers, min(k, len(self)))} | columns
-                )
-            done += rows.size
-        if not done:
-            raise InputError(f"{contexts.name} has no rows to rank for")
+        """Return the encoded candidates, and the columns to keep."""
+        kept = columns_to_keep(source, keep, _OUTPUT_COLUMNS)
+        row_batches = []
+        kept_batches = []
+        for batch, rows in self._candidate_encoder.encode_source(source, kept):
+            row_batches.append(rows)
+            kept_batches.append(batch.cells[kept])
+        if not row_batches:
+            return self._encode([]), [pl.Series(name, dtype=pl.String) for name in kept]
+        kept_columns = pl.concat(kept_batches).get_columns() if kept else []
+        return join_rows(row_batches), kept_columns
 
     def _frame(self, columns: dict[str, np.ndarray]) -> pl.DataFrame:
-        return pl.DataFrame(
-            [
-                *map(pl.Series, columns, columns.values()),
-                *(series[columns["candidate"]] for series in self._kept),
-            ]
-        )
+        results = [pl.Series(name, values) for name, values in columns.items()]
+        kept = [column[columns["candidate"]] for column in self._kept_columns]
+        return pl.DataFrame(results + kept)
 
     def _check_context_columns(self, names: Collection[str]) -> None:
-        """Each of the model's columns must be in the context or in the candidates, and not in both."""
-        if not isinstance(self._context.encoder, TableEncoder):
-            return
-        needed = self._context.encoder.columns
-        others = [name_key(str(name)) for name in names if name not in needed]
-        shared = [self._columns[key] for key in others if key in self._columns]
+        """Each of the model's columns must be in the context or in the candidates, but not both."""
+        needed = self._context_encoder.columns
+        other_keys = [name_key(str(name)) for name in names if name not in needed]
+        shared = [self._columns_by_key[key] for key in other_keys if key in self._columns_by_key]
         if shared:
             raise InputError(
                 f"the column {shared[0]!r} is in both the context and the candidates; give it once"
             )
         missing = [
-            column for column in needed if column not in names and name_key(column) not in others
+            name for name in needed if name not in names and name_key(name) not in other_keys
         ]
         if missing:
             listed = ", ".join(map(repr, missing[:30]))
@@ -203,46 +133,63 @@ class Candidates:
                 f"neither the context nor the candidates have the model's column {listed}"
             )
 
-    def _best(self, context: EncodedRows, k: int) -> dict[str, Any]:
+    def _top_k(self, context: EncodedRows, k: int) -> dict[str, np.ndarray]:
         check_number("k", k, 1, 2**31)
-        predictions = self._predictions(context)
-        least = np.partition(predictions, -k)[-k] if k < len(self) else -np.inf
-        best = np.flatnonzero(predictions >= least)
+        predictions = self._predict(context)
+        threshold = np.partition(predictions, -k)[-k] if k < len(self) else -np.inf
+        best = np.flatnonzero(predictions >= threshold)
         best = best[np.argsort(-predictions[best], kind="stable")[:k]]
-        return {
-            "rank": np.arange(1, len(best) + 1),
-            "candidate": best,
-            "prediction": predictions[best],
-        }
+        ranks = np.arange(1, len(best) + 1)
+        return {"rank": ranks, "candidate": best, "prediction": predictions[best]}
 
-    def _predictions(self, context: EncodedRows) -> np.ndarray:
+    def _predict(self, context: EncodedRows) -> np.ndarray:
+        if not self._scorer:
+            return self._predict_whole_rows(context)
+        scores = self._scorer(context._replace(offsets=NO_OFFSETS))
+        if context.offsets.size:
+            scores = scores + context.offsets
+        return self._model.outputs(scores).mean(axis=0)
+
+    def _predict_whole_rows(self, context: EncodedRows) -> np.ndarray:
+        """Join the context to each candidate. This is slower, but works for every model."""
         model = self._model
-        if self._scorer:
-            scores = self._scorer(context._replace(offsets=NO_OFFSETS))
-            return model.outputs(scores + context.offsets if context.offsets.size else scores).mean(
-                axis=0
-            )
         predictions = np.empty(len(self))
-        step = max(1, _CONTEXT_TOKENS_AT_ONCE // max(1, len(context.features)))
-        for start in range(0, len(self), step):
-            joined = with_context(context, self._rows.span(start, start + step))
+        chunk_size = max(1, _CONTEXT_TOKENS_PER_CHUNK // max(1, len(context.features)))
+        for start in range(0, len(self), chunk_size):
+            stop = start + chunk_size
+            rows = with_context(context, self._rows.span(start, stop))
             if isinstance(model.encoder, SparseEncoder):
-                joined = model.encoder.filter_and_scale(joined)
-            predictions[start : start + step] = model.predict_rows(joined).mean(axis=0)
+                rows = model.encoder.filter_and_scale(rows)
+            predictions[start:stop] = model.predict_rows(rows).mean(axis=0)
         return predictions
 
 
+def _split_encoder(
+    encoder: Encoder, candidates: Source | RawRows
+) -> tuple[PartialEncoder, PartialEncoder]:
+    """Return an encoder for the columns that the candidates have, and one for all the others."""
+    if not isinstance(encoder, TableEncoder):
+        return PartialSparseEncoder(encoder), PartialSparseEncoder(encoder)
+    names = candidates.table.columns if isinstance(candidates, Source) else set().union(*candidates)
+    keys = {name_key(str(name)) for name in names}
+    candidate_columns = [column for column in encoder.columns if name_key(column) in keys]
+    if not candidate_columns:
+        listed = ", ".join(encoder.columns[:30])
+        raise InputError(f"the candidates have none of the model's columns: {listed}")
+    context_columns = [column for column in encoder.columns if column not in candidate_columns]
+    candidate_encoder = PartialTableEncoder(encoder, candidate_columns)
+    return candidate_encoder, PartialTableEncoder(encoder, context_columns)
+
+
 @contextlib.contextmanager
-def _naming(where: str) -> Iterator[None]:
+def _prefix_errors(prefix: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{where}: {error}") from None
+        raise InputError(f"{prefix}: {error}") from None
 
 
-def _version(model: FittedModel) -> tuple[Any, ...]:
-    return (
-        model.encoder.n_features,
-        model.members[0].bias[0],
-        model.members[0].linear[:1024].tobytes(),
-    )
+def _fingerprint(model: FittedModel) -> tuple[int, float, bytes]:
+    """Return a few values that any further training would change."""
+    weights = model.members[0]
+    return model.encoder.n_features, weights.bias[0], weights.linear[:1024].tobytes()

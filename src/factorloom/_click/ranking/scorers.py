@@ -1,7 +1,7 @@
-"""Scores of encoded candidates beside a context.
+"""Scoring many candidates for one context, without repeating the context in each row.
 
-With pairwise crosses, score = the context's own score + the candidate's own + a product of their vectors. The
-candidate's parts are worked out once for all contexts.
+When all crosses are pairs, a score is the context's own score, plus the candidate's own score, plus
+a dot product of their vectors. The candidates' parts are computed once, for all contexts.
 """
 
 import functools
@@ -19,87 +19,90 @@ from factorloom._runtime.memory import require_memory
 Scorer = Callable[[EncodedRows], np.ndarray]
 
 
-def split_scorer(
-    members: Sequence[Weights], rows: EncodedRows, context_fields: np.ndarray
+def make_scorer(
+    members: Sequence[Weights], candidates: EncodedRows, context_fields: np.ndarray
 ) -> Scorer:
-    """From a context's row to scores, members × candidates. The candidates hold none of `context_fields`."""
+    """Return a function from a context's row to scores, as members × candidates.
+
+    The candidates must have none of `context_fields`.
+    """
     if members[0].architecture.is_plain_fm:
-        return _SummedScorer(members, rows)
-    return functools.partial(
-        _in_turn, [_FeatureScorer(member, rows, context_fields) for member in members]
-    )
+        return _FMScorer(members, candidates)
+    scorers = [_FieldAwareScorer(member, candidates, context_fields) for member in members]
+    return functools.partial(_score_with_each, scorers)
 
 
-def _in_turn(scorers: Sequence[Scorer], context: EncodedRows) -> np.ndarray:
+def _score_with_each(scorers: Sequence[Scorer], context: EncodedRows) -> np.ndarray:
     return np.array([scorer(context) for scorer in scorers])
 
 
-class _SummedScorer:
-    """In a plain FM every field meets the same vector, so a row's vectors are summed. Members are scored at once."""
+class _FMScorer:
+    """In a plain FM a feature has one vector, so a candidate is just the sum of its vectors."""
 
-    def __init__(self, members: Sequence[Weights], rows: EncodedRows) -> None:
-        self._members, first = members, members[0]
-        _require_floats(len(members) * rows.size * (first.shape.factors + 2))
-        features, columns = np.unique(rows.features, return_inverse=True)
-        values = csr_array((rows.token_values(), columns, rows.starts), (rows.size, len(features)))
-        self._own = np.array([member.score(rows) for member in members], np.float64)
-        self._sums = np.array(
-            [(values @ member.factors[features]).T for member in members], np.float32
+    def __init__(self, members: Sequence[Weights], candidates: EncodedRows) -> None:
+        self._members = members
+        self._n_factors = members[0].shape.factors
+        self._linear_column = members[0].tail + LINEAR
+        _require_floats(len(members) * candidates.size * (self._n_factors + 2))
+        features, columns = np.unique(candidates.features, return_inverse=True)
+        values = csr_array(
+            (candidates.token_values(), columns, candidates.starts),
+            shape=(candidates.size, len(features)),
         )
-        self._scales = np.array([[member.cross_scale] for member in members])
+        scores = [member.score(candidates) for member in members]
+        sums = [(values @ member.factors[features]).T for member in members]
+        self._candidate_scores = np.array(scores, np.float64)  # These include the bias.
+        self._candidate_sums = np.array(sums, np.float32)  # members × factors × candidates
+        self._cross_scales = np.array([[member.cross_scale] for member in members])
 
     def __call__(self, context: EncodedRows) -> np.ndarray:
-        first, values = self._members[0], context.token_values()
-        terms = (
-            np.array([member.rows_of(context.features) for member in self._members])
-            * values[:, None]
-        )
-        vectors = terms[..., : self._sums.shape[1]]
+        weights = np.array([member.rows_of(context.features) for member in self._members])
+        weighted = weights * context.token_values()[:, None]  # members × tokens × weights
+        linear = weighted[..., self._linear_column].sum(axis=1, keepdims=True)
+
+        vectors = weighted[..., : self._n_factors]
         sums = vectors.sum(axis=1, dtype=np.float64)
-        pairs = (
-            np.square(sums).sum(axis=1) - np.square(vectors, dtype=np.float64).sum(axis=(1, 2))
-        ) / 2
-        crosses = np.einsum("mk,mkc->mc", sums.astype(np.float32), self._sums) + pairs[:, None]
-        return (
-            self._own
-            + terms[..., first.tail + LINEAR].sum(axis=1, keepdims=True)
-            + self._scales * crosses
+        squares = np.square(vectors, dtype=np.float64).sum(axis=(1, 2))
+        within_context = (np.square(sums).sum(axis=1) - squares) / 2
+        with_candidates = np.einsum("mk,mkc->mc", sums.astype(np.float32), self._candidate_sums)
+        crosses = with_candidates + within_context[:, None]
+        return self._candidate_scores + linear + self._cross_scales * crosses
+
+
+class _FieldAwareScorer:
+    """Crosses each distinct feature of the candidates with the context once."""
+
+    def __init__(
+        self, weights: Weights, candidates: EncodedRows, context_fields: np.ndarray
+    ) -> None:
+        self._weights = weights
+        self._context_fields = context_fields
+        self._candidate_scores = weights.score(candidates).astype(np.float64) - weights.bias[0]
+        features, first_tokens, renumbered = np.unique(
+            candidates.features, return_index=True, return_inverse=True
         )
-
-
-class _FeatureScorer:
-    """Each distinct feature among the candidates meets a context once."""
-
-    def __init__(self, weights: Weights, rows: EncodedRows, context_fields: np.ndarray) -> None:
-        self._weights, self._context_fields = weights, context_fields
-        self._own = weights.score(rows).astype(np.float64) - weights.bias[0]
-        features, firsts, columns = np.unique(rows.features, return_index=True, return_inverse=True)
         _require_floats(len(features) * weights.factors[0].size)
         vectors = weights.architecture.candidate_vectors(weights, features, context_fields)
         self._vectors = np.ascontiguousarray(vectors).reshape(len(features), vectors[:1].size)
-        self._fields, self._rows = (
-            rows.token_fields()[firsts],
-            rows._replace(features=columns.astype(np.uint32), values=rows.token_values()),
+        self._fields = candidates.token_fields()[first_tokens]
+        self._candidates = candidates._replace(
+            features=renumbered.astype(np.uint32), values=candidates.token_values()
         )
 
     def __call__(self, context: EncodedRows) -> np.ndarray:
         weights = self._weights
-        by_field = (self._context_fields[:, None] == context.fields) * context.token_values()
-        scores = self._own + weights.score(context)[0]
-        if self._vectors.size and by_field.size:
-            sums = np.tensordot(by_field, weights.factors[context.features], 1)
-            facing = weights.architecture.context_vectors(
-                weights, sums, self._context_fields
-            ) * np.float32(weights.cross_scale)
-            facing = np.ascontiguousarray(facing).reshape(weights.shape.fields, -1)
-            _add_crosses(
-                self._vectors,
-                self._fields,
-                facing,
-                self._rows,
-                np.empty(len(self._fields), np.float32),
-                scores,
-            )
+        scores = self._candidate_scores + weights.score(context)[0]
+        values_by_field = (self._context_fields[:, None] == context.fields) * context.token_values()
+        if not self._vectors.size or not values_by_field.size:
+            return scores
+        sums = np.tensordot(values_by_field, weights.factors[context.features], 1)
+        context_vectors = weights.architecture.context_vectors(weights, sums, self._context_fields)
+        context_vectors = np.ascontiguousarray(context_vectors * np.float32(weights.cross_scale))
+        context_vectors = context_vectors.reshape(weights.shape.fields, -1)
+        products = np.empty(len(self._fields), np.float32)
+        _add_crosses(
+            self._vectors, self._fields, context_vectors, self._candidates, products, scores
+        )
         return scores
 
 
@@ -111,16 +114,21 @@ def _require_floats(count: int) -> None:
 def _add_crosses(
     vectors: np.ndarray,
     fields: np.ndarray,
-    facing: np.ndarray,
-    rows: EncodedRows,
+    context_vectors: np.ndarray,
+    candidates: EncodedRows,
     products: np.ndarray,
     scores: np.ndarray,
 ) -> None:
+    """Add each candidate's crosses with the context to `scores`. `products` is scratch space."""
     for feature in range(len(vectors)):
-        own, other, product = vectors[feature], facing[fields[feature]], np.float32(0)
-        for lane in range(len(own)):
-            product += own[lane] * other[lane]
+        vector = vectors[feature]
+        context_vector = context_vectors[fields[feature]]
+        product = np.float32(0)
+        for factor in range(len(vector)):
+            product += vector[factor] * context_vector[factor]
         products[feature] = product
     for row in range(len(scores)):
-        for token in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
-            scores[row] += products[rows.features[token]] * rows.values[token]
+        start = np.uint64(candidates.starts[row])
+        stop = np.uint64(candidates.starts[row + 1])
+        for token in range(start, stop):
+            scores[row] += products[candidates.features[token]] * candidates.values[token]
