@@ -25,9 +25,20 @@ def library_trees():
             yield path.relative_to(SOURCE).as_posix(), ast.parse(path.read_text())
 
 
-def calls_to(name, tree):
-    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    return [call for call in calls if getattr(call.func, "id", None) == name]
+def templates_in(tree):
+    """Yield the nodes that are passed to `Message`, directly or by the name `template`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Message":
+            yield node.args[0]
+        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "template":
+            yield node.value
+
+
+def summaries_in(tree):
+    """Yield the nodes inside the declarations of dataclass fields, which document parameters."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.AnnAssign) and isinstance(node.value, ast.Call):
+            yield from node.value.args
 
 
 def texts_in(node):
@@ -98,8 +109,8 @@ def test_the_library_spells_no_flag_in_a_message():
 def test_a_text_that_names_a_parameter_is_the_template_of_a_message():
     plain = []
     for path, tree in library_trees():
-        templates = [call.args[0] for call in calls_to("Message", tree)]
-        summaries = [call.args[1] for call in calls_to("parameter", tree)]
+        templates = list(templates_in(tree))
+        summaries = list(summaries_in(tree))
         plain += [(path, node.lineno) for node in templates if isinstance(node, ast.JoinedStr)]
         if path == "_runtime/wording.py":
             continue
@@ -113,7 +124,8 @@ def test_a_text_that_names_a_parameter_is_the_template_of_a_message():
 def test_each_parameter_that_a_message_names_has_a_flag():
     named = set()
     for _, tree in library_trees():
-        for call in calls_to("Message", tree):
-            shown = with_flags(Message(getattr(call.args[0], "value", "")))
-            named.update(re.findall(r"(?<!\S)--[a-z0-9-]+", shown))
+        for node in [*templates_in(tree), *summaries_in(tree)]:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                shown = with_flags(Message(node.value))
+                named.update(re.findall(r"(?<!\S)--[a-z0-9-]+", shown))
     assert named - flags_of(typer.main.get_command(app)) == set()

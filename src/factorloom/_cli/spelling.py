@@ -18,7 +18,7 @@ _NEEDS_NO_QUOTES = re.compile(r"\w[\w=.-]*")
 def with_flags(message: str) -> str:
     """Return a message with flags in place of its parameters. Any other text is left as it is."""
     if not isinstance(message, Message):
-        message = Message(message)  # TRANSITION
+        return message
     return "".join(_as_flag(part) if isinstance(part, Mention) else part for part in message.parts)
 
 

@@ -19,6 +19,7 @@ from factorloom._items.tuning import ItemTuner
 from factorloom._runtime.messages import notice, progress, warn
 from factorloom._runtime.run import Run
 from factorloom._runtime.threads import Workers
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
 DEFAULTS = {
@@ -50,7 +51,9 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel,
     budget = asked.time_budget or math.inf
     if asked.split == "future" and data.log.time is None:
         raise InputError(
-            "`split='future'` needs times; name their column with `columns={'time': 'NAME'}`"
+            Message(
+                "`split='future'` needs times; name their column with `columns={'time': 'NAME'}`"
+            )
         )
     if asked.split == "random":
         data = replace(data, log=replace(data.log, time=None).ordered())
@@ -63,7 +66,10 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel,
     with run.workers() as workers:
         if asked.tune and len(data.log) > most_tuned_events:
             notice(
-                "The default settings are used, as trying others on so many events needs a longer `time_budget`"
+                Message(
+                    "The default settings are used, as trying others on so many events needs a "
+                    "longer `time_budget`"
+                )
             )
         elif asked.tune:
             deadlines = {step: began + share * budget for step, share in _SHARES.items()}
@@ -121,7 +127,13 @@ def _linked(
             data, np.arange(len(data.items)), settings, workers, deadline
         )
     if n_unlinked:
-        warn(f"`time_budget` ran out before the {n_unlinked:,} least popular items got their links")
+        warn(
+            Message(
+                "`time_budget` ran out before the {n_unlinked:,} least popular items got "
+                "their links",
+                n_unlinked=n_unlinked,
+            )
+        )
     return weights
 
 
@@ -138,6 +150,12 @@ def _trained(
             done, table = state
             advance()
     if done < settings["epochs"]:
-        warn(f"`time_budget` ran out after {done:.2g} of the FM's {settings['epochs']} epochs")
+        warn(
+            Message(
+                "`time_budget` ran out after {done:.2g} of the FM's {epochs} epochs",
+                done=done,
+                epochs=settings["epochs"],
+            )
+        )
         settings = settings | {"epochs": round(done, 3)}
     return Machine.of(table, data).without_private(data), settings

@@ -10,6 +10,7 @@ from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.registry import model_class
 from factorloom._runtime.messages import notice, progress, showing
+from factorloom._runtime.wording import Message
 from factorloom._search import GridPoint, coordinate_search
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
 
@@ -32,7 +33,7 @@ def tuned(name: str, given: GridPoint, visits: Visits, run: FitContext) -> Choic
     """The longer search that `tune` asks for."""
     kind = model_class(name)
     if not kind.grid.keys() - given.keys():
-        notice(f"{name} has no setting left for `tune` to search.")
+        notice(Message("{name} has no setting left for `tune` to search.", name=name))
         return Choice()
     choice = choose(kind, given, inner_hold_out(visits, run), run, TUNING_TRIALS)
     if choice.settings:

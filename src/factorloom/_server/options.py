@@ -4,6 +4,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
 OPEN_STREET_MAP = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
@@ -28,5 +29,11 @@ def is_loopback(host: str) -> bool:
 def tile_origin(template: str) -> str:
     found = re.match(r"(https?://[A-Za-z0-9.-]+(?::[0-9]+)?)/", template)
     if not found or set(re.findall(r"\{.*?\}", template)) != {"{x}", "{y}", "{z}"}:
-        raise InputError(f"`tiles` takes an address like {OPEN_STREET_MAP}, not {template[:200]!r}")
+        raise InputError(
+            Message(
+                "`tiles` takes an address like {open_street_map}, not {template!r}",
+                open_street_map=OPEN_STREET_MAP,
+                template=template[:200],
+            )
+        )
     return found[1]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from factorloom._runtime.messages import notice, showing
 from factorloom._runtime.signals import remove_scratch_folder
+from factorloom._runtime.wording import Message
 from factorloom._server.options import Access, is_loopback, tile_origin
 from factorloom._server.supervisor import Supervisor
 from factorloom.errors import InputError
@@ -34,9 +35,8 @@ def serve(
             "a model is named after its file's stem, so each file needs a different one"
         )
     if workers > 1 and sys.platform == "win32":
-        raise InputError(
-            "--workers must be 1 on Windows, where workers cannot share a port; run several servers"
-        )
+        reason = "where workers cannot share a port; run several servers"
+        raise InputError(Message("`workers` must be 1 on Windows, ") + reason)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("factorloom.server").setLevel(logging.WARNING if quiet else logging.INFO)
     remove_scratch_folder()  # The server needs none, and would leave it behind if killed.
@@ -57,7 +57,12 @@ def _access(host: str, no_token: bool, tiles: str) -> Access:
     token = "" if no_token else os.environ.get(TOKEN_VARIABLE, "").strip()
     if not (token or no_token or is_loopback(host)):
         raise InputError(
-            f"others may reach {host!r}: set a bearer token in {TOKEN_VARIABLE}, or pass `token=False`"
+            Message(
+                "others may reach {host!r}: set a bearer token in {token_variable}, or pass "
+                "`token=False`",
+                host=host,
+                token_variable=TOKEN_VARIABLE,
+            )
         )
     tile_origin(tiles)
     return Access(token or None, local_only=not (token or no_token), tiles=tiles)

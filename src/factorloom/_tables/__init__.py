@@ -2,7 +2,13 @@
 
 from factorloom._tables.detection import detect_format
 from factorloom._tables.formats import open_table
-from factorloom._tables.numbers import first_unread, is_missing, number_of, to_numbers, try_numbers
+from factorloom._tables.numbers import (
+    first_invalid_row,
+    is_missing,
+    number_of,
+    to_numbers,
+    try_numbers,
+)
 from factorloom._tables.options import MAX_LINE_BYTES, ReadOptions
 from factorloom._tables.streams import open_bytes
 from factorloom._tables.table import Batch, Origin, Table, name_key
@@ -20,7 +26,7 @@ __all__ = [
     "Times",
     "date_order_of",
     "detect_format",
-    "first_unread",
+    "first_invalid_row",
     "is_missing",
     "name_key",
     "number_of",

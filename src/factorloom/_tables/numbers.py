@@ -10,7 +10,7 @@ import polars as pl
 
 from factorloom._runtime.wording import Message
 from factorloom._tables.table import Batch
-from factorloom._tables.text import SPACES, redo, text_of, to_text
+from factorloom._tables.text import SPACES, convert_rows, text_of, to_text
 from factorloom.errors import InputError
 
 MISSING_WORDS = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-"]
@@ -72,7 +72,7 @@ def try_numbers(series: pl.Series, decimal: str = ".") -> pl.Series:
         # Polars could not read some cells. Try again without spaces, and then in Python.
         numbers = with_points.str.strip_chars(SPACES).cast(pl.Float64, strict=False)
         is_unusual = numbers.is_null() & text.str.contains(_MAY_BE_NUMBER)
-        numbers = redo(numbers, text, is_unusual, lambda cell: number_of(cell, decimal))
+        numbers = convert_rows(numbers, text, is_unusual, lambda cell: number_of(cell, decimal))
     return _null_unless_finite(numbers)
 
 
@@ -84,7 +84,7 @@ def to_numbers(batch: Batch, column: str) -> np.ndarray:
         if not np.isinf(values).any():
             return values.astype(np.float64)
     numbers = try_numbers(series, batch.decimal)
-    row = first_unread(series, numbers.is_null())
+    row = first_invalid_row(series, numbers.is_null())
     if row is None:
         return numbers.to_numpy(writable=True)
 
@@ -100,7 +100,7 @@ def is_missing(series: pl.Series) -> pl.Series:
     return to_text(series).fill_null("").str.to_lowercase().is_in(MISSING_WORDS)
 
 
-def first_unread(series: pl.Series, failed: pl.Series) -> int | None:
+def first_invalid_row(series: pl.Series, failed: pl.Series) -> int | None:
     """Return the first row whose conversion `failed` although its cell is not missing."""
     rows = (failed & series.is_not_null()).arg_true()
     if rows.is_empty():

@@ -80,10 +80,10 @@ def to_text(series: pl.Series, decimal: str = ".") -> pl.Series:
         return text
     # Polars cleans the common cases, and Python the rest.
     text = text.str.strip_chars(SPACES).str.replace(_INTEGER_AS_FLOAT, "${1}")
-    return redo(text, text, text.str.contains(_NEEDS_CLEANING), text_of)
+    return convert_rows(text, text, text.str.contains(_NEEDS_CLEANING), text_of)
 
 
-def redo(
+def convert_rows(
     result: pl.Series, cells: pl.Series, mask: pl.Series, convert: Callable[[Any], Any]
 ) -> pl.Series:
     """Return `result`, with the rows in `mask` replaced by `convert` of their cells.
@@ -106,7 +106,7 @@ def _floats_to_text(series: pl.Series) -> pl.Series:
     numbers = numbers.fill_nan(None)
     is_integer = (numbers == numbers.floor()) & (numbers.abs() < _INTEGER_LIMIT)
     integer_text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
-    return redo(integer_text, numbers, ~is_integer, text_of if is_double else _float32_text)
+    return convert_rows(integer_text, numbers, ~is_integer, text_of if is_double else _float32_text)
 
 
 def _float32_text(number: float) -> str | None:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._tables.dates import clock_seconds, date_seconds, infer_date_order
-from factorloom._tables.numbers import first_unread
+from factorloom._tables.numbers import first_invalid_row
 from factorloom._tables.table import Batch, name_words
 from factorloom._tables.text import text_of, to_text
 from factorloom._tables.time_numbers import (
@@ -108,7 +108,7 @@ def to_times(batch: Batch, column: str, date_order: str | None = None) -> Times:
     if date_order:
         order = date_order_of(batch, column, date_order)
     times = try_times(series, order, _describe_column(batch, column), serials=True)
-    row = first_unread(series, pl.Series(np.isnan(times.wall)))
+    row = first_invalid_row(series, pl.Series(np.isnan(times.wall)))
     if row is not None:
         reason = "is not a date and time, such as 2024-03-31 19:30, nor epoch seconds"
         raise batch.refuse(row, column, reason)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession, types
 
 from factorloom._runtime.messages import showing
+from factorloom._runtime.wording import Message
 from factorloom._tables import ReadOptions, Table, detect_format, open_table
 from factorloom._tables.delimited import DelimitedTable
 from factorloom.errors import InputError
@@ -78,7 +79,12 @@ def _open(path: Path, options: ReadOptions, needs: Sequence[str]) -> Table:
     table = None if found in ("libffm", "libsvm") else open_table(path, options, needs=needs)
     if not isinstance(table, DelimitedTable):
         raise InputError(
-            f"{path} is {found}, and `spark` reads Parquet or CSV; convert it, or fit without `spark`"
+            Message(
+                "{path} is {found}, and `spark` reads Parquet or CSV; convert it, or fit "
+                "without `spark`",
+                path=path,
+                found=found,
+            )
         )
     return table
 

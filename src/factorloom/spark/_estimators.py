@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, functions
 from factorloom._fm.models.base import architecture, family
 from factorloom._fm.params import COLUMN_LISTS, TABLES
 from factorloom._runtime.parameters import SPARK
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource, column_named
 from factorloom.spark._fitting import fit
@@ -78,7 +79,9 @@ class _SparkEstimator(
         if "valid" in given:
             if valid is not None:
                 raise InputError(
-                    "give validation rows either by the column `valid` or to fit, and not both"
+                    Message(
+                        "give validation rows either by the column `valid` or to fit, and not both"
+                    )
                 )
             dataset, valid = _split(dataset, given["valid"])
         given |= {name: [given[name]] for name in COLUMN_LISTS if isinstance(given.get(name), str)}

@@ -16,6 +16,7 @@ from factorloom._items.recommender import ItemRecommender
 from factorloom._loading import open_model
 from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.recommender import Recommender, fit_recommender
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource, column_named, numbered
 from factorloom.spark._problem import SparkProblem
@@ -51,7 +52,7 @@ def fit_tenmf(
 
 def check_spreadable(model: Recommender) -> None:
     if not (isinstance(model, Recommender) and model.get_params()["model"].startswith("tenmf")):
-        raise InputError("Spark fits the forms of TenMF only; pass `model='tenmf'`")
+        raise InputError(Message("Spark fits the forms of TenMF only; pass `model='tenmf'`"))
     if model.get_params().get("solver") == "gradient":
         raise InputError("Spark runs the solvers als and admm, and not gradient")
 

@@ -26,6 +26,7 @@ from factorloom._recommend.query.sparse import CsrArrays, csr_arrays
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.threads import Workers
 from factorloom._runtime.vectors import padded_width
+from factorloom._runtime.wording import Message
 from factorloom.errors import TrainingError
 
 HISTORY = 48  # events that a query looks back on
@@ -83,7 +84,9 @@ class SoftmaxTrainer:
             np.random.default_rng(seed),
         )
         n_features, n_factors = sequences.item_rows.shape[1], settings["n_factors"]
-        require_memory(16 * n_features * padded_width(n_factors), "the FM", "lower `n_factors`")
+        require_memory(
+            16 * n_features * padded_width(n_factors), "the FM", Message("lower `n_factors`")
+        )
         self.vectors = aligned_zeros(n_features, padded_width(n_factors))
         self._random.random(out=self.vectors, dtype=np.float32)
         self.vectors -= 0.5
@@ -127,7 +130,7 @@ class SoftmaxTrainer:
                 workers.map(work, enumerate(self._random.spawn(workers.count))), axis=0
             )
         if not math.isfinite(loss):
-            raise TrainingError("training diverged; lower `learning_rate`")
+            raise TrainingError(Message("training diverged; lower `learning_rate`"))
         return float(done) / len(batches)
 
     @property

@@ -20,6 +20,7 @@ from factorloom._fm.encoding.fields.base import (
     is_missing_value,
 )
 from factorloom._fm.encoding.vocabulary import FIRST, MISSING
+from factorloom._runtime.wording import message_of
 from factorloom._storage import Contents
 from factorloom._tables import (
     FEW_CELLS,
@@ -114,7 +115,7 @@ class DateField(Field):
         try:
             seconds, _ = time_of(value if isinstance(value, datetime) else text, self.date_order)
         except InputError as error:
-            raise InputError(f"column {self.column!r}: {error}") from None
+            raise InputError(f"column {self.column!r}: " + message_of(error)) from None
         return int(self._feature_at(seconds))
 
     def _feature_at(self, seconds: Any) -> Any:

@@ -10,6 +10,7 @@ from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.baselines.sequential import SequentialModel
 from factorloom._runtime.kernel import inline, kernel
 from factorloom._runtime.memory import require_memory
+from factorloom._runtime.wording import Message
 from factorloom._storage import Contents
 from factorloom.errors import TrainingError
 
@@ -42,7 +43,7 @@ class Fpmc(SequentialModel):
     def learn(self, run: FitContext) -> None:
         visits, random, shapes = self.visits, np.random.default_rng(run.seed), self._shapes()
         require_memory(
-            12 * sum(rows * width for rows, width in shapes), "fpmc", "lower `n_factors`"
+            12 * sum(rows * width for rows, width in shapes), "fpmc", Message("lower `n_factors`")
         )
         self.factors = ChainFactors(*(np.zeros(shape, np.float32) for shape in shapes))
         for factor, size in zip(
@@ -69,7 +70,7 @@ class Fpmc(SequentialModel):
                 int(random.integers(2**62)),
             )
         if not _in_range(self.factors):
-            raise TrainingError("fpmc diverged; lower `l2`")
+            raise TrainingError(Message("fpmc diverged; lower `l2`"))
 
     def observe(self, checkins: np.ndarray) -> None:
         """A model that was loaded has already taken these steps."""

@@ -16,6 +16,7 @@ from factorloom._poi.models.tenmf.member import Member
 from factorloom._poi.models.tenmf.reasons import explain
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.messages import notice, warn
+from factorloom._runtime.wording import Message
 from factorloom._storage import Contents
 from factorloom.errors import InputError, TrainingError
 
@@ -76,10 +77,12 @@ class TenMFModel(Model):
         slots = [Slots(count) for count in self.settings["slots"]]
         if self.settings["context"] == "weekday" and any(each.weekly for each in slots):
             raise InputError(
-                "`slots` across the week already tell the days apart; drop `context='weekday'`"
+                Message(
+                    "`slots` across the week already tell the days apart; drop `context='weekday'`"
+                )
             )
         if self.settings["decay"] != _COMMON["decay"] and self.settings["solver"] != "gradient":
-            raise InputError("`decay` is a setting of the gradient solver alone")
+            raise InputError(Message("`decay` is a setting of the gradient solver alone"))
 
     def _choose(self, run: FitContext) -> list[float]:
         """Settle the settings, and give the members' shares of the blend."""
@@ -124,12 +127,18 @@ class TenMFModel(Model):
             if alive := min(alive for _, alive in fits):
                 if alive < min(rank, self.visits.n_users, self.visits.n_places) / 2:
                     (notice if "l2" in ours else warn)(
-                        f"{rank - alive} of {rank} components collapsed to zero; a lower `l2` would keep more."
+                        Message(
+                            "{n_dead} of {rank} components collapsed to zero; a lower `l2` would keep more.",
+                            n_dead=rank - alive,
+                            rank=rank,
+                        )
                     )
                 return [member for member, _ in fits]
             self.settings |= {name: self.settings[name] / 8 for name in ours}
             notice("Every component collapsed to zero at these weights.")
-        raise TrainingError("every component collapsed to zero; lower `l2` or the graph weights")
+        raise TrainingError(
+            Message("every component collapsed to zero; lower `l2` or the graph weights")
+        )
 
     def score(self, queries: Queries) -> np.ndarray:
         return self.blend.vectors(queries) @ self.blend.places.T
