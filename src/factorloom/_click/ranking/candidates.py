@@ -20,6 +20,7 @@ from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import Encoder, FittedModel
 from factorloom._runtime.parameters import check_number
+from factorloom._runtime.wording import message_of
 from factorloom._tables import name_key
 from factorloom.errors import InputError
 
@@ -186,7 +187,7 @@ def _prefix_errors(prefix: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{prefix}: {error}") from None
+        raise InputError(f"{prefix}: " + message_of(error)) from None
 
 
 def _fingerprint(model: FittedModel) -> tuple[int, float, bytes]:
