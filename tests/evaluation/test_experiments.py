@@ -91,6 +91,15 @@ def test_a_study_moves_one_setting(cli, town_arguments, topic, values, setting):
     assert first["recall@10"] != second["recall@10"]
 
 
+def test_the_report_of_a_study_draws_its_losses_and_profiles(town_checkins, tmp_path, browse):
+    result = evaluation.study(town_checkins, "solvers", values=["als", "admm"], trials=0)
+    result.report(tmp_path / "report.html")
+    tab = browse(tmp_path / "report.html")
+    assert {"Solver", "Loss by solver", "The strongest components"} <= tab.charts().keys()
+    assert all(tab.charts().values())
+    assert tab.errors == tab.requests == []
+
+
 def test_tuning_keeps_what_was_given(cli, town_files, tmp_path):
     flags = "--model", "ease", "--split", "random", "--l2", 77, "--tune", "--json"
     result = cli("poi", "fit", town_files / "checkins.csv", "-o", tmp_path / "model", *flags)

@@ -108,7 +108,7 @@ def test_a_comparison_cuts_all_users_at_one_time_and_agrees_with_evaluate(compar
         part = alone.get(question, alone)
         models = {label: model[question] for label, model in figures["models"].items()}
         assert models["auto"]["ndcg@10"] == pytest.approx(part["ndcg@10"])
-        for baseline in ("popular", "trending", "frequent"):
+        for baseline in ("trending", "frequent"):
             assert models[baseline]["ndcg@10"] == pytest.approx(part[baseline]["ndcg@10"])
 
 
@@ -274,6 +274,13 @@ def test_models_with_and_without_a_context_can_be_compared():
         figures = evaluation.compare(events, models, split=split, against="plain").to_dict()
         assert figures["skipped"] == {}
         assert all(not model["warnings"] for model in figures["models"].values())
+
+
+def test_a_model_that_fails_is_skipped_and_loses_no_other_result():
+    broken = fl.ItemRecommender(split="future", **QUICK)
+    figures = evaluation.compare(ORDERS.drop("time"), [broken, "popular"], trials=0).to_dict()
+    assert list(figures["models"]) == ["popular"]
+    assert "needs times" in figures["skipped"]["auto"]
 
 
 def test_the_command_takes_the_settings_of_a_fit_and_draws_a_report(cli, tmp_path, browse):

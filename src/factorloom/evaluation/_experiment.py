@@ -182,7 +182,7 @@ def _test_each(
             try:
                 results[label] = experiment.test(lineup.models[label])
             except (TrainingError, InputError) as error:
-                skipped[label] = wording.text_of(error)
+                skipped[label] = wording.message_of(error)
                 notice(f"{position}/{len(labels)} {label} failed: " + skipped[label])
             else:
                 notice(f"{position}/{len(labels)} {label}: {time.perf_counter() - began:.1f} s")

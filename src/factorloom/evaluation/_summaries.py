@@ -87,7 +87,9 @@ def experiment_summary(figures: Figures) -> Figures:
 
 def evaluation_summary(figures: Figures, kind: str, table: list[Figures]) -> Figures:
     """The main figures of one recommender. `table` holds the rows of the result's own table."""
-    shown = {name: value for name, value in figures.items() if isinstance(value, str | int)}
+    shown: Figures = {
+        name: value for name, value in figures.items() if isinstance(value, str | int)
+    }
     if "intervals" in figures:
         shown[f"{RECALL} 95% interval"] = format_interval(figures, RECALL)
         if kind == "items":

@@ -14,7 +14,7 @@ from factorloom._poi.models.baselines.ease_forms import form_for
 from factorloom._recommend.query.sparse import from_lists, largest_products
 from factorloom._runtime.messages import warn
 from factorloom._search import Grid, GridPoint
-from factorloom.evaluation._items.interactions import Histories, Interactions
+from factorloom.evaluation._items.interactions import Interactions, QueryHistories
 
 _DAY = 86_400
 _TREND_DAYS = (0.25, 1, 3, 7, 14, 30, 90, 365)
@@ -60,7 +60,7 @@ class ItemBaseline(ABC):
         return _trend(events, self.settings["trend_days"])
 
     @abstractmethod
-    def scores(self, histories: Histories) -> np.ndarray:
+    def scores(self, histories: QueryHistories) -> np.ndarray:
         """Queries × items."""
 
     def _for_everyone(self, n_queries: int) -> np.ndarray:
@@ -86,7 +86,7 @@ class PopularItems(ItemBaseline):
             return np.bincount(events.item[events.is_liked], minlength=events.n_items)
         return events.popularity
 
-    def scores(self, histories: Histories) -> np.ndarray:
+    def scores(self, histories: QueryHistories) -> np.ndarray:
         return self._for_everyone(histories.n_queries)
 
 
@@ -96,7 +96,7 @@ class TrendingItems(ItemBaseline):
     defaults: ClassVar[GridPoint] = {"trend_days": _USUAL_TREND_DAYS}
     grid: ClassVar[Grid] = {"trend_days": _TREND_DAYS}
 
-    def scores(self, histories: Histories) -> np.ndarray:
+    def scores(self, histories: QueryHistories) -> np.ndarray:
         return self._for_everyone(histories.n_queries)
 
 
@@ -106,7 +106,7 @@ class FrequentItems(ItemBaseline):
     defaults: ClassVar[GridPoint] = {"half_life": 10, "trend_days": _USUAL_TREND_DAYS}
     grid: ClassVar[Grid] = {"half_life": _HALF_LIVES, "trend_days": _TREND_DAYS}
 
-    def scores(self, histories: Histories) -> np.ndarray:
+    def scores(self, histories: QueryHistories) -> np.ndarray:
         return self._personal_first(histories.faded_counts(self.settings["half_life"]))
 
 
@@ -146,7 +146,7 @@ class CovisitedItems(ItemBaseline):
         repeats = (baskets * nearby).sum(axis=0) * counts ** (-0.5 - settings["damping"])
         self._links = from_lists(neighbours, events.n_items) + diags_array(repeats)
 
-    def scores(self, histories: Histories) -> np.ndarray:
+    def scores(self, histories: QueryHistories) -> np.ndarray:
         return self._personal_first(histories.faded_likes(self.settings["half_life"]) @ self._links)
 
 
@@ -175,7 +175,7 @@ class EaseItems(ItemBaseline):
             matrix, l2, _MAX_EXACT_EASE_SIDE, _APPROXIMATE_EASE_NEIGHBOURS, self.threads
         )
 
-    def scores(self, histories: Histories) -> np.ndarray:
+    def scores(self, histories: QueryHistories) -> np.ndarray:
         likes = histories.faded_likes(self.settings["half_life"])[:, self._items]
         with_history = np.flatnonzero(np.diff(likes.indptr))
         scores = self._for_everyone(histories.n_queries)

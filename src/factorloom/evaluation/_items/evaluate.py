@@ -81,6 +81,11 @@ class ItemEvaluator:
         test = maker.test(questions, self._n_listable())
         if first not in test.asked_questions:
             raise self._nothing_to_score(row_counts)
+        if row_counts["skipped_unknown_users"] or row_counts["skipped_seen_items"]:
+            notice(
+                f"The skipped rows are left out of the figures for {first.title} only. "
+                "Unknown users are scored as strangers, and repeats in the next order."
+            )
 
         lists = self._ask_all(recommender, test, split)
         figures = row_counts | {"include_seen": include_seen}
@@ -133,10 +138,12 @@ class ItemEvaluator:
 
         tuner = BaselineTuner.of(data.train, split, test.asked_questions, TRIALS, self.run)
         for name in EVALUATION_BASELINES:
+            # Here `popular` always means the items that most users like, so it is not tuned.
+            search = replace(tuner, trials=0) if name == "popular" else tuner
             lists[name] = ask_baseline(
                 name,
                 test,
-                tuner.choose(name).settings,
+                search.choose(name).settings,
                 threads=self.run.threads,
                 rules=ListingRules(data.is_in_catalogue, data.is_allowed),
             )

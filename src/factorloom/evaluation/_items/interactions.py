@@ -153,17 +153,17 @@ class Timeline:
         found = np.minimum(np.searchsorted(pairs, wanted), len(pairs) - 1)
         return (pairs[found] == wanted) & (seen_rows[firsts[found]] < stops)
 
-    def histories(self, users: np.ndarray, stops: np.ndarray) -> "Histories":
+    def histories(self, users: np.ndarray, stops: np.ndarray) -> "QueryHistories":
         """For each of these users, their events before the matching stop."""
         lengths = stops - self.user_starts[users]
         query = np.repeat(np.arange(len(users)), lengths)
         rows = np.arange(len(query)) + (stops - np.cumsum(lengths))[query]
         age = self.basket[stops[query] - 1] - self.basket[rows]
-        return Histories(len(users), query, self.events.take(rows), age)
+        return QueryHistories(len(users), query, self.events.take(rows), age)
 
 
 @dataclass(frozen=True, eq=False)
-class Histories:
+class QueryHistories:
     """The earlier events of some queries' users: by query, and then by time."""
 
     n_queries: int

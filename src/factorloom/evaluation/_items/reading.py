@@ -66,7 +66,7 @@ class ModelData:
     def read(
         cls, recommender: ItemRecommender, test: TestSet, allow: Any, *, for_replay: bool
     ) -> Self:
-        data = fitted_of(recommender).model.data
+        data = fitted_of(recommender).current_data()
         table = _read_later_table(data, test, for_replay=for_replay)
         user_ids = table.events.user_ids
         item_ids = table.events.item_ids

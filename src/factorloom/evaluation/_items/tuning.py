@@ -96,7 +96,7 @@ def ask_baseline(
     questions_by_settings = defaultdict(list)
     for question in test.asked_questions:
         questions_by_settings[repr(settings[question])].append(question)
-    lists = {}
+    lists: dict[Question, np.ndarray] = {}
     for questions in questions_by_settings.values():
         lister = BaselineLister(baseline, settings[questions[0]], rules, stopwatch or Stopwatch())
         lists |= test.ask(lister, questions)

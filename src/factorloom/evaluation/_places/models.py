@@ -82,7 +82,7 @@ def with_solver(lineup: Lineup[PlaceModelSpec], solver: str) -> Lineup[PlaceMode
 
 def without_unsuited(lineup: Lineup[PlaceModelSpec], train: Visits) -> Lineup[PlaceModelSpec]:
     """Skip the models that need friends or coordinates, if the check-ins have none."""
-    unsuited = {}
+    unsuited: dict[str, str] = {}
     for graph, reason in missing_graphs(train).items():
         unsuited |= {name: reason for name in _MODELS_THAT_NEED[graph] if name in lineup.models}
     return replace(lineup, unsuited=unsuited)
