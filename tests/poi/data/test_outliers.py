@@ -9,7 +9,7 @@ import pytest
 import factorloom as fl
 from factorloom._poi.data.reading.outliers import stray_times
 from factorloom._simulate.city import simulate_city
-from factorloom.evaluation._places.holdouts import hold_outs
+from factorloom.evaluation._places.holdouts import cut_hold_outs
 
 DAY = 86_400
 QUERIES = {"user": [f"u{number}" for number in range(120)], "hour": np.arange(120) % 24}
@@ -87,7 +87,7 @@ def test_a_mistyped_year_changes_no_list_and_no_prepared_file(cli, town, tmp_pat
 @pytest.mark.parametrize("row", [100, 2500, 4900])
 def test_a_huge_count_moves_no_cut_in_time(town, row):
     clean, flooded = (
-        hold_outs(fl.read_checkins(with_row(town.checkins, row, copies))._visits, "future", 3)
+        cut_hold_outs(fl.read_checkins(with_row(town.checkins, row, copies))._visits, "future", 3)
         for copies in (1, 30_000)
     )
     for expected, found in zip(clean, flooded, strict=True):
