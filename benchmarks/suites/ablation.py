@@ -11,7 +11,7 @@ from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.model import Ranker
 from factorloom._poi.models.ranker.signals import GROUPS, usable_signals
-from factorloom._poi.models.ranker.training import TrainingSet, learn
+from factorloom._poi.models.ranker.training import TrainingSet, train_second_stage, usable_hold_outs
 from factorloom.evaluation._places.holdouts import bootstrap_over, cut_hold_outs
 from factorloom.evaluation._scores import RECALL, Scores, join_scores
 
@@ -45,7 +45,9 @@ def _column(split: PlaceSplit) -> dict[str, str]:
         for part, recalls in _without_each(held_out, FitContext(split.kind)).items():
             scores[part].append(recalls)
     bootstrap, whole = bootstrap_over(held_outs), join_scores(scores.pop(_ALL))[RECALL]
-    gains = {part: bootstrap.gain(whole, join_scores(rest)[RECALL]) for part, rest in scores.items()}
+    gains = {
+        part: bootstrap.gain(whole, join_scores(rest)[RECALL]) for part, rest in scores.items()
+    }
     shown = {
         part: "{:+.1%} ({:+.0%} to {:+.0%})".format(gain.relative, *gain.relative_interval)
         for part, gain in gains.items()
@@ -57,11 +59,15 @@ def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:
     """The first stage is fitted once; only the second is trained again."""
     ranker, train = Ranker(), held_out.train
     ranker.visits, names = train, usable_signals(train)
-    training_sets = ranker._training_sets(names, run)
-    exam = TrainingSet.of(
-        held_out, ranker._first_stage(train, run), names, ranker.settings["candidates"], None
+    training_sets = ranker.build_training_sets(usable_hold_outs(train, run), names, run)
+    exam = TrainingSet.build(
+        held_out,
+        ranker.fit_first_stage(train, run),
+        names,
+        n_candidates=ranker.params.candidates,
+        threads=None,
     )
-    crosses = ranker.settings["crosses"]
+    crosses = ranker.params.crosses
     variants = {_ALL: (names, crosses), _CROSSES: (names, 0)}
     variants |= {
         group: (kept, crosses)
@@ -75,5 +81,7 @@ def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:
             dataclasses.replace(each, signals=each.signals[:, columns])
             for each in (*training_sets, exam)
         )
-        scores[part] = {RECALL: test.recalls_of(learn(narrowed, kept, length, run.seed)[0])}
+        scores[part] = {
+            RECALL: test.recalls_of(train_second_stage(narrowed, kept, length, run.seed)[0])
+        }
     return scores

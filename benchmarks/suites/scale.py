@@ -8,7 +8,7 @@ from benchmarks.markdown import quantity, times
 from benchmarks.processes import call, factorloom, say, scratch
 from benchmarks.results import Options, Report, Table
 from benchmarks.stopwatch import seconds_for_each
-from factorloom._poi.models.ranker.second_stage import SecondStage
+from factorloom._recommend.second_stage import StandardizedMachine
 from factorloom._simulate.city import simulate_city
 
 GOWALLA = (6_400_000, 107_000, 1_280_000)  # Check-ins, users and places.
@@ -50,13 +50,13 @@ def _measure(divisor: int) -> _Size:
 
 def time_queries(model: str) -> tuple[float, int]:
     """The time for one query, and the most places that reached the second stage in one."""
-    recommender, score, sizes = fl.load(model), SecondStage.score, []
+    recommender, score, sizes = fl.load(model), StandardizedMachine.score, []
 
-    def counted(stage: SecondStage, signals: list) -> object:
+    def counted(stage: StandardizedMachine, signals: list) -> object:
         sizes.append(len(signals))
         return score(stage, signals)
 
-    SecondStage.score = counted
+    StandardizedMachine.score = counted
     seconds = seconds_for_each(
         lambda user: recommender.recommend(f"u{user}", hour=user % 24), range(20)
     )

@@ -13,7 +13,7 @@ from factorloom._runtime.threads import Workers
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
 from factorloom.tensor import SparseTensor, fit_cp
 from factorloom.tensor._problem import Problem
-from factorloom.tensor._solvers import downhill
+from factorloom.tensor._solvers import negative_gradient
 
 RANKS = [1, 3, 5, 17, 33, 64, 112]
 SOLVERS = ["als", "gradient", "admm"]
@@ -116,7 +116,7 @@ def test_gradients_match_finite_differences(weighted, rank):
                 expected[entry] += case.objective(case.start) / (2 * step)
                 factor[entry] -= step
         np.testing.assert_allclose(
-            -downhill(problem, mode)[:, :rank], expected, rtol=1e-4, atol=1e-4
+            -negative_gradient(problem, mode)[:, :rank], expected, rtol=1e-4, atol=1e-4
         )
 
 

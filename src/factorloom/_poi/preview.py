@@ -1,4 +1,4 @@
-"""What a fit to some check-ins will need, without fitting."""
+"""Estimate the memory that a place model will need, without fitting it."""
 
 from typing import Any
 
@@ -7,49 +7,56 @@ from factorloom._poi.data.splits import split_kind
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.ranker.first_stage import EASE
-from factorloom._poi.models.ranker.next_visit.replay import MOST_MOMENTS
+from factorloom._poi.models.ranker.next_visit.replay import MAX_MOMENTS
 from factorloom._poi.models.ranker.signals import usable_signals
 from factorloom._poi.models.ranker.training import inner_hold_outs
 from factorloom._poi.models.tenmf import TenMFModel
 from factorloom.tensor._fit import bytes_to_fit
 
-# Fitted to the peak resident memory of whole processes.
+# These figures were fitted to the peak resident memory of whole processes.
 _PROGRAM_BYTES = 300e6
-_CHECKIN_BYTES = 250
-_PAIRS_A_QUERY = 125  # The candidates that are kept to learn from.
-_KEPT_BYTES, _PASSING_BYTES = (
-    2.5,
-    2.5,
-)  # For each signal of a pair: of all the hold-outs, and of the one being joined.
-_MOMENT_BYTES = 5000
+_BYTES_PER_CHECKIN = 250
+_CANDIDATES_PER_QUERY = 125
+_BYTES_PER_SIGNAL_VALUE = 2.5
+_BYTES_PER_NEXT_VISIT_EXAMPLE = 5000
 
 
 def preview(visits: Visits) -> dict[str, Any]:
-    """The density, the peak memory of a process that fits the ranker, and the size of TenMF's own working arrays."""
-    usual = TenMFModel.defaults
-    tenmf = bytes_to_fit(
-        (visits.n_users, visits.n_places, *usual["slots"]), usual["n_factors"], usual["solver"]
-    )
-    sizes = {"ranker": _ranker_peak(visits, tenmf), "tenmf": tenmf}
+    """Return the density, the peak memory of a ranker's fit, and the size of TenMF's arrays."""
+    defaults = TenMFModel.defaults
+    shape = (visits.n_users, visits.n_places, *defaults["slots"])
+    tenmf_bytes = bytes_to_fit(shape, defaults["n_factors"], defaults["solver"])
+    sizes = {"ranker": _ranker_peak_bytes(visits, tenmf_bytes), "tenmf": tenmf_bytes}
     return {
         "has_dates": visits.time is not None,
         "density": counts(visits)["density"],
         "models": [
-            {"model": name, "n_factors": usual["n_factors"], "megabytes": size / 1e6}
+            {"model": name, "n_factors": defaults["n_factors"], "megabytes": size / 1e6}
             for name, size in sizes.items()
         ],
     }
 
 
-def _ranker_peak(visits: Visits, tenmf: int) -> float:
-    """The examples of both heads are held throughout, beside a first stage or a hold-out's pairs being joined."""
-    queries = [
-        len(held_out) for held_out in inner_hold_outs(visits, FitContext(split_kind(visits, None)))
-    ]
-    signals = min(_PAIRS_A_QUERY, visits.n_places) * len(usable_signals(visits))
-    side = min(visits.n_users, visits.n_places)
-    first = tenmf + 4 * side**2 * (side <= EASE["dense_limit"])
-    second = signals * _PASSING_BYTES * max(queries, default=0)
-    moments = 0 if visits.time is None else min(len(visits) / 2, MOST_MOMENTS)
-    examples = signals * _KEPT_BYTES * sum(queries) + _MOMENT_BYTES * moments
-    return _PROGRAM_BYTES + _CHECKIN_BYTES * len(visits) + examples + max(first, second)
+def _ranker_peak_bytes(visits: Visits, tenmf_bytes: int) -> float:
+    """Return the peak memory of a process that fits the ranker.
+
+    The training examples are held throughout. Beside them there is either a first stage that is
+    being fitted, or a copy of one hold-out's examples.
+    """
+    hold_outs = inner_hold_outs(visits, FitContext(split_kind(visits, None)))
+    n_queries = [len(held_out) for held_out in hold_outs]
+    values_per_query = min(_CANDIDATES_PER_QUERY, visits.n_places) * len(usable_signals(visits))
+    bytes_per_query = values_per_query * _BYTES_PER_SIGNAL_VALUE
+
+    example_bytes = bytes_per_query * sum(n_queries)
+    if visits.time is not None:
+        example_bytes += _BYTES_PER_NEXT_VISIT_EXAMPLE * min(len(visits) / 2, MAX_MOMENTS)
+
+    first_stage_bytes = tenmf_bytes
+    gram_size = min(visits.n_users, visits.n_places)
+    if gram_size <= EASE.dense_limit:
+        first_stage_bytes += 4 * gram_size**2
+    copy_bytes = bytes_per_query * max(n_queries, default=0)
+
+    data_bytes = _BYTES_PER_CHECKIN * len(visits)
+    return _PROGRAM_BYTES + data_bytes + example_bytes + max(first_stage_bytes, copy_bytes)

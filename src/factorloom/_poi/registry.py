@@ -6,24 +6,25 @@ from factorloom._poi.models import baselines
 from factorloom._poi.models.base import Model
 from factorloom.errors import InputError
 
-_HOMES = {
+# Each path is "module:class", within the `models` package.
+_PATHS = {
     "ranker": "ranker:Ranker",
     "tenmf": "tenmf:FullTenMF",
     "tenmf-paper": "tenmf:PaperTenMF",
     "tenmf-basic": "tenmf:BasicTenMF",
     "tenmf-social": "tenmf:SocialTenMF",
     "tenmf-spatial": "tenmf:SpatialTenMF",
-    **{name: f"baselines.{home}" for name, home in baselines.MODELS.items()},
+    **{name: f"baselines.{path}" for name, path in baselines.MODELS.items()},
 }
 
 
 def model_names() -> list[str]:
-    return list(_HOMES)
+    return list(_PATHS)
 
 
 def model_class(name: str) -> type[Model]:
-    if name not in _HOMES:
-        raise InputError(f"there is no place model {name!r}; choose from {', '.join(_HOMES)}")
-    module, attribute, *per_slot = _HOMES[name].split(":")
-    kind = getattr(import_module(f"{__package__}.models.{module}"), attribute)
-    return kind.per_slot() if per_slot else kind
+    if name not in _PATHS:
+        raise InputError(f"there is no place model {name!r}; choose from {', '.join(_PATHS)}")
+    module_name, class_name = _PATHS[name].split(":")
+    found = getattr(import_module(f"{__package__}.models.{module_name}"), class_name)
+    return found.per_slot() if name.endswith(baselines.PER_SLOT_SUFFIX) else found

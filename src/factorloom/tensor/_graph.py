@@ -1,4 +1,7 @@
-"""A weighted graph over the rows of a factor."""
+"""A weighted graph over the rows of a factor.
+
+Legend: A is the adjacency matrix, L the Laplacian and F the factor. A row's pull is its row of A F.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +14,7 @@ from factorloom.errors import InputError
 
 
 class Graph(NamedTuple):
-    """A symmetric matrix A by rows, and the sum of each row."""
+    """The CSR arrays of a symmetric matrix A, and the sum of each of its rows."""
 
     starts: np.ndarray  # int64
     others: np.ndarray  # int32
@@ -20,24 +23,26 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Any, size: int) -> "Graph":
-        """From a dense or sparse matrix. Self-links add nothing to the objective, and are dropped."""
+        """Check a dense or sparse matrix. Self-links add nothing to the loss, so drop them."""
         links = csr_array(matrix, dtype=np.float32, copy=True)
         if links.shape != (size, size):
             raise InputError(
-                f"the graph of a mode with {size:,} rows must be {size:,} × {size:,}, not {links.shape}"
+                f"the graph of a mode with {size:,} rows must be {size:,} × {size:,}, "
+                f"not {links.shape}"
             )
         links.check_format()
         if not (np.isfinite(links.data) & (links.data >= 0)).all():
             raise InputError("a graph's weights must be finite and not negative")
         if abs(links - links.T).max() > 1e-6 * links.data.max(initial=0):
             raise InputError("a graph must be symmetric; use graph.maximum(graph.T)")
-        links.data[links.indices == np.repeat(np.arange(size), np.diff(links.indptr))] = 0
+        rows = np.repeat(np.arange(size), np.diff(links.indptr))
+        links.data[links.indices == rows] = 0
         links.eliminate_zeros()
         return cls(
-            links.indptr.astype(np.int64),
-            links.indices.astype(np.int32),
-            links.data,
-            links.sum(axis=1),
+            starts=links.indptr.astype(np.int64),
+            others=links.indices.astype(np.int32),
+            weights=links.data,
+            degrees=links.sum(axis=1),
         )
 
 
@@ -45,24 +50,29 @@ class Graph(NamedTuple):
 def _pull_span(
     graph: Graph, factor: np.ndarray, row: int, out: int, column: int, lanes: int
 ) -> None:
+    """Write Σ weight × (neighbour − row) for `lanes` columns of one row."""
     first, last = graph.starts[row], graph.starts[row + 1]
     others, weights = graph.others[first:last], graph.weights[first:last]
-    own, partial = load(at(factor, row), column, lanes), splat(0, lanes)
+    centre = load(at(factor, row), column, lanes)
+    partial = splat(0, lanes)
     for link in range(len(others)):
         as_written()
-        partial += (load(at(factor, others[link]), column, lanes) - own) * weights[link]
+        partial += (load(at(factor, others[link]), column, lanes) - centre) * weights[link]
     store(out, column, partial)
 
 
 @bare_kernel
 def pull_rows(graph: Graph, factor: np.ndarray, start: int, stop: int, pull: np.ndarray) -> float:
-    """Write these rows of A F, and give their part of tr(Fᵀ L F).
+    """Write these rows of A F, and return their part of tr(Fᵀ L F).
 
-    Differences between neighbours are summed, since the trace of a smooth factor would be lost in rounding otherwise.
+    It sums the differences between neighbours. Otherwise rounding would swamp the trace of a
+    smooth factor.
     """
-    width, roughness = factor.shape[1], 0.0
+    width = factor.shape[1]
+    roughness = 0.0
     for row in range(start, stop):
-        out, partial = at(pull, row), splat(0, 16)
+        out = at(pull, row)
+        partial = splat(0, 16)
         for column in range(0, width - 63, 64):
             _pull_span(graph, factor, row, out, column, 64)
         if width & 32:
@@ -70,8 +80,9 @@ def pull_rows(graph: Graph, factor: np.ndarray, start: int, stop: int, pull: np.
         if width & 16:
             _pull_span(graph, factor, row, out, width - 16, 16)
         for column in range(0, width, 16):
-            own, difference = load(at(factor, row), column, 16), load(out, column, 16)
-            partial += own * difference
-            store(out, column, difference + own * graph.degrees[row])
+            centre = load(at(factor, row), column, 16)
+            difference = load(out, column, 16)
+            partial += centre * difference
+            store(out, column, difference + centre * graph.degrees[row])
         roughness -= total(partial)
     return roughness

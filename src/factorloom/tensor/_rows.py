@@ -1,8 +1,12 @@
-"""Updating the rows of one factor, each on its own.
+"""Updating the rows of one factor, each independently of the others.
 
-Row i solves (G + shift_i I + Σ extra z zᵀ) x = pull_i + Σ target z, where the sums run over its stored cells, z is a
-cell's design vector, and G is the element-wise product of the other factors' Gram matrices. The pull and the shift
-carry the L2 term and whatever ties the row to others, so any range of rows can be updated by any thread or machine.
+Row i solves (G + shift_i I + Σ extra z zᵀ) x = pull_i + Σ target z. The sums run over its stored
+cells. z is a cell's design vector, and G is the element-wise product of the other factors' Gram
+matrices. The pull and the shift carry the L2 term and the graph, so any thread or machine can
+update any range of rows.
+
+Legend: a quad is four rows that are processed together. A vector passed as an `int` is an address.
+In conjugate gradients, x is the solution, r the residual and p the search direction.
 """
 
 from typing import NamedTuple
@@ -16,7 +20,7 @@ from factorloom._runtime.vectors import QUAD, combine, dot, multiply_quad, padde
 from factorloom.tensor._sparse import SortedCells
 
 CG_STEPS = 3
-_TILE = 16  # Cells whose rows stay in the first-level cache between their two uses.
+_TILE = 16  # The rows of so many cells stay in the first-level cache between their two uses.
 _TINY = 1e-30
 
 
@@ -29,40 +33,44 @@ class Design(NamedTuple):
 
 
 class RowSystems:
-    """The systems of one mode's rows. `shift` has a float32 for each row; `pull` is padded, or has no rows if zero."""
+    """The linear systems of one mode's rows.
+
+    `shift` has a float32 for each row. `pull` is padded, or has no rows if it is zero.
+    """
 
     def __init__(
         self, design: Design, gram: np.ndarray, shift: np.ndarray, pull: np.ndarray
     ) -> None:
-        self._terms = design, shift, pull
+        self._terms = (design, shift, pull)
         self._gram = padded(gram)
-        self._exact = not len(design.cells.extra)
-        if self._exact:
-            values, vectors = np.linalg.eigh(gram)
-            floored = np.maximum(
-                values, 1e-7 * values[-1] + _TINY
-            )  # Below this, float32 sees only noise.
-            self._basis = padded(vectors), padded(vectors.T), _padded_with_ones(floored)
-        else:
+        self._has_confidence = len(design.cells.extra) > 0
+        if self._has_confidence:
             self._diagonal = _padded_with_ones(np.maximum(np.diag(gram), _TINY))
+        else:
+            values, vectors = np.linalg.eigh(gram)
+            noise_floor = 1e-7 * values[-1] + _TINY  # float32 cannot resolve less.
+            values = np.maximum(values, noise_floor)
+            self._eigenbasis = (padded(vectors), padded(vectors.T), _padded_with_ones(values))
 
-    def solve(
-        self, factor: np.ndarray, start: int, stop: int, steps: int = CG_STEPS
-    ) -> float | None:
-        """Update these rows in place: exactly if no cell has a confidence, else by conjugate-gradient steps.
+    def solve(self, factor: np.ndarray, start: int, stop: int) -> float | None:
+        """Update these rows in place.
 
-        The exact way also gives the rows' `stored_loss`, at no cost.
+        With confidences it takes a few conjugate-gradient steps, and returns None. Without them it
+        solves exactly, and returns the rows' `stored_loss`, which then comes at no cost.
         """
         work = aligned_zeros(6, QUAD, factor.shape[1])
-        if self._exact:
-            return _solve_exactly(*self._terms, *self._basis, factor, start, stop, work)
-        _solve_by_cg(*self._terms, self._gram, self._diagonal, factor, start, stop, steps, work)
+        if not self._has_confidence:
+            return _solve_exactly(*self._terms, *self._eigenbasis, factor, start, stop, work)
+        _solve_by_cg(*self._terms, self._gram, self._diagonal, factor, start, stop, CG_STEPS, work)
         return None
 
     def residuals(
         self, factor: np.ndarray, start: int, stop: int, out: np.ndarray, *, targets: bool = True
     ) -> None:
-        """Write the right side less the left at these rows of `factor`; with the cells' targets, or as if zero."""
+        """Write each system's right side minus its left side, at these rows of `factor`.
+
+        Without `targets`, the cells' targets are taken to be zero.
+        """
         work = aligned_zeros(6, QUAD, factor.shape[1])
         _residuals(*self._terms, self._gram, factor, start, stop, np.float32(targets), out, work)
 
@@ -75,6 +83,7 @@ def _padded_with_ones(values: np.ndarray) -> np.ndarray:
 def _add_span(
     design: Design, first: int, last: int, weights: int, out: int, column: int, lanes: int
 ) -> None:
+    """Add Σ weight × z over a range of cells to `lanes` columns of `out`."""
     lefts, rights = design.cells.left[first:last], design.cells.right[first:last]
     partial = load(out, column, lanes)
     for cell in range(len(lefts)):
@@ -88,16 +97,13 @@ def _add_span(
 def _add_three_vectors(
     design: Design, first: int, last: int, weights: int, out: int, column: int
 ) -> None:
-    """A span of 48 columns, in one pass over the cells."""
+    """Do the same for 48 columns, in one pass over the cells."""
     lefts, rights = design.cells.left[first:last], design.cells.right[first:last]
     wide, narrow = load(out, column, 32), load(out, column + 32, 16)
     for cell in range(len(lefts)):
         as_written()
-        left, right, weight = (
-            at(design.left, lefts[cell]),
-            at(design.right, rights[cell]),
-            load(weights, cell, 1),
-        )
+        left, right = at(design.left, lefts[cell]), at(design.right, rights[cell])
+        weight = load(weights, cell, 1)
         wide += load(left, column, 32) * load(right, column, 32) * weight
         narrow += load(left, column + 32, 16) * load(right, column + 32, 16) * weight
     store(out, column, wide)
@@ -106,7 +112,7 @@ def _add_three_vectors(
 
 @inline
 def _add_cells(design: Design, first: int, last: int, weights: int, out: int) -> None:
-    """out += Σ weight × z over a range of cells."""
+    """Add Σ weight × z over a range of cells to the whole of `out`."""
     width = design.left.shape[1]
     for column in range(0, width - 63, 64):
         _add_span(design, first, last, weights, out, column, 64)
@@ -120,11 +126,10 @@ def _add_cells(design: Design, first: int, last: int, weights: int, out: int) ->
 
 @inline
 def _predict(design: Design, cell: int, row: int) -> float:
+    """Return z · row for one cell."""
     index = np.uint64(cell)
-    left, right = (
-        at(design.left, design.cells.left[index]),
-        at(design.right, design.cells.right[index]),
-    )
+    left = at(design.left, design.cells.left[index])
+    right = at(design.right, design.cells.right[index])
     return triple_dot(left, right, row, design.left.shape[1])
 
 
@@ -148,11 +153,13 @@ def _apply(
     out: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """out = targets × Σ target z - (system matrix) quad, for up to four rows."""
-    cells, width = design.cells, quad.shape[1]
+    """Set out = targets × Σ target z - (system matrix) quad, for up to four rows."""
+    cells = design.cells
+    width = quad.shape[1]
     multiply_quad(quad, gram, out)
     for member in range(count):
-        row, vector, result = first_row + member, at(quad, member), at(out, member)
+        row = first_row + member
+        vector, result = at(quad, member), at(out, member)
         combine(result, -1, result, -shift[row], vector, width)
         for first in range(cells.starts[row], cells.starts[row + 1], _TILE):
             last = min(first + _TILE, cells.starts[row + 1])
@@ -202,7 +209,7 @@ def _residuals(
 
 @inline
 def _precondition(residual: int, diagonal: np.ndarray, shift: float, out: int) -> float:
-    """out = residual / (diagonal + shift). Gives the product of the two."""
+    """Set out = residual / (diagonal + shift), and return residual · out."""
     for column in range(0, len(diagonal), 16):
         store(out, column, load(residual, column, 16) / (load(at(diagonal, 0), column, 16) + shift))
     return dot(residual, out, len(diagonal))
@@ -221,15 +228,10 @@ def _solve_by_cg(
     steps: int,
     work: np.ndarray,
 ) -> None:
-    """Conjugate gradients from the present rows, four in step, preconditioned by the diagonal of G and the shift."""
-    residual, direction, image, scaled, weights, sizes = (
-        work[0],
-        work[1],
-        work[2],
-        work[3],
-        work[4],
-        work[5, 0],
-    )
+    """Run conjugate gradients from the present rows, preconditioned by diag(G) + shift."""
+    residual, direction, image = work[0], work[1], work[2]  # image = -(system matrix) direction
+    scaled, weights = work[3], work[4]
+    sizes = work[5, 0]  # r · (preconditioned r), for each row of the quad.
     width = factor.shape[1]
     for row in range(start, stop, QUAD):
         count = min(QUAD, stop - row)
@@ -244,7 +246,8 @@ def _solve_by_cg(
             _apply(design, shift, gram, row, count, np.float32(0), direction, image, weights)
             for member in range(count):
                 x, r, p = at(factor, row + member), at(residual, member), at(direction, member)
-                curvature, size = -dot(p, at(image, member), width), sizes[member]
+                curvature = -dot(p, at(image, member), width)
+                size = sizes[member]
                 if curvature > _TINY and size > _TINY:
                     combine(x, 1, x, size / curvature, p, width)
                     combine(r, 1, r, size / curvature, at(image, member), width)
@@ -265,8 +268,13 @@ def _solve_exactly(
     stop: int,
     work: np.ndarray,
 ) -> float:
-    """With no confidence, every row's matrix is diagonal in the eigenvectors of G. Gives the rows' stored loss."""
-    cells, width, sums, plain, rotated = design.cells, factor.shape[1], work[0], work[1], work[2]
+    """Solve the rows, and return their stored loss.
+
+    With no confidences, every row's matrix is diagonal in the eigenvectors of G.
+    """
+    cells = design.cells
+    width = factor.shape[1]
+    sums, plain, rotated = work[0], work[1], work[2]
     loss = 0.0
     for row in range(start, stop, QUAD):
         count = min(QUAD, stop - row)
@@ -291,8 +299,12 @@ def _solve_exactly(
 
 @bare_kernel
 def stored_loss(design: Design, factor: np.ndarray, start: int, stop: int) -> float:
-    """Σ (½ extra × prediction - target) × prediction over these rows' cells: the part of the loss that needs them."""
-    cells, loss = design.cells, 0.0
+    """Return the part of the loss that needs these rows' stored cells.
+
+    That is Σ (½ extra × prediction - target) × prediction.
+    """
+    cells = design.cells
+    loss = 0.0
     for row in range(start, stop):
         for cell in range(cells.starts[row], cells.starts[row + 1]):
             predicted = _predict(design, cell, at(factor, row))

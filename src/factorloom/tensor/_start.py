@@ -1,4 +1,8 @@
-"""Where a fit starts. Small random factors lie beside the local minimum at zero, and most would fall into it."""
+"""The starting factors of a fit.
+
+Small random factors lie beside a local minimum at zero, and most would fall into it. So a fit
+starts from an SVD.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,72 +13,83 @@ from scipy.sparse import csr_array
 from factorloom.tensor._sparse import SparseTensor
 
 _POWER_STEPS = 2
-_SPARE_VECTORS = 8
+_OVERSAMPLING = 8
 _NOISE = 0.05
 
 
 def svd_start(tensor: SparseTensor, rank: int, seed: int) -> list[np.ndarray]:
-    """The two largest modes from an SVD of the tensor summed over the others, and those others near a constant.
+    """Return a starting factor for each mode.
 
-    Each component has one norm in every mode, as it does at a minimum of the L2 term.
+    The two largest modes come from an SVD of the tensor summed over the others, which start near a
+    constant. A component has the same norm in every mode, as it does at a minimum of the L2 term.
     """
-    random, shape = np.random.default_rng(seed), tensor.shape
-    long, short, *rest = sorted(range(len(shape)), key=lambda mode: -shape[mode])
-    ends = tensor.indices[:, long], tensor.indices[:, short]
+    random = np.random.default_rng(seed)
+    shape = tensor.shape
+    largest, second, *others = sorted(range(len(shape)), key=lambda mode: -shape[mode])
     unit = max(float(abs(tensor.values).max()), 1e-30)
-    matrix = csr_array((tensor.values / np.float32(unit), ends), shape=(shape[long], shape[short]))
-    factors = dict(zip((long, short), _leading_vectors(matrix, rank, random), strict=True))
-    strengths = _column_norms(factors[long])
-    # Components beyond the matrix's rank are as strong as its weakest, and each starts from a stored cell.
-    spare = strengths <= 1e-3 * strengths.max()
-    strengths[spare] = strengths[~spare].min(initial=strengths.max()) or 1
-    for mode in rest:
-        factors[mode] = 1 + _NOISE * random.standard_normal((shape[mode], rank), np.float32)
-    for component, cell in zip(
-        np.flatnonzero(spare), _some_cells(tensor, spare.sum(), random), strict=True
-    ):
-        for mode, fibre in enumerate(_fibres(tensor, cell)):
-            factors[mode][:, component] = fibre + _NOISE * random.standard_normal(
-                len(fibre)
-            ) / math.sqrt(len(fibre))
-    norms = (unit * strengths / math.sqrt(math.prod(shape[mode] for mode in rest))) ** (
-        1 / len(shape)
+    cells = (tensor.indices[:, largest], tensor.indices[:, second])
+    matrix = csr_array(
+        (tensor.values / np.float32(unit), cells), shape=(shape[largest], shape[second])
     )
+    factors = {}
+    factors[largest], factors[second] = _truncated_svd(matrix, rank, random)
+    for mode in others:
+        factors[mode] = 1 + _NOISE * random.standard_normal((shape[mode], rank), np.float32)
+
+    # Components beyond the matrix's rank are made as strong as its weakest.
+    strengths = _column_norms(factors[largest])
+    is_spare = strengths <= 1e-3 * strengths.max()
+    strengths[is_spare] = strengths[~is_spare].min(initial=strengths.max()) or 1
+    _start_from_cells(factors, np.flatnonzero(is_spare), tensor, random)
+
+    n_summed = math.prod(shape[mode] for mode in others)
+    norms = (unit * strengths / math.sqrt(n_summed)) ** (1 / len(shape))
     for factor in factors.values():
         factor *= norms / _column_norms(factor)
     return [factors[mode] for mode in range(len(shape))]
 
 
-def _some_cells(tensor: SparseTensor, count: int, random: np.random.Generator) -> np.ndarray:
-    """Cells that are not zero, none repeated until all are taken."""
-    cells = np.flatnonzero(tensor.values)
-    return np.resize(random.choice(cells, min(count, len(cells)), replace=False), count)
+def _start_from_cells(
+    factors: dict[int, np.ndarray],
+    components: np.ndarray,
+    tensor: SparseTensor,
+    random: np.random.Generator,
+) -> None:
+    """Set each of these components to the fibres through a random nonzero cell, plus noise."""
+    nonzero = np.flatnonzero(tensor.values)
+    chosen = random.choice(nonzero, min(len(components), len(nonzero)), replace=False)
+    for component, cell in zip(components, np.resize(chosen, len(components)), strict=True):
+        for mode, fibre in enumerate(_fibres(tensor, cell)):
+            noise = _NOISE * random.standard_normal(len(fibre)) / math.sqrt(len(fibre))
+            factors[mode][:, component] = fibre + noise
 
 
 def _fibres(tensor: SparseTensor, cell: int) -> Iterator[np.ndarray]:
-    """The tensor's values along each mode through one cell, at unit norm. They show what summing over modes hides."""
-    same = tensor.indices == tensor.indices[cell]
-    matches = same.sum(axis=1, dtype=np.int16)
+    """Yield the tensor's values along each mode through one cell, scaled to unit norm.
+
+    They show structure that summing over modes hides.
+    """
+    is_same = tensor.indices == tensor.indices[cell]
+    n_same = is_same.sum(axis=1, dtype=np.int16)
     for mode, size in enumerate(tensor.shape):
-        on_line = matches - same[:, mode] == len(tensor.shape) - 1
-        fibre = np.bincount(tensor.indices[on_line, mode], tensor.values[on_line], size)
+        on_fibre = n_same - is_same[:, mode] == len(tensor.shape) - 1
+        fibre = np.bincount(tensor.indices[on_fibre, mode], tensor.values[on_fibre], size)
         yield fibre / np.linalg.norm(fibre)
 
 
-def _leading_vectors(
+def _truncated_svd(
     matrix: csr_array, rank: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """U Σ and V of a tall matrix, by subspace iteration on the short side. Columns past its size are zero."""
-    size = matrix.shape[1]
-    basis = random.standard_normal((size, min(rank + _SPARE_VECTORS, size)), np.float32)
+    """Return U Σ and V of a tall matrix, by subspace iteration. Columns past its width are zero."""
+    width = matrix.shape[1]
+    basis = random.standard_normal((width, min(rank + _OVERSAMPLING, width)), np.float32)
     for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
-    image = matrix @ basis
-    rotation = np.linalg.eigh((image.T @ image).astype(np.float64))[1][:, ::-1][:, :rank].astype(
-        np.float32
-    )
+        basis, _triangle = np.linalg.qr(matrix.T @ (matrix @ basis))
+    projected = matrix @ basis
+    _, eigenvectors = np.linalg.eigh((projected.T @ projected).astype(np.float64))
+    rotation = eigenvectors[:, ::-1][:, :rank].astype(np.float32)
     rotation = np.pad(rotation, ((0, 0), (0, rank - rotation.shape[1])))
-    return image @ rotation, basis @ rotation
+    return projected @ rotation, basis @ rotation
 
 
 def _column_norms(factor: np.ndarray) -> np.ndarray:

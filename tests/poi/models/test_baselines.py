@@ -116,7 +116,7 @@ def test_nmf_stops_where_its_objective_is_stationary(visits, went):
 
 
 def regions_of(name, visits, **settings):
-    """Km from each place to the centre of each of a model's regions, and the place's share in each."""
+    """Km from each place to the centre of each region, and the share of the place in each."""
     model = model_class(name)(**settings).fit(visits, FitContext())
     table = model.state().arrays["slot_0/regions"]
     km, variances = (

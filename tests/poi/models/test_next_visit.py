@@ -10,22 +10,19 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import factorloom as fl
-from factorloom._fm.data.rows import EncodedRows
 from factorloom._poi.data.geography import distance_km
-from factorloom._poi.live.state import Live
+from factorloom._poi.live.state import LiveState
 from factorloom._poi.models.ranker.next_visit.candidates import CandidateFinder
 from factorloom._poi.models.ranker.next_visit.kernels import Moment
-from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
-from factorloom._poi.models.ranker.next_visit.replay import Replay
+from factorloom._poi.models.ranker.next_visit.replay import replay_checkins
 from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
-from factorloom._poi.models.ranker.softmax import Rates, batches, learn_lists, list_loss
 
 MONDAY = datetime(2024, 1, 1)
 
 
 @pytest.fixture(scope="module")
 def commuters():
-    """Each of 40 people has a home and an office, goes to a bar on Friday evenings and to a gym on Tuesday's."""
+    """Forty people, each with a home, an office, a bar on Fridays and a gym on Tuesdays."""
     rows = []
     for user in range(40):
         for day in range(70):
@@ -60,7 +57,7 @@ def test_a_reason_names_the_routine(commuters):
 
 def test_signals_equal_their_definitions(town_checkins):
     visits = town_checkins._visits
-    live, user = Live(visits), int(np.bincount(visits.user).argmax())
+    live, user = LiveState(visits), int(np.bincount(visits.user).argmax())
     history, places = live.history(user), np.arange(visits.n_places, dtype=np.int32)
     own, last = history["place"], history[0]
     moment = Moment(
@@ -116,55 +113,14 @@ def test_an_example_sees_nothing_of_its_own_moment_or_later(town_checkins):
     other = replace(
         visits, place=shuffled, coordinates=None, listed_coordinates=visits.place_coordinates
     )
-    one, two = (Replay.of(Live(each), start, 1, 0) for each in (visits, other))
-    end = one.starts[np.searchsorted(one.time, cut, "right")]
-    assert 1000 < end < len(one.signals)
-    np.testing.assert_array_equal(one.signals[:end], two.signals[:end])
+    one, two = (replay_checkins(LiveState(each), start, 1, 0) for each in (visits, other))
+    end = one.lists.starts[np.searchsorted(one.time, cut, "right")]
+    assert 1000 < end < len(one.lists.signals)
+    np.testing.assert_array_equal(one.lists.signals[:end], two.lists.signals[:end])
     # Had it seen its own check-in, the right place would always be the user's latest.
-    assert (one.signals[one.right, list(SIGNALS).index("steps_since")] == 0).mean() < 0.2
-
-
-def test_the_machine_is_piecewise_linear_in_each_signal():
-    random = np.random.default_rng(0)
-    sample, signals = random.normal(size=(2, 300, len(SIGNALS))).astype(np.float32)
-    machine, offsets = KnotMachine.start(list(SIGNALS), sample, 0, 0), random.normal(size=300)
-    machine.weights.linear[:-1] = random.normal(size=len(machine.weights.linear) - 1)
-    signals[random.random(signals.shape) < 0.1] = np.nan
-    terms = [
-        np.where(np.isnan(column), weights[-1], np.interp(column, knots, weights[:-1]))
-        for column, knots, weights in zip(
-            signals.T,
-            machine.knots,
-            machine.weights.linear[:-1].reshape(len(SIGNALS), -1),
-            strict=True,
-        )
-    ]
-    np.testing.assert_allclose(machine.score(signals, offsets), sum(terms) + offsets, atol=1e-4)
-
-
-def test_learning_lowers_the_loss_and_leaves_the_offset_alone():
-    random = np.random.default_rng(0)
-    signals, offsets = (
-        random.normal(size=(20_000, len(SIGNALS))).astype(np.float32),
-        random.normal(size=20_000),
-    )
-    starts, machine = np.arange(0, 20_001, 10), KnotMachine.start(list(SIGNALS)[:3], signals, 4, 0)
-    product = (signals[:, 0] * signals[:, 1]).reshape(-1, 10)
-    right = (product == product.max(axis=1, keepdims=True)).ravel().astype(np.float32)
-    before = list_loss(machine.score(signals, offsets), right, starts)
-    for rows, within in batches(starts, random.permutation(2000)):
-        learn_lists(
-            machine.weights,
-            machine.rows(signals[rows], offsets[rows]),
-            right[rows],
-            within,
-            Rates(0.05, 0.3),
-        )
-    assert list_loss(machine.score(signals, offsets), right, starts) < 0.5 * before
     assert (
-        machine.weights.score(EncodedRows.regular(np.array([[len(machine.weights.linear) - 1]])))[0]
-        == 1
-    )
+        one.lists.signals[one.lists.labels, list(SIGNALS).index("steps_since")] == 0
+    ).mean() < 0.2
 
 
 def test_it_beats_counting_on_later_checkins(early_model, split_town):

@@ -7,8 +7,6 @@ from scipy import sparse
 
 import factorloom as fl
 from factorloom._poi.features import kernels
-from factorloom._poi.models.ranker.second_stage import SecondStage
-from factorloom._poi.models.ranker.signals import SIGNALS
 from factorloom._simulate.city import simulate_city
 
 
@@ -45,13 +43,6 @@ def test_densities_equal_their_formula():
     np.testing.assert_allclose(
         kernels.densities(own, own_starts, targets, starts), expected, rtol=1e-4
     )
-
-
-def test_the_terms_behind_a_reason_add_up_to_the_score():
-    signals = np.random.default_rng(0).normal(1, 2, (50, len(SIGNALS))).astype(np.float32)
-    stage = SecondStage.start(list(SIGNALS), signals, 8, 0)
-    stage.weights.factors[:] *= 10
-    np.testing.assert_allclose(stage.terms(signals).sum(axis=1), stage.score(signals), atol=1e-3)
 
 
 @pytest.mark.parametrize("split", ["future", "random"])

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import factorloom as fl
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.models.baselines import SEQUENTIAL, fpmc
-from factorloom._poi.recommender import fitted_of
+from factorloom._recommend.recommender import fitted_of
 
 FITTED = 3000
 

@@ -12,7 +12,7 @@ from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.features.graphs import social_graph, spatial_graph, temporal_graph
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.tenmf import FullTenMF, TenMFModel
-from factorloom._poi.models.tenmf.fitting import MOST_TRIALS, MemberTrainer
+from factorloom._poi.models.tenmf.fitting import MAX_TRIALS, MemberTrainer
 from factorloom._poi.recommender import TenMF
 from factorloom._poi.registry import model_class
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
@@ -82,7 +82,7 @@ def test_the_prior_adds_what_is_popular_at_the_hour_and_survives_saving(
 
 
 def test_too_many_checkins_to_search_still_get_a_prior(town_checkins, monkeypatch):
-    monkeypatch.setattr("factorloom._poi.models.tenmf.model.MOST_CHECKINS_TO_SEARCH", 100)
+    monkeypatch.setattr("factorloom._poi.models.tenmf.model.MAX_CHECKINS_TO_SEARCH", 100)
     for given, prior in (({}, 1), ({"prior": 0}, 0)):
         assert (
             TenMF(n_factors=4, **given).fit(town_checkins).describe()["settings"]["prior"] == prior
@@ -165,15 +165,15 @@ def test_a_blend_is_the_weighted_sum_of_its_members(visits):
 def test_the_search_is_bounded_sees_no_held_out_row_and_keeps_given_settings(
     kind, visits, monkeypatch
 ):
-    fits, member, held_out = [], MemberTrainer.member, HeldOut.cut(visits, kind)
+    fits, member, held_out = [], MemberTrainer.fit, HeldOut.cut(visits, kind)
 
     def record(self, slots, settings):
-        fits.append((len(self.objectives._visits), settings["n_factors"]))
+        fits.append((len(self.visits), settings.n_factors))
         return member(self, slots, settings)
 
-    monkeypatch.setattr(MemberTrainer, "member", record)
+    monkeypatch.setattr(MemberTrainer, "fit", record)
     model = TenMFModel(n_factors=6).fit(visits, FitContext(kind))
-    assert 3 <= len(fits) - 1 <= MOST_TRIALS
+    assert 3 <= len(fits) - 1 <= MAX_TRIALS
     assert fits == [(len(held_out.train), 6)] * (len(fits) - 1) + [(len(visits), 6)]
     again = TenMFModel(**model.settings | {"choose": False}).fit(held_out.train, FitContext(kind))
     assert model.facts()["inner_recall@10"] == pytest.approx(held_out.recall(again))
@@ -183,7 +183,7 @@ def test_a_newcomer_gets_the_factors_that_training_would_give(visits):
     model = TenMFModel(**SMALL, social=0, epochs=150).fit(visits, FitContext())
     member, history = model.blend.members[0], visits.take(visits.user == 5)
     np.testing.assert_allclose(
-        member.parts_of_user(history)[1].sum(axis=0), member.users[5], atol=0.02
+        member.fold_in(history).parts.sum(axis=0), member.users[5], atol=0.02
     )
     assert abs(member.users[5]).max() > 0.2
 

@@ -1,4 +1,4 @@
-"""The graphs over users, places and slots: symmetric, float32, with no self-links."""
+"""Graphs over users, places and time slots. Each is symmetric float32, with no self-links."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,30 +8,37 @@ from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.visits import Visits
 from factorloom._runtime.kernel import bare_kernel
 
-NEAREST_KM = 0.05  # Places closer than this are tied no more tightly.
+NEAREST_KM = 0.05  # Places closer than this all get the full weight.
 
 
 def social_graph(visits: Visits, friend_share: float = 0.5) -> csr_array:
-    """Friends, weighted by the Jaccard overlap of their friends (this share) and of their places (the rest)."""
+    """Link friends, weighted by the Jaccard overlaps of their friends and of their places.
+
+    The overlap of friends counts for `friend_share`, and that of places for the rest.
+    """
     first, second = np.ascontiguousarray(visits.friends.T)
     friends = _symmetric(first, second, np.ones(len(first)), visits.n_users)
-    of_friends, of_places = (_jaccard(sets, first, second) for sets in (friends, visits.counts))
-    return _symmetric(
-        first, second, friend_share * of_friends + (1 - friend_share) * of_places, visits.n_users
-    )
+    friend_overlap = _jaccard(friends, first, second)
+    place_overlap = _jaccard(visits.counts, first, second)
+    weights = friend_share * friend_overlap + (1 - friend_share) * place_overlap
+    return _symmetric(first, second, weights, visits.n_users)
 
 
 def spatial_graph(
     coordinates: np.ndarray, neighbours: int = 10, radius_km: float = 0, threads: int | None = None
 ) -> csr_array:
-    """Each place and its nearest few, within a radius unless that is 0, weighted 50 m / max(distance, 50 m)."""
+    """Link each place to its nearest neighbours, weighted by 50 m / max(distance, 50 m).
+
+    Places further apart than `radius_km` are not linked, unless it is 0.
+    """
     place, other, distance = nearest_places(coordinates, neighbours, threads)
-    weights = NEAREST_KM / np.maximum(distance, NEAREST_KM) * (distance <= (radius_km or np.inf))
+    is_in_reach = distance <= (radius_km or np.inf)
+    weights = NEAREST_KM / np.maximum(distance, NEAREST_KM) * is_in_reach
     return _symmetric(place, other, weights, len(coordinates))
 
 
 def temporal_graph(slots: Slots) -> csr_array:
-    """Adjacent slots in a ring; and, where slots cover a week, the same slot on different days."""
+    """Link adjacent slots in a ring. If they cover a week, also link a slot across the days."""
     slot = np.arange(slots.count)
     steps = sorted({1, *range(slots.a_day, slots.count, slots.a_day)})
     others = np.concatenate([(slot + step) % slots.count for step in steps])
@@ -40,14 +47,16 @@ def temporal_graph(slots: Slots) -> csr_array:
 
 def _symmetric(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, size: int) -> csr_array:
     kept = (weights > 0) & (rows != columns)
-    ends = rows[kept].astype(np.int32), columns[kept].astype(np.int32)
-    graph = csr_array((weights[kept].astype(np.float32), ends), shape=(size, size))
+    cells = (rows[kept].astype(np.int32), columns[kept].astype(np.int32))
+    graph = csr_array((weights[kept].astype(np.float32), cells), shape=(size, size))
     return graph.maximum(graph.T)
 
 
 def _jaccard(sets: csr_array, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    shared, sizes = np.zeros(len(first), np.int64), np.diff(sets.indptr)
+    """Return the size of the intersection over that of the union, for each pair of rows."""
+    shared = np.zeros(len(first), np.int64)
     _count_shared(sets.indptr, sets.indices, first, second, shared)
+    sizes = np.diff(sets.indptr)
     return shared / np.maximum(sizes[first] + sizes[second] - shared, 1)
 
 
@@ -55,14 +64,14 @@ def _jaccard(sets: csr_array, first: np.ndarray, second: np.ndarray) -> np.ndarr
 def _count_shared(
     starts: np.ndarray, items: np.ndarray, first: np.ndarray, second: np.ndarray, shared: np.ndarray
 ) -> None:
-    """The size of the intersection of each pair of sorted rows."""
+    """Write the size of the intersection of each pair of sorted rows into `shared`."""
     for pair in range(len(first)):
         left, left_stop = starts[first[pair]], starts[first[pair] + 1]
         right, right_stop = starts[second[pair]], starts[second[pair] + 1]
         count = 0
         while left < left_stop and right < right_stop:
-            mine, theirs = items[left], items[right]
-            count += mine == theirs
-            left += mine <= theirs
-            right += theirs <= mine
+            left_item, right_item = items[left], items[right]
+            count += left_item == right_item
+            left += left_item <= right_item
+            right += right_item <= left_item
         shared[pair] = count

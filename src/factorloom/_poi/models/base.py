@@ -1,8 +1,8 @@
-"""The contract of a place model. Ids, filters, fallbacks and files are the job of `Recommender`, above it."""
+"""What a place model must do. `Recommender` handles ids, filters, fallbacks and files for it."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,64 +11,92 @@ from scipy.sparse import csr_array
 
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.visits import Visits
-from factorloom._poi.live.state import Live, Situation
+from factorloom._poi.live.state import LiveState, Situation
 from factorloom._poi.params import checked_settings
 from factorloom._recommend.query.model import RankingModel
 from factorloom._recommend.query.ranking import Ranking
+from factorloom._search import Grid
 from factorloom._storage import Contents
 
-_MOST_COMPARED = 20
+_MAX_COMPARED = 20  # A newcomer's reason is sought among so many of their places.
 
 
 @dataclass(frozen=True)
 class FitContext:
     """How a fit is run."""
 
-    split: str = "random"  # The use to tune for, and so the kind of any inner hold-out.
+    split: str = "random"  # The kind of any inner hold-out, which should match the model's use.
     seed: int = 0
     threads: int | None = None
-    problem: Callable[..., Any] | None = (
-        None  # Stands in for the tensor engine's `Problem` in TenMF's final fit.
-    )
-    min_visitors: int = 1  # The fewest that a place will need, to be listed to others.
-    next_visits: bool = (
-        True  # False if only `top` and `score` will be asked, which saves the ranker a head.
-    )
+    # Replaces the tensor engine's `Problem` in TenMF's final fit. Spark distributes the fit so.
+    problem: Callable[..., Any] | None = None
+    min_visitors: int = 1  # A place needs so many visitors to be listed to other people.
+    # False if only `top` and `score` will be called. The ranker then skips its next-visit head.
+    next_visits: bool = True
+
+
+@dataclass(frozen=True)
+class ModelParams:
+    """The base of a model's settings: one field for each, with its default.
+
+    A setting's help text and valid range are in `_poi.params.ModelSettings`, under the same name.
+    """
 
 
 class Model(RankingModel[Queries, Visits]):
-    """A way to score places. A new model gives `defaults`, `learn` and `score`, and `state` and `restore` if it can.
+    """A way to score places.
 
-    The training check-ins are saved with every model, so whatever is quickly derived from them needs no state.
+    A new model sets `params` to its default settings, and implements `learn` and `score`. The
+    training check-ins are saved with every model, so it needs `state` and `restore` only for what
+    is slow or random to learn.
 
-    `score` and `top` know only the fit: its users and places, at a time of day. Updates still bound their lists.
-    A model that uses the date, the position or the latest check-ins says so in `follows`, and gives `top_next`.
-    It reads every check-in so far from `live`; one that keeps counts of its own adds to them in `observe`.
+    `score` and `top` know the fit's users and places, and the time of day. A model that also uses
+    the date, the position or the latest check-ins says so in `follows`, and implements `top_next`.
+    It reads all check-ins so far from `live`, and updates any counts of its own in `observe`.
     """
 
-    defaults: ClassVar[dict[str, Any]] = {}  # Every setting that the model has.
-    grid: ClassVar[
-        dict[str, tuple[Any, ...]]
-    ] = {}  # The values worth trying, for the settings worth tuning.
+    # On the class, the default settings. On an instance, those in force.
+    params: ModelParams = ModelParams()
+    # The fields of `params` that a user may set. They are all of them, unless a class lists fewer.
+    setting_names: ClassVar[tuple[str, ...]] = ()
+    # The default of each of `setting_names`. It is filled in from `params`.
+    defaults: ClassVar[dict[str, Any]] = {}
+    # The values worth trying, for the settings worth tuning.
+    grid: ClassVar[Grid] = {}
+
     uses_friends: ClassVar[bool] = False
-    drops_rows: ClassVar[bool] = (
-        False  # Its state's arrays by user and by place are all named `users` and `places`.
-    )
-    tunes_itself: ClassVar[bool] = (
-        False  # It trains on inner hold-outs of its own, so a comparison adds no search.
-    )
+    # True if every array in `state` that has a row for each user or place is named `users` or
+    # `places`. A user can then be forgotten by dropping rows, with no new fit.
+    drops_rows: ClassVar[bool] = False
+    # True if it uses inner hold-outs of its own, so that a comparison need not tune it.
+    tunes_itself: ClassVar[bool] = False
 
     visits: Visits  # The training check-ins.
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "params" in vars(cls) and "setting_names" not in vars(cls):
+            cls.setting_names = tuple(field.name for field in fields(cls.params))
+        cls.defaults = {name: getattr(cls.params, name) for name in cls.setting_names}
+
     def __init__(self, **given: Any) -> None:
         self.given = checked_settings(given, self.defaults)
-        self.settings = (
-            self.defaults | self.given
-        )  # A model that chooses its settings writes them here.
+        self.params = replace(self.params, **self.given)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings in force by name, for files and reports."""
+        return {name: getattr(self.params, name) for name in self.setting_names}
+
+    @settings.setter
+    def settings(self, values: Mapping[str, Any]) -> None:
+        self.params = replace(self.params, **values)
+
+    # Fitting.
 
     def fit(self, visits: Visits, run: FitContext) -> Self:
         self.visits = visits
-        vars(self).pop("live", None)
+        vars(self).pop("live", None)  # Drop the cached counts of any earlier fit.
         self.learn(run)
         return self
 
@@ -80,68 +108,78 @@ class Model(RankingModel[Queries, Visits]):
     def counts(self) -> csr_array:
         return self.visits.counts
 
+    # Following the latest check-ins.
+
     @cached_property
-    def live(self) -> Live:
-        """The check-ins, users and places as they now stand, with counts that every update keeps current."""
-        return Live(self.visits)
+    def live(self) -> LiveState:
+        """The check-ins, users and places as they now stand. Every update adds to them."""
+        return LiveState(self.visits)
 
     def observe(self, checkins: np.ndarray) -> None:
-        """Be told of CHECKIN records that `live` has taken in. After loading, it is told again of all since the fit."""
+        """Learn from records that `live` has just taken in.
+
+        After loading, this is called again with all the check-ins since the fit.
+        """
 
     def follows(self, queries: Queries, returns: bool) -> np.ndarray:
-        """Which queries `top_next` answers. `returns` is true if visited places are to be listed too."""
+        """Return a mask of the queries that `top_next` should answer, in place of `top`.
+
+        `returns` is true if places that the user has visited may be listed.
+        """
         return np.zeros(len(queries), bool)
 
     def top_next(self, situation: Situation, k: int, allowed: np.ndarray) -> Ranking:
-        """One list. `allowed` has a bool for each of `live.places`, with visits and privacy already reckoned in."""
+        """Rank the places for one user's next visit. `allowed` is a mask over `live.places`."""
         raise NotImplementedError
 
     def reasons_next(self, situation: Situation, places: np.ndarray) -> list[str] | None:
-        """Why `top_next` listed each place; None if the model cannot say."""
+        """Say why `top_next` listed each place, or return None if the model cannot."""
         return None
 
     def restricted(
-        self, live: Live, users: np.ndarray, places: np.ndarray, run: FitContext
+        self, live: LiveState, users: np.ndarray, places: np.ndarray, run: FitContext
     ) -> Self:
-        """The model for `live`, which has lost some check-ins, and the users and places that these masks leave out.
-
-        With `drops_rows`, the arrays of `state` lose those rows. Otherwise the model learns again.
-        """
-        model, state = type(self)(**self.given), self.state()
-        model.settings, model.visits, model.live = dict(self.settings), live.visits, live
-        kept = {
-            name: {"users": users, "places": places}.get(name.rpartition("/")[2])
-            for name in state.arrays
-        }
-        if self.drops_rows:
-            state.arrays |= {
-                name: state.arrays[name][rows] for name, rows in kept.items() if rows is not None
-            }
-            model.restore(state)
-        else:
+        """Return a model for `live`, which keeps only the users and places in these masks."""
+        model = type(self)(**self.given)
+        model.params = self.params
+        model.visits = live.visits
+        model.live = live
+        if not self.drops_rows:
             model.learn(run)
+            return model
+
+        state = self.state()
+        kept_rows = {"users": users, "places": places}
+        for path, array in state.arrays.items():
+            name = path.rpartition("/")[2]
+            if name in kept_rows:
+                state.arrays[path] = array[kept_rows[name]]
+        model.restore(state)
         return model
 
+    # Saving and describing.
+
     def state(self) -> Contents:
-        """What was learnt, besides `settings` and `visits`."""
+        """Return what was learned, apart from the settings and the check-ins."""
         return Contents()
 
     def restore(self, state: Contents) -> None:
-        """Take up a saved `state`, with `settings` and `visits` in place. A model with no state learns again."""
+        """Load a saved `state`, once `params` and `visits` are set. By default, learn again."""
         self.learn(FitContext())
 
     def facts(self) -> dict[str, Any]:
-        """What `describe` says of the fit. It must survive saving."""
+        """Return what `describe` says about the fit. It must be the same after loading."""
         return {}
 
     def timings(self) -> dict[str, float]:
-        """Times measured in the fit. They are never saved."""
+        """Return times measured during the fit. They are never saved."""
         return {}
 
     def reasons_for_newcomer(
         self, history: Visits, query: Queries, places: np.ndarray
     ) -> list[str]:
-        """Why each place suits a new user's one query. By default, the visited place that is most like it."""
-        visited = np.unique(history.place)[:_MOST_COMPARED]
-        closest = visited[np.argmax([self.similarity(place)[places] for place in visited], axis=0)]
+        """Say why each place suits a new user. By default, name the visited place most like it."""
+        visited = np.unique(history.place)[:_MAX_COMPARED]
+        similarities = [self.similarity(place)[places] for place in visited]
+        closest = visited[np.argmax(similarities, axis=0)]
         return [f"most like {history.place_label(place)}, where you have been" for place in closest]

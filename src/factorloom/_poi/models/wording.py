@@ -1,68 +1,55 @@
-"""The words of reasons, which speak to the user. Each function gives None where its fact is not worth saying."""
+"""Phrases for the reasons that are shown to a user.
+
+A function that states a fact returns None where the fact is not worth saying.
+"""
 
 from collections.abc import Callable
-from itertools import islice
 
 import numpy as np
 
 from factorloom._poi.data.geography import distance_km
+from factorloom._recommend.reasons import counted
 
-_MOST_REASONS = 3
-_LEAST_SHARE = 0.15  # Of what the strongest group adds.
 _NEAR_KM = 5
+_SECONDS_IN = {"year": 365 * 86_400, "month": 30 * 86_400, "day": 86_400, "hour": 3600}
 
 
-def strongest(gains: np.ndarray, fact_of: Callable[[int], str | None]) -> str:
-    """The facts of the groups that add most to a score; or, if those have none, that of the next group that has."""
-    order = np.argsort(-gains, kind="stable")
-    strong = np.count_nonzero(gains > max(0, _LEAST_SHARE * gains.max()))
-    said = list(islice(filter(None, map(fact_of, order[:strong].tolist())), _MOST_REASONS))
-    return "; ".join(said) or next(
-        filter(None, map(fact_of, order[strong:].tolist())), "the best of those left"
-    )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
-
-
-def span(seconds: float) -> str:
-    units = (("year", 365 * 86_400), ("month", 30 * 86_400), ("day", 86_400), ("hour", 3600))
-    noun, unit = next((each for each in units if seconds >= 2 * each[1]), ("minute", 60))
-    return counted(max(1, round(seconds / unit)), noun)
+def duration(seconds: float) -> str:
+    """Write a length of time in the largest unit of which it has at least two."""
+    for noun, unit in _SECONDS_IN.items():
+        if seconds >= 2 * unit:
+            return counted(round(seconds / unit), noun)
+    return counted(max(1, round(seconds / 60)), "minute")
 
 
 def nearness(km: float, origin: str) -> str | None:
-    if not km <= _NEAR_KM:
+    if np.isnan(km) or km > _NEAR_KM:
         return None
-    return f"{f'{max(10, round(km * 100) * 10)} m' if km < 0.995 else f'{km:.1f} km'} from {origin}"
+    if km < 0.995:
+        metres = max(10, round(km * 100) * 10)
+        return f"{metres} m from {origin}"
+    return f"{km:.1f} km from {origin}"
 
 
-def closest(
-    coordinates: np.ndarray, own: np.ndarray, place: int, label: Callable[[int], str]
+def closest_visited(
+    coordinates: np.ndarray, visited: np.ndarray, place: int, label: Callable[[int], str]
 ) -> str | None:
-    if not len(own):
+    """Say how far a place is from the nearest of the visited places."""
+    if not len(visited):
         return None
-    distances = np.nan_to_num(distance_km(coordinates[own], coordinates[place]), nan=np.inf)
-    return nearness(
-        float(distances.min()), f"{label(own[distances.argmin()])}, where you have been"
-    )
+    distances = np.nan_to_num(distance_km(coordinates[visited], coordinates[place]), nan=np.inf)
+    closest = visited[distances.argmin()]
+    return nearness(float(distances.min()), f"{label(closest)}, where you have been")
 
 
-def of_kind(category: str | None, others: int) -> str | None:
-    return (
-        f"you have been to {counted(others, f'other {category} place')}"
-        if category and others
-        else None
-    )
+def same_category(category: str | None, n_others: int) -> str | None:
+    if not category or not n_others:
+        return None
+    return "you have been to " + counted(n_others, f"other {category} place")
 
 
 def friends(count: int) -> str | None:
-    """One friend's visit is not told: to a user with few friends, it would say where that person has been."""
+    """A single friend is not mentioned: that could reveal where one person has been."""
     return f"{count} friends have been" if count > 1 else None
 
 
@@ -71,11 +58,9 @@ def visitors(count: int) -> str | None:
 
 
 def busy_now(by_hour: np.ndarray, hour: int, noun: str) -> str | None:
-    """The share of a place's counts in this hour and the two beside it, if that is more than an even one."""
-    share = by_hour.take([hour - 1, hour, hour + 1], mode="wrap").sum() / max(by_hour.sum(), 1)
-    hours = f"{(hour - 1) % 24}:00 and {(hour + 2) % 24}:00"
-    return (
-        f"{share:.0%} of its {noun} are between {hours}"
-        if share > 0.15 and by_hour.sum() >= 5
-        else None
-    )
+    """Give the share of a place's counts in the three hours around `hour`, if it is high."""
+    total = by_hour.sum()
+    share = by_hour.take([hour - 1, hour, hour + 1], mode="wrap").sum() / max(total, 1)
+    if share <= 0.15 or total < 5:
+        return None
+    return f"{share:.0%} of its {noun} are between {(hour - 1) % 24}:00 and {(hour + 2) % 24}:00"

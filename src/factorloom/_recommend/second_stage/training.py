@@ -48,7 +48,6 @@ class SoftmaxTrainer:
             linear=_unregularized(rates.linear),
             factors=_unregularized(rates.factors),
             cross_scale=np.float32(machine.weights.cross_scale),
-            offset=np.float32(0),
         )
 
     def train_batch(self, batch: CandidateLists) -> None:

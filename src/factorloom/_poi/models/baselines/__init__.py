@@ -1,4 +1,11 @@
-"""The baselines: those of the TenMF paper, as we read them; two that are hard to beat; and those for a next visit."""
+"""The baselines, by name. Each path is "module:class", within this package.
+
+They are those of the TenMF paper as we read them, two that are hard to beat (`ease` and `popular`),
+and those for a user's next visit.
+"""
+
+# A model that ignores time is also offered with this suffix, fitted to each time slot separately.
+PER_SLOT_SUFFIX = "-per-slot"
 
 _TIME_UNAWARE = {
     "nmf": "nmf:Nmf",
@@ -24,6 +31,6 @@ MODELS = {
     "item-time": "time_aware:ItemTime",
     "time-aware": "time_aware:TimeAware",
     **_TIME_UNAWARE,
-    **{f"{name}-per-slot": f"{home}:per_slot" for name, home in _TIME_UNAWARE.items()},
+    **{name + PER_SLOT_SUFFIX: path for name, path in _TIME_UNAWARE.items()},
     **SEQUENTIAL,
 }

@@ -1,5 +1,6 @@
-"""EASE (Steck 2019), times each place's liking for the hour."""
+"""EASE (Steck 2019), multiplied by each place's lift at the query's hour."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,27 +8,32 @@ from scipy.sparse import csr_array
 
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.features.hours import hour_lift
-from factorloom._poi.models.base import FitContext, Model
+from factorloom._poi.models.base import FitContext, Model, ModelParams
 from factorloom._poi.models.baselines.ease_forms import ByNeighbours, Form, form_for
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._recommend.query.sparse import top_of_rows
 from factorloom._runtime.threads import Workers
+from factorloom._search import Grid
 
-_LEAST_L2 = 0.01
-_SPARSE_BLOCK = 1024
+_MIN_L2 = 0.01
+_BLOCK_QUERIES = 1024
+
+
+@dataclass(frozen=True)
+class EaseParams(ModelParams):
+    l2: float = 100.0
+    hour_power: float = 1.0  # The lift is raised to this power.
+    spread: float = 1.5  # The lift is smoothed over so many hours.
+    prior: float = 10.0  # So many imaginary visitors draw the lift towards 1.
+    dense_limit: int = 8000  # EASE is exact if the users or the places are at most this many.
+    neighbours: int = 100  # Otherwise each user is regressed on so many similar users.
 
 
 class Ease(Model):
-    """Exact while the users or the places number at most `dense_limit`; beyond that, a sparse form on `neighbours`.
+    """A linear model of each place from the user's other places."""
 
-    The hour's lift is smoothed by `spread` hours, drawn towards 1 by `prior` visitors, and raised to `hour_power`.
-    """
-
-    defaults: ClassVar[dict[str, Any]] = {
-        **{"l2": 100.0, "hour_power": 1.0, "spread": 1.5, "prior": 10.0},
-        **{"dense_limit": 8000, "neighbours": 100},
-    }
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {
+    params: EaseParams = EaseParams()
+    grid: ClassVar[Grid] = {
         "l2": (10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0),
         "hour_power": (0.25, 0.5, 0.75, 1.0, 1.5),
         "spread": (0.75, 1.5, 2.5),
@@ -37,14 +43,15 @@ class Ease(Model):
     form: Form
 
     def learn(self, run: FitContext) -> None:
-        settings, visited = self.settings, self.visits.counts.sign()
-        l2 = max(settings["l2"], _LEAST_L2)
+        params = self.params
         self.form = form_for(
-            visited, l2, settings["dense_limit"], settings["neighbours"], run.threads
+            self.visits.counts.sign(),
+            l2=max(params.l2, _MIN_L2),
+            dense_limit=params.dense_limit,
+            neighbours=params.neighbours,
+            threads=run.threads,
         )
-        self.lift = hour_lift(
-            self.visits, settings["hour_power"], settings["spread"], settings["prior"]
-        )
+        self.lift = hour_lift(self.visits, params.hour_power, params.spread, params.prior)
 
     def facts(self) -> dict[str, Any]:
         return {"form": "sparse" if isinstance(self.form, ByNeighbours) else "exact"}
@@ -58,20 +65,29 @@ class Ease(Model):
     def top(
         self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
     ) -> Ranking:
-        """The sparse form looks only at places that score above zero, unless they are too few."""
-        if not isinstance(form := self.form, ByNeighbours):
+        """The sparse form ranks only the places that score above zero, unless they are too few."""
+        form = self.form
+        if not isinstance(form, ByNeighbours):
             return super().top(queries, k, eligible, threads)
-        ranking, order = Ranking.empty(len(queries), k), np.argsort(queries.user, kind="stable")
+        ranking = Ranking.empty(len(queries), k)
+        order = np.argsort(queries.user, kind="stable")
 
-        def answer(start: int) -> None:
-            block = queries[rows := order[start : start + _SPARSE_BLOCK]]
-            users, row = np.unique(block.user, return_inverse=True)
-            scores: csr_array = form.sparse_scores(users)[row]
-            scores.data *= self.lift[np.repeat(block.hour, np.diff(scores.indptr)), scores.indices]
+        def rank_block(start: int) -> None:
+            rows = order[start : start + _BLOCK_QUERIES]
+            block = queries[rows]
+            users, user_row = np.unique(block.user, return_inverse=True)
+            scores = form.sparse_scores(users)[user_row]
+            scale_by_hour(scores, self.lift, block.hour)
             ranking.put(rows, top_of_rows(scores, block.user, k, eligible))
 
         with Workers(threads) as workers:
-            workers.map(answer, range(0, len(order), _SPARSE_BLOCK))
-        if (short := ranking.items[:, -1] < 0).any():
-            ranking.put(short, super().top(queries[short], k, eligible, threads))
+            workers.map(rank_block, range(0, len(order), _BLOCK_QUERIES))
+        is_short = ranking.items[:, -1] < 0
+        if is_short.any():
+            ranking.put(is_short, super().top(queries[is_short], k, eligible, threads))
         return ranking
+
+
+def scale_by_hour(scores: csr_array, lift: np.ndarray, hours: np.ndarray) -> None:
+    """Multiply scores, queries × places, by each place's lift at each query's hour, in place."""
+    scores.data *= lift[np.repeat(hours, np.diff(scores.indptr)), scores.indices]

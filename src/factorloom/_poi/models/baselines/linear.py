@@ -1,63 +1,76 @@
-"""A weighted sum of social, spatial and temporal scores, each scaled so that a query's best new place gets 1."""
+"""A weighted sum of social, spatial and temporal scores."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.features.graphs import social_graph, spatial_graph
-from factorloom._poi.models.base import FitContext
+from factorloom._poi.models.base import FitContext, ModelParams
 from factorloom._poi.models.baselines.neighbourhood import product_scorer
 from factorloom._poi.models.baselines.popular import Popular
 from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
+from factorloom._search import Grid
 from factorloom._storage import Contents
 
 _WEIGHTS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 
-class LinearFusion(MatrixModel):
-    """Friends' visits, nearness to the user's places, and popularity at that hour, whose weight is 1."""
+@dataclass(frozen=True)
+class LinearFusionParams(ModelParams):
+    social: float = 0.3
+    spatial: float = 0.3
+    neighbours: int = 30
 
-    defaults: ClassVar[dict[str, Any]] = {"social": 0.3, "spatial": 0.3, "neighbours": 30}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {
-        "spatial": _WEIGHTS,
-        "social": _WEIGHTS,
-        "neighbours": (10, 30, 100),
-    }
+
+class LinearFusion(MatrixModel):
+    """Adds friends' visits and nearness to the user's places to the popularity at that hour.
+
+    Each score is first scaled so that its best place gets 1. Popularity has a weight of 1.
+    """
+
+    params: LinearFusionParams = LinearFusionParams()
+    grid: ClassVar[Grid] = {"spatial": _WEIGHTS, "social": _WEIGHTS, "neighbours": (10, 30, 100)}
     uses_friends = True
 
     @cached_property
-    def _graphs(self) -> tuple[csr_array, csr_array]:
-        nearby = spatial_graph(
-            self.visits.place_coordinates, self.settings["neighbours"], threads=1
-        )
-        return social_graph(self.visits), nearby
+    def _friends(self) -> csr_array:
+        return social_graph(self.visits)
 
     @cached_property
-    def _temporal(self) -> np.ndarray:
+    def _nearby(self) -> csr_array:
+        return spatial_graph(self.visits.place_coordinates, self.params.neighbours, threads=1)
+
+    @cached_property
+    def _popularity(self) -> np.ndarray:
         by_hour = Popular().fit(self.visits, FitContext()).by_hour
         return by_hour / np.maximum(by_hour.max(axis=1, keepdims=True), np.float32(1e-9))
 
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
-        friends, nearby = self._graphs
-        parts = {
-            "social": product_scorer(friends, visited),
-            "spatial": product_scorer(visited, nearby),
-        }
+        social_scores = product_scorer(self._friends, visited)
+        spatial_scores = product_scorer(visited, self._nearby)
 
-        def weighted(name: str, users: np.ndarray) -> np.ndarray:
-            scores, own = parts[name](users), self.visits.counts[users].nonzero()
-            known, scores[own] = scores[own], 0
-            best = scores.max(axis=1, keepdims=True)
-            scores[own] = known
-            scores *= self.settings[name] / np.where(best > 0, best, 1)
-            return scores
+        def score(users: np.ndarray) -> np.ndarray:
+            social = self._rescale(social_scores(users), users, self.params.social)
+            spatial = self._rescale(spatial_scores(users), users, self.params.spatial)
+            return social + spatial
 
-        return lambda users: weighted("social", users) + weighted("spatial", users)
+        return score
+
+    def _rescale(self, scores: np.ndarray, users: np.ndarray, weight: float) -> np.ndarray:
+        """Scale each row in place, so that the user's best unvisited place gets `weight`."""
+        visited = self.visits.counts[users].nonzero()
+        visited_scores = scores[visited]
+        scores[visited] = 0
+        best = scores.max(axis=1, keepdims=True)
+        scores[visited] = visited_scores
+        scores *= weight / np.where(best > 0, best, 1)
+        return scores
 
     def score(self, queries: Queries) -> np.ndarray:
         scores = super().score(queries)
-        scores += self._temporal[queries.hour]
+        scores += self._popularity[queries.hour]
         return scores

@@ -1,13 +1,14 @@
 """Scores from similar users, similar places or friends."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._poi.features.graphs import social_graph
-from factorloom._poi.models.base import FitContext
+from factorloom._poi.models.base import FitContext, ModelParams
 from factorloom._poi.models.baselines.slotted import MatrixModel, Scorer
 from factorloom._recommend.query.sparse import (
     add_product,
@@ -17,77 +18,60 @@ from factorloom._recommend.query.sparse import (
     unit_rows,
 )
 from factorloom._runtime.messages import warn
+from factorloom._search import Grid
 from factorloom._storage import Contents
 
-NEIGHBOURS = (10, 30, 100, 300, 1000)
-SHARPNESS = (0.5, 1.0, 1.5, 2.0, 3.0)
-RARITY = (0.0, 0.15, 0.3, 0.5, 0.7)
-_MOST_SHARPNESS = 8
+_NEIGHBOURS = (10, 30, 100, 300, 1000)
+_MAX_SHARPNESS = 8
 
 
-def product_scorer(left: csr_array, right: csr_array) -> Scorer:
-    """Scores that are the users' rows of `left @ right`."""
-    return lambda users: add_product(
-        np.zeros((len(users), right.shape[1]), np.float32), left, users, right
-    )
+@dataclass(frozen=True)
+class UserCfParams(ModelParams):
+    neighbours: int = 100
+    sharpness: float = 1.5  # The power of the cosine between two users.
 
 
-def similar_users(visited: csr_array, settings: dict[str, Any]) -> csr_array:
-    """Each user's nearest `neighbours`, weighted by the cosine between their sets of places, to `sharpness`."""
-    unit = unit_rows(visited)
-    similar = _strongest(unit, unit.T.tocsr(), settings["neighbours"])
-    similar.data **= min(settings["sharpness"], _MOST_SHARPNESS)
-    return similar
+@dataclass(frozen=True)
+class ItemCfParams(ModelParams):
+    neighbours: int = 100
+    rarity: float = 0.3  # With 0.5 the similarity is the cosine. Less favours popular places.
 
 
-def similar_places(visited: csr_array, settings: dict[str, Any]) -> csr_array:
-    """From each place i to its nearest `neighbours` j: shared visitors / (√visitors(i) × visitors(j) ^ `rarity`).
-
-    A rarity of 0.5 gives the cosine; less favours popular places.
-    """
-    visitors = visited.T.tocsr()
-    rare = np.maximum(np.diff(visitors.indptr), 1.0) ** -min(settings["rarity"], 1.0)
-    return _strongest(
-        unit_rows(visitors), scaled_rows(visitors, rare).T.tocsr(), settings["neighbours"]
-    )
-
-
-def _strongest(left: csr_array, right: csr_array, count: int) -> csr_array:
-    return from_lists(
-        largest_products(left, np.arange(left.shape[0]), right, count), right.shape[1]
-    )
+@dataclass(frozen=True)
+class FriendsParams(ModelParams):
+    friend_share: float = 0.5
 
 
 class UserCf(MatrixModel):
-    """The visits of users with similar places."""
+    """Scores a place by the visits of similar users."""
 
-    defaults: ClassVar[dict[str, Any]] = {"neighbours": 100, "sharpness": 1.5}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {"neighbours": NEIGHBOURS, "sharpness": SHARPNESS}
+    params: UserCfParams = UserCfParams()
+    grid: ClassVar[Grid] = {"neighbours": _NEIGHBOURS, "sharpness": (0.5, 1.0, 1.5, 2.0, 3.0)}
 
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
-        return product_scorer(similar_users(visited, self.settings), visited)
+        return product_scorer(similar_users(visited, self.params), visited)
 
 
 class ItemCf(MatrixModel):
-    """Similarity to the user's places."""
+    """Scores a place by its similarity to the user's places."""
 
-    defaults: ClassVar[dict[str, Any]] = {"neighbours": 100, "rarity": 0.3}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {"rarity": RARITY, "neighbours": NEIGHBOURS}
+    params: ItemCfParams = ItemCfParams()
+    grid: ClassVar[Grid] = {"rarity": (0.0, 0.15, 0.3, 0.5, 0.7), "neighbours": _NEIGHBOURS}
 
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
-        return product_scorer(visited, similar_places(visited, self.settings))
+        return product_scorer(visited, similar_places(visited, self.params))
 
 
 class Friends(MatrixModel):
-    """The visits of friends, weighted by TenMF's social graph."""
+    """Scores a place by the visits of friends, weighted by TenMF's social graph."""
 
-    defaults: ClassVar[dict[str, Any]] = {"friend_share": 0.5}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {"friend_share": (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)}
+    params: FriendsParams = FriendsParams()
+    grid: ClassVar[Grid] = {"friend_share": (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)}
     uses_friends = True
 
     @cached_property
-    def _ties(self) -> csr_array:
-        return social_graph(self.visits, self.settings["friend_share"])
+    def _friend_weights(self) -> csr_array:
+        return social_graph(self.visits, self.params.friend_share)
 
     def learn(self, run: FitContext) -> None:
         if not len(self.visits.friends):
@@ -95,4 +79,38 @@ class Friends(MatrixModel):
         super().learn(run)
 
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
-        return product_scorer(self._ties, visited)
+        return product_scorer(self._friend_weights, visited)
+
+
+def product_scorer(left: csr_array, right: csr_array) -> Scorer:
+    """Make a scorer that returns the users' rows of `left @ right`."""
+
+    def score(users: np.ndarray) -> np.ndarray:
+        return add_product(np.zeros((len(users), right.shape[1]), np.float32), left, users, right)
+
+    return score
+
+
+def similar_users(visited: csr_array, params: UserCfParams) -> csr_array:
+    """Link each user to their nearest neighbours, by a power of the cosine of their places."""
+    unit = unit_rows(visited)
+    similar = _top_of_product(unit, unit.T.tocsr(), params.neighbours)
+    similar.data **= min(params.sharpness, _MAX_SHARPNESS)
+    return similar
+
+
+def similar_places(visited: csr_array, params: ItemCfParams) -> csr_array:
+    """Link each place i to its nearest neighbours j.
+
+    The weight is their shared visitors / (√visitors(i) × visitors(j) ** rarity).
+    """
+    visitors = visited.T.tocsr()
+    discount = np.maximum(np.diff(visitors.indptr), 1.0) ** -min(params.rarity, 1.0)
+    discounted = scaled_rows(visitors, discount).T.tocsr()
+    return _top_of_product(unit_rows(visitors), discounted, params.neighbours)
+
+
+def _top_of_product(left: csr_array, right: csr_array, count: int) -> csr_array:
+    """Return `left @ right`, with only the largest `count` cells of each row."""
+    best = largest_products(left, np.arange(left.shape[0]), right, count)
+    return from_lists(best, right.shape[1])

@@ -1,7 +1,8 @@
-"""Models that score from a user × place matrix: that of all check-ins, or that of the query's slot."""
+"""The bases of the models that score from a users × places matrix for each time slot."""
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import make_dataclass
 from functools import cache, cached_property
 from typing import Any, ClassVar
 
@@ -17,121 +18,135 @@ from factorloom._runtime.memory import require_memory
 from factorloom._runtime.threads import Workers, single_threaded_blas
 from factorloom._storage import Contents
 
-Scorer = Callable[[np.ndarray], np.ndarray]  # From users to new float32 scores, users × places.
+# Takes user codes, and returns a new float32 array of scores, users × places.
+Scorer = Callable[[np.ndarray], np.ndarray]
 
-PER_SLOT = {"slots": 24}
+DEFAULT_SLOTS = 24
 _TIE_BREAK = 1e-9
 
 
 def slot_matrices(visits: Visits, slots: Slots) -> list[csr_array]:
-    """For each slot, a one where the user has been to the place."""
+    """Return a matrix for each slot, with a 1 where the user has been to the place in it."""
     if slots.count == 1:
         return [visits.counts.sign()]
     slot = slots.of(visits)
-    rows = np.split(
-        np.argsort(slot, kind="stable"), np.cumsum(np.bincount(slot, minlength=slots.count))[:-1]
-    )
-    return [visits.take(part).counts.sign() for part in rows]
+    ends = np.cumsum(np.bincount(slot, minlength=slots.count))
+    rows_by_slot = np.split(np.argsort(slot, kind="stable"), ends[:-1])
+    return [visits.take(rows).counts.sign() for rows in rows_by_slot]
+
+
+def active_users_and_places(visited: csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and the columns that have a visit."""
+    return np.flatnonzero(np.diff(visited.indptr)), np.unique(visited.indices)
 
 
 class SlottedModel(Model):
-    """Scores one slot at a time; with no `slots` setting the day is one slot. Ties go to the more popular place."""
+    """Scores one slot at a time, and breaks ties by popularity.
+
+    A model with no `slots` setting treats the whole day as one slot.
+    """
 
     @abstractmethod
     def score_slot(self, users: np.ndarray, slot: int) -> np.ndarray:
-        """New float32 scores, users × places, for distinct users."""
+        """Return a new float32 array of scores, users × places, for distinct users."""
 
     @property
     def slots(self) -> Slots:
-        return Slots(self.settings.get("slots", 1))
+        return Slots(getattr(self.params, "slots", 1))
 
     @cached_property
     def matrices(self) -> list[csr_array]:
-        count, size = self.slots.count, self.visits.n_users + self.visits.n_places
-        width = (
-            sum(self.settings.get(name, 0) for name in ("n_factors", "neighbours", "regions")) + 4
-        )
-        require_memory(
-            4.0 * count * size * width, f"this model, with {count:,} slot(s),", "lower its settings"
-        )
+        self._require_memory()
         return slot_matrices(self.visits, self.slots)
+
+    def _require_memory(self) -> None:
+        """Refuse settings whose tables for all the slots would not fit."""
+        n_slots = self.slots.count
+        n_rows = self.visits.n_users + self.visits.n_places
+        widths = [getattr(self.params, name, 0) for name in ("n_factors", "neighbours", "regions")]
+        n_bytes = 4.0 * n_slots * n_rows * (sum(widths) + 4)
+        require_memory(n_bytes, f"this model, with {n_slots:,} slot(s),", "lower its settings")
 
     @cached_property
     def _tie_breaks(self) -> np.ndarray:
+        """Tiny scores, slots × places: by visitors in the slot, and then in the whole day."""
         visitors = np.array([matrix.sum(axis=0) for matrix in self.matrices], np.float32)
-        visitors += visitors.sum(axis=0) / (visitors.sum(axis=0).max() + 1)
+        all_day = visitors.sum(axis=0)
+        visitors += all_day / (all_day.max() + 1)
         return visitors * np.float32(_TIE_BREAK / max(visitors.max(), 1))
 
     def score(self, queries: Queries) -> np.ndarray:
         slots = self.slots
-        slot = slots.of_day(queries.minute)
+        slot_of_day = slots.of_day(queries.minute)
         if not slots.weekly:
-            return self._score_at(queries.user, slot)
-        scores, any_day = (
-            np.zeros((len(queries), self.visits.n_places), np.float32),
-            queries.weekday == ANY_DAY,
-        )
+            return self._score_at(queries.user, slot_of_day)
+
+        # A query with no weekday gets the sum over the week.
+        scores = np.zeros((len(queries), self.visits.n_places), np.float32)
+        any_day = queries.weekday == ANY_DAY
         for day in range(DAYS):
             rows = any_day | (queries.weekday == day)
-            scores[rows] += self._score_at(queries.user[rows], slot[rows] + day * slots.a_day)
+            slot_of_week = slot_of_day[rows] + day * slots.a_day
+            scores[rows] += self._score_at(queries.user[rows], slot_of_week)
         return scores
 
     def _score_at(self, users: np.ndarray, slots: np.ndarray) -> np.ndarray:
         scores = np.empty((len(users), self.visits.n_places), np.float32)
         for slot in np.unique(slots).tolist():
-            distinct, row = np.unique(users[rows := slots == slot], return_inverse=True)
-            found = self.score_slot(distinct, slot)
-            found += self._tie_breaks[slot]
-            if rows.all():
-                return found[row]
-            scores[rows] = found[row]
+            in_slot = slots == slot
+            slot_users, user_row = np.unique(users[in_slot], return_inverse=True)
+            slot_scores = self.score_slot(slot_users, slot)
+            slot_scores += self._tie_breaks[slot]
+            if in_slot.all():
+                return slot_scores[user_row]
+            scores[in_slot] = slot_scores[user_row]
         return scores
 
     def top(
         self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
     ) -> Ranking:
-        order = np.lexsort(
-            (queries.user, self.slots.of_day(queries.minute), queries.weekday * self.slots.weekly)
-        )
+        """Sort the queries by slot first, so that each block of them touches few slots."""
+        day = queries.weekday if self.slots.weekly else np.zeros_like(queries.weekday)
+        order = np.lexsort((queries.user, self.slots.of_day(queries.minute), day))
         ranking = Ranking.empty(len(queries), k)
         ranking.put(order, super().top(queries[order], k, eligible, threads))
         return ranking
 
 
 class MatrixModel(SlottedModel):
-    """A time-unaware method, run on each slot's matrix by itself."""
+    """A method that ignores time. Its `per_slot` variant runs it on each slot's matrix apart."""
 
-    per_slot_defaults: ClassVar[
-        dict[str, Any]
-    ] = {}  # Those that differ for the thinner matrix of one slot.
+    # The defaults that differ for the sparser matrix of a single slot.
+    per_slot_defaults: ClassVar[dict[str, Any]] = {}
 
     @classmethod
     @cache
     def per_slot(cls) -> type[Model]:
-        return type(
-            f"{cls.__name__}PerSlot",
-            (cls,),
-            {"defaults": cls.defaults | PER_SLOT | cls.per_slot_defaults},
+        """Return a subclass that has a `slots` setting."""
+        name = f"{cls.__name__}PerSlot"
+        slots_field = ("slots", int, DEFAULT_SLOTS)
+        params_type = make_dataclass(
+            f"{name}Params", [slots_field], bases=(type(cls.params),), frozen=True
         )
+        return type(name, (cls,), {"params": params_type(**cls.per_slot_defaults)})
 
     def train(self, visited: csr_array, seed: int) -> Contents:
-        """What is slow or random to learn from one matrix, and so is saved."""
+        """Learn whatever is slow or random from one matrix. The result is saved with the model."""
         return Contents()
 
     @abstractmethod
     def scorer(self, visited: csr_array, trained: Contents) -> Scorer:
-        """The scores for one matrix."""
+        """Make the scorer for one matrix, given what `train` learned from it."""
 
     def learn(self, run: FitContext) -> None:
         with single_threaded_blas(), Workers(run.threads) as workers:
-            self._trained = workers.map(
-                lambda visited: self.train(visited, run.seed), self.matrices
-            )
-            self._take_up(workers)
+            self._trained = workers.map(lambda matrix: self.train(matrix, run.seed), self.matrices)
+            self._make_scorers(workers)
 
-    def _take_up(self, workers: Workers) -> None:
+    def _make_scorers(self, workers: Workers) -> None:
+        matrices = self.matrices
         self._scorers = workers.map(
-            lambda pair: self.scorer(*pair), zip(self.matrices, self._trained, strict=True)
+            lambda slot: self.scorer(matrices[slot], self._trained[slot]), range(len(matrices))
         )
 
     def score_slot(self, users: np.ndarray, slot: int) -> np.ndarray:
@@ -148,4 +163,4 @@ class MatrixModel(SlottedModel):
             raise ValueError("a learnt value is not finite")
         self._trained = [state.part(f"slot_{slot}") for slot in range(self.slots.count)]
         with Workers() as workers:
-            self._take_up(workers)
+            self._make_scorers(workers)

@@ -1,8 +1,9 @@
-"""The ranker as a place model."""
+"""The ranker as a place model: fitting its stages, answering queries, and saving."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,285 +13,330 @@ from factorloom._poi.data.splits import HeldOut, split
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.live.state import Situation
 from factorloom._poi.models.base import FitContext, Model
-from factorloom._poi.models.ranker import training
-from factorloom._poi.models.ranker.first_stage import Block, FirstStage, merged
-from factorloom._poi.models.ranker.next_visit.head import NextVisit
-from factorloom._poi.models.ranker.next_visit.replay import Replay
+from factorloom._poi.models.ranker.first_stage import FirstStage, QueryBlock, merge_proposals
+from factorloom._poi.models.ranker.next_visit.head import NextVisitHead
+from factorloom._poi.models.ranker.next_visit.replay import Replay, replay_checkins
 from factorloom._poi.models.ranker.pairs import Pairs
 from factorloom._poi.models.ranker.reasons import explain
-from factorloom._poi.models.ranker.second_stage import SecondStage
-from factorloom._poi.models.ranker.signals import groups_in, usable_signals
-from factorloom._poi.models.tenmf import TenMFModel
+from factorloom._poi.models.ranker.signals import parse_groups, untrained_machine, usable_signals
+from factorloom._poi.models.ranker.training import (
+    TrainingSet,
+    train_second_stage,
+    usable_hold_outs,
+)
+from factorloom._poi.models.tenmf import TenMFModel, TenMFParams
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._recommend.query.topk import top_of_scores
+from factorloom._recommend.second_stage import StandardizedMachine
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import Workers
+from factorloom._search import Grid
 from factorloom._storage import Contents
 
-_OF_TENMF = {name: value for name, value in TenMFModel.defaults.items() if name != "choose"}
-_OF_TENMF |= {"epochs": 6, "temporal": 30.0, "spatial": 6.0}
-_FEWEST_TO_LEARN = 50  # Right answers among the candidates.
-_REPLAYED_SHARE = 0.35
+_TENMF_SETTINGS = [name for name in TenMFModel.setting_names if name != "choose"]
+_MIN_RIGHT_ANSWERS = 50  # With fewer among the candidates, the ranker uses a fixed blend.
+_MAX_PAIRS_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class RankerParams(TenMFParams):
+    """The ranker's own settings, and those of its TenMF."""
+
+    candidates: int = 60  # The number of places that each first-stage model proposes.
+    crosses: int = 8  # The second stage's number of factors. With 0 it is linear.
+    without: str = ""  # Groups of signals to leave out, separated by commas.
+    epochs: int = 6
+    temporal: float = 30.0
+    spatial: float = 6.0
 
 
 class Ranker(Model):
-    """Each model proposes `candidates` places. `crosses` is the length of the FM's vectors; 0 makes it linear.
+    """A first stage that proposes candidates, and two heads that rank them."""
 
-    `without` names groups of signals to leave out. The other settings are those of its TenMF.
-    """
-
-    defaults: ClassVar[dict[str, Any]] = {
-        "candidates": 60,
-        "crosses": 8,
-        "without": "",
-        **_OF_TENMF,
-    }
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {
+    params: RankerParams = RankerParams()
+    setting_names = ("candidates", "crosses", "without", *_TENMF_SETTINGS)
+    grid: ClassVar[Grid] = {
         "crosses": (0, 8, 16),
         "l2": (0.1, 0.25, 0.5, 1.5),
         "n_factors": (32, 64, 128),
         "candidates": (30, 60, 120),
     }
-    uses_friends = tunes_itself = drops_rows = True
+    uses_friends = True
+    tunes_itself = True
+    drops_rows = True
 
-    first: FirstStage
-    second: SecondStage
-    next: NextVisit | None  # There is none without dates, or in a file from before it existed.
-    validation: dict[str, float]
+    first_stage: FirstStage
+    second_stage: StandardizedMachine  # The head for new places.
+    next_visit: NextVisitHead | None  # None without dates, and in the oldest model files.
+    validation: dict[str, float]  # The Recall@10 of the ranker and of its first-stage models.
+
+    # Fitting.
 
     def learn(self, run: FitContext) -> None:
-        names = usable_signals(self.visits, self.settings["without"])
-        self._unfitted_tenmf().check()
-        held_outs = training.usable_hold_outs(self.visits, run)
-        wanted = self.visits.time is not None and run.next_visits
-        cuts = (
-            [_end_of(held_out.train) for held_out in held_outs]
-            if wanted and run.split == "future"
-            else []
-        )
-        replay = Replay.of(self.live, min(cuts), run.min_visitors, run.seed) if cuts else None
+        names = usable_signals(self.visits, self.params.without)
+        self._unfitted_tenmf().check_settings()
+        has_enough_data = self._learn_heads(names, run)
+        if has_enough_data:
+            self.first_stage = self.fit_first_stage(self.visits, run)
+        else:
+            self.first_stage = FirstStage(self.visits, None, run.threads)
 
-        def lend(stage: FirstStage, fold: int) -> None:
-            if replay:
-                replay.add_scores(stage, cuts[fold], cuts[fold - 1] if fold else np.inf)
+    def _learn_heads(self, names: list[str], run: FitContext) -> bool:
+        """Train both heads. Return whether there was enough data to learn more than a blend."""
+        held_outs = usable_hold_outs(self.visits, run)
+        wants_next_visit = self.visits.time is not None and run.next_visits
+        replay = None
+        if wants_next_visit and held_outs and run.split == "future":
+            # These hold-outs are cut in time, so their first stages can serve both heads.
+            start = min(_latest_time(held_out.train) for held_out in held_outs)
+            replay = replay_checkins(self.live, start, run.min_visitors, run.seed)
 
-        training_sets = self._training_sets(names, run, held_outs, lend)
-        trained = (
-            sum(training_set.right.sum() for training_set in training_sets) >= _FEWEST_TO_LEARN
-        )
-        if wanted and replay is None:
-            replay = self._own_replay(run, trained)
-        with ThreadPoolExecutor(
-            1
-        ) as pool:  # Each head trains on one thread, so they train side by side.
-            head = pool.submit(self._learn_next, replay, run, trained)
+        training_sets = self.build_training_sets(held_outs, names, run, replay)
+        n_right = sum(training_set.is_right.sum() for training_set in training_sets)
+        has_enough_data = n_right >= _MIN_RIGHT_ANSWERS
+        if wants_next_visit and replay is None:
+            replay = self._replay_on_own_cut(run, has_enough_data)
+
+        # Each head trains on one thread, so the two can train side by side.
+        with ThreadPoolExecutor(1) as pool:
+            next_visit = pool.submit(self._train_next_visit, replay, run, has_enough_data)
             if run.threads == 1:
-                head.result()
-            self._learn_second(training_sets if trained else [], names, run)
-            self.next = head.result()
-        training_sets, replay = [], None
-        self.first = (
-            self._first_stage(self.visits, run)
-            if trained
-            else FirstStage(self.visits, None, run.threads)
-        )
+                next_visit.result()
+            if has_enough_data:
+                self._train_second_stage(training_sets, names, run)
+            else:
+                self._use_fixed_blend(run)
+            self.next_visit = next_visit.result()
+        return has_enough_data
 
-    def _training_sets(
+    def build_training_sets(
         self,
+        held_outs: list[HeldOut],
         names: list[str],
         run: FitContext,
-        held_outs: list[HeldOut] | None = None,
-        lend: Callable[[FirstStage, int], None] = lambda stage, fold: None,
-    ) -> list[training.TrainingSet]:
-        """`lend` is shown each hold-out's first stage. The list of hold-outs is emptied."""
-        held_outs = training.usable_hold_outs(self.visits, run) if held_outs is None else held_outs
-        lone, training_sets = (
-            len(held_outs) == 1,
-            [],
-        )  # A lone one is large, and its own progress is worth showing.
+        replay: Replay | None = None,
+    ) -> list[TrainingSet]:
+        """Fit a first stage for each hold-out, and collect its candidates.
+
+        Each first stage also scores the part of `replay` from its own cut to the next. To save
+        memory, the hold-outs are removed from their list as they are used.
+        """
+        show_fits = len(held_outs) == 1  # A single hold-out is large, so its fit takes a while.
+        training_sets = []
         with progress("Proposing candidates", len(held_outs)) as advance:
             while held_outs:
                 held_out = held_outs.pop()
-                with nullcontext() if lone else showing(False):
-                    stage = self._first_stage(held_out.train, run)
-                lend(stage, len(held_outs))
-                count = self.settings["candidates"]
-                training_sets.append(
-                    training.TrainingSet.of(held_out, stage, names, count, run.threads)
+                with nullcontext() if show_fits else showing(False):
+                    stage = self.fit_first_stage(held_out.train, run)
+                if replay:
+                    next_cut = _latest_time(held_outs[-1].train) if held_outs else np.inf
+                    replay.add_first_stage(stage, _latest_time(held_out.train), next_cut)
+                training_set = TrainingSet.build(
+                    held_out, stage, names, n_candidates=self.params.candidates, threads=run.threads
                 )
+                training_sets.append(training_set)
                 del stage
                 advance()
         return training_sets
 
-    def _own_replay(self, run: FitContext, with_scores: bool) -> Replay:
-        """For hold-outs that are not cut in time, and so have no first stage to lend."""
-        before = split(self.visits, "future", share=_REPLAYED_SHARE if with_scores else 0.9)[0]
-        replay = Replay.of(self.live, _end_of(before), run.min_visitors, run.seed)
-        if with_scores:
+    def _replay_on_own_cut(self, run: FitContext, with_first_stage: bool) -> Replay:
+        """Replay the latest check-ins, for a fit whose hold-outs are not cut in time."""
+        replayed_share = 0.35 if with_first_stage else 0.9
+        earlier = split(self.visits, "future", share=replayed_share)[0]
+        cut = _latest_time(earlier)
+        replay = replay_checkins(self.live, cut, run.min_visitors, run.seed)
+        if with_first_stage:
             with showing(False):
-                replay.add_scores(self._first_stage(before, run), _end_of(before), np.inf)
+                replay.add_first_stage(self.fit_first_stage(earlier, run), cut, np.inf)
         return replay
 
-    def _learn_second(
-        self, training_sets: list[training.TrainingSet], names: list[str], run: FitContext
+    def _train_second_stage(
+        self, training_sets: list[TrainingSet], names: list[str], run: FitContext
     ) -> None:
-        if training_sets:
-            self.second, self.validation = training.learn(
-                training_sets, names, self.settings["crosses"], run.seed
-            )
-            recalls = ", ".join(f"{name} {recall:.4f}" for name, recall in self.validation.items())
-            notice(f"Recall@10 on inner {run.split} hold-outs: {recalls}.")
-        else:
-            notice(
-                "Too few check-ins to train the ranker; using a fixed blend of ease, popularity, hour and nearness."
-            )
-            names = usable_signals(self.visits, self.settings["without"], tenmf=False)
-            self.second, self.validation = SecondStage.start(names, None, 0, run.seed), {}
+        self.second_stage, self.validation = train_second_stage(
+            training_sets, names, self.params.crosses, run.seed
+        )
+        recalls = ", ".join(f"{name} {recall:.4f}" for name, recall in self.validation.items())
+        notice(f"Recall@10 on inner {run.split} hold-outs: {recalls}.")
 
-    def _learn_next(
-        self, replay: Replay | None, run: FitContext, with_scores: bool
-    ) -> NextVisit | None:
+    def _use_fixed_blend(self, run: FitContext) -> None:
+        notice(
+            "Too few check-ins to train the ranker; "
+            "using a fixed blend of ease, popularity, hour and nearness."
+        )
+        names = usable_signals(self.visits, self.params.without, tenmf=False)
+        self.second_stage = untrained_machine(names, sample=None, n_factors=0, seed=run.seed)
+        self.validation = {}
+
+    def _train_next_visit(
+        self, replay: Replay | None, run: FitContext, with_first_stage: bool
+    ) -> NextVisitHead | None:
         if replay is None:
             return None
-        left_out = groups_in(self.settings["without"]) | (
-            set() if with_scores else {"collaborative"}
+        left_out = parse_groups(self.params.without)
+        if "spatial" in left_out:
+            left_out |= {"distance", "haunts"}
+        if not with_first_stage:
+            left_out.add("collaborative")
+        if self.visits.place_categories is None:
+            left_out.add("category")
+        return NextVisitHead.train(
+            replay, left_out, n_factors=2 * self.params.crosses, seed=run.seed, threads=run.threads
         )
-        left_out |= {"distance", "haunts"} if "spatial" in left_out else set()
-        left_out |= set() if self.visits.place_categories is not None else {"category"}
-        return NextVisit.learn(
-            replay, left_out, 2 * self.settings["crosses"], run.seed, run.threads
-        )
+
+    def fit_first_stage(self, visits: Visits, run: FitContext) -> FirstStage:
+        tenmf = self._unfitted_tenmf().fit(visits.without_floods(), run)
+        return FirstStage(visits, tenmf, run.threads)
 
     def _unfitted_tenmf(self) -> TenMFModel:
-        """Settings that were not given stay TenMF's to weaken, should it collapse."""
-        tenmf = TenMFModel(
-            choose=False, **{name: value for name, value in self.given.items() if name in _OF_TENMF}
-        )
-        tenmf.settings |= {name: self.settings[name] for name in _OF_TENMF}
+        """Only the user's settings count as given, so TenMF may lower the rest if it collapses."""
+        given = {name: value for name, value in self.given.items() if name in _TENMF_SETTINGS}
+        tenmf = TenMFModel(choose=False, **given)
+        tenmf.settings = {name: getattr(self.params, name) for name in _TENMF_SETTINGS}
         return tenmf
 
-    def _first_stage(self, visits: Visits, run: FitContext) -> FirstStage:
-        return FirstStage(
-            visits, self._unfitted_tenmf().fit(visits.without_floods(), run), run.threads
-        )
+    # Choosing the head.
+
+    def follows(self, queries: Queries, returns: bool) -> np.ndarray:
+        """The next-visit head answers all but one question, which the second stage was trained on.
+
+        That question is: which new places suit this hour, for a user as the fit knew them?
+        """
+        if self.next_visit is None:
+            return np.zeros(len(queries), bool)
+        if returns:
+            return np.ones(len(queries), bool)
+        has_no_hour = queries.minute == ANY_MINUTE
+        has_day = queries.weekday != ANY_DAY
+        has_position = ~np.isnan(queries.here[:, 0])
+        has_new_checkins = queries.has_recent | self.live.changed(queries.user)
+        return has_no_hour | has_day | has_position | has_new_checkins
+
+    # The next visit.
+
+    def top_next(self, situation: Situation, k: int, allowed: np.ndarray) -> Ranking:
+        assert self.next_visit
+        return self.next_visit.top(self.live, self.first_stage, situation, k, allowed)
+
+    def reasons_next(self, situation: Situation, places: np.ndarray) -> list[str]:
+        assert self.next_visit
+        places = places.astype(np.int32)
+        return self.next_visit.reasons(self.live, self.first_stage, situation, places)
+
+    # New places at an hour.
 
     def score(self, queries: Queries) -> np.ndarray:
-        everywhere = np.tile(np.arange(self.visits.n_places), (len(queries), 1))
-        return self._scores(self.first.ask(queries), everywhere)
+        all_places = np.tile(np.arange(self.visits.n_places), (len(queries), 1))
+        return self._score_candidates(self.first_stage.score_block(queries), all_places)
 
     def top(
         self, queries: Queries, k: int, eligible: Eligible, threads: int | None = None
     ) -> Ranking:
         ranking = Ranking.empty(len(queries), k)
-        self._in_blocks(
-            queries, lambda rows, block: ranking.put(rows, self._best(block, k, eligible)), threads
-        )
+
+        def rank_block(rows: np.ndarray, block: QueryBlock) -> None:
+            ranking.put(rows, self._rank(block, k, eligible))
+
+        self._for_each_block(queries, rank_block, threads)
         return ranking
 
     def top_for_newcomer(
         self, history: Visits, queries: Queries, k: int, allowed: np.ndarray
     ) -> Ranking:
-        return self._best(
-            self.first.ask_as_newcomer(history, queries), k, Eligible(allowed=allowed)
-        )
-
-    def follows(self, queries: Queries, returns: bool) -> np.ndarray:
-        """The second stage keeps only its own question: new places at an hour, for a user as the fit knew them."""
-        if self.next is None or returns:
-            return np.full(len(queries), self.next is not None)
-        told = (
-            (queries.minute == ANY_MINUTE)
-            | (queries.weekday != ANY_DAY)
-            | ~np.isnan(queries.here[:, 0])
-        )
-        return told | queries.has_recent | self.live.changed(queries.user)
-
-    def top_next(self, situation: Situation, k: int, allowed: np.ndarray) -> Ranking:
-        assert self.next
-        return self.next.top(self.live, self.first, situation, k, allowed)
-
-    def reasons_next(self, situation: Situation, places: np.ndarray) -> list[str]:
-        assert self.next
-        return self.next.reasons(self.live, self.first, situation, places.astype(np.int32))
+        block = self.first_stage.score_newcomer(history, queries)
+        return self._rank(block, k, Eligible(allowed=allowed))
 
     def similarity(self, place: int) -> np.ndarray:
-        return self.first.tenmf.similarity(place) if self.first.tenmf else super().similarity(place)
+        tenmf = self.first_stage.tenmf
+        return tenmf.similarity(place) if tenmf else super().similarity(place)
 
     def reasons(self, queries: Queries, places: np.ndarray) -> list[str]:
         reasons = np.empty(len(queries), object)
 
-        def fill(rows: np.ndarray, block: Block) -> None:
-            reasons[rows] = explain(Pairs(block, places[rows, None]), self.second)
+        def explain_block(rows: np.ndarray, block: QueryBlock) -> None:
+            reasons[rows] = explain(Pairs(block, places[rows, None]), self.second_stage)
 
-        self._in_blocks(queries, fill, 1)
+        self._for_each_block(queries, explain_block, threads=1)
         return reasons.tolist()
 
     def reasons_for_newcomer(
         self, history: Visits, query: Queries, places: np.ndarray
     ) -> list[str]:
-        return explain(Pairs(self.first.ask_as_newcomer(history, query), places[None]), self.second)
+        block = self.first_stage.score_newcomer(history, query)
+        return explain(Pairs(block, places[None]), self.second_stage)
 
-    def _in_blocks(
-        self, queries: Queries, work: Callable[[np.ndarray, Block], None], threads: int | None
+    def _for_each_block(
+        self, queries: Queries, work: Callable[[np.ndarray, QueryBlock], None], threads: int | None
     ) -> None:
+        def run_block(rows: np.ndarray) -> None:
+            work(rows, self.first_stage.score_block(queries[rows]))
+
         with Workers(threads) as workers:
-            workers.map(
-                lambda rows: work(rows, self.first.ask(queries[rows])), self.first.blocks(queries)
-            )
+            workers.map(run_block, self.first_stage.split_into_blocks(queries))
 
-    def _best(self, block: Block, k: int, eligible: Eligible) -> Ranking:
-        candidates = merged(block.proposals(max(k, self.settings["candidates"]), eligible))
-        best = top_of_scores(self._scores(block, candidates), block.queries.user, k, Eligible())
-        return Ranking(
-            np.where(best.items < 0, -1, np.take_along_axis(candidates, best.items, axis=1)),
-            best.scores,
-        )
+    def _rank(self, block: QueryBlock, k: int, eligible: Eligible) -> Ranking:
+        """Collect each query's candidates, score them, and keep the best k."""
+        candidates = merge_proposals(block.propose(max(k, self.params.candidates), eligible))
+        scores = self._score_candidates(block, candidates)
+        best = top_of_scores(scores, block.queries.user, k, Eligible())
+        places = np.take_along_axis(candidates, best.items, axis=1)
+        return Ranking(np.where(best.items < 0, -1, places), best.scores)
 
-    def _scores(self, block: Block, places: np.ndarray) -> np.ndarray:
-        """Wide lists are scored a strip at a time, to bound the signals in memory."""
-        scores, width = np.full(places.shape, -np.inf, np.float32), max(1, 2**16 // len(places))
+    def _score_candidates(self, block: QueryBlock, places: np.ndarray) -> np.ndarray:
+        """Score queries × candidates, a strip of columns at a time to bound the memory."""
+        scores = np.full(places.shape, -np.inf, np.float32)
+        width = max(1, _MAX_PAIRS_AT_ONCE // len(places))
         for start in range(0, places.shape[1], width):
-            pairs = Pairs(block, places[:, (strip := slice(start, start + width))])
-            scores[:, strip][pairs.listed] = self.second.score(pairs.matrix(self.second.names))
+            strip = slice(start, start + width)
+            pairs = Pairs(block, places[:, strip])
+            signals = pairs.signals(self.second_stage.names)
+            scores[:, strip][pairs.is_candidate] = self.second_stage.score(signals)
         return scores
 
+    # Saving and describing.
+
     def facts(self) -> dict[str, Any]:
-        form = "trained" if self.first.tenmf else "fixed blend"
-        head = {"next_visit_signals": len(self.next.timed.names)} if self.next else {}
-        return {
-            "form": form,
-            "signals": len(self.second.names),
-            **head,
-            "inner_recall@10": self.validation,
+        facts: dict[str, Any] = {
+            "form": "trained" if self.first_stage.tenmf else "fixed blend",
+            "signals": len(self.second_stage.names),
         }
+        if self.next_visit:
+            facts["next_visit_signals"] = len(self.next_visit.timed.names)
+        facts["inner_recall@10"] = self.validation
+        return facts
 
     def state(self) -> Contents:
         state = Contents({"validation": self.validation})
-        state.add("second", self.second.to_contents())
-        if self.next:
-            state.add("next", self.next.to_contents())
-        if self.first.tenmf:
-            state.add("tenmf", self.first.tenmf.state())
+        state.add("second", self.second_stage.to_contents())
+        if self.next_visit:
+            state.add("next", self.next_visit.to_contents())
+        if self.first_stage.tenmf:
+            state.add("tenmf", self.first_stage.tenmf.state())
         return state
 
     def restore(self, state: Contents) -> None:
-        self.second, tenmf = SecondStage.from_contents(state.part("second")), None
-        self.validation = {
-            str(name): float(recall) for name, recall in state.meta["validation"].items()
-        }
-        self.next = NextVisit.from_contents(state.part("next")) if "next" in state.meta else None
-        if self.next and self.visits.time is None:
-            raise ValueError("the next-visit head needs dates")
+        self.second_stage = StandardizedMachine.from_contents(state.part("second"))
+        recalls = state.meta["validation"]
+        self.validation = {str(name): float(recall) for name, recall in recalls.items()}
+
+        self.next_visit = None
+        if "next" in state.meta:
+            if self.visits.time is None:
+                raise ValueError("the next-visit head needs dates")
+            self.next_visit = NextVisitHead.from_contents(state.part("next"))
+
+        tenmf = None
         if "tenmf" in state.meta:
             tenmf = self._unfitted_tenmf()
             tenmf.visits = self.visits
             tenmf.restore(state.part("tenmf"))
-        usable = usable_signals(self.visits, tenmf=tenmf is not None, emptied=True)
-        if not set(self.second.names) <= set(usable):
+
+        usable = usable_signals(self.visits, tenmf=tenmf is not None, after_forgetting=True)
+        if not set(self.second_stage.names) <= set(usable):
             raise ValueError("the ranker needs a signal that its check-ins cannot give")
-        self.first = FirstStage(self.visits, tenmf, None)
+        self.first_stage = FirstStage(self.visits, tenmf, None)
 
 
-def _end_of(visits: Visits) -> int:
+def _latest_time(visits: Visits) -> int:
     assert visits.time is not None
     return int(visits.time.max())

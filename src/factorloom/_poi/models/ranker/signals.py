@@ -1,25 +1,32 @@
-"""The signals that the ranker can use. A saved model names its own, so a signal's meaning must never change."""
+"""The signals by which the ranker orders new places. `pairs.py` computes them.
 
+A saved model lists its signals by name, so a name and its meaning must never change.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from factorloom._poi.data.visits import Visits
+from factorloom._recommend.second_stage import StandardizedMachine
 from factorloom.errors import InputError
 
 
 class Signal(NamedTuple):
     group: str
     needs: tuple[str, ...] = ()  # What the check-ins or the first stage must have.
-    start: float = 0.0  # Its weight before training, and in the blend that very small data gets.
+    # Its weight before training. Data that is too small to train on keeps this weight.
+    initial_weight: float = 0.0
 
 
-_MAP, _DATES = ("coordinates",), ("dates",)
+_MAP = ("coordinates",)
+_DATES = ("dates",)
 
 SIGNALS = {
     "tenmf": Signal("collaborative", ("tenmf",)),
     "log_tenmf": Signal("collaborative", ("tenmf",), 0.2),
-    "ease": Signal("collaborative", start=0.2),
+    "ease": Signal("collaborative", initial_weight=0.2),
     "same_outing": Signal("collaborative", _DATES),
     "friends": Signal("social", ("friends",), 0.2),
     "friends_lately": Signal("social", ("friends", "dates")),
@@ -32,20 +39,20 @@ SIGNALS = {
     "near_at_hour": Signal("spatial", _MAP, 0.2),
     "district_at_hour": Signal("spatial", _MAP, 0.2),
     "crowding": Signal("spatial", _MAP, -0.3),
-    "hour": Signal("hourly", start=0.4),
+    "hour": Signal("hourly", initial_weight=0.4),
     "hour_of_first_visits": Signal("hourly", _DATES),
-    "part_of_day": Signal("hourly", start=0.4),
+    "part_of_day": Signal("hourly", initial_weight=0.4),
     "hour_of_area": Signal("hourly", _MAP),
     "liked_category": Signal("category", ("categories",), 0.4),
     "hour_of_category": Signal("category", ("categories",), 0.4),
-    "visitors": Signal("popularity", start=0.7),
+    "visitors": Signal("popularity", initial_weight=0.7),
     "returns": Signal("popularity"),
     "casual_visitors": Signal("popularity"),
     "new_visitors_lately": Signal("recency", _DATES),
     "days_with_new_visitors": Signal("recency", _DATES),
     "such_days_lately": Signal("recency", _DATES),
     "age": Signal("recency", _DATES),
-    # The same for all of a query's places, so they act through crosses alone.
+    # These are the same for all of a query's places, so they act only through crosses.
     "user_places": Signal("user"),
     "user_mainstream": Signal("user"),
     "user_at_hour": Signal("user"),
@@ -55,31 +62,41 @@ SIGNALS = {
 GROUPS = tuple(dict.fromkeys(signal.group for signal in SIGNALS.values()))
 
 
-def groups_in(without: str) -> set[str]:
+def parse_groups(without: str) -> set[str]:
+    """Read a comma-separated list of groups."""
     return {group.strip() for group in without.split(",")} - {""}
 
 
 def usable_signals(
-    visits: Visits, without: str = "", *, tenmf: bool = True, emptied: bool = False
+    visits: Visits, without: str = "", *, tenmf: bool = True, after_forgetting: bool = False
 ) -> list[str]:
-    """The signals that these check-ins can give, less the groups named in `without`.
+    """List the signals that these check-ins can give, except the groups named in `without`.
 
-    With `emptied`, the last friendship or position may have gone with a forgotten user; their signals are then flat.
+    A forgotten user may have taken the last friendship or position with them. With
+    `after_forgetting`, the signals that need those still count as usable; they are then constant.
     """
-    left_out = groups_in(without)
+    left_out = parse_groups(without)
     if not left_out <= set(GROUPS) or left_out >= {"collaborative", "popularity"}:
         raise InputError(
             f"without takes some of {', '.join(GROUPS)}, and must leave collaborative or popularity"
         )
-    has = {
+    available = {
         "tenmf": tenmf,
         "dates": visits.time is not None,
-        "friends": emptied or len(visits.friends) > 0,
+        "friends": after_forgetting or len(visits.friends) > 0,
         "categories": visits.place_categories is not None,
-        "coordinates": emptied or not np.isnan(visits.place_coordinates).all(),
+        "coordinates": after_forgetting or not np.isnan(visits.place_coordinates).all(),
     }
     return [
         name
         for name, signal in SIGNALS.items()
-        if signal.group not in left_out and all(map(has.get, signal.needs))
+        if signal.group not in left_out and all(available[need] for need in signal.needs)
     ]
+
+
+def untrained_machine(
+    names: Sequence[str], sample: np.ndarray | None, n_factors: int, seed: int
+) -> StandardizedMachine:
+    """Make a second stage that gives these signals their initial weights."""
+    weights = {name: SIGNALS[name].initial_weight for name in names}
+    return StandardizedMachine.untrained(weights, sample, n_factors=n_factors, seed=seed)

@@ -2,109 +2,130 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.tenmf.blend import Blend
-from factorloom._poi.models.tenmf.crowd import Crowd
 from factorloom._poi.models.tenmf.member import Member
-from factorloom._poi.models.tenmf.objective import Objectives
+from factorloom._poi.models.tenmf.objective import ObjectiveBuilder
+from factorloom._poi.models.tenmf.params import TenMFParams
+from factorloom._poi.models.tenmf.prior import PopularityPrior
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers, single_threaded_blas
 from factorloom._search import Grid, GridPoint, coordinate_search
-from factorloom.tensor._fit import live_components, require_room, solve
+from factorloom.tensor._fit import count_live_components, require_memory_to_fit, solve
 from factorloom.tensor._problem import Problem
 from factorloom.tensor._start import svd_start
 
-MOST_TRIALS = 10
-_FEWEST_QUERIES = 200  # With fewer, a choice would follow noise.
-_MOST_QUERIES = 20_000
+MAX_TRIALS = 10
+_MIN_QUERIES = 200  # With fewer, a choice would follow noise.
+_MAX_QUERIES = 20_000
+
+
+class MemberFit(NamedTuple):
+    member: Member
+    n_alive: int  # The components that did not collapse to zero.
 
 
 class MemberTrainer:
-    """Fits members to one set of check-ins. Fits that differ only in their weights share their graphs."""
+    """Fits members to one set of check-ins. Its fits share their counts and graphs."""
 
-    def __init__(self, visits: Visits, settings: GridPoint, run: FitContext) -> None:
-        self.objectives, self._run = Objectives(visits, settings, run.threads), run
-        self.alive = 0  # Components of the last fit that did not collapse.
+    def __init__(self, visits: Visits, params: TenMFParams, run: FitContext) -> None:
+        self.visits = visits
+        self._objectives = ObjectiveBuilder(visits, params, run.threads)
+        self._run = run
 
-    def member(self, slots: Slots, settings: GridPoint) -> Member:
-        objective, rank = self.objectives.of(slots, settings), settings["n_factors"]
-        require_room(objective.tensor.shape, rank, settings["solver"])
+    def fit(self, slots: Slots, params: TenMFParams) -> MemberFit:
+        objective = self._objectives.build(slots, params)
+        tensor = objective.tensor
+        require_memory_to_fit(tensor.shape, params.n_factors, params.solver)
+        make_problem = self._run.problem or Problem
         with single_threaded_blas(), Workers(self._run.threads) as workers:
-            start = svd_start(objective.tensor, rank, self._run.seed)
-            problem = (self._run.problem or Problem)(
-                objective.tensor, objective.graphs, objective.l2, start, workers
-            )
-            del start
-            cp = solve(problem, settings["solver"], settings["epochs"], settings["decay"])
-        self.alive = live_components(cp, objective.tensor)
-        return Member(cp, slots, objective.l2, settings.get("alpha"))
+            start = svd_start(tensor, params.n_factors, self._run.seed)
+            problem = make_problem(tensor, objective.graphs, objective.l2, start, workers)
+            del start  # The problem has its own copy.
+            cp = solve(problem, params.solver, params.epochs, params.decay)
+        member = Member(cp, slots, objective.l2, params.alpha)
+        return MemberFit(member, count_live_components(cp, tensor))
 
 
 class SettingsSearch:
-    """Trials on one inner hold-out, each judged by Recall@10."""
+    """Runs trials on one inner hold-out, and scores each by Recall@10."""
 
-    def __init__(self, held_out: HeldOut, settings: GridPoint, run: FitContext) -> None:
-        self._held_out, self._threads = held_out, run.threads
-        self._trainer = MemberTrainer(held_out.train, settings, replace(run, problem=None))
-        self.recall = 0.0  # Of the best trial.
+    def __init__(self, held_out: HeldOut, params: TenMFParams, run: FitContext) -> None:
+        self._held_out = held_out
+        self._threads = run.threads
+        self._trainer = MemberTrainer(held_out.train, params, replace(run, problem=None))
 
     @classmethod
-    def on(cls, visits: Visits, settings: GridPoint, run: FitContext) -> "SettingsSearch | None":
-        """None if there are too few check-ins to judge by."""
-        held_out = HeldOut.cut(visits, run.split, run.seed).sample(_MOST_QUERIES, run.seed)
-        return cls(held_out, settings, run) if len(held_out) >= _FEWEST_QUERIES else None
+    def on(cls, visits: Visits, params: TenMFParams, run: FitContext) -> "SettingsSearch | None":
+        """Cut a hold-out. Return None if there are too few check-ins to judge by."""
+        held_out = HeldOut.cut(visits, run.split, run.seed).sample(_MAX_QUERIES, run.seed)
+        return cls(held_out, params, run) if len(held_out) >= _MIN_QUERIES else None
 
-    def best_settings(self, settings: GridPoint, grid: Grid) -> GridPoint:
-        """One round along each setting's values, in at most MOST_TRIALS fits.
+    def best_params(self, params: TenMFParams, grid: Grid) -> tuple[TenMFParams, float]:
+        """Search each setting once, in at most MAX_TRIALS fits. Return the best, and its recall.
 
-        The prior needs no fit of its own, so each trial is judged at the value that suits it.
+        A change of the prior needs no new fit, so each fit is scored with the prior that suits it.
         """
-        slots, fitted = (
-            Slots(settings["slots"][0]),
-            {name: values for name, values in grid.items() if name != "prior"},
-        )
-        priors, outcomes = {name: values for name, values in grid.items() if name == "prior"}, []
-        with progress("Choosing settings", MOST_TRIALS) as advance:
+        fit_grid = {name: values for name, values in grid.items() if name != "prior"}
+        prior_grid = {name: values for name, values in grid.items() if name == "prior"}
+        outcomes = []
+        with progress("Choosing settings", MAX_TRIALS) as advance:
 
-            def judge(trial: GridPoint) -> float:
-                recall_at = partial(self._recall_of, [self._trainer.member(slots, trial)], [1])
-                outcomes.append(
-                    found := coordinate_search(trial, priors, partial(map, recall_at), rounds=1)
-                )
-                advance(status=f"recall@10 {found.score:.4f}")
-                return found.score
+            def score(point: GridPoint) -> float:
+                trial, recall = self._run_trial(replace(params, **point), prior_grid)
+                outcomes.append((trial, recall))
+                advance(status=f"recall@10 {recall:.4f}")
+                return recall
 
-            coordinate_search(settings, fitted, partial(map, judge), MOST_TRIALS, rounds=1)
-        best, self.recall, _ = max(outcomes, key=lambda found: found.score)
-        return best
+            start = {name: getattr(params, name) for name in fit_grid}
+            coordinate_search(start, fit_grid, partial(map, score), MAX_TRIALS, rounds=1)
+        return max(outcomes, key=lambda outcome: outcome[1])
 
-    def best_weights(self, settings: GridPoint) -> list[float]:
-        """The members' shares of a blend: from equal ones, each is dropped, halved or raised if that helps."""
-        members = {
-            str(count): self._trainer.member(Slots(count), settings) for count in settings["slots"]
-        }
+    def _run_trial(self, params: TenMFParams, prior_grid: Grid) -> tuple[TenMFParams, float]:
+        """Fit the first member. Return the settings with their best prior, and that recall."""
+        member = self._trainer.fit(Slots(params.slots[0]), params).member
 
-        def judge(weights: GridPoint) -> float:
-            if not (total := sum(weights.values())):
+        def score(point: GridPoint) -> float:
+            return self._recall([member], [1], point["prior"])
+
+        start = {"prior": params.prior}
+        best, recall, _ = coordinate_search(start, prior_grid, partial(map, score), rounds=1)
+        return replace(params, **best), recall
+
+    def best_weights(self, params: TenMFParams) -> tuple[list[float], float]:
+        """Return the members' best shares of a blend, and its recall.
+
+        The search starts from equal weights, and drops, halves or raises each if that helps.
+        """
+        members = [self._trainer.fit(Slots(count), params).member for count in params.slots]
+
+        def score(weights: GridPoint) -> float:
+            if not any(weights.values()):
                 return -1
-            return self._recall_of(
-                [*members.values()], [weight / total for weight in weights.values()], settings
-            )
+            return self._recall(members, _as_shares(weights), params.prior)
 
-        equal, grid = dict.fromkeys(members, 1.0), dict.fromkeys(members, (0, 0.5, 2, 4))
-        best, self.recall, _ = coordinate_search(
-            equal, grid, partial(map, judge), rounds=1, all_at_once=True
+        names = [str(count) for count in params.slots]
+        equal = dict.fromkeys(names, 1.0)
+        grid = dict.fromkeys(names, (0, 0.5, 2, 4))
+        best, recall, _ = coordinate_search(
+            equal, grid, partial(map, score), rounds=1, all_at_once=True
         )
-        return [weight / sum(best.values()) for weight in best.values()]
+        return _as_shares(best), recall
 
     @cached_property
-    def _crowd(self) -> Crowd:
-        return Crowd.of(self._held_out.train, 1)
+    def _unit_prior(self) -> PopularityPrior:
+        return PopularityPrior.of(self._held_out.train, weight=1)
 
-    def _recall_of(self, members: list[Member], weights: list[float], settings: GridPoint) -> float:
-        crowd = self._crowd.weighing(settings["prior"]) if settings.get("prior") else None
-        return self._held_out.recall(Blend(members, weights, crowd), threads=self._threads)
+    def _recall(self, members: list[Member], weights: list[float], prior_weight: float) -> float:
+        prior = replace(self._unit_prior, weight=prior_weight) if prior_weight else None
+        return self._held_out.recall(Blend(members, weights, prior), threads=self._threads)
+
+
+def _as_shares(weights: GridPoint) -> list[float]:
+    total = sum(weights.values())
+    return [weight / total for weight in weights.values()]

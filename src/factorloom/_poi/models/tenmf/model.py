@@ -1,6 +1,7 @@
-"""The five named forms of TenMF."""
+"""TenMF as a place model, and its five named forms."""
 
 import statistics
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,47 +11,45 @@ from factorloom._poi.data.slots import DAYS, Slots
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.models.tenmf.blend import Blend
-from factorloom._poi.models.tenmf.crowd import PRIORS, Crowd
 from factorloom._poi.models.tenmf.fitting import MemberTrainer, SettingsSearch
 from factorloom._poi.models.tenmf.member import Member
+from factorloom._poi.models.tenmf.params import TenMFParams
+from factorloom._poi.models.tenmf.prior import PopularityPrior
 from factorloom._poi.models.tenmf.reasons import explain
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.wording import Message
+from factorloom._search import Grid, GridPoint
 from factorloom._storage import Contents
 from factorloom.errors import InputError, TrainingError
 
-MOST_CHECKINS_TO_SEARCH = 1_000_000
-_RETRIES = 4
-_WEIGHTS = ("l2", "social", "spatial", "temporal")
-_COMMON = {"slots": [24], "context": "none", "solver": "als", "decay": 0.9}
-_SOCIAL = {"social": 0.6, "friend_share": 0.5}
-_SPATIAL = {"spatial": 3.0, "neighbours": 10, "radius_km": 0.0}
+MAX_CHECKINS_TO_SEARCH = 1_000_000
+_MAX_ATTEMPTS = 4
+_PENALTIES = ("l2", "social", "spatial", "temporal")
+
+_COMMON_SETTINGS = ("slots", "context", "solver", "decay")
+_SOCIAL_SETTINGS = ("social", "friend_share")
+_SPATIAL_SETTINGS = ("spatial", "neighbours", "radius_km")
 _SOCIAL_GRID = {"social": (0.06, 0.2, 0.6, 2.0, 6.0)}
 _SPATIAL_GRID = {"spatial": (0.1, 0.3, 1.0, 3.0, 10.0)}
-# The usual weights would smooth away all that so few can show.
-_FEW_CHECKINS = {"l2": 0.04, "temporal": 0.03, "spatial": 0.3}
-# A large log is mostly users with few check-ins, whose lists lose to `popular` without the crowd's score.
-_MANY_CHECKINS = {"prior": 1.0}
+
+# The usual penalties would smooth away all that a few check-ins can show.
+_FOR_FEW_CHECKINS = {"l2": 0.04, "temporal": 0.03, "spatial": 0.3}
+# A large log is mostly users with few check-ins. Without the prior, their lists lose to `popular`.
+_FOR_MANY_CHECKINS = {"prior": 1.0}
 
 
 class TenMFModel(Model):
-    """Confidence weights and all three graphs. It chooses the settings in `chosen` that were not given."""
+    """TenMF with confidence weights and all three graphs. It is the base of the named forms."""
 
-    defaults: ClassVar[dict[str, Any]] = {
-        **{
-            "n_factors": 128,
-            "epochs": 10,
-            "alpha": 150.0,
-            "l2": 0.25,
-            "temporal": 3.0,
-            "choose": True,
-        },
-        **_SOCIAL,
-        **_SPATIAL,
-        **_COMMON,
-    }
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {
+    params: TenMFParams = TenMFParams()
+    setting_names: ClassVar[tuple[str, ...]] = (
+        *("n_factors", "epochs", "alpha", "l2", "temporal", "choose"),
+        *_SOCIAL_SETTINGS,
+        *_SPATIAL_SETTINGS,
+        *_COMMON_SETTINGS,
+    )
+    grid: ClassVar[Grid] = {
         "temporal": (0.03, 0.3, 3.0, 200.0),
         "l2": (0.04, 0.1, 0.25, 0.6, 1.5, 4.0),
         **_SPATIAL_GRID,
@@ -58,87 +57,110 @@ class TenMFModel(Model):
         "alpha": (15.0, 50.0, 150.0, 400.0),
         **_SOCIAL_GRID,
     }
-    chosen: ClassVar[tuple[str, ...]] = ("temporal", "l2", "n_factors", "spatial")
-    uses_friends = drops_rows = True
+    # The settings that every fit tunes, unless they are given or `choose` is off.
+    always_tuned: ClassVar[tuple[str, ...]] = ("temporal", "l2", "n_factors", "spatial")
+    uses_friends = True
+    drops_rows = True
 
     blend: Blend
     inner_recall: float | None = None
 
+    # Fitting.
+
     def learn(self, run: FitContext) -> None:
-        self.check()
-        weights = self._choose(run)
-        self.blend = self._blend(self._fit_members(run), weights)
+        self.check_settings()
+        weights = self._tune(run)
+        self.blend = self._make_blend(self._fit_members(run), weights)
 
-    def _blend(self, members: list[Member], weights: list[float]) -> Blend:
-        prior = self.settings.get("prior")
-        return Blend(members, weights, Crowd.of(self.visits, prior) if prior else None)
-
-    def check(self) -> None:
-        slots = [Slots(count) for count in self.settings["slots"]]
-        if self.settings["context"] == "weekday" and any(each.weekly for each in slots):
+    def check_settings(self) -> None:
+        """Refuse settings that contradict each other."""
+        params = self.params
+        is_weekly = [Slots(count).weekly for count in params.slots]
+        if params.context == "weekday" and any(is_weekly):
             raise InputError(
                 Message(
                     "`slots` across the week already tell the days apart; drop `context='weekday'`"
                 )
             )
-        if self.settings["decay"] != _COMMON["decay"] and self.settings["solver"] != "gradient":
+        if params.decay != TenMFParams.decay and params.solver != "gradient":
             raise InputError(Message("`decay` is a setting of the gradient solver alone"))
 
-    def _choose(self, run: FitContext) -> list[float]:
-        """Settle the settings, and give the members' shares of the blend."""
-        count = len(self.settings["slots"])
-        grid = {
-            name: self.grid[name]
-            for name in self.chosen
-            if name not in self.given and self.settings["choose"]
-        }
-        equal = [1 / count] * count
-        if not grid and count == 1:
-            return equal
-        if len(self.visits) > MOST_CHECKINS_TO_SEARCH:
+    def _tune(self, run: FitContext) -> list[float]:
+        """Choose the settings that are left to the model, and return the members' shares."""
+        grid: Grid = {}
+        if self.params.choose:
+            grid = {name: self.grid[name] for name in self.always_tuned if name not in self.given}
+        n_members = len(self.params.slots)
+        weights = [1 / n_members] * n_members
+        if not grid and n_members == 1:
+            return weights
+
+        if len(self.visits) > MAX_CHECKINS_TO_SEARCH:
             notice(
-                f"Using default settings: others are tried on at most {MOST_CHECKINS_TO_SEARCH:,} check-ins."
+                "Using default settings: "
+                f"others are tried on at most {MAX_CHECKINS_TO_SEARCH:,} check-ins."
             )
-            self.settings |= {name: value for name, value in _MANY_CHECKINS.items() if name in grid}
-            return equal
-        if (search := SettingsSearch.on(self.visits, self.settings, run)) is None:
+            self._use_preset(_FOR_MANY_CHECKINS, grid)
+            return weights
+        search = SettingsSearch.on(self.visits, self.params, run)
+        if search is None:
             notice("Too few check-ins to choose settings on a hold-out; using light ones.")
-            self.settings |= {name: value for name, value in _FEW_CHECKINS.items() if name in grid}
-            return equal
+            self._use_preset(_FOR_FEW_CHECKINS, grid)
+            return weights
+
         if grid:
-            self.settings = search.best_settings(self.settings, grid)
-            choices = ", ".join(f"{name} {self.settings[name]:g}" for name in grid)
+            self.params, self.inner_recall = search.best_params(self.params, grid)
+            choices = ", ".join(f"{name} {getattr(self.params, name):g}" for name in grid)
             notice(
-                f"Chose {choices} on an inner {run.split} hold-out (Recall@10 {search.recall:.4f})."
+                f"Chose {choices} on an inner {run.split} hold-out "
+                f"(Recall@10 {self.inner_recall:.4f})."
             )
-        weights = search.best_weights(self.settings) if count > 1 else [1.0]
-        self.inner_recall = search.recall
+        if n_members > 1:
+            weights, self.inner_recall = search.best_weights(self.params)
         return weights
 
+    def _use_preset(self, preset: GridPoint, grid: Grid) -> None:
+        """Take a preset's values for the settings that would have been searched."""
+        changes = {name: value for name, value in preset.items() if name in grid}
+        self.params = replace(self.params, **changes)
+
     def _fit_members(self, run: FitContext) -> list[Member]:
-        """Fit every width of slot. If one collapses, weaken the weights that the user left to us, and start again."""
-        trainer, rank = MemberTrainer(self.visits, self.settings, run), self.settings["n_factors"]
-        ours = [name for name in _WEIGHTS if name in self.settings and name not in self.given]
-        for _ in range(_RETRIES if "l2" in ours else 1):
-            fits = [
-                (trainer.member(Slots(count), self.settings), trainer.alive)
-                for count in self.settings["slots"]
-            ]
-            if alive := min(alive for _, alive in fits):
-                if alive < min(rank, self.visits.n_users, self.visits.n_places) / 2:
-                    (notice if "l2" in ours else warn)(
-                        Message(
-                            "{n_dead} of {rank} components collapsed to zero; a lower `l2` would keep more.",
-                            n_dead=rank - alive,
-                            rank=rank,
-                        )
-                    )
-                return [member for member, _ in fits]
-            self.settings |= {name: self.settings[name] / 8 for name in ours}
+        """Fit every member. If one collapses, lower the penalties not given, and start again."""
+        trainer = MemberTrainer(self.visits, self.params, run)
+        free_penalties = [name for name in _PENALTIES if name not in self.given]
+        for _ in range(_MAX_ATTEMPTS if "l2" in free_penalties else 1):
+            fits = [trainer.fit(Slots(count), self.params) for count in self.params.slots]
+            n_alive = min(fit.n_alive for fit in fits)
+            if n_alive:
+                self._report_lost_components(n_alive)
+                return [fit.member for fit in fits]
+            lowered = {name: getattr(self.params, name) / 8 for name in free_penalties}
+            self.params = replace(self.params, **lowered)
             notice("Every component collapsed to zero at these weights.")
         raise TrainingError(
             Message("every component collapsed to zero; lower `l2` or the graph weights")
         )
+
+    def _report_lost_components(self, n_alive: int) -> None:
+        """Say so if most components collapsed. That is a warning only if the user set `l2`."""
+        rank = self.params.n_factors
+        if n_alive >= min(rank, self.visits.n_users, self.visits.n_places) / 2:
+            return
+        message = Message(
+            "{n_lost} of {rank} components collapsed to zero; a lower `l2` would keep more.",
+            n_lost=rank - n_alive,
+            rank=rank,
+        )
+        if "l2" in self.given:
+            warn(message)
+        else:
+            notice(message)
+
+    def _make_blend(self, members: list[Member], weights: list[float]) -> Blend:
+        prior = PopularityPrior.of(self.visits, self.params.prior) if self.params.prior else None
+        return Blend(members, weights, prior)
+
+    # Queries.
 
     def score(self, queries: Queries) -> np.ndarray:
         return self.blend.vectors(queries) @ self.blend.places.T
@@ -160,89 +182,91 @@ class TenMFModel(Model):
     def reasons(self, queries: Queries, places: np.ndarray) -> list[str]:
         return explain(self.blend, self.visits, queries, places)
 
+    # Saving and describing.
+
     def facts(self) -> dict[str, Any]:
-        members = zip(self.blend.members, self.blend.weights, strict=True)
-        return {
-            "inner_recall@10": self.inner_recall,
-            "decompositions": [
-                {
-                    "slots": member.slots.count,
-                    "weight": weight,
-                    "lambda": member.l2,
-                    "loss": member.cp.losses[-1],
-                }
-                for member, weight in members
-            ],
-        }
+        decompositions = [
+            {
+                "slots": member.slots.count,
+                "weight": weight,
+                "lambda": member.l2,
+                "loss": member.cp.losses[-1],
+            }
+            for member, weight in zip(self.blend.members, self.blend.weights, strict=True)
+        ]
+        return {"inner_recall@10": self.inner_recall, "decompositions": decompositions}
 
     def timings(self) -> dict[str, float]:
         seconds = [member.cp.seconds for member in self.blend.members]
-        return {"seconds_per_sweep": sum(map(statistics.median, seconds))} if all(seconds) else {}
+        if not all(seconds):  # A loaded model has none.
+            return {}
+        return {"seconds_per_sweep": sum(map(statistics.median, seconds))}
 
     def state(self) -> Contents:
         state = Contents({"weights": self.blend.weights, "inner_recall": self.inner_recall})
         for member in self.blend.members:
-            state.add(f"slots_{member.slots.count}", member.contents())
+            state.add(f"slots_{member.slots.count}", member.to_contents())
         return state
 
     def restore(self, state: Contents) -> None:
-        self.check()
-        settings, members = self.settings, []
-        for count in settings["slots"]:
-            shape = [self.visits.n_users, self.visits.n_places, count] + [DAYS] * (
-                settings["context"] == "weekday"
-            )
+        self.check_settings()
+        params = self.params
+        members = []
+        for count in params.slots:
+            shape = [self.visits.n_users, self.visits.n_places, count]
+            if params.context == "weekday":
+                shape.append(DAYS)
             part = state.part(f"slots_{count}")
-            members.append(
-                Member.from_contents(part, shape, settings["n_factors"], settings.get("alpha"))
-            )
-        self.blend, self.inner_recall = (
-            self._blend(members, state.meta["weights"]),
-            state.meta["inner_recall"],
-        )
-        if not self.blend.parts or not all(0 <= weight <= 1 for weight in self.blend.weights):
+            members.append(Member.from_contents(part, shape, params.n_factors, params.alpha))
+        self.blend = self._make_blend(members, state.meta["weights"])
+        self.inner_recall = state.meta["inner_recall"]
+        if not self.blend.active or not all(0 <= weight <= 1 for weight in self.blend.weights):
             raise ValueError("the blend's weights are not shares")
 
 
 class FullTenMF(TenMFModel):
-    """`tenmf`, to stand alone: `prior` weighs a score for the places that are popular at the hour."""
+    """The model `tenmf`. It has the popularity prior, which the ranker's own TenMF goes without."""
 
-    defaults: ClassVar[dict[str, Any]] = TenMFModel.defaults | {"prior": 0.0}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {"prior": PRIORS} | TenMFModel.grid
-    chosen = (*TenMFModel.chosen, "prior")
+    setting_names = (*TenMFModel.setting_names, "prior")
+    grid: ClassVar[Grid] = {"prior": (0.0, 0.1, 0.3, 1.0, 3.0, 10.0), **TenMFModel.grid}
+    always_tuned = (*TenMFModel.always_tuned, "prior")
     tunes_itself = True
 
 
-class BasicTenMF(TenMFModel):
-    """The paper's decomposition with no graph: every cell weighs the same."""
+_PAPER = TenMFParams(n_factors=35, epochs=20, l2=0.2, alpha=None, temporal=0.0)
 
-    defaults: ClassVar[dict[str, Any]] = {"n_factors": 35, "epochs": 20, "l2": 0.2, **_COMMON}
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = {
-        "l2": (0.02, 0.06, 0.2, 0.6),
-        "n_factors": (10, 20, 35, 70),
-    }
-    chosen = ()
+
+class BasicTenMF(TenMFModel):
+    """The paper's decomposition with no graph. Every cell has the same weight."""
+
+    params = replace(_PAPER, social=0.0, spatial=0.0)
+    setting_names = ("n_factors", "epochs", "l2", *_COMMON_SETTINGS)
+    grid: ClassVar[Grid] = {"l2": (0.02, 0.06, 0.2, 0.6), "n_factors": (10, 20, 35, 70)}
+    always_tuned = ()
     uses_friends = False
 
 
 class SocialTenMF(BasicTenMF):
     """The paper's decomposition with the graph of friends."""
 
-    defaults: ClassVar[dict[str, Any]] = BasicTenMF.defaults | _SOCIAL
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = BasicTenMF.grid | _SOCIAL_GRID
+    params = replace(_PAPER, spatial=0.0)
+    setting_names = (*BasicTenMF.setting_names, *_SOCIAL_SETTINGS)
+    grid: ClassVar[Grid] = {**BasicTenMF.grid, **_SOCIAL_GRID}
     uses_friends = True
 
 
 class SpatialTenMF(BasicTenMF):
     """The paper's decomposition with the graph of nearby places."""
 
-    defaults: ClassVar[dict[str, Any]] = BasicTenMF.defaults | _SPATIAL
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = BasicTenMF.grid | _SPATIAL_GRID
+    params = replace(_PAPER, social=0.0)
+    setting_names = (*BasicTenMF.setting_names, *_SPATIAL_SETTINGS)
+    grid: ClassVar[Grid] = {**BasicTenMF.grid, **_SPATIAL_GRID}
 
 
 class PaperTenMF(BasicTenMF):
-    """The paper's model: both graphs."""
+    """The paper's full model, with both graphs."""
 
-    defaults: ClassVar[dict[str, Any]] = SocialTenMF.defaults | SpatialTenMF.defaults
-    grid: ClassVar[dict[str, tuple[Any, ...]]] = SocialTenMF.grid | SpatialTenMF.grid
+    params = _PAPER
+    setting_names = (*SocialTenMF.setting_names, *_SPATIAL_SETTINGS)
+    grid: ClassVar[Grid] = {**SocialTenMF.grid, **_SPATIAL_GRID}
     uses_friends = True

@@ -1,4 +1,4 @@
-"""The next-visit head: one machine for queries that say when, and one for those that do not."""
+"""The next-visit head: training its two machines, and answering a query with them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,102 +7,98 @@ import numpy as np
 
 from factorloom._poi.data.geography import points_km
 from factorloom._poi.data.queries import ANY_DAY, ANY_MINUTE
-from factorloom._poi.live.state import Live, Situation
+from factorloom._poi.live.state import LiveState, Situation
 from factorloom._poi.models.ranker.first_stage import FirstStage
 from factorloom._poi.models.ranker.next_visit.candidates import (
-    CANDIDATES,
+    N_CANDIDATES,
     ODDS_POWER,
     CandidateFinder,
-    add_first_stage,
+    fill_first_stage_signals,
     likeliest,
 )
 from factorloom._poi.models.ranker.next_visit.kernels import Moment
-from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
-from factorloom._poi.models.ranker.next_visit.reasons import Measured, explain
+from factorloom._poi.models.ranker.next_visit.reasons import Candidates, explain
 from factorloom._poi.models.ranker.next_visit.replay import Replay
 from factorloom._poi.models.ranker.next_visit.signals import (
-    ALWAYS,
+    COLUMNS,
     FRESH_SECONDS,
     HOUR,
     NEEDS,
+    NO_TIME,
     SIGNALS,
     TIME,
     WEEKDAY,
 )
-from factorloom._poi.models.ranker.softmax import Rates, batches, learn_lists
 from factorloom._recommend.query.ranking import Ranking
+from factorloom._recommend.second_stage import KnotMachine, LearningRates, SoftmaxTrainer
 from factorloom._runtime.threads import Workers
 from factorloom._storage import Contents
 
-_RATES, _EPOCHS = Rates(0.05, 0.03), 3
-_VAGUE_SHARES = (
-    0.7,
-    0.1,
-)  # Of the moments that look ahead, and of the others: those trained on with no date.
+_N_KNOTS = 6
+_RATES = LearningRates(linear=0.05, factors=0.03)
+_EPOCHS = 3
+# In each epoch the timed machine sees these shares of the moments without their date.
+_UNDATED_SHARE = 0.1
+_UNDATED_SHARE_LOOKING_AHEAD = 0.7
 _SAME_SPOT_KM = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class NextVisit:
+class NextVisitHead:
+    """One machine for the queries that say when the visit will be, and one for the others."""
+
     timed: KnotMachine
     untimed: KnotMachine
 
     @classmethod
-    def learn(
-        cls, replay: Replay, left_out: set[str], crosses: int, seed: int, threads: int | None
+    def train(
+        cls, replay: Replay, left_out: set[str], *, n_factors: int, seed: int, threads: int | None
     ) -> Self:
-        """The knots follow the right answers as much as the other candidates."""
-        right = np.flatnonzero(replay.right)
-        sample = replay.signals[np.union1d(right, np.arange(0, len(replay.right), 32))].astype(
-            np.float32
-        )
+        """Train on a replay, without the groups of signals in `left_out`."""
+        # The knots are placed on about as many right answers as other candidates.
+        lists = replay.lists
+        sample_rows = np.union1d(np.flatnonzero(lists.labels), np.arange(0, len(lists.labels), 32))
+        sample = lists.signals[sample_rows].astype(np.float32)
 
-        def trained(most: int) -> KnotMachine:
+        def train_machine(time_detail: int) -> KnotMachine:
             names = [
                 name
-                for name, (group, needs) in SIGNALS.items()
-                if needs <= most and group not in left_out
+                for name, signal in SIGNALS.items()
+                if signal.needs <= time_detail and signal.group not in left_out
             ]
-            machine, random = (
-                KnotMachine.start(names, sample, crosses, seed),
-                np.random.default_rng(seed),
+            machine = KnotMachine.untrained(
+                COLUMNS, sample, use=names, n_knots=_N_KNOTS, n_factors=n_factors, seed=seed
             )
-            moments = np.flatnonzero(~replay.ahead | (most == TIME))
-            for _ in range(_EPOCHS):
-                vague = random.random(len(replay)) < np.where(replay.ahead, *_VAGUE_SHARES)
-                knows = np.repeat(
-                    np.where(vague, random.choice([HOUR, WEEKDAY], len(replay)), TIME),
-                    np.diff(replay.starts),
-                )
-                for rows, starts in batches(replay.starts, random.permutation(moments)):
-                    signals = replay.signals[rows].astype(np.float32)
-                    if most == TIME:
-                        signals[knows[rows, None] < NEEDS] = np.nan
-                    encoded = machine.rows(signals, replay.offset[rows])
-                    learn_lists(machine.weights, encoded, replay.right[rows], starts, _RATES)
+            _run_epochs(machine, replay, is_timed=time_detail == TIME, seed=seed)
             return machine
 
         with Workers(threads) as workers:
-            return cls(*workers.map(trained, [TIME, ALWAYS]))
+            timed, untimed = workers.map(train_machine, [TIME, NO_TIME])
+        return cls(timed, untimed)
 
     def top(
-        self, live: Live, stage: FirstStage, situation: Situation, k: int, allowed: np.ndarray
+        self, live: LiveState, stage: FirstStage, situation: Situation, k: int, allowed: np.ndarray
     ) -> Ranking:
-        asking = _Asking(self, live, stage, situation)
-        places = likeliest(asking.odds, max(k, CANDIDATES), allowed)
-        scores = asking.machine.score(*asking.measure(places))
-        best, ranking = np.argsort(-scores, kind="stable")[:k], Ranking.empty(1, k)
-        ranking.items[0, : len(best)], ranking.scores[0, : len(best)] = places[best], scores[best]
+        """Rank the likeliest allowed places, and return the best k."""
+        query = _NextVisitQuery(live, stage, situation)
+        candidates = query.describe(likeliest(query.odds, max(k, N_CANDIDATES), allowed))
+        scores = self._machine_for(query).score(candidates.signals, candidates.offsets)
+        best = np.argsort(-scores, kind="stable")[:k]
+        ranking = Ranking.empty(1, k)
+        ranking.items[0, : len(best)] = candidates.places[best]
+        ranking.scores[0, : len(best)] = scores[best]
         return ranking
 
     def reasons(
-        self, live: Live, stage: FirstStage, situation: Situation, places: np.ndarray
+        self, live: LiveState, stage: FirstStage, situation: Situation, places: np.ndarray
     ) -> list[str]:
-        asking = _Asking(self, live, stage, situation)
-        others = likeliest(asking.odds, CANDIDATES, asking.visible)
-        return explain(
-            live, situation, places, asking.machine, asking.measure(places), asking.measure(others)
-        )
+        query = _NextVisitQuery(live, stage, situation)
+        listed = query.describe(places)
+        others = query.describe(likeliest(query.odds, N_CANDIDATES, query.visible))
+        return explain(live, situation, self._machine_for(query), listed, others)
+
+    def _machine_for(self, query: "_NextVisitQuery") -> KnotMachine:
+        return self.untimed if query.time_detail == NO_TIME else self.timed
 
     def to_contents(self) -> Contents:
         contents = Contents()
@@ -113,48 +109,86 @@ class NextVisit:
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         return cls(
-            KnotMachine.from_contents(contents.part("timed")),
-            KnotMachine.from_contents(contents.part("untimed")),
+            timed=KnotMachine.from_contents(contents.part("timed"), COLUMNS),
+            untimed=KnotMachine.from_contents(contents.part("untimed"), COLUMNS),
         )
 
 
-class _Asking:
-    """One query put to the head."""
+def _run_epochs(machine: KnotMachine, replay: Replay, *, is_timed: bool, seed: int) -> None:
+    """Train a machine in place.
 
-    def __init__(
-        self, head: NextVisit, live: Live, stage: FirstStage, situation: Situation
-    ) -> None:
-        user, minute, weekday, time, here, history, _, visible = situation
+    The timed machine also serves queries that give only an hour or a weekday, so some moments are
+    shown to it without the signals that need more.
+    """
+    random = np.random.default_rng(seed)
+    trainer = SoftmaxTrainer(machine, _RATES, random)
+    n_moments = len(replay)
+    moments = np.arange(n_moments) if is_timed else np.flatnonzero(~replay.looks_ahead)
+    undated_share = np.where(replay.looks_ahead, _UNDATED_SHARE_LOOKING_AHEAD, _UNDATED_SHARE)
+    for _ in range(_EPOCHS):
+        is_undated = random.random(n_moments) < undated_share
+        time_detail = np.where(is_undated, random.choice([HOUR, WEEKDAY], n_moments), TIME)
+        for numbers in replay.lists.split_into_batches(random.permutation(moments)):
+            batch = replay.lists.take(numbers)
+            if is_timed:
+                row_detail = np.repeat(time_detail[numbers], batch.sizes)
+                batch.signals[row_detail[:, None] < NEEDS] = np.nan
+            trainer.train_batch(batch)
+
+
+class _NextVisitQuery:
+    """One query, with the rough odds of every place."""
+
+    def __init__(self, live: LiveState, stage: FirstStage, situation: Situation) -> None:
+        self._stage = stage
+        self._moment = _moment_of(live, situation)
+        self._history = situation.history
+        self._friends = live.friends(situation.user)
+        self._finder = CandidateFinder(live.counts)
+        self.time_detail = _time_detail(situation)
+        visible = situation.visible
         self.visible = np.ones(len(live.places), bool) if visible is None else visible
-        self._knows = ALWAYS if minute == ANY_MINUTE else HOUR if weekday == ANY_DAY else WEEKDAY
-        self._knows = self._knows if np.isnan(time) else TIME
-        self.machine = head.untimed if self._knows == ALWAYS else head.timed
-        point, moved = (
-            live.counts.point(history["place"][0]) if len(history) else (np.nan, np.nan, np.nan),
-            False,
-        )
-        if not np.isnan(here[0]):
-            last, point = point, tuple(points_km(here).tolist())
-            stale = len(history) == 0 or time - history["time"][0] > FRESH_SECONDS
-            moved = bool(stale or not np.linalg.norm(np.subtract(point, last)) < _SAME_SPOT_KM)
-        moment = Moment(
-            user, time, max(minute, 0), max(weekday, 0), *point, moved, live.counts.clock
-        )
-        self._about, self._stage, self._finder = (
-            (moment, history, live.friends(user)),
-            stage,
-            CandidateFinder(live.counts),
-        )
-        self.odds = self._finder.odds(*self._about, self.visible)
+        self.odds = self._finder.odds(self._moment, self._history, self._friends, self.visible)
 
-    def measure(self, places: np.ndarray) -> Measured:
-        signals = self._finder.signals(*self._about, places)
-        add_first_stage(
-            self._stage,
-            np.array([self._about[0].user]),
-            np.array([0, len(places)]),
-            places,
-            signals,
-        )
-        signals[:, self._knows < NEEDS] = np.nan
-        return signals, ODDS_POWER * np.log(self.odds[places])
+    def describe(self, places: np.ndarray) -> Candidates:
+        """Compute what the machine needs to score these places."""
+        signals = self._finder.signals(self._moment, self._history, self._friends, places)
+        users = np.array([self._moment.user])
+        starts = np.array([0, len(places)])
+        fill_first_stage_signals(self._stage, users, starts, places, signals)
+        signals[:, self.time_detail < NEEDS] = np.nan
+        return Candidates(places, signals, ODDS_POWER * np.log(self.odds[places]))
+
+
+def _time_detail(situation: Situation) -> int:
+    """Return how much the query says about the time of the visit."""
+    if not np.isnan(situation.time):
+        return TIME
+    if situation.minute == ANY_MINUTE:
+        return NO_TIME
+    return HOUR if situation.weekday == ANY_DAY else WEEKDAY
+
+
+def _moment_of(live: LiveState, situation: Situation) -> Moment:
+    """Put the user at the position that the query gives, or else at their latest check-in."""
+    history = situation.history
+    point = live.counts.point(history["place"][0]) if len(history) else (np.nan, np.nan, np.nan)
+    moved = False
+    if not np.isnan(situation.here[0]):
+        last_point = point
+        point = tuple(points_km(situation.here).tolist())
+        is_stale = len(history) == 0 or situation.time - history["time"][0] > FRESH_SECONDS
+        is_same_spot = np.linalg.norm(np.subtract(point, last_point)) < _SAME_SPOT_KM
+        moved = bool(is_stale or not is_same_spot)
+    x, y, z = point
+    return Moment(
+        user=situation.user,
+        time=situation.time,
+        minute=max(situation.minute, 0),
+        weekday=max(situation.weekday, 0),
+        x=x,
+        y=y,
+        z=z,
+        moved=moved,
+        clock=live.counts.clock,
+    )

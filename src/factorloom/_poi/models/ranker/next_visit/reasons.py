@@ -1,185 +1,198 @@
-"""Why a place may come next: the groups of signals that raise its score most, each with a fact that can be checked."""
+"""Why a place may come next: a fact for each group of signals that raises its score most."""
 
 from collections import Counter
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.data.queries import ANY_MINUTE
-from factorloom._poi.live.counts import DAY, NONE
-from factorloom._poi.live.state import Live, Situation
+from factorloom._poi.live.counts import DAY
+from factorloom._poi.live.state import LiveState, Situation
 from factorloom._poi.models import wording
-from factorloom._poi.models.ranker.next_visit.machine import KnotMachine
 from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
-from factorloom._tables.times import WEEKDAYS
+from factorloom._recommend.chains import NONE
+from factorloom._recommend.reasons import counted, strongest, times
+from factorloom._recommend.second_stage import KnotMachine
+from factorloom._tables.dates import WEEKDAYS
 
-_GROUPS = [
-    group for group in dict.fromkeys(signal.group for signal in SIGNALS.values()) if group != "user"
-]
-_MEMBERS = np.array([[signal.group == group for signal in SIGNALS.values()] for group in _GROUPS])
-_WEEKS, _FOLLOWED, _COMPARED = 4, 300, 8
+_GROUP_OF_SIGNAL = [signal.group for signal in SIGNALS.values()]
+_GROUPS = [group for group in dict.fromkeys(_GROUP_OF_SIGNAL) if group != "user"]
+_IN_GROUP = np.array(_GROUPS)[:, None] == np.array(_GROUP_OF_SIGNAL)
+_N_REFERENCES = 8
+_N_WEEKS = 4
+_MAX_FOLLOWED = 300
 
-Measured = tuple[
-    np.ndarray, np.ndarray
-]  # Some places' signals, and the offsets from their rough odds.
+
+class Candidates(NamedTuple):
+    """Some places, with their signals and the offsets that come from their rough odds."""
+
+    places: np.ndarray
+    signals: np.ndarray
+    offsets: np.ndarray
 
 
 def explain(
-    live: Live,
+    live: LiveState,
     situation: Situation,
-    places: np.ndarray,
     machine: KnotMachine,
-    listed: Measured,
-    others: Measured,
+    listed: Candidates,
+    others: Candidates,
 ) -> list[str]:
-    """A group's gain is what the score would lose, on average, with that group's signals from another candidate.
-
-    The rough odds come mostly from habit at the user's own places, and from distance at the rest.
-    """
-    compared = np.linspace(len(others[0]) // 4, len(others[0]) - 1, _COMPARED, dtype=int)
-    facts, reasons = _NextFacts(live, situation), []
-    for place, own, offset in zip(places.tolist(), *listed, strict=True):
-        swapped = np.vstack(
-            [own, np.where(_MEMBERS[:, None], others[0][compared], own).reshape(-1, len(own))]
-        )
-        scores = machine.score(swapped, np.zeros(len(swapped)))
-        gains = scores[0] - scores[1:].reshape(len(_GROUPS), -1).mean(axis=1)
-        gains[_GROUPS.index("habit" if place in situation.history["place"] else "distance")] += (
-            offset - others[1][compared].mean()
-        )
-        reasons.append(wording.strongest(gains, partial(facts.of, place)))
+    """Return a reason for each listed place, by comparing it with ordinary other candidates."""
+    n_others = len(others.places)
+    references = np.linspace(n_others // 4, n_others - 1, _N_REFERENCES, dtype=int)
+    facts = _NextVisitFacts(live, situation)
+    reasons = []
+    for row, place in enumerate(listed.places.tolist()):
+        gains = machine.contributions(listed.signals[row], others.signals[references], _IN_GROUP)
+        # The rough odds come mostly from habit at a visited place, and from distance elsewhere.
+        odds_group = "habit" if place in situation.history["place"] else "distance"
+        gains[_GROUPS.index(odds_group)] += listed.offsets[row] - others.offsets[references].mean()
+        reasons.append(strongest(gains, partial(facts.describe, place)))
     return reasons
 
 
-class _NextFacts:
-    """A method for each group. It gives words only where the fact is true, and never tells of one other person."""
+class _NextVisitFacts:
+    """Has a method for each group of signals, which puts it into words.
 
-    def __init__(self, live: Live, situation: Situation) -> None:
-        self._live, self._places, self._situation, self._history = (
-            live,
-            live.places,
-            situation,
-            situation.history,
-        )
+    A method returns None unless its fact is true. No fact is ever about a single other person.
+    """
+
+    def __init__(self, live: LiveState, situation: Situation) -> None:
+        self._live = live
+        self._places = live.places
+        self._situation = situation
+        self._history = situation.history
         self._last = int(self._history["place"][0]) if len(self._history) else NONE
 
-    def of(self, place: int, group: int) -> str | None:
+    def describe(self, place: int, group: int) -> str | None:
         return getattr(self, _GROUPS[group])(place)
 
     def habit(self, place: int) -> str | None:
-        if not len(times := self._history["time"][self._history["place"] == place]):
+        checkins = self._checkins_at(place)
+        if not len(checkins):
             return None
-        ago = self._situation.time - times[0]
-        return f"you have been here {wording.times(len(times))}" + (
-            f", last {wording.span(ago)} ago" if ago >= 0 else ""
-        )
+        fact = f"you have been here {times(len(checkins))}"
+        seconds_ago = self._situation.time - checkins["time"][0]
+        if seconds_ago >= 0:
+            fact += f", last {wording.duration(seconds_ago)} ago"
+        return fact
 
     def routine(self, place: int) -> str | None:
-        situation, own = self._situation, self._history[self._history["place"] == place]
+        situation = self._situation
+        checkins = self._checkins_at(place)
         if not np.isnan(situation.time):
-            days = situation.time // DAY - 7 * np.arange(1, _WEEKS + 1)
-            if (count := np.isin(days, own["time"] // DAY).sum()) > 1:
-                return f"you came here on {count} of the last {_WEEKS} {WEEKDAYS[situation.weekday].title()}s"
-        if (
-            len(own) > 1
-            and situation.minute != ANY_MINUTE
-            and (count := (abs((own["minute"] - situation.minute + 720) % 1440 - 720) <= 90).sum())
-        ):
-            return f"you have been here {wording.times(count)} at about this hour"
+            same_weekdays = situation.time // DAY - 7 * np.arange(1, _N_WEEKS + 1)
+            n_days = np.isin(same_weekdays, checkins["time"] // DAY).sum()
+            if n_days > 1:
+                weekday = WEEKDAYS[situation.weekday].title()
+                return f"you came here on {n_days} of the last {_N_WEEKS} {weekday}s"
+        if len(checkins) > 1 and situation.minute != ANY_MINUTE:
+            minutes_apart = abs((checkins["minute"] - situation.minute + 720) % 1440 - 720)
+            count = (minutes_apart <= 90).sum()
+            if count:
+                return f"you have been here {times(count)} at about this hour"
         return None
 
     def sequence(self, place: int) -> str | None:
         places = self._history["place"]
-        after = places[:-1][places[1:] == self._last]
-        if place == self._last or not (count := np.count_nonzero(after == place)):
+        after_last = places[:-1][places[1:] == self._last]
+        count = np.count_nonzero(after_last == place)
+        if place == self._last or not count:
             return None
-        visits = wording.counted(len(after), "earlier visit")
-        return (
-            f"you came here next after {count} of your {visits} to {self._places.label(self._last)}"
-        )
+        visits = counted(len(after_last), "earlier visit")
+        last = self._places.label(self._last)
+        return f"you came here next after {count} of your {visits} to {last}"
 
     def followers(self, place: int) -> str | None:
-        if place == self._last or (count := self._followers[place]) < 2:
+        if place == self._last or self._n_followers[place] < 2:
             return None
-        return f"{count} others came here straight after {self._places.label(self._last)}"
+        last = self._places.label(self._last)
+        return f"{self._n_followers[place]} others came here straight after {last}"
 
     def distance(self, place: int) -> str | None:
-        coordinates, here = self._places.coordinates, self._situation.here
+        coordinates = self._places.coordinates
+        here = self._situation.here
         if not np.isnan(here[0]):
             return wording.nearness(float(distance_km(coordinates[place], here)), "where you are")
-        if self._last in (NONE, place):
-            return "your latest check-in" if place == self._last else None
+        if place == self._last:
+            return "your latest check-in"
+        if self._last == NONE:
+            return None
         km = float(distance_km(coordinates[place], coordinates[self._last]))
         return wording.nearness(km, f"{self._places.label(self._last)}, your latest check-in")
 
     def haunts(self, place: int) -> str | None:
-        own = np.unique(self._history["place"])
-        return (
-            None
-            if place in own
-            else wording.closest(
-                self._places.coordinates, own[own != self._last], place, self._places.label
-            )
-        )
+        if place in self._visited:
+            return None
+        others = self._visited[self._visited != self._last]
+        return wording.closest_visited(self._places.coordinates, others, place, self._places.label)
 
     def category(self, place: int) -> str | None:
-        codes, own = self._places.category, np.unique(self._history["place"])
-        return wording.of_kind(
-            self._places.categories[place], int((codes[own[own != place]] == codes[place]).sum())
-        )
+        codes = self._places.category
+        others = self._visited[self._visited != place]
+        n_alike = int((codes[others] == codes[place]).sum())
+        return wording.same_category(self._places.categories[place], n_alike)
 
     def social(self, place: int) -> str | None:
-        return wording.friends(self._friends[place])
+        return wording.friends(self._n_friends[place])
 
     def popularity(self, place: int) -> str | None:
         return wording.visitors(int(self._live.counts.visitors[place]))
 
     def recency(self, place: int) -> str | None:
-        checkins, now = (
-            self._live.counts.tables.checkins,
-            np.fmin(self._situation.time, self._live.counts.clock),
-        )
-        users, row = set(), self._live.counts.tables.places["latest"][place]
-        while row != NONE and checkins["time"][row] > now - 7 * DAY:
+        counts = self._live.counts
+        if abs(self._situation.time - counts.clock) > DAY:
+            return None  # The latest week of the counts is not the query's.
+        week_start = np.fmin(self._situation.time, counts.clock) - 7 * DAY
+        checkins = counts.tables.checkins
+        users = set()
+        row = counts.tables.places["latest"][place]
+        while row != NONE and checkins["time"][row] > week_start:
             users.add(checkins["user"][row])
             row = checkins["earlier_here"][row]
-        fresh = not abs(self._situation.time - self._live.counts.clock) > DAY
-        return f"{len(users):,} visitors in the latest week" if len(users) > 1 and fresh else None
+        return f"{len(users):,} visitors in the latest week" if len(users) > 1 else None
 
     def hourly(self, place: int) -> str | None:
-        if self._situation.minute == ANY_MINUTE or self._live.counts.visitors[place] < 2:
+        counts = self._live.counts
+        minute = self._situation.minute
+        if minute == ANY_MINUTE or counts.visitors[place] < 2:
             return None
-        return wording.busy_now(
-            self._live.counts.tables.hours[place], self._situation.minute // 60, "check-ins"
-        )
+        return wording.busy_now(counts.tables.hours[place], minute // 60, "check-ins")
 
     def collaborative(self, place: int) -> None:
-        """Its scores have no one fact behind them."""
+        """No single fact lies behind these scores."""
+
+    def _checkins_at(self, place: int) -> np.ndarray:
+        return self._history[self._history["place"] == place]
 
     @cached_property
-    def _friends(self) -> Counter[int]:
-        friends = self._live.friends(self._situation.user).tolist()
-        return Counter(
-            place
-            for friend in friends
-            for place in set(self._live.history(friend)["place"].tolist())
-        )
+    def _visited(self) -> np.ndarray:
+        return np.unique(self._history["place"])
 
     @cached_property
-    def _followers(self) -> Counter[int]:
-        """The other users whose next check-in, within a day of one of the latest at the last place, was at each."""
-        checkins, moves = self._live.counts.tables.checkins, set()
-        row = NONE if self._last == NONE else self._live.counts.tables.places["latest"][self._last]
-        for _ in range(_FOLLOWED):
+    def _n_friends(self) -> Counter[int]:
+        """For each place, the user's friends who have been there."""
+        counts: Counter[int] = Counter()
+        for friend in self._live.friends(self._situation.user).tolist():
+            counts.update(set(self._live.history(friend)["place"].tolist()))
+        return counts
+
+    @cached_property
+    def _n_followers(self) -> Counter[int]:
+        """For each place, the other users who went there next from the last place, within a day."""
+        tables = self._live.counts.tables
+        moves = set()
+        row = NONE if self._last == NONE else tables.places["latest"][self._last]
+        for _ in range(_MAX_FOLLOWED):
             if row == NONE:
                 break
-            start, then = checkins[row], checkins[checkins[row]["later"]]
-            if (
-                start["later"] != NONE
-                and start["user"] != self._situation.user
-                and then["time"] - start["time"] < DAY
-            ):
-                moves.add((int(start["user"]), int(then["place"])))
-            row = start["earlier_here"]
+            checkin = tables.checkins[row]
+            if checkin["later"] != NONE and checkin["user"] != self._situation.user:
+                following = tables.checkins[checkin["later"]]
+                if following["time"] - checkin["time"] < DAY:
+                    moves.add((int(checkin["user"]), int(following["place"])))
+            row = checkin["earlier_here"]
         return Counter(place for _, place in moves)
