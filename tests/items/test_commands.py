@@ -106,7 +106,7 @@ def test_evaluate_agrees_with_the_lists_and_reports_text_as_text(
 
 def test_check_shows_how_the_files_are_read(cli, train):
     facts = cli("check", "train.csv", "--items", "items.csv", "--json").json
-    assert (facts["job"], facts["item_features"]) == ("items", ["kind", "price", "tags"])
+    assert (facts["job"], facts["item_features"]) == ("items", ["kind", "name", "price", "tags"])
     assert fl.evaluation.check(train.select("user", "item"))["job"] == "items"
 
 

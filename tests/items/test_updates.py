@@ -84,7 +84,7 @@ def test_batches_that_differ_in_any_way_all_count(grouped_shop):
         grouped_shop.with_columns(time=1, weight=1)
     )
     batch = {"user": ["u1", "u2"], "item": ["i1", "i2"], "time": [2, 2], "weight": [1, 1]}
-    for change in ({}, {"item": ["i2", "i1"]}, {"time": [2, 3]}, {"weight": [1, 2]}):
+    for change in ({}, {"item": ["i2", "i1"]}, {"time": [3, 3]}, {"weight": [2, 2]}):
         model.update(batch | change)
     for _ in range(2):
         model.update({"user": ["u1"], "item": ["i1"], "weight": [1]})

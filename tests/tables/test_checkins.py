@@ -6,9 +6,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from factorloom import Checkins, read_checkins
-from factorloom._poi.data.reading.local_time import local_time_of
-from factorloom._poi.data.reading.query_tables import read_rows
+from factorloom import Checkins, Recommender, read_checkins
+from factorloom._recommend.recommender import fitted_of
 from factorloom.errors import FactorloomWarning, InputError
 
 # 17:00 UTC on a Monday in winter, and on one in summer: 12:00 and 13:00 in New York.
@@ -64,19 +63,27 @@ SAME_TIMES = {
 }
 
 
-def wall(*clock):
-    return datetime.datetime(*clock, tzinfo=datetime.UTC).timestamp()
+def fit(source, **options):
+    return Recommender("popular", min_visitors=1).fit(read_checkins(source, **options))
+
+
+def local_times(model, queries):
+    """The user, minute and weekday of each query. A list shows only the hour."""
+    rows = fitted_of(model).catalog.read(queries, ("user", "time"), None)
+    return rows.select("user", "minute", "weekday").rows()
+
+
+def local_hour(model, at):
+    return model.recommend("bob", at=at, k=1)["hour"].item()
 
 
 @pytest.mark.parametrize("form", SAME_TIMES)
 def test_every_form_of_time_gives_the_local_hour_at_fit_and_at_query(form):
     visits = read(SAME_TIMES[form])
     assert (rows(visits), visits.weekday.tolist()) == (ROWS, [0, 0])
-    asked = read_rows(
-        SAME_TIMES[form], ["user", "time"], fit=visits, zones=lambda _: visits.place_zones
-    )
-    assert asked[:, :3].rows() == [("ann", 720, 0), ("bob", 780, 0)]
-    assert local_time_of(UTC[1], "auto", visits.place_zones[1]) == wall(2024, 7, 15, 13)
+    model = fit(SAME_TIMES[form])
+    assert local_times(model, SAME_TIMES[form]) == [("ann", 720, 0), ("bob", 780, 0)]
+    assert local_hour(model, UTC[1]) == 13
 
 
 def test_each_place_has_its_own_zone_unless_one_is_chosen():
@@ -90,9 +97,8 @@ def test_each_place_has_its_own_zone_unless_one_is_chosen():
     assert read(apart, timezone="utc").hour.tolist() == [17, 17]
     assert read(apart, timezone="Europe/London").hour.tolist() == [17, 18]
     assert read(table(time=LOCAL), timezone="Asia/Tokyo").hour.tolist() == [12, 13]
-    assert local_time_of(datetime.datetime(2024, 7, 15, 13), "Asia/Tokyo", None) == wall(
-        2024, 7, 15, 13
-    )
+    in_tokyo = fit(table(), timezone="Asia/Tokyo")
+    assert local_hour(in_tokyo, datetime.datetime(2024, 7, 15, 13)) == 13
 
 
 def test_utc_times_with_no_coordinates_warn():
@@ -101,10 +107,11 @@ def test_utc_times_with_no_coordinates_warn():
 
 
 def test_weekdays_from_one_are_read_alike_at_query():
-    visits = read(table("time", weekday=[3, 7], hour=[1, 2]))
+    source = table("time", weekday=[3, 7], hour=[1, 2])
+    visits = read(source)
     assert (visits.weekday.tolist(), visits.time, visits.monday) == ([2, 6], None, 1)
     query = {"user": ["ann"], "hour": [1], "weekday": [3]}
-    assert read_rows(query, ["user", "time"], fit=visits, zones=None)["weekday"].to_list() == [2]
+    assert local_times(fit(source), query) == [("ann", 60, 2)]
 
 
 @pytest.mark.parametrize(
@@ -198,9 +205,7 @@ def test_refusals_name_the_cause(source, options, message):
 
 def test_a_query_with_a_gap_is_refused_by_line(saved):
     with pytest.raises(InputError, match="line 3: an empty cell in column 'hour'"):
-        read_rows(
-            saved("user,hour\nann,1\nbob,\n"), ["user", "time"], fit=read(table()), zones=None
-        )
+        fit(table()).recommend_batch(saved("user,hour\nann,1\nbob,\n"))
 
 
 def test_hexagons_stand_in_for_places():
@@ -321,9 +326,10 @@ def test_vancouver_keeps_its_summer_clock_from_2026_at_fit_and_at_query():
         lat=[49.28, 49.29], lon=[-123.12, -123.1], time=["2025-12-15T20:00Z", "2026-12-15T20:00Z"]
     )
     visits = read(source)
-    asked = read_rows(source, ["user", "time"], fit=visits, zones=lambda _: visits.place_zones)
-    assert visits.minute.tolist() == asked["minute"].to_list() == [720, 780]
-    assert local_time_of(source["time"][1], "auto", visits.place_zones[1]) == wall(2026, 12, 15, 13)
+    model = fit(source)
+    assert visits.minute.tolist() == [720, 780]
+    assert [minute for _, minute, _ in local_times(model, source)] == [720, 780]
+    assert local_hour(model, source["time"][1]) == 13
 
 
 @pytest.mark.parametrize("times", [[2024011512, 2024071513], [45306.5, 45488.5416667]])

@@ -1,4 +1,4 @@
-"""What a fit to some events will need, without fitting."""
+"""Estimate the size of an item model without fitting it."""
 
 from typing import Any
 
@@ -7,11 +7,18 @@ from factorloom._items.fit import DEFAULTS
 from factorloom._items.fm.machine import Machine
 from factorloom._items.links import MOST_LINKS
 
+_BYTES_PER_WEIGHT = 4
+_BYTES_PER_LINK = 8
+
 
 def preview(data: ItemData) -> dict[str, Any]:
-    """The data, and the size of the default model's vectors and, at most, of its links."""
-    factors = int(DEFAULTS["n_factors"])
-    links = min(len(data.items) * min(2 * int(DEFAULTS["neighbours"]), len(data.items)), MOST_LINKS)
-    sizes = {"fm": 4 * (factors + 1) * sum(Machine.sizes(data)), "ease": 8 * links}
-    models = [{"model": name, "megabytes": size / 1e6} for name, size in sizes.items()]
+    """Describe the data, with the size of the default FM and the greatest size of EASE's links."""
+    n_items = len(data.items)
+    n_weights = (int(DEFAULTS["n_factors"]) + 1) * sum(Machine.sizes(data))
+    links_per_item = min(2 * int(DEFAULTS["neighbours"]), n_items)
+    n_links = min(n_items * links_per_item, MOST_LINKS)
+    models = [
+        {"model": "fm", "megabytes": _BYTES_PER_WEIGHT * n_weights / 1e6},
+        {"model": "ease", "megabytes": _BYTES_PER_LINK * n_links / 1e6},
+    ]
     return data.describe() | {"has_times": data.log.time is not None, "models": models}

@@ -204,10 +204,14 @@ class PlaceQueryReader:
         monday = self.catalog.visits.monday
         day = weekday_of(weekday, monday)
         if day is None:
-            template = Message(
-                "`weekday` must be a day's name, or {first} for Monday to {last}, not {day!r}"
+            raise InputError(
+                Message(
+                    "`weekday` must be a day's name, or {first} for Monday to {last}, not {day!r}",
+                    first=monday,
+                    last=monday + 6,
+                    day=weekday,
+                )
             )
-            raise InputError(Message(template, first=monday, last=monday + 6, day=weekday))
         if self.catalog.visits.weekday is None:
             warn(
                 Message(
@@ -220,10 +224,12 @@ class PlaceQueryReader:
 def _read_minute(hour: Any) -> int:
     minute = ANY_MINUTE if hour is None else minute_of(hour)
     if minute is None:
-        template = Message(
-            "`hour` must be from 0 to 23, or a time of day such as 19:30, not {hour!r}"
+        raise InputError(
+            Message(
+                "`hour` must be from 0 to 23, or a time of day such as 19:30, not {hour!r}",
+                hour=hour,
+            )
         )
-        raise InputError(Message(template, hour=hour))
     return minute
 
 

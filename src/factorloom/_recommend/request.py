@@ -8,6 +8,7 @@ Every call takes the same four steps:
 4. Build the table.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -109,6 +110,8 @@ class Request(ABC, Generic[Q]):
             return QueryBatch(user_ids, self.plain_queries(users.encode(user_ids.to_list())))
 
         table = open_queries(source, reading)
+        if not isinstance(source, str | os.PathLike):
+            source = table  # A table in memory need not be converted again.
         other_columns = {role: name for role, name in columns.items() if role != HISTORY}
         if table is None or not has_histories(table, columns):
             return self.read_table(source, table, other_columns, reading)

@@ -80,6 +80,20 @@ def _items_to_format_3(contents: Contents) -> None:
     for encoder in (data["users"]["coder"], data["items"]["coder"], data["context"]):
         _table_encoder_to_format_3(encoder)
         encoder.setdefault("vectors", 0)
+        encoder.setdefault("words", 0)
+
+    log = contents.part("data").part("log").arrays
+    liked_weights = log["weight"][log["weight"] > 0]
+    data.setdefault("default_weight", float(np.median(liked_weights)) if len(liked_weights) else 1)
+    data.setdefault("event_weights", {})
+    data.setdefault("views_only", False)
+    data["log"].setdefault("has_calendar", "time" in log and _are_epoch_seconds(log["time"]))
+
+
+def _are_epoch_seconds(times: np.ndarray) -> bool:
+    """Return whether most times lie between 1973 and 2200. Positions are far smaller."""
+    is_in_range = (times >= 1e8) & (times < 7.3e9)
+    return bool(2 * np.count_nonzero(is_in_range) > np.count_nonzero(~np.isnan(times)))
 
 
 def _places_to_format_3(contents: Contents) -> None:

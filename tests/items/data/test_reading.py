@@ -1,36 +1,31 @@
+"""Files of events and items as people save them, and the faults in them."""
+
 import numpy as np
 import polars as pl
 import pytest
 
-from factorloom._items.data.reading import read_data
-from factorloom._items.params import ItemRoles
-from factorloom._tables import ReadOptions
+import factorloom as fl
+from factorloom._recommend.recommender import fitted_of
 from factorloom.errors import FactorloomWarning, InputError
 
 CLEAN = "user,item,time\n007,b,1700000300\n007,a,1700000100\nNA,b,1700000200\n"
 
 
 @pytest.fixture
-def read(tmp_path):
+def fit(tmp_path):
+    """Fit a model on tables, or on files that hold the given texts."""
+
+    def as_source(table, name):
+        if not isinstance(table, str):
+            return table
+        (tmp_path / name).write_text(table)
+        return tmp_path / name
+
     def run(events, items=None, **roles):
-        for name, text in (("events.csv", events), ("items.csv", items)):
-            if isinstance(text, str):
-                (tmp_path / name).write_text(text)
-        given = (
-            tmp_path / name if isinstance(text, str) else text
-            for name, text in (("events.csv", events), ("items.csv", items))
-        )
-        return read_data(*given, None, ItemRoles(**roles), ReadOptions())
+        model = fl.ItemRecommender(model="ease", tune=False, threads=1, **roles)
+        return model.fit(as_source(events, "events.csv"), as_source(items, "items.csv"))
 
     return run
-
-
-def liked(data):
-    starts, items, _ = data.log.likes
-    return {
-        user: data.items.ids.gather(items[starts[at] : starts[at + 1]]).to_list()
-        for at, user in enumerate(data.users.ids)
-    }
 
 
 @pytest.mark.parametrize(
@@ -50,49 +45,46 @@ def liked(data):
         (CLEAN.partition("\n")[2], {"columns": {"time": "3"}}),
     ],
 )
-def test_files_as_people_save_them_give_the_same_events(read, text, roles):
-    assert liked(read(text, **roles)) == {"007": ["a", "b"], "NA": ["b"]}
+def test_files_as_people_save_them_give_the_same_events(fit, likes, text, roles):
+    model = fit(text, **roles)
+    assert model.users()["user"].to_list() == ["007", "NA"]
+    assert (likes(model, "007"), likes(model, "NA")) == (["a", "b"], ["b"])
 
 
-def test_an_id_is_one_however_it_is_typed(read):
-    data = read(
-        {"user": [1, 2], "item": [7.0, 8.0]}, {"id": ["7", " 8", "9"], "kind": ["a", "a", "b"]}
-    )
-    assert data.items.ids.to_list() == ["7", "8", "9"]
-    assert data.describe()["items_without_events"] == 1
+def test_an_id_is_one_however_it_is_typed(fit):
+    items = {"id": ["7", " 8", "9"], "kind": ["a", "a", "b"]}
+    facts = fit({"user": [1, 2], "item": [7.0, 8.0]}, items).describe()
+    assert (facts["items"], facts["items_without_events"]) == (3, 1)
 
 
-def test_a_row_with_no_user_is_dropped_and_counted(read):
+def test_a_row_with_no_user_is_dropped_and_counted(fit):
     with pytest.warns(FactorloomWarning, match="Dropped 1 row"):
-        assert read(CLEAN + ",a,1700000100\n").dropped == {"no user or item": 1}
+        assert fit(CLEAN + ",a,1700000100\n").describe()["dropped"] == {"no user or item": 1}
 
 
-def test_a_low_rating_is_seen_but_not_liked(read):
-    data = read("user,item,rating\nu,a,5\nu,b,2\nu,c,\n", min_rating=4)
-    assert liked(data) == {"u": ["a"]}
-    assert data.log.counts.nnz == 3
+def test_a_low_rating_is_seen_but_not_liked(fit, likes):
+    model = fit("user,item,rating\nu,a,5\nu,b,2\nu,c,\n", min_rating=4)
+    assert likes(model, "u") == ["a"]
+    assert model.seen_items("u")["item"].to_list() == ["a", "b", "c"]
 
 
-def test_repeats_add_up_and_a_huge_weight_is_capped(read):
-    data = read("user,item,weight\nu,a,2\nu,b,2\nu,b,2\nu,b,2\nu,c,1e300\n")
-    assert data.log.likes.strengths.tolist() == [1, 2, 5]
+def test_repeats_add_up_and_a_huge_weight_is_capped(fit):
+    model = fit("user,item,weight\nu,a,2\nu,b,2\nu,b,2\nu,b,2\nu,c,1e300\n")
+    assert fitted_of(model).model.data.log.likes.strengths.tolist() == [1, 2, 5]
 
 
-def test_features_are_categories_lists_and_quantities_and_a_title_is_a_name(read):
+def test_features_are_categories_lists_and_quantities_and_a_title_is_a_name(fit):
     number = np.arange(200)
-    items = pl.DataFrame(
-        {"item": number, "title": [f"T{each}" for each in number], "price": number + 0.5}
+    table = pl.DataFrame(
+        {"item": number, "title": [f"T{n}" for n in number], "price": number + 0.5}
     )
-    data = read(
-        {"user": [1], "item": [0]}, items.with_columns(tags=pl.lit("p;q")), multi={"tags": ";"}
-    )
-    features, labels = (
-        data.items.features[data.items.codes(pl.Series(["0", "30", "199"]))].toarray(),
-        data.items.coder.labels,
-    )
-    assert data.items.coder.columns == ["price", "tags"] and data.items.names[0] == "T0"
-    assert {labels[at] for at in np.flatnonzero(features[0] * features[2])} == {"tags p", "tags q"}
-    assert features[0] @ features[1] > 2
+    table = table.with_columns(tags=pl.lit("p;q"))
+    model = fit({"user": [1], "item": [0]}, table, multi={"tags": ";"})
+    items = fitted_of(model).model.data.items
+    assert (model.describe()["item_features"], items.names[0]) == (["price", "tags"], "T0")
+    cheap, near, dear = items.features[items.codes(pl.Series(["0", "30", "199"]))].toarray()
+    assert {items.coder.labels[at] for at in np.flatnonzero(cheap * dear)} == {"tags p", "tags q"}
+    assert cheap @ near > 2
 
 
 @pytest.mark.parametrize(
@@ -114,6 +106,6 @@ def test_features_are_categories_lists_and_quantities_and_a_title_is_a_name(read
         (CLEAN, "item,kind\nA1,x\nB1,x\n", {}, "written alike"),
     ],
 )
-def test_bad_input_is_refused_with_its_cause(read, events, items, roles, message):
+def test_bad_input_is_refused_with_its_cause(fit, events, items, roles, message):
     with pytest.raises(InputError, match=message):
-        read(events, items, **roles)
+        fit(events, items, **roles)

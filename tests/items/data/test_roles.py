@@ -1,11 +1,11 @@
-"""Which column takes which role, at a fit and in later files, and what ratings and returns then mean."""
+"""Which column takes which role, at a fit and later, and what ratings and returns then mean."""
 
 import numpy as np
 import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._items.recommender import fitted_items
+from factorloom._recommend.recommender import fitted_of
 from factorloom.errors import FactorloomWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no use is made")
@@ -25,12 +25,6 @@ def fit(events, *tables, reading=None, **params):
     )
 
 
-def likes(model, user):
-    data = fitted_items(model).model.data
-    rows, _ = data.log.likes.of(data.users.codes(pl.Series([user])))
-    return set(data.items.ids.gather(rows.indices))
-
-
 def dates(form):
     return pl.from_epoch(pl.Series(EPOCHS)).dt.strftime(form)
 
@@ -45,11 +39,11 @@ def test_an_item_that_everyone_rated_low_is_not_popular(low, high, threshold):
     assert model.describe()["min_rating"] == threshold
 
 
-def test_a_purchase_is_a_like_until_it_is_rated_low():
+def test_a_purchase_is_a_like_until_it_is_rated_low(likes):
     model = fit(PAIRS.with_columns(stars=pl.when(pl.col("user") == "u1").then(5)))
-    assert likes(model, "u0") == {"i0", "i1", "i2"}
+    assert likes(model, "u0") == ["i0", "i1", "i2"]
     model.update({"user": ["u0", "u0", "u0"], "item": ["i0", "i1", "i1"], "stars": [1, 1, 5]})
-    assert likes(model, "u0") == {"i1", "i2"}
+    assert likes(model, "u0") == ["i1", "i2"]
 
 
 def test_a_scale_that_leaves_few_likes_is_asked_for():
@@ -57,15 +51,15 @@ def test_a_scale_that_leaves_few_likes_is_asked_for():
         fit(PAIRS.with_columns(rating=2))
 
 
-def test_a_return_cancels_a_purchase_and_an_empty_quantity_is_a_view():
+def test_a_return_cancels_a_purchase_and_an_empty_quantity_is_a_view(likes):
     rows = {
         "user": ["x"] * 6,
         "item": ["i0", "i0", "i1", "i1", "i2", "i3"],
         "quantity": [2, -2, 3, -1, None, -1],
     }
     model = fit(pl.concat([PAIRS.with_columns(quantity=pl.lit(1, pl.Int64)), pl.DataFrame(rows)]))
-    assert (likes(model, "x"), model.describe()["returns"]) == ({"i1", "i2"}, 3)
-    assert likes(model.update({"user": ["x"], "item": ["i1"], "quantity": [-2]}), "x") == {"i2"}
+    assert (likes(model, "x"), model.describe()["returns"]) == (["i1", "i2"], 3)
+    assert likes(model.update({"user": ["x"], "item": ["i1"], "quantity": [-2]}), "x") == ["i2"]
 
 
 @pytest.mark.parametrize("role", ["rating", "weight", "time"])
@@ -92,7 +86,7 @@ def test_later_events_need_the_rating_or_weight_of_the_fit(role, column):
         ):
             use(later)
     assert (
-        fitted_items(model.update(later, columns={role: None})).model.data.log.likes.strengths.min()
+        fitted_of(model.update(later, columns={role: None})).model.data.log.likes.strengths.min()
         == 1
     )
 
@@ -104,9 +98,33 @@ def test_later_ratings_on_a_longer_scale_are_refused():
         )
 
 
-def test_later_ratings_count_though_the_fit_had_none():
-    model = fit(PAIRS).update({"user": ["x", "x"], "item": ["i0", "i1"], "rating": [1, 5]})
-    assert likes(model, "x") == {"i1"}
+def test_no_scale_is_guessed_from_later_ratings():
+    model = fit(PAIRS)
+    one_star = {"user": ["x", "y"], "item": ["i0", "i0"], "rating": [1, 1]}
+    with pytest.warns(FactorloomWarning, match="'rating' is ignored.*no scale of ratings"):
+        model.update(one_star)
+    with pytest.warns(FactorloomWarning, match="'rating' is ignored"):
+        model.recommend(history={"item": ["i0", "i1"], "rating": [1, 1]})
+    with pytest.raises(InputError, match="'rating' cannot be used"):
+        model.update(one_star, columns={"rating": "rating"})
+
+
+@pytest.mark.parametrize(
+    ("lowest", "highest", "threshold"), [(1, 3, 3), (0, 2, 2), (1, 4, 3), (1, 7, 5), (1, 10, 7)]
+)
+def test_the_threshold_suits_the_length_of_the_scale(lowest, highest, threshold):
+    ratings = np.resize(np.arange(lowest, highest + 1), len(PAIRS))
+    assert fit(PAIRS.with_columns(rating=ratings)).describe()["min_rating"] == threshold
+
+
+@pytest.mark.parametrize("name", ["score", "rate", "star", "Rating (1-5)"])
+def test_other_names_of_a_rating(name):
+    stars = pl.Series(name, np.resize([1, 4, 5], len(PAIRS)))
+    assert fit(PAIRS.with_columns(stars)).describe()["columns"]["rating"] == name
+
+
+def test_a_score_that_does_not_look_like_stars_is_no_rating():
+    assert "rating" not in fit(PAIRS.with_columns(score=np.arange(36) / 7)).describe()["columns"]
 
 
 def test_later_weights_are_ignored_aloud_if_the_fit_had_none():
@@ -174,20 +192,20 @@ def test_movielens_files_need_only_no_header(cli, tmp_path):
         "--users",
         tmp_path / "users.dat",
     )
-    facts = cli("check", *files, "--no-header", "--json").json
+    facts = cli("check", *files, "--no-header", "--encoding", "latin-1", "--json").json
     assert facts["columns"] == {"user": "1", "item": "2", "time": "4", "rating": "3"}
     assert (facts["items_without_events"], facts["item_features"], facts["users"]) == (1, ["3"], 4)
 
 
-def test_events_of_two_text_ids_are_read_with_no_header(tmp_path):
+def test_events_of_two_text_ids_are_read_with_no_header(tmp_path, likes):
     PAIRS.write_csv(tmp_path / "events.csv", include_header=False)
     with pytest.raises(InputError, match="`header=False`"):
         fit(tmp_path / "events.csv")
-    assert likes(fit(tmp_path / "events.csv", reading={"header": False}), "u0") == {
+    assert likes(fit(tmp_path / "events.csv", reading={"header": False}), "u0") == [
         "i0",
         "i1",
         "i2",
-    }
+    ]
 
 
 def test_the_raw_shop_log_is_read_with_no_flag(real_data):

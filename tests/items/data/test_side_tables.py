@@ -24,6 +24,8 @@ GROUPS = np.arange(48) % 3
 ITEMS = pl.DataFrame({"item": [f"i{number}" for number in range(48)]})
 NEW = ITEMS["item"][36:].to_list()
 TAGS = [[f"group{group}", f"w{number}", f"t{number % 4}"] for number, group in enumerate(GROUPS)]
+for tags in TAGS[::5]:
+    tags.append(f"only{tags[1]}")  # Cells with equal numbers of parts are not surely lists.
 VECTORS = (RANDOM.normal(size=(3, 8))[GROUPS] + 0.3 * RANDOM.normal(size=(48, 8))).round(3)
 
 
@@ -148,3 +150,45 @@ def test_unquoted_reaches_the_side_file_that_needs_it_and_spares_the_others(tmp_
         fit(items, users, events)
     model = fit(items, users, events, reading={"format": "unquoted"})
     assert model.recommend("u1", allow=["i0"])["name"].to_list() == ['"Odd" Bob']
+
+
+def test_one_new_id_may_differ_only_in_case_if_the_known_ids_mix_cases():
+    model = fit(events=pl.concat([EVENTS, pl.DataFrame({"user": ["u1"], "item": ["Qz"]})]))
+    with pytest.warns(FactorloomWarning, match="taken to be other items"):
+        model.update({"user": ["u2"], "item": ["qZ"]})
+    assert model.describe()["items"] == 38
+
+
+NOUNS = ["Teapot,", "(LAMP)", "kid's"]
+TITLES = pl.Series([f"The {NOUNS[group]} Model{number}" for number, group in enumerate(GROUPS)])
+
+
+@pytest.mark.parametrize("column", ["name", "title", "blurb"])
+def test_the_words_of_titles_place_new_items(column, tmp_path):
+    fit(ITEMS.with_columns(TITLES.alias(column))).save(tmp_path / "model")
+    model = fl.load(tmp_path / "model")
+    assert share_of_own_group(model) == 1
+    model.update(items={"item": ["new", "newer"], column: ["A tall lamp!", "Kids chair"]})
+    assert all(int(item[1:]) % 3 == 1 for item in neighbours(model, "new"))
+    assert all(int(item[1:]) % 3 == 2 for item in neighbours(model, "newer"))
+
+
+@pytest.mark.parametrize("ignored", ["name", "title"])
+def test_ignored_titles_are_still_shown(ignored):
+    model = fit(ITEMS.with_columns(title=TITLES), ignore=ignored)
+    assert "item_features" not in model.describe()
+    assert model.recommend("u0", allow=["i36"])["name"].to_list() == [TITLES[36]]
+
+
+def test_a_phrase_that_many_items_share_stays_a_category():
+    brands = pl.Series(["Acme Home Goods", "Acme Garden", "Home Garden"]).gather(GROUPS)
+    model = fit(ITEMS.with_columns(brand=brands), model="fm", n_factors=8, epochs=20)
+    reason = model.recommend("u0", allow=["i36"], explain=True)["reason"].item()
+    assert "matches brand Acme Home Goods" in reason
+
+
+def test_the_names_of_users_are_not_split_into_words():
+    names = [f"{NOUNS[user % 3]} Smith{user}" for user in range(45)]
+    users = pl.DataFrame({"user": [f"u{user}" for user in range(45)], "name": names})
+    with pytest.warns(FactorloomWarning, match="'name' is unique for each row"):
+        assert "user_features" not in fit(users=users).describe()

@@ -1,4 +1,4 @@
-"""Guessing the columns' roles, turning a guess off, and holding later tables to the columns of the fit."""
+"""Guessing the roles of columns, turning a guess off, and holding later tables to the fit."""
 
 import polars as pl
 import pytest
@@ -77,7 +77,7 @@ def test_later_tables_use_the_columns_of_the_fit(tmp_path):
     assert model.recommend_batch(rows[2:3])["user"].to_list() == ["b"]
     assert model.recommend_batch({"user": ["b"], "hour": [9]})["place"].to_list() == ["y"]
     for other in (rows.drop("member_no"), rows.drop("member_no").rename({"user": "visitor_id"})):
-        with pytest.raises(InputError, match="fitted with as 'member_no'"):
+        with pytest.raises(InputError, match="no column 'member_no', which the model was fitted"):
             model.update(other)
     assert model.update(rows[3:]).users()["user"].to_list() == ["a", "b"]
 
@@ -100,3 +100,21 @@ def test_an_update_needs_the_weekday_that_the_fit_had():
 def test_new_places_without_the_category_of_the_fit_are_a_warning():
     with pytest.warns(FactorloomWarning, match="'z', have no category; the fit read it from 'cat'"):
         fit(ROWS[:3].with_columns(cat=pl.lit("Bar"))).update(ROWS[3:])
+
+
+@pytest.mark.parametrize("name", ["client_id", "reviewerID", "user_id:token", "session_id"])
+def test_a_user_has_the_same_usual_names_as_for_items(name):
+    rows = ROWS.rename({"user": name})
+    events = fl.evaluation.check(rows.rename({"place": "item"}), job="items")
+    assert roles(rows)["user"] == events["columns"]["user"] == name
+
+
+@pytest.mark.parametrize("other", ["account_id", "client_id", "session_id"])
+def test_a_visitor_comes_before_an_id_that_may_be_no_person(other):
+    rows = ROWS.rename({"user": "username"}).with_columns(pl.int_range(4).alias(other))
+    assert roles(rows)["user"] == "username"
+
+
+def test_a_file_is_known_again_with_its_rows_in_another_order():
+    with pytest.warns(FactorloomWarning, match="already taken the rows"):
+        assert len(fit(ROWS).forget("b").update(ROWS.reverse()).users()) == 1

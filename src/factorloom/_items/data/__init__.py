@@ -1,1 +1,4 @@
-"""Events and features: read from tables, held as codes."""
+"""The item job's data: events and features, read from tables and held as integer codes.
+
+`reading` makes the `ItemData` of a fit, and `merging` adds later tables to it.
+"""

@@ -1,5 +1,6 @@
-"""All that a recommender knows of its users and items."""
+"""Everything that an item model knows of its users, its items and their events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,22 +10,27 @@ from scipy.sparse import csr_array, vstack
 
 from factorloom._items.data.events import EventLog
 from factorloom._items.data.features import FeatureCoder
-from factorloom._items.data.feedback import RatingRule
+from factorloom._items.data.feedback import FeedbackRules
 from factorloom._storage import Contents, TakenBatches, pack_texts, unpack_texts
+from factorloom._tables.roles import ColumnRoles, stored_roles
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The users, or the items. A code is a position in `ids`."""
+    """The users or the items, with their side information. A code is a position in `ids`.
+
+    Attributes:
+        coder: Turns a row of their table into a row of `features`.
+        roles: The columns of the id and the name in the fit's table.
+        columns: All the columns of that table.
+    """
 
     ids: pl.Series
     coder: FeatureCoder
     features: csr_array
     names: pl.Series | None = None
-    roles: dict[str, str] = field(
-        default_factory=dict
-    )  # The columns of the id and the name at the fit.
-    columns: tuple[str, ...] = ()  # All those of the fit's table.
+    roles: ColumnRoles = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
 
     @classmethod
     def empty(cls, coder: FeatureCoder) -> Self:
@@ -34,49 +40,54 @@ class Side:
         return len(self.ids)
 
     def codes(self, ids: pl.Series) -> np.ndarray:
-        """-1 for an id that is not known."""
-        found = ids.replace_strict(
-            self.ids, np.arange(len(self)), default=-1, return_dtype=pl.Int32
-        )
+        """Return the code of each id, or -1 if it is unknown."""
+        all_codes = np.arange(len(self))
+        found = ids.replace_strict(self.ids, all_codes, default=-1, return_dtype=pl.Int32)
         return found.cast(pl.Int32).fill_null(-1).to_numpy()
 
     def including(self, ids: pl.Series) -> Self:
-        """With those of these ids that are new at the end, sorted, so that the order of the rows cannot matter."""
-        new = ids.filter(self.codes(ids) < 0).drop_nulls().unique().sort()
-        features = vstack(
-            [self.features, csr_array((len(new), self.coder.size), dtype=np.float32)], "csr"
-        )
-        names = None if self.names is None else self.names.extend_constant(None, len(new))
+        """Add the ids that are new. They are sorted, so that a table's row order cannot matter."""
+        new_ids = ids.filter(self.codes(ids) < 0).drop_nulls().unique().sort()
+        return self.appended(new_ids)
+
+    def appended(self, new_ids: pl.Series) -> Self:
+        """Give the next codes to these new ids, which have no features."""
+        if new_ids.is_empty():
+            return self
+        no_features = csr_array((len(new_ids), self.coder.size), dtype=np.float32)
         return replace(
-            self, ids=pl.concat([self.ids, new], rechunk=True), features=features, names=names
+            self,
+            ids=pl.concat([self.ids, new_ids], rechunk=True),
+            features=vstack([self.features, no_features], "csr"),
+            names=None if self.names is None else self.names.extend_constant(None, len(new_ids)),
         )
 
-    def described(self, ids: pl.Series, features: csr_array, names: pl.Series | None) -> Self:
-        """With the features and names of these ids added or replaced."""
-        side = self.including(ids)
-        rows = np.arange(len(side))
-        rows[side.codes(ids)] = len(side) + np.arange(len(ids))
-        if names is not None:
-            before = (
-                pl.repeat(None, len(side), dtype=pl.String, eager=True)
-                if side.names is None
-                else side.names
-            )
-            side = replace(side, names=pl.concat([before, names]).gather(rows))
-        return replace(side, features=vstack([side.features, features], "csr")[rows])
+    def with_features(self, codes: np.ndarray, features: csr_array) -> Self:
+        """Replace the features of the users or items with these codes."""
+        stacked = vstack([self.features, features], "csr")
+        return replace(self, features=stacked[self._rows_after_replacing(codes)])
+
+    def with_names(self, codes: np.ndarray, names: pl.Series) -> Self:
+        """Replace the names of the items with these codes."""
+        old_names = self.names
+        if old_names is None:
+            old_names = pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        stacked = pl.concat([old_names, names])
+        return replace(self, names=stacked.gather(self._rows_after_replacing(codes)))
 
     def without(self, gone: np.ndarray) -> Self:
-        names = None if self.names is None else self.names.filter(~gone)
+        """Remove those for whom `gone` is true. The others' codes close up."""
         return replace(
             self,
             ids=self.ids.filter(~gone),
             features=self.features[np.flatnonzero(~gone)],
-            names=names,
+            names=None if self.names is None else self.names.filter(~gone),
         )
 
     def to_contents(self) -> Contents:
-        texts = {"ids": self.ids} | ({} if self.names is None else {"names": self.names})
-        arrays = {name: pack_texts(series.to_list()) for name, series in texts.items()}
+        arrays = {"ids": pack_texts(self.ids.to_list())}
+        if self.names is not None:
+            arrays["names"] = pack_texts(self.names.to_list())
         contents = Contents({"roles": self.roles, "columns": list(self.columns)}, arrays)
         contents.add("coder", self.coder.to_contents())
         contents.add("features", matrix_contents(self.features))
@@ -84,88 +95,104 @@ class Side:
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        texts = {
-            name: contents.arrays[name] for name in ("ids", "names") if name in contents.arrays
-        }
-        series = {
-            name: pl.Series(unpack_texts(packed), dtype=pl.String) for name, packed in texts.items()
-        }
-        ids, coder = series["ids"], FeatureCoder.from_contents(contents.part("coder"))
-        if ids.drop_nulls().n_unique() < len(ids) or len(series.get("names", ids)) != len(ids):
-            raise ValueError("an id is missing or repeated, or the names do not match the ids")
-        features = matrix_from(contents.part("features"), (len(ids), coder.size))
-        meta: dict[str, Any] = {"roles": {}, "columns": []} | contents.meta  # Format 2 lacks these.
+        ids = pl.Series(unpack_texts(contents.arrays["ids"]), dtype=pl.String)
+        if ids.drop_nulls().n_unique() < len(ids):
+            raise ValueError("an id is missing or repeated")
+        names = None
+        if "names" in contents.arrays:
+            names = pl.Series(unpack_texts(contents.arrays["names"]), dtype=pl.String)
+            if len(names) != len(ids):
+                raise ValueError("the names do not match the ids")
+        coder = FeatureCoder.from_contents(contents.part("coder"))
         return cls(
-            ids, coder, features, series.get("names"), dict(meta["roles"]), tuple(meta["columns"])
+            ids=ids,
+            coder=coder,
+            features=matrix_from(contents.part("features"), (len(ids), coder.size)),
+            names=names,
+            roles=stored_roles(contents.meta["roles"]),
+            columns=tuple(map(str, contents.meta["columns"])),
         )
+
+    def _rows_after_replacing(self, codes: np.ndarray) -> np.ndarray:
+        """Return the row to keep for each code, once the new rows are stacked under the old."""
+        rows = np.arange(len(self))
+        rows[codes] = len(self) + np.arange(len(codes))
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
 class ItemData:
+    """The data of an item model.
+
+    Attributes:
+        context: Turns the context columns of an event or a query into features.
+        roles: The columns of the events at the fit.
+        turned_off: The roles that the fit did without, although it may have had such a column.
+        dropped: The number of the fit's rows that could not be used, by reason.
+        returns: The number of events that were returns.
+        batches: The digests of the tables of events that have been taken in.
+    """
+
     users: Side
     items: Side
     log: EventLog
     context: FeatureCoder
-    roles: dict[str, str]  # The events' columns at the fit.
-    turned_off: tuple[str, ...]  # The roles that the fit was told to do without.
-    rating_rule: RatingRule | None
+    roles: ColumnRoles
+    turned_off: tuple[str, ...]
+    feedback: FeedbackRules
     dropped: dict[str, int]
     returns: int
     batches: TakenBatches
 
     def describe(self) -> dict[str, Any]:
-        coders = {
-            "item_features": self.items.coder,
-            "user_features": self.users.coder,
-            "context": self.context,
-        }
+        """Return the facts that `describe` and `check` show. Empty ones are left out."""
         facts: dict[str, Any] = {
             "events": len(self.log),
             "users": len(self.users),
             "items": len(self.items),
+            "items_without_events": int(np.count_nonzero(self.log.popularity == 0)),
         }
-        facts["items_without_events"] = int(np.count_nonzero(self.log.popularity == 0))
-        if self.rating_rule:
-            facts["min_rating"] = self.rating_rule.min_rating
-        if self.returns:
-            facts["returns"] = self.returns
-        found = {"columns": self.roles, "dropped": self.dropped} | {
-            name: each.columns for name, each in coders.items()
+        if self.feedback.rating_rule:
+            facts["min_rating"] = self.feedback.rating_rule.min_rating
+        optional_facts = {
+            "returns": self.returns,
+            "event_weights": dict(self.feedback.event_weights),
+            "columns": dict(self.roles),
+            "dropped": dict(self.dropped),
+            "item_features": self.items.coder.columns,
+            "user_features": self.users.coder.columns,
+            "context": self.context.columns,
         }
-        return facts | {name: value.copy() for name, value in found.items() if value}  # type: ignore[attr-defined]
+        return facts | {name: value for name, value in optional_facts.items() if value}
 
     def to_contents(self) -> Contents:
-        contents = Contents({"roles": self.roles, "dropped": self.dropped, "returns": self.returns})
-        contents.meta["turned_off"] = list(self.turned_off)
-        contents.meta |= vars(self.rating_rule) if self.rating_rule else {"min_rating": None}
-        for name in ("users", "items", "log", "context"):
-            contents.add(name, getattr(self, name).to_contents())
+        meta = {
+            "roles": self.roles,
+            "turned_off": list(self.turned_off),
+            "dropped": self.dropped,
+            "returns": self.returns,
+        }
+        contents = Contents(meta | self.feedback.to_meta())
+        contents.add("users", self.users.to_contents())
+        contents.add("items", self.items.to_contents())
+        contents.add("log", self.log.to_contents())
+        contents.add("context", self.context.to_contents())
         self.batches.add_to(contents)
         return contents
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        users, items = (Side.from_contents(contents.part(name)) for name in ("users", "items"))
-        not_in_format_2: dict[str, Any] = {
-            "turned_off": [],
-            "likes_unrated": False,
-            "scale_top": None,
-            "returns": 0,
-        }
-        meta = not_in_format_2 | contents.meta
-        rating_rule = None
-        if meta["min_rating"] is not None:
-            rating_rule = RatingRule(
-                meta["min_rating"], bool(meta["likes_unrated"]), meta["scale_top"]
-            )
+        meta: Mapping[str, Any] = contents.meta
+        users = Side.from_contents(contents.part("users"))
+        items = Side.from_contents(contents.part("items"))
         return cls(
             users=users,
             items=items,
             log=EventLog.from_contents(contents.part("log"), (len(users), len(items))),
             context=FeatureCoder.from_contents(contents.part("context")),
-            roles=dict(meta["roles"]),
-            turned_off=tuple(meta["turned_off"]),
-            rating_rule=rating_rule,
+            roles=stored_roles(meta["roles"]),
+            turned_off=tuple(map(str, meta["turned_off"])),
+            feedback=FeedbackRules.from_meta(meta),
             dropped=dict(meta["dropped"]),
             returns=int(meta["returns"]),
             batches=TakenBatches.from_contents(contents),
@@ -173,18 +200,17 @@ class ItemData:
 
 
 def matrix_contents(matrix: csr_array) -> Contents:
-    starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return Contents(
-        {},
-        {
-            "starts": starts,
-            "columns": columns,
-            "values": matrix.data.astype(np.float32, copy=False),
-        },
-    )
+    """Return a sparse matrix as a part of a model file."""
+    arrays = {
+        "starts": matrix.indptr.astype(np.int64),
+        "columns": matrix.indices.astype(np.int32, copy=False),
+        "values": matrix.data.astype(np.float32, copy=False),
+    }
+    return Contents({}, arrays)
 
 
 def matrix_from(contents: Contents, shape: tuple[int, int]) -> csr_array:
+    """Load and check a sparse matrix whose values are finite and not negative."""
     columns = contents.indices("columns", np.int32, None, below=shape[1])
     starts = contents.indices("starts", np.int64, shape[0] + 1, below=len(columns) + 1)
     values = contents.array("values", np.float32, len(columns))

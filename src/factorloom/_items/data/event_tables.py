@@ -1,83 +1,42 @@
-"""Reading a table of events: the first, at a fit, and later ones, which are held to the columns of that fit."""
+"""Read events for a fitted model: those of an update or a test, and one user's history.
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+They are held to the fit's columns and weighed by the fit's rules. Nothing here looks at the
+stored events, so the cost depends only on the rows that are read.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from factorloom._items.data.columns import (
-    coded_ids,
-    open_roles,
+from factorloom._items.data.dataset import ItemData
+from factorloom._items.data.event_cells import EventCells
+from factorloom._items.data.event_rows import EventRows, read_usable_cells, weigh_events
+from factorloom._items.data.feedback import net_weights
+from factorloom._items.data.schemas import EVENT_TABLE, HISTORY_TABLE
+from factorloom._recommend.reading.cells import required_ids
+from factorloom._recommend.reading.guesses import is_session
+from factorloom._runtime.messages import warn
+from factorloom._runtime.wording import Message
+from factorloom._tables import ReadOptions, Table
+from factorloom._tables.roles import (
+    ColumnRoles,
+    how_to_name,
+    is_renamed,
+    missing_role,
     require_given,
-    required_ids,
-    times_in,
 )
-from factorloom._items.data.dataset import ItemData, Side
-from factorloom._items.data.events import EventLog
-from factorloom._items.data.feedback import (
-    DISLIKE,
-    RatingRule,
-    is_return,
-    net_weights,
-    signed_weights,
-)
-from factorloom._items.data.guesses import is_session
-from factorloom._items.params import ItemRoles
-from factorloom._runtime.messages import notice, warn
-from factorloom._storage import row_set_digest, text_hashes
-from factorloom._tables import Batch, ReadOptions, Table, to_numbers
 from factorloom.errors import InputError
 
-ID_ROLES = ("user", "item")
-_OPTIONAL = ("time", "weight", "rating")
-_FEWEST_LIKED = (
-    0.05  # With a smaller share above the default threshold, the scale was probably misjudged.
-)
 
+class History(NamedTuple):
+    """One user's events, in the order in which they were given. The weights are netted."""
 
-@dataclass(frozen=True, eq=False)
-class EventRows:
-    """The usable rows of a table of events. Users and items are as `coded_ids` gives them."""
-
-    batch: Batch
-    roles: dict[str, str]
-    users: tuple[np.ndarray, pl.Series]
-    items: tuple[np.ndarray, pl.Series]
-    weight: np.ndarray  # As `signed_weights` gives them.
+    ids: pl.Series
+    weight: np.ndarray
     time: np.ndarray | None
-    rating_rule: RatingRule | None
-    dropped: dict[str, int]
-    digest: int
-
-    def log(self, users: Side, items: Side) -> EventLog:
-        """In the rows' order, and not yet `netted`. An id that is not known has the code -1."""
-        user, item = (
-            side.codes(ids)[codes]
-            for side, (codes, ids) in ((users, self.users), (items, self.items))
-        )
-        return EventLog((len(users), len(items)), user, item, self.weight, self.time)
-
-
-def read_first_events(source: Any, options: ReadOptions, asked: ItemRoles) -> EventRows:
-    table, roles = open_roles(source, options, asked.columns, ID_ROLES, _OPTIONAL)
-    require_given(table, asked.columns, (*ID_ROLES, *_OPTIONAL))
-    if asked.min_rating is not None and "rating" not in roles:
-        raise InputError(
-            f"{table.name} has no ratings for `min_rating`; name them with `columns={{'rating': 'NAME'}}`"
-        )
-    rule = None if asked.min_rating is None else RatingRule(asked.min_rating)
-    rows = _read_rows(table, roles, asked.context, rule, usual_weight=1.0)
-    if not len(rows.weight):
-        raise InputError(f"{table.name} has no event with a user and an item")
-    if rule is None and rows.rating_rule and np.mean(rows.weight != DISLIKE) < _FEWEST_LIKED:
-        raise InputError(
-            f"{table.name}: few values of {roles['rating']!r} reach {rows.rating_rule.min_rating:g}, so its scale is "
-            "unclear. Pass the least rating of a liked item as `min_rating`, or `columns={'rating': ''}` to use none"
-        )
-    return rows
+    has_had: np.ndarray | None
 
 
 def read_later_events(
@@ -87,144 +46,102 @@ def read_later_events(
     given: Mapping[str, str],
     context: Sequence[str] = (),
 ) -> EventRows:
-    """Events for a fitted model. They must have the fit's rating and weight, unless `given` turns those off."""
-    given = dict.fromkeys(data.turned_off, "") | dict(given)
-    optional = [
-        role for role in _OPTIONAL if role != "time" or "time" in data.roles or "time" in given
-    ]
-    table, roles = open_roles(source, options, given, ID_ROLES, optional, data.roles)
-    require_given(table, given, (*ID_ROLES, *_OPTIONAL))
-    for role in ("user", "weight", "rating"):
-        if (
-            role in data.roles
-            and role not in given
-            and not _plays_same_role(table, role, roles, data.roles[role])
-        ):
-            way_out = "" if role == "user" else f", or do without by `columns={{{role!r}: ''}}`"
-            raise InputError(
-                f"{table.name} has no column {data.roles[role]!r}, which the model was fitted with as the {role}; "
-                f"{table.describe_columns()}. Add it, or name another with `columns={{{role!r}: 'NAME'}}`{way_out}"
-            )
-    if "weight" in roles and "weight" not in data.roles and "weight" not in given:
-        column = roles.pop("weight")
-        warn(
-            f"{table.name}: column {column!r} is ignored, as the model was fitted with no weights; "
-            f"`columns={{'weight': {column!r}}}` uses it"
-        )
-    return _read_rows(table, roles, context, data.rating_rule, data.log.usual_weight)
+    """Read events that need the fit's weight, rating and type, unless `given` turns those off."""
+    unused_roles = [role for role in ("time", "order") if role not in data.roles]
+    given = dict.fromkeys([*data.turned_off, *unused_roles], "") | dict(given)
+    table, roles = EVENT_TABLE.open_roles(source, options, given, data.roles)
+    require_given(table, given, EVENT_TABLE.names)
+    _require_fit_columns(data, table, roles, given)
+    roles = _without_unscaled_ratings(data, table, roles, given)
+    roles = _without_new_feedback(data, table, roles, given)
+    cells, dropped = read_usable_cells(table, roles, context, _fit_has_calendar(data))
+    return weigh_events(cells, data.feedback, dropped)
 
 
-def read_history(
-    data: ItemData, source: Any, options: ReadOptions
-) -> tuple[pl.Series, np.ndarray, np.ndarray | None]:
-    """The items, weights and times in a table of one user's events."""
-    turned_off = dict.fromkeys(data.turned_off, "")
-    usual = {role: column for role, column in data.roles.items() if not column.isdecimal()}
-    table, roles = open_roles(source, options, turned_off, ["item"], ["user", *_OPTIONAL], usual)
-    batch = table.read(list(roles.values()))
-    if "user" in roles and batch.cells[roles["user"]].n_unique() > 1:
-        raise InputError(f"{table.name} holds several users' events, and `history` is one user's")
-    ids = required_ids(batch, roles["item"])
-    time = times_in(batch, roles["time"]) if "time" in roles and len(ids) else None
-    ratings, weights = (
-        to_numbers(batch, roles[role]) if role in roles else None for role in ("rating", "weight")
-    )
-    rule = data.rating_rule or _rule_of_scale(table, roles, ratings)
-    weights = signed_weights(len(ids), weights, ratings, rule, data.log.usual_weight)
-    items = ids.rank("dense").to_numpy()
-    return ids, net_weights(np.zeros_like(items), items, weights, time), time
-
-
-def _plays_same_role(table: Table, role: str, roles: Mapping[str, str], usual: str) -> bool:
-    """Another usual name will do for a user, but not a session's. A weight or rating might be in other units."""
-    if role not in roles:
-        return False
-    if role == "user":
-        return is_session(usual) or not is_session(roles[role])
-    had_no_header = usual.isdecimal()
-    return roles[role] == table.find(usual) or had_no_header or not table.has_header
-
-
-def _read_rows(
-    table: Table,
-    roles: dict[str, str],
-    context: Sequence[str],
-    rule: RatingRule | None,
-    usual_weight: float,
-) -> EventRows:
-    notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
-    batch = table.read([*roles.values(), *table.require(context)])
-    ids = [coded_ids(batch, roles[role]) for role in ID_ROLES]
-    has_ids = np.logical_and(*(texts.is_not_null().to_numpy()[codes] for codes, texts in ids))
-    dropped = {}
-    if not has_ids.all():
-        count = dropped["no user or item"] = int((~has_ids).sum())
-        warn(
-            f"Dropped {count:,} row(s) with no user or no item, the first at {batch.where(has_ids.argmin())}"
-        )
-        batch = batch.filter(has_ids)
-        ids = [coded_ids(batch, roles[role]) for role in ID_ROLES]
-
-    time = None
-    if "time" in roles and batch.cells.height:
-        with _advising_to_turn_off("time"):
-            time = times_in(batch, roles["time"])
-        if np.isnan(time).all():
-            time = None
-    ratings, weights = (_numbers_of(batch, roles, role) for role in ("rating", "weight"))
-    if rule and ratings is not None and not rule.fits_scale(ratings):
-        raise batch.refuse(
-            int(np.nanargmax(ratings)),
-            roles["rating"],
-            f"is off the fit's scale, which ends at {rule.scale_top:g}",
-        )
-    rule = rule or _rule_of_scale(table, roles, ratings)
-    weight = signed_weights(batch.cells.height, weights, ratings, rule, usual_weight)
-    if is_return(weight).any():
-        notice(
-            f"{table.name}: {is_return(weight).sum():,} row(s) with a negative {roles['weight']!r} count as returns, "
-            "and are taken off what their users bought of those items"
-        )
-    id_hashes = [text_hashes(texts)[codes] for codes, texts in ids]
-    numbers = [
-        column.astype(np.float64) for column in (time, ratings, weights) if column is not None
-    ]
-    return EventRows(
-        batch,
-        roles,
-        ids[0],
-        ids[1],
-        weight,
-        time,
-        rule,
-        dropped,
-        row_set_digest(id_hashes + numbers),
-    )
-
-
-def _numbers_of(batch: Batch, roles: Mapping[str, str], role: str) -> np.ndarray | None:
-    with _advising_to_turn_off(role):
-        return to_numbers(batch, roles[role]) if role in roles else None
-
-
-def _rule_of_scale(
-    table: Table, roles: Mapping[str, str], ratings: np.ndarray | None
-) -> RatingRule | None:
-    rule = None if ratings is None else RatingRule.from_scale(ratings)
-    if rule:
-        notice(
-            f"{table.name}: by its scale, a {roles['rating']!r} under {rule.min_rating:g} counts as seen, "
-            "not liked; `min_rating` changes this at a fit"
-        )
-    return rule
-
-
-@contextlib.contextmanager
-def _advising_to_turn_off(role: str) -> Iterator[None]:
-    """A column that cannot be read may have been given its role by a wrong guess."""
-    try:
-        yield
-    except InputError as error:
+def read_history(data: ItemData, source: Any, options: ReadOptions) -> History:
+    """Read a table of one user's events. Only the item's column is required."""
+    given = dict.fromkeys(data.turned_off, "")
+    fitted = {role: column for role, column in data.roles.items() if not column.isdecimal()}
+    if "event" not in data.roles:
+        given["event"] = ""
+    table, roles = HISTORY_TABLE.open_roles(source, options, given, fitted)
+    roles = _without_unscaled_ratings(data, table, roles, given)
+    cells = EventCells(table.read(list(roles.values())), roles, _fit_has_calendar(data))
+    if "user" in roles and len(cells.users.ids) > 1:
         raise InputError(
-            f"{error}. To do without this column, pass `columns={{{role!r}: ''}}`"
-        ) from None
+            Message(
+                "{table.name} holds several users' events, and `history` is one user's", table=table
+            )
+        )
+    if "event" in roles:
+        required_ids(cells.batch, roles["event"])
+
+    ids = required_ids(cells.batch, roles["item"])
+    weight, has_had = data.feedback.weigh(cells)
+    items = cells.items.distinct_codes()
+    weight = net_weights(np.zeros_like(items), items, weight, cells.times, has_had)
+    return History(ids, weight, cells.times, has_had)
+
+
+def _fit_has_calendar(data: ItemData) -> bool | None:
+    """Return None if the fit read no time column, and so says nothing about a later one."""
+    had_times = "time" in data.roles and data.log.time is not None
+    return data.log.has_calendar if had_times else None
+
+
+def _require_fit_columns(
+    data: ItemData, table: Table, roles: ColumnRoles, given: Mapping[str, str]
+) -> None:
+    """Refuse a table that lacks a column by which the fit told users apart or weighed events."""
+    needed = ["user", "weight", "event"]
+    if data.feedback.rating_rule is not None:
+        needed.append("rating")
+    for role in needed:
+        if role not in data.roles or role in given:
+            continue
+        fitted_column = data.roles[role]
+        if role in roles and _can_stand_in(table, role, roles[role], fitted_column):
+            continue
+        advice = "" if role == "user" else ", or do without by " + how_to_name(role, "")
+        raise missing_role(table, role, fitted_column=fitted_column, advice=advice)
+
+
+def _can_stand_in(table: Table, role: str, column: str, fitted_column: str) -> bool:
+    """A session is not a person, and a renamed weight or rating might be in other units."""
+    if role == "user":
+        return is_session(fitted_column) or not is_session(column)
+    return role == "event" or not is_renamed(table, column, fitted_column)
+
+
+def _without_unscaled_ratings(
+    data: ItemData, table: Table, roles: ColumnRoles, given: Mapping[str, str]
+) -> ColumnRoles:
+    """Only a fit can tell the scale of the ratings: a later batch may hold nothing but 1 star."""
+    if "rating" not in roles or data.feedback.rating_rule is not None:
+        return roles
+    kept = dict(roles)
+    subject = f"{table.name}: column {kept.pop('rating')!r}"
+    reason = Message(
+        "as the model was fitted with no scale of ratings; "
+        "fit again with the ratings, and perhaps `min_rating`"
+    )
+    if "rating" in given:
+        raise InputError(f"{subject} cannot be used, " + reason)
+    warn(f"{subject} is ignored and every row counts as a like, " + reason)
+    return kept
+
+
+def _without_new_feedback(
+    data: ItemData, table: Table, roles: ColumnRoles, given: Mapping[str, str]
+) -> ColumnRoles:
+    """Ignore weights and types of event that the fit did not have, unless the user asks."""
+    kept = dict(roles)
+    for role, plural in (("weight", "weights"), ("event", "types of event")):
+        if role in roles and role not in data.roles and role not in given:
+            column = kept.pop(role)
+            problem = (
+                f"{table.name}: column {column!r} is ignored, "
+                f"as the model was fitted with no {plural}; "
+            )
+            warn(problem + how_to_name(role, column) + " uses it")
+    return kept

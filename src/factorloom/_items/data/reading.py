@@ -1,33 +1,20 @@
-"""From the tables of events, items and users to `ItemData`."""
+"""Read the tables of a fit: the events, and perhaps the items and the users."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from factorloom._items.data.columns import keeping_header
 from factorloom._items.data.dataset import ItemData, Side
-from factorloom._items.data.event_tables import (
-    ID_ROLES,
-    EventRows,
-    read_first_events,
-    read_later_events,
-)
+from factorloom._items.data.event_rows import EventRows
 from factorloom._items.data.features import FeatureCoder
-from factorloom._items.data.feedback import is_return
-from factorloom._items.data.side_tables import (
-    check_overlap,
-    check_spelling,
-    learn_side,
-    update_side,
-)
+from factorloom._items.data.fit_events import read_fit_events
+from factorloom._items.data.schemas import EVENT_TABLE, ID_ROLES
+from factorloom._items.data.side_tables import check_overlap, learn_side, side_options
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.messages import warn
+from factorloom._runtime.wording import Message
 from factorloom._storage import TakenBatches
-from factorloom._tables import ReadOptions
+from factorloom._tables import ReadOptions, Table
 from factorloom.errors import InputError
 
 _NAMES_SHOWN = 10
@@ -36,105 +23,60 @@ _NAMES_SHOWN = 10
 def read_data(
     events: Any, items: Any, users: Any, asked: ItemRoles, options: ReadOptions
 ) -> ItemData:
-    """`options` are for the events, and as far as they can be for the other two."""
+    """Read a fit's tables. `options` apply to the events, and where they can to the other two."""
     if items is not None or users is not None:
         options = options.beside_side_files()
-        events = keeping_header(events, options, asked.columns, ID_ROLES)
-    rows = read_first_events(events, options, asked)
-    sides, tables = {}, [rows.batch.table]
-    for role, source, (_, ids) in (("user", users, rows.users), ("item", items, rows.items)):
-        side = Side.empty(FeatureCoder.empty())
-        if source is not None:
-            side, table = learn_side(role, source, asked, rows.roles[role], _side_options(options))
-            tables.append(table)
-            check_overlap(side, role, ids, table.name)
-        sides[role] = side.including(ids)
-    for name in (*asked.multi, *asked.categorical, *asked.ignore):
-        if not any(each.find(name) for each in tables):
-            raise InputError(
-                f"no table has a column {name!r}; in {tables[-1].name}, {tables[-1].describe_columns()}"
-            )
+        events = EVENT_TABLE.open_if_it_has_header(events, options, asked.columns)
+    rows, rules, turned_off = read_fit_events(events, options, asked)
+    user_side, user_table = _read_side("user", users, rows, asked, options)
+    item_side, item_table = _read_side("item", items, rows, asked, options)
+    tables = [table for table in (rows.batch.table, user_table, item_table) if table is not None]
+    _require_named_columns(tables, asked, has_names="name" in item_side.roles)
 
     context = _learn_context(rows, asked)
-    log = rows.log(sides["user"], sides["item"]).netted()
-    if not log.weight.any():
-        advice = "" if asked.min_rating is None else "; lower `min_rating`"
-        raise InputError(f"{rows.batch.table.name} has no event that counts as liked{advice}")
+    log = rows.log(user_side, item_side)
     if context.size:
         log = replace(log, context=context.rows(rows.batch))
+    log = log.ordered().netted()
+    if not log.weight.any():
+        advice = "" if asked.min_rating is None else Message("; lower `min_rating`")
+        raise InputError(f"{rows.batch.table.name} has no event that counts as liked" + advice)
     _warn_of_unused_columns(rows, asked)
     return ItemData(
-        users=sides["user"],
-        items=sides["item"],
-        log=log.ordered(),
+        users=user_side,
+        items=item_side,
+        log=log,
         context=context,
         roles=rows.roles,
-        turned_off=tuple(role for role, column in asked.columns.items() if not column),
-        rating_rule=rows.rating_rule,
+        turned_off=turned_off,
+        feedback=replace(rules, default_weight=log.usual_weight),
         dropped=rows.dropped,
-        returns=int(is_return(rows.weight).sum()),
+        returns=rows.weights.count_returns(),
         batches=TakenBatches().including(rows.digest),
     )
 
 
-def extended(
-    data: ItemData,
-    events: Any,
-    items: Any,
-    users: Any,
-    given: Mapping[str, str],
-    options: ReadOptions,
-) -> tuple[ItemData, np.ndarray]:
-    """The data with more events and new or replaced features; and the codes of the items that these touch."""
-    sides = {"user": data.users, "item": data.items}
-    touched = [pl.Series(dtype=pl.String)]
-    side_options = options if events is None else _side_options(options)
-    for role, source in (("user", users), ("item", items)):
-        if source is None:
-            continue
-        id_column = {role: data.roles[role]} if role not in sides[role].roles else {}
-        columns = dict.fromkeys(data.turned_off, "") | id_column | dict(given)
-        sides[role], ids = update_side(sides[role], role, source, columns, side_options)
-        if role == "item":
-            touched.append(ids)
-
-    log = replace(data.log, shape=(len(sides["user"]), len(sides["item"])))
-    grown = replace(data, users=sides["user"], items=sides["item"], log=log)
-    if events is not None:
-        is_file = isinstance(events, str | os.PathLike)
-        if items is not None or users is not None:
-            options = options.beside_side_files()
-            events = keeping_header(events, options, {**data.roles, **given}, ID_ROLES)
-        rows = read_later_events(data, events, options, given)
-        # In a running program, one user's events with no times are what they have just done, perhaps once more.
-        has_just_happened = not is_file and rows.time is None and len(rows.users[1]) == 1
-        if has_just_happened or not len(rows.weight):
-            grown = _with_events(grown, rows)
-        elif not data.batches.is_repeat(rows.digest, rows.batch.table.name):
-            grown = replace(_with_events(grown, rows), batches=data.batches.including(rows.digest))
-        if len(grown.log) > len(data.log):
-            touched.append(rows.items[1])
-    return grown, np.unique(grown.items.codes(pl.concat(touched)))
+def _read_side(
+    role: str, source: Any, rows: EventRows, asked: ItemRoles, options: ReadOptions
+) -> tuple[Side, Table | None]:
+    """Return the users or the items, both of their table and of the events, and that table."""
+    event_ids = rows.users.ids if role == "user" else rows.items.ids
+    if source is None:
+        return Side.empty(FeatureCoder.empty()).including(event_ids), None
+    side, table = learn_side(role, source, asked, rows.roles[role], side_options(options))
+    check_overlap(side, role, event_ids, table.name)
+    return side.including(event_ids), table
 
 
-def _with_events(data: ItemData, rows: EventRows) -> ItemData:
-    check_spelling(data.users, "user", rows.users[1], rows.batch.table.name)
-    check_spelling(data.items, "item", rows.items[1], rows.batch.table.name)
-    users = data.users.including(rows.users[1])
-    items = data.items.including(rows.items[1])
-    log = data.log.followed_by(rows.log(users, items)).netted()
-    return replace(
-        data,
-        users=users,
-        items=items,
-        log=log,
-        returns=data.returns + int(is_return(rows.weight).sum()),
-    )
-
-
-def _side_options(options: ReadOptions) -> ReadOptions:
-    """`header=False` reaches the tables of items and users too."""
-    return replace(options.for_side_files(), header=False if options.header is False else None)
+def _require_named_columns(tables: Sequence[Table], asked: ItemRoles, has_names: bool) -> None:
+    """Refuse a column that no table has. In `ignore`, `name` stands for the items' names."""
+    ignored = [name for name in asked.ignore if not (name == "name" and has_names)]
+    for name in (*asked.multi, *asked.categorical, *ignored):
+        if not any(table.find(name) for table in tables):
+            last = tables[-1]
+            raise InputError(
+                f"no table has a column {name!r}; in {last.name}, {last.describe_columns()}"
+            )
 
 
 def _learn_context(rows: EventRows, asked: ItemRoles) -> FeatureCoder:
@@ -142,10 +84,13 @@ def _learn_context(rows: EventRows, asked: ItemRoles) -> FeatureCoder:
     for role in ID_ROLES:
         if rows.roles[role] in columns:
             raise InputError(
-                f"column {rows.roles[role]!r} holds ids, so it cannot be in `context` too"
+                Message(
+                    "column {column!r} holds ids, so it cannot be in `context` too",
+                    column=rows.roles[role],
+                )
             )
     dates = [column for column in columns if column == rows.roles.get("time")]
-    return FeatureCoder.learn(rows.batch, columns, asked, dates)
+    return FeatureCoder.learn(rows.batch, columns, asked, dates=dates)
 
 
 def _warn_of_unused_columns(rows: EventRows, asked: ItemRoles) -> None:
@@ -154,6 +99,10 @@ def _warn_of_unused_columns(rows: EventRows, asked: ItemRoles) -> None:
     unused = [repr(column) for column in table.columns if column not in accounted_for]
     if unused:
         warn(
-            f"{table.name}: no use is made of {', '.join(unused[:_NAMES_SHOWN])}. "
-            "`columns` and `context` give a column a role, and `ignore` leaves it out with no warning"
+            Message(
+                "{table.name}: no use is made of {names}. `columns` and `context` give a column a "
+                "role, and `ignore` leaves it out with no warning",
+                table=table,
+                names=", ".join(unused[:_NAMES_SHOWN]),
+            )
         )

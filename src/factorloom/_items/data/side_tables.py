@@ -1,4 +1,4 @@
-"""Reading the tables of items and of users: an id in each row, with features and perhaps a name."""
+"""Read the tables of items and of users. Each row has an id, features and perhaps a name."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,29 +6,35 @@ from typing import Any
 
 import polars as pl
 
-from factorloom._items.data.columns import keeping_header, open_roles, require_given, required_ids
 from factorloom._items.data.dataset import Side
 from factorloom._items.data.features import FeatureCoder
+from factorloom._items.data.schemas import SIDE_TABLES
+from factorloom._items.data.words import is_short_text
 from factorloom._items.params import ItemRoles
+from factorloom._recommend.reading.cells import required_ids
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, Table, name_key, to_text
+from factorloom._tables.roles import ColumnRoles, describe_roles, require_given, unused_columns
 from factorloom.errors import InputError
 
-_FEW_IDS = 5
+_MANY_RESPELLED_IDS = 5
+
+
+def side_options(options: ReadOptions) -> ReadOptions:
+    """Return the events' options as they apply to a side table. `header=False` reaches it too."""
+    return replace(options.for_side_files(), header=False if options.header is False else None)
 
 
 def learn_side(
     role: str, source: Any, asked: ItemRoles, id_column: str, options: ReadOptions
 ) -> tuple[Side, Table]:
-    """The users or items of a fit. `id_column` is that of the events."""
+    """Read the users or the items of a fit. `id_column` names their column in the events."""
     batch, roles = _read(role, source, {**asked.columns, role: id_column}, {}, options)
     table = batch.table
-    not_features = {roles[role], *map(table.find, asked.ignore)}
-    if "name" in roles and roles["name"] not in map(table.find, asked.multi):
-        not_features.add(roles["name"])
-    coder = FeatureCoder.learn(
-        batch, [column for column in table.columns if column not in not_features], asked
-    )
+    ignored = {table.find(name) or roles.get(name) for name in asked.ignore}
+    columns = [name for name in table.columns if name != roles[role] and name not in ignored]
+    texts = _text_columns(batch, columns, roles, asked) if role == "item" else []
+    coder = FeatureCoder.learn(batch, columns, asked, texts=texts)
     side = replace(Side.empty(coder), roles=roles, columns=tuple(table.columns))
     return _with_rows(side, batch, roles[role], roles.get("name")), table
 
@@ -36,94 +42,129 @@ def learn_side(
 def update_side(
     side: Side, role: str, source: Any, given: Mapping[str, str], options: ReadOptions
 ) -> tuple[Side, pl.Series]:
-    """The side with the table's rows added or replaced, and their ids."""
+    """Add or replace the rows of a later table. Return the new side, and the rows' ids."""
     batch, roles = _read(role, source, given, side.roles, options)
     table = batch.table
     ids = required_ids(batch, roles[role])
     check_spelling(side, role, ids, table.name)
 
-    expected = {
-        name_key(column) for column in (*side.columns, *side.coder.columns, *roles.values())
-    }
-    new = [repr(column) for column in table.columns if name_key(column) not in expected]
+    known_keys = {name_key(column) for column in (*side.columns, *side.coder.columns)}
+    others = unused_columns(table, roles.values())
+    new = [repr(column) for column in others if name_key(column) not in known_keys]
     if new:
         warn(
-            f"{table.name}: ignored {', '.join(new)}, which the model was fitted without; fit again to add features"
+            f"{table.name}: ignored {', '.join(new)}, which the model was fitted without; "
+            "fit again to add features"
         )
     absent = [repr(column) for column in side.coder.columns if not table.find(column)]
     if absent:
         notice(
-            f"{table.name} lacks {', '.join(absent)}: known {role}s keep their values, and new ones have none"
+            f"{table.name} lacks {', '.join(absent)}: known {role}s keep their values, "
+            "and new ones have none"
         )
     return _with_rows(side, batch, roles[role], roles.get("name")), ids
 
 
-def check_overlap(side: Side, role: str, event_ids: pl.Series, name: str) -> None:
-    """At a fit: the table must describe the users or items of the events."""
-    unlisted = side.codes(event_ids) < 0
-    if not unlisted.any():
+def check_overlap(side: Side, role: str, event_ids: pl.Series, table_name: str) -> None:
+    """At a fit, check that a side table describes the users or items of the events."""
+    is_unlisted = side.codes(event_ids) < 0
+    if not is_unlisted.any():
         return
-    example = event_ids[int(unlisted.argmax())]
-    message = f"{name} lacks {unlisted.sum():,} of the events' {len(event_ids):,} {role}s, such as {example!r}"
-    if unlisted.all():
-        raise InputError(f"{message}; are the ids written alike in both?")
+    example = event_ids[int(is_unlisted.argmax())]
+    problem = (
+        f"{table_name} lacks {is_unlisted.sum():,} of the events' {len(event_ids):,} {role}s, "
+        f"such as {example!r}"
+    )
+    if is_unlisted.all():
+        raise InputError(f"{problem}; are the ids written alike in both?")
     check_spelling(side, role, event_ids, "the events")
-    (warn if unlisted.mean() > 0.5 else notice)(f"{message}; they have no features")
+    report = warn if is_unlisted.mean() > 0.5 else notice
+    report(f"{problem}; they have no features")
 
 
-def check_spelling(side: Side, role: str, ids: pl.Series, name: str) -> None:
-    """Refuse new ids that are mostly known ones in another letter case, or with other leading zeros."""
+def check_spelling(side: Side, role: str, ids: pl.Series, table_name: str) -> None:
+    """Refuse new ids that are mostly known ones in another case or with other leading zeros."""
     is_known = side.codes(ids) >= 0
-    new = ids.filter(~is_known).drop_nulls()
-    if new.is_empty():
+    new_ids = ids.filter(~is_known).drop_nulls()
+    if new_ids.is_empty():
         return
-    folded_known = _folded(side.ids)
-    respelled = new.filter(_folded(new).is_in(folded_known.implode()))
+    known_folded = fold_ids(side.ids)
+    respelled = new_ids.filter(fold_ids(new_ids).is_in(known_folded.implode()))
     if respelled.is_empty():
         return
-    twin = side.ids.filter(folded_known == _folded(respelled)[0])[0]
-    message = (
-        f"{name}: {len(respelled):,} {role} id(s) differ from known ones only in letter case or leading zeros, "
-        f"such as {respelled[0]!r} and {twin!r}"
+    example = respelled[0]
+    twin = side.ids.filter(known_folded == fold_ids(respelled)[0])[0]
+    problem = (
+        f"{table_name}: {len(respelled):,} {role} id(s) differ from known ones only in letter "
+        f"case or leading zeros, such as {example!r} and {twin!r}"
     )
-    # A few may well be ids of their own, if the known ids have such twins too, or if only their zeros differ.
-    could_be_distinct = folded_known.n_unique() < len(side) or respelled[0].lower() != twin.lower()
-    if len(respelled) > is_known.sum() and (len(respelled) >= _FEW_IDS or not could_be_distinct):
-        raise InputError(f"{message}; are the ids written alike in both?")
-    warn(f"{message}; they are taken to be other {role}s")
+    only_zeros_differ = example.lower() != twin.lower()
+    could_be_distinct = (
+        only_zeros_differ or _mixes_cases(side.ids) or known_folded.n_unique() < len(side)
+    )
+    is_mistake = len(respelled) >= _MANY_RESPELLED_IDS or not could_be_distinct
+    if is_mistake and len(respelled) > is_known.sum():
+        raise InputError(f"{problem}; are the ids written alike in both?")
+    warn(f"{problem}; they are taken to be other {role}s")
 
 
-def _folded(ids: pl.Series) -> pl.Series:
+def fold_ids(ids: pl.Series) -> pl.Series:
+    """Return ids without the differences of case and leading zeros."""
     return ids.str.to_lowercase().str.strip_chars_start("0")
 
 
+def _mixes_cases(ids: pl.Series) -> bool:
+    """Return whether the ids use letters of both cases, which suggests that case matters."""
+    return bool(ids.str.contains(r"\p{Lu}").any() and ids.str.contains(r"\p{Ll}").any())
+
+
+def _text_columns(
+    batch: Batch, columns: list[str], roles: ColumnRoles, asked: ItemRoles
+) -> list[str]:
+    """Return the columns that are used as words: the name, and any other short free text."""
+    declared = {batch.table.find(name) for name in (*asked.multi, *asked.categorical)}
+    undeclared = [column for column in columns if column not in declared]
+    return [
+        column
+        for column in undeclared
+        if column == roles.get("name") or is_short_text(batch.cells[column])
+    ]
+
+
 def _read(
-    role: str, source: Any, given: Mapping[str, str], usual: Mapping[str, str], options: ReadOptions
-) -> tuple[Batch, dict[str, str]]:
-    """The table's rows, once each, and its roles."""
-    optional = ["name"] if role == "item" else []
-    source = keeping_header(source, options, {**usual, **given}, [role])
-    table, roles = open_roles(source, options, given, [role], optional, usual)
-    require_given(table, given, optional)
-    notice(f"{table.name}: {', '.join(f'{role} = {column}' for role, column in roles.items())}")
-    batch = table.read()
-    ids = required_ids(batch, roles[role])
-    if ids.n_unique() < len(ids):
-        batch = batch.filter(
-            batch.cells.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
-        )
-        repeated = ~required_ids(batch, roles[role]).is_first_distinct()
-        if repeated.any():
-            raise batch.refuse(
-                repeated.arg_true()[0], roles[role], "is there twice, with different values"
-            )
-    return batch, roles
+    role: str, source: Any, given: Mapping[str, str], fitted: ColumnRoles, options: ReadOptions
+) -> tuple[Batch, ColumnRoles]:
+    """Return a side table's rows, once each, and its roles."""
+    schema = SIDE_TABLES[role]
+    source = schema.open_if_it_has_header(source, options, {**fitted, **given})
+    table, roles = schema.open_roles(source, options, given, fitted)
+    if "name" in schema.names:
+        require_given(table, given, ["name"])
+    notice(describe_roles(table, roles))
+    return _without_repeated_rows(table.read(), roles[role]), roles
+
+
+def _without_repeated_rows(batch: Batch, id_column: str) -> Batch:
+    """Drop exact copies of a row, and refuse an id that has two different rows."""
+    ids = required_ids(batch, id_column)
+    if ids.n_unique() == len(ids):
+        return batch
+    is_first_copy = batch.cells.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    batch = batch.filter(is_first_copy.to_numpy())
+    is_repeated = ~required_ids(batch, id_column).is_first_distinct()
+    if is_repeated.any():
+        row = is_repeated.arg_true()[0]
+        raise batch.refuse(row, id_column, "is there twice, with different values")
+    return batch
 
 
 def _with_rows(side: Side, batch: Batch, id_column: str, name_column: str | None) -> Side:
-    """For a column that the batch lacks, each id keeps the features that it has."""
+    """Add or replace rows. Each id keeps its features from any column that the batch lacks."""
     ids = required_ids(batch, id_column)
     side = side.including(ids)
-    kept = side.coder.of_absent_columns(side.features[side.codes(ids)], batch.table)
-    names = to_text(batch.cells.get_column(name_column)) if name_column else None
-    return side.described(ids, side.coder.rows(batch) + kept, names)
+    codes = side.codes(ids)
+    kept_features = side.coder.of_absent_columns(side.features[codes], batch.table)
+    side = side.with_features(codes, side.coder.rows(batch) + kept_features)
+    if name_column is None:
+        return side
+    return side.with_names(codes, to_text(batch.cells.get_column(name_column)))

@@ -1,1 +1,1 @@
-"""Check-ins and queries: reading, filtering, splitting and saving them."""
+"""The place job's data: check-ins and queries, and how they are read, filtered and saved."""

@@ -1,4 +1,4 @@
-"""Choosing the check-ins to work on: a window of dates, then the TenMF paper's two filters, each applied once."""
+"""Choose the check-ins to work on: a window of dates, and then the TenMF paper's two filters."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -9,15 +9,18 @@ import numpy as np
 from factorloom._poi.data.visits import Visits
 from factorloom._runtime.messages import notice
 from factorloom._runtime.parameters import check_number
+from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
 PAPER_MINIMUM = 10
 _HOURS = 24
+_DAY = 86_400
+_THURSDAY = 3  # The weekday of 1 January 1970.
 
 
 @dataclass(frozen=True)
 class Filters:
-    """The window includes both its days, which are local ones."""
+    """Which check-ins to keep. `since` and `until` are local days, and both are included."""
 
     since: date | str | None = None
     until: date | str | None = None
@@ -25,78 +28,92 @@ class Filters:
     min_user_places: int = PAPER_MINIMUM
 
     def __post_init__(self) -> None:
-        for name in ("min_place_checkins", "min_user_places"):
-            check_number(name, getattr(self, name), 0, 2**63)
+        check_number("min_place_checkins", self.min_place_checkins, 0, 2**63)
+        check_number("min_user_places", self.min_user_places, 0, 2**63)
         self.days()
 
     def days(self) -> tuple[np.datetime64, np.datetime64]:
+        """Return the first and the last day of the window."""
         return _day("since", self.since, date.min), _day("until", self.until, date.max)
 
 
-def _day(name: str, given: date | str | None, unset: date) -> np.datetime64:
-    try:
-        return np.datetime64(date.fromisoformat(str(given).strip()) if given is not None else unset)
-    except ValueError:
-        raise InputError(f"`{name}` takes a date such as 2010-06-01, not {given!r}") from None
-
-
 def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, Any]]]:
-    """The check-ins that pass, and the counts as read and after each step."""
+    """Apply each filter once. Return the check-ins that pass, and the `counts` at each step."""
     steps = [{"step": "as read", **counts(visits)}]
 
-    def keep(rows: np.ndarray, step: str, flag: str) -> Visits:
+    def keep(rows: np.ndarray, step: str, option: Message) -> Visits:
         if not rows.any():
-            raise InputError(
-                f"none of the {len(rows):,} check-ins is left after keeping {step}; change {flag}"
-            )
+            problem = f"none of the {len(rows):,} check-ins is left after keeping {step}"
+            raise InputError(problem + "; change " + option)
         kept = visits.take(rows).compact()
         steps.append({"step": step, **counts(kept)})
         return kept
 
     if filters.since or filters.until:
-        window = f"dates from {filters.since or 'the first'} to {filters.until or 'the last'}"
-        visits = keep(_in_window(visits, filters), window, "`since` or `until`")
-    if (least := filters.min_place_checkins) > 1:
-        rows = np.bincount(visits.place)[visits.place] >= least
-        visits = keep(rows, f"places with {least}+ check-ins", "`min_place_checkins`")
-    if (least := filters.min_user_places) > 1:
-        rows = np.diff(visits.counts.indptr)[visits.user] >= least
-        visits = keep(rows, f"users with {least}+ places", "`min_user_places`")
+        step = f"dates from {filters.since or 'the first'} to {filters.until or 'the last'}"
+        visits = keep(_in_window(visits, filters), step, Message("`since` or `until`"))
+    if filters.min_place_checkins > 1:
+        place_checkins = np.bincount(visits.place)
+        rows = place_checkins[visits.place] >= filters.min_place_checkins
+        step = f"places with {filters.min_place_checkins}+ check-ins"
+        visits = keep(rows, step, Message("`min_place_checkins`"))
+    if filters.min_user_places > 1:
+        user_places = np.diff(visits.counts.indptr)
+        rows = user_places[visits.user] >= filters.min_user_places
+        step = f"users with {filters.min_user_places}+ places"
+        visits = keep(rows, step, Message("`min_user_places`"))
     return visits, steps
 
 
 def announce(steps: list[dict[str, Any]]) -> None:
-    """Say what each filter left, if there was one."""
+    """Say what each filter left."""
     for step in steps[1:]:
-        sizes = "{checkins:,} check-ins, {users:,} users, {places:,} places, density {density:.2e}".format(
-            **step
+        notice(
+            f"Kept {step['step']}: {step['checkins']:,} check-ins, {step['users']:,} users, "
+            f"{step['places']:,} places, density {step['density']:.2e}"
         )
-        notice(f"Kept {step['step']}: {sizes}")
 
 
 def counts(visits: Visits) -> dict[str, Any]:
-    """The size of the data. Density is check-ins / (users × places × 24 hours)."""
-    sizes = {"checkins": len(visits), "users": visits.n_users, "places": visits.n_places}
-    return sizes | {
+    """Return the size of the data. The density is check-ins / (users × places × 24 hours)."""
+    return {
+        "checkins": len(visits),
+        "users": visits.n_users,
+        "places": visits.n_places,
         "friendships": len(visits.friends),
         "density": len(visits) / (visits.n_users * visits.n_places * _HOURS),
     }
 
 
 def local_times(visits: Visits) -> np.ndarray:
-    """What the local clock and calendar showed at each dated check-in."""
+    """Return what the local clock and calendar showed at each of these dated check-ins."""
     assert visits.time is not None and visits.weekday is not None
-    day, second = np.divmod(visits.time, 86_400)
-    day += (
-        visits.weekday - day
-    ) % 7 - 3  # The nearest day with that weekday; day 0 was a Thursday, weekday 3.
-    return (day * 86_400 + visits.minute.astype(np.int64) * 60 + second % 60).astype(
-        "datetime64[s]"
-    )
+    utc_day, utc_second = np.divmod(visits.time, _DAY)
+    # The local day is the one within three days of the UTC day that has the local weekday.
+    utc_weekday = utc_day + _THURSDAY
+    local_day = utc_day + (visits.weekday - utc_weekday + 3) % 7 - 3
+    seconds = local_day * _DAY + visits.minute.astype(np.int64) * 60 + utc_second % 60
+    return seconds.astype("datetime64[s]")
+
+
+def _day(name: str, value: date | str | None, default: date) -> np.datetime64:
+    if value is None:
+        return np.datetime64(default)
+    try:
+        return np.datetime64(date.fromisoformat(str(value).strip()))
+    except ValueError:
+        raise InputError(
+            Message(
+                "`{name}` takes a date such as 2010-06-01, not {value!r}", name=name, value=value
+            )
+        ) from None
 
 
 def _in_window(visits: Visits, filters: Filters) -> np.ndarray:
     if visits.time is None:
-        raise InputError("`since` and `until` need dates, and these check-ins have only hours")
-    days, (first, last) = local_times(visits).astype("datetime64[D]"), filters.days()
+        raise InputError(
+            Message("`since` and `until` need dates, and these check-ins have only hours")
+        )
+    days = local_times(visits).astype("datetime64[D]")
+    first, last = filters.days()
     return (days >= first) & (days <= last)

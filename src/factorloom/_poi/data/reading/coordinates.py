@@ -1,47 +1,47 @@
-"""Coordinates: reading them, telling the false ones, and binning them."""
+"""Read coordinates, find the false ones, and bin them into hexagons."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
-from factorloom._poi.data.reading.roles import Roles, missing_role
 from factorloom._poi.data.reading.wkt import read_points
 from factorloom._runtime.messages import warn
-from factorloom._tables import Batch, to_numbers
+from factorloom._runtime.wording import Message
+from factorloom._tables import Batch, Table, to_numbers
+from factorloom._tables.roles import ColumnRoles, missing_role
 from factorloom.errors import InputError
 
 # Hardly anyone checks in beyond these latitudes.
-_SOUTHMOST, _NORTHMOST = -60, 84
+SOUTHMOST = -60
+NORTHMOST = 84
 
 
-def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np.ndarray | None:
-    """Rows × (lat, lon), NaN where either is missing; None if the table has no coordinates."""
+def read_coordinates(
+    batch: Batch, roles: ColumnRoles, given: Mapping[str, str]
+) -> np.ndarray | None:
+    """Return (lat, lon) for each row, or NaN if either is missing. Return None with no columns.
+
+    If the latitude's column is among those `given`, polar positions are believed.
+    """
     if "lat" not in roles and "lon" not in roles:
         return None
     for role in ("lat", "lon"):
         if role not in roles:
             raise missing_role(batch.table, role)
-    one_column = roles["lat"] == roles["lon"]
-    lat, lon = (
-        read_points(batch, roles["lat"])
-        if one_column
-        else (to_numbers(batch, roles[at]) for at in ("lat", "lon"))
-    )
+    if roles["lat"] == roles["lon"]:
+        lat, lon = read_points(batch, roles["lat"])
+    else:
+        lat = to_numbers(batch, roles["lat"])
+        lon = to_numbers(batch, roles["lon"])
     if _look_swapped(lat, lon, polar_allowed="lat" in given):
-        if one_column:
-            raise InputError(
-                f"{batch.table.name}: the points in column {roles['lat']!r} look swapped; write POINT (lon lat) (or "
-                f"pass `columns={{'lat': {roles['lat']!r}, 'lon': {roles['lat']!r}}}`, if the places really are polar)"
-            )
-        raise InputError(
-            f"{batch.table.name}: latitude and longitude look swapped; pass "
-            f"`columns={{'lat': {roles['lon']!r}, 'lon': {roles['lat']!r}}}` "
-            f"(or `columns={{'lat': {roles['lat']!r}}}`, if the places really are polar)"
-        )
-    if (halves := np.flatnonzero(np.isnan(lat) != np.isnan(lon))).size:
+        raise _swapped_error(batch.table, roles["lat"], roles["lon"])
+
+    half_given = np.flatnonzero(np.isnan(lat) != np.isnan(lon))
+    if len(half_given):
         warn(
-            f"Ignored {len(halves):,} position(s) with only one coordinate, the first at {batch.where(halves[0])}"
+            f"Ignored {len(half_given):,} position(s) with only one coordinate, "
+            f"the first at {batch.where(half_given[0])}"
         )
     coordinates = np.column_stack([lat, lon])
     coordinates[np.isnan(lat + lon)] = np.nan
@@ -49,7 +49,7 @@ def read_coordinates(batch: Batch, roles: Roles, given: Mapping[str, str]) -> np
 
 
 def false_positions(coordinates: np.ndarray) -> dict[str, np.ndarray]:
-    """The rows whose coordinates cannot be true, by reason."""
+    """Return the rows whose coordinates cannot be true, by reason."""
     lat, lon = coordinates.T
     return {
         "at 0,0": (lat == 0) & (lon == 0),
@@ -58,25 +58,48 @@ def false_positions(coordinates: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def h3_cells(coordinates: np.ndarray, resolution: int) -> pl.Series:
-    """The H3 hexagon that holds each position."""
+    """Return the id of the H3 hexagon that holds each position."""
     from h3 import latlng_to_cell
 
     lats, lons = coordinates.T.tolist()
-    return pl.Series(
-        [latlng_to_cell(*spot, resolution) for spot in zip(lats, lons, strict=True)],
-        dtype=pl.String,
-    )
+    cells = [latlng_to_cell(lat, lon, resolution) for lat, lon in zip(lats, lons, strict=True)]
+    return pl.Series(cells, dtype=pl.String)
 
 
 def _look_swapped(lat: np.ndarray, lon: np.ndarray, polar_allowed: bool) -> bool:
-    south, north = (-90, 90) if polar_allowed else (_SOUTHMOST, _NORTHMOST)
+    south = -90 if polar_allowed else SOUTHMOST
+    north = 90 if polar_allowed else NORTHMOST
 
-    def only_right_as(first: np.ndarray, second: np.ndarray) -> int:
-        plausible = (first >= _SOUTHMOST) & (first <= _NORTHMOST) & (np.abs(second) <= 180)
-        return int(np.count_nonzero(plausible & ((second < south) | (second > north))))
+    def count_plausible_only_as(as_lat: np.ndarray, as_lon: np.ndarray) -> int:
+        is_plausible = (as_lat >= SOUTHMOST) & (as_lat <= NORTHMOST) & (np.abs(as_lon) <= 180)
+        reverse_is_implausible = (as_lon < south) | (as_lon > north)
+        return int(np.count_nonzero(is_plausible & reverse_is_implausible))
 
-    swapped, rows = only_right_as(lon, lat), int(np.count_nonzero(~np.isnan(lat + lon)))
-    # In Europe and Africa either order is plausible, so worldwide data shows a swap in only some rows.
-    return 2 * swapped > rows or (
-        swapped > max(20, rows / 10) and only_right_as(lat, lon) < swapped / 10
+    n_swapped = count_plausible_only_as(lon, lat)
+    n_rows = int(np.count_nonzero(~np.isnan(lat + lon)))
+    if 2 * n_swapped > n_rows:
+        return True
+    # In Europe and Africa either order is plausible, so worldwide data shows a swap in few rows.
+    return n_swapped > max(20, n_rows / 10) and count_plausible_only_as(lat, lon) < n_swapped / 10
+
+
+def _swapped_error(table: Table, lat: str, lon: str) -> InputError:
+    if lat == lon:
+        return InputError(
+            Message(
+                "{table.name}: the points in column {lat!r} look swapped; write POINT (lon lat) "
+                "(or pass `columns={as_written}`, if the places really are polar)",
+                table=table,
+                lat=lat,
+                as_written={"lat": lat, "lon": lon},
+            )
+        )
+    return InputError(
+        Message(
+            "{table.name}: latitude and longitude look swapped; pass `columns={swapped}` "
+            "(or `columns={as_written}`, if the places really are polar)",
+            table=table,
+            swapped={"lat": lon, "lon": lat},
+            as_written={"lat": lat},
+        )
     )

@@ -1,7 +1,10 @@
-"""The one rule that makes a time local, at fit and at query.
+"""The one rule that makes a time local, both at a fit and in a query.
 
-A time with no zone is local already. Any other is an instant, shown on the clock of the first of these that is known:
-the zone that the user chose, the row's own offset column, the zone at its coordinates, the offset written with it.
+A time with no zone is local already. Any other is an instant, which is shown on the clock of the
+first of these that is known: the zone that the user chose, the row's offset column, the zone at
+the row's coordinates, and the offset that was written with the time.
+
+A wall time is what a clock and a calendar show, counted in seconds since 1970.
 """
 
 import math
@@ -11,121 +14,148 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from factorloom._runtime.wording import Message
 from factorloom._tables import Times, number_of, text_of, time_of
-from factorloom._tables.times import WEEKDAYS, clock_seconds
+from factorloom._tables.dates import WEEKDAYS, clock_seconds
 from factorloom._tables.zones import offset_at, offsets_at, zone_named, zone_seconds
 from factorloom.errors import InputError
 
 DAY = 86_400
 HOUR_FORM = "an hour from 0 to 23, nor a time of day such as 19:30"
-_THURSDAY = 3  # 1 January 1970.
-_LARGEST_OFFSET_HOURS = 14
+
+_HOUR = 3600
+_THURSDAY = 3  # The weekday of 1 January 1970.
+_MAX_OFFSET_HOURS = 14
+_OFFSET_STEP = 900  # Every zone is a whole number of quarter hours from UTC.
+_ROUNDING_ERROR = 1e-6
 
 
 def check_timezone(timezone: str) -> str:
-    """`auto`, or the proper spelling of a zone's name."""
-    if (name := str(timezone).strip()).lower() == "auto":
+    """Return `auto`, or the proper spelling of a zone's name."""
+    name = str(timezone).strip()
+    if name.lower() == "auto":
         return "auto"
-    if (zone := zone_named(name)) is None:
+    zone = zone_named(name)
+    if zone is None:
         raise InputError(
-            f"unknown `timezone` {timezone!r}; give auto, UTC or a name such as America/New_York"
+            Message(
+                "unknown `timezone` {name!r}; give auto, UTC or a name such as America/New_York",
+                name=timezone,
+            )
         )
     return zone
 
 
 def zone_at(lat: float, lon: float) -> str | None:
-    """The time zone at a position; None if it is NaN."""
+    """Return the time zone at a position, or None if the position is NaN."""
     from tzfpy import get_tz
 
-    return None if math.isnan(lat + lon) else get_tz(lon, lat) or None
+    if math.isnan(lat + lon):
+        return None
+    return get_tz(lon, lat) or None
 
 
 def zones_at(coordinates: np.ndarray) -> pl.Series:
-    return pl.Series(list(map(zone_at, *coordinates.T.tolist())), dtype=pl.String)
+    lats, lons = coordinates.T.tolist()
+    return pl.Series(list(map(zone_at, lats, lons)), dtype=pl.String)
 
 
 def zone_of_offset(text: str) -> str | None:
-    """The zone for a cell of an offset column: a name, `+05:30`, or hours, minutes or seconds, told apart by size."""
+    """Return the zone for a cell of an offset column: a name, `+05:30`, or a number."""
     number = number_of(text.replace(",", "."))
-    if number is None or (
-        len(text) == 5 and text[0] in "+-" and text[1:].isdigit() and abs(number) <= 1400
-    ):
+    is_signed_four_digits = len(text) == 5 and text[0] in "+-" and text[1:].isdigit()
+    if number is None or (is_signed_four_digits and abs(number) <= 100 * _MAX_OFFSET_HOURS):
         seconds = zone_seconds(text)
         if math.isnan(seconds):
             return zone_named(text)
     else:
-        unit = (
-            3600
-            if abs(number) <= _LARGEST_OFFSET_HOURS
-            else 60
-            if abs(number) <= 60 * _LARGEST_OFFSET_HOURS
-            else 1
-        )
-        seconds = number * unit
-    return (
-        fixed_zone(seconds)
-        if abs(seconds) <= 3600 * _LARGEST_OFFSET_HOURS and seconds % 900 == 0
-        else None
-    )
+        seconds = _offset_in_seconds(number)
+    if abs(seconds) > _MAX_OFFSET_HOURS * _HOUR or seconds % _OFFSET_STEP:
+        return None
+    return fixed_zone(seconds)
 
 
 def fixed_zone(seconds: float) -> str:
-    """A zone such as `-05:00`, which never changes its clocks."""
-    return "{}{:02}:{:02}".format("-" if seconds < 0 else "+", *divmod(int(abs(seconds)) // 60, 60))
+    """Return the name of a zone that never changes its clocks, such as `-05:00`."""
+    sign = "-" if seconds < 0 else "+"
+    hours, minutes = divmod(int(abs(seconds)) // 60, 60)
+    return f"{sign}{hours:02}:{minutes:02}"
 
 
 def local_seconds(times: Times, zones: pl.Series) -> np.ndarray:
-    """Each time on the wall clock of its zone. It stays as written if it has no offset, or its zone is null."""
+    """Return each wall time in its zone. One with no offset, or with no zone, stays as written."""
     wall = times.wall.copy()
     instants = times.wall - times.offset
-    rows = pl.DataFrame({"zone": zones, "row": np.arange(len(wall), dtype=np.uint32)}).filter(
-        ~np.isnan(instants)
-    )
-    groups = rows.drop_nulls().group_by("zone").agg("row")
-    for zone, members in zip(groups["zone"], groups["row"], strict=True):
-        chosen = members.to_numpy()
-        wall[chosen] = instants[chosen] + offsets_at(instants[chosen], zone)
+    rows = pl.DataFrame({"zone": zones, "row": np.arange(len(wall), dtype=np.uint32)})
+    rows_by_zone = rows.filter(~np.isnan(instants)).drop_nulls().group_by("zone").agg("row")
+    for zone, row_numbers in zip(rows_by_zone["zone"], rows_by_zone["row"], strict=True):
+        in_zone = row_numbers.to_numpy()
+        wall[in_zone] = instants[in_zone] + offsets_at(instants[in_zone], zone)
     return wall
 
 
 def clock_fields(wall: Any) -> tuple[Any, Any]:
-    """The minute of the day and the weekday of wall-clock seconds."""
-    return wall % DAY // 60, (wall // DAY + _THURSDAY) % 7
+    """Return the minute of the day and the weekday of one wall time, or of an array of them."""
+    minute = wall % DAY // 60
+    weekday = (wall // DAY + _THURSDAY) % 7
+    return minute, weekday
 
 
 def local_wall(
     wall: float, offset: float, timezone: str, zone: str | None, *, own_zone: bool = False
 ) -> float:
-    """One time on its local clock. `zone` is where it happens, if that is known; `own_zone` if its row gave that."""
+    """Return one time on its local clock.
+
+    Args:
+        wall: The time as it was written.
+        offset: The lead over UTC that was written with it, or NaN.
+        timezone: The model's rule: auto, or a zone for all.
+        zone: The zone in which it happens, if that is known.
+        own_zone: Whether that zone came with the time, and not from the training data.
+    """
     if timezone != "auto":
         zone = timezone
     elif zone and offset and zone[0] in "+-" and not own_zone:
-        zone = None  # The time's own offset is fresher than a fixed one from training.
-    return (
-        wall + offset_at(wall - offset, zone) - offset if zone and not math.isnan(offset) else wall
-    )
+        zone = None  # The time's own offset is more up to date than a fixed one from training.
+    if not zone or math.isnan(offset):
+        return wall
+    instant = wall - offset
+    return instant + offset_at(instant, zone)
 
 
 def local_time_of(at: Any, timezone: str, zone: str | None, date_order: str | None = None) -> float:
-    """`local_wall` for a time as it is written, or for `now`, which is on this computer's clock if no zone is known."""
+    """Return `local_wall` of a written time, or of `now`, which may use this computer's zone."""
     if isinstance(at, str) and at.strip().lower() == "now":
-        offset = float(time.localtime(now := math.floor(time.time())).tm_gmtoff)
+        now = math.floor(time.time())
+        offset = float(time.localtime(now).tm_gmtoff)
         return local_wall(now + offset, offset, timezone, zone, own_zone=True)
-    return local_wall(*time_of(at, date_order), timezone, zone)
+    wall, offset = time_of(at, date_order)
+    return local_wall(wall, offset, timezone, zone)
 
 
 def minute_of(hour: Any) -> int | None:
-    """The minute of the day for 19, 19.5, `19:30` or `7 pm`; None for anything else."""
+    """Return the minute of the day for 19, 19.5, `19:30` or `7 pm`, and None for anything else."""
     text = text_of(hour) or ""
     number = number_of(text.replace(",", "."))
-    seconds = clock_seconds(text) if number is None else number * 3600
-    return int(seconds + 1e-6) // 60 if 0 <= seconds < DAY - 1e-6 else None
+    seconds = clock_seconds(text) if number is None else number * _HOUR
+    if not 0 <= seconds < DAY - _ROUNDING_ERROR:
+        return None
+    return int(seconds + _ROUNDING_ERROR) // 60
 
 
 def weekday_of(day: Any, monday: int = 0) -> int | None:
-    """0 to 6 for `Mon` to `Sunday`, or for a number that counts from `monday`; None for anything else."""
+    """Return 0 to 6 for `Mon` to `Sunday`, or for a number that counts from `monday`; or None."""
     text = (text_of(day) or "").lower().rstrip(".")
-    for at, name in enumerate(WEEKDAYS):
-        if text == str(at + monday) or (len(text) > 1 and name.startswith(text)):
-            return at
+    for weekday, name in enumerate(WEEKDAYS):
+        if text == str(weekday + monday) or (len(text) > 1 and name.startswith(text)):
+            return weekday
     return None
+
+
+def _offset_in_seconds(number: float) -> float:
+    """The size of an offset shows whether it is in hours, minutes or seconds."""
+    if abs(number) <= _MAX_OFFSET_HOURS:
+        return number * _HOUR
+    if abs(number) <= 60 * _MAX_OFFSET_HOURS:
+        return number * 60
+    return number

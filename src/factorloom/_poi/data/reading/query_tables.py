@@ -1,4 +1,4 @@
-"""Tables that are put to a fitted model: queries, test check-ins and a newcomer's history."""
+"""Read the tables that are put to a fitted model: queries, test check-ins and a history."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,18 +8,16 @@ import polars as pl
 
 from factorloom._poi.data.reading.coordinates import false_positions, read_coordinates
 from factorloom._poi.data.reading.event_times import TIME_ROLES, choose_time_roles, read_event_times
-from factorloom._poi.data.reading.fit_columns import later_roles
-from factorloom._poi.data.reading.roles import (
-    Roles,
-    checked_columns,
-    missing_role,
-    open_events,
-    open_place_list,
-    require_given,
-)
+from factorloom._poi.data.reading.fit_columns import open_later_table
+from factorloom._poi.data.reading.roles import CHECKIN_TABLE, PLACE_LIST, checked_place_columns
 from factorloom._poi.data.visits import Visits
+from factorloom._recommend.reading.cells import required_ids
 from factorloom._runtime.messages import warn
-from factorloom._tables import Batch, ReadOptions, to_text
+from factorloom._tables import Batch, ReadOptions
+from factorloom._tables.roles import ColumnRoles, missing_role
+
+# Takes the rows' ids and positions, and returns the time zone in which each row happens.
+ZoneFinder = Callable[[pl.DataFrame], pl.Series | None]
 
 
 def read_rows(
@@ -27,71 +25,82 @@ def read_rows(
     needs: Sequence[str],
     *,
     fit: Visits,
-    zones: Callable[[pl.DataFrame], pl.Series | None],
+    zones: ZoneFinder,
     positions: bool = False,
     columns: Mapping[str, str | None] | None = None,
     options: ReadOptions = ReadOptions(),  # noqa: B008
 ) -> pl.DataFrame:
-    """Every row, in order, with those of `user` and `place` that are needed, and the local `minute` and `weekday`.
+    """Read every row of a table, in order and in local time.
 
-    `time` is the local clock and calendar in seconds since 1970, or NaN without a date.
+    `needs` holds any of user, place and time. A row that lacks one of those is refused.
 
-    `needs` holds any of user, place and time; a row that lacks one is refused. Where the table has no time or no
-    weekday, they are null. `zones` is given the ids and positions, and returns the zone that each row happens in.
-    With `positions`, there are `lat` and `lon` too, which are NaN where the table has none.
+    Returns:
+        The columns `user` and `place`, if they are needed. With `positions`, `lat` and `lon`,
+        which are NaN where unknown. Then the local `minute` and `weekday`, which are null where
+        unknown, and the local wall `time`, which is NaN with no date.
     """
-    given = checked_columns(columns)
-    table, roles = (open_events if "user" in needs else open_place_list)(source, options, given)
-    require_given(table, roles, given)
-    roles = later_roles(table, roles, given, fit, is_update=False)
+    given = checked_place_columns(columns)
+    schema = CHECKIN_TABLE if "user" in needs else PLACE_LIST
+    table, roles, _ = open_later_table(schema, source, options, given, fit, for_update=False)
     roles = choose_time_roles(table, roles, given)
-    wanted = {*needs, *TIME_ROLES, *(("lat", "lon") if positions else ())}
-    roles = {role: column for role, column in roles.items() if role in wanted}
-    clock = roles.get("time") or roles.get("hour")
-    for role in needs:
-        if not (clock if role == "time" else role in roles):
-            raise missing_role(table, role, " or hour=NAME" * (role == "time"))
-    batch = table.read(list(dict.fromkeys(roles.values())))
-    rows = pl.DataFrame([_ids(batch, roles[role]).alias(role) for role in needs if role != "time"])
+    wanted = {*needs, *TIME_ROLES}
     if positions:
-        lat, lon = _positions(batch, roles, given).T
+        wanted |= {"lat", "lon"}
+    roles = {role: column for role, column in roles.items() if role in wanted}
+    id_roles = [role for role in needs if role != "time"]
+    for role in id_roles:
+        if role not in roles:
+            raise missing_role(table, role)
+    if "time" in needs and "time" not in roles and "hour" not in roles:
+        raise missing_role(table, "time", advice=" or hour=NAME")
+
+    batch = table.read(list(roles.values()) or table.columns[:1])
+    ids = [required_ids(batch, roles[role]).alias(role) for role in id_roles]
+    rows = pl.DataFrame(ids or None, height=batch.cells.height)
+    if positions:
+        lat, lon = _read_true_positions(batch, roles, given).T
         rows = rows.with_columns(lat=lat, lon=lon)
+    return rows.with_columns(_local_times(batch, roles, needs, fit, lambda: zones(rows)))
+
+
+def _local_times(
+    batch: Batch,
+    roles: ColumnRoles,
+    needs: Sequence[str],
+    fit: Visits,
+    find_zones: Callable[[], pl.Series | None],
+) -> list[pl.Series]:
+    """Return the columns `minute`, `weekday` and `time`."""
     minute = weekday = time = np.full(batch.cells.height, np.nan)
-    if clock:
+    clock_column = roles.get("time") or roles.get("hour")
+    if clock_column:
         event_times = read_event_times(batch, roles, fit.monday)
-        if "time" in needs:
-            _refuse_gaps(batch, clock, np.isnan(event_times.times.wall))
+        is_missing = np.isnan(event_times.times.wall)
+        if "time" in needs and is_missing.any():
+            raise batch.refuse(int(is_missing.argmax()), clock_column, "needs a value")
         needs_zones = fit.timezone == "auto" and event_times.zoned.any()
-        wall = event_times.wall(fit.timezone, zones(rows) if needs_zones else None)
-        minute, days = event_times.fields(wall)
-        weekday, time = weekday if days is None else days, wall if event_times.dated else time
-    return rows.with_columns(
+        wall = event_times.wall(fit.timezone, find_zones() if needs_zones else None)
+        minute, known_weekday = event_times.minute_and_weekday(wall)
+        if known_weekday is not None:
+            weekday = known_weekday
+        if event_times.dated:
+            time = wall
+    return [
         pl.Series("minute", minute, nan_to_null=True).cast(pl.Int16),
         pl.Series("weekday", weekday, nan_to_null=True).cast(pl.Int8),
         pl.Series("time", time),
-    )
+    ]
 
 
-def _positions(batch: Batch, roles: Roles, given: Roles) -> np.ndarray:
+def _read_true_positions(batch: Batch, roles: ColumnRoles, given: ColumnRoles) -> np.ndarray:
     coordinates = read_coordinates(batch, roles, given)
     if coordinates is None:
         return np.full((batch.cells.height, 2), np.nan)
-    for reason, rows in false_positions(coordinates).items():
-        if rows.any():
-            first = batch.where(int(rows.argmax()))
+    for reason, is_false in false_positions(coordinates).items():
+        if is_false.any():
             warn(
-                f"{batch.table.name}: ignored {np.count_nonzero(rows):,} position(s) {reason}, the first at {first}"
+                f"{batch.table.name}: ignored {is_false.sum():,} position(s) {reason}, "
+                f"the first at {batch.where(int(is_false.argmax()))}"
             )
-            coordinates[rows] = np.nan
+            coordinates[is_false] = np.nan
     return coordinates
-
-
-def _ids(batch: Batch, column: str) -> pl.Series:
-    ids = to_text(batch.cells[column], batch.decimal)
-    _refuse_gaps(batch, column, ids.is_null().to_numpy())
-    return ids
-
-
-def _refuse_gaps(batch: Batch, column: str, missing: np.ndarray) -> None:
-    if missing.any():
-        raise batch.refuse(int(missing.argmax()), column, "needs a value")

@@ -1,0 +1,1 @@
+"""What the readers of item events and of check-ins have in common."""
