@@ -105,7 +105,7 @@ def _places_to_format_3(contents: Contents) -> None:
 
 def _no_place_updates() -> Contents:
     """Return the part that holds a place model's updates, for a model that has had none."""
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "user": np.zeros(0, np.int32),
         "place": np.zeros(0, np.int32),
         "time": np.zeros(0, np.int64),

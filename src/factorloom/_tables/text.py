@@ -54,8 +54,9 @@ def text_of(value: Any) -> str | None:
 
 def _normalize_unicode(text: str) -> str:
     text = text.encode(errors="backslashreplace").decode()  # This escapes half a surrogate pair.
-    form = "NFKC" if text.isdecimal() else "NFC"  # NFKC turns full-width digits into ASCII.
-    return unicodedata.normalize(form, text).replace("\u00a0", " ")
+    if text.isdecimal():
+        return unicodedata.normalize("NFKC", text)  # This turns full-width digits into ASCII.
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def _join_items(items: Iterable[Any]) -> str | None:
