@@ -237,11 +237,13 @@ def test_the_map_of_a_report_leaves_private_places_off():
     )  # In each of its two views.
 
 
-def test_a_format_1_file_gets_the_default_threshold(tmp_path):
+def test_a_format_1_file_gets_the_default_threshold(tmp_path, monkeypatch):
     fit("popular", min_visitors=1).save(tmp_path / "model")
     kind, contents = read_model(tmp_path / "model")
     del contents.meta["min_visitors"], contents.meta["later"]
-    write_model(tmp_path / "model", kind, contents)
+    with monkeypatch.context() as patch:
+        patch.setattr("factorloom._storage.model_file.FORMAT_VERSION", 1)
+        write_model(tmp_path / "model", kind, contents)
     assert "secret-den" not in fl.load(tmp_path / "model").recommend("u10", k=99)["place"]
 
 

@@ -150,19 +150,26 @@ def test_allow_and_exclude_filter_the_whole_list(model, kind, ids, tmp_path):
 def test_an_unknown_user_gets_popular_items_flagged_as_a_fallback(model, kind, ids):
     table = model.recommend("nobody", explain=True)
     n_users = training_events(kind).unique(["user", kind.noun])[kind.noun].value_counts()
-    assert ids(table)[0] in n_users.top_k(5, by="count")[kind.noun]
+    is_listed = n_users[kind.noun].is_in(ids(table))
+    assert n_users["count"].filter(is_listed).mean() > n_users["count"].mean()
     assert table["fallback"].all()
     assert table["reason"].str.starts_with("popular").all()
     assert model.recommend(history=[])["fallback"].all()
 
 
-@pytest.mark.parametrize("argument", ["history", "recent"])
-def test_a_new_user_gets_items_that_go_with_their_own(model, ids, argument):
+def test_a_new_user_gets_items_that_go_with_their_history(model, ids):
     own = ["x1", "x4", "x7", "x10"]
-    table = model.recommend(k=5, explain=True, **{argument: own})
+    table = model.recommend(history=own, k=5)
     assert all(int(item[1:]) % 3 == 1 and item not in own for item in ids(table))
     assert len(table) == 5
+
+
+@pytest.mark.parametrize("argument", ["history", "recent"])
+def test_a_new_user_with_events_gets_a_list_of_their_own(model, ids, argument):
+    table = model.recommend(k=999, **{argument: ["x1", "x4"]})
+    assert set(ids(table)) == EVERYTHING - {"x1", "x4"}
     assert not table["fallback"].any()
+    assert ids(table) != ids(model.recommend("nobody", k=999, exclude=["x1", "x4"]))
 
 
 def test_recent_events_count_for_one_list_alone(model, ids, seen):

@@ -286,7 +286,9 @@ def test_health_the_schema_and_versions(server, models, cli):
     assert schema["components"]["securitySchemes"] == {
         "bearer": {"type": "http", "scheme": "bearer"}
     }
-    assert "include_seen" in json.dumps(schema["paths"]["/models/{name}/recommend"])
+    for body in ("RecommendItems", "RecommendPlaces"):
+        assert body in json.dumps(schema["paths"]["/models/{name}/recommend"])
+        assert "include_seen" in schema["components"]["schemas"][body]["properties"]
     for route, body in (
         ("ads/predict", {"rows": [ROW]}),
         ("city/recommend", {"user": "u3"}),

@@ -15,8 +15,10 @@ from factorloom._items.fitted import FittedItems
 from factorloom._items.options import ItemQuery
 from factorloom._items.params import ItemRoles
 from factorloom._items.queries import EVENT, NO_EVENTS, ItemQueries
+from factorloom._recommend.catalog import NO_USERS
 from factorloom._recommend.histories import HistoryBatch
 from factorloom._recommend.ids import UNKNOWN
+from factorloom._recommend.query.model import best_items
 from factorloom._recommend.reading.cells import required_ids
 from factorloom._recommend.reading.id_tables import is_table, open_id_table
 from factorloom._recommend.request import ColumnNames, QueryBatch, Request
@@ -107,15 +109,28 @@ class ItemRequest(Request[ItemQueries]):
         if not log.has_calendar:
             position = number_of(at)
             if position is None:
-                template = Message(
-                    "this model's times are not dates, so `at` takes a number, not {at!r}"
+                raise InputError(
+                    Message(
+                        "this model's times are not dates, so `at` takes a number, not {at!r}",
+                        at=at,
+                    )
                 )
-                raise InputError(Message(template, at=at))
             return position
         if isinstance(at, str) and at.strip().lower() == "now":
             return time.time()
         wall, offset = time_of(at, self.reading.date_order)
         return wall if math.isnan(offset) else wall - offset
+
+    def together_with(self, items: Any) -> pl.DataFrame:
+        """Return the items that go best into a basket with these."""
+        ids = self.fitted.read_ids(items, "item", self.reading).to_list()
+        if all(code == UNKNOWN for code in self.catalog.item_codes(ids)):
+            example = f", such as {ids[0]!r}" if ids else ""
+            raise InputError(f"the model has not seen any of the items{example}")
+        codes = self.catalog.argument_codes(ids, "items")
+        scores = self.fitted.complementarity(np.unique(codes[codes != UNKNOWN]))
+        best = best_items(scores, self.k, self.allowed(NO_USERS))
+        return pl.DataFrame(self._list_columns(best))
 
     # Many queries.
 
@@ -198,10 +213,13 @@ def _feature_vector(
 ) -> np.ndarray:
     """Return the sum of the FM's vectors for some columns' values. Those left out are missing."""
     if values is not None and not isinstance(values, Mapping):
-        template = Message(
-            "`{argument}` takes a value for each column by its name, not {values!r:.60}"
+        raise InputError(
+            Message(
+                "`{argument}` takes a value for each column by its name, not {values!r:.60}",
+                argument=argument,
+                values=values,
+            )
         )
-        raise InputError(Message(template, argument=argument, values=values))
     if not values:
         return np.zeros((1, vectors.shape[1]), np.float32)
 
@@ -210,9 +228,15 @@ def _feature_vector(
     for name, value in values.items():
         column = column_of_key.get(name_key(str(name)))
         if column is None:
-            template = Message("`{argument}`: the model has no column {name!r}; it has {known}")
             known = ", ".join(coder.columns) or "none"
-            raise InputError(Message(template, argument=argument, name=name, known=known))
+            raise InputError(
+                Message(
+                    "`{argument}`: the model has no column {name!r}; it has {known}",
+                    argument=argument,
+                    name=name,
+                    known=known,
+                )
+            )
         cells[column] = _as_cell(value)
     row = open_table(pl.DataFrame(cells)).read()
     return coder.values(coder.rows(row)) @ vectors

@@ -15,12 +15,12 @@ from factorloom._poi.data.reading.query_tables import read_rows
 from factorloom._poi.data.slots import DAYS
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.features.hours import HOURS, nearby_slots, visitors_by_hour
-from factorloom._poi.live.counts import enlarged
 from factorloom._poi.live.state import LiveState
 from factorloom._poi.options import PLACES
 from factorloom._recommend.catalog import Catalog
 from factorloom._recommend.ids import UNKNOWN, texts_at
 from factorloom._recommend.privacy import is_shared
+from factorloom._runtime.arrays import enlarged
 from factorloom._tables import ReadOptions
 
 # Row h says what a visitor at each hour adds to a place's popularity at hour h. The last row is
@@ -65,9 +65,9 @@ class PlaceCatalog(Catalog):
     # Who has been where.
 
     def places_of(self, user: int) -> np.ndarray:
-        """Return the distinct places of a user's stored check-ins, in order of their codes."""
+        """Return the places of a user's stored check-ins. A place may be repeated."""
         if user in self.live.changed_users:
-            return np.unique(self.live.history(user)["place"])
+            return self.live.history(user)["place"]
         return self.fitted_places_of(user)
 
     def fitted_places_of(self, user: int) -> np.ndarray:
@@ -84,7 +84,7 @@ class PlaceCatalog(Catalog):
         n_places = np.zeros(len(self.users), np.int64)
         n_places[: self.visits.n_users] = super().n_seen()
         for user in self.live.changed_users:
-            n_places[user] = len(self.places_of(user))
+            n_places[user] = len(np.unique(self.places_of(user)))
         return n_places
 
     def _event_counts(self, user: int) -> tuple[np.ndarray, np.ndarray]:
@@ -178,7 +178,7 @@ class PlaceCatalog(Catalog):
         np.maximum.at(most_checkins, user_of_cell, counts.data)
         is_most = counts.data == most_checkins[user_of_cell]
 
-        busiest = np.bincount(self.visits.without_floods().place).argmax()
+        busiest = np.bincount(self.visits.thin_extreme_counts().place).argmax()
         places = np.full(n_users + 1, busiest)
         places[user_of_cell[is_most]] = counts.indices[is_most]
         return places

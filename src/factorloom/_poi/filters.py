@@ -35,8 +35,9 @@ def search_area(catalog: PlaceCatalog, near: Any, within_km: Any) -> SearchArea 
         )
     centre = checked_position(catalog, near, "near")
     if not (_is_number(within_km) and 0 < within_km < np.inf):
-        template = Message("`within_km` must be a distance above 0, not {value!r}")
-        raise InputError(Message(template, value=within_km))
+        raise InputError(
+            Message("`within_km` must be a distance above 0, not {value!r}", value=within_km)
+        )
 
     # Most places are ruled out by their latitude alone, which is quicker than a distance.
     coordinates = catalog.live.places.coordinates
@@ -57,13 +58,20 @@ def checked_position(catalog: PlaceCatalog, position: Any, argument: str) -> np.
     pair = list(position) if isinstance(position, list | tuple | np.ndarray) else []
     is_two_numbers = len(pair) == 2 and all(map(_is_number, pair))
     if not (is_two_numbers and abs(pair[0]) <= 90 and abs(pair[1]) <= 180):
-        template = Message(
-            "`{argument}` must be a latitude (±90) and a longitude (±180), not {value!r}"
+        raise InputError(
+            Message(
+                "`{argument}` must be a latitude (±90) and a longitude (±180), not {value!r}",
+                argument=argument,
+                value=position,
+            )
         )
-        raise InputError(Message(template, argument=argument, value=position))
     if not catalog.located:
-        template = Message("`{argument}` cannot be used: this model's places have no coordinates")
-        raise InputError(Message(template, argument=argument))
+        raise InputError(
+            Message(
+                "`{argument}` cannot be used: this model's places have no coordinates",
+                argument=argument,
+            )
+        )
     return np.array(pair, float)
 
 

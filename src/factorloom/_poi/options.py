@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from factorloom._recommend.options import (
+    FILTERS_PANEL,
     Id,
     ListFilters,
     ListOptions,
@@ -11,10 +12,8 @@ from factorloom._recommend.options import (
     RecommenderKind,
     Time,
     UserQuery,
-    filter_option,
 )
 from factorloom._runtime.parameters import parameter
-from factorloom._runtime.wording import Message
 
 
 @dataclass(frozen=True)
@@ -30,14 +29,20 @@ class PlaceQuery(UserQuery):
 
 @dataclass(frozen=True)
 class PlaceFilters(ListFilters):
-    near: Position = filter_option(None, "List only places near this position.", "LAT,LON")
-    within_km: float | None = filter_option(None, Message("The radius around `near`."), "R")
-    category: Names = filter_option(None, "List only places of these categories.", "A,B")
+    near: Position = parameter(
+        None, "List only places near this position.", "LAT,LON", panel=FILTERS_PANEL
+    )
+    within_km: float | None = parameter(None, "The radius around `near`.", "R", panel=FILTERS_PANEL)
+    category: Names = parameter(
+        None, "List only places of these categories.", "A,B", panel=FILTERS_PANEL
+    )
 
 
 @dataclass(frozen=True)
 class PlaceOptions(ListOptions, PlaceFilters):
-    include_visited: bool = filter_option(False, Message("Another name for `include_seen`."))
+    include_visited: bool = parameter(
+        False, "Another name for `include_seen`.", panel=FILTERS_PANEL
+    )
 
     def __post_init__(self) -> None:
         if self.include_visited:

@@ -40,10 +40,12 @@ def _refusing_a_bare_number(
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> pl.DataFrame:
         after_user = args[2:]
         if len(after_user) == 1 and isinstance(after_user[0], Integral) and "k" not in kwargs:
-            template = Message(
-                "{n} could be the hour or the list's length; write `hour={n}` or `k={n}`"
+            raise InputError(
+                Message(
+                    "{n} could be the hour or the list's length; write `hour={n}` or `k={n}`",
+                    n=after_user[0],
+                )
             )
-            raise InputError(Message(template, n=after_user[0]))
         return recommend(*args, **kwargs)
 
     return checked

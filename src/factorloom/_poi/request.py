@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,8 @@ class PlaceRequest(Request[Queries]):
 
         queries = Queries.of(
             user=self.catalog.user_codes(rows["user"].to_list()),
-            minute=rows["minute"].fill_null(ANY_MINUTE).to_numpy(),
-            weekday=rows["weekday"].fill_null(ANY_DAY).to_numpy(),
+            minute=np.nan_to_num(rows["minute"].to_numpy(), nan=ANY_MINUTE),
+            weekday=np.nan_to_num(rows["weekday"].to_numpy(), nan=ANY_DAY),
             time=rows["time"].to_numpy(),
         )
         queries.here[:] = self._positions(rows)
@@ -82,6 +83,7 @@ class PlaceRequest(Request[Queries]):
         rows = self.catalog.read(batch.table, (), reading, columns, last_places, positions=True)
         positions = self._positions(rows)
 
+        reader = replace(self._reader, reading=ReadOptions())  # No file is left to read.
         parts = [self.plain_queries(NO_USERS)]
         for number, row in enumerate(rows.iter_rows(named=True)):
             asked = PlaceQuery(
@@ -90,11 +92,11 @@ class PlaceRequest(Request[Queries]):
                 here=None if np.isnan(positions[number, 0]) else positions[number],
                 **self._time_arguments(row),
             )
-            parts.append(self._reader.read(asked))
+            parts.append(reader.read(asked))
         return QueryBatch(batch.users, Queries.concatenate(parts))
 
     def _positions(self, rows: pl.DataFrame) -> np.ndarray:
-        positions = rows.select("lat", "lon").to_numpy()
+        positions = np.column_stack([rows["lat"].to_numpy(), rows["lon"].to_numpy()])
         if self.catalog.located or np.isnan(positions).all():
             return positions
         warn("the queries' positions were ignored: this model's places have no coordinates")

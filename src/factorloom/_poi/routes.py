@@ -15,6 +15,7 @@ On every route, updates and privacy decide which places are eligible. The last t
 score a place that was added after the fit, so they list those last, the most visited first.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -77,13 +78,13 @@ def top_popular(catalog: PlaceCatalog, queries: Queries, k: int, eligible: Eligi
     """Return the places that are popular at each query's hour, for users who are unknown."""
     ranking = Ranking.empty(len(queries), k)
     # Queries share a list if their hours and days match, unless one has places to leave out.
-    own_group = np.where(queries.has_also_seen, np.arange(len(queries)), -1)
-    keys = np.column_stack([queries.hour, queries.weekday, own_group])
-    for key in np.unique(keys, axis=0):
-        rows = np.flatnonzero((keys == key).all(axis=1))
-        hour, weekday, _ = key.tolist()
+    groups = defaultdict(list)
+    keys = zip(queries.hour.tolist(), queries.weekday.tolist(), queries.also_seen, strict=True)
+    for row, (hour, weekday, also_seen) in enumerate(keys):
+        groups[hour, weekday, None if also_seen is None else row].append(row)
+    for (hour, weekday, _), rows in groups.items():
         allowed = _allowed_places(catalog, eligible, queries.also_seen[rows[0]])
-        ranking.put(rows, best_items(catalog.popularity(hour, weekday), k, allowed))
+        ranking.put(np.array(rows), best_items(catalog.popularity(hour, weekday), k, allowed))
     return ranking
 
 
@@ -206,7 +207,7 @@ def _seen_now(catalog: PlaceCatalog, users: np.ndarray) -> csr_array:
     sizes = np.zeros(n_users + 1, np.int32)
     rows = []
     for user in np.unique(users).tolist():
-        places = catalog.places_of(user)
+        places = np.unique(catalog.places_of(user))
         rows.append(places[places < n_places])
         sizes[user + 1] = len(rows[-1])
     columns = np.concatenate(rows)

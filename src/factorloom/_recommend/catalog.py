@@ -67,8 +67,14 @@ class Catalog:
         if len(unknown):
             why = "has not seen or keeps private" if self.hides_items else "has not seen"
             what = f"{len(unknown):,} {self.kind.noun}(s) that the model {why}"
-            template = Message("`{argument}`: left out {what}, such as {example!r}")
-            warn(Message(template, argument=argument, what=what, example=ids[unknown[0]]))
+            warn(
+                Message(
+                    "`{argument}`: left out {what}, such as {example!r}",
+                    argument=argument,
+                    what=what,
+                    example=ids[unknown[0]],
+                )
+            )
         return codes
 
     def allowed(

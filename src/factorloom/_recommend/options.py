@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeVar
 
 from factorloom._runtime.parameters import ParameterTable, parameter
-from factorloom._runtime.wording import Message
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -30,8 +29,7 @@ Position = Annotated[Any, "a latitude and a longitude"]
 ColumnValues = Annotated[Any, "a value for each of some columns"]
 
 IDS_METAVAR = "A,B|@FILE"
-
-filter_option = functools.partial(parameter, panel="Which items")
+FILTERS_PANEL = "Which items"  # The heading of these flags in the command's help.
 
 
 @dataclass(frozen=True)
@@ -72,16 +70,20 @@ class UserQuery(OptionTable):
 class ListFilters(OptionTable):
     """The options of every list, including a list of similar items."""
 
-    allow: Ids = filter_option(None, "List only these items.", IDS_METAVAR)
-    exclude: Ids = filter_option(None, "Never list these items.", IDS_METAVAR)
+    allow: Ids = parameter(None, "List only these items.", IDS_METAVAR, panel=FILTERS_PANEL)
+    exclude: Ids = parameter(None, "Never list these items.", IDS_METAVAR, panel=FILTERS_PANEL)
 
 
 @dataclass(frozen=True)
 class ListOptions(ListFilters):
     """The options of a list for a user."""
 
-    include_seen: bool = filter_option(False, "Also list items that the user has had.")
-    only_seen: bool = filter_option(False, "List only items that the user has had.")
+    include_seen: bool = parameter(
+        False, "Also list items that the user has had.", panel=FILTERS_PANEL
+    )
+    only_seen: bool = parameter(
+        False, "List only items that the user has had.", panel=FILTERS_PANEL
+    )
     explain: bool = parameter(False, "Add the main reasons for each item.")
 
 
@@ -115,7 +117,7 @@ def with_options(kind: RecommenderKind, *tables: type[OptionTable]) -> Callable[
                     keyword_only = inspect.Parameter.KEYWORD_ONLY
                     option = inspect.Parameter(entry.name, keyword_only, default=entry.default)
                     parameters.append(option)
-        lines.append(Message("    **reading: How files and dates are read, such as `encoding`."))
+        lines.append("    **reading: How files and dates are read, such as their encoding.")
         parameters.append(other_keywords.replace(name="reading"))
         method.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         method.__doc__ = "\n".join(lines)

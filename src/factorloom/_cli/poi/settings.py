@@ -8,9 +8,8 @@ import typer
 
 from factorloom._cli.options import split_names, split_pairs
 from factorloom._poi.params import SETTINGS, ModelSettings
-from factorloom._runtime import wording
 from factorloom._runtime.parameters import COMMAND
-from factorloom._runtime.wording import Message
+from factorloom._runtime.wording import Mention, Message, join, message_of
 from factorloom.errors import InputError
 
 _OTHERS = typer.Option(
@@ -36,7 +35,7 @@ class SettingFlags:
         try:
             return model_class(model)(**settings).given
         except InputError as error:
-            raise InputError(_with_set_names(wording.text_of(error))) from None
+            raise InputError(_with_set_names(message_of(error))) from None
 
 
 def setting_value(text: str) -> Any:
@@ -49,18 +48,18 @@ def setting_value(text: str) -> Any:
 
 def _with_set_names(message: str) -> str:
     """Spell each setting that has no flag by its plain name, which is what --set takes."""
-    if not isinstance(message, wording.Message):
+    if not isinstance(message, Message):
         return message
     has_flag = {entry.name for entry in ModelSettings.entries(COMMAND)}
     parts = []
     for part in message.parts:
-        if not isinstance(part, wording.Mention):
+        if not isinstance(part, Mention):
             parts.append(part)
         elif part.name in has_flag:
-            parts.append(wording.Message(Message("`{name}`"), name=part.name))
+            parts.append(Message("`{name}`", name=part.name))
         else:
             parts.append(part.name)
-    return wording.join("", parts)
+    return join("", parts)
 
 
 def _slot_counts(text: str | None) -> list[int] | None:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from factorloom._recommend.chains import LINKS, NONE, follow_user, link_by_user
+from factorloom._runtime.arrays import enlarged
 from factorloom._runtime.kernel import bare_kernel, inline
 
-NONE = -1  # The end of a linked list, or an empty slot of the hash table.
 DAY = 86_400
 SATURDAY = 5
 CATEGORIES = 512  # This many are counted separately. Code 0 stands for none, and for the rest.
@@ -32,9 +33,7 @@ CHECKIN = np.dtype(
         ("time", "i8"),  # Seconds since 1970 on the local clock, or 0 if there are no dates.
         ("user", "i4"),
         ("place", "i4"),
-        ("earlier", "i4"),  # The row of this user's previous check-in.
-        ("later", "i4"),  # The row of this user's next check-in.
-        ("earlier_here", "i4"),  # The row of the previous check-in at this place.
+        *LINKS,
         ("minute", "i2"),
         ("weekday", "i2"),
     ]
@@ -148,7 +147,7 @@ class LiveCounts:
     def history(self, user: int, at_most: int = 2**31) -> np.ndarray:
         """Return a user's CHECKIN records, the latest first."""
         found = np.empty(min(at_most, int(self.tables.sizes[user])), CHECKIN)
-        _copy_history(self.tables.checkins, self.tables.latest[user], found)
+        follow_user(self.tables.checkins, self.tables.latest[user], found)
         return found
 
     def _make_room(self, size: int) -> None:
@@ -159,13 +158,6 @@ class LiveCounts:
         self.tables = self.tables._replace(checkins=checkins, firsts=firsts)
         if self.size:
             _rehash(self.tables, old_firsts[old_firsts != NONE])
-
-
-def enlarged(array: np.ndarray, size: int) -> np.ndarray:
-    """Return a copy that is padded with zeros to about 1.5 times `size` rows."""
-    larger = np.zeros((size + size // 2 + 1024, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
 
 
 def records(
@@ -181,13 +173,6 @@ def records(
     if weekday is not None:
         checkins["weekday"] = weekday
     return checkins
-
-
-@bare_kernel
-def _copy_history(checkins: np.ndarray, row: int, found: np.ndarray) -> None:
-    for step in range(len(found)):
-        found[step] = checkins[row]
-        row = checkins[row]["earlier"]
 
 
 @inline
@@ -223,19 +208,10 @@ def _count(tables: CountTables, start: int, stop: int) -> None:
 @inline
 def _link_by_user(tables: CountTables, row: int) -> None:
     """Insert a check-in into its user's list, and count the transitions that this changes."""
-    checkins = tables.checkins
-    checkin = checkins[row]
-    earlier, later = tables.latest[checkin["user"]], NONE
-    while earlier != NONE and checkins[earlier]["time"] > checkin["time"]:
-        earlier, later = checkins[earlier]["earlier"], earlier
-    checkin["earlier"], checkin["later"] = earlier, later
+    link_by_user(tables.checkins, tables.latest, row)
+    checkin = tables.checkins[row]
     tables.sizes[checkin["user"]] += 1
-    if later == NONE:
-        tables.latest[checkin["user"]] = row
-    else:
-        checkins[later]["earlier"] = row
-    if earlier != NONE:
-        checkins[earlier]["later"] = row
+    earlier, later = checkin["earlier"], checkin["later"]
     _count_transition(tables, earlier, later, -1)
     _count_transition(tables, earlier, row, 1)
     _count_transition(tables, row, later, 1)

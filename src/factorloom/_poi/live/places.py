@@ -8,9 +8,9 @@ import polars as pl
 
 from factorloom._poi.data.homes import are_homes
 from factorloom._poi.data.visits import Visits, label_of
-from factorloom._poi.live.counts import enlarged
 from factorloom._recommend.ids import IdMap, TextColumn
 from factorloom._recommend.privacy import is_shared
+from factorloom._runtime.arrays import enlarged
 
 _FACTS = np.dtype([("position", "f8", 2), ("category", "i4"), ("public", "?"), ("home", "?")])
 

@@ -41,18 +41,27 @@ class InnerProductIndex:
     ) -> Ranking:
         """Return the best k eligible items for each row of `vectors`, whose users are `users`."""
         ranking = Ranking.empty(len(vectors), k)
-        vectors = np.require(vectors, np.float32, ["C", "W"])
-        lengths = _lengths(vectors)
-        rules = filters(users, eligible, self._n_items)
-        index = self._panels, self._longest, self._order
+        starts, stops, seen, flags = filters(users, eligible, self._n_items)
 
         def search_tile(start: int) -> None:
-            active = np.arange(start, min(start + _TILE, len(vectors)))
-            products = aligned_zeros(QUAD, _PANEL)
-            _search(*index, vectors, lengths, active, rules, *ranking, products)
+            rows = slice(start, start + _TILE)
+            rules = starts[rows], stops[rows], seen, flags
+            ranking.put(rows, self.top_by_rules(vectors[rows], k, rules))
 
         with Workers(threads) as workers:
             workers.map(search_tile, range(0, len(vectors), _TILE))
+        return ranking
+
+    def top_by_rules(self, vectors: np.ndarray, k: int, rules: FilterArrays) -> Ranking:
+        """Like `top`, in the calling thread, for rules that are already in the kernels' form."""
+        ranking = Ranking.empty(len(vectors), k)
+        vectors = np.require(vectors, np.float32, ["C", "W"])
+        lengths = _lengths(vectors)
+        index = self._panels, self._longest, self._order
+        products = aligned_zeros(QUAD, _PANEL)
+        for start in range(0, len(vectors), _TILE):
+            active = np.arange(start, min(start + _TILE, len(vectors)))
+            _search(*index, vectors, lengths, active, rules, *ranking, products)
         return ranking
 
 

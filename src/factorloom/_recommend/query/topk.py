@@ -4,9 +4,12 @@ A query's list is built as a heap whose root is the worst item so far. Of two it
 scores, the one with the lower code wins.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from factorloom._recommend.query.ranking import Eligible, Ranking
+from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.kernel import bare_kernel, inline
 
 # This many scores are compared with the root at once. Most chunks hold nothing better.
@@ -39,6 +42,13 @@ def filters(users: np.ndarray, eligible: Eligible, n_items: int) -> FilterArrays
     starts = seen.indptr[users].astype(np.int64)
     stops = seen.indptr[users + 1].astype(np.int64)
     return starts, stops, np.require(seen.indices, np.int32, ["C", "W"]), flags
+
+
+def filters_of_lists(seen: Sequence[np.ndarray], eligible: Eligible, n_items: int) -> FilterArrays:
+    """Like `filters`, given each query's sorted seen items in place of `eligible.seen`."""
+    starts = starts_of(np.array([len(items) for items in seen], np.int64))
+    items = np.concatenate(seen, dtype=np.int32)
+    return starts[:-1], starts[1:], items, _item_flags(eligible, n_items)
 
 
 def _item_flags(eligible: Eligible, n_items: int) -> np.ndarray:
