@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom.errors import FactorloomWarning, InputError
+from factorloom._storage import read_model, write_model
+from factorloom.errors import FactorloomError, FactorloomWarning, InputError
 
 TIMES = [f"2024-05-0{day} 1{day}:30:00" for day in range(1, 5)]
 ROWS = pl.DataFrame({"user": list("aabb"), "place": list("xyxz"), "time": TIMES})
@@ -118,3 +119,13 @@ def test_a_visitor_comes_before_an_id_that_may_be_no_person(other):
 def test_a_file_is_known_again_with_its_rows_in_another_order():
     with pytest.warns(FactorloomWarning, match="already taken the rows"):
         assert len(fit(ROWS).forget("b").update(ROWS.reverse()).users()) == 1
+
+
+def test_a_model_file_whose_role_is_no_name_is_refused(tmp_path):
+    fit(ROWS).save(tmp_path / "model")
+    kind, contents = read_model(tmp_path / "model")
+    contents.meta["checkins"]["roles"]["user"] = 0.5
+    contents.meta["checkins"]["columns"] = []
+    write_model(tmp_path / "model", kind, contents)
+    with pytest.raises(FactorloomError, match="damaged"):
+        fl.load(tmp_path / "model")

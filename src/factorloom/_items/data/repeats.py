@@ -69,9 +69,11 @@ def _already_held(stored: EventLog, later: EventLog) -> np.ndarray:
     if stored.time is None or later.time is None:
         return is_held
     candidates = stored.of_users(np.unique(later.user))
-    candidates = candidates.take(np.flatnonzero(np.isin(candidates.time, later.time)))
-    unmatched = Counter(_identities(candidates))
-    rows = np.flatnonzero(np.isin(later.time, candidates.time))
+    assert candidates.time is not None
+    shared_times = np.intersect1d(candidates.time, later.time)
+    stored_rows = np.flatnonzero(np.isin(candidates.time, shared_times))
+    unmatched = Counter(_identities(candidates.take(stored_rows)))
+    rows = np.flatnonzero(np.isin(later.time, shared_times))
     for row, identity in zip(rows, _identities(later.take(rows)), strict=True):
         if unmatched[identity]:
             unmatched[identity] -= 1

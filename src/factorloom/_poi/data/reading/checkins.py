@@ -111,7 +111,7 @@ def _read_usable_rows(
     """Return the usable check-ins, still without local times, and their times as written."""
     event_times = read_event_times(batch, roles)
     coordinates = read_coordinates(batch, roles, given)
-    ids = {role: read_ids(batch, roles[role]) for role in ("user", "place") if role in roles}
+    ids = {role: read_ids(batch, name) for role, name in roles.items() if role in ("user", "place")}
     faults = _find_faults(ids, event_times, coordinates)
     is_complete = ~np.logical_or.reduce(list(faults.values()))
     is_stray = _find_stray_dates(batch, roles, event_times, is_complete)

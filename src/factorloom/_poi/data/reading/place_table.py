@@ -111,7 +111,7 @@ def place_labels(
 
     The first label that is given wins, unless another row calls the place a home.
     """
-    labels = {}
+    labels: dict[str, pl.Series] = {}
     for role in ("name", "category"):
         if role not in roles:
             continue
