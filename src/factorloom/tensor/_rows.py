@@ -52,16 +52,18 @@ class RowSystems:
             values = np.maximum(values, noise_floor)
             self._eigenbasis = (padded(vectors), padded(vectors.T), _padded_with_ones(values))
 
-    def solve(self, factor: np.ndarray, start: int, stop: int) -> float | None:
+    def solve(
+        self, factor: np.ndarray, start: int, stop: int, steps: int = CG_STEPS
+    ) -> float | None:
         """Update these rows in place.
 
-        With confidences it takes a few conjugate-gradient steps, and returns None. Without them it
+        With confidences it takes `steps` conjugate-gradient steps, and returns None. Without, it
         solves exactly, and returns the rows' `stored_loss`, which then comes at no cost.
         """
         work = aligned_zeros(6, QUAD, factor.shape[1])
         if not self._has_confidence:
             return _solve_exactly(*self._terms, *self._eigenbasis, factor, start, stop, work)
-        _solve_by_cg(*self._terms, self._gram, self._diagonal, factor, start, stop, CG_STEPS, work)
+        _solve_by_cg(*self._terms, self._gram, self._diagonal, factor, start, stop, steps, work)
         return None
 
     def residuals(

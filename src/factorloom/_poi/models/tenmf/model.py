@@ -240,7 +240,7 @@ class BasicTenMF(TenMFModel):
     """The paper's decomposition with no graph. Every cell has the same weight."""
 
     params = replace(_PAPER, social=0.0, spatial=0.0)
-    setting_names = ("n_factors", "epochs", "l2", *_COMMON_SETTINGS)
+    setting_names: ClassVar[tuple[str, ...]] = ("n_factors", "epochs", "l2", *_COMMON_SETTINGS)
     grid: ClassVar[Grid] = {"l2": (0.02, 0.06, 0.2, 0.6), "n_factors": (10, 20, 35, 70)}
     always_tuned = ()
     uses_friends = False
