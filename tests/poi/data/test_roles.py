@@ -127,5 +127,5 @@ def test_a_model_file_whose_role_is_no_name_is_refused(tmp_path):
     contents.meta["checkins"]["roles"]["user"] = 0.5
     contents.meta["checkins"]["columns"] = []
     write_model(tmp_path / "model", kind, contents)
-    with pytest.raises(FactorloomError, match="damaged"):
+    with pytest.raises(FactorloomError, match="not a usable model"):
         fl.load(tmp_path / "model")

@@ -53,7 +53,7 @@ def split(
     if split_kind(visits, kind) == "future":
         assert visits.time is not None
         # A stuck device's flood of check-ins must not move the cut.
-        usual_times = visits.without_floods().time
+        usual_times = visits.thin_extreme_counts().time
         is_held_out = holdouts.after_global_cut(visits.time, share, reference=usual_times)
     else:
         is_held_out = holdouts.random_items_of_each_user(visits.user, visits.place, seed, share)

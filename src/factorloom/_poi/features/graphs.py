@@ -40,7 +40,7 @@ def spatial_graph(
 def temporal_graph(slots: Slots) -> csr_array:
     """Link adjacent slots in a ring. If they cover a week, also link a slot across the days."""
     slot = np.arange(slots.count)
-    steps = sorted({1, *range(slots.a_day, slots.count, slots.a_day)})
+    steps = sorted({1, *range(slots.per_day, slots.count, slots.per_day)})
     others = np.concatenate([(slot + step) % slots.count for step in steps])
     return _symmetric(np.tile(slot, len(steps)), others, np.ones(len(others)), slots.count)
 

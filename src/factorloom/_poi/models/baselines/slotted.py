@@ -86,7 +86,7 @@ class SlottedModel(Model):
         any_day = queries.weekday == ANY_DAY
         for day in range(DAYS):
             rows = any_day | (queries.weekday == day)
-            slot_of_week = slot_of_day[rows] + day * slots.a_day
+            slot_of_week = slot_of_day[rows] + day * slots.per_day
             scores[rows] += self._score_at(queries.user[rows], slot_of_week)
         return scores
 

@@ -35,7 +35,7 @@ class FirstStage:
     """
 
     def __init__(self, visits: Visits, tenmf: TenMFModel | None, threads: int | None) -> None:
-        self.visits = visits.without_floods()
+        self.visits = visits.thin_extreme_counts()
         self.tenmf = tenmf
         self.stats = PlaceStats(self.visits, threads)
         self.popular = Popular().fit(self.visits, FitContext())

@@ -185,7 +185,7 @@ class Ranker(Model):
         )
 
     def fit_first_stage(self, visits: Visits, run: FitContext) -> FirstStage:
-        tenmf = self._unfitted_tenmf().fit(visits.without_floods(), run)
+        tenmf = self._unfitted_tenmf().fit(visits.thin_extreme_counts(), run)
         return FirstStage(visits, tenmf, run.threads)
 
     def _unfitted_tenmf(self) -> TenMFModel:

@@ -40,7 +40,7 @@ def inner_hold_outs(visits: Visits, run: FitContext) -> Iterator[HeldOut]:
 
     They are random, or, for a future split, overlapping windows that step back in time.
     """
-    visits = visits.without_floods()
+    visits = visits.thin_extreme_counts()
     n_wanted = _ENOUGH_QUERIES
     for fold in range(_MAX_FOLDS):
         window = visits

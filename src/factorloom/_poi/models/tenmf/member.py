@@ -55,7 +55,7 @@ class Member:
     @cached_property
     def profiles(self) -> np.ndarray:
         """Weekday × slot of the day × component. An eighth day holds the mean of the week."""
-        week = self.cp.factors[SLOT].reshape(-1, self.slots.a_day, self.users.shape[1])
+        week = self.cp.factors[SLOT].reshape(-1, self.slots.per_day, self.users.shape[1])
         if self.has_weekday_mode:
             week = week * self.cp.factors[WEEKDAY][:, None]
         every_day = np.broadcast_to(week, (DAYS, *week.shape[1:]))

@@ -73,7 +73,7 @@ def replay_checkins(live: LiveState, after: int, min_visitors: int, seed: int) -
 
     A check-in gives a list only if its place was among the candidates.
     """
-    visits = live.visits.without_floods()
+    visits = live.visits.thin_extreme_counts()
     assert visits.time is not None
     order = np.argsort(visits.time, kind="stable")
     checkins = records_of(visits)[order]
