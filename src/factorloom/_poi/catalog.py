@@ -244,6 +244,6 @@ class PlaceCatalog(Catalog):
 
     def _visitors_on(self, weekday: int) -> csr_array:
         if weekday not in self._visitors_on_day:
-            on_that_day = self.visits.take(self.visits.weekday == weekday)
+            on_that_day = self.visits.take(np.asarray(self.visits.weekday) == weekday)
             self._visitors_on_day[weekday] = visitors_by_hour(on_that_day)
         return self._visitors_on_day[weekday]

@@ -18,7 +18,7 @@ from typing import Any, Generic
 import numpy as np
 import polars as pl
 
-from factorloom._recommend.catalog import NO_USERS
+from factorloom._recommend.catalog import NO_USERS, Catalog
 from factorloom._recommend.fitted import FittedRecommender
 from factorloom._recommend.histories import (
     HISTORY,
@@ -55,6 +55,13 @@ class QueryBatch(Generic[Q]):
 
 class Request(ABC, Generic[Q]):
     """Answers one call. The caller holds the model's read lock."""
+
+    fitted: FittedRecommender[Q]
+    catalog: Catalog
+    k: int
+    options: ListOptions
+    reading: ReadOptions
+    threads: int | None
 
     def __init__(
         self,

@@ -18,8 +18,8 @@ from factorloom._server.replies import answer
 from factorloom._server.served_recommender import ServedRecommender
 
 # OpenAPI shows the bodies of both kinds. A route checks a body once it knows the model's kind.
-_RecommendBody: Any = SkipValidation[PLACE_BODIES.recommend | ITEM_BODIES.recommend]  # type: ignore[misc]
-_SimilarBody: Any = SkipValidation[PLACE_BODIES.similar | ITEM_BODIES.similar]  # type: ignore[misc]
+_RecommendBody: Any = SkipValidation[PLACE_BODIES.recommend | ITEM_BODIES.recommend]  # type: ignore[misc, name-defined]
+_SimilarBody: Any = SkipValidation[PLACE_BODIES.similar | ITEM_BODIES.similar]  # type: ignore[misc, name-defined]
 _Lists = ListedPlaces | ListedItems
 _Text = Annotated[str, Query(max_length=1000)]
 
