@@ -1,161 +1,174 @@
-"""A whole fit: choosing the settings, and then learning from all the events."""
+"""A whole item fit.
+
+1. Hold out some events, and choose the first stage's settings on them.
+2. If the events have times, teach a second stage on the held-out ones. Its first stage has not
+   seen them, just as the final one will not have seen the future.
+3. Fit the first stage again, on all the events.
+
+The clock plays no part unless the user gave a time budget.
+"""
 
 import math
 import time
-from dataclasses import replace
-from typing import Any
+from dataclasses import fields, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._items import links
 from factorloom._items.data.dataset import ItemData
-from factorloom._items.fm.machine import Machine, epochs_of
-from factorloom._items.holdout import hold_out
+from factorloom._items.fm.machine import ItemFM
+from factorloom._items.fm.training import train_epochs
+from factorloom._items.holdout import HoldOut, hold_out
 from factorloom._items.model import ItemModel
-from factorloom._items.params import PARTS, SETTINGS_OF, ItemSettings
+from factorloom._items.params import PARTS, ItemSettings
 from factorloom._items.privacy import shared_data
-from factorloom._items.tuning import ItemTuner
+from factorloom._items.ranker.model import RankerWeights
+from factorloom._items.ranker.training import can_teach, train_ranker
+from factorloom._items.settings import FirstStageSettings
+from factorloom._items.tuning import ItemTuner, Validation
 from factorloom._runtime.messages import notice, progress, warn
 from factorloom._runtime.run import Run
 from factorloom._runtime.threads import Workers
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
-DEFAULTS = {
-    "n_factors": 64,
-    "epochs": 10,
-    "l2": 0.2,
-    "ease_l2": 30.0,
-    "feature_weight": 2.5,
-    "neighbours": 100,
-}
-DEFAULTS |= {
-    "link_power": 0.7,
-    "damping": 0.0,
-    "half_life": 10.0,
-    "gain": 4.0,
-    "cold_gain": 4.0,
-    "cold_offset": -1.0,
-}
-_MOST_TUNED_EVENTS = 1_800_000  # With more events, the defaults stand.
-_TUNED_EVENTS_A_SECOND = 15_000  # The same limit for each second of a time budget.
-_SHARES = {"links": 0.2, "machine": 0.5, "join": 0.6}  # of a time budget, by the end of each choice
-_LINKS_SHARE = 0.6  # of the time that is left for the last fit
+_MOST_TUNED_EVENTS = 1_800_000  # With more events, the default settings stand.
+_TUNED_EVENTS_A_SECOND = 15_000  # The same limit, for each second of a time budget.
+# The share of a time budget that may have passed by the end of each step.
+_BUDGET_SHARES = {"links": 0.15, "machine": 0.4, "join": 0.45, "ranker": 0.6, "all": 1.0}
+_LINKS_SHARE = 0.6  # Of the time that is left for a first stage.
 
 
-def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> tuple[ItemModel, dict[str, Any]]:
-    """The model, and its figures on the hold-out. The clock plays no part unless a time budget was given."""
-    began = time.perf_counter()
-    parts = PARTS[asked.model]
-    budget = asked.time_budget or math.inf
+class ItemFit(NamedTuple):
+    model: ItemModel
+    ranker: RankerWeights | None
+    validation: Validation
+
+
+def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> ItemFit:
     if asked.split == "future" and data.log.time is None:
-        raise InputError(
-            Message(
-                "`split='future'` needs times; name their column with `columns={'time': 'NAME'}`"
-            )
-        )
+        template = "`split='future'` needs times; name their column with `columns={example}`"
+        raise InputError(Message(template, example={"time": "NAME"}))
     if asked.split == "random":
-        data = replace(data, log=replace(data.log, time=None).ordered())
-    shared = shared_data(data)
-    names = [name for own in SETTINGS_OF.values() for name in own]
-    given = {name: getattr(asked, name) for name in names if getattr(asked, name, None) is not None}
-    settings = DEFAULTS | given
-    figures: dict[str, Any] = {}
-    most_tuned_events = _TUNED_EVENTS_A_SECOND * budget if asked.time_budget else _MOST_TUNED_EVENTS
+        data = replace(data, log=replace(data.log, time=None, signed_weight=None).ordered())
     with run.workers() as workers:
-        if asked.tune and len(data.log) > most_tuned_events:
-            notice(
-                Message(
-                    "The default settings are used, as trying others on so many events needs a "
-                    "longer `time_budget`"
-                )
-            )
-        elif asked.tune:
-            deadlines = {step: began + share * budget for step, share in _SHARES.items()}
-            settings, figures = _tuned(
-                data, settings, set(given), parts, deadlines, run.random_state, workers
-            )
+        return _Fitter(asked, run.random_state, workers).fit(data)
+
+
+class _Fitter:
+    def __init__(self, asked: ItemSettings, seed: int, workers: Workers) -> None:
+        self._asked = asked
+        self._parts = PARTS[asked.model]
+        self._seed = seed
+        self._workers = workers
+        self._began = time.perf_counter()
+        self._given = {}
+        for field in fields(FirstStageSettings):
+            if getattr(asked, field.name, None) is not None:
+                self._given[field.name] = getattr(asked, field.name)
+
+    def fit(self, data: ItemData) -> ItemFit:
+        settings = FirstStageSettings(**self._given)
+        tunes = self._can_tune(len(data.log))
+        ranks = "ranker" in self._parts and data.log.time is not None
+        ranker = None
+        validation: Validation = {}
+        if tunes or ranks:
+            split = hold_out(data, self._seed)
+            teacher = None
+            if tunes and split.warm and split.train.log.popularity.any():
+                teacher, validation = self._tune(split, settings)
+                settings = teacher.settings
+            elif tunes:
+                notice("Too few users have events to hold out, so the default settings are used")
+            if ranks:
+                ranker = self._teach_ranker(data, split, settings, teacher)
+
+        model = self._first_stage(shared_data(data), settings, self._deadline("all"))
+        data = replace(data, log=replace(data.log, context=None))  # No query needs it.
+        return ItemFit(replace(model, data=data), ranker, validation)
+
+    def _deadline(self, step: str) -> float:
+        return self._began + _BUDGET_SHARES[step] * (self._asked.time_budget or math.inf)
+
+    def _can_tune(self, n_events: int) -> bool:
+        budget = self._asked.time_budget
+        most_events = _TUNED_EVENTS_A_SECOND * budget if budget else _MOST_TUNED_EVENTS
+        if self._asked.tune and n_events > most_events:
+            advice = Message("trying others on so many events needs a longer `time_budget`")
+            notice("The default settings are used, as " + advice)
+        return self._asked.tune and n_events <= most_events
+
+    def _tune(self, split: HoldOut, settings: FirstStageSettings) -> tuple[ItemModel, Validation]:
+        """Return the best first stage for the training part, and its figures on the hold-out."""
+        tuner = ItemTuner(split, settings, self._given, self._seed, self._workers)
         weights = None
-        machine = Machine.blank(shared)
-        if "links" in parts:
-            share = _LINKS_SHARE if "machine" in parts else 1
-            now = time.perf_counter()
-            weights = _linked(shared, settings, workers, now + share * (began + budget - now))
-        if "machine" in parts:
-            machine, settings = _trained(
-                shared, settings, run.random_state, workers, began + budget
-            )
-    if data.log.context is not None:
-        data = replace(data, log=replace(data.log, context=None))
-    return ItemModel.of(data, machine, weights, settings), figures
-
-
-def _tuned(
-    data: ItemData,
-    settings: dict[str, Any],
-    given: set[str],
-    parts: set[str],
-    deadlines: dict[str, float],
-    seed: int,
-    workers: Workers,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    train, warm, cold = hold_out(data, seed)
-    train = shared_data(train)
-    if warm is None or not train.log.popularity.any():
-        notice("Too few users have events to hold out, so the default settings are used")
-        return settings, {}
-    tuner = ItemTuner(train, warm, cold, settings, given, seed, workers)
-    with progress("Choosing settings", 3) as advance:
-        weights = tuner.choose_links(deadlines["links"]) if "links" in parts else None
-        advance()
-        machine = (
-            tuner.choose_machine(deadlines["machine"])
-            if "machine" in parts
-            else Machine.blank(train)
-        )
-        advance()
-        figures = tuner.choose_join(machine, weights, deadlines["join"])
-    return tuner.settings, figures
-
-
-def _linked(
-    data: ItemData, settings: dict[str, Any], workers: Workers, deadline: float
-) -> csr_array:
-    with progress("Linking items"):
-        weights, n_unlinked = links.regress(
-            data, np.arange(len(data.items)), settings, workers, deadline
-        )
-    if n_unlinked:
-        warn(
-            Message(
-                "`time_budget` ran out before the {n_unlinked:,} least popular items got "
-                "their links",
-                n_unlinked=n_unlinked,
-            )
-        )
-    return weights
-
-
-def _trained(
-    data: ItemData, settings: dict[str, Any], seed: int, workers: Workers, deadline: float
-) -> tuple[Machine, dict[str, Any]]:
-    if not data.log.popularity.any():
-        notice("No item is liked by two users, so the FM has nothing to learn from")
-        return Machine.of(
-            np.zeros((sum(Machine.sizes(data)), settings["n_factors"] + 1), np.float32), data
-        ), settings
-    with progress("Training the FM", settings["epochs"]) as advance:
-        for state in epochs_of(data, settings, seed, workers, deadline):
-            done, table = state
+        machine = ItemFM.tie_breaker(split.train)
+        with progress("Choosing settings", 3) as advance:
+            if "links" in self._parts:
+                weights = tuner.choose_links(self._deadline("links"))
             advance()
-    if done < settings["epochs"]:
-        warn(
-            Message(
-                "`time_budget` ran out after {done:.2g} of the FM's {epochs} epochs",
-                done=done,
-                epochs=settings["epochs"],
-            )
-        )
-        settings = settings | {"epochs": round(done, 3)}
-    return Machine.of(table, data).without_private(data), settings
+            if "machine" in self._parts:
+                machine = tuner.choose_machine(self._deadline("machine"))
+            advance()
+            model = tuner.choose_join(machine, weights, self._deadline("join"))
+            return model, tuner.validate(model)
+
+    def _teach_ranker(
+        self,
+        data: ItemData,
+        split: HoldOut,
+        settings: FirstStageSettings,
+        teacher: ItemModel | None,
+    ) -> RankerWeights | None:
+        """`teacher` is a first stage for the training part, if tuning has left one."""
+        ranker = None
+        if can_teach(data.log, split.is_held):
+            if teacher is None:
+                teacher = self._first_stage(split.train, settings, self._deadline("join"))
+            deadline = self._deadline("ranker")
+            ranker = train_ranker(teacher, data, split.is_held, self._seed, deadline)
+        if ranker is None:
+            notice("There are too few later events to teach a second stage, so none is used")
+        return ranker
+
+    def _first_stage(
+        self, data: ItemData, settings: FirstStageSettings, deadline: float
+    ) -> ItemModel:
+        weights = None
+        machine = ItemFM.tie_breaker(data)
+        if "links" in self._parts:
+            share = _LINKS_SHARE if "machine" in self._parts else 1
+            now = time.perf_counter()
+            weights = self._regress(data, settings, now + share * (deadline - now))
+        if "machine" in self._parts:
+            machine, settings = self._train_machine(data, settings, deadline)
+        return ItemModel.of(data, machine, weights, settings)
+
+    def _regress(self, data: ItemData, settings: FirstStageSettings, deadline: float) -> csr_array:
+        with progress("Linking items"):
+            items = np.arange(len(data.items))
+            weights, n_unfinished = links.regress(data, items, settings, self._workers, deadline)
+        if n_unfinished:
+            template = "`time_budget` ran out before the {count:,} least popular items got links"
+            warn(Message(template, count=n_unfinished))
+        return weights
+
+    def _train_machine(
+        self, data: ItemData, settings: FirstStageSettings, deadline: float
+    ) -> tuple[ItemFM, FirstStageSettings]:
+        """Return the FM, and the settings with the number of epochs that it had time for."""
+        if not data.log.popularity.any():
+            notice("No item is liked by two users, so the FM has nothing to learn from")
+            return ItemFM.zeros(data, settings.n_factors), settings
+        with progress("Training the FM", settings.epochs) as advance:
+            for state in train_epochs(data, settings, self._seed, self._workers, deadline):
+                epochs_done, table = state
+                advance()
+        if epochs_done < settings.epochs:
+            template = "`time_budget` ran out after {done:.2g} of the FM's {planned} epochs"
+            warn(Message(template, done=epochs_done, planned=settings.epochs))
+            settings = replace(settings, epochs=round(epochs_done, 3))
+        return ItemFM.from_table(table, data).without_private(data), settings

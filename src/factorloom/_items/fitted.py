@@ -1,20 +1,26 @@
 """A fitted item model: how it answers, how it changes, and its form in a model file."""
 
+import threading
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from factorloom._items import updates
-from factorloom._items.data.merging import extend_data
+from factorloom._items.catalog import ItemCatalog
+from factorloom._items.data.dataset import ItemData
+from factorloom._items.data.event_tables import read_later_events
+from factorloom._items.data.merging import extend_data, merge_events
 from factorloom._items.model import ItemModel
-from factorloom._items.options import ITEMS
 from factorloom._items.params import PARTS, SETTINGS_OF, ItemSettings
+from factorloom._items.pending import PendingEvents
 from factorloom._items.queries import ItemQueries
-from factorloom._recommend.catalog import Catalog
+from factorloom._items.ranker.counts import recent_popularity
+from factorloom._items.ranker.model import ItemRanker, RankerWeights
+from factorloom._items.ranker.reasons import explain
+from factorloom._items.tuning import Validation
 from factorloom._recommend.fitted import FittedRecommender
-from factorloom._recommend.ids import IdMap, TextColumn
-from factorloom._recommend.privacy import MIN_USERS
+from factorloom._recommend.privacy import MIN_USERS, is_shared
 from factorloom._recommend.query.model import best_items
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.run import Run
@@ -22,56 +28,130 @@ from factorloom._storage import HAS_PRIVATE_ITEMS, Contents
 from factorloom._tables import ReadOptions
 
 
+class _SecondStage(NamedTuple):
+    ranker: ItemRanker
+    pending: PendingEvents
+
+
 class FittedItems(FittedRecommender[ItemQueries]):
+    """A first stage and, if the events had times, a second one that may have later events."""
+
     popular_reason = "popular"
 
-    model: ItemModel
+    model: ItemModel  # The first stage.
+    catalog: ItemCatalog
 
     def __init__(
-        self, model: ItemModel, params: dict[str, Any], validation: dict[str, Any]
+        self,
+        model: ItemModel,
+        ranker_weights: RankerWeights | None,
+        params: dict[str, Any],
+        validation: Validation,
     ) -> None:
         """`params` are the arguments of the fit that were not at their defaults."""
         super().__init__()
         self.params = params
         self.validation = validation
         self.name = params.get("model", ItemSettings.model)
+        self._parts = PARTS[self.name]
+        self._ranker_weights = ranker_weights
+        self._building = threading.Lock()
         self._set_model(model)
 
     def _set_model(self, model: ItemModel) -> None:
-        users = model.data.users
-        items = model.data.items
-        names = TextColumn(items.names, len(items))
         self.model = model
-        self.catalog = Catalog(ITEMS, IdMap(users.ids), IdMap(items.ids), names, model.counts)
+        self.catalog = ItemCatalog(model)
+        self._built: _SecondStage | None = None
+        self._merged: ItemModel | None = None
+        self._recent_popularity: np.ndarray | None = None
+
+    @property
+    def _second_stage(self) -> _SecondStage | None:
+        """Counting all the events takes a while, so it waits until they are needed."""
+        if self._built is None and self._ranker_weights is not None:
+            with self._building:
+                if self._built is None:
+                    ranker = ItemRanker(self.model, self._ranker_weights)
+                    self.catalog.live_counts = ranker.counts
+                    self._built = _SecondStage(ranker, PendingEvents(ranker, self.catalog))
+        return self._built
 
     @property
     def fit_columns(self) -> Mapping[str, str]:
         return self.model.data.roles
 
+    def current_data(self) -> ItemData:
+        """Return the data with every event. If any are pending, this passes over the log."""
+        if self._built and len(self._built.pending):
+            return self._built.pending.merged_data()
+        return self.model.data
+
+    def current_model(self, threads: int | None = None) -> ItemModel:
+        """Return the first stage as it will be once it has taken in the pending events."""
+        if not (self._built and len(self._built.pending)):
+            return self.model
+        if self._merged is None:
+            self._merged = self._first_stage_for(self.current_data(), np.zeros(0, int), threads)
+        return self._merged
+
+    # Queries.
+
     def top(
         self, queries: ItemQueries, k: int, eligible: Eligible, threads: int | None = None
     ) -> Ranking:
-        return self.model.top(queries, k, eligible, threads)
+        stage = self._second_stage
+        return (stage.ranker if stage else self.model).top(queries, k, eligible, threads)
 
     def top_popular(self, queries: ItemQueries, k: int, eligible: Eligible) -> Ranking:
-        """List the most liked items or, for a query with a context, the FM's best in it."""
+        """List what is popular now. Queries with the same context and time share one list."""
         ranking = Ranking.empty(len(queries), k)
-        has_context = queries.given.any(axis=1)
-        ranking.put(~has_context, best_items(self.model.popularity, k, eligible.allowed))
-        if has_context.any():
-            rows = np.flatnonzero(has_context)
-            contexts, context_of_row = np.unique(queries.given[rows], axis=0, return_inverse=True)
-            for number, context in enumerate(contexts):
-                scores = self.model.item_vectors @ np.append(context, np.float32(1))
-                alike = rows[context_of_row.ravel() == number]
-                ranking.put(alike, best_items(scores, k, eligible.allowed))
+        keys = np.column_stack([queries.given, np.nan_to_num(queries.time, nan=-np.inf)])
+        _, first_rows, group_of_row = np.unique(
+            keys, axis=0, return_index=True, return_inverse=True
+        )
+        for group, row in enumerate(first_rows.tolist()):
+            best = self._top_for_stranger(queries[row : row + 1], k, eligible.allowed)
+            ranking.put(group_of_row.ravel() == group, best)
         return ranking
 
+    def _top_for_stranger(self, query: ItemQueries, k: int, allowed: np.ndarray | None) -> Ranking:
+        stage = self._second_stage
+        if stage and stage.ranker.weights.time_unit:
+            return stage.ranker.top(query, k, Eligible(allowed=allowed))
+        if query.given.any():
+            scores = self.model.item_vectors @ self.model.profile_vectors(query)[0]
+            return best_items(self._padded(scores, scores.min()), k, allowed)
+        if stage:
+            n_users = stage.ranker.counts.tables.items["users"][: self.catalog.n_items]
+            return best_items(n_users * is_shared(n_users), k, allowed)
+        if "ranker" in self._parts and self.model.data.log.has_calendar:
+            if self._recent_popularity is None:
+                self._recent_popularity = recent_popularity(self.model.data.log)
+            return best_items(self._recent_popularity, k, allowed)
+        return best_items(self.model.popularity, k, allowed)
+
     def reasons(self, queries: ItemQueries, ranking: Ranking, eligible: Eligible) -> list[str]:
-        return self.model.reasons_for_lists(queries, ranking)
+        stage = self._second_stage
+        if stage is None:
+            return self.model.reasons_for_lists(queries, ranking)
+        return explain(stage.ranker, queries, ranking, eligible, self.catalog.label)
 
     def similarity(self, item: int) -> np.ndarray:
-        return self.model.similarity(item)
+        return self._padded(self._model_with(item).similarity(item), -np.inf)
+
+    def complementarity(self, items: np.ndarray) -> np.ndarray:
+        """Return how well each item goes into a basket with these. Some get -inf."""
+        model = self._model_with(int(items.max()))
+        return self._padded(model.complements.scores(items), -np.inf)
+
+    def _model_with(self, item: int) -> ItemModel:
+        return self.model if item < len(self.model.data.items) else self.current_model()
+
+    def _padded(self, scores: np.ndarray, value: float) -> np.ndarray:
+        """Extend a first stage's scores to the items that are newer than it."""
+        return np.pad(scores, (0, self.catalog.n_items - len(scores)), constant_values=value)
+
+    # Changes.
 
     def update(
         self,
@@ -85,27 +165,52 @@ class FittedItems(FittedRecommender[ItemQueries]):
     ) -> None:
         """Add events, and new or changed items and users. It takes the write lock itself."""
         with self.lock.write_lock():
-            data, touched = extend_data(self.model.data, events, items, users, columns, reading)
-            self._set_model(updates.with_data(self.model, data, touched, PARTS[self.name], threads))
+            if items is not None or users is not None:
+                data = self.current_data()
+                data, touched = extend_data(data, events, items, users, columns, reading)
+            else:
+                rows = read_later_events(self.model.data, events, reading, columns)
+                stage = self._second_stage
+                if stage and stage.pending.has_room_for(rows):
+                    stage.pending.take(rows, events)
+                    self._merged = None
+                    return
+                data, touched = merge_events(self.current_data(), rows, events)
+            self._set_model(self._first_stage_for(data, touched, threads))
 
     def forget(self, users: np.ndarray, threads: int | None) -> None:
+        model = self.current_model(threads)
         is_removed = np.isin(np.arange(len(self.catalog.users)), users)
-        self._set_model(updates.without_users(self.model, is_removed, PARTS[self.name], threads))
+        self._set_model(updates.without_users(model, is_removed, self._parts, threads))
+
+    def _first_stage_for(
+        self, data: ItemData, touched: np.ndarray, threads: int | None
+    ) -> ItemModel:
+        """`data` extends the current data, and has other changes to the `touched` items."""
+        if self._built:
+            touched = np.union1d(touched, self._built.pending.events["item"])
+        return updates.with_data(self.model, data, touched, self._parts, threads)
+
+    # The model file.
 
     def describe(self) -> dict[str, Any]:
         model = self.model
-        settings = {}
+        settings: dict[str, Any] = {}
         for needed_parts, names in SETTINGS_OF.items():
-            if PARTS[self.name].issuperset(needed_parts):
-                settings |= {name: model.settings[name] for name in names}
+            if self._parts.issuperset(needed_parts):
+                settings |= {name: getattr(model.settings, name) for name in names}
         description = {
             "model": self.name,
-            **model.data.describe(),
+            **self.current_data().describe(),
             "links": model.links.nnz,
             "split": "random" if model.data.log.time is None else "future",
             "seed": self.params.get("random_state", Run.random_state),
             "settings": settings,
         }
+        if self._ranker_weights:
+            n_signals = len(self._ranker_weights.machine.names)
+            n_lists = self._ranker_weights.n_lists
+            description["second_stage"] = {"signals": n_signals, "training_lists": n_lists}
         if self.validation:
             groups = self.validation.items()
             description["validation"] = [{"items": group, **figures} for group, figures in groups]
@@ -119,13 +224,23 @@ class FittedItems(FittedRecommender[ItemQueries]):
         contents.meta["params"] = self.params
         contents.meta["validation"] = self.validation
         contents.meta["min_users"] = MIN_USERS
+        if self._ranker_weights:
+            contents.add("ranker", self._ranker_weights.to_contents())
+        if self._built and len(self._built.pending):
+            contents.add("later", self._built.pending.to_contents())
         return contents
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         meta = contents.meta
         model = ItemModel.from_contents(contents)
-        fitted = cls(model, dict(meta["params"]), dict(meta["validation"]))
+        weights = RankerWeights.from_contents(contents.part("ranker")) if "ranker" in meta else None
+        fitted = cls(model, weights, dict(meta["params"]), dict(meta["validation"]))
         if meta.get(HAS_PRIVATE_ITEMS):
-            fitted._set_model(updates.without_private_items(model, PARTS[fitted.name]))
+            fitted._set_model(updates.without_private_items(model, fitted._parts))
+        if "later" in meta:
+            stage = fitted._second_stage
+            if stage is None:
+                raise ValueError("there are later events, but no second stage to count them")
+            stage.pending.restore(contents.part("later"))
         return fitted

@@ -1,91 +1,138 @@
-"""Events held out of a fit, of both kinds: some of each user's, and all those at some items."""
+"""The events that a fit holds out, to choose its settings and to teach its second stage.
 
-import math
+The hold-out is of the same kind as the use:
+
+- With a calendar, it is everything after one cut in time. Otherwise tomorrow's best sellers would
+  leak into today.
+- With times that are only positions, it is all the events of some users.
+- With no times, it is some of each user's items.
+
+Where items have features, all the events of some items are held out too, to stand for new items.
+"""
+
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
+from factorloom._items.baskets import basket_starts, first_likes
 from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.events import EventLog
 from factorloom._items.model import ItemModel
+from factorloom._items.privacy import shared_data
+from factorloom._items.queries import events_in_rows
 from factorloom._metrics import ranking
+from factorloom._recommend.holdouts import after_global_cut, random_items_of_each_user
 from factorloom._recommend.query.ranking import Eligible
 
-_SHARE, _COLD_SHARE = 0.15, 0.1
-_MOST_QUERIES, _FEWEST_QUERIES = 2500, 50
+WANTED_BASKETS = 45_000  # The second stage learns from about this many, if the log allows.
+_LEAST_SHARE = 0.02
+_MOST_SHARE_BY_TIME = 0.4  # A long period shows the second stage more than one fashion.
+_MOST_SHARE_BY_USER = 0.25
+_UNTIMED_SHARE = 0.15
+_COLD_SHARE = 0.1
+_MOST_QUERIES = 2500
+_FEWEST_QUERIES = 50
+_MOST_RECENT = 200  # The held-out events that come with a query.
+_K = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Queries, and the items that each one's user went on to like. With a context, each event is a query."""
+    """Queries, and the items that each one's user went on to like."""
 
-    asked: EventLog  # one event of each query, for its user and context
+    asked: EventLog  # One event for each query, which gives its user and its context.
     true_query: np.ndarray
     true_item: np.ndarray
-    allowed: np.ndarray | None = None
-
-    @classmethod
-    def of(
-        cls, events: EventLog, allowed: np.ndarray | None = None, most: float = math.inf
-    ) -> Self:
-        """`most` queries are drawn, if there are more."""
-        keys = events.user if events.context is None else np.arange(len(events))
-        _, firsts, query = np.unique(keys, return_index=True, return_inverse=True)
-        kept = np.random.default_rng(0).permutation(len(firsts)) < most
-        pairs = np.unique(
-            (np.cumsum(kept) - 1)[query[kept[query]]] << 32 | events.item[kept[query]]
-        )
-        return cls(events.take(firsts[kept]), pairs >> 32, pairs & 0xFFFFFFFF, allowed)
+    allowed: np.ndarray
+    recent: np.ndarray | None = None  # As in `ItemQueries`.
 
     def __len__(self) -> int:
         return len(self.asked)
 
-    @property
-    def n_true(self) -> np.ndarray:
-        return np.bincount(self.true_query, minlength=len(self))
-
-    def lists(self, model: ItemModel, k: int, threads: int | None) -> np.ndarray:
-        context = self.asked.context
-        given = (
-            None if context is None else model.data.context.values(context) @ model.machine.context
-        )
-        return model.top(
-            model.queries(self.asked.user, given), k, Eligible(model.counts, self.allowed), threads
-        ).items
-
-    def hits(self, lists: np.ndarray) -> np.ndarray:
-        return ranking.find_hits(lists, self.true_query, self.true_item)
-
     def ndcg(self, model: ItemModel, threads: int | None) -> float:
-        return float(
-            ranking.ndcg(self.hits(self.lists(model, 10, threads)), self.n_true, 10).mean()
-        )
+        """Return the mean NDCG@10 of the model's lists of new items."""
+        queries = model.queries(self.asked.user, model.context_vectors(self.asked))
+        if self.recent is not None:
+            queries = replace(queries, recent=self.recent)
+        lists = model.top(queries, _K, Eligible(model.counts, self.allowed), threads).items
+        hits = ranking.find_hits(lists, self.true_query, self.true_item)
+        n_true = np.bincount(self.true_query, minlength=len(self))
+        return float(ranking.ndcg(hits, n_true, _K).mean())
 
 
-def hold_out(data: ItemData, seed: int) -> tuple[ItemData, Answers | None, Answers | None]:
-    """The data to train on, and the warm and cold answers; None where there are too few to tell anything by.
+@dataclass(frozen=True, eq=False)
+class HoldOut:
+    """The answers are None where there are too few to tell anything by."""
 
-    Warm answers are the last of each user's liked items, or any without times. Cold ones are ranked among themselves.
-    """
-    log, random, (starts, items, _) = data.log, np.random.default_rng(seed), data.log.likes
-    sizes, described = np.diff(starts), np.diff(data.items.features.indptr) > 0
-    cold = (random.random(len(data.items)) < _COLD_SHARE) & (log.popularity > 0) & described
-    user = np.repeat(np.arange(len(sizes)), sizes)
+    train: ItemData  # With no private item's events.
+    is_held: np.ndarray  # For each event of the whole log. The cold items' events are not marked.
+    warm: Answers | None
+    cold: Answers | None  # Only the held-out items are ranked for these.
+
+
+def hold_out(data: ItemData, seed: int) -> HoldOut:
+    log = data.log
+    random = np.random.default_rng(seed)
+    has_features = np.diff(data.items.features.indptr) > 0
+    is_cold = (random.random(len(data.items)) < _COLD_SHARE) & (log.popularity > 0) & has_features
+    at_cold_item = is_cold[log.item]
+    is_held = _held_events(log, random)
+    train = log.take(np.flatnonzero(~is_held & ~at_cold_item))
+
+    has_history = np.diff(train.likes.starts) > 0
+    is_usable = (log.weight > 0) & has_history[log.user]
     if log.time is None:
-        items = items[np.argsort(user + random.random(len(user)))]
-    kept = np.maximum(np.floor(sizes * (1 - _SHARE) + random.random(len(sizes))), 1)
-    last = np.arange(len(user)) - starts[user] >= kept[user]
-    held = (
-        np.isin(log.user.astype(np.int64) << 32 | log.item, user[last] << 32 | items[last])
-        & ~cold[log.item]
-    )
-    train = log.take(np.flatnonzero(~held & ~cold[log.item]))
-    usable = (log.weight > 0) & (np.diff(train.likes.starts) > 0)[log.user]
-    kinds = (held, ~cold), (cold[log.item], cold)
-    answers = [
-        Answers.of(log.take(np.flatnonzero(rows & usable)), allowed, _MOST_QUERIES)
-        for rows, allowed in kinds
-    ]
-    warm, new = (each if len(each) >= _FEWEST_QUERIES else None for each in answers)
-    return replace(data, log=train), warm, new
+        warm = _answers_by_user(log, is_held & ~at_cold_item & is_usable, ~is_cold)
+    else:
+        warm = _answers_by_basket(log, is_held, ~is_cold, random)
+    cold = _answers_by_user(log, at_cold_item & is_usable, is_cold)
+    return HoldOut(shared_data(replace(data, log=train)), is_held, warm, cold)
+
+
+def _held_events(log: EventLog, random: np.random.Generator) -> np.ndarray:
+    if log.time is None:
+        seed = int(random.integers(2**32))
+        return random_items_of_each_user(log.user, log.item, seed, _UNTIMED_SHARE)
+    n_baskets = len(basket_starts(log)) - 1
+    if log.has_calendar:
+        share = np.clip(WANTED_BASKETS / n_baskets, _LEAST_SHARE, _MOST_SHARE_BY_TIME)
+        return after_global_cut(log.time, share)
+    n_with_history = max(n_baskets - log.shape[0], 1)
+    share = np.clip(WANTED_BASKETS / n_with_history, _LEAST_SHARE, _MOST_SHARE_BY_USER)
+    return (random.random(log.shape[0]) < share)[log.user]
+
+
+def _answers_by_user(log: EventLog, is_answer: np.ndarray, allowed: np.ndarray) -> Answers | None:
+    """Make a query of each user's answers or, if there is a context, of each answer."""
+    rows = np.flatnonzero(is_answer)
+    keys = log.user[rows] if log.context is None else rows
+    chosen_keys = np.sort(np.random.default_rng(0).permutation(np.unique(keys))[:_MOST_QUERIES])
+    if len(chosen_keys) < _FEWEST_QUERIES:
+        return None
+    is_chosen = np.isin(keys, chosen_keys)
+    rows = rows[is_chosen]
+    _, first_rows, query = np.unique(keys[is_chosen], return_index=True, return_inverse=True)
+    true_query, true_item = np.unique(np.stack([query, log.item[rows]]), axis=1)
+    return Answers(log.take(rows[first_rows]), true_query, true_item, allowed)
+
+
+def _answers_by_basket(
+    log: EventLog, is_held: np.ndarray, allowed: np.ndarray, random: np.random.Generator
+) -> Answers | None:
+    """Make a query of each held-out basket that has a history, and items new to its user."""
+    starts = basket_starts(log)
+    basket_of_row = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    user_start = np.searchsorted(log.user, log.user[starts[:-1]])
+    has_history = starts[:-1] > user_start
+    is_answer = is_held & first_likes(log) & allowed[log.item] & has_history[basket_of_row]
+    baskets = np.sort(random.permutation(np.unique(basket_of_row[is_answer]))[:_MOST_QUERIES])
+    if len(baskets) < _FEWEST_QUERIES:
+        return None
+
+    recent = np.empty(len(baskets), object)
+    for query, basket in enumerate(baskets.tolist()):
+        rows = np.arange(max(user_start[basket], starts[basket] - _MOST_RECENT), starts[basket])
+        recent[query] = events_in_rows(log, rows[is_held[rows]])
+    answers = np.flatnonzero(is_answer & np.isin(basket_of_row, baskets))
+    true_query = np.searchsorted(baskets, basket_of_row[answers])
+    return Answers(log.take(starts[baskets]), true_query, log.item[answers], allowed, recent)

@@ -1,4 +1,4 @@
-"""The exact top k of the joined score: the FM's, plus gain × log(1 + the sum of the links from the history).
+"""The exact top k of the first stage's score: the FM's, plus gain × log(1 + the history's links).
 
 Links only add. So the best items are among the FM's own best and those that the history links to.
 """
@@ -22,17 +22,23 @@ def _product(first: np.ndarray, second: np.ndarray) -> float:
 def _sum_links(
     histories: CsrArrays, query: int, links: CsrArrays, sums: np.ndarray, touched: np.ndarray
 ) -> int:
-    """As `sum_row`. Where there are more links than items, it is quicker to look for the touched ones afterwards."""
-    (starts, columns, values), first, last = links, histories[0][query], histories[0][query + 1]
-    cells = count = 0
-    for source in histories[1][first:last]:
-        cells += starts[source + 1] - starts[source]
-    if cells < len(sums):
+    """Do as `sum_row`. With more links than items, the touched items are found afterwards."""
+    history_starts, sources, weights = histories
+    starts, targets, values = links
+    first = history_starts[query]
+    last = history_starts[query + 1]
+    n_links = 0
+    for source in sources[first:last]:
+        n_links += starts[source + 1] - starts[source]
+    if n_links < len(sums):
         return sum_row(histories, query, links, sums, touched)
+
     for event in range(first, last):
-        source, weight = histories[1][event], histories[2][event]
+        source = sources[event]
+        weight = weights[event]
         for cell in range(np.uint32(starts[source]), np.uint32(starts[source + 1])):
-            sums[np.uint32(columns[cell])] += weight * values[cell]
+            sums[np.uint32(targets[cell])] += weight * values[cell]
+    count = 0
     for item in range(len(sums)):
         touched[np.uint32(count)] = item
         count += sums[item] > 0
@@ -55,28 +61,30 @@ def join_lists(
     best_items: np.ndarray,
     best_scores: np.ndarray,
 ) -> None:
-    """`leaders` are the FM's lists. No other eligible item outscores the last of them, which rules out most links."""
+    """Fill in each query's best items, given the FM's own list in `leaders`.
+
+    In the FM no other eligible item outscores the last leader. That sets the least sum of links
+    with which an item could still enter the list, and most linked items fall short of it.
+    """
     for query in range(len(queries)):
-        items, scores, ceiling = best_items[query], best_scores[query], leading_scores[query, -1]
-        count = _sum_links(histories, query, links, sums, touched)
+        items = best_items[query]
+        scores = best_scores[query]
+        n_touched = _sum_links(histories, query, links, sums, touched)
         for rank in range(leaders.shape[1]):
             item = leaders[query, rank]
             if item >= 0:
-                offer(
-                    items,
-                    scores,
-                    item,
-                    leading_scores[query, rank] + gains[item] * np.log1p(sums[item]),
-                    query,
-                    rules,
-                )
+                score = leading_scores[query, rank] + gains[item] * np.log1p(sums[item])
+                offer(items, scores, item, score, query, rules)
                 sums[item] = 0
-        least = np.float32(0 if leaders[query, -1] >= 0 else np.inf)
-        for item in touched[:count]:
-            if sums[item] > least:
+
+        fm_ceiling = leading_scores[query, -1]
+        has_more_items = leaders[query, -1] >= 0
+        least_sum = np.float32(0 if has_more_items else np.inf)
+        for item in touched[:n_touched]:
+            if sums[item] > least_sum:
                 score = _product(queries[query], vectors[item]) + gains[item] * np.log1p(sums[item])
                 if score >= scores[0]:
                     offer(items, scores, item, score, query, rules)
-                    least = np.float32(max(np.expm1((scores[0] - ceiling) / most_gain), 0))
+                    least_sum = np.float32(max(np.expm1((scores[0] - fm_ceiling) / most_gain), 0))
             sums[item] = 0
         sort_heap(items, scores)

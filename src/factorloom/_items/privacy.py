@@ -1,4 +1,4 @@
-"""The privacy rule for items: a model learns nothing from the events of an item that one user alone has liked."""
+"""The privacy rule for items: a model learns nothing from an item that one user alone likes."""
 
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ def private_items(log: EventLog) -> np.ndarray:
 
 
 def shared_data(data: ItemData) -> ItemData:
-    """The data that a model may learn from: an event at a private item counts as seen, and not as liked."""
+    """Return the data that a model may learn from, in which nobody likes a private item."""
     is_private = private_items(data.log)
     if not is_private.any():
         return data
@@ -30,7 +30,7 @@ def shared_data(data: ItemData) -> ItemData:
 
 
 def shared_user_features(data: ItemData) -> np.ndarray:
-    """Whether enough users with likes have each feature. If not, its vector would describe one person's taste."""
+    """Return whether enough users have each feature. If not, it would tell one person's taste."""
     active_users = np.flatnonzero(np.diff(data.log.likes.starts))
     features = data.users.features[active_users]
     return is_shared(np.bincount(features.indices, minlength=features.shape[1]))

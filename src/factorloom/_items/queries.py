@@ -60,7 +60,7 @@ def events_of_queries(log: EventLog, queries: ItemQueries) -> tuple[EventLog, np
     for start, stop, recent in zip(starts, stops, queries.recent, strict=True):
         events = NO_EVENTS if recent is None else recent
         if stop > start:
-            events = np.concatenate([_stored_events(log, slice(start, stop)), events])
+            events = np.concatenate([events_in_rows(log, np.arange(start, stop)), events])
         sessions.append(events)
         usual_weights.append(log.usual_weight if recent is None else _median_weight(events))
 
@@ -79,8 +79,9 @@ def events_of_queries(log: EventLog, queries: ItemQueries) -> tuple[EventLog, np
     return query_log, query_numbers
 
 
-def _stored_events(log: EventLog, rows: slice) -> np.ndarray:
-    events = np.empty(rows.stop - rows.start, EVENT)
+def events_in_rows(log: EventLog, rows: np.ndarray) -> np.ndarray:
+    """Return some of a log's events as EVENT records."""
+    events = np.empty(len(rows), EVENT)
     events["item"] = log.item[rows]
     events["weight"] = log.weight[rows]
     events["time"] = np.nan if log.time is None else log.time[rows]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from factorloom._items.data.dataset import Side
-from factorloom._items.fm.machine import Machine
+from factorloom._items.fm.machine import ItemFM
 from factorloom._recommend.ids import texts_at
 
 _WORTH_SAYING = 0.2  # of the largest term
@@ -17,7 +17,7 @@ class Scoring(NamedTuple):
     """The parts of a model that reasons are drawn from."""
 
     items: Side
-    machine: Machine
+    machine: ItemFM
     item_vectors: np.ndarray
     incoming_links: csr_array  # Row i holds the links to item i.
     gains: np.ndarray
@@ -30,7 +30,10 @@ def explained(
     queries: np.ndarray,
     items: np.ndarray,
 ) -> list[str]:
-    """A reason for each of `items`, whose query is a row of `histories` and `query_vectors`."""
+    """Return a reason for each of `items`, which is empty if no term is worth saying.
+
+    An item's query is a row of `histories` and of `query_vectors`.
+    """
     histories.sort_indices()  # Looking up a cell is then a binary search.
     reasons = []
     for start in range(0, len(items), _BLOCK):
@@ -80,7 +83,7 @@ def _main_terms(terms: dict[str, float]) -> str:
     floor = max(_WORTH_SAYING * max(terms.values()), 0)
     worth_saying = [text for text, size in terms.items() if size > floor]
     worth_saying.sort(key=terms.__getitem__, reverse=True)
-    return "; ".join(worth_saying[:2]) or "popular"
+    return "; ".join(worth_saying[:2])
 
 
 def _largest(terms: coo_array) -> np.ndarray:

@@ -93,9 +93,9 @@ class ItemRecommender(BaseRecommender[FittedItems]):
         with showing(run.verbose):
             data = read_data(events, items, users, roles, read_options(reading))
             began = time.perf_counter()
-            model, validation = fit_model(data, settings, run)
+            model, ranker, validation = fit_model(data, settings, run)
         params = settings.changed() | roles.changed() | {"random_state": run.random_state}
-        fitted = FittedItems(model, params, validation)
+        fitted = FittedItems(model, ranker, params, validation)
         self._finish_fit(fitted, {"seconds": time.perf_counter() - began})
         return self
 
@@ -160,10 +160,22 @@ class ItemRecommender(BaseRecommender[FittedItems]):
         """Return the k items most like this one, as a table: `rank, item, score`..."""
         return super().similar_items(item, k, **options)
 
+    @with_options(ITEMS, ListFilters)
+    def together(self, items: Any, k: int = 10, **options: Any) -> pl.DataFrame:
+        """Return up to k items that go into the same order as these: `rank, item, score`...
+
+        These are complements, where `similar_items` gives substitutes. `items` is an id or a list
+        of them, such as a cart. Only pairs that two or more users have had together count.
+        """
+        filters = ListOptions(**vars(ListFilters.pop_from(options)))
+        with self._request(k, filters, read_options(options)) as request:
+            assert isinstance(request, ItemRequest)
+            return request.together_with(items)
+
     def item_embeddings(self) -> pl.DataFrame:
         """Return each `item` and its `vector`, whose product with a user's is the FM's score."""
         with self._reading() as fitted:
-            model = fitted.model
+            model = fitted.current_model()
             _require_factors(model)
             vectors = pl.Series(model.item_vectors.copy())
             return pl.DataFrame({"item": model.data.items.ids, "vector": vectors})
@@ -174,7 +186,7 @@ class ItemRecommender(BaseRecommender[FittedItems]):
         """Return the `user` and `vector` of each query, given as for `recommend_batch`."""
         options = read_options(reading)
         with self._request(1, ListOptions(), options) as request:
-            model = request.fitted.model
+            model = fitted_of(self).current_model()
             _require_factors(model)
             batch = request.read_batch(queries, column_names(columns), options)
             # The vector of an unknown user is that of their context alone.

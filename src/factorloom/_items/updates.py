@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from factorloom._items import links as ease
 from factorloom._items.data.dataset import ItemData
-from factorloom._items.fm.machine import Machine
+from factorloom._items.fm.machine import ItemFM
 from factorloom._items.model import ItemModel
 from factorloom._items.privacy import private_items, shared_data, shared_popularity
 from factorloom._recommend.query.sparse import shares_of_rows, with_values
@@ -22,23 +22,23 @@ def with_data(
     parts: Collection[str],
     threads: int | None,
 ) -> ItemModel:
-    """The model for `data`, which extends its own. The `touched` items have new events or features."""
+    """Return the model for `data`, which extends its own with news of the `touched` items."""
     machine = model.machine.grown(data)
     popularity_before = np.pad(model.popularity, (0, len(data.items) - len(model.popularity)))
     popularity = shared_popularity(data.log)
     shared = shared_data(data)
     with Workers(threads) as workers:
         weights, _ = ease.regress(shared, touched, model.settings, workers)
-        # An item that has just become shared can now be a source of links, above all to its own neighbours.
+        # An item that has just become shared can now be a source of links to its neighbours.
         newly_shared = np.flatnonzero((popularity_before == 0) & (popularity > 0))
         neighbours = np.setdiff1d(weights[:, newly_shared].nonzero()[0], touched)
         if "links" in parts and len(neighbours):
-            weights = weights + ease.regress(shared, neighbours, model.settings, workers)[0]
+            weights = weights + ease.regress(shared, neighbours, model.settings, workers).weights
             touched = np.union1d(touched, neighbours)
     if "machine" in parts:
         machine = _folded_in(machine, data, weights, popularity_before, popularity)
     else:
-        machine = Machine.blank(shared)
+        machine = ItemFM.tie_breaker(shared)
     if "links" not in parts:
         return ItemModel.of(data, machine, None, model.settings)
     return _relinked(model, data, machine, touched, weights)
@@ -47,7 +47,7 @@ def with_data(
 def without_users(
     model: ItemModel, gone: np.ndarray, parts: Collection[str], threads: int | None
 ) -> ItemModel:
-    """The model without the users for whom `gone` is true. The links to their items are made again without them."""
+    """Remove the users for whom `gone` is true, and remake the links to their items."""
     data = model.data
     their_items = np.unique(data.log.item[gone[data.log.user]])
     data = replace(data, users=data.users.without(gone), log=data.log.without_users(gone))
@@ -56,16 +56,18 @@ def without_users(
 
 
 def without_private_items(model: ItemModel, parts: Collection[str]) -> ItemModel:
-    """For a model from format 2, which learned from every item."""
+    """Upgrade a model from format 2, which learned from every item."""
     return _unlearned(model, np.flatnonzero(private_items(model.data.log)), parts, None)
 
 
 def _unlearned(
     model: ItemModel, items: np.ndarray, parts: Collection[str], threads: int | None
 ) -> ItemModel:
-    """With fresh links to these items, and with no vector or link for whatever is no longer shared."""
+    """Remake the links to these items, and drop what was learned of anything now private."""
     shared = shared_data(model.data)
-    machine = model.machine.without_private(shared) if "machine" in parts else Machine.blank(shared)
+    machine = (
+        model.machine.without_private(shared) if "machine" in parts else ItemFM.tie_breaker(shared)
+    )
     if "links" not in parts or not len(items):
         return replace(model, machine=machine)
     with Workers(threads) as workers:
@@ -74,9 +76,9 @@ def _unlearned(
 
 
 def _relinked(
-    model: ItemModel, data: ItemData, machine: Machine, targets: np.ndarray, weights: csr_array
+    model: ItemModel, data: ItemData, machine: ItemFM, targets: np.ndarray, weights: csr_array
 ) -> ItemModel:
-    """`weights` replace the links to the `targets`. Links from an item that is not shared are dropped."""
+    """Replace the links to the `targets`, and drop those from items that are not shared."""
     popularity = shared_popularity(data.log)
     old = model.links.copy()
     old.resize(weights.shape)
@@ -84,7 +86,7 @@ def _relinked(
     is_kept = from_shared & ~np.isin(old.indices, targets)
     kept = with_values(old, old.data * is_kept)
     fresh = ease.shaped(weights, popularity, model.settings)
-    unit = model.settings["link_unit"]
+    unit = model.settings.link_unit
     if fresh.nnz > old.nnz:  # The earlier links were too few to set the scale by.
         return ItemModel.with_links(data, machine, kept * unit + fresh, model.settings)
     return replace(
@@ -93,15 +95,16 @@ def _relinked(
 
 
 def _folded_in(
-    machine: Machine,
+    machine: ItemFM,
     data: ItemData,
     weights: csr_array,
     popularity_before: np.ndarray,
     popularity: np.ndarray,
-) -> Machine:
-    """Move each item that gained users towards the mean of its neighbours, by the share of its users that are new.
+) -> ItemFM:
+    """Move each item that has gained users towards the mean of its neighbours.
 
-    A softmax makes an item's weight follow the log of its popularity, so that part is set aside and added back.
+    It moves by the share of its users that are new. A softmax makes an item's weight follow the
+    log of its popularity, so that part of the weight is set aside and added back.
     """
     grown = np.flatnonzero(popularity > popularity_before)
     if not len(grown):

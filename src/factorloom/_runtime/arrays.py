@@ -11,3 +11,10 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+def enlarged(array: np.ndarray, size: int) -> np.ndarray:
+    """Return a copy that is padded with zeros to about 1.5 times `size` rows."""
+    larger = np.zeros((size + size // 2 + 1024, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,1 +1,1 @@
-"""A factorisation machine between a query and an item, trained with a sampled softmax."""
+"""A factorization machine between a query and an item, trained with a sampled softmax."""

@@ -1,4 +1,9 @@
-"""The passes of one training step. A feature is a row of `vectors`, padded to whole SIMD vectors."""
+"""The passes of one training step.
+
+A feature is a row of `vectors`, padded to whole SIMD vectors, and a row of `scalars`. A span is
+one query's place among its user's events: the user's first event, the query's first target, the
+end of its targets, and the end of the user's events.
+"""
 
 import numpy as np
 
@@ -7,10 +12,10 @@ from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.simd import at, load, prefetch, splat, store, total
 from factorloom._runtime.vectors import combine, dot
 
-WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(
-    3
-)  # The columns of `scalars`; the squares are AdaGrad's sums.
-_AHEAD = 4
+# The columns of `scalars`. The squares are AdaGrad's sums of squared gradients.
+WEIGHT, WEIGHT_SQUARES, VECTOR_SQUARES = range(3)
+_PREFETCH_AHEAD = 4
+_MASKED_LOGIT = -1e4
 
 
 @bare_kernel
@@ -23,13 +28,17 @@ def add_rows(
     sums: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """Add up the vectors and weights of each chosen row's features. A `hidden` row goes without its first, the id."""
+    """Add up the vectors and the weights of each chosen row's features.
+
+    A `hidden` row goes without its first feature, which is the id.
+    """
     starts, features, values = rows
     width = vectors.shape[1]
     for position in range(len(chosen)):
-        row, out = chosen[position], at(sums, position)
+        row = chosen[position]
+        out = at(sums, position)
         for cell in range(starts[row] + hidden[position], starts[row + 1]):
-            prefetch(at(vectors, features[min(cell + _AHEAD, len(features) - 1)]), 0)
+            prefetch(at(vectors, features[min(cell + _PREFETCH_AHEAD, len(features) - 1)]), 0)
             combine(out, 1, out, values[cell], at(vectors, features[cell]), width)
             weights[position] += values[cell] * scalars[features[cell], WEIGHT]
 
@@ -41,29 +50,37 @@ def descend(
     hidden: np.ndarray,
     vectors: np.ndarray,
     scalars: np.ndarray,
-    sum_slopes: np.ndarray,
-    weight_slopes: np.ndarray,
+    sum_gradients: np.ndarray,
+    weight_gradients: np.ndarray,
     uses: np.ndarray,
     rate: float,
     l2: float,
 ) -> None:
-    """An AdaGrad step for the features that `add_rows` added up. The penalty is l2 × uses × value² × ‖vector‖² / 2."""
+    """Take an AdaGrad step for the features that `add_rows` added up.
+
+    The penalty on a feature is l2 × uses × value² × ‖vector‖² / 2.
+    """
     starts, features, values = rows
     width = vectors.shape[1]
     for position in range(len(chosen)):
-        row, slope = chosen[position], at(sum_slopes, position)
+        row = chosen[position]
+        sum_gradient = at(sum_gradients, position)
         for cell in range(starts[row] + hidden[position], starts[row + 1]):
-            value, own, vector = values[cell], scalars[features[cell]], at(vectors, features[cell])
-            decay, squares = l2 * uses[position] * value * value, splat(0, 16)
+            value = values[cell]
+            state = scalars[features[cell]]
+            vector = at(vectors, features[cell])
+            decay = l2 * uses[position] * value * value
+            squares = splat(0, 16)
             for column in range(0, width, 16):
-                gradient = load(slope, column, 16) * value + load(vector, column, 16) * decay
+                gradient = load(sum_gradient, column, 16) * value + load(vector, column, 16) * decay
                 squares += gradient * gradient
-            own[VECTOR_SQUARES] += total(squares) / width
-            step = rate / np.sqrt(own[VECTOR_SQUARES])
-            combine(vector, max(1 - step * decay, 0), vector, -step * value, slope, width)
-            pull = weight_slopes[position] * value
-            own[WEIGHT_SQUARES] += pull * pull
-            own[WEIGHT] -= rate * pull / np.sqrt(own[WEIGHT_SQUARES])
+            state[VECTOR_SQUARES] += total(squares) / width
+            step = rate / np.sqrt(state[VECTOR_SQUARES])
+            combine(vector, max(1 - step * decay, 0), vector, -step * value, sum_gradient, width)
+
+            weight_gradient = weight_gradients[position] * value
+            state[WEIGHT_SQUARES] += weight_gradient * weight_gradient
+            state[WEIGHT] -= rate * weight_gradient / np.sqrt(state[WEIGHT_SQUARES])
 
 
 @bare_kernel
@@ -75,23 +92,21 @@ def fill_histories(
     first_feature: int,
     histories: CsrArrays,
 ) -> None:
-    """Each query's history: the events before its targets, wrapping round to the user's last unless `timed`.
+    """Write each query's history: the events before its targets, as a row of unit length.
 
-    A row of `spans` holds the user's first event, the first target, the end of the targets and the end of the user's.
+    Unless the events are `timed`, the history wraps round to the user's last events.
     """
     starts, features, values = histories
     for query in range(len(spans)):
         first, start, stop, end = spans[query]
-        count, cell, squares = (
-            min(start - first + (0 if timed else end - stop), len(recency)),
-            starts[query],
-            0.0,
-        )
+        count = min(start - first + (0 if timed else end - stop), len(recency))
+        cell = starts[query]
+        squares = 0.0
         for age in range(count):
             event = start - 1 - age
-            features[cell + age] = (
-                first_feature + items[event if event >= first else event + end - first]
-            )
+            if event < first:
+                event += end - first
+            features[cell + age] = first_feature + items[event]
             squares += recency[age] ** 2
         for age in range(count):
             values[cell + age] = recency[age] / np.sqrt(squares)
@@ -99,7 +114,7 @@ def fill_histories(
 
 
 @bare_kernel
-def hide_own(
+def mask_own_items(
     items: np.ndarray,
     spans: np.ndarray,
     reach: int,
@@ -107,7 +122,10 @@ def hide_own(
     offsets: np.ndarray,
     logits: np.ndarray,
 ) -> None:
-    """Add `offsets` to each row of logits, and strike out the user's own items within `reach` of the targets."""
+    """Add `offsets` to each query's logits, and mask its user's items within `reach` events.
+
+    `slots` gives each item's column in `logits`, or -1.
+    """
     for query in range(len(spans)):
         first, start, stop, end = spans[query]
         row = logits[query]
@@ -115,31 +133,39 @@ def hide_own(
             row[slot] += offsets[slot]
         for event in range(max(first, start - reach), min(end, stop + reach)):
             if slots[items[event]] >= 0:
-                row[slots[items[event]]] = -1e4
+                row[slots[items[event]]] = _MASKED_LOGIT
 
 
 @bare_kernel
-def target_slopes(
+def target_gradients(
     queries: np.ndarray,
     owners: np.ndarray,
     importance: np.ndarray,
-    log_rivals: np.ndarray,
+    log_partitions: np.ndarray,
     targets: np.ndarray,
     target_weights: np.ndarray,
-    query_slopes: np.ndarray,
-    rival_shares: np.ndarray,
+    query_gradients: np.ndarray,
+    negative_mass: np.ndarray,
 ) -> float:
-    """The loss of each target against its query's rivals. The targets' sums and weights become their own slopes."""
-    width, loss = queries.shape[1], 0.0
+    """Return the summed loss of each target against its query's negatives.
+
+    `targets` and `target_weights` are overwritten with their gradients. The targets' part of each
+    query's gradient goes to `query_gradients`, and the probability that they leave to the
+    negatives to `negative_mass`.
+    """
+    width = queries.shape[1]
+    loss = 0.0
     for event in range(len(owners)):
         owner = owners[event]
-        query, target, slope = at(queries, owner), at(targets, event), at(query_slopes, owner)
-        margin = log_rivals[owner] - dot(query, target, width) - target_weights[event]
-        miss = importance[event] / (1 + np.exp(-margin))
+        query = at(queries, owner)
+        target = at(targets, event)
+        query_gradient = at(query_gradients, owner)
+        margin = log_partitions[owner] - dot(query, target, width) - target_weights[event]
+        error = importance[event] / (1 + np.exp(-margin))
         loss += importance[event] * (max(margin, 0) + np.log1p(np.exp(-abs(margin))))
-        rival_shares[owner] += miss
-        combine(slope, 1, slope, -miss, target, width)
+        negative_mass[owner] += error
+        combine(query_gradient, 1, query_gradient, -error, target, width)
         for column in range(0, width, 16):
-            store(target, column, load(query, column, 16) * -miss)
-        target_weights[event] = -miss
+            store(target, column, load(query, column, 16) * -error)
+        target_weights[event] = -error
     return loss

@@ -1,27 +1,32 @@
 """Epochs of the sampled softmax.
 
-A query is a few neighbouring events of one user, the targets, with the user's other events as its history. The
-queries of a batch share one sample of rival items, so that their logits are one matrix product.
+A query is a few neighbouring events of one user, the targets, with the user's other events as its
+history. The queries of a batch share one sample of negative items, so that their logits are one
+matrix product.
 """
 
 import math
 import time
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
+from factorloom._items.data.dataset import ItemData
 from factorloom._items.fm.kernels import (
     VECTOR_SQUARES,
+    WEIGHT,
     WEIGHT_SQUARES,
     add_rows,
     descend,
     fill_histories,
-    hide_own,
-    target_slopes,
+    mask_own_items,
+    target_gradients,
 )
+from factorloom._items.fm.machine import HISTORY, RECENCY
+from factorloom._items.fm.sequences import Sequences, sequences_of
+from factorloom._items.settings import FirstStageSettings
 from factorloom._recommend.query.sparse import CsrArrays, csr_arrays
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.threads import Workers
@@ -29,224 +34,257 @@ from factorloom._runtime.vectors import padded_width
 from factorloom._runtime.wording import Message
 from factorloom.errors import TrainingError
 
-HISTORY = 48  # events that a query looks back on
-RECENCY = (0.5 ** (np.arange(HISTORY) / 10)).astype(
-    np.float32
-)  # An event's weight, by the count of later ones.
 _USER_DROPOUT = 0.5
-_BATCH = 128
-_RIVALS = 256
-_TARGETS = 4
-_START_DEVIATION, _START_SQUARES = 0.02, 0.01
-_FLATTENING = 0.5  # Rivals are drawn by this power of their counts.
-
-
-class Sequences(NamedTuple):
-    """What the users liked, in order, and the features to learn. CsrArrays of features start with the id."""
-
-    starts: np.ndarray  # each user's first event
-    items: np.ndarray
-    importance: np.ndarray
-    timed: bool
-    user_rows: csr_array
-    item_rows: csr_array
-    context_rows: csr_array | None  # one for each event
-    first_history_feature: int
+_BATCH_QUERIES = 128
+_N_NEGATIVES = 256
+_SAMPLING_POWER = 0.5  # Negatives are drawn by this power of their counts.
+_MOST_TARGETS = 4  # For one query.
+_INITIAL_STD = 0.02
+_INITIAL_SQUARES = 0.01
+_AVERAGING = 0.5  # The share of the earlier epochs in the weights that are kept.
 
 
 class Summand(NamedTuple):
-    """Some rows of features, whose vectors go into a sum."""
+    """The `chosen` rows of a matrix of features, whose vectors go into a sum."""
 
     rows: CsrArrays
     chosen: np.ndarray
-    hidden: np.ndarray
+    hidden: np.ndarray  # Whether each chosen row goes without its id.
 
 
-class Draw(NamedTuple):
-    """All that was drawn for one batch."""
+class SampledBatch(NamedTuple):
+    """Everything that was drawn for one step."""
 
     spans: np.ndarray
-    query_parts: list[Summand]
-    owners: np.ndarray  # each target's query
+    query_parts: list[Summand]  # The user, the history and any context.
+    owners: np.ndarray  # Each target's query.
     importance: np.ndarray
     targets: Summand
-    rivals: Summand
-    log_draws: (
-        np.ndarray
-    )  # of each rival: the log of the times that it was drawn, over those expected
+    negatives: Summand
+    log_draws: np.ndarray  # For each negative, log(times drawn / times expected).
 
 
-class SoftmaxTrainer:
-    def __init__(self, sequences: Sequences, settings: Mapping[str, Any], seed: int) -> None:
-        self.sequences, self.settings, self._random = (
-            sequences,
-            settings,
-            np.random.default_rng(seed),
-        )
-        n_features, n_factors = sequences.item_rows.shape[1], settings["n_factors"]
-        require_memory(
-            16 * n_features * padded_width(n_factors), "the FM", Message("lower `n_factors`")
-        )
-        self.vectors = aligned_zeros(n_features, padded_width(n_factors))
-        self._random.random(out=self.vectors, dtype=np.float32)
-        self.vectors -= 0.5
-        self.vectors *= _START_DEVIATION * math.sqrt(12)
-        self.vectors[:, n_factors:] = 0
+def train_epochs(
+    data: ItemData,
+    settings: FirstStageSettings,
+    seed: int,
+    workers: Workers,
+    deadline: float = math.inf,
+) -> Iterator[tuple[float, np.ndarray]]:
+    """After each epoch, yield the number done and a table for `ItemFM.from_table`.
+
+    The table is a moving average of the epochs' weights, and is overwritten by the next one.
+    """
+    trainer = SampledSoftmaxTrainer(sequences_of(data), settings, seed)
+    n_factors = settings.n_factors
+    table = np.zeros((len(trainer.vectors), n_factors + 1), np.float32)
+    epochs_done = 0.0
+    for epoch in range(int(settings.epochs)):
+        epochs_done += trainer.epoch(workers, deadline)
+        share = trainer.is_trained * np.float32(1 - _AVERAGING if epoch else 1)
+        table *= _AVERAGING
+        table[:, :n_factors] += trainer.vectors[:, :n_factors] * share[:, None]
+        table[:, n_factors] += trainer.scalars[:, WEIGHT] * share
+        yield epochs_done, table
+        if time.perf_counter() > deadline:
+            return
+
+
+class SampledSoftmaxTrainer:
+    """Holds the weights in training. Threads update them without locks."""
+
+    def __init__(self, sequences: Sequences, settings: FirstStageSettings, seed: int) -> None:
+        self.sequences = sequences
+        self.settings = settings
+        self._random = np.random.default_rng(seed)
+        n_items, n_features = sequences.item_rows.shape
+        self.vectors = _initial_vectors(n_features, settings.n_factors, self._random)
         self.scalars = np.zeros((n_features, 4), np.float32)
-        self.scalars[:, [WEIGHT_SQUARES, VECTOR_SQUARES]] = _START_SQUARES
-        self._user_rows, self._item_rows = (
-            csr_arrays(sequences.user_rows),
-            csr_arrays(sequences.item_rows),
-        )
-        self._context_rows = (
-            None if sequences.context_rows is None else csr_arrays(sequences.context_rows)
-        )
-        chances = (
-            np.bincount(sequences.items, minlength=sequences.item_rows.shape[0]) ** _FLATTENING
-        )
-        self._chances = chances / chances.sum()
-        self._reached = np.cumsum(self._chances)
+        self.scalars[:, [WEIGHT_SQUARES, VECTOR_SQUARES]] = _INITIAL_SQUARES
+
+        self._user_rows = csr_arrays(sequences.user_rows)
+        self._item_rows = csr_arrays(sequences.item_rows)
+        self._context_rows = None
+        if sequences.context_rows is not None:
+            self._context_rows = csr_arrays(sequences.context_rows)
+        has_features = np.diff(sequences.item_rows.indptr) > 1
+        self._id_dropout = settings.id_dropout * has_features
         self._recency = RECENCY if sequences.timed else np.ones_like(RECENCY)
-        self._hide_items = settings["id_dropout"] * (np.diff(sequences.item_rows.indptr) > 1)
+
+        odds = np.bincount(sequences.items, minlength=n_items) ** _SAMPLING_POWER
+        self._probabilities = odds / odds.sum()
+        self._cumulative = np.cumsum(self._probabilities)
+
+        # This epoch's order of the events, and their items. Untimed events are shuffled.
         self._events: np.ndarray = np.arange(len(sequences.items), dtype=np.int32)
-        self._items = sequences.items
-
-    def epoch(self, workers: Workers, deadline: float = math.inf) -> float:
-        """Pass over the events until the deadline, and give the share done. Threads take no locks."""
-        spans, users = self.queries()
-        order = self._random.permutation(len(spans))
-        batches = [order[start : start + _BATCH] for start in range(0, len(order), _BATCH)]
-
-        def work(task: tuple[int, np.random.Generator]) -> np.ndarray:
-            slots, sums = np.full(len(self._chances), -1, np.int32), np.zeros(2)
-            for batch in batches[task[0] :: workers.count]:
-                sums += self.learn(self.draw(spans[batch], users[batch], task[1]), slots), 1
-                if time.perf_counter() > deadline:
-                    break
-            return sums
-
-        with threadpool_limits(1):
-            loss, done = np.sum(
-                workers.map(work, enumerate(self._random.spawn(workers.count))), axis=0
-            )
-        if not math.isfinite(loss):
-            raise TrainingError(Message("training diverged; lower `learning_rate`"))
-        return float(done) / len(batches)
+        self.items = sequences.items
 
     @property
-    def trained(self) -> np.ndarray:
-        """Which features have taken a step."""
-        return self.scalars[:, VECTOR_SQUARES] > np.float32(_START_SQUARES)
+    def is_trained(self) -> np.ndarray:
+        """Whether each feature has taken a step."""
+        return self.scalars[:, VECTOR_SQUARES] > np.float32(_INITIAL_SQUARES)
 
-    def queries(self) -> tuple[np.ndarray, np.ndarray]:
-        """Cut each user's events into queries, afresh: their spans, as `fill_histories` takes them, and users."""
-        sequences, counts = self.sequences, np.diff(self.sequences.starts)
+    def epoch(self, workers: Workers, deadline: float = math.inf) -> float:
+        """Pass over the events until the deadline, and return the share that was done."""
+        spans, users = self.cut_queries()
+        order = self._random.permutation(len(spans))
+        batches = np.split(order, range(_BATCH_QUERIES, len(order), _BATCH_QUERIES))
+        generators = self._random.spawn(workers.count)
+
+        def train_share(thread: int) -> list[float]:
+            slots = np.full(len(self._probabilities), -1, np.int32)
+            losses = []
+            for queries in batches[thread :: workers.count]:
+                batch = self.sample(spans[queries], users[queries], generators[thread])
+                losses.append(self.step(batch, slots))
+                if time.perf_counter() > deadline:
+                    break
+            return losses
+
+        with threadpool_limits(1):
+            losses = np.concatenate(workers.map(train_share, range(workers.count)))
+        if not np.isfinite(losses).all():
+            raise TrainingError(Message("training diverged; lower `learning_rate`"))
+        return len(losses) / len(batches)
+
+    def cut_queries(self) -> tuple[np.ndarray, np.ndarray]:
+        """Cut each user's events into queries afresh. Return the queries' spans and users."""
+        sequences = self.sequences
+        n_events = np.diff(sequences.starts)
+        user_codes = np.arange(len(n_events))
         if not sequences.timed:
-            self._events = np.argsort(
-                np.repeat(np.arange(len(counts)), counts) + self._random.random(len(self._items))
-            )
-            self._items = sequences.items[self._events]
-        sizes = np.clip(counts // 3, 1, _TARGETS if self._context_rows is None else 1)
-        shifts = self._random.integers(sizes)
-        pieces = -(-(counts + shifts) // sizes)
-        users = np.repeat(np.arange(len(counts)), pieces)
-        first, end = sequences.starts[users], sequences.starts[users + 1]
-        start = (
-            first
-            - shifts[users]
-            + sizes[users] * (np.arange(len(users)) - (np.cumsum(pieces) - pieces)[users])
-        )
-        return np.column_stack(
-            [first, np.maximum(start, first), np.minimum(start + sizes[users], end), end]
-        ), users
+            noise = self._random.random(len(self.items))
+            self._events = np.argsort(np.repeat(user_codes, n_events) + noise)
+            self.items = sequences.items[self._events]
 
-    def draw(self, spans: np.ndarray, users: np.ndarray, random: np.random.Generator) -> Draw:
-        sequences, size = self.sequences, len(spans)
-        counts, shown = spans[:, 2] - spans[:, 1], np.zeros(size, bool)
-        owners = np.repeat(np.arange(size), counts)
-        places = np.arange(len(owners)) + (spans[:, 2] - np.cumsum(counts))[owners]
-        history = (
-            np.zeros(size + 1, np.int32),
-            np.zeros(size * HISTORY, np.int32),
-            np.zeros(size * HISTORY, np.float32),
-        )
-        fill_histories(
-            self._items,
-            spans,
-            self._recency,
-            sequences.timed,
-            sequences.first_history_feature,
-            history,
-        )
-        parts = [Summand(self._user_rows, users, random.random(size) < _USER_DROPOUT)]
-        parts.append(Summand(history, np.arange(size), shown))
+        # A context belongs to one event, so it allows only one target.
+        most_targets = _MOST_TARGETS if self._context_rows is None else 1
+        n_targets = np.clip(n_events // 3, 1, most_targets)
+        shifts = self._random.integers(n_targets)  # They move the cuts from epoch to epoch.
+        n_queries = (n_events + shifts + n_targets - 1) // n_targets
+        users = np.repeat(user_codes, n_queries)
+        number_within_user = np.arange(len(users)) - (np.cumsum(n_queries) - n_queries)[users]
+
+        first = sequences.starts[users]
+        end = sequences.starts[users + 1]
+        start = first - shifts[users] + n_targets[users] * number_within_user
+        stop = np.minimum(start + n_targets[users], end)
+        return np.column_stack([first, np.maximum(start, first), stop, end]), users
+
+    def sample(
+        self, spans: np.ndarray, users: np.ndarray, random: np.random.Generator
+    ) -> SampledBatch:
+        """Gather the features of some queries, and draw their negatives and their dropout."""
+        n_queries = len(spans)
+        n_targets = spans[:, 2] - spans[:, 1]
+        owners = np.repeat(np.arange(n_queries), n_targets)
+        positions = np.arange(len(owners)) + (spans[:, 2] - np.cumsum(n_targets))[owners]
+        events = self._events[positions].astype(np.int64)
+
+        none_hidden = np.zeros(n_queries, bool)
+        query_parts = [
+            Summand(self._user_rows, users, random.random(n_queries) < _USER_DROPOUT),
+            Summand(self._histories(spans), np.arange(n_queries), none_hidden),
+        ]
         if self._context_rows is not None:
-            parts.append(Summand(self._context_rows, self._events[places].astype(np.int64), shown))
-        drawn = np.searchsorted(
-            self._reached, random.random(_RIVALS) * self._reached[-1], side="right"
-        )
-        distinct, draws = np.unique(drawn, return_counts=True)
-        targets, rivals = (
-            Summand(self._item_rows, items, random.random(len(items)) < self._hide_items[items])
-            for items in (self._items[places].astype(np.int64), distinct)
-        )
-        log_draws = np.log(draws / (_RIVALS * self._chances[rivals.chosen])).astype(np.float32)
-        return Draw(
-            spans,
-            parts,
-            owners,
-            sequences.importance[self._events[places]],
-            targets,
-            rivals,
-            log_draws,
+            query_parts.append(Summand(self._context_rows, events, none_hidden))
+
+        points = random.random(_N_NEGATIVES) * self._cumulative[-1]
+        drawn = np.searchsorted(self._cumulative, points, side="right")
+        negatives, n_draws = np.unique(drawn, return_counts=True)
+        n_expected = _N_NEGATIVES * self._probabilities[negatives]
+        return SampledBatch(
+            spans=spans,
+            query_parts=query_parts,
+            owners=owners,
+            importance=self.sequences.importance[events],
+            targets=self._with_dropout(self.items[positions].astype(np.int64), random),
+            negatives=self._with_dropout(negatives, random),
+            log_draws=np.log(n_draws / n_expected).astype(np.float32),
         )
 
-    def learn(self, step: Draw, slots: np.ndarray) -> float:
-        """Take one step, and give the loss before it. `slots` is scratch: -1 for each item."""
-        (queries, _), (targets, target_weights) = (
-            self._sums(*step.query_parts),
-            self._sums(step.targets),
-        )
-        rivals, rival_weights = self._sums(step.rivals)
-        odds = queries @ rivals.T
-        slots[step.rivals.chosen] = np.arange(len(rivals))
-        hide_own(self._items, step.spans, HISTORY, slots, rival_weights + step.log_draws, odds)
-        slots[step.rivals.chosen] = -1
+    def step(self, batch: SampledBatch, slots: np.ndarray) -> float:
+        """Take one step, and return the loss before it. `slots` is a buffer of -1 for each item."""
+        queries, _ = self._sum_features(*batch.query_parts)
+        targets, target_weights = self._sum_features(batch.targets)
+        negatives, negative_weights = self._sum_features(batch.negatives)
+
+        # One array holds the negatives' logits, then their odds, and then their gradients.
+        odds = queries @ negatives.T
+        slots[batch.negatives.chosen] = np.arange(len(negatives))
+        offsets = negative_weights + batch.log_draws
+        mask_own_items(self.items, batch.spans, HISTORY, slots, offsets, odds)
+        slots[batch.negatives.chosen] = -1
         peaks = odds.max(axis=1)
         odds -= peaks[:, None]
         totals = np.exp(odds, out=odds).sum(axis=1)
-        slopes, shares = np.zeros_like(queries), np.zeros(len(queries), np.float32)
-        loss = target_slopes(
+
+        query_gradients = np.zeros_like(queries)
+        negative_mass = np.zeros(len(queries), np.float32)
+        loss = target_gradients(
             queries,
-            step.owners,
-            step.importance,
+            batch.owners,
+            batch.importance,
             peaks + np.log(totals),
             targets,
             target_weights,
-            slopes,
-            shares,
+            query_gradients,
+            negative_mass,
         )
-        odds *= (shares / totals)[:, None]
-        slopes += odds @ rivals
-        uses, pulls = np.bincount(step.owners, step.importance).astype(np.float32), odds.sum(axis=0)
-        for part in step.query_parts:
-            self._descend(part, slopes, np.zeros_like(uses), uses)
-        self._descend(step.targets, targets, target_weights, step.importance)
-        self._descend(step.rivals, odds.T @ queries, pulls, np.zeros_like(pulls))
+        odds *= (negative_mass / totals)[:, None]
+        query_gradients += odds @ negatives
+
+        query_uses = np.bincount(batch.owners, batch.importance).astype(np.float32)
+        for part in batch.query_parts:
+            self._descend(part, query_gradients, np.zeros_like(query_uses), query_uses)
+        self._descend(batch.targets, targets, target_weights, batch.importance)
+        no_uses = np.zeros(len(negatives), np.float32)
+        self._descend(batch.negatives, odds.T @ queries, odds.sum(axis=0), no_uses)
         return loss
 
-    def _sums(self, *parts: Summand) -> tuple[np.ndarray, np.ndarray]:
-        size = len(parts[0].chosen)
-        sums, weights = (
-            np.zeros((size, self.vectors.shape[1]), np.float32),
-            np.zeros(size, np.float32),
+    def _histories(self, spans: np.ndarray) -> CsrArrays:
+        most_cells = len(spans) * HISTORY
+        histories = (
+            np.zeros(len(spans) + 1, np.int32),
+            np.zeros(most_cells, np.int32),
+            np.zeros(most_cells, np.float32),
         )
+        timed = self.sequences.timed
+        first_feature = self.sequences.first_history_feature
+        fill_histories(self.items, spans, self._recency, timed, first_feature, histories)
+        return histories
+
+    def _with_dropout(self, items: np.ndarray, random: np.random.Generator) -> Summand:
+        return Summand(self._item_rows, items, random.random(len(items)) < self._id_dropout[items])
+
+    def _sum_features(self, *parts: Summand) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sums of the vectors and of the weights, over all the parts."""
+        n_rows = len(parts[0].chosen)
+        sums = np.zeros((n_rows, self.vectors.shape[1]), np.float32)
+        weights = np.zeros(n_rows, np.float32)
         for part in parts:
             add_rows(*part, self.vectors, self.scalars, sums, weights)
         return sums, weights
 
     def _descend(
-        self, part: Summand, sum_slopes: np.ndarray, weight_slopes: np.ndarray, uses: np.ndarray
+        self,
+        part: Summand,
+        sum_gradients: np.ndarray,
+        weight_gradients: np.ndarray,
+        uses: np.ndarray,
     ) -> None:
-        rate, l2 = float(self.settings["learning_rate"]), float(self.settings["l2"])
-        descend(*part, self.vectors, self.scalars, sum_slopes, weight_slopes, uses, rate, l2)
+        rate = float(self.settings.learning_rate)
+        l2 = float(self.settings.l2)
+        descend(*part, self.vectors, self.scalars, sum_gradients, weight_gradients, uses, rate, l2)
+
+
+def _initial_vectors(n_features: int, n_factors: int, random: np.random.Generator) -> np.ndarray:
+    """Return small uniform random vectors, padded with zeros."""
+    width = padded_width(n_factors)
+    require_memory(16 * n_features * width, "the FM", Message("lower `n_factors`"))
+    vectors = aligned_zeros(n_features, width)
+    random.random(out=vectors, dtype=np.float32)
+    vectors -= 0.5
+    vectors *= _INITIAL_STD * math.sqrt(12)
+    vectors[:, n_factors:] = 0
+    return vectors

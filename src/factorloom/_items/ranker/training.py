@@ -1,0 +1,225 @@
+"""Teaching the ranker, by a replay of the held-out events.
+
+Each held-out basket is a question: given what had happened before, which of the candidates did
+the user take? The counts grow as the replay goes, so no signal sees the future.
+"""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from factorloom._items.baskets import basket_starts, has_baskets
+from factorloom._items.data.dataset import ItemData
+from factorloom._items.data.events import EventLog
+from factorloom._items.holdout import WANTED_BASKETS
+from factorloom._items.model import ItemModel
+from factorloom._items.ranker.candidates import MOST_EVENTS, CandidateFinder, Candidates
+from factorloom._items.ranker.counts import ItemCounts, counting_order, records_of, time_unit_of
+from factorloom._items.ranker.model import RankerWeights
+from factorloom._items.ranker.signals import SIGNAL_NAMES
+from factorloom._recommend.query.ranking import Eligible
+from factorloom._recommend.query.topk import filters
+from factorloom._recommend.second_stage import (
+    CandidateLists,
+    KnotMachine,
+    LearningRates,
+    SoftmaxTrainer,
+)
+from factorloom._runtime.arrays import starts_of
+from factorloom._runtime.messages import progress
+
+_FEWEST_LISTS = 1000
+# A shop has few baskets, so each may be asked for at several earlier times.
+_WANTED_WITH_REPEATS = 20_000
+_MOST_REPEATS = 3
+_LONGEST_WAIT = 10.0  # In time units, from a question to its basket.
+_BLOCK_MOMENTS = 256
+
+# About this many wrong candidates are kept in a list, and a few more for each right one.
+_N_NEGATIVES = 30
+_NEGATIVES_PER_ANSWER = 3
+_VIEW_LABEL = 0.3  # A purchase has 1.
+_LARGEST_SIGNAL = float(np.finfo(np.float16).max)
+
+_N_KNOTS = 6
+_N_FACTORS = 16
+_RATES = LearningRates(linear=0.05, factors=0.03)
+_EPOCHS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The questions, in order. Each one's answer is the rows `start:stop` of the log."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    user_start: np.ndarray  # The first row of its user.
+    time: np.ndarray  # When it is asked.
+    n_counted: np.ndarray  # The number of events that had happened by then.
+
+
+def can_teach(log: EventLog, is_held: np.ndarray) -> bool:
+    """Return whether a hold-out may have enough baskets to learn from."""
+    start, _ = _held_baskets(log, is_held)
+    return len(start) >= _FEWEST_LISTS and not is_held.all()
+
+
+def train_ranker(
+    teacher: ItemModel, data: ItemData, is_held: np.ndarray, seed: int, deadline: float
+) -> RankerWeights | None:
+    """`teacher` has seen no held-out event. Return None if there are too few lists to learn."""
+    random = np.random.default_rng(seed)
+    time_unit = time_unit_of(data.log)
+    lists = _replay(teacher, data, is_held, time_unit, random, deadline)
+    if lists is None:
+        return None
+
+    # The knots should suit the right answers as well as the other candidates.
+    sample = np.union1d(np.flatnonzero(lists.labels), np.arange(0, len(lists.labels), 32))
+    machine = KnotMachine.untrained(
+        SIGNAL_NAMES,
+        lists.signals[sample].astype(np.float32),
+        n_knots=_N_KNOTS,
+        n_factors=_N_FACTORS,
+        seed=seed,
+    )
+    trainer = SoftmaxTrainer(machine, _RATES, random)
+    with progress("Training the second stage", _EPOCHS) as advance:
+        for _ in range(_EPOCHS):
+            trainer.train_epoch([(lists, np.arange(len(lists)))])
+            advance()
+    return RankerWeights(machine, time_unit, has_baskets(data.log), len(lists))
+
+
+def _replay(
+    teacher: ItemModel,
+    data: ItemData,
+    is_held: np.ndarray,
+    time_unit: float,
+    random: np.random.Generator,
+    deadline: float,
+) -> CandidateLists | None:
+    log = data.log
+    events = records_of(log)
+    order = counting_order(data)
+    order = order[np.argsort(is_held[order], kind="stable")]
+    moments = _choose_moments(log, is_held, events["time"], order, time_unit, random)
+    counts = ItemCounts(events, log.shape, time_unit)
+    finder = CandidateFinder(teacher, counts, len(data.items))
+    sampler = _ListSampler(len(data.items), random)
+
+    n_counted = 0
+    with progress("Replaying events", len(moments.start)) as advance:
+        for first in range(0, len(moments.start), _BLOCK_MOMENTS):
+            if time.perf_counter() > deadline:
+                break
+            numbers = np.arange(first, min(first + _BLOCK_MOMENTS, len(moments.start)))
+            asked = log.take(moments.start[numbers])
+            queries = teacher.queries(asked.user, teacher.context_vectors(asked))
+            queries = replace(queries, time=moments.time[numbers])
+            histories = [_history(events, moments, number) for number in numbers]
+            rules = filters(asked.user, Eligible(), len(data.items))
+            block = finder.prepare(queries, histories, rules, 1)
+            for row, number in enumerate(numbers):
+                counts.count(order[n_counted : moments.n_counted[number]])
+                n_counted = moments.n_counted[number]
+                answer = events[moments.start[number] : moments.stop[number]]
+                sampler.add(finder.find(block, row), answer)
+            advance(len(numbers))
+    return sampler.lists()
+
+
+def _history(events: np.ndarray, moments: Moments, number: int) -> np.ndarray:
+    stop = moments.start[number]
+    start = max(moments.user_start[number], stop - MOST_EVENTS)
+    return events[start:stop][::-1].copy()
+
+
+def _held_baskets(log: EventLog, is_held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where the baskets that can be asked for start and stop."""
+    starts = basket_starts(log)
+    start = starts[:-1]
+    is_asked = is_held[start] & (np.add.reduceat(log.weight, start) > 0)
+    if not log.has_calendar:
+        # With no history and no calendar, there is nothing to learn but popularity.
+        is_asked &= start > np.searchsorted(log.user, log.user[start])
+    return start[is_asked], starts[1:][is_asked]
+
+
+def _choose_moments(
+    log: EventLog,
+    is_held: np.ndarray,
+    times: np.ndarray,
+    order: np.ndarray,
+    time_unit: float,
+    random: np.random.Generator,
+) -> Moments:
+    """With a calendar, a basket is asked for at a random time since its user's previous one.
+
+    A real query does not know when its user will next come either.
+    """
+    start, stop = _held_baskets(log, is_held)
+    n_repeats = np.clip(_WANTED_WITH_REPEATS // len(start), 1, _MOST_REPEATS) if time_unit else 1
+    chosen = np.tile(random.permutation(len(start))[:WANTED_BASKETS], n_repeats)
+    start = start[chosen]
+    stop = stop[chosen]
+    user_start = np.searchsorted(log.user, log.user[start])
+
+    position_of_row = np.argsort(order)
+    asked_at = times[start]
+    n_counted = position_of_row[start]
+    if time_unit:
+        previous = np.where(start > user_start, times[start - 1], -np.inf)
+        cut = times[~is_held].max()
+        earliest = np.maximum(np.maximum(previous, cut), asked_at - _LONGEST_WAIT * time_unit)
+        n_before_basket = np.searchsorted(times[order], asked_at, "left")
+        asked_at = random.uniform(earliest, asked_at)
+        n_counted = np.minimum(np.searchsorted(times[order], asked_at, "right"), n_before_basket)
+    by_time = np.argsort(n_counted, kind="stable")
+    columns = (start, stop, user_start, asked_at, n_counted)
+    return Moments(*[column[by_time] for column in columns])
+
+
+class _ListSampler:
+    """Keeps each list's right answers, and a sample of its wrong ones that favours the likelier."""
+
+    def __init__(self, n_items: int, random: np.random.Generator) -> None:
+        self._random = random
+        self._label_of_item = np.zeros(n_items, np.float32)
+        self._signals: list[np.ndarray] = []
+        self._labels: list[np.ndarray] = []
+        self._offsets: list[np.ndarray] = []
+
+    def add(self, candidates: Candidates, answer: np.ndarray) -> None:
+        """Add a list, unless none of the `answer` events is among its candidates."""
+        liked = answer[answer["weight"] > 0]
+        self._label_of_item[liked["item"]] = np.where(liked["is_purchase"], 1, _VIEW_LABEL)
+        labels = self._label_of_item[candidates.items]
+        self._label_of_item[liked["item"]] = 0
+        is_right = labels > 0
+        n_right = np.count_nonzero(is_right)
+        if not n_right:
+            return
+
+        odds = candidates.records["fused_rank"]
+        n_wanted = _N_NEGATIVES + _NEGATIVES_PER_ANSWER * n_right
+        chance = np.minimum(odds * (n_wanted / odds.sum()), 1)
+        is_kept = is_right | (self._random.random(len(odds)) < chance)
+        if n_right > 1:  # Each answer is then a negative for the others, and is always there.
+            chance[is_right] = 1
+        signals = np.minimum(candidates.signals[is_kept], _LARGEST_SIGNAL)
+        self._signals.append(signals.astype(np.float16))
+        # A large basket counts for more than a small one, but not in proportion.
+        self._labels.append(labels[is_kept] / np.float32(np.sqrt(n_right)))
+        self._offsets.append(candidates.offsets[is_kept] - np.log(chance[is_kept]))
+
+    def lists(self) -> CandidateLists | None:
+        if len(self._labels) < _FEWEST_LISTS:
+            return None
+        return CandidateLists(
+            starts=starts_of(np.array([len(labels) for labels in self._labels])),
+            signals=np.concatenate(self._signals),
+            labels=np.concatenate(self._labels),
+            offsets=np.concatenate(self._offsets),
+        )
