@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._cli.main import main
+from factorloom import Recommender, read_checkins
 from factorloom._simulate.city import simulate_city
 
 SMALL = ("--model", "tenmf", "--factors", 8, "--set", "choose=false")
@@ -14,15 +14,29 @@ SMALL = ("--model", "tenmf", "--factors", 8, "--set", "choose=false")
 
 @pytest.fixture(scope="module")
 def model(town_files):
-    extras = ("--friends", town_files / "friends.csv", "--places", town_files / "places.csv")
-    arguments = ["poi", "fit", town_files / "checkins.csv", "-o", town_files / "model"]
-    with pytest.raises(SystemExit):
-        main([str(argument) for argument in (*arguments, *extras, *SMALL)])
+    checkins = read_checkins(
+        town_files / "checkins.csv",
+        friends=town_files / "friends.csv",
+        places=town_files / "places.csv",
+    )
+    Recommender("tenmf", n_factors=8, choose=False).fit(checkins).save(town_files / "model")
     return town_files / "model"
 
 
 def table(outcome):
     return pl.read_csv(io.StringIO(outcome.out))
+
+
+def test_check_keeps_checkins_until_the_end_of_a_local_day(cli, tmp_path):
+    lines = [
+        "user,place,time",
+        "a,x,2024-03-11 00:00",
+        "b,x,2024-03-11 23:59",
+        "a,y,2024-03-12 00:00",
+    ]
+    (tmp_path / "checkins.csv").write_text("\n".join(lines))
+    facts = cli("check", tmp_path / "checkins.csv", "--until", "2024-03-11", "--json").json
+    assert (facts["job"], facts["checkins"]) == ("poi", 2)
 
 
 def test_every_setting_has_a_flag(cli, town_files, tmp_path):
@@ -187,14 +201,16 @@ def test_prepare_points_out_the_files_of_an_earlier_run(cli, town, town_files, t
         "-o",
         tmp_path,
     )
-    town.checkins.drop("lat", "lon").write_csv(bare := tmp_path / "bare.csv")
+    bare = tmp_path / "bare.csv"
+    town.checkins.drop("lat", "lon").write_csv(bare)
     second = cli("poi", "prepare", bare, "-o", tmp_path)
     assert "was there before" not in first.err
     assert all(f"{name}.csv was there before" in second.err for name in ("friends", "places"))
 
 
 def test_check_states_the_peak_memory_of_the_default_model(cli, tmp_path):
-    simulate_city(40_000, 1000, 3000, seed=1).checkins.write_csv(path := tmp_path / "checkins.csv")
+    path = tmp_path / "checkins.csv"
+    simulate_city(40_000, 1000, 3000, seed=1).checkins.write_csv(path)
     default = cli("check", path, "--json").json["models"][0]
     assert default["model"] == "ranker"
     assert (

@@ -7,7 +7,7 @@ import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.items.options import Items, Users
-from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_names
+from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_names, split_pairs
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
 from factorloom._cli.recommenders.flags import Columns, named_columns
@@ -43,6 +43,14 @@ def check(
     min_rating: Annotated[
         float | None, typer.Option(metavar="X", help="The least rating of a liked item.")
     ] = None,
+    event: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE=WEIGHT", help="The weight of each type of item event."),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="The last day of events or check-ins to keep."),
+    ] = None,
     *,
     reading: Reading,
     threads: Threads = None,
@@ -65,6 +73,8 @@ def check(
         users=users,
         context=split_names(context) or None,
         min_rating=min_rating,
+        event=split_pairs(event, "--event", "TYPE=WEIGHT") or None,
+        until=until,
         threads=threads,
         verbose=not quiet,
         **options,

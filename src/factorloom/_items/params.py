@@ -66,7 +66,9 @@ class ItemRoles(ParameterTable):
         "The weight of each type of event, such as view=0.2,cart=1,return=-1.",
         "TYPE=WEIGHT",
     )
-    until: str | None = _column(None, "Fit on the events before this time.", "DATE")
+    until: str | None = _column(
+        None, "The last day, or the last time, whose events are kept.", "DATE"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

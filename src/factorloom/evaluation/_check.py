@@ -19,7 +19,7 @@ from factorloom.evaluation._options import split_off_reading
 
 _OPTIONS_OF_JOB = {
     "click": {entry.name for entry in ClickColumns.entries(COMMAND)},
-    "poi": {"friends", "places", "columns", "timezone", "h3_resolution"},
+    "poi": {"friends", "places", "columns", "timezone", "h3_resolution", "until"},
     "items": {"items", "users", *(entry.name for entry in ItemRoles.entries())},
 }
 
@@ -40,9 +40,9 @@ def check(
         job: `click`, `poi` or `items`. By default the options show which, or else the columns do.
         threads: By default, every core.
         verbose: Show notices and progress on standard error.
-        **options: For places, those of `read_checkins`. For clicks, those of `open_data`, `task`,
-            and an estimator's roles such as `label`. For items, `items`, `users`, and the roles of
-            `ItemRecommender`.
+        **options: For places, those of `read_checkins`, and `until`. For clicks, those of
+            `open_data`, `task`, and an estimator's roles such as `label`. For items, `items`,
+            `users`, and the roles of `ItemRecommender`.
     """
     reading, options = split_off_reading(options)
     jobs = _jobs_that_take(options, job)
@@ -90,7 +90,10 @@ def _check_checkins(data: Any, reading: ReadOptions, options: dict[str, Any]) ->
     from factorloom._poi.data.checkins import read_checkins
     from factorloom._poi.preview import preview
 
+    until = options.pop("until", None)
     checkins = read_checkins(data, **asdict(reading), **options)
+    if until is not None:
+        checkins = checkins.filter(until=until)
     return checkins.describe() | preview(checkins._visits)
 
 

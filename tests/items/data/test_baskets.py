@@ -111,9 +111,9 @@ def test_a_later_position_is_not_read_as_a_spreadsheets_date():
 
 
 @pytest.mark.parametrize(
-    "until", ["2024-03-21", datetime.date(2024, 3, 21), datetime.datetime(2024, 3, 11, 0, 1)]
+    "until", ["2024-03-20", datetime.date(2024, 3, 11), datetime.datetime(2024, 3, 11)]
 )
-def test_until_keeps_the_whole_orders_before_a_time(until, tmp_path):
+def test_until_keeps_the_whole_orders_up_to_a_time(until, tmp_path):
     fit(ORDERS, until=until).save(tmp_path / "model")
     model = fl.load(tmp_path / "model")
     assert model.recommend_batch().equals(fit(ORDERS[:120]).recommend_batch())
@@ -124,14 +124,35 @@ def test_until_keeps_the_whole_orders_before_a_time(until, tmp_path):
 def test_until_takes_a_position_on_the_command_line(cli, tmp_path):
     ORDERS.drop("order").with_columns(time=pl.int_range(240)).write_csv(tmp_path / "events.csv")
     flags = "--model", "ease", "--no-tune", "--until", 100, "--json", "-o", tmp_path / "model"
-    assert cli("items", "fit", tmp_path / "events.csv", *flags).json["events"] == 100
+    assert cli("items", "fit", tmp_path / "events.csv", *flags).json["events"] == 101
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "-05:00", "+09:00"])
+@pytest.mark.parametrize(
+    ("until", "n_events"),
+    [("2024-03-11", 3), ("20240311", 3), (datetime.date(2024, 3, 11), 3), ("2024-03-10", 1)],
+)
+def test_a_date_in_until_includes_its_whole_local_day(zone, until, n_events):
+    times = ["10T23:59:59", "11T00:00:00", "11T23:59:59", "12T00:00:00"]
+    events = pl.DataFrame(
+        {"user": list("abab"), "item": list("xxyy"), "time": [f"2024-03-{t}{zone}" for t in times]}
+    )
+    assert fl.evaluation.check(events, job="items", until=until)["events"] == n_events
+
+
+def test_check_takes_the_weights_of_events_and_until(cli, tmp_path):
+    ORDERS.with_columns(event=pl.lit("gift")).write_csv(tmp_path / "events.csv")
+    flags = "--event", "gift=2,view=0.1", "--until", "2024-03-11", "--json"
+    facts = cli("check", tmp_path / "events.csv", *flags).json
+    assert (facts["job"], facts["events"]) == ("items", 120)
+    assert facts["event_weights"] == {"gift": 2, "view": 0.1}
 
 
 @pytest.mark.parametrize(
     ("events", "until", "message"),
     [
         (ORDERS, "soon", "`until`: 'soon' is not a date"),
-        (ORDERS, "2020-01-01", "no event before 2020-01-01"),
+        (ORDERS, "2020-01-01", "no event up to 2020-01-01"),
         (ORDERS.drop("time"), "2024-03-21", "no times for `until`"),
         (ORDERS.with_columns(time=pl.int_range(240)), "2024-03-21", "takes a number"),
     ],

@@ -11,7 +11,7 @@ from factorloom._items.data.event_types import EventTypes
 from factorloom._items.data.feedback import FeedbackRules
 from factorloom._items.data.ratings import RatingRule
 from factorloom._items.data.schemas import EVENT_TABLE
-from factorloom._items.data.times import parse_until
+from factorloom._items.data.times import are_after
 from factorloom._items.params import ItemRoles
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.wording import Message
@@ -43,7 +43,7 @@ def read_fit_events(source: Any, options: ReadOptions, asked: ItemRoles) -> FitE
     if "order" not in asked.columns:
         cells = _without_doubtful_orders(cells)
     if asked.until is not None:
-        cells = _before(cells, asked.until)
+        cells = _up_to(cells, asked.until)
 
     rules = FeedbackRules(_rating_rule(cells, asked), _event_weights(cells, asked))
     rows = weigh_events(cells, rules, dropped)
@@ -95,21 +95,21 @@ def _without_doubtful_orders(cells: EventCells) -> EventCells:
     return EventCells(cells.batch, roles)
 
 
-def _before(cells: EventCells, until: str) -> EventCells:
-    """Keep the events before a time. Those with no time count as the earliest."""
+def _up_to(cells: EventCells, until: str) -> EventCells:
+    """Keep the events up to the end of a day, or up to a time. Those with no time are kept."""
     table = cells.batch.table
     if cells.written_times is None or cells.times is None:
         problem = Message("{table.name} has no times for `until`", table=table)
         raise InputError(problem + "; name their column with " + how_to_name("time"))
-    end = parse_until(until, cells.written_times.has_calendar, table.options.date_order)
-    is_too_late = cells.times >= end
+    order_times = cells.written_times._replace(values=cells.times)
+    is_too_late = are_after(order_times, until, table.options.date_order)
     if is_too_late.all():
         raise InputError(
             Message(
-                "{table.name} has no event before {until}; change `until`", table=table, until=until
+                "{table.name} has no event up to {until}; change `until`", table=table, until=until
             )
         )
-    notice(f"{table.name}: left out {is_too_late.sum():,} event(s) from {until} on")
+    notice(f"{table.name}: left out {is_too_late.sum():,} event(s) after {until}")
     return cells.filter(~is_too_late)
 
 

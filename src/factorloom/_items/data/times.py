@@ -26,6 +26,8 @@ _SAMPLE_ROWS = 1000
 _LARGEST_SERIAL_DATE = 1e5
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DIGITS = re.compile(r"([0-9]+)")
+_TIME_OF_DAY = re.compile(r":|\dT\d|\d{9}")  # As in 19:30, 20240331T1930 or an epoch time.
+_SECONDS_PER_DAY = 86_400
 
 
 class TimeColumn(NamedTuple):
@@ -33,6 +35,7 @@ class TimeColumn(NamedTuple):
 
     values: np.ndarray
     has_calendar: bool
+    utc_offsets: np.ndarray | float = 0.0  # Added to the values, these give the local times.
 
 
 def read_times(batch: Batch, column: str, fit_has_calendar: bool | None = None) -> TimeColumn:
@@ -52,16 +55,25 @@ def read_times(batch: Batch, column: str, fit_has_calendar: bool | None = None) 
     if _are_numbers(cells, batch) and _are_positions(cells, batch):
         return TimeColumn(to_numbers(batch, column), has_calendar=False)
     times = to_times(batch, column)
-    return TimeColumn(times.wall - np.nan_to_num(times.offset), has_calendar=True)
+    utc_offsets = np.nan_to_num(times.offset)
+    return TimeColumn(times.wall - utc_offsets, has_calendar=True, utc_offsets=utc_offsets)
 
 
-def parse_until(text: str, has_calendar: bool, date_order: str | None) -> float:
-    """Return the `until` option on the scale of the events' times."""
-    if has_calendar:
-        try:
-            return _utc_seconds(*time_of(text, date_order))
-        except InputError as error:
-            raise InputError(Message("`until`: {error}", error=error)) from None
+def are_after(times: TimeColumn, until: str, date_order: str | None) -> np.ndarray:
+    """Return which times are later than the `until` option. A date includes its whole local day."""
+    if not times.has_calendar:
+        return times.values > _last_position(until)
+    try:
+        wall, offset = time_of(until, date_order)
+    except InputError as error:
+        raise InputError(Message("`until`: {error}", error=error)) from None
+    is_whole_day = wall % _SECONDS_PER_DAY == 0 and not _TIME_OF_DAY.search(until)
+    if is_whole_day:
+        return times.values + times.utc_offsets >= wall + _SECONDS_PER_DAY
+    return times.values > _utc_seconds(wall, offset)
+
+
+def _last_position(text: str) -> float:
     position = number_of(text)
     if position is None:
         raise InputError(
