@@ -137,7 +137,7 @@ def test_a_cell_that_spells_a_role_is_not_a_header(saved):
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
 def test_tsmc2014(saved, encoding):
     line = f"1\t{'a' * 24}\t{'b' * 24}\tCafé\t40.7\t-74.0\t-240\tMon Jul 15 17:00:00 +0000 2024\n"
-    visits = read(saved(line.encode(encoding)), encoding=encoding)
+    visits = read(saved(line.encode(encoding)))
     assert (rows(visits), visits.place_categories.to_list()) == ([("1", "a" * 24, 13)], ["Café"])
 
 

@@ -79,14 +79,28 @@ def test_double_colons_separate_cells(saved, encoding):
     path = saved(
         '1::Misérables, Les (1995)::Drama|War\n2::"Cats": Live::\n'.encode(encoding), "movies.dat"
     )
-    rows = open_table(path, ReadOptions(encoding, header=False)).read().cells.rows()
+    rows = open_table(path, ReadOptions(header=False)).read().cells.rows()
     assert rows == [("1", "Misérables, Les (1995)", "Drama|War"), ("2", '"Cats": Live', None)]
 
 
-def test_a_file_in_latin_1_is_refused_by_line_with_the_flag_that_reads_it(cli, saved):
-    path = saved("1::Cats::Drama\n2::Misérables::War\n".encode("latin-1"), "movies.dat")
+def test_a_named_encoding_overrules_latin_1(saved):
+    path = saved("1::Łódź::Drama\n".encode("cp1250"), "movies.dat")
+    assert open_table(path, ReadOptions("cp1250", header=False)).read().cells["2"][0] == "Łódź"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.parametrize(("name", "separator"), [("u.item", "|"), ("movies.dat", "::")])
+def test_movielens_films_are_read_with_an_accent_far_down(saved, name, separator, encoding):
+    titles = [f"Film {number} (1995)" for number in range(60_000)] + ["Misérables (1995)"]
+    lines = [separator.join([str(number), title, "0\n"]) for number, title in enumerate(titles)]
+    path = saved("".join(lines).encode(encoding), name)
+    assert open_table(path, ReadOptions(header=False)).read().cells["2"].to_list() == titles
+
+
+def test_any_other_file_in_latin_1_is_refused_by_line_with_the_flag_that_reads_it(cli, saved):
+    path = saved("1,Cats,Drama\n2,Misérables,War\n".encode("latin-1"), "movies.csv")
     refusal = cli("check", path, "--no-header", status=2).err
-    assert "movies.dat, line 2: not UTF-8 text" in refusal
+    assert "movies.csv, line 2: not UTF-8 text" in refusal
     assert "--encoding cp1252, latin-1" in refusal
 
 
@@ -127,3 +141,10 @@ def test_naming_the_format_vouches_for_quotes_that_join_lines(saved):
     table = open_table(saved('id,note\n1,"a\n2,b"\n'), ReadOptions(format="csv"))
     with pytest.warns(FactorloomWarning, match="quotes join"):
         assert table.read().cells.rows() == [("1", "a\n2,b")]
+
+
+def test_the_refusal_of_a_cell_names_flags_and_leaves_the_cell_as_it_is(cli, saved):
+    path = saved("label,x\nyes,1\nno,2\n`decimal`,3\n")
+    refusal = cli("check", path, "--task", "classification", "--label", "label", status=2).err
+    assert "'`decimal`' in column 'label' is a third class" in refusal
+    assert "--task regression" in refusal

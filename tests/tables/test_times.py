@@ -48,7 +48,8 @@ def test_typed_times_follow_current_rules(zone, hour, tmp_path):
     frame = pl.DataFrame({"at": [DECEMBER, None]}).with_columns(
         pl.col("at").dt.convert_time_zone(zone)
     )
-    frame.write_parquet(path := tmp_path / "times.parquet")
+    path = tmp_path / "times.parquet"
+    frame.write_parquet(path)
     in_pandas = pd.DataFrame({"at": pd.to_datetime([DECEMBER, None]).tz_convert(zone)})
     for source in (frame, in_pandas, path):
         np.testing.assert_equal(

@@ -3,16 +3,21 @@
 import contextlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.messages import notice
 from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.wording import Message
 from factorloom._tables.delimited import DelimitedTable, DoubleColonTable, QuoteError
 from factorloom._tables.detection import detect_format
 from factorloom._tables.headers import HeaderHints, NameColumns, Row
 from factorloom._tables.json_lines import JsonArrayTable, JsonLinesTable
 from factorloom._tables.options import ReadOptions, SharedOptions
 from factorloom._tables.parquet import ParquetTable
+from factorloom._tables.streams import is_utf8
 from factorloom._tables.table import Table
 from factorloom._tables.typed import MemoryTable
 from factorloom._tables.workbook import WorkbookTable
@@ -27,6 +32,11 @@ _KNOWN_LAYOUTS = {
     "snap": [["user", "time", "lat", "lon", "place"]],
     "tsmc2014": [["user", "place", "category id", "category", "lat", "lon", "offset", "time"]],
 }
+
+# These are published in Latin-1, and often saved again as UTF-8. MovieLens 100K's table of films is
+# plain delimited text, so it is known by its name.
+_LATIN_1_FORMATS = ("movielens", "tsmc2014")
+_LATIN_1_FILE_NAMES = ("u.item",)
 
 
 def open_table(
@@ -49,6 +59,8 @@ def open_table(
     path = InputFile.of(source)
     hints = HeaderHints(() if options.header is False else needs, name_columns)
     file_format = detect_format(path, options)
+    if file_format in _LATIN_1_FORMATS or Path(path).name in _LATIN_1_FILE_NAMES:
+        options = _utf8_or_latin1(path, options)
     match file_format:
         case "csv" | "unquoted":
             return _open_delimited(path, options, hints)
@@ -67,6 +79,15 @@ def open_table(
                 f"{path} is {file_format} text, but a table with named columns is needed here"
             )
     return _open_known_layout(path, options, file_format)
+
+
+def _utf8_or_latin1(path: PathLike, options: ReadOptions) -> ReadOptions:
+    """Choose Latin-1 if the user named no other encoding and the file is not UTF-8."""
+    if options.encoding != "utf-8" or is_utf8(path):
+        return options
+    template = "{path}: reading it as Latin-1, in which it is published; `encoding` changes this"
+    notice(Message(template, path=path))
+    return replace(options, encoding="latin-1")
 
 
 def _open_delimited(path: PathLike, options: ReadOptions, hints: HeaderHints) -> Table:

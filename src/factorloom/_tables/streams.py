@@ -98,10 +98,21 @@ def _as_utf8(file: io.FileIO, encoding: str) -> Any:
     start = source.read(_BUFFER_BYTES)
     source.seek(0)
     has_cr_line_ends = b"\r" in start[:-1] and b"\n" not in start.rstrip(b"\n")
-    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    if has_cr_line_ends or not is_utf8:
+    is_named_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    if has_cr_line_ends or not is_named_utf8:
         return _Transcoder(source, encoding)
     return source
+
+
+def is_utf8(path: PathLike) -> bool:
+    """Return whether the whole of a text file, plain or gzip, is valid UTF-8."""
+    with open_bytes(path, ReadOptions()) as stream:
+        try:
+            while lines := stream.read(2**20) + stream.readline(MAX_LINE_BYTES):
+                lines.decode()
+        except UnicodeDecodeError:
+            return False
+    return True
 
 
 def decode(lines: bytes, source: str, first_line: int) -> str:
