@@ -71,6 +71,7 @@ def _items_to_format_3(contents: Contents) -> None:
         contents.meta[HAS_PRIVATE_ITEMS] = True
     data = contents.meta["data"]
     data.setdefault("turned_off", [])
+    data["may_have_ignored_ratings"] = data["min_rating"] is None
     data.setdefault("likes_unrated", False)
     data.setdefault("scale_top", None)
     data.setdefault("returns", 0)

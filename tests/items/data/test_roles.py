@@ -7,6 +7,7 @@ import pytest
 import factorloom as fl
 from factorloom._recommend.recommender import fitted_of
 from factorloom.errors import FactorloomWarning, InputError
+from tests.saved_models import specimens
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no use is made")
 
@@ -98,15 +99,45 @@ def test_later_ratings_on_a_longer_scale_are_refused():
         )
 
 
-def test_no_scale_is_guessed_from_later_ratings():
+ONE_STAR = {"user": ["x", "y"], "item": ["i0", "i0"], "rating": [1, 1]}
+ONE_STAR_HISTORY = {"item": ["i0", "i1"], "rating": [1, 1]}
+
+
+def test_ratings_are_refused_by_a_model_that_was_fitted_with_none(cli, tmp_path):
     model = fit(PAIRS)
-    one_star = {"user": ["x", "y"], "item": ["i0", "i0"], "rating": [1, 1]}
+    refusal = "'rating' cannot be used.*no scale of ratings.*fit again"
+    for columns in (None, {"rating": "rating"}):
+        with pytest.raises(InputError, match=refusal):
+            model.update(ONE_STAR, columns=columns)
+    with pytest.raises(InputError, match=refusal):
+        model.recommend(history=ONE_STAR_HISTORY)
+    assert model.describe()["events"] == len(PAIRS)
+
+    model.save(tmp_path / "model")
+    pl.DataFrame(ONE_STAR).write_csv(tmp_path / "later.csv")
+    update = "items", "update", tmp_path / "model", tmp_path / "later.csv", "-o", tmp_path / "new"
+    assert "--column rating=" in cli(*update, status=2).err
+    cli(*update, "--column", "rating=")
+    assert fl.load(tmp_path / "new").describe()["events"] == len(PAIRS) + 2
+
+
+def test_ratings_that_are_empty_or_were_turned_off_at_the_fit_are_not_refused():
+    unrated = ONE_STAR | {"rating": [None, None]}
+    assert fit(PAIRS).update(unrated).describe()["events"] == len(PAIRS) + 2
+    model = fit(PAIRS, columns={"rating": ""})
+    assert len(model.recommend(history=ONE_STAR_HISTORY))
+    assert model.update(ONE_STAR).describe()["events"] == len(PAIRS) + 2
+
+
+def test_a_format_2_model_goes_on_ignoring_ratings_with_a_warning(tmp_path):
+    fl.load(specimens.FOLDER / "format_2/items-ease.safetensors").save(tmp_path / "model")
+    model = fl.load(tmp_path / "model")
     with pytest.warns(FactorloomWarning, match="'rating' is ignored.*no scale of ratings"):
-        model.update(one_star)
+        model.update(ONE_STAR)
     with pytest.warns(FactorloomWarning, match="'rating' is ignored"):
-        model.recommend(history={"item": ["i0", "i1"], "rating": [1, 1]})
+        model.recommend(history=ONE_STAR_HISTORY)
     with pytest.raises(InputError, match="'rating' cannot be used"):
-        model.update(one_star, columns={"rating": "rating"})
+        model.update(ONE_STAR, columns={"rating": "rating"})
 
 
 @pytest.mark.parametrize(
@@ -192,9 +223,12 @@ def test_movielens_files_need_only_no_header(cli, tmp_path):
         "--users",
         tmp_path / "users.dat",
     )
-    facts = cli("check", *files, "--no-header", "--encoding", "latin-1", "--json").json
+    facts = cli("check", *files, "--no-header", "--json").json
     assert facts["columns"] == {"user": "1", "item": "2", "time": "4", "rating": "3"}
     assert (facts["items_without_events"], facts["item_features"], facts["users"]) == (1, ["3"], 4)
+    cli("items", "fit", *files, "--no-header", "--model", "ease", "-o", tmp_path / "model")
+    listed = fl.load(tmp_path / "model").recommend("stranger", allow=["1"])
+    assert listed["name"].to_list() == ["Misérables 1, Les (1995)"]
 
 
 def test_events_of_two_text_ids_are_read_with_no_header(tmp_path, likes):

@@ -118,12 +118,14 @@ def test_known_ids_in_another_case_are_refused(update):
 
 @pytest.mark.parametrize("events_have_header", [True, False])
 def test_a_side_file_with_no_header(tmp_path, events_have_header):
-    EVENTS.write_csv(events := tmp_path / "events.csv", include_header=events_have_header)
+    events = tmp_path / "events.csv"
+    EVENTS.write_csv(events, include_header=events_have_header)
     lines = (
         f"i{number}|Film {number}{', The' * (number % 4 == 0)}|0|{group == 0:d}|{group == 1:d}\n"
         for number, group in enumerate(GROUPS)
     )
-    (items := tmp_path / "u.item").write_text("".join(lines))
+    items = tmp_path / "u.item"
+    items.write_text("".join(lines))
     with pytest.raises(InputError, match=r"u\.item has no header.*`header=False`"):
         fit(items)
     model = fit(items, events=events, reading={"header": False})
@@ -132,20 +134,21 @@ def test_a_side_file_with_no_header(tmp_path, events_have_header):
 
 
 def test_a_side_file_keeps_its_header_beside_events_with_none(tmp_path):
-    EVENTS.write_csv(events := tmp_path / "events.csv", include_header=False)
-    ITEMS.with_columns(kind=GROUPS).write_csv(items := tmp_path / "items.csv")
+    events = tmp_path / "events.csv"
+    EVENTS.write_csv(events, include_header=False)
+    items = tmp_path / "items.csv"
+    ITEMS.with_columns(kind=GROUPS).write_csv(items)
     facts = fit(items, events=events, reading={"header": False}).describe()
     assert (facts["items"], facts["item_features"]) == (48, ["kind"])
 
 
 def test_unquoted_reaches_the_side_file_that_needs_it_and_spares_the_others(tmp_path):
-    EVENTS.write_csv(events := tmp_path / "events.csv", quote_style="always")
-    (items := tmp_path / "items.csv").write_text(
-        'item,name\ni0,"Odd" Bob\n' + "".join(f"i{n},x\n" for n in range(1, 36))
-    )
-    (users := tmp_path / "users.csv").write_text(
-        "user,city\n" + "".join(f'u{n},"Austin, TX"\n' for n in range(45))
-    )
+    events = tmp_path / "events.csv"
+    EVENTS.write_csv(events, quote_style="always")
+    items = tmp_path / "items.csv"
+    items.write_text('item,name\ni0,"Odd" Bob\n' + "".join(f"i{n},x\n" for n in range(1, 36)))
+    users = tmp_path / "users.csv"
+    users.write_text("user,city\n" + "".join(f'u{n},"Austin, TX"\n' for n in range(45)))
     with pytest.raises(InputError, match="`format='unquoted'`"):
         fit(items, users, events)
     model = fit(items, users, events, reading={"format": "unquoted"})

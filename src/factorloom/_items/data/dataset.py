@@ -1,6 +1,5 @@
 """Everything that an item model knows of its users, its items and their events."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -131,6 +130,8 @@ class ItemData:
         dropped: The number of the fit's rows that could not be used, by reason.
         returns: The number of events that were returns.
         batches: The digests of the tables of events that have been taken in.
+        may_have_ignored_ratings: The fit dates from format 2, which used ratings only with
+            `min_rating` and did not record a column of them that it ignored.
     """
 
     users: Side
@@ -143,6 +144,7 @@ class ItemData:
     dropped: dict[str, int]
     returns: int
     batches: TakenBatches
+    may_have_ignored_ratings: bool = False
 
     def describe(self) -> dict[str, Any]:
         """Return the facts that `describe` and `check` show. Empty ones are left out."""
@@ -172,6 +174,8 @@ class ItemData:
             "dropped": self.dropped,
             "returns": self.returns,
         }
+        if self.may_have_ignored_ratings:
+            meta["may_have_ignored_ratings"] = True
         contents = Contents(meta | self.feedback.to_meta())
         contents.add("users", self.users.to_contents())
         contents.add("items", self.items.to_contents())
@@ -182,7 +186,7 @@ class ItemData:
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        meta: Mapping[str, Any] = contents.meta
+        meta = contents.meta
         users = Side.from_contents(contents.part("users"))
         items = Side.from_contents(contents.part("items"))
         return cls(
@@ -196,6 +200,7 @@ class ItemData:
             dropped=dict(meta["dropped"]),
             returns=int(meta["returns"]),
             batches=TakenBatches.from_contents(contents),
+            may_have_ignored_ratings=bool(meta.get("may_have_ignored_ratings")),
         )
 
 

@@ -19,7 +19,7 @@ from factorloom._recommend.reading.cells import required_ids
 from factorloom._recommend.reading.guesses import is_session
 from factorloom._runtime.messages import warn
 from factorloom._runtime.wording import Message
-from factorloom._tables import ReadOptions, Table
+from factorloom._tables import ReadOptions, Table, to_text
 from factorloom._tables.roles import (
     ColumnRoles,
     how_to_name,
@@ -116,19 +116,29 @@ def _can_stand_in(table: Table, role: str, column: str, fitted_column: str) -> b
 def _without_unscaled_ratings(
     data: ItemData, table: Table, roles: ColumnRoles, given: Mapping[str, str]
 ) -> ColumnRoles:
-    """Only a fit can tell the scale of the ratings: a later batch may hold nothing but 1 star."""
+    """Refuse ratings if the fit had none, since low ones would count as likes.
+
+    Only a fit can tell the scale of the ratings: a later batch may hold nothing but 1 star.
+    """
     if "rating" not in roles or data.feedback.rating_rule is not None:
         return roles
     kept = dict(roles)
-    subject = f"{table.name}: column {kept.pop('rating')!r}"
+    column = kept.pop("rating")
+    if to_text(table.read([column]).cells[column]).is_null().all():
+        return kept
+    subject = f"{table.name}: column {column!r}"
     reason = Message(
         "as the model was fitted with no scale of ratings; "
         "fit again with the ratings, and perhaps `min_rating`"
     )
-    if "rating" in given:
-        raise InputError(f"{subject} cannot be used, " + reason)
-    warn(f"{subject} is ignored and every row counts as a like, " + reason)
-    return kept
+    if data.may_have_ignored_ratings and "rating" not in given:
+        warn(f"{subject} is ignored and every row counts as a like, " + reason)
+        return kept
+    advice = Message(
+        ". To count every row as a like, leave the column out, or fit or update with {turn_off}",
+        turn_off=how_to_name("rating", ""),
+    )
+    raise InputError(f"{subject} cannot be used, " + reason + advice)
 
 
 def _without_new_feedback(
