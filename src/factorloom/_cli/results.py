@@ -1,7 +1,6 @@
 """Printing a command's result on standard output, for people or as JSON."""
 
 import contextlib
-import io
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -74,28 +73,32 @@ def print_frames(
 
 
 def print_table(records: Sequence[Mapping[str, Any]]) -> None:
-    """Print records in aligned columns, with numbers to the right. No cell is wrapped or cut."""
-    from rich.console import Console
-    from rich.table import Table
+    """Print records in aligned columns, with numbers to the right. No cell is wrapped or cut.
 
-    if not records:
-        return
+    The padding is done here because rich's `Table` is slow: it took 0.45 s for 1,000 rows, against
+    0.025 s, and 40 ms more for the first table.
+    """
     names: dict[str, None] = {}  # An ordered set.
     for record in records:
         names.update(dict.fromkeys(record))
-    table = Table(box=None, pad_edge=False)
-    for name in names:
-        is_numeric = all(isinstance(record.get(name), int | float | None) for record in records)
-        table.add_column(_format_value(name), justify="right" if is_numeric else "left")
-    for record in records:
-        table.add_row(*[_format_value(record.get(name)) for name in names])
+    columns = [_padded_column(name, [record.get(name) for record in records]) for name in names]
+    for line in zip(*columns, strict=True):
+        print("  ".join(line).rstrip())
 
-    # The cells hold users' text, in which rich must not look for markup.
-    text = io.StringIO()
-    console = Console(file=text, width=sys.maxsize, color_system=None, markup=False, emoji=False)
-    console.print(table)
-    for line in text.getvalue().splitlines():
-        print(line.rstrip())
+
+def _padded_column(name: str, values: Sequence[Any]) -> list[str]:
+    """Return a column's heading and cells, all of one width on a terminal."""
+    from rich.cells import cell_len
+
+    is_numeric = all(isinstance(value, int | float | None) for value in values)
+    cells = [_format_value(value) for value in (name, *values)]
+    widths = [cell_len(cell) for cell in cells]
+    column_width = max(widths)
+    padded = []
+    for cell, width in zip(cells, widths, strict=True):
+        padding = " " * (column_width - width)
+        padded.append(padding + cell if is_numeric else cell + padding)
+    return padded
 
 
 def _format_value(value: Any) -> str:
