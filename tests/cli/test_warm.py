@@ -30,9 +30,22 @@ import sys
 from numba.core import caching
 from factorloom._cli.main import run
 
-caching.print = lambda line: print(line, file=sys.__stdout__)
+caching.print = lambda line: print(line, file=sys.__stdout__, flush=True)
 sys.argv = ["factorloom", "warm"]
 run()
+"""
+
+# The shop in `every_kernel` is too small to train a second stage.
+ITEM_SECOND_STAGE = """
+import factorloom as fl
+from factorloom._simulate.items import simulate_shop
+
+events, items, users = simulate_shop(10_000, 300, 400, seed=1)
+model = fl.ItemRecommender().fit(events[:-10], items, users)
+model.recommend("u1", explain=True)
+model.recommend("nobody")
+model.recommend("u1", recent=["i3"])
+model.update(events[-10:]).recommend_batch()
 """
 
 
@@ -42,5 +55,6 @@ def test_warm_compiles_every_kernel_that_the_models_use_and_leaves_no_file(tmp_p
     warmed = kernels_used(["-c", WARM], tmp_path)
     assert not list(tmp_path.iterdir())
     needed = kernels_used([every_kernel.__file__, tmp_path], tmp_path)
-    assert needed
+    needed |= kernels_used(["-c", ITEM_SECOND_STAGE], tmp_path)
+    assert any("_items" in path and "ranker" in path for path in needed)
     assert needed - warmed == set()

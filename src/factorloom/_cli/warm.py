@@ -32,8 +32,8 @@ def warm(context: typer.Context, quiet: Quiet = False) -> None:
                 typer.echo(f"factorloom {command}", err=True)
             with contextlib.redirect_stdout(io.StringIO()):
                 run_command(context, command, quiet=True)
-            if command.startswith("click fit clicks"):
-                _score_one_row()
+            if command.startswith(("click fit clicks", "click shrink")):
+                _score_one_row(model_file=command.split()[-1])
     print(f"The kernels are compiled, after {time.monotonic() - started:.0f} s.")
 
 
@@ -43,9 +43,11 @@ def _write_small_files() -> None:
     from factorloom._simulate.items import simulate_shop
 
     clicks = {"clicks_train": simulate_ads(3000), "clicks_test": simulate_ads(500, seed=1)}
-    shop = simulate_shop(4000, 200, 300)
+    # The second stage is trained only on enough events, and counts only a small update by itself.
+    shop = simulate_shop(8000, 200, 300)
+    events = {"events": shop.events[:-20], "few_events": shop.events[-20:]}
     city = simulate_city(4000, 100, 200)
-    write_tables(clicks | shop._asdict() | city._asdict(), Path())
+    write_tables(clicks | shop._asdict() | events | city._asdict(), Path())
 
 
 def _click_commands() -> Iterator[str]:
@@ -68,7 +70,11 @@ def _click_commands() -> Iterator[str]:
 def _item_commands() -> Iterator[str]:
     yield "items fit events.csv --items items.csv --users users.csv -o model"
     yield "items recommend model --user u7 --explain"
-    yield "items update model events.csv -o model"
+    yield "items recommend model --user stranger"
+    yield "items recommend model --user u7 --recent i1,i2"
+    yield "items recommend model --all-users -o out.csv"
+    yield "items update model few_events.csv -o model"
+    yield "items update model --items items.csv -o model"
 
 
 def _place_commands() -> Iterator[str]:
@@ -81,13 +87,13 @@ def _place_commands() -> Iterator[str]:
     yield "poi recommend model --user u7 --at now --include-visited --explain"
 
 
-def _score_one_row() -> None:
+def _score_one_row(model_file: str) -> None:
     """Run the kernels that a server uses, which no command calls."""
     import polars as pl
 
     from factorloom._loading import load
 
-    model = load("model")
+    model = load(model_file)
     rows = pl.read_csv("clicks_test.csv", n_rows=2)
     model.predict_row(rows.row(0, named=True))
     context = rows.drop("ad_type").row(0, named=True)
