@@ -172,7 +172,11 @@ class EaseItems(ItemBaseline):
         if min(matrix.shape) > _MAX_EXACT_EASE_SIDE:
             warn(f"with over {_MAX_EXACT_EASE_SIDE:,} users and items, ease is approximate")
         self._form = form_for(
-            matrix, l2, _MAX_EXACT_EASE_SIDE, _APPROXIMATE_EASE_NEIGHBOURS, self.threads
+            matrix,
+            l2=l2,
+            dense_limit=_MAX_EXACT_EASE_SIDE,
+            neighbours=_APPROXIMATE_EASE_NEIGHBOURS,
+            threads=self.threads,
         )
 
     def scores(self, histories: QueryHistories) -> np.ndarray:
