@@ -19,7 +19,7 @@ MRRS = {
 
 
 def replayed_mrr(model, later, kind):
-    """Over the rows marked `scored`, each asked for once the model has been told of all before it."""
+    """Score the rows marked `scored`, each after the model has been told of all before it."""
     scored = np.flatnonzero(later["scored"] == "1")
     reciprocals, rows = [], later.drop("scored")
     for start, stop in zip([0, *scored[:-1]], scored, strict=True):

@@ -272,9 +272,8 @@ def test_tune_searches_only_the_settings_not_given(town_checkins):
 
 
 def test_queries_take_columns_and_reading_options(model, tmp_path):
-    (path := tmp_path / "queries.csv").write_text(
-        "Mitglied für;time\nu3;03/04/2024 19:10\n", "cp1252"
-    )
+    path = tmp_path / "queries.csv"
+    path.write_text("Mitglied für;time\nu3;03/04/2024 19:10\n", "cp1252")
     table = model.recommend_batch(
         path, columns={"user": "Mitglied für"}, encoding="cp1252", date_order="dmy"
     )

@@ -201,7 +201,8 @@ def test_forgetting_keeps_the_factors_of_everyone_else(early_model):
 
 
 def test_the_commands_update_and_forget_in_place(cli, early_model, tmp_path):
-    early_model().save(model := tmp_path / "model")
+    model = tmp_path / "model"
+    early_model().save(model)
     pl.DataFrame(rows(("newcomer", "kiosk"), ("newcomer", "p1"))).write_csv(tmp_path / "new.csv")
     added = cli("poi", "update", model, tmp_path / "new.csv", "-o", model, "--json").json
     assert (added["new_checkins"], added["new_users"]) == (2, 1)

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.data.splits import MIN_TUNING_QUERIES, HeldOut
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext, Model
 from factorloom._poi.registry import model_class
@@ -15,7 +15,6 @@ from factorloom._search import Grid, GridPoint, coordinate_search
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
 
 TUNING_TRIALS = 40
-_MIN_QUERIES = 200  # With fewer, a choice would follow noise.
 _MAX_QUERIES = 10_000
 
 
@@ -50,7 +49,7 @@ def tuned(name: str, given: GridPoint, visits: Visits, run: FitContext) -> Choic
 def inner_hold_out(train: Visits, run: FitContext) -> HeldOut | None:
     """Cut a hold-out from the training data. Return None if it is too small to judge by."""
     held_out = HeldOut.cut(train, run.split, run.seed).sample(_MAX_QUERIES, run.seed)
-    if len(held_out) >= _MIN_QUERIES:
+    if len(held_out) >= MIN_TUNING_QUERIES:
         return held_out
     notice(
         "Keeping the default settings: "

@@ -31,7 +31,7 @@ class Interner:
 
     def add(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the code of each key, and the position at which each new key first appears."""
-        keys = np.require(keys, np.uint64, "CW")
+        keys = np.require(keys, np.uint64, ["C", "W"])
         codes = np.empty(len(keys), np.uint32)
         first_positions = np.empty(len(keys), np.int64)
         size_before = self.size
@@ -46,7 +46,7 @@ class Interner:
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Return the code of each key, or ABSENT. Several threads may call this at once."""
         codes = np.empty(len(keys), np.uint32)
-        _find(self._slots, np.require(keys, np.uint64, "CW"), codes)
+        _find(self._slots, np.require(keys, np.uint64, ["C", "W"]), codes)
         return codes
 
     def _grow(self) -> None:
@@ -57,13 +57,13 @@ class Interner:
 
 
 @inline
-def _first_probe(slots: np.ndarray, key: int) -> int:
+def _first_probe(slots: np.ndarray, key: np.uint64) -> np.uint64:
     mixed = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
     return (mixed >> np.uint64(32)) & np.uint64(len(slots) - 1)
 
 
 @inline
-def _slot_of(slots: np.ndarray, key: int) -> int:
+def _slot_of(slots: np.ndarray, key: np.uint64) -> np.uint64:
     """Return the slot that holds the key, or else the empty slot where it belongs."""
     slot = _first_probe(slots, key)
     while slots[slot, 0] != key and slots[slot, 1] != 0:

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from factorloom._loading import open_model
-from factorloom._poi.recommender import fitted_of
+from factorloom import load
+from factorloom._recommend.recommender import fitted_of
 from factorloom._simulate.city import simulate_city
 
 CITY = simulate_city(300, 12, 40, seed=3)
@@ -125,7 +125,7 @@ def test_an_ambiguous_date_is_refused_until_a_flag_settles_it(fit, tmp_path):
     assert "--date-order" in fit(content, status=2).err
     for order, weekday in (("dmy", 2), ("mdy", 0)):
         fit(content, "--date-order", order)
-        assert set(fitted_of(open_model(tmp_path / "model")).model.visits.weekday) == {weekday}
+        assert set(fitted_of(load(tmp_path / "model")).model.visits.weekday) == {weekday}
 
 
 def test_the_flags_that_a_swap_suggests_undo_it(fit, ask):
@@ -247,7 +247,7 @@ def test_files_as_they_circulate_are_fitted(
         "poi", "fit", folder / name, *flags, "--min-visitors", 1, "-o", tmp_path / "model", "--json"
     ).json
     assert (read["checkins"], read["users"], read["places"]) == counts
-    user = open_model(tmp_path / "model").users()["user"][0]
+    user = load(tmp_path / "model").users()["user"][0]
     table = pl.read_csv(io.StringIO(ask("--user", user, "--hour", 12, "--include-visited").out))
     assert table["rank"].to_list() == list(range(1, 11))
     assert not table["fallback"].any()

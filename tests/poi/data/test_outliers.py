@@ -97,7 +97,7 @@ def test_a_huge_count_moves_no_cut_in_time(town, row):
 @pytest.mark.parametrize("model", ["ranker", "tenmf-paper", "geo-pfm", "time-aware"])
 @pytest.mark.slow
 def test_a_huge_count_or_a_far_place_changes_lists_little(town, model):
-    """Beside ten check-ins at a place out of town. Any added row changes up to a tenth of a list."""
+    """Compare with ten check-ins out of town, as any added row changes up to a tenth of a list."""
     outskirts = {"place": "zz", "lat": town.checkins["lat"][2500] + 0.2}
     usual = lists(model, with_row(town.checkins, 2500, 10, **outskirts))
     assert shared(usual, lists(model, with_row(town.checkins, 2500, 30_000, **outskirts))) > 0.9

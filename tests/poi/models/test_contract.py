@@ -10,12 +10,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from factorloom._loading import open_model
-from factorloom._poi.data.checkins import Checkins
+from factorloom import Checkins, Recommender, load
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.splits import HeldOut
 from factorloom._poi.models.base import FitContext
-from factorloom._poi.recommender import Recommender
 from factorloom._poi.registry import model_class, model_names
 from factorloom._recommend.query.ranking import Eligible
 from factorloom._storage import Contents, read_model, write_model
@@ -113,11 +111,11 @@ def test_explaining_changes_no_list(fitted):
 
 def test_a_saved_model_answers_alike(fitted, tmp_path):
     fitted.save(tmp_path / "model")
-    loaded = open_model(tmp_path / "model")
+    loaded = load(tmp_path / "model")
     assert loaded.describe() == fitted.describe()
     assert_frame_equal(loaded.recommend_batch(QUERIES), fitted.recommend_batch(QUERIES))
     loaded.save(tmp_path / "again")
-    assert open_model(tmp_path / "again").describe() == fitted.describe()
+    assert load(tmp_path / "again").describe() == fitted.describe()
 
 
 def test_a_pickle_answers_alike_and_names_nothing_private(fitted):
@@ -145,7 +143,7 @@ def test_a_file_with_a_short_array_is_refused(fitted, tmp_path):
         contents.arrays[array] = contents.arrays[array][:-1]
         write_model(tmp_path / "short", kind, contents)
         with pytest.raises(ModelFileError):
-            open_model(tmp_path / "short")
+            load(tmp_path / "short")
 
 
 def test_an_altered_array_is_refused_or_harmless(fitted, tmp_path):
@@ -167,7 +165,7 @@ def test_an_altered_array_is_refused_or_harmless(fitted, tmp_path):
                 Contents(contents.meta, contents.arrays | {name: altered}),
             )
             with contextlib.suppress(ModelFileError), np.errstate(all="ignore"):
-                table = open_model(tmp_path / "altered").recommend_batch(QUERIES)
+                table = load(tmp_path / "altered").recommend_batch(QUERIES)
                 assert not table["score"].is_nan().any(), name
 
 

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 import factorloom as fl
 from factorloom._poi.data.geography import distance_km
 from factorloom._poi.live.state import LiveState
-from factorloom._poi.models.ranker.next_visit.candidates import CandidateFinder
+from factorloom._poi.models.ranker.next_visit.candidates import NextPlaceFinder
 from factorloom._poi.models.ranker.next_visit.kernels import Moment
 from factorloom._poi.models.ranker.next_visit.replay import replay_checkins
 from factorloom._poi.models.ranker.next_visit.signals import SIGNALS
@@ -69,7 +69,7 @@ def test_signals_equal_their_definitions(town_checkins):
         False,
         live.counts.clock,
     )
-    finder = CandidateFinder(live.counts)
+    finder = NextPlaceFinder(live.counts)
     signals = finder.signals(moment, history, live.friends(user), places)
     np.testing.assert_array_equal(
         finder.signals(moment, history, live.friends(user), places[::7].copy()), signals[::7]
@@ -174,10 +174,12 @@ def test_reasons_are_particular_and_true(early_model, split_town):
         ):
             assert re.search(r"\d|once|twice|a friend|latest check-in", reason)
             here = rows.filter(pl.col("place") == place)
-            if count := re.search(r"you have been here (\d+) times", reason):
+            count = re.search(r"you have been here (\d+) times", reason)
+            if count:
                 said += 1
                 assert int(count[1]) == (here["user"] == user).sum()
-            if count := re.search(r"(\d+) people have been here", reason):
+            count = re.search(r"(\d+) people have been here", reason)
+            if count:
                 assert int(count[1]) == here["user"].n_unique()
     assert said
 

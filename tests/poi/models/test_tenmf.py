@@ -1,11 +1,8 @@
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
 
-from factorloom._loading import open_model
-from factorloom._poi.data.checkins import Checkins
+from factorloom import Checkins, TenMF, load
 from factorloom._poi.data.queries import Queries
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut
@@ -13,7 +10,6 @@ from factorloom._poi.features.graphs import social_graph, spatial_graph, tempora
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.tenmf import FullTenMF, TenMFModel
 from factorloom._poi.models.tenmf.fitting import MAX_TRIALS, MemberTrainer
-from factorloom._poi.recommender import TenMF
 from factorloom._poi.registry import model_class
 from factorloom.errors import FactorloomWarning, InputError, TrainingError
 
@@ -75,9 +71,10 @@ def test_the_prior_adds_what_is_popular_at_the_hour_and_survives_saving(
     expected = plain.score(queries) + 0.3 * popular / popular.max(axis=1, keepdims=True)
     np.testing.assert_allclose(model.score(queries), expected, atol=1e-5)
     np.testing.assert_allclose(model.similarity(5), plain.similarity(5), atol=1e-5)
-    (fitted := TenMF(**SMALL, prior=3).fit(town_checkins)).save(tmp_path / "model")
+    fitted = TenMF(**SMALL, prior=3).fit(town_checkins)
+    fitted.save(tmp_path / "model")
     listed = fitted.recommend("u3", hour=8, explain=True)
-    assert listed.equals(open_model(tmp_path / "model").recommend("u3", hour=8, explain=True))
+    assert listed.equals(load(tmp_path / "model").recommend("u3", hour=8, explain=True))
     assert listed["reason"][0] == "popular at this hour"
 
 
@@ -129,7 +126,7 @@ def test_weekdays_can_be_told_apart(settings, tmp_path):
         pl.DataFrame(rows, ["user", "place", "hour", "weekday"], orient="row")
     )
     TenMF(**settings).fit(checkins).save(tmp_path / "model")
-    model = open_model(tmp_path / "model")
+    model = load(tmp_path / "model")
 
     def scores(**when):
         return model.recommend("u1", include_visited=True, **when).sort("place")["score"].to_numpy()
@@ -142,9 +139,10 @@ def test_weekdays_can_be_told_apart(settings, tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{"context": "weekday"}, {"slots": 168}])
-def test_weekdays_need_days(settings, visits):
+def test_weekdays_need_days(settings, town):
+    only_hours = town.checkins.select("user", "place", hour=pl.lit(12))
     with pytest.raises(InputError, match="neither dates nor a weekday"):
-        TenMFModel(**SMALL, **settings).fit(replace(visits, weekday=None, time=None), FitContext())
+        TenMF(**SMALL, **settings).fit(Checkins.from_frame(only_hours))
 
 
 def test_a_blend_is_the_weighted_sum_of_its_members(visits):

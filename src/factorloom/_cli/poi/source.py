@@ -19,6 +19,7 @@ from factorloom._runtime.pipes import InputFile
 
 if TYPE_CHECKING:
     from factorloom._poi.data.checkins import Checkins
+    from factorloom._poi.data.preparation import FilterStep
     from factorloom._poi.data.visits import Visits
 
 # The roles that describe a place. A test file need not have their columns.
@@ -88,7 +89,7 @@ class CheckinSource:
             h3_resolution=self.h3_resolution,
         )
 
-    def read(self, *, filtered: bool) -> tuple["Visits", list[dict[str, Any]]]:
+    def read(self, *, filtered: bool) -> tuple["Visits", list["FilterStep"]]:
         """Return the check-ins that pass the filters, and their counts after each filter.
 
         With `filtered`, a minimum that is not given is the TenMF paper's.

@@ -36,6 +36,7 @@ class HoldoutRanker:
     def rank(self, batch: Batch) -> np.ndarray:
         """Return the ranks of the next batch's rows."""
         n_rows = len(batch.where.numbers)
+        ranks: np.ndarray
         if self._method == "random":
             ranks = self._random.random(n_rows)
         elif self._method == "last":

@@ -147,7 +147,7 @@ class Vocabulary:
 
 
 @inline
-def _crc(data: np.ndarray, start: int, stop: int) -> int:
+def _crc(data: np.ndarray, start: int, stop: int) -> np.int64:
     crc = np.uint32(0xFFFFFFFF)
     for position in range(np.uint64(start), np.uint64(stop)):
         crc = np.uint32(_CRC_TABLE[np.uint8(crc ^ data[position])] ^ (crc >> np.uint32(8)))

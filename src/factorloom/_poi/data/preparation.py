@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -37,9 +37,25 @@ class Filters:
         return _day("since", self.since, date.min), _day("until", self.until, date.max)
 
 
-def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, Any]]]:
+class DataSize(TypedDict):
+    """The size of some check-ins. The density is check-ins / (users × places × 24 hours)."""
+
+    checkins: int
+    users: int
+    places: int
+    friendships: int
+    density: float
+
+
+class FilterStep(DataSize):
+    """What a filter keeps, in words, and the size of what it left."""
+
+    step: str
+
+
+def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[FilterStep]]:
     """Apply each filter once. Return the check-ins that pass, and the `counts` at each step."""
-    steps = [{"step": "as read", **counts(visits)}]
+    steps: list[FilterStep] = [{"step": "as read", **counts(visits)}]
 
     def keep(rows: np.ndarray, step: str, option: Message) -> Visits:
         if not rows.any():
@@ -65,7 +81,7 @@ def prepare(visits: Visits, filters: Filters) -> tuple[Visits, list[dict[str, An
     return visits, steps
 
 
-def announce(steps: list[dict[str, Any]]) -> None:
+def announce(steps: list[FilterStep]) -> None:
     """Say what each filter left."""
     for step in steps[1:]:
         notice(
@@ -74,8 +90,7 @@ def announce(steps: list[dict[str, Any]]) -> None:
         )
 
 
-def counts(visits: Visits) -> dict[str, Any]:
-    """Return the size of the data. The density is check-ins / (users × places × 24 hours)."""
+def counts(visits: Visits) -> DataSize:
     return {
         "checkins": len(visits),
         "users": visits.n_users,

@@ -18,6 +18,7 @@ from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
+MIN_TUNING_QUERIES = 200  # With fewer, a choice of settings would follow noise.
 _HOURLY = Slots(24)
 
 

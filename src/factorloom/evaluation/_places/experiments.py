@@ -10,7 +10,7 @@ import numpy as np
 
 from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.checkins import Checkins
-from factorloom._poi.data.preparation import announce
+from factorloom._poi.data.preparation import FilterStep, announce
 from factorloom._poi.data.splits import HeldOut, split, split_kind
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
@@ -46,7 +46,7 @@ class PreparedCheckins:
     """The check-ins that passed the filters, and the counts after each filter."""
 
     visits: Visits
-    steps: list[Figures]
+    steps: list[FilterStep]
 
     @classmethod
     def read(cls, checkins: Any, filters: Mapping[str, Any], options: ExperimentOptions) -> Self:

@@ -9,7 +9,7 @@ import polars as pl
 
 from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.checkins import Checkins, read_checkins
-from factorloom._poi.data.preparation import PAPER_MINIMUM, Filters, prepare
+from factorloom._poi.data.preparation import PAPER_MINIMUM, Filters, FilterStep, prepare
 from factorloom._poi.data.slots import Slots
 from factorloom._poi.data.splits import HeldOut, split
 from factorloom._poi.data.visits import Visits
@@ -17,7 +17,7 @@ from factorloom._recommend.ids import UNKNOWN
 from factorloom.errors import InputError
 from factorloom.evaluation._bootstrap import Bootstrap
 from factorloom.evaluation._options import TestSet
-from factorloom.evaluation._scores import Figures, Scores, list_scores
+from factorloom.evaluation._scores import Scores, list_scores
 
 FILTER_NAMES = {field.name for field in fields(Filters)}
 
@@ -94,7 +94,7 @@ def read_visits(checkins: Any) -> Visits:
 
 def filter_checkins(
     checkins: Any, filters: Mapping[str, Any], *, paper_minimums: bool
-) -> tuple[Visits, list[Figures]]:
+) -> tuple[Visits, list[FilterStep]]:
     """Return the check-ins that pass the filters, and the counts after each filter.
 
     With `paper_minimums`, a minimum that is not given is the TenMF paper's. Otherwise it is 0.

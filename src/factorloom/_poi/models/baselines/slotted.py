@@ -160,7 +160,7 @@ class MatrixModel(SlottedModel):
 
     def restore(self, state: Contents) -> None:
         if not all(np.isfinite(array).all() for array in state.arrays.values()):
-            raise ValueError("a learnt value is not finite")
+            raise ValueError("a learned value is not finite")
         self._trained = [state.part(f"slot_{slot}") for slot in range(self.slots.count)]
         with Workers() as workers:
             self._make_scorers(workers)

@@ -19,14 +19,14 @@ def explain(pairs: Pairs, machine: StandardizedMachine) -> list[str]:
     is_context = group_of_signal == "user"
     contributions = machine.contributions(pairs.signals(machine.names), is_context)
     gains = contributions @ (group_of_signal[:, None] == np.array(GROUPS))
-    facts = _Facts(pairs)
+    facts = _PairFacts(pairs)
     return [
         strongest(pair_gains, partial(facts.describe, pair))
         for pair, pair_gains in enumerate(gains)
     ]
 
 
-class _Facts:
+class _PairFacts:
     """Puts a group of signals into words, but only where the plain fact is true of the pair."""
 
     def __init__(self, pairs: Pairs) -> None:

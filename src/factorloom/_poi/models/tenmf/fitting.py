@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from factorloom._poi.data.slots import Slots
-from factorloom._poi.data.splits import HeldOut
+from factorloom._poi.data.splits import MIN_TUNING_QUERIES, HeldOut
 from factorloom._poi.data.visits import Visits
 from factorloom._poi.models.base import FitContext
 from factorloom._poi.models.tenmf.blend import Blend
@@ -21,7 +21,6 @@ from factorloom.tensor._problem import Problem
 from factorloom.tensor._start import svd_start
 
 MAX_TRIALS = 10
-_MIN_QUERIES = 200  # With fewer, a choice would follow noise.
 _MAX_QUERIES = 20_000
 
 
@@ -64,7 +63,7 @@ class SettingsSearch:
     def on(cls, visits: Visits, params: TenMFParams, run: FitContext) -> "SettingsSearch | None":
         """Cut a hold-out. Return None if there are too few check-ins to judge by."""
         held_out = HeldOut.cut(visits, run.split, run.seed).sample(_MAX_QUERIES, run.seed)
-        return cls(held_out, params, run) if len(held_out) >= _MIN_QUERIES else None
+        return cls(held_out, params, run) if len(held_out) >= MIN_TUNING_QUERIES else None
 
     def best_params(self, params: TenMFParams, grid: Grid) -> tuple[TenMFParams, float]:
         """Search each setting once, in at most MAX_TRIALS fits. Return the best, and its recall.

@@ -20,7 +20,7 @@ _EASE = COLUMNS.index("ease")
 _ONE_QUERY = np.zeros(1, np.int32)
 
 
-class CandidateFinder:
+class NextPlaceFinder:
     """Reads the live counts for one thread. No place may be added while it is in use."""
 
     def __init__(self, counts: LiveCounts) -> None:

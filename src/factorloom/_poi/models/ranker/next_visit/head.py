@@ -12,12 +12,12 @@ from factorloom._poi.models.ranker.first_stage import FirstStage
 from factorloom._poi.models.ranker.next_visit.candidates import (
     N_CANDIDATES,
     ODDS_POWER,
-    CandidateFinder,
+    NextPlaceFinder,
     fill_first_stage_signals,
     likeliest,
 )
 from factorloom._poi.models.ranker.next_visit.kernels import Moment
-from factorloom._poi.models.ranker.next_visit.reasons import Candidates, explain
+from factorloom._poi.models.ranker.next_visit.reasons import CandidatePlaces, explain
 from factorloom._poi.models.ranker.next_visit.replay import Replay
 from factorloom._poi.models.ranker.next_visit.signals import (
     COLUMNS,
@@ -144,20 +144,20 @@ class _NextVisitQuery:
         self._moment = _moment_of(live, situation)
         self._history = situation.history
         self._friends = live.friends(situation.user)
-        self._finder = CandidateFinder(live.counts)
+        self._finder = NextPlaceFinder(live.counts)
         self.time_detail = _time_detail(situation)
         visible = situation.visible
         self.visible = np.ones(len(live.places), bool) if visible is None else visible
         self.odds = self._finder.odds(self._moment, self._history, self._friends, self.visible)
 
-    def describe(self, places: np.ndarray) -> Candidates:
+    def describe(self, places: np.ndarray) -> CandidatePlaces:
         """Compute what the machine needs to score these places."""
         signals = self._finder.signals(self._moment, self._history, self._friends, places)
         users = np.array([self._moment.user])
         starts = np.array([0, len(places)])
         fill_first_stage_signals(self._stage, users, starts, places, signals)
         signals[:, self.time_detail < NEEDS] = np.nan
-        return Candidates(places, signals, ODDS_POWER * np.log(self.odds[places]))
+        return CandidatePlaces(places, signals, ODDS_POWER * np.log(self.odds[places]))
 
 
 def _time_detail(situation: Situation) -> int:

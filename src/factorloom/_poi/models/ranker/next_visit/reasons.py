@@ -25,7 +25,7 @@ _N_WEEKS = 4
 _MAX_FOLLOWED = 300
 
 
-class Candidates(NamedTuple):
+class CandidatePlaces(NamedTuple):
     """Some places, with their signals and the offsets that come from their rough odds."""
 
     places: np.ndarray
@@ -37,8 +37,8 @@ def explain(
     live: LiveState,
     situation: Situation,
     machine: KnotMachine,
-    listed: Candidates,
-    others: Candidates,
+    listed: CandidatePlaces,
+    others: CandidatePlaces,
 ) -> list[str]:
     """Return a reason for each listed place, by comparing it with ordinary other candidates."""
     n_others = len(others.places)

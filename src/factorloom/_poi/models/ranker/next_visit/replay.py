@@ -16,7 +16,7 @@ from factorloom._poi.models.ranker.next_visit.candidates import (
     MAX_HISTORY,
     N_CANDIDATES,
     ODDS_POWER,
-    CandidateFinder,
+    NextPlaceFinder,
     fill_first_stage_signals,
     likeliest,
 )
@@ -128,7 +128,7 @@ class _ListBuilder:
         self._min_visitors = min_visitors
         self._random = random
         self._counts = live.empty_counts(len(checkins))
-        self._finder = CandidateFinder(self._counts)
+        self._finder = NextPlaceFinder(self._counts)
         capacity = n_moments * (_N_SAMPLED + 1) + N_CANDIDATES**2
         self._signals = np.empty((capacity, len(COLUMNS)), np.float16)
         self._n_rows = 0
