@@ -1,4 +1,7 @@
-"""Both jobs, through the command, the library and the server, touching each dependency. It runs in an empty folder."""
+"""A smoke test that touches every dependency, through the command, the library and the server.
+
+Run it in an empty folder.
+"""
 
 import contextlib
 import io
@@ -67,12 +70,8 @@ def clicks() -> None:
         )
     features, labels = rows.drop("clicked"), rows["clicked"]
     assert cross_val_score(fl.FMClassifier(), features, labels, cv=2, scoring="roc_auc").min() > 0.6
-    assert (
-        CalibratedClassifierCV(fl.FMClassifier(), cv=2)
-        .fit(features, labels)
-        .score(features, labels)
-        > 0.6
-    )
+    calibrated = CalibratedClassifierCV(fl.FMClassifier(), cv=2).fit(features, labels)
+    assert calibrated.score(features, labels) > 0.6
     numbers = np.random.default_rng(0).normal(size=(500, 3))
     assert fl.FMRegressor().fit(numbers, numbers[:, 0]).score(numbers, numbers[:, 0]) > 0.5
 
@@ -85,29 +84,17 @@ def places() -> None:
     command("poi recommend places.safetensors --user u7 --hour 19 -k 5 --explain -o top.csv")
     command("poi compare checkins.csv --models user-time,popular --report places.html")
     top = pl.read_csv("top.csv")["place"]
-    assert len(top) == 5 and not top.is_in(city.checkins.filter(user="u7")["place"].to_list()).any()
+    visited = city.checkins.filter(user="u7")["place"].to_list()
+    assert len(top) == 5
+    assert not top.is_in(visited).any()
     zoned = city.checkins.drop("place").with_columns(pl.col("time").dt.replace_time_zone("UTC"))
-    assert (
-        len(
-            fl.Recommender("popular")
-            .fit(fl.read_checkins(zoned, h3_resolution=8))
-            .recommend("u7", 19, k=3)
-        )
-        == 3
-    )
+    popular = fl.Recommender("popular").fit(fl.read_checkins(zoned, h3_resolution=8))
+    assert len(popular.recommend("u7", 19, k=3)) == 3
 
 
 def server() -> None:
-    serve = [
-        sys.executable,
-        "-m",
-        "factorloom",
-        "serve",
-        "ads.safetensors",
-        "places.safetensors",
-        "--port",
-        "0",
-    ]
+    arguments = "serve ads.safetensors places.safetensors --port 0"
+    serve = [sys.executable, "-m", "factorloom", *arguments.split()]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as process:
         try:
             address = process.stdout.readline().strip()
@@ -116,10 +103,8 @@ def server() -> None:
             request = urllib.request.Request(
                 f"{address}/models/places/recommend", query, {"Content-Type": "application/json"}
             )
-            assert (
-                f'"{pl.read_csv("top.csv")["place"][0]}"'
-                in fetch(request, timeout=60).read().decode()
-            )
+            best_place = pl.read_csv("top.csv")["place"][0]
+            assert f'"{best_place}"' in fetch(request, timeout=60).read().decode()
             assert "/models" in json.load(fetch(f"{address}/openapi.json", timeout=60))["paths"]
             assert b"factorloom" in fetch(f"{address}/metrics", timeout=60).read()
         finally:

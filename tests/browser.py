@@ -18,7 +18,7 @@ class Tab:
     requests: list[str] = field(default_factory=list)  # All but the page itself.
 
     def charts(self):
-        """For a report: the title of each chart, and how many marks were drawn in it."""
+        """Return the title of each of a report's charts, with the number of marks drawn in it."""
         self.page.wait_for_selector("body[data-drawn]")
         charts = self.page.locator(".chart").all()
         return {
@@ -30,10 +30,11 @@ class Tab:
         return self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
-# Not for the whole session: while Playwright runs, no other test in the thread can start an event loop.
+# The scope is not the session, since no other test can start an event loop while Playwright runs.
 @pytest.fixture(scope="module")
 def chromium():
-    if not (program := next(filter(None, map(shutil.which, _NAMES)), None)):
+    program = next(filter(None, map(shutil.which, _NAMES)), None)
+    if not program:
         pytest.skip(f"no browser: none of {', '.join(_NAMES)} is on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
@@ -46,20 +47,21 @@ def browse(chromium):
 
     def open_tab(where, width=1280, height=900, **options):
         address = where.as_uri() if isinstance(where, Path) else where
-        tabs.append(
-            tab := Tab(chromium.new_page(viewport={"width": width, "height": height}, **options))
-        )
+        tab = Tab(chromium.new_page(viewport={"width": width, "height": height}, **options))
+        tabs.append(tab)
+
+        def note_console(message):
+            if message.type == "error":
+                tab.errors.append(message.text)
+
+        def note_request(request):
+            if request.url != address.partition("#")[0]:
+                tab.requests.append(request.url)
+
         tab.page.set_default_timeout(60_000)
-        tab.page.on(
-            "console", lambda message: message.type == "error" and tab.errors.append(message.text)
-        )
+        tab.page.on("console", note_console)
         tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
-        tab.page.on(
-            "request",
-            lambda request: (
-                request.url != address.partition("#")[0] and tab.requests.append(request.url)
-            ),
-        )
+        tab.page.on("request", note_request)
         tab.page.goto(address)
         return tab
 

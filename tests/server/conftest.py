@@ -96,7 +96,7 @@ def markup():
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    """A folder of simulated models, in which the usual country and every third place are named by markup."""
+    """A folder of simulated models. The usual country and every third place have HTML as names."""
     folder, ads = tmp_path_factory.mktemp("models"), simulate_ads(4000)
     ads = ads.with_columns(pl.col("country").replace("USA", MARKUP))
     fl.FFMClassifier(4, threads=1).fit(ads.drop("clicked"), ads["clicked"]).save(

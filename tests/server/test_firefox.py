@@ -1,4 +1,4 @@
-"""The page and a report in the system's Firefox, which Playwright cannot drive. Marionette is built into it."""
+"""The page and a report in the system's Firefox, driven by Marionette since Playwright cannot."""
 
 import json
 import os

@@ -91,7 +91,8 @@ def test_a_row_is_tried_explained_varied_and_kept_in_the_address(visit, server, 
 
 
 def test_a_bad_value_is_named_and_an_unknown_one_noticed(visit, server):
-    page = (tab := visit()).page
+    tab = visit()
+    page = tab.page
     enter(page, "price", "abc")
     expect(page.locator("#problem")).to_contain_text(
         "'abc' in column 'price' is not a finite number."
@@ -149,7 +150,8 @@ def test_a_late_answer_never_replaces_a_newer_one(visit, first, second, answer):
 
 @pytest.mark.parametrize("dress", DRESSES)
 def test_the_choices_make_the_list_and_the_map_frames_it(visit, server, markup, dress):
-    page = (tab := visit(model="city", dress=dress)).page
+    tab = visit(model="city", dress=dress)
+    page = tab.page
     enter(page, "User", "u3")
     for hour in (3, 8):
         page.get_by_role("slider").fill(str(hour))
@@ -240,7 +242,8 @@ def test_the_list_is_worked_by_keyboard(visit, server):
 
 @pytest.mark.parametrize("dress", DRESSES)
 def test_items_for_a_user_a_history_and_an_item(visit, server, dress):
-    page = (tab := visit(model="shop", dress=dress)).page
+    tab = visit(model="shop", dress=dress)
+    page = tab.page
 
     def expect_items(route, **query):
         items = server.post(f"shop/{route}", **query)["items"]

@@ -35,9 +35,9 @@ def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve,
         "epochs": 1,
         "early_stop": False,
     }
-    fl.FFMClassifier(128, learning_rate=0.02, **settings).fit(rows).save(
-        path := tmp_path / "ads.safetensors", optimiser=False
-    )
+    path = tmp_path / "ads.safetensors"
+    model = fl.FFMClassifier(128, learning_rate=0.02, **settings).fit(rows)
+    model.save(path, optimiser=False)
     server, row = serve(path, "--workers", 2, token="sesame"), ROW | {"visitor": "nobody"}
     assert {predict(server, row, {}).status_code for _ in range(10)} == {401}
     old = {predict(server, row).json()["version"] for _ in range(40)}
@@ -73,13 +73,15 @@ def test_workers_share_weights_and_metrics_and_survive_a_swap_and_a_death(serve,
             except httpx.TransportError:
                 answers.append("lost")
 
-    (thread := threading.Thread(target=load)).start()
+    thread = threading.Thread(target=load)
+    thread.start()
     try:
         fl.FFMClassifier(2, **settings).fit(rows[:500]).save(path)
         until(lambda: "Took up the new ads" in server.log.read_text())
         assert "lost" not in answers
-        (dead := server.workers()[0]).kill()
-        until(lambda: len(workers := server.workers()) == 2 and dead not in workers)
+        dead = server.workers()[0]
+        dead.kill()
+        until(lambda: len(server.workers()) == 2 and dead not in server.workers())
     finally:
         stop.set()
         thread.join()
@@ -116,7 +118,8 @@ def test_the_manuals_hourly_update_swaps_a_good_hour_in_and_keeps_a_bad_one_out(
 
     assert update(hour.with_columns(clicked=0)).returncode == 3
     assert predict(server).json()["version"] == first and "Took up" not in server.log.read_text()
-    assert (done := update(hour)).returncode == 0, done.stderr
+    done = update(hour)
+    assert done.returncode == 0, done.stderr
     until(lambda: predict(server).json()["version"] != first)
     assert predict(server).json()["predictions"] == [
         fl.load(tmp_path / "ads.safetensors").predict_row(ROW)

@@ -36,8 +36,10 @@ def serve(
         ),
     ] = OPEN_STREET_MAP,
 ) -> None:
-    """Serve models over HTTP, with a page to explore them. A replaced file is taken up without a restart."""
+    """Serve models over HTTP, with a page to explore them. A replaced file is reloaded."""
     require_extra("serve")
     from factorloom._server import running
 
-    running.serve(models, host, port, no_token, quiet, workers, tiles)
+    running.serve(
+        models, host=host, port=port, no_token=no_token, quiet=quiet, workers=workers, tiles=tiles
+    )

@@ -1,4 +1,4 @@
-"""When to try again."""
+"""Exponential backoff, for retrying something that has failed."""
 
 import time
 
@@ -6,7 +6,7 @@ _LONGEST_WAIT_SECONDS = 30
 
 
 class Backoff:
-    """The wait is a second after one failure, and doubles with each further one, up to a limit."""
+    """Waits a second after one failure, and twice as long after each further one, up to a limit."""
 
     def __init__(self) -> None:
         self.reset()

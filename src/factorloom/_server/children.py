@@ -1,6 +1,7 @@
-"""The supervisor's child processes. Each answers an order once: with a result, or with an error.
+"""The supervisor's child processes. A child answers each command with a result or an error.
 
-They are spawned, since Polars does not survive a fork. They import what they need, so the supervisor stays small.
+Children are spawned, because Polars does not survive a fork. Each imports the modules that it
+needs, so the supervisor stays small.
 """
 
 import contextlib
@@ -25,27 +26,31 @@ class ChildEnded(FactorloomError):
 
 
 class Child:
-    """The supervisor's side of a child process."""
+    """The supervisor's handle on a child process."""
 
     def __init__(self, role: str, function: str, *arguments: Any) -> None:
-        """Start `function`, given as `module:name`, with the pipe of its orders and then `arguments`."""
+        """Start a process that calls `function` with a pipe of commands, and then `arguments`.
+
+        `function` is written as `module:name`. `role` is what messages call the process.
+        """
         self._role = role
-        self._orders, child_end = multiprocessing.Pipe()
+        self._commands, child_end = multiprocessing.Pipe()
         context = multiprocessing.get_context("spawn")
         self.process = context.Process(
-            target=_run, args=(function, child_end, *arguments), daemon=True
+            target=_run_child, args=(function, child_end, *arguments), daemon=True
         )
         with child_end:
             self.process.start()
 
-    def order(self, message: object) -> None:
-        with contextlib.suppress(ConnectionError):  # `answer` reports that it has ended.
-            send(self._orders, message, self.process.pid)
+    def send(self, command: object) -> None:
+        """Send a command. If the process has ended, `result` reports that."""
+        with contextlib.suppress(ConnectionError):
+            send(self._commands, command, self.process.pid)
 
-    def answer(self) -> Any:
-        """Wait for the result of the last order, or raise its error."""
+    def result(self) -> Any:
+        """Wait for the result of the last command, or raise its error."""
         try:
-            result = receive(self._orders)
+            result = receive(self._commands)
         except (EOFError, ConnectionError):
             raise ChildEnded(self.describe_end()) from None
         if isinstance(result, FactorloomError):
@@ -56,41 +61,42 @@ class Child:
         return bool(wait([self.process.sentinel], within_seconds))
 
     def describe_end(self) -> str:
+        """Wait for the process to end, and say how it did."""
         self.process.join()
         status = self.process.exitcode
         if status is not None and status < 0:
-            return f"a {self._role} process was ended by signal {-status} ({signal.strsignal(-status)})"
+            name = signal.strsignal(-status)
+            return f"a {self._role} process was ended by signal {-status} ({name})"
         return f"a {self._role} process ended with status {status}"
 
 
-def answer_order(orders: Any, handle: Callable[[Any], object]) -> None:
-    """In a child: wait for one order, and send back what `handle` returns or raises."""
-    order = receive(orders)
+def handle_command(commands: Any, handle: Callable[[Any], object]) -> None:
+    """In a child, wait for one command, and send back what `handle` returns or raises."""
+    command = receive(commands)
     try:
-        result = handle(order)
+        result = handle(command)
     except FactorloomError as error:
         result = error
     except Exception as error:
         result = FactorloomError(f"{type(error).__name__}: {error}")
-    send(orders, result, _supervisor().pid)
+    send(commands, result, _supervisor().pid)
 
 
 def until_supervisor_ends() -> contextlib.suppress:
-    """In a child: leave the block quietly when a pipe to the supervisor closes."""
+    """In a child, leave the `with` block quietly when a pipe to the supervisor closes."""
     return contextlib.suppress(EOFError, ConnectionError)
 
 
-def _run(function: str, *arguments: Any) -> None:
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # A terminal sends it to all, and the supervisor decides.
+def _run_child(function: str, *arguments: Any) -> None:
+    # A terminal sends Ctrl-C to every process, but only the supervisor should act on it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     with until_supervisor_ends():
         pkgutil.resolve_name(function)(*arguments)
 
 
 def _end_with_supervisor() -> None:
-    """A supervisor that is killed cannot stop its children, so each stops itself in the same way."""
+    """Stop this process when the supervisor ends. A supervisor that was killed could not do it."""
     _supervisor().join()
     signal.raise_signal(signal.SIGTERM)
     time.sleep(SECONDS_TO_FINISH)

@@ -12,7 +12,10 @@ _SECONDS_BETWEEN_CHECKS = 1
 
 
 class SharedListener(socket.socket):
-    """It gives one connection at a time. asyncio would accept all that wait, and leave none for the other workers."""
+    """A listening socket that accepts one connection for each turn of the event loop.
+
+    asyncio would accept all the connections that are waiting, and leave none for other workers.
+    """
 
     _has_accepted = False
 
@@ -24,7 +27,10 @@ class SharedListener(socket.socket):
 
 
 class TimedProtocol(HttpToolsProtocol):
-    """Close a connection whose client is silent or too slow. Uvicorn times only the silence after a reply."""
+    """Closes a connection whose client is silent or too slow.
+
+    Uvicorn's own timeout covers only the silence after a reply.
+    """
 
     _client_deadline: float  # on the event loop's clock
 
@@ -42,7 +48,7 @@ class TimedProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_body(self, body: bytes) -> None:
-        """A body earns time as it comes, but never enough for a long silence."""
+        """Extend the deadline as the body arrives, but never by enough for a long silence."""
         earned = len(body) / _SLOWEST_BYTES_PER_SECOND
         self._client_deadline = min(
             self._client_deadline + earned, self.loop.time() + _SECONDS_TO_SEND
@@ -59,10 +65,9 @@ class TimedProtocol(HttpToolsProtocol):
 
     def _check_clock(self) -> None:
         request = self.cycle
-        is_our_turn = (
-            request is not None and not request.more_body and not request.response_complete
-        )
-        if is_our_turn or self.loop.time() < self._client_deadline:
+        is_received = request is not None and not request.more_body
+        is_being_answered = is_received and not request.response_complete
+        if is_being_answered or self.loop.time() < self._client_deadline:
             self._timer = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check_clock)
         else:
             self.transport.abort()

@@ -1,7 +1,8 @@
 """The server's own copy of a model, which every worker maps.
 
-A copy is an open file with no name. Nobody else can open or delete it, and the system frees it when the last process
-that holds it ends, however that happens.
+A copy is an open file with no name. Nobody else can open or delete it, and the system frees it
+when the last process that holds it ends. The file holds the model's arrays, and then a footer: a
+pickle of everything else, the positions of the arrays, and lastly the footer's own length.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ _LENGTH_BYTES = 8
 
 @dataclass(frozen=True)
 class ModelCopy:
-    """Whoever holds one must `close` it. A mapping of it stays valid after that."""
+    """An open copy. Whoever holds one must `close` it. A mapping of it stays valid after that."""
 
     name: str
     kind: str
@@ -36,9 +37,10 @@ class ModelCopy:
 
 
 def write_copy(value: object) -> int:
-    """Write `value` with its arrays as they lie in memory, and give the open file's descriptor.
+    """Write `value` to a file with no name, and return the file's descriptor.
 
-    The temporary folder comes first, because the system can drop a disk's pages when memory is short.
+    The temporary folder is tried before memory, because the system can drop pages that are backed
+    by a disk when memory is short.
     """
     try:
         return _write_new_file(tempfile.TemporaryFile, value)
@@ -53,11 +55,11 @@ def write_copy(value: object) -> int:
 
 
 def map_copy(copy: ModelCopy) -> Any:
-    """The value that was written. The mapping is copy-on-write, so pages that are only read are held once."""
+    """Return the value in a copy. Its arrays are mapped copy-on-write, so workers share them."""
     data = memoryview(mmap.mmap(copy.descriptor, 0, access=mmap.ACCESS_COPY))
     footer_length = int.from_bytes(data[-_LENGTH_BYTES:])
-    outline, spans = pickle.loads(data[-_LENGTH_BYTES - footer_length :])
-    return pickle.loads(outline, buffers=[data[start:stop] for start, stop in spans])
+    pickled, spans = pickle.loads(data[-_LENGTH_BYTES - footer_length :])
+    return pickle.loads(pickled, buffers=[data[start:stop] for start, stop in spans])
 
 
 def send(pipe: Any, message: object, pid: int | None) -> None:
@@ -73,7 +75,7 @@ def send(pipe: Any, message: object, pid: int | None) -> None:
 
 
 def receive(pipe: Any) -> Any:
-    """The next message from `send`."""
+    """Wait for the next message from `send`, and return it."""
     message = pipe.recv()
     if not isinstance(message, ModelCopy):
         return message
@@ -92,9 +94,9 @@ def _file_in_memory() -> IO[bytes]:
 
 
 def _write_new_file(create: Callable[[], IO[bytes]], value: object) -> int:
-    """It uses plain writes, which fail with an error when space runs out. A write to a mapping would be fatal."""
+    """Use plain writes, which raise an error when space runs out. A mapped write would crash."""
     buffers: list[pickle.PickleBuffer] = []
-    outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     with create() as file:
         spans = []
         for buffer in buffers:
@@ -102,7 +104,7 @@ def _write_new_file(create: Callable[[], IO[bytes]], value: object) -> int:
             start = file.tell()
             file.write(buffer.raw())
             spans.append((start, file.tell()))
-        footer = pickle.dumps((outline, spans))
+        footer = pickle.dumps((pickled, spans))
         file.write(footer)
         file.write(len(footer).to_bytes(_LENGTH_BYTES))
         file.flush()

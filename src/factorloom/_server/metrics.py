@@ -1,8 +1,11 @@
-"""Prometheus metrics. The supervisor keeps them, from the workers' reports. No label holds text from a request."""
+"""Prometheus metrics, which the supervisor keeps from the workers' reports.
+
+No label holds text from a request, so callers cannot make the metrics grow.
+"""
 
 import contextlib
 import threading
-from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -20,15 +23,22 @@ from prometheus_client.core import GaugeMetricFamily
 _SECONDS_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 
 
+class CellCounts(NamedTuple):
+    """How many rows had an unseen value in a field, and how many had no value."""
+
+    unseen: float
+    empty: float
+
+
 class Traffic(NamedTuple):
     """What a click model has predicted."""
 
     predictions: Sequence[float]
     buckets: Sequence[float]  # for their histogram
-    fields: dict[str, tuple[float, float]]  # rows with an unseen value, and with none
+    fields: dict[str, CellCounts]
 
 
-class Report(NamedTuple):
+class WorkerReport(NamedTuple):
     """What a worker has done since its last report."""
 
     request_seconds: dict[tuple[str, str, int], list[float]]  # by route, model and status
@@ -55,7 +65,7 @@ class Metrics:
         self._unseen = _cell_counter("unseen")
         self._empty = _cell_counter("empty")
         self._predictions: dict[str, Histogram] = {}  # Each model has its own buckets.
-        self._rows: Tally[str] = Tally()
+        self._rows: dict[str, int] = defaultdict(int)
         self._versions: dict[str, str] = {}
         self._latest_worker: int | None = None
         self._lock = threading.Lock()
@@ -65,7 +75,7 @@ class Metrics:
             ProcessCollector(pid=lambda: self._latest_worker or "self", registry=self._registry)
 
     def follow_worker(self, reports: Any, pid: int | None) -> None:
-        """Take a worker's reports from its pipe, in a thread, until it ends."""
+        """Start a thread that reads a worker's reports from its pipe until the worker ends."""
         self._latest_worker = pid
         threading.Thread(target=self._take_reports, args=(reports,), daemon=True).start()
 
@@ -80,7 +90,7 @@ class Metrics:
         self._reloads.labels(model, outcome).inc()
 
     def collect(self) -> Iterator[Any]:
-        """The registry calls this, with the lock held."""
+        """Yield every metric. The registry calls this while the lock is held."""
         for metric in (self._seconds, self._reloads, self._stale, self._unseen, self._empty):
             yield from metric.collect()
         yield from self._prediction_family()
@@ -101,7 +111,7 @@ class Metrics:
                     text = generate_latest(self._registry) if report.wants_text else b""
                 reports.send(text)
 
-    def _add(self, report: Report) -> None:
+    def _add(self, report: WorkerReport) -> None:
         for labels, durations in report.request_seconds.items():
             _observe_all(self._seconds.labels(*labels), durations)
         for model, traffic in report.traffic.items():
@@ -120,10 +130,10 @@ class Metrics:
                 self._empty.labels(model, field).inc(empty)
 
     def _prediction_family(self) -> list[Any]:
-        """The models' histograms as one family, since a name may be declared only once."""
-        families = [
-            family for histogram in self._predictions.values() for family in histogram.collect()
-        ]
+        """Merge the models' histograms into one family, as a name may be declared only once."""
+        families: list[Any] = []
+        for histogram in self._predictions.values():
+            families.extend(histogram.collect())
         for other in families[1:]:
             families[0].samples.extend(other.samples)
         return families[:1]
@@ -139,9 +149,9 @@ class Metrics:
         return shares
 
 
-def _cell_counter(kind: str) -> Counter:
-    description = f"Predicted rows whose cell was {kind}."
-    return Counter(f"factorloom_{kind}_cells", description, ["model", "field"], registry=None)
+def _cell_counter(state: str) -> Counter:
+    description = f"Predicted rows whose cell was {state}."
+    return Counter(f"factorloom_{state}_cells", description, ["model", "field"], registry=None)
 
 
 def _observe_all(histogram: Histogram, values: Sequence[float]) -> None:

@@ -1,6 +1,7 @@
-"""What every request passes through: the token, the host's name, the size of the body, and the metrics.
+"""The middleware that checks each request's host, token and size, and records its duration.
 
-Starlette's middleware for hosts and sizes refuses in plain text, whereas each refusal here has a JSON `detail`.
+Starlette's middleware for hosts and sizes refuses in plain text, whereas every refusal from this
+server has a JSON `detail`.
 """
 
 import functools
@@ -22,13 +23,13 @@ _TOO_LARGE = f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes"
 
 class AccessMiddleware:
     def __init__(
-        self, app: ASGIApp, access: Access, reporter: Reporter, public: Container[str]
+        self, app: ASGIApp, access: Access, reporter: Reporter, public_paths: Container[str]
     ) -> None:
-        """`public` paths tell nothing of the models, and need no token."""
+        """`public_paths` reveal nothing about the models, and need no token."""
         self._app = app
         self._access = access
         self._reporter = reporter
-        self._public = public
+        self._public_paths = public_paths
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -61,18 +62,15 @@ class AccessMiddleware:
             self._reporter.note_request(route, model, status, time.perf_counter() - began)
 
     def _refusal(self, scope: Scope) -> Response | None:
+        """Return the reply that refuses a request, or None if the request may go ahead."""
         headers = dict(scope["headers"])
         token = self._access.token
         if self._access.local_only and not _is_local(headers.get(b"host", b"localhost")):
             return refusal(403, "Host: without a token, this server answers to localhost alone")
-        if (
-            token
-            and scope["path"] not in self._public
-            and not _bears(headers.get(b"authorization", b""), token)
-        ):
-            return refusal(
-                401, "Authorization: give the bearer token", {"WWW-Authenticate": "Bearer"}
-            )
+        needs_token = scope["path"] not in self._public_paths
+        if token and needs_token and not _has_token(headers.get(b"authorization", b""), token):
+            challenge = {"WWW-Authenticate": "Bearer"}
+            return refusal(401, "Authorization: give the bearer token", challenge)
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return refusal(413, _TOO_LARGE)
         return None
@@ -86,6 +84,6 @@ def _is_local(host_header: bytes) -> bool:
     return is_loopback(host.partition(":")[0])
 
 
-def _bears(authorization: bytes, token: str) -> bool:
+def _has_token(authorization: bytes, token: str) -> bool:
     scheme, _, given = authorization.partition(b" ")
     return scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token.encode())

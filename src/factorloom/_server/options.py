@@ -1,4 +1,4 @@
-"""Who may call the server, and whom its page may call."""
+"""Who may call the server, and which other host its page may call."""
 
 import ipaddress
 import re
@@ -13,9 +13,8 @@ OPEN_STREET_MAP = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 @dataclass(frozen=True)
 class Access:
     token: str | None = None
-    local_only: bool = (
-        True  # Refuse other host names, by which a web page could reach a server on loopback.
-    )
+    # Whether to refuse other host names, through which a web page could reach a local server.
+    local_only: bool = True
     tiles: str = OPEN_STREET_MAP
 
 
@@ -27,13 +26,15 @@ def is_loopback(host: str) -> bool:
 
 
 def tile_origin(template: str) -> str:
-    found = re.match(r"(https?://[A-Za-z0-9.-]+(?::[0-9]+)?)/", template)
-    if not found or set(re.findall(r"\{.*?\}", template)) != {"{x}", "{y}", "{z}"}:
+    """Check the URL template of the map's tiles, and return its scheme, host and port."""
+    origin = re.match(r"(https?://[A-Za-z0-9.-]+(?::[0-9]+)?)/", template)
+    placeholders = set(re.findall(r"\{.*?\}", template))
+    if not origin or placeholders != {"{x}", "{y}", "{z}"}:
         raise InputError(
             Message(
-                "`tiles` takes an address like {open_street_map}, not {template!r}",
-                open_street_map=OPEN_STREET_MAP,
-                template=template[:200],
+                "`tiles` takes an address like {example}, not {given!r}",
+                example=OPEN_STREET_MAP,
+                given=template[:200],
             )
         )
-    return found[1]
+    return origin[1]

@@ -1,4 +1,4 @@
-"""The workers, as the supervisor sees them: starting them, giving them models, replacing them and stopping them."""
+"""The supervisor's pool of workers: it starts, updates, replaces and stops them."""
 
 import contextlib
 import logging
@@ -22,11 +22,11 @@ _log = logging.getLogger("factorloom.server")
 
 
 class Listen(NamedTuple):
-    """The order to start answering requests. A `ModelCopy` is the order to serve that model."""
+    """The command to start answering requests. A `ModelCopy` is the command to serve that model."""
 
 
 class SetHealth(NamedTuple):
-    """The order to change what `/health` says."""
+    """The command to change what `/health` says."""
 
     is_stale: bool
 
@@ -44,9 +44,8 @@ class WorkerPool:
         self._health = SetHealth(is_stale=False)
         self._restarts = Backoff()
         self._is_stopping = False
-        self._lock = (
-            threading.Lock()
-        )  # A worker has one order at a time, and a new worker misses none.
+        # The lock ensures that a worker has one command at a time, and a new worker misses none.
+        self._lock = threading.Lock()
 
     def spawn(self) -> None:
         """Start the processes. They import their modules while the models are loaded."""
@@ -59,7 +58,10 @@ class WorkerPool:
         self._prepare(self._workers)
 
     def replace_model(self, copy: ModelCopy) -> None:
-        """Have every worker serve `copy`, or raise the error of one that cannot. The pool closes the copy."""
+        """Have every worker serve `copy`, or raise the error of a worker that cannot.
+
+        The pool takes over the copy, and will close it.
+        """
         with self._lock:
             try:
                 self._tell_living_workers(copy)
@@ -74,32 +76,34 @@ class WorkerPool:
             self._tell_living_workers(self._health)
 
     def replace_dead_workers(self) -> None:
-        """Raise an error if none is left and none will start, since requests would otherwise wait for ever."""
+        """Start a worker in place of each one that has ended.
+
+        If no worker is left and none will start, raise an error, so that requests do not hang.
+        """
         with self._lock:
-            for worker in [worker for worker in self._workers if worker.has_ended()]:
+            dead = [worker for worker in self._workers if worker.has_ended()]
+            for worker in dead:
                 self._workers.remove(worker)
                 if not self._is_stopping:
                     _log.error("Starting another worker: %s", worker.describe_end())
-            while (
-                len(self._workers) < self._size
-                and self._restarts.is_due()
-                and not self._is_stopping
-            ):
+            while len(self._workers) < self._size:
+                if self._is_stopping or not self._restarts.is_due():
+                    break
                 self._start_replacement()
 
     def stop(self) -> None:
-        """Refuse new connections, and give the requests that have begun a little time to finish."""
+        """Refuse new connections, and give the requests in progress a little time to finish."""
         self._is_stopping = True
         self._listener.close()
         workers = list(self._workers)
         for worker in workers:
             worker.process.terminate()
         deadline = time.monotonic() + SECONDS_TO_FINISH
-        late = [
-            worker
-            for worker in workers
-            if not worker.has_ended(max(0, deadline - time.monotonic()))
-        ]
+        late = []
+        for worker in workers:
+            seconds_left = max(0, deadline - time.monotonic())
+            if not worker.has_ended(seconds_left):
+                late.append(worker)
         if late:
             _log.warning("Dropped the requests that were unfinished after %s s", SECONDS_TO_FINISH)
         for worker in late:
@@ -120,11 +124,12 @@ class WorkerPool:
         return worker
 
     def _prepare(self, workers: Sequence[Child]) -> None:
-        for order in (*self._copies.values(), self._health, Listen()):
+        """Give new workers every model and the server's health, and then let them listen."""
+        for command in (*self._copies.values(), self._health, Listen()):
             for worker in workers:
-                worker.order(order)
+                worker.send(command)
             for worker in workers:
-                worker.answer()
+                worker.result()
 
     def _start_replacement(self) -> None:
         worker = None
@@ -146,14 +151,15 @@ class WorkerPool:
         else:
             self._restarts.reset()
 
-    def _tell_living_workers(self, order: object) -> None:
+    def _tell_living_workers(self, command: object) -> None:
+        """Send a command to all the workers, wait for all of them, and raise the first error."""
         for worker in self._workers:
-            worker.order(order)
+            worker.send(command)
         errors = []
         for worker in self._workers:
             try:
                 with contextlib.suppress(ChildEnded):  # Its replacement will be up to date.
-                    worker.answer()
+                    worker.result()
             except FactorloomError as error:
                 errors.append(error)
         if errors:

@@ -14,6 +14,7 @@ from factorloom.errors import InputError
 
 _log = logging.getLogger("factorloom.server")
 
+# A file's identity, size and times, which change when it is replaced. It is None for no file.
 _Stamp = tuple[int, ...] | None
 
 
@@ -34,6 +35,7 @@ class Reloader:
         self._metrics = metrics
 
     def load_all(self) -> list[ModelCopy]:
+        """Load every model for the first time."""
         copies = _load(self._files, in_background=False)
         for file, copy in zip(self._files, copies, strict=True):
             file.kind = copy.kind
@@ -62,6 +64,7 @@ class Reloader:
             _log.info("Took up the new %s, version %s", file.name, version)
 
     def _put_in_service(self, file: _ModelFile) -> str:
+        """Load a file, give it to the workers, and return its version."""
         (copy,) = _load([file], in_background=True)
         if copy.kind != file.kind:
             copy.close()
@@ -70,7 +73,7 @@ class Reloader:
         return copy.version
 
     def _record_failure(self, file: _ModelFile, failure: str) -> None:
-        """A retry that fails in the same way is neither counted nor logged again."""
+        """Count and log a failure, unless it is a retry that failed in the same way as before."""
         is_first_attempt = file.retries.failures == 0
         is_new_failure = failure != file.failure
         file.retries.record_failure()
@@ -83,17 +86,18 @@ class Reloader:
     def _set_failure(self, file: _ModelFile, failure: str | None) -> None:
         file.failure = failure
         self._metrics.set_stale(file.name, failure is not None)
-        self._pool.set_health(is_stale=any(each.failure is not None for each in self._files))
+        is_stale = any(other.failure is not None for other in self._files)
+        self._pool.set_health(is_stale)
 
 
 def _load(files: list[_ModelFile], in_background: bool) -> list[ModelCopy]:
-    """In a process of its own, which holds up no request, and whose memory is all given back."""
+    """Load files in a new process, which delays no request and whose memory is then freed."""
     loader = Child("loader", "factorloom._server.sharing:run_loader", in_background)
     try:
         copies = []
         for file in files:
-            loader.order((file.name, file.path))
-            copies.append(loader.answer())
+            loader.send((file.name, file.path))
+            copies.append(loader.result())
         return copies
     finally:
         loader.process.kill()

@@ -14,16 +14,17 @@ _ENCODER = json.JSONEncoder(
 
 
 def reply(content: Any, status: int = 200, headers: Any = None) -> Response:
-    """All in ASCII, so that no text from a request can fail to encode."""
+    """Return a JSON reply. It is all ASCII, so no text from a request can fail to encode."""
     return Response(_ENCODER.encode(content), status, headers, "application/json")
 
 
 def refusal(status: int, message: str, headers: Any = None) -> Response:
+    """Return the reply to a request that cannot be answered."""
     return reply({"detail": message[:1000]}, status, headers)
 
 
 def answer(model: Any, **content: Any) -> Response:
-    """With the version of the model that gave it, and any warnings."""
+    """Return a model's answer, with the model's version and any warnings about the request."""
     content["version"] = model.version
     warnings = warnings_of_request()
     if warnings:

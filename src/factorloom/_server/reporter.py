@@ -1,4 +1,7 @@
-"""A worker's side of the metrics. A request only notes what it did, and the notes go to the supervisor in batches."""
+"""A worker's side of the metrics.
+
+A request only notes what it did. The notes are sent to the supervisor in batches.
+"""
 
 import threading
 from collections import defaultdict, deque
@@ -6,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from factorloom._server.clicks import ServedClicks
-from factorloom._server.metrics import Report, Traffic
+from factorloom._server.metrics import Traffic, WorkerReport
 
 
 class Reporter:
@@ -17,13 +20,15 @@ class Reporter:
         self._lock = threading.Lock()
 
     def note_request(self, route: str, model: str | None, status: int, seconds: float) -> None:
+        # A name that is not a model's came from the caller, and must not become a label.
         label = model if model is not None and model in self._models else ""
         self._requests.append(((route, label, status), seconds))
 
     def report(self, wants_text: bool = False) -> bytes:
-        """Send the notes so far. With `wants_text`, give the whole server's metrics in Prometheus's format."""
+        """Send the notes so far. With `wants_text`, return the whole server's metrics as text."""
         with self._lock:
-            self._pipe.send(Report(self._take_request_seconds(), self._take_traffic(), wants_text))
+            report = WorkerReport(self._take_request_seconds(), self._take_traffic(), wants_text)
+            self._pipe.send(report)
             text: bytes = self._pipe.recv()
         return text
 

@@ -1,7 +1,7 @@
-"""A warning that a request causes goes into its reply.
+"""Putting the warnings that a request causes into its reply.
 
-By default Python would print each distinct warning and remember it for ever. Callers could then fill the log and the
-memory, and the one who needs the warning would not see it.
+By default, Python prints each distinct warning and remembers it for ever. Callers could then fill
+the log and the memory, and the caller who needs a warning would not see it.
 """
 
 import warnings
@@ -17,7 +17,10 @@ _of_request: ContextVar[list[str] | None] = ContextVar("warnings_of_request", de
 
 
 def divert_warnings() -> None:
-    """Call it once in a worker. Outside a request, a warning repeats one that the loader has shown, and is dropped."""
+    """Send this process's Factorloom warnings to the current request. Call it once in a worker.
+
+    A warning outside a request is dropped, because the loader has already shown it.
+    """
     show_other = warnings.showwarning
 
     def show(
@@ -28,9 +31,8 @@ def divert_warnings() -> None:
         else:
             show_other(message, category, *arguments, **keywords)
 
-    warnings.simplefilter(
-        "always", FactorloomWarning
-    )  # With "always", Python keeps no record of them.
+    # With "always", Python keeps no record of the warnings.
+    warnings.simplefilter("always", FactorloomWarning)
     warnings.showwarning = show
 
 

@@ -1,5 +1,6 @@
 """The routes under /models."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -16,11 +17,12 @@ from factorloom._server.replies import NOT_JSON, answer, reply
 from factorloom._server.served_recommender import ServedRecommender
 from factorloom._server.sharing import Served
 
-Kind = TypeVar("Kind")
+S = TypeVar("S")
 
-_ROWS_WITHOUT_A_THREAD = 16  # So few take less time than handing them over would.
-# `predict` reads its own arguments: FastAPI's way of passing them takes longer than a prediction does.
-_PREDICT_TAKES = {
+# Predicting this many rows takes less time than handing them to a thread would.
+_MAX_ROWS_WITHOUT_A_THREAD = 16
+# `predict` reads its own arguments, so OpenAPI has to be told of them.
+_PREDICT_ARGUMENTS = {
     "parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}],
     "requestBody": {
         "required": True,
@@ -30,88 +32,86 @@ _PREDICT_TAKES = {
 
 
 class _BareRoute(APIRoute):
+    """A route that skips FastAPI's handling of arguments, which takes longer than a prediction."""
+
     def get_route_handler(self) -> Any:
         return self.endpoint
 
 
 def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
-    def named(name: str) -> Served:
+    def find_model(name: str) -> Served:
         if name not in models:
-            raise HTTPException(
-                404, f"name: there is no model {name[:100]!r}; there are {', '.join(models)}"
-            )
+            detail = f"name: there is no model {name[:100]!r}; there are {', '.join(models)}"
+            raise HTTPException(404, detail)
         return models[name]
 
-    def of_kind(name: str, kind: type[Kind]) -> Kind:
-        if not isinstance(model := named(name), kind):
-            raise HTTPException(
-                404, f"name: {name!r} is a {model.summary['kind']} model, which has no such route"
-            )
+    def find_model_of_class(name: str, served_class: type[S]) -> S:
+        model = find_model(name)
+        if not isinstance(model, served_class):
+            detail = f"name: {name!r} is a {model.summary['kind']} model, which has no such route"
+            raise HTTPException(404, detail)
         return model
 
+    # Routes are tried in order, so the one that must be fastest is added first.
+    _add_click_routes(app, lambda name: find_model_of_class(name, ServedClicks))
+
+    @app.get("/models")
+    async def list_models() -> Response:
+        """Each model's name, with what `factorloom info` shows."""
+        summaries = [{"name": name, **model.summary} for name, model in models.items()]
+        return reply({"models": summaries})
+
+    @app.get("/models/{name}")
+    def describe(name: str) -> Response:
+        """The same for one model, with an example request and what the page draws."""
+        return reply({"name": name, **find_model(name).details})
+
+    add_recommender_routes(app, lambda name: find_model_of_class(name, ServedRecommender))
+
+
+def _add_click_routes(app: FastAPI, find_model: Callable[[str], ServedClicks]) -> None:
     async def predict(request: Request) -> Response:
         """The probability of the positive class, or the value, for each row."""
-        rows = await _rows_in(request)
-        model, few = (
-            of_kind(request.path_params["name"], ServedClicks),
-            len(rows) <= _ROWS_WITHOUT_A_THREAD,
-        )
-        return answer(
-            model,
-            predictions=model.predict(rows)
-            if few
-            else await run_in_threadpool(model.predict, rows),
-        )
+        rows = await _read_rows(request)
+        model = find_model(request.path_params["name"])
+        if len(rows) <= _MAX_ROWS_WITHOUT_A_THREAD:
+            predictions = model.predict(rows)
+        else:
+            predictions = await run_in_threadpool(model.predict, rows)
+        return answer(model, predictions=predictions)
 
     app.router.add_api_route(
         "/models/{name}/predict",
         predict,
         methods=["POST"],
         response_model=schemas.Predictions,
-        openapi_extra=_PREDICT_TAKES,
+        openapi_extra=_PREDICT_ARGUMENTS,
         route_class_override=_BareRoute,
     )
-
-    @app.get("/models")
-    async def list_models() -> Response:
-        """Each model's name, with what `factorloom info` shows."""
-        return reply(
-            {"models": [{"name": name, **model.summary} for name, model in models.items()]}
-        )
-
-    @app.get("/models/{name}")
-    def describe(name: str) -> Response:
-        """The same for one model, with an example request and what the page draws."""
-        return reply({"name": name, **named(name).details})
 
     @app.post("/models/{name}/rank", response_model=schemas.RankedCandidates)
     def rank(name: str, body: schemas.Rank) -> Response:
         """The best k candidates for one context, each by its position from 0."""
-        return answer(
-            model := of_kind(name, ServedClicks),
-            candidates=model.rank(body.context, body.candidates, body.k),
-        )
+        model = find_model(name)
+        return answer(model, candidates=model.rank(body.context, body.candidates, body.k))
 
     @app.post("/models/{name}/explain", response_model=schemas.Explanations)
     def explain(name: str, body: schemas.Explain) -> Response:
         """The terms that add up to each row's score."""
-        return answer(
-            model := of_kind(name, ServedClicks),
-            rows=model.explain(body.rows, body.top, body.by_field),
-        )
-
-    add_recommender_routes(app, lambda name: of_kind(name, ServedRecommender))
+        model = find_model(name)
+        return answer(model, rows=model.explain(body.rows, body.top, body.by_field))
 
 
-async def _rows_in(request: Request) -> list[dict[str, Any]]:
-    if "json" not in request.headers.get("content-type", "").partition(";")[0]:
+async def _read_rows(request: Request) -> list[dict[str, Any]]:
+    """Return the rows of a `predict` request, or raise the error that FastAPI would."""
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if "json" not in media_type:
         raise HTTPException(415, NOT_JSON)
     try:
         return schemas.Predict.model_validate_json(await request.body()).rows
     except ValidationError as error:
-        faults = [
-            fault | {"loc": ("body", *fault["loc"])} for fault in error.errors(include_input=False)
-        ]
-        raise RequestValidationError(faults) from None
+        faults = error.errors(include_input=False)
+        located = [fault | {"loc": ("body", *fault["loc"])} for fault in faults]
+        raise RequestValidationError(located) from None
     except ClientDisconnect:
         raise HTTPException(400, "body: it was cut short") from None

@@ -20,6 +20,7 @@ _BACKLOG = 2048
 
 def serve(
     paths: Sequence[Path],
+    *,
     host: str,
     port: int,
     no_token: bool,
@@ -41,7 +42,7 @@ def serve(
     logging.getLogger("factorloom.server").setLevel(logging.WARNING if quiet else logging.INFO)
     remove_scratch_folder()  # The server needs none, and would leave it behind if killed.
     with (
-        _bound(host, port) as listener,
+        _bind(host, port) as listener,
         Supervisor(paths_by_name, listener, access, workers) as supervisor,
     ):
         with showing(not quiet):
@@ -55,26 +56,26 @@ def serve(
 
 def _access(host: str, no_token: bool, tiles: str) -> Access:
     token = "" if no_token else os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not (token or no_token or is_loopback(host)):
+    local_only = not (token or no_token)
+    if local_only and not is_loopback(host):
         raise InputError(
             Message(
-                "others may reach {host!r}: set a bearer token in {token_variable}, or pass "
-                "`token=False`",
+                "others may reach {host!r}: set a bearer token in {variable}, "
+                "or pass `token=False`",
                 host=host,
-                token_variable=TOKEN_VARIABLE,
+                variable=TOKEN_VARIABLE,
             )
         )
-    tile_origin(tiles)
-    return Access(token or None, local_only=not (token or no_token), tiles=tiles)
+    tile_origin(tiles)  # This refuses a bad address.
+    return Access(token or None, local_only, tiles)
 
 
-def _bound(host: str, port: int) -> socket.socket:
-    """Bound first, so that a port in use is known before the models are loaded."""
+def _bind(host: str, port: int) -> socket.socket:
+    """Return a bound socket. Binding early reports a busy port before any model is loaded."""
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(
-            host, port, type=socket.SOCK_STREAM
-        )[0]
-        listener = socket.socket(family, kind, protocol)
+        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, socket_type, protocol, _, address = addresses[0]
+        listener = socket.socket(family, socket_type, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
         listener.bind(address)
     except (OSError, UnicodeError) as error:

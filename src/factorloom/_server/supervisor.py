@@ -1,4 +1,4 @@
-"""The main process, which answers no request. It keeps the workers alive and their models up to date."""
+"""The main process. It keeps the workers alive and their models current, and answers no request."""
 
 import signal
 import socket
@@ -44,7 +44,10 @@ class Supervisor:
         self._pool.start_serving(self._reloader.load_all())
 
     def watch(self) -> None:
-        """Return when a signal comes. Each check has a thread, so that a long load delays nothing else."""
+        """Watch the files and the workers until a signal comes.
+
+        Each check has its own thread, so that a long load does not delay replacing a worker.
+        """
         old_handlers = {
             number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS
         }

@@ -1,4 +1,4 @@
-"""A process that answers requests. Threads beside them take the supervisor's orders and report to it."""
+"""A process that answers requests. Two extra threads take commands and send reports."""
 
 import gc
 import socket
@@ -10,7 +10,7 @@ from typing import Any
 import uvicorn
 
 from factorloom._server.app import create_app
-from factorloom._server.children import answer_order, until_supervisor_ends
+from factorloom._server.children import handle_command, until_supervisor_ends
 from factorloom._server.connections import SharedListener, TimedProtocol
 from factorloom._server.copies import ModelCopy
 from factorloom._server.options import Access
@@ -20,19 +20,18 @@ from factorloom._server.request_warnings import divert_warnings
 from factorloom._server.sharing import Served, open_copy
 
 _SECONDS_BETWEEN_REPORTS = 0.5
-_SWITCH_SECONDS = (
-    0.001  # for which a large request or a new model can keep others from the interpreter
-)
+# The longest time for which a large request or a new model may keep other threads waiting.
+_SWITCH_SECONDS = 0.001
 
 
-def run_worker(orders: Any, reports: Any, listener: socket.socket, access: Access) -> None:
+def run_worker(commands: Any, reports: Any, listener: socket.socket, access: Access) -> None:
     divert_warnings()
-    _Worker(orders, reports, access).run(listener)
+    _Worker(commands, reports, access).run(listener)
 
 
 class _Worker:
-    def __init__(self, orders: Any, reports: Any, access: Access) -> None:
-        self._orders = orders
+    def __init__(self, commands: Any, reports: Any, access: Access) -> None:
+        self._commands = commands
         # A request takes its model once, so a replacement never reaches one that has begun.
         self._models: dict[str, Served] = {}
         self._reporter = Reporter(reports, self._models)
@@ -50,30 +49,30 @@ class _Worker:
         )
 
     def run(self, listener: socket.socket) -> None:
-        gc.freeze()  # A full collection of all that is imported would hold up every request.
+        gc.freeze()  # Otherwise each full collection would scan every module, and delay requests.
         while not self._may_listen:
-            answer_order(self._orders, self._handle)
+            handle_command(self._commands, self._handle)
         sys.setswitchinterval(_SWITCH_SECONDS)
-        for task in (self._keep_taking_orders, self._keep_reporting):
+        for task in (self._keep_taking_commands, self._keep_reporting):
             threading.Thread(target=task, daemon=True).start()
         shared = SharedListener(listener.family, listener.type, listener.proto, listener.detach())
         uvicorn.Server(self._config).run([shared])
 
-    def _handle(self, order: ModelCopy | SetHealth | Listen) -> None:
-        match order:
+    def _handle(self, command: ModelCopy | SetHealth | Listen) -> None:
+        match command:
             case ModelCopy():
-                model = open_copy(order)
-                self._reporter.report()  # The old model holds notes of its predictions.
-                self._models[order.name] = model
+                model = open_copy(command)
+                self._reporter.report()  # The old model's traffic would be lost with it.
+                self._models[command.name] = model
             case SetHealth():
-                self._is_stale = order.is_stale
+                self._is_stale = command.is_stale
             case Listen():
                 self._may_listen = True
 
-    def _keep_taking_orders(self) -> None:
+    def _keep_taking_commands(self) -> None:
         with until_supervisor_ends():
             while True:
-                answer_order(self._orders, self._handle)
+                handle_command(self._commands, self._handle)
 
     def _keep_reporting(self) -> None:
         with until_supervisor_ends():
