@@ -27,8 +27,11 @@ import json, sys
 from pyspark.sql import SparkSession
 from factorloom.spark import FFMClassifier
 
-builder = SparkSession.builder.remote("local[2]") if sys.argv[2] == "connect" else SparkSession.builder
-spark = builder.config("spark.driver.memory", "4g").config("spark.sql.shuffle.partitions", 2).getOrCreate()
+builder = SparkSession.builder
+if sys.argv[2] == "connect":
+    builder = builder.remote("local[2]")
+settings = {"spark.driver.memory": "4g", "spark.sql.shuffle.partitions": 2}
+spark = builder.config(map=settings).getOrCreate()
 model = FFMClassifier(**json.loads(sys.argv[1])).fit(spark.read.parquet("train.parquet"))
 model.to_local().save("model.safetensors", optimiser=False)
 if sys.argv[2] == "connect":

@@ -1,4 +1,4 @@
-"""Real Spark, with two executors in processes of their own. One file, so that one cluster serves all."""
+"""Real Spark, with two executor processes. The tests share one file so as to share one cluster."""
 
 import datetime
 import os
@@ -76,7 +76,8 @@ def spark():
 @pytest.fixture(scope="module")
 def frame_of(spark, tmp_path_factory):
     def make(table):
-        table.write_parquet(path := tmp_path_factory.mktemp("frame") / "rows.parquet")
+        path = tmp_path_factory.mktemp("frame") / "rows.parquet"
+        table.write_parquet(path)
         return spark.read.parquet(str(path))
 
     return make
@@ -136,16 +137,16 @@ def test_each_model_learns_on_spark(frame_of, ads, name):
 
 
 def test_a_task_that_fails_once_changes_nothing(fitted, frame_of, ads, monkeypatch, tmp_path):
-    learnt = _rounds._learnt
+    train_shard = _rounds._train_shard
 
     def failing_once(*given):
-        yield from learnt(*given)
+        yield from train_shard(*given)
         task = TaskContext.get()
         if task.partitionId() == 1 and not task.attemptNumber():
             (tmp_path / f"stage {task.stageId()}").touch()
             raise OSError("the machine was lost")
 
-    monkeypatch.setattr(_rounds, "_learnt", failing_once)
+    monkeypatch.setattr(_rounds, "_train_shard", failing_once)
     again = FFMClassifier(**QUICK).fit(frame_of(ads[0]))
     assert len(list(tmp_path.iterdir())) >= QUICK["epochs"] - 1
     np.testing.assert_array_equal(weights_of(again), weights_of(fitted))
@@ -167,15 +168,15 @@ def test_large_weights_reach_no_task_whole_and_train_the_same(frame_of, monkeypa
         frame_of(table),
     )
     monkeypatch.setattr(_rounds, "_WARM_ROWS", 1000)
-    whole, learnt = weights_of(machine.fit(frame)), _rounds._learnt
+    whole, train_shard = weights_of(machine.fit(frame)), _rounds._train_shard
 
-    def noting(share, side, plan, shards, parts):
-        (tmp_path / f"{shards} {len(share.weights.table)}").touch()
-        return learnt(share, side, plan, shards, parts)
+    def noting(task, subset, plan, n_shards, n_parts):
+        (tmp_path / f"{n_shards} {len(task.weights.table)}").touch()
+        return train_shard(task, subset, plan, n_shards, n_parts)
 
-    monkeypatch.setattr(_shipping, "most_whole_bytes", lambda _: 0)
-    monkeypatch.setattr(_shipping, "PARCEL_BYTES", 2**18)
-    monkeypatch.setattr(_rounds, "_learnt", noting)
+    monkeypatch.setattr(_shipping, "max_broadcast_bytes", lambda _: 0)
+    monkeypatch.setattr(_shipping, "PACKET_BYTES", 2**18)
+    monkeypatch.setattr(_rounds, "_train_shard", noting)
     np.testing.assert_array_equal(weights_of(machine.fit(frame)), whole)
     held = [int(path.name.split()[1]) for path in tmp_path.glob("4 *")]
     assert 0 < max(held) < 0.5 * len(whole)
@@ -255,11 +256,10 @@ def test_lists_vectors_and_spellings_are_read_as_locally(frame_of, monkeypatch):
 
 
 def test_bins_of_very_many_numbers_come_from_a_sample(frame_of, monkeypatch):
-    monkeypatch.setattr(_vocabulary, "MOST_RARE_NUMBERS", 2000)
+    monkeypatch.setattr(_vocabulary, "MAX_RARE_NUMBERS", 2000)
     x = np.random.default_rng(0).random(20_000)
-    model = FFMRegressor(label="y", **QUICK).fit(
-        frame := frame_of(pl.DataFrame({"x": x, "y": 100 + 10 * x}))
-    )
+    frame = frame_of(pl.DataFrame({"x": x, "y": 100 + 10 * x}))
+    model = FFMRegressor(label="y", **QUICK).fit(frame)
     np.testing.assert_allclose(
         model._model.encoder.fields[0].edges, np.arange(1, 16) / 16, atol=0.04
     )
@@ -423,9 +423,8 @@ def test_a_zoned_timestamp_gives_the_local_fits_hours(spark, frame_of, in_tokyo,
     ours = FMClassifier(label="clicked", **QUICK).fit(frame).to_local()
     assert ours.score(table.drop("clicked"), table["clicked"]) > 0.95
 
-    frame.write.parquet(
-        path := str(tmp_path / "by spark")
-    )  # Spark records no zone, so both read UTC.
+    path = str(tmp_path / "by spark")
+    frame.write.parquet(path)  # Spark records no zone, so both read UTC.
     expected = local.predict_proba(pl.read_parquet(f"{path}/*.parquet"))[:, 1]
     np.testing.assert_allclose(
         probabilities(ClickModel(local), spark.read.parquet(path)), expected, 1e-5
@@ -459,7 +458,8 @@ def test_zoned_queries_give_the_local_hours(frame_of, in_tokyo, zone, located):
     ("name", "spell"), [("a.parquet", Path.as_uri), ("a.csv", "file://{}".format)]
 )
 def test_paths_with_spaces_and_file_urls(spark, cli, ads, tmp_path, name, spell):
-    (folder := tmp_path / "my data 100% é").mkdir()
+    folder = tmp_path / "my data 100% é"
+    folder.mkdir()
     getattr(ads[1], f"write_{name[2:]}")(folder / name)
     flags = (
         "--spark",
@@ -478,7 +478,8 @@ def test_paths_with_spaces_and_file_urls(spark, cli, ads, tmp_path, name, spell)
 
 
 def test_a_model_is_saved_through_folders_with_spaces(fitted, tmp_path, monkeypatch):
-    (scratch := tmp_path / "my temp").mkdir()
+    scratch = tmp_path / "my temp"
+    scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     for path in (f"{tmp_path}/a model", f"file://{tmp_path}/b model"):
         fitted.save(path)
@@ -487,7 +488,8 @@ def test_a_model_is_saved_through_folders_with_spaces(fitted, tmp_path, monkeypa
 
 def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
     train = ads[0].with_columns(pl.col("site").replace("news1.example", 'say "a; b"'))
-    (folder := tmp_path / "parts [1]").mkdir()
+    folder = tmp_path / "parts [1]"
+    folder.mkdir()
     for number, part in enumerate(train.iter_slices(4000)):
         part.write_csv(
             folder / f"{number}.csv", separator=";", decimal_comma=True, include_bom=True
@@ -537,8 +539,8 @@ def test_csv_cells_are_the_local_ones(spark, tmp_path, name, text, encoding):
 
 
 def test_tasks_that_share_a_file_read_each_row_once(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(_csv, "_BYTES_FOR_A_TASK", 1000)
-    monkeypatch.setattr(_csv, "cores", lambda _: 2)
+    monkeypatch.setattr(_csv, "_BYTES_PER_TASK", 1000)
+    monkeypatch.setattr(_csv, "count_cores", lambda _: 2)
     pl.select(row=pl.int_range(1_000_000, 1_250_000), note=pl.lit("x")).write_csv(
         tmp_path / "rows.csv"
     )

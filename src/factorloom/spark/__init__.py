@@ -1,4 +1,7 @@
-"""Training and scoring on Apache Spark. It needs the `spark` extra, and Java 17 or later."""
+"""Training and scoring on Apache Spark. It needs the `spark` extra, and Java 17 or later.
+
+`_fitting` shows the steps of a click model's fit, each of which has a module of its own.
+"""
 
 from factorloom._runtime.extras import require_extra
 

@@ -1,4 +1,8 @@
-"""The one pass over the rows: each batch is counted, and kept as provisional codes until the vocabulary is known."""
+"""The one pass over the raw rows, which counts each batch's values.
+
+The vocabulary is not known until all the counts are in. Until then, a batch is kept with each cell
+coded as a row number in the batch's own table of counts.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,78 +26,97 @@ from factorloom._fm.encoding.fields import (
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._tables import Batch, to_numbers, to_text
 from factorloom.spark._batches import FrameSource, partition_number
-from factorloom.spark._messages import Message
+from factorloom.spark._packets import Packet
 from factorloom.spark._pilot import Outline
 
 
 class CodedBatch(NamedTuple):
     labels: np.ndarray  # standardised
     weights: np.ndarray | None
-    cells: list[
-        FieldFeatures
-    ]  # for each field: its features, or if it is counted, rows of its tally
-    tallies: dict[int, pl.DataFrame]  # `value`, and its `count`
-    strays: int  # labels
+    n_clipped_labels: int
+    # For each field, its features. A counted field has row numbers in its `counts` instead.
+    cells: list[FieldFeatures]
+    counts: dict[int, pl.DataFrame]  # `value` and `count`, by the field's number
     spellings: dict[str, Spelling]
 
 
 def counted_role(field: Field) -> str | None:
-    """The role under which a field's values are counted, if they are."""
+    """Return the role under which a field's values are counted, or None if they are not."""
     if isinstance(field, CategoryField):
         return None if field.buckets else "category"
     return field.role if is_scalar_number(field) else None
 
 
-def coded(source: FrameSource, outline: Outline) -> DataFrame:
-    """A `CodedBatch` for each batch, under its partition's number."""
+def code_batches(source: FrameSource, outline: Outline) -> DataFrame:
+    """Return a packet with a `CodedBatch` for each batch. Its key is the partition's number."""
 
-    def code(batches: Iterator[Batch]) -> Iterator[Message]:
+    def code_partition(batches: Iterator[Batch]) -> Iterator[Packet]:
         for number, batch in enumerate(batches):
-            yield Message(partition_number(), number, _coded(batch, outline))
+            yield Packet(partition_number(), number, _code_batch(batch, outline))
 
-    return source.messages(needed_columns(source, outline), code)
+    return source.map_batches(needed_columns(source, outline), code_partition)
 
 
 def needed_columns(source: FrameSource, outline: Outline) -> list[str]:
-    """The columns of the fields, the label and any weights."""
+    """Return the columns of the fields, the label and any weights."""
     features = [field.column for field in outline.fields]
     labels = LabelReader(Source(source.header), outline.target).columns
     return list(dict.fromkeys([*features, *labels]))
 
 
 def read_labels(batch: Batch, outline: Outline) -> tuple[np.ndarray, np.ndarray | None, int]:
-    """The standardised labels, any weights, and how many labels were strays that had to be cut."""
+    """Return the standardised labels, any weights, and the number of outliers that were clipped."""
     target = outline.target
     labels, weights = LabelReader(Source(batch.table), target).read(batch)
-    usual = labels if target.is_classification else clip_outliers(labels, *outline.label_range)
-    return target.standardise(usual), weights, int(np.sum(usual != labels))
+    clipped = labels if target.is_classification else clip_outliers(labels, *outline.label_range)
+    return target.standardise(clipped), weights, int(np.sum(clipped != labels))
 
 
-def _coded(batch: Batch, outline: Outline) -> CodedBatch:
-    labels, weights, strays = read_labels(batch, outline)
+def _code_batch(batch: Batch, outline: Outline) -> CodedBatch:
+    labels, weights, n_clipped = read_labels(batch, outline)
+    # A row counts as often as its weight says, and at least once unless its weight is 0.
     repeats = np.ones(len(labels)) if weights is None else np.maximum(weights > 0, weights.round())
-    cells, tallies = [], {}
     spellings = {column: Spelling(batch.decimal) for column in outline.spellings}
-    for at, field in enumerate(outline.fields):
-        if (
-            isinstance(field, DateField) and field.part == "weekday"
-        ):  # Every date column has this field.
+    cells = []
+    counts = {}
+    for number, field in enumerate(outline.fields):
+        # A date column has several fields, of which exactly one is the weekday.
+        if isinstance(field, DateField) and field.part == "weekday":
             spellings[field.column].note_dates(batch.cells.get_column(field.column))
-        if not counted_role(field):
-            cells.append(field.encode_column(batch, field.column))
-            continue
-        separator, tally = getattr(field, "separator", None), CellCounter(field.column)
-        items, owners = split_items(batch, field.column, separator) if separator else (batch, None)
-        codes = tally.add(items, repeats if owners is None else repeats[owners])
-        cells.append(
-            FieldFeatures(codes.astype(np.min_scalar_type(len(tally.counts.totals))), owners)
-        )
-        if isinstance(field, CategoryField):
-            values = to_text(tally.values().cells.to_series(), batch.decimal)
-            spellings[field.column].note_categories(tally.values(), separator)
-            if separator:
-                spellings[field.column].note_lists(batch, field.column, separator)
+        if counted_role(field):
+            codes, counts[number] = _count_values(batch, field, repeats, spellings)
+            cells.append(codes)
         else:
-            values = pl.Series(to_numbers(tally.values(), field.column) + 0.0, nan_to_null=True)
-        tallies[at] = pl.DataFrame({"value": values, "count": tally.counts.totals})
-    return CodedBatch(labels, weights, cells, tallies, strays, spellings)
+            cells.append(field.encode_column(batch, field.column))
+    return CodedBatch(labels, weights, n_clipped, cells, counts, spellings)
+
+
+def _count_values(
+    batch: Batch, field: Field, repeats: np.ndarray, spellings: dict[str, Spelling]
+) -> tuple[FieldFeatures, pl.DataFrame]:
+    """Return a field's cells as codes, and the table of counts that they refer to.
+
+    The spellings of any categories are added to `spellings`.
+    """
+    column = field.column
+    separator = getattr(field, "separator", None)
+    counter = CellCounter(column)
+    if separator:
+        items, item_rows = split_items(batch, column, separator)
+        codes = counter.add(items, repeats[item_rows])
+    else:
+        item_rows = None
+        codes = counter.add(batch, repeats)
+
+    distinct = counter.values()
+    if isinstance(field, CategoryField):
+        values = to_text(distinct.cells.to_series(), batch.decimal)
+        spellings[column].note_categories(distinct, separator)
+        if separator:
+            spellings[column].note_lists(batch, column, separator)
+    else:
+        # Adding zero turns -0.0 into 0.0, so that the two are counted together.
+        values = pl.Series(to_numbers(distinct, column) + 0.0, nan_to_null=True)
+    totals = counter.counts.totals
+    small_codes = codes.astype(np.min_scalar_type(len(totals)))
+    return FieldFeatures(small_codes, item_rows), pl.DataFrame({"value": values, "count": totals})

@@ -1,4 +1,7 @@
-"""A command's CSV as a DataFrame. The executors run the local reader, so every cell is read as it is locally."""
+"""Reading the command's CSV files as a DataFrame.
+
+The executors run the local reader, so every cell is read just as it would be without Spark.
+"""
 
 import dataclasses
 import itertools
@@ -16,18 +19,17 @@ from factorloom._tables import ReadOptions, Table, detect_format, open_table
 from factorloom._tables.delimited import DelimitedTable
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource
-from factorloom.spark._session import cores
+from factorloom.spark._session import count_cores
 
-_BYTES_FOR_A_TASK = 2**24
-_MOST_TASKS_FOR_A_FILE = 16  # Each parses the whole file, so more would gain little.
+_BYTES_PER_TASK = 2**24
+_MAX_TASKS_PER_FILE = 16  # Each task parses the whole file, so more would gain little.
 _RECORD_ROWS = 10_000
-_POINT_NUMBER = (
-    r"^\s*-?[0-9]*\.[0-9]{1,2}\s*$"  # With three digits, the point might separate thousands.
-)
+# With three digits after it, the point might be separating thousands.
+_NUMBER_WITH_POINT = r"^\s*-?[0-9]*\.[0-9]{1,2}\s*$"
 
 
-class _Task(NamedTuple):
-    """Some of a file's batches. A file cannot be cut at a byte, which might lie inside a quoted cell."""
+class _ReadTask(NamedTuple):
+    """Every `step`-th batch of a file. A byte range would not do: it might split a quoted cell."""
 
     path: Path
     first: int
@@ -37,11 +39,12 @@ class _Task(NamedTuple):
 def read_csv(
     spark: SparkSession, path: Path, options: ReadOptions, needs: Sequence[str]
 ) -> FrameSource:
-    """A file, or a folder of parts whose columns are matched by name."""
+    """Read a file, or a folder of parts whose columns are matched by name."""
     parts = _parts_of(path) if path.is_dir() else [path]
     first = _open(parts[0], options, needs)
     options = dataclasses.replace(options, decimal=_check_parts(first, parts[1:], options, needs))
-    columns, tasks = first.columns, _tasks(parts, cores(spark))
+    columns = first.columns
+    tasks = _plan_tasks(parts, count_cores(spark))
     arrow_schema = pa.schema(dict.fromkeys(columns, pa.string()))
 
     def read(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -58,14 +61,15 @@ def read_csv(
 
 
 def _parts_of(folder: Path) -> list[Path]:
-    """The files of a folder, without hidden ones and markers such as `_SUCCESS`."""
+    """Return the files of a folder, without hidden ones and markers such as `_SUCCESS`."""
     parts = []
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith(".") or (entry.name.startswith("_") and not entry.suffix):
             continue
         if entry.is_dir():
             raise InputError(
-                f"{folder} holds the folder {entry.name!r}; put all CSV parts in one, or use Parquet"
+                f"{folder} holds the folder {entry.name!r}; "
+                "put all CSV parts in one, or use Parquet"
             )
         if entry.stat().st_size:
             parts.append(entry)
@@ -75,54 +79,55 @@ def _parts_of(folder: Path) -> list[Path]:
 
 
 def _open(path: Path, options: ReadOptions, needs: Sequence[str]) -> Table:
-    found = detect_format(path, options)
-    table = None if found in ("libffm", "libsvm") else open_table(path, options, needs=needs)
-    if not isinstance(table, DelimitedTable):
-        raise InputError(
-            Message(
-                "{path} is {found}, and `spark` reads Parquet or CSV; convert it, or fit "
-                "without `spark`",
-                path=path,
-                found=found,
-            )
+    file_format = detect_format(path, options)
+    if file_format not in ("libffm", "libsvm"):
+        table = open_table(path, options, needs=needs)
+        if isinstance(table, DelimitedTable):
+            return table
+    raise InputError(
+        Message(
+            "{path} is {file_format}, and `spark` reads Parquet or CSV; "
+            "convert it, or fit without `spark`",
+            path=path,
+            file_format=file_format,
         )
-    return table
+    )
 
 
 def _check_parts(
     first: Table, others: Sequence[Path], options: ReadOptions, needs: Sequence[str]
 ) -> str:
-    """Refuse parts that are not of one table, and give the table's decimal mark."""
-    by_decimal = {first.decimal: [first.name]}
+    """Check that the parts belong to one table, and return that table's decimal mark."""
+    names_by_mark = {first.decimal: [first.name]}
     with showing(False):  # The notices of the first part are enough.
         for path in others:
             part = _open(path, options, needs)
             part.require(first.columns)
             first.require(part.columns)
-            by_decimal.setdefault(part.decimal, []).append(part.name)
-        if len(by_decimal) == 1:
+            names_by_mark.setdefault(part.decimal, []).append(part.name)
+        if len(names_by_mark) == 1:
             return first.decimal
-        for name in by_decimal[
-            "."
-        ]:  # A part with no fractions shows no mark, and counts as one with points.
+        # A part with no fractions at all is also listed under the point. It is no conflict.
+        for name in names_by_mark["."]:
             if _has_decimal_points(_open(Path(name), options, needs)):
                 raise InputError(
-                    f"{name} has decimal points and {by_decimal[','][0]} has decimal commas; save all parts alike"
+                    f"{name} has decimal points and {names_by_mark[','][0]} has decimal commas; "
+                    "save all parts alike"
                 )
     return ","
 
 
 def _has_decimal_points(table: Table) -> bool:
     for batch in itertools.islice(table.batches(), 1):
-        return any(batch.cells.select(pl.all().str.contains(_POINT_NUMBER).any()).row(0))
+        return any(batch.cells.select(pl.all().str.contains(_NUMBER_WITH_POINT).any()).row(0))
     return False
 
 
-def _tasks(parts: Sequence[Path], n_cores: int) -> list[_Task]:
-    """One task for each file, or several for a large one while cores are to spare."""
-    most = min(n_cores // len(parts), _MOST_TASKS_FOR_A_FILE)
+def _plan_tasks(parts: Sequence[Path], n_cores: int) -> list[_ReadTask]:
+    """Return one task for each file, or several for a large file if there are cores to spare."""
+    max_tasks = min(n_cores // len(parts), _MAX_TASKS_PER_FILE)
     tasks = []
     for part in parts:
-        step = max(1, min(most, part.stat().st_size // _BYTES_FOR_A_TASK))
-        tasks += [_Task(part.absolute(), first, step) for first in range(step)]
+        n_tasks = max(1, min(max_tasks, part.stat().st_size // _BYTES_PER_TASK))
+        tasks += [_ReadTask(part.absolute(), first, n_tasks) for first in range(n_tasks)]
     return tasks

@@ -9,13 +9,16 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame, functions
 
 from factorloom._fm.models.base import architecture, family
-from factorloom._fm.params import COLUMN_LISTS, TABLES
+from factorloom._fm.params import COLUMN_LISTS, TABLES, ClickColumns, Sharding, TrainingSettings
 from factorloom._runtime.parameters import SPARK
+from factorloom._runtime.run import Run
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource, column_named
 from factorloom.spark._fitting import fit
 from factorloom.spark._model import ClickModel, OutputColumns
+
+_SPARK_ML_NAMES = {"label": "labelCol", "weight": "weightCol"}
 
 
 class _SparkEstimator(
@@ -26,9 +29,10 @@ class _SparkEstimator(
     DefaultParamsReadable,
     DefaultParamsWritable,
 ):
-    """Parameters are keywords, named as in the scikit-learn estimators. One left unset is chosen from the data.
+    """Parameters are keywords, named as in the scikit-learn estimators.
 
-    Spark ML's names for columns work too: `labelCol`, `weightCol`, and those of the columns that the model adds.
+    A parameter that is not set is chosen from the data. Spark ML's names for columns work too:
+    `labelCol`, `weightCol`, and those of the columns that the model adds.
     """
 
     _family: ClassVar[str]
@@ -40,11 +44,12 @@ class _SparkEstimator(
 
     def setParams(self, **parameters: Any) -> "_SparkEstimator":
         """Set parameters by name."""
-        if unknown := [name for name in parameters if not self.hasParam(name)]:
-            names = ", ".join(param.name for param in self.params)
-            raise InputError(
-                f"{type(self).__name__} has no parameter {unknown[0]!r}; it takes {names}"
-            )
+        for name in parameters:
+            if not self.hasParam(name):
+                known = ", ".join(param.name for param in self.params)
+                raise InputError(
+                    f"{type(self).__name__} has no parameter {name!r}; it takes {known}"
+                )
         return self._set(**parameters)
 
     def setLabelCol(self, value: str) -> Self:
@@ -54,87 +59,106 @@ class _SparkEstimator(
         return self._set(weightCol=value)
 
     def fit(self, dataset: DataFrame, params: Any = None, *, valid: DataFrame | None = None) -> Any:
-        """Train on a raw DataFrame. `valid` holds rows to validate on, in place of a random hold-out."""
+        """Train on a raw DataFrame. `valid` has rows to validate on, in place of a hold-out."""
         if valid is None:
             return super().fit(dataset, params)
-        return (self.copy(params) if params else self)._fit(dataset, valid)
+        estimator = self.copy(params) if params else self
+        return estimator._fit(dataset, valid)
 
     def _fit(self, dataset: DataFrame, valid: DataFrame | None = None) -> ClickModel:
-        given = {
-            param.name: value
-            for param, value in self.extractParamMap().items()
-            if value is not None
-        }
-        for ours, sparks in (("label", "labelCol"), ("weight", "weightCol")):
-            if (
-                self.isSet(sparks)
-                and sparks in given
-                and given.setdefault(ours, given[sparks]) != given[sparks]
-            ):
-                raise InputError(f"{ours} and {sparks} name different columns; give one of them")
-        names = [name for name in family(self._family) if architecture(name).on_spark]
-        if given.setdefault("model", names[0]) not in names:
-            choices = " or ".join(map(repr, names))
-            raise InputError(f"{type(self).__name__} takes model={choices}, not {given['model']!r}")
-        if "valid" in given:
+        parameters = self._given_parameters()
+        if "valid" in parameters:
             if valid is not None:
                 raise InputError(
                     Message(
                         "give validation rows either by the column `valid` or to fit, and not both"
                     )
                 )
-            dataset, valid = _split(dataset, given["valid"])
-        given |= {name: [given[name]] for name in COLUMN_LISTS if isinstance(given.get(name), str)}
-        settings, roles, run, sharding = (
-            table.of(given | {"task": self._task}) for table in TABLES
+            dataset, valid = _split_by_column(dataset, parameters["valid"])
+        validation = None
+        if valid is not None:
+            validation = FrameSource(valid, FrameReader("the validation data"))
+        result = fit(
+            FrameSource(dataset),
+            validation,
+            columns=ClickColumns.of(parameters),
+            asked=TrainingSettings.of(parameters),
+            run=Run.of(parameters),
+            sharding=Sharding.of(parameters),
         )
-        validation = (
-            None if valid is None else FrameSource(valid, FrameReader("the validation data"))
-        )
-        fitted = fit(FrameSource(dataset), roles, settings, run, sharding, validation)  # type: ignore[arg-type]
-        return self._copyValues(ClickModel(fitted.model))
+        return self._copyValues(ClickModel(result.model))
+
+    def _given_parameters(self) -> dict[str, Any]:
+        """Return the parameters that have values, under the scikit-learn estimators' names."""
+        given = {
+            param.name: value
+            for param, value in self.extractParamMap().items()
+            if value is not None
+        }
+        for name, spark_name in _SPARK_ML_NAMES.items():
+            if self.isSet(spark_name) and spark_name in given:
+                given.setdefault(name, given[spark_name])
+                if given[name] != given[spark_name]:
+                    raise InputError(
+                        f"{name} and {spark_name} name different columns; give one of them"
+                    )
+        for name in COLUMN_LISTS:
+            if isinstance(given.get(name), str):
+                given[name] = [given[name]]
+
+        models = [name for name in family(self._family) if architecture(name).on_spark]
+        model = given.setdefault("model", models[0])
+        if model not in models:
+            choices = " or ".join(map(repr, models))
+            raise InputError(f"{type(self).__name__} takes model={choices}, not {model!r}")
+        return given | {"task": self._task}
 
 
-def _split(dataset: DataFrame, column: str) -> tuple[DataFrame, DataFrame]:
-    """The rows in which a column is not true, and those in which it is; both without that column."""
+def _split_by_column(dataset: DataFrame, column: str) -> tuple[DataFrame, DataFrame]:
+    """Return the rows in which a column is not true, and those in which it is, without it."""
     name = FrameSource(dataset).fields([column])[0].name
-    marked = functions.coalesce(column_named(name).cast("boolean"), functions.lit(False))
-    return dataset.where(~marked).drop(name), dataset.where(marked).drop(name)
+    is_marked = functions.coalesce(column_named(name).cast("boolean"), functions.lit(False))
+    return dataset.where(~is_marked).drop(name), dataset.where(is_marked).drop(name)
 
 
-for _entry in (entry for table in TABLES for entry in table.entries(SPARK)):
-    setattr(
-        _SparkEstimator,
-        _entry.name,
-        Param(Params._dummy(), _entry.name, _entry.about.documentation),
-    )
+def _declare_parameters() -> None:
+    """Add a Spark ML `Param` for each of the library's parameters that Spark supports."""
+    for table in TABLES:
+        for entry in table.entries(SPARK):
+            param: Param = Param(Params._dummy(), entry.name, entry.about.documentation)
+            setattr(_SparkEstimator, entry.name, param)
+
+
+_declare_parameters()
 
 
 class FMClassifier(_SparkEstimator):
     """A factorization machine for two classes."""
 
-    _family, _task = "FM", "classification"
+    __module__ = "factorloom.spark"  # A saved pipeline records this name.
+    _family = "FM"
+    _task = "classification"
 
 
 class FMRegressor(_SparkEstimator):
     """A factorization machine for ratings and other quantities."""
 
-    _family, _task = "FM", "regression"
+    __module__ = "factorloom.spark"
+    _family = "FM"
+    _task = "regression"
 
 
 class FFMClassifier(_SparkEstimator):
     """A field-aware factorization machine for two classes."""
 
-    _family, _task = "FFM", "classification"
+    __module__ = "factorloom.spark"
+    _family = "FFM"
+    _task = "classification"
 
 
 class FFMRegressor(_SparkEstimator):
     """A field-aware factorization machine for ratings and other quantities."""
 
-    _family, _task = "FFM", "regression"
-
-
-for _class in (FMClassifier, FMRegressor, FFMClassifier, FFMRegressor):
-    _class.__module__ = (
-        "factorloom.spark"  # A saved pipeline names its classes, so they go by their public names.
-    )
+    __module__ = "factorloom.spark"
+    _family = "FFM"
+    _task = "regression"

@@ -1,4 +1,4 @@
-"""Fitting from a command's files, which the executors read."""
+"""Fitting from the command's files, which the executors read."""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
-from factorloom._click.record import Fit
+from factorloom._click.record import FitResult
 from factorloom._fm.params import ClickColumns, Sharding, TrainingSettings
 from factorloom._runtime.run import Run
+from factorloom._runtime.wording import Message
 from factorloom._tables import ReadOptions, detect_format
 from factorloom._tables.parquet import parquet_parts
 from factorloom.errors import InputError
@@ -28,43 +29,53 @@ def fit_files(
     train: str,
     valid: str | None,
     options: ReadOptions,
-    roles: ClickColumns,
+    columns: ClickColumns,
     settings: TrainingSettings,
     run: Run,
     sharding: Sharding,
-) -> Fit:
-    check_settings(roles, settings)
+) -> FitResult:
+    """Start a session on `master`, and fit a click model on the file or folder `train`."""
+    check_settings(columns, settings)  # Starting Spark is slow, so mistakes are reported first.
     with session(master) as spark:
-        source = open_source(spark, train, options, roles.needs)
-        validation = open_source(spark, valid, options, roles.needs) if valid else None
-        return fit(source, roles, settings, run, sharding, validation)
+        training = open_source(spark, train, options, columns.needs)
+        validation = open_source(spark, valid, options, columns.needs) if valid else None
+        return fit(
+            training, validation, columns=columns, asked=settings, run=run, sharding=sharding
+        )
 
 
 def open_source(
     spark: SparkSession, path: str, options: ReadOptions, needs: Sequence[str]
 ) -> FrameSource:
-    """A remote URL is Parquet. A local path may also be CSV, or a folder of CSV parts."""
+    """Open Parquet at a URL, or local Parquet or CSV. Each may be a folder of parts."""
     local = _local_path(path)
     if local is None:
         if options.format not in (None, "parquet"):
             raise InputError(
-                f"{path}: `spark` reads only Parquet from a URL; convert the data, or give a local path"
+                Message(
+                    "{path}: `spark` reads only Parquet from a URL; "
+                    "convert the data, or give a local path",
+                    path=path,
+                )
             )
         return read_remote_parquet(spark, path, options)
-    is_parquet = (
-        bool(parquet_parts(local)) if local.is_dir() else detect_format(local, options) == "parquet"
-    )
-    return (
-        read_local_parquet(spark, local, options)
-        if is_parquet
-        else read_csv(spark, local, options, needs)
-    )
+    if _is_parquet(local, options):
+        return read_local_parquet(spark, local, options)
+    return read_csv(spark, local, options, needs)
+
+
+def _is_parquet(path: Path, options: ReadOptions) -> bool:
+    if path.is_dir():
+        return bool(parquet_parts(path))
+    return detect_format(path, options) == "parquet"
 
 
 def _local_path(path: str) -> Path | None:
-    """None for a URL that is Spark's to resolve, such as `s3a://bucket/x` or `dbfs:/data/x`."""
+    """Return the local path, or None for a URL that Spark resolves, such as `s3a://bucket/x`."""
     file_url = _FILE_URL.fullmatch(path)
     if file_url:
-        written = Path(file_url[1])
-        return written if written.exists() else Path(unquote(file_url[1]))
-    return None if _URL.match(path) and not Path(path).exists() else Path(path)
+        as_written = Path(file_url[1])
+        return as_written if as_written.exists() else Path(unquote(file_url[1]))
+    if _URL.match(path) and not Path(path).exists():
+        return None
+    return Path(path)

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from pyspark import SparkContext
 from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.param.shared import HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
@@ -23,23 +22,23 @@ from pyspark.ml.util import (
 from pyspark.sql import Column, DataFrame, functions
 
 from factorloom._click.estimators import estimator_for
-from factorloom._fm import model as local
 from factorloom._fm.data.labels import ordered_classes
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
+from factorloom._fm.model import FittedModel
 from factorloom._loading import open_model
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource
+from factorloom.spark._broadcast import broadcast_for_session
 from factorloom.spark._session import require_classic
-from factorloom.spark._values import shipped_for_good
 
 _FILE = "model.safetensors"
 _SCORE = "factorloom: score"
-_TINY = 1e-300
+_TINY = 1e-300  # It keeps the logarithm of a probability finite.
 
 
 class OutputColumns(HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
-    """The names of the columns that a model adds. As in Spark ML, an empty name leaves its column out."""
+    """The names of the columns that a model adds. As in Spark ML, an empty name omits a column."""
 
     def setPredictionCol(self, value: str) -> Self:
         return self._set(predictionCol=value)
@@ -52,34 +51,35 @@ class OutputColumns(HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
 
 
 class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
-    """Scores a raw DataFrame. Fitting gives one; so does `ClickModel(path)` or `ClickModel(fitted_estimator)`.
+    """Scores a raw DataFrame. It comes from a fit, or from a path or a fitted local estimator.
 
-    `transform` adds `prediction`. For two classes that is the likelier one: itself if the classes are numbers, or else
-    its place in `classes`. `probability` and `rawPrediction` are added too, in the order of `classes`.
+    `transform` adds `prediction`. For a classifier, that is the likelier class if the classes are
+    numbers, and otherwise that class's position in `classes`. A classifier also adds `probability`
+    and `rawPrediction`, in the order of `classes`.
     """
 
     __module__ = "factorloom.spark"
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        model = (
-            open_model(model)
-            if isinstance(model, str | os.PathLike)
-            else getattr(model, "_model", model)
-        )
-        if not (isinstance(model, local.FittedModel) and isinstance(model.encoder, TableEncoder)):
+        if isinstance(model, str | os.PathLike):
+            model = open_model(model)
+        else:
+            model = getattr(model, "_model", model)
+        if not (isinstance(model, FittedModel) and isinstance(model.encoder, TableEncoder)):
             raise InputError(
                 "ClickModel takes a click model that was fitted on a table, or the path of its file"
             )
-        self._model, self._columns = model, model.encoder.columns
+        self._model = model
+        self._columns = model.encoder.columns
 
     @property
     def classes(self) -> list[Any]:
-        """The lesser class and the greater, whichever is positive, as Spark's evaluators expect."""
+        """The two classes in ascending order, whichever is positive, as Spark expects."""
         return ordered_classes(self._model.target.classes, None)
 
     def to_local(self) -> Any:
-        """The same model as a fitted scikit-learn estimator, whose `save` writes the usual model file."""
+        """Return the model as a scikit-learn estimator, whose `save` writes the usual file."""
         return estimator_for(self._model)
 
     def write(self) -> MLWriter:
@@ -97,48 +97,47 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
         )
 
     def _score(self, dataset: DataFrame) -> Column:
-        """The predicted value, or the probability of the positive class."""
-        source, names = FrameSource(dataset), self._columns
+        """Return the predicted value, or the probability of the positive class."""
+        source = FrameSource(dataset)
+        names = self._columns
         cells = functions.struct(*source.cells(names))
         source.announce_zones(names)
-        shipped = shipped_for_good(dataset.sparkSession, self._model)
+        shared_model = broadcast_for_session(dataset.sparkSession, self._model)
 
         def predict(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
-            model, reader, unknown = shipped.value, FrameReader(), UnknownCounts()
+            model = shared_model.value
+            reader = FrameReader()
+            unknown = UnknownCounts()
             for batch in reader.batches(map(pa.RecordBatch.from_struct_array, structs), names):
                 rows = model.encoder.encode(batch, unknown)
                 yield pa.array(model.predict_rows(rows).mean(axis=0, dtype=np.float64))
             model.encoder.warn_of_unknown(unknown, reader.name)
 
-        # Spark would otherwise call it again for each output column.
+        # Unless it is marked as nondeterministic, Spark calls it again for each output column.
         return functions.arrow_udf(predict, "double").asNondeterministic()(cells)  # type: ignore[call-overload]
 
     def _outputs(self, score: Column) -> list[tuple[str, Column]]:
-        """The columns to add, after their names."""
+        """Return the name and the value of each column to add."""
         outputs = self._class_outputs(score) if self.classes else [(self.getPredictionCol(), score)]
         return [(name, column) for name, column in outputs if name]
 
     def _class_outputs(self, score: Column) -> list[tuple[str, Column]]:
         classes = self.classes
-        chances = (
-            [1 - score, score]
-            if classes[1] == self._model.target.classes[1]
-            else [score, 1 - score]
-        )
-        margin = functions.log(chances[1] + _TINY) - functions.log(chances[0] + _TINY)
-        lesser, greater = (
-            classes if all(type(label) in (int, float) for label in classes) else (0, 1)
-        )
-        likelier = functions.when(chances[1] > 0.5, float(greater)).otherwise(float(lesser))
+        positive_class = self._model.target.classes[1]
+        probabilities = [1 - score, score] if classes[1] == positive_class else [score, 1 - score]
+        logit = functions.log(probabilities[1] + _TINY) - functions.log(probabilities[0] + _TINY)
+        are_numbers = all(type(label) in (int, float) for label in classes)
+        first, second = classes if are_numbers else (0, 1)
+        likelier = functions.when(probabilities[1] > 0.5, float(second)).otherwise(float(first))
         return [
-            (self.getRawPredictionCol(), array_to_vector(functions.array(-margin, margin))),
-            (self.getProbabilityCol(), array_to_vector(functions.array(*chances))),
+            (self.getRawPredictionCol(), array_to_vector(functions.array(-logit, logit))),
+            (self.getProbabilityCol(), array_to_vector(functions.array(*probabilities))),
             (self.getPredictionCol(), likelier),
         ]
 
 
 def _check_new_names(names: list[str], dataset: DataFrame) -> None:
-    """Spark replaces a column of the same name, and by default takes no notice of letter case."""
+    """Refuse names that would replace a column. By default, Spark ignores letter case."""
     case_matters = str(dataset.sparkSession.conf.get("spark.sql.caseSensitive")).lower() == "true"
     key_of = str if case_matters else str.lower
     keys = [key_of(name) for name in names]
@@ -150,7 +149,7 @@ def _check_new_names(names: list[str], dataset: DataFrame) -> None:
 
 
 class _Writer(MLWriter):
-    """A folder with Spark's metadata and the usual model file."""
+    """Writes a folder with Spark's metadata and the usual model file."""
 
     def __init__(self, model: ClickModel) -> None:
         super().__init__()
@@ -160,8 +159,9 @@ class _Writer(MLWriter):
         require_classic(self.sparkSession, "saving a Spark model", "use `to_local().save(path)`")
         DefaultParamsWriter.saveMetadata(self._model, path, self.sparkSession)
         with tempfile.TemporaryDirectory() as folder:
-            self._model._model.save(draft := Path(folder, _FILE))
-            _copy(self.sc, _hadoop_path(draft), f"{path}/{_FILE}")
+            local_file = Path(folder, _FILE)
+            self._model._model.save(local_file)
+            _copy(self.sc, _hadoop_path(local_file), f"{path}/{_FILE}")
 
 
 class _Reader(MLReader):
@@ -171,23 +171,30 @@ class _Reader(MLReader):
         )
         metadata = DefaultParamsReader.loadMetadata(path, self.sparkSession)
         with tempfile.TemporaryDirectory() as folder:
-            _copy(self.sc, f"{path}/{_FILE}", _hadoop_path(copy := Path(folder, _FILE)))
-            model = ClickModel(copy)
+            local_file = Path(folder, _FILE)
+            _copy(self.sc, f"{path}/{_FILE}", _hadoop_path(local_file))
+            model = ClickModel(local_file)
         DefaultParamsReader.getAndSetParams(model._resetUid(metadata["uid"]), metadata)
         return model
 
 
 def _hadoop_path(path: Path) -> str:
-    """Hadoop takes a path as it is written, and would not decode a URL's %20."""
+    """Return a file's URL with no escapes, because Hadoop would not decode a %20."""
     return "file:///" + path.as_posix().lstrip("/")
 
 
-def _copy(context: SparkContext, source: str, target: str) -> None:
-    """Copy a file between any two file systems that Spark can reach."""
-    hadoop, configuration = context._jvm.org.apache.hadoop.fs, context._jsc.hadoopConfiguration()  # type: ignore[union-attr]
-    ends = [
-        part
-        for end in map(hadoop.Path, (source, target))
-        for part in (end.getFileSystem(configuration), end)
-    ]
-    hadoop.FileUtil.copy(*ends, False, configuration)
+def _copy(context: Any, source: str, target: str) -> None:
+    """Copy a file between any two file systems that a SparkContext can reach."""
+    hadoop = context._jvm.org.apache.hadoop.fs
+    configuration = context._jsc.hadoopConfiguration()
+    source_path = hadoop.Path(source)
+    target_path = hadoop.Path(target)
+    delete_source = False
+    hadoop.FileUtil.copy(
+        source_path.getFileSystem(configuration),
+        source_path,
+        target_path.getFileSystem(configuration),
+        target_path,
+        delete_source,
+        configuration,
+    )

@@ -1,4 +1,4 @@
-"""A command's Parquet as a DataFrame. Spark reads it, from the same files as a local fit would."""
+"""Reading the command's Parquet as a DataFrame, from the same files that a local fit would read."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ def read_remote_parquet(spark: SparkSession, url: str, options: ReadOptions) -> 
 
 
 def read_local_parquet(spark: SparkSession, path: Path, options: ReadOptions) -> FrameSource:
-    """The parts are named one by one, because Spark would pass over those in plain subfolders."""
+    """Read a file or a folder. Each part is listed, as Spark would skip plain subfolders."""
     open_table(path, options)  # It refuses a damaged part by name.
     parts = parquet_parts(path) if path.is_dir() else [path]
     schema = _schema_of(parts[0])
@@ -31,9 +31,9 @@ def read_local_parquet(spark: SparkSession, path: Path, options: ReadOptions) ->
     urls = ["file://" + _GLOB_MARK.sub(r"\\\g<0>", str(part.absolute())) for part in parts]
     frame = _read(spark, urls, f"file://{path.absolute()}" if path.is_dir() else None)
     zones = {
-        name: kind.time_zone or "UTC"
-        for name, kind in schema.items()
-        if isinstance(kind, pl.Datetime)
+        name: dtype.time_zone or "UTC"
+        for name, dtype in schema.items()
+        if isinstance(dtype, pl.Datetime)
     }
     return FrameSource(frame, FrameReader(str(path), options), zones)
 
@@ -46,11 +46,12 @@ def _check_name(path: str, name: str) -> None:
 
 
 def _check_columns(part: Path, first: Path, columns: set[str]) -> None:
-    """Spark would take the columns of any one part, and drop the others or fill them with nulls."""
+    """Refuse a part with other columns. Spark would silently drop them, or fill in nulls."""
     differing = columns.symmetric_difference(_schema_of(part))
     if differing:
         raise InputError(
-            f"only one of {first} and {part} has a column {min(differing)!r}; all parts need the same"
+            f"only one of {first} and {part} has a column {min(differing)!r}; "
+            "all parts need the same"
         )
 
 
@@ -59,7 +60,7 @@ def _schema_of(part: Path) -> pl.Schema:
 
 
 def _read(spark: SparkSession, urls: list[str], folder: str | None = None) -> DataFrame:
-    """Subfolders of `folder` give columns. Their values stay text, so that `zip=00123` keeps its zeros."""
+    """Read files. A subfolder of `folder`, such as `zip=00123`, gives a column of text."""
     reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
     if folder:
         reader = reader.option("basePath", folder)
@@ -69,6 +70,5 @@ def _read(spark: SparkSession, urls: list[str], folder: str | None = None) -> Da
         schema = reader.parquet(*urls).schema
     finally:
         spark.conf.set(_GUESS_TYPES, str(before))
-    return reader.schema(schema).parquet(
-        *urls
-    )  # Spark Connect would guess the types again for each job.
+    # Without the schema, Spark Connect would guess the types again for each job.
+    return reader.schema(schema).parquet(*urls)

@@ -18,11 +18,11 @@ from factorloom._poi.data.checkins import Checkins
 from factorloom._poi.recommender import Recommender, fit_recommender
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
-from factorloom.spark._batches import FrameReader, FrameSource, column_named, numbered
+from factorloom.spark._batches import FrameReader, FrameSource, column_named, with_plain_names
+from factorloom.spark._broadcast import broadcast_for_session
 from factorloom.spark._problem import SparkProblem
-from factorloom.spark._session import own_errors, require_classic
+from factorloom.spark._session import require_classic, unwrapping_errors
 from factorloom.spark._times import with_offset
-from factorloom.spark._values import shipped_for_good
 
 _TRIAL_QUERIES = 200
 
@@ -30,27 +30,31 @@ _TRIAL_QUERIES = 200
 def fit_tenmf(
     model: Recommender, checkins: Checkins, spark: SparkSession | None = None
 ) -> Recommender:
-    """Fit a form of TenMF as its `fit` would, with the sweeps on the executors of this session or the active one."""
-    check_spreadable(model)
-    require_classic(
-        spark := spark or SparkSession.active(), "fitting TenMF", "fit it on one machine"
-    )
-    context, problems = spark.sparkContext, list[SparkProblem]()
+    """Fit a form of TenMF as its `fit` would, but with the sweeps on Spark's executors.
 
-    def problem(*arguments: Any) -> SparkProblem:
-        problems.append(SparkProblem(context, *arguments))
-        return problems[-1]
+    `spark` defaults to the active session.
+    """
+    check_runs_on_spark(model)
+    spark = spark or SparkSession.active()
+    require_classic(spark, "fitting TenMF", "fit it on one machine")
+    context = spark.sparkContext
+    problems: list[SparkProblem] = []
+
+    def make_problem(*arguments: Any) -> SparkProblem:
+        problem = SparkProblem(context, *arguments)
+        problems.append(problem)
+        return problem
 
     try:
-        with own_errors():
-            fit_recommender(model, checkins, problem)
+        with unwrapping_errors():
+            fit_recommender(model, checkins, make_problem)
     finally:
-        for finished in problems:
-            finished.close()
+        for problem in problems:
+            problem.close()
     return model
 
 
-def check_spreadable(model: Recommender) -> None:
+def check_runs_on_spark(model: Recommender) -> None:
     if not (isinstance(model, Recommender) and model.get_params()["model"].startswith("tenmf")):
         raise InputError(Message("Spark fits the forms of TenMF only; pass `model='tenmf'`"))
     if model.get_params().get("solver") == "gradient":
@@ -58,9 +62,10 @@ def check_spreadable(model: Recommender) -> None:
 
 
 def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> DataFrame:
-    """The table of `recommend_batch`, whose options these are, for a DataFrame with `user` and any time or context.
+    """Return the table of `recommend_batch`, as a DataFrame. It takes the same options.
 
-    `model` is any fitted place or item model, or the path of its file.
+    `model` is a fitted place or item model, or the path of its file. `queries` has a `user`
+    column, and may have a time or a context.
     """
     model = open_model(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(model, Recommender | ItemRecommender):
@@ -68,26 +73,26 @@ def recommend(model: Any, queries: DataFrame, k: int = 10, **options: Any) -> Da
     source = FrameSource(queries)
     names = source.header.columns
     source.announce_zones(names)
-    queries = queries.select(
-        *numbered([_readable(source, field) for field in source.fields(names)])
-    )
+    columns = [_readable(source, field) for field in source.fields(names)]
+    queries = queries.select(*with_plain_names(columns))
     # A few queries on the driver check the options, give any warnings, and show the columns.
     trial = queries.limit(_TRIAL_QUERIES).toArrow().rename_columns(names)
     sample = model.recommend_batch(pl.DataFrame(trial), k, **options)
     schema = from_arrow_schema(sample.to_arrow().schema)
     arrow_schema = to_arrow_schema(schema)
-    own = shipped_for_good(queries.sparkSession, copy.copy(model).set_params(threads=1))
+    single_threaded = copy.copy(model).set_params(threads=1)
+    shared_model = broadcast_for_session(queries.sparkSession, single_threaded)
 
     def answer(records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in FrameReader().batches(records, names):
-            lists = own.value.recommend_batch(batch.cells, k, **options)
+            lists = shared_model.value.recommend_batch(batch.cells, k, **options)
             yield from lists.to_arrow().cast(arrow_schema).to_batches()
 
     return queries.mapInArrow(answer, schema)
 
 
 def _readable(source: FrameSource, field: types.StructField) -> Column:
-    """A column as a local query would hold it: a timestamp with its offset written out, and a vector as a list."""
+    """Convert a timestamp column to text with its UTC offset, and a vector column to lists."""
     column = column_named(field.name)
     if isinstance(field.dataType, types.TimestampType):
         return with_offset(column, source.zone(field.name))

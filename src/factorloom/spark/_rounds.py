@@ -1,4 +1,4 @@
-"""Rounds of training on the executors: weights go out, and the shards' changes come back merged."""
+"""Rounds of training. Each sends the weights to the shards, and merges the shards' changes."""
 
 import dataclasses
 import math
@@ -15,142 +15,175 @@ from factorloom._fm.solvers.epochs import Plan
 from factorloom._fm.solvers.mixing import Change, Mixer, shard_loss
 from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress
+from factorloom._runtime.wording import Message
 from factorloom._search import EarlyStopping
 from factorloom.errors import TrainingError
-from factorloom.spark._messages import (
-    PARCEL_BYTES,
-    Message,
-    answered,
-    by_key,
-    collected,
-    routed,
-    summed,
+from factorloom.spark._packets import (
+    PACKET_BYTES,
+    Packet,
+    collect,
+    group_by_key,
+    map_packets,
+    shuffle_by_key,
+    sum_by_key,
 )
-from factorloom.spark._shards import Piece, joined
-from factorloom.spark._shipping import Share, Shipping
+from factorloom.spark._shards import ShardRows, Subset, join_shard_rows
+from factorloom.spark._shipping import ShardRunner, ShardTask
 
-DIRECT_BYTES = 2**28  # Up to this, the shards send their changes straight to the driver.
-_LOSS = -1  # a key
+DIRECT_BYTES = 2**28  # Up to this total, the shards send their changes straight to the driver.
+_LOSS_KEY = -1  # It sorts before the keys of a change's parts.
 _WARM_ROWS = 200_000
 _PATIENCE = 3
-_PARCELS_IN_A_RESULT = 4
+_PACKETS_PER_RESULT = 4
 
 
-class Rounds:
-    """Trains weights in place. Every sum is taken in order of shard, so a retried task changes nothing."""
+class RoundTrainer:
+    """Trains weights in place. Sums are taken in order of shard, so retries change nothing."""
 
     def __init__(
         self,
-        shipping: Shipping,
-        rows: int,
+        runner: ShardRunner,
+        *,
+        n_rows: int,
         weights: Weights,
         plan: Plan,
         after_round: Callable[[Weights], None],
     ) -> None:
-        self._shipping, self._count = shipping, shipping.count
-        self._weights, self._plan, self._after_round = weights, plan, after_round
-        self._parts = 1 + weights.table.nbytes // PARCEL_BYTES
-        # The task that starts the factors off must hold no more weights than any other.
-        self._warm_rows = (
-            _WARM_ROWS if shipping.ships_whole(weights) else min(_WARM_ROWS, rows // self._count)
-        )
+        self._runner = runner
+        self._weights = weights
+        self._plan = plan
+        self._after_round = after_round
+        self._n_parts = 1 + weights.table.nbytes // PACKET_BYTES  # into which a change is split
+        self._warm_rows = _WARM_ROWS
+        if not runner.can_broadcast(weights):
+            # The task that makes the warm start must not need more weights than any other.
+            self._warm_rows = min(_WARM_ROWS, n_rows // runner.n_shards)
 
-    def train(self, validated: bool) -> tuple[list[Epoch], Epoch]:
-        """The rounds, and the one whose weights are left. Each job also validates the weights that it starts from."""
-        weights, plan, history = self._weights, self._plan, list[Epoch]()
-        stopping = EarlyStopping(_PATIENCE) if validated and plan.patience is not None else None
-        mixer, snapshot = (
-            Mixer(weights, self._count),
-            Snapshot([weights.table, weights.bias, weights.shared]),
-        )
-        with progress("Training", None if stopping else plan.epochs) as advance:
-            began = time.perf_counter()
-            change: Change | None = self._warm_start()
-            while change is not None:
-                (mixer if history else Mixer(weights, 1)).apply(change)
-                self._after_round(weights)
-                number, train_loss = len(history) + 1, change.loss / change.size
-                side = "train" if number < plan.epochs else None
-                change, valid_loss = (
-                    self._round(number, side) if side or validated else (None, None)
-                )
-                if not math.isfinite(train_loss + (valid_loss or 0)):
-                    raise TrainingError(
-                        f"training diverged in round {number}; lower `learning_rate` or raise `l2`"
-                    )
-                history.append(
-                    Epoch(number, train_loss, valid_loss, -began + (began := time.perf_counter()))
-                )
-                advance(
-                    1,
-                    f"round {number}"
-                    + (f", validation loss {valid_loss:.4f}" if validated else ""),
-                )
-                if stopping and valid_loss is not None:
-                    if stopping.improved(valid_loss):
-                        snapshot.take()
+    def train(self, has_validation: bool) -> tuple[list[Epoch], Epoch]:
+        """Return the record of every round, and of the round whose weights were kept."""
+        weights = self._weights
+        stopping = None
+        if has_validation and self._plan.patience is not None:
+            stopping = EarlyStopping(_PATIENCE)
+        best_weights = Snapshot([weights.table, weights.bias, weights.shared])
+        history = []
+        with progress("Training", None if stopping else self._plan.epochs) as advance:
+            for epoch in self._rounds(has_validation):
+                history.append(epoch)
+                status = f"round {len(history)}"
+                if has_validation:
+                    status += f", validation loss {epoch.valid_loss:.4f}"
+                advance(1, status)
+                if stopping and epoch.valid_loss is not None:
+                    if stopping.improved(epoch.valid_loss):
+                        best_weights.take()
                     if stopping.done:
                         break
         if stopping and stopping.best_epoch:
-            snapshot.restore()
-        return history, history[stopping.best_epoch - 1 if stopping else -1]
+            best_weights.restore()
+            return history, history[stopping.best_epoch - 1]
+        return history, history[-1]
 
-    def learn_held_out(self) -> None:
-        """One pass over the rows that were set aside, now that they have done their work."""
-        change = self._round(0, "valid")[0]
-        assert change
+    def train_on_holdout(self) -> None:
+        """Make one pass over the held-out rows, once validation no longer needs them."""
+        change, _ = self._run_job(0, "valid")
+        assert change is not None
         Mixer(self._weights, 1).apply(change)
 
+    def _rounds(self, has_validation: bool) -> Iterator[Epoch]:
+        """Apply each round's change to the weights, and then yield the round's record.
+
+        One Spark job both validates a round's weights and computes the next round's change.
+        """
+        mixer = Mixer(self._weights, self._runner.n_shards)
+        began = time.perf_counter()
+        change: Change | None = self._warm_start()
+        number = 1
+        while change is not None:
+            if number == 1:
+                Mixer(self._weights, 1).apply(change)  # The warm start came from a single task.
+            else:
+                mixer.apply(change)
+            self._after_round(self._weights)
+            train_loss = change.loss / change.size
+
+            change = valid_loss = None
+            if number < self._plan.epochs:
+                change, valid_loss = self._run_job(number, "train")
+            elif has_validation:
+                _, valid_loss = self._run_job(number, None)
+            if not math.isfinite(train_loss + (valid_loss or 0)):
+                raise TrainingError(
+                    Message(
+                        "training diverged in round {number}; lower `learning_rate` or raise `l2`",
+                        number=number,
+                    )
+                )
+            ended = time.perf_counter()
+            yield Epoch(number, train_loss, valid_loss, ended - began)
+            began = ended
+            number += 1
+
     def _warm_start(self) -> Change:
-        """One task learns first, from part of each shard. Factors that grew apart from nothing would not average."""
-        most, plan, parts = max(1, self._warm_rows // self._count), self._plan, self._parts
+        """Train in one task, on the first rows of each shard, and return the change.
 
-        def head(messages: Iterator[Message]) -> Iterator[Message]:
-            for shard, pieces in by_key(messages).items():
-                rows = joined(pieces).train
-                yield Message(
-                    0, shard / 2**20, Piece(rows.span(0, min(most, rows.size)), rows.span(0, 0))
-                )
+        If the shards all began from random factors, theirs would differ too much to be averaged.
+        """
+        rows_per_shard = max(1, self._warm_rows // self._runner.n_shards)
+        plan = self._plan
+        n_parts = self._n_parts
 
-        heads = Shipping(routed(answered(self._shipping.shards, head), 1), 1)
-        with heads.each_share(
-            self._weights, lambda share: _learnt(share, "train", plan, 1, parts)
-        ) as messages:
-            return Change.of_parts(self._merged(messages, 1))
+        def take_first_rows(packets: Iterator[Packet]) -> Iterator[Packet]:
+            for shard, parts in group_by_key(packets).items():
+                examples = join_shard_rows(parts).train
+                first_rows = examples.span(0, min(rows_per_shard, examples.size))
+                position = shard / 2**20  # The positions of a shard's rows must be below 1.
+                yield Packet(0, position, ShardRows(first_rows, examples.span(0, 0)))
 
-    def _round(self, number: int, side: str | None) -> tuple[Change | None, float | None]:
-        """The merged change from a pass over one side of each shard, and the validation loss before it."""
-        plan, count, parts = self._plan, self._count, self._parts
+        def train_alone(task: ShardTask) -> Iterator[Packet]:
+            return _train_shard(task, "train", plan, 1, n_parts)
 
-        def learn(share: Share) -> Iterator[Message]:
-            yield Message(
-                _LOSS,
-                share.shard,
-                np.array(shard_loss(share.weights, share.piece.valid, plan.loss)),
-            )
-            if side:
-                seed = int(
-                    np.random.SeedSequence([plan.seed, number, share.shard]).generate_state(1)[0]
-                )
-                yield from _learnt(share, side, dataclasses.replace(plan, seed=seed), count, parts)
+        single_shard = shuffle_by_key(map_packets(self._runner.shards, take_first_rows), 1)
+        with ShardRunner(single_shard, 1).map_shards(self._weights, train_alone) as packets:
+            return Change.of_parts(self._sum(packets, n_changes=1))
 
-        with self._shipping.each_share(self._weights, learn) as messages:
-            (loss, weight), *changes = self._merged(messages, count if side else 0)
-        return Change.of_parts(changes) if side else None, float(loss / weight) if weight else None
+    def _run_job(self, number: int, subset: Subset | None) -> tuple[Change | None, float | None]:
+        """Return the summed change from a pass over `subset`, and the validation loss before it."""
+        plan = self._plan
+        n_shards = self._runner.n_shards
+        n_parts = self._n_parts
 
-    def _merged(self, messages: DataFrame, senders: int) -> list[Any]:
-        """The sum under each key. A task's result is copied several times in its JVM, so large ones are spread out."""
-        large = (
-            not self._shipping.ships_whole(self._weights)
-            or senders * self._weights.table.nbytes > DIRECT_BYTES
-        )
-        if senders and large:
-            messages = answered(routed(messages, 1 + self._parts // _PARCELS_IN_A_RESULT), summed)
-        return [message.content for message in summed(collected(messages))]
+        def validate_and_train(task: ShardTask) -> Iterator[Packet]:
+            loss_and_weight = shard_loss(task.weights, task.rows.valid, plan.loss)
+            yield Packet(_LOSS_KEY, task.shard, np.array(loss_and_weight))
+            if subset:
+                seeds = np.random.SeedSequence([plan.seed, number, task.shard])
+                shard_plan = dataclasses.replace(plan, seed=int(seeds.generate_state(1)[0]))
+                yield from _train_shard(task, subset, shard_plan, n_shards, n_parts)
+
+        with self._runner.map_shards(self._weights, validate_and_train) as packets:
+            (loss, weight), *parts = self._sum(packets, n_changes=n_shards if subset else 0)
+        change = Change.of_parts(parts) if subset else None
+        valid_loss = float(loss / weight) if weight else None
+        return change, valid_loss
+
+    def _sum(self, packets: DataFrame, n_changes: int) -> list[Any]:
+        """Return the sum under each key.
+
+        The JVM copies a task's result several times, so large changes are first summed in parts.
+        """
+        total_bytes = n_changes * self._weights.table.nbytes
+        is_large = total_bytes > DIRECT_BYTES or not self._runner.can_broadcast(self._weights)
+        if n_changes and is_large:
+            n_tasks = 1 + self._n_parts // _PACKETS_PER_RESULT
+            packets = map_packets(shuffle_by_key(packets, n_tasks), sum_by_key)
+        return [packet.content for packet in sum_by_key(collect(packets))]
 
 
-def _learnt(share: Share, side: str, plan: Plan, shards: int, parts: int) -> Iterator[Message]:
-    """A shard's change, with the number of each part as its key."""
-    change = Change.from_shard(share.weights, getattr(share.piece, side), plan, shards)
-    change = dataclasses.replace(change, features=share.features[change.features])
-    return (Message(part, share.shard, change.part(part, parts)) for part in range(parts))
+def _train_shard(
+    task: ShardTask, subset: Subset, plan: Plan, n_shards: int, n_parts: int
+) -> Iterator[Packet]:
+    """Make one pass over a shard. Return its change in parts, each with its number as its key."""
+    change = Change.from_shard(task.weights, task.rows.subset(subset), plan, n_shards)
+    change = dataclasses.replace(change, features=task.features[change.features])
+    return (Packet(part, task.shard, change.part(part, n_parts)) for part in range(n_parts))

@@ -1,7 +1,8 @@
-"""Encoded rows, dealt evenly into shards that stay on the executors."""
+"""Encoding the rows, and dealing them evenly into shards that stay on the executors."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -12,113 +13,135 @@ from factorloom._fm.encoding.fields import CategoryField, Field, FieldFeatures, 
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._tables import Batch
 from factorloom.spark._batches import FrameSource, partition_number
+from factorloom.spark._broadcast import broadcast_for_session
 from factorloom.spark._coding import CodedBatch, needed_columns, read_labels
-from factorloom.spark._messages import Message, answered, collected, routed, summed
+from factorloom.spark._packets import Packet, collect, map_packets, shuffle_by_key, sum_by_key
 from factorloom.spark._pilot import Outline
-from factorloom.spark._values import shipped_for_good
 
-_SHARDS_FOR_THE_DRIVER = 16  # With more, their totals are first added up in this many groups.
+Subset = Literal["train", "valid"]
+
+# The driver adds up at most this many totals. Any more are first summed on the executors.
+_MAX_TOTALS_ON_DRIVER = 16
 
 
-class Piece(NamedTuple):
-    """Some of a shard's rows, or all of them."""
+class ShardPlan(NamedTuple):
+    n_shards: int
+    n_vocabulary_parts: int  # the number of tasks that sum the values' counts
+    holdout_share: float  # of the training rows, to validate on
+    seed: int
+
+
+class ShardRows(NamedTuple):
+    """Some or all of a shard's rows."""
 
     train: Examples
     valid: Examples
 
+    def subset(self, name: Subset) -> Examples:
+        return self.train if name == "train" else self.valid
 
-def deal(
+
+@dataclass(frozen=True)
+class ShardTotals:
+    train: ExampleTotals
+    valid: ExampleTotals
+
+    def __add__(self, other: "ShardTotals") -> "ShardTotals":
+        return ShardTotals(self.train.merge(other.train), self.valid.merge(other.valid))
+
+
+def make_shards(
     coded: DataFrame,
     valid: FrameSource | None,
     encoder: TableEncoder,
     outline: Outline,
-    shards: int,
-    holdout: float,
-    seed: int,
+    plan: ShardPlan,
 ) -> DataFrame:
-    """A partition of pieces for each shard. However the input is split or sorted, each shard is a fair sample of it.
+    """Return packets of `ShardRows`, with one partition for each shard.
 
-    Validation is on `valid`, whose rows are encoded as in prediction, or on a random `holdout` share of the others.
+    However the input is partitioned or sorted, each shard is a random sample of it. The rows of
+    `valid` are encoded as they would be for prediction.
     """
-    encoding = shipped_for_good(coded.sparkSession, encoder)
+    shared_encoder = broadcast_for_session(coded.sparkSession, encoder)
 
-    def deal_training(batches: Iterator[Message]) -> Iterator[Message]:
-        encoder = encoding.value
-        for partition, number, batch in batches:
+    def deal_training(packets: Iterator[Packet]) -> Iterator[Packet]:
+        encoder = shared_encoder.value
+        coded_numbers = np.argsort(encoder.column_order)  # The encoder reorders the fields.
+        for partition, number, batch in packets:
             cells = [
-                _recoded(batch, at, encoder.fields[field])
-                for field, at in enumerate(np.argsort(encoder.column_order))
+                _final_features(batch, coded_number, field)
+                for coded_number, field in zip(coded_numbers, encoder.fields, strict=True)
             ]
             rows = encoder.assemble(cells, len(batch.labels))
             examples = make_examples(
                 rows, batch.labels, batch.weights, None, outline.largest_weight
             )
-            yield from _pieces(examples, shards, holdout, [seed, partition, int(number)])
+            seeds = [plan.seed, partition, int(number)]
+            yield from _deal(examples, plan.n_shards, plan.holdout_share, seeds)
 
-    def deal_validation(batches: Iterator[Batch]) -> Iterator[Message]:
+    def deal_validation(batches: Iterator[Batch]) -> Iterator[Packet]:
         for number, batch in enumerate(batches):
             labels, weights, _ = read_labels(batch, outline)
-            examples = make_examples(
-                encoding.value.encode(batch), labels, weights, None, outline.largest_weight
-            )
-            yield from _pieces(examples, shards, 1.0, [seed, partition_number(), number, 1])
+            rows = shared_encoder.value.encode(batch)
+            examples = make_examples(rows, labels, weights, None, outline.largest_weight)
+            seeds = [plan.seed, partition_number(), number, 1]
+            yield from _deal(examples, plan.n_shards, 1.0, seeds)
 
-    pieces = answered(coded, deal_training)
+    packets = map_packets(coded, deal_training)
     if valid:
-        pieces = pieces.union(valid.messages(needed_columns(valid, outline), deal_validation))
-    return routed(pieces, shards)
+        packets = packets.union(valid.map_batches(needed_columns(valid, outline), deal_validation))
+    return shuffle_by_key(packets, plan.n_shards)
 
 
-def _pieces(examples: Examples, shards: int, holdout: float, seeds: list[int]) -> Iterator[Message]:
-    """The rows that have any weight, dealt at random. A `holdout` share of them is for validation."""
+def join_shard_rows(parts: Sequence[ShardRows]) -> ShardRows:
+    train = join_examples([part.train for part in parts])
+    valid = join_examples([part.valid for part in parts])
+    return ShardRows(train, valid)
+
+
+def count_examples(shards: DataFrame, n_shards: int, n_features: int) -> ShardTotals:
+    """Return the totals of all the shards' training rows, and of their validation rows."""
+
+    def count_shard(packets: Iterator[Packet]) -> Iterator[Packet]:
+        totals = ShardTotals(ExampleTotals(n_features), ExampleTotals(n_features))
+        shard = 0
+        for packet in sorted(packets, key=lambda packet: packet.position):
+            shard = packet.key
+            totals.train.count(packet.content.train)
+            totals.valid.count(packet.content.valid)
+        yield Packet(shard % _MAX_TOTALS_ON_DRIVER, shard, totals)
+
+    counted = map_packets(shards, count_shard)
+    if n_shards > _MAX_TOTALS_ON_DRIVER:
+        counted = map_packets(shuffle_by_key(counted, _MAX_TOTALS_ON_DRIVER), sum_by_key)
+    (total,) = sum_by_key(Packet(0, key, totals) for key, _, totals in collect(counted))
+    return total.content
+
+
+def _deal(
+    examples: Examples, n_shards: int, valid_share: float, seeds: list[int]
+) -> Iterator[Packet]:
+    """Deal rows at random among the shards. Rows whose weight is 0 are dropped."""
     random = np.random.default_rng(seeds)
-    held = random.random(examples.size) < holdout
-    order = random.permutation(np.flatnonzero(examples.row_weights()))
-    for turn, shard in enumerate(random.permutation(shards)[: len(order)].tolist()):
-        own = order[turn::shards]
-        yield Message(
-            shard,
-            random.random(),
-            Piece(examples.take(own[~held[own]]), examples.take(own[held[own]])),
-        )
+    is_valid = random.random(examples.size) < valid_share
+    shuffled = random.permutation(np.flatnonzero(examples.row_weights()))
+    shards = random.permutation(n_shards)[: len(shuffled)].tolist()
+    for first, shard in enumerate(shards):
+        rows = shuffled[first::n_shards]
+        train = examples.take(rows[~is_valid[rows]])
+        valid = examples.take(rows[is_valid[rows]])
+        yield Packet(shard, random.random(), ShardRows(train, valid))
 
 
-def _recoded(batch: CodedBatch, at: int, field: Field) -> FieldFeatures:
-    if at not in batch.tallies:
-        return batch.cells[at]
-    assert isinstance(field, CategoryField | NumberField)
-    values, (codes, owners) = batch.tallies[at]["value"], batch.cells[at]
-    features = (
-        field.encode_texts(values)
-        if isinstance(field, CategoryField)
-        else field.encode_numbers(values.to_numpy())
-    )
-    return FieldFeatures(features[codes], owners)
-
-
-def joined(pieces: Sequence[Piece]) -> Piece:
-    return Piece(*map(join_examples, zip(*pieces, strict=True)))
-
-
-class _SideTotals(NamedTuple):
-    train: ExampleTotals
-    valid: ExampleTotals
-
-    def __add__(self, other: "_SideTotals") -> "_SideTotals":  # type: ignore[override]
-        return _SideTotals(*map(ExampleTotals.merge, self, other))
-
-
-def totals(shards: DataFrame, count: int, n_features: int) -> tuple[ExampleTotals, ExampleTotals]:
-    """Of the rows to train on, and of those to validate on."""
-
-    def count_rows(messages: Iterator[Message]) -> Iterator[Message]:
-        sides, shard = _SideTotals(ExampleTotals(n_features), ExampleTotals(n_features)), 0
-        for shard, _, piece in sorted(messages, key=lambda message: message.turn):  # noqa: B007
-            sides.train.count(piece.train)
-            sides.valid.count(piece.valid)
-        yield Message(shard % _SHARDS_FOR_THE_DRIVER, shard, sides)
-
-    counted = answered(shards, count_rows)
-    if count > _SHARDS_FOR_THE_DRIVER:
-        counted = answered(routed(counted, _SHARDS_FOR_THE_DRIVER), summed)
-    return summed(Message(0, key, sides) for key, _, sides in collected(counted))[0].content
+def _final_features(batch: CodedBatch, number: int, field: Field) -> FieldFeatures:
+    """Return one field's features, now that `field` has its vocabulary."""
+    if number not in batch.counts:
+        return batch.cells[number]
+    values = batch.counts[number]["value"]
+    if isinstance(field, CategoryField):
+        feature_of_code = field.encode_texts(values)
+    else:
+        assert isinstance(field, NumberField)
+        feature_of_code = field.encode_numbers(values.to_numpy())
+    codes, item_rows = batch.cells[number]
+    return FieldFeatures(feature_of_code[codes], item_rows)

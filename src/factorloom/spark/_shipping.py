@@ -1,4 +1,7 @@
-"""Getting weights to the shards: whole, or, if they are large, only the rows that each shard touches."""
+"""Running a function on every shard, with the model's weights at hand.
+
+Small weights are broadcast whole. Of large ones, a shard is sent only the rows for its features.
+"""
 
 import contextlib
 import functools
@@ -11,125 +14,121 @@ from pyspark.sql import DataFrame, SparkSession
 
 from factorloom._fm.data.rows import Examples
 from factorloom._fm.models.weights import Weights
-from factorloom.spark._messages import (
-    PARCEL_BYTES,
-    Message,
-    answered,
-    by_key,
-    collected,
-    posted,
-    routed,
+from factorloom.spark._broadcast import broadcast
+from factorloom.spark._packets import (
+    PACKET_BYTES,
+    Packet,
+    collect,
+    group_by_key,
+    map_packets,
+    shuffle_by_key,
+    to_frame,
 )
-from factorloom.spark._session import is_connected
-from factorloom.spark._shards import Piece, joined
-from factorloom.spark._values import shipped
+from factorloom.spark._session import is_spark_connect
+from factorloom.spark._shards import ShardRows, join_shard_rows
 
-_CONNECT_BYTES = (
-    2**26
-)  # Under Spark Connect whole weights travel inside a request, whose size is limited.
-_FIRST_PARCEL = 1  # the turn: after all of a shard's pieces
+_MAX_CLASSIC_BYTES = 2**30
+_MAX_CONNECT_BYTES = 2**26  # Under Spark Connect, the weights travel in a request of limited size.
+_UNIT_BYTES = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_FIRST_WEIGHTS_POSITION = 1  # The packets of a shard's rows all have lower positions.
 
 
-class Share(NamedTuple):
-    """A shard, numbered for the weights beside it."""
+class ShardTask(NamedTuple):
+    """A shard's rows, and weights that have the same numbering of features."""
 
     shard: int
-    piece: Piece
+    rows: ShardRows
     weights: Weights
-    features: np.ndarray  # for each row of these weights, its number in the whole
+    features: np.ndarray  # for each feature of these weights, its number in the whole model
 
 
-def most_whole_bytes(spark: SparkSession) -> int:
-    """A quarter of an executor's memory."""
-    size = re.fullmatch(
-        r"(\d+)([kmgt]?)b?", str(spark.conf.get("spark.executor.memory", "2g")).strip().lower()
-    )
-    quarter = (
-        int(size[1]) << 10 * (1 + "kmgt".index(size[2] or "m")) >> 2 if size else _CONNECT_BYTES
-    )
-    return min(quarter, _CONNECT_BYTES if is_connected(spark) else 2**30)
+ShardFunction = Callable[[ShardTask], Iterable[Packet]]
 
 
-class Shipping:
-    def __init__(self, shards: DataFrame, count: int) -> None:
-        self.shards, self.count, self._spark = shards, count, shards.sparkSession
-        self._most_whole = most_whole_bytes(self._spark)
+def max_broadcast_bytes(spark: SparkSession) -> int:
+    """Return the size of the largest weights to broadcast: up to a quarter of an executor."""
+    setting = str(spark.conf.get("spark.executor.memory", "2g")).strip().lower()
+    size = re.fullmatch(r"(\d+)([kmgt]?)b?", setting)
+    if not size:
+        return _MAX_CONNECT_BYTES
+    executor_bytes = int(size[1]) * _UNIT_BYTES[size[2] or "m"]
+    limit = _MAX_CONNECT_BYTES if is_spark_connect(spark) else _MAX_CLASSIC_BYTES
+    return min(executor_bytes // 4, limit)
 
-    def ships_whole(self, weights: Weights) -> bool:
-        return weights.table.nbytes <= self._most_whole
+
+class ShardRunner:
+    def __init__(self, shards: DataFrame, n_shards: int) -> None:
+        self.shards = shards
+        self.n_shards = n_shards
+        self._spark = shards.sparkSession
+        self._max_broadcast_bytes = max_broadcast_bytes(self._spark)
+
+    def can_broadcast(self, weights: Weights) -> bool:
+        return weights.table.nbytes <= self._max_broadcast_bytes
 
     @contextlib.contextmanager
-    def each_share(
-        self, weights: Weights, work: Callable[[Share], Iterable[Message]]
-    ) -> Iterator[DataFrame]:
-        """What `work` makes of each shard that has rows."""
-        if not self.ships_whole(weights):
-            yield self._with_excerpts(weights, work)
+    def map_shards(self, weights: Weights, function: ShardFunction) -> Iterator[DataFrame]:
+        """Apply a function to each shard that has rows. Collect its packets inside the block."""
+        if not self.can_broadcast(weights):
+            yield self._map_with_partial_weights(weights, function)
             return
-        whole, size = shipped(self._spark, weights), weights.shape.features
+        shared = broadcast(self._spark, weights)
+        n_features = weights.shape.features
 
-        def share(messages: Iterator[Message]) -> Iterator[Message]:
-            for shard, pieces in by_key(messages).items():
-                yield from work(Share(shard, joined(pieces), whole.value, np.arange(size)))
+        def run(packets: Iterator[Packet]) -> Iterator[Packet]:
+            for shard, parts in group_by_key(packets).items():
+                rows = join_shard_rows(parts)
+                yield from function(ShardTask(shard, rows, shared.value, np.arange(n_features)))
 
-        yield answered(self.shards, share)
-        whole.destroy()
+        yield map_packets(self.shards, run)
+        shared.destroy()
 
     @functools.cached_property
-    def _touched(self) -> list[Message]:
-        def touched(messages: Iterator[Message]) -> list[Message]:
-            return [
-                Message(shard, 0, _features_of(joined(pieces)))
-                for shard, pieces in by_key(messages).items()
-            ]
+    def _features_by_shard(self) -> dict[int, np.ndarray]:
+        def list_features(packets: Iterator[Packet]) -> Iterator[Packet]:
+            for shard, parts in group_by_key(packets).items():
+                yield Packet(shard, 0, _features_in(join_shard_rows(parts)))
 
-        return list(collected(answered(self.shards, touched)))
+        listed = collect(map_packets(self.shards, list_features))
+        return {packet.key: packet.content for packet in listed}
 
-    def _with_excerpts(
-        self, weights: Weights, work: Callable[[Share], Iterable[Message]]
-    ) -> DataFrame:
-        shape, cross_scale, bias, shared = (
-            weights.shape,
-            weights.cross_scale,
-            weights.bias,
-            weights.shared,
-        )
-        step = max(1, PARCEL_BYTES // weights.table[0].nbytes)
-        parcels = (
-            Message(shard, _FIRST_PARCEL + start, weights.table[features[start : start + step]])
-            for shard, _, features in self._touched
-            for start in range(0, len(features) or 1, step)
-        )
+    def _weight_packets(self, table: np.ndarray) -> Iterator[Packet]:
+        """Yield the rows of the weights that each shard needs, in at least one packet for each."""
+        rows_per_packet = max(1, PACKET_BYTES // table[0].nbytes)
+        for shard, features in self._features_by_shard.items():
+            for start in range(0, len(features) or 1, rows_per_packet):
+                rows = table[features[start : start + rows_per_packet]]
+                yield Packet(shard, _FIRST_WEIGHTS_POSITION + start, rows)
 
-        def share(messages: Iterator[Message]) -> Iterator[Message]:
-            for shard, arrived in by_key(messages).items():
-                piece = joined([each for each in arrived if isinstance(each, Piece)])
-                features, table = (
-                    _features_of(piece),
-                    np.concatenate([x for x in arrived if not isinstance(x, Piece)]),
-                )
-                arrived.clear()
-                own = Weights(
-                    shape._replace(features=len(features)), cross_scale, table, bias, shared
-                )
-                yield from work(
-                    Share(
-                        shard,
-                        Piece(*(_renumbered(side, features) for side in piece)),
-                        own,
-                        features,
-                    )
-                )
+    def _map_with_partial_weights(self, weights: Weights, function: ShardFunction) -> DataFrame:
+        # `run` must not refer to `weights`, or the whole table would be sent with it.
+        shape = weights.shape
+        cross_scale = weights.cross_scale
+        bias = weights.bias
+        shared = weights.shared
 
-        return answered(routed(self.shards.union(posted(self._spark, parcels)), self.count), share)
+        def run(packets: Iterator[Packet]) -> Iterator[Packet]:
+            for shard, parts in group_by_key(packets).items():
+                rows = join_shard_rows([part for part in parts if isinstance(part, ShardRows)])
+                table = np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
+                parts.clear()  # This frees their memory.
+                features = _features_in(rows)
+                rows = ShardRows(_renumber(rows.train, features), _renumber(rows.valid, features))
+                local_shape = shape._replace(features=len(features))
+                local_weights = Weights(local_shape, cross_scale, table, bias, shared)
+                yield from function(ShardTask(shard, rows, local_weights, features))
+
+        weight_packets = to_frame(self._spark, self._weight_packets(weights.table))
+        return map_packets(shuffle_by_key(self.shards.union(weight_packets), self.n_shards), run)
 
 
-def _features_of(piece: Piece) -> np.ndarray:
-    return np.flatnonzero(np.bincount(np.concatenate([side.rows.features for side in piece])))
+def _features_in(rows: ShardRows) -> np.ndarray:
+    """Return the distinct features of a shard's rows, in order."""
+    features = np.concatenate([rows.train.rows.features, rows.valid.rows.features])
+    return np.flatnonzero(np.bincount(features))
 
 
-def _renumbered(examples: Examples, features: np.ndarray) -> Examples:
-    rows = examples.rows
-    return examples._replace(
-        rows=rows._replace(features=np.searchsorted(features, rows.features).astype(np.uint32))
-    )
+def _renumber(examples: Examples, features: np.ndarray) -> Examples:
+    """Replace each feature by its position in `features`."""
+    positions = np.searchsorted(features, examples.rows.features).astype(np.uint32)
+    return examples._replace(rows=examples.rows._replace(features=positions))

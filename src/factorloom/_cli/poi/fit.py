@@ -34,10 +34,10 @@ def fit(
         name, split=options.split, tune=options.tune, min_visitors=options.min_visitors, **arguments
     )
     if spark:
-        from factorloom.spark._recommenders import check_spreadable, fit_tenmf
+        from factorloom.spark._recommenders import check_runs_on_spark, fit_tenmf
         from factorloom.spark._session import session
 
-        check_spreadable(recommender)
+        check_runs_on_spark(recommender)
     with showing(not quiet):
         visits, steps = source.read(filtered=False)
         announce(steps)
