@@ -20,7 +20,7 @@ _MARKER_TEXT = (
     "Everything in this folder comes from simulated data. `factorloom demo` writes it afresh.\n"
 )
 _LATER_CHECKINS = 500
-_TRAINING_EVENTS = 18_000
+_TRAINING_SHARE = 0.9  # of the shop's events
 
 
 class _Step(NamedTuple):
@@ -135,12 +135,14 @@ def write_simulated_files(folder: Path, seed: int = 0) -> None:
     """Write the files that the demo's commands read."""
     from factorloom._simulate.city import simulate_city, with_homes
     from factorloom._simulate.clicks import simulate_ads
-    from factorloom._simulate.items import simulate_shop
+    from factorloom._simulate.orders import simulate_orders
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER_FILE).write_text(_MARKER_TEXT)
     city = with_homes(simulate_city(28_000, 500, 1_200, routines=True, seed=seed), seed)
-    shop = simulate_shop(seed=seed)
+    shop = simulate_orders(seed=seed)
+    times = shop.events["time"]
+    is_training = times < times[int(_TRAINING_SHARE * len(times))]  # No order is split.
     tables = {
         "clicks_train": simulate_ads(50_000, seed=seed),
         "clicks_test": simulate_ads(10_000, seed=seed + 1),
@@ -148,8 +150,8 @@ def write_simulated_files(folder: Path, seed: int = 0) -> None:
         "later": city.checkins[-_LATER_CHECKINS:],
         "friends": city.friends,
         "places": city.places,
-        "events": shop.events[:_TRAINING_EVENTS],
-        "events_test": shop.events[_TRAINING_EVENTS:],
+        "events": shop.events.filter(is_training),
+        "events_test": shop.events.filter(~is_training),
         "items": shop.items,
         "users": shop.users,
     }

@@ -1,4 +1,4 @@
-"""A simulated city: districts, places with opening habits, and friends who share tastes and outings."""
+"""A simulated city: districts, places with busy hours, and friends who share tastes and outings."""
 
 from typing import NamedTuple
 
@@ -6,55 +6,56 @@ import numpy as np
 import polars as pl
 from scipy.spatial import cKDTree
 
-# Each kind of place: its name, its share of the places, and the hour and spread of its visits.
-_KINDS = (
-    ("Cafe", 14, 8.5, 1.5),
-    ("Bakery", 5, 7.5, 1.2),
-    ("Gym", 6, 18.0, 1.5),
-    ("Office", 10, 9.5, 1.5),
-    ("Diner", 15, 12.5, 1.2),
-    ("Park", 7, 14.5, 2.5),
-    ("Museum", 4, 14.0, 2.0),
-    ("Shop", 14, 16.0, 2.5),
-    ("Restaurant", 14, 19.5, 1.3),
-    ("Cinema", 3, 20.5, 1.5),
-    ("Bar", 8, 22.0, 1.6),
+from factorloom._simulate.ids import numbered_ids
+
+
+class _Category(NamedTuple):
+    name: str
+    share: int  # of the places, in percent
+    peak_hour: float
+    spread: float  # the standard deviation of the hour of a visit
+
+
+_CATEGORIES = (
+    _Category("Cafe", 14, 8.5, 1.5),
+    _Category("Bakery", 5, 7.5, 1.2),
+    _Category("Gym", 6, 18.0, 1.5),
+    _Category("Office", 10, 9.5, 1.5),
+    _Category("Diner", 15, 12.5, 1.2),
+    _Category("Park", 7, 14.5, 2.5),
+    _Category("Museum", 4, 14.0, 2.0),
+    _Category("Shop", 14, 16.0, 2.5),
+    _Category("Restaurant", 14, 19.5, 1.3),
+    _Category("Cinema", 3, 20.5, 1.5),
+    _Category("Bar", 8, 22.0, 1.6),
 )
-_FIRST_WORDS = (
-    "Amber",
-    "Blue",
-    "Copper",
-    "Golden",
-    "Green",
-    "Little",
-    "Old",
-    "Quiet",
-    "Red",
-    "Silver",
-    "Tall",
-    "Wild",
-)
-_SECOND_WORDS = (
-    "Anchor",
-    "Badger",
-    "Bridge",
-    "Crown",
-    "Elm",
-    "Fox",
-    "Harbour",
-    "Heron",
-    "Lantern",
-    "Mill",
-    "Oak",
-)
-_CENTRE = (40.73, -73.98)
-_KM_A_DEGREE = 111.2
-_FIRST_DAY = np.datetime64("2024-01-01", "s")
-_PLACES_A_DISTRICT = 150
-_CIRCLE = 12  # Users who live in one district and have like tastes.
-_FRIENDS_MADE = 3
-_RETURNS, _OUTINGS = 0.25, 0.15  # Shares of check-ins at a place of one's own, and at a friend's.
-_HABITS, _SHORT_MOVES, _EVENING, _NEARBY = 0.5, 0.25, 18, 12
+_N_CATEGORIES = len(_CATEGORIES)
+_CATEGORY_NAMES = [category.name for category in _CATEGORIES]
+_CATEGORY_SHARES = np.array([category.share for category in _CATEGORIES], float)
+_PEAK_HOURS = np.array([category.peak_hour for category in _CATEGORIES])
+_SPREADS = np.array([category.spread for category in _CATEGORIES])
+
+_FIRST_WORDS = "Amber Blue Copper Golden Green Little Old Quiet Red Silver Tall Wild"
+_SECOND_WORDS = "Anchor Badger Bridge Crown Elm Fox Harbour Heron Lantern Mill Oak"
+
+_CENTRE_LAT = 40.73
+_CENTRE_LON = -73.98
+_LON_SCALE = np.cos(np.radians(_CENTRE_LAT))  # a degree of longitude, in degrees of latitude
+_KM_PER_DEGREE = 111.2
+_FIRST_DAY = np.datetime64("2024-01-01", "s")  # a Monday
+_SECONDS_PER_DAY = 86_400
+_EVENING_HOUR = 18
+
+_PLACES_PER_DISTRICT = 150
+_USERS_PER_CIRCLE = 12  # A circle of users lives in one district, and has similar tastes.
+_FRIENDS_PER_USER = 3
+_NEARBY_PLACES = 12
+
+# The shares of check-ins that are...
+_RETURN_SHARE = 0.25  # at another of the user's places
+_OUTING_SHARE = 0.15  # at a friend's place
+_HABIT_SHARE = 0.5  # at the user's regular place of a category
+_SHORT_MOVE_SHARE = 0.25  # soon after the previous one, and near it
 
 
 class City(NamedTuple):
@@ -63,6 +64,14 @@ class City(NamedTuple):
     checkins: pl.DataFrame  # user, time, lat, lon, place
     friends: pl.DataFrame  # user, friend
     places: pl.DataFrame  # place, name, category, lat, lon
+
+
+class _Log(NamedTuple):
+    """Check-ins as arrays, in order of user."""
+
+    user: np.ndarray
+    place: np.ndarray
+    seconds: np.ndarray  # since the first day
 
 
 def simulate_city(
@@ -74,236 +83,246 @@ def simulate_city(
     routines: bool = False,
     seed: int = 0,
 ) -> City:
-    """Users are `u0`, `u1`, ... and places `p0`, `p1`, ... Given enough check-ins, every one of them has some.
+    """Return a city with users `u0`, `u1`... and places `p0`, `p1`...
 
-    With `routines`, one check-in bears on the next: people have regular places and days, and move on to places nearby.
+    Given enough check-ins, every user and place has some. With `routines`, one check-in bears on
+    the next: people have regular places and days, and move on to places nearby.
     """
     random = np.random.default_rng(seed)
     town = _Town(places, random)
     people = _People(users, town.side, random)
-    user = np.sort(
-        np.r_[np.arange(users), _draw(random.lognormal(0, 0.8, users), checkins, random)][:checkins]
+
+    activity = random.lognormal(0, 0.8, users)
+    user = np.concatenate([np.arange(users), _draw_by_weight(activity, checkins, random)])
+    user = np.sort(user[:checkins])
+    place = town.draw_places(
+        people.draw_districts(user, random), people.draw_categories(user, random), random
     )
-    place = town.pick(people.district(user, random), people.kind(user, random), random)
-    place = _copy_visits(place, user, user, _RETURNS, random)
-    place = _copy_visits(
-        place,
-        user,
-        people.friends[user, random.integers(_FRIENDS_MADE, size=checkins)],
-        _OUTINGS,
-        random,
-    )
-    if checkins >= 2 * places:
-        _visit_the_rest(place, town, random)
-    seconds = _times(town.kind[place], people.lateness[user], days, random)
-    user_ids, listed = _ids("u", users), town.table(random)
+    place = _copy_places(place, user, user, _RETURN_SHARE, random)
+    friend = people.friends[user, random.integers(_FRIENDS_PER_USER, size=checkins)]
+    place = _copy_places(place, user, friend, _OUTING_SHARE, random)
+    _visit_every_place(place, places, random)
+
+    seconds = _draw_times(town.category[place], people.lateness[user], days, random)
+    log = _Log(user, place, seconds)
+    place_table = town.table(random)
     if routines:
-        _form_habits(user, place, seconds, town.kind[place], random)
-        _move_on(user, place, seconds, listed.select("lat", "lon").to_numpy(), random)
-        if checkins >= 2 * places:
-            _visit_the_rest(place, town, random)
-    order = np.argsort(seconds, kind="stable")
-    user, place, time = (
-        user[order],
-        place[order],
-        (_FIRST_DAY + seconds[order]).astype("datetime64[ms]"),
-    )
-    visits = {
-        "user": user_ids[user],
-        "time": time,
-        **listed.select("lat", "lon", "place")[place].to_dict(),
-    }
-    links = pl.DataFrame(
-        {
-            "user": user_ids[np.arange(users).repeat(_FRIENDS_MADE)],
-            "friend": user_ids[people.friends.ravel()],
-        }
-    )
-    return City(
-        pl.DataFrame(visits),
-        links.filter(pl.col("user") != pl.col("friend")).unique(maintain_order=True),
-        listed,
-    )
+        _add_habits(log, town.category[place], random)
+        _add_short_moves(log, place_table.select("lat", "lon").to_numpy(), random)
+        _visit_every_place(log.place, places, random)
+
+    user_ids = numbered_ids("u", users)
+    checkin_table = _checkin_table(log, user_ids, place_table)
+    return City(checkin_table, people.friend_table(user_ids), place_table)
 
 
 def with_homes(city: City, seed: int = 0) -> City:
-    """The same with a home, `h7` for `u7`, for each user who is out in the evening. It ends half of those evenings."""
-    random, time = np.random.default_rng(seed), pl.col("time")
-    evenings = city.checkins.filter(time.dt.hour() >= _EVENING)
+    """Return the city with homes added, such as `h7` for `u7`. Half of all evenings end at home."""
+    random = np.random.default_rng(seed)
+    time = pl.col("time")
+    evenings = city.checkins.filter(time.dt.hour() >= _EVENING_HOUR)
     evenings = evenings.filter(pl.struct("user", time.dt.date()).is_last_distinct())
     evenings = evenings.filter(random.random(len(evenings)) < 0.5)
+
     homes = evenings.group_by("user").agg(pl.col("lat", "lon").median()).sort("user")
     homes = homes.with_columns(
-        *((pl.col(axis) + random.normal(0, 0.003, len(homes))).round(6) for axis in ("lat", "lon")),
+        lat=(pl.col("lat") + random.normal(0, 0.003, len(homes))).round(6),
+        lon=(pl.col("lon") + random.normal(0, 0.003, len(homes))).round(6),
         place=pl.col("user").str.replace("u", "h"),
         name="Home of " + pl.col("user"),
         category=pl.lit("Home"),
     )
-    later = pl.duration(minutes=pl.lit(pl.Series(random.integers(45, 120, len(evenings)))))
-    returns = evenings.select("user", (time + later).cast(city.checkins["time"].dtype)).join(
-        homes, on="user"
-    )
-    checkins = pl.concat([city.checkins, returns.select(city.checkins.columns)]).sort(
-        "time", "user", "place"
-    )
-    return City(checkins, city.friends, pl.concat([city.places, homes.select(city.places.columns)]))
+    minutes_later = pl.Series(random.integers(45, 120, len(evenings)))
+    arrival = (time + pl.duration(minutes=pl.lit(minutes_later))).cast(city.checkins["time"].dtype)
+    homecomings = evenings.select("user", arrival).join(homes, on="user")
+
+    checkins = pl.concat([city.checkins, homecomings.select(city.checkins.columns)])
+    places = pl.concat([city.places, homes.select(city.places.columns)])
+    return City(checkins.sort("time", "user", "place"), city.friends, places)
 
 
 class _Town:
-    """Districts on a square grid, 2 km apart. Places are ordered by district, then kind."""
+    """Districts on a square grid, 2 km apart.
 
-    def __init__(self, places: int, random: np.random.Generator) -> None:
-        self.side = max(1, round((places / _PLACES_A_DISTRICT) ** 0.5))
-        kind = _draw(np.array([share for _, share, _, _ in _KINDS], float), places, random)
-        self.group = np.sort(random.integers(self.side**2, size=places) * len(_KINDS) + kind)
-        self.district, self.kind = np.divmod(self.group, len(_KINDS))
-        self._appeal = np.r_[0, np.cumsum(random.lognormal(0, 1.2, places))]
+    Places are sorted by group. A group is the places of one category in one district.
+    """
 
-    def pick(
-        self, district: np.ndarray, kind: np.ndarray, random: np.random.Generator
+    def __init__(self, n_places: int, random: np.random.Generator) -> None:
+        self.side = max(1, round((n_places / _PLACES_PER_DISTRICT) ** 0.5))
+        category = _draw_by_weight(_CATEGORY_SHARES, n_places, random)
+        district = random.integers(self.side**2, size=n_places)
+        self._group = np.sort(district * _N_CATEGORIES + category)
+        self._district, self.category = np.divmod(self._group, _N_CATEGORIES)
+        appeal = random.lognormal(0, 1.2, n_places)
+        self._cumulative_appeal = np.concatenate([[0], np.cumsum(appeal)])
+
+    def draw_places(
+        self, district: np.ndarray, category: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """A place of each kind in each district, by its appeal; or the next place, where there is none."""
-        bounds = self._appeal[
-            np.searchsorted(self.group, np.arange(self.side**2 * len(_KINDS) + 1))
-        ]
-        group = district * len(_KINDS) + kind
+        """Draw a place from each of these groups, by appeal. An empty group gives the next one."""
+        n_groups = self.side**2 * _N_CATEGORIES
+        group_starts = np.searchsorted(self._group, np.arange(n_groups + 1))
+        bounds = self._cumulative_appeal[group_starts]
+        group = district * _N_CATEGORIES + category
         point = bounds[group] + random.random(len(group)) * (bounds[group + 1] - bounds[group])
-        return np.minimum(np.searchsorted(self._appeal, point, "right") - 1, len(self.group) - 1)
+        place = np.searchsorted(self._cumulative_appeal, point, "right") - 1
+        return np.minimum(place, len(self._group) - 1)
 
     def table(self, random: np.random.Generator) -> pl.DataFrame:
-        count = len(self.group)
-        north, east = (
-            2 * (cell - (self.side - 1) / 2) + random.normal(0, 0.35, count)
-            for cell in np.divmod(self.district, self.side)
-        )
-        category = pl.Series([name for name, *_ in _KINDS])[self.kind]
-        first, second = (
-            pl.Series(words)[random.integers(len(words), size=count)]
-            for words in (_FIRST_WORDS, _SECOND_WORDS)
-        )
-        lat = _CENTRE[0] + north / _KM_A_DEGREE
-        lon = _CENTRE[1] + east / (_KM_A_DEGREE * np.cos(np.radians(_CENTRE[0])))
-        name = first + " " + second + " " + category
+        """Give each place a position and a name, and return them as a table."""
+        n_places = len(self._group)
+        row, column = np.divmod(self._district, self.side)
+        middle = (self.side - 1) / 2
+        km_north = 2 * (row - middle) + random.normal(0, 0.35, n_places)
+        km_east = 2 * (column - middle) + random.normal(0, 0.35, n_places)
+        category = pl.Series(_CATEGORY_NAMES)[self.category]
+        first_word = _draw_words(_FIRST_WORDS.split(), n_places, random)
+        second_word = _draw_words(_SECOND_WORDS.split(), n_places, random)
         return pl.DataFrame(
             {
-                "place": _ids("p", count),
-                "name": name,
+                "place": numbered_ids("p", n_places),
+                "name": first_word + " " + second_word + " " + category,
                 "category": category,
-                "lat": lat.round(6),
-                "lon": lon.round(6),
+                "lat": (_CENTRE_LAT + km_north / _KM_PER_DEGREE).round(6),
+                "lon": (_CENTRE_LON + km_east / (_KM_PER_DEGREE * _LON_SCALE)).round(6),
             }
         )
 
 
 class _People:
-    """Circles of users. Each has a home district, works in one nearby, and has tastes and a daily rhythm."""
+    """Users, each with a home district, a work district, tastes, a daily rhythm and friends."""
 
-    def __init__(self, users: int, side: int, random: np.random.Generator) -> None:
-        circle, self._side = np.arange(users) // _CIRCLE, side
-        self._home = random.integers(side, size=(circle[-1] + 1, 2))[circle]
-        self._work = self._home + random.integers(-2, 3, (users, 2))
-        tastes = random.gamma(0.5, size=(circle[-1] + 1, len(_KINDS)))[circle] + random.gamma(
-            0.3, size=(users, len(_KINDS))
-        )
-        tastes *= [share for _, share, _, _ in _KINDS]
-        self._tastes = np.cumsum(tastes / tastes.sum(axis=1, keepdims=True))
-        self.lateness = random.normal(0, 0.7, users)
-        self.friends = np.minimum(
-            circle[:, None] * _CIRCLE + random.integers(_CIRCLE, size=(users, _FRIENDS_MADE)),
-            users - 1,
-        )
-        self.friends[::4, 0] = random.integers(users, size=len(self.friends[::4]))
+    def __init__(self, n_users: int, side: int, random: np.random.Generator) -> None:
+        circle = np.arange(n_users) // _USERS_PER_CIRCLE
+        n_circles = circle[-1] + 1
+        self._side = side
+        self._home = random.integers(side, size=(n_circles, 2))[circle]
+        self._work = self._home + random.integers(-2, 3, (n_users, 2))
 
-    def district(self, user: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Mostly at home or at work, and sometimes next door to either."""
-        cell = np.where(random.random((len(user), 1)) < 0.6, self._home[user], self._work[user])
-        cell += random.integers(-1, 2, cell.shape) * (random.random((len(user), 1)) < 0.15)
-        return cell.clip(0, self._side - 1) @ np.array([self._side, 1])
+        circle_tastes = random.gamma(0.5, size=(n_circles, _N_CATEGORIES))
+        personal_tastes = random.gamma(0.3, size=(n_users, _N_CATEGORIES))
+        tastes = (circle_tastes[circle] + personal_tastes) * _CATEGORY_SHARES
+        # The sum runs over all users, so user u's probabilities lie between u and u + 1.
+        self._cumulative_tastes = np.cumsum(tastes / tastes.sum(axis=1, keepdims=True))
+        self.lateness = random.normal(0, 0.7, n_users)  # in hours
 
-    def kind(self, user: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        return np.searchsorted(self._tastes, user + random.random(len(user))) % len(_KINDS)
+        members = random.integers(_USERS_PER_CIRCLE, size=(n_users, _FRIENDS_PER_USER))
+        self.friends = np.minimum(circle[:, None] * _USERS_PER_CIRCLE + members, n_users - 1)
+        # Every fourth user has one friend from anywhere.
+        self.friends[::4, 0] = random.integers(n_users, size=len(self.friends[::4]))
+
+    def draw_districts(self, user: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Draw a district for each check-in: mostly home or work, and sometimes next to either."""
+        is_at_home = random.random((len(user), 1)) < 0.6
+        cell = np.where(is_at_home, self._home[user], self._work[user])
+        step = random.integers(-1, 2, cell.shape)
+        is_next_door = random.random((len(user), 1)) < 0.15
+        cell += np.where(is_next_door, step, 0)
+        row, column = cell.clip(0, self._side - 1).T
+        return row * self._side + column
+
+    def draw_categories(self, user: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        point = user + random.random(len(user))
+        return np.searchsorted(self._cumulative_tastes, point) % _N_CATEGORIES
+
+    def friend_table(self, user_ids: pl.Series) -> pl.DataFrame:
+        user = np.arange(len(user_ids)).repeat(_FRIENDS_PER_USER)
+        pairs = pl.DataFrame({"user": user_ids[user], "friend": user_ids[self.friends.ravel()]})
+        return pairs.filter(pl.col("user") != pl.col("friend")).unique(maintain_order=True)
 
 
-def _draw(weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Indices drawn by weight, in random order."""
-    return random.permutation(
-        np.arange(len(weights)).repeat(random.multinomial(count, weights / weights.sum()))
-    )
+def _draw_by_weight(weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Draw indices in proportion to their weights."""
+    times_drawn = random.multinomial(count, weights / weights.sum())
+    return random.permutation(np.arange(len(weights)).repeat(times_drawn))
 
 
-def _copy_visits(
+def _draw_words(words: list[str], count: int, random: np.random.Generator) -> pl.Series:
+    return pl.Series(words)[random.integers(len(words), size=count)]
+
+
+def _copy_places(
     place: np.ndarray,
     user: np.ndarray,
-    source: np.ndarray,
+    source_user: np.ndarray,
     share: float,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """Move a share of the check-ins, which are in order of user, to one of the places of `source`."""
-    starts = np.searchsorted(user, np.arange(max(user.max(), source.max()) + 2))
-    row = starts[source] + (random.random(len(user)) * np.diff(starts)[source]).astype(int)
-    return np.where(random.random(len(user)) < share, place[np.minimum(row, len(user) - 1)], place)
+    """Return `place` with a share of the check-ins moved to one of their source user's places."""
+    n_users = max(user.max(), source_user.max()) + 1
+    starts = np.searchsorted(user, np.arange(n_users + 1))
+    n_checkins = np.diff(starts)[source_user]
+    copied_row = starts[source_user] + (random.random(len(user)) * n_checkins).astype(int)
+    copied_row = np.minimum(copied_row, len(user) - 1)
+    return np.where(random.random(len(user)) < share, place[copied_row], place)
 
 
-def _visit_the_rest(place: np.ndarray, town: _Town, random: np.random.Generator) -> None:
-    """Give each place with no check-in one from a place close in order, and so in the same district, that has more."""
+def _visit_every_place(place: np.ndarray, n_places: int, random: np.random.Generator) -> None:
+    """Move one check-in to each place that has none, if there are enough check-ins to spare.
+
+    It is taken from a place with a similar number, which is likely to be in the same district.
+    """
+    if len(place) < 2 * n_places:
+        return
     order = np.argsort(place, kind="stable")
-    spare = order[1:][np.diff(place[order]) == 0]
-    empty = np.flatnonzero(np.bincount(place, minlength=len(town.group)) == 0)
-    steps = np.arange(len(empty))
-    wanted = np.searchsorted(place[spare], empty + random.integers(-20, 20, len(empty)))
-    # Strictly rising positions, so that no check-in is taken twice.
-    place[
-        spare[
-            np.minimum(np.maximum.accumulate(np.sort(wanted) - steps), len(spare) - len(empty))
-            + steps
-        ]
-    ] = empty
+    spare_rows = order[1:][np.diff(place[order]) == 0]
+    unvisited = np.flatnonzero(np.bincount(place, minlength=n_places) == 0)
+    neighbours = unvisited + random.integers(-20, 20, len(unvisited))
+    wanted = np.sort(np.searchsorted(place[spare_rows], neighbours))
+    # Make the positions strictly increasing, so that no check-in is taken twice.
+    steps = np.arange(len(unvisited))
+    offsets = np.maximum.accumulate(wanted - steps)
+    taken = np.minimum(offsets, len(spare_rows) - len(unvisited)) + steps
+    place[spare_rows[taken]] = unvisited
 
 
-def _times(
-    kind: np.ndarray, lateness: np.ndarray, days: int, random: np.random.Generator
+def _draw_times(
+    category: np.ndarray, lateness: np.ndarray, days: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Seconds from the first day, a Monday. Offices close at weekends, when everything happens an hour later."""
-    peak, spread = np.array([(peak, spread) for _, _, peak, spread in _KINDS]).T
-    day = random.integers(days, size=len(kind))
-    day -= 2 * ((day % 7 >= 5) & (kind == [name for name, *_ in _KINDS].index("Office")))
-    hour = peak[kind] + lateness + (day % 7 >= 5) + spread[kind] * random.standard_normal(len(kind))
-    return day * 86_400 + (hour * 3600).astype(np.int64) % 86_400
+    """Draw seconds since the first day. At weekends, offices close and people are an hour later."""
+    day = random.integers(days, size=len(category))
+    is_closed = (day % 7 >= 5) & (category == _CATEGORY_NAMES.index("Office"))
+    day[is_closed] -= 2
+    weekend_delay = np.where(day % 7 >= 5, 1, 0)
+    noise = _SPREADS[category] * random.standard_normal(len(category))
+    hour = _PEAK_HOURS[category] + lateness + weekend_delay + noise
+    return day * _SECONDS_PER_DAY + (hour * 3600).astype(np.int64) % _SECONDS_PER_DAY
 
 
-def _form_habits(
-    user: np.ndarray,
-    place: np.ndarray,
-    seconds: np.ndarray,
-    kind: np.ndarray,
-    random: np.random.Generator,
-) -> None:
-    """Move a share of the check-ins to the user's regular place of that kind; and in the evening, to a regular day."""
-    _, first, group = np.unique(user * len(_KINDS) + kind, return_index=True, return_inverse=True)
-    regular = random.random(len(user)) < _HABITS
-    place[regular] = place[first][group[regular]]
-    weekly = regular & (np.array([peak for _, _, peak, _ in _KINDS])[kind] >= _EVENING)
-    weekday = seconds // 86_400 % 7
-    seconds[weekly] += 86_400 * (weekday[first][group] - weekday)[weekly]
+def _add_habits(log: _Log, category: np.ndarray, random: np.random.Generator) -> None:
+    """Move some check-ins to the user's regular place of that category.
+
+    For evening categories, also move them to a regular day of the week.
+    """
+    user_and_category = log.user * _N_CATEGORIES + category
+    _, first_rows, group = np.unique(user_and_category, return_index=True, return_inverse=True)
+    regular_row = first_rows[group]
+    is_habit = random.random(len(log.user)) < _HABIT_SHARE
+    log.place[is_habit] = log.place[regular_row[is_habit]]
+
+    is_weekly = is_habit & (_PEAK_HOURS[category] >= _EVENING_HOUR)
+    weekday = log.seconds // _SECONDS_PER_DAY % 7
+    days_to_shift = weekday[regular_row] - weekday
+    log.seconds[is_weekly] += _SECONDS_PER_DAY * days_to_shift[is_weekly]
 
 
-def _move_on(
-    user: np.ndarray,
-    place: np.ndarray,
-    seconds: np.ndarray,
-    coordinates: np.ndarray,
-    random: np.random.Generator,
-) -> None:
-    """Make a share of the check-ins, which are in order of user, follow the one before: soon, and a short walk away."""
-    moves = np.r_[False, (random.random(len(user) - 1) < _SHORT_MOVES) & (user[1:] == user[:-1])]
-    rows = np.flatnonzero(moves & ~np.roll(moves, 1))
-    points = coordinates * [1, np.cos(np.radians(_CENTRE[0]))]
-    nearby = cKDTree(points).query(
-        points[place[rows - 1]], np.arange(1, min(_NEARBY, len(points)) + 1)
-    )[1]
-    place[rows] = nearby[np.arange(len(rows)), random.geometric(0.35, len(rows)) % nearby.shape[1]]
-    seconds[rows] = seconds[rows - 1] + random.integers(15 * 60, 90 * 60, len(rows))
+def _add_short_moves(log: _Log, coordinates: np.ndarray, random: np.random.Generator) -> None:
+    """Make some check-ins follow the user's previous one: soon after, and a short walk away."""
+    is_same_user = log.user[1:] == log.user[:-1]
+    is_drawn = random.random(len(is_same_user)) < _SHORT_MOVE_SHARE
+    is_move = np.concatenate([[False], is_drawn & is_same_user])
+    rows = np.flatnonzero(is_move & ~np.roll(is_move, 1))  # No move follows another.
+
+    points = coordinates * [1, _LON_SCALE]
+    n_nearby = min(_NEARBY_PLACES, len(points))
+    _, nearby = cKDTree(points).query(points[log.place[rows - 1]], np.arange(1, n_nearby + 1))
+    choice = random.geometric(0.35, len(rows)) % n_nearby
+    log.place[rows] = nearby[np.arange(len(rows)), choice]
+    log.seconds[rows] = log.seconds[rows - 1] + random.integers(15 * 60, 90 * 60, len(rows))
 
 
-def _ids(prefix: str, count: int) -> pl.Series:
-    return prefix + pl.int_range(count, eager=True).cast(pl.String)
+def _checkin_table(log: _Log, user_ids: pl.Series, places: pl.DataFrame) -> pl.DataFrame:
+    order = np.argsort(log.seconds, kind="stable")
+    time = (_FIRST_DAY + log.seconds[order]).astype("datetime64[ms]")
+    visited = places.select("lat", "lon", "place")[log.place[order]]
+    return pl.DataFrame({"user": user_ids[log.user[order]], "time": time, **visited.to_dict()})
