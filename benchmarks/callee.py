@@ -1,4 +1,7 @@
-"""The far side of `processes.call`. It runs in the peers' environments, and so needs the standard library alone."""
+"""The child process of `processes.call`: it calls a function, and prints the result as JSON.
+
+It also runs in the peers' environments, so it may use only the standard library.
+"""
 
 import json
 import pkgutil

@@ -1,4 +1,4 @@
-"""One run of each contender on the click workload, from a text file to a saved model and on to predictions."""
+"""One run of each contender on the click workload: from text to a saved model, and its loss."""
 
 import re
 from dataclasses import dataclass
@@ -9,21 +9,23 @@ from typing import Any
 import numpy as np
 
 from benchmarks.environments import LIBFFM, XLEARN
-from benchmarks.losses import loss_of
-from benchmarks.processes import Failed, Finished, factorloom, scratch
+from benchmarks.losses import loss_of, saved_model_loss
+from benchmarks.markdown import threads_text
+from benchmarks.processes import Failed, Finished, as_flags, factorloom, scratch
 from benchmarks.turns import Figures
 from benchmarks.workloads import ClickWorkload
 
 EPOCHS = 3
 FACTORS = {"ffm": 4, "fm": 16}
 
-# Of a handful tried for each tool, these had the lowest loss on the full workload's `valid` rows.
-OUR_FLAGS: dict[str, tuple[str, ...]] = {"ffm": (), "fm": ()}
+# Of a handful of settings tried for each peer, these had the lowest loss on the `valid` rows.
 LIBFFM_SETTINGS: dict[str, Any] = {"rate": 0.5}
 XLEARN_SETTINGS: dict[str, dict[str, Any]] = {
     "ffm": {"rate": 0.7},
     "fm": {"normalise": False, "rate": 0.05, "l2": 0.03, "init": 0.05},
 }
+# Both peers print a heading once their data is in binary form, and then a line after each epoch.
+_HEADING_OR_EPOCH = re.compile(r"tr_logloss|Train log_loss|\s\d+\s+\S+\s+[\d.]+$")
 
 
 @dataclass(frozen=True)
@@ -32,119 +34,100 @@ class Job:
     model: str  # ffm or fm
     form: str  # ffm, svm or csv
     threads: int
-    scoring: bool = False  # Also time the scoring of the whole training file, on every core.
-    flags: tuple[str, ...] = ()  # of our own
+    scoring: bool = False  # whether to also time scoring the training file, on every core
+    flags: tuple[str, ...] = ()  # for Factorloom only
 
     def __str__(self) -> str:
-        return f"{self.model} from .{self.form} on {self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.model} from .{self.form} on {threads_text(self.threads)}"
+
+    @property
+    def train(self) -> Path:
+        return self.workload.train(self.form)
+
+    @property
+    def held_out(self) -> Path:
+        return self.workload.held_out(self.form)
 
 
-def fit_command(job: Job, model: Path) -> list[object]:
-    settings = (
-        "--model",
-        job.model,
-        "--factors",
-        FACTORS[job.model],
-        "--epochs",
-        EPOCHS,
-        *OUR_FLAGS[job.model],
+def fit_arguments(job: Job) -> list[object]:
+    """Return the arguments of `click fit` for a job, except for the output file."""
+    flags = as_flags(
+        model=job.model,
+        factors=FACTORS[job.model],
+        epochs=EPOCHS,
+        min_count=1,
+        no_early_stop=True,
+        threads=job.threads,
+        json=True,
     )
-    plain = ("--min-count", 1, "--no-early-stop", "--threads", job.threads, "--json")
-    return [
-        "click",
-        "fit",
-        job.workload.train(job.form),
-        "-o",
-        model,
-        *settings,
-        *plain,
-        *job.flags,
-    ]
+    return [job.train, *flags, *job.flags]
 
 
 def run_ours(job: Job) -> Figures:
     with scratch() as folder:
         model = folder / "model.safetensors"
-        fit = factorloom(
-            *fit_command(job, model), environment={"POLARS_MAX_THREADS": str(job.threads)}
-        )
-        scores = factorloom(
-            "click", "evaluate", model, job.workload.held_out(job.form), "--json"
-        ).json()
-        figures = _figures(
-            fit, [epoch["seconds"] for epoch in fit.json()["history"]], scores["log_loss"]
-        )
+        environment = {"POLARS_MAX_THREADS": str(job.threads)}
+        fit = factorloom("click fit", *fit_arguments(job), "-o", model, environment=environment)
+        epochs = [epoch["seconds"] for epoch in fit.json()["history"]]
+        figures = _fit_figures(fit, epochs, saved_model_loss(model, job.held_out))
         if job.scoring:
-            data = job.workload.train(job.form)
-            figures |= _scoring(
-                factorloom("click", "predict", model, data, "-o", folder / "scores.csv")
-            )
+            scoring = factorloom("click predict", model, job.train, "-o", folder / "scores.csv")
+            figures |= _scoring_figures(scoring)
     return figures
 
 
 def run_libffm(job: Job) -> Figures:
-    workload = job.workload
     with scratch() as folder:
-        settings: dict[str, Any] = {
-            "model": folder / "model",
-            "factors": FACTORS[job.model],
-            "epochs": EPOCHS,
+        model = folder / "model"
+        fit = LIBFFM.call(
+            "train",
+            threads=job.threads,
+            data=job.train,
+            model=model,
+            factors=FACTORS[job.model],
+            epochs=EPOCHS,
             **LIBFFM_SETTINGS,
-        }
-        fit = LIBFFM.call("train", threads=job.threads, data=workload.train(job.form), **settings)
-        held_out: dict[str, Any] = {
-            "data": workload.held_out(job.form),
-            "features": workload.features,
-        }
-        predictions = LIBFFM.call("predict", threads=1, model=settings["model"], **held_out).json()[
-            "result"
-        ]
-    return _figures(fit, epoch_seconds(fit), loss_of(workload.held_out_labels(), predictions))
+        )
+        predictions = LIBFFM.call(
+            "predict", threads=1, model=model, data=job.held_out, features=job.workload.features
+        ).result
+    loss = loss_of(job.workload.held_out_labels(), predictions)
+    return _fit_figures(fit, epoch_seconds(fit), loss)
 
 
 def run_xlearn(job: Job) -> Figures:
-    with scratch() as folder, scratch() as elsewhere:
-        settings = XLEARN_SETTINGS[job.model]
+    settings = XLEARN_SETTINGS[job.model]
+    # Scoring has its own folder, so that it cannot use the binary cache that training has left.
+    with scratch() as folder, scratch() as scoring_folder:
         common: dict[str, Any] = {
             "threads": job.threads,
             "model": folder / "model",
             "kind": job.model,
         }
-        train = job.workload.train(job.form)
         fit = XLEARN.call(
-            "train", data=train, factors=FACTORS[job.model], epochs=EPOCHS, **common, **settings
+            "train", data=job.train, factors=FACTORS[job.model], epochs=EPOCHS, **common, **settings
         )
-        output = (
-            elsewhere / "scores"
-        )  # Away from the binary cache of the training file: rows to score are new.
+        output = scoring_folder / "scores"
         scoring = {"output": output, "normalise": settings.get("normalise", True), **common}
-        XLEARN.call("score", data=job.workload.held_out(job.form), **scoring)
-        figures = _figures(
-            fit, epoch_seconds(fit), loss_of(job.workload.held_out_labels(), np.loadtxt(output))
-        )
+        XLEARN.call("score", data=job.held_out, **scoring)
+        loss = loss_of(job.workload.held_out_labels(), np.loadtxt(output))
+        figures = _fit_figures(fit, epoch_seconds(fit), loss)
         if job.scoring:
-            figures |= _scoring(XLEARN.call("score", data=train, **scoring))
+            figures |= _scoring_figures(XLEARN.call("score", data=job.train, **scoring))
     return figures
 
 
 def epoch_seconds(fit: Finished) -> list[float]:
-    """Both peers print a heading once their data is in binary form, and then a line as each epoch ends.
-
-    The times at which those lines arrive are finer than the figures in them.
-    """
-    marks = [
-        at
-        for at, line in fit.lines
-        if re.search(r"tr_logloss|Train log_loss|\s\d+\s+\S+\s+[\d.]+$", line)
-    ]
-    if len(marks) != EPOCHS + 1:
+    """Return a peer's epoch times, from when its lines arrived. Its own figures are coarser."""
+    arrivals = [time for time, line in fit.lines if _HEADING_OR_EPOCH.search(line)]
+    if len(arrivals) != EPOCHS + 1:
         raise Failed(f"its output does not show {EPOCHS} epochs")
-    return [end - start for start, end in pairwise(marks)]
+    return [end - start for start, end in pairwise(arrivals)]
 
 
-def _figures(fit: Finished, epochs: list[float], loss: float) -> dict[str, list[float]]:
+def _fit_figures(fit: Finished, epochs: list[float], loss: float) -> dict[str, list[float]]:
     return {"epoch": epochs, "fit": [fit.seconds], "peak_bytes": [fit.peak_bytes], "loss": [loss]}
 
 
-def _scoring(run: Finished) -> dict[str, list[float]]:
-    return {"scoring": [run.seconds], "scoring_peak_bytes": [run.peak_bytes]}
+def _scoring_figures(scoring: Finished) -> dict[str, list[float]]:
+    return {"scoring": [scoring.seconds], "scoring_peak_bytes": [scoring.peak_bytes]}

@@ -16,9 +16,8 @@ class Peer:
     name: str
     driver: str  # A module in benchmarks.peers.
     requirements: tuple[str, ...]  # The first is the tool itself, pinned.
-    by_setup_py: bool = (
-        False  # The tool builds only by the old pip and setuptools among the other requirements.
-    )
+    # Whether the tool builds only with the old pip and setuptools among its other requirements.
+    by_setup_py: bool = False
 
     def call(
         self, function: str, *, threads: int, blas_threads: int = 1, **arguments: object
@@ -53,12 +52,13 @@ LIGHTFM = Peer(
     by_setup_py=True,
 )
 VOWPAL_WABBIT = Peer("Vowpal Wabbit", "vowpal_wabbit", ("vowpalwabbit==9.11.9",))
+RECTOOLS = Peer("RecTools", "rectools", ("rectools[torch]==0.19.0",))
 EASE = Peer("EASE", "ease", ("scipy",))
 
 
 @functools.cache
 def _install(peer: Peer) -> Path | Missing:
-    """The peer's interpreter, or the reason why there is none. Installing is tried once in a run."""
+    """Return the peer's interpreter, or why there is none. A run tries to install it only once."""
     ENVIRONMENTS.mkdir(parents=True, exist_ok=True)
     folder = ENVIRONMENTS / peer.name.lower().replace(" ", "-")
     with folder.with_suffix(".lock").open("w") as lock:
@@ -67,27 +67,22 @@ def _install(peer: Peer) -> Path | Missing:
 
 
 def _install_into(folder: Path, peer: Peer) -> Path | Missing:
-    python, receipt = folder / "bin" / "python", folder / "requirements.txt"
+    python = folder / "bin" / "python"
+    receipt = folder / "requirements.txt"  # It is written once an installation has succeeded.
     wanted = "\n".join(peer.requirements)
     if receipt.exists() and receipt.read_text() == wanted:
         return python
     say(f"Installing {peer.name}")
     uv = shutil.which("uv", path=ROOT / ".tools" / "bin") or "uv"
+    install = [uv, "pip", "install", "--compile-bytecode", "--python", python]
+    tool, *others = peer.requirements
     try:
         run([uv, "venv", "--clear", "--python", sys.executable, folder])
-        run(
-            [
-                uv,
-                "pip",
-                "install",
-                "--compile-bytecode",
-                "--python",
-                python,
-                *peer.requirements[peer.by_setup_py :],
-            ]
-        )
         if peer.by_setup_py:
-            run([python, "-m", "pip", "install", "--no-use-pep517", peer.requirements[0]])
+            run([*install, *others])
+            run([python, "-m", "pip", "install", "--no-use-pep517", tool])
+        else:
+            run([*install, tool, *others])
     except Failed as error:
         return Missing(f"{peer.name} could not be installed: {error}")
     receipt.write_text(wanted)

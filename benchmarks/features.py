@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 BINS = 16
+# Each field's indices begin with one for an empty cell, and one for all rare and unseen values.
+_EMPTY, _RARE, _FIRST_VALUE = range(3)
 
 
 class Features:
-    """A numbering of a training table's values: quantile bins for numbers, and an index for each category.
-
-    In each field, one index stands for an empty cell, and one for all rare and unseen values.
-    """
+    """An index for each category of a training table, and for each quantile bin of its numbers."""
 
     def __init__(
         self,
@@ -23,35 +22,37 @@ class Features:
         min_count: int = 1,
         separators: Mapping[str, str] | None = None,
     ) -> None:
-        self._separators = separators or {}
-        self._edges = {name: _edges(train[name].drop_nulls().to_numpy()) for name in numeric}
-        self._known = {
-            name: _frequent(self._items(train[name]), min_count)
-            for name in train.columns
-            if name not in numeric
-        }
         self.names = train.columns
-        sizes = [
-            2 + (len(self._edges[name]) + 1 if name in numeric else len(self._known[name]))
-            for name in self.names
-        ]
-        self.starts = dict(zip(self.names, np.cumsum([0, *sizes]).tolist(), strict=False))
-        self.fields = np.repeat(np.arange(len(sizes)), sizes)
+        self._separators = separators or {}
+        self._edges: dict[str, np.ndarray] = {}
+        self._categories: dict[str, pl.Series] = {}
+        self.starts: dict[str, int] = {}  # each field's first index
+        sizes: list[int] = []
+        for name in self.names:
+            if name in numeric:
+                self._edges[name] = _bin_edges(train[name].drop_nulls().to_numpy())
+                n_values = len(self._edges[name]) + 1
+            else:
+                self._categories[name] = _frequent(self._items(train[name]), min_count)
+                n_values = len(self._categories[name])
+            self.starts[name] = sum(sizes)
+            sizes.append(_FIRST_VALUE + n_values)
+        self.fields = np.repeat(np.arange(len(sizes)), sizes)  # each index's field
 
     def indices(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Each cell's feature index, or a list of them for a multi-valued cell."""
-        return pl.DataFrame([self._column(table[name]) for name in self.names])
+        """Return each cell's feature index, or a list of them for a multi-valued cell."""
+        return pl.DataFrame([self._encode(table[name]) for name in self.names])
 
     def write_text(
         self, table: pl.DataFrame, labels: pl.Series, path: Path, *, fields: bool
     ) -> None:
-        """Write libffm text, or libsvm text without `fields`. The m values of a multi-valued cell weigh 1/m each."""
+        """Write libffm text, or without `fields` libsvm text. A cell's m values weigh 1/m each."""
         tokens = []
         for field, name in enumerate(self.names):
             layout = f"{field}:{{}}:{{}}" if fields else "{}:{}"
             if name in self._separators:
-                each = pl.format(layout, pl.element(), (1 / pl.element().len()).round(6))
-                tokens.append(pl.col(name).list.eval(each).list.join(" "))
+                token = pl.format(layout, pl.element(), (1 / pl.element().len()).round(6))
+                tokens.append(pl.col(name).list.eval(token).list.join(" "))
             else:
                 tokens.append(pl.format(layout, name, pl.lit(1)).alias(name))
         lines = self.indices(table).lazy().select(pl.lit(labels), *tokens).collect()
@@ -59,35 +60,34 @@ class Features:
 
     def _items(self, column: pl.Series) -> pl.Series:
         text = column.cast(pl.String)
-        return (
-            text.str.split(self._separators[column.name]).explode()
-            if column.name in self._separators
-            else text
-        )
+        if column.name in self._separators:
+            return text.str.split(self._separators[column.name]).explode()
+        return text
 
-    def _column(self, column: pl.Series) -> pl.Series:
-        name, empty = column.name, self.starts[column.name]
+    def _encode(self, column: pl.Series) -> pl.Series:
+        name = column.name
+        start = self.starts[name]
         if name in self._edges:
-            bins = empty + 2 + np.searchsorted(self._edges[name], column.to_numpy())
-            return pl.Series(name, np.where(column.is_null().to_numpy(), empty, bins))
-        known = self._known[name]
-        numbers = pl.Series(empty + 2 + np.arange(len(known)))
+            bins = _FIRST_VALUE + np.searchsorted(self._edges[name], column.to_numpy())
+            return pl.Series(name, start + np.where(column.is_null().to_numpy(), _EMPTY, bins))
+        categories = self._categories[name]
+        indices = pl.Series(start + _FIRST_VALUE + np.arange(len(categories)))
 
-        def number(text: pl.Expr) -> pl.Expr:
-            return (
-                pl.when(text.is_null())
-                .then(empty)
-                .otherwise(text.replace_strict(known, numbers, default=empty + 1))
-            )
+        def index_of(text: pl.Expr) -> pl.Expr:
+            index = text.replace_strict(categories, indices, default=start + _RARE)
+            return pl.when(text.is_null()).then(start + _EMPTY).otherwise(index)
 
         text = pl.col(name).cast(pl.String)
         if name in self._separators:
-            numbered = (
-                text.fill_null("").str.split(self._separators[name]).list.eval(number(pl.element()))
-            )
+            items = text.fill_null("").str.split(self._separators[name])
+            encoded = items.list.eval(index_of(pl.element()))
         else:
-            numbered = number(text)
-        return column.to_frame().select(numbered.alias(name)).to_series()
+            encoded = index_of(text)
+        return column.to_frame().select(encoded.alias(name)).to_series()
+
+
+def numeric_columns(table: pl.DataFrame) -> list[str]:
+    return [name for name, dtype in table.schema.items() if dtype.is_numeric()]
 
 
 def _frequent(values: pl.Series, min_count: int) -> pl.Series:
@@ -95,13 +95,11 @@ def _frequent(values: pl.Series, min_count: int) -> pl.Series:
     return distinct.filter(values.unique_counts() >= min_count).drop_nulls()
 
 
-def _edges(numbers: np.ndarray) -> np.ndarray:
-    """The bins' upper ends. A value that fills most rows would swallow most bins, so it is set apart."""
-    middle = np.median(numbers)
-    others = numbers[numbers != middle]
+def _bin_edges(numbers: np.ndarray) -> np.ndarray:
+    """Return the bins' upper edges. A value that fills most rows gets one bin to itself."""
+    median = np.median(numbers)
+    others = numbers[numbers != median]
     if 0 < len(others) < len(numbers) / 2:
-        return np.union1d(
-            np.quantile(others, np.arange(1, BINS - 2) / (BINS - 2)),
-            [np.nextafter(middle, -np.inf), middle],
-        )
+        other_edges = np.quantile(others, np.arange(1, BINS - 2) / (BINS - 2))
+        return np.union1d(other_edges, [np.nextafter(median, -np.inf), median])
     return np.unique(np.quantile(numbers, np.arange(1, BINS) / BINS))

@@ -1,58 +1,53 @@
-"""What compiling adds to the first run after installation."""
+"""The time that compiling adds to the first run after installation."""
 
-from benchmarks.click_runs import Job, fit_command
+from pathlib import Path
+
+from benchmarks.click_runs import Job, fit_arguments
 from benchmarks.markdown import quantity
 from benchmarks.place_runs import checkin_files
 from benchmarks.processes import CORES, factorloom, say, scratch
-from benchmarks.real_clicks import CLICK_SETS
+from benchmarks.real_clicks import click_set
 from benchmarks.results import Table
 from benchmarks.workloads import ClickWorkload
 
-_ADULT = next(clicks for clicks in CLICK_SETS if clicks.name == "adult")
-
 
 def first_run(tiny: ClickWorkload) -> Table:
-    rows = []
-    checkins, friends = checkin_files()
     with scratch() as folder:
-        model = folder / "model.safetensors"
-        commands = {
-            "`click fit`, FFM from CSV": fit_command(Job(tiny, "ffm", "csv", CORES), model),
-            "`click fit` on adult, at its defaults": [
-                "click",
-                "fit",
-                _ADULT.path("train"),
-                "-o",
-                model,
-            ],
-            "`poi fit --model tenmf-paper`": [
-                "poi",
-                "fit",
-                checkins,
-                "--friends",
-                friends,
-                "-o",
-                model,
-                "--model",
-                "tenmf-paper",
-            ],
-        }
-        if not _ADULT.path("train").exists():
-            del commands["`click fit` on adult, at its defaults"]
-        warmed = {"NUMBA_CACHE_DIR": str(folder / "warmed")}
-        warming = factorloom("warm", "--quiet", environment=warmed).seconds
-        for number, (name, command) in enumerate(commands.items()):
+
+        def seconds_with(cache: Path, command: list[object]) -> float:
+            environment = {"NUMBA_CACHE_DIR": str(cache)}
+            return factorloom(*command, environment=environment).seconds
+
+        warm_cache = folder / "warmed"
+        warming = seconds_with(warm_cache, ["warm", "--quiet"])
+        rows = []
+        for number, (name, command) in enumerate(_commands(tiny).items()):
             say(f"First run of {name}")
-            empty_cache = {"NUMBA_CACHE_DIR": str(folder / f"cache{number}")}
-            first, second = (
-                factorloom(*command, environment=empty_cache).seconds for _ in range(2)
-            )
-            times = {"First run": first, "Second run": second, "Compiling": first - second}
-            times["First run after `warm`"] = factorloom(*command, environment=warmed).seconds
+            command += ["-o", folder / "model.safetensors"]
+            new_cache = folder / f"cache{number}"
+            first = seconds_with(new_cache, command)
+            second = seconds_with(new_cache, command)
+            after_warm = seconds_with(warm_cache, command)
             rows.append(
-                {"Command": name}
-                | {heading: quantity(seconds, "s") for heading, seconds in times.items()}
+                {
+                    "Command": name,
+                    "First run": quantity(first, "s"),
+                    "Second run": quantity(second, "s"),
+                    "Compiling": quantity(first - second, "s"),
+                    "First run after `warm`": quantity(after_warm, "s"),
+                }
             )
-    return Table(
-        f"Kernels are compiled once, on first use, or by `warm` in {quantity(warming, 's')}", rows
-    )
+    title = f"Kernels are compiled once, on first use, or by `warm` in {quantity(warming, 's')}"
+    return Table(title, rows)
+
+
+def _commands(tiny: ClickWorkload) -> dict[str, list[object]]:
+    job = Job(tiny, "ffm", "csv", CORES)
+    commands = {"`click fit`, FFM from CSV": ["click fit", *fit_arguments(job)]}
+    adult = click_set("adult").path("train")
+    if adult.exists():
+        commands["`click fit` on adult, at its defaults"] = ["click fit", adult]
+    checkins, friends = checkin_files()
+    place_fit = "poi fit --model tenmf-paper"
+    commands[f"`{place_fit}`"] = [place_fit, checkins, "--friends", friends]
+    return commands

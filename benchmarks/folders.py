@@ -1,4 +1,4 @@
-"""Where the benchmarks keep things. Everything under .bench can be deleted, and is made again on demand."""
+"""Where the benchmarks keep things. Anything under .bench can be deleted, and is made again."""
 
 import os
 from pathlib import Path

@@ -11,63 +11,78 @@ _SCALES = {
 
 
 def markdown(report: Report) -> str:
-    tables = list(report.tables)
-    if report.comparisons:
-        rows = [_row(comparison) for comparison in report.comparisons]
-        tables.insert(0, Table("Medians, with the lowest and highest in brackets", rows))
-    sides = [
-        side for comparison in report.comparisons for side in (comparison.ours, *comparison.peers)
-    ]
-    problems = dict.fromkeys(f"{side.name} {side.problem}" for side in sides if side.problem)
-    notes = "\n".join(f"- {note}" for note in (*report.notes, *problems))
-    return "\n\n".join([*(_table(table) for table in tables if table.rows), notes]) + "\n"
+    rows = [_comparison_row(comparison) for comparison in report.comparisons]
+    tables = [Table("Medians, with the lowest and highest in brackets", rows), *report.tables]
+    problems = []
+    for comparison in report.comparisons:
+        for measured in (comparison.ours, *comparison.peers):
+            if measured.problem:
+                problems.append(f"{measured.name} {measured.problem}")
+    notes = [*report.notes, *dict.fromkeys(problems)]
+    paragraphs = [_table(table) for table in tables if table.rows]
+    paragraphs.append("\n".join(f"- {note}" for note in notes))
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def quantity(value: float, unit: str, *spread: float) -> str:
-    """Three significant digits in a fitting unit, such as `1.25 ms`, or `1.25 ms (1.2–1.31)` with a spread."""
-    size, symbol = next((scale for scale in _SCALES[unit] if value >= scale[0]), _SCALES[unit][-1])
-    number, *ends = (f"{float(f'{each / size:.3g}'):g}" for each in (value, *spread))
-    return f"{number} {symbol}" + (f" ({'–'.join(ends)})" if ends else "")
+    """Return three digits in a fitting unit: `1.25 ms`, or with a spread `1.25 ms (1.2–1.31)`."""
+    scales = _SCALES[unit]
+    size, symbol = next((scale for scale in scales if value >= scale[0]), scales[-1])
+
+    def three_digits(number: float) -> str:
+        rounded = float(f"{number / size:.3g}")
+        return f"{rounded:g}"  # This writes 1230, and not 1.23e+03.
+
+    text = f"{three_digits(value)} {symbol}"
+    if spread:
+        text += f" ({'–'.join(map(three_digits, spread))})"
+    return text
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}×"
+    if ratio >= 20:
+        return f"{ratio:.0f}×"
+    return f"{ratio:.1f}×" if ratio >= 2 else f"{ratio:.2f}×"
 
 
-def _row(comparison: Comparison) -> dict[str, str]:
-    pair = (comparison.ours, comparison.rival or Measured(""))
+def threads_text(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in settings.items())
+
+
+def _comparison_row(comparison: Comparison) -> dict[str, str]:
+    unit = comparison.unit
+    pair = [side for side in (comparison.ours, comparison.best_peer) if side]
+    losses = [f"{side.loss:.4f}" for side in pair if side.loss is not None]
+    peaks = [quantity(side.peak_bytes, "bytes") for side in pair if side.peak_bytes]
+    ratio = times(comparison.ratio) if comparison.ratio else ""
     return {
         "Work": comparison.title,
-        "Factorloom": _figure(comparison.ours, comparison.unit),
-        "Peers": "; ".join(
-            f"{peer.name} {_figure(peer, comparison.unit)}" for peer in comparison.peers
-        ),
-        "Ratio": ", ".join(
-            filter(None, [comparison.ratio and times(comparison.ratio), comparison.caveat])
-        ),
-        "Held-out loss, ours / best peer's": " / ".join(
-            f"{side.loss:.4f}" for side in pair if side.loss is not None
-        ),
-        "Peak memory, likewise": " / ".join(
-            quantity(side.peak_bytes, "bytes") for side in pair if side.peak_bytes
-        ),
+        "Factorloom": _figure(comparison.ours, unit),
+        "Peers": "; ".join(f"{peer.name} {_figure(peer, unit)}" for peer in comparison.peers),
+        "Ratio": ", ".join(text for text in (ratio, comparison.caveat) if text),
+        "Held-out loss, ours / best peer's": " / ".join(losses),
+        "Peak memory, likewise": " / ".join(peaks),
     }
 
 
-def _figure(side: Measured, unit: str) -> str:
-    if side.problem:
-        return side.problem.partition(":")[0]
-    spread = (min(side.samples), max(side.samples)) if len(side.samples) > 1 else ()
-    return quantity(side.median, unit, *spread)
+def _figure(measured: Measured, unit: str) -> str:
+    if measured.problem:
+        return measured.problem.partition(":")[0]
+    if len(measured.samples) == 1:
+        return quantity(measured.median, unit)
+    return quantity(measured.median, unit, min(measured.samples), max(measured.samples))
 
 
 def _table(table: Table) -> str:
-    lines = [
-        list(table.rows[0]),
-        ["---"] * len(table.rows[0]),
-        *(map(_cell, row.values()) for row in table.rows),
-    ]
-    return f"{table.title}:\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    headings = list(table.rows[0])
+    lines = [headings, ["---"] * len(headings)]
+    for row in table.rows:
+        lines.append([_cell(value) for value in row.values()])
+    return f"{table.title}:\n\n" + "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _cell(value: Any) -> str:

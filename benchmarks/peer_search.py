@@ -3,17 +3,17 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from benchmarks.environments import LIBFFM, LIGHTGBM, LINEAR, MODERN_FM, MYFM, XLEARN, Peer
 from benchmarks.folders import CACHE
-from benchmarks.losses import loss_of
 from benchmarks.processes import say, scratch
 from benchmarks.real_clicks import PARTS, ClickSet
 
 Settings = dict[str, Any]
 
-_ENCODING = 1  # Raise this when a driver or the peers' features change, to forget the kept losses.
+_CACHE_VERSION = 1  # Raise this when a driver or the peers' features change.
 _LONG = {"epochs": 50}
 _RAW = {"normalise": False, **_LONG}
 _TREES = {"num_iterations": 3000}
@@ -42,7 +42,7 @@ GRIDS: dict[Peer, list[Settings]] = {
         {"kind": "fm", "factors": 32, "rate": 0.2, "l2": 1e-2, "init": 0.3, **_RAW},
         {"kind": "fm", "factors": 16, "rate": 0.05, "l2": 5e-2, "init": 0.05, **_RAW},
     ],
-    # A sampler has few settings, and each fit costs several of the others'. It has no default rank; 8 is libFM's.
+    # Sampling is slow and has few settings. myFM has no default rank, so libFM's 8 comes first.
     MYFM: [{"rank": 8}, {"rank": 2}, {"rank": 16, "n_iter": 150, "by_field": True}],
     MODERN_FM: [
         {},
@@ -99,33 +99,22 @@ class Losses:
 
 
 def search(peer: Peer, clicks: ClickSet, grid: list[Settings]) -> list[Losses]:
-    """The peer's losses for each of the settings."""
-    data = [hashlib.sha256(clicks.path(part).read_bytes()).hexdigest() for part in PARTS]
-    keys = [
-        repr((_ENCODING, peer.requirements, clicks, data, sorted(settings.items())))
-        for settings in grid
-    ]
-    paths = [CACHE / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json" for key in keys]
-    if absent := {
-        path: settings for path, settings in zip(paths, grid, strict=True) if not path.exists()
-    }:
-        say(f"{clicks.name}: {peer.name}, {len(absent)} settings")
+    """Return the peer's losses for each of the settings, running only those not yet cached."""
+    checksums = [hashlib.sha256(clicks.path(part).read_bytes()).hexdigest() for part in PARTS]
+
+    def cache_path(settings: Settings) -> Path:
+        key = (_CACHE_VERSION, peer.requirements, clicks, checksums, sorted(settings.items()))
+        return CACHE / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.json"
+
+    missing = [settings for settings in grid if not cache_path(settings).exists()]
+    if missing:
+        say(f"{clicks.name}: {peer.name}, {len(missing)} settings")
         with scratch() as folder:
-            finished = peer.call(
-                "trials", threads=1, task=clicks.encode(folder), grid=list(absent.values())
-            )
-        labels = [clicks.read(part)[1] for part in PARTS[1:]]
+            trials = peer.call("trials", threads=1, task=clicks.encode(folder), grid=missing).result
         CACHE.mkdir(parents=True, exist_ok=True)
-        for path, predictions in zip(absent, finished.json()["result"], strict=True):
-            losses = [
-                loss_of(*pair, regression=clicks.regression)
-                for pair in zip(labels, predictions, strict=True)
-            ]
-            path.write_text(json.dumps(losses))
-    return [
-        Losses(settings, *json.loads(path.read_text()))
-        for settings, path in zip(grid, paths, strict=True)
-    ]
+        for settings, predictions in zip(missing, trials, strict=True):
+            cache_path(settings).write_text(json.dumps(clicks.losses(predictions)))
+    return [Losses(settings, *json.loads(cache_path(settings).read_text())) for settings in grid]
 
 
 def tuned(outcomes: list[Losses]) -> Losses:

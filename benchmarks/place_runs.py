@@ -1,4 +1,4 @@
-"""One run of each contender on check-ins: Brightkite's where the real data is present, else a simulated city's."""
+"""One run of each contender on Brightkite's check-ins, or on a simulated city's without them."""
 
 import functools
 from itertools import pairwise
@@ -28,10 +28,11 @@ SOURCE = "Brightkite's (Cho, Myers and Leskovec 2011)" if _BRIGHTKITE.exists() e
 
 
 def checkin_files() -> tuple[Path, Path]:
-    """The check-ins and the friendships."""
+    """Return the files of the check-ins and of the friendships."""
     if _BRIGHTKITE.exists():
         return _BRIGHTKITE / "random" / "train.csv.gz", _BRIGHTKITE / "friends.csv.gz"
-    checkins, friends = WORKLOADS / "city_checkins.csv", WORKLOADS / "city_friends.csv"
+    checkins = WORKLOADS / "city_checkins.csv"
+    friends = WORKLOADS / "city_friends.csv"
     if not friends.exists():
         WORKLOADS.mkdir(parents=True, exist_ok=True)
         city = simulate_city(400_000, 3_000, 7_000)  # About Brightkite's size.
@@ -41,17 +42,17 @@ def checkin_files() -> tuple[Path, Path]:
 
 
 def run_ours(model: str, threads: int) -> Figures:
-    return call(f"{__name__}:sweep_and_recommend", name=model, threads=threads).json()["result"]
+    return call(f"{__name__}:sweep_and_recommend", name=model, threads=threads).result
 
 
 def sweep_and_recommend(name: str, threads: int) -> Figures:
     visits = _visits()
     no_search: dict[str, Any] = {"choose": False} if name == "tenmf" else {}
-    model = model_class(name)(n_factors=RANKS[name], epochs=SWEEPS, **no_search).fit(
-        visits, FitContext(threads=threads)
-    )
+    model = model_class(name)(n_factors=RANKS[name], epochs=SWEEPS, **no_search)
+    model.fit(visits, FitContext(threads=threads))
     sweep = model.timings()["seconds_per_sweep"]
-    everyone, unvisited = Queries.of(np.arange(visits.n_users), 19 * 60), Eligible(visits.counts)
+    everyone = Queries.of(np.arange(visits.n_users), 19 * 60)
+    unvisited = Eligible(visits.counts)
     return {
         "sweep": [sweep],
         "cell": [sweep / np.unique(_cells(), axis=0).size],
@@ -63,7 +64,7 @@ def run_pyttb(threads: int) -> Figures:
     finished = _call(
         PYTTB, "sweep", threads=threads, blas_threads=threads, rank=RANKS["tenmf-paper"]
     )
-    ends = [at for at, line in finished.lines if line.lstrip().startswith("Iter")]
+    ends = [time for time, line in finished.lines if line.lstrip().startswith("Iter")]
     return {"sweep": [float(np.median([end - start for start, end in pairwise(ends)]))]}
 
 
@@ -71,7 +72,7 @@ def run_implicit(threads: int) -> Figures:
     finished = _call(
         IMPLICIT, "sweep_and_recommend", threads=threads, blas_threads=threads, rank=RANKS["tenmf"]
     )
-    return finished.json()["result"]
+    return finished.result
 
 
 def _call(peer: Peer, function: str, **arguments: Any) -> Finished:

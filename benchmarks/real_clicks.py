@@ -8,7 +8,8 @@ import polars as pl
 
 from benchmarks.features import Features
 from benchmarks.folders import REAL_DATA
-from benchmarks.peers import Task
+from benchmarks.losses import loss_of
+from benchmarks.peers import Predictions, Task
 
 PARTS = ("train", "valid", "test")
 
@@ -22,22 +23,31 @@ class ClickSet:
     numeric: tuple[str, ...] = ()
     min_count: int = 2
     separators: dict[str, str] = field(default_factory=dict)
-    hour_stamps: tuple[
-        str, ...
-    ] = ()  # Columns written as YYMMDDHH, of which the peers get the hour.
+    hour_stamps: tuple[str, ...] = ()  # Columns written as YYMMDDHH. The peers get the hour.
     regression: bool = False
     flags: tuple[str, ...] = ()
 
     def path(self, part: str) -> Path:
         return REAL_DATA / "click" / self.name / f"{part}.csv.gz"
 
+    @property
+    def fit_arguments(self) -> list[object]:
+        """The training and validation data, as `click fit` takes them."""
+        return [self.path("train"), "--valid", self.path("valid"), *self.flags]
+
     def read(self, part: str) -> tuple[pl.DataFrame, pl.Series]:
-        """The features and the label, which comes first."""
+        """Return the features and the labels, which are the file's first column."""
         table = pl.read_csv(self.path(part), infer_schema=False).with_columns(
-            *(pl.col(name).cast(pl.Float64) for name in self.numeric),
-            *(pl.col(name).str.tail(2) for name in self.hour_stamps),
+            pl.col(list(self.numeric)).cast(pl.Float64), pl.col(list(self.hour_stamps)).str.tail(2)
         )
         return table[:, 1:], table.to_series().cast(pl.Float64 if self.regression else pl.Int8)
+
+    def losses(self, predictions: Predictions) -> tuple[float, float]:
+        """Return the loss of a peer's predictions on valid, and on test."""
+        for_valid, for_test = predictions
+        valid_loss = loss_of(self.read("valid")[1], for_valid, regression=self.regression)
+        test_loss = loss_of(self.read("test")[1], for_test, regression=self.regression)
+        return valid_loss, test_loss
 
     def encode(self, folder: Path) -> Task:
         """Write every part in the forms that the peers read."""
@@ -49,19 +59,17 @@ class ClickSet:
         categorical = [
             name for name in train.columns if name not in (*self.numeric, *self.separators)
         ]
-        known = features.indices(train)
-        flags = [
-            pl.col(name).list.contains(index).alias(f"{name}={index}")
-            for name in self.separators
-            for index in known[name].explode().unique().sort()
-        ]
+        # The dense form has a code for each category, and an indicator for each item of a list.
+        codes = [pl.col(name) - features.starts[name] for name in categorical]
+        indicators = []
+        for name in self.separators:
+            for index in features.indices(train)[name].explode().unique().sort():
+                indicators.append(pl.col(name).list.contains(index).alias(f"{name}={index}"))
         for part, (table, labels) in parts.items():
             features.write_text(table, labels, folder / f"{part}.ffm", fields=True)
             features.write_text(table, labels, folder / f"{part}.svm", fields=False)
-            codes = [pl.col(name) - features.starts[name] for name in categorical]
-            dense = features.indices(table).select(
-                *codes, *flags, *(table[name] for name in self.numeric)
-            )
+            numbers = [table[name] for name in self.numeric]
+            dense = features.indices(table).select(*codes, *indicators, *numbers)
             np.save(folder / f"{part}.npy", dense.cast(pl.Float64).to_numpy())
         columns = list(range(len(categorical)))
         return Task(
@@ -95,3 +103,11 @@ CLICK_SETS = (
         flags=("--task", "regression", "--categorical", "user,movie", "--multi", "genres=|"),
     ),
 )
+
+
+def click_set(name: str) -> ClickSet:
+    return next(clicks for clicks in CLICK_SETS if clicks.name == name)
+
+
+def present_click_sets() -> list[ClickSet]:
+    return [clicks for clicks in CLICK_SETS if clicks.path("train").exists()]

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.folders import REAL_DATA
+from benchmarks.processes import as_flags
 from benchmarks.results import Options
 
-CREDIT = "Data: Gowalla and Brightkite, Cho, Myers and Leskovec 2011; Foursquare, Yang, Zhang, Zheng and Yu 2015."
+CREDIT = (
+    "Data: Gowalla and Brightkite, Cho, Myers and Leskovec 2011; "
+    "Foursquare, Yang, Zhang, Zheng and Yu 2015."
+)
 ABSENT = f"There are no check-ins in {REAL_DATA}. Set FACTORLOOM_DATA to their folder."
 
 
@@ -33,23 +37,23 @@ class PlaceSplit:
     @property
     def arguments(self) -> list[object]:
         """The training data, as `poi fit` and `poi compare` take it."""
-        companions = [
-            word for name, path in self.companions.items() for word in (f"--{name}", path)
-        ]
-        return [self.path("train"), *companions, "--timezone", "UTC", "--split", self.kind]
+        return [self.path("train"), *as_flags(**self.companions, timezone="UTC", split=self.kind)]
 
 
 PLACE_SPLITS = (
-    *(PlaceSplit(city, "random") for city in ("gowalla_nyc", "brightkite_na", "foursquare_nyc")),
-    *(PlaceSplit(city, "future") for city in ("gowalla_nyc", "foursquare_nyc")),
+    PlaceSplit("gowalla_nyc", "random"),
+    PlaceSplit("brightkite_na", "random"),
+    PlaceSplit("foursquare_nyc", "random"),
+    PlaceSplit("gowalla_nyc", "future"),
+    PlaceSplit("foursquare_nyc", "future"),
 )
 
 
 def chosen_splits(options: Options) -> list[PlaceSplit]:
-    """Those that are present, and that `--only` names by their beginning or their kind."""
+    """Return the splits that are present, and that `--only` names by their city or their kind."""
     splits = [
-        each
-        for each in PLACE_SPLITS
-        if each.path("train").exists() and options.wants(str(each), each.kind)
+        split
+        for split in PLACE_SPLITS
+        if split.path("train").exists() and options.wants(str(split), split.kind)
     ]
-    return splits[: 1 if options.quick else None]
+    return splits[:1] if options.quick else splits

@@ -4,7 +4,9 @@ from dataclasses import asdict, dataclass, field
 from statistics import median
 from typing import Any, Self
 
-LOSS_TOLERANCE = 0.001  # Relative. Lock-free training on several threads moves the loss a little from run to run.
+# A relative tolerance. Lock-free training on several threads moves the loss a little between runs.
+LOSS_TOLERANCE = 0.001
+WORSE_LOSS = "at a worse loss"
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,7 @@ class Options:
     quick: bool = False
     only: tuple[str, ...] = ()
     rounds: int | None = None
+    time_limit: float = 30  # for a peer that trains towards a target, as a multiple of our time
 
     def wants(self, *names: str) -> bool:
         """Whether `--only` chose one of these names, by its beginning."""
@@ -35,7 +38,7 @@ class Measured:
 
 @dataclass
 class Comparison:
-    """Our figures beside the peers'. The ratio is the best peer's median over ours, so higher is better."""
+    """Our figures beside the peers'."""
 
     key: str
     title: str
@@ -46,31 +49,29 @@ class Comparison:
     charted: bool = True
 
     @property
-    def rival(self) -> Measured | None:
-        return min(
-            (peer for peer in self.peers if peer.samples),
-            key=lambda peer: peer.median,
-            default=None,
-        )
+    def best_peer(self) -> Measured | None:
+        finished = [peer for peer in self.peers if peer.samples]
+        return min(finished, key=lambda peer: peer.median, default=None)
 
     @property
     def ratio(self) -> float | None:
-        return self.rival.median / self.ours.median if self.rival and self.ours.samples else None
+        """The best peer's median over ours, so higher is better."""
+        if self.best_peer is None or not self.ours.samples:
+            return None
+        return self.best_peer.median / self.ours.median
 
     @property
     def caveat(self) -> str:
         """Why the ratio is not the whole story, if it is not."""
         if not self.ours.samples:
             return "not run"
-        if self.rival is None:
+        if self.best_peer is None:
             return "no peer"
-        ours, theirs = self.ours.loss, self.rival.loss
-        if (
-            self.loss_counts
-            and theirs is not None
-            and not (ours is not None and ours <= theirs * (1 + LOSS_TOLERANCE))
-        ):
-            return "at a worse loss"
+        if self.loss_counts and self.best_peer.loss is not None:
+            worst_allowed = self.best_peer.loss * (1 + LOSS_TOLERANCE)
+            is_as_good = self.ours.loss is not None and self.ours.loss <= worst_allowed
+            if not is_as_good:
+                return WORSE_LOSS
         return "" if all(peer.samples for peer in self.peers) else "a peer is absent"
 
 
@@ -89,9 +90,8 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         saved = asdict(self)
         for entry, comparison in zip(saved["comparisons"], self.comparisons, strict=True):
-            rival = comparison.rival and comparison.rival.name
             entry["outcome"] = {
-                "rival": rival,
+                "rival": comparison.best_peer.name if comparison.best_peer else None,
                 "ratio": comparison.ratio,
                 "caveat": comparison.caveat,
             }
@@ -101,13 +101,8 @@ class Report:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         comparisons = []
         for entry in saved["comparisons"]:
-            sides: dict[str, Any] = {
-                "ours": Measured(**entry["ours"]),
-                "peers": [Measured(**peer) for peer in entry["peers"]],
-            }
-            comparisons.append(
-                Comparison(
-                    **{key: value for key, value in entry.items() if key != "outcome"} | sides
-                )
-            )
+            fields = {name: value for name, value in entry.items() if name != "outcome"}
+            fields["ours"] = Measured(**entry["ours"])
+            fields["peers"] = [Measured(**peer) for peer in entry["peers"]]
+            comparisons.append(Comparison(**fields))
         return cls(comparisons, [Table(**table) for table in saved["tables"]], saved["notes"])

@@ -1,4 +1,4 @@
-"""Precision and recall of place lists, from CSV files alone. It shares no code with the library, which it checks.
+"""Precision and recall of place lists, from CSV files. It shares no code with the library.
 
 python -m benchmarks.scorer TRAIN TEST LISTS
 """
@@ -12,10 +12,13 @@ _QUERY = ["user", "hour"]
 
 
 def score(train: Path, test: Path, lists: Path, k: int = 10) -> dict[str, float]:
-    """Averages over each hour's users, then over hours. Every test row is a right answer; a missing list scores 0."""
-    visited, truth, listed = (
-        pl.read_csv(path, infer_schema=False) for path in (train, test, lists)
-    )
+    """Average over each hour's users, and then over hours.
+
+    Every test row is a right answer, and a missing list scores 0.
+    """
+    visited = pl.read_csv(train, infer_schema=False)
+    truth = pl.read_csv(test, infer_schema=False)
+    listed = pl.read_csv(lists, infer_schema=False)
     truth = truth.select("user", pl.col("hour").cast(int), "place").unique()
     listed = listed.cast({"hour": pl.Int64, "rank": pl.Int64})
     if len(listed.join(visited, on=["user", "place"], how="semi")):

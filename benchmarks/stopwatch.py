@@ -8,7 +8,7 @@ REPEATS = 5
 
 
 def seconds_for(work: Callable[[], object], repeats: int = REPEATS) -> list[float]:
-    """The time of each of several calls, after one that warms up."""
+    """Return the time of each of several calls, after one untimed call to warm up."""
     samples = []
     for _ in range(repeats + 1):
         started = time.perf_counter()
@@ -18,5 +18,5 @@ def seconds_for(work: Callable[[], object], repeats: int = REPEATS) -> list[floa
 
 
 def seconds_for_each(work: Callable[[Any], object], items: Sequence[Any]) -> list[float]:
-    """The mean time for an item, in each of several passes."""
+    """Return the mean time for one item, in each of several passes over the items."""
     return [seconds / len(items) for seconds in seconds_for(lambda: [work(item) for item in items])]

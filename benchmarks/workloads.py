@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.features import Features
+from benchmarks.features import Features, numeric_columns
 from benchmarks.folders import WORKLOADS
 from factorloom._simulate.clicks import simulate_clicks
 
@@ -34,7 +34,7 @@ class ClickWorkload:
 
 
 def click_workload(rows: int) -> ClickWorkload:
-    """Criteo-shaped rows with 39 fields. A million rows have about 740,000 distinct features."""
+    """Return Criteo-shaped rows of 39 fields. A million rows have about 740,000 features."""
     folder = WORKLOADS / f"clicks_{rows}"
     summary = folder / "summary.json"  # Written last, so that an interrupted run is made again.
     if not summary.exists():
@@ -44,18 +44,13 @@ def click_workload(rows: int) -> ClickWorkload:
 
 
 def _write(folder: Path, rows: int) -> dict[str, int]:
-    sizes = {
-        "train": rows,
-        "held_out": rows // 10,
-        "valid": rows // 10,
-    }  # Settings are chosen on `valid`.
     parts = {
-        part: simulate_clicks(size, seed=seed) for seed, (part, size) in enumerate(sizes.items())
+        "train": simulate_clicks(rows, seed=0),
+        "held_out": simulate_clicks(rows // 10, seed=1),
+        "valid": simulate_clicks(rows // 10, seed=2),  # for choosing settings
     }
     train = parts["train"].drop(LABEL)
-    features = Features(
-        train, numeric=[name for name, kind in train.schema.items() if kind.is_numeric()]
-    )
+    features = Features(train, numeric=numeric_columns(train))
     for part, table in parts.items():
         table.write_csv(folder / f"{part}.csv")
         features.write_text(table, table[LABEL], folder / f"{part}.ffm", fields=True)

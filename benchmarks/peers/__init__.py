@@ -1,15 +1,17 @@
-"""Drivers for other tools. Each module here runs in its tool's own environment, where Factorloom is not installed."""
+"""Drivers for other tools. Each runs in its tool's own environment, which lacks Factorloom."""
 
 from typing import TypedDict
 
 
 class Task(TypedDict):
-    """An accuracy task. A driver's `trials(task, grid)` fits it once for each of the grid's settings."""
+    """An accuracy task. A driver's `trials(task, grid)` fits it once for each of the settings."""
 
-    folder: str  # It has train, valid and test, each as libffm text (.ffm), libsvm text (.svm) and a dense .npy.
+    # The folder has train, valid and test, each as libffm text (.ffm), libsvm text (.svm) and a
+    # dense array (.npy).
+    folder: str
     features: int
     regression: bool
-    categorical: list[int]  # The dense form's columns that hold category codes.
+    categorical: list[int]  # The dense array's columns that hold category codes.
 
 
-Predictions = list[list[float]]  # For valid, then for test.
+Predictions = list[list[float]]  # For valid, and then for test.

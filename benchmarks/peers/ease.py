@@ -1,4 +1,4 @@
-"""Exact EASE (Steck 2019), with a row for each feature under the users' rows; and for new items, ridge regression."""
+"""Exact EASE (Steck 2019), with features as extra users. New items get ridge regression."""
 
 from typing import Any
 
@@ -14,35 +14,34 @@ def tune(folder: str, grid: dict[str, list[Any]], cold: bool) -> dict[str, Any]:
 
 
 def _tf_idf(features: csr_matrix) -> csr_matrix:
-    weighted = features @ diags(np.log(features.shape[0] / np.maximum(features.getnnz(axis=0), 1)))
-    return csr_matrix(
-        diags(1 / np.sqrt(np.maximum(weighted.power(2).sum(axis=1).A1, 1e-12))) @ weighted,
-        dtype="f4",
-    )
+    idf = np.log(features.shape[0] / np.maximum(features.getnnz(axis=0), 1))
+    weighted = features @ diags(idf)
+    norms = np.sqrt(np.maximum(weighted.power(2).sum(axis=1).A1, 1e-12))
+    return csr_matrix(diags(1 / norms) @ weighted, dtype="f4")
 
 
 def _solve(rows: csr_matrix, l2: float, right: np.ndarray) -> np.ndarray:
-    """(rows rowsᵀ + l2 I)⁻¹ right."""
+    """Return (rows rowsᵀ + l2 I)⁻¹ right."""
     gram = (rows @ rows.T).toarray()
-    gram.flat[:: len(gram) + 1] += l2
-    return cho_solve(
-        cho_factor(gram, overwrite_a=True, check_finite=False), right, check_finite=False
-    )
+    gram[np.diag_indices_from(gram)] += l2
+    cholesky = cho_factor(gram, overwrite_a=True, check_finite=False)
+    return cho_solve(cholesky, right, check_finite=False)
 
 
 def _ease(task: ItemTask, l2: float, feature_weight: float) -> Scorer:
-    """Through the Gram matrix of the rows, which are fewer than the items."""
-    rows = vstack(
-        [task.train] + [feature_weight * _tf_idf(task.features).T] * bool(feature_weight),
-        "csr",
-        "f4",
-    )
-    solved = rows.T.tocsr() @ _solve(rows, l2, np.eye(rows.shape[0], dtype="f4"))
-    explained = np.asarray(rows.T.tocsr().multiply(solved).sum(axis=1)).ravel()
-    return lambda users: solved[:, users].T * -l2 / (1 - explained)
+    """Solve through the Gram matrix of the rows, since there are fewer rows than items."""
+    blocks = [task.train]
+    if feature_weight:
+        blocks.append(feature_weight * _tf_idf(task.features).T)
+    rows = vstack(blocks, "csr", "f4")
+    columns = rows.T.tocsr()
+    solved = columns @ _solve(rows, l2, np.eye(rows.shape[0], dtype="f4"))
+    leverage = np.asarray(columns.multiply(solved).sum(axis=1)).ravel()
+    return lambda users: solved[:, users].T * -l2 / (1 - leverage)
 
 
 def _ridge(task: ItemTask, l2: float) -> Scorer:
-    features, known = _tf_idf(task.features), task.train.getnnz(axis=0) > 0
-    tastes = _solve(features[known].T.tocsr(), l2, (task.train @ features).T.toarray())
-    return lambda users: (features @ tastes[:, users]).T
+    features = _tf_idf(task.features)
+    user_features = (task.train @ features).T.toarray()
+    weights = _solve(features[task.has_events].T.tocsr(), l2, user_features)
+    return lambda users: (features @ weights[:, users]).T

@@ -1,7 +1,7 @@
 """libffm, as compiled with SSE and OpenMP into the pylibffm package.
 
-pylibffm's Python side reads no text. `train` therefore makes the three C++ calls that libffm's own `ffm-train` makes,
-and pays for no NumPy import and no copy of the data.
+pylibffm's Python side cannot read text. So `train` makes the three C++ calls that libffm's own
+`ffm-train` makes, and spends no time on importing NumPy or on copying the data.
 """
 
 import ctypes
@@ -11,7 +11,11 @@ from typing import Any
 
 from benchmarks.peers import Predictions, Task
 
+# The mangled names of the C++ functions.
 _STRING = "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+_READ_PROBLEM = f"_ZN3ffm24ffm_read_problem_to_diskE{_STRING}S5_"
+_TRAIN = f"_ZN3ffm17ffm_train_on_diskE{_STRING}S5_NS_13ffm_parameterE"
+_SAVE_MODEL = f"_ZN3ffm14ffm_save_modelERNS_9ffm_modelE{_STRING}"
 
 
 class _String(ctypes.Structure):
@@ -50,27 +54,23 @@ def train(
     l2: float = 2e-5,
     normalise: bool = True,
 ) -> None:
-    """From text to a saved model. With `valid`, stop early. The defaults are libffm's."""
-    wrapper = Path(
-        sysconfig.get_path("platlib"),
-        "pylibffm",
-        "wrapper" + sysconfig.get_config_var("EXT_SUFFIX"),
-    )
-    library = ctypes.CDLL(str(wrapper))
-    caches = [
-        text and str(Path(model).with_name(Path(text).name + ".cache")) for text in (data, valid)
-    ]
-    for text, cache in zip((data, valid), caches, strict=True):
-        if text:
-            library[f"_ZN3ffm24ffm_read_problem_to_diskE{_STRING}S5_"](
-                _string(text), _string(cache)
-            )
+    """Train on text, and save the model. With `valid`, stop early. The defaults are libffm's."""
+    file_name = "wrapper" + sysconfig.get_config_var("EXT_SUFFIX")
+    library = ctypes.CDLL(str(Path(sysconfig.get_path("platlib"), "pylibffm", file_name)))
+
+    def convert_to_binary(text_file: str) -> str:
+        binary_file = str(Path(model).with_name(Path(text_file).name + ".cache"))
+        library[_READ_PROBLEM](_string(text_file), _string(binary_file))
+        return binary_file
+
+    train_binary = convert_to_binary(data)
+    valid_binary = convert_to_binary(valid) if valid else ""
     fitted = ctypes.create_string_buffer(64)  # Room for the ffm_model that is returned.
-    parameters = _Parameters(rate, l2, epochs, factors, normalise, bool(valid))
-    library[f"_ZN3ffm17ffm_train_on_diskE{_STRING}S5_NS_13ffm_parameterE"](
-        fitted, *map(_string, caches), parameters
+    parameters = _Parameters(
+        eta=rate, l2=l2, epochs=epochs, k=factors, normalise=normalise, auto_stop=bool(valid)
     )
-    library[f"_ZN3ffm14ffm_save_modelERNS_9ffm_modelE{_STRING}"](fitted, _string(model))
+    library[_TRAIN](fitted, _string(train_binary), _string(valid_binary), parameters)
+    library[_SAVE_MODEL](fitted, _string(model))
 
 
 def predict(model: str, data: str, features: int) -> list[float]:
@@ -88,7 +88,8 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
     from benchmarks.peers.sparse_text import read_parts
 
     _, *held_out = read_parts(task)
-    model, results = f"{task['folder']}/libffm.model", []
+    model = f"{task['folder']}/libffm.model"
+    results = []
     for settings in grid:
         train(f"{task['folder']}/train.ffm", model, f"{task['folder']}/valid.ffm", **settings)
         results.append(

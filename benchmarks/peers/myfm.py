@@ -12,9 +12,8 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
     train, *held_out = read_parts(task)
     results = []
     for settings in grid:
-        model = (myfm.MyFMRegressor if task["regression"] else myfm.MyFMClassifier)(
-            settings["rank"]
-        )
+        estimator = myfm.MyFMRegressor if task["regression"] else myfm.MyFMClassifier
+        model = estimator(settings["rank"])
         grouping = train.fields.tolist() if settings.get("by_field") else None
         model.fit(train.matrix, train.labels, n_iter=settings.get("n_iter", 100), grouping=grouping)
         predict = model.predict if task["regression"] else model.predict_proba

@@ -16,31 +16,41 @@ def _workspace(flags: str) -> Workspace:
 
 
 def next_day_losses(folder: str, grid: list[str]) -> list[list[float]]:
-    """For each setting, the log loss of each file after the first, before it is learned."""
-    days, results = _days(folder), []
+    """For each setting, return the log loss of each file after the first, before it is learned."""
+    first_day, *later_days = _days(folder)
+    results = []
     for flags in grid:
-        model, losses = _workspace(flags), []
-        for number, lines in enumerate(days):
-            if number:
-                chances = [
-                    model.predict(line) if line[0] == "1" else 1 - model.predict(line)
-                    for line in lines
-                ]
-                losses.append(-sum(math.log(max(chance, 1e-15)) for chance in chances) / len(lines))
-            for line in lines:
-                model.learn(line)
+        model = _workspace(flags)
+        _learn(model, first_day)
+        losses = []
+        for lines in later_days:
+            losses.append(_log_loss(model, lines))
+            _learn(model, lines)
         model.finish()
         results.append(losses)
     return results
 
 
-def seconds_to_learn(folder: str, flags: str) -> float:
-    """For the files after the first. It learns row by row, so the size of a batch makes no difference."""
-    (first, *later), model = _days(folder), _workspace(flags)
-    for line in first:
+def _learn(model: Workspace, lines: list[str]) -> None:
+    for line in lines:
         model.learn(line)
+
+
+def _log_loss(model: Workspace, lines: list[str]) -> float:
+    total = 0.0
+    for line in lines:
+        probability = model.predict(line)
+        likelihood = probability if line.startswith("1") else 1 - probability
+        total -= math.log(max(likelihood, 1e-15))
+    return total / len(lines)
+
+
+def seconds_to_learn(folder: str, flags: str) -> float:
+    """Time the files after the first. It learns row by row, so batch size makes no difference."""
+    first_day, *later_days = _days(folder)
+    model = _workspace(flags)
+    _learn(model, first_day)
     began = time.perf_counter()
-    for lines in later:
-        for line in lines:
-            model.learn(line)
+    for lines in later_days:
+        _learn(model, lines)
     return time.perf_counter() - began

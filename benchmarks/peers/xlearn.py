@@ -31,7 +31,7 @@ def train(
     init: float = 0.66,
     text_model: str = "none",
 ) -> None:
-    """From text to a saved model. With `valid`, stop early. The defaults are xLearn's."""
+    """Train on text, and save the model. With `valid`, stop early. The defaults are xLearn's."""
     learner = _learner(kind, normalise)
     learner.setTrain(_linked(data, model))
     learner.setTXTModel(text_model)
@@ -45,16 +45,11 @@ def train(
         "epoch": epochs,
         "lr": rate,
         "lambda": l2,
+        "init": init,
+        "nthread": int(os.environ["OMP_NUM_THREADS"]),
+        "log": f"{model}.log",
     }
-    learner.fit(
-        {
-            **settings,
-            "init": init,
-            "nthread": int(os.environ["OMP_NUM_THREADS"]),
-            "log": f"{model}.log",
-        },
-        model,
-    )
+    learner.fit(settings, model)
 
 
 def score(
@@ -65,7 +60,7 @@ def score(
     regression: bool = False,
     normalise: bool = True,
 ) -> None:
-    """From a saved model and text to a file of predictions. xLearn always scores on every core."""
+    """Write a saved model's predictions to a file. xLearn always scores on every core."""
     learner = _learner(kind, normalise)
     learner._set_Param({"log": f"{model}.log"})
     learner.setTest(_linked(data, output))
@@ -88,14 +83,14 @@ def trials(task: Task, grid: list[dict[str, Any]]) -> list[Predictions]:
 def _trial(
     folder: Path, regression: bool, kind: str = "ffm", normalise: bool = True, **settings: Any
 ) -> Predictions:
-    model, output = str(folder / "xlearn.model"), folder / "xlearn.out"
-    training, *held_out = (
-        f"{folder / part}.{'ffm' if kind == 'ffm' else 'svm'}"
-        for part in ("train", "valid", "test")
-    )
-    train(training, model, held_out[0], kind, regression, normalise, **settings)
+    model = str(folder / "xlearn.model")
+    output = folder / "xlearn.out"
+    extension = "ffm" if kind == "ffm" else "svm"
+    files = {part: f"{folder / part}.{extension}" for part in ("train", "valid", "test")}
+    common: dict[str, Any] = {"kind": kind, "regression": regression, "normalise": normalise}
+    train(files["train"], model, valid=files["valid"], **common, **settings)
     predictions = []
-    for data in held_out:
-        score(model, data, str(output), kind, regression, normalise)
+    for part in ("valid", "test"):
+        score(model, files[part], str(output), **common)
         predictions.append([float(line) for line in output.read_text().split()])
     return predictions

@@ -1,1 +1,1 @@
-"""Each module here is a suite: it has a docstring, and a function `run(options: Options) -> Report`."""
+"""Each module here is a suite, with a function `run(options: Options) -> Report`."""

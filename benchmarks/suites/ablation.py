@@ -1,4 +1,4 @@
-"""What each group of the ranker's signals adds, and its crosses, on hold-outs cut from the training files."""
+"""What the ranker gains from its crosses and from each group of signals, on validation data."""
 
 import dataclasses
 from collections import defaultdict
@@ -16,72 +16,75 @@ from factorloom.evaluation._places.holdouts import bootstrap_over, cut_hold_outs
 from factorloom.evaluation._scores import RECALL, Scores, join_scores
 
 CUTS = 4
-_ALL, _CROSSES = "all", "crosses"
+_ALL = "all"
+_CROSSES = "crosses"
 
 
 def run(options: Options) -> Report:
     columns = {str(split): _column(split) for split in chosen_splits(options)}
-    parts = {_ALL: "Recall@10 with everything", **{part: part for part in (_CROSSES, *GROUPS)}}
-    rows = [
-        {"Part": heading} | {split: column.get(part, "–") for split, column in columns.items()}
-        for part, heading in parts.items()
-    ]
+    if not columns:
+        return Report(notes=[ABSENT])
+    rows = []
+    for part in (_ALL, _CROSSES, *GROUPS):
+        row = {"Part": "Recall@10 with everything" if part == _ALL else part}
+        for split, column in columns.items():
+            row[split] = column.get(part, "–")
+        rows.append(row)
     title = "The gain from each part over a ranker without it, with its 95% interval"
     notes = [
         f"A future split has {CUTS} rolling cuts. The candidates are the same throughout.",
         CREDIT,
     ]
-    return Report(tables=[Table(title, rows)], notes=notes) if columns else Report(notes=[ABSENT])
+    return Report(tables=[Table(title, rows)], notes=notes)
 
 
 def _column(split: PlaceSplit) -> dict[str, str]:
     visits = read_checkins(split.path("train"), **split.companions, timezone="UTC")._visits
-    held_outs, scores = (
-        cut_hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1),
-        defaultdict(list),
-    )
+    held_outs = cut_hold_outs(visits, split.kind, CUTS if split.kind == "future" else 1)
+    scores = defaultdict(list)
     for number, held_out in enumerate(held_outs, 1):
         say(f"{split}: hold-out {number} of {len(held_outs)}")
         for part, recalls in _without_each(held_out, FitContext(split.kind)).items():
             scores[part].append(recalls)
-    bootstrap, whole = bootstrap_over(held_outs), join_scores(scores.pop(_ALL))[RECALL]
-    gains = {
-        part: bootstrap.gain(whole, join_scores(rest)[RECALL]) for part, rest in scores.items()
-    }
-    shown = {
-        part: "{:+.1%} ({:+.0%} to {:+.0%})".format(gain.relative, *gain.relative_interval)
-        for part, gain in gains.items()
-    }
-    return {_ALL: f"{bootstrap.mean(whole):.4f}", **shown}
+    bootstrap = bootstrap_over(held_outs)
+    with_all = join_scores(scores.pop(_ALL))[RECALL]
+    column = {_ALL: f"{bootstrap.mean(with_all):.4f}"}
+    for part, without_part in scores.items():
+        gain = bootstrap.gain(with_all, join_scores(without_part)[RECALL])
+        low, high = gain.relative_interval
+        column[part] = f"{gain.relative:+.1%} ({low:+.0%} to {high:+.0%})"
+    return column
 
 
-def _without_each(held_out: HeldOut, run: FitContext) -> dict[str, Scores]:
-    """The first stage is fitted once; only the second is trained again."""
-    ranker, train = Ranker(), held_out.train
-    ranker.visits, names = train, usable_signals(train)
-    training_sets = ranker.build_training_sets(usable_hold_outs(train, run), names, run)
-    exam = TrainingSet.build(
+def _without_each(held_out: HeldOut, context: FitContext) -> dict[str, Scores]:
+    """Return the recalls without each part. Only the second stage is trained again each time."""
+    train = held_out.train
+    ranker = Ranker()
+    ranker.visits = train
+    signals = usable_signals(train)
+    training_sets = ranker.build_training_sets(usable_hold_outs(train, context), signals, context)
+    test_set = TrainingSet.build(
         held_out,
-        ranker.fit_first_stage(train, run),
-        names,
+        ranker.fit_first_stage(train, context),
+        signals,
         n_candidates=ranker.params.candidates,
         threads=None,
     )
+
+    def recalls_with(kept: list[str], crosses: int) -> Scores:
+        columns = [signals.index(name) for name in kept]
+
+        def narrow(pairs: TrainingSet) -> TrainingSet:
+            return dataclasses.replace(pairs, signals=pairs.signals[:, columns])
+
+        narrowed = [narrow(training_set) for training_set in training_sets]
+        machine, _ = train_second_stage(narrowed, kept, crosses, context.seed)
+        return {RECALL: narrow(test_set).recalls_of(machine)}
+
     crosses = ranker.params.crosses
-    variants = {_ALL: (names, crosses), _CROSSES: (names, 0)}
-    variants |= {
-        group: (kept, crosses)
-        for group in GROUPS
-        if (kept := usable_signals(train, group)) != names
-    }
-    scores = {}
-    for part, (kept, length) in variants.items():
-        columns = [names.index(name) for name in kept]
-        *narrowed, test = (
-            dataclasses.replace(each, signals=each.signals[:, columns])
-            for each in (*training_sets, exam)
-        )
-        scores[part] = {
-            RECALL: test.recalls_of(train_second_stage(narrowed, kept, length, run.seed)[0])
-        }
+    scores = {_ALL: recalls_with(signals, crosses), _CROSSES: recalls_with(signals, 0)}
+    for group in GROUPS:
+        kept = usable_signals(train, group)
+        if kept != signals:
+            scores[group] = recalls_with(kept, crosses)
     return scores

@@ -1,4 +1,4 @@
-"""Test loss on five real click sets, beside the peers. `--only` takes sets, contenders or both."""
+"""Test loss on five real click sets, beside the peers. `--only` takes sets or contenders."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from benchmarks.environments import LIBFFM, Peer
 from benchmarks.folders import REAL_DATA
+from benchmarks.losses import saved_model_loss
 from benchmarks.peer_search import GRIDS, search, tuned
 from benchmarks.processes import Failed, factorloom, say, scratch
-from benchmarks.real_clicks import CLICK_SETS, ClickSet
+from benchmarks.real_clicks import ClickSet, present_click_sets
 from benchmarks.results import Options, Report, Table
 from factorloom._fm.registry import MODELS
 
@@ -28,15 +29,17 @@ class Contender(NamedTuple):
 
 
 def run(options: Options) -> Report:
-    sets = [clicks for clicks in CLICK_SETS if clicks.path("train").exists()]
+    sets = present_click_sets()
     if not sets:
         return Report(
             notes=[f"There are no click sets in {REAL_DATA}. Set FACTORLOOM_DATA to their folder."]
         )
     named_sets = [clicks for clicks in sets if options.only and options.wants(clicks.name)]
     sets = named_sets or (sets[:1] if options.quick else sets)
-    contenders = [each for each in _contenders() if options.wants(each.key)] or _contenders()
-    rows, problems = [], []
+    everyone = _contenders()
+    contenders = [contender for contender in everyone if options.wants(contender.key)] or everyone
+    rows = []
+    problems = []
     for _, name, loss in contenders:
         row: dict[str, float | str] = {"Contender": name}
         for clicks in sets:
@@ -47,9 +50,11 @@ def run(options: Options) -> Report:
                 problems.append(f"{name} on {clicks.name} {error.summary()}")
         rows.append(row)
     notes = [
-        f"Tuned means the best on `valid` of up to {TRIALS} settings. Whatever can stop early does so on `valid`.",
-        "The peers get 16 quantile bins for numbers, and rare values pooled. LightGBM may also take raw numbers and"
-        " its own handling of categories. Factorloom reads the raw files. libffm does no regression.",
+        f"Tuned means the best on `valid` of up to {TRIALS} settings. "
+        "Whatever can stop early does so on `valid`.",
+        "The peers get 16 quantile bins for numbers, and rare values pooled. LightGBM may also "
+        "take raw numbers and its own handling of categories. Factorloom reads the raw files. "
+        "libffm does no regression.",
         "Data: " + "; ".join(f"{clicks.name}, {clicks.credit}" for clicks in sets) + ".",
     ]
     return Report(
@@ -65,11 +70,8 @@ def _contenders() -> list[Contender]:
         contenders.append(Contender(f"ours-{name}", heading, partial(_ours, flags)))
     for peer, grid in GRIDS.items():
         for form, budget in (("defaults", 1), ("tuned", len(grid))):
-            contenders.append(
-                Contender(
-                    f"peer-{peer.driver}", f"{peer.name}, {form}", partial(_theirs, peer, budget)
-                )
-            )
+            loss = partial(_theirs, peer, budget)
+            contenders.append(Contender(f"peer-{peer.driver}", f"{peer.name}, {form}", loss))
     return contenders
 
 
@@ -77,12 +79,8 @@ def _ours(flags: tuple[str, ...], clicks: ClickSet) -> float | str:
     say(f"{clicks.name}: Factorloom {' '.join(flags)}")
     with scratch() as folder:
         model = folder / "model.safetensors"
-        data = (clicks.path("train"), "--valid", clicks.path("valid"), *clicks.flags)
-        factorloom("click", "fit", *data, "-o", model, "--threads", 1, "--quiet", *flags)
-        scores = factorloom(
-            "click", "evaluate", model, clicks.path("test"), "--threads", 1, "--json"
-        ).json()
-    return float(scores["rmse" if clicks.regression else "log_loss"])
+        factorloom("click fit", *clicks.fit_arguments, *flags, "-o", model, threads=1, quiet=True)
+        return saved_model_loss(model, clicks.path("test"), regression=clicks.regression, threads=1)
 
 
 def _theirs(peer: Peer, budget: int, clicks: ClickSet) -> float | str:

@@ -1,4 +1,4 @@
-"""The Keras layers' rate of training, on the back end and device that Keras finds, beside the CPU kernels'."""
+"""How fast the Keras layers train, on whatever device Keras finds, beside the CPU kernels."""
 
 import time
 from statistics import median
@@ -20,17 +20,17 @@ from factorloom._runtime.run import Run
 from factorloom._simulate.clicks import simulate_clicks
 
 _FACTORS = {"fm": 16, "ffm": 4}
-_EPOCHS, _BATCH, _ADAM_STEP = 3, 16_384, 0.003
+_EPOCHS = 3
+_BATCH = 16_384
+_ADAM_STEP = 0.003
 
 
 def run(options: Options) -> Report:
     import keras
 
-    train, test = (
-        simulate_clicks(50_000 if options.quick else 2_000_000),
-        simulate_clicks(100_000, seed=1),
-    )
-    lines = []
+    train = simulate_clicks(50_000 if options.quick else 2_000_000)
+    test = simulate_clicks(100_000, seed=1)
+    rows = []
     for name, factors in _FACTORS.items():
         settings = TrainingSettings(factors, name, epochs=_EPOCHS, early_stop=False)
         fitted = fit_model(
@@ -44,21 +44,29 @@ def run(options: Options) -> Report:
             ),
             f"Keras on {keras.backend.backend()}": _train_layer(model, train, test),
         }
-        for contender, (seconds, chances) in contenders.items():
-            rate, loss = train.height / median(seconds[1:]), log_loss(test["clicked"], chances)
-            about = {"Model": f"{name}, k = {factors}", "Trained by": contender}
-            lines.append(about | {"Rows a second": f"{rate:,.0f}", "Held-out loss": f"{loss:.4f}"})
+        for contender, (seconds, probabilities) in contenders.items():
+            rows.append(
+                {
+                    "Model": f"{name}, k = {factors}",
+                    "Trained by": contender,
+                    "Rows a second": f"{train.height / median(seconds[1:]):,.0f}",
+                    "Held-out loss": log_loss(test["clicked"], probabilities),
+                }
+            )
+    device = keras.distribution.list_devices()[0]
     note = (
-        f"Simulated: {train.height:,} rows of 39 fields, {_EPOCHS} epochs, of which the first is not timed. "
-        f"Keras takes batches of {_BATCH:,} by Adam, untuned, on {keras.distribution.list_devices()[0]}."
+        f"Simulated: {train.height:,} rows of 39 fields, {_EPOCHS} epochs, of which the first is "
+        f"not timed. Keras takes batches of {_BATCH:,} by Adam, untuned, on {device}."
     )
-    return Report(tables=[Table("Training", lines)], notes=[note])
+    return Report(tables=[Table("Training", rows)], notes=[note])
 
 
 def _train_layer(model: Any, train: pl.DataFrame, test: pl.DataFrame) -> tuple[list[float], Any]:
+    """Return the seconds of each epoch, and the probabilities of the test rows."""
     import keras
 
-    rows, ends = fl.keras.encode(model, train), [time.perf_counter()]
+    rows = fl.keras.encode(model, train)
+    ends = [time.perf_counter()]
     inputs = {
         name: keras.Input(array.shape[1:], dtype=str(array.dtype)) for name, array in rows.items()
     }

@@ -1,4 +1,4 @@
-"""How the peak memory and the time of `click fit` grow from 1M to 10M rows, with the vocabulary fixed."""
+"""How the memory and time of `click fit` grow from 1M to 10M rows, with the same vocabulary."""
 
 from pathlib import Path
 
@@ -16,8 +16,9 @@ def run(options: Options) -> Report:
     rows = 100_000 if options.quick else 1_000_000
     try:
         with scratch() as folder:
-            _fit(folder, rows // 100, 1)  # Compiles whatever is not yet cached.
-            small, large = _fit(folder, rows, 1), _fit(folder, rows, GROWTH)
+            _fit(folder, rows // 100, chunks=1)  # This compiles whatever is not yet cached.
+            small = _fit(folder, rows, chunks=1)
+            large = _fit(folder, rows, chunks=GROWTH)
     except Failed as error:
         return Report(notes=[f"Factorloom {error.summary()}"])
 
@@ -33,11 +34,8 @@ def run(options: Options) -> Report:
         compare("Peak memory", "bytes", small.peak_bytes, large.peak_bytes),
         compare("Time", "s", small.seconds, large.seconds),
     ]
-    return Report(
-        tables=[
-            Table(f"From simulated CSV with 39 fields to a saved FFM, {EPOCHS} epochs", measures)
-        ]
-    )
+    title = f"From simulated CSV with 39 fields to a saved FFM, {EPOCHS} epochs"
+    return Report(tables=[Table(title, measures)])
 
 
 def _fit(folder: Path, rows: int, chunks: int) -> Finished:
@@ -45,16 +43,7 @@ def _fit(folder: Path, rows: int, chunks: int) -> Finished:
     data = folder / "clicks.csv"
     with data.open("wb") as file:
         for chunk in range(chunks):
-            simulate_clicks(rows, seed=chunk, vocabulary=_VOCABULARY).write_csv(
-                file, include_header=not chunk
-            )
-    return factorloom(
-        "click",
-        "fit",
-        data,
-        "-o",
-        folder / "model.safetensors",
-        "--epochs",
-        EPOCHS,
-        "--no-early-stop",
-    )
+            table = simulate_clicks(rows, seed=chunk, vocabulary=_VOCABULARY)
+            table.write_csv(file, include_header=chunk == 0)
+    model = folder / "model.safetensors"
+    return factorloom("click fit", data, "-o", model, epochs=EPOCHS, no_early_stop=True)

@@ -9,10 +9,10 @@ MODELS = ("ranker", "tenmf", *BASELINES)
 
 
 def run(options: Options) -> Report:
-    rows = [
-        {"Split": str(split)} | {model: _recall(split, model) for model in MODELS}
-        for split in chosen_splits(options)
-    ]
+    rows = []
+    for split in chosen_splits(options):
+        recalls = {model: _recall(split, model) for model in MODELS}
+        rows.append({"Split": str(split)} | recalls)
     return Report(
         tables=[Table("Recall@10 on the test file", rows)], notes=[CREDIT if rows else ABSENT]
     )
@@ -20,20 +20,8 @@ def run(options: Options) -> Report:
 
 def _recall(split: PlaceSplit, model: str) -> float:
     say(f"{split}: {model}")
-    tuning = ["--tune"] * (model in BASELINES)  # The others choose for themselves.
+    tune = model in BASELINES  # The other models tune themselves.
     with scratch() as folder:
-        factorloom(
-            "poi",
-            "fit",
-            *split.arguments,
-            "--model",
-            model,
-            *tuning,
-            "--min-visitors",
-            1,
-            "-o",
-            folder / "model",
-        )
-        return factorloom("poi", "evaluate", folder / "model", split.path("test"), "--json").json()[
-            "recall@10"
-        ]
+        path = folder / "model"
+        factorloom("poi fit", *split.arguments, "-o", path, model=model, tune=tune, min_visitors=1)
+        return factorloom("poi evaluate", path, split.path("test"), json=True).json()["recall@10"]

@@ -1,4 +1,4 @@
-"""The default place model on a simulated city as large as all of Gowalla, beside one a tenth of that size."""
+"""The default place model on a simulated city as large as all of Gowalla, and on a tenth of it."""
 
 from statistics import median
 from typing import NamedTuple
@@ -20,9 +20,10 @@ class _Size(NamedTuple):
 
 
 def run(options: Options) -> Report:
-    whole = 10 if options.quick else 1
-    _measure(200)  # Compiles whatever is not yet cached.
-    tenth, full = _measure(10 * whole), _measure(whole)
+    divisor = 10 if options.quick else 1
+    _measure(divisor=200)  # This compiles whatever is not yet cached.
+    tenth = _measure(10 * divisor)
+    full = _measure(divisor)
     notes = [f"Ten times the data takes {times(full.seconds / tenth.seconds)} the time."]
     return Report(
         tables=[Table("`poi fit` from simulated Parquet, at its defaults", [tenth.row, full.row])],
@@ -36,12 +37,16 @@ def _measure(divisor: int) -> _Size:
     with scratch() as folder:
         for name, table in simulate_city(checkins, users, places)._asdict().items():
             table.write_parquet(folder / name)
-        files = folder / "checkins", "--friends", folder / "friends", "--places", folder / "places"
-        fit = factorloom("poi", "fit", *files, "-o", folder / "model")
-        seconds, scored = call(f"{__name__}:time_queries", model=folder / "model").json()["result"]
-    row = {"Check-ins": f"{checkins:,}", "Users": f"{users:,}", "Places": f"{places:,}"}
-    row |= {"Fit": quantity(fit.seconds, "s"), "Peak memory": quantity(fit.peak_bytes, "bytes")}
-    row |= {
+        model = folder / "model"
+        tables = {"friends": folder / "friends", "places": folder / "places"}
+        fit = factorloom("poi fit", folder / "checkins", "-o", model, **tables)
+        seconds, scored = call(f"{__name__}:time_queries", model=model).result
+    row = {
+        "Check-ins": f"{checkins:,}",
+        "Users": f"{users:,}",
+        "Places": f"{places:,}",
+        "Fit": quantity(fit.seconds, "s"),
+        "Peak memory": quantity(fit.peak_bytes, "bytes"),
         "One query": quantity(seconds, "s"),
         "Most places that the second stage scored": f"{scored:,}",
     }
@@ -49,8 +54,10 @@ def _measure(divisor: int) -> _Size:
 
 
 def time_queries(model: str) -> tuple[float, int]:
-    """The time for one query, and the most places that reached the second stage in one."""
-    recommender, score, sizes = fl.load(model), StandardizedMachine.score, []
+    """Return the time for one query, and the most places that a query's second stage scored."""
+    recommender = fl.load(model)
+    score = StandardizedMachine.score
+    sizes = []
 
     def counted(stage: StandardizedMachine, signals: list) -> object:
         sizes.append(len(signals))

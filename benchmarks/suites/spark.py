@@ -14,7 +14,7 @@ from pyspark.ml import classification
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import DataFrame, SparkSession
 
-from benchmarks.features import Features
+from benchmarks.features import Features, numeric_columns
 from benchmarks.losses import loss_of
 from benchmarks.markdown import quantity
 from benchmarks.processes import say, scratch
@@ -26,14 +26,21 @@ from factorloom.spark import FMClassifier, _fitting
 from factorloom.spark._batches import FrameSource
 from factorloom.spark._session import session
 
-MASTER, FACTORS, MIN_COUNT = "local[2]", 16, 5
+MASTER = "local[2]"
+FACTORS = 16
+MIN_COUNT = 5
 _PARTS = ("train", "valid", "held_out")
-_STEPS, _BATCH_SHARES, _TUNING_ITERATIONS = (0.0003, 0.001, 0.003, 0.01), (0.02, 0.1), 25
-_ITERATIONS, _ROUNDS = (25, 50, 100), (1, 2, 4)
+_MLLIB_GRID = [
+    {"stepSize": step, "miniBatchFraction": share}
+    for step, share in product((0.0003, 0.001, 0.003, 0.01), (0.02, 0.1))
+]
+_TUNING_ITERATIONS = 25
+_ITERATIONS = (25, 50, 100)
+_ROUNDS = (1, 2, 4)
 
 
-class _Rung(NamedTuple):
-    passes: int
+class _TimedFit(NamedTuple):
+    passes: int  # our rounds, or MLlib's iterations
     seconds: float
     loss: float
 
@@ -41,61 +48,60 @@ class _Rung(NamedTuple):
 def run(options: Options) -> Report:
     rows = 100_000 if options.quick else 1_000_000
     with session(MASTER) as spark, scratch() as folder:
-        small, encoded = (_encoded(spark, size, folder) for size in (rows // 10, rows))
-        tuning = [
-            {"stepSize": step, "miniBatchFraction": share}
-            for step, share in product(_STEPS, _BATCH_SHARES)
-        ]
-        losses = [_mllib(small, "valid", settings, _TUNING_ITERATIONS).loss for settings in tuning]
-        best = tuning[losses.index(min(losses))]
-        _ours(
-            _raw(spark, rows // 10, folder), 1
-        )  # Starts the Python workers, as tuning has warmed the JVM.
+        small = _encoded(spark, rows // 10, folder)
+        encoded = _encoded(spark, rows, folder)
+        losses = [_mllib(small, "valid", point, _TUNING_ITERATIONS).loss for point in _MLLIB_GRID]
+        best = _MLLIB_GRID[losses.index(min(losses))]
+        # Tuning has warmed the JVM up. This does the same for the Python workers.
+        _ours(_raw(spark, rows // 10, folder), rounds=1)
         raw = _raw(spark, rows, folder)
-        ladders = {
+        fits = {
             "Factorloom": [_ours(raw, rounds) for rounds in _ROUNDS],
             "MLlib": [_mllib(encoded, "held_out", best, iterations) for iterations in _ITERATIONS],
         }
         costs = list(_round_costs(raw["train"]))
-    common_loss = max(min(rung.loss for rung in ladder) for ladder in ladders.values())
-    reached = {
-        name: next(rung for rung in ladder if rung.loss <= common_loss)
-        for name, ladder in ladders.items()
-    }
-    ours, theirs = (Measured(name, [rung.seconds], rung.loss) for name, rung in reached.items())
-    runs = [
-        {
-            "Tool": name,
-            "Rounds or iterations": passes,
-            "Time": quantity(seconds, "s"),
-            "Held-out loss": loss,
-        }
-        for name, ladder in ladders.items()
-        for passes, seconds, loss in ladder
+
+    tuning = [
+        point | {"Validation loss": loss} for point, loss in zip(_MLLIB_GRID, losses, strict=True)
     ]
-    return Report(
-        [
-            Comparison(
-                "spark", f"FM on Spark, k = {FACTORS}; time to the same loss", "s", ours, [theirs]
-            )
-        ],
-        [
-            Table("Every run", runs),
-            Table(
-                "MLlib's tuning",
-                [
-                    settings | {"Validation loss": loss}
-                    for settings, loss in zip(tuning, losses, strict=True)
-                ],
-            ),
-            Table("One round on two partitions", costs),
-        ],
-        [
-            f"{rows:,} simulated rows on {MASTER}. MLlib starts from cached feature vectors, with the best of"
-            f" {len(tuning)} settings on a tenth of the rows. Factorloom starts from a cached raw DataFrame."
-            f" Both pool values seen under {MIN_COUNT} times."
-        ],
+    tables = [
+        _table_of_fits(fits),
+        Table("MLlib's tuning", tuning),
+        Table("One round on two partitions", costs),
+    ]
+    note = (
+        f"{rows:,} simulated rows on {MASTER}. MLlib starts from cached feature vectors, with the "
+        f"best of {len(_MLLIB_GRID)} settings on a tenth of the rows. Factorloom starts from a "
+        f"cached raw DataFrame. Both pool values seen under {MIN_COUNT} times."
     )
+    return Report([_time_to_same_loss(fits)], tables, [note])
+
+
+def _time_to_same_loss(fits_by_tool: dict[str, list[_TimedFit]]) -> Comparison:
+    """Compare each tool's shortest fit that reaches the lowest loss that both tools reach."""
+    lowest_losses = [min(fits, key=lambda fit: fit.loss).loss for fits in fits_by_tool.values()]
+    measured = []
+    for tool, fits in fits_by_tool.items():
+        shortest = next(fit for fit in fits if fit.loss <= max(lowest_losses))
+        measured.append(Measured(tool, [shortest.seconds], shortest.loss))
+    ours, *peers = measured
+    title = f"FM on Spark, k = {FACTORS}; time to the same loss"
+    return Comparison("spark", title, "s", ours, peers)
+
+
+def _table_of_fits(fits_by_tool: dict[str, list[_TimedFit]]) -> Table:
+    rows = []
+    for tool, fits in fits_by_tool.items():
+        for fit in fits:
+            rows.append(
+                {
+                    "Tool": tool,
+                    "Rounds or iterations": fit.passes,
+                    "Time": quantity(fit.seconds, "s"),
+                    "Held-out loss": fit.loss,
+                }
+            )
+    return Table("Every run", rows)
 
 
 @functools.cache
@@ -114,58 +120,69 @@ def _cached(frame: DataFrame) -> DataFrame:
 def _raw(spark: SparkSession, rows: int, folder: Path) -> dict[str, DataFrame]:
     frames = {}
     for part, table in _tables(rows).items():
-        table.write_parquet(path := folder / f"{rows}_{part}.parquet", row_group_size=50_000)
+        path = folder / f"{rows}_{part}.parquet"
+        table.write_parquet(path, row_group_size=50_000)
         frames[part] = _cached(spark.read.parquet(str(path)))
     return frames
 
 
 def _encoded(spark: SparkSession, rows: int, folder: Path) -> dict[str, DataFrame]:
     train = _tables(rows)["train"].drop(LABEL)
-    numeric = [name for name, kind in train.schema.items() if kind.is_numeric()]
-    features, frames = Features(train, numeric=numeric, min_count=MIN_COUNT), {}
+    features = Features(train, numeric=numeric_columns(train), min_count=MIN_COUNT)
+    frames = {}
     for part, table in _tables(rows).items():
+        # Spark counts indices from 1.
         tokens = features.indices(table).select(
             pl.format("{}:1", pl.col(name) + 1).alias(name) for name in train.columns
         )
-        path = folder / f"{rows}_{part}.svm"  # Spark counts indices from 1.
+        path = folder / f"{rows}_{part}.svm"
         tokens.insert_column(0, table[LABEL]).write_csv(path, separator=" ", include_header=False)
         reader = spark.read.format("libsvm").option("numFeatures", len(features.fields))
         frames[part] = _cached(reader.load(str(path)).coalesce(2))
     return frames
 
 
-def _rung(passes: int, fit: Callable[[], Any], exam: DataFrame, label: str) -> _Rung:
+def _time_fit(passes: int, fit: Callable[[], Any], test: DataFrame, label: str) -> _TimedFit:
     began = time.perf_counter()
     model = fit()
     seconds = time.perf_counter() - began
-    scored = model.transform(exam).select(label, vector_to_array("probability")[1]).toArrow()
-    rung = _Rung(passes, seconds, loss_of(*(column.to_numpy() for column in scored.columns)))
-    say(f"{type(model).__name__}: {rung}")
-    return rung
+    scored = model.transform(test).select(label, vector_to_array("probability")[1]).toArrow()
+    labels, probabilities = scored.columns
+    timed = _TimedFit(passes, seconds, loss_of(labels.to_numpy(), probabilities.to_numpy()))
+    say(f"{type(model).__name__}: {timed}")
+    return timed
 
 
 def _mllib(
-    frames: dict[str, DataFrame], exam: str, settings: dict[str, float], iterations: int
-) -> _Rung:
-    machine = classification.FMClassifier(
+    frames: dict[str, DataFrame], scored_part: str, settings: dict[str, float], iterations: int
+) -> _TimedFit:
+    estimator = classification.FMClassifier(
         factorSize=FACTORS, maxIter=iterations, seed=0, **settings
     )
-    return _rung(iterations, lambda: machine.fit(frames["train"]), frames[exam], "label")
+    fit = functools.partial(estimator.fit, frames["train"])
+    return _time_fit(iterations, fit, frames[scored_part], "label")
 
 
-def _ours(frames: dict[str, DataFrame], rounds: int) -> _Rung:
-    machine = FMClassifier(
+def _ours(frames: dict[str, DataFrame], rounds: int) -> _TimedFit:
+    estimator = FMClassifier(
         label=LABEL, n_factors=FACTORS, min_count=MIN_COUNT, epochs=rounds, early_stop=False
     )
-    return _rung(rounds, lambda: machine.fit(frames["train"]), frames["held_out"], LABEL)
+    fit = functools.partial(estimator.fit, frames["train"])
+    return _time_fit(rounds, fit, frames["held_out"], LABEL)
 
 
 def _round_costs(train: DataFrame) -> Iterator[dict[str, str]]:
-    """A shard sends back only the rows that it touched, so the weights' size bounds each message."""
+    """Yield a round's time and the size of the weights, which bounds what a shard sends back."""
     for model, factors in (("fm", FACTORS), ("ffm", 4)):
         settings = TrainingSettings(model=model, n_factors=factors, epochs=4, early_stop=False)
-        roles = ClickColumns(label=LABEL, min_count=MIN_COUNT)
-        fit = _fitting.fit(FrameSource(train), roles, settings, Run(), Sharding(partitions=2))
+        fit = _fitting.fit(
+            FrameSource(train),
+            valid=None,
+            columns=ClickColumns(label=LABEL, min_count=MIN_COUNT),
+            asked=settings,
+            run=Run(),
+            sharding=Sharding(partitions=2),
+        )
         yield {
             "Model": f"{model.upper()}, k = {factors}",
             "Features": f"{fit.model.encoder.n_features:,}",

@@ -9,6 +9,7 @@ from benchmarks import click_runs, one_row, place_runs
 from benchmarks.click_runs import EPOCHS, FACTORS, Job
 from benchmarks.first_run import first_run
 from benchmarks.limits import limits
+from benchmarks.markdown import threads_text
 from benchmarks.processes import Failed
 from benchmarks.results import LOSS_TOLERANCE, Comparison, Options, Report
 from benchmarks.turns import Trial, take_turns
@@ -16,7 +17,10 @@ from benchmarks.workloads import click_workload
 
 OURS = "Factorloom"
 THREADS = 2
-_FULL_ROWS, _SMALL_ROWS, _TINY_ROWS = 1_000_000, 100_000, 2_000
+_FULL_ROWS = 1_000_000
+_SMALL_ROWS = 100_000
+_TINY_ROWS = 2_000
+_CLICK_PEERS = {"ffm": ("libffm", "xLearn"), "fm": ("xLearn",)}
 _CLICK_RUNS = {
     OURS: click_runs.run_ours,
     "libffm": click_runs.run_libffm,
@@ -26,7 +30,7 @@ _CLICK_RUNS = {
 
 @dataclass(frozen=True)
 class Row:
-    """A comparison still to be measured. Rows share trials, and a trial is made only if a chosen row needs it."""
+    """A comparison still to be measured. Rows share trials, which are made only when needed."""
 
     key: str
     title: str
@@ -54,7 +58,8 @@ def run(options: Options) -> Report:
     report = Report([row.compare(trials) for row, trials in plan])
     if not plan:
         report.notes.append(f"Its rows are {', '.join(row.key for row in rows)} and first-run.")
-    if epochs := _our_epochs(report):
+    epochs = _our_epochs(report)
+    if epochs:
         report.tables += limits(click_workload(size), epochs)
     if options.wants("first-run") and (options.only or not options.quick):
         try:
@@ -65,41 +70,35 @@ def run(options: Options) -> Report:
     return report
 
 
-def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
+def _click_rows(size: int, rounds: int, wants_scoring: bool) -> list[Row]:
     @functools.cache
     def trial(tool: str, model: str, form: str, threads: int, *flags: str) -> Trial:
-        scores = (
-            scoring
-            and not flags
-            and tool != "libffm"
-            and (model, form, threads) == ("ffm", "ffm", THREADS)
-        )
-        job = Job(click_workload(size), model, form, threads, scores, flags)
-        warm_up = Job(click_workload(_TINY_ROWS), model, form, threads, scores)
+        is_main_job = (model, form, threads) == ("ffm", "ffm", THREADS) and not flags
+        scoring = wants_scoring and is_main_job and tool != "libffm"
+        job = Job(click_workload(size), model, form, threads, scoring, flags)
+        warm_up = Job(click_workload(_TINY_ROWS), model, form, threads, scoring)
         # A run on one thread is long, and has three epochs to time anyway.
         turns = rounds if threads > 1 else (rounds + 1) // 2
         work = _CLICK_RUNS[tool]
         return Trial(tool, str(job), partial(work, job), turns, partial(work, warm_up))
 
     def beside(model: str, threads: int, *peers: str) -> Callable[[], list[Trial]]:
-        return lambda: [
-            trial(tool, model, "ffm" if model == "ffm" else "svm", threads)
-            for tool in (OURS, *peers)
-        ]
+        form = "ffm" if model == "ffm" else "svm"
+        return lambda: [trial(tool, model, form, threads) for tool in (OURS, *peers)]
 
     def both_forms() -> list[Trial]:
         return [trial(OURS, "ffm", form, THREADS) for form in ("csv", "ffm")]
 
-    rows = [
-        Row(
-            f"{model}-epoch-{threads}",
-            f"{model.upper()} epoch, k = {FACTORS[model]} on {threads} thread{'s' * (threads > 1)}",
-            "epoch",
-            beside(model, threads, *peers),
-        )
-        for model, peers in (("ffm", ("libffm", "xLearn")), ("fm", ("xLearn",)))
-        for threads in (1, THREADS)
-    ]
+    def deterministic_and_not() -> list[Trial]:
+        job = (OURS, "ffm", "ffm", THREADS)
+        return [trial(*job, "--deterministic"), trial(*job)]
+
+    rows = []
+    for model, peers in _CLICK_PEERS.items():
+        for threads in (1, THREADS):
+            title = f"{model.upper()} epoch, k = {FACTORS[model]} on {threads_text(threads)}"
+            trials = beside(model, threads, *peers)
+            rows.append(Row(f"{model}-epoch-{threads}", title, "epoch", trials))
     whole = f"{EPOCHS} epochs on {THREADS} threads"
     return [
         *rows,
@@ -117,16 +116,14 @@ def _click_rows(size: int, rounds: int, scoring: bool) -> list[Row]:
             "Raw CSV to saved FFM, beside our own time from libffm text",
             "fit",
             both_forms,
-            False,
-            False,
+            loss_counts=False,
+            charted=False,
         ),
         Row(
             "deterministic",
             "That fit from libffm text with `--deterministic`, beside our own without",
             "fit",
-            lambda: [
-                trial(OURS, "ffm", "ffm", THREADS, *flags) for flags in (["--deterministic"], [])
-            ],
+            deterministic_and_not,
             charted=False,
         ),
         Row(
@@ -187,13 +184,13 @@ def _place_rows(rounds: int) -> list[Row]:
 
 
 def _our_epochs(report: Report) -> dict[tuple[str, int], float]:
-    timed = {each.key: each.ours.median for each in report.comparisons if each.ours.samples}
-    keys = {
-        (model, threads): f"{model}-epoch-{threads}"
-        for model in FACTORS
-        for threads in (1, THREADS)
-    }
-    return {setting: timed[key] for setting, key in keys.items() if key in timed}
+    """Return our seconds for an epoch, by model and number of threads."""
+    seconds = {}
+    for comparison in report.comparisons:
+        model, is_epoch, threads = comparison.key.partition("-epoch-")
+        if is_epoch and comparison.ours.samples:
+            seconds[model, int(threads)] = comparison.ours.median
+    return seconds
 
 
 def _notes(figures: set[str], size: int) -> list[str]:
@@ -201,17 +198,19 @@ def _notes(figures: set[str], size: int) -> list[str]:
     if figures & {"epoch", "fit", "peak_bytes", "scoring"}:
         workload = click_workload(size)
         notes.append(
-            f"Simulated clicks: {workload.rows:,} rows, {workload.fields} fields, {workload.features:,} features."
-            f" The loss is on {workload.held_out_rows:,} other rows; worse means by over {LOSS_TOLERANCE:.1%}."
-            " Times from file to file are of the whole process."
+            f"Simulated clicks: {workload.rows:,} rows, {workload.fields} fields, "
+            f"{workload.features:,} features. The loss is on {workload.held_out_rows:,} other "
+            f"rows; worse means by over {LOSS_TOLERANCE:.1%}. Times from file to file are of the "
+            "whole process."
         )
     if figures & {"row", "frame"}:
         notes.append(
-            f"For one row and a frame, each tool is trained at its defaults on {size // 10:,} simulated rows."
+            "For one row and a frame, each tool is trained at its defaults on "
+            f"{size // 10:,} simulated rows."
         )
     if figures & {"sweep", "cell", "top"}:
         notes.append(
-            f"Check-ins are {place_runs.SOURCE}, on {THREADS} threads. No loss is shown: the peers have no graph terms,"
-            " and implicit has no time mode."
+            f"Check-ins are {place_runs.SOURCE}, on {THREADS} threads. No loss is shown: the peers "
+            "have no graph terms, and implicit has no time mode."
         )
     return notes

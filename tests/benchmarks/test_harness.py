@@ -14,7 +14,7 @@ from benchmarks.features import Features
 from benchmarks.markdown import markdown, quantity
 from benchmarks.peer_search import Losses, tuned
 from benchmarks.peers.sparse_text import read_libffm
-from benchmarks.processes import Failed, Finished, Missing, call, run
+from benchmarks.processes import Failed, Finished, Missing, as_flags, call, run
 from benchmarks.results import Comparison, Measured, Report, Table
 from benchmarks.turns import Trial, take_turns
 
@@ -104,9 +104,14 @@ def test_peak_memory_is_that_of_the_child_alone():
 
 
 def test_a_call_returns_its_result_or_its_error():
-    assert call("textwrap:shorten", text="one two three", width=9).json()["result"] == "one [...]"
+    assert call("textwrap:shorten", text="one two three", width=9).result == "one [...]"
     with pytest.raises(Failed, match="placeholder too large"):
         call("textwrap:shorten", text="one two three", width=1)
+
+
+def test_keywords_become_flags():
+    flags = as_flags(min_count=1, seed=0, json=True, tune=False, threads=None)
+    assert flags == ["--min-count", 1, "--seed", 0, "--json"]
 
 
 def test_a_peer_that_cannot_be_installed_is_missing(tmp_path, monkeypatch):

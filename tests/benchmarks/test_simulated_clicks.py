@@ -26,7 +26,7 @@ def test_clicks_are_shaped_like_criteo():
 
 
 def test_seeds_share_a_world_in_which_fields_interact():
-    """The part of a pair's click rates that no sum of single fields explains is the same under another seed."""
+    """What single fields cannot explain of a pair's click rates is the same under another seed."""
 
     def interactions(log):
         found = []
