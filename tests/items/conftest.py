@@ -38,7 +38,10 @@ def model(fitted):
 
 @pytest.fixture(scope="session")
 def grouped_shop():
-    """200 users in six groups. User u takes 10 of the items i0 to i179 whose number is the same as u's, modulo 6."""
+    """200 users in six groups.
+
+    User u takes 10 of the items i0 to i179 whose number is the same as u's, modulo 6.
+    """
     random = np.random.default_rng(0)
     pairs = [
         (f"u{user}", f"i{6 * step + user % 6}")

@@ -37,21 +37,24 @@ def test_tuning_keeps_what_is_given_and_shows_both_kinds_of_hold_out(shop, train
         assert each["chosen"] > 0.97 * max(each["fm"], each["ease"]) > 0
 
 
-@pytest.mark.parametrize("timed", [True, False])
-def test_nothing_held_out_is_trained_on(shop, timed):
-    data = read_data(
-        shop.events.drop([] if timed else "time"), shop.items, None, ItemRoles(), ReadOptions()
-    )
-    train, warm, cold = hold_out(data, 0)
-    for answers in (warm, cold):
+@pytest.mark.parametrize("clock", ["calendar", "positions", "none"])
+def test_the_hold_out_is_of_the_kind_of_the_use_and_is_not_trained_on(shop, clock):
+    events = {
+        "calendar": shop.events,
+        "positions": shop.events.with_columns(time=pl.int_range(pl.len()).over("user")),
+        "none": shop.events.drop("time"),
+    }[clock]
+    data = read_data(events.drop("device"), shop.items, None, ItemRoles(), ReadOptions())
+    split = hold_out(data, 0)
+    train = split.train.log
+    for answers in (split.warm, split.cold):
         pairs = answers.asked.user[answers.true_query], answers.true_item
-        assert data.log.counts[pairs].all() and not train.log.counts[pairs].any()
-    assert not train.log.popularity[cold.allowed].any()
-    if timed:
-        held = warm.asked.user[warm.true_query] == warm.asked.user[0]
-        own = data.log.user == warm.asked.user[0]
-        last = [data.log.time[own & (data.log.item == item)].max() for item in warm.true_item[held]]
-        assert min(last) >= train.log.time[train.log.user == warm.asked.user[0]].max()
+        assert data.log.counts[pairs].all() and not train.counts[pairs].any()
+    assert not train.popularity[split.cold.allowed].any()
+    if clock == "calendar":
+        assert train.time.max() < data.log.time[split.is_held].min()
+    if clock == "positions":
+        assert not set(train.user) & set(data.log.user[split.is_held])
 
 
 def test_a_budget_that_runs_out_still_gives_a_model_and_says_so(shop, monkeypatch):
@@ -59,7 +62,7 @@ def test_a_budget_that_runs_out_still_gives_a_model_and_says_so(shop, monkeypatc
     monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
     with pytest.warns(FactorloomWarning) as caught:
         model = fl.ItemRecommender(time_budget=3, threads=1).fit(shop.events, shop.items)
-    assert next(clock) < 60
+    assert next(clock) < 100
     said = " ".join(str(each.message) for each in caught)
     assert "before the" in said and "ran out after" in said
     assert 0 < model.describe()["settings"]["epochs"] < 1

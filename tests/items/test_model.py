@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factorloom._items.recommender import fitted_items
 from factorloom._recommend.query.ranking import Eligible
+from factorloom._recommend.recommender import fitted_of
 
 GAINS = st.sampled_from([0.0, 0.5, 8.0, 64.0])
 
@@ -21,8 +21,8 @@ GAINS = st.sampled_from([0.0, 0.5, 8.0, 64.0])
 def test_the_pruned_search_gives_the_best_of_all_the_scores(
     fitted, k, gain, cold_gain, share, seen
 ):
-    model, random = fitted_items(fitted).model, np.random.default_rng(k)
-    model = replace(model, settings=model.settings | {"gain": gain, "cold_gain": cold_gain})
+    model, random = fitted_of(fitted).model, np.random.default_rng(k)
+    model = replace(model, settings=replace(model.settings, gain=gain, cold_gain=cold_gain))
     queries = model.queries(
         random.integers(400, size=70), random.normal(0, 0.2, (70, 16)).astype("f4")
     )
@@ -42,7 +42,7 @@ def test_the_pruned_search_gives_the_best_of_all_the_scores(
 
 
 def test_the_fms_score_is_a_weight_for_each_item_feature_and_a_cross_for_each_pair(fitted):
-    model = fitted_items(fitted).model
+    model = fitted_of(fitted).model
     data, machine, user = model.data, model.machine, 7
     item = int(data.log.popularity.argmax())
     own, its = (

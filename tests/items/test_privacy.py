@@ -6,7 +6,7 @@ import pytest
 
 import factorloom as fl
 from factorloom._items import privacy
-from factorloom._storage import read_model, write_model
+from factorloom._storage import model_file, read_model, write_model
 from factorloom.errors import FactorloomWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::factorloom.errors.FactorloomWarning")
@@ -24,7 +24,7 @@ def scores_of(table):
 
 
 def assert_is_like_an_item_with_no_events(model, item, twin):
-    """The twin has the same features and no events, so any difference would come from the item's one user."""
+    """The twin has the same features and no events, so only the one user could set them apart."""
     both = [item, twin]
     questions = [
         lambda asked: model.similar_items(asked, 300, exclude=both),
@@ -83,7 +83,9 @@ def test_a_model_that_learned_from_every_item_forgets_the_private_ones_as_it_ope
     kind, contents = read_model(tmp_path / "model")
     assert contents.arrays["machine/histories"].any(axis=1).sum() == 181
     del contents.meta["min_users"]
-    write_model(tmp_path / "model", kind, contents)
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        write_model(tmp_path / "model", kind, contents)
     assert_is_like_an_item_with_no_events(fl.load(tmp_path / "model"), "i200", "i204")
 
 

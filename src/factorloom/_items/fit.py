@@ -54,14 +54,15 @@ def fit_model(data: ItemData, asked: ItemSettings, run: Run) -> ItemFit:
     if asked.split == "random":
         data = replace(data, log=replace(data.log, time=None, signed_weight=None).ordered())
     with run.workers() as workers:
-        return _Fitter(asked, run.random_state, workers).fit(data)
+        return _Fitter(asked, run, workers).fit(data)
 
 
 class _Fitter:
-    def __init__(self, asked: ItemSettings, seed: int, workers: Workers) -> None:
+    def __init__(self, asked: ItemSettings, run: Run, workers: Workers) -> None:
         self._asked = asked
         self._parts = PARTS[asked.model]
-        self._seed = seed
+        self._run = run
+        self._seed = run.random_state
         self._workers = workers
         self._began = time.perf_counter()
         self._given = {}
@@ -129,7 +130,7 @@ class _Fitter:
             if teacher is None:
                 teacher = self._first_stage(split.train, settings, self._deadline("join"))
             deadline = self._deadline("ranker")
-            ranker = train_ranker(teacher, data, split.is_held, self._seed, deadline)
+            ranker = train_ranker(teacher, data, split.is_held, self._run, deadline)
         if ranker is None:
             notice("There are too few later events to teach a second stage, so none is used")
         return ranker

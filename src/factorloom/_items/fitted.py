@@ -36,8 +36,6 @@ class _SecondStage(NamedTuple):
 class FittedItems(FittedRecommender[ItemQueries]):
     """A first stage and, if the events had times, a second one that may have later events."""
 
-    popular_reason = "popular"
-
     model: ItemModel  # The first stage.
     catalog: ItemCatalog
 
@@ -75,6 +73,11 @@ class FittedItems(FittedRecommender[ItemQueries]):
                     self.catalog.live_counts = ranker.counts
                     self._built = _SecondStage(ranker, PendingEvents(ranker, self.catalog))
         return self._built
+
+    @property
+    def popular_reason(self) -> str:  # type: ignore[override]
+        follows_trend = "ranker" in self._parts and self.model.data.log.has_calendar
+        return "popular now" if follows_trend else "popular"
 
     @property
     def fit_columns(self) -> Mapping[str, str]:

@@ -79,13 +79,19 @@ def hold_out(data: ItemData, seed: int) -> HoldOut:
     is_held = _held_events(log, random)
     train = log.take(np.flatnonzero(~is_held & ~at_cold_item))
 
-    has_history = np.diff(train.likes.starts) > 0
-    is_usable = (log.weight > 0) & has_history[log.user]
+    is_liked = log.weight > 0
     if log.time is None:
+        is_usable = is_liked & (np.diff(train.likes.starts) > 0)[log.user]
         warm = _answers_by_user(log, is_held & ~at_cold_item & is_usable, ~is_cold)
+        cold = _answers_by_user(log, at_cold_item & is_usable, is_cold)
     else:
         warm = _answers_by_basket(log, is_held, ~is_cold, random)
-    cold = _answers_by_user(log, at_cold_item & is_usable, is_cold)
+        # Many users come only after the cut, so their other held-out events are their history.
+        has_history = np.bincount(log.user, is_liked & ~at_cold_item, log.shape[0]) > 0
+        cold = _answers_by_user(log, at_cold_item & is_liked & has_history[log.user], is_cold)
+        if cold:
+            later = log.take(np.flatnonzero(is_held & ~at_cold_item))
+            cold = replace(cold, recent=_latest_events(later, cold.asked.user))
     return HoldOut(shared_data(replace(data, log=train)), is_held, warm, cold)
 
 
@@ -114,6 +120,16 @@ def _answers_by_user(log: EventLog, is_answer: np.ndarray, allowed: np.ndarray) 
     _, first_rows, query = np.unique(keys[is_chosen], return_index=True, return_inverse=True)
     true_query, true_item = np.unique(np.stack([query, log.item[rows]]), axis=1)
     return Answers(log.take(rows[first_rows]), true_query, true_item, allowed)
+
+
+def _latest_events(log: EventLog, users: np.ndarray) -> np.ndarray:
+    """Return each user's latest events, in the form of `ItemQueries.recent`."""
+    stops = np.searchsorted(log.user, users, "right")
+    starts = np.maximum(np.searchsorted(log.user, users), stops - _MOST_RECENT)
+    recent = np.empty(len(users), object)
+    for query, (start, stop) in enumerate(zip(starts, stops, strict=True)):
+        recent[query] = events_in_rows(log, np.arange(start, stop))
+    return recent
 
 
 def _answers_by_basket(

@@ -23,3 +23,4 @@ class ServedItems(ServedRecommender):
         # These calls build the model's indexes now, and not during a request.
         recommender.recommend(**example, explain=True)
         recommender.similar_items(item)
+        recommender.together(item)

@@ -18,6 +18,8 @@ MAX_LISTED = 10_000  # In all the lists of one reply, and in each list of a requ
 _Id = Annotated[str, Field(max_length=1000)] | int
 _Ids = Annotated[list[_Id], Field(max_length=MAX_LISTED)]
 _Time = Annotated[str, Field(max_length=100)] | int | float
+_K_FIELD: Any = (int, Field(10, ge=1, le=MAX_K))
+_ITEM_OR_ITEMS = Field(validation_alias=AliasChoices("items", "item"))
 _ColumnValues = dict[str, str | int | float | bool | list[_Id] | None]
 
 
@@ -52,7 +54,6 @@ class RecommenderBodies(NamedTuple):
 
 def _bodies(kind: RecommenderKind, event: Any, query_row: Any) -> RecommenderBodies:
     """Make the bodies, given the types of one event in a history and of one row in a batch."""
-    k = (int, Field(10, ge=1, le=MAX_K))
     queries = Annotated[list[query_row], Field(min_length=1, max_length=MAX_LISTED)]
     item = Field(validation_alias=AliasChoices(kind.noun, "item"))
     recommend = create_model(
@@ -60,14 +61,14 @@ def _bodies(kind: RecommenderKind, event: Any, query_row: Any) -> RecommenderBod
         __base__=Body,
         **_fields(kind, kind.query, event),
         queries=(queries | None, None),
-        k=k,
+        k=_K_FIELD,
         **_fields(kind, kind.options, event),
     )
     similar = create_model(
         f"Similar{kind.noun.title()}s",
         __base__=Body,
         item=(_Id, item),
-        k=k,
+        k=_K_FIELD,
         **_fields(kind, kind.filters, event),
     )
     return RecommenderBodies(recommend, similar)
@@ -112,3 +113,12 @@ class ListedPlace(BaseModel):
 
 class ListedPlaces(Answer):
     places: list[ListedPlace]
+
+
+TogetherBody = create_model(
+    "Together",
+    __base__=Body,
+    items=(_Id | Annotated[list[_Id], Field(max_length=MAX_RECENT)], _ITEM_OR_ITEMS),
+    k=_K_FIELD,
+    **_fields(ITEMS, ITEMS.filters, ItemEvent),
+)

@@ -8,18 +8,22 @@ from fastapi import FastAPI, Query, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, SkipValidation, ValidationError
 
+from factorloom._items.recommender import ItemRecommender
 from factorloom._server.recommender_schemas import (
     ITEM_BODIES,
     PLACE_BODIES,
     ListedItems,
     ListedPlaces,
+    TogetherBody,
 )
 from factorloom._server.replies import answer
 from factorloom._server.served_recommender import ServedRecommender
+from factorloom.errors import InputError
 
 # OpenAPI shows the bodies of both kinds. A route checks a body once it knows the model's kind.
 _RecommendBody: Any = SkipValidation[PLACE_BODIES.recommend | ITEM_BODIES.recommend]  # type: ignore[misc, name-defined]
 _SimilarBody: Any = SkipValidation[PLACE_BODIES.similar | ITEM_BODIES.similar]  # type: ignore[misc, name-defined]
+_TogetherBody: Any = TogetherBody
 _Lists = ListedPlaces | ListedItems
 _Text = Annotated[str, Query(max_length=1000)]
 
@@ -39,6 +43,14 @@ def add_recommender_routes(app: FastAPI, find_model: Callable[[str], ServedRecom
         model = find_model(name)
         arguments = _checked(body, model.bodies.similar).model_dump()
         return _answer_with(model, model.recommender.similar_items(**arguments))
+
+    @app.post("/models/{name}/together", response_model=ListedItems)
+    def together(name: str, body: _TogetherBody) -> Response:
+        """The items that go into the same order as the given ones."""
+        model = find_model(name)
+        if not isinstance(model.recommender, ItemRecommender):
+            raise InputError(f"{name!r} is a model of places, which have no orders")
+        return _answer_with(model, model.recommender.together(**body.model_dump()))
 
     @app.get("/models/{name}/visited", name="visited", response_model=_Lists)
     @app.get("/models/{name}/seen", response_model=_Lists)

@@ -1,6 +1,6 @@
 """`factorloom items`."""
 
-from factorloom._cli.items import compare, embeddings, evaluate, fit
+from factorloom._cli.items import compare, embeddings, evaluate, fit, together
 from factorloom._cli.items.options import ItemUpdateFlags
 from factorloom._cli.options import command_group
 from factorloom._cli.recommenders import changes, queries
@@ -10,6 +10,7 @@ app = command_group("What will they want next? Item recommendation from events a
 app.command()(fit.fit)
 queries.add_recommend(app, ITEMS)
 queries.add_similar(app, ITEMS)
+app.command()(together.together)
 changes.add_update(app, ITEMS, ItemUpdateFlags, prefix="added")
 changes.add_forget(app, ITEMS)
 app.command()(evaluate.evaluate)

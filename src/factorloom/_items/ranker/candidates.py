@@ -9,12 +9,17 @@ from factorloom._items.model import ItemModel
 from factorloom._items.queries import ItemQueries
 from factorloom._items.ranker import kernels
 from factorloom._items.ranker.counts import ItemCounts
-from factorloom._items.ranker.signals import SIGNAL_RECORD, SIGNALS
+from factorloom._items.ranker.signals import SIGNAL_NAMES, SIGNAL_RECORD
 from factorloom._recommend.query.topk import FilterArrays
 
 MOST_EVENTS = 1000  # The number of a user's latest events that count for the signals.
-FIRST_STAGE_SHARE = 0.3
 N_LEADERS = 60  # The number of the FM's best items that are candidates, unless k is larger.
+
+FIRST_STAGE_SHARE = 0.3
+_TREND_SHARE = np.float32(0.3)  # For a user with a history. A stranger's is 1.
+_LEAST_TREND = np.float32(0.1)
+_TREND = SIGNAL_NAMES.index("trend_2")
+_N_BASKETS = SIGNAL_NAMES.index("n_baskets")
 
 
 class PreparedQueries(NamedTuple):
@@ -27,7 +32,7 @@ class PreparedQueries(NamedTuple):
     rules: FilterArrays
 
 
-class Candidates(NamedTuple):
+class ItemCandidates(NamedTuple):
     """One query's candidates."""
 
     records: np.ndarray  # CANDIDATE
@@ -40,8 +45,15 @@ class Candidates(NamedTuple):
 
     @property
     def offsets(self) -> np.ndarray:
-        """The scores that the ranker corrects. With few lists to learn from, it stays near them."""
-        return FIRST_STAGE_SHARE * self.records["first_score"] * (1 - self.records["is_cold"])
+        """The scores that the ranker corrects: shares of the first stage's and of the log trend.
+
+        With few lists to learn from, the ranker stays near them. They also go on rising where its
+        curves end, so a best seller beyond any that it was taught on still comes first.
+        """
+        first_scores = np.where(self.records["is_cold"], 0, self.records["first_score"])
+        trend = np.fmax(self.signals[:, _TREND], 0)
+        trend_share = np.where(self.signals[:, _N_BASKETS], _TREND_SHARE, np.float32(1))
+        return FIRST_STAGE_SHARE * first_scores + trend_share * np.log(trend + _LEAST_TREND)
 
 
 class CandidateFinder:
@@ -89,7 +101,7 @@ class CandidateFinder:
         leaders = self._first.index.top_by_rules(vectors, n_leaders, rules).items
         return PreparedQueries(queries, histories, vectors, leaders, rules)
 
-    def find(self, block: PreparedQueries, row: int) -> Candidates:
+    def find(self, block: PreparedQueries, row: int) -> ItemCandidates:
         """Return the candidates of one query, as the counts now stand."""
         leaders = block.leaders[row]
         room = kernels.MOST_BY_HISTORY + 2 * len(leaders)
@@ -109,5 +121,5 @@ class CandidateFinder:
             records,
             signals,
         )
-        matrix = signals.view(np.float32).reshape(room, len(SIGNALS))
-        return Candidates(records[:count], matrix[:count], block.vectors[row])
+        matrix = signals.view(np.float32).reshape(room, len(SIGNAL_NAMES))
+        return ItemCandidates(records[:count], matrix[:count], block.vectors[row])

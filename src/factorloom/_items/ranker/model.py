@@ -8,7 +8,7 @@ import numpy as np
 
 from factorloom._items.model import ItemModel
 from factorloom._items.queries import ItemQueries
-from factorloom._items.ranker.candidates import CandidateFinder, Candidates
+from factorloom._items.ranker.candidates import CandidateFinder, ItemCandidates
 from factorloom._items.ranker.counts import EVENT, ItemCounts, counting_order, records_of
 from factorloom._items.ranker.signals import SIGNAL_NAMES
 from factorloom._recommend.query.ranking import Eligible, Ranking
@@ -86,7 +86,7 @@ class ItemRanker:
                 workers.map(answer_block, range(0, len(queries), _BLOCK_QUERIES))
         return ranking
 
-    def candidates(self, queries: ItemQueries, k: int, eligible: Eligible) -> list[Candidates]:
+    def candidates(self, queries: ItemQueries, k: int, eligible: Eligible) -> list[ItemCandidates]:
         """Return each query's eligible candidates: at least k, if so many items are eligible."""
         times = np.where(np.isnan(queries.time), self.counts.clock, queries.time)
         histories = []
@@ -132,7 +132,7 @@ class ItemRanker:
         events["time"] = np.where(np.isnan(given["time"]), default_times, given["time"])
         return events
 
-    def _scores(self, candidates: Candidates) -> np.ndarray:
+    def _scores(self, candidates: ItemCandidates) -> np.ndarray:
         """Score candidates. Those with no shared events keep the first stage's order.
 
         They have no counts to tell them apart, and the replay had few of them to learn from.

@@ -16,7 +16,7 @@ _N_REFERENCES = 24
 
 _OFTEN = 3  # The fewest events that "often" and "about every" may rest on.
 _RISING = 1.5
-_ABOVE_MEDIAN_SHARE = 1.0  # In thousandths of the recent events.
+_POPULAR_SHARE = 1.0  # In thousandths of the recent events.
 _PERIODS = (("month", 30.44), ("week", 7.0), ("day", 1.0))  # In days.
 _NUMBER_WORDS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
@@ -44,6 +44,8 @@ def explain(
             signals = found.signals[position_of[item]]
             facts = _Facts(ranker, found.records[position_of[item]], signals, taste, label_of)
             gains = ranker.weights.machine.contributions(signals, references, _IS_IN_GROUP)
+            if facts.repeat():  # Nothing says more to a shopper than their own past.
+                gains[_GROUPS.index("repeat")] = max(gains.max(), 0) + 1e-3
             reasons.append(strongest(gains, facts.of_group))
     return reasons
 
@@ -93,11 +95,11 @@ class _Facts:
         if not self._signals["links"]:
             return self._taste
         link = f"goes with {self._label_of(int(self._candidate['link_source']))}"
-        matches = self._taste is not None and self._taste.startswith("matches")
-        return f"{link}; {self._taste}" if matches else link
+        main_taste = (self._taste or "").partition("; ")[0]
+        return f"{link}; {main_taste}" if main_taste.startswith("matches") else link
 
     def trend(self) -> str | None:
-        if not self._signals["trend_2"] > _ABOVE_MEDIAN_SHARE:
+        if not self._signals["trend_2"] > _POPULAR_SHARE:
             return None
         return "rising in popularity" if self._signals["rise"] > _RISING else "popular now"
 

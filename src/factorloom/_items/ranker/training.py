@@ -14,10 +14,12 @@ from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.events import EventLog
 from factorloom._items.holdout import WANTED_BASKETS
 from factorloom._items.model import ItemModel
-from factorloom._items.ranker.candidates import MOST_EVENTS, CandidateFinder, Candidates
+from factorloom._items.params import PARTS
+from factorloom._items.ranker.candidates import MOST_EVENTS, CandidateFinder, ItemCandidates
 from factorloom._items.ranker.counts import ItemCounts, counting_order, records_of, time_unit_of
 from factorloom._items.ranker.model import RankerWeights
 from factorloom._items.ranker.signals import SIGNAL_NAMES
+from factorloom._items.updates import with_data
 from factorloom._recommend.query.ranking import Eligible
 from factorloom._recommend.query.topk import filters
 from factorloom._recommend.second_stage import (
@@ -28,6 +30,7 @@ from factorloom._recommend.second_stage import (
 )
 from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.messages import progress
+from factorloom._runtime.run import Run
 
 _FEWEST_LISTS = 1000
 # A shop has few baskets, so each may be asked for at several earlier times.
@@ -35,6 +38,8 @@ _WANTED_WITH_REPEATS = 20_000
 _MOST_REPEATS = 3
 _LONGEST_WAIT = 10.0  # In time units, from a question to its basket.
 _BLOCK_MOMENTS = 256
+_MOST_PERIODS = 5
+_EVENTS_FOR_UPDATES = 2_500_000  # The most that the updates of the teacher may pass over.
 
 # About this many wrong candidates are kept in a list, and a few more for each right one.
 _N_NEGATIVES = 30
@@ -66,12 +71,17 @@ def can_teach(log: EventLog, is_held: np.ndarray) -> bool:
 
 
 def train_ranker(
-    teacher: ItemModel, data: ItemData, is_held: np.ndarray, seed: int, deadline: float
+    teacher: ItemModel,
+    data: ItemData,
+    is_held: np.ndarray,
+    run: Run,
+    deadline: float,
 ) -> RankerWeights | None:
     """`teacher` has seen no held-out event. Return None if there are too few lists to learn."""
+    seed = run.random_state
     random = np.random.default_rng(seed)
-    time_unit = time_unit_of(data.log)
-    lists = _replay(teacher, data, is_held, time_unit, random, deadline)
+    replay = _Replay(teacher, data, is_held, random, run.threads)
+    lists = replay.run(deadline)
     if lists is None:
         return None
 
@@ -89,51 +99,76 @@ def train_ranker(
         for _ in range(_EPOCHS):
             trainer.train_epoch([(lists, np.arange(len(lists)))])
             advance()
-    return RankerWeights(machine, time_unit, has_baskets(data.log), len(lists))
+    return RankerWeights(machine, replay.time_unit, has_baskets(data.log), len(lists))
 
 
-def _replay(
-    teacher: ItemModel,
-    data: ItemData,
-    is_held: np.ndarray,
-    time_unit: float,
-    random: np.random.Generator,
-    deadline: float,
-) -> CandidateLists | None:
-    log = data.log
-    events = records_of(log)
-    order = counting_order(data)
-    order = order[np.argsort(is_held[order], kind="stable")]
-    moments = _choose_moments(log, is_held, events["time"], order, time_unit, random)
-    counts = ItemCounts(events, log.shape, time_unit)
-    finder = CandidateFinder(teacher, counts, len(data.items))
-    sampler = _ListSampler(len(data.items), random)
+class _Replay:
+    """Goes through the held-out events in order, and makes a list of candidates at each moment."""
 
-    n_counted = 0
-    with progress("Replaying events", len(moments.start)) as advance:
-        for first in range(0, len(moments.start), _BLOCK_MOMENTS):
-            if time.perf_counter() > deadline:
-                break
-            numbers = np.arange(first, min(first + _BLOCK_MOMENTS, len(moments.start)))
-            asked = log.take(moments.start[numbers])
-            queries = teacher.queries(asked.user, teacher.context_vectors(asked))
-            queries = replace(queries, time=moments.time[numbers])
-            histories = [_history(events, moments, number) for number in numbers]
-            rules = filters(asked.user, Eligible(), len(data.items))
-            block = finder.prepare(queries, histories, rules, 1)
-            for row, number in enumerate(numbers):
-                counts.count(order[n_counted : moments.n_counted[number]])
-                n_counted = moments.n_counted[number]
-                answer = events[moments.start[number] : moments.stop[number]]
-                sampler.add(finder.find(block, row), answer)
-            advance(len(numbers))
-    return sampler.lists()
+    def __init__(
+        self,
+        teacher: ItemModel,
+        data: ItemData,
+        is_held: np.ndarray,
+        random: np.random.Generator,
+        threads: int | None,
+    ) -> None:
+        log = data.log
+        self.time_unit = time_unit_of(log)
+        self._teacher = teacher
+        self._data = data
+        self._threads = threads
+        self._events = records_of(log)
+        order = counting_order(data)
+        self._order = order[np.argsort(is_held[order], kind="stable")]
+        times = self._events["time"]
+        self._moments = _choose_moments(log, is_held, times, self._order, self.time_unit, random)
+        self._counts = ItemCounts(self._events, log.shape, self.time_unit)
+        self._n_counted = 0
+        self._sampler = _ListSampler(len(data.items), random)
 
+    def run(self, deadline: float) -> CandidateLists | None:
+        """With a calendar, the teacher is updated a few times, as a model in use would be."""
+        n_moments = len(self._moments.start)
+        n_periods = 1
+        if self.time_unit:
+            n_periods = int(np.clip(_EVENTS_FOR_UPDATES // len(self._events), 1, _MOST_PERIODS))
+        with progress("Replaying events", n_moments) as advance:
+            for period in np.array_split(np.arange(n_moments), n_periods):
+                if period[0]:
+                    self._update_teacher()
+                finder = CandidateFinder(self._teacher, self._counts, len(self._data.items))
+                for block in np.split(period, range(_BLOCK_MOMENTS, len(period), _BLOCK_MOMENTS)):
+                    if time.perf_counter() > deadline:
+                        return self._sampler.lists()
+                    self._ask(finder, block)
+                    advance(len(block))
+        return self._sampler.lists()
 
-def _history(events: np.ndarray, moments: Moments, number: int) -> np.ndarray:
-    stop = moments.start[number]
-    start = max(moments.user_start[number], stop - MOST_EVENTS)
-    return events[start:stop][::-1].copy()
+    def _update_teacher(self) -> None:
+        log = self._data.log.take(np.sort(self._order[: self._n_counted]))
+        data = replace(self._data, log=log)
+        touched = np.flatnonzero(log.popularity)
+        self._teacher = with_data(self._teacher, data, touched, PARTS["auto"], self._threads)
+
+    def _ask(self, finder: CandidateFinder, numbers: np.ndarray) -> None:
+        moments = self._moments
+        asked = self._data.log.take(moments.start[numbers])
+        queries = self._teacher.queries(asked.user, self._teacher.context_vectors(asked))
+        queries = replace(queries, time=moments.time[numbers])
+        histories = [self._history(number) for number in numbers]
+        rules = filters(asked.user, Eligible(), finder.n_items)
+        block = finder.prepare(queries, histories, rules, 1)
+        for row, number in enumerate(numbers):
+            self._counts.count(self._order[self._n_counted : moments.n_counted[number]])
+            self._n_counted = moments.n_counted[number]
+            answer = self._events[moments.start[number] : moments.stop[number]]
+            self._sampler.add(finder.find(block, row), answer)
+
+    def _history(self, number: int) -> np.ndarray:
+        stop = self._moments.start[number]
+        start = max(self._moments.user_start[number], stop - MOST_EVENTS)
+        return self._events[start:stop][::-1].copy()
 
 
 def _held_baskets(log: EventLog, is_held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -191,7 +226,7 @@ class _ListSampler:
         self._labels: list[np.ndarray] = []
         self._offsets: list[np.ndarray] = []
 
-    def add(self, candidates: Candidates, answer: np.ndarray) -> None:
+    def add(self, candidates: ItemCandidates, answer: np.ndarray) -> None:
         """Add a list, unless none of the `answer` events is among its candidates."""
         liked = answer[answer["weight"] > 0]
         self._label_of_item[liked["item"]] = np.where(liked["is_purchase"], 1, _VIEW_LABEL)
