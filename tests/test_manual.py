@@ -180,7 +180,9 @@ def needs_model(examples, name):
 
 
 @pytest.mark.slow
-def test_the_demo_runs_and_says_that_it_is_simulated(cli, tmp_path, demo_models):
+def test_the_demo_runs_and_says_that_it_is_simulated(cli, tmp_path, demo_models, monkeypatch):
+    # The pages show what these models answer, and only a fit on one thread is repeatable.
+    monkeypatch.setattr("factorloom._runtime.threads._available_cores", lambda: 1)
     out = cli("demo", "--out", tmp_path).out
     assert "simulated" in out.splitlines()[0]
     assert "factorloom poi fit checkins.csv" in out.partition("For your own")[2]
@@ -205,7 +207,7 @@ def test_the_examples_print_what_is_shown(page, cli, demo_data, demo_models, tmp
         if needs_model(examples, name):
             if not (demo_models / name).exists():
                 with contextlib.chdir(demo_data):
-                    cli(*command.split(), "-o", demo_models / name)
+                    cli(*command.split(), "--threads", 1, "-o", demo_models / name)
             shutil.copy(demo_models / name, tmp_path)
 
     faults = []

@@ -8,7 +8,7 @@ from benchmarks.suites.places import BASELINES, MODELS
 
 pytestmark = pytest.mark.slow
 
-# Recall@10 as docs/ranker.md gives it, for each of MODELS.
+# Recall@10 as docs/benchmarks.md gives it, for each of MODELS.
 RECALLS = {
     "gowalla_nyc/random": (0.3181, 0.249, 0.1947, 0.1397),
     "brightkite_na/random": (0.3633, 0.327, 0.3049, 0.1010),

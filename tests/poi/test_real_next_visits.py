@@ -11,7 +11,7 @@ from benchmarks.real_places import PlaceSplit
 
 pytestmark = pytest.mark.slow
 
-# MRR@10 as docs/ranker.md gives it.
+# MRR@10 as docs/benchmarks.md gives it.
 MRRS = {
     "getnext_nyc": {"any": 0.542, "untimed": 0.452},
     "gowalla_nyc": {"any": 0.367, "new": 0.147},
