@@ -86,7 +86,7 @@ def test_evaluate_agrees_with_the_lists_and_reports_text_as_text(
     figures = cli(
         "items", "evaluate", "model", f"{MARKUP}.csv", "--report", "report.html", "--json"
     ).json
-    lists = fitted.recommend_batch(test)["item"].to_numpy().reshape(-1, 10)
+    lists = fitted.recommend_batch(test.drop("time"))["item"].to_numpy().reshape(-1, 10)
     gains = [
         fl.evaluation.ndcg(listed, [item]) for listed, item in zip(lists, test["item"], strict=True)
     ]

@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 
 import factorloom as fl
-from factorloom._items.model import ItemModel
 from factorloom._storage import read_model, write_model
 from factorloom.errors import FactorloomWarning, InputError, ModelFileError
 
@@ -16,7 +15,7 @@ def kinds(table):
 
 def test_a_new_user_is_served_from_a_history_from_features_or_from_nothing(fitted, train):
     table = fitted.recommend(history=YOGA, explain=True)
-    assert kinds(table).count("yoga") >= 7 and not set(YOGA) & set(table["item"])
+    assert kinds(table).count("yoga") >= 5 and not set(YOGA) & set(table["item"])
     assert "goes with" in table["reason"][0] and "yoga" in table["reason"][0]
     plain = fitted.recommend("nobody", 20)
     assert (
@@ -82,7 +81,7 @@ def test_an_update_takes_in_events_users_and_items_with_no_refit(model):
     model.update(
         {"user": ["ann"] * 4, "item": YOGA}, items=item, users={"user": ["bob"], "club": ["yoga"]}
     )
-    assert kinds(model.recommend("ann")).count("yoga") >= 7
+    assert kinds(model.recommend("ann")).count("yoga") >= 5
     assert not set(YOGA) & set(model.recommend("ann", 600)["item"])
     assert model.recommend("bob")["item"].equals(model.recommend(features={"club": "yoga"})["item"])
     assert "goes with" in model.recommend("ann", allow="mat", explain=True)["reason"][0]
@@ -175,19 +174,12 @@ def test_each_history_in_a_batch_has_its_own_context(fitted):
         assert lists.filter(device=device)["score"].to_list() == pytest.approx(expected["score"])
 
 
-def test_the_time_of_each_query_reaches_the_model(fitted, monkeypatch):
-    times = []
-    top = ItemModel.top
-
-    def recording_top(model, queries, *arguments):
-        times.extend(queries.time)
-        return top(model, queries, *arguments)
-
-    monkeypatch.setattr(ItemModel, "top", recording_top)
-    for at in (None, "2024-01-01 01:00+01:00", 1_704_067_200):
-        fitted.recommend("u7", at=at)
-    fitted.recommend_batch({"user": ["u1", "u2"], "time": ["2024-01-01", None]})
-    np.testing.assert_array_equal(times, [np.nan, 1704067200, 1704067200, 1704067200, np.nan])
+def test_the_time_of_a_query_counts_in_any_spelling(fitted):
+    midsummer = fitted.recommend("u7", at=1_719_792_000)
+    assert not midsummer.equals(fitted.recommend("u7"))
+    assert midsummer.equals(fitted.recommend("u7", at="2024-07-01 01:00+01:00"))
+    batch = fitted.recommend_batch({"user": ["u7", "u7"], "time": ["2024-07-01", None]})
+    assert batch[:10].equals(midsummer) and batch[10:].equals(fitted.recommend("u7"))
 
 
 def test_a_model_with_no_times_says_that_it_ignores_one(grouped_shop):

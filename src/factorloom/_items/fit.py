@@ -1,7 +1,7 @@
 """A whole item fit.
 
 1. Hold out some events, and choose the first stage's settings on them.
-2. If the events have times, teach a second stage on the held-out ones. Its first stage has not
+2. If the events have times, train a second stage on the held-out ones. Its first stage has not
    seen them, just as the final one will not have seen the future.
 3. Fit the first stage again, on all the events.
 
@@ -25,7 +25,7 @@ from factorloom._items.model import ItemModel
 from factorloom._items.params import PARTS, ItemSettings
 from factorloom._items.privacy import shared_data
 from factorloom._items.ranker.model import RankerWeights
-from factorloom._items.ranker.training import can_teach, train_ranker
+from factorloom._items.ranker.training import can_train_ranker, train_ranker
 from factorloom._items.settings import FirstStageSettings
 from factorloom._items.tuning import ItemTuner, Validation
 from factorloom._runtime.messages import notice, progress, warn
@@ -78,14 +78,14 @@ class _Fitter:
         validation: Validation = {}
         if tunes or ranks:
             split = hold_out(data, self._seed)
-            teacher = None
+            early = None
             if tunes and split.warm and split.train.log.popularity.any():
-                teacher, validation = self._tune(split, settings)
-                settings = teacher.settings
+                early, validation = self._tune(split, settings)
+                settings = early.settings
             elif tunes:
                 notice("Too few users have events to hold out, so the default settings are used")
             if ranks:
-                ranker = self._teach_ranker(data, split, settings, teacher)
+                ranker = self._train_ranker(data, split, settings, early)
 
         model = self._first_stage(shared_data(data), settings, self._deadline("all"))
         data = replace(data, log=replace(data.log, context=None))  # No query needs it.
@@ -117,22 +117,22 @@ class _Fitter:
             model = tuner.choose_join(machine, weights, self._deadline("join"))
             return model, tuner.validate(model)
 
-    def _teach_ranker(
+    def _train_ranker(
         self,
         data: ItemData,
         split: HoldOut,
         settings: FirstStageSettings,
-        teacher: ItemModel | None,
+        early: ItemModel | None,
     ) -> RankerWeights | None:
-        """`teacher` is a first stage for the training part, if tuning has left one."""
+        """`early` is a first stage for the training part, if tuning has left one."""
         ranker = None
-        if can_teach(data.log, split.is_held):
-            if teacher is None:
-                teacher = self._first_stage(split.train, settings, self._deadline("join"))
+        if can_train_ranker(data.log, split.is_held):
+            if early is None:
+                early = self._first_stage(split.train, settings, self._deadline("join"))
             deadline = self._deadline("ranker")
-            ranker = train_ranker(teacher, data, split.is_held, self._run, deadline)
+            ranker = train_ranker(early, data, split.is_held, self._run, deadline)
         if ranker is None:
-            notice("There are too few later events to teach a second stage, so none is used")
+            notice("There are too few later events to train a second stage, so none is used")
         return ranker
 
     def _first_stage(

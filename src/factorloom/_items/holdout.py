@@ -1,4 +1,4 @@
-"""The events that a fit holds out, to choose its settings and to teach its second stage.
+"""The events that a fit holds out, to choose its settings and to train its second stage.
 
 The hold-out is of the same kind as the use:
 
@@ -72,7 +72,7 @@ class HoldOut:
 
 def hold_out(data: ItemData, seed: int) -> HoldOut:
     log = data.log
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng([seed, 1])  # Simulated data may have used the plain seed.
     has_features = np.diff(data.items.features.indptr) > 0
     is_cold = (random.random(len(data.items)) < _COLD_SHARE) & (log.popularity > 0) & has_features
     at_cold_item = is_cold[log.item]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._items import links as ease
-from factorloom._items.baskets import Complements
+from factorloom._items.baskets import Complements, has_baskets
 from factorloom._items.data.dataset import ItemData, matrix_contents, matrix_from
 from factorloom._items.data.events import EventLog
 from factorloom._items.fm.machine import ItemFM
@@ -105,6 +105,10 @@ class ItemModel:
     @cached_property
     def link_arrays(self) -> CsrArrays:
         return csr_arrays(self.links)
+
+    @cached_property
+    def has_baskets(self) -> bool:
+        return has_baskets(self.data.log)
 
     @cached_property
     def complements(self) -> Complements:
@@ -222,18 +226,29 @@ class ItemModel:
         return ranking
 
     def similarity(self, item: int) -> np.ndarray:
-        """Return the mean of two cosines: of the items' profiles, and of their FM vectors."""
-        if not (self.is_learned[item] or self.data.items.features[[item]].nnz):
+        """Return a mean of cosines between the items: of their profiles and of their FM vectors.
+
+        In a shop those also favour what is bought together, so the features count as much again.
+        """
+        has_features = self.data.items.features[[item]].nnz > 0
+        if not (self.is_learned[item] or has_features):
             item_id = self.data.items.ids[item]
             warn(f"nothing is listed, as the item {item_id!r} has no features and too few users")
             return np.full(len(self.data.items), -np.inf)
-        profile_cosines = self._profiles @ self._profiles[[item]].toarray()[0]
-        if not self.machine.n_factors:
-            return profile_cosines
-        vectors = self.item_vectors[:, :-1]
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        vector_cosines = vectors @ vectors[item] / np.maximum(lengths * lengths[item], 1e-20)
-        return (profile_cosines + vector_cosines) / 2
+        cosines = self._profiles @ self._profiles[[item]].toarray()[0]
+        if self.machine.n_factors:
+            vectors = self.item_vectors[:, :-1]
+            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+            vector_cosines = vectors @ vectors[item] / np.maximum(lengths * lengths[item], 1e-20)
+            cosines = (cosines + vector_cosines) / 2
+        if has_features and self.has_baskets:
+            features = self._feature_profiles
+            cosines = (cosines + features @ features[[item]].toarray()[0]) / 2
+        return cosines
+
+    @cached_property
+    def _feature_profiles(self) -> csr_array:
+        return unit_rows(ease.feature_profiles(self.data))
 
     @cached_property
     def _profiles(self) -> csr_array:

@@ -29,7 +29,8 @@ class HoldoutRanker:
         self.columns = [] if method in ("random", "last") else [source.require(method)]
         self._source_name = source.name
         self._method = method
-        self._random = np.random.default_rng(seed)
+        # A stream of its own: data that was simulated from the same seed would share the draws.
+        self._random = np.random.default_rng([seed, 3])
         self._sample = StreamSample()
         self._n_rows = 0
 

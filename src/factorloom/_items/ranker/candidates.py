@@ -15,7 +15,6 @@ from factorloom._recommend.query.topk import FilterArrays
 MOST_EVENTS = 1000  # The number of a user's latest events that count for the signals.
 N_LEADERS = 60  # The number of the FM's best items that are candidates, unless k is larger.
 
-FIRST_STAGE_SHARE = 0.3
 _TREND_SHARE = np.float32(0.3)  # For a user with a history. A stranger's is 1.
 _LEAST_TREND = np.float32(0.1)
 _TREND = SIGNAL_NAMES.index("trend_2")
@@ -43,9 +42,8 @@ class ItemCandidates(NamedTuple):
     def items(self) -> np.ndarray:
         return self.records["item"]
 
-    @property
-    def offsets(self) -> np.ndarray:
-        """The scores that the ranker corrects: shares of the first stage's and of the log trend.
+    def offsets(self, first_stage_share: float) -> np.ndarray:
+        """Return the scores that the ranker corrects: shares of the first stage's and the trend's.
 
         With few lists to learn from, the ranker stays near them. They also go on rising where its
         curves end, so a best seller beyond any that it was taught on still comes first.
@@ -53,7 +51,7 @@ class ItemCandidates(NamedTuple):
         first_scores = np.where(self.records["is_cold"], 0, self.records["first_score"])
         trend = np.fmax(self.signals[:, _TREND], 0)
         trend_share = np.where(self.signals[:, _N_BASKETS], _TREND_SHARE, np.float32(1))
-        return FIRST_STAGE_SHARE * first_scores + trend_share * np.log(trend + _LEAST_TREND)
+        return first_stage_share * first_scores + trend_share * np.log(trend + _LEAST_TREND)
 
 
 class CandidateFinder:
@@ -69,6 +67,7 @@ class CandidateFinder:
             mean_vector=first.mean_item_vector,
             is_learned=first.is_learned,
             links=first.link_arrays,
+            has_baskets=first.has_baskets,
             half_life=float(first.settings.half_life),
             gain=float(first.settings.gain),
             cold_gain=float(first.settings.cold_gain),

@@ -60,7 +60,7 @@ CANDIDATE = np.dtype(
     [
         ("item", "i4"),
         ("link_source", "i4"),  # The item of the history with the strongest link to it.
-        ("walk_source", "i4"),  # The one whose walks met it most often.
+        ("walk_source", "i4"),  # The one that others most often had with it.
         ("walk_count", "i4"),
         ("interval", "f4"),  # The usual time between the user's events at it.
         ("fused_rank", "f4"),  # The sum of its reciprocal ranks in the sources.
@@ -81,6 +81,7 @@ class FirstStageArrays(NamedTuple):
     mean_vector: np.ndarray  # Of the item vectors, by popularity.
     is_learned: np.ndarray  # Whether it has learned from the item's events.
     links: CsrArrays
+    has_baskets: bool
     half_life: float  # In baskets.
     gain: float
     cold_gain: float
@@ -147,7 +148,7 @@ def measure(
     _open_slot(work, NONE)
     _add_own_events(query, history, work)
     _add_links(tables, stage, work)
-    _add_walks(tables, query, work)
+    _add_walks(tables, query, stage.has_baskets, work)
     _choose_candidates(tables, stage, leaders, rules, query.rule, work)
 
     count = 0
@@ -260,7 +261,7 @@ def _add_links(tables: ItemTables, stage: FirstStageArrays, work: Workspace) -> 
 
 
 @inline
-def _add_walks(tables: ItemTables, query: Query, work: Workspace) -> None:
+def _add_walks(tables: ItemTables, query: Query, has_baskets: bool, work: Workspace) -> None:
     """Count what other users did around their latest events at this user's latest items."""
     n_items = work.summary[0]["n_items"]
     for slot in range(1, min(n_items, _WALKED_ITEMS) + 1):
@@ -277,7 +278,7 @@ def _add_walks(tables: ItemTables, query: Query, work: Workspace) -> None:
         row = item["latest"]
         for _ in range(n_starts):
             if tables.events[row]["user"] != query.user:
-                _walk_from(tables, work, row, age, share)
+                _walk_from(tables, work, row, age, share, has_baskets)
             row = tables.events[row]["earlier_here"]
 
 
@@ -308,7 +309,9 @@ def _resemblance(tables: ItemTables, work: Workspace, start: np.void) -> tuple[f
 
 
 @inline
-def _walk_from(tables: ItemTables, work: Workspace, origin: int, age: int, share: float) -> None:
+def _walk_from(
+    tables: ItemTables, work: Workspace, origin: int, age: int, share: float, has_baskets: bool
+) -> None:
     """Add the events around one event, whose item this user had `age` baskets ago."""
     start = tables.events[origin]
     resemblance, resemblance_before = _resemblance(tables, work, start)
@@ -342,7 +345,8 @@ def _walk_from(tables: ItemTables, work: Workspace, origin: int, age: int, share
             sums["near"] += weight * fading
             sums["near_cosine"] += weight * fading * root_popularity
             sums["near_in_context"] += weight * fading * resemblance
-            _note_source(sums, start["item"])
+            if distance == 0 or not has_baskets:
+                _note_source(sums, start["item"])
 
 
 @inline

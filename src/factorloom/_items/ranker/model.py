@@ -27,13 +27,13 @@ class RankerWeights:
 
     machine: KnotMachine
     time_unit: float  # In seconds, or 0 if there is no calendar.
-    has_baskets: bool
+    first_stage_share: float  # Of its score, in the offset that the machine corrects.
     n_lists: int  # The number that it was taught on.
 
     def to_contents(self) -> Contents:
         contents = self.machine.to_contents()
         contents.meta["time_unit"] = self.time_unit
-        contents.meta["has_baskets"] = self.has_baskets
+        contents.meta["first_stage_share"] = self.first_stage_share
         contents.meta["n_lists"] = self.n_lists
         return contents
 
@@ -44,7 +44,7 @@ class RankerWeights:
         if not (time_unit == 0 or 1 <= time_unit < np.inf):
             raise ValueError("the second stage's unit of time is out of range")
         machine = KnotMachine.from_contents(contents, SIGNAL_NAMES)
-        return cls(machine, time_unit, bool(meta["has_baskets"]), int(meta["n_lists"]))
+        return cls(machine, time_unit, float(meta["first_stage_share"]), int(meta["n_lists"]))
 
 
 class ItemRanker:
@@ -137,7 +137,8 @@ class ItemRanker:
 
         They have no counts to tell them apart, and the replay had few of them to learn from.
         """
-        scores = self.weights.machine.score(candidates.signals, candidates.offsets)
+        offsets = candidates.offsets(self.weights.first_stage_share)
+        scores = self.weights.machine.score(candidates.signals, offsets)
         first_scores = candidates.records["first_score"]
         cold = np.flatnonzero(candidates.records["is_cold"])
         if len(cold):

@@ -44,6 +44,8 @@ def explain(
             signals = found.signals[position_of[item]]
             facts = _Facts(ranker, found.records[position_of[item]], signals, taste, label_of)
             gains = ranker.weights.machine.contributions(signals, references, _IS_IN_GROUP)
+            if facts.taste() is None:  # The sequence's fact then speaks for the links too.
+                gains[_GROUPS.index("sequence")] += max(gains[_GROUPS.index("taste")], 0)
             if facts.repeat():  # Nothing says more to a shopper than their own past.
                 gains[_GROUPS.index("repeat")] = max(gains.max(), 0) + 1e-3
             reasons.append(strongest(gains, facts.of_group))
@@ -62,6 +64,7 @@ class _Facts:
         label_of: Callable[[int], str],
     ) -> None:
         self._weights = ranker.weights
+        self._has_baskets = ranker.first.has_baskets
         roles = ranker.first.data.roles
         self._is_shop = "order" in roles or "event" in roles
         self._candidate = candidate
@@ -87,16 +90,17 @@ class _Facts:
         if self._candidate["walk_count"] < _OFTEN:
             return None
         source = self._label_of(int(self._candidate["walk_source"]))
-        if self._weights.has_baskets and self._is_shop:
+        if self._has_baskets and self._is_shop:
             return f"often bought with {source}"
         return f"often chosen with {source}"
 
     def taste(self) -> str | None:
         if not self._signals["links"]:
             return self._taste
-        link = f"goes with {self._label_of(int(self._candidate['link_source']))}"
-        main_taste = (self._taste or "").partition("; ")[0]
-        return f"{link}; {main_taste}" if main_taste.startswith("matches") else link
+        source = int(self._candidate["link_source"])
+        if self.sequence() and source == self._candidate["walk_source"]:
+            return None
+        return f"goes with {self._label_of(source)}"
 
     def trend(self) -> str | None:
         if not self._signals["trend_2"] > _POPULAR_SHARE:

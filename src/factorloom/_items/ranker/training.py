@@ -1,4 +1,4 @@
-"""Teaching the ranker, by a replay of the held-out events.
+"""Training the ranker, by a replay of the held-out events.
 
 Each held-out basket is a question: given what had happened before, which of the candidates did
 the user take? The counts grow as the replay goes, so no signal sees the future.
@@ -39,13 +39,17 @@ _MOST_REPEATS = 3
 _LONGEST_WAIT = 10.0  # In time units, from a question to its basket.
 _BLOCK_MOMENTS = 256
 _MOST_PERIODS = 5
-_EVENTS_FOR_UPDATES = 2_500_000  # The most that the updates of the teacher may pass over.
+_EVENTS_FOR_UPDATES = 2_500_000  # The most that the updates of the first_stage may pass over.
 
 # About this many wrong candidates are kept in a list, and a few more for each right one.
 _N_NEGATIVES = 30
 _NEGATIVES_PER_ANSWER = 3
 _VIEW_LABEL = 0.3  # A purchase has 1.
 _LARGEST_SIGNAL = float(np.finfo(np.float16).max)
+
+# With few moments to learn from, the ranker starts from the whole of the first stage's score.
+_MOMENTS_FOR_FULL_SHARE = 4000
+_LEAST_FIRST_STAGE_SHARE = 0.3
 
 _N_KNOTS = 6
 _N_FACTORS = 16
@@ -64,23 +68,23 @@ class Moments:
     n_counted: np.ndarray  # The number of events that had happened by then.
 
 
-def can_teach(log: EventLog, is_held: np.ndarray) -> bool:
+def can_train_ranker(log: EventLog, is_held: np.ndarray) -> bool:
     """Return whether a hold-out may have enough baskets to learn from."""
     start, _ = _held_baskets(log, is_held)
     return len(start) >= _FEWEST_LISTS and not is_held.all()
 
 
 def train_ranker(
-    teacher: ItemModel,
+    first_stage: ItemModel,
     data: ItemData,
     is_held: np.ndarray,
     run: Run,
     deadline: float,
 ) -> RankerWeights | None:
-    """`teacher` has seen no held-out event. Return None if there are too few lists to learn."""
+    """Return None if there are too few lists. `first_stage` has seen no held-out event."""
     seed = run.random_state
     random = np.random.default_rng(seed)
-    replay = _Replay(teacher, data, is_held, random, run.threads)
+    replay = _Replay(first_stage, data, is_held, random, run.threads)
     lists = replay.run(deadline)
     if lists is None:
         return None
@@ -99,7 +103,7 @@ def train_ranker(
         for _ in range(_EPOCHS):
             trainer.train_epoch([(lists, np.arange(len(lists)))])
             advance()
-    return RankerWeights(machine, replay.time_unit, has_baskets(data.log), len(lists))
+    return RankerWeights(machine, replay.time_unit, replay.first_stage_share, len(lists))
 
 
 class _Replay:
@@ -107,7 +111,7 @@ class _Replay:
 
     def __init__(
         self,
-        teacher: ItemModel,
+        first_stage: ItemModel,
         data: ItemData,
         is_held: np.ndarray,
         random: np.random.Generator,
@@ -115,7 +119,7 @@ class _Replay:
     ) -> None:
         log = data.log
         self.time_unit = time_unit_of(log)
-        self._teacher = teacher
+        self._first_stage = first_stage
         self._data = data
         self._threads = threads
         self._events = records_of(log)
@@ -125,10 +129,12 @@ class _Replay:
         self._moments = _choose_moments(log, is_held, times, self._order, self.time_unit, random)
         self._counts = ItemCounts(self._events, log.shape, self.time_unit)
         self._n_counted = 0
-        self._sampler = _ListSampler(len(data.items), random)
+        share = _MOMENTS_FOR_FULL_SHARE / len(self._moments.start)
+        self.first_stage_share = float(np.clip(share, _LEAST_FIRST_STAGE_SHARE, 1))
+        self._sampler = _ListSampler(len(data.items), self.first_stage_share, random)
 
     def run(self, deadline: float) -> CandidateLists | None:
-        """With a calendar, the teacher is updated a few times, as a model in use would be."""
+        """With a calendar, the first_stage is updated a few times, as a model in use would be."""
         n_moments = len(self._moments.start)
         n_periods = 1
         if self.time_unit:
@@ -136,8 +142,8 @@ class _Replay:
         with progress("Replaying events", n_moments) as advance:
             for period in np.array_split(np.arange(n_moments), n_periods):
                 if period[0]:
-                    self._update_teacher()
-                finder = CandidateFinder(self._teacher, self._counts, len(self._data.items))
+                    self._update_first_stage()
+                finder = CandidateFinder(self._first_stage, self._counts, len(self._data.items))
                 for block in np.split(period, range(_BLOCK_MOMENTS, len(period), _BLOCK_MOMENTS)):
                     if time.perf_counter() > deadline:
                         return self._sampler.lists()
@@ -145,16 +151,18 @@ class _Replay:
                     advance(len(block))
         return self._sampler.lists()
 
-    def _update_teacher(self) -> None:
+    def _update_first_stage(self) -> None:
         log = self._data.log.take(np.sort(self._order[: self._n_counted]))
         data = replace(self._data, log=log)
         touched = np.flatnonzero(log.popularity)
-        self._teacher = with_data(self._teacher, data, touched, PARTS["auto"], self._threads)
+        self._first_stage = with_data(
+            self._first_stage, data, touched, PARTS["auto"], self._threads
+        )
 
     def _ask(self, finder: CandidateFinder, numbers: np.ndarray) -> None:
         moments = self._moments
         asked = self._data.log.take(moments.start[numbers])
-        queries = self._teacher.queries(asked.user, self._teacher.context_vectors(asked))
+        queries = self._first_stage.queries(asked.user, self._first_stage.context_vectors(asked))
         queries = replace(queries, time=moments.time[numbers])
         histories = [self._history(number) for number in numbers]
         rules = filters(asked.user, Eligible(), finder.n_items)
@@ -195,7 +203,9 @@ def _choose_moments(
     A real query does not know when its user will next come either.
     """
     start, stop = _held_baskets(log, is_held)
-    n_repeats = np.clip(_WANTED_WITH_REPEATS // len(start), 1, _MOST_REPEATS) if time_unit else 1
+    n_repeats = 1
+    if time_unit and has_baskets(log):
+        n_repeats = int(np.clip(_WANTED_WITH_REPEATS // len(start), 1, _MOST_REPEATS))
     chosen = np.tile(random.permutation(len(start))[:WANTED_BASKETS], n_repeats)
     start = start[chosen]
     stop = stop[chosen]
@@ -219,7 +229,8 @@ def _choose_moments(
 class _ListSampler:
     """Keeps each list's right answers, and a sample of its wrong ones that favours the likelier."""
 
-    def __init__(self, n_items: int, random: np.random.Generator) -> None:
+    def __init__(self, n_items: int, first_stage_share: float, random: np.random.Generator) -> None:
+        self._first_stage_share = first_stage_share
         self._random = random
         self._label_of_item = np.zeros(n_items, np.float32)
         self._signals: list[np.ndarray] = []
@@ -247,7 +258,8 @@ class _ListSampler:
         self._signals.append(signals.astype(np.float16))
         # A large basket counts for more than a small one, but not in proportion.
         self._labels.append(labels[is_kept] / np.float32(np.sqrt(n_right)))
-        self._offsets.append(candidates.offsets[is_kept] - np.log(chance[is_kept]))
+        offsets = candidates.offsets(self._first_stage_share)
+        self._offsets.append(offsets[is_kept] - np.log(chance[is_kept]))
 
     def lists(self) -> CandidateLists | None:
         if len(self._labels) < _FEWEST_LISTS:
