@@ -116,24 +116,25 @@ def _place_models() -> Iterator[tuple[str, object]]:
 
 
 def _item_models() -> Iterator[tuple[str, object]]:
+    small = {"n_factors": 3, "neighbours": 5, "context": "device", "threads": 1}
     shop = simulate_shop(200, 24, 36)
     for name in ("auto", "fm", "ease"):
-        yield (
-            name,
-            fl.ItemRecommender(
-                model=name, n_factors=3, neighbours=5, context="device", threads=1
-            ).fit(*shop),
-        )
+        yield name, fl.ItemRecommender(model=name, **small).fit(*shop)
+    ranked = fl.ItemRecommender(tune=False, **small).fit(*simulate_shop(2800, 100, 36))
+    yield "second-stage", ranked.update({"user": ["u1", "ann"], "item": ["new", "new"]})
+
+
+def main() -> None:
+    folder = FOLDER / f"format_{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    models_of_kind = {"click": _click_models(), "poi": _place_models(), "items": _item_models()}
+    for kind, models in models_of_kind.items():
+        for name, model in models:
+            path = folder / f"{kind}-{name}.safetensors"
+            if not path.exists():
+                model.save(path)
+                path.with_suffix(".json").write_text(json.dumps(outputs(path, model)) + "\n")
 
 
 if __name__ == "__main__":
-    (folder := FOLDER / f"format_{FORMAT_VERSION}").mkdir(exist_ok=True)
-    for kind, models in (
-        ("click", _click_models()),
-        ("poi", _place_models()),
-        ("items", _item_models()),
-    ):
-        for name, model in models:
-            if not (path := folder / f"{kind}-{name}.safetensors").exists():
-                model.save(path)
-                path.with_suffix(".json").write_text(json.dumps(outputs(path, model)) + "\n")
+    main()

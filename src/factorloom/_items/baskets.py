@@ -20,7 +20,13 @@ def basket_starts(log: EventLog) -> np.ndarray:
     return np.append(np.flatnonzero(is_start), len(log))
 
 
+def without_views(log: EventLog) -> EventLog:
+    return log if log.has_had is None else log.take(np.flatnonzero(log.has_had))
+
+
 def has_baskets(log: EventLog) -> bool:
+    """Return whether users often take several items at one time. Views do not count."""
+    log = without_views(log)
     n_baskets = len(basket_starts(log)) - 1
     return log.time is not None and len(log) >= _LEAST_MEAN_SIZE * n_baskets
 
@@ -38,6 +44,7 @@ class Complements:
     """Finds what goes into the same basket. In a log of single events, a user is one basket."""
 
     def __init__(self, log: EventLog) -> None:
+        log = without_views(log)
         if has_baskets(log):
             starts = basket_starts(log)
         else:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from factorloom._items import updates
+from factorloom._items.baskets import Complements
 from factorloom._items.catalog import ItemCatalog
 from factorloom._items.data.dataset import ItemData
 from factorloom._items.data.event_tables import read_later_events
@@ -15,12 +16,12 @@ from factorloom._items.model import ItemModel
 from factorloom._items.params import PARTS, SETTINGS_OF, ItemSettings
 from factorloom._items.pending import PendingEvents
 from factorloom._items.queries import ItemQueries
-from factorloom._items.ranker.counts import recent_popularity
+from factorloom._items.ranker.counts import ItemCounts, time_unit_of
 from factorloom._items.ranker.model import ItemRanker, RankerWeights
 from factorloom._items.ranker.reasons import explain
 from factorloom._items.tuning import Validation
 from factorloom._recommend.fitted import FittedRecommender
-from factorloom._recommend.privacy import MIN_USERS, is_shared
+from factorloom._recommend.privacy import MIN_USERS
 from factorloom._recommend.query.model import best_items
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.run import Run
@@ -61,6 +62,7 @@ class FittedItems(FittedRecommender[ItemQueries]):
         self.catalog = ItemCatalog(model)
         self._built: _SecondStage | None = None
         self._merged: ItemModel | None = None
+        self._complements: Complements | None = None
         self._recent_popularity: np.ndarray | None = None
 
     @property
@@ -76,8 +78,11 @@ class FittedItems(FittedRecommender[ItemQueries]):
 
     @property
     def popular_reason(self) -> str:  # type: ignore[override]
-        follows_trend = "ranker" in self._parts and self.model.data.log.has_calendar
-        return "popular now" if follows_trend else "popular"
+        return "popular now" if self._follows_trend else "popular"
+
+    @property
+    def _follows_trend(self) -> bool:
+        return "ranker" in self._parts and self.model.data.log.has_calendar
 
     @property
     def fit_columns(self) -> Mapping[str, str]:
@@ -119,19 +124,23 @@ class FittedItems(FittedRecommender[ItemQueries]):
 
     def _top_for_stranger(self, query: ItemQueries, k: int, allowed: np.ndarray | None) -> Ranking:
         stage = self._second_stage
+        if not query.given.any():
+            return best_items(self._stranger_scores(), k, allowed)
         if stage and stage.ranker.weights.time_unit:
             return stage.ranker.top(query, k, Eligible(allowed=allowed))
-        if query.given.any():
-            scores = self.model.item_vectors @ self.model.profile_vectors(query)[0]
-            return best_items(self._padded(scores, scores.min()), k, allowed)
+        scores = self.model.item_vectors @ self.model.profile_vectors(query)[0]
+        return best_items(self._padded(scores, scores.min()), k, allowed)
+
+    def _stranger_scores(self) -> np.ndarray:
+        stage = self._second_stage
         if stage:
-            n_users = stage.ranker.counts.tables.items["users"][: self.catalog.n_items]
-            return best_items(n_users * is_shared(n_users), k, allowed)
-        if "ranker" in self._parts and self.model.data.log.has_calendar:
-            if self._recent_popularity is None:
-                self._recent_popularity = recent_popularity(self.model.data.log)
-            return best_items(self._recent_popularity, k, allowed)
-        return best_items(self.model.popularity, k, allowed)
+            return stage.ranker.counts.stranger_scores(self.catalog.n_items)
+        if not self._follows_trend:
+            return self.model.popularity
+        if self._recent_popularity is None:
+            counts = ItemCounts.of(self.model.data, time_unit_of(self.model.data.log))
+            self._recent_popularity = counts.stranger_scores(self.catalog.n_items)
+        return self._recent_popularity
 
     def reasons(self, queries: ItemQueries, ranking: Ranking, eligible: Eligible) -> list[str]:
         stage = self._second_stage
@@ -140,15 +149,14 @@ class FittedItems(FittedRecommender[ItemQueries]):
         return explain(stage.ranker, queries, ranking, eligible, self.catalog.label)
 
     def similarity(self, item: int) -> np.ndarray:
-        return self._padded(self._model_with(item).similarity(item), -np.inf)
+        model = self.model if item < len(self.model.data.items) else self.current_model()
+        return self._padded(model.similarity(item), -np.inf)
 
     def complementarity(self, items: np.ndarray) -> np.ndarray:
         """Return how well each item goes into a basket with these. Some get -inf."""
-        model = self._model_with(int(items.max()))
-        return self._padded(model.complements.scores(items), -np.inf)
-
-    def _model_with(self, item: int) -> ItemModel:
-        return self.model if item < len(self.model.data.items) else self.current_model()
+        if self._complements is None:
+            self._complements = Complements(self.current_data().log)
+        return self._complements.scores(items)
 
     def _padded(self, scores: np.ndarray, value: float) -> np.ndarray:
         """Extend a first stage's scores to the items that are newer than it."""
@@ -177,6 +185,7 @@ class FittedItems(FittedRecommender[ItemQueries]):
                 if stage and stage.pending.has_room_for(rows):
                     stage.pending.take(rows, events)
                     self._merged = None
+                    self._complements = None
                     return
                 data, touched = merge_events(self.current_data(), rows, events)
             self._set_model(self._first_stage_for(data, touched, threads))

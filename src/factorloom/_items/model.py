@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from factorloom._items import links as ease
-from factorloom._items.baskets import Complements, has_baskets
+from factorloom._items.baskets import has_baskets
 from factorloom._items.data.dataset import ItemData, matrix_contents, matrix_from
 from factorloom._items.data.events import EventLog
 from factorloom._items.fm.machine import ItemFM
@@ -110,10 +110,6 @@ class ItemModel:
     def has_baskets(self) -> bool:
         return has_baskets(self.data.log)
 
-    @cached_property
-    def complements(self) -> Complements:
-        return Complements(self.data.log)
-
     # The queries.
 
     def queries(self, users: np.ndarray, given: np.ndarray | None = None) -> ItemQueries:
@@ -197,7 +193,9 @@ class ItemModel:
 
     def _top_of_block(self, queries: ItemQueries, k: int, eligible: Eligible) -> Ranking:
         log, log_users = events_of_queries(self.data.log, queries)
-        if log is not self.data.log and eligible.seen is not None:
+        if eligible.allowed_if_seen is not None:  # Nobody wants a return again.
+            eligible = replace(eligible, seen=log.kept)
+        elif log is not self.data.log and eligible.seen is not None:
             eligible = replace(eligible, seen=log.hidden)
         n_items = len(self.data.items)
         rules = filters(log_users, eligible, n_items)

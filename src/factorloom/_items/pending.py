@@ -25,6 +25,7 @@ from factorloom._recommend.reading.cells import CodedIds
 from factorloom._storage import Contents, TakenBatches, pack_texts, unpack_texts
 
 _MOST_SHARE = 0.01  # Of the log's size: the most events that may wait.
+_CLOCK_SLACK = 1.0  # In seconds.
 
 
 class PendingEvents:
@@ -35,7 +36,7 @@ class PendingEvents:
         self._catalog = catalog
         self._data = ranker.first.data
         self._digests = set(self._data.batches.digests)
-        self._latest_time = self._data.log.latest_time
+        self._latest_time = min(self._data.log.latest_time, self._horizon())
 
     def __len__(self) -> int:
         return self._ranker.counts.n_events - len(self._data.log)
@@ -136,9 +137,15 @@ class PendingEvents:
     def _count(self, events: np.ndarray) -> None:
         events["weight"] = events["signed_weight"]
         self._ranker.add(events, len(self._catalog.users), self._catalog.n_items)
-        self._latest_time = events["time"].max(initial=self._latest_time)
+        is_plausible = events["time"] <= self._horizon()
+        self._latest_time = events["time"][is_plausible].max(initial=self._latest_time)
         for user in set(events["user"][events["weight"] < 0].tolist()):
             self._settle_returns(user)
+
+    def _horizon(self) -> float:
+        """Return the time after which a date may be wrong. Undated events do not follow those."""
+        counts = self._ranker.counts
+        return counts.clock + _CLOCK_SLACK if counts.time_unit else np.inf
 
     def _settle_returns(self, user: int) -> None:
         """Take returns and low ratings off a user's history. The items' counts wait for a merge."""

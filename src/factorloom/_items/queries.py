@@ -9,8 +9,8 @@ from factorloom._items.data.events import EventLog
 from factorloom._recommend.query.ranking import UserQueries
 
 # An event that comes with a query. Its time is NaN if it was not given.
-EVENT = np.dtype([("item", "i4"), ("weight", "f4"), ("time", "f8"), ("has_had", "?")])
-NO_EVENTS = np.zeros(0, EVENT)
+QUERY_EVENT = np.dtype([("item", "i4"), ("weight", "f4"), ("time", "f8"), ("has_had", "?")])
+NO_EVENTS = np.zeros(0, QUERY_EVENT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,9 @@ class ItemQueries(UserQueries):
     given: np.ndarray  # The sum of the FM's vectors for the query's context and user features.
     has_features: np.ndarray  # bool: those features replace the user's stored ones.
     time: np.ndarray  # float64, in the units of the log. NaN means at the model's latest event.
-    recent: np.ndarray  # Objects: EVENT records after the stored ones, the latest last; or None.
+    recent: (
+        np.ndarray
+    )  # Objects: QUERY_EVENT records after the stored ones, the latest last; or None.
 
     @classmethod
     def of(cls, users: np.ndarray, given: np.ndarray) -> "ItemQueries":
@@ -80,8 +82,8 @@ def events_of_queries(log: EventLog, queries: ItemQueries) -> tuple[EventLog, np
 
 
 def events_in_rows(log: EventLog, rows: np.ndarray) -> np.ndarray:
-    """Return some of a log's events as EVENT records."""
-    events = np.empty(len(rows), EVENT)
+    """Return some of a log's events as QUERY_EVENT records."""
+    events = np.empty(len(rows), QUERY_EVENT)
     events["item"] = log.item[rows]
     events["weight"] = log.weight[rows]
     events["time"] = np.nan if log.time is None else log.time[rows]

@@ -14,7 +14,7 @@ from factorloom._items.data.times import read_times
 from factorloom._items.fitted import FittedItems
 from factorloom._items.options import ItemQuery
 from factorloom._items.params import ItemRoles
-from factorloom._items.queries import EVENT, NO_EVENTS, ItemQueries
+from factorloom._items.queries import NO_EVENTS, QUERY_EVENT, ItemQueries
 from factorloom._recommend.catalog import NO_USERS
 from factorloom._recommend.histories import HistoryBatch
 from factorloom._recommend.ids import UNKNOWN
@@ -63,7 +63,7 @@ class ItemRequest(Request[ItemQueries]):
         return query
 
     def _read_events(self, source: Any, argument: str) -> np.ndarray:
-        """Return the EVENT records of known items, in order of any times, or else as written."""
+        """Return the events at known items, in order of any times, or else as written."""
         if source is None:
             return NO_EVENTS
         if is_table(source):
@@ -82,11 +82,11 @@ class ItemRequest(Request[ItemQueries]):
         if history.time is None:
             return events
         events["time"] = history.time
-        return events[np.argsort(np.nan_to_num(history.time, nan=-np.inf), kind="stable")]
+        return events[_in_time_order(events)]
 
     def _plain_events(self, ids: list[Any], argument: str) -> np.ndarray:
         """Return an event of the usual weight, with no time, for each id."""
-        events = np.empty(len(ids), EVENT)
+        events = np.empty(len(ids), QUERY_EVENT)
         events["item"] = self.catalog.argument_codes(ids, argument)
         events["weight"] = self.fitted.model.data.log.usual_weight
         events["time"] = np.nan
@@ -246,3 +246,9 @@ def _as_cell(value: Any) -> pl.Series:
     if isinstance(value, list | tuple):
         return pl.Series([list(map(text_of, value))], dtype=pl.List(pl.String))
     return pl.Series([text_of(value)], dtype=pl.String)
+
+
+def _in_time_order(events: np.ndarray) -> np.ndarray:
+    """Return the order of events by time. A basket is sorted by item, as it is in the log."""
+    is_timed = ~np.isnan(events["time"])
+    return np.lexsort((events["item"] * is_timed, np.where(is_timed, events["time"], -np.inf)))

@@ -113,9 +113,42 @@ def test_many_small_updates_reach_the_first_stage_and_none_is_lost(model, fitted
     assert model.together("kettle", 1)["item"][0] == "filter"
 
 
-def test_one_wrong_date_does_not_fade_every_trend(model, fitted):
-    model.update(purchases(["ann"], "pot1", hours=24 * 365 * 50))
-    assert set(model.recommend("nobody", 3)["item"]) == set(fitted.recommend("nobody", 3)["item"])
+@pytest.mark.parametrize("years", [-54, 50])
+@pytest.mark.parametrize("by_update", [False, True])
+def test_an_order_with_a_wrong_date_leaves_the_trends_alone(orders, model, years, by_update):
+    wrong = pl.concat([purchases(["ann"], f"pot{pot}", 24 * 365 * years) for pot in range(30)])
+    if by_update:
+        model.update(wrong)
+    else:
+        model.fit(pl.concat([orders, wrong]))
+    assert set(model.recommend("nobody", 3)["item"]) == {"fad27", "fad28", "fad29"}
+
+
+def test_one_user_makes_no_trend_and_no_reason(model):
+    model.update(purchases(["bob"], "rare", hours=-2))
+    for hours in range(20):
+        model.update(pl.concat([purchases(["ann"], item, hours) for item in ("rare", "pot1")]))
+    assert "rare" not in model.recommend("nobody", 3)["item"]
+    assert "rare" not in model.recommend(history=["rare"], allow="pot1", explain=True)["reason"][0]
+
+
+def test_an_item_on_several_lines_of_an_order_is_bought_once(model):
+    model.update(purchases(["ann"] * 3, "pot1"))
+    reason = model.recommend("ann", only_seen=True, explain=True)["reason"][0]
+    assert reason.startswith("you have bought this once")
+
+
+@pytest.mark.parametrize("name", ["auto", "ease"])
+def test_a_return_is_not_offered_again_and_a_view_is_in_no_order(orders, name):
+    views = orders.with_columns(item=pl.lit("sofa"), event=pl.lit("view"))
+    events = pl.concat([orders.with_columns(event=pl.lit("purchase")), views])
+    model = fl.ItemRecommender(model=name, **SMALL).fit(events)
+    assert "sofa" not in model.together("pot1", 100)["item"]
+    bought = pl.concat([purchases(["ann", "bob"], item) for item in ("jug", "cup")])
+    model.update(bought.with_columns(event=pl.lit("purchase")))
+    assert model.together("jug")["item"].to_list() == ["cup"]
+    model.update(purchases(["ann"], "jug", hours=1).with_columns(event=pl.lit("return")))
+    assert model.recommend("ann", only_seen=True)["item"].to_list() == ["cup"]
 
 
 @pytest.mark.parametrize("by_update", [False, True])
@@ -171,8 +204,8 @@ def test_a_view_is_not_hidden_and_a_pending_return_is_no_like(orders):
     assert model.recommend("ann", allow="pot1", explain=True)["reason"][0].startswith("you viewed")
     model.update(purchases(["bob"], "pot1").with_columns(event=pl.lit("purchase")))
     model.update(purchases(["bob"], "pot1", hours=1).with_columns(event=pl.lit("return")))
-    strangers = model.recommend("nobody", exclude="pot1")
-    assert model.recommend("bob")["item"].to_list() == strangers["item"].to_list()
+    again = model.recommend("bob", allow="pot1", include_seen=True, explain=True)
+    assert "you have bought" not in again["reason"][0]
 
 
 def test_a_session_is_followed_by_what_usually_comes_next():

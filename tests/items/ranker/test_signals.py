@@ -73,11 +73,21 @@ def test_a_users_own_events_are_counted_and_faded(ranker, found):
     assert signal(found, "time_away") == pytest.approx(ages.min(), rel=1e-5)
 
 
+def is_counted(log):
+    """An event adds to a trend unless its item's previous event was by the same user."""
+    order = np.lexsort((log.time, log.item))
+    counted = np.ones(len(log), bool)
+    counted[order[1:]] = (np.diff(log.item[order]) != 0) | (np.diff(log.user[order]) != 0)
+    return counted
+
+
 @pytest.mark.parametrize("trend", range(4))
 def test_a_trend_is_a_share_of_the_faded_events(ranker, found, trend):
     log = ranker.first.data.log
     ages = (log.time.max() - log.time) / ranker.weights.time_unit
-    faded = np.bincount(log.item, np.exp(-ages / TREND_TIMES[trend]), ranker.n_items)
+    faded = np.bincount(
+        log.item, is_counted(log) * np.exp(-ages / TREND_TIMES[trend]), ranker.n_items
+    )
     expected = np.where(log.popularity >= 2, 1000 * faded / (faded.sum() + 1), np.nan)
     assert signal(found, f"trend_{trend}") == pytest.approx(expected, 1e-4, 1e-6, nan_ok=True)
 
@@ -85,7 +95,7 @@ def test_a_trend_is_a_share_of_the_faded_events(ranker, found, trend):
 def test_the_season_is_a_share_of_the_coming_weeks_in_earlier_years(ranker, found):
     log = ranker.first.data.log
     fortnights = (log.time / (365.2425 * 86_400) % 1 * 26).astype(int)
-    is_coming = np.isin((fortnights - fortnights[log.time.argmax()]) % 26, [1, 2])
+    is_coming = np.isin((fortnights - fortnights[log.time.argmax()]) % 26, [1, 2]) & is_counted(log)
     shares = 1000 * np.bincount(log.item[is_coming], None, ranker.n_items) / is_coming.sum()
     expected = np.where(log.popularity >= 2, shares, np.nan)
     assert signal(found, "season") == pytest.approx(expected, rel=1e-5, nan_ok=True)

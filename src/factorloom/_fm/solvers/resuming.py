@@ -52,7 +52,8 @@ def _check_settings(earlier: FittedModel, asked: TrainingSettings) -> None:
         raise InputError(Message("`resume` keeps the model's settings, so it takes no `tune`"))
     if not (earlier.has_optimiser and solver_class(asked.solver).resumable):
         raise InputError(
-            "only a model trained by AdaGrad or FTRL and saved with its optimiser's state can be resumed"
+            "only a model trained by AdaGrad or FTRL, and saved with its optimiser's state, "
+            "can be resumed"
         )
     shape = earlier.members[0].shape
     changes_model = asked.model not in (None, shape.model)

@@ -169,6 +169,11 @@ class EventLog:
         return self.take(np.flatnonzero(self.has_had)).counts
 
     @cached_property
+    def kept(self) -> csr_array:
+        """As `hidden`, without what was returned or disliked."""
+        return self.take(np.flatnonzero(self._has_had_flags() & (self.weight > 0))).counts
+
+    @cached_property
     def usual_weight(self) -> float:
         """The median weight of a like."""
         return float(np.median(self.weight[self.weight > 0])) if self.weight.any() else 1.0

@@ -42,6 +42,11 @@ class ItemCandidates(NamedTuple):
     def items(self) -> np.ndarray:
         return self.records["item"]
 
+    @property
+    def n_baskets(self) -> float:
+        """The number of baskets in the query's history."""
+        return float(self.signals[0, _N_BASKETS]) if len(self.signals) else 0.0
+
     def offsets(self, first_stage_share: float) -> np.ndarray:
         """Return the scores that the ranker corrects: shares of the first stage's and the trend's.
 
@@ -50,7 +55,7 @@ class ItemCandidates(NamedTuple):
         """
         first_scores = np.where(self.records["is_cold"], 0, self.records["first_score"])
         trend = np.fmax(self.signals[:, _TREND], 0)
-        trend_share = np.where(self.signals[:, _N_BASKETS], _TREND_SHARE, np.float32(1))
+        trend_share = _TREND_SHARE if self.n_baskets else np.float32(1)
         return first_stage_share * first_scores + trend_share * np.log(trend + _LEAST_TREND)
 
 

@@ -5,7 +5,7 @@ item. What follows what is read by walking those links a bounded way.
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -18,10 +18,18 @@ from factorloom._recommend.privacy import MIN_USERS, is_shared
 from factorloom._runtime.arrays import enlarged, starts_of
 from factorloom._runtime.kernel import bare_kernel, inline
 
-# The ages, in time units, at which an event counts 1/e in each trend.
-TREND_TIMES = (0.15, 0.7, 2.5, 10.0)
+# The ages, in time units, at which an event counts 1/e in each trend. The last trend counts only
+# the first basket of each user.
+TREND_TIMES = (0.15, 0.7, 2.5, 10.0, 10.0)
 N_TRENDS = len(TREND_TIMES)
 HEAT_TREND = 2  # The trend by which candidates are chosen.
+LONG_TREND = 3
+NEWCOMER_TREND = 4
+VIEW_WEIGHT = 0.3  # A purchase has 1.
+_NEWCOMER_WEIGHT = 2.0  # In a stranger's list, beside the heat's trend.
+_USUAL_NEWCOMER_SHARE = 0.1
+_ALL_TIME_WEIGHT = 0.01  # It orders the items that nobody has had lately.
+_CLOCK_USERS = 3  # It takes this many users to move the clock by more than a time unit.
 N_FORTNIGHTS = 26
 _YEAR = 365.2425 * 86_400
 
@@ -35,6 +43,7 @@ EVENT = np.dtype(
         ("signed_weight", "f4"),  # As it was read: negative for a return.
         ("is_purchase", "?"),  # False for a mere view, which does not hide the item.
         ("is_first", "?"),  # Whether it is the user's first like of the item.
+        ("is_newcomer", "?"),  # Whether it is in the user's first basket.
     ],
     align=True,
 )
@@ -56,6 +65,8 @@ class ItemTables(NamedTuple):
     latest: np.ndarray  # Each user's latest event.
     sizes: np.ndarray  # The number of each user's events.
     totals: np.ndarray  # ITEM: one record for all the items together.
+    latest_times: np.ndarray  # The latest times of a few different users.
+    latest_users: np.ndarray
     total_trends: np.ndarray
     total_seasons: np.ndarray
     items: np.ndarray  # ITEM
@@ -76,19 +87,44 @@ class ItemCounts:
             latest=np.zeros(0, np.int32),
             sizes=np.zeros(0, np.int32),
             totals=np.zeros(1, ITEM),
+            latest_times=np.full(_CLOCK_USERS, -np.inf),
+            latest_users=np.full(_CLOCK_USERS, NONE, np.int32),
             total_trends=np.zeros(N_TRENDS, np.float64),
             total_seasons=np.zeros(N_FORTNIGHTS, np.float64),
             items=np.zeros(0, ITEM),
             trends=np.zeros((0, N_TRENDS), np.float32),
             seasons=np.zeros((0, N_FORTNIGHTS if time_unit else 0), np.float32),
-            heat=np.zeros(0, np.float32),
+            heat=np.zeros(0, np.float64),
         )
         self.make_room(*shape)
+
+    @classmethod
+    def of(cls, data: ItemData, time_unit: float) -> Self:
+        """Count all the events of a model's data."""
+        counts = cls(records_of(data.log), data.log.shape, time_unit)
+        counts.count(counting_order(data))
+        return counts
 
     @property
     def clock(self) -> float:
         """The time of the latest events."""
         return float(self.tables.totals["updated"][0])
+
+    def stranger_scores(self, n_items: int) -> np.ndarray:
+        """Return how popular each shared item is: with a calendar, now and among newcomers."""
+        tables = self.tables
+        items = tables.items[:n_items]
+        scores = items["users"] * is_shared(items["users"])
+        if not self.time_unit:
+            return scores
+        scores = _ALL_TIME_WEIGHT * scores / (scores.sum() + 1)
+        idle_times = (self.clock - items["updated"]) / self.time_unit
+        # Where few users are new, each must not count for more than they would in a usual shop.
+        least_total = _USUAL_NEWCOMER_SHARE * tables.total_trends[LONG_TREND]
+        for trend, weight in ((HEAT_TREND, 1.0), (NEWCOMER_TREND, _NEWCOMER_WEIGHT)):
+            faded = tables.trends[:n_items, trend] * np.exp(-abs(idle_times) / TREND_TIMES[trend])
+            scores += weight * faded / (max(tables.total_trends[trend], least_total) + 1)
+        return scores * is_shared(items["users"])
 
     def make_room(self, n_users: int, n_items: int) -> None:
         tables = self.tables
@@ -143,17 +179,8 @@ def time_unit_of(log: EventLog) -> float:
     """A hundredth of the time that the log would span at its recent rate; 0 with no calendar."""
     if log.time is None or not log.has_calendar:
         return 0.0
-    middle, end = np.nanquantile(log.time, [0.5, 0.999])
-    return max(float(end - middle) / 50, 1.0)
-
-
-def recent_popularity(log: EventLog) -> np.ndarray:
-    """Return each shared item's likes, faded by time, for a log that has a calendar."""
-    assert log.time is not None
-    ages = (np.nanquantile(log.time, 0.999) - log.time) / time_unit_of(log)
-    weights = np.exp(-np.maximum(ages, 0) / TREND_TIMES[HEAT_TREND]) * (log.weight > 0)
-    faded = np.bincount(log.item, np.nan_to_num(weights), minlength=log.shape[1])
-    return faded * is_shared(log.popularity)
+    middle, end = np.nanquantile(log.time, [0.5, 0.95])
+    return max(float(end - middle) / 45, 1.0)
 
 
 def counting_order(data: ItemData) -> np.ndarray:
@@ -182,6 +209,12 @@ def records_of(log: EventLog) -> np.ndarray:
         events["time"] = np.nan_to_num(log.time, nan=np.nanmin(log.time))
     events["is_first"] = first_likes(log)
     return events
+
+
+@inline
+def heat_of_time(time: float, time_unit: float) -> float:
+    """Return the heat of one event at this time. With no calendar, heat does not fade."""
+    return time / time_unit / TREND_TIMES[HEAT_TREND] if time_unit else 0.0
 
 
 @inline
@@ -215,6 +248,10 @@ def _count_event(tables: ItemTables, row: int, time_unit: float) -> None:
     event = tables.events[row]
     link_by_user(tables.events, tables.latest, row)
     tables.sizes[event["user"]] += 1
+    event["is_newcomer"] = True
+    if event["earlier"] != NONE:
+        earlier = tables.events[event["earlier"]]
+        event["is_newcomer"] = earlier["is_newcomer"] and earlier["time"] == event["time"]
     if event["weight"] <= 0:
         return
     code = event["item"]
@@ -223,7 +260,7 @@ def _count_event(tables: ItemTables, row: int, time_unit: float) -> None:
     event["earlier_here"] = item["latest"] if item["events"] else NONE
     item["latest"] = row
     if time_unit:
-        _count_in_time(tables, code, event["time"], time_unit)
+        _count_in_time(tables, event, time_unit)
     for counts in (item, totals):
         counts["events"] += 1
         counts["users"] += event["is_first"]
@@ -232,30 +269,59 @@ def _count_event(tables: ItemTables, row: int, time_unit: float) -> None:
         item["stays"] += 1
     if item["users"] >= MIN_USERS and time_unit:
         # Undoing the fading in the log keeps the items comparable without touching the others.
-        elapsed = (item["updated"] - tables.events[0]["time"]) / time_unit
         trend = tables.trends[code, HEAT_TREND]
-        tables.heat[code] = np.log(trend + 1e-30) + elapsed / TREND_TIMES[HEAT_TREND]
+        tables.heat[code] = np.log(trend + 1e-30) + heat_of_time(item["updated"], time_unit)
     elif item["users"] >= MIN_USERS:
         tables.heat[code] = item["users"]
 
 
 @inline
-def _count_in_time(tables: ItemTables, code: int, time: float, time_unit: float) -> None:
+def _count_in_time(tables: ItemTables, event: np.void, time_unit: float) -> None:
+    code = event["item"]
     item = tables.items[code]
     totals = tables.totals[0]
-    before = totals["updated"] if totals["events"] else time
-    # One event moves the clock by a unit at most, so a wrong date cannot fade all the others.
-    clock = max(before, min(time, before + time_unit))
+    before = totals["updated"] if totals["events"] else event["time"]
+    clock = max(before, min(event["time"], _trusted_time(tables, event) + time_unit))
     item_idle = (clock - item["updated"]) / time_unit if item["events"] else 0.0
     total_idle = (clock - before) / time_unit
-    lateness = max(clock - time, 0.0) / time_unit
+    lateness = max(clock - event["time"], 0.0) / time_unit
+
+    weight = 1.0 if event["is_purchase"] else VIEW_WEIGHT
+    previous = event["earlier_here"]
+    if previous != NONE and tables.events[previous]["user"] == event["user"]:
+        weight = 0.0  # One user cannot make a trend.
     for trend in range(N_TRENDS):
         rate = 1 / TREND_TIMES[trend]
-        added = np.exp(-lateness * rate)
+        counts_here = trend != NEWCOMER_TREND or event["is_newcomer"]
+        added = weight * np.exp(-lateness * rate) if counts_here else 0.0
         tables.trends[code, trend] = tables.trends[code, trend] * np.exp(-item_idle * rate) + added
         tables.total_trends[trend] = tables.total_trends[trend] * np.exp(-total_idle * rate) + added
     item["updated"] = clock
     totals["updated"] = clock
-    fortnight = fortnight_of(time)
-    tables.seasons[code, fortnight] += 1
-    tables.total_seasons[fortnight] += 1
+    fortnight = fortnight_of(event["time"])
+    tables.seasons[code, fortnight] += weight
+    tables.total_seasons[fortnight] += weight
+
+
+@inline
+def _trusted_time(tables: ItemTables, event: np.void) -> float:
+    """Note an event's time, and return the latest time that several users have reached.
+
+    So one user's wrong date cannot fade everyone else's events.
+    """
+    times = tables.latest_times
+    slot = 0
+    for other in range(_CLOCK_USERS):
+        if tables.latest_users[other] == event["user"]:
+            slot = other
+            break
+        if times[other] < times[slot]:
+            slot = other
+    if event["time"] > times[slot]:
+        times[slot] = event["time"]
+        tables.latest_users[slot] = event["user"]
+    trusted = np.inf
+    for time in times:
+        if time > -np.inf:
+            trusted = min(trusted, time)
+    return trusted

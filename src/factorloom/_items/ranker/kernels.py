@@ -12,9 +12,11 @@ from factorloom._items.fm.machine import HISTORY, RECENCY
 from factorloom._items.model import OLDEST_WEIGHT
 from factorloom._items.ranker.counts import (
     N_FORTNIGHTS,
+    NEWCOMER_TREND,
     TREND_TIMES,
     ItemTables,
     fortnight_of,
+    heat_of_time,
 )
 from factorloom._recommend.chains import NONE
 from factorloom._recommend.privacy import MIN_USERS
@@ -54,7 +56,10 @@ _SUM_NAMES = (
     "fused_rank",
 )
 # A run is the walks that start from one item of the history.
-_CODE_NAMES = ("item", "link_source", "walk_source", "walk_count", "run_source", "run_count")
+_CODE_NAMES = (
+    *("item", "link_source", "walk_source", "walk_count", "oldest_basket", "oldest_purchase"),
+    *("run_source", "run_count", "run_user"),
+)
 SUMS = np.dtype([(name, "i4") for name in _CODE_NAMES] + [(name, "f4") for name in _SUM_NAMES])
 CANDIDATE = np.dtype(
     [
@@ -149,7 +154,7 @@ def measure(
     _add_own_events(query, history, work)
     _add_links(tables, stage, work)
     _add_walks(tables, query, stage.has_baskets, work)
-    _choose_candidates(tables, stage, leaders, rules, query.rule, work)
+    _choose_candidates(tables, stage, query, leaders, rules, work)
 
     count = 0
     for slot in range(1, work.summary[0]["n_slots"]):
@@ -211,10 +216,16 @@ def _add_own_events(query: Query, history: np.ndarray, work: Workspace) -> None:
         if sums["own_count"] == 0:
             sums["baskets_since"] = baskets_since
             sums["time_since"] = age
+        sums["own_weight"] += event["weight"]
+        # An item counts once in a basket, however many rows it has.
+        if event["is_purchase"] and sums["oldest_purchase"] != summary["n_baskets"]:
+            sums["oldest_purchase"] = summary["n_baskets"]
+            sums["own_purchases"] += 1
+        if sums["oldest_basket"] == summary["n_baskets"]:
+            continue
+        sums["oldest_basket"] = summary["n_baskets"]
         sums["time_since_first"] = age
         sums["own_count"] += 1
-        sums["own_purchases"] += event["is_purchase"]
-        sums["own_weight"] += event["weight"]
         sums["own_last_baskets"] += 0.5 ** (baskets_since / 2)
         sums["own_short_term"] += np.exp(-age / _SHORT_TERM)
         sums["own_long_term"] += np.exp(-age / _LONG_TERM)
@@ -346,14 +357,22 @@ def _walk_from(
             sums["near_cosine"] += weight * fading * root_popularity
             sums["near_in_context"] += weight * fading * resemblance
             if distance == 0 or not has_baskets:
-                _note_source(sums, start["item"])
+                _note_source(sums, start)
 
 
 @inline
-def _note_source(sums: np.void, source: int) -> None:
-    sums["run_count"] = sums["run_count"] + 1 if sums["run_source"] == source else 1
-    sums["run_source"] = source
-    if sums["run_count"] > sums["walk_count"] and source != sums["item"]:
+def _note_source(sums: np.void, start: np.void) -> None:
+    """Keep the source that has led here most often. One user's events alone are never told."""
+    source = start["item"]
+    if sums["run_source"] != source or sums["run_count"] == 0:
+        sums["run_source"] = source
+        sums["run_count"] = 0
+        sums["run_user"] = start["user"]
+    sums["run_count"] += 1
+    if start["user"] != sums["run_user"]:
+        sums["run_user"] = NONE
+    has_two_users = sums["run_user"] == NONE
+    if has_two_users and sums["run_count"] > sums["walk_count"] and source != sums["item"]:
         sums["walk_count"] = sums["run_count"]
         sums["walk_source"] = source
 
@@ -379,13 +398,15 @@ def _add_near_last(
 def _choose_candidates(
     tables: ItemTables,
     stage: FirstStageArrays,
+    query: Query,
     leaders: np.ndarray,
     rules: FilterArrays,
-    rule: int,
     work: Workspace,
 ) -> None:
     """Give a `fused_rank` to the best eligible items of each source."""
     n_touched = work.summary[0]["n_slots"]
+    rule = query.rule
+    heat_now = heat_of_time(tables.totals[0]["updated"], query.time_unit)
     for source, count in enumerate((_N_BY_LINKS, _N_BY_SEQUENCE, _N_OWN, len(leaders))):
         items = work.heap_items[:count]
         scores = work.heap_scores[:count]
@@ -394,8 +415,9 @@ def _choose_candidates(
             scores[position] = -np.inf
         if source == _TRENDING:
             for item in range(len(work.slots)):
-                if tables.heat[item] > scores[0]:
-                    offer(items, scores, item, tables.heat[item], rule, rules)
+                heat = np.float32(tables.heat[item] - heat_now)
+                if heat > scores[0]:
+                    offer(items, scores, item, heat, rule, rules)
             # A private item that is newer than the first stage has no other way into a list.
             for item in range(len(stage.item_vectors), len(work.slots)):
                 if not _is_shared(tables, item):
@@ -417,7 +439,7 @@ def _source_score(sums: np.void, source: int) -> float:
         return sums["links"]
     if source == _BY_SEQUENCE:
         return sums["near"] + sums["next"] + sums["near_in_context"]
-    return sums["own_last_baskets"] + sums["own_long_term"]
+    return sums["own_last_baskets"] + sums["own_long_term"] + 0.3 * sums["own_count"]
 
 
 @inline
@@ -548,6 +570,7 @@ def _set_popularity(tables: ItemTables, query: Query, item: int, out: np.void) -
     out["stay_rate"] = _stay_rate(tables, item)
     out["repeat_rate"] = out["purchase_rate"] = np.nan
     out["trend_0"] = out["trend_1"] = out["trend_2"] = out["trend_3"] = np.nan
+    out["newcomer_trend"] = np.nan
     out["rise"] = out["long_rise"] = out["idle_time"] = out["season"] = np.nan
     if not _is_shared(tables, item):
         return
@@ -564,6 +587,7 @@ def _set_popularity(tables: ItemTables, query: Query, item: int, out: np.void) -
     out["trend_1"] = _trend_share(tables, item, 1, idle_time)
     out["trend_2"] = _trend_share(tables, item, 2, idle_time)
     out["trend_3"] = _trend_share(tables, item, 3, idle_time)
+    out["newcomer_trend"] = _trend_share(tables, item, NEWCOMER_TREND, idle_time)
     one_event = 1000 / (tables.total_trends[2] + 1)  # It steadies the ratios of rare items.
     all_time = 1000 * counts["events"] / totals["events"]
     out["rise"] = (out["trend_1"] + one_event) / (out["trend_3"] + one_event)

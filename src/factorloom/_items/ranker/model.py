@@ -9,7 +9,7 @@ import numpy as np
 from factorloom._items.model import ItemModel
 from factorloom._items.queries import ItemQueries
 from factorloom._items.ranker.candidates import CandidateFinder, ItemCandidates
-from factorloom._items.ranker.counts import EVENT, ItemCounts, counting_order, records_of
+from factorloom._items.ranker.counts import EVENT, ItemCounts
 from factorloom._items.ranker.signals import SIGNAL_NAMES
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._recommend.query.topk import filters, filters_of_lists
@@ -51,12 +51,10 @@ class ItemRanker:
     """A first stage, the second stage's weights, and live counts that may be ahead of the first."""
 
     def __init__(self, first: ItemModel, weights: RankerWeights) -> None:
-        log = first.data.log
         self.first = first
         self.weights = weights
-        self.n_items = log.shape[1]
-        self.counts = ItemCounts(records_of(log), log.shape, weights.time_unit)
-        self.counts.count(counting_order(first.data))
+        self.n_items = len(first.data.items)
+        self.counts = ItemCounts.of(first.data, weights.time_unit)
         self._per_thread = threading.local()
 
     def add(self, events: np.ndarray, n_users: int, n_items: int) -> None:
@@ -94,12 +92,21 @@ class ItemRanker:
         for row, user in enumerate(queries.user.tolist()):
             stored = self.counts.history(user)
             recent = self._recent_events(queries.recent[row], stored, times[row])
+            history = stored
+            if len(recent):
+                history = np.concatenate([recent, stored])
             if eligible.seen is not None:
-                items = [events["item"][events["is_purchase"]] for events in (stored, recent)]
-                seen.append(np.unique(np.concatenate(items)))
+                is_seen = history["is_purchase"]
+                if eligible.allowed_if_seen is not None:  # Nobody wants a return again.
+                    is_seen = is_seen & (history["weight"] > 0)
+                seen.append(np.unique(history["item"][is_seen]))
             if self.weights.time_unit and not np.isnan(queries.time[row]):
-                stored = stored[stored["time"] <= times[row]]
-            histories.append(np.concatenate([recent, stored]) if len(recent) else stored)
+                is_past = history["time"] <= times[row]
+                is_past[: len(recent)] = True
+                history = history[is_past]
+            if self.weights.time_unit and len(recent) and len(stored):
+                history = history[np.argsort(-history["time"], kind="stable")]
+            histories.append(history)
 
         if eligible.seen is None:
             rules = filters(queries.user, eligible, self.n_items)

@@ -55,6 +55,7 @@ SIGNALS = {
     "trend_1": "trend",
     "trend_2": "trend",
     "trend_3": "trend",
+    "newcomer_trend": "trend",  # Its share of the first baskets of recent users.
     "rise": "trend",  # A recent share over a longer one.
     "long_rise": "trend",
     "idle_time": "trend",

@@ -16,10 +16,17 @@ from factorloom._items.holdout import WANTED_BASKETS
 from factorloom._items.model import ItemModel
 from factorloom._items.params import PARTS
 from factorloom._items.ranker.candidates import MOST_EVENTS, CandidateFinder, ItemCandidates
-from factorloom._items.ranker.counts import ItemCounts, counting_order, records_of, time_unit_of
+from factorloom._items.ranker.counts import (
+    VIEW_WEIGHT,
+    ItemCounts,
+    counting_order,
+    records_of,
+    time_unit_of,
+)
 from factorloom._items.ranker.model import RankerWeights
 from factorloom._items.ranker.signals import SIGNAL_NAMES
 from factorloom._items.updates import with_data
+from factorloom._recommend.ids import UNKNOWN
 from factorloom._recommend.query.ranking import Eligible
 from factorloom._recommend.query.topk import filters
 from factorloom._recommend.second_stage import (
@@ -37,6 +44,8 @@ _FEWEST_LISTS = 1000
 _WANTED_WITH_REPEATS = 20_000
 _MOST_REPEATS = 3
 _LONGEST_WAIT = 10.0  # In time units, from a question to its basket.
+_SESSION_SHARE = 0.15
+_LONGEST_SESSION = 6
 _BLOCK_MOMENTS = 256
 _MOST_PERIODS = 5
 _EVENTS_FOR_UPDATES = 2_500_000  # The most that the updates of the first_stage may pass over.
@@ -44,7 +53,6 @@ _EVENTS_FOR_UPDATES = 2_500_000  # The most that the updates of the first_stage 
 # About this many wrong candidates are kept in a list, and a few more for each right one.
 _N_NEGATIVES = 30
 _NEGATIVES_PER_ANSWER = 3
-_VIEW_LABEL = 0.3  # A purchase has 1.
 _LARGEST_SIGNAL = float(np.finfo(np.float16).max)
 
 # With few moments to learn from, the ranker starts from the whole of the first stage's score.
@@ -63,7 +71,8 @@ class Moments:
 
     start: np.ndarray
     stop: np.ndarray
-    user_start: np.ndarray  # The first row of its user.
+    history_start: np.ndarray  # The first row that the query is told of.
+    is_session: np.ndarray  # Whether it is asked as an anonymous session.
     time: np.ndarray  # When it is asked.
     n_counted: np.ndarray  # The number of events that had happened by then.
 
@@ -99,10 +108,8 @@ def train_ranker(
         seed=seed,
     )
     trainer = SoftmaxTrainer(machine, _RATES, random)
-    with progress("Training the second stage", _EPOCHS) as advance:
-        for _ in range(_EPOCHS):
-            trainer.train_epoch([(lists, np.arange(len(lists)))])
-            advance()
+    with progress("Training the second stage"):
+        trainer.train_averaged([(lists, np.arange(len(lists)))], _EPOCHS)
     return RankerWeights(machine, replay.time_unit, replay.first_stage_share, len(lists))
 
 
@@ -162,20 +169,23 @@ class _Replay:
     def _ask(self, finder: CandidateFinder, numbers: np.ndarray) -> None:
         moments = self._moments
         asked = self._data.log.take(moments.start[numbers])
-        queries = self._first_stage.queries(asked.user, self._first_stage.context_vectors(asked))
+        users = np.where(moments.is_session[numbers], UNKNOWN, asked.user)
+        queries = self._first_stage.queries(users, self._first_stage.context_vectors(asked))
         queries = replace(queries, time=moments.time[numbers])
         histories = [self._history(number) for number in numbers]
         rules = filters(asked.user, Eligible(), finder.n_items)
         block = finder.prepare(queries, histories, rules, 1)
+        # The walks must still pass over the user's own events, which a real session would not have.
+        block = block._replace(queries=replace(queries, user=asked.user))
         for row, number in enumerate(numbers):
             self._counts.count(self._order[self._n_counted : moments.n_counted[number]])
             self._n_counted = moments.n_counted[number]
             answer = self._events[moments.start[number] : moments.stop[number]]
-            self._sampler.add(finder.find(block, row), answer)
+            self._sampler.add(finder.find(block, row), answer, per_user=bool(self.time_unit))
 
     def _history(self, number: int) -> np.ndarray:
         stop = self._moments.start[number]
-        start = max(self._moments.user_start[number], stop - MOST_EVENTS)
+        start = max(self._moments.history_start[number], stop - MOST_EVENTS)
         return self._events[start:stop][::-1].copy()
 
 
@@ -221,8 +231,15 @@ def _choose_moments(
         n_before_basket = np.searchsorted(times[order], asked_at, "left")
         asked_at = random.uniform(earliest, asked_at)
         n_counted = np.minimum(np.searchsorted(times[order], asked_at, "right"), n_before_basket)
+
+    # In a log of known users' clicks, these moments show the ranker what a short session says.
+    session_share = _SESSION_SHARE if time_unit and not has_baskets(log) else 0
+    is_session = random.random(len(start)) < session_share
+    session_start = start - random.integers(1, _LONGEST_SESSION + 1, len(start))
+    history_start = np.where(is_session, np.maximum(user_start, session_start), user_start)
+
     by_time = np.argsort(n_counted, kind="stable")
-    columns = (start, stop, user_start, asked_at, n_counted)
+    columns = (start, stop, history_start, is_session, asked_at, n_counted)
     return Moments(*[column[by_time] for column in columns])
 
 
@@ -237,10 +254,14 @@ class _ListSampler:
         self._labels: list[np.ndarray] = []
         self._offsets: list[np.ndarray] = []
 
-    def add(self, candidates: ItemCandidates, answer: np.ndarray) -> None:
-        """Add a list, unless none of the `answer` events is among its candidates."""
+    def add(self, candidates: ItemCandidates, answer: np.ndarray, *, per_user: bool) -> None:
+        """Add a list, unless none of the `answer` events is among its candidates.
+
+        With `per_user`, a list counts for less the more baskets its user has had. A shop's busiest
+        customers would otherwise decide the lists of all.
+        """
         liked = answer[answer["weight"] > 0]
-        self._label_of_item[liked["item"]] = np.where(liked["is_purchase"], 1, _VIEW_LABEL)
+        self._label_of_item[liked["item"]] = np.where(liked["is_purchase"], 1, VIEW_WEIGHT)
         labels = self._label_of_item[candidates.items]
         self._label_of_item[liked["item"]] = 0
         is_right = labels > 0
@@ -257,7 +278,10 @@ class _ListSampler:
         signals = np.minimum(candidates.signals[is_kept], _LARGEST_SIGNAL)
         self._signals.append(signals.astype(np.float16))
         # A large basket counts for more than a small one, but not in proportion.
-        self._labels.append(labels[is_kept] / np.float32(np.sqrt(n_right)))
+        weight = 1 / np.sqrt(n_right)
+        if per_user:
+            weight *= 2 / np.sqrt(1 + candidates.n_baskets)
+        self._labels.append(labels[is_kept] * np.float32(weight))
         offsets = candidates.offsets(self._first_stage_share)
         self._offsets.append(offsets[is_kept] - np.log(chance[is_kept]))
 

@@ -69,6 +69,19 @@ class SoftmaxTrainer:
             lists, numbers = batches[position]
             self.train_batch(lists.take(numbers))
 
+    def train_averaged(self, selection: Selection, epochs: int) -> None:
+        """Train, and keep the mean of the weights after the first epoch, which is less noisy."""
+        self.train_epoch(selection)
+        table = self.machine.weights.table
+        total = table.astype(np.float64)
+        count = 1
+        for _ in range(epochs - 1):
+            for lists, numbers in self._shuffled_batches(selection):
+                self.train_batch(lists.take(numbers))
+                total += table
+                count += 1
+        table[:] = total / count
+
     def train_with_early_stopping(
         self,
         train: Selection,
