@@ -33,6 +33,7 @@ _COLD_SHARE = 0.1
 _MOST_QUERIES = 2500
 _FEWEST_QUERIES = 50
 _MOST_RECENT = 200  # The held-out events that come with a query.
+_HORIZON = 30  # The most new items that answer a query, unless one basket has more.
 _K = 10
 
 
@@ -135,7 +136,10 @@ def _latest_events(log: EventLog, users: np.ndarray) -> np.ndarray:
 def _answers_by_basket(
     log: EventLog, is_held: np.ndarray, allowed: np.ndarray, random: np.random.Generator
 ) -> Answers | None:
-    """Make a query of each held-out basket that has a history, and items new to its user."""
+    """Make a query of each held-out basket that has a history, and items new to its user.
+
+    The answers are those items and the next few new ones, since the first stage's job is taste.
+    """
     starts = basket_starts(log)
     basket_of_row = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     user_start = np.searchsorted(log.user, log.user[starts[:-1]])
@@ -145,10 +149,17 @@ def _answers_by_basket(
     if len(baskets) < _FEWEST_QUERIES:
         return None
 
+    answer_rows = np.flatnonzero(is_answer)
+    user_stop = np.searchsorted(log.user, log.user[starts[baskets]], "right")
     recent = np.empty(len(baskets), object)
+    answers = []
     for query, basket in enumerate(baskets.tolist()):
-        rows = np.arange(max(user_start[basket], starts[basket] - _MOST_RECENT), starts[basket])
+        start = starts[basket]
+        rows = np.arange(max(user_start[basket], start - _MOST_RECENT), start)
         recent[query] = events_in_rows(log, rows[is_held[rows]])
-    answers = np.flatnonzero(is_answer & np.isin(basket_of_row, baskets))
-    true_query = np.searchsorted(baskets, basket_of_row[answers])
-    return Answers(log.take(starts[baskets]), true_query, log.item[answers], allowed, recent)
+        bounds = start, starts[basket + 1], user_stop[query]
+        first, basket_end, user_end = np.searchsorted(answer_rows, bounds)
+        answers.append(answer_rows[first : min(max(basket_end, first + _HORIZON), user_end)])
+    true_query = np.repeat(np.arange(len(baskets)), [len(rows) for rows in answers])
+    true_item = log.item[np.concatenate(answers)]
+    return Answers(log.take(starts[baskets]), true_query, true_item, allowed, recent)

@@ -74,7 +74,6 @@ class CandidateFinder:
             links=first.link_arrays,
             has_baskets=first.has_baskets,
             half_life=float(first.settings.half_life),
-            gain=float(first.settings.gain),
             cold_gain=float(first.settings.cold_gain),
             usual_weight=first.data.log.usual_weight,
         )

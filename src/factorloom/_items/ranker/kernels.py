@@ -43,6 +43,9 @@ _WALK_EVENTS = 12  # In each direction.
 _WALK_BASKETS = 8
 _CONTEXT_EVENTS = 4
 
+# The first stage's own gain is tuned to order items, and may be far from a scale of log-odds.
+_LINK_GAIN = 3.0
+
 _SHORT_TERM = 6.0  # In time units.
 _LONG_TERM = 25.0
 
@@ -88,7 +91,6 @@ class FirstStageArrays(NamedTuple):
     links: CsrArrays
     has_baskets: bool
     half_life: float  # In baskets.
-    gain: float
     cold_gain: float
     usual_weight: float
 
@@ -474,7 +476,7 @@ def _set_taste(
     out["links_lately"] = sums["links_lately"]
     out["best_link"] = sums["best_link"]
     out["fm"] = out["fm_of_last"] = np.nan
-    candidate["first_score"] = stage.gain * np.log1p(sums["links"])
+    candidate["first_score"] = _LINK_GAIN * np.log1p(sums["links"])
     candidate["is_cold"] = False
     if item >= len(stage.item_vectors):
         return

@@ -61,7 +61,7 @@ _LEAST_FIRST_STAGE_SHARE = 0.3
 
 _N_KNOTS = 6
 _N_FACTORS = 16
-_RATES = LearningRates(linear=0.05, factors=0.03)
+_RATES = LearningRates(linear=0.05, factors=0.02)
 _EPOCHS = 3
 
 
