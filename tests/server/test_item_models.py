@@ -16,6 +16,10 @@ def test_the_routes_give_pythons_lists_and_name_a_bad_field(server, models):
         == model.recommend_batch(queries).to_dicts()
     )
     assert server.post("shop/similar", item="i7")["items"] == model.similar_items("i7").to_dicts()
+    cart = ["i7", "i19"]
+    assert (
+        server.post("shop/together", items=cart)["items"] == model.together(cart).to_dicts() != []
+    )
     refused = {
         "hour": {"user": "u7", "hour": 3},
         "colour": {"user": "u7", "context": {"colour": "red"}},
