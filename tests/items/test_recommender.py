@@ -21,10 +21,8 @@ def test_a_new_user_is_served_from_a_history_from_features_or_from_nothing(fitte
     assert " with " in reason and "yoga" in reason
     assert kinds(fitted.recommend(context=DESKTOP)).count("yoga") <= 1
     plain = fitted.recommend("nobody", 20)
-    assert (
-        kinds(fitted.recommend(features={"club": "yoga"}, k=20)).count("yoga")
-        >= kinds(plain).count("yoga") + 3
-    )
+    in_club = kinds(fitted.recommend(features={"club": "yoga"}, k=6))
+    assert in_club[0] == "yoga" and in_club.count("yoga") >= kinds(plain[:6]).count("yoga") + 2
     assert plain["fallback"].all()
     most_liked = train.unique(["user", "item"])["item"].value_counts(sort=True)["item"][:40]
     assert set(plain["item"][:5]) <= set(most_liked)

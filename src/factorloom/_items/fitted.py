@@ -123,13 +123,14 @@ class FittedItems(FittedRecommender[ItemQueries]):
         return ranking
 
     def _top_for_stranger(self, query: ItemQueries, k: int, allowed: np.ndarray | None) -> Ranking:
-        stage = self._second_stage
         if not query.given.any():
             return best_items(self._stranger_scores(), k, allowed)
-        if stage and stage.ranker.weights.time_unit:
+        stage = self._second_stage
+        if stage:
             return stage.ranker.top(query, k, Eligible(allowed=allowed))
-        scores = self.model.item_vectors @ self.model.profile_vectors(query)[0]
-        return best_items(self._padded(scores, scores.min()), k, allowed)
+        return best_items(
+            self.model.item_vectors @ self.model.profile_vectors(query)[0], k, allowed
+        )
 
     def _stranger_scores(self) -> np.ndarray:
         stage = self._second_stage

@@ -15,7 +15,7 @@ from factorloom._recommend.query.topk import FilterArrays
 MOST_EVENTS = 1000  # The number of a user's latest events that count for the signals.
 N_LEADERS = 60  # The number of the FM's best items that are candidates, unless k is larger.
 
-_TREND_SHARE = np.float32(0.3)  # For a user with a history. A stranger's is 1.
+_TREND_SHARE = np.float32(0.3)
 _LEAST_TREND = np.float32(0.1)
 _TREND = SIGNAL_NAMES.index("trend_2")
 _N_BASKETS = SIGNAL_NAMES.index("n_baskets")
@@ -54,9 +54,11 @@ class ItemCandidates(NamedTuple):
         curves end, so a best seller beyond any that it was taught on still comes first.
         """
         first_scores = np.where(self.records["is_cold"], 0, self.records["first_score"])
-        trend = np.fmax(self.signals[:, _TREND], 0)
-        trend_share = _TREND_SHARE if self.n_baskets else np.float32(1)
-        return first_stage_share * first_scores + trend_share * np.log(trend + _LEAST_TREND)
+        return first_stage_share * first_scores + self.trend_scores()
+
+    def trend_scores(self) -> np.ndarray:
+        """Return a term that grows with each item's recent share. With no calendar it is flat."""
+        return _TREND_SHARE * np.log(np.fmax(self.signals[:, _TREND], 0) + _LEAST_TREND)
 
 
 class CandidateFinder:

@@ -144,6 +144,8 @@ class ItemRanker:
 
         They have no counts to tell them apart, and the replay had few of them to learn from.
         """
+        if not candidates.n_baskets:  # Only features or a context are known, as the FM has them.
+            return candidates.records["first_score"] + candidates.trend_scores()
         offsets = candidates.offsets(self.weights.first_stage_share)
         scores = self.weights.machine.score(candidates.signals, offsets)
         first_scores = candidates.records["first_score"]

@@ -193,10 +193,8 @@ def _held_baskets(log: EventLog, is_held: np.ndarray) -> tuple[np.ndarray, np.nd
     """Return where the baskets that can be asked for start and stop."""
     starts = basket_starts(log)
     start = starts[:-1]
-    is_asked = is_held[start] & (np.add.reduceat(log.weight, start) > 0)
-    if not log.has_calendar:
-        # With no history and no calendar, there is nothing to learn but popularity.
-        is_asked &= start > np.searchsorted(log.user, log.user[start])
+    has_history = start > np.searchsorted(log.user, log.user[start])
+    is_asked = is_held[start] & has_history & (np.add.reduceat(log.weight, start) > 0)
     return start[is_asked], starts[1:][is_asked]
 
 
@@ -225,7 +223,7 @@ def _choose_moments(
     asked_at = times[start]
     n_counted = position_of_row[start]
     if time_unit:
-        previous = np.where(start > user_start, times[start - 1], -np.inf)
+        previous = times[start - 1]
         cut = times[~is_held].max()
         earliest = np.maximum(np.maximum(previous, cut), asked_at - _LONGEST_WAIT * time_unit)
         n_before_basket = np.searchsorted(times[order], asked_at, "left")
