@@ -241,6 +241,7 @@ def test_lists_vectors_and_spellings_are_read_as_locally(frame_of, monkeypatch):
         }
     )
     options = {"label": "clicked", "n_factors": 0, "epochs": 3, "l2": 0.0, "learning_rate": 0.2}
+    options["min_count"] = 1  # A rare value leaves no spelling behind, and "TRUE" occurs once.
     model = FMClassifier(**options).fit(frame_of(table).repartition(2))
     ours, theirs = model._model.encoder, fl.FMClassifier(**options).fit(table)._model.encoder
     assert [(each["field"], each["role"]) for each in ours.describe()] == [

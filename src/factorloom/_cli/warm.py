@@ -48,12 +48,15 @@ def _write_small_files() -> None:
     events = {"events": shop.events[:-20], "few_events": shop.events[-20:]}
     city = simulate_city(4000, 100, 200)
     write_tables(clicks | shop._asdict() | events | city._asdict(), Path())
+    # Values other than 1 take a path of their own.
+    Path("values.ffm").write_text("0 0:0:0.5 1:2:1\n1 0:1:2 1:2:1\n" * 50)
 
 
 def _click_commands() -> Iterator[str]:
     from factorloom._fm.models.base import architecture
 
-    for model in [*MODELS, "fm --solver gibbs", "linear --solver ftrl", "auto"]:
+    other_solvers = ["fm --solver gibbs", "linear --solver ftrl", "ffm --solver ftrl"]
+    for model in [*MODELS, *other_solvers, "auto"]:
         yield f"{_FIT_CLICKS} --model {model} -o model"
         yield "click evaluate model clicks_test.csv"
         if model in MODELS and architecture(model).can_be_quantised:
@@ -65,6 +68,7 @@ def _click_commands() -> Iterator[str]:
     yield "click export model clicks_test.csv -o rows.ffm"
     yield "click fit rows.ffm -o model"
     yield "click predict model rows.ffm -o out.csv"
+    yield "click fit values.ffm -o model"
 
 
 def _item_commands() -> Iterator[str]:

@@ -29,7 +29,7 @@ class InnerProductIndex:
         self._order = np.argsort(-lengths, kind="stable").astype(np.int32)
         self._longest = lengths[self._order[::_PANEL]] * np.float32(_ROUNDING_MARGIN)
         self._panels = aligned_zeros(len(self._longest), rank, _PANEL)
-        _fill_panels(vectors, self._order, self._panels)
+        _fill_panels(np.ascontiguousarray(vectors), self._order, self._panels)
 
     def top(
         self,
