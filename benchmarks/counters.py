@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import chain, islice
+from math import inf
 
 from benchmarks.peers.list_task import ListTask, Question
 
@@ -18,12 +19,15 @@ def best_sellers(task: ListTask, question: Question, days: int) -> list[list[str
 
 
 def most_bought(task: ListTask, question: Question) -> list[list[str]]:
-    """List each user's most frequent items, latest first in a tie. Best sellers fill the rest."""
-    popular = _ranking_by_sales(task, days=7)[: question.k]
+    """List each user's most frequent items. Best sellers break ties, and fill the rest."""
+    popular = _ranking_by_sales(task, days=14)
+    rank_of = {item: rank for rank, item in enumerate(popular)}
     lists = []
     for history in question.histories:
-        frequent = [item for item, _ in Counter(reversed(history)).most_common(question.k)]
-        lists.append(list(dict.fromkeys(chain(frequent, popular)))[: question.k])
+        counts = Counter(history)
+        frequent = sorted(counts, key=lambda item: (-counts[item], rank_of.get(item, inf)))
+        listed = dict.fromkeys(chain(frequent, popular[: question.k]))
+        lists.append(list(islice(listed, question.k)))
     return lists
 
 

@@ -74,6 +74,14 @@ def test_counters(shop):
     assert counters.most_bought(shop, next_order) == [["tea", "jam"]]
 
 
+def test_best_sellers_break_ties_among_the_most_bought():
+    asked = question([["jam", "tea"]], [["jam"]], k=1)
+    task = ListTask(["ann", "ann", "bo"], ["jam", "tea", "jam"], [3.0, 2.0, 1.0], [asked])
+    assert counters.most_bought(task, asked) == [["jam"]]
+    task = ListTask(["ann", "ann", "bo"], ["jam", "tea", "tea"], [3.0, 2.0, 1.0], [asked])
+    assert counters.most_bought(task, asked) == [["tea"]]
+
+
 def test_our_lists_are_in_the_order_of_the_histories():
     events = table("user,item 1,a 1,b 2,a 2,b 3,x 3,y 4,x 4,y")
     model = fl.ItemRecommender(model="ease").fit(events)
