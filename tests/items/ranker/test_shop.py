@@ -63,6 +63,13 @@ def test_the_next_order_starts_with_the_users_staple_and_says_how_often(fitted):
     assert "staple7" not in fitted.recommend("u7", 1000)["item"]
 
 
+def test_a_habit_that_ended_long_ago_is_not_given_as_a_reason(fitted):
+    listed = fitted.recommend("u7", 1000, only_seen=True, explain=True, at=day(N_DAYS + 200))
+    (reason,) = listed.filter(item="staple7")["reason"]
+    assert "you have bought this 14 times" in reason
+    assert "about every" not in reason
+
+
 @pytest.mark.parametrize("is_small", [False, True])
 def test_a_stranger_gets_what_sells_now_even_from_a_model_with_no_second_stage(orders, is_small):
     some = orders.filter(pl.col("user").str.len_bytes() < 4) if is_small else orders

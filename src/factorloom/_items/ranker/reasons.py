@@ -15,6 +15,7 @@ _IS_IN_GROUP = np.array([[group == name for name in SIGNALS.values()] for group 
 _N_REFERENCES = 24
 
 _OFTEN = 3  # The fewest events that "often" and "about every" may rest on.
+_LAPSED = 4  # A habit has ended after this many of its usual intervals with no event.
 _RISING = 1.5
 _POPULAR_SHARE = 1.0  # In thousandths of the recent events.
 _PERIODS = (("month", 30.44), ("week", 7.0), ("day", 1.0))  # In days.
@@ -81,7 +82,8 @@ class _Facts:
         if not n_purchases:
             return "you viewed this" if signals["own_count"] else None
         days = self._candidate["interval"] * self._weights.time_unit / 86_400
-        if n_purchases == signals["own_count"] >= _OFTEN and days >= 1:
+        is_habit = n_purchases == signals["own_count"] >= _OFTEN and days >= 1
+        if is_habit and signals["overdue"] < _LAPSED:
             verb = "order" if self._is_shop else "come back to"
             return f"you {verb} this about every {_period(days)}"
         return f"you have {'bought' if self._is_shop else 'had'} this {times(n_purchases)}"
