@@ -374,21 +374,14 @@ def test_an_id_is_not_guessed_to_be_the_label(frame_of):
         FMRegressor().fit(frame_of(pl.DataFrame({"user_id": [1, 2, 3], "stars": [5, 3, 4]})))
 
 
+def quick_fit_flags(model_file):
+    settings = ("--epochs", 1, "--l2", 0, "--learning-rate", 0.1)
+    return ("--spark", MASTER, *settings, "-o", model_file, "--json")
+
+
 def test_the_first_column_of_a_file_with_no_header_is_the_label(spark, cli, ads, tmp_path):
     ads[0][:500].write_csv(tmp_path / "bare.csv", include_header=False)
-    flags = (
-        "--spark",
-        MASTER,
-        "--epochs",
-        1,
-        "--l2",
-        0,
-        "--learning-rate",
-        0.1,
-        "-o",
-        tmp_path / "m",
-        "--json",
-    )
+    flags = quick_fit_flags(tmp_path / "m")
     fitted = cli("click", "fit", tmp_path / "bare.csv", "--no-header", *flags).json
     assert (fitted["label"], fitted["rows"]) == ("1", 500)
 
@@ -462,19 +455,7 @@ def test_paths_with_spaces_and_file_urls(spark, cli, ads, tmp_path, name, spell)
     folder = tmp_path / "my data 100% é"
     folder.mkdir()
     getattr(ads[1], f"write_{name[2:]}")(folder / name)
-    flags = (
-        "--spark",
-        MASTER,
-        "--epochs",
-        1,
-        "--l2",
-        0,
-        "--learning-rate",
-        0.1,
-        "-o",
-        tmp_path / "m",
-        "--json",
-    )
+    flags = quick_fit_flags(tmp_path / "m")
     assert cli("click", "fit", spell(folder / name), *flags).json["rows"] == len(ads[1])
 
 
