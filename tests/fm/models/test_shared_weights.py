@@ -78,3 +78,15 @@ def test_poly2_spreads_pairs_evenly_over_its_table():
     grid = np.stack(np.meshgrid(np.arange(300), np.arange(300, 600)), axis=-1).reshape(-1, 2)
     used = len(np.unique(weights.score(EncodedRows.from_matrix(grid))))
     assert used == pytest.approx(slots * (1 - np.exp(-len(grid) / slots)), rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["fwfm", "fmfm"])
+def test_crosses_agree_with_the_score_when_threads_left_the_shared_matrix_asymmetric(name):
+    weights = random_weights(name, 2, 3)
+    weights.shared[0] *= np.random.default_rng(0).uniform(0.5, 1.5, weights.shared.shape[1])
+    model, (left, right) = weights.architecture, weights.factors[:2]
+    linear = weights.bias[0] + weights.linear[:2].sum()
+    score = weights.score(EncodedRows.from_matrix(np.array([[0, 1]])))[0]
+    expected = pytest.approx((score - linear) / weights.cross_scale, abs=1e-5)
+    assert model.projected(weights, left[None], 0, 1)[0] @ right == expected
+    assert model.context_vectors(weights, left[None], np.array([0]))[1] @ right == expected

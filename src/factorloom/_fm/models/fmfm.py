@@ -86,7 +86,7 @@ class FmFM(Architecture):
     def pairs(self, weights: ReadableWeights, tokens: Tokens) -> np.ndarray:
         # In the subscripts, r is a row, t a token, f and g are fields, and a and b factors.
         vectors = weights.factors[tokens.rows.features] * tokens.values[:, None]
-        matrices = self._matrices(weights)
+        matrices = self._matrices_from(weights, np.arange(weights.shape.fields))
         sums = tokens.by_slot(vectors)
         projected = [np.tensordot(sums[:, f], matrices[f], 1) for f in range(len(matrices))]
         products = np.einsum("frgb,rgb->rfg", np.stack(projected), sums)
@@ -97,12 +97,12 @@ class FmFM(Architecture):
     def projected(
         self, weights: ReadableWeights, vectors: np.ndarray, field: int, other: int
     ) -> np.ndarray:
-        return vectors @ self._matrices(weights)[field, :, other]
+        return vectors @ self._matrices_from(weights, np.array([field]))[0, :, other]
 
     def context_vectors(
         self, weights: ReadableWeights, sums: np.ndarray, fields: np.ndarray
     ) -> np.ndarray:
-        return np.tensordot(sums, self._matrices(weights)[fields], 2)
+        return np.tensordot(sums, self._matrices_from(weights, fields), 2)
 
     def ordered_pairs_graph(self, weights: ReadableWeights, sums: Node) -> Node:
         side = weights.shape.fields * weights.shape.factors
@@ -112,6 +112,14 @@ class FmFM(Architecture):
     def _side(self, shape: Shape) -> int:
         """Return the number of rows of W, with its padding."""
         return round_up(shape.fields * self.factor_floats(shape), LINE)
+
+    def _matrices_from(self, weights: ReadableWeights, fields: np.ndarray) -> np.ndarray:
+        """Return these fields' blocks of W.
+
+        Threads can leave the two halves of W a little apart, and the score uses their mean.
+        """
+        matrices = self._matrices(weights)
+        return (matrices[fields] + matrices[:, :, fields].transpose(2, 3, 0, 1)) / 2
 
     def _matrices(self, weights: ReadableWeights, part: int = 0) -> np.ndarray:
         """Return a view, fields × k × fields × k, of W (part 0) or its accumulators (part 1)."""
