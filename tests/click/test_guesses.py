@@ -42,21 +42,6 @@ def test_a_column_that_is_left_out_is_named_in_a_warning():
         )
 
 
-def test_the_advice_on_grades_in_queries_works(cli, write, model_file):
-    def fit(grades, *flags, status=0):
-        lines = (
-            f"{grade},q{query},d{at}\n" for query in range(10) for at, grade in enumerate(grades)
-        )
-        path = write("queries.csv", "label,query,document\n" + "".join(lines))
-        return cli("click", "fit", path, "-o", model_file, "--model", "fm", *flags, status=status)
-
-    for flags in ((), ("--task", "regression")):
-        said = fit([0, 1, 2], "--group", "query", *flags, status=2).err
-        assert "make the label 1 in the relevant rows" in said and "leave out --group" in said
-    fit([0, 1, 1], "--group", "query")
-    fit([0, 1, 2], "--task", "regression")
-
-
 def test_a_pipeline_transforms_the_validation_rows():
     X = np.random.default_rng(0).normal(50, 9, (400, 2))
     y = X[:, 0] > 50

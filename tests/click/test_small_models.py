@@ -125,7 +125,7 @@ def test_ftrl_follows_the_papers_algorithm():
             np.array([label], np.float32),
         )
         train(
-            weights, Dataset.of(row, size), None, Plan("logistic", rate, l2, 1, l1=l1), Workers(1)
+            [weights], Dataset.of(row, size), None, Plan("logistic", rate, l2, 1, l1=l1), Workers(1)
         )
     np.testing.assert_allclose(weights.linear, proximal(), atol=1e-5)
     assert 0 < np.count_nonzero(weights.linear) < size

@@ -67,7 +67,7 @@ def _is_redundant(model: FittedModel) -> np.ndarray:
     if not isinstance(model.encoder, TableEncoder):
         return np.zeros(n_features, bool)  # Every sparse feature counts in its row's norm.
     fallbacks = model.encoder.fallback_features()
-    is_same = np.ones(n_features, bool)
+    is_same = model.encoder.acts_as_fallback()
     n_chunks = 1 + n_features // _FEATURES_PER_CHUNK
     for member in model.members:
         is_same &= member.linear == member.linear[fallbacks]

@@ -21,6 +21,7 @@ from factorloom._fm.solvers.shrinkage import shrink_if_worse_than_constant, warn
 from factorloom._fm.training_data import EncodedSplit, TrainingData
 from factorloom._fm.training_record import TrainingRecord, UsedSettings
 from factorloom._runtime.extras import require_extra
+from factorloom._runtime.messages import notice
 from factorloom._runtime.threads import Workers
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
@@ -41,7 +42,7 @@ def fit_model(request: FitRequest) -> FitResult:
             trial, tried = select_model(solver)
         else:
             trial, tried = train_one_model(solver), None
-        trial = shrink_if_worse_than_constant(trial, data.target.loss, workers)
+        trial = shrink_if_worse_than_constant(trial, data.target, workers)
     if trial.shrink_factor < 1:
         warn_of_shrinkage(request.source.name, trial.shrink_factor)
     model = _new_model(trial, solver, request)
@@ -55,9 +56,7 @@ def _checked_settings(request: FitRequest) -> TrainingSettings:
         require_extra("tune")
     if asked.time_budget and not (asked.tune or is_automatic(asked)):
         raise InputError(Message("`time_budget` goes with `model='auto'` or with `tune`"))
-    settings = choose_model(asked, request.source)
-    check_sampling(settings, request.columns.task)
-    return settings
+    return choose_model(asked, request.source)
 
 
 def _read(request: FitRequest, settings: TrainingSettings, workers: Workers) -> TrainingData:
@@ -69,7 +68,10 @@ def _read(request: FitRequest, settings: TrainingSettings, workers: Workers) -> 
         workers=workers,
         sums_items=sums_items(settings),
     )
+    check_sampling(settings, data.target.is_binary)
     announce_data(data.size, data.n_weightless_rows, data.target, data.encoder_builder.roles())
+    if data.time_order and data.can_validate(settings.early_stop):
+        notice(f"The rows are in order of {data.time_order!r}, so the latest are held out.")
     return data
 
 

@@ -27,7 +27,7 @@ def announce_data(
         warn(
             Message(
                 "left out as unique for each row: {listed}. Name such a column in `ignore` to "
-                "confirm it, or in `categorical` or `numeric` to use it",
+                "confirm it, or in `categorical`, `numeric` or `text` to use it",
                 listed=listed,
             )
         )
@@ -47,8 +47,12 @@ def warn_of_weightless(n_rows: int) -> None:
 
 
 def _announce_labels(n_rows: int, target: Target) -> None:
-    if target.classes:
+    if target.is_multiclass:
+        meaning = f"{len(target.classes)} classes"
+        if not any(isinstance(label, str) for label in target.classes):
+            meaning += ", in no order (a regression would predict a number)"
+    elif target.classes:
         meaning = f"the positive class is {target.classes[1]!r} ({target.mean:.1%})"
     else:
-        meaning = "regression"
+        meaning = "grades of relevance" if target.group else target.task
     notice(f"Read {n_rows:,} rows. Label {target.label!r}: {meaning}.")

@@ -15,21 +15,31 @@ def prediction_frames(
 ) -> Iterator[pl.DataFrame]:
     """Yield the columns in `keep` and `prediction`, batch by batch.
 
-    A model of several samples also gives their `deviation`.
+    With many classes, that is the likeliest, and each has a `probability_CLASS`. Otherwise a model
+    of several samples also gives their `deviation`.
     """
-    has_deviation = len(model.members) > 1
-    output_columns = ["prediction", "deviation"] if has_deviation else ["prediction"]
-    kept = columns_to_keep(source, keep, output_columns)
+    no_outputs = np.zeros((len(model.samples), 0, model.target.n_heads))
+    empty = _output_columns(model, no_outputs if model.target.is_multiclass else no_outputs[..., 0])
+    kept = columns_to_keep(source, keep, [column.name for column in empty])
     is_empty = True
     for batch, outputs in model.predict(source, kept, threads):
         is_empty = False
-        columns = [batch.cells.get_column(name) for name in kept]
-        columns.append(pl.Series("prediction", outputs.mean(axis=0)))
-        if has_deviation:
-            columns.append(pl.Series("deviation", model.deviation(outputs)))
-        yield pl.DataFrame(columns)
+        kept_columns = [batch.cells.get_column(name) for name in kept]
+        yield pl.DataFrame(kept_columns + _output_columns(model, outputs))
     if is_empty:  # The output still needs a header.
-        yield pl.DataFrame(dict.fromkeys(kept + output_columns, np.zeros(0)))
+        yield pl.DataFrame([pl.Series(name, np.zeros(0)) for name in kept] + empty)
+
+
+def _output_columns(model: FittedModel, outputs: np.ndarray) -> list[pl.Series]:
+    predictions = outputs.mean(axis=0)
+    classes = model.target.classes
+    if model.target.is_multiclass:
+        likeliest = pl.Series("prediction", classes).gather(predictions.argmax(axis=1))
+        names = [f"probability_{label}" for label in classes]
+        return [likeliest, *map(pl.Series, names, predictions.T)]
+    if len(outputs) == 1:
+        return [pl.Series("prediction", predictions)]
+    return [pl.Series("prediction", predictions), pl.Series("deviation", model.deviation(outputs))]
 
 
 def columns_to_keep(

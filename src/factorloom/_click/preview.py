@@ -18,10 +18,12 @@ def preview(source: Source, columns: ClickColumns, threads: int | None) -> dict[
     """Return what `check` shows: the label, the fields, what is left out, and the models' sizes."""
     with Workers(threads) as workers:
         data = TrainingData(source, columns, valid=None, seed=0, workers=workers)
-        encoder = data.encoder_builder.build_encoder(data.min_count, workers)
+        encoder = data.build_encoder()
     target = data.target
     facts: dict[str, Any] = {"rows": data.size, "label": target.label, "task": target.task}
-    if target.is_classification:
+    if target.is_multiclass:
+        facts["classes"] = list(target.classes)
+    elif target.is_classification:
         facts |= {"positive_class": target.classes[1], "positive_share": target.mean}
     else:
         facts |= {"label_mean": target.mean, "label_deviation": target.deviation}
@@ -46,5 +48,6 @@ def _default_model_sizes(data: TrainingData, encoder: Encoder) -> list[dict[str,
         model = str(settings.model)
         n_factors = defaults.n_factors(settings, data)
         n_bytes = table_bytes(Shape(model, encoder.n_features, encoder.n_fields, n_factors))
+        n_bytes *= data.target.n_heads
         sizes[model] = {"model": model, "n_factors": n_factors, "megabytes": n_bytes / 1e6}
     return list(sizes.values())

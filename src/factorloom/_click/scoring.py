@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.explain.importance import field_importance
-from factorloom._fm.data.labels import LabelReader
+from factorloom._click.measures import Measure, measure_of
+from factorloom._fm.data.labels import LabelReader, query_codes
 from factorloom._fm.data.rows import EncodedRows, Examples, join_examples
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import guess_label
 from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.model import FittedModel
+from factorloom._runtime.factorize import Interner
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 from factorloom._tables import Batch, to_text
@@ -32,6 +34,22 @@ class ScoredRows:
     sample: Examples
     profile: Profile
     segments: pl.Series | None = None  # Each row's value in the `by` column.
+    queries: np.ndarray | None = None  # Each row's code, if the model ranks and the file has them.
+    exposures: np.ndarray | None = None
+
+    @property
+    def measure(self) -> Measure:
+        return measure_of(self.model.target)
+
+    @property
+    def constant(self) -> np.ndarray:
+        """The predictions that know only these rows' mean label, and each row's exposure."""
+        target = self.model.target
+        if target.is_multiclass:
+            totals = np.bincount(self.labels.astype(np.intp), self.weights, target.n_heads)
+            return np.tile(totals / totals.sum(), (len(self.labels), 1))
+        exposures = np.ones(len(self.labels)) if self.exposures is None else self.exposures
+        return exposures * (self.weights @ self.labels) / (self.weights @ exposures)
 
     def field_importance(self) -> pl.DataFrame:
         return field_importance(self.model, self.sample)
@@ -47,18 +65,24 @@ def score_rows(
     """Predict every row of a source, and read its label, its weight and its value of `by`."""
     reader = _label_reader(model, source, label)
     segment_columns = [source.require(by)] if by else []
+    group = source.find(model.target.group) if model.target.group else None
+    offset = model.encoder.offset
     _warn_of_missing_weights(model, source)
 
     def predict(encoded: tuple[Batch, EncodedRows]) -> tuple[Batch, EncodedRows, np.ndarray]:
         batch, rows = encoded
-        return batch, rows, model.predict_rows(rows).mean(axis=0)
+        return batch, rows, model.predict_rows(rows)
 
     columns = []
     samples = []
     segments = []
+    queries = []
+    exposures = []
+    interner = Interner()
     profile = model.profile.within(0)
     with Workers(threads) as workers:
-        encoded = model.encode(source, [*reader.columns, *segment_columns], workers)
+        also = [*reader.columns, *segment_columns, *filter(None, [group])]
+        encoded = model.encode(source, also, workers)
         for batch, rows, predictions in workers.stream(predict, encoded):
             labels, weights = reader.read(batch)
             if weights is None:
@@ -68,7 +92,11 @@ def score_rows(
             # Later batches are sampled more thinly, so the sample grows slowly with the file.
             step = 1 + rows.size * len(columns) // _SAMPLE_ROWS
             samples.append(Examples(rows, labels, weights).take(np.arange(0, rows.size, step)))
-            segments += [to_text(batch.cells.get_column(name)) for name in segment_columns]
+            segments += [to_text(batch.cells[name], batch.decimal) for name in segment_columns]
+            if group:
+                queries.append(query_codes(batch, group, interner))
+            if offset and offset.is_exposure:
+                exposures.append(np.exp(offset.read(batch)))
 
     if not columns:
         raise InputError(f"{source.name} has no rows")
@@ -83,6 +111,8 @@ def score_rows(
         sample=join_examples(samples),
         profile=profile,
         segments=pl.concat(segments) if segments else None,
+        queries=np.concatenate(queries) if queries else None,
+        exposures=np.concatenate(exposures) if exposures else None,
     )
 
 

@@ -19,6 +19,7 @@ from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.losses import get_link
 from factorloom._fm.models.base import Architecture
+from factorloom._fm.models.heads import Heads, samples_of, score_heads
 from factorloom._fm.models.one_row import RowScorer
 from factorloom._fm.models.quantised_weights import load_weights
 from factorloom._fm.models.weights import Weights
@@ -29,6 +30,7 @@ from factorloom._storage import Contents, TakenBatches, write_model
 from factorloom._tables import Batch, ReadOptions
 
 Encoder = TableEncoder | SparseEncoder
+RowPrediction = Any  # a float or, for many classes, a dict of their probabilities
 
 _NO_BOUNDS = (-math.inf, math.inf)
 
@@ -39,7 +41,8 @@ class FittedModel:
 
     encoder: Encoder
     target: Target
-    # One set of weights, or several samples from Gibbs. Their predictions are averaged.
+    # The model's heads. After Gibbs sampling, those of each sample in turn, and the samples'
+    # predictions are averaged.
     members: list[Weights]
     link: str  # the name of the `Link` between a score and a prediction
     training: TrainingRecord
@@ -55,6 +58,16 @@ class FittedModel:
     @property
     def architecture(self) -> Architecture:
         return self.members[0].architecture
+
+    @property
+    def samples(self) -> list[Heads]:
+        return samples_of(self.members, self.target.n_heads)
+
+    def for_class(self, number: int) -> "FittedModel":
+        """Return a model whose score is that of one of many classes, for explaining it."""
+        members = self.members[number :: self.target.n_heads]
+        target = Target("regression", self.target.label)
+        return dataclasses.replace(self, members=members, target=target, link="identity")
 
     @property
     def profile(self) -> Profile:
@@ -78,16 +91,20 @@ class FittedModel:
         link = get_link(self.link)
         outputs = link.inverse(scores.astype(np.float64))
         if not link.standardised:
-            return outputs
+            return outputs * self.target.unit
         low, high = self.target.bounds or _NO_BOUNDS
         return (self.target.mean + self.target.deviation * outputs).clip(low, high)
 
-    def predict_rows(self, rows: EncodedRows, workers: Workers | None = None) -> np.ndarray:
-        """Return each member's predictions, as members × rows. The model predicts their mean."""
-        return np.stack([self.outputs(member.score(rows, workers)) for member in self.members])
+    def predict_rows(self, rows: EncodedRows) -> np.ndarray:
+        """Return each row's prediction or, for many classes, rows × their probabilities."""
+        return self.predict_samples(rows).mean(axis=0)
+
+    def predict_samples(self, rows: EncodedRows) -> np.ndarray:
+        """Return the same for each sample. The model predicts their mean."""
+        return np.stack([self.outputs(score_heads(heads, rows)) for heads in self.samples])
 
     def deviation(self, outputs: np.ndarray) -> np.ndarray:
-        """Return the standard deviation of the members' predictions, with any label noise."""
+        """Return the standard deviation of the samples' predictions, with any label noise."""
         return np.sqrt(outputs.var(axis=0) + (self.training.noise_variance or 0.0))
 
     def open(
@@ -119,24 +136,29 @@ class FittedModel:
     def predict(
         self, source: Source, also: Sequence[str] = (), threads: int | None = None
     ) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Yield each batch of a source with what `predict_rows` gives for it."""
+        """Yield each batch of a source with what `predict_samples` gives for it."""
 
         def predict_batch(encoded: tuple[Batch, EncodedRows]) -> tuple[Batch, np.ndarray]:
             batch, rows = encoded
-            return batch, self.predict_rows(rows)
+            return batch, self.predict_samples(rows)
 
         with Workers(threads) as workers:
             yield from workers.stream(predict_batch, self.encode(source, also, workers))
 
-    def predict_row(self, row: Mapping[str, Any]) -> float:
+    def predict_row(self, row: Mapping[str, Any]) -> RowPrediction:
         """Return the prediction for one raw row. It takes microseconds."""
         if isinstance(self.encoder, SparseEncoder):
-            return float(self.predict_rows(self.encoder.encode_rows([row])).mean())
+            return self._as_row(self.predict_rows(self.encoder.encode_rows([row]))[0])
         return self.predict_tokens(self.encoder.encode_row(row), self.encoder.offset_of(row))
+
+    def _as_row(self, prediction: np.ndarray) -> RowPrediction:
+        if self.target.is_multiclass:
+            return dict(zip(self.target.classes, prediction.tolist(), strict=True))
+        return float(prediction)
 
     def predict_tokens(
         self, tokens: tuple[list[int], list[int], list[float]], offset: float
-    ) -> float:
+    ) -> RowPrediction:
         """Return the prediction for one row's features, fields and values.
 
         This repeats `outputs` in plain Python, which is much faster for a single number.
@@ -148,6 +170,9 @@ class FittedModel:
             scorers = [RowScorer(member) for member in self.members]
             self._per_thread.scoring = (scorers, link.inverse_of_one, link.standardised)
             return self.predict_tokens(tokens, offset)
+        if self.target.shares:
+            scores = np.array([scorer.score(*tokens) for scorer in scorers])
+            return self._as_row(self.outputs(scores.reshape(-1, self.target.n_heads)).mean(axis=0))
         total = 0.0
         for scorer in scorers:
             output = inverse_link(scorer.score(*tokens) + offset)
@@ -155,7 +180,7 @@ class FittedModel:
                 low, high = self.target.bounds or _NO_BOUNDS
                 output = min(max(self.target.mean + self.target.deviation * output, low), high)
             total += output
-        return total / len(scorers)
+        return self.target.unit * total / len(scorers)
 
     def describe(self) -> dict[str, Any]:
         """Return the model's task, size, settings and results, as plain values."""
@@ -165,15 +190,24 @@ class FittedModel:
         facts |= {"rows": self.training.rows, "features": shape.features}
         facts["n_factors"] = shape.factors
         if "l1" in settings:
-            facts["nonzero_weights"] = int(np.count_nonzero(self.members[0].linear))
+            facts["nonzero_weights"] = sum(
+                int(np.count_nonzero(head.linear)) for head in self.members
+            )
         facts |= {name: value for name, value in settings.items() if name != "n_factors"}
         facts |= self.training.results()
         return facts | {"resumable": self.has_optimiser, "fields": self.encoder.describe()}
 
     def _describe_task(self) -> dict[str, Any]:
         target = self.target
-        facts = {"kind": "click", "model": self.name, "task": target.task, "label": target.label}
-        if target.is_classification:
+        facts: dict[str, Any] = {
+            "kind": "click",
+            "model": self.name,
+            "task": target.task,
+            "label": target.label,
+        }
+        if target.is_multiclass:
+            facts["classes"] = list(target.classes)
+        elif target.is_classification:
             facts["positive_class"] = target.classes[1]
         columns = {
             "weight": target.weight,
@@ -181,8 +215,9 @@ class FittedModel:
             "group": target.group,
         }
         facts |= {role: column for role, column in columns.items() if column}
-        if self.encoder.offset:
-            facts["offset"] = self.encoder.offset.column
+        offset = self.encoder.offset
+        if offset:
+            facts["exposure" if offset.is_exposure else "offset"] = offset.column
         return facts
 
     def save(self, path: PathLike, optimiser: bool = True, mode: int | None = None) -> None:
@@ -235,12 +270,15 @@ class FittedModel:
         if sizes != {(encoder.n_features, encoder.n_fields)}:
             raise ValueError("the weights do not fit the encoder")
         get_link(self.link)  # It raises for an unknown name.
-        if not math.isfinite(target.mean * target.deviation):
+        if not math.isfinite(target.mean * target.deviation * target.unit):
             raise ValueError("the scores have no known meaning")
         if len(target.bounds) not in (0, 2) or not np.isfinite(target.bounds).all():
             raise ValueError("the bounds of the labels are not two numbers")
-        if len(set(target.classes) - {None}) != (2 if target.is_classification else 0):
-            raise ValueError("the classes are not two")
+        n_classes = max(len(target.shares), 2) if target.is_classification else 0
+        if not len(set(target.classes) - {None}) == len(target.classes) == n_classes:
+            raise ValueError("the classes do not fit the task")
+        if len(self.members) % target.n_heads or target.is_multiclass != (self.link == "softmax"):
+            raise ValueError("the weights do not fit the classes")
         if len(self.profile.cells) > encoder.n_fields:
             raise ValueError("the profile does not fit the fields")
         self.describe()  # It reads nearly every part.

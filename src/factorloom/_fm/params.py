@@ -21,6 +21,8 @@ TRIALS = 30  # the default for `trials`
 AUTO = "auto"
 AUTO_SECONDS = 30  # the default `time_budget` of auto
 TRAINING = "Training"  # a panel of the command's help
+COUNT_TASKS = ("poisson", "tweedie")  # Each is named after its loss.
+MAX_CLASSES = 100
 _CHOSEN = "chosen from the data"
 
 # One kind of parameter for each panel of the command's help.
@@ -45,15 +47,24 @@ class ClickColumns(ParameterTable):
         "classification",
         "What to predict.",
         metavar="NAME",
-        choices=("classification", "regression"),
+        choices=("classification", "regression", *COUNT_TASKS),
         routes=[COMMAND],
+    )
+    loss: str | None = _column(
+        None,
+        "A regressor's loss.",
+        choices=("squared", *COUNT_TASKS),
+        unset="squared",
+        routes=[PYTHON, SPARK],
     )
     positive: Any = _column(
         None, "The positive class.", metavar="VALUE", unset="the greater, yes or true"
     )
     categorical: Sequence[str] = _columns("Treat these as categories.")
     numeric: Sequence[str] = _columns("Treat these as quantities.")
-    dates: Sequence[str] = _columns("Treat these as dates, which give an hour and a weekday.")
+    dates: Sequence[str] = _columns("Treat these as dates.")
+    text: Sequence[str] = _columns("Treat these as free text, which gives words.")
+    vectors: Sequence[str] = _columns("Treat these as vectors of numbers.")
     multi: Mapping[str, str] = _column(
         {}, "A multi-valued column and its separator.", metavar="COLUMN='|'"
     )
@@ -68,8 +79,18 @@ class ClickColumns(ParameterTable):
     offset: str | None = _column(
         None, "Add this column to the score, in training and in prediction.", routes=LOCAL
     )
-    holdout: str = _training(
-        "random", "Which rows to hold out: random, last, or a column of times.", "HOW", routes=LOCAL
+    exposure: str | None = _column(
+        None, "For poisson and tweedie, what each row's mean is proportional to, such as its years."
+    )
+    holdout: str | None = _training(
+        None,
+        "Which rows to hold out: random, last, or a column of times.",
+        "HOW",
+        unset="the latest if the rows are in order of time, and otherwise random",
+        routes=LOCAL,
+    )
+    bins: int | None = _vocabulary(
+        "Cut each column of numbers into at most this many bins.", within=(2, 1024), unset=_CHOSEN
     )
     min_count: int | None = _vocabulary(
         "Pool the values seen fewer times.", within=(1, 2**31), unset=_CHOSEN
@@ -84,27 +105,41 @@ class ClickColumns(ParameterTable):
         None, "The field of each column of a SciPy matrix, which FFM needs.", routes=[PYTHON]
     )
 
-    # For the library's own use: the negative and the positive class, if they are known in advance.
-    classes: Sequence[Any] = ()
+    # For the library's own use:
+    classes: Sequence[Any] = ()  # if they are known in advance; of two, the positive one is last
+    needs_classes: bool = False  # A classifier cannot turn into a model of grades.
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.task == "regression" and self.group:
+        if self.loss and self.task == "classification":
+            raise InputError(f"the loss {self.loss!r} is for a regressor")
+        if self.loss in COUNT_TASKS:
+            object.__setattr__(self, "task", self.loss)
+        if self.task != "classification" and (self.impressions or self.positive is not None):
             raise InputError(
                 Message(
-                    "`group` is for classification, not regression. To rank by grades, make the "
-                    "label 1 in the relevant rows and 0 in the rest; to predict them, leave out "
-                    "`group`"
+                    "`impressions` and `positive` are for classification, not {task}",
+                    task=self.task,
                 )
             )
-        if self.task == "regression" and (self.impressions or self.positive is not None):
+        if self.task in COUNT_TASKS and self.group:
             raise InputError(
-                Message("`impressions` and `positive` are for classification, not regression")
+                Message("`group` has a loss of its own, so not {task}", task=self.task)
             )
+        if self.exposure and self.task not in COUNT_TASKS:
+            raise InputError(Message("`exposure` goes with the poisson and tweedie losses"))
+        if self.exposure and self.offset:
+            raise InputError(Message("give `exposure` or `offset`, and not both"))
         if not all(isinstance(separator, str) and separator for separator in self.multi.values()):
             raise InputError(
                 Message("each multi-valued column needs a separator, as in `multi={'genres': '|'}`")
             )
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that were given a role as features."""
+        lists = (self.categorical, self.numeric, self.dates, self.text, self.vectors, self.multi)
+        return [name for names in lists for name in names]
 
     @property
     def needs(self) -> list[str]:
@@ -209,6 +244,7 @@ class TrainingSettings(ParameterTable):
     prior: float | None = None  # the penalty on rare features
     strength: float | None = None  # a multiplier of the cross term's default scale
     weight_unit: float | None = None  # the row weight that counted as 1 in earlier training
+    averaged: bool = False  # AdaGrad gives a running mean of the weights.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -241,11 +277,11 @@ class Sharding(ParameterTable):
     )
 
 
-def check_sampling(settings: TrainingSettings, task: str) -> None:
+def check_sampling(settings: TrainingSettings, is_binary: bool) -> None:
     """Refuse a rate of sampled negatives for a task that has no negatives."""
     is_sampled = settings.sampled_rate is not None and settings.sampled_rate < 1
-    if is_sampled and task == "regression":
-        raise InputError(Message("`sampled_rate` is for classification"))
+    if is_sampled and not is_binary:
+        raise InputError(Message("`sampled_rate` is for classification with two classes"))
 
 
 # The parameters that take a list of columns.

@@ -17,13 +17,9 @@ LOSSES = (
     "logistic",
     "squared",
     "softmax",
+    "graded",
+    "multinomial",
+    "poisson",
+    "tweedie",
 )
 SOLVERS = ("adagrad", "gibbs", "ftrl")
-# The models and solvers that `auto` tries, in order. Only pairwise models can be merged into one.
-BLENDED = (
-    ("ffm", "adagrad"),
-    ("fm", "gibbs"),
-    ("fm", "adagrad"),
-    ("linear", "adagrad"),
-    ("fwfm", "adagrad"),
-)

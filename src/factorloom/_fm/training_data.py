@@ -10,6 +10,7 @@ A row takes these steps, in this order:
 4. **Train.** A solver loads the resulting `Dataset` block by block.
 """
 
+import copy
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ import numpy as np
 from factorloom._fm.data.cache import ArrayCache, CacheKey
 from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.data.holdout import HoldoutRanker, split_by_query, split_by_row
-from factorloom._fm.data.labels import LabelReader, query_codes
+from factorloom._fm.data.labels import FoundClasses, LabelReader, query_codes
 from factorloom._fm.data.outliers import LabelStatistics, LabelSummary, clip_outliers
 from factorloom._fm.data.rows import Examples, join_examples, make_examples
 from factorloom._fm.data.sources import Source
@@ -29,26 +30,31 @@ from factorloom._fm.data.target import (
     clip_to_known_range,
     guess_label,
     require_weight_columns,
+    scaled_target,
 )
+from factorloom._fm.encoding.basis import Basis
+from factorloom._fm.encoding.fields import COARSE, Binning
 from factorloom._fm.encoding.offset import Offset
 from factorloom._fm.encoding.sparse_builder import SparseEncoderBuilder
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_builder import TableEncoderBuilder
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
-from factorloom._fm.losses import get_link
 from factorloom._fm.model import Encoder, FittedModel
 from factorloom._fm.params import ClickColumns
 from factorloom._runtime.factorize import Interner
 from factorloom._runtime.memory import release_freed_memory
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
+from factorloom._runtime.wording import Message
 from factorloom._tables import Batch
 from factorloom.errors import InputError
 
 MIN_ROWS_FOR_HOLDOUT = 200
 _MIN_ROWS_TO_POOL = 1000  # With fewer rows, even a value that occurs once gets a feature.
 _MANY_FIELDS = 12  # With more than this, a rare value has many crosses with which to overfit.
+_ROWS_PER_BIN = 4000  # Beyond the fewest bins, a table gets one more for each so many rows.
+_MAX_DEFAULT_BINS = 128
 _ANY_OFFSET_UNIT = 1e96  # The scale of regression labels is unknown until all of them are read.
 
 
@@ -60,6 +66,12 @@ class EncodedSplit:
     train: Dataset
     valid: Dataset | None
     held_out: bool  # `valid` was split from the training data, and not given separately.
+    basis: Basis | None = None  # If there is one, the examples have its features.
+
+    @property
+    def space(self) -> Encoder | Basis:
+        """What the examples' features and fields are those of."""
+        return self.basis or self.encoder
 
     @property
     def learned_rows(self) -> Dataset:
@@ -99,7 +111,7 @@ class TrainingData:
         if valid:
             in_table = [name for name in self.target.weight_columns if source.table.find(name)]
             require_weight_columns(valid, in_table)
-        self._offset = _resolve_offset(source, roles, earlier)
+        self.offset = _resolve_offset(source, roles, earlier)
         self.encoder_builder = self._make_encoder_builder()
         self._ranker = HoldoutRanker(source, roles.holdout, seed)
 
@@ -114,7 +126,7 @@ class TrainingData:
 
         self.mean_weight = self._weight_sum / self.size
         self.label_range = [statistics.low, statistics.high]
-        self._classes_swapped = False
+        self._label_of_number: np.ndarray | None = None  # for the numbers that classes were read as
         self._warn_of_outliers(statistics)
         if earlier:
             self.largest_weight = 1.0  # Weights are not rescaled, so they mean what they did.
@@ -124,15 +136,35 @@ class TrainingData:
         else:
             self._fit_label_scale(statistics)
 
-        self.has_many_fields = self.encoder_builder.count_fields() > _MANY_FIELDS
+        self.n_fields = self.encoder_builder.count_fields()
+        self.has_many_fields = self.n_fields > _MANY_FIELDS
         self.min_count = self._choose_min_count()
         self.default_min_count = self.min_count
+        self.binning = default_binning(self.size, roles)
         self.prepared: dict[bool, EncodedSplit] = {}  # what `encoded` returned, by `validate`
 
     @property
     def n_features(self) -> int:
         """The size of the encoder. `encoded` must have been called."""
-        return next(iter(self.prepared.values())).encoder.n_features
+        return next(iter(self.prepared.values())).space.n_features
+
+    @property
+    def time_order(self) -> str | None:
+        """The column by whose times the rows were found to be in order, if the hold-out uses it."""
+        return None if self._valid_source else self._ranker.found_column
+
+    @property
+    def is_forecast(self) -> bool:
+        """Whether the rows that are held out are the latest ones."""
+        return bool(self.time_order) or self.roles.holdout not in (None, "random")
+
+    def replaced_by(self, split: EncodedSplit) -> "TrainingData":
+        """Return a copy whose examples are these, for a solver to train on."""
+        data = copy.copy(self)
+        data.prepared = {True: split, False: split}
+        data.n_fields = split.space.n_fields
+        data.n_tokens = int(split.learned_rows.counts.sum())
+        return data
 
     def can_validate(self, early_stop: bool) -> bool:
         return self._valid_source is not None or (early_stop and self.size >= MIN_ROWS_FOR_HOLDOUT)
@@ -152,7 +184,7 @@ class TrainingData:
 
     def _reserved_columns(self) -> list[str]:
         """Return the columns that are read for a purpose other than features."""
-        others = [self.target.group, self._offset.column if self._offset else None]
+        others = [self.target.group, self.offset.column if self.offset else None]
         return self._label_reader.columns + [self.source.require(name) for name in others if name]
 
     def _make_encoder_builder(self) -> TableEncoderBuilder | SparseEncoderBuilder:
@@ -178,6 +210,8 @@ class TrainingData:
             self.n_weightless_rows += len(whole_batch.where.numbers) - len(labels)
             if len(labels):
                 label_summary.add(labels, weights)
+                if self.target.is_classification:
+                    self._label_reader.count_classes(labels, weights)
                 self._add_to_totals(batch, weights)
                 self._cache_batch(batch, labels, weights, queries)
         if not self.size:
@@ -202,12 +236,16 @@ class TrainingData:
         self, batch: Batch, labels: np.ndarray, weights: np.ndarray | None, queries: Interner
     ) -> None:
         offsets = None
-        if self._offset:
-            unit = _ANY_OFFSET_UNIT if get_link(self.target.link).standardised else 1.0
-            offsets = Offset(self._offset.column, unit).read(batch)
-        ranks = self._ranker.rank(batch)
+        if self.offset:
+            unit = _ANY_OFFSET_UNIT if self.target.is_standardised else 1.0
+            offsets = dataclasses.replace(self.offset, unit=unit).read(batch)
+        builder = self.encoder_builder
         repeats = None if weights is None else np.maximum(1, weights.round())
-        codes = self.encoder_builder.add(batch, repeats, self._workers)
+        codes = builder.add(batch, repeats, self._workers)
+        if isinstance(builder, TableEncoderBuilder) and not (self._cached_batches or self._earlier):
+            readers = {field.column: field.read_seconds for field in builder.date_readers()}
+            self._ranker.find_order(batch, readers)
+        ranks = self._ranker.rank(batch)
         groups = None
         if self.target.group:
             groups = query_codes(batch, self.source.require(self.target.group), queries)
@@ -216,7 +254,7 @@ class TrainingData:
 
     def _warn_of_outliers(self, statistics: LabelStatistics) -> None:
         outliers = statistics.outliers
-        if outliers.size and not self.target.is_classification:
+        if outliers.size and self.target.is_standardised:
             warn(
                 f"{self.source.name}: {outliers.size:,} label(s) in column {self.target.label!r}, "
                 f"such as {outliers[0]:g}, lie far from all the others, and were cut to their "
@@ -224,25 +262,57 @@ class TrainingData:
             )
 
     def _fit_classes(self, statistics: LabelStatistics) -> None:
-        classes, self._classes_swapped = self._label_reader.final_classes(self.roles.positive)
-        if statistics.mean in (0, 1) and not self.roles.classes:
+        found = self._label_reader.final_classes(self.roles.positive)
+        if len(found.classes) > 2 and self.target.group:
+            self._fit_grades(found)
+        elif len(found.classes) > 2:
+            self._fit_many_classes(found)
+        elif statistics.mean in (0, 1) and not self.roles.classes:
             raise InputError(f"{self.source.name}: only one class has any weight; two are needed")
-        mean = 1 - statistics.mean if self._classes_swapped else statistics.mean
-        self.target = dataclasses.replace(self.target, classes=classes, mean=mean)
+        else:
+            is_swapped = found.numbers[0] == 1
+            mean = 1 - statistics.mean if is_swapped else statistics.mean
+            self._label_of_number = found.numbers if is_swapped else None
+            self.target = dataclasses.replace(self.target, classes=found.classes, mean=mean)
+
+    def _fit_many_classes(self, found: FoundClasses) -> None:
+        if self.offset:
+            raise InputError(
+                Message("`offset` adds to one score, so it cannot go with many classes")
+            )
+        self._label_of_number = found.numbers
+        self.target = dataclasses.replace(self.target, classes=found.classes, shares=found.shares)
+
+    def _fit_grades(self, found: FoundClasses) -> None:
+        """In a query, three or more classes are grades of relevance."""
+        are_grades = all(type(label) in (int, float) and label >= 0 for label in found.classes)
+        if self.roles.needs_classes or not are_grades:
+            raise InputError(
+                Message(
+                    "{source}: with `group`, the label is one of two classes, or for a regressor a "
+                    "grade of 0 or more",
+                    source=self.source.name,
+                )
+            )
+        grades = np.array(found.classes, np.float64)
+        self._label_of_number = grades[found.numbers]
+        self.target = dataclasses.replace(
+            self.target, task="regression", mean=float(grades @ found.shares), unit=grades.item(-1)
+        )
 
     def _fit_label_scale(self, statistics: LabelStatistics) -> None:
-        """Standardise regression labels, and decide whether predictions stay in their range."""
-        self.target = dataclasses.replace(
-            self.target, mean=statistics.mean, deviation=statistics.deviation
-        )
-        if self._offset:
-            self._offset = Offset(self._offset.column, statistics.deviation)
+        """Scale the labels, and decide whether predictions stay in their range."""
+        self.target = scaled_target(self.target, statistics)
+        if not self.target.is_standardised:
+            return
+        if self.offset:
+            self.offset = Offset(self.offset.column, statistics.deviation)
         elif statistics.extremes_recur or not self.source.is_sparse:
             self.target = dataclasses.replace(self.target, bounds=list(self.label_range))
 
     def _widen_bounds(self) -> None:
         """Extend an earlier model's range of predictions to cover the new labels."""
-        if self.target.bounds and not self._offset:
+        if self.target.bounds and not self.offset:
             new_ends = clip_to_known_range(np.array(self.label_range), self.target)
             ends = [*new_ends.tolist(), *self.target.bounds]
             self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
@@ -254,12 +324,12 @@ class TrainingData:
             return self._earlier.training.settings["min_count"]
         if self.source.is_sparse:
             return 1
-        return default_min_count(self.size, self.encoder_builder.count_fields())
+        return default_min_count(self.size, self.n_fields)
 
     # Step 3: encode.
 
     def _encode(self, validate: bool, last_use: bool) -> EncodedSplit:
-        encoder = self._build_encoder()
+        encoder = self.build_encoder()
         valid = None
         cutoff = np.inf
         if self._valid_source:
@@ -277,12 +347,16 @@ class TrainingData:
         # No hold-out was wanted, or there are too few queries to spare any.
         return EncodedSplit(encoder, train + holdout, valid, held_out=False)
 
-    def _build_encoder(self) -> Encoder:
+    def build_encoder(self) -> Encoder:
         builder = self.encoder_builder
         if isinstance(builder, SparseEncoderBuilder):
             return builder.build_encoder(self.min_count, self._workers)
         return builder.build_encoder(
-            self.min_count, self._workers, offset=self._offset, sums_items=self._sums_items
+            self.min_count,
+            self._workers,
+            offset=self.offset,
+            sums_items=self._sums_items,
+            binning=self.binning,
         )
 
     def _split_batches(
@@ -296,9 +370,11 @@ class TrainingData:
             key = self._cached_batches.pop(number) if last_use else self._cached_batches[number]
             labels, weights, groups, offsets, ranks, *codes = self._cache.get(key)
             rows = recode(codes, len(labels))
-            if self._offset:
-                rows = rows._replace(offsets=(offsets / self._offset.unit).astype(np.float32))
-            labels = self._standardise(1 - labels if self._classes_swapped else labels)
+            if self.offset:
+                rows = rows._replace(offsets=(offsets / self.offset.unit).astype(np.float32))
+            if self._label_of_number is not None:
+                labels = self._label_of_number[labels.astype(np.intp)]
+            labels = self._standardise(labels)
             return make_examples(rows, labels, weights, groups, self.largest_weight), ranks
 
         def encode_and_split(number: int) -> tuple[Examples, Examples]:
@@ -316,7 +392,7 @@ class TrainingData:
     def _standardise(self, labels: np.ndarray) -> np.ndarray:
         if self._earlier:
             labels = clip_to_known_range(labels, self._earlier.target)
-        if not self.target.is_classification:
+        if self.target.is_standardised:
             labels = clip_outliers(labels, *self.label_range)
         return self.target.standardise(labels)
 
@@ -359,6 +435,12 @@ def default_min_count(n_rows: int, n_fields: int) -> int:
     return 5 if n_fields > _MANY_FIELDS else 2
 
 
+def default_binning(n_rows: int, roles: ClickColumns) -> Binning:
+    """Return the bins of a single model, which needs many rows in each."""
+    by_size = min(max(n_rows // _ROWS_PER_BIN, COARSE.bins), _MAX_DEFAULT_BINS)
+    return Binning(roles.bins or by_size)
+
+
 def resolve_target(source: Source, roles: ClickColumns, earlier: FittedModel | None) -> Target:
     """Find the label, weight and group columns. An earlier model supplies any that are unnamed."""
     weight, impressions, group = (
@@ -374,8 +456,8 @@ def resolve_target(source: Source, roles: ClickColumns, earlier: FittedModel | N
             impressions=impressions or target.impressions,
             group=group or target.group,
         )
-    declared = [*roles.ignore, *roles.categorical, *roles.dates, *roles.multi]
-    others = [name for name in (weight, impressions, group, roles.offset) if name]
+    declared = [*roles.ignore, *(name for name in roles.features if name not in roles.numeric)]
+    others = [name for name in (weight, impressions, group, roles.offset, roles.exposure) if name]
     not_labels = [source.require(name) for name in declared + others]
     label = source.require(roles.label) if roles.label else guess_label(source, not_labels)
     return Target(
@@ -388,6 +470,8 @@ def _resolve_offset(
 ) -> Offset | None:
     if earlier:
         return earlier.encoder.offset
+    if roles.exposure:
+        return Offset(source.require(roles.exposure), is_exposure=True)
     return Offset(source.require(roles.offset)) if roles.offset else None
 
 

@@ -88,6 +88,7 @@ class TriedModel:
     min_count: int
     valid_loss: float
     weight: float
+    features: str = ""  # how it saw the table, if it had a choice
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,56 @@ For a classifier, a label is 0, 1, or the share of the row's weight that is posi
 import numpy as np
 
 _MIN_PROBABILITY = 1e-15
+_MIN_MEAN = 1e-100
 
 
 def row_log_losses(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     """The log loss of each row. Predictions are clipped, so that it is always finite."""
     clipped = np.clip(predictions.astype(np.float64), _MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
     return -(labels * np.log(clipped) + (1 - labels) * np.log1p(-clipped))
+
+
+def class_log_losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The same for many classes. A label is a column's number in rows × classes."""
+    own = probabilities[np.arange(len(labels)), labels.astype(np.intp)]
+    return -np.log(np.maximum(own, _MIN_PROBABILITY))
+
+
+def squared_errors(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    return (labels - predictions) ** 2
+
+
+def poisson_deviances(labels: np.ndarray, means: np.ndarray) -> np.ndarray:
+    means = np.maximum(means, _MIN_MEAN)
+    return 2 * (means - labels + labels * np.log(np.where(labels > 0, labels / means, 1)))
+
+
+def tweedie_deviances(labels: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The deviance of each row, for the power 1.5."""
+    roots = np.sqrt(np.maximum(means, _MIN_MEAN))
+    return 4 * (np.sqrt(labels) - roots) ** 2 / roots
+
+
+def query_ndcgs(
+    grades: np.ndarray, predictions: np.ndarray, queries: np.ndarray, k: int
+) -> np.ndarray:
+    """NDCG@k of each query, or NaN if it has no relevant row. Queries are numbered from 0.
+
+    A row's gain is its grade. Tied rows share their places, so the order of the file is no help.
+    """
+
+    def discounted_gains(scores: np.ndarray) -> np.ndarray:
+        order = np.lexsort((-scores, queries))
+        own_queries = queries[order]
+        places = np.arange(len(order)) - np.searchsorted(own_queries, own_queries)
+        discounts = (places < k) / np.log2(places + 2)
+        is_new = (np.diff(scores[order], prepend=np.inf) != 0) | (places == 0)
+        ties = np.cumsum(is_new) - 1
+        shared = (np.bincount(ties, discounts) / np.bincount(ties))[ties]
+        return np.bincount(own_queries, grades[order] * shared)
+
+    ideal = discounted_gains(grades)
+    return discounted_gains(predictions) / np.where(ideal > 0, ideal, np.nan)
 
 
 def log_loss(
@@ -31,7 +75,7 @@ def normalised_entropy(
 
 
 def rmse(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None = None) -> float:
-    return float(np.sqrt(np.average((labels - predictions) ** 2, weights=weights)))
+    return float(np.sqrt(np.average(squared_errors(labels, predictions), weights=weights)))
 
 
 def auc(

@@ -2,7 +2,7 @@
 
 import math
 
-_MIN_RELATIVE_GAIN = 1e-4
+MIN_GAIN = 1e-4  # A smaller share of the loss is no clear gain.
 
 
 class EarlyStopping:
@@ -11,7 +11,8 @@ class EarlyStopping:
     For a score that should rise, pass its negative.
     """
 
-    def __init__(self, patience: int) -> None:
+    def __init__(self, patience: int, min_gain: float = MIN_GAIN) -> None:
+        self._min_gain = min_gain
         self.epoch = 0
         self.best_epoch = 0
         self.best_loss = math.inf
@@ -21,7 +22,7 @@ class EarlyStopping:
     def improved(self, loss: float) -> bool:
         """Record an epoch's validation loss, and return whether it is the best so far."""
         self.epoch += 1
-        if not self.best_epoch or loss < self.best_loss - _MIN_RELATIVE_GAIN * abs(self.best_loss):
+        if not self.best_epoch or loss < self.best_loss - self._min_gain * abs(self.best_loss):
             self._last_clear_gain = self.epoch
         is_best = loss < self.best_loss
         if is_best:

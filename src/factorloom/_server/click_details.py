@@ -3,9 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from factorloom._click.explain import strongest_crosses
-from factorloom._fm.encoding.fields import FIRST, CategoryField, Field, NumberField, VectorField
+from factorloom._fm.encoding.fields import (
+    FIRST,
+    CategoryField,
+    EmbeddingField,
+    Field,
+    NumberField,
+    VectorField,
+)
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
@@ -14,7 +22,12 @@ from factorloom.errors import InputError
 _CROSSES_SHOWN = 15
 _CATEGORIES_SHOWN = 200
 _NUMBERS_SHOWN = 12
-_SCORE_UNITS = {"logit": "log odds", "probit": "probits"}
+_SCORE_UNITS = {
+    "logit": "log odds",
+    "probit": "probits",
+    "log": "logarithms",
+    "softmax": "log odds",
+}
 # The evening of each day of one week, and then other hours of its first day.
 _EXAMPLE_TIMES = [f"2024-05-{day} 19:30" for day in range(17, 24)]
 _EXAMPLE_TIMES += [f"2024-05-17 {hour:02}:30" for hour in (3, 7, 11, 15, 23)]
@@ -29,12 +42,14 @@ class _FormInput(NamedTuple):
 
 
 _OFFSET_INPUT = _FormInput("offset", [-1, 0, 1], 0)
+_EXPOSURE_INPUT = _FormInput("exposure", [0.25, 0.5, 1, 2], 1)
 
 
 def click_details(model: FittedModel) -> dict[str, Any]:
     """Return the JSON that `GET /models/NAME` adds to a click model's summary."""
     inputs = _form_inputs(model)
     example = {column: form.typical for column, form in inputs.items()}
+    has_mean = model.training.rows and not model.target.is_multiclass
     return {
         "crosses": _crosses(model),
         "example": {"rows": [example]},
@@ -42,16 +57,19 @@ def click_details(model: FittedModel) -> dict[str, Any]:
             {"column": column, "role": form.role, "values": form.values}
             for column, form in inputs.items()
         ],
-        "mean_label": model.profile.mean_label if model.training.rows else None,
+        "mean_label": model.profile.mean_label if has_mean else None,
         "score_unit": _SCORE_UNITS.get(model.link, model.target.label),
     }
 
 
 def _crosses(model: FittedModel) -> list[dict[str, Any]]:
     try:
-        return strongest_crosses(model, _CROSSES_SHOWN).select("cross", "contribution").to_dicts()
+        crosses = strongest_crosses(model, _CROSSES_SHOWN)
     except InputError:  # A linear model has none.
         return []
+    if model.target.is_multiclass:
+        crosses = crosses.with_columns(cross=pl.format("{}, for {}", "cross", "class"))
+    return crosses.select("cross", "contribution").to_dicts()
 
 
 def _form_inputs(model: FittedModel) -> dict[str, _FormInput]:
@@ -62,9 +80,13 @@ def _form_inputs(model: FittedModel) -> dict[str, _FormInput]:
     # Some models keep no counts. The size of each weight then stands in for its count.
     counts = weights.counts if weights.counts.any() else np.abs(weights.linear)
     counts_by_field = np.split(counts, encoder.field_starts[1:-1])
-    inputs = dict.fromkeys(encoder.columns, _OFFSET_INPUT)  # Only an offset column has no field.
-    for field, field_counts in zip(encoder.fields, counts_by_field, strict=True):
-        inputs[field.column] = _field_input(field, field_counts[FIRST:])
+    is_exposure = encoder.offset and encoder.offset.is_exposure
+    # Only the column of an offset or an exposure has no field.
+    inputs = dict.fromkeys(encoder.columns, _EXPOSURE_INPUT if is_exposure else _OFFSET_INPUT)
+    # A column that has categories as well as words offers its categories.
+    fields = sorted(encoder.column_fields.items(), key=lambda pair: pair[1].role != "text")
+    for number, field in fields:
+        inputs[field.column] = _field_input(field, counts_by_field[number][FIRST:])
     return inputs
 
 
@@ -84,7 +106,7 @@ def _field_input(field: Field, counts: np.ndarray) -> _FormInput:
         commonest = np.argsort(-counts[: len(field.values)], kind="stable")[:_CATEGORIES_SHOWN]
         values = [field.values[position] for position in commonest.tolist()]
         return _FormInput(field.role, values, values[0] if values else "any")
-    if isinstance(field, VectorField):
+    if isinstance(field, VectorField | EmbeddingField):
         return _FormInput(field.role, [], "|".join(["0"] * field.length))
     if isinstance(field, NumberField):
         return _number_input(field, counts)

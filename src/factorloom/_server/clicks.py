@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from factorloom._click.explain import Explainer
+from factorloom._click.explain.contributions import parents_by_field
 from factorloom._click.ranking import Candidates
 from factorloom._fm.encoding.profile import EMPTY, N_STATES, UNSEEN, cell_shares
 from factorloom._fm.encoding.table_encoder import TableEncoder
-from factorloom._fm.model import FittedModel
+from factorloom._fm.model import FittedModel, RowPrediction
 from factorloom._runtime.wording import Message
 from factorloom._server.click_details import click_details
 from factorloom._server.metrics import CellCounts, Traffic
 from factorloom.errors import InputError
 
 JsonObject = dict[str, Any]
-_ScoredRow = tuple[float, Any]  # A prediction, and the indices of the row's features.
+_ScoredRow = tuple[RowPrediction, Any]  # A prediction, and the indices of the row's features.
 
 _PROBABILITY_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *(n / 10 for n in range(1, 10)))
 # A regressor's buckets lie this many standard deviations from the mean label.
@@ -36,15 +37,23 @@ class ServedClicks:
         self._unreported: deque[_ScoredRow] = deque()
         self._warm_up()
 
-    def predict(self, rows: Sequence[JsonObject]) -> list[float]:
+    def predict(self, rows: Sequence[JsonObject]) -> JsonObject:
+        """Return the `predictions`, and for many classes each row's `probabilities` too."""
         scored = self._score(rows)
-        self._unreported.extend(scored)
-        return [prediction for prediction, _ in scored]
+        predictions = [prediction for prediction, _ in scored]
+        if not self.model.target.is_multiclass:
+            self._unreported.extend(scored)
+            return {"predictions": predictions}
+        self._unreported.extend((max(by_class.values()), features) for by_class, features in scored)
+        return {
+            "predictions": [max(by_class, key=by_class.get) for by_class in predictions],
+            "probabilities": [list(by_class.values()) for by_class in predictions],
+        }
 
     def rank(
-        self, context: JsonObject, candidates: Sequence[JsonObject], k: int
+        self, context: JsonObject, candidates: Sequence[JsonObject], k: int, positive: Any = None
     ) -> list[JsonObject]:
-        return Candidates(self.model, candidates).rank(context, k).to_dicts()
+        return Candidates(self.model, candidates).rank(context, k, positive).to_dicts()
 
     def explain(self, rows: Sequence[JsonObject], top: int, by_field: bool) -> list[JsonObject]:
         """Return each row's terms, with the fields whose values are `unseen` in training."""
@@ -70,7 +79,8 @@ class ServedClicks:
         self.predict([example])
         first_cell, *other_cells = example.items()
         context = dict(other_cells) or {"features": ""}
-        self.rank(context, [dict([first_cell])], k=1)
+        positive = self.model.target.classes[0] if self.model.target.is_multiclass else None
+        self.rank(context, [dict([first_cell])], 1, positive)
         self.take_traffic()
 
     def _score(self, rows: Sequence[JsonObject]) -> list[_ScoredRow]:
@@ -114,6 +124,7 @@ class ServedClicks:
         return {
             name: CellCounts(float(counts[field, UNSEEN]), float(empty[field]))
             for field, name in enumerate(encoder.field_names)
+            if field not in parents_by_field(self.model)
         }
 
 

@@ -71,14 +71,14 @@ def add_model_routes(app: FastAPI, models: dict[str, Served]) -> None:
 
 def _add_click_routes(app: FastAPI, find_model: Callable[[str], ServedClicks]) -> None:
     async def predict(request: Request) -> Response:
-        """The probability of the positive class, or the value, for each row."""
+        """The probability of the positive class, the value or the likeliest class, for each row."""
         rows = await _read_rows(request)
         model = find_model(request.path_params["name"])
         if len(rows) <= _MAX_ROWS_WITHOUT_A_THREAD:
             predictions = model.predict(rows)
         else:
             predictions = await run_in_threadpool(model.predict, rows)
-        return answer(model, predictions=predictions)
+        return answer(model, **predictions)
 
     app.router.add_api_route(
         "/models/{name}/predict",
@@ -93,7 +93,9 @@ def _add_click_routes(app: FastAPI, find_model: Callable[[str], ServedClicks]) -
     def rank(name: str, body: schemas.Rank) -> Response:
         """The best k candidates for one context, each by its position from 0."""
         model = find_model(name)
-        return answer(model, candidates=model.rank(body.context, body.candidates, body.k))
+        return answer(
+            model, candidates=model.rank(body.context, body.candidates, body.k, body.positive)
+        )
 
     @app.post("/models/{name}/explain", response_model=schemas.Explanations)
     def explain(name: str, body: schemas.Explain) -> Response:

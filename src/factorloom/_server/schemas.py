@@ -27,6 +27,9 @@ class Rank(Body):
     context: dict[str, Any] = Field(description="The columns that all the candidates share.")
     candidates: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_ROWS)
     k: int = Field(10, ge=1, le=MAX_ROWS)
+    positive: str | int | float | None = Field(
+        None, description="Of many classes, the one to rank by."
+    )
 
 
 class Answer(BaseModel):
@@ -37,7 +40,11 @@ class Answer(BaseModel):
 
 
 class Predictions(Answer):
-    predictions: list[float]
+    predictions: list[float] | list[str]
+    probabilities: list[list[float]] | None = Field(
+        None,
+        description="For three or more classes: each row's, in the order of the model's classes.",
+    )
 
 
 class RankedCandidate(BaseModel):

@@ -17,6 +17,7 @@ from factorloom._runtime.wording import Message
 from factorloom._tables.numbers import MISSING_WORDS, is_missing, try_numbers
 from factorloom._tables.table import Batch, name_key, name_words
 from factorloom._tables.text import text_of, to_text
+from factorloom._tables.words import WORDS, split_words, words_of
 
 BRACKETS = "[]"  # This stands in for a separator where lists are written as in Python or JSON.
 
@@ -82,6 +83,8 @@ def possible_separator(cells: pl.Series) -> str | None:
 
 def split_cells(cells: pl.Series, separator: str) -> pl.Series:
     """Return a list for each cell. Its items still have their spaces, which `to_text` strips."""
+    if separator == WORDS:
+        return split_words(cells)
     if _is_typed_list(cells):
         return cells.cast(pl.List(cells.dtype.inner))  # type: ignore[attr-defined]
     texts = to_text(cells)
@@ -93,6 +96,8 @@ def split_cells(cells: pl.Series, separator: str) -> pl.Series:
 
 def split_cell(cell: Any, separator: str) -> list[Any]:
     """Return the items of one cell, as `split_cells` does for a column."""
+    if separator == WORDS:
+        return words_of(cell)
     if isinstance(cell, list | tuple):
         return list(cell)
     text = text_of(cell)
@@ -132,6 +137,11 @@ def vector_length(cells: pl.Series) -> int | None:
     if are_ids or (are_categories and not _is_typed_list(cells)):
         return None
     return length
+
+
+def usual_length(cells: pl.Series) -> int:
+    """Return how many numbers most cells hold, in a column that is known to be one of vectors."""
+    return max(_sample(cells).str.count_matches(_VECTOR_PART).mode(), default=0)
 
 
 def to_vectors(batch: Batch, column: str, length: int) -> np.ndarray:

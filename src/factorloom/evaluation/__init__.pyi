@@ -1,4 +1,5 @@
 from ._check import check as check
+from ._clicks.compare import compare_clicks as compare_clicks
 from ._compare import compare as compare
 from ._evaluate import evaluate as evaluate
 from ._metrics import auc as auc
@@ -12,6 +13,7 @@ from ._places.prepare import Split as Split
 from ._places.prepare import prepare as prepare
 from ._places.studies import study as study
 from ._places.tuning import tune as tune
+from ._results import ClickComparison as ClickComparison
 from ._results import ClickEvaluation as ClickEvaluation
 from ._results import Comparison as Comparison
 from ._results import ItemEvaluation as ItemEvaluation

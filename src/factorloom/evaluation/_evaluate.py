@@ -25,6 +25,7 @@ def evaluate(
     *,
     label: str | None = None,
     by: str | None = None,
+    bins: int | None = None,
     columns: Mapping[str, str] | None = None,
     allow: Any = None,
     include_seen: bool = False,
@@ -48,6 +49,8 @@ def evaluate(
         y: For a click model, the labels, if `data` does not hold them.
         label: For a click model, the label's column, if it has another name than in training.
         by: For a click model, a column whose segments each get their own figures.
+        bins: The ranges into which a `by` column of numbers is cut, or 0 for none. By default,
+            10 for a quantity with many values.
         columns: For a recommender, the column of a role whose name is not recognised.
         allow: For an item recommender, rank only these items, such as the new ones.
         include_seen: For an item recommender, list and score known users' repeats too. A replay
@@ -65,10 +68,12 @@ def evaluate(
     test = TestSet(data, columns or {}, ReadOptions(**reading))
     if not next and (sample is not None or untimed):
         raise InputError(Message("`sample` and `untimed` go with `next`"))
+    if bins is not None and not by:
+        raise InputError(Message("`bins` goes with `by`"))
     replay = ReplayOptions.from_arguments(sample, untimed, random_state) if next else None
 
     with showing(verbose):
-        model = _fitted_model(model)
+        model = fitted_model(model)
         kind = model.describe()["kind"]
         if kind != "items" and allow is not None:
             raise InputError(Message("`allow` is for an item recommender"))
@@ -82,7 +87,7 @@ def evaluate(
 
             if next:
                 raise InputError(Message("`next` is for a recommender"))
-            return evaluate_clicks(model, test, y=y, label=label, by=by, threads=threads)
+            return evaluate_clicks(model, test, y=y, label=label, by=by, bins=bins, threads=threads)
 
         if y is not None or label or by:
             raise InputError(
@@ -100,7 +105,7 @@ def evaluate(
         return evaluate_next_place(model, test, replay, run)
 
 
-def _fitted_model(model: Any) -> Any:
+def fitted_model(model: Any) -> Any:
     if isinstance(model, str | os.PathLike):
         return open_model(model)
     if not hasattr(model, "describe"):

@@ -59,7 +59,9 @@ class ClickEvaluation(Result):
     def _table_rows(self) -> list[Figures]:
         if "segments" in self._figures:
             return self._figures["segments"]
-        return [{name: value for name, value in self._figures.items() if name != "drift"}]
+        return [
+            {name: value for name, value in self._figures.items() if not isinstance(value, list)}
+        ]
 
     def report(self, path: PathLike, subject: str = "") -> None:
         """Write one offline page: the worst segments, field importance, crosses and curves."""
@@ -67,6 +69,25 @@ class ClickEvaluation(Result):
         from factorloom.evaluation._report.clicks import click_page
 
         click_page(self._figures, self._scored, subject).write(path)
+
+
+class ClickComparison(Result):
+    """Click models on the same rows. Its table has a row for each model, or each segment and model.
+
+    A `difference` is a model's loss less the first model's, and `low` and `high` bound it at 95%.
+    """
+
+    __module__ = PUBLIC_MODULE
+
+    def _table_rows(self) -> list[Figures]:
+        return self._figures.get("segments") or self._figures["models"]
+
+    def report(self, path: PathLike, subject: str = "") -> None:
+        """Write one offline page with the differences and their intervals."""
+        _check_report(path)
+        from factorloom.evaluation._report.click_comparison import click_comparison_page
+
+        click_comparison_page(self._figures, subject).write(path)
 
 
 class RankingEvaluation(Result):

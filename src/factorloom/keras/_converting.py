@@ -1,5 +1,6 @@
 """Converting between fitted estimators and Keras layers."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -119,13 +120,15 @@ def _fitted_model(estimator: Any) -> FittedModel:
 
 def _layer_class(model: FittedModel) -> type[FMLayer | FFMLayer]:
     """Return the class of layer that can hold a model, or raise an error if none can."""
+    if model.target.is_multiclass:
+        raise InputError("a model of three or more classes has no Keras layer")
     is_from_gibbs = len(model.members) > 1 or model.link == "probit"
     if is_from_gibbs or model.architecture.keras_layer not in _LAYERS:
         raise InputError(
             "only an fm or ffm with factors, and not from Gibbs sampling, has a Keras layer"
         )
     if model.encoder.offset:
-        raise InputError(Message("a model with an `offset` has no Keras layer"))
+        raise InputError(Message("a model with an `offset` or an `exposure` has no Keras layer"))
     return _LAYERS[model.architecture.keras_layer]
 
 
@@ -163,4 +166,4 @@ def _label_scale(model: FittedModel) -> tuple[float, float]:
     """Return the mean and the standard deviation by which the model's labels were standardised."""
     if model.link == "identity":
         return model.target.mean, model.target.deviation
-    return 0.0, 1.0
+    return (math.log(model.target.unit) if model.link == "log" else 0.0), 1.0

@@ -14,17 +14,19 @@ from pyspark.sql import DataFrame
 from factorloom._fm.data.counting import CellCounter
 from factorloom._fm.data.labels import LabelReader
 from factorloom._fm.data.outliers import clip_outliers
+from factorloom._fm.data.rows import NO_OFFSETS
 from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.fields import (
     CategoryField,
     DateField,
     Field,
     FieldFeatures,
+    WordField,
     is_scalar_number,
     split_items,
 )
 from factorloom._fm.encoding.spellings import Spelling
-from factorloom._tables import Batch, to_numbers, to_text
+from factorloom._tables import Batch, to_numbers
 from factorloom.spark._batches import FrameSource, partition_number
 from factorloom.spark._packets import Packet
 from factorloom.spark._pilot import Outline
@@ -33,6 +35,7 @@ from factorloom.spark._pilot import Outline
 class CodedBatch(NamedTuple):
     labels: np.ndarray  # standardised
     weights: np.ndarray | None
+    offsets: np.ndarray
     n_clipped_labels: int
     # For each field, its features. A counted field has row numbers in its `counts` instead.
     cells: list[FieldFeatures]
@@ -58,17 +61,18 @@ def code_batches(source: FrameSource, outline: Outline) -> DataFrame:
 
 
 def needed_columns(source: FrameSource, outline: Outline) -> list[str]:
-    """Return the columns of the fields, the label and any weights."""
+    """Return the columns of the fields, the label, and any weights or exposure."""
     features = [field.column for field in outline.fields]
+    exposure = [outline.offset.column] if outline.offset else []
     labels = LabelReader(Source(source.header), outline.target).columns
-    return list(dict.fromkeys([*features, *labels]))
+    return list(dict.fromkeys([*features, *labels, *exposure]))
 
 
 def read_labels(batch: Batch, outline: Outline) -> tuple[np.ndarray, np.ndarray | None, int]:
     """Return the standardised labels, any weights, and the number of outliers that were clipped."""
     target = outline.target
     labels, weights = LabelReader(Source(batch.table), target).read(batch)
-    clipped = labels if target.is_classification else clip_outliers(labels, *outline.label_range)
+    clipped = clip_outliers(labels, *outline.label_range) if target.is_standardised else labels
     return target.standardise(clipped), weights, int(np.sum(clipped != labels))
 
 
@@ -88,7 +92,8 @@ def _code_batch(batch: Batch, outline: Outline) -> CodedBatch:
             cells.append(codes)
         else:
             cells.append(field.encode_column(batch, field.column))
-    return CodedBatch(labels, weights, n_clipped, cells, counts, spellings)
+    offsets = outline.offset.encode(batch) if outline.offset else NO_OFFSETS
+    return CodedBatch(labels, weights, offsets, n_clipped, cells, counts, spellings)
 
 
 def _count_values(
@@ -110,10 +115,11 @@ def _count_values(
 
     distinct = counter.values()
     if isinstance(field, CategoryField):
-        values = to_text(distinct.cells.to_series(), batch.decimal)
-        spellings[column].note_categories(distinct, separator)
-        if separator:
-            spellings[column].note_lists(batch, column, separator)
+        values = field.normalised(distinct.cells.to_series(), batch.decimal)
+        if not isinstance(field, WordField):
+            spellings[column].note_categories(distinct, separator)
+            if separator:
+                spellings[column].note_lists(batch, column, separator)
     else:
         # Adding zero turns -0.0 into 0.0, so that the two are counted together.
         values = pl.Series(to_numbers(distinct, column) + 0.0, nan_to_null=True)

@@ -133,7 +133,7 @@ _declare_parameters()
 
 
 class FMClassifier(_SparkEstimator):
-    """A factorization machine for two classes."""
+    """A factorization machine for classes."""
 
     __module__ = "factorloom.spark"  # A saved pipeline records this name.
     _family = "FM"
@@ -149,7 +149,7 @@ class FMRegressor(_SparkEstimator):
 
 
 class FFMClassifier(_SparkEstimator):
-    """A field-aware factorization machine for two classes."""
+    """A field-aware factorization machine for classes."""
 
     __module__ = "factorloom.spark"
     _family = "FFM"

@@ -19,14 +19,16 @@ from factorloom._fm.data.holdout import holdout_share
 from factorloom._fm.data.target import Target
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
+from factorloom._fm.losses import get_link
+from factorloom._fm.losses.links import LOG
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import architecture
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import AUTO, ClickColumns, Sharding, TrainingSettings
 from factorloom._fm.solvers.adagrad import initial_weights, plan
-from factorloom._fm.solvers.shrinkage import constant_score, warn_of_shrinkage
+from factorloom._fm.solvers.shrinkage import constant_biases, warn_of_shrinkage
 from factorloom._fm.solvers.smoothing import Smoother
-from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT
+from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, default_binning
 from factorloom._fm.training_record import Epoch, TrainingRecord
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.parameters import SPARK
@@ -40,7 +42,7 @@ from factorloom.spark._rounds import RoundTrainer
 from factorloom.spark._session import count_cores, unwrapping_errors
 from factorloom.spark._shards import ShardPlan, count_examples, make_shards
 from factorloom.spark._shipping import ShardRunner
-from factorloom.spark._shrinkage import shrink_on_shards
+from factorloom.spark._shrinkage import match_total, shrink_on_shards
 from factorloom.spark._vocabulary import build_encoder
 
 _MIN_SHARD_ROWS = 10_000
@@ -105,6 +107,7 @@ def fit(
             holdout_share=holdout_share(n_rows) if has_holdout else 0.0,
             seed=run.random_state,
         )
+        outline = dataclasses.replace(outline, binning=default_binning(n_rows, columns))
         with _sharded(training_rows, valid, outline, shard_plan, columns.max_features) as data:
             announce_data(data.n_rows, n_rows - data.n_rows, data.target, outline.roles)
             notice(f"Training on {shard_plan.n_shards:,} partition(s).")
@@ -112,7 +115,7 @@ def fit(
             if not (data.valid.size or asked.epochs):
                 epochs = min(settings.epochs or 1, _MAX_ROUNDS_WITHOUT_VALIDATION)
                 settings = dataclasses.replace(settings, epochs=epochs)
-            weights, history, best = _train(data, settings, run)
+            heads, history, best = _train(data, settings, run)
 
     record = TrainingRecord(
         rows=data.n_rows,
@@ -122,7 +125,7 @@ def fit(
         settings=used_settings(settings, outline.min_count, run.random_state),
     )
     record = record.with_epochs(data.target, history, best)
-    model = FittedModel(data.encoder, data.target, [weights], data.target.link, record)
+    model = FittedModel(data.encoder, data.target, heads, data.target.link, record)
     return FitResult(model, history)
 
 
@@ -181,7 +184,7 @@ def _sharded(
                 f"{name}: {n_clipped:,} label(s) in column {target.label!r} lie far from all the "
                 f"others, and were cut to their range of {low:g} to {high:g}"
             )
-        if target.is_classification:
+        if target.is_binary:
             target = dataclasses.replace(target, mean=totals.train.mean_label)
         yield _ShardedData(
             name=name,
@@ -203,34 +206,38 @@ def _warn_of_unseen_values(valid: FrameSource, encoder: TableEncoder) -> None:
 
 def _train(
     data: _ShardedData, settings: TrainingSettings, run: Run
-) -> tuple[Weights, list[Epoch], Epoch]:
+) -> tuple[list[Weights], list[Epoch], Epoch]:
     """Return the trained weights, the record of every round, and the round that was kept."""
     loss = data.target.loss
     seed = run.random_state
     with run.workers() as workers:
-        weights = initial_weights(settings, data.encoder, data.train, loss, seed, workers)
-    weights.add_counts(data.train.counts)
+        heads = initial_weights(settings, data.encoder, data.train, data.target, seed, workers)
+    for head in heads:
+        head.add_counts(data.train.counts)
     trainer = RoundTrainer(
         data.runner,
         n_rows=data.train.size,
-        weights=weights,
+        heads=heads,
         plan=plan(settings, loss, seed),
         after_round=Smoother(data.encoder, data.train),
     )
     history, best = trainer.train(has_validation=data.valid.size > 0)
 
-    constant = constant_score(data.train.mean_label, data.target.link)
+    constant = constant_biases(data.target, data.train, data.target.link)
     shrink_factor = 1.0
     if data.valid.size:
-        shrink_factor, valid_loss = shrink_on_shards(data.runner, "valid", weights, constant, loss)
+        shrink_factor, valid_loss = shrink_on_shards(data.runner, "valid", heads, constant, loss)
         if shrink_factor < 1:
             best = dataclasses.replace(best, valid_loss=valid_loss)
         elif data.has_holdout:
-            weights.add_counts(data.valid.counts)
+            for head in heads:
+                head.add_counts(data.valid.counts)
             trainer.train_on_holdout()
-    shrink_factor *= shrink_on_shards(data.runner, "train", weights, constant, loss).factor
+    shrink_factor *= shrink_on_shards(data.runner, "train", heads, constant, loss).factor
+    if get_link(data.target.link) is LOG:
+        match_total(data.runner, heads, data.has_holdout)
     if shrink_factor < 1:
         warn_of_shrinkage(data.name, shrink_factor)
-    if not weights.is_finite():
+    if not all(head.is_finite() for head in heads):
         raise TrainingError(Message("training diverged; lower `learning_rate` or raise `l2`"))
-    return weights, history, best
+    return heads, history, best

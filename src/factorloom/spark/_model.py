@@ -53,7 +53,7 @@ class OutputColumns(HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
 class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
     """Scores a raw DataFrame. It comes from a fit, or from a path or a fitted local estimator.
 
-    `transform` adds `prediction`. For a classifier, that is the likelier class if the classes are
+    `transform` adds `prediction`. For a classifier, that is the likeliest class if the classes are
     numbers, and otherwise that class's position in `classes`. A classifier also adds `probability`
     and `rawPrediction`, in the order of `classes`.
     """
@@ -75,7 +75,7 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
 
     @property
     def classes(self) -> list[Any]:
-        """The two classes in ascending order, whichever is positive, as Spark expects."""
+        """The classes in ascending order, whichever of two is positive, as Spark expects."""
         return ordered_classes(self._model.target.classes, None)
 
     def to_local(self) -> Any:
@@ -97,7 +97,7 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
         )
 
     def _score(self, dataset: DataFrame) -> Column:
-        """Return the predicted value, or the probability of the positive class."""
+        """Return the predicted value, or the probability of the positive class or of each."""
         source = FrameSource(dataset)
         names = self._columns
         cells = functions.struct(*source.cells(names))
@@ -110,15 +110,25 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
             unknown = UnknownCounts()
             for batch in reader.batches(map(pa.RecordBatch.from_struct_array, structs), names):
                 rows = model.encoder.encode(batch, unknown)
-                yield pa.array(model.predict_rows(rows).mean(axis=0, dtype=np.float64))
+                predictions = model.predict_rows(rows)
+                if model.target.is_multiclass:
+                    starts = np.arange(rows.size + 1) * model.target.n_heads
+                    yield pa.ListArray.from_arrays(starts, predictions.ravel())
+                else:
+                    yield pa.array(predictions)
             model.encoder.warn_of_unknown(unknown, reader.name)
 
+        result = "array<double>" if self._model.target.is_multiclass else "double"
         # Unless it is marked as nondeterministic, Spark calls it again for each output column.
-        return functions.arrow_udf(predict, "double").asNondeterministic()(cells)  # type: ignore[call-overload]
+        return functions.arrow_udf(predict, result).asNondeterministic()(cells)  # type: ignore[call-overload]
 
     def _outputs(self, score: Column) -> list[tuple[str, Column]]:
         """Return the name and the value of each column to add."""
-        outputs = self._class_outputs(score) if self.classes else [(self.getPredictionCol(), score)]
+        outputs = [(self.getPredictionCol(), score)]
+        if self._model.target.is_multiclass:
+            outputs = self._many_class_outputs(score)
+        elif self.classes:
+            outputs = self._class_outputs(score)
         return [(name, column) for name, column in outputs if name]
 
     def _class_outputs(self, score: Column) -> list[tuple[str, Column]]:
@@ -133,6 +143,18 @@ class ClickModel(Model, OutputColumns, MLReadable, MLWritable):
             (self.getRawPredictionCol(), array_to_vector(functions.array(-logit, logit))),
             (self.getProbabilityCol(), array_to_vector(functions.array(*probabilities))),
             (self.getPredictionCol(), likelier),
+        ]
+
+    def _many_class_outputs(self, probabilities: Column) -> list[tuple[str, Column]]:
+        classes = self.classes
+        position = functions.array_position(probabilities, functions.array_max(probabilities)) - 1
+        are_numbers = all(type(label) in (int, float) for label in classes)
+        names = map(float, classes if are_numbers else range(len(classes)))
+        logs = functions.transform(probabilities, lambda each: functions.log(each + _TINY))
+        return [
+            (self.getRawPredictionCol(), array_to_vector(logs)),
+            (self.getProbabilityCol(), array_to_vector(probabilities)),
+            (self.getPredictionCol(), functions.array(*map(functions.lit, names))[position]),
         ]
 
 

@@ -12,7 +12,8 @@ from pyspark.sql import DataFrame, functions
 from factorloom._click.model_choice import choose_model
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target
-from factorloom._fm.encoding.fields import Field
+from factorloom._fm.encoding.fields import COARSE, Binning, Field
+from factorloom._fm.encoding.offset import Offset
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.encoding.table_builder import TableEncoderBuilder
 from factorloom._fm.params import ClickColumns, TrainingSettings
@@ -61,6 +62,8 @@ class Outline:
     sums_items: bool
     spellings: dict[str, Spelling]  # in the sample, for each column that keeps them
     warnings: list[str]  # from reading the sample, for the driver to show
+    offset: Offset | None
+    binning: Binning = COARSE
 
 
 def make_outline(
@@ -124,6 +127,7 @@ def _study_sample(
 ) -> Outline:
     """Take the first steps of a local fit on the sample."""
     asked = choose_model(asked, train)
+    columns = dataclasses.replace(columns, holdout="random")  # The sample has lost any order.
     with Workers(1) as workers:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FactorloomWarning)
@@ -132,7 +136,9 @@ def _study_sample(
         assert isinstance(builder, TableEncoderBuilder)
         solver = AdaGrad(data, asked, seed, workers)
         settings = solver.default_settings()
-        encoder = builder.build_encoder(1, workers)  # This refuses a table with nothing to learn.
+        encoder = builder.build_encoder(
+            1, workers, data.offset
+        )  # This refuses a table with nothing to learn.
         if may_search and solver.can_search(settings):
             settings = solver.select().settings
     return Outline(
@@ -146,6 +152,7 @@ def _study_sample(
         largest_weight=data.largest_weight,
         sums_items=sums_items(asked),
         spellings=encoder.spellings,
+        offset=encoder.offset,
         warnings=[
             message_of(warning.message)
             for warning in caught

@@ -10,6 +10,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from factorloom._fm.data.cache import Snapshot
+from factorloom._fm.models.heads import Heads
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.epochs import Plan
 from factorloom._fm.solvers.mixing import Change, Mixer, shard_loss
@@ -45,27 +46,26 @@ class RoundTrainer:
         runner: ShardRunner,
         *,
         n_rows: int,
-        weights: Weights,
+        heads: Heads,
         plan: Plan,
         after_round: Callable[[Weights], None],
     ) -> None:
         self._runner = runner
-        self._weights = weights
+        self._heads = heads
         self._plan = plan
         self._after_round = after_round
-        self._n_parts = 1 + weights.table.nbytes // PACKET_BYTES  # into which a change is split
+        self._n_parts = 1 + heads[0].table.nbytes // PACKET_BYTES  # of each head's change
         self._warm_rows = _WARM_ROWS
-        if not runner.can_broadcast(weights):
+        if not runner.can_broadcast(heads):
             # The task that makes the warm start must not need more weights than any other.
             self._warm_rows = min(_WARM_ROWS, n_rows // runner.n_shards)
 
     def train(self, has_validation: bool) -> tuple[list[Epoch], Epoch]:
         """Return the record of every round, and of the round whose weights were kept."""
-        weights = self._weights
         stopping = None
         if has_validation and self._plan.patience is not None:
             stopping = EarlyStopping(_PATIENCE)
-        best_weights = Snapshot([weights.table, weights.bias, weights.shared])
+        best_weights = Snapshot([array for head in self._heads for array in head.arrays()])
         history = []
         with progress("Training", None if stopping else self._plan.epochs) as advance:
             for epoch in self._rounds(has_validation):
@@ -86,30 +86,29 @@ class RoundTrainer:
 
     def train_on_holdout(self) -> None:
         """Make one pass over the held-out rows, once validation no longer needs them."""
-        change, _ = self._run_job(0, "valid")
-        assert change is not None
-        Mixer(self._weights, 1).apply(change)
+        changes, _ = self._run_job(0, "valid")
+        for head, change in zip(self._heads, changes, strict=True):
+            Mixer(head, 1).apply(change)
 
     def _rounds(self, has_validation: bool) -> Iterator[Epoch]:
         """Apply each round's change to the weights, and then yield the round's record.
 
         One Spark job both validates a round's weights and computes the next round's change.
         """
-        mixer = Mixer(self._weights, self._runner.n_shards)
+        mixers = [Mixer(head, self._runner.n_shards) for head in self._heads]
         began = time.perf_counter()
-        change: Change | None = self._warm_start()
+        changes = self._warm_start()
         number = 1
-        while change is not None:
-            if number == 1:
-                Mixer(self._weights, 1).apply(change)  # The warm start came from a single task.
-            else:
-                mixer.apply(change)
-            self._after_round(self._weights)
-            train_loss = change.loss / change.size
+        while changes:
+            for head, mixer, change in zip(self._heads, mixers, changes, strict=True):
+                # The warm start came from a single task.
+                (Mixer(head, 1) if number == 1 else mixer).apply(change)
+                self._after_round(head)
+            train_loss = changes[0].loss / changes[0].size
 
-            change = valid_loss = None
+            changes, valid_loss = [], None
             if number < self._plan.epochs:
-                change, valid_loss = self._run_job(number, "train")
+                changes, valid_loss = self._run_job(number, "train")
             elif has_validation:
                 _, valid_loss = self._run_job(number, None)
             if not math.isfinite(train_loss + (valid_loss or 0)):
@@ -124,8 +123,8 @@ class RoundTrainer:
             began = ended
             number += 1
 
-    def _warm_start(self) -> Change:
-        """Train in one task, on the first rows of each shard, and return the change.
+    def _warm_start(self) -> list[Change]:
+        """Train in one task, on the first rows of each shard, and return each head's change.
 
         If the shards all began from random factors, theirs would differ too much to be averaged.
         """
@@ -144,38 +143,41 @@ class RoundTrainer:
             return _train_shard(task, "train", plan, 1, n_parts)
 
         single_shard = shuffle_by_key(map_packets(self._runner.shards, take_first_rows), 1)
-        with ShardRunner(single_shard, 1).map_shards(self._weights, train_alone) as packets:
-            return Change.of_parts(self._sum(packets, n_changes=1))
+        with ShardRunner(single_shard, 1).map_shards(self._heads, train_alone) as packets:
+            return self._joined(self._sum(packets, n_changes=1))
 
-    def _run_job(self, number: int, subset: Subset | None) -> tuple[Change | None, float | None]:
-        """Return the summed change from a pass over `subset`, and the validation loss before it."""
+    def _run_job(self, number: int, subset: Subset | None) -> tuple[list[Change], float | None]:
+        """Return the summed changes of a pass over `subset`, and the validation loss before it."""
         plan = self._plan
         n_shards = self._runner.n_shards
         n_parts = self._n_parts
 
         def validate_and_train(task: ShardTask) -> Iterator[Packet]:
-            loss_and_weight = shard_loss(task.weights, task.rows.valid, plan.loss)
+            loss_and_weight = shard_loss(task.heads, task.rows.valid, plan.loss)
             yield Packet(_LOSS_KEY, task.shard, np.array(loss_and_weight))
             if subset:
                 seeds = np.random.SeedSequence([plan.seed, number, task.shard])
                 shard_plan = dataclasses.replace(plan, seed=int(seeds.generate_state(1)[0]))
                 yield from _train_shard(task, subset, shard_plan, n_shards, n_parts)
 
-        with self._runner.map_shards(self._weights, validate_and_train) as packets:
+        with self._runner.map_shards(self._heads, validate_and_train) as packets:
             (loss, weight), *parts = self._sum(packets, n_changes=n_shards if subset else 0)
-        change = Change.of_parts(parts) if subset else None
         valid_loss = float(loss / weight) if weight else None
-        return change, valid_loss
+        return self._joined(parts), valid_loss
+
+    def _joined(self, parts: list[Change]) -> list[Change]:
+        starts = range(0, len(parts), self._n_parts)
+        return [Change.of_parts(parts[start : start + self._n_parts]) for start in starts]
 
     def _sum(self, packets: DataFrame, n_changes: int) -> list[Any]:
         """Return the sum under each key.
 
         The JVM copies a task's result several times, so large changes are first summed in parts.
         """
-        total_bytes = n_changes * self._weights.table.nbytes
-        is_large = total_bytes > DIRECT_BYTES or not self._runner.can_broadcast(self._weights)
+        total_bytes = n_changes * len(self._heads) * self._heads[0].table.nbytes
+        is_large = total_bytes > DIRECT_BYTES or not self._runner.can_broadcast(self._heads)
         if n_changes and is_large:
-            n_tasks = 1 + self._n_parts // _PACKETS_PER_RESULT
+            n_tasks = 1 + len(self._heads) * self._n_parts // _PACKETS_PER_RESULT
             packets = map_packets(shuffle_by_key(packets, n_tasks), sum_by_key)
         return [packet.content for packet in sum_by_key(collect(packets))]
 
@@ -183,7 +185,9 @@ class RoundTrainer:
 def _train_shard(
     task: ShardTask, subset: Subset, plan: Plan, n_shards: int, n_parts: int
 ) -> Iterator[Packet]:
-    """Make one pass over a shard. Return its change in parts, each with its number as its key."""
-    change = Change.from_shard(task.weights, task.rows.subset(subset), plan, n_shards)
-    change = dataclasses.replace(change, features=task.features[change.features])
-    return (Packet(part, task.shard, change.part(part, n_parts)) for part in range(n_parts))
+    """Make one pass over a shard. Yield the heads' changes in parts, which are keyed in order."""
+    changes = Change.from_shard(task.heads, task.rows.subset(subset), plan, n_shards)
+    for head, change in enumerate(changes):
+        change = dataclasses.replace(change, features=task.features[change.features])
+        for part in range(n_parts):
+            yield Packet(head * n_parts + part, task.shard, change.part(part, n_parts))

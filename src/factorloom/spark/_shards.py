@@ -72,7 +72,7 @@ def make_shards(
                 _final_features(batch, coded_number, field)
                 for coded_number, field in zip(coded_numbers, encoder.fields, strict=True)
             ]
-            rows = encoder.assemble(cells, len(batch.labels))
+            rows = encoder.assemble(cells, len(batch.labels))._replace(offsets=batch.offsets)
             examples = make_examples(
                 rows, batch.labels, batch.weights, None, outline.largest_weight
             )
@@ -143,5 +143,5 @@ def _final_features(batch: CodedBatch, number: int, field: Field) -> FieldFeatur
     else:
         assert isinstance(field, NumberField)
         feature_of_code = field.encode_numbers(values.to_numpy())
-    codes, item_rows = batch.cells[number]
+    codes, item_rows, _ = batch.cells[number]
     return FieldFeatures(feature_of_code[codes], item_rows)

@@ -13,6 +13,7 @@ import numpy as np
 from pyspark.sql import DataFrame, SparkSession
 
 from factorloom._fm.data.rows import Examples
+from factorloom._fm.models.heads import Heads
 from factorloom._fm.models.weights import Weights
 from factorloom.spark._broadcast import broadcast
 from factorloom.spark._packets import (
@@ -38,7 +39,7 @@ class ShardTask(NamedTuple):
 
     shard: int
     rows: ShardRows
-    weights: Weights
+    heads: Heads
     features: np.ndarray  # for each feature of these weights, its number in the whole model
 
 
@@ -63,17 +64,17 @@ class ShardRunner:
         self._spark = shards.sparkSession
         self._max_broadcast_bytes = max_broadcast_bytes(self._spark)
 
-    def can_broadcast(self, weights: Weights) -> bool:
-        return weights.table.nbytes <= self._max_broadcast_bytes
+    def can_broadcast(self, heads: Heads) -> bool:
+        return len(heads) * heads[0].table.nbytes <= self._max_broadcast_bytes
 
     @contextlib.contextmanager
-    def map_shards(self, weights: Weights, function: ShardFunction) -> Iterator[DataFrame]:
+    def map_shards(self, heads: Heads, function: ShardFunction) -> Iterator[DataFrame]:
         """Apply a function to each shard that has rows. Collect its packets inside the block."""
-        if not self.can_broadcast(weights):
-            yield self._map_with_partial_weights(weights, function)
+        if not self.can_broadcast(heads):
+            yield self._map_with_partial_weights(heads, function)
             return
-        shared = broadcast(self._spark, weights)
-        n_features = weights.shape.features
+        shared = broadcast(self._spark, heads)
+        n_features = heads[0].shape.features
 
         def run(packets: Iterator[Packet]) -> Iterator[Packet]:
             for shard, parts in group_by_key(packets).items():
@@ -92,33 +93,37 @@ class ShardRunner:
         listed = collect(map_packets(self.shards, list_features))
         return {packet.key: packet.content for packet in listed}
 
-    def _weight_packets(self, table: np.ndarray) -> Iterator[Packet]:
+    def _weight_packets(self, heads: Heads) -> Iterator[Packet]:
         """Yield the rows of the weights that each shard needs, in at least one packet for each."""
-        rows_per_packet = max(1, PACKET_BYTES // table[0].nbytes)
+        rows_per_packet = max(1, PACKET_BYTES // heads[0].table[0].nbytes // len(heads))
         for shard, features in self._features_by_shard.items():
             for start in range(0, len(features) or 1, rows_per_packet):
-                rows = table[features[start : start + rows_per_packet]]
+                own = features[start : start + rows_per_packet]
+                rows = np.stack([head.table[own] for head in heads])
                 yield Packet(shard, _FIRST_WEIGHTS_POSITION + start, rows)
 
-    def _map_with_partial_weights(self, weights: Weights, function: ShardFunction) -> DataFrame:
-        # `run` must not refer to `weights`, or the whole table would be sent with it.
-        shape = weights.shape
-        cross_scale = weights.cross_scale
-        bias = weights.bias
-        shared = weights.shared
+    def _map_with_partial_weights(self, heads: Heads, function: ShardFunction) -> DataFrame:
+        # `run` must not refer to `heads`, or their whole tables would be sent with it.
+        shape = heads[0].shape
+        other_weights = [(head.cross_scale, head.bias, head.shared) for head in heads]
 
         def run(packets: Iterator[Packet]) -> Iterator[Packet]:
             for shard, parts in group_by_key(packets).items():
                 rows = join_shard_rows([part for part in parts if isinstance(part, ShardRows)])
-                table = np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
+                tables = np.hstack([part for part in parts if isinstance(part, np.ndarray)])
                 parts.clear()  # This frees their memory.
                 features = _features_in(rows)
                 rows = ShardRows(_renumber(rows.train, features), _renumber(rows.valid, features))
                 local_shape = shape._replace(features=len(features))
-                local_weights = Weights(local_shape, cross_scale, table, bias, shared)
-                yield from function(ShardTask(shard, rows, local_weights, features))
+                local_heads = [
+                    Weights(local_shape, cross_scale, table, bias, shared)
+                    for table, (cross_scale, bias, shared) in zip(
+                        tables, other_weights, strict=True
+                    )
+                ]
+                yield from function(ShardTask(shard, rows, local_heads, features))
 
-        weight_packets = to_frame(self._spark, self._weight_packets(weights.table))
+        weight_packets = to_frame(self._spark, self._weight_packets(heads))
         return map_packets(shuffle_by_key(self.shards.union(weight_packets), self.n_shards), run)
 
 

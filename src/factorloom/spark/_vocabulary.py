@@ -52,14 +52,16 @@ def build_encoder(
     all_counts = [counted.counts for counted in value_counts.values()]
     threshold = count_threshold(all_counts, outline.min_count, max_features)
     for number, counted in value_counts.items():
-        field = counted.to_field(threshold)
+        field = counted.to_field(threshold, outline.binning)
         assert isinstance(field, CategoryField | NumberField)
         n_cells = sum(part.n_cells for part in parts_by_field[number])
         if n_cells:  # The values that stayed on the executors are rare too.
             rare_share = 1 - (1 - field.rare_share) * counted.counts.sum() / n_cells
             field = dataclasses.replace(field, rare_share=round(float(rare_share), 4))
         fields[number] = field
-    encoder = TableEncoder.canonical(fields, sums_items=outline.sums_items, spellings=spellings)
+    encoder = TableEncoder.canonical(
+        fields, outline.offset, sums_items=outline.sums_items, spellings=spellings
+    )
     return encoder, n_clipped
 
 

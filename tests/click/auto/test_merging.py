@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from factorloom._click.auto.merging import merge_models, truncate
-from factorloom._click.auto.stacking import stack
+from factorloom._click.auto.stacking import Stacker
 from factorloom._fm.data.rows import Examples
 from factorloom._fm.encoding.fields import CategoryField
 from factorloom._fm.encoding.table_encoder import TableEncoder
@@ -66,11 +66,26 @@ def test_the_first_factors_are_the_best_few():
     assert errors == sorted(errors, reverse=True) and errors[-1] < 1e-4 < errors[-2]
 
 
-@pytest.mark.parametrize(("rows", "expected"), [(5, [1 / 3] * 3), (50_000, [0.8, 0.2, 0])])
-def test_weights_follow_the_data_only_where_there_is_enough(rows, expected):
+def stacked(scores, labels):
+    return Stacker(Examples(None, labels), "squared", np.zeros(len(labels))).weights(list(scores.T))
+
+
+def test_weights_follow_the_data_only_where_there_is_enough():
     random = np.random.default_rng(0)
-    scores = random.normal(size=(rows, 3))
-    labels = scores @ [0.8, 0.2, 0] + random.normal(size=rows)
-    assert stack(scores, Examples(None, labels), "squared", np.ones(3)) == pytest.approx(
-        expected, abs=0.03
-    )
+    scores = random.normal(size=(50_000, 3))
+    labels = scores @ [0.8, 0.2, 0] + random.normal(size=50_000)
+    assert stacked(scores, labels) == pytest.approx([0.8, 0.2, 0], abs=0.03)
+    alike = labels[:50, None] + 0.1 * scores[:50] + random.normal(size=(50, 1))
+    assert stacked(alike, labels[:50]).min() > 0.1
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("n_rows", [100, 1000])
+def test_many_poor_members_do_not_outvote_a_good_one(seed, n_rows):
+    random = np.random.default_rng(seed)
+    truth = random.normal(size=n_rows)
+    labels = truth + random.normal(size=n_rows)
+    poor = (0.3 * truth + 0.7 * random.normal(size=n_rows))[:, None].repeat(8, axis=1)
+    scores = np.column_stack([truth, poor])
+    gaps = (labels - scores @ stacked(scores, labels)) ** 2 - (labels - truth) ** 2
+    assert gaps.mean() <= 1.01 * gaps.std() / n_rows**0.5

@@ -73,7 +73,7 @@ def test_exported_text_has_the_rows_and_their_signal(cli, tmp_path, form):
         *(tmp_path / name for name in ("rows.csv", "text", "model")),
     )
     table.write_csv(rows)
-    cli("click", "fit", rows, "-o", model)
+    cli("click", "fit", rows, "--model", "ffm", "-o", model)
     cli("click", "export", model, rows, "--to", form, "-o", text)
     lines = [line.split() for line in text.read_text().splitlines()]
     assert [int(line[0]) for line in lines] == table["clicked"].to_list()

@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 
 import factorloom as fl
 from factorloom import evaluation
+from factorloom._metrics.clicks import row_log_losses
 from factorloom._simulate.clicks import simulate_ads
 from factorloom.evaluation._clicks.segments import segment_intervals
 
@@ -84,7 +85,12 @@ def test_it_is_dark_and_legible_on_a_phone(browse, report):
 def test_intervals_are_wilsons():
     labels = np.array([1.0] * 3 + [0.0] * 47)
     rows = pl.DataFrame({"segment": 0, "label": labels, "prediction": 0.1, "weight": 7.0})
-    figures = segment_intervals(rows, constant=0.2, is_classification=True).row(0, named=True)
+    labels = rows["label"].to_numpy()
+    rows = rows.with_columns(
+        loss=row_log_losses(labels, rows["prediction"].to_numpy()),
+        base_loss=row_log_losses(labels, np.full(len(labels), 0.2)),
+    )
+    figures = segment_intervals(rows, is_rate=True, is_root=False).row(0, named=True)
     assert (figures["label_low"], figures["label_high"]) == pytest.approx(
         binomtest(3, 50).proportion_ci(method="wilson"), abs=1e-4
     )

@@ -91,9 +91,18 @@ def test_every_spelling_of_two_classes_gives_one_model(learn, no, yes):
     assert learn(rows.format(no, yes)) == learn(rows.format(0, 1))
 
 
-@pytest.mark.parametrize("labels", ["012", "111"])
-def test_three_classes_or_one_are_refused(refusal, labels):
-    assert "class" in refusal("label,site\n" + "".join(f"{label},a\n" for label in labels))
+@pytest.mark.parametrize(
+    ("labels", "said"),
+    [
+        (["1"] * 3, "only one class"),
+        (["yes", "no"] * 20 + ["yse"], "line 42: 'yse' in column 'label' is a third class"),
+        (["0", "1", "None"] * 20, "line 4: 'None' in column 'label' cannot be a label"),
+        (["1", "1.5", "2"] * 20, "--task regression"),
+        (range(200), "limit of 100 classes"),
+    ],
+)
+def test_labels_that_are_no_classes_are_refused(refusal, labels, said):
+    assert said in refusal("label,site\n" + "".join(f"{label},a\n" for label in labels))
 
 
 def test_columns_to_predict_on_are_matched_by_name(learn, cli, write, model_file):

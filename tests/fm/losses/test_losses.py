@@ -13,16 +13,17 @@ import pytest
 
 import factorloom
 from factorloom._fm.data.rows import Examples
-from factorloom._fm.losses import get_link, get_loss, softmax
+from factorloom._fm.losses import get_link, get_loss, multinomial, softmax
 from factorloom._fm.registry import LOSSES
-from tests.fm.losses import poisson
+from tests.fm.losses import huber
 
-EVERY_LOSS = {name: get_loss(name) for name in LOSSES} | {"poisson": poisson.LOSS}
+EVERY_LOSS = {name: get_loss(name) for name in LOSSES if name != "multinomial"}
+EVERY_LOSS["huber"] = huber.LOSS
 POINTWISE = [name for name, loss in EVERY_LOSS.items() if not loss.is_grouped]
 SCORES = np.array([-6.0, -0.7, 0.0, 0.4, 1.5, 3.0])
 EXAMPLES = Examples(
     rows=None,
-    labels=np.array([0, 1, 1, 0, 0, 1], np.float32),
+    labels=np.array([0, 1, 0.5, 0, 0.25, 1], np.float32),
     weights=np.array([1, 2, 0.5, 3, 1, 4], np.float32),
     groups=np.array([0, 0, 0, 0, 1, 1], np.uint32),
 )
@@ -74,11 +75,12 @@ def test_the_compiled_softmax_matches_numpy_and_finite_differences():
 @pytest.mark.parametrize("name", POINTWISE)
 def test_the_curvature_is_the_derivative_of_the_gradient(name):
     loss = EVERY_LOSS[name]
-    change = loss.gradients(SCORES + 1e-5, EXAMPLES) - loss.gradients(SCORES - 1e-5, EXAMPLES)
+    exact = EXAMPLES._replace(labels=loss.link.inverse(SCORES))
+    change = loss.gradients(SCORES + 1e-5, exact) - loss.gradients(SCORES - 1e-5, exact)
     np.testing.assert_allclose(loss.curvature(SCORES), change / 2e-5 / EXAMPLES.weights, atol=1e-7)
 
 
-@pytest.mark.parametrize("link", [*map(get_link, ["logit", "probit", "identity"]), poisson.Log()])
+@pytest.mark.parametrize("link", list(map(get_link, ["logit", "probit", "identity", "log"])))
 def test_a_link_and_its_inverses_agree(link):
     scores = np.linspace(-3, 3, 7)
     means = link.inverse(scores)
@@ -86,26 +88,53 @@ def test_a_link_and_its_inverses_agree(link):
     np.testing.assert_allclose([link.score_of(mean) for mean in means], scores, atol=1e-9)
 
 
+CLASS_SCORES = np.random.default_rng(0).normal(size=(6, 4)) * 2
+CLASS_EXAMPLES = EXAMPLES._replace(labels=np.array([0, 3, 1, 2, 2, 0], np.float32))
+
+
+def test_the_gradient_of_many_classes_matches_finite_differences():
+    loss = multinomial.LOSS
+
+    def total(scores):
+        return loss.weights(CLASS_EXAMPLES) @ loss.values(scores, CLASS_EXAMPLES)
+
+    steps = 1e-5 * np.eye(CLASS_SCORES.size).reshape(-1, *CLASS_SCORES.shape)
+    changes = [total(CLASS_SCORES + step) - total(CLASS_SCORES - step) for step in steps]
+    gradients = loss.gradients(CLASS_SCORES, CLASS_EXAMPLES)
+    np.testing.assert_allclose(gradients.ravel(), np.array(changes) / 2e-5, atol=1e-7)
+
+
+def test_each_class_takes_its_turn_with_the_gradient_of_the_whole_loss():
+    scores = CLASS_SCORES.copy()
+    for number, offsets in multinomial.class_turns(CLASS_SCORES, lambda own: scores[:, own]):
+        against_others = CLASS_EXAMPLES._replace(labels=CLASS_EXAMPLES.labels == number)
+        np.testing.assert_allclose(
+            get_loss("logistic").gradients(scores[:, number] + offsets, against_others),
+            multinomial.LOSS.gradients(scores, CLASS_EXAMPLES)[:, number],
+            atol=1e-5,
+        )
+        scores[:, number] += np.linspace(-1, 2, 6)  # as if the class had been trained
+
+
 # No public option chooses the new loss, so the script makes every target ask for it.
-FIT_COUNTS = """
+FIT_WITH_OUTLIERS = """
 import json, sys
 import numpy as np
 import factorloom as fl
 from factorloom._fm.data.target import Target
 
-Target.loss = property(lambda target: "poisson")
+Target.loss = property(lambda target: "huber")
 random = np.random.default_rng(0)
 shop, day = random.integers(0, 4, (2, 6000))
-rates = np.exp(0.7 * shop - 0.5 * day)
+usual = shop - 0.5 * day
 table = {"shop": [f"s{n}" for n in shop], "day": [f"d{n}" for n in day]}
-counts = random.poisson(rates)
-fl.FMRegressor(model="linear", threads=1).fit(table, counts).save(sys.argv[1])
+labels = usual + 20 * (random.random(6000) < 0.05)
+fl.FMRegressor(model="linear", threads=1).fit(table, labels).save(sys.argv[1])
 model = fl.load(sys.argv[1])
 predictions = model.predict(table)
 print(json.dumps({
-    "worst_ratio": float(np.exp(np.abs(np.log(predictions / rates)).max())),
-    "total_ratio": predictions.sum() / counts.sum(),
-    "one_row_ratio": model.predict_row({name: table[name][0] for name in table}) / predictions[0],
+    "mean_excess": float(np.mean(predictions - usual)),
+    "one_row_gap": model.predict_row({name: table[name][0] for name in table}) - predictions[0],
     "described": list(model.describe()),
 }))
 """
@@ -114,16 +143,15 @@ print(json.dumps({
 @pytest.mark.slow
 def test_a_new_loss_needs_one_file_and_one_line_in_the_registry(tmp_path):
     library = shutil.copytree(Path(factorloom.__file__).parent, tmp_path / "factorloom")
-    shutil.copy(poisson.__file__, library / "_fm/losses")
+    shutil.copy(huber.__file__, library / "_fm/losses")
     registry = library / "_fm/registry.py"
-    registry.write_text(registry.read_text().replace("LOSSES = (", 'LOSSES = (\n    "poisson",'))
+    registry.write_text(registry.read_text().replace("LOSSES = (", 'LOSSES = (\n    "huber",'))
 
-    command = [sys.executable, "-c", FIT_COUNTS, tmp_path / "model.safetensors"]
+    command = [sys.executable, "-c", FIT_WITH_OUTLIERS, tmp_path / "model.safetensors"]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tmp_path)})
 
     result = json.loads(output)
-    # The rates span a factor of 36 and multiply, so a linear model needs the log link to fit them.
-    assert result["worst_ratio"] < 1.15
-    assert result["total_ratio"] == pytest.approx(1, abs=0.01)
-    assert result["one_row_ratio"] == pytest.approx(1)
-    assert "valid_poisson_loss" in result["described"]
+    # The outliers raise the mean by 1, which is where the squared error would put the predictions.
+    assert 0 < result["mean_excess"] < 0.5
+    assert result["one_row_gap"] == pytest.approx(0, abs=1e-5)
+    assert "valid_huber_loss" in result["described"]

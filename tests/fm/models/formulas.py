@@ -150,7 +150,7 @@ def trained(
     )
     with Workers(threads) as workers:
         train(
-            after,
+            [after],
             Dataset.of(examples, weights.shape.features),
             None,
             Plan(loss, RATE, l2, epochs, prior),

@@ -31,7 +31,7 @@ def test_an_epoch_reports_the_loss_before_its_step(loss):
         weights.shape.features,
     )
     with Workers(1) as workers:
-        history = train(weights, data, None, Plan(loss, RATE, 0, 1), workers)
+        history = train([weights], data, None, Plan(loss, RATE, 0, 1), workers)
     assert history[0].train_loss == pytest.approx(expected[loss], abs=1e-5)
 
 
@@ -63,7 +63,7 @@ def test_threads_with_private_hot_rows_learn_what_one_thread_does(model, threads
     with Workers(1) as workers:
         data = Dataset.of(Examples(rows, labels), start.shape.features)
         before, alone, together = (
-            mean_loss(weights, data, "squared", workers)
+            mean_loss([weights], data, "squared", workers)
             for weights in (
                 start,
                 *(trained(start, rows, labels, threads=count, epochs=3) for count in (1, threads)),

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 # On a terminal, a table is shown with only these of its columns.
 _BRIEF_COLUMNS = {
-    "crosses": ["cross", "contribution"],
+    "crosses": ["class", "cross", "contribution"],
     "fields": ["field", "importance", "loss_without"],
 }
 
@@ -121,7 +121,7 @@ def _print_summary(
     elif as_json:
         print_result({name: table.to_dicts()}, as_json)
     else:
-        print_table(table.select(_BRIEF_COLUMNS[name]).to_dicts())
+        print_table(table.select(key for key in _BRIEF_COLUMNS[name] if key in table).to_dicts())
 
 
 def _print_terms(
@@ -141,7 +141,8 @@ def _print_terms(
 
 
 def _print_row(row: "ExplainedRow") -> None:
-    print(f"Row {row['row']:,}: score {row['score']:.4f}, prediction {row['prediction']:.4f}")
+    name = f"Row {row['row']:,}" + (f", class {row['class']!r}" if "class" in row else "")
+    print(f"{name}: score {row['score']:.4f}, prediction {row['prediction']:.4f}")
     lines = [
         {"contribution": f"{term['contribution']:+12.4f}", "term": term["term"]}
         for term in row["terms"]

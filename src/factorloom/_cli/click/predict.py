@@ -36,7 +36,7 @@ def predict(
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
-    """Write CSV with each row's prediction: the probability of the positive class, or the value."""
+    """Write CSV with each row's prediction: a probability, a value, or the likeliest class."""
     from factorloom._click.headerless import open_rows
     from factorloom._click.predictions import prediction_frames
 

@@ -34,6 +34,9 @@ def rank(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Copy these columns of the candidates.")
     ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Of many classes, the one to rank by.")
+    ] = None,
     output: CsvOutput = None,
     exact: Exact = False,
     reading: Reading,
@@ -48,5 +51,5 @@ def rank(
     with showing(not quiet):
         model = open_click_model(model_file)
         prepared = Candidates(model, model.open(candidates, reading.options), split_names(keep))
-        rankings = prepared.rank_each(model.open(contexts, reading.options), k)
+        rankings = prepared.rank_each(model.open(contexts, reading.options), k, positive)
         print_frames(rankings, output, exact, as_json)

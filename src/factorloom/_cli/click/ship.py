@@ -63,6 +63,7 @@ def shrink(
     """Make a smaller model, for prediction alone."""
     from factorloom._click.compression import shrink_model
     from factorloom._click.headerless import open_rows
+    from factorloom._click.measures import measure_of
     from factorloom._click.scoring import score_rows
     from factorloom.evaluation._clicks.figures import click_figures
 
@@ -72,11 +73,12 @@ def shrink(
     before: dict[str, Any] = {"model": "before", "features": original.encoder.n_features}
     after: dict[str, Any] = {"model": "after", "features": smaller.encoder.n_features}
     if valid:
+        key = measure_of(original.target).key
         with showing(not quiet):
             for summary, model in ((before, original), (after, smaller)):
                 source = open_rows(model, valid, reading.options, threads)
                 metrics = click_figures(score_rows(model, source, threads=threads))
-                summary |= {name: metrics[name] for name in ("log_loss", "rmse") if name in metrics}
+                summary |= {key: metrics[key]}
     smaller.save(output, mode=mode_of(model_file))
     before["bytes"] = Path(model_file).stat().st_size
     after["bytes"] = output.stat().st_size

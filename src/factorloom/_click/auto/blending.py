@@ -7,106 +7,143 @@ import numpy as np
 from factorloom._click.auto.members import BlendMember
 from factorloom._click.auto.merging import merge_models, truncate
 from factorloom._click.auto.search import MemberSearch
+from factorloom._fm.encoding.fields import StatisticField
+from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.losses import get_loss
 from factorloom._fm.models.base import Shape
-from factorloom._fm.models.weights import Weights, table_bytes
+from factorloom._fm.models.heads import score_heads
+from factorloom._fm.models.weights import STARTING_SQUARES, Weights, table_bytes
 from factorloom._fm.solvers.base import Trial
-from factorloom._fm.solvers.shrinkage import ConstantBaseline
-from factorloom._runtime.threads import single_threaded_blas
+from factorloom._fm.solvers.calibration import calibrate_bias
+from factorloom._fm.training_data import EncodedSplit
 
 _RANKS = (4, 8, 16, 32, 64)  # the numbers of factors that the merged model may have
 _MAX_BYTES = 2**27  # of the merged model, unless the default one is larger
-_MERGE_TOLERANCE = 2e-4  # the share of the loss that may be given up for fewer factors
+_MERGE_TOLERANCE = 5e-4  # the share of the loss that may be given up for fewer factors
+_MAX_HALVINGS = 10
+_FROZEN = 1e12  # an accumulator that stops its weights from moving
+
+WeightedMembers = list[tuple[float, BlendMember]]
 
 
 def finish_blend(search: MemberSearch, weights: np.ndarray) -> tuple[Trial, np.ndarray]:
     """Return the final trial, and the weight that each member has in it.
 
-    The members are merged into a model of the default kind. The default model is kept alone if the
-    blend is no better than a constant, or if merging would lose more than blending gains.
+    The members are merged into a model of the default kind. If that would lose more than blending
+    gains, the best member of that kind is kept alone.
     """
-    default = search.members[0]
+    shrink_factor = _shrink_factor(search, weights)
+    weights = weights * shrink_factor
+    trial, added_loss = _merged_trial(search, weights)
+
+    own_kind = [member.recipe[:2] == search.members[0].recipe[:2] for member in search.members]
+    alone = min(np.eye(len(weights))[own_kind] * shrink_factor, key=search.loss_of_blend)
     blend_loss = search.loss_of_blend(weights)
-    loss_name = search.default.data.target.loss
-    constant = ConstantBaseline.on_validation(default.trial, loss_name, search.default.workers)
-    finished_default = default.finished(search.valid.rows)
-
-    if len(search.members) > 1 and blend_loss < constant.loss:
-        members = _finished_members(search, weights, finished_default)
-        tolerance = _MERGE_TOLERANCE * blend_loss
-        merged, added_loss = _merge(search, members, finished_default.weights, tolerance)
-        gain = search.loss_of_scores(default.scores) - blend_loss
-        if added_loss <= max(gain, 2 * tolerance):
-            return _merged_trial(search, merged, blend_loss), weights
-
-    default_alone = np.zeros(len(weights))
-    default_alone[0] = 1
-    return dataclasses.replace(finished_default.trial, data=search.split), default_alone
+    gain = search.loss_of_blend(alone) - blend_loss
+    if added_loss > max(gain, 2 * _MERGE_TOLERANCE * blend_loss):
+        weights = alone
+        trial, _ = _merged_trial(search, alone)
+    return dataclasses.replace(trial, shrink_factor=shrink_factor), weights
 
 
-def _finished_members(
-    search: MemberSearch, weights: np.ndarray, finished_default: BlendMember
-) -> list[tuple[float, BlendMember]]:
-    """Finish training the members that have any weight."""
-    finished = [(weights[0], finished_default)] if weights[0] else []
-    for weight, member in zip(weights[1:], search.members[1:], strict=True):
-        if weight:
-            finished.append((weight, member.finished(search.valid.rows)))
-    return finished
+def default_trial(search: MemberSearch) -> Trial:
+    """Return the default member as it is, with the encoder's own features."""
+    default = search.members[0]
+    heads = [
+        default.folded(head, search.plain.encoder) for head in range(len(default.trial.members))
+    ]
+    _prepare_to_resume(heads, default, search.plain)
+    return dataclasses.replace(default.trial, data=search.plain, members=heads)
+
+
+def _shrink_factor(search: MemberSearch, weights: np.ndarray) -> float:
+    """Halve the blend's distance from the constant until it is no worse than the constant."""
+    constant_loss = search.loss_of_blend(0 * weights)
+    factors = 0.5 ** np.arange(_MAX_HALVINGS)
+    good = (factor for factor in factors if search.loss_of_blend(factor * weights) <= constant_loss)
+    return float(next(good, factors[-1] / 2))
+
+
+def _merged_trial(search: MemberSearch, weights: np.ndarray) -> tuple[Trial, float]:
+    """Return the blend as one model, and an estimate of the loss that merging adds."""
+    members = [pair for pair in zip(weights.tolist(), search.members, strict=True) if pair[0]]
+    n_added = max(member.plan.n_fields for _, member in members) - search.plain.encoder.n_fields
+    split = search.extension.first(n_added).applied_to(search.plain, learns_holdout=True)
+    workers = search.default.workers
+    if split.held_out:
+        all_rows = EncodedSplit(split.encoder, split.learned_rows, valid=None, held_out=False)
+        members = workers.map(lambda pair: (pair[0], pair[1].retrained_on(all_rows)), members)
+
+    loss = search.loss_of_blend(weights)
+    heads, added_loss = _merge(search, members, split, _MERGE_TOLERANCE * loss)
+    target = search.default.data.target
+    if get_loss(target.loss).calibrates_bias:
+        calibrate_bias(heads[0], split.learned_rows, target.loss, workers)
+    default = search.members[0]
+    _prepare_to_resume(heads, default, split)
+    if split.valid and not split.held_out:  # Otherwise the model has learned the validation rows.
+        loss = search.stacker.mean_loss(score_heads(heads, split.valid.whole().rows))
+    settings = dataclasses.replace(default.trial.settings, n_factors=heads[0].shape.factors)
+    trial = Trial(settings, split, heads, target.link, default.trial.history, final_loss=loss)
+    return trial, added_loss
 
 
 def _merge(
-    search: MemberSearch,
-    members: list[tuple[float, BlendMember]],
-    default: Weights,
-    tolerance: float,
-) -> tuple[Weights, float]:
+    search: MemberSearch, members: WeightedMembers, split: EncodedSplit, tolerance: float
+) -> tuple[list[Weights], float]:
     """Merge the members with the fewest factors that add no more than `tolerance` to the loss.
 
-    Returns the merged weights, and a second-order estimate of the loss that merging adds.
+    Returns the merged heads, and a second-order estimate of the loss that merging adds.
     """
-    ranks = _ranks_that_fit(default.shape)
-    with single_threaded_blas():
-        largest = merge_models(
-            [(weight, member.weights) for weight, member in members],
-            default.shape._replace(factors=ranks[-1]),
+    encoder = split.encoder
+    default = search.members[0].trial.members[0]
+    shape = default.shape._replace(features=encoder.n_features, fields=encoder.n_fields)
+    ranks = _ranks_that_fit(shape, len(search.constant_biases))
+    constant_weight = 1 - sum(weight for weight, _ in members)
+    largest = []
+    for head, constant in enumerate(search.constant_biases):
+        merged = merge_models(
+            [(weight, member.folded(head, encoder)) for weight, member in members],
+            shape._replace(factors=ranks[-1]),
             cross_scale=default.cross_scale,
-            encoder=search.split.encoder,
-            counts=search.split.learned_rows.counts,
+            encoder=encoder,
+            counts=split.learned_rows.counts,
             workers=search.default.workers,
         )
-    exact_scores = np.sum([weight * member.scores for weight, member in members], axis=0)
-    curvature = get_loss(search.default.data.target.loss).curvature(exact_scores)
+        merged.bias[0] += constant_weight * constant
+        largest.append(merged)
+
+    assert split.valid
+    valid = split.valid.whole()
+    weights = np.array([weight for weight, _ in members])
+    exact = search.stacker.blend([member.score(valid.rows) for _, member in members], weights)
+    curvature = get_loss(search.default.data.target.loss).curvature(exact)
     for rank in ranks:
-        merged = largest if rank == ranks[-1] else truncate(largest, rank)
-        errors = merged.score(search.valid.rows) - exact_scores
-        added_loss = float(np.mean(curvature * errors**2) / 2)
+        heads = largest if rank == ranks[-1] else [truncate(head, rank) for head in largest]
+        errors = score_heads(heads, valid.rows) - exact
+        added_loss = float(np.sum(curvature * errors**2) / 2 / valid.size)
         if added_loss <= tolerance:
             break
-    # With the default model's optimiser state, training can be resumed from the blend.
-    merged.squares[:] = default.squares
-    merged.rarity[:] = default.rarity
-    merged.bias[1] = default.bias[1]
-    return merged, added_loss
+    return heads, added_loss
 
 
-def _ranks_that_fit(shape: Shape) -> list[int]:
-    max_bytes = max(_MAX_BYTES, table_bytes(shape))
+def _ranks_that_fit(shape: Shape, n_heads: int) -> list[int]:
+    max_bytes = max(_MAX_BYTES // n_heads, table_bytes(shape))
     ranks = [rank for rank in _RANKS if table_bytes(shape._replace(factors=rank)) <= max_bytes]
     return ranks or [shape.factors]
 
 
-def _merged_trial(search: MemberSearch, merged: Weights, blend_loss: float) -> Trial:
-    if search.split.held_out:  # The merged model has learned these rows, so they cannot test it.
-        loss = blend_loss
-    else:
-        loss = search.loss_of_scores(merged.score(search.valid.rows))
-    default = search.members[0].trial
-    return Trial(
-        settings=dataclasses.replace(default.settings, n_factors=merged.shape.factors),
-        data=search.split,
-        members=[merged],
-        link=default.link,
-        history=default.history,
-        final_loss=loss,
-    )
+def _prepare_to_resume(heads: list[Weights], default: BlendMember, split: EncodedSplit) -> None:
+    """Give each feature the accumulators that the default member has for one as frequent."""
+    counts = split.learned_rows.counts
+    n_tokens = default.trial.data.train.counts.sum()
+    for head, trained in zip(heads, default.trial.members, strict=True):
+        per_token = (trained.squares - STARTING_SQUARES).sum(axis=0).clip(0) / max(n_tokens, 1)
+        head.squares[:] = STARTING_SQUARES + counts[:, None] * per_token
+        head.rarity[:] = 0
+        head.add_counts(counts)
+        head.bias[1] = trained.bias[1]
+        if isinstance(split.encoder, TableEncoder):
+            # Rows that are given again are part of the statistics, and would teach blind trust.
+            is_statistic = [isinstance(field, StatisticField) for field in split.encoder.fields]
+            head.squares[np.array(is_statistic)[split.encoder.feature_fields()]] = _FROZEN

@@ -6,35 +6,41 @@ A `time_budget` that the user gives is also enforced by the clock.
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from factorloom._click.auto.members import BlendMember
-from factorloom._click.auto.pooling import Pooling
-from factorloom._click.auto.stacking import stack, validation_loss
+from factorloom._click.auto.extension import Extension
+from factorloom._click.auto.members import BlendMember, on_basis
+from factorloom._click.auto.recipes import FIRST_RECIPES, LATER_RECIPES, Recipe
+from factorloom._click.auto.stacking import Stacker
 from factorloom._click.tuning import tune
-from factorloom._fm.data.rows import Examples
-from factorloom._fm.models.base import architecture
+from factorloom._fm.encoding.basis import BasisPlan
+from factorloom._fm.encoding.fields import CategoryField
+from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.models.base import Shape, architecture
 from factorloom._fm.params import AUTO_SECONDS, TrainingSettings
-from factorloom._fm.registry import BLENDED
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
+from factorloom._fm.solvers.shrinkage import constant_biases, constant_scores
 from factorloom._runtime.messages import progress, showing
+from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
 
-_WORK_PER_SECOND = 1.5e9  # on one core
-_HIGHER_MIN_COUNTS = (5, 15)
-_MIN_POOLED_SHARE = 0.005  # A higher `min_count` is tried only if it changes this share of tokens.
-_EXTRA_SEEDS = 3
-_SAMPLER_PRIOR_WEIGHT = 3  # A mean of Gibbs samples is already a blend, so it counts for more.
-
-_Advance = Callable[[int, str], None]
+_WORK_PER_SECOND = 3e9  # on one core
+_SWEEPS = 120  # Several short chains beat one long one, and can run side by side.
+_SHARES_OF_BUDGET = 3  # A member may use at most one such share of the work that is left.
+_AT_ONCE = 4  # The budget is counted after each so many members, whatever the number of threads.
+_HIGHER_MIN_COUNTS = (2, 5, 15)
+_MIN_POOLED_SHARE = 0.005  # Another `min_count` is tried only if it changes this share of tokens.
+_RETRAINED_MEMBERS = 3
+_MIN_DEFAULT_EPOCHS = 20  # The default member may always run for so many.
+_FACTORS = (32, 16, 8, 4)
+_MAX_FACTOR_WORK = 300  # for a token. Many members with few factors beat a few with many.
 
 
 @dataclass
@@ -50,55 +56,54 @@ class Budget:
             return cls(work, time.monotonic() + seconds)
         return cls(work, math.inf)
 
+    @property
+    def has_time(self) -> bool:
+        return self.work_left > 0 and time.monotonic() < self.deadline
+
+
+class _Job(NamedTuple):
+    recipe: Recipe
+    seed: int
+    work: float  # the most that it may use
+
 
 class MemberSearch:
     """The models trained so far. The first is the default one, which `default` is the solver of."""
 
-    def __init__(self, default: Solver, valid: Examples, budget: Budget) -> None:
+    def __init__(self, default: Solver, budget: Budget) -> None:
         self.default = default
-        self.valid = valid
-        self.split = default.data.encoded(True)
+        self.plain = default.data.encoded(True)
+        self.extension = Extension(default.data.target, default.seed)
         self.members: list[BlendMember] = []
+        self.scores: list[np.ndarray] = []  # of each member, for the validation rows
         self._data = default.data
         self._budget = budget
+        self._seeds = itertools.count(default.seed, 1000)  # Different seeds give different errors.
+        self._extend()
 
-    def train_members(self) -> None:
-        """Train the most promising models first, since the budget may end at any time."""
+    def train_members(self, after_default: Callable[[], None]) -> None:
         with progress("Trying models") as advance, showing(False):
-            poolings = self._poolings()
-            default_pooling = self._default_pooling(poolings)
-            self._train_default_model(default_pooling, advance)
-            self._train_other_models(default_pooling, advance)
-
-            # The models that helped are retrained with the other values of `min_count`.
-            searched = list(self.members)
-            for pooling in poolings:
-                if pooling is not default_pooling:
-                    for member in self._helpful(searched):
-                        self._retrain(member, pooling, advance)
-
-            # The model that helps most is retrained with other seeds.
-            tunable = [member for member in searched if member.solver.tunable]
-            for _ in range(_EXTRA_SEEDS):
-                helpful = self._helpful(tunable)
-                if helpful:
-                    self._retrain(helpful[0], helpful[0].pooling, advance)
+            self._train_default(advance)
+            after_default()
+            self._train_all(FIRST_RECIPES, advance)
+            if self._budget.has_time:
+                self._find_extension()
+            self._train_all(LATER_RECIPES, advance)
+            helpful = [member.recipe for member in self._most_helpful()]
+            pooled = [
+                recipe._replace(min_count=min_count)
+                for recipe in helpful
+                for min_count in self._other_min_counts()
+            ]
+            self._train_all(pooled, advance)
+            self._train_all([member.recipe for member in self._most_helpful()], advance)
 
     def blend_weights(self) -> np.ndarray:
         """Return the best weight for each member so far."""
-        # In the prior each kind of model has the same total weight, however often it was trained.
-        kinds = [
-            (member.trial.settings.model, member.solver.asked.solver) for member in self.members
-        ]
-        counts = Counter(kinds)
-        prior = [
-            (1 if member.solver.tunable else _SAMPLER_PRIOR_WEIGHT) / counts[kind]
-            for member, kind in zip(self.members, kinds, strict=True)
-        ]
-        weights = stack(self._scores(), self.valid, self._data.target.loss, np.array(prior))
-        if self._data.roles.offset:  # Every score includes the offset, which must count once.
-            return weights / weights.sum()
-        return weights
+        return self.stacker.weights(self.scores)
+
+    def loss_of_blend(self, weights: np.ndarray) -> float:
+        return self.stacker.mean_loss(self.stacker.blend(self.scores, weights))
 
     def tune_best(self, weights: np.ndarray) -> np.ndarray:
         """Tune the member with the largest weight, and return the new weights of the blend.
@@ -107,98 +112,160 @@ class MemberSearch:
         """
         is_tunable = [member.solver.tunable for member in self.members]
         best = self.members[int(np.argmax(weights * is_tunable))]
-        asked = dataclasses.replace(self.default.asked, model=best.solver.asked.model)
-        solver = dataclasses.replace(best.solver, asked=asked)
-        tuned = tune(solver, best.trial)
+        asked = dataclasses.replace(self.default.asked, model=best.recipe.model)
+        tuned = tune(dataclasses.replace(best.solver, asked=asked), best.trial)
         if tuned is best.trial:
             return weights
-        self.members.append(BlendMember.from_trial(solver, best.pooling, tuned, self.valid.rows))
+        self._add(BlendMember.of(best.recipe, best.plan, best.solver, tuned))
         without_tuned = np.append(weights, 0)
         return min(without_tuned, self.blend_weights(), key=self.loss_of_blend)
 
-    def loss_of_blend(self, weights: np.ndarray) -> float:
-        return self.loss_of_scores(self._scores() @ weights)
+    def _find_extension(self) -> None:
+        """Look at what crosses leave unexplained, and then at what needs crosses at all.
 
-    def loss_of_scores(self, scores: np.ndarray) -> float:
-        return validation_loss(scores, self.valid, self._data.target.loss)
+        Cells of the second kind let the model cross three columns at once.
+        """
+        rows = self.plain.train.whole().rows
+        smooth = [member for member in self.members if not member.plan.has_steps]
+        scores = []
+        for has_crosses in (True, False):
+            kind = [one for one in smooth if bool(one.trial.settings.n_factors) == has_crosses]
+            scores += [np.mean([one.score(rows) for one in kind], axis=0)] if kind else []
+        self.extension = self.extension.found_in(self.plain, scores, self._data.is_forecast)
+        self._extend()
 
-    def _scores(self) -> np.ndarray:
-        return np.column_stack([member.scores for member in self.members]).astype(np.float64)
+    def _extend(self) -> None:
+        self.split = self.extension.applied_to(self.plain)
+        assert self.split.valid
+        valid = self.split.valid.whole()
+        target = self._data.target
+        self.constant_biases = constant_biases(target, self.split.train, target.link)
+        constant = constant_scores(self.constant_biases, valid.rows)
+        self.stacker = Stacker(valid, target.loss, constant)
 
-    def _helpful(self, members: list[BlendMember]) -> list[BlendMember]:
-        """Return those of `members` that have any weight in the blend, the heaviest first."""
-        weights = dict(zip(self.members, self.blend_weights(), strict=True))
-        helpful = [member for member in members if weights[member]]
-        return sorted(helpful, key=lambda member: weights[member], reverse=True)
+    def _most_helpful(self) -> list[BlendMember]:
+        weights = self.blend_weights()
+        heaviest = np.argsort(-weights, kind="stable")[:_RETRAINED_MEMBERS]
+        return [self.members[number] for number in heaviest if weights[number]]
 
-    def _poolings(self) -> list[Pooling]:
-        """Return the data at each `min_count` that is worth trying, from the lowest up."""
-        min_counts = [self._data.min_count]
-        if not self._data.roles.min_count:
-            min_counts += _HIGHER_MIN_COUNTS
-        poolings = [Pooling(self._data, min_count) for min_count in dict.fromkeys(min_counts)]
-        worth_trying = poolings[:1]
-        for lower, higher in pairwise(poolings):
-            if higher.token_share - lower.token_share > _MIN_POOLED_SHARE:
-                worth_trying.append(higher)
-        return worth_trying
+    def _other_min_counts(self) -> list[int]:
+        """Return the values of `min_count` that are worth trying beside the usual one."""
+        encoder = self.plain.encoder
+        if self._data.roles.min_count or not isinstance(encoder, TableEncoder):
+            return []
+        counts = self.plain.train.counts
+        is_category = np.array([isinstance(field, CategoryField) for field in encoder.fields])
+        pooled_counts = counts[encoder.removable() & is_category[encoder.feature_fields()]]
 
-    def _default_pooling(self, poolings: list[Pooling]) -> Pooling:
-        """Return the pooling that is nearest to what a single fit would use."""
-        limit = self._data.default_min_count
-        return [pooling for pooling in poolings if pooling.min_count <= limit][-1]
+        def pooled_share(min_count: int) -> float:
+            return pooled_counts[pooled_counts < min_count].sum() / counts.sum()
 
-    def _train_default_model(self, pooling: Pooling, advance: _Advance) -> None:
-        solver = self._new_solver(self.default.asked.model, self.default.asked.solver, pooling)
-        self._add(solver, pooling, solver.select(), advance)
-        if self.default.on_improvement:
-            self.default.on_improvement(self.members[0].trial)
+        usual = self._data.default_min_count
+        return [
+            min_count
+            for min_count in _HIGHER_MIN_COUNTS
+            if min_count >= self._data.min_count
+            and abs(pooled_share(min_count) - pooled_share(usual)) > _MIN_POOLED_SHARE
+        ]
 
-    def _train_other_models(self, pooling: Pooling, advance: _Advance) -> None:
-        asked = self.default.asked
-        for model, solver_name in BLENDED:
-            if (model, solver_name) == (asked.model, asked.solver):
-                continue
-            if self._data.source.has_fields or not architecture(model).needs_fields:
-                solver = self._new_solver(model, solver_name, pooling)
-                self._train_if_affordable(solver, pooling, None, advance)
+    def _train_default(self, advance: Callable[[int, str], None]) -> None:
+        recipe = Recipe(str(self.default.asked.model), self.default.asked.solver)
+        plan, solver = self._new_solver(recipe, next(self._seeds), self.default.workers)
+        settings = solver.default_settings()
+        work = max(self._work_for_a_member(), _MIN_DEFAULT_EPOCHS * solver.epoch_work(settings))
+        trial = _best_affordable(solver, None, work)
+        assert trial
+        solver.workers = Workers(1)
+        self._add(BlendMember.of(recipe, plan, solver, trial))
+        self._announce(advance)
 
-    def _retrain(self, member: BlendMember, pooling: Pooling, advance: _Advance) -> None:
-        settings = member.trial.settings
-        solver = self._new_solver(settings.model, settings.solver, pooling)
-        self._train_if_affordable(solver, pooling, settings, advance)
-
-    def _new_solver(self, model: str | None, solver_name: str, pooling: Pooling) -> Solver:
-        # Training is deterministic, or the machine's load would change which members are chosen.
-        asked = TrainingSettings(model=model, solver=solver_name, deterministic=True)
-        seed = self.default.seed + len(self.members)  # Different seeds give different errors.
-        return solver_class(solver_name)(pooling.data, asked, seed, self.default.workers)
-
-    def _train_if_affordable(
-        self, solver: Solver, pooling: Pooling, settings: TrainingSettings | None, advance: _Advance
-    ) -> None:
-        """Add a member with these settings, or else with those that the solver chooses."""
-        if time.monotonic() >= self._budget.deadline:
-            return
-        work = self._budget.work_left
-        if self.split.held_out:  # The member will be trained again, with the held-out rows.
-            work /= 2
-        # A model is left out if it does not suit the loss, needs too much memory, or diverges.
-        with contextlib.suppress(InputError, TrainingError):
-            affordable = solver.affordable(settings, work)
-            if not affordable:
+    def _train_all(self, recipes: Iterable[Recipe], advance: Callable[[int, str], None]) -> None:
+        """Train side by side, on one thread each, those recipes that the budget allows."""
+        has_fields = self._data.source.has_fields
+        waiting = [one for one in recipes if has_fields or not architecture(one.model).needs_fields]
+        for start in range(0, len(waiting), _AT_ONCE):
+            if not self._budget.has_time:
                 return
-            if settings is None and solver.tunable:
-                trial = solver.select()
-            else:
-                trial = solver.train(affordable, pooling.data.encoded(True), solver.workers)
-            self._add(solver, pooling, trial, advance)
+            work = self._work_for_a_member()
+            jobs = [_Job(recipe, next(self._seeds), work) for recipe in waiting[start:][:_AT_ONCE]]
+            for member in filter(None, self.default.workers.map(self._train, jobs)):
+                self._add(member)
+                self._announce(advance)
 
-    def _add(self, solver: Solver, pooling: Pooling, trial: Trial, advance: _Advance) -> None:
-        self.members.append(BlendMember.from_trial(solver, pooling, trial, self.valid.rows))
-        work = solver.work_done
-        if self.split.held_out:
-            work += trial.best.epoch * solver.epoch_work(trial.settings)
-        self._budget.work_left -= work
+    def _train(self, job: _Job) -> BlendMember | None:
+        """A model is left out if it does not suit the loss, needs too much memory, or diverges."""
+        recipe = job.recipe
+        if not self._budget.has_time:
+            return None
+        with showing(False), contextlib.suppress(InputError, TrainingError):
+            plan, solver = self._new_solver(recipe, job.seed, Workers(1))
+            trial = _best_affordable(solver, self._settings_found_for(recipe), job.work)
+            return BlendMember.of(recipe, plan, solver, trial) if trial else None
+        return None
+
+    def _work_for_a_member(self) -> float:
+        work = self._budget.work_left / _SHARES_OF_BUDGET
+        return work / 2 if self.plain.held_out else work  # It is trained again, with those rows.
+
+    def _settings_found_for(self, recipe: Recipe) -> TrainingSettings | None:
+        """Return the settings that a search chose for an earlier member of the same kind."""
+        for member in self.members:
+            if member.solver.tunable and member.recipe[:2] == recipe[:2]:
+                return member.trial.settings
+        return None
+
+    def _new_solver(self, recipe: Recipe, seed: int, workers: Workers) -> tuple[BasisPlan, Solver]:
+        n_cells = len(self.extension.cells)
+        n_added = (0, (n_cells + 1) // 2, n_cells, n_cells + len(self.extension.statistics))
+        n_fields = self.plain.encoder.n_fields + n_added[recipe.fields]
+        min_count = recipe.min_count or self._data.default_min_count
+        plan = BasisPlan(n_fields, recipe.knots, recipe.has_steps, min_count)
+        data = self._data.replaced_by(on_basis(self.split, plan))
+
+        solver_type = solver_class(recipe.solver)
+        epochs = None if solver_type.tunable else _SWEEPS
+        # Training is deterministic, or the machine's load would change which members are chosen.
+        asked = TrainingSettings(
+            model=recipe.model,
+            solver=recipe.solver,
+            epochs=epochs,
+            n_factors=_n_factors(recipe.model, n_fields, data.target.n_heads),
+            learning_rate=recipe.learning_rate,
+            deterministic=True,
+            averaged=True,
+        )
+        return plan, solver_type(data, asked, seed, workers)
+
+    def _add(self, member: BlendMember) -> None:
+        self.members.append(member)
+        self.scores.append(member.score(self.stacker.valid.rows))
+        solver, trial = member.solver, member.trial
+        self._budget.work_left -= solver.work_done
+        if self.plain.held_out:
+            self._budget.work_left -= trial.best.epoch * solver.epoch_work(trial.settings)
+
+    def _announce(self, advance: Callable[[int, str], None]) -> None:
+        trial = self.members[-1].trial
         loss = self._data.target.shown_loss(trial.loss)
         advance(1, f"{trial.settings.model}, validation loss {loss:.4f}")
+
+
+def _best_affordable(solver: Solver, known: TrainingSettings | None, work: float) -> Trial | None:
+    """Search for settings, unless some are known or the work allows only one fit."""
+    if known is None and solver.tunable and solver.affordable(None, 2 * work):
+        return solver.select()
+    settings = solver.default_settings()
+    if known:
+        settings = dataclasses.replace(known, n_factors=settings.n_factors, epochs=settings.epochs)
+    affordable = solver.affordable(settings, work)
+    return affordable and solver.train(affordable, solver.data.encoded(True), solver.workers)
+
+
+def _n_factors(model: str, n_fields: int, n_heads: int) -> int:
+    """Return the model's usual number of factors, or fewer if a token would cost too much."""
+    kind = architecture(model)
+    usual = kind.default_factors(many_fields=False)
+    for factors in _FACTORS:
+        if kind.work(Shape(model, 0, n_fields, factors)) * n_heads**0.5 <= _MAX_FACTOR_WORK:
+            return min(factors, usual)
+    return min(_FACTORS[-1], usual)

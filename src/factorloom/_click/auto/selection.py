@@ -4,11 +4,12 @@ import dataclasses
 import itertools
 from typing import NamedTuple
 
-from factorloom._click.auto.blending import finish_blend
+from factorloom._click.auto.blending import default_trial, finish_blend
+from factorloom._click.auto.members import BlendMember
 from factorloom._click.auto.search import Budget, MemberSearch
 from factorloom._click.tuning import train_one_model
 from factorloom._fm.data.dataset import Dataset
-from factorloom._fm.data.rows import Examples
+from factorloom._fm.encoding.fields import Binning
 from factorloom._fm.models.base import architecture
 from factorloom._fm.params import AUTO, TrainingSettings
 from factorloom._fm.registry import MODELS
@@ -17,9 +18,11 @@ from factorloom._fm.solvers.base import Solver, Trial
 from factorloom._fm.training_data import EncodedSplit
 from factorloom._fm.training_record import TriedModel
 from factorloom._runtime.messages import notice, progress, showing
+from factorloom._runtime.threads import single_threaded_blas
 
 _LOWEST_MIN_COUNT = 2
-_MAX_VALID_ROWS = 50_000
+_FINE_BINS = 256
+_SAMPLE_VALID_ROWS = 25_000
 _SAMPLE_ROWS = 100_000
 _SAMPLE_EPOCHS = 2
 _SAMPLE_MARGIN = 0.005  # A sample flatters the simpler model, which must win by this share.
@@ -50,37 +53,63 @@ def select_model(default: Solver) -> Selection:
     """Train the best model that the budget allows. `default` is the default model's solver."""
     budget = Budget.starting_now(default.asked)
     data = default.data
-    is_cheap = defaults.work(default.default_settings(), data) <= defaults.CHEAP_WORK
+    is_cheap = _is_cheap(default)
     if not data.can_validate(True):
         return Selection(train_one_model(default), [])
-    if is_cheap and not data.roles.min_count:
-        # The members share one encoder, which needs the largest vocabulary of any of them.
-        data.min_count = min(data.min_count, _LOWEST_MIN_COUNT)
+    if is_cheap:
+        # The members share one encoder, which must tell apart whatever any of them does.
+        data.min_count = data.roles.min_count or min(data.min_count, _LOWEST_MIN_COUNT)
+        data.binning = Binning(data.roles.bins or _FINE_BINS, min_count_for_id=_LOWEST_MIN_COUNT)
     split = data.encoded(True, last_use=not is_cheap)
     if not split.valid:
         return Selection(train_one_model(default), [])
 
     if is_cheap:
-        selection = _blend(default, _sample(split.valid, _MAX_VALID_ROWS).whole(), budget)
+        with single_threaded_blas():
+            selection = _blend(default, budget)
     else:
         selection = _choose_on_sample(default, split.train, split.valid)
     _announce(selection)
     return selection
 
 
-def _blend(default: Solver, valid: Examples, budget: Budget) -> Selection:
-    search = MemberSearch(default, valid, budget)
-    search.train_members()
+def _is_cheap(default: Solver) -> bool:
+    """Whether there is time for a blend. With many classes, its members have fewer factors."""
+    work = defaults.work(default.default_settings(), default.data)
+    return work / default.data.target.n_heads**0.5 <= defaults.CHEAP_WORK
+
+
+def _blend(default: Solver, budget: Budget) -> Selection:
+    search = MemberSearch(default, budget)
+
+    def checkpoint() -> None:
+        if default.on_improvement:
+            default.on_improvement(default_trial(search))
+
+    search.train_members(after_default=checkpoint)
     weights = search.blend_weights()
     if default.asked.tune:
         weights = search.tune_best(weights)
     with progress("Blending"), showing(False):
         trial, weights = finish_blend(search, weights)
     tried = []
-    for member, weight in zip(search.members, weights, strict=True):
-        loss = default.data.target.shown_loss(search.loss_of_scores(member.scores))
-        tried.append(_describe(member.trial.settings, member.pooling.min_count, loss, weight))
+    for member, scores, weight in zip(search.members, search.scores, weights, strict=True):
+        loss = default.data.target.shown_loss(search.stacker.mean_loss(scores))
+        described = _describe(member.trial.settings, member.plan.min_count, loss, weight)
+        tried.append(dataclasses.replace(described, features=_features_of(member, search)))
     return Selection(trial, tried)
+
+
+def _features_of(member: BlendMember, search: MemberSearch) -> str:
+    """Say how a member saw the table, as far as that made a difference."""
+    encoder = search.split.encoder
+    fields = getattr(encoder, "fields", [])[: member.plan.n_fields]
+    features = []
+    if any(field.ordering() for field in fields):
+        features.append(f"{member.plan.knots} knots")
+        features += ["steps"] if member.plan.has_steps else []
+    features += dict.fromkeys(field.role for field in fields[search.plain.encoder.n_fields :])
+    return ", ".join(features)
 
 
 def _choose_on_sample(default: Solver, train: Dataset, valid: Dataset) -> Selection:
@@ -93,7 +122,7 @@ def _choose_on_sample(default: Solver, train: Dataset, valid: Dataset) -> Select
     sample = EncodedSplit(
         encoder=data.encoded(True).encoder,
         train=_sample(train, _SAMPLE_ROWS),
-        valid=_sample(valid, _MAX_VALID_ROWS // 2),
+        valid=_sample(valid, _SAMPLE_VALID_ROWS),
         held_out=False,
     )
     with progress("Choosing a model on a sample"), showing(False):
@@ -138,13 +167,15 @@ def _announce(selection: Selection) -> None:
     if not selection.tried:
         return
     for tried in selection.tried:
+        features = f", {tried.features}" if tried.features else ""
         notice(
-            f"  {tried.model} by {tried.solver}, k {tried.n_factors}, min count {tried.min_count}: "
-            f"loss {tried.valid_loss:.4f}, weight {tried.weight:.2f}"
+            f"  {tried.model} by {tried.solver}, k {tried.n_factors}, min count {tried.min_count}"
+            f"{features}: loss {tried.valid_loss:.4f}, weight {tried.weight:.2f}"
         )
     n_kept = sum(tried.weight > 0 for tried in selection.tried)
     kept = f"a blend of {n_kept}, merged into one" if n_kept > 1 else "one"
     settings = selection.trial.settings
     notice(
-        f"Of these {len(selection.tried)}, kept {kept} {settings.model}, k {settings.n_factors}."
+        f"Of these {len(selection.tried)}, each with its own seed, "
+        f"kept {kept} {settings.model}, k {settings.n_factors}."
     )

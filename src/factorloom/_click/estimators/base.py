@@ -36,21 +36,24 @@ class ClickEstimator(TrainableEstimator):
 
     _family: ClassVar[str]  # "FM" or "FFM". It decides which values `model` may take.
 
-    def predict_row(self, row: Mapping[str, Any]) -> float:
+    def predict_row(self, row: Mapping[str, Any]) -> Any:
         """Return the probability of the positive class, or the value, for one raw row.
 
-        It takes microseconds.
+        For three or more classes, it returns a dict of their probabilities. It takes microseconds.
         """
         return self._model.predict_row(row)
 
     def predict_deviation(self, X: Any) -> np.ndarray:
         """Return the standard deviation of each prediction, for a model from Gibbs sampling."""
         check_is_fitted(self)
-        if len(self._model.members) < 2:
+        if len(self._model.samples) < 2:
             raise InputError(
                 Message("only a model fitted with `solver='gibbs'` has a predictive deviation")
             )
-        return self._predict(X, self._model.deviation)
+        deviations = self._predict(X, self._model.deviation)
+        if self._model.target.is_multiclass:
+            return deviations[:, np.argsort(self._model.target.classes)]
+        return deviations
 
     def prepare(self, candidates: Any, *, keep: Sequence[str] = ()) -> Any:
         """Encode a table of candidates once, so that `rank` is quick for any number of contexts.
@@ -60,12 +63,14 @@ class ClickEstimator(TrainableEstimator):
         check_is_fitted(self)
         return Candidates(self._model, Source.open(candidates), _as_names(keep))
 
-    def rank(self, context: Any, candidates: Any, k: int = 10) -> pl.DataFrame:
+    def rank(
+        self, context: Any, candidates: Any, k: int = 10, *, positive: Any = None
+    ) -> pl.DataFrame:
         """Return the best k candidates, as `rank`, `candidate` (its row, from 0) and `prediction`.
 
         `context` is one raw row, and `candidates` is a table or the result of `prepare`. Together
         they hold each of the model's columns once. If `context` is a table, each of its rows gets a
-        list, and the column `context` comes first.
+        list, and the column `context` comes first. Of many classes, `positive` is ranked by.
         """
         if not isinstance(candidates, Candidates):
             candidates = self.prepare(candidates)
@@ -75,8 +80,8 @@ class ClickEstimator(TrainableEstimator):
                 "prepare them again"
             )
         if isinstance(context, Mapping):
-            return candidates.rank(context, k)
-        return pl.concat(candidates.rank_each(Source.open(context), k))
+            return candidates.rank(context, k, positive)
+        return pl.concat(candidates.rank_each(Source.open(context), k, positive))
 
     def explain(self, X: Any = None, top: int = 20, *, by_field: bool = False) -> pl.DataFrame:
         """Return the `top` terms of each row's score, or all of them for 0.
@@ -152,12 +157,14 @@ class ClickEstimator(TrainableEstimator):
         return Source(open_features(self, X))
 
     def _predict(self, X: Any, summarise: Callable[[np.ndarray], np.ndarray] = _mean) -> np.ndarray:
-        """Predict each row. `summarise` reduces the predictions of the members to one number."""
+        """Predict each row. `summarise` reduces the predictions of the samples to one."""
         check_is_fitted(self)
         with showing(self.verbose):
             batches = self._model.predict(self._open(X), threads=self.threads)
             predictions = [summarise(outputs) for _, outputs in batches]
-        return np.concatenate(predictions) if predictions else np.zeros(0)
+        if predictions:
+            return np.concatenate(predictions)
+        return np.zeros((0, len(self.classes_)) if self._model.target.is_multiclass else 0)
 
 
 def _as_names(names: str | Sequence[str]) -> Sequence[str]:

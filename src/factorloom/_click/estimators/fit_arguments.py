@@ -21,8 +21,8 @@ from factorloom._click.estimators.inputs import (
     unused_name,
 )
 from factorloom._click.estimators.labels import (
+    classes_in_order,
     has_class_labels,
-    negative_and_positive,
     read_labels,
 )
 from factorloom._click.estimators.state import EstimatorState
@@ -78,7 +78,7 @@ def read_first_data(
         classes = labels.classes if classes is None else classes
     columns = _columns_for_first_fit(estimator, table)
     if classes is not None and has_class_labels(estimator):
-        classes = negative_and_positive(classes, estimator.positive)
+        classes = classes_in_order(classes, estimator.positive)
         columns = dataclasses.replace(columns, classes=classes)
     return _attach(table, extra, columns, data.y, model=None)
 
@@ -166,7 +166,8 @@ def _column_parameters(estimator: EstimatorState) -> dict[str, Any]:
     for role in COLUMN_LISTS:
         given[role] = _as_list(given[role])
     # `fields` has already been given to the matrix that it describes.
-    return given | {"multi": given["multi"] or {}, "task": estimator._task, "fields": None}
+    given |= {"multi": given["multi"] or {}, "fields": None}
+    return given | {"task": estimator._task, "needs_classes": True}
 
 
 def _as_list(columns: Any) -> Sequence[str | int]:
@@ -217,8 +218,7 @@ def _replaceable_column(
     column = table.find(name)
     if model and isinstance(model.encoder, TableEncoder) and column in model.encoder.columns:
         return None
-    features = [*columns.categorical, *columns.numeric, *columns.dates, *columns.multi]
-    if role != "label" and column in map(table.find, features):
+    if role != "label" and column in map(table.find, columns.features):
         return None
     return column
 

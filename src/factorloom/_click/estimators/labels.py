@@ -1,4 +1,4 @@
-"""Reading `y`, and finding the two classes of a classifier."""
+"""Reading `y`, and finding the classes of a classifier."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from factorloom._click.estimators.inputs import as_cells, as_column
 from factorloom._click.estimators.state import EstimatorState
 from factorloom._fm.data.labels import ordered_classes, spelled_as
 from factorloom._fm.data.target import Target
+from factorloom._fm.params import MAX_CLASSES
 from factorloom._tables import Table
 from factorloom._tables.parquet import ParquetTable
 from factorloom._tables.typed import MemoryTable
@@ -44,19 +45,22 @@ def _read_flat_labels(estimator: EstimatorState, labels: np.ndarray) -> Labels:
     if not has_class_labels(estimator):
         return Labels(as_cells(labels))
     target_type = type_of_target(labels, input_name="y", raise_unknown=True)
-    if target_type != "binary":
-        raise InputError(
-            f"Only binary classification is supported. The type of the target is {target_type}."
-        )
+    if target_type not in ("binary", "multiclass"):
+        raise InputError(f"Unknown label type: {target_type}. For a quantity, use a regressor.")
     classes, codes = np.unique(labels, return_inverse=True)
     names = pl.Series([str(label) for label in classes.tolist()], dtype=pl.String)
     return Labels(names.gather(codes), classes)
 
 
-def negative_and_positive(classes: Any, positive: Any) -> tuple[Any, ...]:
+def classes_in_order(classes: Any, positive: Any) -> tuple[Any, ...]:
     classes = np.unique(classes).tolist()
-    if len(classes) != 2:
-        raise InputError(f"y must hold two classes, and not one class or others; found {classes}")
+    if len(classes) < 2:
+        raise InputError(f"y must hold two classes or more, and not one class; found {classes}")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"y holds {len(classes):,} classes, and the limit is {MAX_CLASSES}; "
+            "for a quantity, use a regressor"
+        )
     return tuple(ordered_classes(classes, positive))
 
 

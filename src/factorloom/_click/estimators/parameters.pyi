@@ -34,17 +34,22 @@ class ClickParameters(BaseEstimator):
         trials: int | None = None,
         time_budget: float | None = None,
         label: str | None = None,
+        loss: str | None = None,
         positive: Any = None,
         categorical: Sequence[str | int] | str | int | None = None,
         numeric: Sequence[str | int] | str | int | None = None,
         dates: Sequence[str | int] | str | int | None = None,
+        text: Sequence[str | int] | str | int | None = None,
+        vectors: Sequence[str | int] | str | int | None = None,
         multi: Mapping[Any, str] | None = None,
         ignore: Sequence[str | int] | str | int | None = None,
         weight: str | None = None,
         impressions: str | None = None,
         group: str | None = None,
         offset: str | None = None,
-        holdout: str = "random",
+        exposure: str | None = None,
+        holdout: str | None = None,
+        bins: int | None = None,
         min_count: int | None = None,
         max_features: int | None = None,
         hash_buckets: int | None = None,
@@ -94,6 +99,8 @@ class ClickParameters(BaseEstimator):
             auto, or else `tune`, starts no fit after this time. By default, 30 for auto.
         label
             The label. By default, the column named like one; with no header, the first.
+        loss
+            A regressor's loss. One of squared, poisson, tweedie. By default, squared.
         positive
             The positive class. By default, the greater, yes or true.
         categorical
@@ -101,7 +108,11 @@ class ClickParameters(BaseEstimator):
         numeric
             Treat these as quantities.
         dates
-            Treat these as dates, which give an hour and a weekday.
+            Treat these as dates.
+        text
+            Treat these as free text, which gives words.
+        vectors
+            Treat these as vectors of numbers.
         multi
             A multi-valued column and its separator.
         ignore
@@ -114,8 +125,14 @@ class ClickParameters(BaseEstimator):
             Rank the rows of each query, by a softmax loss (qid in libsvm).
         offset
             Add this column to the score, in training and in prediction.
+        exposure
+            For poisson and tweedie, what each row's mean is proportional to, such as its years.
         holdout
-            Which rows to hold out: random, last, or a column of times.
+            Which rows to hold out: random, last, or a column of times. By default, the latest
+            if the rows are in order of time, and otherwise random.
+        bins
+            Cut each column of numbers into at most this many bins. By default, chosen from the
+            data.
         min_count
             Pool the values seen fewer times. By default, chosen from the data.
         max_features

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
 
 from factorloom._click.estimators.base import ClickEstimator
 from factorloom._click.estimators.parameters import DOCUMENTATION, PARAMETER_NAMES
 from factorloom._click.estimators.saved_params import recorded_parameters
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.base import architecture, family
-from factorloom._fm.params import AUTO
+from factorloom._fm.params import AUTO, COUNT_TASKS
 
 
 class _Classifier(ClassifierMixin, ClickEstimator):
@@ -19,24 +18,20 @@ class _Classifier(ClassifierMixin, ClickEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`, for each row."""
-        positive = self._predict(X)
-        probabilities = np.column_stack([1 - positive, positive])
+        probabilities = self._predict(X)
+        if probabilities.ndim == 1:
+            probabilities = np.column_stack([1 - probabilities, probabilities])
         return probabilities[:, np.argsort(self._model.target.classes)]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the log odds of `classes_[1]`."""
+        """Return the log odds of `classes_[1]` or, for many classes, their log probabilities."""
         logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).eps))
-        return logs[:, 1] - logs[:, 0]
+        return logs if self._model.target.is_multiclass else logs[:, 1] - logs[:, 0]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the likelier class of each row."""
-        likelier = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likelier]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        """Return the likeliest class of each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
 
 class _Regressor(RegressorMixin, ClickEstimator):
@@ -57,31 +52,31 @@ class _AnyModel:
 
 
 class FMClassifier(_Classifier):
-    """A factorization machine for two classes."""
+    """A factorization machine for classes."""
 
     _family = "FM"
 
 
 class FMRegressor(_Regressor):
-    """A factorization machine for ratings and other quantities."""
+    """A factorization machine for ratings, counts and other quantities."""
 
     _family = "FM"
 
 
 class FFMClassifier(_Classifier):
-    """A field-aware factorization machine for two classes."""
+    """A field-aware factorization machine for classes."""
 
     _family = "FFM"
 
 
 class FFMRegressor(_Regressor):
-    """A field-aware factorization machine for ratings and other quantities."""
+    """A field-aware factorization machine for ratings, counts and other quantities."""
 
     _family = "FFM"
 
 
 class AutoClassifier(_AnyModel, FFMClassifier):
-    """The best of our models for two classes, or a blend of them.
+    """The best of our models for classes, or a blend of them.
 
     It is chosen on validation data, within `time_budget`. If you name a model, a solver or one of
     their settings, only that model is fitted.
@@ -89,7 +84,7 @@ class AutoClassifier(_AnyModel, FFMClassifier):
 
 
 class AutoRegressor(_AnyModel, FFMRegressor):
-    """The best of our models for ratings and other quantities, or a blend of them.
+    """The best of our models for ratings, counts and other quantities, or a blend of them.
 
     It is chosen on validation data, within `time_budget`. If you name a model, a solver or one of
     their settings, only that model is fitted.
@@ -121,5 +116,8 @@ def estimator_for(model: FittedModel) -> ClickEstimator:
         default_model = family(family_name)[0]
         if not parameters.get("model") and model.name != default_model:
             parameters["model"] = model.name
-    estimator_class = _ESTIMATORS[family_name, model.target.task]
+    if model.target.task in COUNT_TASKS:
+        parameters["loss"] = model.target.task
+    task = "classification" if model.target.is_classification else "regression"
+    estimator_class = _ESTIMATORS[family_name, task]
     return estimator_class(**parameters)._set_model(model)

@@ -1,7 +1,8 @@
 """Splitting a score exactly into the bias, a term for each field and a term for each pair.
 
 The score is in log odds, in probits for Gibbs sampling, or in the label's own unit for regression.
-For a model of several samples it is their mean score.
+With a log link it is the logarithm of the prediction. For a model of several samples it is their
+mean score.
 """
 
 from collections.abc import Iterator
@@ -55,6 +56,13 @@ def has_fields(model: FittedModel) -> bool:
     return isinstance(model.encoder, TableEncoder) or bool(model.encoder.field_ids.size)
 
 
+def parents_by_field(model: FittedModel) -> dict[int, tuple[int, ...]]:
+    """Return, for each field of cells or statistics, the fields that it is made from."""
+    if not isinstance(model.encoder, TableEncoder):
+        return {}
+    return {number: field.parents for number, field in model.encoder.combinations.items()}
+
+
 def score_unit(model: FittedModel) -> float:
     """Return the factor from the model's internal scores to those that users see."""
     return model.target.deviation if get_link(model.link).standardised else 1.0
@@ -104,6 +112,8 @@ def _decompose(model: FittedModel, rows: EncodedRows, n_slots: int) -> Contribut
     row_biases = bias + score_unit(model) * rows.row_offsets().astype(np.float64)
     if get_link(model.link).standardised:
         row_biases += model.target.mean
+    elif model.link == "log":
+        row_biases += np.log(model.target.unit)
     return Contributions(
         rows=rows,
         slots=tokens.slots,

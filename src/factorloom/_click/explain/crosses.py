@@ -11,16 +11,19 @@ from factorloom._click.explain.names import (
     cross_names,
     field_names,
     field_positions,
+    for_each_class,
     order_pairs,
     require_feature_fields,
 )
 from factorloom._fm.data.rows import EncodedRows
+from factorloom._fm.encoding.fields import Field, NumberField, StatisticField
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._runtime.arrays import starts_of
 from factorloom.errors import InputError
 
 _NO_FEATURE = -1
+_MAX_LISTED_BINS = 20
 
 
 def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
@@ -37,6 +40,9 @@ def strongest_crosses(model: FittedModel, top: int) -> pl.DataFrame:
             "a linear model has no crosses; explain some rows, or list its weights as embeddings"
         )
     require_feature_fields(model)
+    if model.target.is_multiclass:
+        frames = for_each_class(model, lambda own: [strongest_crosses(own, top)])
+        return pl.concat(frames).sort(-pl.col("contribution").abs(), maintain_order=True).head(top)
     left, right, weights = _top_crosses(model, top)
     feature_positions = field_positions(model)[model.encoder.feature_fields()]
     left, right = order_pairs(left, right, feature_positions)
@@ -79,6 +85,10 @@ def _cross_matrices(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray
     if isinstance(encoder, SparseEncoder):
         crosses_itself = crosses_itself & (encoder.n_fields == 1)
         scales = encoder.scales
+    else:
+        features = [
+            own[_worth_listing(field)] for own, field in zip(features, encoder.fields, strict=True)
+        ]
 
     for field, other in combinations_with_replacement(range(len(features)), 2):
         if field == other and not crosses_itself[field]:
@@ -93,6 +103,20 @@ def _cross_matrices(model: FittedModel) -> Iterator[tuple[np.ndarray, np.ndarray
         if field == other:  # Count each pair once.
             matrix = matrix * (rows[:, None] < columns)
         yield rows, columns, matrix
+
+
+def _worth_listing(field: Field) -> np.ndarray:
+    """Return a field's features, but of many narrow bins only a few, since neighbours are alike."""
+    if isinstance(field, StatisticField):  # Most points of its grid never occur.
+        return np.zeros(0, np.intp)
+    ordering = field.ordering()
+    features = np.arange(field.size)
+    if ordering is None or (isinstance(field, NumberField) and not field.is_quantity):
+        return features
+    step = 1 + len(ordering.features) // _MAX_LISTED_BINS
+    return np.append(
+        np.setdiff1d(features, ordering.features), ordering.features[step // 2 :: step]
+    )
 
 
 def occurring_crosses(

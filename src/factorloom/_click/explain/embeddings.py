@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._click.explain.contributions import score_unit
-from factorloom._click.explain.names import field_positions, require_feature_fields
+from factorloom._click.explain.names import field_positions, for_each_class, require_feature_fields
 from factorloom._fm.model import FittedModel
 from factorloom._tables import name_key
 from factorloom.errors import InputError
@@ -20,6 +20,9 @@ def embedding_frames(model: FittedModel, fields: Sequence[str] = ()) -> Iterator
     The vectors are scaled so that the dot product of two is what their cross adds to the score.
     """
     require_feature_fields(model)
+    if model.target.is_multiclass:
+        yield from for_each_class(model, lambda own: embedding_frames(own, fields))
+        return
     encoder = model.encoder
     feature_fields = encoder.feature_fields()
     wanted_fields = [_find_field(model, name) for name in fields] or range(encoder.n_fields)

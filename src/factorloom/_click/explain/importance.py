@@ -1,13 +1,14 @@
 """Field importance: how much the loss rises when a field's values are withheld."""
 
+import dataclasses
+
 import numpy as np
 import polars as pl
 
-from factorloom._click.explain.contributions import has_fields
+from factorloom._click.explain.contributions import has_fields, parents_by_field
+from factorloom._click.measures import measure_of
 from factorloom._fm.data.rows import EncodedRows, Examples, with_context
 from factorloom._fm.model import FittedModel
-from factorloom._fm.models.weights import Weights
-from factorloom._metrics.clicks import log_loss, rmse
 from factorloom.errors import InputError
 
 MAX_FIELDS = 300
@@ -17,30 +18,40 @@ def field_importance(model: FittedModel, examples: Examples) -> pl.DataFrame:
     """Return the fields, the most important first. The labels of `examples` are not standardised.
 
     A withheld value is replaced by a feature that has the mean weights of its field. The score is
-    linear in those weights, so a row gets its mean score over all the field's values.
+    linear in those weights, so a row gets its mean score over all the field's values. The cells
+    and statistics that are made from a field are withheld with it.
     """
     if not has_fields(model) or model.encoder.n_fields > MAX_FIELDS:
         raise InputError(
             f"field importance needs a model with fields, {MAX_FIELDS} of them at most"
         )
-    # Work on a copy of the weights that has only these rows' features, and one more for the mean.
+    # Work on a copy of the weights that has only these rows' features, and a mean for each field.
     features, renumbered = np.unique(examples.rows.features, return_inverse=True)
-    members = [member.subset(np.append(features, 0)) for member in model.members]
+    n_fields = model.encoder.n_fields
+    members = [member.subset(np.pad(features, (0, n_fields))) for member in model.members]
+    smaller = dataclasses.replace(model, members=members)
     rows = examples.rows._replace(features=renumbered.astype(np.uint32))
-    mean_feature = len(features)
     token_fields = rows.token_fields()
-
-    fields = model.encoder.column_order
-    losses = []
-    for field in fields:
-        in_field = token_fields == field
-        shares = np.bincount(renumbered, in_field * rows.token_values(), len(features)) / rows.size
+    for field in range(n_fields):
+        values = (token_fields == field) * rows.token_values()
+        shares = np.bincount(renumbered, values, len(features)) / rows.size
         for member in members:
-            member.table[mean_feature] = shares @ member.table[:mean_feature]
-        withheld = _add_feature(rows.keep_tokens(~in_field), mean_feature, field)
-        losses.append(_loss(model, members, examples._replace(rows=withheld)))
+            member.table[len(features) + field] = shares @ member.table[: len(features)]
 
-    full_loss = _loss(model, members, examples._replace(rows=rows))
+    def loss_without(withheld: list[int]) -> float:
+        kept = rows.keep_tokens(~np.isin(token_fields, withheld))
+        for field in withheld:
+            kept = _add_feature(kept, len(features) + field, field)
+        predictions = smaller.predict_rows(kept)
+        return measure_of(model.target).of(examples.labels, predictions, examples.row_weights())
+
+    parents = parents_by_field(model)
+    fields = [field for field in model.encoder.column_order if field not in parents]
+    losses = [
+        loss_without([field, *(child for child in parents if field in parents[child])])
+        for field in fields
+    ]
+    full_loss = loss_without([])
     table = pl.DataFrame(
         {
             "field": [model.encoder.field_names[field] for field in fields],
@@ -58,9 +69,3 @@ def _add_feature(rows: EncodedRows, feature: int, field: int) -> EncodedRows:
         fields=np.array([field], np.uint16),
     )
     return with_context(token, rows)._replace(scales=rows.scales, offsets=rows.offsets)
-
-
-def _loss(model: FittedModel, members: list[Weights], examples: Examples) -> float:
-    outputs = [model.outputs(member.score(examples.rows)) for member in members]
-    measure = log_loss if model.target.is_classification else rmse
-    return measure(examples.labels, np.mean(outputs, axis=0), examples.row_weights())

@@ -1,5 +1,7 @@
 """Naming features and crosses by the user's own columns and values."""
 
+from collections.abc import Callable, Iterable, Iterator
+
 import numpy as np
 import polars as pl
 
@@ -39,6 +41,15 @@ def order_pairs(
     """Swap the pairs whose left side has the later position."""
     is_reversed = positions[left] > positions[right]
     return np.where(is_reversed, right, left), np.where(is_reversed, left, right)
+
+
+def for_each_class(
+    model: FittedModel, describe: Callable[[FittedModel], Iterable[pl.DataFrame]]
+) -> Iterator[pl.DataFrame]:
+    """Yield the tables of each of many classes' weights, with the class as their first column."""
+    for number, label in enumerate(model.target.classes):
+        for frame in describe(model.for_class(number)):
+            yield frame.select(pl.lit(label).alias("class"), pl.all())
 
 
 def require_feature_fields(model: FittedModel) -> None:

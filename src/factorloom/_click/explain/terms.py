@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 import polars as pl
 
-from factorloom._click.explain.contributions import Contributions, contributions, has_fields
+from factorloom._click.explain.contributions import (
+    Contributions,
+    contributions,
+    has_fields,
+    parents_by_field,
+)
 from factorloom._click.explain.names import TIMES, field_positions, order_pairs
 from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
@@ -15,6 +20,8 @@ from factorloom._fm.model import FittedModel
 from factorloom._fm.models.tokens import LAST_SLOT
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError
+
+Parents = Mapping[int, Sequence[int]]
 
 
 class _Kind(IntEnum):
@@ -26,6 +33,9 @@ class _Kind(IntEnum):
     REST = 5  # the sum of the terms that are not shown
 
 
+_ROW_COLUMNS = ("row", "class", "score", "prediction")
+_ROWS_AT_ONCE = 2000
+_MAX_ITEMS_NAMED = 30
 _KIND_NAMES = pl.Series([kind.name.lower() for kind in _Kind])
 
 
@@ -37,11 +47,16 @@ class Term(TypedDict):
     other_field: str | None
 
 
-class ExplainedRow(TypedDict):
-    row: int
-    score: float
-    prediction: float
-    terms: list[Term]
+ExplainedRow = TypedDict(
+    "ExplainedRow",
+    {
+        "row": int,
+        "score": float,
+        "prediction": float,
+        "terms": list[Term],
+        "class": NotRequired[Any],
+    },
+)
 
 
 class _Terms(NamedTuple):
@@ -58,7 +73,8 @@ class Explainer:
     """Explains the rows of one model. Threads may share it.
 
     Each row gets its bias, its `top` largest terms (all of them for 0), and the sum of the rest.
-    With `by_field` there is one term for each field, which includes its share of the crosses.
+    With `by_field` there is one term for each field, which includes its share of the crosses, cells
+    and statistics. Of many classes, a row's likeliest is explained.
     """
 
     def __init__(self, model: FittedModel) -> None:
@@ -91,14 +107,9 @@ class Explainer:
         rows: dict[int, ExplainedRow] = {}
         for frame in frames:
             for line in frame.iter_rows(named=True):
-                number = line.pop("row")
-                score = line.pop("score")
-                prediction = line.pop("prediction")
-                if number not in rows:
-                    rows[number] = ExplainedRow(
-                        row=number, score=score, prediction=prediction, terms=[]
-                    )
-                rows[number]["terms"].append(cast(Term, line))
+                own = {name: line.pop(name) for name in _ROW_COLUMNS if name in line}
+                row = rows.setdefault(own["row"], cast(ExplainedRow, own | {"terms": []}))
+                row["terms"].append(cast(Term, line))
         return list(rows.values())
 
     def _explain(
@@ -106,9 +117,37 @@ class Explainer:
     ) -> Iterator[pl.DataFrame]:
         if not isinstance(top, int | np.integer) or top < 0:
             raise InputError(f"top takes a number of terms, or 0 for all of them, not {top!r}")
+        if self._model.target.is_multiclass:
+            yield from self._explain_classes(rows, first_row, top, by_field)
+            return
+        parents = parents_by_field(self._model)
         for chunk in contributions(self._model, rows):
-            yield self._frame(chunk, _largest_terms(chunk, top, by_field), first_row)
+            yield self._frame(chunk, _largest_terms(chunk, top, by_field, parents), first_row)
             first_row += chunk.rows.size
+
+    def _explain_classes(
+        self, rows: EncodedRows, first_row: int, top: int, by_field: bool
+    ) -> Iterator[pl.DataFrame]:
+        """The prediction is the probability of the row's `class`, and the score is that class's."""
+        classes = pl.Series("class", self._model.target.classes)
+        for start in range(0, rows.size, _ROWS_AT_ONCE):
+            part = rows.span(start, min(start + _ROWS_AT_ONCE, rows.size))
+            probabilities = self._model.predict_rows(part)
+            likeliest = probabilities.argmax(axis=1)
+            frames = []
+            for number in np.unique(likeliest).tolist():
+                positions = np.flatnonzero(likeliest == number)
+                explainer = Explainer(self._model.for_class(number))
+                frame = pl.concat(explainer._explain(part.take(positions), 0, top, by_field))
+                own_rows = positions[frame["row"].to_numpy()]
+                frames.append(
+                    frame.with_columns(
+                        classes.gather(likeliest[own_rows]),
+                        row=first_row + start + own_rows,
+                        prediction=probabilities[own_rows, number],
+                    )
+                )
+            yield pl.concat(frames).sort("row", maintain_order=True)
 
     def _frame(self, chunk: Contributions, terms: _Terms, first_row: int) -> pl.DataFrame:
         if self._has_fields:
@@ -116,7 +155,7 @@ class Explainer:
             left, right = order_pairs(terms.left_slots, terms.right_slots, positions)
             terms = terms._replace(left_slots=left, right_slots=right)
         has_field = (terms.kinds != _Kind.BIAS) & (terms.kinds != _Kind.REST)
-        predictions = self._model.predict_rows(chunk.rows).mean(axis=0)
+        predictions = self._model.predict_rows(chunk.rows)
         return pl.DataFrame(
             {
                 "row": first_row + terms.rows,
@@ -160,7 +199,9 @@ class Explainer:
         values = self._model.encoder.labels_of(chunk.rows.features)
         if np.bincount(cells).max(initial=0) > 1:
             tokens = pl.DataFrame({"cell": cells, "value": values})
-            lists = tokens.group_by("cell").agg(pl.col("value").str.join("|")).sort("cell")
+            first_items = pl.col("value").head(_MAX_ITEMS_NAMED).str.join("|")
+            more = pl.when(pl.len() > _MAX_ITEMS_NAMED).then(pl.lit("|…")).otherwise(pl.lit(""))
+            lists = tokens.group_by("cell").agg(first_items + more).sort("cell")
             cells = lists["cell"].to_numpy()
             values = lists["value"]
         positions = np.full(chunk.linear.size, len(values))  # An empty cell gets the added "".
@@ -173,9 +214,9 @@ class Explainer:
         return names.zip_with(pl.Series(slots != LAST_SLOT), pl.Series(["(later features)"]))
 
 
-def _largest_terms(chunk: Contributions, top: int, by_field: bool) -> _Terms:
+def _largest_terms(chunk: Contributions, top: int, by_field: bool, parents: Parents) -> _Terms:
     """Choose each row's bias, its largest terms and the sum of the rest. Zeros are left out."""
-    amounts, meanings = _all_terms(chunk, by_field)
+    amounts, meanings = _all_terms(chunk, by_field, parents)
     n_rows, n_terms = amounts.shape
     bias_term = n_terms
     rest_term = n_terms + 1
@@ -195,11 +236,17 @@ def _largest_terms(chunk: Contributions, top: int, by_field: bool) -> _Terms:
     return _Terms(rows, shown_amounts[rows, columns], kinds, left_slots, right_slots)
 
 
-def _all_terms(chunk: Contributions, by_field: bool) -> tuple[np.ndarray, np.ndarray]:
+def _all_terms(
+    chunk: Contributions, by_field: bool, parents: Parents
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the amounts as rows × terms, and for each term its kind and its two slots."""
     slots = np.arange(chunk.n_slots)
     if by_field:
-        return chunk.by_slot, _meanings(_Kind.FIELD, slots, slots)
+        totals = chunk.by_slot
+        for child, fields in parents.items():  # Its parents share it evenly.
+            totals[:, fields] += totals[:, [child]] / len(fields)
+            totals[:, child] = 0
+        return totals, _meanings(_Kind.FIELD, slots, slots)
     left, right = np.triu_indices(chunk.n_slots)
     amounts = [chunk.linear, chunk.pairs[:, left, right]]
     meanings = [_meanings(_Kind.LINEAR, slots, slots), _meanings(_Kind.PAIR, left, right)]

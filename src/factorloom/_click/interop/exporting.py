@@ -12,6 +12,7 @@ from factorloom._fm.data.labels import LabelReader
 from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target
+from factorloom._fm.encoding.fields import StatisticField
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._runtime.files import PathLike
@@ -52,12 +53,18 @@ def export_text(
 def _line_chunks(
     model: FittedModel, source: Source, text_format: str, threads: int | None
 ) -> Iterator[pl.Series]:
+    encoder = model.encoder
+    assert isinstance(encoder, TableEncoder)
     reader = _label_reader(source, model.target, text_format)
     label_columns = reader.columns if reader else ()
     feature_fields = model.encoder.feature_fields() if text_format == "libffm" else None
+    # The statistics of the training rows hold their own labels, which would mislead another tool.
+    is_exported = np.array([not isinstance(field, StatisticField) for field in encoder.fields])
     with Workers(threads) as workers:
         for batch, rows in model.encode(source, label_columns, workers):
             labels, weights = reader.read(batch) if reader else (np.zeros(rows.size), None)
+            if not is_exported.all():
+                rows = rows.keep_tokens(is_exported[rows.token_fields()])
             tokens = _format_tokens(rows, model.encoder.n_features, feature_fields)
             if weights is None:
                 yield _format_lines(labels, tokens)
@@ -75,7 +82,7 @@ def _repeated_lines(
         lines = np.arange(start, min(start + _LINES_PER_CHUNK, n_lines))
         rows = np.searchsorted(row_ends, lines, "right")
         line_labels = labels[rows]
-        if target.is_classification:
+        if target.is_binary:
             clicks = np.rint(line_labels * weights[rows])
             line_labels = (row_ends[rows] - lines <= clicks).astype(np.int8)
         yield _format_lines(line_labels, tokens.gather(rows))
@@ -105,7 +112,7 @@ def _check_repeats(source: Source, reader: LabelReader, target: Target, text_for
         n_rows += len(labels)
         n_lines += float(weights.sum())
         all_whole &= _are_whole(weights)
-        if target.is_classification:
+        if target.is_binary:
             all_whole &= _are_whole(labels * weights)
 
     weighted_by = " times ".join(map(repr, reader.columns[1:]))

@@ -9,7 +9,7 @@ from factorloom._fm.encoding.fields import FIRST, MISSING, OTHER, CategoryField
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.models.graph import Node
 
-_NOT_FOUND = -1
+NOT_FOUND = -1
 _INTEGER = r"(0|-?[1-9][0-9]*)"
 _DECIMAL = r"-?[0-9]+\.[0-9]+"
 _ASCII = r"[\x00-\x7f]*"
@@ -30,11 +30,11 @@ def read_categories(
         integer_part, _ = partition(cells, ".")
         cells = is_whole_float.choose(integer_part, cells)
     if any(text != text.upper() for text in caseless):
-        features = _look_up(cells, exact)
-        features = features.equals(_NOT_FOUND).choose(_look_up_caseless(cells, caseless), features)
+        features = look_up(cells, exact)
+        features = features.equals(NOT_FOUND).choose(look_up_caseless(cells, caseless), features)
     else:
-        features = _look_up(cells, caseless | exact)
-    is_unknown = features.equals(_NOT_FOUND)
+        features = look_up(cells, caseless | exact)
+    is_unknown = features.equals(NOT_FOUND)
     is_unreadable = is_unknown & matches(cells, normaliser.unreadable_pattern)
     return is_unknown.choose(OTHER, features), is_unreadable
 
@@ -76,18 +76,18 @@ def _case_variants(text: str) -> list[str]:
     return variants
 
 
-def _look_up(texts: Node, table: dict[str, int]) -> Node:
+def look_up(texts: Node, table: dict[str, int]) -> Node:
     return texts.graph(
         "LabelEncoder",
         texts,
         domain="ai.onnx.ml",
-        default_int64=_NOT_FOUND,
+        default_int64=NOT_FOUND,
         keys_strings=list(table),
         values_int64s=list(table.values()),
     )
 
 
-def _look_up_caseless(texts: Node, table: dict[str, int]) -> Node:
+def look_up_caseless(texts: Node, table: dict[str, int]) -> Node:
     # Only ASCII is lowered in the same way by every runtime and locale.
     texts = matches(texts, _ASCII).choose(texts, "")
     # Some runtimes drop empty texts, so every text and key ends with a full stop.
@@ -95,4 +95,4 @@ def _look_up_caseless(texts: Node, table: dict[str, int]) -> Node:
     lowered = texts.graph(
         "StringNormalizer", texts, case_change_action="LOWER", is_case_sensitive=1, locale="C"
     )
-    return _look_up(lowered, {f"{text}.": feature for text, feature in table.items()})
+    return look_up(lowered, {f"{text}.": feature for text, feature in table.items()})

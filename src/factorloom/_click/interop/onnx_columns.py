@@ -13,19 +13,25 @@ import numpy as np
 from factorloom._click.interop.onnx_categories import read_categories
 from factorloom._click.interop.onnx_dates import Dates, read_dates
 from factorloom._click.interop.onnx_text import split_lists
+from factorloom._click.interop.onnx_words import read_words
 from factorloom._fm.encoding.fields import (
     FIRST,
     MISSING,
+    OTHER,
     CategoryField,
+    CombinationField,
     DateField,
+    EmbeddingField,
     Field,
     NumberField,
     VectorField,
+    WordField,
 )
+from factorloom._fm.encoding.fields.calendar_parts import CALENDAR_PARTS, day_number
+from factorloom._fm.encoding.fields.combinations import keys_of
+from factorloom._fm.encoding.fields.dates import ELAPSED
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.models.graph import GraphTokens, Node
-
-_WEEKDAY_OF_1970 = 3  # It began on a Thursday, and Monday is 0.
 
 
 class _FieldTokens(NamedTuple):
@@ -45,11 +51,17 @@ class GraphEncoder:
         self._columns = columns
         self._rows = columns[encoder.columns[0]].positions()
         self._row_zeros = self._rows.filled(0.0)
-        self._dates: dict[str, Dates] = {}  # A date column is parsed once for its two fields.
+        self._dates: dict[str, Dates] = {}  # A date column is parsed once for all its fields.
 
     def encode(self) -> tuple[GraphTokens, Node]:
         """Return the tokens, and which rows are unreadable."""
-        fields = [self._encode_field(field) for field in self._encoder.fields]
+        fields: list[_FieldTokens] = []
+        for field in self._encoder.fields:
+            fields.append(
+                _combine(field, fields)
+                if isinstance(field, CombinationField)
+                else self._encode_field(field)
+            )
         is_unreadable = functools.reduce(operator.or_, [field.is_unreadable for field in fields])
         features = [
             field.features + int(first_feature)
@@ -83,6 +95,10 @@ class GraphEncoder:
             return _FieldTokens(_number_features(field, cells), cells.graph("IsInf", cells))
         if isinstance(field, DateField):
             return self._encode_dates(field, cells)
+        if isinstance(field, EmbeddingField):
+            return self._encode_embeddings(field, cells)
+        if isinstance(field, WordField):
+            return self._encode_words(field, cells)
         assert isinstance(field, CategoryField)
         if field.separator:
             return self._encode_lists(field, cells, field.separator)
@@ -101,16 +117,53 @@ class GraphEncoder:
         unreadable_items = self._row_zeros.add_at(item_rows, is_unreadable.cast(np.float32))
         return _FieldTokens(features, unreadable_items > 0.0, values, item_rows)
 
+    def _encode_words(self, field: WordField, cells: Node) -> _FieldTokens:
+        features, word_rows = read_words(field, cells)
+        is_known = (features > MISSING).cast(np.float32)
+        lengths = cells.graph("Max", self._row_zeros.add_at(word_rows, is_known), 1.0)
+        values = is_known / word_rows.look_up(cells.graph("Sqrt", lengths))
+        return _FieldTokens(features, self._rows.filled(False), values, word_rows)
+
+    def _encode_embeddings(self, field: EmbeddingField, vectors: Node) -> _FieldTokens:
+        """A vector that is only partly missing is unreadable."""
+        graph = vectors.graph
+        is_missing = graph("IsNaN", vectors)
+        limit = np.float64(field.MAX_VALUE)
+        values = graph("Clip", (vectors - field.centres) * field.scales, -limit, limit)
+        values = is_missing.choose(np.float64(0), values).cast(np.float32)
+        is_partly_missing = graph("Xor", is_missing, is_missing.pick([0], 1))
+        n_faults = (is_partly_missing | graph("IsInf", vectors)).cast(np.float32).sum(1)
+        features = graph("Expand", np.arange(FIRST, field.size), vectors.shape)
+        rows = graph("Expand", self._rows.expanded(1), vectors.shape)
+        return _FieldTokens(
+            features.reshape(-1), n_faults > 0.0, values.reshape(-1), rows.reshape(-1)
+        )
+
     def _encode_dates(self, field: DateField, cells: Node) -> _FieldTokens:
         if field.column not in self._dates:
             self._dates[field.column] = read_dates(field, cells)
         dates = self._dates[field.column]
-        if field.part == "hour":
-            value = dates.hours % 24
+        if field.part == ELAPSED:
+            days = day_number(dates.hours).cast(np.float64)
+            value = _search_sorted(np.array(field.period_ends, np.float64), days)
         else:
-            hour_of_week = (dates.hours + _WEEKDAY_OF_1970 * 24) % (7 * 24)
-            value = hour_of_week / 24
+            value = CALENDAR_PARTS[field.part].value_at(dates.hours)
         return _FieldTokens(dates.is_present.choose(value + FIRST, MISSING), dates.is_unreadable)
+
+
+def _combine(field: CombinationField, earlier: list[_FieldTokens]) -> _FieldTokens:
+    parents = [earlier[parent] for parent in field.parents]
+    pairs = zip(parents, field.codes, strict=True)
+    keys = keys_of([parent.features.look_up(codes) for parent, codes in pairs])
+    features = keys.graph(
+        "LabelEncoder",
+        keys,
+        domain="ai.onnx.ml",
+        default_int64=OTHER,
+        keys_int64s=field.keys.tolist(),
+        values_int64s=field.features.tolist(),
+    )
+    return _FieldTokens(features, parents[0].is_unreadable)
 
 
 def _encode_component(field: VectorField, vectors: Node) -> _FieldTokens:

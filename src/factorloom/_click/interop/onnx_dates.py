@@ -13,6 +13,7 @@ import numpy as np
 
 from factorloom._click.interop.onnx_text import concat, matches, partition, strip
 from factorloom._fm.encoding.fields import DateField
+from factorloom._fm.encoding.fields.calendar_parts import DAYS_BEFORE_1970
 from factorloom._fm.models.graph import Node
 from factorloom._tables.numbers import MISSING_WORDS
 
@@ -44,7 +45,6 @@ _MISSING = f"(?i:{'|'.join(map(re.escape, MISSING_WORDS))})"
 
 # Days are counted from 1 March, so that a leap day comes last. January is at index 1.
 _DAYS_BEFORE_MONTH = (0, 306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275)
-_DAYS_BEFORE_1970 = 719_468  # from 1 March of the year 0
 
 
 class _DateFormat(NamedTuple):
@@ -155,5 +155,5 @@ def _hours_since_1970(year: Node, month: Node, day: Node, hour: Node) -> Node:
     year = year - (month < 3).cast(np.int64)
     leap_days = year / 4 - year / 100 + year / 400
     days_before_month = year * 365 + leap_days + month.look_up(_DAYS_BEFORE_MONTH)
-    days = days_before_month + day - (1 + _DAYS_BEFORE_1970)
+    days = days_before_month + day - (1 + DAYS_BEFORE_1970)
     return days * 24 + hour

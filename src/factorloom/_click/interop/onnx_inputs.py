@@ -4,7 +4,15 @@ import numpy as np
 
 from factorloom._click.interop.onnx_dates import can_read
 from factorloom._click.interop.onnx_spellings import CellNormaliser
-from factorloom._fm.encoding.fields import CategoryField, DateField, Field, NumberField, VectorField
+from factorloom._fm.encoding.fields import (
+    CategoryField,
+    DateField,
+    EmbeddingField,
+    Field,
+    NumberField,
+    VectorField,
+    WordField,
+)
 from factorloom._fm.encoding.spellings import Spelling
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._runtime.messages import warn
@@ -15,14 +23,14 @@ from factorloom.errors import InputError
 
 def missing_rows(encoder: TableEncoder) -> dict[str, np.ndarray]:
     """Return one missing cell for each column, which has the type and shape of its input."""
-    rows = {field.column: _missing_row(field) for field in encoder.fields}
+    rows = {field.column: _missing_row(field) for field in encoder.column_fields.values()}
     if encoder.offset:
         rows.setdefault(encoder.offset.column, np.array([np.nan]))
     return {column: rows[column] for column in encoder.columns}
 
 
 def _missing_row(field: Field) -> np.ndarray:
-    if isinstance(field, VectorField):
+    if isinstance(field, VectorField | EmbeddingField):
         return np.full((1, field.length), np.nan)
     if isinstance(field, NumberField):
         return np.array([np.nan])
@@ -31,8 +39,8 @@ def _missing_row(field: Field) -> np.ndarray:
 
 def check_columns(encoder: TableEncoder) -> None:
     """Refuse a model if the graph could not read its training cells."""
-    field_by_column = {field.column: field for field in encoder.fields}
-    for column, field in field_by_column.items():
+    kinds = {(field.column, field.role): field for field in encoder.column_fields.values()}
+    for (column, _), field in kinds.items():
         spelling = encoder.spellings.get(column)
         is_offset = encoder.offset is not None and encoder.offset.column == column
         if is_offset and not isinstance(field, NumberField):
@@ -61,6 +69,8 @@ def _problem_with(field: Field, spelling: Spelling) -> str | None:
     if isinstance(field, CategoryField):
         if field.buckets:
             return Message("it is hashed by `hash_buckets`, and ONNX has no CRC-32")
+        if isinstance(field, WordField):
+            return None
         if field.separator == BRACKETS:
             return "its lists are in brackets. Write them like a|b, and fit again"
         if _has_separator_in_item(field, spelling):

@@ -11,6 +11,7 @@ from factorloom._click.interop.onnx_columns import GraphEncoder
 from factorloom._click.interop.onnx_inputs import check_columns, missing_rows
 from factorloom._fm.encoding.fields import CategoryField, DateField
 from factorloom._fm.encoding.table_encoder import TableEncoder
+from factorloom._fm.losses.links import MAX_LOG_SCORE
 from factorloom._fm.model import FittedModel
 from factorloom._fm.models.graph import GraphTokens, LoopBody, Node, OnnxGraph, Operation
 from factorloom._fm.models.weights import Weights
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import onnx
 
 _OUTPUT = "prediction"
+_PROBABILITIES = "probabilities"
 _OPSETS = {"": 20, "ai.onnx.ml": 3}  # Version 20 added the operators on strings.
 _IR_VERSION = 9
 _MAX_BYTES = 2**31 - 2**26  # A Protocol Buffers message holds 2 GiB.
@@ -30,26 +32,36 @@ _CLOCK_NOTE = "as written: a zone or offset is not applied, and an epoch time is
 
 
 def to_onnx(model: FittedModel) -> "onnx.ModelProto":
-    """Build a graph that has one input for each raw column, and one output, `prediction`."""
+    """Build a graph that has one input for each raw column, and one output, `prediction`.
+
+    For many classes, that is the likeliest one as text, and a second output has `probabilities`.
+    """
     require_extra("onnx")
     encoder = model.encoder
     if not isinstance(encoder, TableEncoder):
         raise InputError(
             "a model of libffm, libsvm or SciPy rows has no columns for an ONNX graph to take"
         )
-    if _OUTPUT in encoder.columns:
+    outputs = {_OUTPUT: np.zeros(1)}
+    if model.target.is_multiclass:
+        outputs = {
+            _OUTPUT: np.array([""], object),
+            _PROBABILITIES: np.zeros((1, model.target.n_heads)),
+        }
+    for name in outputs.keys() & encoder.columns:
         raise InputError(
-            f"the model has a column {_OUTPUT!r}, which is the name of the ONNX graph's output"
+            f"the model has a column {name!r}, which is the name of the ONNX graph's output"
         )
     check_columns(encoder)
     graph = OnnxGraph(_unused_prefix(encoder.columns))
     # Runtimes disagree about empty tensors, so a padding row is added, and dropped at the end.
     padding = missing_rows(encoder)
     columns = {name: Node(graph, name).appended(row) for name, row in padding.items()}
-    _predict(model, encoder, columns).without_last()
-    graph.operations[-1].outputs[:] = [_OUTPUT]
+    for name, node in zip(outputs, _predict(model, encoder, columns), strict=True):
+        node.without_last()
+        graph.operations[-1].outputs[:] = [name]
     _check_size(graph)
-    return _model_proto(graph, padding, _metadata(model, encoder))
+    return _model_proto(graph, padding, outputs, _metadata(model, encoder))
 
 
 def _unused_prefix(columns: list[str]) -> str:
@@ -58,17 +70,32 @@ def _unused_prefix(columns: list[str]) -> str:
     return "_" * (most_underscores + 1)
 
 
-def _predict(model: FittedModel, encoder: TableEncoder, columns: dict[str, Node]) -> Node:
+def _predict(model: FittedModel, encoder: TableEncoder, columns: dict[str, Node]) -> list[Node]:
     tokens, is_unreadable = GraphEncoder(encoder, columns).encode()
     scores = [_score(member, tokens) for member in model.members]
     if encoder.offset:
         cells = columns[encoder.offset.column]
-        offsets = (cells / np.float64(encoder.offset.unit)).cast(np.float32)
+        offsets = cells.graph("Log", cells) if encoder.offset.is_exposure else cells
+        is_unreadable = (
+            is_unreadable | cells.graph("IsInf", offsets) | cells.graph("IsNaN", offsets)
+        )
+        offsets = (offsets / np.float64(encoder.offset.unit)).cast(np.float32)
         scores = [score + offsets for score in scores]
-        is_unreadable = is_unreadable | cells.graph("IsInf", cells) | cells.graph("IsNaN", cells)
+    n_heads = model.target.n_heads
+    if n_heads > 1:
+        columns_of_heads = [score.expanded(1) for score in scores]
+        samples = [columns_of_heads[start:][:n_heads] for start in range(0, len(scores), n_heads)]
+        scores = [is_unreadable.graph("Concat", *heads, axis=1) for heads in samples]
     predictions = [_inverse_link(model, score) for score in scores]
     mean = sum(predictions[1:], predictions[0]) / np.float64(len(predictions))
-    return is_unreadable.choose(np.float64("nan"), mean)
+    if n_heads == 1:
+        return [is_unreadable.choose(np.float64("nan"), mean)]
+    names = np.array([str(label) for label in model.target.classes], object)
+    likeliest = mean.graph("ArgMax", mean, axis=1, keepdims=0).look_up(names)
+    return [
+        is_unreadable.choose("", likeliest),
+        is_unreadable.expanded(1).choose(np.float64("nan"), mean),
+    ]
 
 
 def _score(weights: Weights, tokens: GraphTokens) -> Node:
@@ -84,9 +111,16 @@ def _inverse_link(model: FittedModel, score: Node) -> Node:
     graph = score.graph
     if model.link == "probit":
         return ((graph("Erf", score / math.sqrt(2)) + 1.0) * 0.5).cast(np.float64)
-    if model.link == "logit":
-        return graph("Sigmoid", score.cast(np.float64))
     target = model.target
+    if model.link == "logit":
+        return graph("Sigmoid", score.cast(np.float64)) * np.float64(target.unit)
+    if model.link == "softmax":
+        return graph("Softmax", score.cast(np.float64), axis=1)
+    if model.link == "log":
+        clipped = graph("Clip", score, -MAX_LOG_SCORE, MAX_LOG_SCORE)
+        return graph("Exp", clipped.cast(np.float64)) * np.float64(target.unit)
+    if model.link != "identity":
+        raise InputError(f"an ONNX graph has no {model.link} link")
     value = score.cast(np.float64) * np.float64(target.deviation) + np.float64(target.mean)
     if not target.bounds:
         return value
@@ -99,7 +133,7 @@ def _metadata(model: FittedModel, encoder: TableEncoder) -> dict[str, str]:
     separators = {}
     dates = {}
     for field in encoder.fields:
-        if isinstance(field, CategoryField) and field.separator:
+        if type(field) is CategoryField and field.separator:
             separators[field.column] = field.separator
         elif isinstance(field, DateField):
             dates[field.column] = {"clock": _CLOCK_NOTE, "order": field.date_order or "ymd"}
@@ -108,7 +142,9 @@ def _metadata(model: FittedModel, encoder: TableEncoder) -> dict[str, str]:
         "separators": json.dumps(separators),
         "dates": json.dumps(dates),
     }
-    if model.target.is_classification:
+    if model.target.is_multiclass:
+        metadata["classes"] = json.dumps([str(label) for label in model.target.classes])
+    elif model.target.is_classification:
         metadata["positive_class"] = str(model.target.classes[1])
     return metadata
 
@@ -126,7 +162,10 @@ def _check_size(graph: OnnxGraph) -> None:
 
 
 def _model_proto(
-    graph: OnnxGraph, example_rows: dict[str, np.ndarray], metadata: dict[str, str]
+    graph: OnnxGraph,
+    example_rows: dict[str, np.ndarray],
+    example_outputs: dict[str, np.ndarray],
+    metadata: dict[str, str],
 ) -> "onnx.ModelProto":
     from onnx import helper, numpy_helper
 
@@ -135,7 +174,7 @@ def _model_proto(
         nodes=[_node_proto(operation) for operation in graph.operations],
         name="factorloom",
         inputs=[_column_proto(name, row) for name, row in example_rows.items()],
-        outputs=[_column_proto(_OUTPUT, np.zeros(1))],
+        outputs=[_column_proto(name, row) for name, row in example_outputs.items()],
         initializer=constants,
     )
     proto = helper.make_model(

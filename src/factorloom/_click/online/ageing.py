@@ -46,5 +46,5 @@ def evict_features(model: FittedModel, last_batch_rows: int) -> FittedModel:
     if is_kept.all() or not is_kept.any():
         return model
     encoder = model.encoder.keep_features(is_kept)
-    members = [weights.subset(np.flatnonzero(is_kept))]
+    members = [head.subset(np.flatnonzero(is_kept)) for head in model.members]
     return dataclasses.replace(model, encoder=encoder, members=members)

@@ -29,7 +29,7 @@ def train_in_epochs(
     """
     settings = dataclasses.replace(settings, weight_unit=start.training.weight_unit)
     given = request.columns  # Most of these are already fixed by the model's encoder.
-    columns = ClickColumns(task=given.task, holdout=given.holdout, max_features=given.max_features)
+    columns = ClickColumns(holdout=given.holdout, max_features=given.max_features)
     uncorrected = start.shifted(-sampling_correction(settings))
 
     def save_checkpoint(trial: Trial) -> None:
@@ -76,5 +76,6 @@ def _continued_model(start: FittedModel, trial: Trial, solver: Solver) -> Fitted
     else:
         model.backlog = start.backlog
     was_seen = trial.data.learned_rows.counts > 0
-    model.members[0].feature_state["last_seen"][was_seen] = rows_seen
+    for head in model.members:
+        head.feature_state["last_seen"][was_seen] = rows_seen
     return evict_features(model, data.size)

@@ -25,7 +25,9 @@ from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.kernels.active import RARITY
 from factorloom._fm.model import FittedModel
+from factorloom._fm.models.heads import head_turns, score_heads
 from factorloom._fm.models.passes import train_rows
+from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.adagrad import plan
 from factorloom._fm.solvers.epochs import loss_sums, pass_constants
@@ -77,10 +79,15 @@ class Learner:
         if isinstance(start.encoder, TableEncoder):
             min_count = self.record.settings["min_count"]
             self._vocabulary = GrowingVocabulary(start.encoder, self.backlog, min_count)
-        weights = start.shifted(-sampling_correction(settings)).members[0]
-        last_seen = np.full(start.encoder.n_features, self.rows_seen, np.float32)
-        weights.feature_state = {"last_seen": last_seen} | weights.feature_state
-        self._growing = GrowingWeights(weights, start.encoder.feature_states)
+        self._growing = []
+        for head in start.shifted(-sampling_correction(settings)).members:
+            last_seen = np.full(start.encoder.n_features, self.rows_seen, np.float32)
+            head.feature_state = {"last_seen": last_seen} | head.feature_state
+            self._growing.append(GrowingWeights(head, start.encoder.feature_states))
+
+    @property
+    def _heads(self) -> list[Weights]:
+        return [growing.weights for growing in self._growing]
 
     @property
     def field_columns(self) -> list[str]:
@@ -104,13 +111,13 @@ class Learner:
         """Encode a batch and measure the model on it. The learner is not changed."""
         fields, unknown = self._vocabulary.look_up(batch) if self._vocabulary else ([], [])
         rows = self._assemble(batch, fields)
-        if not self.target.is_classification:
+        if self.target.is_standardised:
             labels = self._clip_labels(labels, weights, source.name)
         queries = None
         if self.target.group:
             queries = query_codes(batch, source.require(self.target.group), Interner())
         examples = make_examples(rows, self.target.standardise(labels), weights, queries)
-        states = self._growing.feature_states
+        states = self._growing[0].feature_states
         sampled_rate = self.settings.sampled_rate or 1.0
         return EncodedBatch(
             batch=batch,
@@ -132,29 +139,41 @@ class Learner:
             row_counts = examples.weights.round().clip(1, 255) if examples.weights.size else None
             new_features = self._vocabulary.grow(encoded.fields, encoded.unknown, row_counts)
             if new_features:
-                self._growing.add_features(new_features, self._vocabulary.n_features)
+                for growing in self._growing:
+                    growing.add_features(new_features, self._vocabulary.n_features)
                 examples = examples._replace(rows=self._assemble(encoded.batch, encoded.fields))
         self.backlog.trim(self.record.settings.get("max_features"), 1 + _SLACK)
         self.last_batch_rows = examples.size
         self.rows_seen += examples.size
-        self._growing.weights.feature_state["last_seen"][examples.rows.features] = self.rows_seen
+        for head in self._heads:
+            head.feature_state["last_seen"][examples.rows.features] = self.rows_seen
         self._decay_if_due()
         return examples
 
     def train(self, examples: Examples, seed: int) -> float:
         """Update the weights from examples that `observe` returned. Returns the training loss."""
-        weights = self._growing.weights
-        buffers = self._growing.buffers(examples.rows)
         random = np.random.default_rng([seed, self.rows_seen])
+        heads = self._heads
+        for head in heads:
+            _count_features(head.table, head.tail + RARITY, examples.rows.features)
+        losses = [
+            self._train_head(self._growing[number], own_examples, seed, random)
+            for number, own_examples in head_turns(heads, examples)
+        ]
+        loss = losses[0] if len(heads) == 1 else self._loss_sums(examples)[0]
+        return loss / float(examples.row_weights().sum())
+
+    def _train_head(
+        self, growing: GrowingWeights, examples: Examples, seed: int, random: np.random.Generator
+    ) -> float:
+        weights = growing.weights
+        buffers = growing.buffers(examples.rows)
         one_epoch = dataclasses.replace(self.settings, epochs=1)
         constants = pass_constants(plan(one_epoch, self.target.loss, seed), weights)
-        _count_features(weights.table, weights.tail + RARITY, examples.rows.features)
         if self.settings.l1 is None:
-            loss = train_proximally(weights, buffers, examples, constants, random)
-        else:  # FTRL is designed for one plain pass.
-            order = random.permutation(examples.size)
-            loss = train_rows(*buffers, weights.table, weights.bias, examples, order, constants)
-        return loss / float(examples.row_weights().sum())
+            return train_proximally(weights, buffers, examples, constants, random)
+        order = random.permutation(examples.size)  # FTRL is designed for one plain pass.
+        return train_rows(*buffers, weights.table, weights.bias, examples, order, constants)
 
     def model(self, evict: bool = True) -> FittedModel:
         """Return the model as it is now. It shares no weights with the learner."""
@@ -176,7 +195,7 @@ class Learner:
             self.start,
             encoder=encoder,
             target=self.target,
-            members=[self._growing.weights.subset(features)],
+            members=[head.subset(features) for head in self._heads],
             training=record,
             backlog=backlog,
         )
@@ -208,7 +227,7 @@ class Learner:
         return clipped
 
     def _loss_sums(self, examples: Examples) -> tuple[float, float]:
-        scores = self._growing.weights.score(examples.rows)
+        scores = score_heads(self._heads, examples.rows)
         if not examples.groups.size:
             return loss_sums(scores, examples, self.target.loss)
         by_group = np.argsort(examples.groups, kind="stable")
@@ -225,7 +244,8 @@ class Learner:
         half_life = self.settings.half_life
         elapsed = self.rows_seen - self._last_decay
         if half_life and elapsed >= half_life / _DECAYS_PER_HALF_LIFE:
-            decay_accumulators(self._growing.weights, 0.5 ** (elapsed / half_life))
+            for head in self._heads:
+                decay_accumulators(head, 0.5 ** (elapsed / half_life))
             self._last_decay = self.rows_seen
 
 

@@ -32,8 +32,7 @@ def add_new_columns(
     _refuse_ignoring_features(encoder, declared)
     table = source.table
     in_use = {table.find(column) for column in encoder.columns} | set(target_columns)
-    with_role = [*declared.categorical, *declared.numeric, *declared.dates, *declared.multi]
-    wanted = {table.find(name) for name in with_role} - in_use
+    wanted = {table.find(name) for name in declared.features} - in_use
     new_columns = [column for column in table.columns if column in wanted]
 
     model = _leave_out_unknown(model, source, [*declared.ignore, *target_columns, *new_columns])
@@ -71,7 +70,7 @@ def _leave_out_unknown(model: FittedModel, source: Source, expected: list[str]) 
     warn(
         Message(
             "{source}: the model has no column {columns}. To add one, name it in "
-            "`categorical`, `numeric`, `dates` or `multi`",
+            "`categorical`, `numeric`, `dates`, `text`, `vectors` or `multi`",
             source=source.name,
             columns=", ".join(map(repr, unknown[:20])),
         )
@@ -95,6 +94,8 @@ def _new_fields(
         categorical=list(filter(is_new, declared.categorical)),
         numeric=list(filter(is_new, declared.numeric)),
         dates=list(filter(is_new, declared.dates)),
+        text=list(filter(is_new, declared.text)),
+        vectors=list(filter(is_new, declared.vectors)),
         multi={name: separator for name, separator in declared.multi.items() if is_new(name)},
     )
     return [
@@ -105,5 +106,5 @@ def _new_fields(
 def _without_values(field: Field) -> Field:
     """A category field starts empty. Its values are then added like any other new values."""
     if isinstance(field, CategoryField):
-        return CategoryField(field.column, separator=field.separator)
+        return type(field)(field.column, separator=field.separator)
     return field

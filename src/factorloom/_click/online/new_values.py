@@ -23,7 +23,7 @@ from factorloom._fm.encoding.fields import (
 )
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.vocabulary import Vocabulary
-from factorloom._tables import Batch, to_numbers, to_text
+from factorloom._tables import Batch, to_numbers
 
 Value = Any  # text in a category field, and a float in a number field
 
@@ -59,17 +59,23 @@ class GrowingVocabulary:
 
     def look_up(self, batch: Batch) -> tuple[list[FieldFeatures], list[OutOfVocabulary]]:
         """Return each field's features, and the values that have none. Nothing is changed."""
-        encoded_fields = []
-        unknown = []
-        for index, field in enumerate(self.encoder.fields):
+        by_field = {}
+        outside = []  # of the encoder's own vocabulary
+        for index, field in self.encoder.column_fields.items():
             column = batch.table.require([field.column])[0]
-            if not self._min_counts[index]:  # This field never grows.
-                encoded_fields.append(field.encode_column(batch, column))
-                continue
-            encoded, positions, values = _encode_with_unknown(field, batch, column)
-            encoded_fields.append(encoded)
+            if self._min_counts[index]:
+                by_field[index], positions, values = _encode_with_unknown(field, batch, column)
+                outside.append(OutOfVocabulary(index, positions, values))
+            else:  # This field never grows.
+                by_field[index] = field.encode_column(batch, column)
+        # To a combination, an added value is still what it was before it was added.
+        encoded_fields = self.encoder.with_combinations(by_field)
+
+        unknown = []
+        for index, positions, values in outside:
             if values and self._added[index]:
-                is_unknown = _fill_in(encoded.features, positions, values, self._added[index])
+                features = encoded_fields[index].features
+                is_unknown = _fill_in(features, positions, values, self._added[index])
                 positions = positions[is_unknown]
                 values = list(compress(values, is_unknown.tolist()))
             if values:
@@ -103,18 +109,22 @@ class GrowingVocabulary:
             return self.encoder, np.arange(self.n_features)
         fields = []
         features = []
+        old_features = {}
         for index, field in enumerate(self.encoder.fields):
             added = self._added[index]
             start = self._field_starts[index]
             fields.append(_with_values(field, list(added)) if added else field)
             features.append(start + np.arange(field.size))
             features.append(start + np.array(list(added.values()), np.int64))
-        return self.encoder.with_fields(fields), np.concatenate(features)
+            if added and self.encoder.combinations:
+                fallbacks = [_fallback(field, value) for value in added]
+                old_features[index] = np.append(np.arange(field.size), fallbacks)
+        return self.encoder.with_fields(fields, old_features), np.concatenate(features)
 
     def _add_counts(self, index: int, counts: Counter[Value]) -> list[tuple[Value, int]]:
         """Add to the backlog, and take out the values that qualify, each with its earlier count."""
         rare = self._backlog.rare
-        keys = hash_values(self.encoder.fields[index].column, counts)
+        keys = hash_values(self.encoder.fields[index].name, counts)
         # Popping and inserting again keeps the backlog in the order in which values were last seen.
         earlier = np.fromiter(map(rare.pop, keys, repeat(0)), np.int64, len(keys))
         totals = earlier + np.fromiter(counts.values(), np.int64, len(keys))
@@ -127,8 +137,13 @@ class GrowingVocabulary:
         start = self._field_starts[index]
         self._added[index][value] = self.n_features - start
         self.n_features += 1
-        fallback = OTHER if isinstance(value, str) else self.encoder.fields[index].encode_one(value)
+        fallback = _fallback(self.encoder.fields[index], value)
         return NewFeature(index, start + fallback, earlier_count)
+
+
+def _fallback(field: Field, value: Value) -> int:
+    """Return the feature that a value has until it is added."""
+    return OTHER if isinstance(value, str) else field.encode_one(value)
 
 
 def _count_values(
@@ -189,7 +204,7 @@ def _encode_categories(
     values = []
     if positions.size:
         cells = batch.cells.get_column(column).gather(positions)
-        values = to_text(cells, batch.decimal).to_list()
+        values = field.normalised(cells, batch.decimal).to_list()
     return FieldFeatures(features, item_rows), positions, values
 
 

@@ -126,7 +126,7 @@ class _BatchChecker:
         self._fields_to_check: dict[str, Field] = {}  # One field is enough to check a column.
         self._max_null_shares = np.full(example.width, np.inf)
         schema = example.schema
-        for index, field in enumerate(encoder.fields):
+        for index, field in encoder.column_fields.items():
             column = source.require(field.column)
             if not _accepts_any_cell(field, schema[column]):
                 self._fields_to_check.setdefault(column, field)
@@ -159,6 +159,8 @@ class _BatchChecker:
 
 def _label_moments(learner: Learner, mean: float) -> tuple[float, float]:
     """Return the mean and the standard deviation that new labels are expected to have."""
+    if learner.target.is_multiclass:  # Their numbers have no usual mean.
+        return mean, math.inf
     if not learner.target.is_classification:
         return mean, learner.target.deviation
     sampled_rate = learner.settings.sampled_rate or 1

@@ -6,6 +6,7 @@ columns that are still being revised are the `open_columns` of its backlog.
 """
 
 import dataclasses
+import math
 from collections import Counter
 
 import numpy as np
@@ -15,7 +16,15 @@ from factorloom._fm.data.outliers import LabelStatistics, LabelSummary, max_outl
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target, clip_to_known_range
 from factorloom._fm.encoding.backlog import WARM_UP_ROWS, Backlog, hash_values
-from factorloom._fm.encoding.fields import CategoryField, Field, NumberField, is_scalar_number
+from factorloom._fm.encoding.fields import (
+    COARSE,
+    Binning,
+    CategoryField,
+    CombinationField,
+    Field,
+    NumberField,
+    is_scalar_number,
+)
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.losses import get_link
 from factorloom._fm.model import FittedModel
@@ -40,7 +49,8 @@ def revise_model(
     n_earlier = model.training.rows or 0
     n_rows = n_earlier + len(labels)
     model = dataclasses.replace(model, backlog=model.backlog.copy())
-    if n_earlier < WARM_UP_ROWS and not (model.encoder.offset or model.target.group):
+    has_simple_bias = not (model.encoder.offset or model.target.group or model.target.is_multiclass)
+    if n_earlier < WARM_UP_ROWS and has_simple_bias:
         model = _revise_target(model, labels, weights)
     encoder = model.encoder
     if not isinstance(encoder, TableEncoder):
@@ -79,16 +89,17 @@ def _revise_target(
     else:
         mean = target.mean + batch_share * (batch.mean - target.mean)
         revised = dataclasses.replace(target, mean=mean)
-        _shift_bias(weights, model.link, old_rate=target.mean, new_rate=mean, n_rows=n_rows)
+        _shift_bias(weights, target, mean, n_rows)
     return dataclasses.replace(model, members=[weights], target=revised)
 
 
-def _shift_bias(weights: Weights, link: str, old_rate: float, new_rate: float, n_rows: int) -> None:
-    """Move the bias by the change in the rate of positives."""
-    score_of = get_link(link).score_of
+def _shift_bias(weights: Weights, target: Target, new_mean: float, n_rows: int) -> None:
+    """Move the bias by the change in the rate of positives, or in the mean count."""
+    score_of = get_link(target.link).score_of
+    top = 1 if target.is_binary else math.inf
     margin = 0.5 / (n_rows + 1)  # So few rows cannot show a rate any nearer to 0 or 1.
-    new_score = score_of(min(max(new_rate, margin), 1 - margin))
-    old_score = weights.bias[0] if old_rate in (0, 1) else score_of(old_rate)
+    new_score = score_of(min(max(new_mean / target.unit, margin), top - margin))
+    old_score = weights.bias[0] if target.mean in (0, top) else score_of(target.mean / target.unit)
     weights.bias[0] += new_score - old_score
 
 
@@ -124,10 +135,11 @@ def _revise_fields(
     revised = list(fields)
     min_count = model.training.settings["min_count"]
     for index, field in enumerate(fields):
-        if field.column in model.backlog.open_columns:
+        is_open = field.column in model.backlog.open_columns
+        if is_open and not isinstance(field, CombinationField):
             refitted = _revise_open_field(field, model.backlog, batch, n_rows, min_count)
             revised[index] = refitted[0]
-            revised += refitted[1:]  # A column of dates has two fields.
+            revised += refitted[1:]  # A column of dates has several fields.
     return revised
 
 
@@ -174,8 +186,10 @@ def _refit(field: Field, counts: Counter[str], stays_numeric: bool, min_count: i
     source = Source.open({field.column: list(counts.elements())})
     batch = next(source.table.batches())
     declared = ClickColumns(numeric=[field.column]) if stays_numeric else ClickColumns()
+    n_bins = len(field.edges) + 1 if isinstance(field, NumberField) else 0
+    binning = Binning(max(n_bins, COARSE.bins))  # A column keeps the detail that it has.
     try:
-        return infer_fields(batch, [field.column], declared, min_count)
+        return infer_fields(batch, [field.column], declared, min_count, binning)
     except InputError:  # A stray word among numbers. Encoding the batch will name its line.
         return [field]
 

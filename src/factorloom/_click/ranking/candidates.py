@@ -14,13 +14,15 @@ from factorloom._click.ranking.partial_encoders import (
     PartialTableEncoder,
 )
 from factorloom._click.ranking.scorers import Scorer, make_scorer
+from factorloom._fm.data.labels import find_class
 from factorloom._fm.data.rows import NO_OFFSETS, EncodedRows, join_rows, with_context
 from factorloom._fm.data.sources import Source
+from factorloom._fm.data.target import Target
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import Encoder, FittedModel
 from factorloom._runtime.parameters import check_number
-from factorloom._runtime.wording import message_of
+from factorloom._runtime.wording import Message, message_of
 from factorloom._tables import name_key
 from factorloom.errors import InputError
 
@@ -49,10 +51,7 @@ class Candidates:
             self._rows = self._encode(rows)
             self._kept_columns = []
         self._scorer: Scorer | None = None
-        if (
-            isinstance(self._context_encoder, PartialTableEncoder)
-            and model.architecture.is_pairwise
-        ):
+        if isinstance(self._context_encoder, PartialTableEncoder) and _can_be_split(model):
             self._scorer = make_scorer(model.members, self._rows, self._context_encoder.fields)
 
     def __len__(self) -> int:
@@ -65,21 +64,24 @@ class Candidates:
         """Return whether these were prepared for this model, or for a copy of it."""
         return model is self._model or _fingerprint(model) == _fingerprint(self._model)
 
-    def rank(self, context: Mapping[str, Any], k: int) -> pl.DataFrame:
-        """Return the best k candidates for one raw row. Ties go to the earlier candidate."""
+    def rank(self, context: Mapping[str, Any], k: int, positive: Any = None) -> pl.DataFrame:
+        """Return the best k candidates for one raw row. Ties go to the earlier candidate.
+
+        Of many classes, they are ranked by the probability of `positive`.
+        """
         self._check_context_columns(context)
         with _prefix_errors("context"):
             encoded = self._context_encoder.encode_rows([context])
-        return self._frame(self._top_k(encoded, k))
+        return self._frame(self._top_k(encoded, k, positive))
 
-    def rank_each(self, contexts: Source, k: int) -> Iterator[pl.DataFrame]:
+    def rank_each(self, contexts: Source, k: int, positive: Any = None) -> Iterator[pl.DataFrame]:
         """Yield the best k candidates for each row of `contexts`, which are numbered from 0."""
         self._check_context_columns(contexts.table.columns)
         n_done = 0
         for _, rows in self._context_encoder.encode_source(contexts):
             for start in range(0, rows.size, _CONTEXTS_PER_FRAME):
                 chunk = range(start, min(start + _CONTEXTS_PER_FRAME, rows.size))
-                rankings = [self._top_k(rows.span(row, row + 1), k) for row in chunk]
+                rankings = [self._top_k(rows.span(row, row + 1), k, positive) for row in chunk]
                 columns = {"context": n_done + np.repeat(chunk, min(k, len(self)))}
                 for name in rankings[0]:
                     columns[name] = np.concatenate([ranking[name] for ranking in rankings])
@@ -134,9 +136,12 @@ class Candidates:
                 f"neither the context nor the candidates have the model's column {listed}"
             )
 
-    def _top_k(self, context: EncodedRows, k: int) -> dict[str, np.ndarray]:
+    def _top_k(self, context: EncodedRows, k: int, positive: Any) -> dict[str, np.ndarray]:
         check_number("k", k, 1, 2**31)
-        predictions = self._predict(context)
+        column = _column_to_rank_by(self._model.target, positive)
+        predictions = self._predict(context).reshape(len(self), self._model.target.n_heads)[
+            :, column
+        ]
         threshold = np.partition(predictions, -k)[-k] if k < len(self) else -np.inf
         best = np.flatnonzero(predictions >= threshold)
         best = best[np.argsort(-predictions[best], kind="stable")[:k]]
@@ -154,15 +159,39 @@ class Candidates:
     def _predict_whole_rows(self, context: EncodedRows) -> np.ndarray:
         """Join the context to each candidate. This is slower, but works for every model."""
         model = self._model
-        predictions = np.empty(len(self))
+        predictions = np.empty((len(self), model.target.n_heads))
         chunk_size = max(1, _CONTEXT_TOKENS_PER_CHUNK // max(1, len(context.features)))
         for start in range(0, len(self), chunk_size):
             stop = start + chunk_size
             rows = with_context(context, self._rows.span(start, stop))
             if isinstance(model.encoder, SparseEncoder):
                 rows = model.encoder.filter_and_scale(rows)
-            predictions[start:stop] = model.predict_rows(rows).mean(axis=0)
+            else:
+                rows = model.encoder.add_combinations(rows)
+            predictions[start:stop] = model.predict_rows(rows).reshape(rows.size, -1)
         return predictions
+
+
+def _can_be_split(model: FittedModel) -> bool:
+    """Whether the score is a sum over pairs of fields, each of them on one side or the other."""
+    has_combinations = isinstance(model.encoder, TableEncoder) and model.encoder.combinations
+    return model.architecture.is_pairwise and not (has_combinations or model.target.is_multiclass)
+
+
+def _column_to_rank_by(target: Target, positive: Any) -> int:
+    if not target.is_multiclass:
+        if positive is not None:
+            raise InputError(Message("ranking takes `positive` only for three or more classes"))
+        return 0
+    number = None if positive is None else find_class(positive, target.classes)
+    if number is None:
+        raise InputError(
+            Message(
+                "name in `positive` the class to rank by, which is one of {classes}",
+                classes=", ".join(map(str, target.classes)),
+            )
+        )
+    return number
 
 
 def _split_encoder(

@@ -17,7 +17,8 @@ class PartialTableEncoder:
     """Encodes some of a model's columns, giving the features and fields of the whole model."""
 
     def __init__(self, whole: TableEncoder, columns: Sequence[str]) -> None:
-        self.fields = np.flatnonzero([field.column in columns for field in whole.fields])
+        own = [number for number, field in whole.column_fields.items() if field.column in columns]
+        self.fields = np.array(own, np.intp)
         has_offset = whole.offset is not None and whole.offset.column in columns
         self._encoder = TableEncoder(
             [whole.fields[field] for field in self.fields],

@@ -10,6 +10,7 @@ import numpy as np
 from factorloom._fm.data.cache import ArrayCache, CacheKey
 from factorloom._fm.data.counting import CodeCounts
 from factorloom._fm.data.rows import EncodedRows, Examples, join_examples
+from factorloom._fm.losses.links import LOG
 
 _PIECES_PER_BLOCK = 16
 _MAX_BLOCK_TOKENS = 1_300_000
@@ -36,10 +37,11 @@ class ExampleTotals:
         self.size = 0
         self.longest_row = 0
         self.weight_sum = 0.0
-        # These three sums are weighted.
+        # These four sums are weighted.
         self.label_sum = 0.0
         self.square_sum = 0.0
         self.offset_sum = 0.0
+        self.exposure_sum = 0.0  # of exp(offset)
         self._n_features = n_features
         self._counts = CodeCounts(n_features)
 
@@ -69,6 +71,9 @@ class ExampleTotals:
         self.square_sum += float((weights * square_norms).sum())
         if rows.offsets.size:
             self.offset_sum += float(weights @ rows.offsets)
+            self.exposure_sum += float(weights @ LOG.inverse(rows.offsets.astype(np.float64)))
+        else:
+            self.exposure_sum += float(weights.sum())
         self._counts.add(rows.features, self._n_features)
 
     def merge(self, other: "ExampleTotals") -> Self:
@@ -79,6 +84,7 @@ class ExampleTotals:
         self.label_sum += other.label_sum
         self.square_sum += other.square_sum
         self.offset_sum += other.offset_sum
+        self.exposure_sum += other.exposure_sum
         self.counts[:] += other.counts
         return self
 

@@ -4,6 +4,8 @@ While the rows are read, each gets a rank: a random number, its position or its 
 the highest ranks are held out.
 """
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
 from factorloom._fm.data.counting import StreamSample
@@ -12,10 +14,16 @@ from factorloom._fm.data.sources import Source
 from factorloom._runtime.wording import Message
 from factorloom._search import holdout_cut
 from factorloom._tables import Batch, to_times, try_numbers
+from factorloom._tables.times import is_time_name
 from factorloom.errors import InputError
 
 _HOLDOUT_SHARE = 0.1
 _MAX_HOLDOUT_ROWS = 200_000
+_MAX_SHARE_OUT_OF_ORDER = 0.05  # of the steps from one time to the next
+_MIN_EPOCH_TIME = 1e8  # A smaller number is no time in seconds since 1970.
+_BEFORE_ALL_TIMES = -1e12
+
+TimeReader = Callable[[Batch, str], np.ndarray]
 
 
 def holdout_share(n_rows: int) -> float:
@@ -23,27 +31,46 @@ def holdout_share(n_rows: int) -> float:
 
 
 class HoldoutRanker:
-    """Ranks the rows of a source. `method` is "random", "last", or a column of times."""
+    """Ranks the rows of a source. `method` is "random", "last", a column of times, or None.
 
-    def __init__(self, source: Source, method: str, seed: int) -> None:
-        self.columns = [] if method in ("random", "last") else [source.require(method)]
+    With None, the rows are ranked by time if the first batch is in the order of a column's times.
+    """
+
+    def __init__(self, source: Source, method: str | None, seed: int) -> None:
+        self.columns = [] if method in (None, "random", "last") else [source.require(str(method))]
+        self.found_column: str | None = None  # the column whose order the rows turned out to have
         self._source_name = source.name
         self._method = method
+        self._read_times: TimeReader | None = None
         # A stream of its own: data that was simulated from the same seed would share the draws.
         self._random = np.random.default_rng([seed, 3])
         self._sample = StreamSample()
         self._n_rows = 0
 
+    def find_order(self, first_batch: Batch, readers: Mapping[str, TimeReader]) -> None:
+        """Look for a column of times that is in order. `readers` has the columns of dates."""
+        if self._method:
+            return
+        epochs = {name: _read_epochs for name in first_batch.cells.columns if is_time_name(name)}
+        for column, read in sorted((epochs | dict(readers)).items()):
+            if _is_in_order(read(first_batch, column)):
+                self.found_column = column
+                self._read_times = read
+                return
+
     def rank(self, batch: Batch) -> np.ndarray:
         """Return the ranks of the next batch's rows."""
         n_rows = len(batch.where.numbers)
         ranks: np.ndarray
-        if self._method == "random":
-            ranks = self._random.random(n_rows)
-        elif self._method == "last":
+        if self._method == "last":
             ranks = self._n_rows + np.arange(n_rows)
-        else:
+        elif self.columns:
             ranks = _read_times(batch, self.columns[0])
+        else:
+            ranks = self._random.random(n_rows)
+        if self._read_times:  # The random numbers break ties.
+            times = self._read_times(batch, str(self.found_column))
+            ranks = np.nan_to_num(times, nan=_BEFORE_ALL_TIMES) + ranks
         self._sample.add(ranks)
         self._n_rows += n_rows
         return ranks
@@ -82,6 +109,21 @@ def split_by_query(
     shuffled = np.argsort(query_positions[examples.groups], kind="stable")
     is_held_out = query_ranks[examples.groups[shuffled]] > cutoff
     return examples.take(shuffled[~is_held_out]), examples.take(shuffled[is_held_out])
+
+
+def _is_in_order(times: np.ndarray) -> bool:
+    """Whether times nearly always rise, or nearly always fall. Many series may follow on."""
+    if np.isnan(times).mean() > _MAX_SHARE_OUT_OF_ORDER:
+        return False
+    steps = np.diff(times[~np.isnan(times)])
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(min(rises, falls) <= _MAX_SHARE_OUT_OF_ORDER * (rises + falls))
+
+
+def _read_epochs(batch: Batch, column: str) -> np.ndarray:
+    """Read times that are counted from 1970, with NaN for any other cell."""
+    numbers = try_numbers(batch.cells.get_column(column), batch.decimal).to_numpy()
+    return np.where(numbers >= _MIN_EPOCH_TIME, numbers, np.nan)
 
 
 def _read_times(batch: Batch, column: str) -> np.ndarray:

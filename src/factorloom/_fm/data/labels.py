@@ -1,13 +1,17 @@
-"""Read the labels, weights and queries of a batch, and decide which class is the positive one."""
+"""Read the labels, weights and queries of a batch, and put the classes in order."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from factorloom._fm.data.counting import take_cells
+from factorloom._fm.data.outliers import max_outliers
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target
+from factorloom._fm.params import MAX_CLASSES
 from factorloom._runtime.factorize import Interner, factorize, hash_cells
 from factorloom._runtime.wording import Message
 from factorloom._tables import Batch, is_missing, number_of, text_of, to_numbers, to_text
@@ -16,16 +20,33 @@ from factorloom.errors import InputError
 # The class that each common word stands for: 0 is negative, and 1 is positive.
 _WORD_CLASSES = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
 _WORD_CLASSES |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
+_NONE = "none"  # This word for a missing value may also name a class, as in none, mild and severe.
+_NO_LABEL = "cannot be a label; every row needs one"
 _MAX_LABEL = 1e100
 _MAX_WEIGHT = 1e30
 _SMALL_BATCH_ROWS = 500  # Up to this size, a dict is faster than Polars.
+_MAX_STRAY_ROWS = 5  # So few rows beside two classes are taken for typing errors.
+_QUANTITY_ADVICE = Message(
+    "for a quantity use a regressor (`task='regression'`), or name another `label`"
+)
+
+
+class FoundClasses(NamedTuple):
+    classes: list[Any]  # in their final order
+    numbers: np.ndarray  # for each number that `read` gave, the class's position in that order
+    shares: list[float]  # of the weight, for each class
+
+
+class _NewClass(NamedTuple):
+    written: str
+    refuse: Callable[[str], InputError]  # It names the first row of the class.
 
 
 class LabelReader:
     """Reads a source's labels and weights.
 
-    If the target has no classes yet, they are numbered 0 and 1 in the order in which they appear.
-    After the last batch, `final_classes` says whether that order was the right one.
+    If the target has no classes yet, they are numbered in the order in which they appear. After the
+    last batch, `final_classes` gives their proper order.
     """
 
     def __init__(self, source: Source, target: Target) -> None:
@@ -37,6 +58,9 @@ class LabelReader:
         self.columns = [name for name in (self._label, self._weight, self._impressions) if name]
         self._classes = [str(label) for label in target.classes]
         self._class_of_cell: dict[Any, int] = {}
+        self._new_classes: list[_NewClass] = []
+        self._class_rows = np.zeros(MAX_CLASSES)
+        self._class_weights = np.zeros(MAX_CLASSES)
 
     def read(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
         """Return each row's label, and its weight if the rows have weights."""
@@ -46,6 +70,8 @@ class LabelReader:
             return click_rates, impressions if weights is None else impressions * weights
         if self._target.is_classification:
             return self._read_classes(batch), weights
+        if not self._target.is_standardised:
+            return _read_amounts(batch, self._label, "a label"), weights
         labels = to_numbers(batch, self._label)
         is_valid = np.abs(labels) < _MAX_LABEL
         _require_all(is_valid, batch, self._label, "cannot be a label; every row needs a number")
@@ -59,8 +85,14 @@ class LabelReader:
         is_kept = weights > 0
         return batch.filter(is_kept), labels[is_kept], weights[is_kept]
 
-    def final_classes(self, positive: Any) -> tuple[list[Any], bool]:
-        """Return the negative and the positive class, and whether `read` had them swapped."""
+    def count_classes(self, labels: np.ndarray, weights: np.ndarray | None) -> None:
+        """Count training rows, for `final_classes`."""
+        numbers = labels.astype(np.intp)
+        self._class_rows += np.bincount(numbers, minlength=MAX_CLASSES)
+        self._class_weights += np.bincount(numbers, weights, MAX_CLASSES)
+
+    def final_classes(self, positive: Any) -> FoundClasses:
+        """Return the classes in order. Of two, the negative one comes first."""
         if self._impressions and positive is not None and _class_key(positive) != "1":
             raise InputError(
                 Message(
@@ -69,7 +101,8 @@ class LabelReader:
                 )
             )
         if self._target.classes or self._impressions:
-            return list(self._target.classes or (0, 1)), False
+            classes = list(self._target.classes or (0, 1))
+            return self._found(classes, list(range(len(classes))))
         if len(self._classes) < 2:
             raise InputError(
                 Message(
@@ -80,8 +113,37 @@ class LabelReader:
                     only=self._classes[0],
                 )
             )
-        classes = ordered_classes(self._classes, positive)
-        return [_parse_class(text) for text in classes], classes != self._classes
+        self._refuse_stray_classes()
+        ordered = ordered_classes(self._classes, positive)
+        order = [self._classes.index(text) for text in ordered]
+        if len(ordered) == 2 or self._target.group:
+            return self._found([_parse_class(text) for text in ordered], order)
+        written = [self._new_classes[number].written for number in order]
+        are_integers = all(type(_parse_class(text)) is int for text in ordered)
+        is_plain = are_integers and written == ordered
+        return self._found([int(text) for text in ordered] if is_plain else list(written), order)
+
+    def _found(self, classes: list[Any], order: list[int]) -> FoundClasses:
+        weights = self._class_weights[order]
+        weights = np.maximum(
+            weights, weights[weights > 0].min() / 2
+        )  # A class may have no rows yet.
+        return FoundClasses(classes, np.argsort(order), (weights / weights.sum()).tolist())
+
+    def _refuse_stray_classes(self) -> None:
+        """Refuse what is more likely a typing error or a missing label than a class."""
+        keys = [_class_key(text) for text in self._classes]
+        if _NONE in keys and all(
+            key in (_NONE, *_WORD_CLASSES) or number_of(key) is not None for key in keys
+        ):
+            raise self._new_classes[keys.index(_NONE)].refuse(_NO_LABEL)
+        rows = self._class_rows[: len(keys)]
+        first, second, *others = np.argsort(-rows, kind="stable").tolist()
+        n_tolerated = min(max_outliers(int(rows.sum())), _MAX_STRAY_ROWS)
+        if others and rows[others].sum() <= n_tolerated and not self._target.group:
+            usual = " and ".join(repr(self._classes[number]) for number in sorted([first, second]))
+            problem = f"is a third class, though nearly every other row is {usual}; mend it"
+            raise self._new_classes[min(others)].refuse(problem)
 
     def _read_click_rates(self, batch: Batch, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's share of clicks, and its number of impressions."""
@@ -92,9 +154,9 @@ class LabelReader:
         return clicks / np.where(impressions > 0, impressions, 1), impressions
 
     def _read_classes(self, batch: Batch) -> np.ndarray:
-        """Return 0 or 1 for each row. Each distinct cell is interpreted only once."""
+        """Return the number of each row's class. Each distinct cell is interpreted only once."""
         series = batch.cells.get_column(self._label)
-        if series.dtype == pl.Boolean and self._target.classes and not series.has_nulls():
+        if series.dtype == pl.Boolean and len(self._target.classes) == 2 and not series.has_nulls():
             true_is_positive = ordered_classes(self._classes, None) == self._classes
             return (series.to_numpy() == true_is_positive).astype(np.float64)
         is_small = len(series) <= _SMALL_BATCH_ROWS
@@ -118,37 +180,49 @@ class LabelReader:
         known_keys = [_class_key(known) for known in self._classes]
         if text is not None and key in known_keys:
             return known_keys.index(key)
-        if text is None or is_missing(series[row : row + 1])[0]:
-            raise batch.refuse(row, self._label, "cannot be a label; every row needs one")
-        if len(known_keys) < 2:
-            self._classes.append(text if number_of(key) is None else key)
+        is_known = bool(self._target.classes)
+        may_be_class = key == _NONE and not is_known
+        if text is None or (is_missing(series[row : row + 1])[0] and not may_be_class):
+            raise batch.refuse(row, self._label, _NO_LABEL)
+        if not is_known:
+            refuse = functools.partial(take_cells(batch, self._label, np.array([row])).refuse, 0)
+            written = cell.strip() if isinstance(cell, str) else text
+            self._add_class(text, key, _NewClass(written, functools.partial(refuse, self._label)))
             return len(known_keys)
         # A model that was trained on 0 and 1 may be tested on "no" and "yes".
         meanings = [_WORD_CLASSES.get(known) for known in known_keys]
-        if self._target.classes and set(meanings) == {0, 1} and key in _WORD_CLASSES:
+        if len(meanings) == 2 and set(meanings) == {0, 1} and key in _WORD_CLASSES:
             return meanings.index(_WORD_CLASSES[key])
-        raise batch.refuse(row, self._label, self._third_class_message())
+        if self._target.is_multiclass:
+            raise batch.refuse(row, self._label, f"is none of the {len(known_keys)} known classes")
+        known = " and ".join(map(repr, self._classes))
+        raise batch.refuse(row, self._label, f"is a third class, after {known}")
 
-    def _third_class_message(self) -> str:
-        message = f"is a third class, after {' and '.join(map(repr, self._classes))}"
-        if self._target.classes:
-            return message
-        if self._target.group:
-            return message + Message(
-                "; `group` ranks by two classes, so make the label 1 in the relevant "
-                "rows and 0 in the rest. To predict the grades instead, leave out `group` and use "
-                "a regressor (`task='regression'`)"
+    def _add_class(self, text: str, key: str, new_class: _NewClass) -> None:
+        self._classes.append(text if number_of(key) is None else key)
+        self._new_classes.append(new_class)
+        if len(self._classes) > MAX_CLASSES:
+            raise new_class.refuse(
+                f"is past the limit of {MAX_CLASSES} classes; " + _QUANTITY_ADVICE
             )
-        return message + Message(
-            "; for a quantity use a regressor (`task='regression'`), or name another `label`"
-        )
+        numbers = [number_of(known) for known in self._classes]
+        has_decimals = None not in numbers and any(number and number % 1 for number in numbers)
+        if len(numbers) > 2 and has_decimals and not self._target.group:
+            raise new_class.refuse("is a third class, among decimals; " + _QUANTITY_ADVICE)
 
 
 def ordered_classes(classes: Sequence[Any], positive: Any) -> list[Any]:
-    """Return the negative class, then the positive one: `positive`, or by default the greater."""
+    """Sort classes. Of two, the last is the positive one: `positive`, or by default the greater."""
+    if len(classes) > 2:
+        if positive is not None:
+            raise InputError(
+                Message("`positive` is for two classes, and there are {count}", count=len(classes))
+            )
+        numbers = [number_of(label) for label in classes]
+        return sorted(classes, key=str if None in numbers else float)
     if positive is None:
         return sorted(classes, key=_class_order)
-    position = _find_class(positive, classes)
+    position = find_class(positive, classes)
     if position is None:
         names = " and ".join(map(str, classes))
         raise InputError(
@@ -194,7 +268,7 @@ def _class_key(label: Any, decimal: str = ".") -> str:
     return text.casefold() if number is None else str(text_of(number))
 
 
-def _find_class(label: Any, classes: Sequence[Any]) -> int | None:
+def find_class(label: Any, classes: Sequence[Any]) -> int | None:
     """Return the position of the class that is spelled like a label, or else means the same."""
     for spell in (str, _class_key):
         spellings = [spell(known) for known in classes]

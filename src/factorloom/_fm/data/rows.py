@@ -4,7 +4,7 @@ No one-hot matrix is ever built. A row is a run of *tokens*, and a token is one 
 into the weights) with its field and its value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -121,7 +121,7 @@ class Examples(NamedTuple):
     """Encoded rows with the labels that they should predict."""
 
     rows: EncodedRows
-    labels: np.ndarray  # float32: the share of positives, or a standardised value
+    labels: np.ndarray  # float32: the share of positives, a class's number, or a scaled value
     weights: np.ndarray = ALL_ONES  # float32
     groups: np.ndarray = NO_GROUPS  # uint32: each row's query. A query's rows are adjacent.
 
@@ -186,6 +186,22 @@ def with_context(context: EncodedRows, rows: EncodedRows) -> EncodedRows:
         fields=prepend(context.token_fields(), rows.token_fields()),
         values=prepend(context.token_values(), rows.token_values()),
         offsets=np.repeat(context.offsets, rows.size) if context.offsets.size else rows.offsets,
+    )
+
+
+def with_tokens(rows: EncodedRows, features_by_field: Mapping[int, np.ndarray]) -> EncodedRows:
+    """Add one token of value 1 to the end of each row, for each of these fields."""
+    if not features_by_field:
+        return rows
+    n_added = len(features_by_field)
+    insert_at = np.repeat(rows.starts[1:], n_added)
+    features = np.column_stack(list(features_by_field.values())).ravel()
+    fields = np.tile(list(features_by_field), rows.size)
+    return rows._replace(
+        starts=rows.starts + n_added * np.arange(rows.size + 1),
+        features=np.insert(rows.features, insert_at, features),
+        fields=np.insert(rows.token_fields(), insert_at, fields),
+        values=np.insert(rows.token_values(), insert_at, 1),
     )
 
 

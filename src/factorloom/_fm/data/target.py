@@ -1,5 +1,6 @@
 """What a model predicts: which column holds the labels, and what they mean."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from factorloom._fm.data.outliers import clip_outliers
+from factorloom._fm.data.outliers import LabelStatistics, clip_outliers
 from factorloom._fm.data.sources import Source
 from factorloom._fm.losses import get_loss
 from factorloom._runtime.wording import Message
@@ -23,6 +24,7 @@ _ID_NAME = re.compile(
 )
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 _MIN_ROWS_TO_DETECT_IDS = 20
+_MAX_SCALED_MEAN = 100.0  # Labels that hardly vary would otherwise get a tiny unit.
 _MAX_GRADES = 11  # as in a rating from 0 to 10
 
 
@@ -32,17 +34,37 @@ class Target:
 
     task: str
     label: str
-    classes: Sequence[Any] = ()  # the negative class, then the positive one
-    mean: float = 0.0  # of the training labels; for classes, the share of positives
+    classes: Sequence[Any] = ()  # Of two, the negative comes first. A label is a position here.
+    mean: float = 0.0  # of the training labels; for two classes, the share of positives
     deviation: float = 1.0  # A regression model is trained on (label - mean) / deviation.
     weight: str | None = None
     impressions: str | None = None
     group: str | None = None
     bounds: Sequence[float] = ()  # the lowest and highest label, if predictions are clipped to them
+    unit: float = 1.0  # Counts, amounts and grades are trained on as label / unit.
+    shares: Sequence[float] = ()  # of each of three or more classes, in training
 
     @property
     def is_classification(self) -> bool:
         return self.task == "classification"
+
+    @property
+    def is_multiclass(self) -> bool:
+        return len(self.classes) > 2
+
+    @property
+    def is_binary(self) -> bool:
+        return self.is_classification and not self.is_multiclass
+
+    @property
+    def is_standardised(self) -> bool:
+        """Whether labels are trained on by their squared error. Only then are outliers clipped."""
+        return get_loss(self.loss).link.standardised
+
+    @property
+    def n_heads(self) -> int:
+        """The number of scores that a row has."""
+        return len(self.classes) if self.is_multiclass else 1
 
     @property
     def weight_columns(self) -> list[str]:
@@ -52,8 +74,10 @@ class Target:
     def loss(self) -> str:
         """The name of the loss to train with."""
         if self.group:
-            return "softmax"
-        return "logistic" if self.is_classification else "squared"
+            return "softmax" if self.is_classification else "graded"
+        if self.is_classification:
+            return "multinomial" if self.is_multiclass else "logistic"
+        return "squared" if self.task == "regression" else self.task
 
     @property
     def link(self) -> str:
@@ -62,18 +86,30 @@ class Target:
 
     def shown_loss(self, loss: Any) -> Any:
         """Convert a mean loss to the measure that users see, such as the labels' RMSE."""
-        return get_loss(self.loss).reported(loss, self.deviation) if loss else loss
+        scale = self.deviation if self.is_standardised else self.unit
+        return get_loss(self.loss).reported(loss, scale) if loss else loss
 
     def standardise(self, labels: np.ndarray) -> np.ndarray:
         """Return the labels as training takes them."""
-        if get_loss(self.loss).link.standardised:
-            labels = (labels - self.mean) / self.deviation
-        return labels.astype(np.float32)
+        if self.is_standardised:
+            return ((labels - self.mean) / self.deviation).astype(np.float32)
+        return (labels / self.unit).astype(np.float32)
+
+
+def scaled_target(target: Target, labels: LabelStatistics) -> Target:
+    """Return a target that is no class, with the scale of its training labels."""
+    unit = 1.0
+    if target.group:
+        unit = labels.high or 1.0
+    elif labels.mean > 0 and not target.is_standardised:
+        unit = get_loss(target.loss).label_unit(labels.mean, labels.deviation**2)
+        unit = min(max(unit, labels.mean / _MAX_SCALED_MEAN), labels.mean * _MAX_SCALED_MEAN**2)
+    return dataclasses.replace(target, mean=labels.mean, deviation=labels.deviation, unit=unit)
 
 
 def clip_to_known_range(labels: np.ndarray, target: Target) -> np.ndarray:
     """Clip outliers by the range of a model's earlier labels. A small batch cannot show its own."""
-    if target.is_classification:
+    if not target.is_standardised:
         return labels
     if target.bounds:
         return clip_outliers(labels, *target.bounds)

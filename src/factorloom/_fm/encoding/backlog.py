@@ -18,9 +18,9 @@ MAX_RARE_COUNT = 255  # A count is saved in one byte.
 _RARE_VALUES_PER_FEATURE = 4
 
 
-def hash_values(column: str, values: Collection[Any]) -> list[int]:
-    """Return a stable 64-bit key for each of a column's values, which are all texts or floats."""
-    seed = xxh3_64_intdigest(column.encode(errors="replace"))
+def hash_values(field_name: str, values: Collection[Any]) -> list[int]:
+    """Return a stable 64-bit key for each of a field's values, which are all texts or floats."""
+    seed = xxh3_64_intdigest(field_name.encode(errors="replace"))
     if isinstance(next(iter(values), ""), str):
         return list(map(xxh3_64_intdigest, map(str.encode, values), repeat(seed)))
     bits = np.fromiter(values, np.float64).view(np.uint64)
@@ -57,7 +57,7 @@ class Backlog:
         for counted, positions in columns:
             most_frequent_first = positions[np.argsort(-counted.counts[positions], kind="stable")]
             kept = most_frequent_first[: int(kept_share * len(positions))]
-            keys += hash_values(counted.column, counted.values.gather(kept).to_list())
+            keys += hash_values(counted.field_name, counted.values.gather(kept).to_list())
             counts += counted.counts[kept].clip(max=MAX_RARE_COUNT).tolist()
         rarest_first = np.argsort(counts, kind="stable")
         self.keys = np.array(keys, np.uint64)[rarest_first]

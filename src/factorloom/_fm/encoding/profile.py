@@ -128,6 +128,8 @@ class Profile:
     def _label_drifts(self, now: "Profile", target: Target) -> list[Drift]:
         before = self.mean_label
         after = now.mean_label
+        if target.is_multiclass:  # Their numbers have no mean.
+            return []
         if target.is_classification:
             measure = "positives"
             has_drifted = _shares_differ(before, after, self.rows, now.rows, _MIN_LABEL_ODDS_RATIO)

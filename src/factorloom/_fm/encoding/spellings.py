@@ -126,7 +126,7 @@ def without_rare_values(
     cleaned = dict(spellings)
     for category in fields:
         spelling = spellings.get(category.column)
-        if spelling is None or not isinstance(category, CategoryField):
+        if spelling is None or type(category) is not CategoryField:
             continue
         respelled = {}
         rare_examples = set(spelling.rare_examples)

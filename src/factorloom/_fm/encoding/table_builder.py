@@ -10,10 +10,19 @@ from factorloom._fm.data.counting import count_threshold
 from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.encoding.backlog import WARM_UP_ROWS, Backlog
-from factorloom._fm.encoding.column_scans import ColumnScan, CountingScan, FixedScan, plan_scans
+from factorloom._fm.encoding.column_scans import (
+    ColumnScan,
+    CountingScan,
+    DateScan,
+    FixedScan,
+    plan_scans,
+)
 from factorloom._fm.encoding.fields import (
+    COARSE,
     OTHER,
+    Binning,
     CategoryField,
+    DateField,
     Field,
     FieldFeatures,
     NumberField,
@@ -39,7 +48,8 @@ class TableEncoderBuilder:
     """Call `add` for each batch, then `finish`, and then `build_encoder` and `recoder`.
 
     `reserved` columns, such as the weights, become features only if the user gave them a role.
-    With an `earlier` encoder nothing is counted, and that encoder is the result.
+    With an `earlier` encoder nothing is counted, and that encoder is the result. With `basic`,
+    text gives no words, and a date gives only its hour and weekday.
     """
 
     def __init__(
@@ -50,12 +60,15 @@ class TableEncoderBuilder:
         earlier: TableEncoder | None = None,
         *,
         label: str | None = None,
+        basic: bool = False,
     ) -> None:
+        self._basic = basic
         self._source = source
         self._roles = roles
         self._earlier = earlier
         self._declared = _declared_roles(source, roles, label)
         self._scans: list[ColumnScan] = []
+        self._scan_of: dict[Field, ColumnScan] = {}
         self._has_planned = False
         # The unused columns, each with the reason.
         self.left_out = {
@@ -93,6 +106,7 @@ class TableEncoderBuilder:
         workers: Workers,
         offset: Offset | None = None,
         sums_items: bool = False,
+        binning: Binning = COARSE,
     ) -> TableEncoder:
         """Return an encoder in which values seen fewer than `min_count` times are pooled."""
         scans = self._used_scans()
@@ -105,7 +119,10 @@ class TableEncoderBuilder:
             return self._earlier
         counts = [scan.value_counts.counts for scan in scans if scan.value_counts]
         threshold = count_threshold(counts, min_count, self._roles.max_features)
-        fields = workers.map(lambda scan: scan.build_field(threshold), scans)
+        built = workers.map(lambda scan: scan.build_fields(threshold, binning), scans)
+        for scan, scan_fields in zip(scans, built, strict=True):
+            self._scan_of |= dict.fromkeys(scan_fields, scan)
+        fields = list(chain.from_iterable(built))
         spellings = {scan.column: scan.spelling for scan in scans if scan.spelling}
         return TableEncoder.canonical(fields, offset, sums_items=sums_items, spellings=spellings)
 
@@ -113,50 +130,54 @@ class TableEncoderBuilder:
         self, encoder: TableEncoder, workers: Workers
     ) -> Callable[[list[np.ndarray], int], EncodedRows]:
         """Return the function from what `add` returned, and its number of rows, to encoded rows."""
-        scans = self._used_scans()
-        if not self._earlier:  # The encoder has put its fields in an order of its own.
-            scans = [scans[position] for position in np.argsort(encoder.column_order)]
-        pairs = zip(scans, encoder.fields, strict=True)
-        recoders = workers.map(lambda pair: pair[0].recoder(pair[1]), pairs)
-        # `add` returned two arrays for each scan, whether or not the scan is used.
-        array_positions = {scan: 2 * number for number, scan in enumerate(self._scans)}
+        fields = encoder.column_fields
+        recoders = workers.map(lambda field: self._scan_of[field].recoder(field), fields.values())
+        # `add` returned the arrays of one `FieldFeatures` for each scan, whether or not it is used.
+        width = len(FieldFeatures._fields)
+        starts = [width * self._scans.index(self._scan_of[field]) for field in fields.values()]
 
         def recode(arrays: list[np.ndarray], n_rows: int) -> EncodedRows:
-            by_field = []
-            for scan, recode_scan in zip(scans, recoders, strict=True):
-                position = array_positions[scan]
-                codes, item_rows = arrays[position : position + 2]
-                by_field.append(FieldFeatures(recode_scan(codes), item_rows))
-            return encoder.assemble(by_field, n_rows)
+            by_field = {}
+            for number, start, recode_scan in zip(fields, starts, recoders, strict=True):
+                codes, *others = arrays[start : start + width]
+                by_field[number] = FieldFeatures(recode_scan(codes), *others)
+            return encoder.assemble(encoder.with_combinations(by_field), n_rows)
 
         return recode
 
     def roles(self) -> dict[str, list[str]]:
         """Return the columns of each role, including those that are left out."""
-        role_of_column = {scan.column: scan.role for scan in self._used_scans()}
-        role_of_column |= {name: f"left out, {reason}" for name, reason in self.left_out.items()}
+        pairs = [(scan.column, scan.role) for scan in self._used_scans()]
+        pairs += [(name, f"left out, {reason}") for name, reason in self.left_out.items()]
         columns_by_role: dict[str, list[str]] = {}
-        for column, role in role_of_column.items():
+        for column, role in dict.fromkeys(pairs):
             columns_by_role.setdefault(role, []).append(column)
         return columns_by_role
 
+    def date_readers(self) -> list[DateField]:
+        """Return a field for each column of dates, with which its times can be read."""
+        return [scan.reader for scan in self._scans if isinstance(scan, DateScan)]
+
     def count_fields(self) -> int:
-        return len(self._used_scans())
+        scans = self._used_scans()
+        dates = [scan for scan in scans if isinstance(scan, DateScan)]
+        return len(scans) + sum(len(scan.build_fields(1, COARSE)) - 1 for scan in dates)
 
     def empty_fields(self) -> list[Field]:
         """Return the fields with their roles, but with no values in their vocabularies."""
-        return [scan.build_field(math.inf) for scan in self._used_scans()]
+        scans = self._used_scans()
+        return [field for scan in scans for field in scan.build_fields(math.inf, COARSE)]
 
     def backlog(self, encoder: TableEncoder, n_rows: int) -> Backlog:
         """Return the counts that the encoder left unused, for continued training to add to."""
         backlog = Backlog(settled_at=n_rows)
-        field_of_column = {field.column: field for field in encoder.fields}
+        field_of_scan = {self._scan_of[field]: field for field in encoder.column_fields.values()}
         rare_values = []
         for scan in sorted(self._scans, key=lambda scan: scan.column):
             counted = scan.value_counts
             if counted is None:
                 continue
-            field = field_of_column.get(scan.column)
+            field = field_of_scan.get(scan)
             if field:
                 rare_values.append((counted, _rare_positions(counted, field)))
             elif n_rows < _MIN_ROWS_TO_DROP_FOR_GOOD:
@@ -179,13 +200,14 @@ class TableEncoderBuilder:
         """Decide from the first batch how to scan each column."""
         self._has_planned = True
         if self._earlier:
-            for field in self._earlier.fields:
-                self._scans.append(FixedScan(self._source.require(field.column), field))
+            for field in self._earlier.column_fields.values():
+                self._scan_of[field] = FixedScan(self._source.require(field.column), field)
+            self._scans = list(self._scan_of.values())
             return
 
         def plan(column: str) -> list[ColumnScan]:
             declared = self._declared.get(column, DeclaredRole())
-            return plan_scans(first_batch, column, declared, self._roles.hash_buckets)
+            return plan_scans(first_batch, column, declared, self._roles.hash_buckets, self._basic)
 
         for column, scans in zip(self.columns, workers.map(plan, self.columns), strict=True):
             self._scans += scans
@@ -200,6 +222,8 @@ def _declared_roles(
     given = [(name, DeclaredRole("category")) for name in roles.categorical]
     given += [(name, DeclaredRole("number")) for name in roles.numeric]
     given += [(name, DeclaredRole("date")) for name in roles.dates]
+    given += [(name, DeclaredRole("text")) for name in roles.text]
+    given += [(name, DeclaredRole("vector")) for name in roles.vectors]
     given += [(name, DeclaredRole("ignored")) for name in roles.ignore]
     given += [(name, DeclaredRole("multi", separator)) for name, separator in roles.multi.items()]
     by_column: dict[str, DeclaredRole] = {}

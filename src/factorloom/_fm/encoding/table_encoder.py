@@ -2,17 +2,22 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.rows import EncodedRows
+from factorloom._fm.data.rows import EncodedRows, with_tokens
 from factorloom._fm.data.sources import Source
-from factorloom._fm.encoding.fields import MISSING, CategoryField, Field, FieldFeatures, load_field
+from factorloom._fm.encoding.fields import (
+    CategoryField,
+    CombinationField,
+    Field,
+    FieldFeatures,
+    load_field,
+)
 from factorloom._fm.encoding.fields.base import N_STATES
-from factorloom._fm.encoding.fields.categories import MAX_ITEMS
 from factorloom._fm.encoding.offset import Offset
 from factorloom._fm.encoding.spellings import Spelling, without_rare_values
 from factorloom._fm.encoding.unknown import UnknownCounts
@@ -20,7 +25,6 @@ from factorloom._runtime.arrays import starts_of
 from factorloom._runtime.messages import warn
 from factorloom._storage import Contents
 from factorloom._tables import Batch, name_key
-from factorloom._tables.lists import split_cell
 from factorloom.errors import InputError
 
 # The shares of a column's values that deserve a warning.
@@ -55,14 +59,23 @@ class TableEncoder:
         self.n_features = int(self.field_starts[-1])
         self.n_fields = len(fields)
         self.field_names = [field.name for field in fields]
-        self.multi_valued = np.array([bool(field.separator) for field in fields], bool)
+        self.multi_valued = np.array([field.is_multi_valued for field in fields], bool)
+        # The two kinds of field, by their numbers: those that read a column, and the others.
+        self.column_fields: dict[int, Field] = {}
+        self.combinations: dict[int, CombinationField] = {}
+        for number, field in enumerate(fields):
+            if isinstance(field, CombinationField):
+                self.combinations[number] = field
+            else:
+                self.column_fields[number] = field
         self.columns = list(dict.fromkeys(fields[number].column for number in self.column_order))
         if offset and offset.column not in self.columns:
             self.columns.append(offset.column)
         # What `encode_row` needs of each field, looked up once.
+        self._starts: list[int] = self.field_starts.tolist()
         self._row_steps = [
-            (field.column, field.encode_one, start, field.separator)
-            for field, start in zip(fields, self.field_starts[:-1].tolist(), strict=True)
+            (number, field.column, self._starts[number], field.is_multi_valued, field)
+            for number, field in self.column_fields.items()
         ]
 
     @classmethod
@@ -100,15 +113,40 @@ class TableEncoder:
 
     def encode(self, batch: Batch, unknown: UnknownCounts | None = None) -> EncodedRows:
         """Encode a batch, and add its unknown values to `unknown` if that is given."""
-        by_field = []
-        for field in self.fields:
+        by_field = {}
+        for number, field in self.column_fields.items():
             column = batch.table.require([field.column])[0]
-            encoded = field.encode_column(batch, column)
-            by_field.append(encoded)
+            by_field[number] = field.encode_column(batch, column)
             if unknown is not None:
-                _count_unknown(unknown, field, batch, column, encoded.features)
-        rows = self.assemble(by_field, batch.cells.height)
+                _count_unknown(unknown, field, batch, column, by_field[number].features)
+        rows = self.assemble(self.with_combinations(by_field), batch.cells.height)
         return rows._replace(offsets=self.offset.encode(batch)) if self.offset else rows
+
+    def with_combinations(self, by_field: Mapping[int, FieldFeatures]) -> list[FieldFeatures]:
+        """Return the features of all the fields, given those of the `column_fields`."""
+        complete = dict(by_field)
+        for number, field in self.combinations.items():
+            parents = [by_field[parent].features for parent in field.parents]
+            complete[number] = FieldFeatures(field.combine(parents))
+        return [complete[number] for number in range(self.n_fields)]
+
+    def features_in(self, rows: EncodedRows, numbers: Iterable[int]) -> dict[int, np.ndarray]:
+        """Return each row's feature, counted within its field, for these single-valued fields."""
+        fields = rows.token_fields()
+        return {
+            number: rows.features[fields == number] - np.uint32(self._starts[number])
+            for number in numbers
+        }
+
+    def add_combinations(self, rows: EncodedRows) -> EncodedRows:
+        """Complete rows that have only the tokens of the `column_fields`."""
+        parents = {parent for field in self.combinations.values() for parent in field.parents}
+        features = self.features_in(rows, parents)
+        combined = {
+            number: self._starts[number] + field.combine([features[p] for p in field.parents])
+            for number, field in self.combinations.items()
+        }
+        return with_tokens(rows, combined)
 
     def assemble(self, by_field: Sequence[FieldFeatures], n_rows: int) -> EncodedRows:
         """Combine each field's features into rows."""
@@ -122,15 +160,16 @@ class TableEncoder:
     def _assemble_with_lists(self, by_field: Sequence[FieldFeatures], n_rows: int) -> EncodedRows:
         """Lay out all the tokens field by field, and then sort them by row."""
         parts = []
-        for number, (features, rows) in enumerate(by_field):
+        for number, (features, rows, values) in enumerate(by_field):
+            field = self.fields[number]
             if rows is None:
                 rows = np.arange(n_rows)
                 values = np.ones(n_rows)
-            else:
-                is_present = features != MISSING
+            elif values is None:
+                is_present = features >= field.first_item
                 features = features[is_present]
                 rows = rows[is_present]
-                values = np.ones(len(rows)) if self.sums_items else 1 / np.bincount(rows)[rows]
+                values = field.item_value(np.bincount(rows)[rows], self.sums_items)
             fields = np.full(len(rows), number)
             parts.append((rows, features + self.field_starts[number], fields, values))
         token_rows, features, fields, values = map(np.concatenate, zip(*parts, strict=True))
@@ -170,24 +209,23 @@ class TableEncoder:
         features: list[int] = []
         fields: list[int] = []
         values: list[float] = []
-        for number, (column, encode_one, start, separator) in enumerate(self._row_steps):
+        own_features = [0] * self.n_fields
+        for number, column, start, is_multi_valued, field in self._row_steps:
             cell = row[column] if column in row else _find_cell(row, column)
-            if separator is None:
-                features.append(start + encode_one(cell))
-                fields.append(number)
-                values.append(1.0)
+            if is_multi_valued:
+                items, item_values = field.encode_items(cell, self.sums_items)
+                features += [start + item for item in items]
+                fields += [number] * len(items)
+                values += item_values
                 continue
-            items = split_cell(cell, separator)
-            if len(items) > MAX_ITEMS:
-                raise InputError(
-                    f"the cell in column {column!r} has more than the limit of {MAX_ITEMS:,} items"
-                )
-            present = [start + feature for feature in map(encode_one, items) if feature != MISSING]
-            if present:
-                value = 1.0 if self.sums_items else 1 / len(present)
-                features += present
-                fields += [number] * len(present)
-                values += [value] * len(present)
+            own_features[number] = feature = field.encode_one(cell)
+            features.append(start + feature)
+            fields.append(number)
+            values.append(1.0)
+        for number, combination in self.combinations.items():
+            features.append(self._starts[number] + combination.combine_one(own_features))
+            fields.append(number)
+            values.append(1.0)
         return features, fields, values
 
     def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> EncodedRows:
@@ -247,8 +285,18 @@ class TableEncoder:
 
     # Growing and shrinking
 
-    def with_fields(self, fields: Sequence[Field]) -> "TableEncoder":
-        """Return an encoder with these fields in place of its own. Any extra ones come last."""
+    def with_fields(
+        self, fields: Sequence[Field], old_features: Mapping[int, np.ndarray] | None = None
+    ) -> "TableEncoder":
+        """Return an encoder with these fields in place of its own. Any extra ones come last.
+
+        For each field that has changed, `old_features` gives the one that each feature replaces.
+        """
+        fields = list(fields)
+        for number, combination in self.combinations.items():
+            for changed, sources in (old_features or {}).items():
+                combination = combination.after_change(changed, sources)
+            fields[number] = combination
         column_order = [*self.column_order, *range(self.n_fields, len(fields))]
         return TableEncoder(
             fields, column_order, self.offset, sums_items=self.sums_items, spellings=self.spellings
@@ -263,6 +311,17 @@ class TableEncoder:
         """Return a mask of the features that have a fallback."""
         return self.fallback_features() != np.arange(self.n_features)
 
+    def acts_as_fallback(self) -> np.ndarray:
+        """Return a mask of the features that no combination or list tells from their fallbacks."""
+        is_alike = np.ones(self.n_features, bool)
+        masks = np.split(is_alike, self.field_starts[1:-1])  # These are views.
+        for combination in self.combinations.values():
+            for parent, codes in zip(combination.parents, combination.codes, strict=True):
+                masks[parent] &= codes == codes[self.fields[parent].fallback_features()]
+        for field, mask in zip(self.fields, masks, strict=True):
+            mask &= field.fallback_features() >= field.first_item
+        return is_alike
+
     def keep_features(self, is_kept: np.ndarray) -> "TableEncoder":
         """Return an encoder without the removable features that the mask leaves out."""
         masks = np.split(is_kept, self.field_starts[1:-1])
@@ -270,7 +329,7 @@ class TableEncoder:
             field if mask.all() else field.keep_features(mask)
             for field, mask in zip(self.fields, masks, strict=True)
         ]
-        smaller = self.with_fields(fields)
+        smaller = self.with_fields(fields, dict(enumerate(map(np.flatnonzero, masks))))
         smaller.spellings = without_rare_values(self.spellings, fields)
         return smaller
 
@@ -295,9 +354,12 @@ class TableEncoder:
         column_order = meta["shown"]
         if sorted(column_order) != list(range(len(fields))):
             raise ValueError("the order of the columns does not fit the fields")
+        _check_parents(fields)
         offset = None
-        if meta.get("offset"):
-            offset = Offset(str(meta["offset"]["column"]), float(meta["offset"]["unit"]))
+        saved = meta.get("offset")
+        if saved:
+            is_exposure = bool(saved.get("is_exposure"))
+            offset = Offset(str(saved["column"]), float(saved["unit"]), is_exposure)
         records = meta["spellings"]
         return cls(
             fields=fields,
@@ -306,6 +368,17 @@ class TableEncoder:
             sums_items=bool(meta["sums_items"]),
             spellings={column: Spelling.from_record(record) for column, record in records.items()},
         )
+
+
+def _check_parents(fields: Sequence[Field]) -> None:
+    for number, field in enumerate(fields):
+        if not isinstance(field, CombinationField):
+            continue
+        for position, codes in zip(field.parents, field.codes, strict=True):
+            parent = fields[position] if 0 <= position < number else field
+            is_plain = not (parent.is_multi_valued or isinstance(parent, CombinationField))
+            if not is_plain or len(codes) != parent.size:
+                raise ValueError(f"the field {field.name!r} does not fit its parents")
 
 
 def _count_unknown(

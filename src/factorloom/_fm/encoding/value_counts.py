@@ -9,10 +9,18 @@ import polars as pl
 from factorloom._fm.data.counting import CellCounter
 from factorloom._fm.data.outliers import find_outliers, max_outliers
 from factorloom._fm.data.target import is_id_name
-from factorloom._fm.encoding.fields import CategoryField, Field, NumberField
+from factorloom._fm.encoding.fields import (
+    COARSE,
+    Binning,
+    CategoryField,
+    Field,
+    NumberField,
+    WordField,
+)
 from factorloom._fm.encoding.vocabulary import Vocabulary
 from factorloom._runtime.wording import Message
 from factorloom._tables import Batch, is_missing, to_numbers, to_text, try_numbers
+from factorloom._tables.words import WORDS
 from factorloom.errors import InputError
 
 _MIN_ROWS_TO_DETECT_IDS = 20
@@ -35,6 +43,10 @@ class ValueCounts:
     counts: np.ndarray
     separator: str | None = None
 
+    @property
+    def field_name(self) -> str:
+        return WordField(self.column).name if self.separator == WORDS else self.column
+
     @classmethod
     def of(
         cls, counter: CellCounter, role: str | None = None, separator: str | None = None
@@ -48,20 +60,23 @@ class ValueCounts:
         if role in ("number", "integer"):
             numbers = _read_numbers(cells, is_inferred)
             values = pl.Series(numbers, nan_to_null=True) + 0.0  # This turns -0.0 into 0.0.
+        elif separator == WORDS:
+            values = cells.cells.to_series()
         else:
             values = to_text(cells.cells.to_series(), cells.decimal)
         pairs = pl.DataFrame({"value": values, "count": counts}).drop_nulls()
         merged = pairs.group_by("value").sum().sort("value")
         return cls(counter.column, role, merged["value"], merged["count"].to_numpy(), separator)
 
-    def to_field(self, min_count: float) -> Field:
+    def to_field(self, min_count: float, binning: Binning = COARSE) -> Field:
         """Return a field in which values seen fewer than `min_count` times are pooled."""
         if self.role != "category":
             field = NumberField(self.column, is_decimal=self.role == "number")
-            return field.fit(self.values.to_numpy(), self.counts, min_count)
+            return field.fit(self.values.to_numpy(), self.counts, min_count, binning)
         is_kept = self.counts >= min_count
         rare_share = self.counts[~is_kept].sum() / max(self.counts.sum(), 1)
-        return CategoryField(
+        field_type = WordField if self.separator == WORDS else CategoryField
+        return field_type(
             column=self.column,
             values=Vocabulary(self.values.filter(is_kept)),
             separator=self.separator,

@@ -52,7 +52,7 @@ class Loss(ABC):
 
     @abstractmethod
     def curvature(self, scores: np.ndarray) -> np.ndarray:
-        """Return the second derivative of a pointwise loss at each score."""
+        """Return the second derivative of a pointwise loss, where each score predicts its label."""
 
     @staticmethod
     def value_and_gradient(score: np.float32, label: np.float32) -> tuple[np.float32, np.float32]:
@@ -62,10 +62,13 @@ class Loss(ABC):
         """
         raise NotImplementedError
 
-    def initial_bias(self, mean_label: float, mean_offset: float) -> float:
-        """Return the bias that training starts from."""
-        return self.link.score_of(mean_label) - mean_offset
+    def label_unit(self, mean: float, variance: float) -> float:
+        """Return the unit in which labels of this mean and variance vary as the loss expects.
 
-    def reported(self, mean_loss: float, label_deviation: float) -> float:
-        """Convert a mean loss to the `measure` that users see."""
+        Training divides them by it, so that cents and dollars give the same model.
+        """
+        return 1.0
+
+    def reported(self, mean_loss: float, label_scale: float) -> float:
+        """Convert a mean loss to the `measure` that users see. Labels were divided by the scale."""
         return mean_loss

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 _SMALLEST_PROBABILITY = 1e-6
+MAX_LOG_SCORE = 30.0  # Scores are clipped to ± this before `exp`, so that it cannot overflow.
 
 
 class Link(ABC):
@@ -15,8 +16,11 @@ class Link(ABC):
     standardised: ClassVar[bool] = False
 
     @abstractmethod
+    def scores_of(self, means: np.ndarray) -> np.ndarray:
+        """Return the scores that predict these mean labels."""
+
     def score_of(self, mean: float) -> float:
-        """Return the score that predicts this mean label."""
+        return float(self.scores_of(np.array(mean, np.float64)))
 
     @abstractmethod
     def inverse(self, scores: np.ndarray) -> np.ndarray:
@@ -31,8 +35,8 @@ class Identity(Link):
     name = "identity"
     standardised = True
 
-    def score_of(self, mean: float) -> float:
-        return mean
+    def scores_of(self, means: np.ndarray) -> np.ndarray:
+        return means
 
     def inverse(self, scores: np.ndarray) -> np.ndarray:
         return scores
@@ -44,9 +48,9 @@ class Identity(Link):
 class Logit(Link):
     name = "logit"
 
-    def score_of(self, mean: float) -> float:
-        probability = _clip_probability(mean)
-        return math.log(probability / (1 - probability))
+    def scores_of(self, means: np.ndarray) -> np.ndarray:
+        probabilities = _clip_probabilities(means)
+        return np.log(probabilities / (1 - probabilities))
 
     def inverse(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, -scores))
@@ -62,10 +66,10 @@ class Probit(Link):
 
     name = "probit"
 
-    def score_of(self, mean: float) -> float:
+    def scores_of(self, means: np.ndarray) -> np.ndarray:
         from scipy.special import ndtri
 
-        return float(ndtri(_clip_probability(mean)))
+        return ndtri(_clip_probabilities(means))
 
     def inverse(self, scores: np.ndarray) -> np.ndarray:
         from scipy.special import ndtr
@@ -76,10 +80,38 @@ class Probit(Link):
         return math.erfc(-score / math.sqrt(2)) / 2
 
 
+class Log(Link):
+    name = "log"
+
+    def scores_of(self, means: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(means, math.exp(-MAX_LOG_SCORE)))
+
+    def inverse(self, scores: np.ndarray) -> np.ndarray:
+        return np.exp(np.clip(scores, -MAX_LOG_SCORE, MAX_LOG_SCORE))
+
+    def inverse_of_one(self, score: float) -> float:
+        return math.exp(min(max(score, -MAX_LOG_SCORE), MAX_LOG_SCORE))
+
+
+class ClassProbabilities(Link):
+    """The last axis has a score, or a probability, for each class."""
+
+    name = "softmax"
+
+    def scores_of(self, means: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(means, _SMALLEST_PROBABILITY))
+
+    def inverse(self, scores: np.ndarray) -> np.ndarray:
+        odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+
 IDENTITY = Identity()
 LOGIT = Logit()
 PROBIT = Probit()
+LOG = Log()
+SOFTMAX = ClassProbabilities()
 
 
-def _clip_probability(probability: float) -> float:
-    return min(max(probability, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY)
+def _clip_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    return np.clip(probabilities, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)

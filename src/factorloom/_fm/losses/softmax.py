@@ -1,21 +1,23 @@
-"""The softmax loss over the rows of a group, for ranking. A relevant row has the label 1."""
+"""The softmax loss over the rows of a group, for ranking. A label is a row's relevance."""
+
+from typing import ClassVar
 
 import numpy as np
 
 from factorloom._fm.losses import logistic
 from factorloom._fm.losses.base import LabelledRows, Loss
-from factorloom._fm.losses.links import LOGIT
+from factorloom._fm.losses.links import LOGIT, Link
 from factorloom._runtime.kernel import inline
 
 
 class Softmax(Loss):
-    """A row's loss is minus the log of its softmax probability, and only relevant rows count.
+    """A row's loss is minus the log of its softmax probability, and it counts by its relevance.
 
     Adding a constant to a group's scores changes nothing, so training leaves the bias alone. It is
     calibrated afterwards, which lets the scores be read as log odds.
     """
 
-    link = LOGIT
+    link: ClassVar[Link] = LOGIT
     measure = "softmax_loss"
     is_grouped = True
 
@@ -36,10 +38,6 @@ class Softmax(Loss):
     def curvature(self, scores: np.ndarray) -> np.ndarray:
         """The true curvature couples a group's rows, so that of calibrated scores stands in."""
         return logistic.LOSS.curvature(scores)
-
-    def initial_bias(self, mean_label: float, mean_offset: float) -> float:
-        """The loss ignores the bias. It only keeps the scores small when there are offsets."""
-        return mean_label - mean_offset if mean_offset else 0.0
 
 
 LOSS = Softmax()

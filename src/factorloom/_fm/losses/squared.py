@@ -29,12 +29,8 @@ class Squared(Loss):
         error = score - label
         return _HALF * error * error, error
 
-    def initial_bias(self, mean_label: float, mean_offset: float) -> float:
-        """Standardised labels have a mean of about 0, so only offsets need a bias."""
-        return mean_label - mean_offset if mean_offset else 0.0
-
-    def reported(self, mean_loss: float, label_deviation: float) -> float:
-        return math.sqrt(2 * mean_loss) * label_deviation
+    def reported(self, mean_loss: float, label_scale: float) -> float:
+        return math.sqrt(2 * mean_loss) * label_scale
 
 
 LOSS = Squared()

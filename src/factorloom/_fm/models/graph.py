@@ -93,6 +93,7 @@ class Node:
     __sub__ = _operator("Sub")
     __mul__ = _operator("Mul")
     __truediv__ = _operator("Div")
+    __floordiv__ = _operator("Div")  # for integers that are not negative
     __mod__ = _operator("Mod")
     __matmul__ = _operator("MatMul")
     __lt__ = _operator("Less")

@@ -52,6 +52,20 @@ def table_bytes(shape: Shape) -> int:
     return 4 * shape.features * row_width(shape)
 
 
+def require_room(shape: Shape, n_heads: int = 1) -> None:
+    """Refuse a model that would not fit in memory."""
+    classes = f" for each of {n_heads} classes" if n_heads > 1 else ""
+    require_memory(
+        n_heads * table_bytes(shape),
+        f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and "
+        f"{shape.factors} factors{classes}",
+        Message(
+            "lower `n_factors`, or bound the vocabulary with `min_count`, "
+            "`max_features` or `hash_buckets`"
+        ),
+    )
+
+
 @dataclass
 class Weights:
     """A model's weights together with AdaGrad's state. `kernels` describes the table's layout."""
@@ -95,15 +109,7 @@ class Weights:
     @classmethod
     def _allocate(cls, shape: Shape, cross_scale: float) -> "Weights":
         """Return weights whose table is all zeros, even its accumulators."""
-        require_memory(
-            table_bytes(shape),
-            f"{shape.model} with {shape.features:,} features, {shape.fields:,} fields and "
-            f"{shape.factors} factors",
-            Message(
-                "lower `n_factors`, or bound the vocabulary with `min_count`, "
-                "`max_features` or `hash_buckets`"
-            ),
-        )
+        require_room(shape)
         initial_shared = architecture_of(shape).shared_weights(shape)
         shared = aligned_zeros(2, len(initial_shared))
         shared[0] = initial_shared
@@ -169,6 +175,10 @@ class Weights:
         state = {name: values[features] for name, values in self.feature_state.items()}
         shape = self.shape._replace(features=len(features))
         return Weights(shape, self.cross_scale, table, self.bias.copy(), shared, state)
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return everything that training changes."""
+        return [self.table, self.bias, self.shared, *self.feature_state.values()]
 
     def rows_of(self, features: np.ndarray) -> np.ndarray:
         """Return a copy of these features' rows of the table."""

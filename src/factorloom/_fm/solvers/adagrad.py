@@ -1,25 +1,28 @@
 """The AdaGrad solver: its default settings, a short search, and the final fit on all rows."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from factorloom._fm.data.dataset import Dataset, ExampleTotals
+from factorloom._fm.data.target import Target
+from factorloom._fm.encoding.basis import Basis
 from factorloom._fm.losses import get_loss
+from factorloom._fm.losses.links import LOG
 from factorloom._fm.model import Encoder
 from factorloom._fm.models.base import architecture
-from factorloom._fm.models.weights import Weights
+from factorloom._fm.models.weights import Weights, require_room
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial
+from factorloom._fm.solvers.calibration import calibrate_bias
 from factorloom._fm.solvers.epochs import LinearPlan, Plan, train
 from factorloom._fm.solvers.resuming import warm_start
 from factorloom._fm.solvers.shrinkage import (
     ConstantBaseline,
-    constant_bias,
+    constant_biases,
     shrink,
     shrink_on_validation,
 )
@@ -54,10 +57,8 @@ _RATE_DIVISORS = (3, 10, 30)
 
 # These estimate the cost of a search.
 _TYPICAL_TRIALS = 8
-_TYPICAL_EPOCHS = 5
-
-_CALIBRATION_BLOCKS = 32
-_BISECTIONS = 40
+_TYPICAL_EPOCHS = 10
+_FEWEST_EPOCHS = 4
 
 
 class AdaGrad(Solver):
@@ -71,8 +72,8 @@ class AdaGrad(Solver):
         if asked.negative_rate < 1 and not can_drop_negatives:
             raise InputError(
                 Message(
-                    "`negative_rate` needs one class in each row: no regression, `impressions` or "
-                    "`group`"
+                    "`negative_rate` needs one of two classes in each row: no regression, "
+                    "`impressions` or `group`"
                 )
             )
         chosen = {
@@ -96,9 +97,13 @@ class AdaGrad(Solver):
         return _EPOCHS_WITHOUT_VALIDATION
 
     def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
+        """Without settings, the work must cover a search. A single fit may lose some epochs."""
         trials = 1 if settings else _TYPICAL_TRIALS
         settings = settings or self.default_settings()
-        return settings if trials * _TYPICAL_EPOCHS * self.epoch_work(settings) <= work else None
+        epochs = int(work / trials / self.epoch_work(settings))
+        if epochs < (_FEWEST_EPOCHS if trials == 1 else _TYPICAL_EPOCHS):
+            return None
+        return dataclasses.replace(settings, epochs=min(epochs, settings.epochs or epochs))
 
     def can_search(self, settings: TrainingSettings) -> bool:
         """Return whether there is the time and the validation data to compare several settings."""
@@ -171,17 +176,19 @@ class AdaGrad(Solver):
     ) -> Trial:
         target = self.data.target
         examples = _merge_equal_rows(rows.train)
-        weights = initial_weights(settings, rows.encoder, examples, target.loss, self.seed, workers)
+        heads = initial_weights(settings, rows.space, examples, target, self.seed, workers)
         if self.earlier:
-            warm_start(weights, self.earlier.members[0], np.arange(self.earlier.encoder.n_features))
+            for head, earlier in zip(heads, self.earlier.members, strict=True):
+                warm_start(head, earlier, np.arange(self.earlier.encoder.n_features))
 
         def checkpoint(history: list[Epoch]) -> None:
             if checkpoints and self.on_improvement:
-                self.on_improvement(Trial(settings, rows, [weights], target.link, history))
+                self.on_improvement(Trial(settings, rows, heads, target.link, history))
 
-        smoother = None if self.earlier or self.takes_l1 else Smoother(rows.encoder, examples)
+        is_smoothed = not (self.earlier or self.takes_l1 or rows.basis)
+        smoother = Smoother(rows.encoder, examples) if is_smoothed else None
         history = train(
-            weights,
+            heads,
             examples,
             rows.valid,
             plan(settings, target.loss, self.seed),
@@ -190,7 +197,7 @@ class AdaGrad(Solver):
             after_epoch=smoother,
         )
         self.work_done += len(history) * self.epoch_work(settings)
-        return Trial(settings, rows, [weights], target.link, history)
+        return Trial(settings, rows, heads, target.link, history)
 
     def finish(self, trial: Trial) -> Trial:
         if not (self.earlier or self.can_search(trial.settings)):  # A search has done this.
@@ -198,33 +205,35 @@ class AdaGrad(Solver):
         if trial.data.held_out and trial.data.valid:
             trial = self._learn_held_out_rows(trial)
         if self._needs_calibration(trial.settings):
-            _calibrate_bias(trial, self.data.target.loss, self.workers)
+            rows = trial.data.learned_rows
+            calibrate_bias(trial.members[0], rows, self.data.target.loss, self.workers)
         return trial
 
     def _learn_held_out_rows(self, trial: Trial) -> Trial:
         """Refit on all rows if that is cheap. Otherwise make one pass over the held-out ones."""
         rows = trial.data
         assert rows.valid
-        loss = self.data.target.loss
+        target = self.data.target
         if not self.earlier:
-            trial = shrink_on_validation(trial, loss, self.workers)
+            trial = shrink_on_validation(trial, target, self.workers)
         if self._is_cheap(trial.settings):
             fixed = dataclasses.replace(trial.settings, epochs=trial.best.epoch, early_stop=False)
             all_rows = EncodedSplit(rows.encoder, rows.learned_rows, None, False)
             members = self.train(fixed, all_rows, self.workers).members
-            shrink(members, trial.shrink_factor, constant_bias(rows.train, trial.link))
+            shrink(members, trial.shrink_factor, constant_biases(target, rows.train, trial.link))
             return dataclasses.replace(trial, members=members)
         if trial.shrink_factor == 1:
-            one_pass = dataclasses.replace(plan(trial.settings, loss, self.seed), epochs=1)
-            train(trial.members[0], rows.valid, None, one_pass, self.workers)
+            one_pass = dataclasses.replace(plan(trial.settings, target.loss, self.seed), epochs=1)
+            train(trial.members, rows.valid, None, one_pass, self.workers)
         return trial
 
     def _needs_calibration(self, settings: TrainingSettings) -> bool:
         loss = get_loss(self.data.target.loss)
         if loss.is_grouped or settings.negative_rate < 1:
             return True  # Ranking and sampling leave the level of the scores undetermined.
-        # On small data, the last few steps can move the bias noticeably.
-        return loss.calibrates_bias and self._is_cheap(settings) and not self.earlier
+        # The last few steps can move the bias noticeably, on small data or through `exp`.
+        is_sensitive = self._is_cheap(settings) or loss.link is LOG
+        return loss.calibrates_bias and is_sensitive and not self.earlier
 
     def _retry_with_shorter_steps(self, trial: Trial) -> Trial:
         """A model that is worse than a constant has most likely overshot, as on wide rows."""
@@ -232,10 +241,12 @@ class AdaGrad(Solver):
         if self.asked.learning_rate or not settings.learning_rate or not self._is_cheap(settings):
             return trial
         rows = trial.data
-        loss = self.data.target.loss
-        baselines = [ConstantBaseline.on_training_rows(rows.train, loss, trial.link, self.workers)]
+        target = self.data.target
+        baselines = [
+            ConstantBaseline.on_training_rows(rows.train, target, trial.link, self.workers)
+        ]
         if rows.valid:
-            baselines.append(ConstantBaseline.on_validation(trial, loss, self.workers))
+            baselines.append(ConstantBaseline.on_validation(trial, target, self.workers))
         for divisor in _RATE_DIVISORS:
             if all(baseline.is_matched_by(trial.members) for baseline in baselines):
                 break
@@ -280,25 +291,29 @@ def plan(settings: TrainingSettings, loss: str, seed: int) -> Plan:
         deterministic=settings.deterministic,
         l1=settings.l1,
         weight_unit=settings.weight_unit,
+        averaged=settings.averaged,
     )
 
 
 def initial_weights(
     settings: TrainingSettings,
-    encoder: Encoder,
+    space: Encoder | Basis,
     rows: ExampleTotals,
-    loss: str,
+    target: Target,
     seed: int,
     workers: Workers,
-) -> Weights:
-    """Return random factors and the best constant. Features that no row has start at zero."""
-    shape = defaults.shape_of(settings, encoder.n_features, encoder.n_fields)
+) -> list[Weights]:
+    """Return heads with random factors and the best constant. Features that no row has are zero."""
+    shape = defaults.shape_of(settings, space.n_features, space.n_fields)
     scale = defaults.cross_scale(rows.mean_square_norm, settings.strength)
-    weights = Weights.random(shape, scale, defaults.INIT_STD, seed, workers)
-    weights.factors[np.flatnonzero(rows.counts == 0)] = 0
-    mean_offset = rows.offset_sum / rows.weight_sum
-    weights.bias[0] = get_loss(loss).initial_bias(rows.mean_label, mean_offset)
-    return weights
+    require_room(shape, target.n_heads)
+    heads = []
+    for number, bias in enumerate(constant_biases(target, rows, target.link)):
+        head = Weights.random(shape, scale, defaults.INIT_STD, seed + number, workers)
+        head.factors[np.flatnonzero(rows.counts == 0)] = 0
+        head.bias[0] = bias
+        heads.append(head)
+    return heads
 
 
 def _has_crosses(settings: TrainingSettings) -> bool:
@@ -324,25 +339,3 @@ def _merge_equal_rows(data: Dataset) -> Dataset:
     kept = np.array([first_row_with[key] for key in sorted(first_row_with)])
     merged = examples.take(kept)._replace(weights=weights[kept].astype(np.float32))
     return Dataset.of(merged, len(data.counts))
-
-
-def _calibrate_bias(trial: Trial, loss: str, workers: Workers) -> None:
-    """Shift the bias until the mean prediction, on a sample of the rows, is the mean label."""
-    data = trial.data.learned_rows
-    if data.mean_label in (0, 1):  # With one class only, no finite bias would do.
-        return
-    weights = trial.members[0]
-    blocks = data.blocks(np.random.default_rng(0))[:_CALIBRATION_BLOCKS]
-    examples = data.load(itertools.chain.from_iterable(blocks))
-    scores = weights.score(examples.rows, workers).astype(np.float64)
-    row_weights = examples.row_weights()
-    link = get_loss(loss).link
-    low = -40 - scores.max()
-    high = 40 - scores.min()
-    for _ in range(_BISECTIONS):
-        shift = (low + high) / 2
-        if np.average(link.inverse(scores + shift), weights=row_weights) > data.mean_label:
-            high = shift
-        else:
-            low = shift
-    weights.bias[0] += shift

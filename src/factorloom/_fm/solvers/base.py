@@ -22,7 +22,7 @@ class Trial:
 
     settings: TrainingSettings  # with every choice made
     data: EncodedSplit
-    members: list[Weights]
+    members: list[Weights]  # the heads of one model, or those of each sample in turn
     link: str
     history: list[Epoch]
     noise_variance: float = 0.0  # of the standardised labels, if the solver estimates it

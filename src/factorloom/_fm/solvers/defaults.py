@@ -46,5 +46,6 @@ def shape_of(settings: TrainingSettings, features: int, fields: int) -> Shape:
 
 def work(settings: TrainingSettings, data: TrainingData) -> float:
     """Return about how many weights an AdaGrad epoch visits."""
-    shape = shape_of(settings, 0, data.encoder_builder.count_fields())
-    return data.n_tokens * (_TOKEN_WORK + architecture(settings.model).work(shape))
+    shape = shape_of(settings, 0, data.n_fields)
+    passes = 2 * data.target.n_heads if data.target.is_multiclass else 1  # A class is scored too.
+    return passes * data.n_tokens * (_TOKEN_WORK + architecture(settings.model).work(shape))

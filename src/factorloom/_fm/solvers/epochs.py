@@ -15,17 +15,21 @@ from factorloom._fm.data.rows import Examples
 from factorloom._fm.kernels.active import UpdateRule
 from factorloom._fm.kernels.hot_rows import HotRows, new_hot_rows
 from factorloom._fm.losses import get_loss
+from factorloom._fm.models.heads import Heads, head_turns, score_heads
 from factorloom._fm.models.passes import PassConstants, train_queries, train_rows
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.registry import LOSSES
+from factorloom._fm.solvers.averaging import RunningMean
 from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
 from factorloom._runtime.wording import Message
 from factorloom._search import EarlyStopping
+from factorloom._search.early_stopping import MIN_GAIN
 from factorloom.errors import TrainingError
 
 _MIN_ROWS_FOR_THREADS = 5000  # With fewer, sharing an epoch would only make its result vary.
+_AVERAGED_MIN_GAIN = 5e-4  # A running mean goes on improving a little for a long time.
 # A feature is hot if it occurs in this share of the rows, and at least this often.
 _HOT_SHARE = 1 / 500
 _MIN_HOT_COUNT = 16
@@ -57,10 +61,11 @@ class Plan:
     deterministic: bool = False
     l1: float | None = None  # If it is set, the linear weights are trained by FTRL.
     weight_unit: float | None = None  # the row weight that counts as 1; None for the mean
+    averaged: bool = False  # The result is a running mean of the weights. It needs `deterministic`.
 
 
 def train(
-    weights: Weights,
+    heads: Heads,
     data: Dataset,
     valid: Dataset | None,
     plan: Plan,
@@ -68,19 +73,19 @@ def train(
     on_improvement: Callable[[list[Epoch]], None] | None = None,
     after_epoch: Callable[[Weights], None] | None = None,
 ) -> list[Epoch]:
-    """Train `weights` in place, and return the history.
+    """Train a model's heads in place, and return the history.
 
     With early stopping, the weights are left as they were after the best epoch.
     """
-    weights.add_counts(data.counts)
-    trainer = Trainer(weights, data, plan, workers)
+    for head in heads:
+        head.add_counts(data.counts)
+    trainer = Trainer(heads, data, plan, workers)
     history: list[Epoch] = []
     stopping = None
     best_weights = None
     if valid is not None and plan.patience is not None:
-        stopping = EarlyStopping(plan.patience)
-        arrays = [weights.table, weights.bias, weights.shared, *weights.feature_state.values()]
-        best_weights = Snapshot(arrays)
+        stopping = EarlyStopping(plan.patience, _AVERAGED_MIN_GAIN if plan.averaged else MIN_GAIN)
+        best_weights = Snapshot([array for head in trainer.result for array in head.arrays()])
 
     with progress("Training", None if stopping else plan.epochs * data.size) as advance:
         for number in range(1, plan.epochs + 1):
@@ -96,6 +101,8 @@ def train(
                 break
     if best_weights and stopping and stopping.best_epoch < len(history):
         best_weights.restore()
+    if trainer.mean:
+        trainer.mean.replace_trained()
     return history
 
 
@@ -149,18 +156,20 @@ class Trainer:
     With one thread, the same seed always gives the same weights.
     """
 
-    def __init__(self, weights: Weights, data: Dataset, plan: Plan, workers: Workers) -> None:
-        self._weights = weights
+    def __init__(self, heads: Heads, data: Dataset, plan: Plan, workers: Workers) -> None:
+        self._heads = heads
         self._data = data
         self._plan = plan
         self._workers = workers
         self._loss = get_loss(plan.loss)
-        self._constants = pass_constants(plan, weights)
+        self._constants = [pass_constants(plan, head) for head in heads]
         self._random = np.random.default_rng([plan.seed, 1])
         self._per_thread = threading.local()
+        self.mean = RunningMean(heads, data.size) if plan.averaged else None
+        self.result = self.mean.heads if self.mean else heads
 
-        hot = _hot_features(data, row_bytes=weights.table[0].nbytes)
-        self._hot_slots = np.zeros(len(weights.table), np.uint16)
+        hot = _hot_features(data, row_bytes=heads[0].table[0].nbytes)
+        self._hot_slots = np.zeros(len(heads[0].table), np.uint16)
         self._hot_slots[hot] = np.arange(1, len(hot) + 1)
         self._hot_features = np.append(0, hot)  # Slot 0 stands for the features that are not hot.
 
@@ -176,15 +185,17 @@ class Trainer:
         started = time.perf_counter()
         if plan.l1 and number > 1:
             # Each pass adds the rows' gradients to the duals again, so it pays the penalty again.
-            duals = self._weights.feature_state["duals"]
-            duals -= duals.clip(-plan.l1, plan.l1)
+            for head in self._heads:
+                duals = head.feature_state["duals"]
+                duals -= duals.clip(-plan.l1, plan.l1)
         train_loss = self.run_epoch(advance)
         if after_epoch:
-            after_epoch(self._weights)
+            for head in self._heads:
+                after_epoch(head)
         seconds = time.perf_counter() - started
         valid_loss = None
         if valid is not None:
-            valid_loss = mean_loss(self._weights, valid, plan.loss, self._workers)
+            valid_loss = mean_loss(self.result, valid, plan.loss, self._workers)
         if not math.isfinite(train_loss + (valid_loss or 0)):
             raise TrainingError(
                 Message(
@@ -202,6 +213,8 @@ class Trainer:
             total_loss += result.total_loss
             total_weight += result.total_weight
             advance(result.rows)
+            if self.mean:
+                self.mean.count(result.rows)
         return total_loss / total_weight if total_weight else 0.0
 
     def _learn_blocks(self) -> Iterator[_BlockResult]:
@@ -230,30 +243,51 @@ class Trainer:
 
     def _learn(self, block: _LoadedBlock, threads: int) -> _BlockResult:
         examples, order = block
-        table = self._weights.table
         if not hasattr(self._per_thread, "buffers"):
-            self._per_thread.buffers = self._weights.buffers(self._data.longest_row)
+            longest_row = self._data.longest_row
+            self._per_thread.buffers = [head.buffers(longest_row) for head in self._heads]
             self._per_thread.hot_rows = self._new_hot_rows(threads)
-        buffers, active = self._per_thread.buffers
-        constants = self._constants
         if self._loss.is_grouped:
-            starts = examples.group_starts()
-            scores = np.empty(examples.size, np.float32)
-            loss = train_queries(buffers, active, table, examples, starts, order, constants, scores)
-            weight = (examples.row_weights() * examples.labels).sum()
-        else:
-            hot = self._per_thread.hot_rows
-            bias = self._weights.bias
-            loss = train_rows(buffers, active, hot, table, bias, examples, order, constants)
-            weight = examples.weights[order].sum() if examples.weights.size else len(order)
+            return self._learn_queries(examples, order)
+        if len(self._heads) > 1:
+            return self._learn_classes(examples, order)
+        loss = self._learn_rows(0, examples, order)
+        weight = examples.weights[order].sum() if examples.weights.size else len(order)
+        return _BlockResult(examples.size, loss, float(weight))
+
+    def _learn_rows(self, number: int, examples: Examples, order: np.ndarray) -> float:
+        head = self._heads[number]
+        buffers, active = self._per_thread.buffers[number]
+        hot = self._per_thread.hot_rows
+        constants = self._constants[number]
+        return train_rows(buffers, active, hot, head.table, head.bias, examples, order, constants)
+
+    def _learn_classes(self, examples: Examples, order: np.ndarray) -> _BlockResult:
+        scores = score_heads(self._heads, examples.rows)
+        for number, own_examples in head_turns(self._heads, examples, scores):
+            self._learn_rows(number, own_examples, order)
+        return _BlockResult(examples.size, *loss_sums(scores, examples, self._plan.loss))
+
+    def _learn_queries(self, examples: Examples, order: np.ndarray) -> _BlockResult:
+        buffers, active = self._per_thread.buffers[0]
+        table, constants = self._heads[0].table, self._constants[0]
+        starts = examples.group_starts()
+        scores = np.empty(examples.size, np.float32)
+        loss = train_queries(buffers, active, table, examples, starts, order, constants, scores)
+        weight = (examples.row_weights() * examples.labels).sum()
         return _BlockResult(examples.size, loss, float(weight))
 
     def _new_hot_rows(self, threads: int) -> HotRows:
         # Between merges, the steps of all threads together should not overshoot the minimum.
         curvature = self._data.mean_square_norm * self._loss.max_curvature
         interval_scale = 1 / (self._plan.learning_rate * threads * max(curvature, 1))
-        features = self._hot_features if threads > 1 else self._hot_features[:0]
-        return new_hot_rows(self._hot_slots, features, self._weights.table.shape[1], interval_scale)
+        is_shared = (
+            threads > 1 and len(self._heads) == 1
+        )  # Threads seldom meet in one of many heads.
+        features = self._hot_features if is_shared else self._hot_features[:0]
+        return new_hot_rows(
+            self._hot_slots, features, self._heads[0].table.shape[1], interval_scale
+        )
 
 
 def _hot_features(data: Dataset, row_bytes: int) -> np.ndarray:
@@ -263,12 +297,12 @@ def _hot_features(data: Dataset, row_bytes: int) -> np.ndarray:
     return frequent[by_count[: min(_HOT_BYTES // row_bytes, _MAX_HOT_ROWS)]]
 
 
-def mean_loss(weights: Weights, data: Dataset, loss: str, workers: Workers) -> float:
+def mean_loss(heads: Heads, data: Dataset, loss: str, workers: Workers) -> float:
     """Return the weighted mean loss over a data set."""
 
     def block_sums(block: list[Piece]) -> tuple[float, float]:
         examples = data.load(block)
-        return loss_sums(weights.score(examples.rows), examples, loss)
+        return loss_sums(score_heads(heads, examples.rows), examples, loss)
 
     total, weight = np.sum(workers.map(block_sums, data.blocks()), axis=0)
     return float(total / weight) if weight else 0.0

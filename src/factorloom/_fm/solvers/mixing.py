@@ -14,6 +14,7 @@ import numpy as np
 from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.data.rows import Examples
 from factorloom._fm.kernels.active import FACTOR_SQUARES, LINEAR_SQUARES
+from factorloom._fm.models.heads import Heads, score_heads
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.epochs import Plan, Trainer, loss_sums
 from factorloom._runtime.threads import Workers
@@ -41,22 +42,29 @@ class Change:
     loss: float  # summed over the examples
 
     @classmethod
-    def from_shard(cls, weights: Weights, examples: Examples, plan: Plan, shards: int) -> Self:
-        """Make one pass over a shard. It uses one thread and a copy, so a retry gives the same."""
-        local, examples, features = _localise(weights, examples)
+    def from_shard(cls, heads: Heads, examples: Examples, plan: Plan, shards: int) -> list[Self]:
+        """Make one pass over a shard, and return each head's change.
+
+        It uses one thread and a copy, so a retry gives the same.
+        """
+        copies, examples, features = _localise(heads, examples)
         data = Dataset.of(examples, len(features))
         mean_loss = 0.0
         if len(features):
             with Workers(1) as workers:
-                trainer = Trainer(local, data, _plan_for_shards(plan, shards), workers)
+                trainer = Trainer(copies, data, _plan_for_shards(plan, shards), workers)
                 mean_loss = trainer.run_epoch(lambda rows: None)
         counts = data.counts.astype(np.float32)
-        rows = local.table
-        rows -= weights.table[features]
-        rows[:, : _weight_columns(weights)] *= counts[:, None]
-        common = _common(local) - _common(weights)
-        common[0] *= examples.size
-        return cls(features, counts, rows, examples.size, common, mean_loss * examples.size)
+        changes = []
+        for head, local in zip(heads, copies, strict=True):
+            rows = local.table
+            rows -= head.table[features]
+            rows[:, : _weight_columns(head)] *= counts[:, None]
+            common = _common(local) - _common(head)
+            common[0] *= examples.size
+            loss = mean_loss * examples.size
+            changes.append(cls(features, counts, rows, examples.size, common, loss))
+        return changes
 
     def __add__(self, other: "Change") -> "Change":
         features = np.union1d(self.features, other.features)
@@ -130,22 +138,22 @@ class Mixer:
         weights.shared[:] = common[:, 1:]
 
 
-def shard_loss(weights: Weights, examples: Examples, loss: str) -> tuple[float, float]:
+def shard_loss(heads: Heads, examples: Examples, loss: str) -> tuple[float, float]:
     """Return the total loss of a shard, and its total weight."""
-    local, examples, _ = _localise(weights, examples)
-    return loss_sums(local.score(examples.rows), examples, loss)
+    copies, examples, _ = _localise(heads, examples)
+    return loss_sums(score_heads(copies, examples.rows), examples, loss)
 
 
-def _localise(weights: Weights, examples: Examples) -> tuple[Weights, Examples, np.ndarray]:
+def _localise(heads: Heads, examples: Examples) -> tuple[Heads, Examples, np.ndarray]:
     """Copy the weights of the features that some examples use.
 
     Returns the copy, the examples renumbered for it, and the features' original numbers.
     """
-    is_used = np.bincount(examples.rows.features, minlength=weights.shape.features) > 0
+    is_used = np.bincount(examples.rows.features, minlength=heads[0].shape.features) > 0
     features = np.flatnonzero(is_used)
     local_numbers = (np.cumsum(is_used) - 1).astype(np.uint32)
     rows = examples.rows._replace(features=local_numbers[examples.rows.features])
-    return weights.subset(features), examples._replace(rows=rows), features
+    return [head.subset(features) for head in heads], examples._replace(rows=rows), features
 
 
 def _weight_columns(weights: Weights) -> int:

@@ -25,7 +25,7 @@ def continued_settings(
     """Return the saved model's settings, overridden by those that the user gave."""
     _check_settings(earlier, asked)
     _check_columns(earlier, roles)
-    check_sampling(asked, earlier.target.task)
+    check_sampling(asked, earlier.target.is_binary)
     saved = earlier.training.settings
     kept: dict[str, Any] = {
         name: saved.get(name) for name in _KEPT_SETTINGS if getattr(asked, name) is None
@@ -66,15 +66,23 @@ def _check_settings(earlier: FittedModel, asked: TrainingSettings) -> None:
 
 
 def _check_columns(earlier: FittedModel, roles: ClickColumns) -> None:
-    if roles.task == "regression" and earlier.target.is_classification:
-        raise InputError("the model to resume predicts classes, so it cannot go on as a regression")
-    saved_offset = earlier.encoder.offset.column if earlier.encoder.offset else ""
-    if roles.offset and name_key(roles.offset) != name_key(saved_offset):
+    task = earlier.target.task
+    if roles.task not in ("classification", task):  # The first is also the command's default.
+        what = "classes" if earlier.target.is_classification else f"by the task {task}"
         raise InputError(
-            Message(
-                "the model to resume was fitted with another `offset`, or none, which cannot change"
-            )
+            f"the model to resume predicts {what}, so it cannot go on as a {roles.task}"
         )
+    offset = earlier.encoder.offset
+    for role, column in (("offset", roles.offset), ("exposure", roles.exposure)):
+        is_same = offset and offset.is_exposure == (role == "exposure")
+        if column and not (is_same and offset and name_key(column) == name_key(offset.column)):
+            raise InputError(
+                Message(
+                    "the model to resume was fitted with another `{role}`, or none, which cannot "
+                    "change",
+                    role=role,
+                )
+            )
     classes = list(earlier.target.classes)
     if not classes or roles.positive is None:
         return

@@ -1,16 +1,19 @@
 """Making sure that a model is no worse than predicting a constant, by shrinking it if need be."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from factorloom._fm.data.dataset import Dataset, ExampleTotals, Piece
 from factorloom._fm.data.rows import EncodedRows
+from factorloom._fm.data.target import Target
 from factorloom._fm.losses import get_link, get_loss
+from factorloom._fm.losses.links import LOG
+from factorloom._fm.models.heads import samples_of, score_heads
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.base import Trial
 from factorloom._fm.solvers.epochs import loss_sums
@@ -28,21 +31,27 @@ class Shrinkage(NamedTuple):
     loss: float  # afterwards
 
 
-def constant_score(mean_label: float, link: str) -> float:
-    """Return the score of the model that always predicts the mean label."""
-    return get_link(link).score_of(mean_label)
+def constant_biases(target: Target, rows: ExampleTotals, link: str) -> np.ndarray:
+    """Return each head's bias in the model that knows only the mean label and the rows' offsets."""
+    if target.is_multiclass:
+        return np.log(target.shares)
+    if get_link(link) is LOG:
+        return LOG.scores_of(np.array([rows.label_sum / rows.exposure_sum]))
+    return np.array([get_link(link).score_of(rows.mean_label) - rows.offset_sum / rows.weight_sum])
 
 
-def constant_bias(rows: ExampleTotals, link: str) -> float:
-    """Return that model's bias, which makes up for the rows' mean offset."""
-    return constant_score(rows.mean_label, link) - rows.offset_sum / rows.weight_sum
+def constant_scores(biases: np.ndarray, rows: EncodedRows) -> np.ndarray:
+    """Return that model's scores, as `score_heads` would."""
+    if len(biases) > 1:
+        return np.tile(biases, (rows.size, 1))
+    return rows.row_offsets() + biases
 
 
-def shrink(members: Sequence[Weights], factor: float, constant: float) -> None:
+def shrink(members: Sequence[Weights], factor: float, biases: np.ndarray) -> None:
     """Multiply each score's distance from the constant by a factor of at most 1, in place."""
     if factor >= 1:
         return
-    for weights in members:
+    for weights, constant in zip(members, itertools.cycle(biases)):
         weights.bias[0] = constant + factor * (weights.bias[0] - constant)
         weights.linear[:] *= factor
         weights.architecture.shrink(weights, factor)
@@ -50,7 +59,7 @@ def shrink(members: Sequence[Weights], factor: float, constant: float) -> None:
 
 def shrink_until_no_worse(
     members: Sequence[Weights],
-    constant: float,
+    constant: np.ndarray,
     baseline_loss: float,
     measure_loss: Callable[[], float],
     loss: float,
@@ -82,25 +91,28 @@ class ConstantBaseline:
     """The loss of the constant model on some rows, for comparing other models with."""
 
     def __init__(
-        self, blocks: list[list[Piece]], constant: float, loss: str, link: str, workers: Workers
+        self,
+        blocks: list[list[Piece]],
+        train: Dataset,
+        target: Target,
+        link: str,
+        workers: Workers,
     ) -> None:
         self._blocks = blocks
-        self._constant = constant
-        self._loss_name = loss
+        self._constant = constant_biases(target, train, link)
+        self._loss_name = target.loss
         self._link = get_link(link)
         self._workers = workers
-        self.loss = self._mean_loss(lambda rows: rows.row_offsets() + np.float64(constant))
+        self.loss = self._mean_loss(lambda rows: [constant_scores(self._constant, rows)])
 
     @classmethod
-    def on_training_rows(cls, data: Dataset, loss: str, link: str, workers: Workers) -> Self:
-        blocks = data.sample(_SAMPLED_TRAINING_ROWS)
-        return cls(blocks, constant_bias(data, link), loss, link, workers)
+    def on_training_rows(cls, data: Dataset, target: Target, link: str, workers: Workers) -> Self:
+        return cls(data.sample(_SAMPLED_TRAINING_ROWS), data, target, link, workers)
 
     @classmethod
-    def on_validation(cls, trial: Trial, loss: str, workers: Workers) -> Self:
+    def on_validation(cls, trial: Trial, target: Target, workers: Workers) -> Self:
         assert trial.data.valid
-        constant = constant_bias(trial.data.train, trial.link)
-        return cls(trial.data.valid.sample(math.inf), constant, loss, trial.link, workers)
+        return cls(trial.data.valid.sample(math.inf), trial.data.train, target, trial.link, workers)
 
     def is_matched_by(self, members: Sequence[Weights]) -> bool:
         return self._loss_of(members) <= self.loss + _TOLERANCE
@@ -116,45 +128,42 @@ class ConstantBaseline:
         )
 
     def _loss_of(self, members: Sequence[Weights]) -> float:
-        return self._mean_loss(lambda rows: [weights.score(rows) for weights in members])
+        samples = samples_of(members, len(self._constant))
+        return self._mean_loss(lambda rows: [score_heads(heads, rows) for heads in samples])
 
-    def _mean_loss(self, scores_of: Callable[[EncodedRows], ArrayLike]) -> float:
-        """`scores_of` gives the scores of rows: one array, or one for each member."""
+    def _mean_loss(self, scores_of: Callable[[EncodedRows], list[np.ndarray]]) -> float:
+        """`scores_of` gives the scores of rows, in one array for each sample."""
 
         def block_sums(block: list[Piece]) -> tuple[float, float]:
             examples = Dataset.load(block)
-            scores = self._combine(np.atleast_2d(scores_of(examples.rows)))
-            return loss_sums(scores, examples, self._loss_name)
+            return loss_sums(self._combine(scores_of(examples.rows)), examples, self._loss_name)
 
         total, weight = np.sum(self._workers.map(block_sums, self._blocks), axis=0)
         return float(total / weight) if weight else 0.0
 
-    def _combine(self, scores: np.ndarray) -> np.ndarray:
-        """Average the members' scores, on the scale that the loss expects."""
-        if self._link is get_loss(self._loss_name).link:
-            return scores.mean(axis=0)
-        # Gibbs samples have a probit link, but are judged by the logistic loss.
-        from scipy.special import logit
-
-        probabilities = self._link.inverse(scores).mean(axis=0, dtype=np.float64)
-        return logit(probabilities.clip(1e-15, 1 - 1e-15))
+    def _combine(self, scores: list[np.ndarray]) -> np.ndarray:
+        """Return the scores of the samples' mean prediction, on the scale that the loss expects."""
+        loss_link = get_loss(self._loss_name).link
+        if len(scores) == 1 and self._link is loss_link:
+            return scores[0]
+        return loss_link.scores_of(self._link.inverse(np.array(scores, np.float64)).mean(axis=0))
 
 
-def shrink_on_validation(trial: Trial, loss: str, workers: Workers) -> Trial:
+def shrink_on_validation(trial: Trial, target: Target, workers: Workers) -> Trial:
     """Shrink a trial's model until it is no worse than the constant on the validation rows."""
-    shrinkage = ConstantBaseline.on_validation(trial, loss, workers).enforce(trial.members)
+    shrinkage = ConstantBaseline.on_validation(trial, target, workers).enforce(trial.members)
     factor = shrinkage.factor * trial.shrink_factor
     if factor == 1:
         return trial
     return dataclasses.replace(trial, shrink_factor=factor, final_loss=shrinkage.loss)
 
 
-def shrink_if_worse_than_constant(trial: Trial, loss: str, workers: Workers) -> Trial:
+def shrink_if_worse_than_constant(trial: Trial, target: Target, workers: Workers) -> Trial:
     """Check a finished trial on its training rows, and on validation rows that it has not seen."""
     rows = trial.data
-    baseline = ConstantBaseline.on_training_rows(rows.learned_rows, loss, trial.link, workers)
+    baseline = ConstantBaseline.on_training_rows(rows.learned_rows, target, trial.link, workers)
     factor = baseline.enforce(trial.members).factor
     trial = dataclasses.replace(trial, shrink_factor=factor * trial.shrink_factor)
     if rows.valid and not rows.held_out:
-        return shrink_on_validation(trial, loss, workers)
+        return shrink_on_validation(trial, target, workers)
     return trial

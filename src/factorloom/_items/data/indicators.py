@@ -28,7 +28,7 @@ def learn_encoder(batch: Batch, columns: ClickColumns) -> TableEncoder:
     """Learn the encoder of the columns that are not ignored."""
     word_columns = [column for column, separator in columns.multi.items() if separator == " "]
     batch = _with_lower_case(batch, word_columns)
-    builder = TableEncoderBuilder(Source(batch.table), columns)
+    builder = TableEncoderBuilder(Source(batch.table), columns, basic=True)
     with Workers(1) as workers:
         builder.add(batch, None, workers)
         builder.finish(workers)

@@ -34,10 +34,10 @@ export function open(opened) {
   $("vary").replaceChildren(...varied.map(({ column }) => new Option(column, column)));
   $("what-if-card").hidden = !varied.length;
   $("candidates").placeholder = varied.length ? [varied[0].column, ...varied[0].values.slice(0, 3)].join("\n") : "";
-  const subject =
-    model.task === "classification"
-      ? `chance that ${model.label} is ${model.positive_class}`
-      : `value of ${model.label}`;
+  const chance = model.classes
+    ? `likeliest class of ${model.label}`
+    : `chance that ${model.label} is ${model.positive_class}`;
+  const subject = model.task === "classification" ? chance : `value of ${model.label}`;
   $("predicted-title").textContent = `The ${subject}`;
   $("why-note").textContent =
     `What each adds to the score, in ${model.score_unit}. A field has half of each pair that it is in.`;
@@ -81,11 +81,14 @@ export async function update(view, call) {
   showRequest(row);
   let answers;
   try {
+    // Of many classes, every chance in the view is that of the row's likeliest one.
+    const explained = call("/explain", { rows: [row], top: TERMS, by_field: true });
+    const likeliest = model.classes ? (await explained).rows[0].class : undefined;
     answers = await Promise.all([
-      call("/explain", { rows: [row], top: TERMS, by_field: true }),
+      explained,
       call("/explain", { rows: [row], top: 200 }),
-      whatIf(row, $("vary").value, call),
-      ranking(row, $("candidates").value, call),
+      whatIf(row, $("vary").value, likeliest, call),
+      ranking(row, $("candidates").value, likeliest, call),
     ]);
   } catch (error) {
     for (const [column, input] of inputs) if (error.message.includes(`column '${column}'`)) input.ariaInvalid = "true";
@@ -98,8 +101,8 @@ export async function update(view, call) {
   $("ranking-problem").textContent = ranked.problem ?? "";
 }
 
-function showPrediction({ prediction, terms, unseen }, byTerm) {
-  $("prediction").textContent = shown(prediction);
+function showPrediction({ prediction, terms, unseen, class: likeliest }, byTerm) {
+  $("prediction").textContent = model.classes ? `${likeliest}, ${shown(prediction)}` : shown(prediction);
   const base = model.task === "classification" ? "base rate" : "mean";
   $("base-rate").textContent = model.mean_label === null ? "" : `against a ${base} of ${shown(model.mean_label)}`;
   $("unseen").textContent = unseen.length
@@ -116,12 +119,13 @@ function showPrediction({ prediction, terms, unseen }, byTerm) {
   );
 }
 
-async function whatIf(row, column, call) {
+async function whatIf(row, column, likeliest, call) {
   const input = model.inputs.find((each) => each.column === column);
   if (!input) return [];
   const values = [...new Set([...input.values.slice(0, VARIANTS).map(String), row[column]])];
   if (typeof input.values[0] === "number") values.sort((first, second) => first - second);
-  const { predictions } = await call("/predict", { rows: values.map((value) => ({ ...row, [column]: value })) });
+  const answer = await call("/predict", { rows: values.map((value) => ({ ...row, [column]: value })) });
+  const predictions = answer.probabilities?.map((each) => each[model.classes.indexOf(likeliest)]) ?? answer.predictions;
   return values.map((value, at) => {
     const current = value === row[column];
     const label = `${value || "(empty)"}${current ? " (now)" : ""}`;
@@ -130,7 +134,7 @@ async function whatIf(row, column, call) {
 }
 
 /** A fault in the candidates is said beside them, and leaves the rest of the view standing. */
-async function ranking(row, text, call) {
+async function ranking(row, text, positive, call) {
   if (!text.trim()) return {};
   try {
     const candidates = parseCells(text);
@@ -140,6 +144,7 @@ async function ranking(row, text, call) {
       context: model.inputs[0].role === "sparse" ? row : context,
       candidates,
       k: RANKED,
+      positive,
     });
     const line = ({ rank, candidate, prediction }) => {
       const label = `${rank}. ${Object.values(candidates[candidate]).join(", ")}`;

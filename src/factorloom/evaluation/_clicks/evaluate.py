@@ -4,21 +4,36 @@ import os
 from typing import Any
 
 from factorloom._click.headerless import open_rows
-from factorloom._click.scoring import score_rows
+from factorloom._click.scoring import ScoredRows, score_rows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.model import FittedModel
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
+from factorloom.evaluation._clicks.segments import with_binned_segments
 from factorloom.evaluation._options import TestSet
 from factorloom.evaluation._results import ClickEvaluation
 
 
 def evaluate_clicks(
-    model: Any, test: TestSet, *, y: Any, label: str | None, by: str | None, threads: int | None
+    model: Any,
+    test: TestSet,
+    *,
+    y: Any,
+    label: str | None,
+    by: str | None,
+    bins: int | None,
+    threads: int | None,
 ) -> ClickEvaluation:
-    """Measure an estimator, or the `FittedModel` of a saved one."""
     if test.columns:
         raise InputError(Message("`columns` is for a recommender; a click model takes `label`"))
+    scored = score_test_rows(model, test, y=y, label=label, by=by, threads=threads)
+    return ClickEvaluation(with_binned_segments(scored, bins))
+
+
+def score_test_rows(
+    model: Any, test: TestSet, *, y: Any, label: str | None, by: str | None, threads: int | None
+) -> ScoredRows:
+    """Predict with an estimator, or with the `FittedModel` of a saved one."""
     fitted = model if isinstance(model, FittedModel) else model._model
     if isinstance(test.source, str | os.PathLike):
         source = open_rows(fitted, test.source, test.reading, threads)
@@ -26,7 +41,7 @@ def evaluate_clicks(
         source = _open_table(model, test.source)
     if y is not None:
         source, label = _add_labels(source, y)
-    return ClickEvaluation(score_rows(fitted, source, label, by, threads))
+    return score_rows(fitted, source, label, by, threads)
 
 
 # The estimators import scikit-learn, which is slow to load. A file's rows do not need them.

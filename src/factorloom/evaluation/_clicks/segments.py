@@ -1,83 +1,155 @@
 """How a click model does on each segment of some rows, with 95% intervals."""
 
+import dataclasses
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from factorloom._click.explain.names import feature_names
 from factorloom._click.scoring import ScoredRows
-from factorloom._metrics.clicks import row_log_losses
+from factorloom._fm.data.target import Target, is_id_name
+from factorloom._fm.encoding.fields import CategoryField, EmbeddingField, StatisticField
+from factorloom._runtime.parameters import check_number
+from factorloom._tables import is_missing, name_key, text_of, try_numbers
 
-# The normal quantile of a 95% interval.
-_Z = 1.96
+Z_95 = 1.96  # the normal quantile of a 95% interval
+MISSING_SEGMENT = "(missing)"
+_DEFAULT_BINS = 10
+_MAX_UNBINNED_NUMBERS = 31  # Hours and days of the month keep a segment each.
+
+
+class Outcomes(NamedTuple):
+    """What happened in each row, and what the model expected. Their means should be equal."""
+
+    observed: np.ndarray
+    expected: np.ndarray
+    observed_key: str = "mean_label"
+    expected_key: str = "mean_prediction"
+
+
+def outcomes_of(target: Target, labels: np.ndarray, predictions: np.ndarray) -> Outcomes:
+    """For many classes: whether the likeliest was right, and its probability."""
+    if not target.is_multiclass:
+        return Outcomes(labels, predictions)
+    is_right = (predictions.argmax(axis=1) == labels).astype(np.float64)
+    return Outcomes(is_right, predictions.max(axis=1), "accuracy", "confidence")
+
+
+def with_binned_segments(scored: ScoredRows, bins: int | None) -> ScoredRows:
+    """Cut a `by` column of numbers into ranges with about equal numbers of rows.
+
+    Without `bins`, ids and columns of few values stay as they are. With 0, any column does.
+    """
+    segments = scored.segments
+    if bins is not None:
+        check_number("bins", bins, 0, 1000)
+    if segments is None or bins == 0:
+        return scored
+    numbers = try_numbers(segments)
+    if not numbers.count() or (numbers.is_null() & ~is_missing(segments).fill_null(True)).any():
+        return scored
+    if bins is None and (numbers.n_unique() <= _MAX_UNBINNED_NUMBERS or _holds_ids(scored)):
+        return scored
+
+    values = numbers.drop_nulls().to_numpy()
+    shares = np.linspace(0, 1, (bins or _DEFAULT_BINS) + 1)[1:]
+    highs = np.unique(np.quantile(values, shares, method="lower"))
+    distinct = np.unique(values)
+    lows = distinct[np.append(0, np.searchsorted(distinct, highs[:-1], "right"))]
+    names = [
+        str(text_of(low)) if low == high else f"{text_of(low)} to {text_of(high)}"
+        for low, high in zip(lows.tolist(), highs.tolist(), strict=True)
+    ]
+    ranges = pl.Series(segments.name, [*names, None], pl.Enum([*names, MISSING_SEGMENT]))
+    # A missing number sorts after all the others.
+    return dataclasses.replace(scored, segments=ranges.gather(np.searchsorted(highs, numbers)))
+
+
+def _holds_ids(scored: ScoredRows) -> bool:
+    assert scored.segments is not None
+    column = scored.segments.name
+    fields = getattr(scored.model.encoder, "fields", ())
+    names = [field.column for field in fields if isinstance(field, CategoryField)]
+    names.append(scored.model.target.group or "")
+    return is_id_name(column) or name_key(column) in map(name_key, names)
+
+
+def in_order_of_size(table: pl.DataFrame) -> pl.DataFrame:
+    """Put the segments with most rows first. Ranges of numbers are put in rising order instead."""
+    if table["segment"].dtype == pl.Enum:
+        return table.sort("segment", nulls_last=True)
+    return table.sort("rows", descending=True, maintain_order=True)
 
 
 def by_segment(scored: ScoredRows, segments: pl.Series) -> pl.DataFrame:
     """The figures of each distinct value of `segments`, which has one value for each row."""
-    names = segments.fill_null("(missing)")
-    rows = pl.DataFrame(
-        {
-            "segment": names.rank("dense").to_numpy() - 1,
-            "label": scored.labels,
-            "prediction": scored.predictions,
-            "weight": scored.weights,
-        }
-    )
-    figures = _intervals_for(scored, rows)
-    return figures.with_columns(segment=names.unique().sort().gather(figures["segment"]))
+    rows = _row_figures(scored, scored.labels, scored.predictions, scored.constant, scored.weights)
+    rows = rows.with_columns(segment=segments.fill_null(MISSING_SEGMENT))
+    return _intervals_for(scored, rows)
 
 
 def by_feature(scored: ScoredRows) -> pl.DataFrame:
     """The figures of each value of each field, on the sample. A row counts for all its values."""
+    model = scored.model
     sample = scored.sample
-    predictions = scored.model.predict_rows(sample.rows).mean(axis=0)
-    lengths = sample.rows.lengths
-    rows = pl.DataFrame(
+    constant = scored.constant[:1]
+    if scored.exposures is None:
+        constant = np.repeat(constant, sample.size, axis=0)
+    else:
+        constant = constant[0] / scored.exposures[0] * np.exp(sample.rows.offsets)
+    predictions = model.predict_rows(sample.rows)
+    rows = _row_figures(scored, sample.labels, predictions, constant, sample.row_weights())
+    rows = rows[np.repeat(np.arange(sample.size), sample.rows.lengths)]
+    rows = rows.with_columns(segment=sample.rows.features)
+
+    fields = enumerate(getattr(model.encoder, "fields", ()))
+    no_values = [
+        number for number, one in fields if isinstance(one, StatisticField | EmbeddingField)
+    ]
+    figures = _intervals_for(scored, rows.filter(~np.isin(sample.rows.token_fields(), no_values)))
+    return figures.with_columns(segment=feature_names(model, figures["segment"].to_numpy()))
+
+
+def _row_figures(
+    scored: ScoredRows,
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    constant: np.ndarray,
+    weights: np.ndarray,
+) -> pl.DataFrame:
+    outcomes = outcomes_of(scored.model.target, labels, predictions)
+    row_losses = scored.measure.row_losses
+    return pl.DataFrame(
         {
-            "segment": sample.rows.features,
-            "label": np.repeat(sample.labels, lengths),
-            "prediction": np.repeat(predictions, lengths),
-            "weight": np.repeat(sample.row_weights(), lengths),
+            "label": outcomes.observed,
+            "prediction": outcomes.expected,
+            "weight": weights,
+            "loss": row_losses(labels, predictions),
+            "base_loss": row_losses(labels, constant),
         }
     )
-    figures = _intervals_for(scored, rows)
-    return figures.with_columns(segment=feature_names(scored.model, figures["segment"].to_numpy()))
 
 
 def _intervals_for(scored: ScoredRows, rows: pl.DataFrame) -> pl.DataFrame:
-    mean_label = float(np.average(scored.labels, weights=scored.weights))
-    is_classification = scored.model.target.is_classification
-    return segment_intervals(rows, mean_label, is_classification=is_classification)
+    is_rate = scored.model.target.is_classification
+    return segment_intervals(rows, is_rate=is_rate, is_root=scored.measure.is_root)
 
 
-def segment_intervals(
-    rows: pl.DataFrame, constant: float, *, is_classification: bool
-) -> pl.DataFrame:
-    """Summarise a table of `segment`, `label`, `prediction` and `weight` by segment.
+def segment_intervals(rows: pl.DataFrame, *, is_rate: bool, is_root: bool) -> pl.DataFrame:
+    """Average a table of `label`, `prediction`, `loss` and `base_loss` by `weight` and `segment`.
 
-    The result has each segment's `rows`, mean `label`, mean `prediction` and `loss`, and the
-    `base_loss` of always predicting `constant`. The label and the loss have `_low` and `_high`
-    bounds. A loss is the log loss for a classifier, and otherwise the RMSE.
+    The result also has each segment's `rows`, and `_low` and `_high` bounds for the label and the
+    loss. With `is_root`, the losses are the square roots of their means.
     """
-    row_losses = row_log_losses if is_classification else _squared_errors
-    labels = rows["label"].to_numpy()
-    rows = rows.with_columns(
-        loss=row_losses(labels, rows["prediction"].to_numpy()),
-        base_loss=row_losses(labels, np.full(len(labels), constant)),
-    )
-    label_low, label_high = (
-        _wilson_bounds("label") if is_classification else _normal_bounds("label")
-    )
+    label_low, label_high = _wilson_bounds("label") if is_rate else _normal_bounds("label")
     loss_low, loss_high = _normal_bounds("loss")
     figures = _segment_moments(rows).with_columns(
         label_low=label_low, label_high=label_high, loss_low=loss_low.clip(0), loss_high=loss_high
     )
-    if not is_classification:
+    if is_root:
         figures = figures.with_columns(pl.col("loss", "base_loss", "loss_low", "loss_high").sqrt())
     return figures.sort("segment")
-
-
-def _squared_errors(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    return (labels - predictions) ** 2
 
 
 def _segment_moments(rows: pl.DataFrame) -> pl.DataFrame:
@@ -107,7 +179,7 @@ def _segment_moments(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _normal_bounds(column: str) -> tuple[pl.Expr, pl.Expr]:
-    margin = _Z * (pl.col(f"{column}_variance") / (pl.col("effective_size") - 1)).sqrt()
+    margin = Z_95 * (pl.col(f"{column}_variance") / (pl.col("effective_size") - 1)).sqrt()
     return pl.col(column) - margin, pl.col(column) + margin
 
 
@@ -115,7 +187,7 @@ def _wilson_bounds(column: str) -> tuple[pl.Expr, pl.Expr]:
     """Wilson's interval for a rate, which also holds when the rate is 0."""
     rate = pl.col(column)
     size = pl.col("effective_size")
-    shrinkage = 1 + _Z**2 / size
-    centre = (rate + _Z**2 / 2 / size) / shrinkage
-    margin = _Z * (rate * (1 - rate) / size + _Z**2 / 4 / size**2).sqrt() / shrinkage
+    shrinkage = 1 + Z_95**2 / size
+    centre = (rate + Z_95**2 / 2 / size) / shrinkage
+    margin = Z_95 * (rate * (1 - rate) / size + Z_95**2 / 4 / size**2).sqrt() / shrinkage
     return centre - margin, centre + margin

@@ -7,6 +7,7 @@ import numpy as np
 from factorloom._click.scoring import ScoredRows
 from factorloom._fm.training_record import TrainingRecord
 from factorloom._metrics.clicks import cumulative_sums
+from factorloom.evaluation._clicks.segments import Outcomes, outcomes_of
 from factorloom.evaluation._report.page import Chart, Plot
 from factorloom.evaluation._report.style import BLUE, GREY, INK, PALE_BLUE, axis
 from factorloom.evaluation._scores import Figures
@@ -29,8 +30,9 @@ def accuracy_charts(
     charts = []
     if scored.model.training.history:
         charts.append(_learning_curve(scored.model.training, loss_name, constant_loss))
-    sums = cumulative_sums(scored.labels, scored.predictions, scored.weights)
-    charts.append(_calibration(sums))
+    outcomes = outcomes_of(scored.model.target, scored.labels, scored.predictions)
+    sums = cumulative_sums(outcomes.observed, outcomes.expected, scored.weights)
+    charts.append(_calibration(sums, outcomes))
     if figures.get("auc") is not None:
         charts += [_roc(sums), _lift(sums)]
     return charts
@@ -57,7 +59,7 @@ def _learning_curve(training: TrainingRecord, loss_name: str, constant_loss: flo
     return Chart("Learning curve", _plot(lines, "epoch", loss_name), note)
 
 
-def _calibration(sums: np.ndarray) -> Chart:
+def _calibration(sums: np.ndarray, outcomes: Outcomes) -> Chart:
     weights, labels, _ = sums
     edges = np.searchsorted(weights, np.linspace(0, weights[-1], _CALIBRATION_BINS + 1))
     bin_weights, bin_labels, bin_predictions = np.diff(sums[:, np.unique(edges)])
@@ -71,7 +73,9 @@ def _calibration(sums: np.ndarray) -> Chart:
         _line("perfect", span, span, _PERFECT_LINE),
         _line(_CONSTANT, mean_label, mean_label, _CONSTANT_LINE) | constant,
     ]
-    plot = _plot(lines, "mean prediction", "mean label")
+    plot = _plot(
+        lines, outcomes.expected_key.replace("_", " "), outcomes.observed_key.replace("_", " ")
+    )
     return Chart("Calibration", plot, "Rows in equal bins, by prediction.")
 
 

@@ -5,12 +5,12 @@ import numpy as np
 from factorloom._click.explain.contributions import field_interactions, has_fields
 from factorloom._click.explain.crosses import occurring_crosses
 from factorloom._click.explain.importance import MAX_FIELDS
+from factorloom._click.measures import Measure
 from factorloom._click.scoring import ScoredRows
 from factorloom._fm.data.rows import EncodedRows
-from factorloom._metrics.clicks import log_loss, rmse
+from factorloom.evaluation._clicks.figures import NDCG, confusion_matrix
 from factorloom.evaluation._report.click_curves import accuracy_charts
 from factorloom.evaluation._report.click_segments import (
-    LossNames,
     segment_blocks,
     worst_segment_tables,
 )
@@ -21,6 +21,7 @@ from factorloom.evaluation._scores import Figures
 _FIELDS_SHOWN = 40
 _CROSSES_SHOWN = 15
 _MIN_CROSS_ROWS = 10
+_OTHER_FACTS = {"auc": "AUC", "accuracy": "accuracy", NDCG: "NDCG@10"}
 
 # Limits on the sample in which pairs of values are examined.
 _MAX_PAIR_ROWS = 4000
@@ -29,59 +30,84 @@ _MAX_PAIRS = 10**7
 
 def click_page(figures: Figures, scored: ScoredRows, subject: str) -> Page:
     """Draw the figures of a click model, and the curves behind them."""
-    is_classification = scored.model.target.is_classification
-    names = LossNames("log loss", "base rate") if is_classification else LossNames("RMSE", "mean")
-    loss = figures["log_loss" if is_classification else "rmse"]
-    constant_loss = _constant_loss(scored, figures["mean_label"])
+    measure = scored.measure
+    loss = figures[measure.key]
+    constant_loss = measure.of(scored.labels, scored.constant, scored.weights)
 
-    facts = {names.loss: loss, f"{names.loss} of the {names.constant}": constant_loss}
-    if is_classification:
-        facts["AUC"] = figures["auc"]
+    facts = {measure.name: loss, f"{measure.name} of the {measure.constant}": constant_loss}
+    facts |= {name: figures[key] for key, name in _OTHER_FACTS.items() if key in figures}
     facts |= {"rows": figures["rows"], "model": scored.model.name}
 
-    worst = worst_segment_tables(scored, names)
+    worst = worst_segment_tables(scored)
     drift = (
         [DataTable("Far from the training rows", figures["drift"])] if "drift" in figures else []
     )
-    colours = (
-        f"Throughout, blue is the model, orange is what happened, and grey is the {names.constant}."
-    )
+    colours = "Throughout, blue is the model, orange is what happened, and grey is the "
+    colours += f"{measure.constant}."
     sections = [
         Section("Drift", drift),
-        Section("Where it does worst", [*worst, *segment_blocks(scored, figures, names)], colours),
-        Section("What it uses", _explanations(scored, names.loss)),
-        Section("Accuracy", accuracy_charts(scored, figures, names.loss, constant_loss)),
+        Section("Where it does worst", [*worst, *segment_blocks(scored, figures)], colours),
+        Section("Classes", _classes(scored, figures)),
+        Section("What it uses", _explanations(scored, measure.name)),
+        Section("Accuracy", accuracy_charts(scored, figures, measure.name, constant_loss)),
     ]
-    lead = _lead(loss, constant_loss, worst, names)
+    lead = _lead(loss, constant_loss, worst, measure)
     return Page("A click model evaluated", subject, lead, facts, sections)
 
 
-def _constant_loss(scored: ScoredRows, mean_label: float) -> float:
-    metric = log_loss if scored.model.target.is_classification else rmse
-    return metric(scored.labels, np.full(len(scored.labels), mean_label), scored.weights)
+def _classes(scored: ScoredRows, figures: Figures) -> list[Block]:
+    if "classes" not in figures:
+        return []
+    confusion = confusion_matrix(scored)
+    totals = confusion.sum(axis=1, keepdims=True)
+    names = [str(label) for label in scored.model.target.classes]
+    heatmap = {
+        "type": "heatmap",
+        "x": names,
+        "y": names,
+        "z": confusion / np.where(totals > 0, totals, np.nan),
+        "zmin": 0,
+        "zmax": 1,
+        "colorscale": [[0, OFF_WHITE], [1, BLUE]],
+        "hovertemplate": "%{y} taken for %{x}: %{z:.1%}<extra></extra>",
+    }
+    style = {"type": "category", "dtick": 1, "showgrid": False}
+    layout = {
+        "xaxis": axis("likeliest class", **style),
+        "yaxis": axis("true class", autorange="reversed", **style),
+    }
+    note = "The share of each class's rows for which each class is the likeliest."
+    height = max(380, 160 + 16 * len(names))
+    return [
+        Chart("Confusion", Plot([heatmap], layout), note, height, wide=True),
+        DataTable("Each class", figures["classes"]),
+    ]
 
 
-def _lead(loss: float, constant_loss: float, worst: list[DataTable], names: LossNames) -> str:
+def _lead(loss: float, constant_loss: float, worst: list[DataTable], measure: Measure) -> str:
     gain = 1 - loss / constant_loss if constant_loss > 1e-9 else 0
     direction = "below" if gain > 0 else "above"
     lead = (
-        f"The {names.loss} is {loss:.4f}, which is {abs(gain):.1%} {direction} "
-        f"the {constant_loss:.4f} of always predicting these rows' {names.constant}."
+        f"The {measure.name} is {loss:.4f}, which is {abs(gain):.1%} {direction} "
+        f"the {constant_loss:.4f} of always predicting these rows' {measure.constant}."
     )
     if worst:
         segment = worst[0].records[0]
         lead += (
             f" It does worst for {segment['segment']}: "
-            f"{segment[names.loss]:.4f} over {segment['rows']:,} rows."
+            f"{segment[measure.name]:.4f} over {segment['rows']:,} rows."
         )
     return lead
 
 
 def _explanations(scored: ScoredRows, loss_name: str) -> list[Block]:
     """Field importance, crosses and interactions. Fields are left out if there are too many."""
+    has_few_fields = has_fields(scored.model) and scored.model.encoder.n_fields <= MAX_FIELDS
+    if scored.model.target.is_multiclass:  # Each class has crosses of its own.
+        return [_importance(scored, loss_name)] if has_few_fields else []
     rows = _rows_for_pairs(scored)
     crosses = _crosses(scored, rows)
-    if not has_fields(scored.model) or scored.model.encoder.n_fields > MAX_FIELDS:
+    if not has_few_fields:
         return list(crosses)
     return [_importance(scored, loss_name), *crosses, *_interactions(scored, rows)]
 

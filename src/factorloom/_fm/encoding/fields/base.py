@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from factorloom._fm.data.counting import take_cells
-from factorloom._fm.encoding.vocabulary import MISSING
+from factorloom._fm.encoding.vocabulary import MISSING, OTHER
 from factorloom._runtime.factorize import factorize
 from factorloom._storage import Contents
 from factorloom._tables import FEW_CELLS, Batch, text_of
@@ -28,12 +28,33 @@ class FieldFeatures(NamedTuple):
 
     features: np.ndarray
     item_rows: np.ndarray | None = None  # for lists, the row of each item
+    values: np.ndarray | None = None  # of the items, unless their number in a cell decides them
+
+
+class Ordering(NamedTuple):
+    """The features of a field that stand for points on a line, from the lowest up."""
+
+    features: np.ndarray
+    positions: np.ndarray
+
+    def coarse_codes(self, counts: np.ndarray, n_parts: int) -> np.ndarray:
+        """Cut the line into parts with about equal counts, and return each feature's part.
+
+        The parts are numbered from 1. A feature that is not on the line gets 0.
+        """
+        own_counts = counts[self.features]
+        shares = (np.cumsum(own_counts) - own_counts / 2) / max(own_counts.sum(), 1)
+        _, parts = np.unique(np.minimum(shares * n_parts // 1, n_parts - 1), return_inverse=True)
+        codes = np.zeros(len(counts), np.int64)
+        codes[self.features] = 1 + parts
+        return codes
 
 
 class DeclaredRole(NamedTuple):
     """What the user said that a column holds."""
 
-    role: str | None = None  # "category", "number", "date", "multi" or "ignored"; None to detect
+    # "category", "number", "date", "multi", "text", "vector" or "ignored"; None to detect
+    role: str | None = None
     separator: str | None = None  # for "multi"
 
 
@@ -48,6 +69,7 @@ class Field(ABC):
     column: str
     rare_share: float  # the share of training cells whose value got no feature of its own
     separator: str | None = None  # between the items of a cell, if the cells are lists
+    first_item: ClassVar[int] = OTHER  # In a list, an item with a lower feature gives no token.
 
     @classmethod
     def detect(cls, batch: Batch, column: str, declared: DeclaredRole) -> Sequence["Field"]:
@@ -75,15 +97,32 @@ class Field(ABC):
     def labels(self) -> list[str]:
         return [self.label_of(feature) for feature in range(self.size)]
 
-    # Encoding
+    @property
+    def is_multi_valued(self) -> bool:
+        """Whether a cell has any number of tokens, and not exactly one."""
+        return bool(self.separator)
 
-    @abstractmethod
+    def ordering(self) -> Ordering | None:
+        """Return the features' order, if neighbours in it may be expected to act alike."""
+        return None
+
+    # Encoding. A field has either `encode` and `encode_one`, or `encode_column` and `encode_items`.
+
     def encode(self, batch: Batch, column: str) -> np.ndarray:
         """Return each cell's feature. `column` is the batch's own spelling of the column's name."""
+        raise NotImplementedError
 
-    @abstractmethod
     def encode_one(self, value: Any) -> int:
         """Return what `encode` would for one cell, without the cost of a table."""
+        raise NotImplementedError
+
+    def encode_items(self, value: Any, sums_items: bool) -> tuple[list[int], list[float]]:
+        """Return the features and the values of one multi-valued cell."""
+        raise NotImplementedError
+
+    def item_value(self, n_items: Any, sums_items: bool) -> Any:
+        """Return the value of each item in a list of this many, given as a number or an array."""
+        return n_items**0.0 if sums_items else 1 / n_items
 
     def encode_column(self, batch: Batch, column: str) -> FieldFeatures:
         """Encode a column. Where `encode` is slow, it is called on the distinct cells only."""

@@ -27,7 +27,7 @@ from factorloom._fm.encoding.vocabulary import FIRST, MISSING, OTHER, UNNORMALIS
 from factorloom._runtime.wording import Message
 from factorloom._storage import Contents, pack_texts, unpack_texts
 from factorloom._tables import Batch, text_of, to_text, try_numbers
-from factorloom._tables.lists import list_separator, split_cells
+from factorloom._tables.lists import list_separator, split_cell, split_cells
 from factorloom.errors import InputError
 
 MAX_ITEMS = 10_000  # in one list
@@ -105,6 +105,10 @@ class CategoryField(Field):
             features[rows] = self.encode_texts(to_text(cells.gather(rows)))
         return features
 
+    def normalised(self, cells: pl.Series, decimal: str) -> pl.Series:
+        """Return cells, or the items of lists, as the vocabulary would hold them."""
+        return to_text(cells, decimal)
+
     def encode_texts(self, texts: pl.Series) -> np.ndarray:
         """Return the features of texts that `to_text` has normalised."""
         return self._look_up(texts, normalised=True)
@@ -118,9 +122,23 @@ class CategoryField(Field):
         if text is None:
             return MISSING
         if self.buckets:
-            return FIRST + zlib.crc32(text.encode(errors="replace")) % self.buckets
+            return self.bucket_of(text)
         feature = None if text is value else self.values.find_one(text)
         return feature or self.aliases.find_one(text)
+
+    def bucket_of(self, text: str) -> int:
+        return FIRST + zlib.crc32(text.encode(errors="replace")) % self.buckets
+
+    def encode_items(self, value: Any, sums_items: bool) -> tuple[list[int], list[float]]:
+        items = split_cell(value, str(self.separator))
+        if len(items) > MAX_ITEMS:
+            raise InputError(
+                f"the cell in column {self.column!r} has more than the limit of {MAX_ITEMS:,} items"
+            )
+        features = [
+            feature for feature in map(self.encode_one, items) if feature >= self.first_item
+        ]
+        return features, [self.item_value(len(features) or 1, sums_items)] * len(features)
 
     def _look_up(self, texts: pl.Series, normalised: bool) -> np.ndarray:
         features = self.values.find(texts, self.buckets, normalised)

@@ -1,8 +1,11 @@
-"""Dates and times. A column gives a weekday, and also an hour if it has a time of day."""
+"""Dates and times. A column gives a field for each part of the calendar, and one for the date."""
 
-import calendar
+import contextlib
+import dataclasses
 import functools
-import re
+import math
+import weakref
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,15 +14,20 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from factorloom._fm.data.counting import take_cells
 from factorloom._fm.data.outliers import max_outliers
 from factorloom._fm.encoding.fields.base import (
     CELLS_TO_INSPECT,
     RESERVED_LABELS,
     DeclaredRole,
     Field,
+    FieldFeatures,
+    Ordering,
     is_missing_value,
 )
+from factorloom._fm.encoding.fields.calendar_parts import CALENDAR_PARTS, date_label, day_number
 from factorloom._fm.encoding.vocabulary import FIRST, MISSING
+from factorloom._runtime.factorize import factorize
 from factorloom._runtime.wording import message_of
 from factorloom._storage import Contents
 from factorloom._tables import (
@@ -46,23 +54,38 @@ _HAS_TIME_OF_DAY = r":|^[0-9]{5}[.,][0-9]+$|^[0-9]{10}"
 _DATE_OR_CLOCK = r"[0-9]{1,4}[-/. ]+([0-9]{1,2}|[A-Za-z]{3,9})[-/., ]+[0-9]{2,4}|[0-9]:[0-9]{2}"
 _YEAR_SLASH_OR_COLON = r"[0-9]{4}|[0-9]/[0-9]|[0-9]:[0-9]"
 _MIN_PARSED_SHARE = 0.95
-_FIRST_WEEKDAY_OF_1970 = 3  # Thursday
+
+ELAPSED = "elapsed"
+# A part is used only if the training rows span this many days, so that it has something to learn.
+_MIN_SPAN = {ELAPSED: 15, "day_of_month": 180, "day_of_year": 400}
+_MAX_PERIODS = 1024
+_MIN_ROWS_PER_PERIOD = 20
+
+# All the fields of a column share one parse of a batch's cells.
+_parsed_by_batch = weakref.WeakKeyDictionary[Batch, dict[tuple, np.ndarray]]()
 
 
 @dataclass(frozen=True, eq=False)
 class DateField(Field):
-    """The hour or the weekday of a column, in local time as it is written."""
+    """One part of a column's times, in local time as it is written.
+
+    The part ELAPSED cuts the training dates into periods, which are single days if there are rows
+    enough. Earlier dates share one more feature, and so do later ones.
+    """
 
     saved_kind = "clock"
 
     column: str
-    part: str  # "hour" or "weekday"
+    part: str  # ELAPSED, or one of `CALENDAR_PARTS`
     compact: bool = False  # The cells are written as YYMMDDHH.
     date_order: str | None = None
     rare_share: float = 0.0
+    # For ELAPSED: the day before the first period, and then the last day of each.
+    period_ends: tuple[int, ...] = ()
 
     @classmethod
     def detect(cls, batch: Batch, column: str, declared: DeclaredRole) -> Sequence[Field]:
+        """Return the fields that any span of dates has. `fields_for_span` gives the others."""
         cells = batch.cells.get_column(column)
         is_declared = declared.role == "date"
         if not (is_declared or (declared.role is None and _holds_dates(cells))):
@@ -74,6 +97,20 @@ class DateField(Field):
         date_order = None if compact else date_order_of(batch, column)
         return [cls(column, part, compact, date_order) for part in parts]
 
+    def fields_for_span(self, seconds: np.ndarray, n_rows: int) -> list[Field]:
+        """Return the further fields that suit a sample of the column's times."""
+        days = day_number(_whole_hours(seconds[~np.isnan(seconds)]))
+        if not days.size:
+            return []
+        first, last = np.quantile(days, [0.01, 0.99])  # A placeholder such as 1900 does not count.
+        parts = [part for part, span in _MIN_SPAN.items() if last - first >= span]
+        return [
+            dataclasses.replace(
+                self, part=part, period_ends=_period_ends(days, n_rows) if part == ELAPSED else ()
+            )
+            for part in parts
+        ]
+
     @property
     def name(self) -> str:
         return f"{self.column}.{self.part}"
@@ -84,49 +121,91 @@ class DateField(Field):
 
     @property
     def size(self) -> int:
-        return FIRST + (24 if self.part == "hour" else 7)
+        if self.part == ELAPSED:
+            return FIRST + len(self.period_ends) + 1
+        return FIRST + CALENDAR_PARTS[self.part].size
 
     def label_of(self, feature: int) -> str:
         if feature < FIRST:
             return RESERVED_LABELS[feature]
-        if self.part == "hour":
-            return str(feature - FIRST)
-        return calendar.day_abbr[feature - FIRST]
+        value = feature - FIRST
+        if self.part != ELAPSED:
+            return CALENDAR_PARTS[self.part].label_of(value)
+        ends = self.period_ends
+        if value == 0:
+            return f"before {date_label(ends[0] + 1)}"
+        if value == len(ends):
+            return f"after {date_label(ends[-1])}"
+        first, last = date_label(ends[value - 1] + 1), date_label(ends[value])
+        return last if first == last else f"{first} to {last}"
+
+    def ordering(self) -> Ordering | None:
+        features = np.arange(FIRST, self.size)
+        if self.part == ELAPSED:
+            return Ordering(features, np.array([*self.period_ends, self.period_ends[-1] + 1.0]))
+        return Ordering(features, features.astype(float)) if self.part == "day_of_year" else None
+
+    def encode_column(self, batch: Batch, column: str) -> FieldFeatures:
+        return FieldFeatures(self.encode(batch, column))
 
     def encode(self, batch: Batch, column: str) -> np.ndarray:
-        series = batch.cells.get_column(column)
-        if self.compact and len(series) <= FEW_CELLS and series.dtype in (pl.String, pl.Int64):
-            # A small batch of a log holds only a few hours, whose features are probably cached.
-            cells = series.to_list()
-            features = {cell: _encode_compact_hour(self.part, cell) for cell in set(cells)}
-            if None not in features.values():
-                return np.fromiter(map(features.get, cells), np.uint32, len(cells))
-        if self.compact:
-            batch = _with_full_hours(batch, column)
-        seconds = to_times(batch, column, self.date_order).wall
-        return np.where(np.isnan(seconds), MISSING, self._feature_at(seconds)).astype(np.uint32)
+        return self.encode_seconds(self.read_seconds(batch, column))
+
+    def encode_seconds(self, seconds: np.ndarray) -> np.ndarray:
+        is_missing = np.isnan(seconds)
+        hours = _whole_hours(np.where(is_missing, 0, seconds))
+        if self.part == ELAPSED:
+            values = np.searchsorted(self.period_ends, day_number(hours))
+        else:
+            values = CALENDAR_PARTS[self.part].value_at(hours)
+        return np.where(is_missing, MISSING, FIRST + values).astype(np.uint32)
 
     def encode_one(self, value: Any) -> int:
-        if is_missing_value(value):
-            return MISSING
-        text = str(text_of(value))
-        if self.compact and len(text) == 8 and text.isdecimal():
-            text = f"20{text[:2]}-{text[2:4]}-{text[4:6]} {text[6:]}:00"
         try:
-            seconds, _ = time_of(value if isinstance(value, datetime) else text, self.date_order)
+            seconds = self._seconds_of(value)
         except InputError as error:
             raise InputError(f"column {self.column!r}: " + message_of(error)) from None
-        return int(self._feature_at(seconds))
+        if math.isnan(seconds):
+            return MISSING
+        hours = int(seconds // 3600)
+        if self.part == ELAPSED:
+            return FIRST + bisect_left(self.period_ends, day_number(hours))
+        return FIRST + CALENDAR_PARTS[self.part].value_at(hours)
 
-    def _feature_at(self, seconds: Any) -> Any:
-        """Return the feature for seconds since 1970, given as a number or as an array."""
-        if self.part == "hour":
-            return FIRST + seconds // 3600 % 24
-        return FIRST + (seconds // 86_400 + _FIRST_WEEKDAY_OF_1970) % 7
+    def read_seconds(self, batch: Batch, column: str) -> np.ndarray:
+        """Return each cell's seconds since 1970, or NaN."""
+        parsed = _parsed_by_batch.setdefault(batch, {})
+        key = (column, self.compact, self.date_order)
+        if key not in parsed:
+            parsed[key] = self._parse_column(batch, column)
+        return parsed[key]
+
+    def _parse_column(self, batch: Batch, column: str) -> np.ndarray:
+        cells = batch.cells.get_column(column)
+        if len(cells) > FEW_CELLS:
+            codes, first_rows = factorize(cells)
+            return self._parse(take_cells(batch, column, first_rows), column)[codes]
+        if self.compact and cells.dtype in (pl.String, pl.Int64):
+            # A small batch of a log holds only a few hours, which are probably cached.
+            values = cells.to_list()
+            with contextlib.suppress(InputError):  # `_parse` names the row.
+                seconds = {value: self._seconds_of(value) for value in set(values)}
+                return np.fromiter(map(seconds.get, values), np.float64, len(values))
+        return self._parse(batch, column)
+
+    def _parse(self, batch: Batch, column: str) -> np.ndarray:
+        if self.compact:
+            batch = _with_full_hours(batch, column)
+        return to_times(batch, column, self.date_order).wall
+
+    def _seconds_of(self, value: Any) -> float:
+        if isinstance(value, datetime) and not is_missing_value(value):
+            return time_of(value)[0]
+        return _parse_text(text_of(value), self.compact, self.date_order)
 
     def to_contents(self) -> Contents:
         return self._contents(
-            {},
+            {"period_ends": np.array(self.period_ends, np.int64)} if self.period_ends else {},
             part=self.part,
             compact=self.compact,
             date_order=self.date_order,
@@ -136,24 +215,38 @@ class DateField(Field):
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         meta = contents.meta
+        period_ends = []
+        if meta["part"] == ELAPSED:
+            period_ends = contents.array("period_ends", np.int64, None).tolist()
         return cls(
             column=str(meta["column"]),
             part=str(meta["part"]),
             compact=bool(meta["compact"]),
             date_order=meta["date_order"],
             rare_share=float(meta["rare_share"]),
+            period_ends=tuple(period_ends),
         )
 
 
+def _whole_hours(seconds: np.ndarray) -> np.ndarray:
+    return np.floor(seconds / 3600).astype(np.int64)
+
+
+def _period_ends(days: np.ndarray, n_rows: int) -> tuple[int, ...]:
+    """Cut the days into periods, each with about the same number of distinct days."""
+    distinct = np.unique(days)
+    n_periods = min(len(distinct), _MAX_PERIODS, max(2, n_rows // _MIN_ROWS_PER_PERIOD))
+    last_days = distinct[len(distinct) * np.arange(1, n_periods + 1) // n_periods - 1]
+    return (int(distinct[0]) - 1, *last_days.tolist())
+
+
 @functools.lru_cache(4096)
-def _encode_compact_hour(part: str, cell: str | int | None) -> int | None:
-    """Return the feature of a cell written as YYMMDDHH, or None for any other cell."""
-    if not re.fullmatch(_COMPACT_HOUR, str(cell)):
-        return None
-    try:
-        return DateField("", part, compact=True).encode_one(cell)
-    except InputError:
-        return None
+def _parse_text(text: str | None, compact: bool, date_order: str | None) -> float:
+    if text is None or is_missing_value(text):
+        return math.nan
+    if compact and len(text) == 8 and text.isdecimal():
+        text = f"20{text[:2]}-{text[2:4]}-{text[4:6]} {text[6:]}:00"
+    return time_of(text, date_order)[0]
 
 
 def _with_full_hours(batch: Batch, column: str) -> Batch:

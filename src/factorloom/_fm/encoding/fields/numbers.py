@@ -19,6 +19,7 @@ from factorloom._fm.encoding.fields.base import (
     RESERVED_LABELS,
     UNSEEN,
     Field,
+    Ordering,
     is_missing_value,
 )
 from factorloom._fm.encoding.vocabulary import FIRST, MISSING, OTHER
@@ -27,7 +28,7 @@ from factorloom._storage import Contents
 from factorloom._tables import Batch, number_of, text_of, to_numbers
 from factorloom.errors import InputError
 
-MAX_BINS = 16
+_FEW_VALUES = 16
 # How often a number must occur to get its own feature. A bin serves a quantity well, but not an id.
 MIN_COUNT_FOR_ID = 10
 _MIN_COUNT_FOR_QUANTITY = 100
@@ -38,6 +39,16 @@ _QUANTITY_CORRELATION = 0.7
 _MAX_UNBINNED_VALUES = 500
 _FLOAT32_ROUNDING = 2.0**-23  # relative
 _MAX_DICT_SIZE = 2**13
+
+
+class Binning(NamedTuple):
+    """How finely the numbers of a column are told apart."""
+
+    bins: int = 16
+    min_count_for_id: int = MIN_COUNT_FOR_ID
+
+
+COARSE = Binning()
 
 
 class SortedValues(NamedTuple):
@@ -63,15 +74,18 @@ class NumberField(Field):
     is_quantity: bool = False  # Its counts looked like those of a quantity, and not of ids.
     binned: bool = True  # If not, a number takes the feature of the nearest frequent value.
 
-    def fit(self, numbers: np.ndarray, counts: np.ndarray, min_count: float) -> Self:
+    def fit(
+        self, numbers: np.ndarray, counts: np.ndarray, min_count: float, binning: Binning = COARSE
+    ) -> Self:
         """Return the field with bins and frequent values. `numbers` are distinct and sorted."""
         is_quantity = self.is_decimal or _has_smooth_counts(numbers, counts)
-        is_frequent = counts >= _count_needed(len(counts) <= MAX_BINS, is_quantity, min_count)
+        has_few_values = len(counts) <= _FEW_VALUES
+        is_frequent = counts >= _count_needed(has_few_values, is_quantity, min_count, binning)
         n_rare = counts[~is_frequent].sum()
         binned = not (is_quantity and is_frequent.any() and n_rare < _MIN_ROWS_PER_BIN)
         edges = np.zeros(0)
         if binned and not is_frequent.all():
-            edges = _quantile_edges(numbers[~is_frequent], counts[~is_frequent])
+            edges = _quantile_edges(numbers[~is_frequent], counts[~is_frequent], binning.bins)
         return dataclasses.replace(
             self,
             edges=edges,
@@ -114,6 +128,18 @@ class NumberField(Field):
         ends = [-math.inf, *self.edges, math.inf]
         bin_number = feature - FIRST
         return f"({ends[bin_number]:.8g}, {ends[bin_number + 1]:.8g}]"
+
+    def ordering(self) -> Ordering:
+        edges = self.edges
+        features = np.arange(self.first_frequent, self.size)
+        positions = self.frequent
+        if edges.size:
+            # An outer bin is placed at its edge, since all values beyond that may be frequent ones.
+            bins = np.concatenate([edges[:1], _midpoints(edges[:-1], edges[1:]), edges[-1:]])
+            features = np.arange(FIRST, self.size)
+            positions = np.concatenate([bins, positions])
+        order = np.argsort(positions, kind="stable")
+        return Ordering(features[order], positions[order])
 
     def read_numbers(self, batch: Batch, column: str) -> np.ndarray:
         return to_numbers(batch, column)
@@ -196,8 +222,8 @@ class NumberField(Field):
         is_full = not self.binned and len(self.frequent) >= _MAX_UNBINNED_VALUES
         if self.is_decimal or is_full:
             return None
-        has_few_values = len(self.frequent) + len(self.edges) < MAX_BINS
-        return _count_needed(has_few_values, self.is_quantity, min_count)
+        has_few_values = len(self.frequent) + len(self.edges) < _FEW_VALUES
+        return _count_needed(has_few_values, self.is_quantity, min_count, COARSE)
 
     def fallback_features(self) -> np.ndarray:
         fallbacks = np.arange(self.size)
@@ -231,11 +257,13 @@ class NumberField(Field):
         )
 
 
-def _count_needed(has_few_values: bool, is_quantity: bool, min_count: float) -> float:
+def _count_needed(
+    has_few_values: bool, is_quantity: bool, min_count: float, binning: Binning
+) -> float:
     """Return how often a number must occur to get its own feature."""
     if has_few_values:
         return min_count
-    return max(min_count, _MIN_COUNT_FOR_QUANTITY if is_quantity else MIN_COUNT_FOR_ID)
+    return max(min_count, _MIN_COUNT_FOR_QUANTITY if is_quantity else binning.min_count_for_id)
 
 
 def _has_smooth_counts(integers: np.ndarray, counts: np.ndarray) -> bool:
@@ -248,14 +276,14 @@ def _has_smooth_counts(integers: np.ndarray, counts: np.ndarray) -> bool:
     return bool(logs[1:] @ logs[:-1] > _QUANTITY_CORRELATION * (logs @ logs))
 
 
-def _quantile_edges(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _quantile_edges(numbers: np.ndarray, counts: np.ndarray, max_bins: int) -> np.ndarray:
     """Return bin edges that share out the counts evenly.
 
     Each edge lies halfway between two values, so that rounding cannot move a value across it.
     """
     cumulative = np.cumsum(counts)
     total = cumulative[-1]
-    n_bins = int(np.clip(total // _MIN_ROWS_PER_BIN, 2, MAX_BINS))
+    n_bins = int(np.clip(total // _MIN_ROWS_PER_BIN, 2, max_bins))
     last_in_bin = np.unique(np.searchsorted(cumulative, total * np.arange(1, n_bins) / n_bins))
     last_in_bin = last_in_bin[last_in_bin < len(numbers) - 1]
     return _midpoints(numbers[last_in_bin], numbers[last_in_bin + 1])

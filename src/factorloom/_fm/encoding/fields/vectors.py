@@ -1,4 +1,4 @@
-"""Vectors, such as embeddings. Each position is a field, which is binned like any number."""
+"""Short vectors. Each position is a field, which is binned like any number."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ from factorloom._fm.encoding.vocabulary import MISSING
 from factorloom._runtime.wording import Message
 from factorloom._storage import Contents
 from factorloom._tables import Batch, text_of
-from factorloom._tables.lists import to_vectors, vector_length, vector_of
+from factorloom._tables.lists import to_vectors, usual_length, vector_length, vector_of
 from factorloom.errors import InputError
 
 _MAX_LENGTH = 1024
@@ -37,20 +37,7 @@ class VectorField(NumberField):
 
     @classmethod
     def detect(cls, batch: Batch, column: str, declared: DeclaredRole) -> Sequence[Field]:
-        if declared.role not in (None, "number"):
-            return []
-        length = vector_length(batch.cells.get_column(column)) or 0
-        if length > _MAX_LENGTH:
-            raise InputError(
-                Message(
-                    "{source}: column {column!r} holds vectors of {length:,} numbers, and the "
-                    "limit is {limit:,}; shorten them, or leave the column out with `ignore`",
-                    source=batch.table.name,
-                    column=column,
-                    length=length,
-                    limit=_MAX_LENGTH,
-                )
-            )
+        length = detect_length(batch, column, declared)
         return [cls(column, position=position, length=length) for position in range(length)]
 
     @property
@@ -68,18 +55,14 @@ class VectorField(NumberField):
         return parsed[column, self.length][:, self.position].copy()
 
     def encode_one(self, value: Any) -> int:
-        is_sequence = isinstance(value, list | tuple | np.ndarray)
-        vector = value if is_sequence else _parse_vector(text_of(value) or "")
+        vector = parts_of(value)
         if not len(vector):
             return MISSING
         if len(vector) == self.length:
             feature = super().encode_one(vector[self.position])
             if feature != MISSING:
                 return feature
-        raise InputError(
-            f"{str(value)[:60]!r} in column {self.column!r} is not a vector of "
-            f"{self.length} numbers"
-        )
+        raise not_a_vector(value, self.column, self.length)
 
     def _encodes_directly(self, cells: pl.Series) -> bool:
         return True
@@ -97,6 +80,41 @@ class VectorField(NumberField):
         if position not in range(length):
             raise ValueError(f"a field of {field.column!r} lies outside its vector")
         return dataclasses.replace(field, position=int(position), length=length)
+
+
+def detect_length(batch: Batch, column: str, declared: DeclaredRole) -> int:
+    """Return the length of a column's vectors, or 0 if it holds none."""
+    cells = batch.cells.get_column(column)
+    length = 0
+    if declared.role == "vector":
+        length = usual_length(cells)
+        if not length:
+            raise InputError(f"{batch.table.name}: column {column!r} begins with no vector")
+    elif declared.role in (None, "number"):
+        length = vector_length(cells) or 0
+    if length > _MAX_LENGTH:
+        raise InputError(
+            Message(
+                "{source}: column {column!r} holds vectors of {length:,} numbers, and the "
+                "limit is {limit:,}; shorten them, or leave the column out with `ignore`",
+                source=batch.table.name,
+                column=column,
+                length=length,
+                limit=_MAX_LENGTH,
+            )
+        )
+    return length
+
+
+def parts_of(value: Any) -> Any:
+    """Return the parts of one cell, which is a sequence or a text. A missing cell has none."""
+    is_sequence = isinstance(value, list | tuple | np.ndarray)
+    return value if is_sequence else _parse_vector(text_of(value) or "")
+
+
+def not_a_vector(value: Any, column: str, length: int) -> InputError:
+    cell = str(value)[:60]
+    return InputError(f"{cell!r} in column {column!r} is not a vector of {length} numbers")
 
 
 def is_scalar_number(field: Field | None) -> bool:

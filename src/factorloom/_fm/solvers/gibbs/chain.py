@@ -1,14 +1,12 @@
-"""One Markov chain over FM's weights, their priors and the noise."""
+"""One Markov chain over FM's weights and their priors."""
 
 import math
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, ndtri
 
-from factorloom._fm.data.rows import ALL_ONES, EncodedRows, Examples
+from factorloom._fm.data.rows import ALL_ONES, EncodedRows
 from factorloom._fm.kernels.active import LINE, round_up
-from factorloom._fm.losses.links import PROBIT
 from factorloom._fm.models.base import Shape
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.solvers.gibbs.conditionals import (
@@ -19,91 +17,47 @@ from factorloom._fm.solvers.gibbs.conditionals import (
     draw_features,
     new_scratch,
 )
+from factorloom._fm.solvers.gibbs.likelihoods import Likelihood
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.threads import Workers
 
 _INIT_STD = 0.1
-# These are twice the parameters of the gamma priors: on the weights' precisions, and the noise's.
+# These are twice the parameters of the gamma prior on the weights' precisions.
 _PRIOR_SHAPE = 1.0
 _PRIOR_RATE = 0.1
-_NOISE_RATE = 1.0
 _MIN_PRECISION = 1e-2
 _MIN_TOKENS_PER_THREAD = 20_000
 _TOKENS_PER_FEATURE = 16  # A feature's Cholesky factorisation costs about this many tokens.
 
 
-class Chain:
-    """The state of the sampler. Its draws depend on the seed, and not on the number of threads.
+class Layout:
+    """The rows arranged by feature. The features of a *group*, such as a field, share priors."""
 
-    The features of a *group*, which is a field, share their priors. With `probit`, the labels are
-    classes, and each row has a latent normal score on the side of its class.
-    """
-
-    def __init__(
-        self,
-        shape: Shape,
-        cross_scale: float,
-        examples: Examples,
-        groups: np.ndarray,
-        probit: bool,
-        seed: int,
-    ) -> None:
-        self.examples = _split_by_class(examples) if probit else examples
-        self._shape = shape
-        self._cross_scale = cross_scale
-        self._probit = probit
-        self._random = np.random.default_rng([seed, 2])
-        # A weight counts as that many copies of its row. Small weights are scaled up to a mean
-        # of 1, so that they do not make the data seem smaller than it is.
-        self._row_weights = self.examples.row_weights().astype(np.float64)
-        self._row_weights /= min(1.0, self._row_weights.mean())
-        self._state = self._initial_state()
-
-        self._columns = _columns_of(self.examples.rows, shape.features, groups)
-        counts = np.diff(self._columns.starts)
+    def __init__(self, rows: EncodedRows, groups: np.ndarray) -> None:
+        self.rows = rows
+        self.columns = _columns_of(rows, len(groups), groups)
+        counts = np.diff(self.columns.starts)
         seen = np.flatnonzero(counts)
-        self._seen = seen[np.argsort(groups[seen], kind="stable")]
-        self._unseen = np.flatnonzero(counts == 0)
-        self._group_members = sparse.csr_array(
-            (np.ones(len(seen)), (groups[seen], seen)), (shape.fields, shape.features)
+        self.seen = seen[np.argsort(groups[seen], kind="stable")]
+        self.unseen = np.flatnonzero(counts == 0)
+        self.group_members = sparse.csr_array(
+            (np.ones(len(seen)), (groups[seen], seen)), (int(groups.max()) + 1, len(groups))
         )
-        self._cuts_by_group = self._find_cuts(counts)
-
-        mean_label = float(np.average(self.examples.labels, weights=self._row_weights))
-        self._bias = PROBIT.score_of(mean_label) if probit else mean_label
-        self.noise_precision = 1.0
-        self.scores = np.empty(self.examples.size, np.float32)
-        self._update_scores()
-
-    def _initial_state(self) -> State:
-        shape = self._shape
-        n_rows = self.examples.size
-        width = round_up(max(shape.factors, 1), LINE)
-        factors = aligned_zeros(shape.features, width)
-        factors[:, : shape.factors] = _INIT_STD * self._normal(shape.features, shape.factors)
-        is_weighted = self.examples.weights.size > 0
-        return State(
-            factors=factors,
-            linear=np.zeros(shape.features, np.float32),
-            sums=aligned_zeros(n_rows, width),
-            residuals=np.zeros(n_rows, np.float32),
-            root_weights=np.sqrt(self._row_weights).astype(np.float32) if is_weighted else ALL_ONES,
-            cross_scale=np.float32(self._cross_scale),
-        )
+        self.cuts_by_group = self._find_cuts(counts)
 
     def _find_cuts(self, counts: np.ndarray) -> list[np.ndarray]:
-        """For each group, return the positions at which `_seen` may be divided among threads.
+        """For each group, return the positions at which `seen` may be divided among threads.
 
         A group cannot be divided if two of its features occur in one row.
         """
-        columns = self._columns
+        columns = self.columns
         token_groups = np.repeat(columns.groups, counts)
         groups, starts, sizes = np.unique(
-            columns.groups[self._seen], return_index=True, return_counts=True
+            columns.groups[self.seen], return_index=True, return_counts=True
         )
         cuts_by_group = []
         for group, start, stop in zip(groups, starts, starts + sizes, strict=True):
-            costs = np.cumsum(counts[self._seen[start:stop]] + _TOKENS_PER_FEATURE)
+            costs = np.cumsum(counts[self.seen[start:stop]] + _TOKENS_PER_FEATURE)
             pieces = 1
             if np.bincount(columns.rows[token_groups == group]).max() == 1:
                 pieces = 2 ** int(math.log2(max(1, costs[-1] // _MIN_TOKENS_PER_THREAD)))
@@ -111,9 +65,48 @@ class Chain:
             cuts_by_group.append(np.concatenate([[start], start + cuts, [stop]]))
         return cuts_by_group
 
-    def sweep(self, workers: Workers) -> None:
+
+class Chain:
+    """The state of the sampler. Its draws depend on the seed, and not on the number of threads."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        cross_scale: float,
+        layout: Layout,
+        likelihood: Likelihood,
+        bias: float,
+        seed: int,
+    ) -> None:
+        self._shape = shape
+        self._cross_scale = cross_scale
+        self._layout = layout
+        self._likelihood = likelihood
+        self._bias = bias
+        self._random = np.random.default_rng([seed, 2])
+        self._state = self._initial_state()
+        self.noise_precision = 1.0
+        self.scores = np.empty(layout.rows.size, np.float32)  # without the rows' offsets
+        self._update_scores()
+
+    def _initial_state(self) -> State:
+        shape = self._shape
+        n_rows = self._layout.rows.size
+        width = round_up(max(shape.factors, 1), LINE)
+        factors = aligned_zeros(shape.features, width)
+        factors[:, : shape.factors] = _INIT_STD * self._normal(shape.features, shape.factors)
+        return State(
+            factors=factors,
+            linear=np.zeros(shape.features, np.float32),
+            sums=aligned_zeros(n_rows, width),
+            residuals=np.zeros(n_rows, np.float32),
+            root_weights=ALL_ONES,
+            cross_scale=np.float32(self._cross_scale),
+        )
+
+    def sweep(self, offsets: np.ndarray, workers: Workers) -> None:
         """Draw every variable once."""
-        self._draw_noise_and_bias()
+        self._draw_noise_and_bias(offsets)
         priors = self._draw_priors()
         self._draw_seen_features(priors, workers)
         self._draw_unseen_features(priors)
@@ -129,42 +122,24 @@ class Chain:
         weights.bias[0] = self._bias
         return weights
 
-    def _draw_noise_and_bias(self) -> None:
-        """Draw the latent scores or the noise's precision, and then the bias."""
-        weights = self._row_weights
-        total_weight = weights.sum()
-        if self._probit:
-            residuals = self._draw_latent_residuals()
-        else:
-            residuals = self.examples.labels - self.scores.astype(np.float64)
-            rate = _NOISE_RATE + (weights * residuals**2).sum()
-            self.noise_precision = self._random.gamma((1 + total_weight) / 2, 2 / rate)
-        precision = 1 + self.noise_precision * total_weight
+    def _draw_noise_and_bias(self, offsets: np.ndarray) -> None:
+        scores = self.scores.astype(np.float64) + offsets
+        residuals, weights, self.noise_precision = self._likelihood.draw(scores, self._random)
+        precision = 1 + self.noise_precision * weights.sum()
         shift = (self.noise_precision * (weights * residuals).sum() - self._bias) / precision
         shift += self._random.standard_normal() / math.sqrt(precision)
         self._bias += shift
         self._state.residuals[:] = residuals - shift
-
-    def _draw_latent_residuals(self) -> np.ndarray:
-        """Draw standard normal noise, truncated so that it puts each score on its class's side."""
-        signs = 2.0 * self.examples.labels - 1
-        margins = np.maximum(signs * self.scores.astype(np.float64), -30)
-        probabilities = ndtr(margins)
-        uniform = np.maximum(self._random.random(len(signs)), 1e-30)
-        draws = -ndtri(probabilities * uniform)
-        if self._state.root_weights.size:
-            # A weighted row stands for several, so it gets the mean and variance of their average.
-            means = np.exp(-(margins**2) / 2) / (math.sqrt(2 * math.pi) * probabilities)
-            draws = means + (draws - means) / np.maximum(self._state.root_weights, 1e-6)
-        return signs * draws
+        root_weights = ALL_ONES if (weights == 1).all() else np.sqrt(weights).astype(np.float32)
+        self._state = self._state._replace(root_weights=root_weights)
 
     def _draw_priors(self) -> Priors:
         """Each group has a normal-gamma prior for each factor, and one for its linear weights."""
         state = self._state
         weights = np.column_stack([state.factors[:, : self._shape.factors], state.linear])
-        sizes = np.diff(self._group_members.indptr)[:, None]
-        sums = self._group_members @ weights
-        squares = self._group_members @ weights**2
+        sizes = np.diff(self._layout.group_members.indptr)[:, None]
+        sums = self._layout.group_members @ weights
+        squares = self._layout.group_members @ weights**2
         scatter = np.maximum(squares - sums**2 / (sizes + 1), 0)
         precisions = self._random.gamma((_PRIOR_SHAPE + sizes) / 2, 2 / (_PRIOR_RATE + scatter))
         precisions = np.maximum(precisions, _MIN_PRECISION)
@@ -177,14 +152,14 @@ class Chain:
 
     def _draw_seen_features(self, priors: Priors, workers: Workers) -> None:
         """Draw one group after another, with each group's features divided among the threads."""
-        noise = self._normal(len(self._seen), self._shape.factors + 1)
+        noise = self._normal(len(self._layout.seen), self._shape.factors + 1)
 
         def draw(part: slice) -> None:
             scratch = new_scratch(self._state.sums.shape[1])
-            features = self._seen[part]
-            draw_features(self._state, self._columns, priors, features, noise[part], scratch)
+            features = self._layout.seen[part]
+            draw_features(self._state, self._layout.columns, priors, features, noise[part], scratch)
 
-        for possible_cuts in self._cuts_by_group:
+        for possible_cuts in self._layout.cuts_by_group:
             pieces = len(possible_cuts) - 1
             threads = min(workers.count, pieces)
             cuts = possible_cuts[np.arange(threads + 1) * pieces // threads].tolist()
@@ -192,14 +167,14 @@ class Chain:
 
     def _draw_unseen_features(self, priors: Priors) -> None:
         """A feature that no row has is drawn from its prior."""
-        groups = self._columns.groups[self._unseen]
+        groups = self._layout.columns.groups[self._layout.unseen]
         noise = self._normal(len(groups), self._shape.factors + 1)
         draws = priors.means[groups] + noise / np.sqrt(priors.precisions[groups])
-        self._state.factors[self._unseen, : self._shape.factors] = draws[:, :-1]
-        self._state.linear[self._unseen] = draws[:, -1]
+        self._state.factors[self._layout.unseen, : self._shape.factors] = draws[:, :-1]
+        self._state.linear[self._layout.unseen] = draws[:, -1]
 
     def _update_scores(self) -> None:
-        compute_scores(self._state, self.examples.rows, self.scores)
+        compute_scores(self._state, self._layout.rows, self.scores)
         self.scores += np.float32(self._bias)
 
     def _normal(self, *shape: int) -> np.ndarray:
@@ -217,13 +192,3 @@ def _columns_of(rows: EncodedRows, n_features: int, groups: np.ndarray) -> Colum
         values=matrix.data,
         groups=groups,
     )
-
-
-def _split_by_class(examples: Examples) -> Examples:
-    """Turn each row of clicks among impressions into a positive row and a negative one."""
-    if np.isin(examples.labels, (0, 1)).all():
-        return examples
-    class_shares = np.stack([1 - examples.labels, examples.labels])
-    labels, rows = np.nonzero(class_shares)
-    weights = examples.row_weights()[rows] * class_shares[labels, rows]
-    return Examples(examples.rows.take(rows), labels.astype(np.float32), weights)

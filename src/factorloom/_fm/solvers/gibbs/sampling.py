@@ -7,17 +7,28 @@ import time
 import numpy as np
 
 from factorloom._fm.data.rows import Examples
+from factorloom._fm.data.target import Target
 from factorloom._fm.kernels.active import LINE, round_up
-from factorloom._fm.losses.links import IDENTITY, PROBIT, Link
+from factorloom._fm.losses import get_link, get_loss, logistic
+from factorloom._fm.losses.links import PROBIT
+from factorloom._fm.losses.multinomial import class_turns
 from factorloom._fm.models.base import Architecture, Shape
+from factorloom._fm.models.heads import score_heads
 from factorloom._fm.models.weights import Weights, table_bytes
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers import defaults
 from factorloom._fm.solvers.base import Solver, Trial
-from factorloom._fm.solvers.gibbs.chain import Chain
+from factorloom._fm.solvers.epochs import loss_sums
+from factorloom._fm.solvers.gibbs.chain import Chain, Layout
+from factorloom._fm.solvers.gibbs.likelihoods import (
+    Likelihood,
+    NormalLikelihood,
+    ProbitLikelihood,
+    QuadraticLikelihood,
+)
+from factorloom._fm.solvers.shrinkage import constant_biases
 from factorloom._fm.training_data import EncodedSplit
 from factorloom._fm.training_record import Epoch
-from factorloom._metrics.clicks import log_loss, rmse
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
@@ -30,8 +41,6 @@ _BURN_IN = 0.2  # the share of the sweeps from which no sample is kept
 _MIN_SAMPLES = 10
 _MAX_SAMPLES = 80
 _SAMPLE_BYTES = 2**28  # for all samples together, unless that would leave too few
-# The conditionals are normal only if the noise is, so the sampler has just these two likelihoods.
-_LINK_FOR_LOSS = {"logistic": PROBIT, "squared": IDENTITY}
 
 
 class Gibbs(Solver):
@@ -64,19 +73,17 @@ class Gibbs(Solver):
             raise InputError(Message("`solver='gibbs'` takes neither `negative_rate` nor `group`"))
         if self.data.roles.offset or (asked.sampled_rate or 1) < 1:
             raise InputError(Message("`solver='gibbs'` takes neither `offset` nor `sampled_rate`"))
-        if target.loss not in _LINK_FOR_LOSS:
-            raise InputError(Message("`solver='gibbs'` has no {loss} loss", loss=target.loss))
 
     def epoch_work(self, settings: TrainingSettings) -> float:
         factors = settings.n_factors or 0
-        return self.data.n_tokens * (64 + 3 * factors) + self.data.n_features * 8 * factors**2
+        per_head = self.data.n_tokens * (64 + 3 * factors) + self.data.n_features * 8 * factors**2
+        return self.data.target.n_heads * per_head
 
     def affordable(self, settings: TrainingSettings | None, work: float) -> TrainingSettings | None:
-        """Use at most half of the work. A second chain is worth running only at full length."""
-        min_sweeps = _SWEEPS if settings else _MIN_SWEEPS
+        """Cut the chain short if need be."""
         settings = settings or self.default_settings()
-        sweeps = min(settings.epochs or _SWEEPS, int(work / 2 / self.epoch_work(settings)))
-        return dataclasses.replace(settings, epochs=sweeps) if sweeps >= min_sweeps else None
+        sweeps = min(settings.epochs or _SWEEPS, int(work / self.epoch_work(settings)))
+        return dataclasses.replace(settings, epochs=sweeps) if sweeps >= _MIN_SWEEPS else None
 
     def train(
         self,
@@ -88,67 +95,109 @@ class Gibbs(Solver):
         """Run the chain, and keep evenly spaced samples from after the burn-in."""
         assert settings.epochs
         self.work_done += settings.epochs * self.epoch_work(settings)
-        link = _LINK_FOR_LOSS[self.data.target.loss]
-        shape = defaults.shape_of(settings, rows.encoder.n_features, rows.encoder.n_fields)
-        sweeps_to_keep = _sweeps_to_keep(shape, rows, settings.epochs)
-        chain = Chain(
-            shape,
-            cross_scale=defaults.cross_scale(rows.train.mean_square_norm, settings.strength),
-            examples=rows.train.whole(),
-            groups=rows.encoder.feature_fields(),
-            probit=link is PROBIT,
-            seed=self.seed,
-        )
-        samples = _Samples(chain, link, rows.valid.whole() if rows.valid else None)
+        target = self.data.target
+        shape = defaults.shape_of(settings, rows.space.n_features, rows.space.n_fields)
+        sweeps_to_keep = _sweeps_to_keep(shape, target.n_heads, rows, settings.epochs)
+        cross_scale = defaults.cross_scale(rows.train.mean_square_norm, settings.strength)
+        sampler = _Sampler(shape, cross_scale, rows, target, self.seed)
         history = []
         with progress("Sampling", settings.epochs) as advance:
             for sweep in range(1, settings.epochs + 1):
-                seconds = _timed_sweep(chain, sweep, workers)
-                samples.observe(keep=sweep in sweeps_to_keep)
-                train_loss = _loss(_predict(chain.scores, link), chain.examples, link)
-                history.append(Epoch(sweep, train_loss, samples.valid_loss, seconds))
+                seconds = _timed_sweep(sampler, sweep, workers)
+                sampler.observe(keep=sweep in sweeps_to_keep)
+                history.append(Epoch(sweep, sampler.train_loss(), sampler.valid_loss, seconds))
                 advance()
-        noise_variance = 0.0 if link is PROBIT else float(np.mean(samples.noise_variances))
-        return Trial(settings, rows, samples.kept, link.name, history, noise_variance)
+        noise_variance = float(np.mean(sampler.noise_variances)) if target.is_standardised else 0.0
+        return Trial(settings, rows, sampler.kept, sampler.link.name, history, noise_variance)
 
 
-class _Samples:
-    """The samples kept from a chain, and the validation loss of their mean prediction."""
+class _Sampler:
+    """A chain for each head, the samples kept, and the validation loss of their mean prediction."""
 
-    def __init__(self, chain: Chain, link: Link, valid: Examples | None) -> None:
+    def __init__(
+        self, shape: Shape, cross_scale: float, rows: EncodedSplit, target: Target, seed: int
+    ) -> None:
+        self.link = PROBIT if target.is_binary else get_link(target.link)
         self.kept: list[Weights] = []
         self.noise_variances: list[float] = []
         self.valid_loss: float | None = None
-        self._chain = chain
-        self._link = link
-        self._valid = valid
+        self._loss = target.loss
+        self._valid = rows.valid.whole() if rows.valid else None
         self._summed_predictions: np.ndarray | float = 0.0
-        self._scratch = chain.empty_weights()
+
+        examples = rows.train.whole()
+        likelihoods = _likelihoods(examples, target)
+        self._examples = examples if target.is_multiclass else likelihoods[0].examples
+        groups = rows.basis.prior_groups if rows.basis else rows.encoder.feature_fields()
+        layout = Layout(self._examples.rows, groups)
+        biases = constant_biases(target, rows.train, self.link.name)
+        self.chains = [
+            Chain(shape, cross_scale, layout, likelihood, float(biases[number]), seed + number)
+            for number, likelihood in enumerate(likelihoods)
+        ]
+        self._scratch = [chain.empty_weights() for chain in self.chains]
+
+    def sweep(self, workers: Workers) -> None:
+        if len(self.chains) == 1:
+            self.chains[0].sweep(self._examples.rows.row_offsets(), workers)
+            return
+        for number, offsets in class_turns(self._scores(), lambda head: self.chains[head].scores):
+            self.chains[number].sweep(offsets, workers)
 
     def observe(self, keep: bool) -> None:
-        """Look at the chain after a sweep. During the burn-in, its latest sample is validated."""
-        chain = self._chain
+        """Look at the chains after a sweep. In the burn-in, their latest sample is validated."""
+        if self.kept and not keep:
+            return
+        heads = [chain.empty_weights() for chain in self.chains] if keep else self._scratch
+        for chain, head in zip(self.chains, heads, strict=True):
+            chain.store(head)
         if keep:
-            self.kept.append(chain.store(chain.empty_weights()))
-            self.noise_variances.append(1 / chain.noise_precision)
+            self.kept += heads
+            self.noise_variances.append(1 / self.chains[0].noise_precision)
         if self._valid is None:
             return
+        predictions = self.link.inverse(score_heads(heads, self._valid.rows).astype(np.float64))
         if keep:
-            self._summed_predictions += _predict(self.kept[-1].score(self._valid.rows), self._link)
-            predictions = np.divide(self._summed_predictions, len(self.kept))
-        elif not self.kept:
-            predictions = _predict(chain.store(self._scratch).score(self._valid.rows), self._link)
-        else:
-            return
-        self.valid_loss = _loss(predictions, self._valid, self._link)
+            self._summed_predictions += predictions
+            predictions = np.divide(self._summed_predictions, len(self.noise_variances))
+        self.valid_loss = self._loss_of(predictions, self._valid)
+
+    def train_loss(self) -> float:
+        return self._loss_of(self.link.inverse(self._scores().astype(np.float64)), self._examples)
+
+    def _scores(self) -> np.ndarray:
+        if len(self.chains) == 1:
+            return self.chains[0].scores + self._examples.rows.row_offsets()
+        return np.column_stack([chain.scores for chain in self.chains])
+
+    def _loss_of(self, predictions: np.ndarray, examples: Examples) -> float:
+        """Return the loss as AdaGrad measures it."""
+        scores = get_loss(self._loss).link.scores_of(predictions)
+        total, weight = loss_sums(scores, examples, self._loss)
+        return total / weight
 
 
-def _timed_sweep(chain: Chain, sweep: int, workers: Workers) -> float:
-    """Make a sweep and return its seconds. Raise if the chain has diverged."""
+def _likelihoods(examples: Examples, target: Target) -> list[Likelihood]:
+    """Return each head's likelihood."""
+    if target.is_binary:
+        return [ProbitLikelihood(examples)]
+    if target.is_standardised:
+        return [NormalLikelihood(examples)]
+    if not target.is_multiclass:
+        return [QuadraticLikelihood(examples, get_loss(target.loss), has_dispersion=True)]
+    by_class = [
+        examples._replace(labels=(examples.labels == number).astype(np.float32))
+        for number in range(target.n_heads)
+    ]
+    return [QuadraticLikelihood(own, logistic.LOSS, has_dispersion=False) for own in by_class]
+
+
+def _timed_sweep(sampler: _Sampler, sweep: int, workers: Workers) -> float:
+    """Make a sweep and return its seconds. Raise if a chain has diverged."""
     started = time.perf_counter()
-    chain.sweep(workers)
+    sampler.sweep(workers)
     seconds = time.perf_counter() - started
-    if not np.isfinite(chain.scores).all():
+    if not all(np.isfinite(chain.scores).all() for chain in sampler.chains):
         raise TrainingError(
             Message(
                 "sampling diverged in sweep {sweep}; try fewer `n_factors`, or `solver='adagrad'`",
@@ -158,15 +207,15 @@ def _timed_sweep(chain: Chain, sweep: int, workers: Workers) -> float:
     return seconds
 
 
-def _sweeps_to_keep(shape: Shape, data: EncodedSplit, sweeps: int) -> set[int]:
+def _sweeps_to_keep(shape: Shape, n_heads: int, data: EncodedSplit, sweeps: int) -> set[int]:
     """Choose the sweeps whose samples are kept, and check that there is memory for them."""
-    sample_bytes = table_bytes(shape)
+    sample_bytes = n_heads * table_bytes(shape)
     first = math.floor(_BURN_IN * sweeps) + 1
     count = max(_SAMPLE_BYTES // sample_bytes, _MIN_SAMPLES)
     count = min(count, _MAX_SAMPLES, sweeps - first + 1)
 
     weight_bytes = (count + 5) * sample_bytes
-    row_bytes = data.train.size * (4 * round_up(shape.factors + 1, LINE) + 80)
+    row_bytes = n_heads * data.train.size * (4 * round_up(shape.factors + 1, LINE) + 80)
     token_bytes = 40 * float(data.train.counts.sum())
     require_memory(
         weight_bytes + row_bytes + token_bytes,
@@ -177,15 +226,3 @@ def _sweeps_to_keep(shape: Shape, data: EncodedSplit, sweeps: int) -> set[int]:
         ),
     )
     return set(np.linspace(sweeps, first, count).round().astype(int).tolist())
-
-
-def _predict(scores: np.ndarray, link: Link) -> np.ndarray:
-    return link.inverse(scores.astype(np.float64))
-
-
-def _loss(predictions: np.ndarray, examples: Examples, link: Link) -> float:
-    """Return the log loss or half the mean squared error, which is what AdaGrad reports."""
-    weights = examples.weights if examples.weights.size else None
-    if link is PROBIT:
-        return log_loss(examples.labels, predictions, weights)
-    return rmse(examples.labels, predictions, weights) ** 2 / 2
