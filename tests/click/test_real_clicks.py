@@ -1,4 +1,8 @@
+import json
+
 import pytest
+
+from benchmarks.real_tables import RealTable
 
 pytestmark = pytest.mark.slow
 RATINGS = ("--task", "regression", "--categorical", "user,movie", "--multi", "genres=|")
@@ -24,13 +28,26 @@ def _test_loss(cli, folder, model_file, flags):
     [
         ("criteo_10k", (), 0.445),  # The seed alone moves the two small ad sets by 0.005.
         ("avazu_30k", (), 0.438),
-        ("adult", (), 0.277),
-        ("visits_nyc", (), 0.272),
+        ("adult", (), 0.273),
+        ("visits_nyc", (), 0.22),
         ("movielens_small", RATINGS, 0.832),
     ],
 )
 def test_default_settings_are_accurate(cli, real_data, model_file, name, flags, most):
     assert _test_loss(cli, real_data / "click" / name, model_file, flags) <= most
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [("california", 0.44), ("amazon", 0.145), ("cooking", 0.85), ("motor_claims", 0.3118)],
+)
+def test_default_settings_are_accurate_on_tables(cli, real_data, tmp_path, model_file, name, most):
+    task = json.loads((real_data / "tables" / name / "task.json").read_text())
+    table = RealTable(name, task)
+    train, test = table.write(tmp_path)
+    cli("click", "fit", train, *table.flags, "-o", model_file)
+    scores = cli("click", "evaluate", model_file, test, "--json").json
+    assert (scores.get("log_loss") or scores.get("rmse") or scores["poisson_deviance"]) <= most
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from factorloom._poi.registry import model_names
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.items import simulate_shop
 from factorloom._storage.contents import FORMAT_VERSION
+from tests.click.tables.listings import FEATURES, listings
 
 FOLDER = Path(__file__).parent
 ROWS = pl.DataFrame(
@@ -58,6 +59,8 @@ def outputs(path: Path, model) -> dict[str, list]:
         )
         return {"items": lists["item"].to_list(), "scores": lists["score"].to_list()}
     rows = MATRIX if "sparse" in path.name else ROWS
+    if "listings" in path.name:
+        rows = pl.read_json(FOLDER / "listings.json").select(model.feature_names_in_)
     scores = model.predict_proba(rows)[:, 1] if hasattr(model, "classes_") else model.predict(rows)
     return {"scores": scores.tolist()}
 
@@ -100,6 +103,21 @@ def _click_models() -> Iterator[tuple[str, object]]:
     )
 
 
+def _table_models() -> Iterator[tuple[str, object]]:
+    """Between them, these have every kind of field and of label."""
+    table = listings(3000)
+    small = {"n_factors": 2, "epochs": 2, "threads": 1}
+    rows = table.select(FEATURES)
+    yield "classes", fl.FMClassifier(**small).fit(rows, table["grade"]).shrink()
+    counts = fl.FMRegressor(loss="poisson", exposure="nights", **small)
+    yield "poisson", counts.fit(table["size", "nights"], table["calls"])
+    yield "tweedie", fl.FMRegressor(loss="tweedie", **small).fit(rows[:, 2:5], table["cost"])
+    grades = fl.FMRegressor(**small).fit(rows[:, 2:5], table["calls"], groups=table["host"])
+    yield "grades", grades
+    blend = fl.AutoRegressor(bins=16).fit(table["lat", "lon", "host", "guest"], table["price"])
+    yield "blend", blend.shrink()
+
+
 def _place_models() -> Iterator[tuple[str, object]]:
     hamlet, town = (
         fl.read_checkins(city.checkins, friends=city.friends, places=city.places)
@@ -128,6 +146,7 @@ def main() -> None:
     folder = FOLDER / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     models_of_kind = {"click": _click_models(), "poi": _place_models(), "items": _item_models()}
+    models_of_kind["click-listings"] = _table_models()
     for kind, models in models_of_kind.items():
         for name, model in models:
             path = folder / f"{kind}-{name}.safetensors"

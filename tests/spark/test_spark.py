@@ -20,6 +20,7 @@ from pyspark.sql import SparkSession, functions
 from sklearn.metrics import log_loss
 
 import factorloom as fl
+from factorloom import evaluation
 from factorloom._fm.models.base import architecture
 from factorloom._fm.registry import MODELS
 from factorloom._simulate.city import simulate_city
@@ -43,6 +44,7 @@ from factorloom.spark import (
     recommend,
 )
 from factorloom.spark._session import has_java
+from tests.click.tables.listings import FEATURES, listings
 
 pytestmark = [
     pytest.mark.slow,
@@ -113,6 +115,45 @@ def test_two_executors_train_and_score_as_one_machine_does(spark, fitted, frame_
         fl.load(tmp_path / "m.safetensors").predict_proba(test)[:, 1], scores, atol=1e-6
     )
     assert fitted.to_local().describe()["rows"] == len(train)
+
+
+@pytest.mark.parametrize(
+    ("label", "settings"),
+    [
+        ("grade", {}),
+        ("calls", {"loss": "poisson", "exposure": "nights"}),
+        ("cost", {"loss": "tweedie", "exposure": "nights"}),
+    ],
+)
+def test_every_kind_of_column_and_label_trains_on_spark(frame_of, monkeypatch, label, settings):
+    train, test = (
+        listings(6000, seed).select(label, *FEATURES, *(["nights"] if settings else []))
+        for seed in range(2)
+    )
+    if not settings:  # Each shard then gets only its own rows of each class's weights.
+        monkeypatch.setattr(_shipping, "max_broadcast_bytes", lambda spark: 0)
+    kind = "FMRegressor" if settings else "FMClassifier"
+    settings = {"label": label, "n_factors": 4, "epochs": 4, "l2": 0.002, **settings}
+    model = getattr(fl.spark, kind)(partitions=2, **settings).fit(frame_of(train)).to_local()
+    local = getattr(fl, kind)(threads=1, **settings).fit(train)
+    names = [[field["field"] for field in one.describe()["fields"]] for one in (model, local)]
+    assert names[0] == names[1] and "title.words" in names[0]
+    ratio = "normalised_entropy" if label == "grade" else "normalised_deviance"
+    ours, theirs = (evaluation.evaluate(one, test).to_dict()[ratio] for one in (model, local))
+    assert ours < min(0.95, 1.08 * theirs)
+    if label != "grade":
+        assert model.predict(train).sum() == pytest.approx(train[label].sum(), rel=0.01)
+
+
+def test_a_default_model_of_many_classes_scores_on_spark(frame_of):
+    train, test = (listings(n_rows, n_rows).select("grade", *FEATURES) for n_rows in (5000, 300))
+    local = fl.AutoClassifier(label="grade", time_budget=8, deterministic=True).fit(train)
+    assert "cells" in [field["role"] for field in local.describe()["fields"]]
+    model = ClickModel(local)
+    scored = model.transform(frame_of(test)).select(vector_to_array("probability"), "prediction")
+    rows = scored.collect()
+    np.testing.assert_allclose([row[0] for row in rows], local.predict_proba(test), atol=1e-6)
+    assert [model.classes[int(row[1])] for row in rows] == local.predict(test).tolist()
 
 
 @pytest.mark.parametrize("solver", ["adagrad", "gibbs"])

@@ -88,7 +88,7 @@ class MemberSearch:
             self._train_all(FIRST_RECIPES, advance)
             if self._budget.has_time:
                 self._find_extension()
-            self._train_all(LATER_RECIPES, advance)
+            self._train_all(self._worth_trying(LATER_RECIPES), advance)
             helpful = [member.recipe for member in self._most_helpful()]
             pooled = [
                 recipe._replace(min_count=min_count)
@@ -143,9 +143,15 @@ class MemberSearch:
         constant = constant_scores(self.constant_biases, valid.rows)
         self.stacker = Stacker(valid, target.loss, constant)
 
-    def _most_helpful(self) -> list[BlendMember]:
+    def _worth_trying(self, recipes: Iterable[Recipe]) -> list[Recipe]:
+        """Leave out a slow solver if it has been tried, and none of its models has any weight."""
+        helpful = {member.recipe.solver for member in self._most_helpful(len(self.members))}
+        slow = {member.recipe.solver for member in self.members if not member.solver.tunable}
+        return [recipe for recipe in recipes if recipe.solver not in slow - helpful]
+
+    def _most_helpful(self, count: int = _RETRAINED_MEMBERS) -> list[BlendMember]:
         weights = self.blend_weights()
-        heaviest = np.argsort(-weights, kind="stable")[:_RETRAINED_MEMBERS]
+        heaviest = np.argsort(-weights, kind="stable")[:count]
         return [self.members[number] for number in heaviest if weights[number]]
 
     def _other_min_counts(self) -> list[int]:

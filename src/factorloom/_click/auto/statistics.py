@@ -24,8 +24,8 @@ _MAX_SEARCHED_FIELDS = 10
 _SEARCHED_ROWS = 50_000
 _MAX_SIMPLE_EFFECTS = 100
 _COARSE_BINS = 24
-_MAX_STATISTICS = 14
-_MIN_GAIN = 20.0  # in squared standard errors, of which noise gives about 3
+_MAX_STATISTICS = 20
+_MIN_GAIN = 14.0  # in squared standard errors, of which noise gives about 3
 
 Parents = tuple[int, ...]
 
