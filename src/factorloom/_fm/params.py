@@ -58,7 +58,7 @@ class ClickColumns(ParameterTable):
         routes=[PYTHON, SPARK],
     )
     positive: Any = _column(
-        None, "The positive class.", metavar="VALUE", unset="the greater, yes or true"
+        None, "The positive one of two classes.", metavar="VALUE", unset="the greater, yes or true"
     )
     categorical: Sequence[str] = _columns("Treat these as categories.")
     numeric: Sequence[str] = _columns("Treat these as quantities.")
@@ -74,7 +74,7 @@ class ClickColumns(ParameterTable):
         None, "How often each row was shown; the label then counts clicks."
     )
     group: str | None = _column(
-        None, "Rank the rows of each query, by a softmax loss (qid in libsvm).", routes=LOCAL
+        None, "Rank the rows of each query by their class or grade (qid in libsvm).", routes=LOCAL
     )
     offset: str | None = _column(
         None, "Add this column to the score, in training and in prediction.", routes=LOCAL

@@ -194,6 +194,16 @@ def test_on_random_labels_ids_leave_the_losses_at_the_constants(seed, monkeypatc
     assert log_loss(labels[8000:], model.predict_proba(table[8000:])) < constant + 0.003
 
 
+def test_min_count_keeps_rarer_combinations_out_of_the_model():
+    table = listings(4000)
+    rows = table["host", "guest"]
+    counts = rows.group_by("host", "guest").len()["len"]
+    for min_count in (None, 6):
+        model = fl.AutoRegressor(min_count=min_count, **QUICK).fit(rows, table["price"])
+        stored = {field.name: field for field in model._model.encoder.combinations.values()}
+        assert len(stored["host & guest (statistics)"].keys) == (counts >= (min_count or 1)).sum()
+
+
 @pytest.mark.parametrize("name", ["ffm", "fm", "fwfm", "linear"])
 @pytest.mark.parametrize("has_steps", [False, True])
 def test_folded_weights_score_rows_as_the_basis_does(name, has_steps):

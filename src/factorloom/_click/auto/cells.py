@@ -57,7 +57,11 @@ class _Grid:
 
 
 def find_cells(
-    encoder: TableEncoder, rows: EncodedRows, residuals: Sequence[np.ndarray], is_forecast: bool
+    encoder: TableEncoder,
+    rows: EncodedRows,
+    residuals: Sequence[np.ndarray],
+    is_forecast: bool,
+    min_count: int,
 ) -> list[CellField]:
     """Return a field for each grid that is worth having.
 
@@ -85,7 +89,8 @@ def find_cells(
         for grid in chosen:
             _subtract_means(remaining, grid.row_cells)
         chosen += _choose([grid for grid in grids if grid not in chosen], remaining)
-    return [_cell_field(encoder, grid, features) for grid in chosen]
+    fields = [_cell_field(encoder, grid, features, min_count) for grid in chosen]
+    return [field for field in fields if field.keys.size]
 
 
 def _is_eligible(field: Field, is_forecast: bool) -> bool:
@@ -165,14 +170,16 @@ def _subtract_means(residuals: np.ndarray, cells: np.ndarray) -> None:
         own -= (np.bincount(cells, own) / sizes)[cells]
 
 
-def _cell_field(encoder: TableEncoder, grid: _Grid, features: dict[int, np.ndarray]) -> CellField:
+def _cell_field(
+    encoder: TableEncoder, grid: _Grid, features: dict[int, np.ndarray], min_count: int
+) -> CellField:
     axes = sorted(
         [grid.first, grid.second], key=lambda axis: encoder.column_order.index(axis.field)
     )
     parents = [encoder.fields[axis.field] for axis in axes]
     row_codes = [axis.codes[features[axis.field]] for axis in axes]
     keys, first_rows, counts = np.unique(keys_of(row_codes), return_index=True, return_counts=True)
-    is_kept = counts >= min(_MIN_CELL_ROWS, counts.max())
+    is_kept = counts >= max(_MIN_CELL_ROWS, min_count)
     labels = [
         _code_labels(parent, axis.codes)[codes[first_rows[is_kept]]]
         for parent, axis, codes in zip(parents, axes, row_codes, strict=True)

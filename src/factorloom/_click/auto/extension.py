@@ -1,5 +1,6 @@
 """The fields that `auto` adds to a table's encoder: first any cells, and then any statistics."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,6 +25,7 @@ _LOSSES_WITH_STATISTICS = ("logistic", "squared")
 class Extension:
     target: Target
     seed: int
+    min_count: int  # the fewest rows that a combination of values needs in order to be stored
     cells: tuple[CellField, ...] = ()
     statistics: tuple[StatisticField, ...] = ()
 
@@ -37,15 +39,15 @@ class Extension:
         train = split.train.whole()
         loss = get_loss(self.target.loss)
         residuals = [loss.gradients(own, train).reshape(train.size, -1) for own in train_scores]
-        cells = find_cells(encoder, train.rows, residuals, is_forecast)
+        cells = find_cells(encoder, train.rows, residuals, is_forecast, self.min_count)
         statistics = []
         if self.target.loss in _LOSSES_WITH_STATISTICS and not encoder.offset:
             statistics = choose_statistics(encoder, train, self._keys(encoder, train))
-        return type(self)(self.target, self.seed, tuple(cells), tuple(statistics))
+        return dataclasses.replace(self, cells=tuple(cells), statistics=tuple(statistics))
 
     def first(self, n_fields: int) -> Self:
         statistics = self.statistics[: max(n_fields - len(self.cells), 0)]
-        return type(self)(self.target, self.seed, self.cells[:n_fields], statistics)
+        return dataclasses.replace(self, cells=self.cells[:n_fields], statistics=statistics)
 
     def applied_to(self, split: EncodedSplit, learns_holdout: bool = False) -> EncodedSplit:
         """Return the split with these fields. The statistics are of the rows that it will learn."""
@@ -76,4 +78,5 @@ class Extension:
         )
 
     def _keys(self, encoder: TableEncoder, examples: Examples) -> LabelledKeys:
-        return LabelledKeys.of(encoder, examples, get_loss(self.target.loss).link, self.seed)
+        link = get_loss(self.target.loss).link
+        return LabelledKeys.of(encoder, examples, link, self.min_count, self.seed)

@@ -73,7 +73,9 @@ class MemberSearch:
     def __init__(self, default: Solver, budget: Budget) -> None:
         self.default = default
         self.plain = default.data.encoded(True)
-        self.extension = Extension(default.data.target, default.seed)
+        self.extension = Extension(
+            default.data.target, default.seed, default.data.roles.min_count or 1
+        )
         self.members: list[BlendMember] = []
         self.scores: list[np.ndarray] = []  # of each member, for the validation rows
         self._data = default.data

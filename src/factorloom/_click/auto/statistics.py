@@ -46,9 +46,12 @@ class LabelledKeys:
     weights: np.ndarray  # with a mean of 1
     folds: np.ndarray
     link: Link
+    min_count: int = 1  # A key with fewer rows counts as unseen.
 
     @classmethod
-    def of(cls, encoder: TableEncoder, examples: Examples, link: Link, seed: int) -> "LabelledKeys":
+    def of(
+        cls, encoder: TableEncoder, examples: Examples, link: Link, min_count: int, seed: int
+    ) -> "LabelledKeys":
         numbers = [number for number, field in enumerate(encoder.fields) if _holds_labels(field)]
         weights = examples.row_weights().astype(np.float64)
         return cls(
@@ -57,6 +60,7 @@ class LabelledKeys:
             weights=weights / weights.mean(),
             folds=np.random.default_rng([seed, 4]).integers(_FOLDS, size=examples.size),
             link=link,
+            min_count=min_count,
         )
 
     def tally(self, parents: Parents) -> tuple[np.ndarray, _Tally, _Tally]:
@@ -74,7 +78,9 @@ class LabelledKeys:
     def _summarise(self, counts: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> _Tally:
         mean = float(np.average(self.labels, weights=self.weights))
         means = (sums + _PRIOR_ROWS * mean) / (weights + _PRIOR_ROWS)
-        return _Tally(counts, self.link.scores_of(means) - self.link.score_of(mean))
+        effects = self.link.scores_of(means) - self.link.score_of(mean)
+        is_seen = counts >= self.min_count
+        return _Tally(counts * is_seen, effects * is_seen)
 
 
 def choose_statistics(
@@ -111,7 +117,9 @@ def choose_statistics(
 def refit(field: StatisticField, rows: LabelledKeys) -> tuple[StatisticField, np.ndarray]:
     """Return the field with these rows' table, and the feature that each row is learned with."""
     keys, by_key, by_row = rows.tally(field.parents)
-    fitted = dataclasses.replace(field, keys=keys, features=field.features_for(*by_key))
+    is_seen = by_key.counts > 0
+    features = field.features_for(*by_key)
+    fitted = dataclasses.replace(field, keys=keys[is_seen], features=features[is_seen])
     return fitted, field.features_for(*by_row)
 
 

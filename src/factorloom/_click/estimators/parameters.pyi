@@ -102,7 +102,7 @@ class ClickParameters(BaseEstimator):
         loss
             A regressor's loss. One of squared, poisson, tweedie. By default, squared.
         positive
-            The positive class. By default, the greater, yes or true.
+            The positive one of two classes. By default, the greater, yes or true.
         categorical
             Treat these as categories.
         numeric
@@ -122,7 +122,7 @@ class ClickParameters(BaseEstimator):
         impressions
             How often each row was shown; the label then counts clicks.
         group
-            Rank the rows of each query, by a softmax loss (qid in libsvm).
+            Rank the rows of each query by their class or grade (qid in libsvm).
         offset
             Add this column to the score, in training and in prediction.
         exposure
