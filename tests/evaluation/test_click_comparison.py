@@ -52,7 +52,7 @@ def test_a_difference_of_rmse_has_the_interval_of_a_bootstrap(files):
     models = {name: fl.load(files / f"{name}.r") for name in ("ffm", "linear")}
     worse = evaluation.compare_clicks(models, test).table().row(1, named=True)
     errors = np.array([(model.predict(test) - test["amount"]) ** 2 for model in models.values()])
-    draws = np.random.default_rng(0).integers(3000, size=(1000, 3000))
+    draws = np.random.default_rng(0).integers(3000, size=(3000, 3000))
     differences = np.diff(np.sqrt(errors[:, draws].mean(axis=2)), axis=0)
     interval = np.quantile(differences, [0.025, 0.975])
     assert (worse["low"], worse["high"]) == pytest.approx(interval, abs=0.002)

@@ -11,6 +11,7 @@ from factorloom._click.model_choice import choose_model
 from factorloom._click.notices import announce_data
 from factorloom._click.record import FitResult, asked_record, model_from_trial
 from factorloom._click.tuning import train_one_model
+from factorloom._fm.encoding.fields import StatisticField
 from factorloom._fm.encoding.profile import Profile
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
@@ -47,7 +48,14 @@ def fit_model(request: FitRequest) -> FitResult:
         warn_of_shrinkage(request.source.name, trial.shrink_factor)
     model = _new_model(trial, solver, request)
     model.training = dataclasses.replace(model.training, tried=tried)
+    if request.source.is_file and _has_statistics(model):
+        # Resuming with the same rows would show each of them its own label.
+        model.taken = model.taken.including(request.source.digest())
     return FitResult(model, trial.history)
+
+
+def _has_statistics(model: FittedModel) -> bool:
+    return any(isinstance(field, StatisticField) for field in getattr(model.encoder, "fields", ()))
 
 
 def _checked_settings(request: FitRequest) -> TrainingSettings:

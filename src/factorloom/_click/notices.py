@@ -3,6 +3,7 @@
 import dataclasses
 
 from factorloom._fm.data.target import Target
+from factorloom._fm.encoding.fields import DateField
 from factorloom._fm.encoding.table_builder import UNIQUE_ROLE
 from factorloom._fm.model import FittedModel
 from factorloom._runtime.messages import notice, warn
@@ -37,8 +38,18 @@ def announce_new_rows(model: FittedModel) -> None:
     """Say what the labels were in the latest rows of continued training."""
     batch = model.training.last_batch
     assert batch
-    target = dataclasses.replace(model.target, mean=batch.batch_mean_label)
+    target = dataclasses.replace(model.target, mean=batch.batch_mean_label or 0.0)
     _announce_labels(int(batch.batch_rows), target)
+
+
+def announce_last_periods(model: FittedModel) -> None:
+    """Continued training adds no periods, since a forecast needs the last one to keep learning."""
+    for field in getattr(model.encoder, "fields", ()):
+        if isinstance(field, DateField) and field.period_ends:
+            notice(
+                f"In {field.column!r}, all dates {field.label_of(field.size - 1)} share one "
+                "period, which follows the latest rows. A new fit gives them their own."
+            )
 
 
 def warn_of_weightless(n_rows: int) -> None:

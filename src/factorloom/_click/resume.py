@@ -4,19 +4,17 @@ import dataclasses
 import math
 
 from factorloom._click.fit_request import FitRequest
-from factorloom._click.notices import announce_new_rows
+from factorloom._click.notices import announce_last_periods, announce_new_rows
 from factorloom._click.online.batches import Update, evaluate_loss, learn_in_place, scan_source
 from factorloom._click.online.drift import warn_or_refuse
 from factorloom._click.online.epochs import train_in_epochs
 from factorloom._click.online.start import resumed_settings, start_learner
 from factorloom._click.record import FitResult
 from factorloom._fm.data.sources import Source
-from factorloom._fm.data.sparse_sources import SparseMatrix
 from factorloom._fm.data.target import require_weight_columns
 from factorloom._fm.model import FittedModel
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.training_record import Epoch
-from factorloom._tables.typed import MemoryTable
 
 
 def resume_model(model: FittedModel, request: FitRequest) -> FitResult:
@@ -28,13 +26,14 @@ def resume_model(model: FittedModel, request: FitRequest) -> FitResult:
     source = request.source
     settings = resumed_settings(model, request)
     taken = model.taken
-    if _is_file(source):
+    if source.is_file:
         digest = source.digest()
         if taken.is_repeat(digest, source.name):
             return FitResult(model, epochs=[])
         taken = taken.including(digest)
 
     learner = start_learner(model, request, settings)
+    announce_last_periods(model)
     loss_before = math.inf
     if request.valid:
         require_weight_columns(request.valid, learner.start.weight_columns)
@@ -56,10 +55,6 @@ def resume_model(model: FittedModel, request: FitRequest) -> FitResult:
     if request.checkpoint:
         request.checkpoint(result.model)
     return result
-
-
-def _is_file(source: Source) -> bool:
-    return not isinstance(source.table, MemoryTable | SparseMatrix)
 
 
 def _finish_update(

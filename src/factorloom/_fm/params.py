@@ -22,7 +22,6 @@ AUTO = "auto"
 AUTO_SECONDS = 30  # the default `time_budget` of auto
 TRAINING = "Training"  # a panel of the command's help
 COUNT_TASKS = ("poisson", "tweedie")  # Each is named after its loss.
-MAX_CLASSES = 100
 _CHOSEN = "chosen from the data"
 
 # One kind of parameter for each panel of the command's help.

@@ -17,9 +17,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from factorloom._fm.basis import Basis
 from factorloom._fm.data.cache import ArrayCache, CacheKey
 from factorloom._fm.data.dataset import Dataset
-from factorloom._fm.data.holdout import HoldoutRanker, split_by_query, split_by_row
+from factorloom._fm.data.holdout import (
+    HoldoutRanker,
+    split_by_query,
+    split_by_row,
+    without_late_classes,
+)
 from factorloom._fm.data.labels import FoundClasses, LabelReader, query_codes
 from factorloom._fm.data.outliers import LabelStatistics, LabelSummary, clip_outliers
 from factorloom._fm.data.rows import Examples, join_examples, make_examples
@@ -32,7 +38,6 @@ from factorloom._fm.data.target import (
     require_weight_columns,
     scaled_target,
 )
-from factorloom._fm.encoding.basis import Basis
 from factorloom._fm.encoding.fields import COARSE, Binning
 from factorloom._fm.encoding.offset import Offset
 from factorloom._fm.encoding.sparse_builder import SparseEncoderBuilder
@@ -304,6 +309,8 @@ class TrainingData:
         """Scale the labels, and decide whether predictions stay in their range."""
         self.target = scaled_target(self.target, statistics)
         if not self.target.is_standardised:
+            if not statistics.high:
+                warn(f"{self.source.name}: every label in column {self.target.label!r} is 0")
             return
         if self.offset:
             self.offset = Offset(self.offset.column, statistics.deviation)
@@ -342,6 +349,11 @@ class TrainingData:
         for train_part, holdout_part in self._split_batches(encoder, cutoff, last_use):
             train.append(train_part)
             holdout.append(holdout_part)
+        if self.target.is_multiclass and holdout.size and not self._earlier:
+            class_weights = (train.weight_sum + holdout.weight_sum) * np.array(self.target.shares)
+            staying, late = without_late_classes(holdout.whole(), class_weights)
+            train.append(late)
+            holdout = Dataset.of(staying, encoder.n_features)
         if train.size and holdout.size:
             return EncodedSplit(encoder, train, holdout, held_out=True)
         # No hold-out was wanted, or there are too few queries to spare any.

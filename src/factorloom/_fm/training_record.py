@@ -74,7 +74,7 @@ class BatchSummary:
     """The latest batch of continued training, measured before the model learned from it."""
 
     batch_rows: float
-    batch_mean_label: float
+    batch_mean_label: float | None  # Many classes have no mean.
     batch_loss: float
 
 
@@ -139,7 +139,7 @@ class TrainingRecord:
         if self.validation:
             results |= self.validation.to_json()
         if self.last_batch:
-            results |= vars(self.last_batch)
+            results |= {key: one for key, one in vars(self.last_batch).items() if one is not None}
         if self.left_out:
             results["left_out"] = self.left_out
         if self.tried:

@@ -3,18 +3,16 @@
 It checks the arguments, and hands them to the model's job. Only that job's code is imported.
 """
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from factorloom._loading import open_model
 from factorloom._runtime.forks import fork_safe
 from factorloom._runtime.messages import showing
 from factorloom._runtime.run import Run
 from factorloom._runtime.wording import Message
 from factorloom._tables import ReadOptions
 from factorloom.errors import InputError
-from factorloom.evaluation._options import ReplayOptions, TestSet
+from factorloom.evaluation._options import ReplayOptions, TestSet, fitted_model
 
 
 @fork_safe
@@ -49,8 +47,8 @@ def evaluate(
         y: For a click model, the labels, if `data` does not hold them.
         label: For a click model, the label's column, if it has another name than in training.
         by: For a click model, a column whose segments each get their own figures.
-        bins: The ranges into which a `by` column of numbers is cut, or 0 for none. By default,
-            10 for a quantity with many values.
+        bins: The ranges into which a `by` column of numbers or dates is cut, or 0 for none. By
+            default, 10 for a quantity with many values.
         columns: For a recommender, the column of a role whose name is not recognised.
         allow: For an item recommender, rank only these items, such as the new ones.
         include_seen: For an item recommender, list and score known users' repeats too. A replay
@@ -103,13 +101,3 @@ def evaluate(
         if replay is None:
             return evaluate_new_places(model, test, run)
         return evaluate_next_place(model, test, replay, run)
-
-
-def fitted_model(model: Any) -> Any:
-    if isinstance(model, str | os.PathLike):
-        return open_model(model)
-    if not hasattr(model, "describe"):
-        raise InputError(
-            f"evaluate takes a fitted Factorloom model or its path, not a {type(model).__name__}"
-        )
-    return model

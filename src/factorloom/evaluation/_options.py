@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+from factorloom._loading import open_model
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.run import Run
 from factorloom._runtime.wording import Message
@@ -83,3 +84,14 @@ def split_off_reading(options: Mapping[str, Any]) -> tuple[ReadOptions, dict[str
     reading = {name: value for name, value in given.items() if name in reading_names}
     others = {name: value for name, value in given.items() if name not in reading_names}
     return ReadOptions(**reading), others
+
+
+def fitted_model(model: Any) -> Any:
+    """Return the model that an argument gives, itself or by its path."""
+    if isinstance(model, str | os.PathLike):
+        return open_model(model)
+    if not hasattr(model, "describe"):
+        raise InputError(
+            f"evaluate takes a fitted Factorloom model or its path, not a {type(model).__name__}"
+        )
+    return model

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 import factorloom as fl
+from factorloom import evaluation
 from factorloom._click.auto.statistics import LabelledKeys
+from factorloom._fm.basis import Basis, BasisPlan
 from factorloom._fm.data.rows import EncodedRows
-from factorloom._fm.encoding.basis import Basis, BasisPlan
 from factorloom._fm.encoding.fields.calendar_parts import CALENDAR_PARTS
 from factorloom._fm.losses.links import LOGIT
 from factorloom._fm.models.base import Shape
@@ -81,6 +82,35 @@ def test_rows_in_order_of_time_are_validated_on_the_latest(
     assert ("the latest are held out" in outcome.err) == is_found
     assert (outcome.json["valid_rmse"] > 7) == is_found
     assert cli(*fit, "--holdout", "random").json["valid_rmse"] < 7
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_date_that_never_changes_is_no_order(cli, tmp_path, model_file, is_sorted):
+    table = daily_sales(100, np.sort if is_sorted else np.random.default_rng(0).permutation)
+    table.with_columns(batch=date(2025, 1, 1)).write_csv(tmp_path / "rows.csv")
+    fit = ["click", "fit", tmp_path / "rows.csv", "--label", "sales", "--task", "regression"]
+    said = cli(*fit, "--model", "linear", "-o", model_file).err
+    assert "in order of 'batch'" not in said
+    assert ("in order of 'day'" in said) == is_sorted
+
+
+def test_resumed_dates_share_a_period_that_follows_them(cli, tmp_path, model_file):
+    table = daily_sales(300, np.sort)
+    table[:400].write_csv(tmp_path / "old.csv")
+    table[1100:].write_csv(tmp_path / "new.csv")
+    flags = ["--label", "sales", "--task", "regression", "--model", "linear", "-o", model_file]
+    cli("click", "fit", tmp_path / "old.csv", *flags)
+    said = cli("click", "fit", tmp_path / "new.csv", "--resume", model_file, "-o", model_file).err
+    assert "In 'day', all dates after 2024-04-09 share one period" in said
+    assert fl.load(model_file).predict_row({"day": date(2024, 10, 28)}) > 2
+
+
+def test_dates_are_cut_into_ranges_of_segments():
+    table = daily_sales(100, np.sort)
+    model = fl.FMRegressor(label="sales", epochs=1).fit(table)
+    segments = evaluation.evaluate(model, table, by="day").table()
+    assert segments["segment"][0] == "2024-01-01 to 2024-01-10"
+    assert segments["rows"].to_list() == [40] * 10
 
 
 def test_a_short_log_pays_for_no_part_of_the_calendar_that_it_cannot_use():
@@ -192,6 +222,36 @@ def test_on_random_labels_ids_leave_the_losses_at_the_constants(seed, monkeypatc
     assert with_statistics and min(one["valid_loss"] for one in with_statistics) > 0.58
     constant = log_loss(labels[8000:], np.full(8000, labels[:8000].mean()))
     assert log_loss(labels[8000:], model.predict_proba(table[8000:])) < constant + 0.003
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_labels_give_no_statistics(seed):
+    random = np.random.default_rng(seed)
+    sizes = {"user_id": 1000, "item_id": 300} | {f"group{number}": 90 for number in range(5)}
+    table = pl.DataFrame({name: random.zipf(1.3, 5000) % size for name, size in sizes.items()})
+    model = fl.AutoClassifier(**QUICK).fit(table.cast(pl.String), random.random(5000) < 0.5)
+    assert not any("statistics" in one["features"] for one in model.describe()["tried"])
+
+
+def test_the_rows_that_gave_the_statistics_are_not_learned_again(cli, tmp_path, model_file):
+    listings(4000)["host", "guest", "price"].write_csv(tmp_path / "rows.csv")
+    fit = ["click", "fit", tmp_path / "rows.csv", "-o", model_file]
+    cli(*fit, "--label", "price", "--task", "regression", "--time-budget", 3, "--deterministic")
+    assert "statistics" in roles(fl.load(model_file)).values()
+    assert "already taken the rows" in cli(*fit, "--resume", model_file).err
+
+
+def test_a_value_that_is_pruned_leaves_the_labels_of_its_cells(cli, tmp_path, model_file):
+    random = np.random.default_rng(0)
+    group, kind = random.integers(1, 40, 3000), random.integers(5, size=3000)
+    group[:6] = kind[:6] = 0
+    names = np.array(["secret", *(f"g{number}" for number in range(1, 40))])
+    table = {"group": names[group], "kind": np.array(list("abcde"))[kind]}
+    labels = random.normal(size=(40, 5))[group, kind] + random.normal(0, 0.1, 3000)
+    fl.AutoRegressor(**QUICK).fit(table, labels).save(model_file)
+    assert b"secret & a" in model_file.read_bytes()
+    cli("click", "shrink", model_file, "--min-count", 20, "-o", tmp_path / "small.fl")
+    assert b"secret" not in (tmp_path / "small.fl").read_bytes()
 
 
 def test_min_count_keeps_rarer_combinations_out_of_the_model():

@@ -74,6 +74,31 @@ def test_the_command_writes_the_likeliest_class_and_every_probability(cli, tmp_p
     assert "'c' in column 'kind' is none of the 4 known classes" in cli(*resume, status=2).err
 
 
+@pytest.mark.parametrize("way", [{"model": "ffm"}, {"time_budget": 2}])
+def test_a_class_that_appears_only_in_the_last_rows_is_learned_with_the_others(way):
+    train, test = shops(1000), shops(1000, 1)
+    labels = np.append(train["kind"][:-40], ["late"] * 40)
+    model = fl.AutoClassifier(holdout="last", **way).fit(train["shop", "day"], labels)
+    assert model.score(test["shop", "day"], test["kind"]) > 0.85
+    late = model.predict_proba(test["shop", "day"])[:, list(model.classes_).index("late")]
+    assert late.mean() == pytest.approx(0.04, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("labels", "status", "said"),
+    [
+        (["1.1", "1.10", "x"], 2, "'1.10' in column 'label' is the same number as '1.1'"),
+        (["spam", "Spam", "ham"], 0, "the labels 'spam' and 'Spam' count as one class"),
+    ],
+)
+def test_labels_that_may_be_one_class_or_two_are_named(
+    cli, tmp_path, model_file, labels, status, said
+):
+    pl.DataFrame({"label": labels * 20, "shop": ["a", "b"] * 30}).write_csv(tmp_path / "rows.csv")
+    fit = ["click", "fit", tmp_path / "rows.csv", "--model", "linear", "-o", model_file]
+    assert said in cli(*fit, status=status).err
+
+
 def test_a_stream_of_small_batches_learns_classes_that_the_first_lacks():
     table = shops(6000).sort(pl.int_range(6000) > 50, pl.col("kind") != "b", maintain_order=True)
     model = fl.FMClassifier()

@@ -35,7 +35,7 @@ _Bins = Annotated[
     int | None,
     typer.Option(
         metavar="N",
-        help="Cut a --by column of numbers into this many ranges; 0 keeps each value.",
+        help="Cut a --by column of numbers or dates into so many ranges; 0 keeps each value.",
         show_default="10 for a quantity",
     ),
 ]

@@ -15,6 +15,7 @@ from factorloom._fm.models.heads import score_heads
 from factorloom._fm.models.weights import STARTING_SQUARES, Weights, table_bytes
 from factorloom._fm.solvers.base import Trial
 from factorloom._fm.solvers.calibration import calibrate_bias
+from factorloom._fm.solvers.shrinkage import LOSS_TOLERANCE
 from factorloom._fm.training_data import EncodedSplit
 
 _RANKS = (4, 8, 16, 32, 64)  # the numbers of factors that the merged model may have
@@ -36,7 +37,7 @@ def finish_blend(search: MemberSearch, weights: np.ndarray) -> tuple[Trial, np.n
     weights = weights * shrink_factor
     trial, added_loss = _merged_trial(search, weights)
 
-    own_kind = [member.recipe[:2] == search.members[0].recipe[:2] for member in search.members]
+    own_kind = [member.recipe.kind == search.members[0].recipe.kind for member in search.members]
     alone = min(np.eye(len(weights))[own_kind] * shrink_factor, key=search.loss_of_blend)
     blend_loss = search.loss_of_blend(weights)
     gain = search.loss_of_blend(alone) - blend_loss
@@ -60,7 +61,8 @@ def _shrink_factor(search: MemberSearch, weights: np.ndarray) -> float:
     """Halve the blend's distance from the constant until it is no worse than the constant."""
     constant_loss = search.loss_of_blend(0 * weights)
     factors = 0.5 ** np.arange(_MAX_HALVINGS)
-    good = (factor for factor in factors if search.loss_of_blend(factor * weights) <= constant_loss)
+    max_loss = constant_loss + LOSS_TOLERANCE
+    good = (factor for factor in factors if search.loss_of_blend(factor * weights) <= max_loss)
     return float(next(good, factors[-1] / 2))
 
 

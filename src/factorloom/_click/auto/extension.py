@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from factorloom._click.auto.cells import find_cells
+from factorloom._click.auto.recipes import Fields
 from factorloom._click.auto.statistics import LabelledKeys, choose_statistics, refit
 from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.data.rows import Examples, with_tokens
@@ -44,6 +45,16 @@ class Extension:
         if self.target.loss in _LOSSES_WITH_STATISTICS and not encoder.offset:
             statistics = choose_statistics(encoder, train, self._keys(encoder, train))
         return dataclasses.replace(self, cells=tuple(cells), statistics=tuple(statistics))
+
+    def count(self, fields: Fields) -> int:
+        """Return how many of the added fields a member with this choice uses."""
+        n_cells = len(self.cells)
+        return {
+            Fields.COLUMNS: 0,
+            Fields.BEST_CELLS: (n_cells + 1) // 2,
+            Fields.CELLS: n_cells,
+            Fields.STATISTICS: n_cells + len(self.statistics),
+        }[fields]
 
     def first(self, n_fields: int) -> Self:
         statistics = self.statistics[: max(n_fields - len(self.cells), 0)]

@@ -9,9 +9,9 @@ from scipy.special import logit, ndtr
 
 from factorloom._click.auto.merging import merge_models
 from factorloom._click.auto.recipes import Recipe
+from factorloom._fm.basis import Basis, BasisPlan
 from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.data.rows import EncodedRows
-from factorloom._fm.encoding.basis import Basis, BasisPlan
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import Encoder
 from factorloom._fm.models.heads import score_heads

@@ -24,6 +24,10 @@ class Recipe(NamedTuple):
     min_count: int | None = None  # None for that of a single model
     learning_rate: float | None = None
 
+    @property
+    def kind(self) -> tuple[str, str]:
+        return self.model, self.solver
+
 
 # These follow the default model. What they leave unexplained shows which cells are needed.
 FIRST_RECIPES = (

@@ -20,7 +20,7 @@ from factorloom._click.auto.members import BlendMember, on_basis
 from factorloom._click.auto.recipes import FIRST_RECIPES, LATER_RECIPES, Recipe
 from factorloom._click.auto.stacking import Stacker
 from factorloom._click.tuning import tune
-from factorloom._fm.encoding.basis import BasisPlan
+from factorloom._fm.basis import BasisPlan
 from factorloom._fm.encoding.fields import CategoryField
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.models.base import Shape, architecture
@@ -218,14 +218,12 @@ class MemberSearch:
     def _settings_found_for(self, recipe: Recipe) -> TrainingSettings | None:
         """Return the settings that a search chose for an earlier member of the same kind."""
         for member in self.members:
-            if member.solver.tunable and member.recipe[:2] == recipe[:2]:
+            if member.solver.tunable and member.recipe.kind == recipe.kind:
                 return member.trial.settings
         return None
 
     def _new_solver(self, recipe: Recipe, seed: int, workers: Workers) -> tuple[BasisPlan, Solver]:
-        n_cells = len(self.extension.cells)
-        n_added = (0, (n_cells + 1) // 2, n_cells, n_cells + len(self.extension.statistics))
-        n_fields = self.plain.encoder.n_fields + n_added[recipe.fields]
+        n_fields = self.plain.encoder.n_fields + self.extension.count(recipe.fields)
         min_count = recipe.min_count or self._data.default_min_count
         plan = BasisPlan(n_fields, recipe.knots, recipe.has_steps, min_count)
         data = self._data.replaced_by(on_basis(self.split, plan))
@@ -266,7 +264,9 @@ def _best_affordable(solver: Solver, known: TrainingSettings | None, work: float
     if known:
         settings = dataclasses.replace(known, n_factors=settings.n_factors, epochs=settings.epochs)
     affordable = solver.affordable(settings, work)
-    return affordable and solver.train(affordable, solver.data.encoded(True), solver.workers)
+    if affordable is None:
+        return None
+    return solver.train(affordable, solver.data.encoded(True), solver.workers)
 
 
 def _n_factors(model: str, n_fields: int, n_heads: int) -> int:

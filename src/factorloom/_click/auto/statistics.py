@@ -67,13 +67,17 @@ class LabelledKeys:
         """Return the distinct keys, the tally of each, and each row's from the other folds."""
         row_keys = keys_of([self.features[parent].astype(np.int64) for parent in parents])
         keys, groups = np.unique(row_keys, return_inverse=True)
+        return keys, *self.tally_groups(groups)
+
+    def tally_groups(self, groups: np.ndarray) -> tuple[_Tally, _Tally]:
+        """Return the same tallies, given the number of each row's key."""
         own_folds = groups * _FOLDS + self.folds
         totals = []
         others = []
         for amounts in (np.ones(len(groups)), self.weights, self.weights * self.labels):
             totals.append(np.bincount(groups, amounts))
             others.append(totals[-1][groups] - np.bincount(own_folds, amounts)[own_folds])
-        return keys, self._summarise(*totals), self._summarise(*others)
+        return self._summarise(*totals), self._summarise(*others)
 
     def _summarise(self, counts: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> _Tally:
         mean = float(np.average(self.labels, weights=self.weights))
@@ -94,7 +98,7 @@ def choose_statistics(
     if not ids:
         return []
     regression = _ForwardRegression(rows)
-    for column in _simple_effects(encoder, examples):  # Any model learns these by itself.
+    for column in _simple_effects(encoder, examples, rows):  # Any model learns these by itself.
         regression.add_column(column)
     fields = sorted(rows.features, key=lambda number: -regression.gain((number,)))
     fields = sorted(fields[:_MAX_SEARCHED_FIELDS])
@@ -123,18 +127,20 @@ def refit(field: StatisticField, rows: LabelledKeys) -> tuple[StatisticField, np
     return fitted, field.features_for(*by_row)
 
 
-def _simple_effects(encoder: TableEncoder, examples: Examples) -> Iterator[np.ndarray]:
-    """Yield each row's mean label by a small field, or by coarse bins of an ordered one."""
+def _simple_effects(
+    encoder: TableEncoder, examples: Examples, rows: LabelledKeys
+) -> Iterator[np.ndarray]:
+    """Yield each row's effect by a small field, or by coarse bins of an ordered one."""
     for number, field in enumerate(encoder.fields[:_MAX_SIMPLE_EFFECTS]):
         ordering = field.ordering()
         if field.is_multi_valued or (_holds_ids(field) and not ordering):
             continue
-        codes = encoder.features_in(examples.rows, [number])[number]
+        codes = encoder.features_in(examples.rows, [number])[number].astype(np.int64)
         if ordering:
-            codes = ordering.coarse_codes(np.bincount(codes, minlength=field.size), _COARSE_BINS)[
-                codes
-            ]
-        yield np.bincount(codes, examples.labels)[codes] / np.bincount(codes)[codes]
+            counts = np.bincount(codes, minlength=field.size)
+            codes = ordering.coarse_codes(counts, _COARSE_BINS)[codes]
+        _, by_row = rows.tally_groups(codes)
+        yield by_row.effects
 
 
 def _holds_labels(field: Field) -> bool:

@@ -9,9 +9,8 @@ from sklearn.utils.multiclass import type_of_target
 
 from factorloom._click.estimators.inputs import as_cells, as_column
 from factorloom._click.estimators.state import EstimatorState
-from factorloom._fm.data.labels import ordered_classes, spelled_as
+from factorloom._fm.data.labels import MAX_CLASSES, ordered_classes, spelled_as
 from factorloom._fm.data.target import Target
-from factorloom._fm.params import MAX_CLASSES
 from factorloom._tables import Table
 from factorloom._tables.parquet import ParquetTable
 from factorloom._tables.typed import MemoryTable

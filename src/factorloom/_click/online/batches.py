@@ -167,5 +167,6 @@ def _check_and_record(learner: Learner, source: Source, profile: Profile, loss: 
         columns=learner.field_columns,
         strict=learner.settings.strict,
     )
-    summary = BatchSummary(profile.rows, profile.mean_label, loss)
+    mean_label = None if target.is_multiclass else profile.mean_label
+    summary = BatchSummary(profile.rows, mean_label, loss)
     learner.record = dataclasses.replace(learner.record, last_batch=summary)

@@ -38,25 +38,35 @@ class HoldoutRanker:
 
     def __init__(self, source: Source, method: str | None, seed: int) -> None:
         self.columns = [] if method in (None, "random", "last") else [source.require(str(method))]
-        self.found_column: str | None = None  # the column whose order the rows turned out to have
         self._source_name = source.name
         self._method = method
+        self._ordered_column: str | None = None
         self._read_times: TimeReader | None = None
+        self._earliest = np.inf
+        self._latest = -np.inf
         # A stream of its own: data that was simulated from the same seed would share the draws.
         self._random = np.random.default_rng([seed, 3])
         self._sample = StreamSample()
         self._n_rows = 0
 
+    @property
+    def found_column(self) -> str | None:
+        """The column whose order the rows turned out to have. A single date is no order."""
+        return self._ordered_column if self._earliest < self._latest else None
+
     def find_order(self, first_batch: Batch, readers: Mapping[str, TimeReader]) -> None:
-        """Look for a column of times that is in order. `readers` has the columns of dates."""
+        """Look for the finest column of times that is in order. `readers` has those of dates."""
         if self._method:
             return
         epochs = {name: _read_epochs for name in first_batch.cells.columns if is_time_name(name)}
+        most_times = 0
         for column, read in sorted((epochs | dict(readers)).items()):
-            if _is_in_order(read(first_batch, column)):
-                self.found_column = column
+            times = read(first_batch, column)
+            n_times = len(np.unique(times)) if _is_in_order(times) else 0
+            if n_times > most_times:
+                most_times = n_times
+                self._ordered_column = column
                 self._read_times = read
-                return
 
     def rank(self, batch: Batch) -> np.ndarray:
         """Return the ranks of the next batch's rows."""
@@ -69,7 +79,9 @@ class HoldoutRanker:
         else:
             ranks = self._random.random(n_rows)
         if self._read_times:  # The random numbers break ties.
-            times = self._read_times(batch, str(self.found_column))
+            times = self._read_times(batch, str(self._ordered_column))
+            self._earliest = np.nanmin(times, initial=self._earliest)
+            self._latest = np.nanmax(times, initial=self._latest)
             ranks = np.nan_to_num(times, nan=_BEFORE_ALL_TIMES) + ranks
         self._sample.add(ranks)
         self._n_rows += n_rows
@@ -109,6 +121,17 @@ def split_by_query(
     shuffled = np.argsort(query_positions[examples.groups], kind="stable")
     is_held_out = query_ranks[examples.groups[shuffled]] > cutoff
     return examples.take(shuffled[~is_held_out]), examples.take(shuffled[is_held_out])
+
+
+def without_late_classes(holdout: Examples, class_weights: np.ndarray) -> tuple[Examples, Examples]:
+    """Return the held-out rows that stay so, and those of classes that are mostly held out.
+
+    A class that appears late must be trained on: no model could be judged by rows of it.
+    """
+    classes = holdout.labels.astype(np.intp)
+    held_out_weights = np.bincount(classes, holdout.row_weights(), len(class_weights))
+    is_late = (held_out_weights > class_weights / 2)[classes]
+    return holdout.take(np.flatnonzero(~is_late)), holdout.take(np.flatnonzero(is_late))
 
 
 def _is_in_order(times: np.ndarray) -> bool:

@@ -11,12 +11,13 @@ from factorloom._fm.data.counting import take_cells
 from factorloom._fm.data.outliers import max_outliers
 from factorloom._fm.data.sources import Source
 from factorloom._fm.data.target import Target
-from factorloom._fm.params import MAX_CLASSES
 from factorloom._runtime.factorize import Interner, factorize, hash_cells
+from factorloom._runtime.messages import warn
 from factorloom._runtime.wording import Message
 from factorloom._tables import Batch, is_missing, number_of, text_of, to_numbers, to_text
 from factorloom.errors import InputError
 
+MAX_CLASSES = 100
 # The class that each common word stands for: 0 is negative, and 1 is positive.
 _WORD_CLASSES = dict.fromkeys(["0", "-1", "no", "n", "false", "f", "negative"], 0)
 _WORD_CLASSES |= dict.fromkeys(["1", "yes", "y", "true", "t", "positive", "click", "clicked"], 1)
@@ -59,6 +60,7 @@ class LabelReader:
         self._classes = [str(label) for label in target.classes]
         self._class_of_cell: dict[Any, int] = {}
         self._new_classes: list[_NewClass] = []
+        self._other_spellings: dict[str, tuple[int, _NewClass]] = {}  # with the class's number
         self._class_rows = np.zeros(MAX_CLASSES)
         self._class_weights = np.zeros(MAX_CLASSES)
 
@@ -114,6 +116,7 @@ class LabelReader:
                 )
             )
         self._refuse_stray_classes()
+        self._check_other_spellings()
         ordered = ordered_classes(self._classes, positive)
         order = [self._classes.index(text) for text in ordered]
         if len(ordered) == 2 or self._target.group:
@@ -125,9 +128,8 @@ class LabelReader:
 
     def _found(self, classes: list[Any], order: list[int]) -> FoundClasses:
         weights = self._class_weights[order]
-        weights = np.maximum(
-            weights, weights[weights > 0].min() / 2
-        )  # A class may have no rows yet.
+        least = weights[weights > 0].min() / 2  # for a class that has no rows yet
+        weights = np.maximum(weights, least)
         return FoundClasses(classes, np.argsort(order), (weights / weights.sum()).tolist())
 
     def _refuse_stray_classes(self) -> None:
@@ -144,6 +146,20 @@ class LabelReader:
             usual = " and ".join(repr(self._classes[number]) for number in sorted([first, second]))
             problem = f"is a third class, though nearly every other row is {usual}; mend it"
             raise self._new_classes[min(others)].refuse(problem)
+
+    def _check_other_spellings(self) -> None:
+        """Among names and codes, `1.1` and `1.10`, or `a` and `A`, may be meant as two classes."""
+        keys = [_class_key(text) for text in self._classes]
+        if all(key in _WORD_CLASSES or number_of(key) is not None for key in keys):
+            return
+        for written, (number, other) in self._other_spellings.items():
+            first = self._new_classes[number].written
+            if number_of(keys[number]) is not None:
+                raise other.refuse(
+                    f"is the same number as {first!r}, among classes that are text; "
+                    "write them alike, or put a letter before them if they differ"
+                )
+            warn(f"{self._source_name}: the labels {first!r} and {written!r} count as one class")
 
     def _read_click_rates(self, batch: Batch, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's share of clicks, and its number of impressions."""
@@ -178,16 +194,19 @@ class LabelReader:
         text = text_of(cell)
         key = _class_key(cell, batch.decimal)
         known_keys = [_class_key(known) for known in self._classes]
-        if text is not None and key in known_keys:
-            return known_keys.index(key)
         is_known = bool(self._target.classes)
+        if text is not None and key in known_keys:
+            number = known_keys.index(key)
+            if not is_known:
+                found = self._found_at(batch, row, text)
+                if found.written != self._new_classes[number].written:
+                    self._other_spellings.setdefault(found.written, (number, found))
+            return number
         may_be_class = key == _NONE and not is_known
         if text is None or (is_missing(series[row : row + 1])[0] and not may_be_class):
             raise batch.refuse(row, self._label, _NO_LABEL)
         if not is_known:
-            refuse = functools.partial(take_cells(batch, self._label, np.array([row])).refuse, 0)
-            written = cell.strip() if isinstance(cell, str) else text
-            self._add_class(text, key, _NewClass(written, functools.partial(refuse, self._label)))
+            self._add_class(text, key, self._found_at(batch, row, text))
             return len(known_keys)
         # A model that was trained on 0 and 1 may be tested on "no" and "yes".
         meanings = [_WORD_CLASSES.get(known) for known in known_keys]
@@ -197,6 +216,12 @@ class LabelReader:
             raise batch.refuse(row, self._label, f"is none of the {len(known_keys)} known classes")
         known = " and ".join(map(repr, self._classes))
         raise batch.refuse(row, self._label, f"is a third class, after {known}")
+
+    def _found_at(self, batch: Batch, row: int, text: str) -> _NewClass:
+        cell = batch.cells[row, self._label]
+        one_row = take_cells(batch, self._label, np.array([row]))
+        written = cell.strip() if isinstance(cell, str) else text
+        return _NewClass(written, functools.partial(one_row.refuse, 0, self._label))
 
     def _add_class(self, text: str, key: str, new_class: _NewClass) -> None:
         self._classes.append(text if number_of(key) is None else key)

@@ -14,6 +14,7 @@ from factorloom._runtime.messages import progress
 from factorloom._runtime.pipes import InputFile
 from factorloom._tables import Batch, ReadOptions, Table, detect_format, name_key, open_table
 from factorloom._tables.headers import NameColumns
+from factorloom._tables.typed import MemoryTable
 from factorloom.errors import InputError
 
 
@@ -24,6 +25,7 @@ class Source:
         self.table = table
         self.name = table.name
         self.is_sparse = isinstance(table, SparseTable)
+        self.is_file = not isinstance(table, MemoryTable | SparseMatrix)
         self.has_fields = table.has_fields if isinstance(table, SparseTable) else True
         self._extra_columns = dict(extra_columns or {})
 

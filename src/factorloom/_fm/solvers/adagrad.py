@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from factorloom._fm.basis import Basis
 from factorloom._fm.data.dataset import Dataset, ExampleTotals
 from factorloom._fm.data.target import Target
-from factorloom._fm.encoding.basis import Basis
 from factorloom._fm.losses import get_loss
 from factorloom._fm.losses.links import LOG
 from factorloom._fm.model import Encoder
@@ -73,7 +73,7 @@ class AdaGrad(Solver):
             raise InputError(
                 Message(
                     "`negative_rate` needs one of two classes in each row: no regression, "
-                    "`impressions` or `group`"
+                    "third class, `impressions` or `group`"
                 )
             )
         chosen = {

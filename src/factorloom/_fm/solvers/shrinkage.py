@@ -20,7 +20,7 @@ from factorloom._fm.solvers.epochs import loss_sums
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
 
-_TOLERANCE = 1e-6  # for rounding errors in a loss
+LOSS_TOLERANCE = 1e-6  # for rounding errors in a loss
 _MAX_HALVINGS = 10
 _MIN_FACTOR = 1e-8  # It is not 0, because factors of exactly 0 could never be trained again.
 _SAMPLED_TRAINING_ROWS = 20_000
@@ -65,7 +65,7 @@ def shrink_until_no_worse(
     loss: float,
 ) -> Shrinkage:
     """Halve the scores until their loss, which starts as `loss`, is at most `baseline_loss`."""
-    if loss <= baseline_loss + _TOLERANCE:
+    if loss <= baseline_loss + LOSS_TOLERANCE:
         return Shrinkage(1.0, loss)
     factor = 1.0
     for _ in range(_MAX_HALVINGS):
@@ -115,7 +115,7 @@ class ConstantBaseline:
         return cls(trial.data.valid.sample(math.inf), trial.data.train, target, trial.link, workers)
 
     def is_matched_by(self, members: Sequence[Weights]) -> bool:
-        return self._loss_of(members) <= self.loss + _TOLERANCE
+        return self._loss_of(members) <= self.loss + LOSS_TOLERANCE
 
     def enforce(self, members: Sequence[Weights]) -> Shrinkage:
         """Shrink a model in place until it is no worse than the constant on these rows."""

@@ -12,8 +12,7 @@ from factorloom.errors import InputError
 from factorloom.evaluation._clicks.comparison import comparison_figures
 from factorloom.evaluation._clicks.evaluate import score_test_rows
 from factorloom.evaluation._clicks.segments import with_binned_segments
-from factorloom.evaluation._evaluate import fitted_model
-from factorloom.evaluation._options import TestSet
+from factorloom.evaluation._options import TestSet, fitted_model
 from factorloom.evaluation._results import ClickComparison
 
 
@@ -38,7 +37,7 @@ def compare_clicks(
         y: The labels, if `data` does not hold them.
         label: The label's column, if it has another name than in training.
         by: A column whose segments each get their own comparison.
-        bins: The ranges into which a `by` column of numbers is cut, as in `evaluate`.
+        bins: The ranges into which a `by` column of numbers or dates is cut, as in `evaluate`.
         threads: By default, every core.
         verbose: Show notices and progress on standard error.
         **reading: For a file: `encoding`, `format`, `decimal`, `date_order`, `sheet` and `header`.

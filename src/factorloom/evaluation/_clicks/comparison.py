@@ -95,28 +95,30 @@ def _paired(
 ) -> pl.DataFrame:
     """Return each group's mean `value`, and its `difference` from the reference's with bounds.
 
-    With `is_root` the figures are square roots of means, and √a - √b is (a - b) / (√a + √b).
+    With `is_root` the figures are square roots of means, and the bounds use the delta method.
     """
     totals = np.bincount(groups, weights)
     totals = np.where(totals > 0, totals, np.nan)
     value, reference_value = (
         np.bincount(groups, weights * one) / totals for one in (own, reference)
     )
-    difference = value - reference_value
-    deviations = weights * (own - reference - difference[groups])
-    sizes = np.bincount(groups)
-    variance = np.bincount(groups, deviations**2) * sizes / np.where(sizes > 1, sizes - 1, np.nan)
-    margin = Z_95 * np.sqrt(variance) / totals
-    scale = np.ones(len(value))
+    deviations = own - value[groups]
+    reference_deviations = reference - reference_value[groups]
     if is_root:
-        value = np.sqrt(value)
-        scale = 1 / np.maximum(value + np.sqrt(reference_value), 1e-300)
+        value, reference_value = np.sqrt(value), np.sqrt(reference_value)
+        deviations /= 2 * np.maximum(value, 1e-300)[groups]
+        reference_deviations /= 2 * np.maximum(reference_value, 1e-300)[groups]
+    difference = value - reference_value
+    squares = (weights * (deviations - reference_deviations)) ** 2
+    sizes = np.bincount(groups)
+    variance = np.bincount(groups, squares) * sizes / np.where(sizes > 1, sizes - 1, np.nan)
+    margin = Z_95 * np.sqrt(variance) / totals
     columns = {
         "rows": sizes,
         "value": value,
-        "difference": scale * difference,
-        "low": scale * (difference - margin),
-        "high": scale * (difference + margin),
+        "difference": difference,
+        "low": difference - margin,
+        "high": difference + margin,
     }
     return pl.DataFrame(columns, nan_to_null=True)
 

@@ -1,6 +1,7 @@
 """How a click model does on each segment of some rows, with 95% intervals."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,15 @@ import polars as pl
 from factorloom._click.explain.names import feature_names
 from factorloom._click.scoring import ScoredRows
 from factorloom._fm.data.target import Target, is_id_name
-from factorloom._fm.encoding.fields import CategoryField, EmbeddingField, StatisticField
+from factorloom._fm.encoding.fields import CategoryField, DateField, EmbeddingField, StatisticField
 from factorloom._runtime.parameters import check_number
-from factorloom._tables import is_missing, name_key, text_of, try_numbers
+from factorloom._tables import is_missing, name_key, text_of, try_numbers, try_times
 
 Z_95 = 1.96  # the normal quantile of a 95% interval
 MISSING_SEGMENT = "(missing)"
+_SECONDS_PER_DAY = 86_400
 _DEFAULT_BINS = 10
-_MAX_UNBINNED_NUMBERS = 31  # Hours and days of the month keep a segment each.
+_MAX_UNBINNED_VALUES = 31  # Hours and days of the month keep a segment each.
 
 
 class Outcomes(NamedTuple):
@@ -37,7 +39,7 @@ def outcomes_of(target: Target, labels: np.ndarray, predictions: np.ndarray) -> 
 
 
 def with_binned_segments(scored: ScoredRows, bins: int | None) -> ScoredRows:
-    """Cut a `by` column of numbers into ranges with about equal numbers of rows.
+    """Cut a `by` column of numbers or dates into ranges with about equal numbers of rows.
 
     Without `bins`, ids and columns of few values stay as they are. With 0, any column does.
     """
@@ -47,9 +49,14 @@ def with_binned_segments(scored: ScoredRows, bins: int | None) -> ScoredRows:
     if segments is None or bins == 0:
         return scored
     numbers = try_numbers(segments)
-    if not numbers.count() or (numbers.is_null() & ~is_missing(segments).fill_null(True)).any():
+    name_of: Callable[[float], str | None] = text_of
+    if not _covers(numbers, segments):
+        numbers = _try_days(scored, segments)
+        name_of = _name_of_day
+    if not _covers(numbers, segments):
         return scored
-    if bins is None and (numbers.n_unique() <= _MAX_UNBINNED_NUMBERS or _holds_ids(scored)):
+    has_few_values = segments.drop_nulls().n_unique() <= _MAX_UNBINNED_VALUES
+    if bins is None and (has_few_values or _holds_ids(scored)):
         return scored
 
     values = numbers.drop_nulls().to_numpy()
@@ -58,12 +65,32 @@ def with_binned_segments(scored: ScoredRows, bins: int | None) -> ScoredRows:
     distinct = np.unique(values)
     lows = distinct[np.append(0, np.searchsorted(distinct, highs[:-1], "right"))]
     names = [
-        str(text_of(low)) if low == high else f"{text_of(low)} to {text_of(high)}"
+        str(name_of(low)) if low == high else f"{name_of(low)} to {name_of(high)}"
         for low, high in zip(lows.tolist(), highs.tolist(), strict=True)
     ]
     ranges = pl.Series(segments.name, [*names, None], pl.Enum([*names, MISSING_SEGMENT]))
     # A missing number sorts after all the others.
     return dataclasses.replace(scored, segments=ranges.gather(np.searchsorted(highs, numbers)))
+
+
+def _covers(numbers: pl.Series, cells: pl.Series) -> bool:
+    """Whether there is a number for each cell that is filled, and at least one."""
+    is_unread = numbers.is_null() & ~is_missing(cells).fill_null(True)
+    return bool(numbers.count()) and not is_unread.any()
+
+
+def _try_days(scored: ScoredRows, cells: pl.Series) -> pl.Series:
+    """Return each cell's day since 1970, if the model reads the column as dates."""
+    days = np.full(len(cells), np.nan)
+    for field in getattr(scored.model.encoder, "fields", ()):
+        if isinstance(field, DateField) and name_key(field.column) == name_key(cells.name):
+            days = try_times(cells, field.date_order).wall // _SECONDS_PER_DAY
+            break
+    return pl.Series(days, nan_to_null=True)
+
+
+def _name_of_day(day: float) -> str:
+    return str(np.datetime64(int(day), "D"))
 
 
 def _holds_ids(scored: ScoredRows) -> bool:

@@ -19,6 +19,7 @@ from factorloom._storage import Contents, pack_texts, unpack_texts
 
 CODE_BITS = 21  # Three codes fit in a key.
 MAX_PARENTS = 3
+_REMOVED_CELL = "(removed)"
 
 
 def keys_of(codes: Sequence[Any]) -> Any:
@@ -112,6 +113,19 @@ class CellField(CombinationField):
 
     def label_of(self, feature: int) -> str:
         return RESERVED_LABELS[feature] if feature < FIRST else self.cell_labels[feature - FIRST]
+
+    def after_change(self, parent: int, old_features: np.ndarray) -> Self:
+        """A value that is removed from its field must not live on in a cell's label."""
+        changed = super().after_change(parent, old_features)
+        if parent not in self.parents:
+            return changed
+        position = self.parents.index(parent)
+        key_codes = self.keys >> CODE_BITS * (len(self.parents) - 1 - position)
+        is_reachable = np.isin(key_codes % 2**CODE_BITS, changed.codes[position])
+        labels = list(self.cell_labels)
+        for feature in self.features[~is_reachable].tolist():
+            labels[feature - FIRST] = _REMOVED_CELL
+        return dataclasses.replace(changed, cell_labels=labels)
 
     def to_contents(self) -> Contents:
         return self._table_contents({"labels": pack_texts(self.cell_labels)})

@@ -89,7 +89,10 @@ def detect_length(batch: Batch, column: str, declared: DeclaredRole) -> int:
     if declared.role == "vector":
         length = usual_length(cells)
         if not length:
-            raise InputError(f"{batch.table.name}: column {column!r} begins with no vector")
+            raise InputError(
+                f"{batch.table.name}: the first cells of column {column!r} hold no vector of "
+                "numbers, so its length is unknown"
+            )
     elif declared.role in (None, "number"):
         length = vector_length(cells) or 0
     if length > _MAX_LENGTH:
