@@ -9,9 +9,12 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import polars as pl
+
 import factorloom as fl
 from factorloom._storage import read_model, write_model
 from factorloom.errors import FactorloomError
+from tests.click.tables.listings import FEATURES
 from tests.saved_models import specimens
 
 PEER_FILES = sorted(Path(__file__).parent.parent.glob("click/interop/peer_models/*.[bt][ix][nt]"))
@@ -87,6 +90,8 @@ def metadata(data: bytes, path: Path) -> None:
     model.describe()
     if kind == "click":
         rows = specimens.MATRIX if "sparse" in original.name else specimens.ROWS
+        if "listings" in original.name:
+            rows = pl.read_json(specimens.FOLDER / "listings.json").select(FEATURES)
         model.predict(rows)
         model.explain(rows)
     else:

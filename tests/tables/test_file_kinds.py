@@ -144,7 +144,7 @@ def test_naming_the_format_vouches_for_quotes_that_join_lines(saved):
 
 
 def test_the_refusal_of_a_cell_names_flags_and_leaves_the_cell_as_it_is(cli, saved):
-    path = saved("label,x\nyes,1\nno,2\n`decimal`,3\n")
+    path = saved("label,x\n" + "".join(f"c{row},1\n" for row in range(100)) + "`decimal`,3\n")
     refusal = cli("check", path, "--task", "classification", "--label", "label", status=2).err
-    assert "'`decimal`' in column 'label' is a third class" in refusal
+    assert "'`decimal`' in column 'label' is past the limit of 100 classes" in refusal
     assert "--task regression" in refusal

@@ -33,6 +33,7 @@ from factorloom._storage import Contents
 from factorloom._tables import (
     FEW_CELLS,
     Batch,
+    ReadOptions,
     date_order_of,
     is_missing,
     name_key,
@@ -222,7 +223,7 @@ class DateField(Field):
             column=str(meta["column"]),
             part=str(meta["part"]),
             compact=bool(meta["compact"]),
-            date_order=meta["date_order"],
+            date_order=ReadOptions(date_order=meta["date_order"]).date_order,  # This checks it.
             rare_share=float(meta["rare_share"]),
             period_ends=tuple(period_ends),
         )
