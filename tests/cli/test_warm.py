@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +49,22 @@ model.recommend("u1", recent=["i3"])
 model.update(events[-10:]).recommend_batch()
 """
 
+# Between them, these have every kind of column and of label.
+ORDINARY_TABLES = """
+import factorloom as fl
+from tests.click.tables.listings import FEATURES, listings
+
+table = listings(1500)
+rows = table.select(FEATURES)
+for model, label in [
+    (fl.AutoClassifier(time_budget=1), "grade"),
+    (fl.AutoRegressor(loss="poisson", time_budget=1), "calls"),
+    (fl.AutoRegressor(time_budget=1), "price"),
+]:
+    model.fit(rows, table[label]).predict(rows)
+    model.predict_row(rows.row(0, named=True))
+"""
+
 
 @pytest.mark.slow
 def test_warm_compiles_every_kernel_that_the_models_use_and_leaves_no_file(tmp_path):
@@ -56,5 +73,6 @@ def test_warm_compiles_every_kernel_that_the_models_use_and_leaves_no_file(tmp_p
     assert not list(tmp_path.iterdir())
     needed = kernels_used([every_kernel.__file__, tmp_path], tmp_path)
     needed |= kernels_used(["-c", ITEM_SECOND_STAGE], tmp_path)
+    needed |= kernels_used(["-c", ORDINARY_TABLES], Path(__file__).parents[2])
     assert any("_items" in path and "ranker" in path for path in needed)
     assert needed - warmed == set()

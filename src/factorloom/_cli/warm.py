@@ -65,6 +65,8 @@ def _click_commands() -> Iterator[str]:
     yield "click fit clicks_test.csv --resume model -o later"
     for model in MODELS:
         yield f"{_FIT_CLICKS} --model {model} --group country --epochs 1 -o queries"
+    for label in ("--label country", "--label clicked --task poisson"):
+        yield f"click fit clicks_train.csv {label} --text ad_type -o other"
     yield "click export model clicks_test.csv -o rows.ffm"
     yield "click fit rows.ffm -o model"
     yield "click predict model rows.ffm -o out.csv"
