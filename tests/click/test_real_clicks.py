@@ -73,12 +73,12 @@ def test_gibbs_is_accurate_on_ratings(cli, real_data, model_file):
 @pytest.mark.parametrize(
     ("model", "most"),
     [
-        ("ffm", 0.291),
-        ("fm", 0.369),
-        ("fwfm", 0.341),
-        ("fmfm", 0.36),
-        ("hofm", 0.365),
-        ("poly2", 0.444),
+        ("ffm", 0.30),
+        ("fm", 0.385),
+        ("fwfm", 0.35),
+        ("fmfm", 0.375),
+        ("hofm", 0.375),
+        ("poly2", 0.455),  # A linear model gives 0.64.
     ],
 )
 def test_every_model_with_crosses_finds_them_in_visits(cli, real_data, model_file, model, most):

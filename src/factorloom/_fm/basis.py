@@ -21,6 +21,7 @@ from factorloom._fm.encoding.fields import (
     Field,
     NumberField,
     StatisticField,
+    WordField,
 )
 from factorloom._fm.encoding.fields.base import Ordering
 from factorloom._fm.encoding.table_encoder import TableEncoder
@@ -29,6 +30,10 @@ from factorloom._runtime.arrays import starts_of
 
 # A statistic's effect, its log count and its being unseen are scaled to about a feature's size.
 _STATISTIC_SCALES = (0.7, 0.4, 0.7)
+_TREND_SCALE = 0.7  # the same for a number's standard deviation
+_TREND_QUANTILES = (0.005, 0.995)  # Beyond them, a trend is flat.
+_MAX_TREND_DEVIATIONS = 4
+_MIN_VALUES_FOR_TREND = 4
 
 # A field's features × some basis features, which share a prior.
 Block: TypeAlias = sparse.csr_array
@@ -39,6 +44,7 @@ class BasisPlan(NamedTuple):
     knots: int  # on each curve
     has_steps: bool  # whether each bin also has weights of its own, on top of the curve
     min_count: int  # Categories that are rarer are pooled.
+    has_trend: bool = False  # whether a number also has one feature that is proportional to it
 
 
 class Basis:
@@ -107,9 +113,18 @@ def _blocks(field: Field, plan: BasisPlan, counts: np.ndarray, n_rows: int) -> l
         return [_statistics(field, counts)]
     if isinstance(field, CategoryField):
         return [_categories(field, plan, counts, n_rows)]
-    features = np.arange(field.size)
     ordering = field.ordering()
-    if ordering is None or np.count_nonzero(counts[ordering.features]) <= plan.knots:
+    if ordering is None:
+        return [_one_hot(np.arange(field.size))]
+    blocks = _ordered(field, ordering, plan, counts)
+    if plan.has_trend and isinstance(field, NumberField):
+        return [*_trend(field.size, ordering, counts), *blocks]
+    return blocks
+
+
+def _ordered(field: Field, ordering: Ordering, plan: BasisPlan, counts: np.ndarray) -> list[Block]:
+    features = np.arange(field.size)
+    if np.count_nonzero(counts[ordering.features]) <= plan.knots:
         return [_one_hot(features)]
     shares = np.linspace(0, 1, plan.knots)
     has_own = np.ones(field.size, bool)
@@ -125,11 +140,30 @@ def _categories(field: CategoryField, plan: BasisPlan, counts: np.ndarray, n_row
     features = np.where(counts < plan.min_count, field.fallback_features(), np.arange(field.size))
     if not field.is_multi_valued:
         return _one_hot(features)
-    # The items of a list of the usual length get values whose squares add up to 1.
+    # The items of a list of the usual length get values whose squares add up to 1. Words get more,
+    # or their weights would learn too slowly beside those of the other fields.
     length = max(counts.sum() / n_rows, 1)
-    return _one_hot(
-        features, (features >= field.first_item) / length**0.5 / field.item_value(length, False)
-    )
+    power = -0.25 if isinstance(field, WordField) else -0.5
+    scale = length**power / field.item_value(length, False)
+    return _one_hot(features, scale * (features >= field.first_item))
+
+
+def _trend(size: int, ordering: Ordering, counts: np.ndarray) -> list[Block]:
+    """Return the standardised number, if it varies. All rows teach its slope, and few each knot."""
+    features, positions = ordering
+    counts = counts[features]
+    if np.count_nonzero(counts) < _MIN_VALUES_FOR_TREND:
+        return []
+    low, high = positions[np.searchsorted(np.cumsum(counts) / counts.sum(), _TREND_QUANTILES)]
+    if low == high:
+        return []
+    # Halves are taken so that the range of huge numbers stays finite.
+    numbers = (positions.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
+    numbers -= np.average(numbers, weights=counts)
+    numbers /= np.average(numbers**2, weights=counts) ** 0.5
+    column = np.zeros((size, 1))
+    column[features, 0] = numbers.clip(-_MAX_TREND_DEVIATIONS, _MAX_TREND_DEVIATIONS)
+    return [sparse.csr_array(_TREND_SCALE * column)]
 
 
 def _curve(size: int, ordering: Ordering, counts: np.ndarray, shares: np.ndarray) -> Block:

@@ -40,6 +40,15 @@ def test_a_number_gets_a_curve_and_bins_sets_its_steps():
     assert np.std(curve - labels[1]) < 0.3 * np.std(steps - labels[1])
 
 
+def test_a_few_rows_of_many_numbers_are_fitted_nearly_as_well_as_by_a_line():
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(2400, 20)).round(3)
+    signal = numbers[:, :10].sum(axis=1)
+    labels = signal + random.normal(size=2400)
+    model = fl.AutoRegressor(**QUICK).fit(numbers[:400], labels[:400])
+    assert np.std(model.predict(numbers[400:]) - signal[400:]) < 0.7
+
+
 def daily_sales(n_days, order):
     days = np.repeat(np.arange(n_days), 4)
     sales = days / 100 + 2 * (days % 7 == 5) + np.random.default_rng(0).normal(0, 0.2, len(days))
@@ -272,7 +281,7 @@ def test_folded_weights_score_rows_as_the_basis_does(name, has_steps):
     encoder = fitted.encoder
     rows: EncodedRows = encoder.encode_rows(table.to_dicts())
     counts = np.bincount(rows.features, minlength=encoder.n_features)
-    plan = BasisPlan(encoder.n_fields - 1, knots=7, has_steps=has_steps, min_count=10)
+    plan = BasisPlan(encoder.n_fields - 1, 7, has_steps=has_steps, min_count=10, has_trend=True)
     basis = Basis(encoder, plan, counts, rows.size)
     shape = Shape(name, basis.n_features, basis.n_fields, 0 if name == "linear" else 5)
     weights = Weights.random(shape, 0.3, 0.4, 0, Workers(1))

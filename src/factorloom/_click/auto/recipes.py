@@ -21,6 +21,7 @@ class Recipe(NamedTuple):
     fields: Fields = Fields.COLUMNS
     knots: int = 16
     has_steps: bool = False
+    has_trend: bool = False
     min_count: int | None = None  # None for that of a single model
     learning_rate: float | None = None
 
@@ -31,17 +32,17 @@ class Recipe(NamedTuple):
 
 # These follow the default model. What they leave unexplained shows which cells are needed.
 FIRST_RECIPES = (
-    Recipe("fm", "gibbs", knots=32),
+    Recipe("fm", "gibbs", knots=32, has_trend=True),
     Recipe("fm", "gibbs", knots=8, has_steps=True),
-    Recipe("linear", "adagrad", learning_rate=_LINEAR_RATE),
+    Recipe("linear", "adagrad", learning_rate=_LINEAR_RATE, has_trend=True),
 )
 # The most promising come first, since the budget may end at any time.
 LATER_RECIPES = (
-    Recipe("ffm", "adagrad", Fields.STATISTICS),
-    Recipe("fm", "gibbs", Fields.CELLS, knots=12),
-    Recipe("fm", "adagrad", Fields.STATISTICS, knots=6),
-    Recipe("fwfm", "adagrad", Fields.BEST_CELLS),
+    Recipe("ffm", "adagrad", Fields.STATISTICS, has_trend=True),
+    Recipe("fm", "gibbs", Fields.CELLS, knots=12, has_trend=True),
+    Recipe("fm", "adagrad", Fields.STATISTICS, knots=6, has_trend=True),
+    Recipe("fwfm", "adagrad", Fields.BEST_CELLS, has_trend=True),
     Recipe("ffm", "adagrad", Fields.BEST_CELLS, knots=8, has_steps=True),
     Recipe("linear", "adagrad", Fields.STATISTICS, knots=24, learning_rate=_LINEAR_RATE),
-    Recipe("fm", "gibbs", Fields.STATISTICS, knots=20),
+    Recipe("fm", "gibbs", Fields.STATISTICS, knots=20, has_trend=True),
 )

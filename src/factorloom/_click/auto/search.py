@@ -225,7 +225,7 @@ class MemberSearch:
     def _new_solver(self, recipe: Recipe, seed: int, workers: Workers) -> tuple[BasisPlan, Solver]:
         n_fields = self.plain.encoder.n_fields + self.extension.count(recipe.fields)
         min_count = recipe.min_count or self._data.default_min_count
-        plan = BasisPlan(n_fields, recipe.knots, recipe.has_steps, min_count)
+        plan = BasisPlan(n_fields, recipe.knots, recipe.has_steps, min_count, recipe.has_trend)
         data = self._data.replaced_by(on_basis(self.split, plan))
 
         solver_type = solver_class(recipe.solver)

@@ -108,6 +108,7 @@ def _features_of(member: BlendMember, search: MemberSearch) -> str:
     if any(field.ordering() for field in fields):
         features.append(f"{member.plan.knots} knots")
         features += ["steps"] if member.plan.has_steps else []
+        features += ["trends"] if member.plan.has_trend else []
     features += dict.fromkeys(field.role for field in fields[search.plain.encoder.n_fields :])
     return ", ".join(features)
 

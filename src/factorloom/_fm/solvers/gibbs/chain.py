@@ -21,10 +21,11 @@ from factorloom._fm.solvers.gibbs.likelihoods import Likelihood
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.threads import Workers
 
+# Linear weights start at random too: from zero, a large group's prior would widen too slowly.
 _INIT_STD = 0.1
 # These are twice the parameters of the gamma prior on the weights' precisions.
 _PRIOR_SHAPE = 1.0
-_PRIOR_RATE = 0.1
+_PRIOR_RATE = 0.003  # This is low enough for the few weights of a useless column to vanish.
 _MIN_PRECISION = 1e-2
 _MIN_TOKENS_PER_THREAD = 20_000
 _TOKENS_PER_FEATURE = 16  # A feature's Cholesky factorisation costs about this many tokens.
@@ -97,7 +98,7 @@ class Chain:
         factors[:, : shape.factors] = _INIT_STD * self._normal(shape.features, shape.factors)
         return State(
             factors=factors,
-            linear=np.zeros(shape.features, np.float32),
+            linear=_INIT_STD * self._normal(shape.features),
             sums=aligned_zeros(n_rows, width),
             residuals=np.zeros(n_rows, np.float32),
             root_weights=ALL_ONES,
