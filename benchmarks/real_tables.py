@@ -70,23 +70,40 @@ def development_tables() -> list[RealTable]:
     ]
 
 
-def _unseen(package: str, name: str, label: str, task: str, **hints: Any) -> RealTable:
+def _packaged(package: str, name: str, label: str, task: str, **hints: Any) -> RealTable:
     dropped = hints.pop("dropped", [])
     return RealTable(name, {"label": label, "task": task, **hints}, package, dropped)
 
 
-# No choice in the design was made with these in view. Keep it so, or add others.
-UNSEEN_TABLES = (
-    _unseen("modeldata", "ames", "Sale_Price", "regression"),
-    _unseen("modeldata", "lending_club", "Class", "classification"),
-    _unseen("modeldata", "taxi", "tip", "classification"),
-    _unseen("modeldata", "check_times", "check_time", "tweedie", dropped=["package"]),
-    _unseen(
+# Poor scores on these led to changes, which were chosen on cuts of their training rows.
+REVISITED_TABLES = (
+    _packaged("modeldata", "ames", "Sale_Price", "regression"),
+    _packaged(
         "modeldata", "training_data (small_fine_foods)", "score", "classification", text=["review"]
     ),
-    _unseen("modeldata", "Chicago", "ridership", "regression", dates=["date"], by_time=True),
-    _unseen("fpp3", "bank_calls", "Calls", "poisson", dates=["DateTime"], by_time=True),
-    _unseen(
+    _packaged("modeldata", "Chicago", "ridership", "regression", dates=["date"], by_time=True),
+)
+# The lender's own grade, and all that follows from the rate.
+_AFTER_THE_RATE = ["grade", "sub_grade", "installment", "loan_status", "balance", "paid_total"]
+_AFTER_THE_RATE += ["paid_principal", "paid_interest", "paid_late_fees"]
+# No choice in the design was made with these in view. Keep it so, or add others.
+UNSEEN_TABLES = (
+    _packaged("modeldata", "cells", "class", "classification", dropped=["case"]),
+    _packaged("mosaicData", "SaratogaHouses", "price", "regression"),
+    _packaged(
+        "openintro",
+        "loans_full_schema",
+        "interest_rate",
+        "regression",
+        text=["emp_title"],
+        ids=["emp_title"],
+        dropped=_AFTER_THE_RATE,
+    ),
+    _packaged("modeldata", "lending_club", "Class", "classification"),
+    _packaged("modeldata", "taxi", "tip", "classification"),
+    _packaged("modeldata", "check_times", "check_time", "tweedie", dropped=["package"]),
+    _packaged("fpp3", "bank_calls", "Calls", "poisson", dates=["DateTime"], by_time=True),
+    _packaged(
         "carData",
         "MplsStops",
         "race",
@@ -94,7 +111,7 @@ UNSEEN_TABLES = (
         dates=["date"],
         dropped=["idNum", "preRace"],
     ),
-    _unseen(
+    _packaged(
         "causaldata",
         "restaurant_inspections",
         "inspection_score",
@@ -102,7 +119,7 @@ UNSEEN_TABLES = (
         text=["business_name"],
         ids=["business_name"],
     ),
-    _unseen("stevedata", "gss_wages", "realrinc", "regression", ids=["occ10"]),
-    _unseen("COUNT", "rwm5yr", "docvis", "poisson", ids=["id"], dropped=["hospvis"]),
-    _unseen("Ecdat", "MedExp", "med", "tweedie"),
+    _packaged("stevedata", "gss_wages", "realrinc", "regression", ids=["occ10"]),
+    _packaged("COUNT", "rwm5yr", "docvis", "poisson", ids=["id"], dropped=["hospvis"]),
+    _packaged("Ecdat", "MedExp", "med", "tweedie"),
 )

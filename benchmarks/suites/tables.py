@@ -1,4 +1,4 @@
-"""Ordinary tables, beside CatBoost and LightGBM. `--only` takes tables, development or unseen."""
+"""Ordinary tables, beside CatBoost and LightGBM. `--only` takes tables, or a group of them."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, mean_tweedie_deviance, root_mean_squared_e
 from benchmarks.environments import CATBOOST, LIGHTGBM_FOR_TABLES
 from benchmarks.markdown import quantity
 from benchmarks.processes import CORES, Failed, factorloom, say, scratch
-from benchmarks.real_tables import UNSEEN_TABLES, RealTable, development_tables
+from benchmarks.real_tables import REVISITED_TABLES, UNSEEN_TABLES, RealTable, development_tables
 from benchmarks.results import Options, Report, Table
 from benchmarks.workloads import click_workload
 
@@ -21,7 +21,12 @@ def run(options: Options) -> Report:
     with scratch() as folder:  # This compiles whatever is not yet cached.
         factorloom("click fit", click_workload(2000).train("csv"), "-o", folder / "model")
     results = []
-    for kind, tables in (("development", development_tables()), ("unseen", UNSEEN_TABLES)):
+    groups = {
+        "development": development_tables(),
+        "revisited": REVISITED_TABLES,
+        "unseen": UNSEEN_TABLES,
+    }
+    for kind, tables in groups.items():
         wanted = [table for table in tables if options.wants(kind, table.name)]
         rows = [_measure(table) for table in (wanted[:1] if options.quick else wanted)]
         if rows:

@@ -32,7 +32,7 @@ def warm(context: typer.Context, quiet: Quiet = False) -> None:
                 typer.echo(f"factorloom {command}", err=True)
             with contextlib.redirect_stdout(io.StringIO()):
                 run_command(context, command, quiet=True)
-            if command.startswith(("click fit clicks", "click shrink")):
+            if command.startswith((_FIT_CLICKS, "click fit clicks_test", "click shrink")):
                 _score_one_row(model_file=command.split()[-1])
     print(f"The kernels are compiled, after {time.monotonic() - started:.0f} s.")
 
