@@ -97,3 +97,10 @@ def test_models_of_different_labels_are_not_compared(files):
         evaluation.compare_clicks([files / "ffm", files / "ffm.r"], files / "test.csv")
     with pytest.raises(InputError, match="two or more"):
         evaluation.compare_clicks([files / "ffm"], files / "test.csv")
+
+
+def test_ranges_follow_the_files_decimal_mark(files, tmp_path):
+    test = rows(40, 1).with_columns(spend=pl.Series(["2,5", "30", "1.006", "2.000,5"] * 10))
+    test.drop("amount").write_csv(tmp_path / "rows.csv", separator=";")
+    measured = evaluation.evaluate(files / "ffm", tmp_path / "rows.csv", by="spend", bins=2)
+    assert measured.table()["segment"].to_list() == ["2.5 to 30", "1006 to 2000.5"]

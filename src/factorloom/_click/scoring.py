@@ -17,7 +17,7 @@ from factorloom._fm.model import FittedModel
 from factorloom._runtime.factorize import Interner
 from factorloom._runtime.messages import warn
 from factorloom._runtime.threads import Workers
-from factorloom._tables import Batch, to_text
+from factorloom._tables import Batch, to_text, try_numbers
 from factorloom.errors import InputError
 
 _SAMPLE_ROWS = 20_000
@@ -34,6 +34,7 @@ class ScoredRows:
     sample: Examples
     profile: Profile
     segments: pl.Series | None = None  # Each row's value in the `by` column.
+    segment_numbers: pl.Series | None = None  # The same as numbers, with null for any other cell.
     queries: np.ndarray | None = None  # Each row's code, if the model ranks and the file has them.
     exposures: np.ndarray | None = None
 
@@ -76,6 +77,7 @@ def score_rows(
     columns = []
     samples = []
     segments = []
+    segment_numbers = []
     queries = []
     exposures = []
     interner = Interner()
@@ -92,7 +94,11 @@ def score_rows(
             # Later batches are sampled more thinly, so the sample grows slowly with the file.
             step = 1 + rows.size * len(columns) // _SAMPLE_ROWS
             samples.append(Examples(rows, labels, weights).take(np.arange(0, rows.size, step)))
-            segments += [to_text(batch.cells[name], batch.decimal) for name in segment_columns]
+            for name in segment_columns:
+                cells = batch.cells[name]
+                segments.append(to_text(cells, batch.decimal))
+                written = cells if cells.dtype == pl.String else segments[-1]
+                segment_numbers.append(try_numbers(written, batch.decimal))
             if group:
                 queries.append(query_codes(batch, group, interner))
             if offset and offset.is_exposure:
@@ -111,6 +117,7 @@ def score_rows(
         sample=join_examples(samples),
         profile=profile,
         segments=pl.concat(segments) if segments else None,
+        segment_numbers=pl.concat(segment_numbers) if segments else None,
         queries=np.concatenate(queries) if queries else None,
         exposures=np.concatenate(exposures) if exposures else None,
     )

@@ -12,7 +12,7 @@ from factorloom._click.scoring import ScoredRows
 from factorloom._fm.data.target import Target, is_id_name
 from factorloom._fm.encoding.fields import CategoryField, DateField, EmbeddingField, StatisticField
 from factorloom._runtime.parameters import check_number
-from factorloom._tables import is_missing, name_key, text_of, try_numbers, try_times
+from factorloom._tables import is_missing, name_key, text_of, try_times
 
 Z_95 = 1.96  # the normal quantile of a 95% interval
 MISSING_SEGMENT = "(missing)"
@@ -43,12 +43,11 @@ def with_binned_segments(scored: ScoredRows, bins: int | None) -> ScoredRows:
 
     Without `bins`, ids and columns of few values stay as they are. With 0, any column does.
     """
-    segments = scored.segments
+    segments, numbers = scored.segments, scored.segment_numbers
     if bins is not None:
         check_number("bins", bins, 0, 1000)
-    if segments is None or bins == 0:
+    if segments is None or numbers is None or bins == 0:
         return scored
-    numbers = try_numbers(segments)
     name_of: Callable[[float], str | None] = text_of
     if not _covers(numbers, segments):
         numbers = _try_days(scored, segments)

@@ -50,7 +50,7 @@ def _worst_table(title: str, segments: pl.DataFrame, scored: ScoredRows) -> Data
             "rows": row["rows"],
             measure.name: row["loss"],
             "interval": f"{row['loss_low']:.4g} to {row['loss_high']:.4g}",
-            f"{measure.constant}'s {measure.name}": row["base_loss"],
+            f"constant's {measure.name}": row["base_loss"],
             outcomes.expected_key.replace("_", " "): row["prediction"],
             observed: row["label"],
             interval: f"{row['label_low']:.3g} to {row['label_high']:.3g}",
