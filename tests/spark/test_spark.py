@@ -56,7 +56,9 @@ QUICK = {"n_factors": 4, "l2": 0.002, "learning_rate": 0.1, "epochs": 3, "partit
 
 
 def _labels(encoder):
-    return encoder.labels_of(np.arange(encoder.n_features)).to_list()
+    """The periods of dates are left out, since Spark cuts them from its sample."""
+    fields = [field for field in encoder.fields if not field.name.endswith(".elapsed")]
+    return [label for field in fields for label in field.labels()]
 
 
 @pytest.fixture(scope="module")
@@ -212,7 +214,7 @@ def test_large_weights_reach_no_task_whole_and_train_the_same(frame_of, monkeypa
     whole, train_shard = weights_of(machine.fit(frame)), _rounds._train_shard
 
     def noting(task, subset, plan, n_shards, n_parts):
-        (tmp_path / f"{n_shards} {len(task.weights.table)}").touch()
+        (tmp_path / f"{n_shards} {len(task.heads[0].table)}").touch()
         return train_shard(task, subset, plan, n_shards, n_parts)
 
     monkeypatch.setattr(_shipping, "max_broadcast_bytes", lambda _: 0)
@@ -364,7 +366,7 @@ def test_early_stopping_keeps_the_best_round(frame_of, ads):
 def test_bad_input_is_named(frame_of, ads, fitted):
     frame = frame_of(ads[0])
     third = frame.withColumn(
-        "clicked", functions.when(functions.col("hour") == 3, 7).otherwise(frame.clicked)
+        "clicked", functions.when(functions.col("hour") == 3, 0.5).otherwise(frame.clicked)
     )
     for estimator, data, message in [
         (FFMClassifier(), third, "third class"),
@@ -407,7 +409,8 @@ def test_a_stray_label_is_cut_and_no_model_is_worse_than_the_constant(frame_of):
     assert "1 label(s) in column 'rating'" in said
     assert "was shrunk" in said
     ratings[0] = 5
-    assert np.mean((model.predict(table) - ratings) ** 2) <= ratings.var() * 1.001
+    # The constant is the mean of the rows that were not held out, so it is a little off.
+    assert np.mean((model.predict(table) - ratings) ** 2) <= ratings.var() * 1.01
 
 
 def test_an_id_is_not_guessed_to_be_the_label(frame_of):

@@ -136,9 +136,8 @@ def _study_sample(
         assert isinstance(builder, TableEncoderBuilder)
         solver = AdaGrad(data, asked, seed, workers)
         settings = solver.default_settings()
-        encoder = builder.build_encoder(
-            1, workers, data.offset
-        )  # This refuses a table with nothing to learn.
+        # This refuses a table with nothing to learn.
+        encoder = builder.build_encoder(1, workers, data.offset)
         if may_search and solver.can_search(settings):
             settings = solver.select().settings
     return Outline(
