@@ -82,6 +82,7 @@ REVISITED_TABLES = (
         "modeldata", "training_data (small_fine_foods)", "score", "classification", text=["review"]
     ),
     _packaged("modeldata", "Chicago", "ridership", "regression", dates=["date"], by_time=True),
+    _packaged("COUNT", "rwm5yr", "docvis", "poisson", ids=["id"], dropped=["hospvis"]),
 )
 # The lender's own grade, and all that follows from the rate.
 _AFTER_THE_RATE = ["grade", "sub_grade", "installment", "loan_status", "balance", "paid_total"]
@@ -120,6 +121,5 @@ UNSEEN_TABLES = (
         ids=["business_name"],
     ),
     _packaged("stevedata", "gss_wages", "realrinc", "regression", ids=["occ10"]),
-    _packaged("COUNT", "rwm5yr", "docvis", "poisson", ids=["id"], dropped=["hospvis"]),
     _packaged("Ecdat", "MedExp", "med", "tweedie"),
 )

@@ -195,3 +195,13 @@ def test_grades_in_a_query_are_put_in_order(cli, tmp_path, model_file, flags):
     figures = cli("click", "evaluate", model_file, test, "--json").json
     assert (figures["queries"], figures["ndcg@10"]) == (100, pytest.approx(expected))
     cli("click", "fit", test, "--resume", model_file, "-o", model_file)
+
+
+def test_the_counts_of_people_who_are_seen_only_three_times_are_learned():
+    random = np.random.default_rng(0)
+    rates = np.exp(random.normal(1, 1, 1500))
+    people = np.tile(np.arange(1500), 3)
+    table = pl.DataFrame({f"c{at}": random.integers(3, size=4500) for at in range(13)})
+    table = table.with_columns(person_id=people)
+    model = fl.AutoRegressor(loss="poisson").fit(table, random.poisson(rates[people]))
+    assert np.corrcoef(np.log(model.predict(table[:1500])), np.log(rates))[0, 1] > 0.7

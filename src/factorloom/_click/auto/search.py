@@ -91,10 +91,9 @@ class MemberSearch:
             if self._budget.has_time:
                 self._find_extension()
             self._train_all(self._worth_trying(LATER_RECIPES), advance)
-            helpful = [member.recipe for member in self._most_helpful()]
             pooled = [
                 recipe._replace(min_count=min_count)
-                for recipe in helpful
+                for recipe in self._worth_pooling()
                 for min_count in self._other_min_counts()
             ]
             self._train_all(pooled, advance)
@@ -155,6 +154,14 @@ class MemberSearch:
         weights = self.blend_weights()
         heaviest = np.argsort(-weights, kind="stable")[:count]
         return [self.members[number] for number in heaviest if weights[number]]
+
+    def _worth_pooling(self) -> list[Recipe]:
+        """One of them is by AdaGrad, since a short Gibbs chain learns little of rare values."""
+        members = self._most_helpful()
+        if not any(member.solver.tunable for member in members):
+            tunable = [member for member in self.members if member.solver.tunable]
+            members.insert(0, min(tunable, key=lambda member: member.trial.loss))
+        return [member.recipe for member in members]
 
     def _other_min_counts(self) -> list[int]:
         """Return the values of `min_count` that are worth trying beside the usual one."""
