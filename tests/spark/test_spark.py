@@ -56,9 +56,7 @@ QUICK = {"n_factors": 4, "l2": 0.002, "learning_rate": 0.1, "epochs": 3, "partit
 
 
 def _labels(encoder):
-    """The periods of dates are left out, since Spark cuts them from its sample."""
-    fields = [field for field in encoder.fields if not field.name.endswith(".elapsed")]
-    return [label for field in fields for label in field.labels()]
+    return encoder.labels_of(np.arange(encoder.n_features)).to_list()
 
 
 @pytest.fixture(scope="module")
@@ -253,7 +251,8 @@ def test_the_vocabulary_is_the_local_one_though_roles_come_from_a_sample(frame_o
     random = np.random.default_rng(0)
     table = simulate_clicks(5000, counts=2, categories=3, vocabulary=3000).with_columns(
         tags=pl.Series(random.choice(["a|b", "b", "", "c|a|d"], 5000)),
-        when=pl.Series(random.integers(0, 2**30, 5000) * 10**6).cast(pl.Datetime),
+        # Over a longer span, the periods of these dates would be cut from the sample.
+        when=pl.Series(random.integers(0, 2**20, 5000) * 10**6).cast(pl.Datetime),
         price=random.normal(size=5000),
         shown=random.integers(0, 3, 5000),
         row_id=pl.int_range(5000),
