@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 import factorloom
-from factorloom._cli.main import app
+from factorloom._cli.main import build_app
 
 PAGE = Path(__file__).with_name("reference.md")
 IMPORTED_MODULES = (
@@ -58,7 +58,7 @@ def _summary(docstring: str | None) -> str:
 
 def _command_paragraphs() -> Iterator[str]:
     """Yield a section for each command, and then one for the flags that several of them take."""
-    commands = dict(_leaf_commands(typer.main.get_command(app)))
+    commands = dict(_leaf_commands(typer.main.get_command(build_app())))
     flags: dict[str, Uses] = defaultdict(dict)
     for name, command in commands.items():
         for option in _options(command):

@@ -8,6 +8,7 @@ __all__ = [
     "InputError",
     "MissingExtraError",
     "ModelFileError",
+    "StoreError",
     "TrainingError",
 ]
 
@@ -29,10 +30,18 @@ class ConflictError(FactorloomError):
 
 
 class DriftError(InputError):
-    """With `strict`, continued training refused rows that are unlike those the model has seen.
+    """Continued training refused a batch that looks broken, and left the model as it was.
 
     The command exits with status 3.
     """
+
+
+class StoreError(FactorloomError):
+    """A server's store cannot be read or written just now. Nothing in it was changed."""
+
+    def __init__(self, message: str, is_full: bool = False) -> None:
+        super().__init__(message)
+        self.is_full = is_full
 
 
 class TrainingError(FactorloomError, RuntimeError):

@@ -5,7 +5,7 @@ import typer
 
 import factorloom as fl
 from docs import make_reference
-from factorloom._cli.main import app
+from factorloom._cli.main import build_app
 
 TEXT = make_reference.PAGE.read_text(encoding="utf-8")
 
@@ -25,7 +25,7 @@ def test_the_reference_is_up_to_date():
 def test_each_flag_has_exactly_one_row():
     first_cells = " ".join(re.findall(r"^\| `(-[^`]*)`", TEXT, re.MULTILINE))
     rows = Counter(re.findall(r"(?<!\S)-[-\w]+", first_cells))
-    flags = set(flags_of(typer.main.get_command(app))) - {"--version"}
+    flags = set(flags_of(typer.main.get_command(build_app()))) - {"--version"}
     assert rows == Counter(flags)
 
 

@@ -9,7 +9,7 @@ import pytest
 import typer
 
 import factorloom
-from factorloom._cli.main import app
+from factorloom._cli.main import build_app
 from factorloom._cli.spelling import with_flags
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
@@ -128,4 +128,4 @@ def test_each_parameter_that_a_message_names_has_a_flag():
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 shown = with_flags(Message(node.value))
                 named.update(re.findall(r"(?<!\S)--[a-z0-9-]+", shown))
-    assert named - flags_of(typer.main.get_command(app)) == set()
+    assert named - flags_of(typer.main.get_command(build_app())) == set()

@@ -76,3 +76,15 @@ def test_warm_compiles_every_kernel_that_the_models_use_and_leaves_no_file(tmp_p
     needed |= kernels_used(["-c", ORDINARY_TABLES], Path(__file__).parents[2])
     assert any("_items" in path and "ranker" in path for path in needed)
     assert needed - warmed == set()
+
+
+def test_predicting_imports_neither_scikit_learn_nor_the_compiler(cli, tmp_path):
+    rows, model = tmp_path / "rows.csv", tmp_path / "model"
+    rows.write_text("clicked,site,price\n" + "1,a,1.5\n0,b,2\n" * 10)
+    cli("click", "fit", rows, "--model", "ffm", "-o", model)
+    cli("click", "predict", model, rows)  # This fills the cache.
+    command = [sys.executable, "-X", "importtime", "-m", "factorloom", "click", "predict"]
+    done = subprocess.run([*command, model, rows], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "factorloom._fm.model" in imported
+    assert not imported & {"sklearn", "scipy.linalg", "scipy.sparse", "numba.np.arraymath"}

@@ -140,6 +140,7 @@ def days(start, tmp_path):
     good = among(0, 200, 3000, 5)
     tables = {"good": good, "valid": among(0, 200, 3000, 6)}
     tables["bad"] = good.with_columns(y=pl.col("y") * (pl.int_range(pl.len()) % 10 == 0))
+    tables["worse"] = good.with_columns(y=pl.col("y") ^ (pl.int_range(pl.len()) % 5 == 0).cast(int))
     tables["empty"], tables["strange"] = (
         good.with_columns(price=None),
         good.with_columns(pl.col("device") + "x"),
@@ -160,15 +161,16 @@ def days(start, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [(), ("--epochs", 2)])
-def test_a_bad_day_is_named_and_with_strict_refused(cli, days, tmp_path, start, flags):
+def test_a_bad_day_is_named_and_refused_unless_forced(cli, days, tmp_path, start, flags):
     for name, words in (
         ("bad", "'y' the share of positives is 4."),
         ("empty", "'price' the share of empty"),
         ("strange", "'device' the share of unseen"),
     ):
-        assert words in cli(*days(name, "--strict", *flags), status=3).err
+        refusal = cli(*days(name, *flags), status=3).err
+        assert words in refusal and "--force" in refusal
     assert not (tmp_path / "next").exists()
-    said = cli(*days("bad", *flags)).err
+    said = cli(*days("bad", "--force", *flags)).err
     assert "warning:" in said and "positive class is 1 (4." in said
     done = cli(*days("good", "--strict", "--json", *flags))
     assert "warning" not in done.err
@@ -180,7 +182,7 @@ def test_a_bad_day_is_named_and_with_strict_refused(cli, days, tmp_path, start, 
 @pytest.mark.parametrize("flags", [(), ("--epochs", 2)])
 def test_nothing_worse_replaces_the_start(cli, days, tmp_path, start, flags):
     done, valid = (
-        cli(*days("bad", "--valid", tmp_path / "valid.csv", "--json", *flags)),
+        cli(*days("worse", "--valid", tmp_path / "valid.csv", "--json", *flags)),
         pl.read_csv(tmp_path / "valid.csv"),
     )
     assert done.json["best_epoch"] == 0 and "kept as it was" in done.err

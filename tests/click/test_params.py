@@ -4,7 +4,7 @@ import pytest
 import typer
 
 import factorloom as fl
-from factorloom._cli.main import app
+from factorloom._cli.main import build_app
 from factorloom._fm.params import TABLES
 from factorloom._runtime.parameters import COMMAND, PYTHON
 from factorloom.errors import InputError
@@ -18,7 +18,7 @@ def entries(route):
 def test_the_command_and_the_estimators_take_each_of_their_parameters():
     flags = {
         option.opts[0]
-        for option in typer.main.get_command(app).commands["click"].commands["fit"].params
+        for option in typer.main.get_command(build_app()).commands["click"].commands["fit"].params
     }
     assert flags >= {entry.flag for entry in entries(COMMAND)}
     assert set(fl.FFMRegressor().get_params()) == {entry.name for entry in entries(PYTHON)}

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import factorloom as fl
+from factorloom._simulate.clicks import simulate_ads
 from factorloom.errors import InputError
 
 OWN = ["ad_type", "price"]
@@ -139,3 +140,22 @@ def test_bad_input_is_named(model, ads):
     ):
         with pytest.raises(InputError, match=cause):
             model.rank(*arguments)
+
+
+def test_a_value_column_orders_by_expected_value(cli, tmp_path):
+    ads = simulate_ads(2000)
+    model = fl.FMClassifier(4, label="clicked", threads=1).fit(ads)
+    model.save(tmp_path / "model")
+    context = ads.drop("clicked", "ad_type", "price").head(1)
+    candidates = ads.select("ad_type", "price").head(30).with_columns(bid=pl.int_range(30) / 10)
+    plain = model.rank(context.row(0, named=True), candidates, 30).sort("candidate")
+    expected = (plain["prediction"] * candidates["bid"]).sort(descending=True).head(5)
+    ranked = model.rank(context.row(0, named=True), candidates, 5, value="bid")
+    np.testing.assert_allclose(ranked["expected_value"], expected, rtol=1e-6)
+    context.write_csv(tmp_path / "context.csv")
+    candidates.write_csv(tmp_path / "bids.csv")
+    files = [tmp_path / name for name in ("model", "context.csv", "bids.csv")]
+    written = pl.read_csv(cli("click", "rank", *files, "-k", 5, "--value", "bid").out.encode())
+    assert written["candidate"].to_list() == ranked["candidate"].to_list()
+    candidates.with_columns(pl.col("bid").replace(0.2, None)).write_csv(tmp_path / "bids.csv")
+    assert "line 4: an empty cell" in cli("click", "rank", *files, "--value", "bid", status=2).err

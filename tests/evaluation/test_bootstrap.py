@@ -29,3 +29,12 @@ def test_queries_are_averaged_within_slots_and_then_within_cuts():
     values = np.array([0, 0, 0, 1, 1.0])
     assert bootstrap.by_cut(values).tolist() == [0.5, 1]
     assert bootstrap.mean(values) == 0.75
+
+
+def test_a_slot_with_few_queries_has_a_wide_interval():
+    slots = np.repeat([3, 19], [11, 2000])
+    values = np.random.default_rng(0).integers(2, size=len(slots)).astype(float)
+    table = Bootstrap(pl.Series(np.arange(len(slots))), slots=slots).by_slot({"recall@10": values})
+    few, many = (high - low for low, high in table["intervals"]["recall@10"])
+    assert table["queries"] == [11, 2000]
+    assert few > 0.4 and many == pytest.approx(2 * 1.96 * 0.5 / 2000**0.5, rel=0.1)

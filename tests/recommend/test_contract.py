@@ -450,7 +450,7 @@ def test_the_server_looks_up_users_and_items(server, name, model, kind):
 
     assert get("seen?user=u7")[f"{kind.noun}s"] == model.seen_items("u7").to_dicts()
     assert set(get("users?prefix=u5")["users"]) == {"u5"} | {f"u5{digit}" for digit in range(10)}
-    assert get("items?text=x1")[f"{kind.noun}s"] == [{kind.noun: "x1", "name": None}]
+    assert get("items?text=x1")[f"{kind.noun}s"] == [{kind.noun: "x1", "name": None, "exact": True}]
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,9 @@ def saved() -> list[Path]:
 
 
 def outputs(path: Path, model) -> dict[str, list]:
+    if path.stem.endswith("rules"):
+        lists = model.recommend("u1", k=3, where=["price<20"], max_per={"kind": 1})
+        return {"items": lists["item"].to_list(), "scores": lists["score"].to_list()}
     if path.name.startswith("poi"):
         lists = _place_lists(path, model)
         return {"places": lists["place"].to_list(), "scores": lists["score"].to_list()}
@@ -140,6 +143,8 @@ def _item_models() -> Iterator[tuple[str, object]]:
         yield name, fl.ItemRecommender(model=name, **small).fit(*shop)
     ranked = fl.ItemRecommender(tune=False, **small).fit(*simulate_shop(2800, 100, 36))
     yield "second-stage", ranked.update({"user": ["u1", "ann"], "item": ["new", "new"]})
+    stocked = shop.items.with_columns(available=pl.int_range(pl.len()) % 2 == 0)
+    yield "rules", fl.ItemRecommender(model="ease", tune=False).fit(shop.events, stocked)
 
 
 def main() -> None:

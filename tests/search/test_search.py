@@ -1,8 +1,10 @@
 import math
 
 import numpy as np
+import pytest
 
 from factorloom._search import EarlyStopping, coordinate_search, holdout_cut
+from factorloom._search.early_stopping import StoppingByTrend
 
 GRID = {"x": range(8), "y": range(8)}
 
@@ -59,3 +61,21 @@ def test_a_cut_holds_out_its_share_and_keeps_ties_together():
     assert (np.arange(100) > holdout_cut(np.arange(100), 0.2)).sum() == 20
     days = np.repeat([1, 2, 3], [50, 40, 10])
     assert (days > holdout_cut(days, 0.2)).sum() == 10
+
+
+@pytest.mark.parametrize(
+    ("losses", "last_epoch"),
+    [
+        ([1.0, 0.9, 0.91, 0.8], 3),
+        ([1.0, 0.98, 0.977, 0.976], 3),  # All later gains would add up to 0.0005.
+        ([1.0, 0.999, 0.9981, 0.9973, 0.9966, 0.997], 6),  # Small gains that hardly shrink.
+        ([1.0, 0.99, 0.9, 0.85, 0.849], 5),
+    ],
+)
+def test_costly_epochs_stop_when_the_gains_fade(losses, last_epoch):
+    stopping = StoppingByTrend()
+    for loss in losses:
+        stopping.improved(loss)
+        if stopping.done:
+            break
+    assert (stopping.done, stopping.epoch) == (True, last_epoch)

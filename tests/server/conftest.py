@@ -118,6 +118,20 @@ def models(tmp_path_factory):
     shop.fit(events, items.with_columns(name=pl.col("name") + MARKUP), users).save(
         folder / "shop.safetensors"
     )
+    titles = [
+        "Aliens (1986)",
+        "Alien (1979)",
+        "Godfather, The (1972)",
+        "Godfather: Part II, The (1974)",
+        "300 (2007)",
+        "Amélie (2001)",
+    ]
+    names = pl.Series([*titles, *(f"Film {number}" for number in range(114))])
+    numbered = (pl.col("item").str.slice(1).cast(int) + 290).cast(str)
+    films = items.select(numbered, name=names)
+    fl.ItemRecommender(model="ease", tune=False).fit(events.select("user", numbered), films).save(
+        folder / "films.safetensors"
+    )
     fl.Recommender("popular").fit(checkins).save(folder / "town.safetensors")
     return folder
 

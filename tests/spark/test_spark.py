@@ -23,6 +23,7 @@ import factorloom as fl
 from factorloom import evaluation
 from factorloom._fm.models.base import architecture
 from factorloom._fm.registry import MODELS
+from factorloom._runtime.inputs import InputFile
 from factorloom._simulate.city import simulate_city
 from factorloom._simulate.clicks import simulate_ads, simulate_clicks
 from factorloom._simulate.items import simulate_shop
@@ -433,7 +434,7 @@ def test_values_in_folder_names_keep_their_zeros(spark, tmp_path):
     for code in ("00123", "00456"):
         (tmp_path / f"zip={code}").mkdir()
         pl.DataFrame({"clicked": [1]}).write_parquet(tmp_path / f"zip={code}" / "part.parquet")
-    frame = _files.open_source(spark, str(tmp_path), ReadOptions(), []).frame
+    frame = _files.open_source(spark, InputFile(tmp_path), ReadOptions(), []).frame
     assert sorted(row.zip for row in frame.collect()) == ["00123", "00456"]
 
 
@@ -540,7 +541,7 @@ def test_the_command_reads_csv_as_it_is_read_locally(spark, cli, ads, tmp_path):
 
 def rows_on_spark(spark, path, **options):
     return pl.DataFrame(
-        _files.open_source(spark, str(path), ReadOptions(**options), []).frame.toArrow()
+        _files.open_source(spark, InputFile(path), ReadOptions(**options), []).frame.toArrow()
     ).rows()
 
 
@@ -569,7 +570,7 @@ def test_tasks_that_share_a_file_read_each_row_once(spark, tmp_path, monkeypatch
     pl.select(row=pl.int_range(1_000_000, 1_250_000), note=pl.lit("x")).write_csv(
         tmp_path / "rows.csv"
     )
-    frame = _files.open_source(spark, str(tmp_path / "rows.csv"), ReadOptions(), []).frame
+    frame = _files.open_source(spark, InputFile(tmp_path / "rows.csv"), ReadOptions(), []).frame
     read = pl.DataFrame(frame.select("row", functions.spark_partition_id().alias("task")).toArrow())
     assert (len(read), read["row"].n_unique(), read["task"].n_unique()) == (250_000, 250_000, 2)
 
@@ -579,7 +580,7 @@ def test_csv_parts_are_matched_by_name(spark, tmp_path):
     (tmp_path / "_a.csv").write_text("clicked;site;price\n1;x;2\n")
     (tmp_path / "b.csv").write_text("Price;clicked;site\n1,5;0;y\n")
     assert rows_on_spark(spark, tmp_path) == [("1", "x", "2"), ("0", "y", "1,5")]
-    assert _files.open_source(spark, str(tmp_path), ReadOptions(), []).header.decimal == ","
+    assert _files.open_source(spark, InputFile(tmp_path), ReadOptions(), []).header.decimal == ","
     for text, message in [
         ("clicked;site\n1;x\n", "c.csv has no column 'price'"),
         ("clicked;site;price;ad\n1;x;2;p\n", "a.csv has no column 'ad'"),
@@ -766,6 +767,23 @@ def test_item_lists_equal_the_local_ones(frame_of):
     theirs = model.recommend_batch(queries, k=5)
     assert ours.sort("user", "rank").drop("score").equals(theirs.sort("user", "rank").drop("score"))
     assert not recommend(model, frame_of(queries.clear())).count()
+
+
+def test_rules_give_the_local_lists(frame_of):
+    shop = simulate_shop(3000, 100, 200)
+    model = fl.ItemRecommender(model="ease", tune=False).fit(shop.events, shop.items)
+    queries = shop.events.select("user").unique()
+    rules = {"where": ["price<20"], "max_per": {"kind": 1}, "boost": {"price<9": 2}, "skip": 1}
+    ours = pl.DataFrame(recommend(model, frame_of(queries).repartition(2), 3, **rules).toArrow())
+    ours, theirs, plain = (
+        lists.sort("user", "rank")["item"].to_list()
+        for lists in (
+            ours,
+            model.recommend_batch(queries, 3, **rules),
+            model.recommend_batch(queries, 3),
+        )
+    )
+    assert ours == theirs != plain
 
 
 def test_a_list_column_is_a_context(frame_of):

@@ -39,7 +39,6 @@ def write_npz(path):
         (write_sqlite, "a SQLite database"),
         (write_tar, "a tar archive"),
         (write_npz, "an archive of NumPy arrays"),
-        (ROWS.write_ipc, "an Arrow or Feather file"),
         (ROWS.write_avro, "an Avro file"),
         (lambda path: path.write_bytes(pickle.dumps([1])), "a Python pickle"),
     ],

@@ -112,7 +112,7 @@ def test_other_encodings_are_refused_until_named(saved, encoding):
         ("label\n1,2,3\n0,4,5\n", "no header is as wide as the rows of 3 cells"),
         ("\n \n", "is empty"),
         (b"\x89PNG\0\0\0\0\0", "is an image"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or incomplete gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or incomplete"),
         ('{"label":1}\n{"label":\n', "line 2: not one whole JSON object"),
         ('{"label":1}\n[1]', "line 2: not a JSON object"),
         ('[{"label":1},\n{"label":', "line 2: not one whole JSON array"),

@@ -7,19 +7,26 @@ import typer
 
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.items.options import Items, Users
-from factorloom._cli.options import Json, Quiet, Threads, input_argument, split_names, split_pairs
+from factorloom._cli.options import (
+    Json,
+    Quiet,
+    Threads,
+    rows_argument,
+    split_names,
+    split_pairs,
+)
 from factorloom._cli.poi import options as poi
 from factorloom._cli.reading import Reading
 from factorloom._cli.recommenders.flags import Columns, named_columns
 from factorloom._cli.results import print_result
 from factorloom._fm.params import ClickColumns
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile
 
 
 @with_flag_groups
 def check(
     file: Annotated[
-        InputFile, input_argument("FILE", "Click data, check-ins or events with items.")
+        InputFile, rows_argument("FILE...", "Click data, check-ins or events with items.")
     ],
     roles: ClickColumns,
     job: Annotated[

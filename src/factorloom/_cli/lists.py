@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from factorloom._cli.options import split_names
 from factorloom._cli.results import print_result, print_table
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import notice
-from factorloom._runtime.pipes import InputFile
 
 if TYPE_CHECKING:
     import polars as pl

@@ -1,15 +1,18 @@
 """The `factorloom` command: its subcommands, and how it reports warnings and errors."""
 
+import atexit
+import gc
 import io
 import os
 import sys
 import warnings
+from collections.abc import Collection
+from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from factorloom import __version__
-from factorloom._cli import check, click, demo, info, items, poi, serve, warm
 from factorloom._cli.options import command_group
 from factorloom._cli.spelling import with_flags
 from factorloom._runtime.messages import rendering_notices
@@ -19,19 +22,25 @@ from factorloom.errors import DriftError, FactorloomError, FactorloomWarning
 
 _ERROR_STATUS = 2
 _DRIFT_STATUS = 3
+_GROUPS = ("click", "items", "poi")
+_COMMANDS = ("demo", "check", "info", "serve", "warm")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
-app = command_group(
-    "Factorisation models on sparse events: "
-    "will they click, what will they want, and where will they go?"
-)
-app.add_typer(click.app, name="click")
-app.add_typer(items.app, name="items")
-app.add_typer(poi.app, name="poi")
-app.command()(demo.demo)
-app.command()(check.check)
-app.command()(info.info)
-app.command()(serve.serve)
-app.command()(warm.warm)
+
+def build_app(names: Collection[str] = _GROUPS + _COMMANDS) -> typer.Typer:
+    """Return the command with these subcommands. Each is the module of its name."""
+    app = command_group(
+        "Factorisation models on sparse events: "
+        "will they click, what will they want, and where will they go?"
+    )
+    app.callback()(_top_level_flags)
+    for name in names:
+        module = import_module(f"{__package__}.{name}")
+        if name in _GROUPS:
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(getattr(module, name))
+    return app
 
 
 def _show_version(requested: bool) -> None:
@@ -40,7 +49,6 @@ def _show_version(requested: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _top_level_flags(
     version: Annotated[
         bool,
@@ -62,11 +70,14 @@ def _exit_with_error(message: str, status: int = _ERROR_STATUS) -> NoReturn:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. An error that the user can fix gives a message, and never a traceback."""
+    words = sys.argv[1:] if arguments is None else arguments
+    # Declaring the other groups' flags would take longer than a small job does.
+    app = build_app(words[:1]) if words and words[0] in _GROUPS else build_app()
     with warnings.catch_warnings(), rendering_notices(with_flags):
         warnings.simplefilter("always", FactorloomWarning)
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="factorloom")
+            app(words, prog_name="factorloom", obj=words)
         except DriftError as error:
             _exit_with_error(message_of(error), _DRIFT_STATUS)
         except FactorloomError as error:
@@ -86,4 +97,7 @@ def run() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Idle BLAS threads would otherwise spin on the cores that the kernels need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # The imports make many objects and no garbage, so searching them is time lost.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     main()

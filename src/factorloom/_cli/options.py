@@ -7,7 +7,7 @@ import typer
 
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.files import check_output
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.run import RUNNING
 from factorloom.errors import InputError
 
@@ -19,9 +19,24 @@ def input_argument(metavar: str, summary: str) -> Any:
     return typer.Argument(metavar=metavar, help=summary, show_default=False, parser=InputFile)
 
 
-def input_option(summary: str, metavar: str = "FILE", panel: str | None = None) -> Any:
+def input_option(summary: str, metavar: str, panel: str | None = None) -> Any:
     """Declare a flag that names a file to read, which may be a pipe or `-`."""
     return typer.Option(metavar=metavar, help=summary, parser=InputFile, rich_help_panel=panel)
+
+
+def rows_argument(metavar: str, summary: str) -> Any:
+    """Declare an argument that takes any number of files, folders or patterns, as one input."""
+    return typer.Argument(metavar=metavar, help=summary, show_default=False, parser=rows_path)
+
+
+def rows_option(summary: str, panel: str | None = None) -> Any:
+    """Declare a flag that takes a file, a folder or a pattern, and may be repeated."""
+    return typer.Option(metavar="FILE", help=summary, parser=rows_path, rich_help_panel=panel)
+
+
+def rows_path(text: str) -> str:
+    """The parser that marks an input of rows. `with_flag_groups` joins its paths."""
+    return text
 
 
 ModelFile = Annotated[InputFile, input_argument("MODEL", "A saved model.")]

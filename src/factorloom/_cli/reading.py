@@ -21,8 +21,8 @@ _ENCODING = _flag("--encoding", "NAME", "Text encoding, such as cp1252 or utf-16
 _FORMAT = _flag(
     "--format",
     "NAME",
-    "csv, unquoted, parquet, xlsx, json, jsonl, libffm, libsvm, criteo, movielens, snap or "
-    "tsmc2014.",
+    "csv, unquoted, parquet, arrow, xlsx, json, jsonl, libffm, libsvm, criteo, movielens, snap "
+    "or tsmc2014.",
 )
 _DECIMAL = _flag("--decimal", "MARK", "The decimal mark: '.' or ','.")
 _DATE_ORDER = _flag("--date-order", "ORDER", "How to read 03/04/24: dmy, mdy or ymd.")

@@ -14,6 +14,13 @@ def serve(
     models: Annotated[
         list[Path], typer.Argument(metavar="MODEL...", help="Each is named after its file's stem.")
     ],
+    store: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.sqlite",
+            help="Take events, catalogue changes and deletions, and keep them in this file.",
+        ),
+    ] = None,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback, set FACTORLOOM_TOKEN too.")
     ] = "127.0.0.1",
@@ -41,5 +48,12 @@ def serve(
     from factorloom._server import running
 
     running.serve(
-        models, host=host, port=port, no_token=no_token, quiet=quiet, workers=workers, tiles=tiles
+        models,
+        host=host,
+        port=port,
+        no_token=no_token,
+        quiet=quiet,
+        workers=workers,
+        tiles=tiles,
+        store=store,
     )

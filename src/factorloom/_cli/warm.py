@@ -15,6 +15,7 @@ from factorloom._cli.options import Quiet
 from factorloom._fm.registry import MODELS
 
 _FIT_CLICKS = "click fit clicks_train.csv --label clicked"
+_MAKING_AD_MODELS = (_FIT_CLICKS, "click fit clicks_test", "click shrink")
 _FIT_PLACES = "poi fit checkins.csv --friends friends.csv --places places.csv"
 
 
@@ -32,17 +33,18 @@ def warm(context: typer.Context, quiet: Quiet = False) -> None:
                 typer.echo(f"factorloom {command}", err=True)
             with contextlib.redirect_stdout(io.StringIO()):
                 run_command(context, command, quiet=True)
-            if command.startswith((_FIT_CLICKS, "click fit clicks_test", "click shrink")):
+            if command.startswith(_MAKING_AD_MODELS):
                 _score_one_row(model_file=command.split()[-1])
     print(f"The kernels are compiled, after {time.monotonic() - started:.0f} s.")
 
 
 def _write_small_files() -> None:
     from factorloom._simulate.city import simulate_city
-    from factorloom._simulate.clicks import simulate_ads
+    from factorloom._simulate.clicks import simulate_ads, simulate_clicks
     from factorloom._simulate.items import simulate_shop
 
     clicks = {"clicks_train": simulate_ads(3000), "clicks_test": simulate_ads(500, seed=1)}
+    clicks["large"] = simulate_clicks(260_000, vocabulary=100)  # It is trained in fixed point.
     # The second stage is trained only on enough events, and counts only a small update by itself.
     shop = simulate_shop(8000, 200, 300)
     events = {"events": shop.events[:-20], "few_events": shop.events[-20:]}
@@ -50,6 +52,7 @@ def _write_small_files() -> None:
     write_tables(clicks | shop._asdict() | events | city._asdict(), Path())
     # Values other than 1 take a path of their own.
     Path("values.ffm").write_text("0 0:0:0.5 1:2:1\n1 0:1:2 1:2:1\n" * 50)
+    Path("gaps.ffm").write_text("0 0:0:1 1:2:1\n1 0:1:1 1:2:1\n" * 50 + "1 0:3:1 1:2:1\n")
 
 
 def _click_commands() -> Iterator[str]:
@@ -71,6 +74,8 @@ def _click_commands() -> Iterator[str]:
     yield "click fit rows.ffm -o model"
     yield "click predict model rows.ffm -o out.csv"
     yield "click fit values.ffm -o model"
+    yield "click fit gaps.ffm -o model --min-count 2"
+    yield "click fit large.csv --model ffm --epochs 1 -o model"
 
 
 def _item_commands() -> Iterator[str]:

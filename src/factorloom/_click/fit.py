@@ -9,6 +9,7 @@ from factorloom._click.auto import is_automatic, select_model
 from factorloom._click.fit_request import FitRequest
 from factorloom._click.model_choice import choose_model
 from factorloom._click.notices import announce_data
+from factorloom._click.online.guard.habits import find_habits
 from factorloom._click.record import FitResult, asked_record, model_from_trial
 from factorloom._click.tuning import train_one_model
 from factorloom._fm.encoding.fields import StatisticField
@@ -18,9 +19,13 @@ from factorloom._fm.model import FittedModel
 from factorloom._fm.params import TrainingSettings, check_sampling
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
 from factorloom._fm.solvers.defaults import sums_items
-from factorloom._fm.solvers.shrinkage import shrink_if_worse_than_constant, warn_of_shrinkage
+from factorloom._fm.solvers.shrinkage import (
+    ConstantBaseline,
+    shrink_if_worse_than_constant,
+    warn_of_shrinkage,
+)
 from factorloom._fm.training_data import EncodedSplit, TrainingData
-from factorloom._fm.training_record import TrainingRecord, UsedSettings
+from factorloom._fm.training_record import LogHabits, TrainingRecord, UsedSettings
 from factorloom._runtime.extras import require_extra
 from factorloom._runtime.messages import notice
 from factorloom._runtime.threads import Workers
@@ -44,13 +49,19 @@ def fit_model(request: FitRequest) -> FitResult:
         else:
             trial, tried = train_one_model(solver), None
         trial = shrink_if_worse_than_constant(trial, data.target, workers)
+        constant_loss = None
+        if trial.data.valid:
+            constant_loss = ConstantBaseline.on_validation(trial, data.target, workers).loss
     if trial.shrink_factor < 1:
         warn_of_shrinkage(request.source.name, trial.shrink_factor)
     model = _new_model(trial, solver, request)
     model.training = dataclasses.replace(model.training, tried=tried)
+    habits = find_habits(model, request.source) if model.has_optimiser else LogHabits()
+    habits = dataclasses.replace(habits, constant_loss=data.target.shown_loss(constant_loss))
+    model.training = dataclasses.replace(model.training, habits=habits)
     if request.source.is_file and _has_statistics(model):
         # Resuming with the same rows would show each of them its own label.
-        model.taken = model.taken.including(request.source.digest())
+        model.taken = model.taken.including(*request.source.digests())
     return FitResult(model, trial.history)
 
 

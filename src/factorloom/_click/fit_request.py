@@ -19,6 +19,7 @@ class FitRequest:
     run: Run
     valid: Source | None = None
     checkpoint: SaveCheckpoint | None = None  # It is called with the model after each improvement.
+    force: bool = False  # Resume even with a batch that the guard would refuse.
 
     @property
     def seed(self) -> int:

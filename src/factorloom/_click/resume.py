@@ -5,9 +5,15 @@ import math
 
 from factorloom._click.fit_request import FitRequest
 from factorloom._click.notices import announce_last_periods, announce_new_rows
-from factorloom._click.online.batches import Update, evaluate_loss, learn_in_place, scan_source
-from factorloom._click.online.drift import warn_or_refuse
+from factorloom._click.online.batches import (
+    Update,
+    evaluate_loss,
+    judge_each_file,
+    learn_in_place,
+    scan_source,
+)
 from factorloom._click.online.epochs import train_in_epochs
+from factorloom._click.online.guard.monitor import refusal
 from factorloom._click.online.start import resumed_settings, start_learner
 from factorloom._click.record import FitResult
 from factorloom._fm.data.sources import Source
@@ -15,22 +21,26 @@ from factorloom._fm.data.target import require_weight_columns
 from factorloom._fm.model import FittedModel
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.training_record import Epoch
+from factorloom._runtime.messages import notice, warn
+from factorloom._storage import TakenBatches
 
 
 def resume_model(model: FittedModel, request: FitRequest) -> FitResult:
     """Return a new model that has also learned the request's rows.
 
     A file that the model was already resumed with is skipped, so that a job can safely be retried.
-    If the validation loss does not improve, the old weights are kept.
+    Unless it is forced, a batch that the guard judges bad is refused, and the old weights are kept
+    if the validation loss does not improve.
     """
-    source = request.source
     settings = resumed_settings(model, request)
+    settings = dataclasses.replace(settings, strict=not request.force)
     taken = model.taken
-    if source.is_file:
-        digest = source.digest()
-        if taken.is_repeat(digest, source.name):
+    if request.source.is_file:
+        new_rows, taken = _without_taken_files(request.source, taken)
+        if new_rows is None:
             return FitResult(model, epochs=[])
-        taken = taken.including(digest)
+        request = dataclasses.replace(request, source=new_rows)
+    source = request.source
 
     learner = start_learner(model, request, settings)
     announce_last_periods(model)
@@ -40,14 +50,17 @@ def resume_model(model: FittedModel, request: FitRequest) -> FitResult:
         unchanged = dataclasses.replace(model, target=learner.target)
         loss_before = evaluate_loss(unchanged, request.valid, settings)
 
-    update = learn_in_place(learner, source, request.seed)
+    if settings.strict and source.n_files > 1:
+        judge_each_file(learner, source)
+    update = learn_in_place(learner, source, request.seed, source.n_files)
     if update:
         result, loss_after = _finish_update(update, request.valid, settings)
     else:
-        start = scan_source(learner, source)
+        start = scan_source(learner, source, source.n_files)
         del learner  # It holds a copy of all the weights.
         result, loss_after = train_in_epochs(start, request, settings, loss_before)
-    if request.valid and settings.early_stop and not loss_after < loss_before:
+    is_checked = request.valid and settings.early_stop and not request.force
+    if is_checked and not loss_after < loss_before:
         return _reject(model, result, request, loss_before, loss_after)
 
     # The earlier checkpoints do not list this file, so an interrupted run can resume from them.
@@ -55,6 +68,22 @@ def resume_model(model: FittedModel, request: FitRequest) -> FitResult:
     if request.checkpoint:
         request.checkpoint(result.model)
     return result
+
+
+def _without_taken_files(source: Source, taken: TakenBatches) -> tuple[Source | None, TakenBatches]:
+    """Return the files that are new to the model, if any, and its digests once it has them."""
+    digests = source.digests()
+    first_with = {digest: position for position, digest in reversed(list(enumerate(digests)))}
+    is_new = [
+        digest not in taken.digests and first_with[digest] == position
+        for position, digest in enumerate(digests)
+    ]
+    if not any(is_new):
+        taken.is_repeat(digests[0], source.name)
+        return None, taken
+    if not all(is_new):
+        notice(f"Skipped {is_new.count(False):,} file(s) whose rows the model has already taken.")
+    return source.only(is_new), taken.including(*digests)
 
 
 def _finish_update(
@@ -76,13 +105,14 @@ def _reject(
     model: FittedModel, worse: FitResult, request: FitRequest, loss_before: float, loss_after: float
 ) -> FitResult:
     """Return the old model with the history of the failed attempt. It counts as epoch 0."""
-    strict = request.settings.strict
     shown = model.target.shown_loss
     problem = (
         f"{request.source.name}: the validation loss went from {shown(loss_before):.4f} "
         f"to {shown(loss_after):.4f}"
     )
-    warn_or_refuse(problem if strict else f"{problem}, so the model is kept as it was", strict)
+    if request.settings.strict:
+        raise refusal(problem)
+    warn(f"{problem}, so the model is kept as it was")
     start = Epoch(epoch=0, train_loss=0.0, valid_loss=loss_before, seconds=0.0)
     record = model.training.with_epochs(model.target, worse.epochs, best=start)
     record = dataclasses.replace(record, last_batch=worse.model.training.last_batch)

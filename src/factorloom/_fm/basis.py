@@ -11,7 +11,7 @@ weights for the encoder's own features, and nothing that uses the model needs to
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import scipy  # It imports `scipy.sparse` only when that is used, which a large fit never does.
 
 from factorloom._fm.data.rows import ALL_ONES, NO_FIELDS, EncodedRows
 from factorloom._fm.encoding.fields import (
@@ -36,7 +36,7 @@ _MAX_TREND_DEVIATIONS = 4
 _MIN_VALUES_FOR_TREND = 4
 
 # A field's features × some basis features, which share a prior.
-Block: TypeAlias = sparse.csr_array
+Block: TypeAlias = "scipy.sparse.csr_array"
 
 
 class BasisPlan(NamedTuple):
@@ -59,8 +59,8 @@ class Basis:
             [_without_unused(block) for block in _blocks(field, plan, field_counts, n_rows)]
             for field, field_counts in zip(fields, counts_by_field, strict=True)
         ]
-        by_field = [sparse.hstack(field_blocks) for field_blocks in blocks]
-        self._matrix = sparse.csr_array(sparse.block_diag(by_field), dtype=np.float32)
+        by_field = [scipy.sparse.hstack(field_blocks) for field_blocks in blocks]
+        self._matrix = scipy.sparse.csr_array(scipy.sparse.block_diag(by_field), dtype=np.float32)
         self.n_features = self._matrix.shape[1]
         # One more row, which is empty, stands for the features of all later fields.
         self._later = int(encoder.field_starts[plan.n_fields])
@@ -163,7 +163,7 @@ def _trend(size: int, ordering: Ordering, counts: np.ndarray) -> list[Block]:
     numbers /= np.average(numbers**2, weights=counts) ** 0.5
     column = np.zeros((size, 1))
     column[features, 0] = numbers.clip(-_MAX_TREND_DEVIATIONS, _MAX_TREND_DEVIATIONS)
-    return [sparse.csr_array(_TREND_SCALE * column)]
+    return [scipy.sparse.csr_array(_TREND_SCALE * column)]
 
 
 def _curve(size: int, ordering: Ordering, counts: np.ndarray, shares: np.ndarray) -> Block:
@@ -180,20 +180,20 @@ def _curve(size: int, ordering: Ordering, counts: np.ndarray, shares: np.ndarray
     lower = places.astype(np.intp)
     entries = np.concatenate([1 - (places - lower), places - lower])
     cells = (np.tile(features, 2), np.concatenate([lower, lower + 1]))
-    return sparse.csr_array((entries, cells), (size, len(knots) + 1))
+    return scipy.sparse.csr_array((entries, cells), (size, len(knots) + 1))
 
 
 def _statistics(field: StatisticField, counts: np.ndarray) -> Block:
     log_counts, effects = field.grid()
     centred_counts = log_counts - np.average(log_counts, weights=counts)
     numbers = np.column_stack([effects, centred_counts, log_counts == 0])
-    return sparse.csr_array(numbers * _STATISTIC_SCALES)
+    return scipy.sparse.csr_array(numbers * _STATISTIC_SCALES)
 
 
 def _one_hot(targets: np.ndarray, values: np.ndarray | float = 1.0) -> Block:
     size = len(targets)
     entries = np.broadcast_to(values, size).astype(np.float64)
-    return sparse.csr_array((entries, targets, np.arange(size + 1)), (size, size))
+    return scipy.sparse.csr_array((entries, targets, np.arange(size + 1)), (size, size))
 
 
 def _without_unused(block: Block) -> Block:

@@ -211,7 +211,7 @@ class TrainingSettings(ParameterTable):
     )
     strict: bool = _training(
         False,
-        "In continued training, refuse rows that are unlike the model's history.",
+        "Also refuse an update that does no better on `valid`, and a bad batch in partial_fit.",
         routes=LOCAL,
     )
     deterministic: bool = _training(

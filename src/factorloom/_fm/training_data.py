@@ -56,6 +56,7 @@ from factorloom._tables import Batch
 from factorloom.errors import InputError
 
 MIN_ROWS_FOR_HOLDOUT = 200
+MANY_ROWS = 200_000  # From here on, a fit takes short cuts that only pay on large data.
 _MIN_ROWS_TO_POOL = 1000  # With fewer rows, even a value that occurs once gets a feature.
 _MANY_FIELDS = 12  # With more than this, a rare value has many crosses with which to overfit.
 _ROWS_PER_BIN = 4000  # Beyond the fewest bins, a table gets one more for each so many rows.
@@ -330,7 +331,9 @@ class TrainingData:
         if self._earlier:
             return self._earlier.training.settings["min_count"]
         if self.source.is_sparse:
-            return 1
+            row_length = self.n_tokens // self.size
+            is_large = self.size >= MANY_ROWS and row_length > _MANY_FIELDS
+            return default_min_count(self.size, row_length) if is_large else 1
         return default_min_count(self.size, self.n_fields)
 
     # Step 3: encode.

@@ -79,6 +79,25 @@ class BatchSummary:
 
 
 @dataclass(frozen=True)
+class LogHabits:
+    """What is ordinary in a model's log, for the guard on continued training."""
+
+    # From the first `sampled_rows` rows of the fit:
+    slow_columns: list[str] = field(default_factory=list)  # They seldom change from row to row.
+    passing_columns: list[str] = field(default_factory=list)  # Their values do not come back.
+    # For ids that come and go, as news articles do: about how many rows each one lasts.
+    lifetimes: dict[str, int] = field(default_factory=dict)
+    repeated_share: float = 0.0  # of the rows that are a copy of another
+    sampled_rows: int = 0
+    # From the latest batches that were resumed with:
+    usual_loss: float | None = None  # before it was learned, in the measure that users see
+    constant_loss: float | None = None  # on the same rows; at first, on the validation rows
+    usual_calibration: float | None = None  # its labels' total over that of its predictions
+    recent_volumes: list[int] = field(default_factory=list)  # in rows
+    lasting_faults: list[str] = field(default_factory=list)  # of columns, forced in and still there
+
+
+@dataclass(frozen=True)
 class TriedModel:
     """One of the models that `auto` trained, and its weight in the final blend."""
 
@@ -101,6 +120,7 @@ class TrainingRecord:
     weight_columns: list[str] = field(default_factory=list)  # those that later batches brought
     weight_unit: float | None = None  # the row weight that counts as 1
     profile: dict[str, Any] | None = None  # a saved `Profile`
+    habits: LogHabits = LogHabits()
 
     asked: dict[str, Any] | None = None  # the parameters that the user gave, by name
     settings: UsedSettings = field(default_factory=lambda: UsedSettings())
@@ -153,6 +173,8 @@ class TrainingRecord:
         saved["validation"] = self.validation.to_json() if self.validation else {}
         if self.last_batch:
             saved["update"] = dataclasses.asdict(self.last_batch)
+        if self.habits != LogHabits():
+            saved["habits"] = dataclasses.asdict(self.habits)
         if self.tried is not None:
             saved["tried"] = [dataclasses.asdict(model) for model in self.tried]
         return {key: value for key, value in saved.items() if value is not None}
@@ -165,6 +187,8 @@ class TrainingRecord:
             fields["validation"] = ValidationLoss.from_json(saved["validation"])
         if saved.get("update"):
             fields["last_batch"] = BatchSummary(**saved["update"])
+        if "habits" in saved:
+            fields["habits"] = LogHabits(**saved["habits"])
         if "tried" in saved:
             fields["tried"] = [TriedModel(**model) for model in saved["tried"]]
         return cls(**fields)

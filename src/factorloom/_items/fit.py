@@ -3,7 +3,7 @@
 1. Hold out some events, and choose the first stage's settings on them.
 2. If the events have times, train a second stage on the held-out ones. Its first stage has not
    seen them, just as the final one will not have seen the future.
-3. Fit the first stage again, on all the events.
+3. Meanwhile, fit the first stage again, on all the events.
 
 The clock plays no part unless the user gave a time budget.
 """
@@ -30,7 +30,7 @@ from factorloom._items.settings import FirstStageSettings
 from factorloom._items.tuning import ItemTuner, Validation
 from factorloom._runtime.messages import notice, progress, warn
 from factorloom._runtime.run import Run
-from factorloom._runtime.threads import Workers
+from factorloom._runtime.threads import SideThread, Workers, single_threaded_blas
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
@@ -74,20 +74,28 @@ class _Fitter:
         settings = FirstStageSettings(**self._given)
         tunes = self._can_tune(len(data.log))
         ranks = "ranker" in self._parts and data.log.time is not None
-        ranker = None
+        split = hold_out(data, self._seed) if tunes or ranks else None
+        early = None
         validation: Validation = {}
-        if tunes or ranks:
-            split = hold_out(data, self._seed)
-            early = None
-            if tunes and split.warm and split.train.log.popularity.any():
-                early, validation = self._tune(split, settings)
-                settings = early.settings
-            elif tunes:
-                notice("Too few users have events to hold out, so the default settings are used")
-            if ranks:
-                ranker = self._train_ranker(data, split, settings, early)
+        if split and tunes and split.warm and split.train.log.popularity.any():
+            early, validation = self._tune(split, settings)
+            settings = early.settings
+        elif tunes:
+            notice("Too few users have events to hold out, so the default settings are used")
 
-        model = self._first_stage(shared_data(data), settings, self._deadline("all"))
+        ranker = None
+        if split and ranks and can_train_ranker(data.log, split.is_held):
+            if early is None:
+                early = self._first_stage(
+                    split.train, settings, self._deadline("join"), self._workers
+                )
+            model, ranker = self._both_stages(data, settings, early, split.is_held)
+        else:
+            model = self._first_stage(
+                shared_data(data), settings, self._deadline("all"), self._workers
+            )
+        if ranks and ranker is None:
+            notice("There are too few later events to train a second stage, so none is used")
         data = replace(data, log=replace(data.log, context=None))  # No query needs it.
         return ItemFit(replace(model, data=data), ranker, validation)
 
@@ -117,59 +125,66 @@ class _Fitter:
             model = tuner.choose_join(machine, weights, self._deadline("join"))
             return model, tuner.validate(model)
 
-    def _train_ranker(
-        self,
-        data: ItemData,
-        split: HoldOut,
-        settings: FirstStageSettings,
-        early: ItemModel | None,
-    ) -> RankerWeights | None:
-        """`early` is a first stage for the training part, if tuning has left one."""
-        ranker = None
-        if can_train_ranker(data.log, split.is_held):
-            if early is None:
-                early = self._first_stage(split.train, settings, self._deadline("join"))
-            deadline = self._deadline("ranker")
-            ranker = train_ranker(early, data, split.is_held, self._run, deadline)
-        if ranker is None:
-            notice("There are too few later events to train a second stage, so none is used")
-        return ranker
+    def _both_stages(
+        self, data: ItemData, settings: FirstStageSettings, early: ItemModel, is_held: np.ndarray
+    ) -> tuple[ItemModel, RankerWeights | None]:
+        """Train the final first stage, and the ranker on the `early` one.
+
+        The ranker keeps one thread busy. On data of moderate size it takes about as long as the
+        first stage, so the two are trained side by side.
+        """
+        threads = self._workers.count
+        is_shared = threads > 1 and len(data.log) <= _MOST_TUNED_EVENTS
+        deadline = self._deadline("ranker")
+        run = replace(self._run, threads=1) if is_shared else self._run
+        with (
+            single_threaded_blas(),
+            SideThread(threads if is_shared else 1) as side,
+            Workers(threads - is_shared) as workers,
+        ):
+            ranker = side.start(lambda: train_ranker(early, data, is_held, run, deadline))
+            model = self._first_stage(shared_data(data), settings, self._deadline("all"), workers)
+            return model, ranker.result()
 
     def _first_stage(
-        self, data: ItemData, settings: FirstStageSettings, deadline: float
+        self, data: ItemData, settings: FirstStageSettings, deadline: float, workers: Workers
     ) -> ItemModel:
         weights = None
         machine = ItemFM.tie_breaker(data)
         if "links" in self._parts:
             share = _LINKS_SHARE if "machine" in self._parts else 1
             now = time.perf_counter()
-            weights = self._regress(data, settings, now + share * (deadline - now))
+            weights = _regress(data, settings, workers, now + share * (deadline - now))
         if "machine" in self._parts:
-            machine, settings = self._train_machine(data, settings, deadline)
+            machine, settings = _train_machine(data, settings, self._seed, workers, deadline)
         return ItemModel.of(data, machine, weights, settings)
 
-    def _regress(self, data: ItemData, settings: FirstStageSettings, deadline: float) -> csr_array:
-        with progress("Linking items"):
-            items = np.arange(len(data.items))
-            weights, n_unfinished = links.regress(data, items, settings, self._workers, deadline)
-        if n_unfinished:
-            template = "`time_budget` ran out before the {count:,} least popular items got links"
-            warn(Message(template, count=n_unfinished))
-        return weights
 
-    def _train_machine(
-        self, data: ItemData, settings: FirstStageSettings, deadline: float
-    ) -> tuple[ItemFM, FirstStageSettings]:
-        """Return the FM, and the settings with the number of epochs that it had time for."""
-        if not data.log.popularity.any():
-            notice("No item is liked by two users, so the FM has nothing to learn from")
-            return ItemFM.zeros(data, settings.n_factors), settings
-        with progress("Training the FM", settings.epochs) as advance:
-            for state in train_epochs(data, settings, self._seed, self._workers, deadline):
-                epochs_done, table = state
-                advance()
-        if epochs_done < settings.epochs:
-            template = "`time_budget` ran out after {done:.2g} of the FM's {planned} epochs"
-            warn(Message(template, done=epochs_done, planned=settings.epochs))
-            settings = replace(settings, epochs=round(epochs_done, 3))
-        return ItemFM.from_table(table, data).without_private(data), settings
+def _regress(
+    data: ItemData, settings: FirstStageSettings, workers: Workers, deadline: float
+) -> csr_array:
+    with progress("Linking items"):
+        items = np.arange(len(data.items))
+        weights, n_unfinished = links.regress(data, items, settings, workers, deadline)
+    if n_unfinished:
+        template = "`time_budget` ran out before the {count:,} least popular items got links"
+        warn(Message(template, count=n_unfinished))
+    return weights
+
+
+def _train_machine(
+    data: ItemData, settings: FirstStageSettings, seed: int, workers: Workers, deadline: float
+) -> tuple[ItemFM, FirstStageSettings]:
+    """Return the FM, and the settings with the number of epochs that it had time for."""
+    if not data.log.popularity.any():
+        notice("No item is liked by two users, so the FM has nothing to learn from")
+        return ItemFM.zeros(data, settings.n_factors), settings
+    with progress("Training the FM", settings.epochs) as advance:
+        for state in train_epochs(data, settings, seed, workers, deadline):
+            epochs_done, table = state
+            advance()
+    if epochs_done < settings.epochs:
+        template = "`time_budget` ran out after {done:.2g} of the FM's {planned} epochs"
+        warn(Message(template, done=epochs_done, planned=settings.epochs))
+        settings = replace(settings, epochs=round(epochs_done, 3))
+    return ItemFM.from_table(table, data).without_private(data), settings

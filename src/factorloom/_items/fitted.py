@@ -10,8 +10,12 @@ from factorloom._items import updates
 from factorloom._items.baskets import Complements
 from factorloom._items.catalog import ItemCatalog
 from factorloom._items.data.dataset import ItemData
+from factorloom._items.data.event_rows import EventRows
 from factorloom._items.data.event_tables import read_later_events
-from factorloom._items.data.merging import extend_data, merge_events
+from factorloom._items.data.merging import SideChanges, merge_events, merge_sides
+from factorloom._items.data.schemas import EVENT_TABLE
+from factorloom._items.data.side_tables import side_options
+from factorloom._items.data.stored import add_stored_events
 from factorloom._items.model import ItemModel
 from factorloom._items.params import PARTS, SETTINGS_OF, ItemSettings
 from factorloom._items.pending import PendingEvents
@@ -20,13 +24,19 @@ from factorloom._items.ranker.counts import ItemCounts, time_unit_of
 from factorloom._items.ranker.model import ItemRanker, RankerWeights
 from factorloom._items.ranker.reasons import explain
 from factorloom._items.tuning import Validation
+from factorloom._recommend.catalog import NO_USERS
+from factorloom._recommend.columns import CatalogColumns
 from factorloom._recommend.fitted import FittedRecommender
+from factorloom._recommend.ids import UNKNOWN
 from factorloom._recommend.privacy import MIN_USERS
 from factorloom._recommend.query.model import best_items
 from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._runtime.run import Run
 from factorloom._storage import HAS_PRIVATE_ITEMS, Contents
 from factorloom._tables import ReadOptions
+
+# All that follows from the first stage, and is replaced with it.
+_STATE = ("model", "catalog", "_built", "_merged", "_complements", "_recent_popularity")
 
 
 class _SecondStage(NamedTuple):
@@ -55,9 +65,6 @@ class FittedItems(FittedRecommender[ItemQueries]):
         self._parts = PARTS[self.name]
         self._ranker_weights = ranker_weights
         self._building = threading.Lock()
-        self._set_model(model)
-
-    def _set_model(self, model: ItemModel) -> None:
         self.model = model
         self.catalog = ItemCatalog(model)
         self._built: _SecondStage | None = None
@@ -143,6 +150,10 @@ class FittedItems(FittedRecommender[ItemQueries]):
             self._recent_popularity = counts.stranger_scores(self.catalog.n_items)
         return self._recent_popularity
 
+    def has_log_scores(self, queries: ItemQueries) -> np.ndarray:
+        """Only a stranger with no context gets scores of popularity."""
+        return (queries.user != UNKNOWN) | queries.given.any(axis=1)
+
     def reasons(self, queries: ItemQueries, ranking: Ranking, eligible: Eligible) -> list[str]:
         stage = self._second_stage
         if stage is None:
@@ -175,26 +186,108 @@ class FittedItems(FittedRecommender[ItemQueries]):
         reading: ReadOptions,
         threads: int | None,
     ) -> None:
-        """Add events, and new or changed items and users. It takes the write lock itself."""
+        """Add events, and new or changed items and users. It takes the locks itself."""
+        with self.changing:
+            if items is None and users is None:
+                self._take(
+                    read_later_events(self.model.data, events, reading, columns), events, threads
+                )
+                return
+            rows = None
+            table_options = reading
+            if events is not None:
+                table_options = side_options(reading)
+                reading = reading.beside_side_files()
+                names = {**self.fit_columns, **columns}
+                table = EVENT_TABLE.open_if_it_has_header(events, reading, names)
+                rows = read_later_events(self.model.data, table, reading, columns)
+            tables = [] if items is None else [items]
+            data = self.model.data
+            sides = merge_sides(data, self.catalog.columns, tables, users, columns, table_options)
+            if rows is None:
+                self.change_sides(sides, threads)
+                return
+            draft = self._draft(self._first_stage_with(sides, threads), sides.columns)
+            draft._take(rows, events, threads)
+            self.become(draft)
+
+    def change_sides(self, sides: SideChanges, threads: int | None) -> None:
+        """The rules follow the new columns at once, while the first stage is still being made."""
         with self.lock.write_lock():
-            if items is not None or users is not None:
-                data = self.current_data()
-                data, touched = extend_data(data, events, items, users, columns, reading)
-            else:
-                rows = read_later_events(self.model.data, events, reading, columns)
-                stage = self._second_stage
-                if stage and stage.pending.has_room_for(rows):
-                    stage.pending.take(rows, events)
-                    self._merged = None
-                    self._complements = None
-                    return
-                data, touched = merge_events(self.current_data(), rows, events)
-            self._set_model(self._first_stage_for(data, touched, threads))
+            self.catalog.set_columns(sides.columns)
+        if sides.changes_model:
+            self.become(self._draft(self._first_stage_with(sides, threads), sides.columns))
 
     def forget(self, users: np.ndarray, threads: int | None) -> None:
-        model = self.current_model(threads)
-        is_removed = np.isin(np.arange(len(self.catalog.users)), users)
-        self._set_model(updates.without_users(model, is_removed, self._parts, threads))
+        model = self.model
+        is_removed = np.isin(np.arange(len(model.data.users)), users)
+        if is_removed.any():
+            model = updates.without_users(model, is_removed, self._parts, threads)
+        self.become(self._draft(model, self.catalog.columns, without_users=users))
+
+    @property
+    def lets_events_wait(self) -> bool:
+        """Whether a second stage can count any later event. Orders with no times need the log."""
+        has_orders_alone = "order" in self.fit_columns and "time" not in self.fit_columns
+        return self._ranker_weights is not None and not has_orders_alone
+
+    def take_stored(self, rows: EventRows) -> None:
+        """Count events from a server's store. They wait, however many they are."""
+        stage = self._second_stage
+        assert stage is not None
+        with self.lock.write_lock():
+            stage.pending.take_stored(rows)
+            self._merged = None
+            self._complements = None
+
+    def with_stored(self, rows: EventRows | None) -> Self:
+        """Return a copy whose first stage has taken in events from a server's store."""
+        model = self.model
+        if rows is not None or self._built:
+            data, touched = add_stored_events(self.current_data(), rows)
+            model = self._first_stage_for(data, touched, threads=1)
+        return self._draft(model, self.catalog.columns, keeps_pending=False)
+
+    def become(self, draft: Self) -> None:
+        """Put a draft's model in place. If this one has been queried, that one is made ready."""
+        if self._built or "index" in vars(self.model):
+            draft.top(draft.model.queries(np.zeros(1, np.int32)), 1, Eligible(), threads=1)
+        with self.lock.write_lock():
+            for name in _STATE:
+                setattr(self, name, getattr(draft, name))
+
+    def _take(self, rows: EventRows, source: Any, threads: int | None) -> None:
+        stage = self._second_stage
+        if stage and stage.pending.has_room_for(rows):
+            with self.lock.write_lock():
+                stage.pending.take(rows, source)
+                self._merged = None
+                self._complements = None
+            return
+        data, touched = merge_events(self.current_data(), rows, source)
+        model = self._first_stage_for(data, touched, threads)
+        self.become(self._draft(model, self.catalog.columns, keeps_pending=False))
+
+    def _draft(
+        self,
+        model: ItemModel,
+        columns: CatalogColumns,
+        *,
+        keeps_pending: bool = True,
+        without_users: np.ndarray = NO_USERS,
+    ) -> Self:
+        """Return a fitted model with another first stage, which nobody else can see yet."""
+        draft = type(self)(model, self._ranker_weights, self.params, self.validation)
+        draft.catalog.set_columns(columns)
+        stage = draft._second_stage if keeps_pending and self._built else None
+        if stage and self._built:
+            stage.pending.take_over(self._built.pending, without_users)
+        return draft
+
+    def _first_stage_with(self, sides: SideChanges, threads: int | None) -> ItemModel:
+        if not sides.changes_model:
+            return self.model
+        return updates.with_data(self.model, sides.data, sides.touched_items, self._parts, threads)
 
     def _first_stage_for(
         self, data: ItemData, touched: np.ndarray, threads: int | None
@@ -241,6 +334,7 @@ class FittedItems(FittedRecommender[ItemQueries]):
             contents.add("ranker", self._ranker_weights.to_contents())
         if self._built and len(self._built.pending):
             contents.add("later", self._built.pending.to_contents())
+        self._add_shared_parts(contents)
         return contents
 
     @classmethod
@@ -248,9 +342,12 @@ class FittedItems(FittedRecommender[ItemQueries]):
         meta = contents.meta
         model = ItemModel.from_contents(contents)
         weights = RankerWeights.from_contents(contents.part("ranker")) if "ranker" in meta else None
-        fitted = cls(model, weights, dict(meta["params"]), dict(meta["validation"]))
+        params = dict(meta["params"])
         if meta.get(HAS_PRIVATE_ITEMS):
-            fitted._set_model(updates.without_private_items(model, fitted._parts))
+            parts = PARTS[params.get("model", ItemSettings.model)]
+            model = updates.without_private_items(model, parts)
+        fitted = cls(model, weights, params, dict(meta["validation"]))
+        fitted._restore_shared_parts(contents)
         if "later" in meta:
             stage = fitted._second_stage
             if stage is None:

@@ -15,7 +15,7 @@ from factorloom._items.data.dataset import ItemData, Side
 from factorloom._items.data.event_rows import EventRows
 from factorloom._items.data.events import EventLog, fill_missing_times
 from factorloom._items.data.feedback import SignedWeights, net_weights
-from factorloom._items.data.repeats import find_new_events, is_live_activity
+from factorloom._items.data.repeats import already_held, find_new_events, is_live_activity
 from factorloom._items.data.side_tables import check_spelling, fold_ids
 from factorloom._items.ranker.counts import EVENT
 from factorloom._items.ranker.model import ItemRanker
@@ -24,7 +24,9 @@ from factorloom._recommend.ids import UNKNOWN, IdMap
 from factorloom._recommend.reading.cells import CodedIds
 from factorloom._storage import Contents, TakenBatches, pack_texts, unpack_texts
 
-_MOST_SHARE = 0.01  # Of the log's size: the most events that may wait.
+# The most events that may wait are a share of the log's size, but no fewer than a fixed number.
+_MOST_SHARE = 0.01
+_ALWAYS_ROOM_FOR = 10_000
 _CLOCK_SLACK = 1.0  # In seconds.
 
 
@@ -49,12 +51,49 @@ class PendingEvents:
 
     def has_room_for(self, rows: EventRows) -> bool:
         needs_whole_log = rows.order_ranks is not None
-        return not needs_whole_log and len(self) + len(rows) <= _MOST_SHARE * len(self._data.log)
+        room = max(_MOST_SHARE * len(self._data.log), _ALWAYS_ROOM_FOR)
+        return not needs_whole_log and len(self) + len(rows) <= room
 
     def take(self, rows: EventRows, source: Any) -> None:
         """Count those of the events from `source` that are new. On an error nothing changes."""
+        later = self._in_known_codes(rows)
+        stored = self._events_of(later.user)
+        is_new = find_new_events(stored, TakenBatches(self._digests), rows, later, source)
+        for role, ids, codes in (
+            ("user", rows.users, later.user),
+            ("item", rows.items, later.item),
+        ):
+            self._check_spelling(role, _unknown_ids(ids, is_new & (codes == UNKNOWN)), ids, rows)
+        if not is_live_activity(rows, source):
+            self._digests.add(rows.digest)
+        self._add(rows, later, is_new)
+
+    def take_stored(self, rows: EventRows) -> None:
+        """Count events from a server's store, but for those that the first stage already has."""
+        later = self._in_known_codes(rows)
+        self._add(rows, later, ~already_held(self._data.log, later))
+
+    def take_over(self, earlier: "PendingEvents", without_users: np.ndarray) -> None:
+        """Count the events that waited beside an earlier first stage, whose codes may differ."""
+        kept = earlier.events[~np.isin(earlier.events["user"], without_users)]
+        events = np.zeros(len(kept), EVENT)
+        for name in ("time", "signed_weight", "is_purchase"):
+            events[name] = kept[name]
+        users = _coded_ids(earlier._catalog.users, kept["user"])
+        items = _coded_ids(earlier._catalog.items, kept["item"])
         catalog = self._catalog
-        later = EventLog(
+        self._add_ids(
+            _unknown_ids(users, _codes(catalog.users, users) == UNKNOWN),
+            _unknown_ids(items, _codes(catalog.items, items) == UNKNOWN),
+        )
+        events["user"] = _codes(catalog.users, users)
+        events["item"] = _codes(catalog.items, items)
+        self._digests |= earlier._digests
+        self._count(events)
+
+    def _in_known_codes(self, rows: EventRows) -> EventLog:
+        catalog = self._catalog
+        return EventLog(
             shape=(len(catalog.users), catalog.n_items),
             user=_codes(catalog.users, rows.users),
             item=_codes(catalog.items, rows.items),
@@ -62,15 +101,11 @@ class PendingEvents:
             time=rows.time,
             has_had=rows.weights.has_had,
         )
-        stored = self._events_of(later.user)
-        is_new = find_new_events(stored, TakenBatches(self._digests), rows, later, source)
+
+    def _add(self, rows: EventRows, later: EventLog, is_new: np.ndarray) -> None:
+        catalog = self._catalog
         new_users = _unknown_ids(rows.users, is_new & (later.user == UNKNOWN))
         new_items = _unknown_ids(rows.items, is_new & (later.item == UNKNOWN))
-        self._check_spelling("user", new_users, rows.users, rows)
-        self._check_spelling("item", new_items, rows.items, rows)
-
-        if not is_live_activity(rows, source):
-            self._digests.add(rows.digest)
         self._add_ids(new_users, new_items)
         events = np.zeros(len(rows), EVENT)
         events["user"] = _codes(catalog.users, rows.users) if new_users else later.user
@@ -177,6 +212,11 @@ class PendingEvents:
 
 def _codes(known: IdMap, ids: CodedIds) -> np.ndarray:
     return known.encode(ids.ids.to_list())[ids.codes]
+
+
+def _coded_ids(known: IdMap, codes: np.ndarray) -> CodedIds:
+    distinct, positions = np.unique(codes, return_inverse=True)
+    return CodedIds(positions, known.at(distinct))
 
 
 def _unknown_ids(ids: CodedIds, is_unknown: np.ndarray) -> list[str]:

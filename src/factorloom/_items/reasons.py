@@ -74,7 +74,9 @@ def _block_reasons(
             "liked by similar users": id_scores[row],
         }
         if feature_scores[row]:
-            terms[f"matches {side.coder.labels[best_features[row]]}"] = feature_scores[row]
+            subject = side.coder.in_words(int(best_features[row]))
+            text = f"suits your taste in {subject}" if subject else "suits your taste"
+            terms[text] = feature_scores[row]
         reasons.append(_main_terms(terms))
     return reasons
 

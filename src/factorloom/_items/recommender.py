@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from factorloom._items.data.reading import read_data
+from factorloom._items.data.reading import read_tables
 from factorloom._items.fit import fit_model
 from factorloom._items.fitted import FittedItems
 from factorloom._items.model import ItemModel
@@ -16,6 +16,7 @@ from factorloom._items.options import ITEMS, ItemQuery
 from factorloom._items.params import ItemRoles, ItemSettings
 from factorloom._items.request import ItemRequest, checked_columns
 from factorloom._recommend.ids import UNKNOWN
+from factorloom._recommend.live.changes import read_for_fit, refuse_until
 from factorloom._recommend.options import ListFilters, ListOptions, with_options
 from factorloom._recommend.recommender import (
     BaseRecommender,
@@ -24,6 +25,7 @@ from factorloom._recommend.recommender import (
     read_options,
 )
 from factorloom._recommend.request import ColumnNames
+from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import showing
 from factorloom._runtime.parameters import PYTHON
 from factorloom._runtime.run import Run
@@ -82,20 +84,37 @@ class ItemRecommender(BaseRecommender[FittedItems]):
         vars(self).update(state)
         self._params = _DEFAULTS | state["_params"]  # An earlier release had fewer parameters.
 
-    def fit(self, events: Any, items: Any = None, users: Any = None, **reading: Any) -> Self:
+    def fit(
+        self,
+        events: Any,
+        items: Any = None,
+        users: Any = None,
+        *,
+        store: PathLike | None = None,
+        store_model: str | None = None,
+        **reading: Any,
+    ) -> Self:
         """Learn from a table of events, replacing any earlier fit.
 
-        `items` and `users` are optional tables, each with an id and features.
+        `items` and `users` are optional tables, each with an id and features. `store` is the file
+        of `factorloom serve --store`, whose events, catalogue changes and deletions then count
+        too. If it serves several item models, `store_model` names one.
         """
         settings = ItemSettings.of(self._params)
         roles = ItemRoles.of(self._params)
         run = Run.of(self._params)
         with showing(run.verbose):
-            data = read_data(events, items, users, roles, read_options(reading))
+            stored = None
+            if store is not None:
+                refuse_until(roles.until)
+                stored = read_for_fit(store, ITEMS, store_model)
+            data, columns = read_tables(events, items, users, roles, read_options(reading), stored)
             began = time.perf_counter()
             model, ranker, validation = fit_model(data, settings, run)
         params = settings.changed() | roles.changed() | {"random_state": run.random_state}
         fitted = FittedItems(model, ranker, params, validation)
+        fitted.catalog.set_columns(columns)
+        fitted.store_mark = None if stored is None else stored.mark
         self._finish_fit(fitted, {"seconds": time.perf_counter() - began})
         return self
 

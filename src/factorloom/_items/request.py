@@ -15,10 +15,8 @@ from factorloom._items.fitted import FittedItems
 from factorloom._items.options import ItemQuery
 from factorloom._items.params import ItemRoles
 from factorloom._items.queries import NO_EVENTS, QUERY_EVENT, ItemQueries
-from factorloom._recommend.catalog import NO_USERS
 from factorloom._recommend.histories import HistoryBatch
 from factorloom._recommend.ids import UNKNOWN
-from factorloom._recommend.query.model import best_items
 from factorloom._recommend.reading.cells import required_ids
 from factorloom._recommend.reading.id_tables import is_table, open_id_table
 from factorloom._recommend.request import ColumnNames, QueryBatch, Request
@@ -128,9 +126,7 @@ class ItemRequest(Request[ItemQueries]):
             example = f", such as {ids[0]!r}" if ids else ""
             raise InputError(f"the model has not seen any of the items{example}")
         codes = self.catalog.argument_codes(ids, "items")
-        scores = self.fitted.complementarity(np.unique(codes[codes != UNKNOWN]))
-        best = best_items(scores, self.k, self.allowed(NO_USERS))
-        return pl.DataFrame(self._list_columns(best))
+        return self.list_by(self.fitted.complementarity(np.unique(codes[codes != UNKNOWN])))
 
     # Many queries.
 

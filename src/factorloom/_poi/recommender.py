@@ -17,10 +17,13 @@ from factorloom._poi.options import PLACES, PlaceFilters, PlaceOptions, PlaceQue
 from factorloom._poi.params import DEFAULT_MODEL, MIN_VISITORS, PlaceFit
 from factorloom._poi.registry import model_class
 from factorloom._poi.request import PlaceRequest
+from factorloom._poi.stored import with_stored_changes
 from factorloom._poi.tuning import Choice, tuned
+from factorloom._recommend.live.changes import read_for_fit
 from factorloom._recommend.options import with_options
 from factorloom._recommend.recommender import BaseRecommender, fitted_of, read_options
 from factorloom._recommend.request import ColumnNames
+from factorloom._runtime.files import PathLike
 from factorloom._runtime.messages import warn
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.threads import thread_count
@@ -110,7 +113,7 @@ class Recommender(BaseRecommender[FittedPlaces]):
         super().set_params(**params)
         if "min_visitors" in params and self._fitted is not None:
             fitted = fitted_of(self)
-            with fitted.lock.write_lock():
+            with fitted.changing, fitted.lock.write_lock():
                 fitted.catalog.set_min_visitors(int(params["min_visitors"]))
         return self
 
@@ -118,22 +121,42 @@ class Recommender(BaseRecommender[FittedPlaces]):
         settings = [f"{name}={value!r}" for name, value in _given_settings(self._params).items()]
         return f"{type(self).__name__}({', '.join([repr(self._params['model']), *settings])})"
 
-    def fit(self, checkins: Checkins) -> Self:
-        """Learn from check-ins, replacing any earlier fit."""
+    def fit(
+        self, checkins: Checkins, *, store: PathLike | None = None, store_model: str | None = None
+    ) -> Self:
+        """Learn from check-ins, replacing any earlier fit.
+
+        `store` is the file of `factorloom serve --store`, whose check-ins, changes of places and
+        deletions then count too. If it serves several place models, `store_model` names one.
+        """
+        if store is not None and isinstance(checkins, Checkins):
+            checkins = with_store(checkins, store, store_model)
         fit_recommender(self, checkins)
         return self
 
-    def update(self, checkins: Any, *, columns: ColumnNames | None = None, **reading: Any) -> Self:
-        """Add check-ins, in place and with no refit. They may be late, or by new users or places.
+    def update(
+        self,
+        checkins: Any = None,
+        places: Any = None,
+        *,
+        columns: ColumnNames | None = None,
+        **reading: Any,
+    ) -> Self:
+        """Add check-ins, and new or changed places, with no refit.
 
-        A batch or a dated check-in that the model has already taken is skipped, with a warning.
+        Check-ins may be late, or by new users or at new places. A batch or a dated check-in that
+        the model has already taken is skipped, with a warning.
 
         Args:
             checkins: A file, a table or a list of dicts, with the columns of the fit.
+            places: A table of places, as in `read_checkins`. A column that it lacks is left alone.
             columns: The column for a role, as in `read_checkins`.
             **reading: How a file and its dates are read, as in `read_checkins`.
         """
-        fitted_of(self).update(checkins, columns, read_options(reading))
+        if checkins is None and places is None:
+            raise InputError(Message("there is nothing to update with: give check-ins or `places`"))
+        options = read_options(reading)
+        fitted_of(self).update(checkins, places, columns, options, self._params["threads"])
         return self
 
     @with_options(PLACES, PlaceQuery, PlaceOptions)
@@ -207,6 +230,11 @@ class TenMF(Recommender):
         if not str(model).startswith("tenmf"):
             raise InputError(f"{model!r} is not a form of TenMF; use Recommender for other models")
         super().__init__(model, **arguments)
+
+
+def with_store(checkins: Checkins, store: PathLike, name: str | None) -> Checkins:
+    """Return the check-ins together with what a server has stored for the model `name`."""
+    return Checkins(with_stored_changes(checkins._visits, read_for_fit(store, PLACES, name)))
 
 
 def fit_recommender(

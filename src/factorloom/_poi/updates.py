@@ -1,44 +1,72 @@
 """Adding rows to a model: their ids become codes, and their times become local."""
 
 import math
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 
 import numpy as np
+import polars as pl
 
 from factorloom._poi.catalog import PlaceCatalog
 from factorloom._poi.data.homes import are_homes
 from factorloom._poi.data.reading.arrivals import Arrival
-from factorloom._poi.data.reading.local_time import DAY, clock_fields, local_wall, zone_at
-from factorloom._poi.live.counts import records
+from factorloom._poi.data.reading.local_time import clock_fields, local_wall, zone_at
+from factorloom._poi.live.counts import CHECKIN, records
 from factorloom._poi.live.places import PlaceRow
-from factorloom._poi.repeats import already_held
+from factorloom._poi.live.state import LiveState
 from factorloom._recommend.ids import UNKNOWN, IdMap
+from factorloom._recommend.stray_dates import plausible_span
 from factorloom._runtime.messages import warn
 
-_MOST_AHEAD = 30 * DAY  # Of today.
-_MOST_BEHIND = 30 * 365 * DAY  # Of the model's latest check-ins.
+FindHeld = Callable[[LiveState, np.ndarray], np.ndarray]
 
 
 def add_checkins(
-    catalog: PlaceCatalog, arrivals: Sequence[Arrival], *, is_replay: bool = False
+    catalog: PlaceCatalog,
+    arrivals: Sequence[Arrival],
+    find_held: FindHeld | None,
 ) -> np.ndarray:
     """Add the rows, with their new users and places, and return them as CHECKIN records.
 
-    A check-in that the model already holds is skipped, except in a replay of test rows.
+    The check-ins that `find_held` marks are skipped. A replay of test rows has no such function.
     """
-    users, new_users = _encode_with_new(catalog.users, [str(row.user) for row in arrivals])
-    places, _ = _encode_with_new(catalog.items, [row.place for row in arrivals])
-    new_places = _new_places(catalog, arrivals)
-    checkins = _local_records(catalog, arrivals, users, places)
-    if not is_replay:
-        checkins = _without_held(catalog, checkins)
+    checkins, new_users, new_places = encode_checkins(catalog, arrivals)
+    if find_held:
+        checkins = _without_held(checkins, find_held(catalog.live, checkins))
         _warn_of_missing_categories(catalog, new_places)
     if len(checkins):
         catalog.live.add(checkins, new_users, new_places)
         catalog.refresh_privacy(checkins["place"])
     return checkins
+
+
+def encode_checkins(
+    catalog: PlaceCatalog, arrivals: Sequence[Arrival]
+) -> tuple[np.ndarray, list[str], list[PlaceRow]]:
+    """Return the rows as CHECKIN records, and the users and places that must get the next codes."""
+    users, new_users = _encode_with_new(catalog.users, [str(row.user) for row in arrivals])
+    places, _ = _encode_with_new(catalog.items, [row.place for row in arrivals])
+    new_places = _new_places(catalog, arrivals)
+    return _local_records(catalog, arrivals, users, places), new_users, new_places
+
+
+def add_places(catalog: PlaceCatalog, places: Sequence[PlaceRow]) -> None:
+    """Add places that nobody has been to yet."""
+    if not places:
+        return
+    catalog.live.add(np.zeros(0, CHECKIN), places=places)
+    catalog.refresh_privacy(np.arange(catalog.n_items - len(places), catalog.n_items))
+
+
+def warn_of_private_places(catalog: PlaceCatalog, facts: pl.DataFrame) -> None:
+    """Say why the new places of a table with no column `public` will not be listed."""
+    new_ids = [place for place in facts["place"] if place not in catalog.items.codes]
+    if new_ids and catalog.min_visitors and "public" not in facts:
+        warn(
+            f"{len(new_ids):,} new place(s), such as {new_ids[0]!r}, are not listed until they "
+            f"have {catalog.min_visitors} visitor(s); to list a venue at once, give it a column "
+            "'public' that is true"
+        )
 
 
 def mark_homes(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> None:
@@ -65,9 +93,7 @@ def without_stray_dates(catalog: PlaceCatalog, arrivals: Sequence[Arrival]) -> S
     """
     if catalog.visits.time is None:
         return arrivals
-    clock = catalog.live.counts.clock
-    earliest = clock - _MOST_BEHIND
-    latest = max(clock, time.time()) + _MOST_AHEAD
+    earliest, latest = plausible_span(catalog.live.counts.clock)
     strays = [row for row in arrivals if not earliest <= row.wall <= latest]
     if not strays:
         return arrivals
@@ -147,8 +173,7 @@ def _local_time(catalog: PlaceCatalog, row: Arrival, user: int, place: int) -> f
     return local_wall(row.wall, row.offset, timezone, zone, own_zone=row.zone is not None)
 
 
-def _without_held(catalog: PlaceCatalog, checkins: np.ndarray) -> np.ndarray:
-    is_held = already_held(catalog.live, checkins)
+def _without_held(checkins: np.ndarray, is_held: np.ndarray) -> np.ndarray:
     if is_held.any():
         warn(f"skipped {np.count_nonzero(is_held):,} check-in(s) that the model has already taken")
     return checkins[~is_held]

@@ -7,10 +7,13 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from factorloom._recommend.columns import AVAILABLE, CatalogColumns
 from factorloom._recommend.ids import UNKNOWN, IdMap, TextColumn
 from factorloom._recommend.options import RecommenderKind
+from factorloom._recommend.rules.values import ColumnValues
 from factorloom._runtime.messages import warn
 from factorloom._runtime.wording import Message
+from factorloom._tables import name_key
 
 NO_USERS = np.zeros(0, np.int32)
 
@@ -35,6 +38,7 @@ class Catalog:
         self.items = items
         self.names = names
         self.counts = counts
+        self.set_columns(CatalogColumns())
 
     @property
     def n_items(self) -> int:
@@ -83,9 +87,10 @@ class Catalog:
         exclude: pl.Series | None,
         users: np.ndarray = NO_USERS,
     ) -> np.ndarray | None:
-        """Return whether each item passes both lists of ids, or None if there is neither."""
+        """Return whether each item is available and passes both lists of ids. None means all."""
+        available = self.column(AVAILABLE) if self.columns.find(AVAILABLE) else None
         if allow is None and exclude is None:
-            return None
+            return available.available if available else None
         mask = np.full(self.n_items, allow is None)
         if allow is not None:
             codes = self.argument_codes(allow.to_list(), "allow", users)
@@ -93,7 +98,37 @@ class Catalog:
         if exclude is not None:
             codes = self.argument_codes(exclude.to_list(), "exclude", users)
             mask[codes[codes != UNKNOWN]] = False
-        return mask
+        return mask & available.available if available else mask
+
+    def set_columns(self, columns: CatalogColumns) -> None:
+        self.columns = columns
+        self._column_values: dict[str, tuple[int, ColumnValues]] = {}
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns that a rule may name."""
+        own = self.table(NO_USERS).columns
+        return own + [name for name in self.columns.texts if name_key(name) not in own]
+
+    def texts(self, name: str, items: np.ndarray) -> pl.Series | None:
+        """Return some items' cells. What a result shows comes before any stored column."""
+        if name_key(name) in self.table(NO_USERS).columns:
+            return self.table(items).get_column(name_key(name)).cast(pl.String)
+        stored = self.columns.find(name)
+        return self.columns.at(stored, self.ids_of(items)) if stored else None
+
+    def column(self, name: str) -> ColumnValues | None:
+        """Return a column for the rules, or None if there is none of that name."""
+        key = name_key(name)
+        n_items, values = self._column_values.get(key, (None, None))
+        if n_items == self.n_items:
+            return values
+        texts = self.texts(name, np.arange(self.n_items))
+        if texts is None:
+            return None
+        values = ColumnValues(texts, self.listable)
+        self._column_values[key] = self.n_items, values
+        return values
 
     def seen(self, user_id: str | None) -> tuple[np.ndarray, np.ndarray]:
         """Return a user's items and the number of events with each, the most frequent first."""

@@ -1,5 +1,6 @@
 """What each kind of recommender provides once it is fitted. Everything here is in codes."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, Self
@@ -9,8 +10,10 @@ import polars as pl
 from fasteners import ReaderWriterLock
 
 from factorloom._recommend.catalog import Catalog
+from factorloom._recommend.columns import CatalogColumns
 from factorloom._recommend.query.ranking import Eligible, Q, Ranking
 from factorloom._recommend.reading.id_tables import listed_ids
+from factorloom._recommend.store_mark import StoreMark
 from factorloom._storage import Contents
 from factorloom._tables import ReadOptions
 
@@ -20,6 +23,9 @@ class FittedRecommender(ABC, Generic[Q]):
 
     Changes are made in place. So a query holds `lock.read_lock()`, and a change holds
     `lock.write_lock()`. A waiting writer holds back new readers, so queries cannot starve it.
+
+    A change also holds `changing` from start to end. It can therefore do its slow work on a draft,
+    while queries go on, and take the write lock only to put the result in place.
     """
 
     popular_reason: ClassVar[str]  # The reason for each item of `top_popular`.
@@ -29,6 +35,8 @@ class FittedRecommender(ABC, Generic[Q]):
 
     def __init__(self) -> None:
         self.lock = ReaderWriterLock()
+        self.changing = threading.RLock()
+        self.store_mark: StoreMark | None = None  # If the fit read a server's store.
 
     @property
     @abstractmethod
@@ -48,6 +56,10 @@ class FittedRecommender(ABC, Generic[Q]):
         """Return the lists for queries whose users are UNKNOWN."""
 
     @abstractmethod
+    def has_log_scores(self, queries: Q) -> np.ndarray:
+        """Return whether each query's scores are log odds, as opposed to counts or the like."""
+
+    @abstractmethod
     def reasons(self, queries: Q, ranking: Ranking, eligible: Eligible) -> list[str] | None:
         """Return a reason for each item that `top` listed, or None if the model cannot explain."""
 
@@ -61,7 +73,7 @@ class FittedRecommender(ABC, Generic[Q]):
 
     @abstractmethod
     def forget(self, users: np.ndarray, threads: int | None) -> None:
-        """Remove these distinct users and their events."""
+        """Remove these distinct users and their events. The caller holds `changing`."""
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
@@ -79,3 +91,17 @@ class FittedRecommender(ABC, Generic[Q]):
     @abstractmethod
     def from_contents(cls, contents: Contents) -> Self:
         """Restore what `to_contents` gave."""
+
+    def _add_shared_parts(self, contents: Contents) -> None:
+        """Add what both kinds keep in a model file. Each part is optional."""
+        if self.catalog.columns.texts:
+            contents.add("catalog", self.catalog.columns.to_contents())
+        if self.store_mark:
+            contents.meta["store"] = self.store_mark._asdict()
+
+    def _restore_shared_parts(self, contents: Contents) -> None:
+        if "catalog" in contents.meta:
+            self.catalog.set_columns(CatalogColumns.from_contents(contents.part("catalog")))
+        if "store" in contents.meta:
+            mark = StoreMark(**contents.meta["store"])
+            self.store_mark = mark._replace(position=max(int(mark.position), 0))

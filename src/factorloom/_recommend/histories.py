@@ -1,6 +1,5 @@
 """Reading a batch of queries that each come with a history of items."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import polars as pl
 
 from factorloom._recommend.reading.guesses import guess_user
 from factorloom._recommend.reading.names import NAMES
+from factorloom._runtime.inputs import names_files
 from factorloom._tables import ReadOptions, Table, open_table, text_of, to_text
 from factorloom._tables.lists import split_cells
 from factorloom.errors import InputError
@@ -29,7 +29,7 @@ def open_queries(source: Any, reading: ReadOptions) -> Table | None:
     Return None for a file that cannot be opened plainly, such as one with no header. The reader of
     each kind knows more about those.
     """
-    if not isinstance(source, str | os.PathLike):
+    if not names_files(source):
         return open_table(source, reading)
     try:
         return open_table(source, reading, needs=[HISTORY])

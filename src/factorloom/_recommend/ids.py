@@ -41,6 +41,8 @@ class TextColumn:
         """Return the texts at the given rows."""
         if self._initial is not None and rows.max(initial=0) < self._n_initial:
             return texts_at(self._initial, rows)
+        if self._initial is not None and len(rows) > _FEW_ROWS:
+            return pl.concat([self._initial, pl.Series(self.added, dtype=pl.String)]).gather(rows)
         return pl.Series([self[row] for row in rows.tolist()], dtype=pl.String)
 
     def to_list(self) -> list[str | None]:

@@ -17,8 +17,8 @@ from factorloom._runtime.parameters import ParameterTable, parameter
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-# The types of options, besides bool and float. Python takes several forms of each. The command and
-# the server each have a table that says how they spell it.
+# The types of options, besides bool, int and float. Python takes several forms of each. The command
+# and the server each have a table that says how they spell it.
 Id = Annotated[Any, "an id"]
 Ids = Annotated[Any, "an id, a list of them, or a table or path"]
 History = Annotated[Any, "ids, or dicts or a table of events"]
@@ -27,6 +27,9 @@ Names = Annotated[Any, "a name or a list of them"]
 Time = Annotated[Any, "a date and time, or a part of one"]
 Position = Annotated[Any, "a latitude and a longitude"]
 ColumnValues = Annotated[Any, "a value for each of some columns"]
+Conditions = Annotated[Any, "a condition on a column, or a list of them"]
+Limits = Annotated[Any, "a whole number for each of some columns"]
+Boosts = Annotated[Any, "a factor for each of some conditions"]
 
 IDS_METAVAR = "A,B|@FILE"
 FILTERS_PANEL = "Which items"  # The heading of these flags in the command's help.
@@ -72,6 +75,22 @@ class ListFilters(OptionTable):
 
     allow: Ids = parameter(None, "List only these items.", IDS_METAVAR, panel=FILTERS_PANEL)
     exclude: Ids = parameter(None, "Never list these items.", IDS_METAVAR, panel=FILTERS_PANEL)
+    where: Conditions = parameter(
+        None,
+        "Conditions on the catalogue's columns, such as 'price<20' or 'brand!=A,B'. All must hold.",
+        "CONDITION",
+        panel=FILTERS_PANEL,
+    )
+    max_per: Limits = parameter(
+        None, "At most so many items with one value of a column.", "COLUMN=N", panel=FILTERS_PANEL
+    )
+    boost: Boosts = parameter(
+        None,
+        "Multiply the odds of the items that meet a condition.",
+        "CONDITION:FACTOR",
+        panel=FILTERS_PANEL,
+    )
+    skip: int = parameter(0, "Leave out this many items at the top.", "N", panel=FILTERS_PANEL)
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class BaseRecommender(ForkSafe, Generic[F]):
         """
         fitted = fitted_of(self)
         user_ids = fitted.read_ids(user, "user", read_options(reading))
-        with fitted.lock.write_lock():
+        with fitted.changing:
             codes = fitted.catalog.user_codes(user_ids)
             if (codes == UNKNOWN).any():
                 unknown = user_ids[int(np.argmax(codes == UNKNOWN))]
@@ -129,7 +129,10 @@ class BaseRecommender(ForkSafe, Generic[F]):
     def describe(self) -> dict[str, Any]:
         """Return the model's name, the data that it holds, and its settings, chosen ones too."""
         with self._reading() as fitted:
-            return {"kind": self._kind.name, **fitted.describe()}
+            description = {"kind": self._kind.name, **fitted.describe()}
+            if fitted.catalog.columns.texts:
+                description["catalog_columns"] = fitted.catalog.column_names
+            return description
 
     def save(self, path: PathLike) -> None:
         """Write the model as one file, which holds its events too. `factorloom.load` opens it."""

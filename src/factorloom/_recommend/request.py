@@ -3,16 +3,15 @@
 Every call takes the same four steps:
 
 1. Read the arguments into queries, which are in codes. Each kind does this its own way.
-2. Turn the options into the eligible items.
-3. Ask the fitted model for the best k of those. Unknown users get the popular ones.
+2. Turn the options into the eligible items, and into rules.
+3. Ask the fitted model for the best k under those. Unknown users get the popular ones.
 4. Build the table.
 """
 
-import os
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Generic
 
 import numpy as np
@@ -32,6 +31,10 @@ from factorloom._recommend.options import ListOptions
 from factorloom._recommend.query.model import best_items
 from factorloom._recommend.query.ranking import Eligible, Q, Ranking
 from factorloom._recommend.reading.id_tables import is_table
+from factorloom._recommend.request_rules import read_rules
+from factorloom._recommend.rules.conditions import whole_number
+from factorloom._recommend.rules.lists import ListMaker, Rules
+from factorloom._runtime.inputs import names_files
 from factorloom._runtime.memory import require_memory
 from factorloom._runtime.messages import notice
 from factorloom._runtime.wording import Message
@@ -59,6 +62,7 @@ class Request(ABC, Generic[Q]):
     fitted: FittedRecommender[Q]
     catalog: Catalog
     k: int
+    rules: Rules
     options: ListOptions
     reading: ReadOptions
     threads: int | None
@@ -72,11 +76,10 @@ class Request(ABC, Generic[Q]):
         threads: int | None,
     ) -> None:
         """`reading` applies to the files that the options name."""
-        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-            raise InputError(Message("`k` must be a whole number, 1 or more, not {k!r}", k=k))
         self.fitted = fitted
         self.catalog = fitted.catalog
-        self.k = min(int(k), self.catalog.n_items)
+        self.k = min(whole_number(k, "k", 1), self.catalog.n_items)
+        self.rules = read_rules(options, self.catalog)
         self.options = options
         self.reading = reading
         self.threads = threads
@@ -99,10 +102,17 @@ class Request(ABC, Generic[Q]):
             if self.catalog.hides_items:
                 message += ", or keeps it private"
             raise InputError(message)
-        allowed = self.allowed(NO_USERS)
         scores = self.fitted.similarity(code).astype(np.float32)
         scores[code] = -np.inf
-        return pl.DataFrame(self._list_columns(best_items(scores, self.k, allowed)))
+        return self.list_by(scores)
+
+    def list_by(self, scores: np.ndarray) -> pl.DataFrame:
+        """Return the list for no user, given a score for every item."""
+        maker = ListMaker(
+            lambda _, k, among: best_items(scores, k, among.allowed), np.zeros(1, bool)
+        )
+        ranking = self.rules.rank(maker, self.k, Eligible(allowed=self.allowed(NO_USERS)))
+        return pl.DataFrame(self._list_columns(ranking))
 
     # Step 1: reading the queries.
 
@@ -117,7 +127,7 @@ class Request(ABC, Generic[Q]):
             return QueryBatch(user_ids, self.plain_queries(users.encode(user_ids.to_list())))
 
         table = open_queries(source, reading)
-        if not isinstance(source, str | os.PathLike):
+        if not names_files(source):
             source = table  # A table in memory need not be converted again.
         other_columns = {role: name for role, name in columns.items() if role != HISTORY}
         if table is None or not has_histories(table, columns):
@@ -175,29 +185,37 @@ class Request(ABC, Generic[Q]):
 
     def _answer(self, batch: QueryBatch[Q]) -> pl.DataFrame:
         queries = batch.queries
-        n_bytes = len(queries) * self.k * _BYTES_PER_ROW
-        require_memory(n_bytes, f"{len(queries):,} lists of {self.k:,}", _LOWER_K)
+        length = self.k + self.rules.skip
+        n_bytes = len(queries) * length * _BYTES_PER_ROW
+        require_memory(n_bytes, f"{len(queries):,} lists of {length:,}", _LOWER_K)
         eligible = self.eligible(queries.user)
-        ranking = self._rank(batch, eligible)
+        self._announce_unknown_users(batch)
+        maker = ListMaker(
+            functools.partial(self._top, queries), self.fitted.has_log_scores(queries)
+        )
+        ranking = self.rules.rank(maker, self.k, eligible)
         reasons = self._reasons(queries, ranking, eligible) if self.options.explain else None
         return self._table(batch, ranking, reasons)
 
-    def _rank(self, batch: QueryBatch[Q], eligible: Eligible) -> Ranking:
-        queries = batch.queries
-        is_known = queries.user != UNKNOWN
-        if len(queries) and is_known.all():
-            return self.fitted.top(queries, self.k, eligible, self.threads)
-
-        ranking = Ranking.empty(len(queries), self.k)
-        if is_known.any():
-            lists = self.fitted.top(queries[is_known], self.k, eligible, self.threads)
-            ranking.put(is_known, lists)
-        unknown = np.flatnonzero(~is_known)
+    def _announce_unknown_users(self, batch: QueryBatch[Q]) -> None:
+        unknown = np.flatnonzero(batch.queries.user == UNKNOWN)
         if len(unknown):
             example = batch.user_ids[int(unknown[0])]
             what = f"{self.catalog.kind.noun}s {self.fitted.popular_reason}"
             notice(f"{len(unknown):,} query(s) of unknown users, such as {example!r}, got {what}")
-            ranking.put(unknown, self.fitted.top_popular(queries[unknown], self.k, eligible))
+
+    def _top(self, queries: Q, rows: np.ndarray, k: int, eligible: Eligible) -> Ranking:
+        if len(rows) < len(queries):
+            queries = queries[rows]
+        is_known = queries.user != UNKNOWN
+        if len(queries) and is_known.all():
+            return self.fitted.top(queries, k, eligible, self.threads)
+
+        ranking = Ranking.empty(len(queries), k)
+        if is_known.any():
+            ranking.put(is_known, self.fitted.top(queries[is_known], k, eligible, self.threads))
+        if not is_known.all():
+            ranking.put(~is_known, self.fitted.top_popular(queries[~is_known], k, eligible))
         return ranking
 
     def _reasons(self, queries: Q, ranking: Ranking, eligible: Eligible) -> list[str]:
@@ -233,7 +251,7 @@ class Request(ABC, Generic[Q]):
         is_listed = ranking.items >= 0
         items = ranking.items[is_listed]
         return {
-            "rank": pl.Series(np.nonzero(is_listed)[1] + 1),
+            "rank": pl.Series(np.nonzero(is_listed)[1] + 1 + self.rules.skip),
             self.catalog.kind.noun: self.catalog.ids_of(items),
             "score": pl.Series(ranking.scores[is_listed]),
             **self.item_columns(items),

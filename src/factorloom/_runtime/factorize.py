@@ -21,6 +21,13 @@ def hash_cells(cells: pl.Series) -> np.ndarray:
     return cells.hash().to_numpy(writable=True)
 
 
+def recode(new_codes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return `new_codes[codes]`, both in uint32. NumPy would first widen the codes to 64 bits."""
+    result = np.empty(len(codes), np.uint32)
+    _recode(new_codes, codes, result)
+    return result
+
+
 class Interner:
     """A compiled hash table that gives 64-bit keys the codes 0, 1, 2 and so on."""
 
@@ -113,3 +120,9 @@ def _rehash(slots: np.ndarray, grown: np.ndarray) -> None:
             new = _slot_of(grown, slots[old, 0])
             grown[new, 0] = slots[old, 0]
             grown[new, 1] = slots[old, 1]
+
+
+@bare_kernel
+def _recode(new_codes: np.ndarray, codes: np.ndarray, result: np.ndarray) -> None:
+    for position in range(len(codes)):
+        result[position] = new_codes[codes[position]]

@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from factorloom._runtime.folders import data_files
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import notice
 from factorloom.errors import InputError
 
@@ -38,8 +40,17 @@ def check_output(path: PathLike, *inputs: PathLike | None) -> None:
         raise InputError(f"cannot write {path}: the folder {target.parent} does not exist")
     if not _is_stream(path) and not os.access(target.parent, os.W_OK):
         raise InputError(f"cannot write {path}: the folder is read-only")
-    if any(source is not None and Path(source).resolve() == target for source in inputs):
+    if target.exists() and any(_includes(source, target) for source in inputs if source):
         raise InputError(f"{path} is also an input; choose another name for the output")
+
+
+def _includes(source: PathLike, file: Path) -> bool:
+    """Whether a file is one of those that an input names, or lies in a folder of Parquet."""
+    for path in InputFile.of(source).files:
+        location = Path(path.paths[0]).resolve()
+        if location == file or (location.is_dir() and file in data_files(location)):
+            return True
+    return False
 
 
 def mode_of(path: PathLike) -> int:

@@ -1,33 +1,21 @@
-"""The operations of `simd` in NumPy. They replace the compiled ones under `NUMBA_DISABLE_JIT=1`.
+"""The operations of `simd` and `simd16` in NumPy. They are used under `NUMBA_DISABLE_JIT=1`.
 
-Each function is documented in `simd`.
+Each function is documented in those modules.
 """
 
 import ctypes
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-__all__ = [
-    "as_written",
-    "at",
-    "integer_products",
-    "integer_tile_products",
-    "load",
-    "load_integers",
-    "prefetch",
-    "quad_sums",
-    "relu",
-    "rezip",
-    "select",
-    "splat",
-    "sqrt",
-    "store",
-    "total",
-    "transpose_quads",
-    "unzip",
-]
+
+def replace_in(module: dict[str, Any]) -> None:
+    """Put these functions in the place of a module's compiled ones, given its globals."""
+    for name, function in globals().items():
+        if name in module and inspect.isfunction(function) and not name.startswith("_"):
+            module[name] = function
 
 
 def _operator_pair(operation: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -105,6 +93,10 @@ def prefetch(address: int, offset: int) -> None:
     """Do nothing: this is only a hint to the processor."""
 
 
+def prefetch_to_l2(address: int, offset: int) -> None:
+    """Do nothing: this is only a hint to the processor."""
+
+
 def select(condition: bool, if_true: int, if_false: int) -> int:
     return if_true if condition else if_false
 
@@ -163,3 +155,41 @@ def rezip(*vectors: Vector) -> tuple[Vector, ...]:
 
 def as_written() -> None:
     """Do nothing: this is only a hint to the compiler."""
+
+
+def _shorts(vector: Vector) -> np.ndarray:
+    return vector.lanes.view(np.int16).astype(np.int64)
+
+
+def _from_shorts(integers: np.ndarray) -> Vector:
+    return Vector(integers.clip(-(2**15), 2**15 - 1).astype(np.int16).view(np.float32))
+
+
+def short_products(left: Vector, right: Vector) -> Vector:
+    sums = (_shorts(left) * _shorts(right)).reshape(-1, 2).sum(axis=1)
+    return Vector(sums.astype(np.int32).astype(np.float32))
+
+
+def short_times(left: Vector, right: Vector) -> Vector:
+    return _from_shorts(_shorts(left) * _shorts(right))
+
+
+def short_fraction(left: Vector, right: Vector) -> Vector:
+    return _from_shorts((_shorts(left) * _shorts(right)) >> 16)
+
+
+def short_add(left: Vector, right: Vector) -> Vector:
+    return _from_shorts(_shorts(left) + _shorts(right))
+
+
+def short_subtract(left: Vector, right: Vector) -> Vector:
+    return _from_shorts(_shorts(left) - _shorts(right))
+
+
+def short_shift(vector: Vector, bits: int) -> Vector:
+    return _from_shorts(_shorts(vector) >> bits)
+
+
+def transpose_short_quads(tile: Sequence[Vector]) -> tuple[Vector, ...]:
+    quads = np.stack([row.lanes.view(np.int64) for row in tile])
+    return tuple(Vector(row.view(np.float32)) for row in quads.T.copy())

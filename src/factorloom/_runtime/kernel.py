@@ -19,6 +19,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
+from factorloom._runtime.numba_shortcuts import HelperCompiler, QuickCache
 from factorloom._runtime.read_only_cache import filled_caches_first
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,6 +36,7 @@ INLINED = {
     "forceinline": True,
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
+    "pipeline_class": HelperCompiler,
 }
 
 
@@ -70,11 +72,12 @@ def _compile_lazily(function: Function, options: dict[str, Any]) -> Function:
         return np.errstate(all="ignore")(function)
     # Numba names cache files after the function, so code of another version is never opened.
     function.__qualname__ += f".{_fingerprint(function.__module__)}"
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(function)
     try:
         with filled_caches_first():
-            dispatcher = numba.njit(cache=True, **options)(function)
+            dispatcher._cache = QuickCache(function)  # This is what `cache=True` does.
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return numba.njit(**options)(function)
+        return dispatcher
     dispatcher.compile = functools.partial(_compile_with_retries, dispatcher, dispatcher.compile)
     return dispatcher
 
@@ -127,7 +130,7 @@ def _fingerprint(module_name: str) -> str:
         sources = [Path(str(module.__file__))]
 
     digest = hashlib.sha256()
-    for source in [*sources, Path(__file__), Path(__file__).with_name("simd.py")]:
+    for source in [*sources, Path(__file__), *sorted(Path(__file__).parent.glob("simd*.py"))]:
         digest.update(source.read_bytes())
     digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     if not is_package:

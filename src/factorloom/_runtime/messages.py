@@ -23,6 +23,7 @@ _SECONDS_BETWEEN_LINES = 5.0
 _logger = logging.getLogger("factorloom")
 _is_shown: ContextVar[bool] = ContextVar("is_shown", default=False)
 _render: ContextVar[Callable[[str], str]] = ContextVar("render", default=str)
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
@@ -52,9 +53,23 @@ def rendering_notices(render: Callable[[str], str]) -> Iterator[None]:
         _render.reset(token)
 
 
+@contextlib.contextmanager
+def collecting_notices() -> Iterator[list[str]]:
+    """Within the block, add each notice to a list, and do not show it."""
+    notices: list[str] = []
+    token = _collected.set(notices)
+    try:
+        yield notices
+    finally:
+        _collected.reset(token)
+
+
 def notice(message: str) -> None:
     """Say what was decided or dropped. A hidden notice is logged to `factorloom` at level INFO."""
-    if _is_shown.get():
+    collected = _collected.get()
+    if collected is not None:
+        collected.append(message)
+    elif _is_shown.get():
         render = _render.get()
         _console().print(render(message))
     else:

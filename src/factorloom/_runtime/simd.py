@@ -20,7 +20,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from factorloom._runtime import interpreted_simd
-from factorloom._runtime.kernel import NO_REFERENCE_COUNTS
+from factorloom._runtime.kernel import INLINED
 
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
@@ -49,7 +49,7 @@ def _pointer(builder: Any, address: Any, offset: Any, target: Any) -> Any:
     return builder.bitcast(builder.gep(floats, [offset]), target.as_pointer())
 
 
-def _shuffle(builder: Any, left: Any, right: Any, lanes: Iterable[int]) -> Any:
+def shuffle(builder: Any, left: Any, right: Any, lanes: Iterable[int]) -> Any:
     """Return the chosen lanes of two vectors. Those of `right` are numbered after `left`'s."""
     lanes = list(lanes)
     mask = ir.Constant(ir.VectorType(_INT, len(lanes)), lanes)
@@ -58,15 +58,15 @@ def _shuffle(builder: Any, left: Any, right: Any, lanes: Iterable[int]) -> Any:
 
 def _broadcast(builder: Any, number: Any, vector: _Vector) -> Any:
     first = builder.insert_element(ir.Constant(vector.llvm, ir.Undefined), number, _INT(0))
-    return _shuffle(builder, first, first, [0] * vector.lanes)
+    return shuffle(builder, first, first, [0] * vector.lanes)
 
 
 def _fold(builder: Any, vector: Any, lanes: int) -> Any:
     """Add a vector's upper half to its lower half, until it has only `lanes` lanes."""
     while vector.type.count > lanes:
         half = vector.type.count // 2
-        low = _shuffle(builder, vector, vector, range(half))
-        high = _shuffle(builder, vector, vector, range(half, 2 * half))
+        low = shuffle(builder, vector, vector, range(half))
+        high = shuffle(builder, vector, vector, range(half, 2 * half))
         vector = builder.fadd(low, high, flags=_FAST_MATH)
     return vector
 
@@ -77,13 +77,13 @@ def _load_integers(builder: Any, array: Any, address: Any, offset: Any, lanes: i
     return builder.load(builder.bitcast(first, ir.VectorType(item, lanes).as_pointer()), align=1)
 
 
-def _multiply_and_add_pairs(builder: Any, left: Any, right: Any) -> Any:
+def add_paired_products(builder: Any, left: Any, right: Any) -> Any:
     """Multiply two integer vectors, add neighbouring products, and convert the sums to floats."""
     lanes = left.type.count
     wide = ir.VectorType(_INT, lanes)
     products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-    even = _shuffle(builder, products, products, range(0, lanes, 2))
-    odd = _shuffle(builder, products, products, range(1, lanes, 2))
+    even = shuffle(builder, products, products, range(0, lanes, 2))
+    odd = shuffle(builder, products, products, range(1, lanes, 2))
     return builder.sitofp(builder.add(even, odd), ir.VectorType(_FLOAT, lanes // 2))
 
 
@@ -92,12 +92,12 @@ def _transpose_4x4(builder: Any, rows: Sequence[Any]) -> list[Any]:
     columns = []
     halves = []
     for interleaved in ((0, 4, 1, 5), (2, 6, 3, 7)):
-        upper = _shuffle(builder, rows[0], rows[1], interleaved)
-        lower = _shuffle(builder, rows[2], rows[3], interleaved)
+        upper = shuffle(builder, rows[0], rows[1], interleaved)
+        lower = shuffle(builder, rows[2], rows[3], interleaved)
         halves.append((upper, lower))
     for upper, lower in halves:
-        columns.append(_shuffle(builder, upper, lower, (0, 1, 4, 5)))
-        columns.append(_shuffle(builder, upper, lower, (2, 3, 6, 7)))
+        columns.append(shuffle(builder, upper, lower, (0, 1, 4, 5)))
+        columns.append(shuffle(builder, upper, lower, (2, 3, 6, 7)))
     return columns
 
 
@@ -105,7 +105,7 @@ def _shuffle_quads(builder: Any, left: Any, right: Any, quads: Iterable[int]) ->
     lanes: list[int] = []
     for quad in quads:
         lanes.extend(range(4 * quad, 4 * quad + 4))
-    return _shuffle(builder, left, right, lanes)
+    return shuffle(builder, left, right, lanes)
 
 
 # Memory.
@@ -157,18 +157,28 @@ def store(_typing: Any, address: Any, offset: Any, value: Any) -> Any:
     return types.void(types.int64, types.int64, stored), generate
 
 
-@intrinsic
-def prefetch(_typing: Any, address: Any, offset: Any) -> Any:
-    """Ask the processor to fetch the cache line at an offset. Any address is safe."""
+def _prefetcher(locality: int) -> Callable[..., None]:
+    """Return what emits a prefetch for reading data. A locality of 3 means L1, and 2 means L2."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         pointer = _pointer(builder, arguments[0], arguments[1], ir.IntType(8))
         function_type = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
         hint = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        # The constants mean: for reading, into every cache level, as data.
-        builder.call(hint, [pointer, _INT(0), _INT(3), _INT(1)])
+        builder.call(hint, [pointer, _INT(0), _INT(locality), _INT(1)])
 
-    return types.void(types.int64, types.int64), generate
+    return generate
+
+
+@intrinsic
+def prefetch(_typing: Any, address: Any, offset: Any) -> Any:
+    """Ask the processor to fetch the cache line at an offset. Any address is safe."""
+    return types.void(types.int64, types.int64), _prefetcher(3)
+
+
+@intrinsic
+def prefetch_to_l2(_typing: Any, address: Any, offset: Any) -> Any:
+    """Like `prefetch`, but leave L1 to the data that is still in use."""
+    return types.void(types.int64, types.int64), _prefetcher(2)
 
 
 @intrinsic
@@ -214,7 +224,7 @@ def integer_products(
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         left_values = _load_integers(builder, array, arguments[1], arguments[3], count)
         right_values = _load_integers(builder, array, arguments[2], arguments[3], count)
-        return _multiply_and_add_pairs(builder, left_values, right_values)
+        return add_paired_products(builder, left_values, right_values)
 
     return result(array, types.int64, types.int64, types.int64, lanes), generate
 
@@ -242,7 +252,7 @@ def integer_tile_products(
         right_quads = [builder.bitcast(row, four_quads) for row in right_rows]
         right_columns = _transpose_4x4(builder, right_quads)
         products = [
-            _multiply_and_add_pairs(builder, row, builder.bitcast(column, row.type))
+            add_paired_products(builder, row, builder.bitcast(column, row.type))
             for row, column in zip(left_rows, right_columns, strict=True)
         ]
         return context.make_tuple(builder, result, products)
@@ -335,9 +345,8 @@ def _define_operators(operators: tuple[Callable[..., Any], ...], instruction: st
             return lambda left, right: apply(left, right)
         return None
 
-    options = {"forceinline": True, **NO_REFERENCE_COUNTS}
     for python_operator in operators:
-        overload(python_operator, jit_options=options)(implementation)
+        overload(python_operator, jit_options=INLINED)(implementation)
 
 
 _define_operators((operator.add, operator.iadd), "fadd")
@@ -379,10 +388,10 @@ def unzip(_typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any
     def generate(context: Any, builder: Any, _signature: Any, parts: Any) -> Any:
         for _ in range(2):
             parts = [
-                _shuffle(builder, parts[0], parts[1], even),
-                _shuffle(builder, parts[2], parts[3], even),
-                _shuffle(builder, parts[0], parts[1], odd),
-                _shuffle(builder, parts[2], parts[3], odd),
+                shuffle(builder, parts[0], parts[1], even),
+                shuffle(builder, parts[2], parts[3], even),
+                shuffle(builder, parts[0], parts[1], odd),
+                shuffle(builder, parts[2], parts[3], odd),
             ]
         return context.make_tuple(builder, result, parts)
 
@@ -399,10 +408,10 @@ def rezip(_typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any
     def generate(context: Any, builder: Any, _signature: Any, parts: Any) -> Any:
         for _ in range(2):
             parts = [
-                _shuffle(builder, parts[0], parts[2], low),
-                _shuffle(builder, parts[0], parts[2], high),
-                _shuffle(builder, parts[1], parts[3], low),
-                _shuffle(builder, parts[1], parts[3], high),
+                shuffle(builder, parts[0], parts[2], low),
+                shuffle(builder, parts[0], parts[2], high),
+                shuffle(builder, parts[1], parts[3], low),
+                shuffle(builder, parts[1], parts[3], high),
             ]
         return context.make_tuple(builder, result, parts)
 
@@ -427,4 +436,4 @@ def as_written(_typing: Any) -> Any:
 
 
 if config.DISABLE_JIT:
-    globals().update({name: getattr(interpreted_simd, name) for name in interpreted_simd.__all__})
+    interpreted_simd.replace_in(globals())

@@ -119,3 +119,27 @@ class Workers:
             n_pieces = max(1, min(4 * self.count, size // grain))
         bounds = [size * piece // n_pieces for piece in range(n_pieces + 1)]
         return self.map(lambda span: function(*span), pairwise(bounds))
+
+
+class SideThread:
+    """Runs jobs in order beside the caller's own work, or at once if only one thread is allowed.
+
+    On that thread they show no progress. Leaving the `with` block drops any that still wait.
+    """
+
+    def __init__(self, threads: int | None) -> None:
+        self._is_waited_for = thread_count(threads) == 1
+        self._pool = ThreadPoolExecutor(1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def start(self, job: Callable[[], Result]) -> Future[Result]:
+        if not self._is_waited_for:
+            return self._pool.submit(job)
+        finished: Future[Result] = Future()
+        finished.set_result(job())
+        return finished

@@ -3,6 +3,7 @@
 import math
 
 MIN_GAIN = 1e-4  # A smaller share of the loss is no clear gain.
+_WORTHWHILE_GAIN = 1e-3  # the share of the loss that costly epochs must promise
 
 
 class EarlyStopping:
@@ -33,3 +34,29 @@ class EarlyStopping:
     @property
     def done(self) -> bool:
         return self.epoch - self._last_clear_gain >= self._patience
+
+
+class StoppingByTrend(EarlyStopping):
+    """For costly epochs, whose losses are measured on many rows and so have little noise.
+
+    Stops after the first epoch that gains nothing, or as soon as the gains shrink so fast that all
+    later ones together would not be worth their time.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(patience=1)
+        self._losses: list[float] = []
+
+    def improved(self, loss: float) -> bool:
+        self._losses.append(loss)
+        return super().improved(loss)
+
+    @property
+    def done(self) -> bool:
+        if super().done or len(self._losses) < 3:
+            return super().done
+        first, second, third = self._losses[-3:]
+        gain = second - third
+        ratio = gain / (first - second)
+        # If each gain is this share of the last, their sum is that of a geometric series.
+        return ratio < 1 and gain * ratio / (1 - ratio) < _WORTHWHILE_GAIN * abs(third)

@@ -16,13 +16,18 @@ from factorloom._server.reporter import Reporter
 from factorloom._server.routes import add_model_routes
 from factorloom._server.schemas import Refusal
 from factorloom._server.sharing import Served
-from factorloom.errors import InputError
+from factorloom._server.writer import Writer
+from factorloom.errors import InputError, StoreError
 
 _MAX_FAULTS_SHOWN = 5
 
 
 def create_app(
-    models: dict[str, Served], access: Access, reporter: Reporter, is_stale: Callable[[], bool]
+    models: dict[str, Served],
+    access: Access,
+    reporter: Reporter,
+    is_stale: Callable[[], bool],
+    writer: Writer | None,
 ) -> FastAPI:
     """Return the application. It looks in `models` on each request, so entries may be replaced."""
     app = FastAPI(
@@ -37,10 +42,10 @@ def create_app(
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> Response:
-        """`ok`, or `stale` if a changed file cannot be loaded and its old model still answers."""
+        """`ok`, or `stale` if a changed file or the store cannot be read, so answers are old."""
         return reply({"status": "stale" if is_stale() else "ok"})
 
-    add_model_routes(app, models)
+    add_model_routes(app, models, writer)
 
     @app.get("/metrics", response_class=Response)
     def prometheus() -> Response:
@@ -49,6 +54,7 @@ def create_app(
 
     page_paths = add_page_routes(app, access.tiles)
     app.add_exception_handler(InputError, _refuse_bad_input)
+    app.add_exception_handler(StoreError, _refuse_for_now)
     app.add_exception_handler(RequestValidationError, _refuse_invalid_request)
     public_paths = {*page_paths, "/health", "/openapi.json"}
     app.add_middleware(
@@ -70,9 +76,14 @@ async def _refuse_bad_input(_: Request, error: Exception) -> Response:
     return refusal(422, str(error))
 
 
+async def _refuse_for_now(_: Request, error: Any) -> Response:
+    message = f"{error}. This request was not acknowledged, so send it again later"
+    return refusal(507 if error.is_full else 503, message)
+
+
 async def _refuse_invalid_request(request: Request, error: Any) -> Response:
     """Name each field at fault. FastAPI would echo the input, which may not be valid JSON."""
-    if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
+    if request.method in ("POST", "PUT") and "json" not in request.headers.get("content-type", ""):
         return refusal(415, NOT_JSON)
     descriptions = []
     for fault in error.errors()[:_MAX_FAULTS_SHOWN]:

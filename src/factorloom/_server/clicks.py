@@ -13,9 +13,12 @@ from factorloom._click.ranking import Candidates
 from factorloom._fm.encoding.profile import EMPTY, N_STATES, UNSEEN, cell_shares
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel, RowPrediction
+from factorloom._runtime.factorize import ABSENT
 from factorloom._runtime.wording import Message
-from factorloom._server.click_details import click_details
+from factorloom._server.click_details import click_details, score_ends
 from factorloom._server.metrics import CellCounts, Traffic
+from factorloom._server.schemas import Rank
+from factorloom._server.typed_text import rank_text
 from factorloom.errors import InputError
 
 JsonObject = dict[str, Any]
@@ -50,18 +53,24 @@ class ServedClicks:
             "probabilities": [list(by_class.values()) for by_class in predictions],
         }
 
-    def rank(
-        self, context: JsonObject, candidates: Sequence[JsonObject], k: int, positive: Any = None
-    ) -> list[JsonObject]:
-        return Candidates(self.model, candidates).rank(context, k, positive).to_dicts()
+    def rank(self, body: Rank) -> JsonObject:
+        if (body.candidates is None) == (body.table is None):
+            raise InputError("candidates: give either these, or their text as table")
+        if body.candidates is None:
+            return rank_text(self.model, body)._asdict()
+        candidates = Candidates(self.model, body.candidates, value=body.value)
+        return {"candidates": candidates.rank(body.context, body.k, body.positive).to_dicts()}
 
     def explain(self, rows: Sequence[JsonObject], top: int, by_field: bool) -> list[JsonObject]:
         """Return each row's terms, with the fields whose values are `unseen` in training."""
         if not rows:
             return []
-        unseen = [self._unseen_fields(features) for _, features in self._score(rows)]
+        scored = self._score(rows)
         explained = self._explainer.raw_rows(rows, top, by_field)
-        return [row | {"unseen": fields} for row, fields in zip(explained, unseen, strict=True)]
+        return [
+            {**terms, **score_ends(self.model, terms), "unseen": self._unseen_fields(row, features)}
+            for terms, row, (_, features) in zip(explained, rows, scored, strict=True)
+        ]
 
     def take_traffic(self) -> Traffic | None:
         """Return a summary of the rows predicted since the last call, if there were any."""
@@ -80,7 +89,7 @@ class ServedClicks:
         first_cell, *other_cells = example.items()
         context = dict(other_cells) or {"features": ""}
         positive = self.model.target.classes[0] if self.model.target.is_multiclass else None
-        self.rank(context, [dict([first_cell])], 1, positive)
+        Candidates(self.model, [dict([first_cell])]).rank(context, 1, positive)
         self.take_traffic()
 
     def _score(self, rows: Sequence[JsonObject]) -> list[_ScoredRow]:
@@ -100,10 +109,10 @@ class ServedClicks:
             raise InputError(message) from None
         return scored
 
-    def _unseen_fields(self, features: np.ndarray) -> list[str]:
+    def _unseen_fields(self, row: JsonObject, features: np.ndarray) -> list[str]:
         encoder = self.model.encoder
-        if encoder.feature_states is None:
-            return []
+        if not isinstance(encoder, TableEncoder):
+            return ["features"] if (encoder.look_up_rows([row]).features == ABSENT).any() else []
         fields, states = np.divmod(np.unique(encoder.feature_states[features]), N_STATES)
         return [encoder.field_names[field] for field in fields[states == UNSEEN]]
 

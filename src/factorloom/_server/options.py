@@ -1,8 +1,9 @@
-"""Who may call the server, and which other host its page may call."""
+"""Who may call the server, which other host its page may call, and where it stores changes."""
 
 import ipaddress
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
@@ -16,6 +17,7 @@ class Access:
     # Whether to refuse other host names, through which a web page could reach a local server.
     local_only: bool = True
     tiles: str = OPEN_STREET_MAP
+    store: Path | None = None
 
 
 def is_loopback(host: str) -> bool:

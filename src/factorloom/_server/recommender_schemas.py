@@ -18,6 +18,7 @@ MAX_LISTED = 10_000  # In all the lists of one reply, and in each list of a requ
 _Id = Annotated[str, Field(max_length=1000)] | int
 _Ids = Annotated[list[_Id], Field(max_length=MAX_LISTED)]
 _Time = Annotated[str, Field(max_length=100)] | int | float
+_Condition = Annotated[str, Field(max_length=10_000)]
 _K_FIELD: Any = (int, Field(10, ge=1, le=MAX_K))
 _ITEM_OR_ITEMS = Field(validation_alias=AliasChoices("items", "item"))
 _ColumnValues = dict[str, str | int | float | bool | list[_Id] | None]
@@ -79,6 +80,7 @@ def _fields(kind: RecommenderKind, table: type[OptionTable], event: Any) -> dict
     events = list[event] | list[_Id]
     json_types = {
         bool: bool,
+        int: Annotated[int, Field(ge=0, le=MAX_LISTED)],
         float | None: float | None,
         options.Id: _Id | None,
         options.Ids: _Ids | None,
@@ -88,6 +90,9 @@ def _fields(kind: RecommenderKind, table: type[OptionTable], event: Any) -> dict
         options.Time: _Time | None,
         options.Position: Annotated[list[float], Field(min_length=2, max_length=2)] | None,
         options.ColumnValues: _ColumnValues | None,
+        options.Conditions: list[_Condition] | _Condition | None,
+        options.Limits: dict[_Condition, int] | None,
+        options.Boosts: dict[_Condition, float] | None,
     }
     fields = {}
     for entry in table.entries():

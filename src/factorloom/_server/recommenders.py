@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import polars as pl
 from fastapi import FastAPI, Query, Response
-from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, SkipValidation, ValidationError
 
 from factorloom._items.recommender import ItemRecommender
+from factorloom._server.bare_routes import as_request_error
 from factorloom._server.recommender_schemas import (
     ITEM_BODIES,
     PLACE_BODIES,
@@ -61,15 +61,17 @@ def add_recommender_routes(app: FastAPI, find_model: Callable[[str], ServedRecom
 
     @app.get("/models/{name}/users")
     def users(name: str, prefix: _Text = "") -> Response:
-        """Up to 50 users whose ids begin with `prefix`."""
+        """Up to 50 users whose ids begin with `prefix`, and the `total` of such users."""
         model = find_model(name)
-        return answer(model, users=model.find_users(prefix))
+        found, total = model.directory.find_users(prefix)
+        return answer(model, users=found, total=total)
 
     @app.get("/models/{name}/items", response_model=_Lists)
     def items(name: str, text: _Text = "") -> Response:
-        """Up to 50 items or places with this id, or with this text in their name."""
+        """Up to 50 items or places with this id or this text in their name, and the `total`."""
         model = find_model(name)
-        return _answer_with(model, model.find_items(text))
+        found, total = model.directory.find_items(text)
+        return _answer_with(model, found, total=total)
 
 
 def _checked(body: Any, schema: type[BaseModel]) -> BaseModel:
@@ -77,10 +79,8 @@ def _checked(body: Any, schema: type[BaseModel]) -> BaseModel:
     try:
         return schema.model_validate(body)
     except ValidationError as error:
-        faults = error.errors(include_input=False)
-        located = [fault | {"loc": ("body", *fault["loc"])} for fault in faults]
-        raise RequestValidationError(located) from None
+        raise as_request_error(error) from None
 
 
-def _answer_with(model: ServedRecommender, table: pl.DataFrame) -> Response:
-    return answer(model, **{f"{model.kind.noun}s": table.to_dicts()})
+def _answer_with(model: ServedRecommender, table: pl.DataFrame, **more: Any) -> Response:
+    return answer(model, **{f"{model.kind.noun}s": table.to_dicts()}, **more)

@@ -1,5 +1,7 @@
 """Starting the server: its settings, its socket and its supervisor."""
 
+import contextlib
+import dataclasses
 import logging
 import os
 import socket
@@ -7,12 +9,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from factorloom._recommend.live.store import Store
 from factorloom._runtime.messages import notice, showing
 from factorloom._runtime.signals import remove_scratch_folder
 from factorloom._runtime.wording import Message
 from factorloom._server.options import Access, is_loopback, tile_origin
 from factorloom._server.supervisor import Supervisor
-from factorloom.errors import InputError
+from factorloom.errors import InputError, StoreError
 
 TOKEN_VARIABLE = "FACTORLOOM_TOKEN"
 _BACKLOG = 2048
@@ -27,6 +30,7 @@ def serve(
     quiet: bool,
     workers: int,
     tiles: str,
+    store: Path | None = None,
 ) -> None:
     """Serve until interrupted. The address is printed once the models are warm."""
     access = _access(host, no_token, tiles)
@@ -38,6 +42,8 @@ def serve(
     if workers > 1 and sys.platform == "win32":
         reason = "where workers cannot share a port; run several servers"
         raise InputError(Message("`workers` must be 1 on Windows, ") + reason)
+    if store:
+        access = dataclasses.replace(access, store=_checked_store(store))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("factorloom.server").setLevel(logging.WARNING if quiet else logging.INFO)
     remove_scratch_folder()  # The server needs none, and would leave it behind if killed.
@@ -68,6 +74,13 @@ def _access(host: str, no_token: bool, tiles: str) -> Access:
         )
     tile_origin(tiles)  # This refuses a bad address.
     return Access(token or None, local_only, tiles)
+
+
+def _checked_store(path: Path) -> Path:
+    """Make the store if need be, and finish any deletion that a crash cut short."""
+    with contextlib.closing(Store(path)) as store, contextlib.suppress(StoreError):
+        store.flush_log()
+    return path.absolute()
 
 
 def _bind(host: str, port: int) -> socket.socket:

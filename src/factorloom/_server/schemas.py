@@ -1,6 +1,6 @@
 """The bodies of requests and replies, and their limits."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -25,10 +25,18 @@ class Explain(Body):
 
 class Rank(Body):
     context: dict[str, Any] = Field(description="The columns that all the candidates share.")
-    candidates: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_ROWS)
+    candidates: list[dict[str, Any]] | None = Field(None, min_length=1, max_length=MAX_ROWS)
+    table: str | None = Field(
+        None,
+        description="The candidates as the text of a file. Its columns replace the context's.",
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark in the table.")
     k: int = Field(10, ge=1, le=MAX_ROWS)
     positive: str | int | float | None = Field(
         None, description="Of many classes, the one to rank by."
+    )
+    value: str | None = Field(
+        None, description="A column of the candidates. They are ranked by the prediction times it."
     )
 
 
@@ -51,10 +59,22 @@ class RankedCandidate(BaseModel):
     rank: int
     candidate: int
     prediction: float
+    expected_value: float | None = None
+    cells: dict[str, Any] | None = Field(None, description="Its row of the table.")
 
 
 class RankedCandidates(Answer):
     candidates: list[RankedCandidate]
+    total: int | None = Field(None, description="The number of rows in the table.")
+    notices: list[str] = Field([], description="How the table was read.")
+
+
+class TypedRow(Body):
+    row: dict[str, Any] = Field(description="One raw row, as a person typed it.")
+
+
+class ReadRow(Answer):
+    row: dict[str, Any] = Field(description="The same row, as the predict route takes it.")
 
 
 class Explanations(Answer):

@@ -61,8 +61,8 @@ class TakenBatches:
         warn(f"the model has already taken the rows of {name}, so they were skipped")
         return True
 
-    def including(self, digest: int) -> Self:
-        return type(self)(self.digests | {digest})
+    def including(self, *digests: int) -> Self:
+        return type(self)(self.digests | set(digests))
 
     def add_to(self, contents: Contents) -> None:
         contents.arrays[_ARRAY_NAME] = np.array(sorted(self.digests), np.uint64)

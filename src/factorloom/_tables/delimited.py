@@ -43,7 +43,7 @@ class QuoteError(InputError):
 class DelimitedTable(Grid):
     """Text with one row on each line, or on several lines if a quoted cell holds line breaks."""
 
-    _unit = "line"
+    unit = "line"
 
     def __init__(
         self, path: PathLike, options: ReadOptions, hints: HeaderHints, quoted: bool = True

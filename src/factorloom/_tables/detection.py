@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.folders import COMPRESSED_SUFFIXES
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.wording import Message
+from factorloom._tables import arrow
 from factorloom._tables.options import ReadOptions, SharedOptions
-from factorloom._tables.parquet import parquet_parts
 from factorloom._tables.signatures import first_bytes, refuse_other_zip, refuse_unreadable_kind
 from factorloom._tables.streams import ENCODING_ADVICE, open_bytes
 from factorloom.errors import InputError
@@ -24,6 +26,8 @@ _FORMATS_BY_SUFFIX = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
     ".xlsx": "xlsx",
 }
 
@@ -42,18 +46,22 @@ def detect_format(path: PathLike, options: ReadOptions) -> str:
     """Return a file's format: one of `options.FORMATS`, other than the aliases tsv and libfm.
 
     For text, the format that the user names comes first, then what the text shows, then the suffix.
+    Of several files, the first is looked at.
     """
+    path = files_with_rows(InputFile.of(path))[0]
     if Path(path).is_dir():
-        if options.format in (None, "parquet") and parquet_parts(Path(path)):
-            return "parquet"
-        raise InputError(f"{path} is a folder with no Parquet files; name a file")
+        if options.format not in (None, "parquet") and not isinstance(options, SharedOptions):
+            raise InputError(f"{path} is a folder of Parquet files, not of {options.format}")
+        return "parquet"
 
     signature = first_bytes(path)
     named = _named_format(options)
-    if named in ("parquet", "xlsx"):
+    if named in ("parquet", "arrow", "xlsx"):
         return named
     if signature.startswith(b"PAR1\x15"):
         return "parquet"
+    if signature.startswith((arrow.FILE_SIGNATURE, arrow.STREAM_SIGNATURE)):
+        return "arrow"
     if signature.startswith(b"PK\x03\x04"):
         refuse_other_zip(path)
         return "xlsx"
@@ -62,8 +70,27 @@ def detect_format(path: PathLike, options: ReadOptions) -> str:
     shown = _text_format(_first_lines(path, options))
     if named == "jsonl" and shown == "json":
         return shown
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
-    return named or shown or _FORMATS_BY_SUFFIX.get(suffix, "csv")
+    name = Path(Path(path).name.lower())
+    if name.suffix in COMPRESSED_SUFFIXES:
+        name = Path(name.stem)
+    return named or shown or _FORMATS_BY_SUFFIX.get(name.suffix, "csv")
+
+
+def files_with_rows(path: InputFile) -> list[InputFile]:
+    """Return an input's files. Among several, one of no bytes simply has no rows."""
+    files = path.files
+    if len(files) == 1:
+        return files
+    return list(filter(_has_bytes, files)) or files[:1]
+
+
+def _has_bytes(file: InputFile) -> bool:
+    if not Path(file).is_file():
+        return True
+    if Path(file).suffix not in COMPRESSED_SUFFIXES:
+        return bool(Path(file).stat().st_size)
+    with open_bytes(file, ReadOptions()) as stream:
+        return bool(stream.peek(1))
 
 
 def _named_format(options: ReadOptions) -> str | None:

@@ -1,19 +1,21 @@
 """Opening a source of rows with the reader for its format."""
 
 import contextlib
-import os
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.inputs import InputFile, names_files
 from factorloom._runtime.messages import notice
-from factorloom._runtime.pipes import InputFile
 from factorloom._runtime.wording import Message
+from factorloom._tables.arrow import ArrowTable
 from factorloom._tables.delimited import DelimitedTable, DoubleColonTable, QuoteError
-from factorloom._tables.detection import detect_format
+from factorloom._tables.detection import detect_format, files_with_rows
 from factorloom._tables.headers import HeaderHints, NameColumns, Row
+from factorloom._tables.joined import JoinedTable
 from factorloom._tables.json_lines import JsonArrayTable, JsonLinesTable
 from factorloom._tables.options import ReadOptions, SharedOptions
 from factorloom._tables.parquet import ParquetTable
@@ -46,18 +48,26 @@ def open_table(
     needs: Sequence[str] = (),
     name_columns: NameColumns | None = None,
 ) -> Table:
-    """Open a file or an in-memory table.
+    """Open an in-memory table, or one or more files, folders or patterns.
 
     `needs` lists column names that help to find the header. `name_columns` is called with the first
     rows of a text file or a sheet, and returns names for the columns if those rows have no header.
     """
     if isinstance(source, Table):
         return source
-    if not isinstance(source, str | os.PathLike):
+    if not names_files(source):
         return MemoryTable(source, options)
 
     path = InputFile.of(source)
     hints = HeaderHints(() if options.header is False else needs, name_columns)
+    files = files_with_rows(path)
+    open_file = functools.partial(_open_file, options=options, hints=hints)
+    if len(files) == 1:
+        return open_file(files[0])
+    return JoinedTable(str(path), files, options, open_file)
+
+
+def _open_file(path: InputFile, options: ReadOptions, hints: HeaderHints) -> Table:
     file_format = detect_format(path, options)
     if file_format in _LATIN_1_FORMATS or Path(path).name in _LATIN_1_FILE_NAMES:
         options = _utf8_or_latin1(path, options)
@@ -68,6 +78,8 @@ def open_table(
             return DoubleColonTable(path, options, hints, quoted=False)
         case "parquet":
             return ParquetTable(path, options)
+        case "arrow":
+            return ArrowTable(path, options)
         case "xlsx":
             return WorkbookTable(path, options, hints)
         case "json":

@@ -60,7 +60,7 @@ class Grid(Table):
 
         n_titles = sum(any(row) for row in rows[:top])
         if n_titles:
-            self._say_once(f"skipped {n_titles} {self._unit}(s) above the table")
+            self._say_once(f"skipped {n_titles} {self.unit}(s) above the table")
 
     @functools.cached_property
     def decimal(self) -> str:

@@ -28,7 +28,8 @@ _JsonObject = dict[str, Any]
 class JsonLinesTable(Table):
     """JSON Lines. Every key in the file is a column, and a key that a line lacks is empty there."""
 
-    _unit = "line"
+    unit = "line"
+    omits_empty_columns = True
 
     def __init__(self, path: PathLike, options: ReadOptions) -> None:
         self.name = str(path)
@@ -105,7 +106,8 @@ class JsonLinesTable(Table):
 class JsonArrayTable(Table):
     """A JSON array of objects, which is held in memory. Messages count the objects from 1."""
 
-    _unit = "object"
+    unit = "object"
+    omits_empty_columns = True
 
     def __init__(self, path: PathLike, options: ReadOptions) -> None:
         name = str(path)

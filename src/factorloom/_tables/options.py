@@ -12,6 +12,7 @@ FORMATS = (
     "tsv",
     "unquoted",
     "parquet",
+    "arrow",
     "xlsx",
     "json",
     "jsonl",

@@ -12,13 +12,14 @@ from factorloom.errors import InputError
 
 _START_BYTES = 512
 _EXPORT = "export its rows as CSV or Parquet"
-_UNPACK = "unpack it, or use gzip"
+_UNPACK = "unpack it, or use gzip or zstd"
 _DESCRIPTIONS = {
     rb"SQLite format 3\0": f"a SQLite database; {_EXPORT}",
     rb".{8}DUCK.\0\0\0": f"a DuckDB database; {_EXPORT}",
     rb"\0\x01\0\0Standard (Jet|ACE) DB": f"an Access database; {_EXPORT}",
     rb"PGDMP\x01": f"a PostgreSQL dump; {_EXPORT}",
-    rb"ARROW1\0|FEA1\0|\xff\xff\xff\xff": f"an Arrow or Feather file; {_EXPORT}",
+    rb"ARROW1\0|\xff\xff\xff\xff|PAR1\x15": "a compressed Arrow or Parquet file; unpack it",
+    rb"FEA1\0": f"a Feather file of version 1; {_EXPORT}",
     rb"Obj\x01": f"an Avro file; {_EXPORT}",
     rb"ORC.{0,4}[\0-\x08]": f"an ORC file; {_EXPORT}",
     rb"\x89HDF": f"an HDF5 file; {_EXPORT}",
@@ -38,7 +39,6 @@ _DESCRIPTIONS = {
     rb".{4}\0{4}\{\"": "a saved model, not a table; check the order of the arguments",
     rb"BZh\d1AY": f"compressed with bzip2; {_UNPACK}",
     rb"\xfd7zXZ": f"compressed with xz; {_UNPACK}",
-    rb"\x28\xb5\x2f\xfd": f"compressed with zstd; {_UNPACK}",
     rb"\x04\x22\x4d\x18": f"compressed with lz4; {_UNPACK}",
     rb"7z\xbc\xaf": f"a 7z archive; {_UNPACK}",
     rb"Rar!\x1a": f"a RAR archive; {_UNPACK}",

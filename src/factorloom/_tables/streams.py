@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from factorloom.errors import InputError
 ENCODING_ADVICE = Message("name its encoding, such as `encoding='cp1252'`, latin-1 or utf-16")
 
 _GZIP_SIGNATURE = b"\x1f\x8b"
+_ZSTD_SIGNATURE = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # Or a skippable frame.
 _BUFFER_BYTES = 2**16
 
 
@@ -72,7 +74,7 @@ class _Transcoder(io.RawIOBase):
 
 @contextlib.contextmanager
 def open_bytes(path: PathLike, options: ReadOptions) -> Iterator[ByteStream]:
-    """Open a text file, plain or gzip. Any failure to read it becomes an `InputError`."""
+    """Open a text file, plain or compressed. Any failure to read it becomes an `InputError`."""
     try:
         file = io.FileIO(path)
     except OSError as error:
@@ -83,8 +85,8 @@ def open_bytes(path: PathLike, options: ReadOptions) -> Iterator[ByteStream]:
             if stream.peek(3).startswith(codecs.BOM_UTF8):
                 stream.read(3)
             yield stream
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{path} is a damaged or incomplete gzip file: {error}") from error
+        except (EOFError, zlib.error, OSError) as error:
+            raise InputError(f"{path} is damaged or incomplete: {error}") from error
         except UnicodeError as error:
             problem = f"{path} is not {options.encoding} text; "
             raise InputError(problem + ENCODING_ADVICE) from error
@@ -92,11 +94,8 @@ def open_bytes(path: PathLike, options: ReadOptions) -> Iterator[ByteStream]:
 
 def _as_utf8(file: io.FileIO, encoding: str) -> Any:
     """Put a decompressor and a transcoder on top of a file, each only if it is needed."""
-    is_gzip = file.read(2) == _GZIP_SIGNATURE
-    file.seek(0)
-    source = gzip.GzipFile(fileobj=file) if is_gzip else file
-    start = source.read(_BUFFER_BYTES)
-    source.seek(0)
+    source = io.BufferedReader(_decompressed(file), _BUFFER_BYTES)
+    start = source.peek(_BUFFER_BYTES)
     has_cr_line_ends = b"\r" in start[:-1] and b"\n" not in start.rstrip(b"\n")
     is_named_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
     if has_cr_line_ends or not is_named_utf8:
@@ -104,8 +103,20 @@ def _as_utf8(file: io.FileIO, encoding: str) -> Any:
     return source
 
 
+def _decompressed(file: io.FileIO) -> Any:
+    signature = file.read(4)
+    file.seek(0)
+    if signature.startswith(_GZIP_SIGNATURE):
+        return gzip.GzipFile(fileobj=file)
+    if _ZSTD_SIGNATURE.match(signature):
+        import pyarrow as pa
+
+        return pa.CompressedInputStream(file, "zstd")
+    return file
+
+
 def is_utf8(path: PathLike) -> bool:
-    """Return whether the whole of a text file, plain or gzip, is valid UTF-8."""
+    """Return whether the whole of a text file is valid UTF-8."""
     with open_bytes(path, ReadOptions()) as stream:
         try:
             while lines := stream.read(2**20) + stream.readline(MAX_LINE_BYTES):

@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,12 @@ class Origin:
         """Return a row's location for a message, such as `train.csv, line 17`."""
         return f"{self.name}, {self.unit} {self.numbers[int(row)]}"
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the origin of the rows at these positions."""
+        numbers = self.numbers
+        taken = rows + numbers.start if isinstance(numbers, range) else numbers[rows]
+        return replace(self, numbers=taken)
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -45,8 +52,7 @@ class Batch:
 
     def filter(self, keep: np.ndarray) -> "Batch":
         """Return the rows for which `keep` is true."""
-        where = Origin(self.where.name, self.where.unit, _as_array(self.where.numbers)[keep])
-        return Batch(self.cells.filter(keep), where, self.table)
+        return Batch(self.cells.filter(keep), self.where.take(np.flatnonzero(keep)), self.table)
 
     def refuse(self, row: int, column: str, reason: str) -> InputError:
         """Return the error to raise for one cell. `reason` goes on from "'x' in column 'y'"."""
@@ -61,8 +67,9 @@ class Table(abc.ABC):
     A subclass implements `_batches`, and keeps `fraction_read` up to date for progress bars.
     """
 
-    _unit = "row"  # What the locations in messages count.
+    unit = "row"  # What the locations in messages count.
     has_header = True  # False if the columns' names did not come from the source.
+    omits_empty_columns = False  # True if a column with no values leaves no trace, as in JSON.
 
     def __init__(self, name: str, columns: Sequence[str], options: ReadOptions) -> None:
         self.name = name
@@ -78,6 +85,26 @@ class Table(abc.ABC):
     def decimal(self) -> str:
         """The decimal mark of numbers that are held as text."""
         return self.options.decimal or "."
+
+    def dtype(self, column: str) -> pl.DataType:
+        """Return the type of a column of a file, without reading it."""
+        return pl.String()
+
+    @property
+    def n_files(self) -> int:
+        return 1
+
+    def file_tables(self) -> Iterator["Table"]:
+        """Yield the table of each single file."""
+        yield self
+
+    def only(self, is_kept: Sequence[bool]) -> "Table":
+        """Return the table of some of the `file_tables`, at least one."""
+        return self
+
+    def complete_columns(self) -> list[str]:
+        """Return the columns that can be read. Of several files, some may lack others."""
+        return self.columns
 
     def find(self, name: str) -> str | None:
         """Return the column of this name, or else the one that has the same `name_key`."""
@@ -139,7 +166,7 @@ class Table(abc.ABC):
         return list(dict.fromkeys(self.require(columns)))
 
     def _batch(self, cells: pl.DataFrame, numbers: range | np.ndarray) -> Batch:
-        return Batch(cells, Origin(self.name, self._unit, numbers), self)
+        return Batch(cells, Origin(self.name, self.unit, numbers), self)
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:
@@ -149,7 +176,7 @@ def join_batches(batches: Sequence[Batch]) -> Batch:
         return first
     cells = pl.concat(batch.cells for batch in batches)
     numbers = np.concatenate([_as_array(batch.where.numbers) for batch in batches])
-    return Batch(cells, Origin(first.where.name, first.where.unit, numbers), first.table)
+    return Batch(cells, replace(first.where, numbers=numbers), first.table)
 
 
 def batch_rows(width: int) -> int:

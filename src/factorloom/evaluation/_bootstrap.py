@@ -98,15 +98,27 @@ class Bootstrap:
         """The average within each cut."""
         return np.nanmean(self._cell_means(values), axis=1)
 
+    def cut_intervals(self, values: np.ndarray) -> list[tuple[float, float]]:
+        """The interval of the average within each cut."""
+        return [_interval(means) for means in _mean_over(self._resampled_cell_means(values), 1)]
+
     def by_slot(self, scores: Scores) -> Figures:
-        """A table by column: each slot, its number of queries, and each metric's average in it."""
-        table = {
+        """A table by column: each slot, its number of queries, and each metric's average in it.
+
+        The `intervals` are for the metrics of lists of ten.
+        """
+        table: Figures = {
             "slot": self._slots.tolist(),
             "queries": self._sizes.sum(axis=(0, 2)).astype(int).tolist(),
+            "intervals": {},
         }
         for metric, values in scores.items():
-            if np.ndim(values) > 0:
-                table[metric] = np.nanmean(self._cell_means(values), axis=0).tolist()
+            if np.ndim(values) == 0:
+                continue
+            table[metric] = np.nanmean(self._cell_means(values), axis=0).tolist()
+            if metric.endswith("@10"):
+                slot_means = _mean_over(self._resampled_cell_means(values), 0)
+                table["intervals"][metric] = [_interval(means) for means in slot_means]
         return table
 
     def _cell_sums(self, values: np.ndarray, resamples: list[np.ndarray]) -> np.ndarray:
@@ -119,11 +131,11 @@ class Bootstrap:
     def _cell_means(self, values: np.ndarray) -> np.ndarray:
         return _divide(self._cell_sums(values, self._original), self._sizes)[:, :, 0]
 
+    def _resampled_cell_means(self, values: np.ndarray) -> np.ndarray:
+        return _divide(self._cell_sums(values, self._resamples), self._resampled_sizes)
+
     def _resampled_means(self, values: np.ndarray) -> np.ndarray:
-        cell_means = _divide(self._cell_sums(values, self._resamples), self._resampled_sizes)
-        n_slots = np.count_nonzero(self._resampled_sizes, axis=1)
-        cut_means = _divide(np.nansum(cell_means, axis=1), n_slots)
-        return np.nanmean(cut_means, axis=0)
+        return np.nanmean(_mean_over(self._resampled_cell_means(values), 1), axis=0)
 
 
 def _draw_resamples(n_users: int, seed: int) -> list[np.ndarray]:
@@ -145,6 +157,11 @@ def _divide(sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return sums / np.where(sizes > 0, sizes, np.nan)
 
 
+def _mean_over(means: np.ndarray, axis: int) -> np.ndarray:
+    """Average over the cuts or the slots that have any query. With none, the result is NaN."""
+    return _divide(np.nansum(means, axis), np.count_nonzero(~np.isnan(means), axis))
+
+
 def _interval(resampled: np.ndarray) -> tuple[float, float]:
-    low, high = np.quantile(resampled, [0.025, 0.975])
+    low, high = np.nanquantile(resampled, [0.025, 0.975])
     return float(low), float(high)

@@ -1,6 +1,5 @@
 """Guessing which job a table is for, when the user has not said: clicks, places or items."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ from factorloom._fm.data.target import is_label_name
 from factorloom._items.params import ROLES as ITEM_ROLES
 from factorloom._poi.data.reading.roles import CHECKIN_TABLE
 from factorloom._recommend.reading.names import NAMES
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile, names_files
 from factorloom._tables import ReadOptions, detect_format
 from factorloom._tables.roles import role_key
 
@@ -18,11 +17,11 @@ _ITEM_ONLY_ROLES = {"item", "weight", "rating", "order", "event"}
 
 def rereadable(data: Any) -> Any:
     """Wrap a path so that it can be read more than once, even if it is a pipe."""
-    return InputFile.of(data) if isinstance(data, str | os.PathLike) else data
+    return InputFile.of(data) if names_files(data) else data
 
 
 def format_of(data: Any, reading: ReadOptions) -> str:
-    return detect_format(data, reading) if isinstance(data, str | os.PathLike) else "table"
+    return detect_format(data, reading) if names_files(data) else "table"
 
 
 def guess_job(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from factorloom._loading import open_model
+from factorloom._runtime.inputs import InputFile, names_files
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.run import Run
 from factorloom._runtime.wording import Message
@@ -33,8 +34,8 @@ class TestSet:
 
     @property
     def name(self) -> str:
-        is_file = isinstance(self.source, str | os.PathLike)
-        return str(self.source) if is_file else "the test rows"
+        is_file = names_files(self.source)
+        return str(InputFile.of(self.source)) if is_file else "the test rows"
 
 
 @dataclass(frozen=True)

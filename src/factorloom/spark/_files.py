@@ -9,10 +9,10 @@ from pyspark.sql import SparkSession
 
 from factorloom._click.record import FitResult
 from factorloom._fm.params import ClickColumns, Sharding, TrainingSettings
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.run import Run
 from factorloom._runtime.wording import Message
 from factorloom._tables import ReadOptions, detect_format
-from factorloom._tables.parquet import parquet_parts
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameSource
 from factorloom.spark._csv import read_csv
@@ -26,15 +26,15 @@ _URL = re.compile(r"(?i)[a-z][a-z0-9+.-]+:/")  # A single letter is a drive on W
 
 def fit_files(
     master: str,
-    train: str,
-    valid: str | None,
+    train: InputFile,
+    valid: InputFile | None,
     options: ReadOptions,
     columns: ClickColumns,
     settings: TrainingSettings,
     run: Run,
     sharding: Sharding,
 ) -> FitResult:
-    """Start a session on `master`, and fit a click model on the file or folder `train`."""
+    """Start a session on `master`, and fit a click model on the files `train`."""
     check_settings(columns, settings)  # Starting Spark is slow, so mistakes are reported first.
     with session(master) as spark:
         training = open_source(spark, train, options, columns.needs)
@@ -45,29 +45,25 @@ def fit_files(
 
 
 def open_source(
-    spark: SparkSession, path: str, options: ReadOptions, needs: Sequence[str]
+    spark: SparkSession, source: InputFile, options: ReadOptions, needs: Sequence[str]
 ) -> FrameSource:
-    """Open Parquet at a URL, or local Parquet or CSV. Each may be a folder of parts."""
-    local = _local_path(path)
-    if local is None:
-        if options.format not in (None, "parquet"):
+    """Open Parquet at one URL, or local files, folders or patterns of Parquet or CSV."""
+    local_paths = [_local_path(path) for path in source.paths]
+    if None in local_paths:
+        if options.format not in (None, "parquet") or len(local_paths) > 1:
             raise InputError(
                 Message(
-                    "{path}: `spark` reads only Parquet from a URL; "
+                    "{source}: `spark` reads only Parquet from a URL, and only one URL; "
                     "convert the data, or give a local path",
-                    path=path,
+                    source=source,
                 )
             )
-        return read_remote_parquet(spark, path, options)
-    if _is_parquet(local, options):
-        return read_local_parquet(spark, local, options)
-    return read_csv(spark, local, options, needs)
-
-
-def _is_parquet(path: Path, options: ReadOptions) -> bool:
-    if path.is_dir():
-        return bool(parquet_parts(path))
-    return detect_format(path, options) == "parquet"
+        return read_remote_parquet(spark, source.paths[0], options)
+    if any(map(_FILE_URL.fullmatch, source.paths)):
+        source = InputFile(*filter(None, local_paths))
+    if detect_format(source, options) == "parquet":
+        return read_local_parquet(spark, source, options)
+    return read_csv(spark, source, options, needs)
 
 
 def _local_path(path: str) -> Path | None:

@@ -1,13 +1,17 @@
 """Reading the command's Parquet as a DataFrame, from the same files that a local fit would read."""
 
+import os
 import re
 from pathlib import Path
 
 import polars as pl
 from pyspark.sql import DataFrame, SparkSession
 
-from factorloom._tables import ReadOptions, open_table
-from factorloom._tables.parquet import parquet_parts
+from factorloom._runtime.folders import data_files
+from factorloom._runtime.inputs import InputFile
+from factorloom._tables import ReadOptions
+from factorloom._tables.detection import files_with_rows
+from factorloom._tables.parquet import ParquetTable
 from factorloom.errors import InputError
 from factorloom.spark._batches import FrameReader, FrameSource
 
@@ -20,16 +24,20 @@ def read_remote_parquet(spark: SparkSession, url: str, options: ReadOptions) -> 
     return FrameSource(_read(spark, [url]), FrameReader(url, options))
 
 
-def read_local_parquet(spark: SparkSession, path: Path, options: ReadOptions) -> FrameSource:
-    """Read a file or a folder. Each part is listed, as Spark would skip plain subfolders."""
-    open_table(path, options)  # It refuses a damaged part by name.
-    parts = parquet_parts(path) if path.is_dir() else [path]
+def read_local_parquet(spark: SparkSession, path: InputFile, options: ReadOptions) -> FrameSource:
+    """Read files or folders. Each part is listed, as Spark would skip plain subfolders."""
+    sources = [Path(file).absolute() for file in files_with_rows(path)]
+    parts = []
+    for source in sources:
+        ParquetTable(source, options)  # It refuses a damaged part by name.
+        parts += data_files(source) if source.is_dir() else [source]
     schema = _schema_of(parts[0])
     for part in parts:
         _check_name(str(part), part.name)
         _check_columns(part, parts[0], set(schema))
     urls = ["file://" + _GLOB_MARK.sub(r"\\\g<0>", str(part.absolute())) for part in parts]
-    frame = _read(spark, urls, f"file://{path.absolute()}" if path.is_dir() else None)
+    has_folders = any(source.is_dir() for source in sources)
+    frame = _read(spark, urls, f"file://{os.path.commonpath(sources)}" if has_folders else None)
     zones = {
         name: dtype.time_zone or "UTC"
         for name, dtype in schema.items()

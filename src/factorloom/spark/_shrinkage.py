@@ -6,7 +6,12 @@ from factorloom._fm.losses.links import LOG
 from factorloom._fm.models.heads import Heads
 from factorloom._fm.solvers.epochs import loss_sums
 from factorloom._fm.solvers.mixing import shard_loss
-from factorloom._fm.solvers.shrinkage import Shrinkage, constant_scores, shrink_until_no_worse
+from factorloom._fm.solvers.shrinkage import (
+    SAMPLED_TRAINING_ROWS,
+    Shrinkage,
+    constant_scores,
+    shrink_until_no_worse,
+)
 from factorloom.spark._packets import Packet, collect, sum_by_key
 from factorloom.spark._shards import Subset
 from factorloom.spark._shipping import ShardRunner, ShardTask
@@ -19,6 +24,8 @@ def shrink_on_shards(
 
     def sum_losses(task: ShardTask) -> list[Packet]:
         examples = task.rows.subset(subset)
+        if subset == "train":  # A shard is in random order, so its first rows are a sample.
+            examples = examples.span(0, min(examples.size, SAMPLED_TRAINING_ROWS))
         of_model = shard_loss(task.heads, examples, loss)
         of_constant = loss_sums(constant_scores(constant, examples.rows), examples, loss)
         return [Packet(0, task.shard, np.array([of_model, of_constant]))]

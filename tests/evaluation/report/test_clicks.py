@@ -82,6 +82,22 @@ def test_it_is_dark_and_legible_on_a_phone(browse, report):
         assert all(top + 0.8 * height <= below for (top, height), (below, _) in pairwise(boxes))
 
 
+def test_the_lead_names_the_worst_segment_of_any_column_and_the_bias(browse, report):
+    path, _, figures = report
+    page = browse(path).page
+    lead = page.locator(".lead").inner_text()
+    bias = 1 - figures["mean_prediction"] / figures["mean_label"]
+    assert "worst for country=UK" in lead and f"{bias:.1%} below what happened" in lead
+    assert page.locator("dd small").count() == 3  # The loss, the AUC and the mean label.
+
+
+def test_no_segment_is_called_worst_unless_it_is_worse_than_the_average(tmp_path):
+    rows = pl.DataFrame({"side": ["left", "right"] * 500, "clicked": [0, 0, 1, 1] * 250})
+    model = fl.FMClassifier(2, label="clicked", epochs=2).fit(rows)
+    evaluation.evaluate(model, rows, by="side").report(tmp_path / "report.html")
+    assert "No segment is clearly worse" in (tmp_path / "report.html").read_text()
+
+
 def test_intervals_are_wilsons():
     labels = np.array([1.0] * 3 + [0.0] * 47)
     rows = pl.DataFrame({"segment": 0, "label": labels, "prediction": 0.1, "weight": 7.0})

@@ -83,7 +83,8 @@ def test_features_are_categories_lists_and_quantities_and_a_title_is_a_name(fit)
     items = fitted_of(model).model.data.items
     assert (model.describe()["item_features"], items.names[0]) == (["price", "tags"], "T0")
     cheap, near, dear = items.features[items.codes(pl.Series(["0", "30", "199"]))].toarray()
-    assert {items.coder.labels[at] for at in np.flatnonzero(cheap * dear)} == {"tags p", "tags q"}
+    labels = [f"{one.name} {label}" for one in items.coder.encoder.fields for label in one.labels()]
+    assert {labels[at] for at in np.flatnonzero(cheap * dear)} == {"tags p", "tags q"}
     assert cheap @ near > 2
 
 

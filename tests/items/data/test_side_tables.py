@@ -187,7 +187,7 @@ def test_a_phrase_that_many_items_share_stays_a_category():
     brands = pl.Series(["Acme Home Goods", "Acme Garden", "Home Garden"]).gather(GROUPS)
     model = fit(ITEMS.with_columns(brand=brands), model="fm", n_factors=8, epochs=20)
     reason = model.recommend("u0", allow=["i36"], explain=True)["reason"].item()
-    assert "matches brand Acme Home Goods" in reason
+    assert "suits your taste in brand Acme Home Goods" in reason
 
 
 def test_the_names_of_users_are_not_split_into_words():

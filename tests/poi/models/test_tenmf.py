@@ -199,8 +199,8 @@ def test_a_reason_names_the_visit_behind_the_place():
         Checkins.from_frame(pl.DataFrame(rows, ["user", "place", "hour"], orient="row"))
     )
     reasons = dict(model.recommend("me", hour=19, explain=True).select("place", "reason").rows())
-    assert reasons["bar"].startswith("goes with stage,")
-    assert reasons["gym"].startswith("goes with pool,")
+    assert reasons["bar"].startswith("goes with place stage,")
+    assert reasons["gym"].startswith("goes with place pool,")
 
 
 def test_a_collapse_is_never_silent(town_checkins):

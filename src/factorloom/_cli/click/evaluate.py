@@ -16,12 +16,12 @@ from factorloom._cli.options import (
     Threads,
     check_report,
     input_argument,
-    input_option,
+    rows_option,
 )
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import notice, showing
-from factorloom._runtime.pipes import InputFile
 
 _SEGMENTS_SHOWN = 30
 
@@ -77,7 +77,7 @@ def compare(
     model_files: Annotated[
         list[InputFile], input_argument("MODEL...", "Saved models. The first is the one to beat.")
     ],
-    test: Annotated[InputFile, input_option("Labelled rows that no model has learned.")],
+    test: Annotated[InputFile, rows_option("Labelled rows that no model has learned.")],
     label: _Label = None,
     by: _By = None,
     bins: _Bins = None,

@@ -16,14 +16,14 @@ from factorloom._cli.options import (
     ModelFile,
     Quiet,
     Threads,
-    input_argument,
+    rows_argument,
     split_names,
 )
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames, print_result, print_table
 from factorloom._runtime.files import check_output
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import showing
-from factorloom._runtime.pipes import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def explain(
     model_file: ModelFile,
     data: Annotated[
         InputFile | None,
-        input_argument("[DATA]", "Rows to explain. Without them, the model itself."),
+        rows_argument("[DATA]...", "Rows to explain. Without them, the model itself."),
     ] = None,
     output: CsvOutput = None,
     top: Annotated[

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,13 +11,21 @@ import typer
 
 from factorloom._cli.click.options import open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, ModelOutput, Quiet, Spark, input_argument, input_option
+from factorloom._cli.options import (
+    Json,
+    ModelOutput,
+    Quiet,
+    Spark,
+    input_option,
+    rows_argument,
+    rows_option,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._fm.params import TRAINING, ClickColumns, Sharding, TrainingSettings
 from factorloom._runtime.files import check_output, locked, mode_of
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import showing
-from factorloom._runtime.pipes import InputFile
 from factorloom._runtime.run import Run
 from factorloom.errors import InputError
 
@@ -28,16 +35,22 @@ if TYPE_CHECKING:
 
 _BRIEF_KEYS = ("model", "rows", "features", "n_factors", "best_epoch")
 
-_Train = Annotated[InputFile, input_argument("TRAIN", "A table, or libffm or libsvm text.")]
+_Train = Annotated[InputFile, rows_argument("TRAIN...", "A table, or libffm or libsvm text.")]
 _Slim = Annotated[
     bool, typer.Option("--slim", help="Save for prediction alone, without the optimiser.")
 ]
 _Valid = Annotated[
-    InputFile | None, input_option("Rows to validate on, in place of a hold-out.", panel=TRAINING)
+    InputFile | None, rows_option("Rows to validate on, in place of a hold-out.", panel=TRAINING)
 ]
 _Resume = Annotated[
     InputFile | None,
     input_option("Go on from this model; its vocabulary grows.", "MODEL", TRAINING),
+]
+_Force = Annotated[
+    bool,
+    typer.Option(
+        "--force", help="With --resume, learn a batch that looks broken.", rich_help_panel=TRAINING
+    ),
 ]
 _Checkpoint = Annotated[
     Path | None,
@@ -57,6 +70,7 @@ def fit(
     settings: TrainingSettings,
     valid: _Valid = None,
     resume: _Resume = None,
+    force: _Force = False,
     checkpoint: _Checkpoint = None,
     reading: Reading,
     run: Run,
@@ -79,8 +93,8 @@ def fit(
         if spark:
             from factorloom.spark._files import fit_files
 
-            files = (os.fspath(train), os.fspath(valid) if valid else None)
-            result = fit_files(spark, *files, reading.options, columns, settings, run, sharding)
+            options = reading.options
+            result = fit_files(spark, train, valid, options, columns, settings, run, sharding)
         else:
             from factorloom._click.fit_request import FitRequest
             from factorloom._fm.data.sources import Source
@@ -89,7 +103,9 @@ def fit(
                 Source.open, options=reading.options, needs=columns.needs, threads=run.threads
             )
             valid_source = open_file(valid) if valid else None
-            request = FitRequest(open_file(train), columns, settings, run, valid_source)
+            request = FitRequest(
+                open_file(train), columns, settings, run, valid_source, force=force
+            )
             result = _fit_locally(request, resume, checkpoint)
         result.model.save(output, optimiser=not slim, mode=mode_of(resume) if resume else None)
     _print_summary(result, output, as_json)

@@ -14,13 +14,13 @@ from factorloom._cli.options import (
     Quiet,
     Threads,
     input_argument,
-    input_option,
+    rows_option,
 )
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._runtime.files import check_output
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import showing
-from factorloom._runtime.pipes import InputFile
 
 
 @with_flag_groups
@@ -39,7 +39,7 @@ def import_(
     ] = None,
     data: Annotated[
         InputFile | None,
-        input_option("libffm text that shows each feature's field, for explaining."),
+        rows_option("libffm text that shows each feature's field, for explaining."),
     ] = None,
     *,
     reading: Reading,

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from factorloom._cli.options import input_argument
-from factorloom._runtime.pipes import InputFile
+from factorloom._cli.options import rows_argument
+from factorloom._runtime.inputs import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
     from factorloom._fm.model import FittedModel
 
 
-Data = Annotated[InputFile, input_argument("DATA", "A table, or libffm or libsvm text.")]
+Data = Annotated[InputFile, rows_argument("DATA...", "A table, or libffm or libsvm text.")]
 
 
 def open_click_model(path: InputFile) -> "FittedModel":

@@ -18,8 +18,8 @@ from factorloom._cli.options import (
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_frames
 from factorloom._runtime.files import check_output
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import showing
-from factorloom._runtime.pipes import InputFile
 
 
 @with_flag_groups
@@ -37,6 +37,12 @@ def rank(
     positive: Annotated[
         str | None, typer.Option(metavar="CLASS", help="Of many classes, the one to rank by.")
     ] = None,
+    value: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Rank by the prediction times this column, such as a bid."
+        ),
+    ] = None,
     output: CsvOutput = None,
     exact: Exact = False,
     reading: Reading,
@@ -50,6 +56,7 @@ def rank(
         check_output(output, model_file, contexts, candidates)
     with showing(not quiet):
         model = open_click_model(model_file)
-        prepared = Candidates(model, model.open(candidates, reading.options), split_names(keep))
+        rows = model.open(candidates, reading.options)
+        prepared = Candidates(model, rows, split_names(keep), value)
         rankings = prepared.rank_each(model.open(contexts, reading.options), k, positive)
         print_frames(rankings, output, exact, as_json)

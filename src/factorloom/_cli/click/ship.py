@@ -7,12 +7,19 @@ import typer
 
 from factorloom._cli.click.options import open_click_model
 from factorloom._cli.flag_groups import with_flag_groups
-from factorloom._cli.options import Json, ModelFile, ModelOutput, Quiet, Threads, input_option
+from factorloom._cli.options import (
+    Json,
+    ModelFile,
+    ModelOutput,
+    Quiet,
+    Threads,
+    rows_option,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.results import print_result
 from factorloom._runtime.files import atomic_write, check_output, mode_of
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import showing
-from factorloom._runtime.pipes import InputFile
 
 if TYPE_CHECKING:
     from onnx import ValueInfoProto
@@ -52,7 +59,7 @@ def shrink(
         int | None, typer.Option(metavar="N", help="Prune the values seen fewer times.")
     ] = None,
     valid: Annotated[
-        InputFile | None, input_option("Labelled rows on which to compare the two models.")
+        InputFile | None, rows_option("Labelled rows on which to compare the two models.")
     ] = None,
     *,
     reading: Reading,

@@ -5,12 +5,16 @@ from typing import Annotated, Any
 
 from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.items.options import Items, Users
-from factorloom._cli.options import check_report, input_argument, split_names
+from factorloom._cli.options import (
+    check_report,
+    rows_argument,
+    split_names,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.recommenders.compare import ComparisonFlags, ExperimentFlags
 from factorloom._items.params import ItemRoles, ItemSettings
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.parameters import parameter
-from factorloom._runtime.pipes import InputFile
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class ComparedSettings(ItemSettings):
 
 @with_flag_groups
 def compare(
-    events: Annotated[InputFile, input_argument("EVENTS", "A user and an item in each row.")],
+    events: Annotated[InputFile, rows_argument("EVENTS...", "A user and an item in each row.")],
     items: Items = None,
     users: Users = None,
     *,

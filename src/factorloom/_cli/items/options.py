@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from factorloom._cli.options import input_argument, input_option
-from factorloom._runtime.pipes import InputFile
+from factorloom._cli.options import rows_argument, rows_option
+from factorloom._runtime.inputs import InputFile
 
 EVENTS_HELP = "A user and an item in each row."
 
-Items = Annotated[InputFile | None, input_option("An item in each row: its id, features and name.")]
-Users = Annotated[InputFile | None, input_option("A user in each row: their id and features.")]
+Items = Annotated[InputFile | None, rows_option("An item in each row: its id, features and name.")]
+Users = Annotated[InputFile | None, rows_option("A user in each row: their id and features.")]
 
 
 @dataclass(frozen=True)
 class ItemUpdateFlags:
     """What `items update` brings: more events, and new or changed items and users."""
 
-    events: Annotated[InputFile | None, input_argument("[EVENTS]", EVENTS_HELP)] = None
+    events: Annotated[InputFile | None, rows_argument("[EVENTS]...", EVENTS_HELP)] = None
     items: Items = None
     users: Users = None
 

@@ -4,7 +4,9 @@ from factorloom._cli.flag_groups import with_flag_groups
 from factorloom._cli.options import Json, ModelOutput, Quiet, Spark
 from factorloom._cli.poi.settings import SettingFlags
 from factorloom._cli.poi.source import CheckinSource
+from factorloom._cli.recommenders.flags import StoreFlags
 from factorloom._cli.results import print_result
+from factorloom._poi.options import PLACES
 from factorloom._poi.params import PlaceFit
 from factorloom._runtime.files import check_output
 from factorloom._runtime.messages import showing
@@ -15,6 +17,7 @@ from factorloom._runtime.run import Run
 def fit(
     source: CheckinSource,
     output: ModelOutput,
+    stored: StoreFlags,
     options: PlaceFit,
     settings: SettingFlags,
     run: Run,
@@ -25,9 +28,11 @@ def fit(
     """Fit a place recommender to check-ins, and save it."""
     from factorloom._poi.data.checkins import Checkins
     from factorloom._poi.data.preparation import announce
-    from factorloom._poi.recommender import Recommender
+    from factorloom._poi.recommender import Recommender, with_store
+    from factorloom._recommend.live.changes import refuse_until
 
     check_output(output, *source.files)
+    store_model = stored.model_name(PLACES, output)
     name = options.model.lower()
     arguments = run.changed() | settings.given(name)
     recommender = Recommender(
@@ -39,7 +44,11 @@ def fit(
 
         check_runs_on_spark(recommender)
     with showing(not quiet):
-        visits, steps = source.read(filtered=False)
+        checkins = None
+        if stored.store:
+            refuse_until(source.until)
+            checkins = with_store(source.open(), stored.store, store_model)
+        visits, steps = source.read(filtered=False, checkins=checkins)
         announce(steps)
         if spark:
             with session(spark) as spark_session:

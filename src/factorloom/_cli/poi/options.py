@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factorloom._cli.options import READING, input_argument, input_option
+from factorloom._cli.options import (
+    READING,
+    rows_argument,
+    rows_option,
+)
 from factorloom._cli.recommenders.flags import named_columns
 from factorloom._poi.params import PlaceFit
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile
 from factorloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,9 +22,11 @@ if TYPE_CHECKING:
 _CHECKINS_HELP = "A user, a place and a time in each row."
 _SPLIT = next(entry.about for entry in PlaceFit.entries() if entry.name == "split")
 
-CheckinsFile = Annotated[InputFile, input_argument("CHECKINS", _CHECKINS_HELP)]
-Friends = Annotated[InputFile | None, input_option("Two columns of user ids.")]
-Places = Annotated[InputFile | None, input_option("Places' names, categories or coordinates.")]
+CheckinsFile = Annotated[InputFile, rows_argument("CHECKINS...", _CHECKINS_HELP)]
+Friends = Annotated[InputFile | None, rows_option("Two columns of user ids.")]
+Places = Annotated[
+    InputFile | None, rows_option("Places' names, categories, coordinates and any other columns.")
+]
 Split = Annotated[
     str | None,
     typer.Option(metavar=_SPLIT.metavar, help=_SPLIT.summary, show_default=_SPLIT.unset or ""),
@@ -53,20 +59,21 @@ _MinVisitors = Annotated[
 
 @dataclass(frozen=True)
 class PlaceUpdateFlags:
-    """What `poi update` brings: more check-ins, or a new threshold for privacy."""
+    """What `poi update` brings: check-ins, new or changed places, or a threshold for privacy."""
 
-    checkins: Annotated[InputFile | None, input_argument("[CHECKINS]", _CHECKINS_HELP)] = None
+    checkins: Annotated[InputFile | None, rows_argument("[CHECKINS]...", _CHECKINS_HELP)] = None
+    places: Places = None
     min_visitors: _MinVisitors = None
 
     def __post_init__(self) -> None:
-        if self.checkins is None and self.min_visitors is None:
-            raise InputError("give a file of check-ins, or --min-visitors")
+        if self.checkins is None and self.places is None and self.min_visitors is None:
+            raise InputError("give a file of check-ins, --places, or --min-visitors")
 
     def apply(self, model: Any, **reading: Any) -> None:
         if self.min_visitors is not None:
             model.set_params(min_visitors=self.min_visitors)
-        if self.checkins is not None:
-            model.update(self.checkins, **reading)
+        if self.checkins or self.places:
+            model.update(self.checkins, self.places, **reading)
 
 
 def open_checkins(

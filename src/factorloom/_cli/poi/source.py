@@ -15,7 +15,7 @@ from factorloom._cli.poi.options import (
 )
 from factorloom._cli.reading import Reading
 from factorloom._cli.recommenders.flags import Columns, named_columns
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile
 
 if TYPE_CHECKING:
     from factorloom._poi.data.checkins import Checkins
@@ -89,11 +89,14 @@ class CheckinSource:
             h3_resolution=self.h3_resolution,
         )
 
-    def read(self, *, filtered: bool) -> tuple["Visits", list["FilterStep"]]:
+    def read(
+        self, *, filtered: bool, checkins: "Checkins | None" = None
+    ) -> tuple["Visits", list["FilterStep"]]:
         """Return the check-ins that pass the filters, and their counts after each filter.
 
-        With `filtered`, a minimum that is not given is the TenMF paper's.
+        With `filtered`, a minimum that is not given is the TenMF paper's. `checkins` stands in for
+        what `open` would give.
         """
         from factorloom.evaluation._places.holdouts import filter_checkins
 
-        return filter_checkins(self.open(), self.filters, paper_minimums=filtered)
+        return filter_checkins(checkins or self.open(), self.filters, paper_minimums=filtered)

@@ -19,8 +19,8 @@ from factorloom._cli.recommenders.flags import (
 from factorloom._cli.results import print_result
 from factorloom._recommend.options import RecommenderKind
 from factorloom._runtime.files import locked
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.messages import showing
-from factorloom._runtime.pipes import InputFile
 
 Description = dict[str, Any]  # What a recommender's `describe` returns.
 

@@ -5,19 +5,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factorloom._cli.options import Json, Quiet, Report, Seed, Threads, input_option
+from factorloom._cli.options import (
+    Json,
+    Quiet,
+    Report,
+    Seed,
+    Threads,
+    rows_option,
+)
 from factorloom._cli.reading import Reading
 from factorloom._cli.recommenders.evaluate import Sample
 from factorloom._cli.results import print_result
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile
 from factorloom.evaluation._defaults import TRIALS
 
 if TYPE_CHECKING:
     from factorloom.evaluation import Comparison, Study
 
-_Test = Annotated[
-    InputFile | None, input_option("Test on these rows, and train on all the others.")
-]
+_Test = Annotated[InputFile | None, rows_option("Test on these rows, and train on all the others.")]
 _Trials = Annotated[
     int,
     typer.Option(min=0, metavar="N", help="Fits to choose a model's settings; 0 for its defaults."),

@@ -13,12 +13,12 @@ from factorloom._cli.options import (
     Seed,
     Threads,
     check_report,
-    input_argument,
+    rows_argument,
 )
 from factorloom._cli.reading import Reading
 from factorloom._cli.recommenders.flags import Columns, named_columns, open_recommender
 from factorloom._cli.results import print_result
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile
 from factorloom.evaluation._defaults import SAMPLE
 
 Sample = Annotated[
@@ -30,7 +30,7 @@ Sample = Annotated[
         show_default=str(SAMPLE),
     ),
 ]
-_Test = Annotated[InputFile, input_argument("TEST", "Held-out rows, like those of the fit.")]
+_Test = Annotated[InputFile, rows_argument("TEST...", "Held-out rows, like those of the fit.")]
 _Next = Annotated[
     bool, typer.Option("--next", help="Replay the rows, and ask what each user does next.")
 ]

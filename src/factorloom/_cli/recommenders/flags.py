@@ -1,14 +1,15 @@
 """Flags that the commands of both kinds of recommender take, and the files that they name."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from factorloom._cli.options import READING, input_option, split_pairs
-from factorloom._recommend.options import IDS_METAVAR
+from factorloom._cli.options import READING, rows_option, split_pairs
+from factorloom._recommend.options import IDS_METAVAR, RecommenderKind
 from factorloom._runtime.files import check_output
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile
 from factorloom.errors import InputError
 
 _NOUNS = {"items": "item", "poi": "place"}
@@ -27,8 +28,35 @@ Columns = Annotated[
 ]
 ListLength = Annotated[int, typer.Option("-k", metavar="N", help="The length of each list.")]
 QueriesFile = Annotated[
-    InputFile | None, input_option("A query in each row: a user or a history, and any context.")
+    InputFile | None, rows_option("A query in each row: a user or a history, and any context.")
 ]
+
+
+@dataclass(frozen=True)
+class StoreFlags:
+    """The store of a live server, which a fit reads beside its files."""
+
+    store: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.sqlite", help="Also learn what `serve --store` has taken."),
+    ] = None
+    store_model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The served model whose events to take.",
+            show_default="the output's name, or the only one",
+        ),
+    ] = None
+
+    def model_name(self, kind: RecommenderKind, output: Path) -> str | None:
+        from factorloom._recommend.live.changes import name_if_served
+
+        if self.store is None and self.store_model:
+            raise InputError("--store-model goes with --store")
+        if self.store and self.store.resolve() == output.resolve():
+            raise InputError(f"{output} is the store; choose another name for the output")
+        return self.store_model or name_if_served(self.store, kind, output)
 
 
 def named_columns(columns: list[str] | None) -> dict[str, str]:

@@ -13,14 +13,14 @@ from factorloom._cli.options import split_names, split_pairs
 from factorloom._cli.spelling import with_flags
 from factorloom._recommend import options
 from factorloom._recommend.options import OptionTable, RecommenderKind
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.parameters import Entry
-from factorloom._runtime.pipes import InputFile
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 
 Command = Callable[..., None]
 
-_FILE_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".json", ".jsonl")
+_FILE_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".zst", ".parquet", ".xlsx", ".json", ".jsonl")
 _LONGEST_PATH = 200
 
 
@@ -57,6 +57,29 @@ def _column_values(pairs: list[str], flag: str) -> dict[str, str]:
     return split_pairs(pairs, flag, "COLUMN=VALUE")
 
 
+def _limits(texts: list[str], flag: str) -> dict[str, int]:
+    return _numbers_by_key(texts, "=", int, f"{flag} takes COLUMN=N, such as brand=2")
+
+
+def _boosts(texts: list[str], flag: str) -> dict[str, float]:
+    return _numbers_by_key(
+        texts, ":", float, f"{flag} takes CONDITION:FACTOR, such as new=true:1.5"
+    )
+
+
+def _numbers_by_key(
+    texts: list[str], mark: str, convert: Callable[[str], Any], usage: str
+) -> dict[str, Any]:
+    numbers = {}
+    for text in texts:
+        key, _, number = text.rpartition(mark)
+        try:
+            numbers[key.strip()] = convert(number if key else "")
+        except ValueError:
+            raise InputError(f"{usage}, not {text!r}") from None
+    return numbers
+
+
 class _FlagForm(NamedTuple):
     """How the command takes one type of option."""
 
@@ -66,6 +89,7 @@ class _FlagForm(NamedTuple):
 
 _FORMS = {
     bool: _FlagForm(bool, _as_given),
+    int: _FlagForm(int, _as_given),
     float | None: _FlagForm(float | None, _as_given),
     options.Id: _FlagForm(str | None, _as_given),
     options.Ids: _FlagForm(str | None, _ids),
@@ -75,6 +99,9 @@ _FORMS = {
     options.Time: _FlagForm(str | None, _as_given),
     options.Position: _FlagForm(str | None, _position),
     options.ColumnValues: _FlagForm(list[str] | None, _column_values),
+    options.Conditions: _FlagForm(list[str] | None, _as_given),
+    options.Limits: _FlagForm(list[str] | None, _limits),
+    options.Boosts: _FlagForm(list[str] | None, _boosts),
 }
 
 

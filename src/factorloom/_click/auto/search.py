@@ -1,20 +1,14 @@
-"""Training the members of a blend, for as long as the budget lasts.
-
-The budget is counted in work, not in seconds, so that a seed gives the same model on any machine.
-A `time_budget` that the user gives is also enforced by the clock.
-"""
+"""Training the members of a blend, for as long as the budget lasts."""
 
 import contextlib
 import dataclasses
 import itertools
-import math
-import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
+from factorloom._click.auto.budget import Budget
 from factorloom._click.auto.extension import Extension
 from factorloom._click.auto.members import BlendMember, on_basis
 from factorloom._click.auto.recipes import FIRST_RECIPES, LATER_RECIPES, Recipe
@@ -24,14 +18,13 @@ from factorloom._fm.basis import BasisPlan
 from factorloom._fm.encoding.fields import CategoryField
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.models.base import Shape, architecture
-from factorloom._fm.params import AUTO_SECONDS, TrainingSettings
+from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.base import Solver, Trial, solver_class
 from factorloom._fm.solvers.shrinkage import constant_biases, constant_scores
 from factorloom._runtime.messages import progress, showing
 from factorloom._runtime.threads import Workers
 from factorloom.errors import InputError, TrainingError
 
-_WORK_PER_SECOND = 3e9  # on one core
 _SWEEPS = 120  # Several short chains beat one long one, and can run side by side.
 _SHARES_OF_BUDGET = 3  # A member may use at most one such share of the work that is left.
 _AT_ONCE = 4  # The budget is counted after each so many members, whatever the number of threads.
@@ -41,24 +34,6 @@ _RETRAINED_MEMBERS = 3
 _MIN_DEFAULT_EPOCHS = 20  # The default member may always run for so many.
 _FACTORS = (32, 16, 8, 4)
 _MAX_FACTOR_WORK = 300  # for a token. Many members with few factors beat a few with many.
-
-
-@dataclass
-class Budget:
-    work_left: float
-    deadline: float  # by `time.monotonic`
-
-    @classmethod
-    def starting_now(cls, asked: TrainingSettings) -> Self:
-        seconds = None if asked.tune else asked.time_budget  # With `tune`, it limits the tuning.
-        work = (seconds or AUTO_SECONDS) * _WORK_PER_SECOND
-        if seconds and not asked.deterministic:
-            return cls(work, time.monotonic() + seconds)
-        return cls(work, math.inf)
-
-    @property
-    def has_time(self) -> bool:
-        return self.work_left > 0 and time.monotonic() < self.deadline
 
 
 class _Job(NamedTuple):

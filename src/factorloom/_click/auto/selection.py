@@ -2,11 +2,9 @@
 
 import dataclasses
 import itertools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from factorloom._click.auto.blending import default_trial, finish_blend
-from factorloom._click.auto.members import BlendMember
-from factorloom._click.auto.search import Budget, MemberSearch
+from factorloom._click.auto.budget import Budget
 from factorloom._click.tuning import train_one_model
 from factorloom._fm.data.dataset import Dataset
 from factorloom._fm.encoding.fields import Binning
@@ -19,6 +17,10 @@ from factorloom._fm.training_data import EncodedSplit
 from factorloom._fm.training_record import TriedModel
 from factorloom._runtime.messages import notice, progress, showing
 from factorloom._runtime.threads import single_threaded_blas
+
+if TYPE_CHECKING:
+    from factorloom._click.auto.members import BlendMember
+    from factorloom._click.auto.search import MemberSearch
 
 _LOWEST_MIN_COUNT = 2
 _FINE_BINS = 256
@@ -80,6 +82,10 @@ def _is_cheap(default: Solver) -> bool:
 
 
 def _blend(default: Solver, budget: Budget) -> Selection:
+    # These import much of SciPy, which a fit on large data need not wait for.
+    from factorloom._click.auto.blending import default_trial, finish_blend
+    from factorloom._click.auto.search import MemberSearch
+
     search = MemberSearch(default, budget)
 
     def checkpoint() -> None:
@@ -100,7 +106,7 @@ def _blend(default: Solver, budget: Budget) -> Selection:
     return Selection(trial, tried)
 
 
-def _features_of(member: BlendMember, search: MemberSearch) -> str:
+def _features_of(member: "BlendMember", search: "MemberSearch") -> str:
     """Say how a member saw the table, as far as that made a difference."""
     encoder = search.split.encoder
     fields = getattr(encoder, "fields", [])[: member.plan.n_fields]

@@ -55,25 +55,38 @@ class ClickEstimator(TrainableEstimator):
             return deviations[:, np.argsort(self._model.target.classes)]
         return deviations
 
-    def prepare(self, candidates: Any, *, keep: Sequence[str] = ()) -> Any:
+    def prepare(
+        self, candidates: Any, *, keep: Sequence[str] = (), value: str | None = None
+    ) -> Any:
         """Encode a table of candidates once, so that `rank` is quick for any number of contexts.
 
-        The columns in `keep` are copied to the rankings.
+        The columns in `keep` are copied to the rankings. `value` is as in `rank`.
         """
         check_is_fitted(self)
-        return Candidates(self._model, Source.open(candidates), _as_names(keep))
+        return Candidates(self._model, Source.open(candidates), _as_names(keep), value)
 
     def rank(
-        self, context: Any, candidates: Any, k: int = 10, *, positive: Any = None
+        self,
+        context: Any,
+        candidates: Any,
+        k: int = 10,
+        *,
+        positive: Any = None,
+        value: str | None = None,
     ) -> pl.DataFrame:
         """Return the best k candidates, as `rank`, `candidate` (its row, from 0) and `prediction`.
 
         `context` is one raw row, and `candidates` is a table or the result of `prepare`. Together
         they hold each of the model's columns once. If `context` is a table, each of its rows gets a
         list, and the column `context` comes first. Of many classes, `positive` is ranked by.
+
+        `value` names a column of the candidates, such as a bid. They are then ranked by the
+        prediction times that column, which is returned as `expected_value`.
         """
         if not isinstance(candidates, Candidates):
-            candidates = self.prepare(candidates)
+            candidates = self.prepare(candidates, value=value)
+        if value not in (None, candidates.value):
+            raise InputError(Message("for prepared candidates, give `value` to prepare"))
         if not candidates.belong_to(self._model):
             raise InputError(
                 "these candidates were prepared for another model, or before more training; "

@@ -5,7 +5,6 @@ arrays just as it treats a file that holds its own labels.
 """
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +30,7 @@ from factorloom._fm.data.sparse_sources import SparseTable
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import FittedModel
 from factorloom._fm.params import COLUMN_LISTS, ClickColumns
+from factorloom._runtime.inputs import names_files
 from factorloom._runtime.messages import warn
 from factorloom._tables import Table, to_text
 from factorloom.errors import InputError
@@ -60,7 +60,8 @@ def validation_data(valid: Any, val_arguments: LabelledData) -> LabelledData | N
 
 def require_labels(estimator: EstimatorState, data: LabelledData) -> None:
     """Only a file may leave it to us to find the label column."""
-    if data.y is None and not estimator.label and not isinstance(data.X, str | os.PathLike | Table):
+    is_file = names_files(data.X) or isinstance(data.X, Table)
+    if data.y is None and not estimator.label and not is_file:
         raise InputError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None"
         )

@@ -1,6 +1,5 @@
 """Opening the arrays, data frames and files that are passed to an estimator as tables."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from factorloom._click.estimators.state import EstimatorState, are_array_columns
 from factorloom._fm.data.sources import Source, is_sparse_matrix
 from factorloom._fm.data.sparse_sources import SparseMatrix, SparseTable
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder
+from factorloom._runtime.inputs import names_files
 from factorloom._tables import Table, open_table
 from factorloom.errors import InputError
 
@@ -93,7 +93,7 @@ def unused_name(wanted: str, table: Table, taken: Sequence[str]) -> str:
 
 
 def _has_column_names(X: Any) -> bool:
-    if isinstance(X, str | os.PathLike | Table | Mapping | pl.LazyFrame):
+    if names_files(X) or isinstance(X, Table | Mapping | pl.LazyFrame):
         return True
     if hasattr(X, "column_names"):  # an Arrow table
         return True

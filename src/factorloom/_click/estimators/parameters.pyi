@@ -88,7 +88,8 @@ class ClickParameters(BaseEstimator):
         half_life
             In continued training, older rows count half after this many.
         strict
-            In continued training, refuse rows that are unlike the model's history.
+            Also refuse an update that does no better on `valid`, and a bad batch in
+            partial_fit.
         deterministic
             Give the same model, bit for bit, at any number of threads. Epochs are slower.
         tune

@@ -67,6 +67,7 @@ class TrainableEstimator(EstimatorState):
         sample_weight_val: Any = None,
         groups_val: Any = None,
         resume: bool = False,
+        force: bool = False,
         checkpoint: PathLike | None = None,
     ) -> Self:
         """Train a new model, or with `resume` continue training the fitted one.
@@ -76,14 +77,15 @@ class TrainableEstimator(EstimatorState):
         rows in a form that a `Pipeline` can transform.
 
         The model is saved to `checkpoint` after each improvement. With `resume`, a file that the
-        model was already resumed with is skipped, with a warning.
+        model was already resumed with is skipped, with a warning. A batch that looks broken raises
+        `DriftError`, unless `force` is true.
         """
         data = LabelledData(X, y, groups, sample_weight)
         valid = validation_data(valid, LabelledData(X_val, y_val, groups_val, sample_weight_val))
         require_labels(self, data)
         with lock_of(self), showing(self.verbose):
             if resume:
-                self._resume(data, valid, checkpoint)
+                self._resume(data, valid, checkpoint, force)
             else:
                 self._fit(data, valid, checkpoint)
         return self
@@ -128,11 +130,15 @@ class TrainableEstimator(EstimatorState):
         self._train_new_model(self._with_monitoring(request, valid, checkpoint))
 
     def _resume(
-        self, data: LabelledData, valid: LabelledData | None, checkpoint: PathLike | None
+        self,
+        data: LabelledData,
+        valid: LabelledData | None,
+        checkpoint: PathLike | None,
+        force: bool,
     ) -> None:
         check_is_fitted(self)
         source, columns = read_later_data(self, data)
-        request = self._request(source, columns, self._seed())
+        request = dataclasses.replace(self._request(source, columns, self._seed()), force=force)
         result = resume_model(self._model, self._with_monitoring(request, valid, checkpoint))
         self._keep_model(result.model, request.seed)
 

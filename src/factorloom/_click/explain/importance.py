@@ -14,12 +14,16 @@ from factorloom.errors import InputError
 MAX_FIELDS = 300
 
 
-def field_importance(model: FittedModel, examples: Examples) -> pl.DataFrame:
+def field_importance(
+    model: FittedModel, examples: Examples, with_errors: bool = False
+) -> pl.DataFrame:
     """Return the fields, the most important first. The labels of `examples` are not standardised.
 
     A withheld value is replaced by a feature that has the mean weights of its field. The score is
     linear in those weights, so a row gets its mean score over all the field's values. The cells
     and statistics that are made from a field are withheld with it.
+
+    `with_errors` adds the standard `error` of each importance.
     """
     if not has_fields(model) or model.encoder.n_fields > MAX_FIELDS:
         raise InputError(
@@ -38,27 +42,33 @@ def field_importance(model: FittedModel, examples: Examples) -> pl.DataFrame:
         for member in members:
             member.table[len(features) + field] = shares @ member.table[: len(features)]
 
-    def loss_without(withheld: list[int]) -> float:
+    measure = measure_of(model.target)
+    shares_of_rows = examples.row_weights() / examples.row_weights().sum(dtype=np.float64)
+
+    def losses_without(withheld: list[int]) -> np.ndarray:
         kept = rows.keep_tokens(~np.isin(token_fields, withheld))
         for field in withheld:
             kept = _add_feature(kept, len(features) + field, field)
-        predictions = smaller.predict_rows(kept)
-        return measure_of(model.target).of(examples.labels, predictions, examples.row_weights())
+        return measure.row_losses(examples.labels, smaller.predict_rows(kept))
+
+    def mean_loss(row_losses: np.ndarray) -> float:
+        mean = float(shares_of_rows @ row_losses)
+        return mean**0.5 if measure.is_root else mean
 
     parents = parents_by_field(model)
-    fields = [field for field in model.encoder.column_order if field not in parents]
-    losses = [
-        loss_without([field, *(child for child in parents if field in parents[child])])
-        for field in fields
-    ]
-    full_loss = loss_without([])
-    table = pl.DataFrame(
-        {
-            "field": [model.encoder.field_names[field] for field in fields],
-            "importance": np.subtract(losses, full_loss),
-            "loss_without": losses,
-        }
-    )
+    full_losses = losses_without([])
+    full_loss = mean_loss(full_losses)
+    records = []
+    for field in (field for field in model.encoder.column_order if field not in parents):
+        losses = losses_without([field, *(child for child in parents if field in parents[child])])
+        loss = mean_loss(losses)
+        rises = losses - full_losses
+        error = np.linalg.norm(shares_of_rows * (rises - shares_of_rows @ rises))
+        if measure.is_root:  # The difference of two roots is that of their squares over their sum.
+            error /= max(loss + full_loss, 1e-300)
+        records.append((model.encoder.field_names[field], loss - full_loss, loss, error))
+    table = pl.DataFrame(records, ["field", "importance", "loss_without", "error"], orient="row")
+    table = table if with_errors else table.drop("error")
     return table.sort("importance", descending=True, maintain_order=True)
 
 

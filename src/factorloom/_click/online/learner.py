@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from factorloom._click.online.ageing import decay_accumulators, evict_features
-from factorloom._click.online.drift import DriftMonitor
 from factorloom._click.online.growing_weights import GrowingWeights
+from factorloom._click.online.guard.evidence import Evidence, ScoredBatch, batch_loss_sums
+from factorloom._click.online.guard.monitor import Guard
 from factorloom._click.online.new_values import GrowingVocabulary, OutOfVocabulary
 from factorloom._click.online.proximal import train_proximally
 from factorloom._click.record import sampling_correction
@@ -30,12 +31,13 @@ from factorloom._fm.models.passes import train_rows
 from factorloom._fm.models.weights import Weights
 from factorloom._fm.params import TrainingSettings
 from factorloom._fm.solvers.adagrad import plan
-from factorloom._fm.solvers.epochs import loss_sums, pass_constants
+from factorloom._fm.solvers.epochs import pass_constants
 from factorloom._runtime.factorize import Interner
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._runtime.messages import warn
 from factorloom._tables import Batch
 
+_MIN_ROWS_FOR_COLUMNS = 500  # Fewer rows tell the guard too little about a column.
 _DECAYS_PER_HALF_LIFE = 16
 # Size limits are exact in a finished model. Between batches they may be exceeded by this share.
 _SLACK = 0.25
@@ -45,13 +47,9 @@ _SMALL_VOCABULARY = 10_240  # A smaller one may grow as much as one of this size
 class EncodedBatch(NamedTuple):
     """A batch as the model saw it before learning from it."""
 
-    batch: Batch
-    examples: Examples
-    fields: list[FieldFeatures]
+    scored: ScoredBatch
     unknown: list[OutOfVocabulary]
     labels: np.ndarray  # with outliers clipped, but not standardised
-    profile: Profile
-    loss_sums: tuple[float, float]  # the weighted sum of the rows' losses, and that of the weights
 
 
 class Learner:
@@ -62,14 +60,14 @@ class Learner:
     """
 
     def __init__(
-        self, start: FittedModel, settings: TrainingSettings, monitor: DriftMonitor | None = None
+        self, start: FittedModel, settings: TrainingSettings, guard: Guard | None = None
     ) -> None:
         self.start = start
         self.settings = settings
         self.target = start.target
         self.record = start.training
         self.backlog = start.backlog.copy()
-        self.monitor = monitor or DriftMonitor(start.profile)
+        self.guard = guard or Guard(start)
         self.rows_seen = start.training.rows or 0
         self.last_batch_rows = 0
         self._last_decay = self.rows_seen
@@ -88,13 +86,6 @@ class Learner:
     @property
     def _heads(self) -> list[Weights]:
         return [growing.weights for growing in self._growing]
-
-    @property
-    def field_columns(self) -> list[str]:
-        """The column of each field."""
-        if not self._vocabulary:
-            return []
-        return [field.column for field in self._vocabulary.encoder.fields]
 
     @property
     def needs_rebuilding(self) -> bool:
@@ -119,29 +110,30 @@ class Learner:
         examples = make_examples(rows, self.target.standardise(labels), weights, queries)
         states = self._growing[0].feature_states
         sampled_rate = self.settings.sampled_rate or 1.0
-        return EncodedBatch(
-            batch=batch,
-            examples=examples,
-            fields=fields,
-            unknown=unknown,
-            labels=labels,
-            profile=Profile.of(rows, labels, examples.row_weights(), states, sampled_rate),
-            loss_sums=self._loss_sums(examples),
-        )
+        profile = Profile.of(rows, labels, examples.row_weights(), states, sampled_rate)
+        scored = ScoredBatch(batch, examples, score_heads(self._heads, rows), fields, profile)
+        return EncodedBatch(scored, unknown, labels)
+
+    def testify(self, batch: Batch, fields: list[FieldFeatures] | None, evidence: Evidence) -> None:
+        """Add a batch's cells to the evidence for the guard. Call this before `observe`."""
+        if self._vocabulary and evidence.rows + batch.cells.height >= _MIN_ROWS_FOR_COLUMNS:
+            fields = fields or self._vocabulary.look_up(batch)[0]
+            evidence.add_cells(batch, fields, self.start, self._vocabulary)
 
     def observe(self, encoded: EncodedBatch) -> Examples:
         """Count the batch's rows and values. Returns its examples, with any new features."""
-        examples = self._scale_row_weights(encoded.examples)
+        examples = self._scale_row_weights(encoded.scored.examples)
         if self.target.bounds:
             ends = [*self.target.bounds, float(encoded.labels.min()), float(encoded.labels.max())]
             self.target = dataclasses.replace(self.target, bounds=[min(ends), max(ends)])
         if self._vocabulary:
             row_counts = examples.weights.round().clip(1, 255) if examples.weights.size else None
-            new_features = self._vocabulary.grow(encoded.fields, encoded.unknown, row_counts)
+            new_features = self._vocabulary.grow(encoded.scored.fields, encoded.unknown, row_counts)
             if new_features:
                 for growing in self._growing:
                     growing.add_features(new_features, self._vocabulary.n_features)
-                examples = examples._replace(rows=self._assemble(encoded.batch, encoded.fields))
+                rows = self._assemble(encoded.scored.batch, encoded.scored.fields)
+                examples = examples._replace(rows=rows)
         self.backlog.trim(self.record.settings.get("max_features"), 1 + _SLACK)
         self.last_batch_rows = examples.size
         self.rows_seen += examples.size
@@ -160,7 +152,9 @@ class Learner:
             self._train_head(self._growing[number], own_examples, seed, random)
             for number, own_examples in head_turns(heads, examples)
         ]
-        loss = losses[0] if len(heads) == 1 else self._loss_sums(examples)[0]
+        loss = losses[0]
+        if len(heads) > 1:
+            loss, _ = batch_loss_sums(score_heads(heads, examples.rows), examples, self.target)
         return loss / float(examples.row_weights().sum())
 
     def _train_head(
@@ -185,7 +179,8 @@ class Learner:
         record = dataclasses.replace(
             self.record,
             rows=self.rows_seen,
-            profile=self.monitor.history.record(),
+            profile=self.guard.history.record(),
+            habits=self.guard.habits,
             weight_unit=self._weight_unit or self.record.weight_unit,
         )
         backlog = self.backlog.copy()
@@ -225,13 +220,6 @@ class Learner:
                 f"{outliers[0]:g}, lie far from all the others, and were cut to their range"
             )
         return clipped
-
-    def _loss_sums(self, examples: Examples) -> tuple[float, float]:
-        scores = score_heads(self._heads, examples.rows)
-        if not examples.groups.size:
-            return loss_sums(scores, examples, self.target.loss)
-        by_group = np.argsort(examples.groups, kind="stable")
-        return loss_sums(scores[by_group], examples.take(by_group), self.target.loss)
 
     def _scale_row_weights(self, examples: Examples) -> Examples:
         """Express the weights in the model's unit, which its first weighted rows set."""

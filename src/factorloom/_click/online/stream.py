@@ -120,7 +120,7 @@ class _BatchChecker:
         self._table = source.table
         self._offset = encoder.offset
         self._label_reader = LabelReader(source, learner.target)
-        history = learner.monitor.history
+        history = learner.guard.history
         self._label_mean, self._label_deviation = _label_moments(learner, history.mean_label)
 
         self._fields_to_check: dict[str, Field] = {}  # One field is enough to check a column.

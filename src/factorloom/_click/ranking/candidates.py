@@ -23,12 +23,12 @@ from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.model import Encoder, FittedModel
 from factorloom._runtime.parameters import check_number
 from factorloom._runtime.wording import Message, message_of
-from factorloom._tables import name_key
+from factorloom._tables import name_key, open_table, to_numbers
 from factorloom.errors import InputError
 
 RawRows = Sequence[Mapping[str, Any]]
 
-_OUTPUT_COLUMNS = ("context", "rank", "candidate", "prediction")
+_OUTPUT_COLUMNS = ("context", "rank", "candidate", "prediction", "expected_value")
 _CONTEXTS_PER_FRAME = 1024
 _CONTEXT_TOKENS_PER_CHUNK = 2**20  # when the context is copied into each candidate's row
 
@@ -36,11 +36,16 @@ _CONTEXT_TOKENS_PER_CHUNK = 2**20  # when the context is copied into each candid
 class Candidates:
     """Candidates that are ready to be ranked by one model. Threads may share them.
 
-    The columns in `keep` are copied from the candidates to the rankings.
+    The columns in `keep` are copied from the candidates to the rankings. With a `value` column,
+    they are ranked by their expected value, which is the prediction times that column.
     """
 
     def __init__(
-        self, model: FittedModel, rows: Source | RawRows, keep: Sequence[str] = ()
+        self,
+        model: FittedModel,
+        rows: Source | RawRows,
+        keep: Sequence[str] = (),
+        value: str | None = None,
     ) -> None:
         self._model = model
         self._candidate_encoder, self._context_encoder = _split_encoder(model.encoder, rows)
@@ -50,6 +55,8 @@ class Candidates:
         else:
             self._rows = self._encode(rows)
             self._kept_columns = []
+        self.value = value
+        self._values = None if value is None else _read_values(rows, value)
         self._scorer: Scorer | None = None
         if isinstance(self._context_encoder, PartialTableEncoder) and _can_be_split(model):
             self._scorer = make_scorer(model.members, self._rows, self._context_encoder.fields)
@@ -142,11 +149,13 @@ class Candidates:
         predictions = self._predict(context).reshape(len(self), self._model.target.n_heads)[
             :, column
         ]
-        threshold = np.partition(predictions, -k)[-k] if k < len(self) else -np.inf
-        best = np.flatnonzero(predictions >= threshold)
-        best = best[np.argsort(-predictions[best], kind="stable")[:k]]
+        scores = predictions if self._values is None else predictions * self._values
+        threshold = np.partition(scores, -k)[-k] if k < len(self) else -np.inf
+        best = np.flatnonzero(scores >= threshold)
+        best = best[np.argsort(-scores[best], kind="stable")[:k]]
         ranks = np.arange(1, len(best) + 1)
-        return {"rank": ranks, "candidate": best, "prediction": predictions[best]}
+        columns = {"rank": ranks, "candidate": best, "prediction": predictions[best]}
+        return columns if self._values is None else columns | {"expected_value": scores[best]}
 
     def _predict(self, context: EncodedRows) -> np.ndarray:
         if not self._scorer:
@@ -170,6 +179,16 @@ class Candidates:
                 rows = model.encoder.add_combinations(rows)
             predictions[start:stop] = model.predict_rows(rows).reshape(rows.size, -1)
         return predictions
+
+
+def _read_values(rows: Source | RawRows, column: str) -> np.ndarray:
+    table = rows.table if isinstance(rows, Source) else open_table(list(rows))
+    batch = table.read([column])
+    (name,) = batch.cells.columns
+    values = to_numbers(batch, name)
+    if np.isnan(values).any():
+        raise batch.refuse(int(np.isnan(values).argmax()), name, "gives the candidate no value")
+    return values
 
 
 def _can_be_split(model: FittedModel) -> bool:

@@ -1,5 +1,6 @@
 """Count or sample a column's values, one batch at a time."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,6 @@ import polars as pl
 from factorloom._runtime.factorize import Interner, hash_cells
 from factorloom._runtime.kernel import bare_kernel
 from factorloom._tables import Batch
-from factorloom._tables.table import Origin
 
 _MIN_SAMPLE_SIZE = 100_000
 _ONCE_EACH = np.empty(0, np.float64)
@@ -59,7 +59,7 @@ class CellCounter:
         if len(parts) > 1:
             cells = pl.concat((part.cells for part in parts), rechunk=True)
             lines = np.concatenate([part.where.numbers for part in parts])
-            origin = Origin(parts[0].where.name, parts[0].where.unit, lines)
+            origin = dataclasses.replace(parts[0].where, numbers=lines)
             self._new_cells = [Batch(cells, origin, parts[0].table)]
         return self._new_cells[0]
 
@@ -92,17 +92,10 @@ def count_threshold(
     return max(min_count, largest_dropped_count + 0.5)
 
 
-def origin_of(batch: Batch, rows: np.ndarray) -> Origin:
-    """Return the lines that these rows of a batch came from."""
-    numbers = batch.where.numbers
-    lines = rows + numbers.start if isinstance(numbers, range) else numbers[rows]
-    return Origin(batch.where.name, batch.where.unit, lines)
-
-
 def take_cells(batch: Batch, column: str, rows: np.ndarray) -> Batch:
     """Return some rows of one column as a batch, so that an error can still name their lines."""
     cells = batch.cells.get_column(column).gather(rows).to_frame()
-    return Batch(cells, origin_of(batch, rows), batch.table)
+    return Batch(cells, batch.where.take(rows), batch.table)
 
 
 def _detached(cells: Batch) -> Batch:

@@ -36,6 +36,7 @@ class ExampleTotals:
     def __init__(self, n_features: int) -> None:
         self.size = 0
         self.longest_row = 0
+        self.is_one_hot = True  # No row has a value other than 1, or two tokens in a field.
         self.weight_sum = 0.0
         # These four sums are weighted.
         self.label_sum = 0.0
@@ -66,6 +67,7 @@ class ExampleTotals:
         square_norms = rows.row_sums(rows.values**2) if rows.values.size else rows.lengths
         self.size += examples.size
         self.longest_row = max(self.longest_row, int(rows.lengths.max(initial=0)))
+        self.is_one_hot &= rows.is_one_hot()
         self.weight_sum += float(weights.sum())
         self.label_sum += float((weights * examples.labels).sum())
         self.square_sum += float((weights * square_norms).sum())
@@ -80,6 +82,7 @@ class ExampleTotals:
         """Add the totals of other examples to these, in place."""
         self.size += other.size
         self.longest_row = max(self.longest_row, other.longest_row)
+        self.is_one_hot &= other.is_one_hot
         self.weight_sum += other.weight_sum
         self.label_sum += other.label_sum
         self.square_sum += other.square_sum

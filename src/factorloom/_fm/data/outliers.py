@@ -17,9 +17,12 @@ def max_outliers(n_rows: int) -> int:
     return min(max(1, n_rows // _ROWS_PER_OUTLIER), _MAX_OUTLIERS)
 
 
-def find_outliers(numbers: np.ndarray) -> np.ndarray:
-    """Return a mask of the few numbers that a wide gap sets apart. A long tail has no such gap."""
-    n_candidates = max_outliers(len(numbers))
+def find_outliers(numbers: np.ndarray, n_rows: int | None = None) -> np.ndarray:
+    """Return a mask of the few numbers that a wide gap sets apart. A long tail has no such gap.
+
+    The numbers may stand for `n_rows`, if they have the same median and the same extremes.
+    """
+    n_candidates = max_outliers(n_rows or len(numbers))
     if not n_candidates:
         return np.zeros(len(numbers), bool)
     distances = np.abs(numbers - np.median(numbers))
@@ -84,9 +87,9 @@ class LabelSummary:
         labels = self._extreme_labels
         weights = self._extreme_weights
         # Copies of the centre stand in for the labels that have been summed.
-        n_summed = min(self._n_labels - len(labels), _MAX_OUTLIERS * _ROWS_PER_OUTLIER)
+        n_summed = min(self._n_labels - len(labels), len(labels) + 1)
         padded = np.concatenate([labels, np.full(n_summed, self._centre)])
-        is_outlier = find_outliers(padded)[: len(labels)]
+        is_outlier = find_outliers(padded, self._n_labels)[: len(labels)]
         low = labels[~is_outlier].min()
         high = labels[~is_outlier].max()
         sums = self._moment_sums + self._moments(labels.clip(low, high), weights)

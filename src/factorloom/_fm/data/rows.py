@@ -65,6 +65,15 @@ class EncodedRows(NamedTuple):
     def row_offsets(self) -> np.ndarray:
         return self.offsets if self.offsets.size else np.zeros(self.size, np.float32)
 
+    def is_one_hot(self) -> bool:
+        """Whether all values are 1, and the fields rise along each row, so none is repeated."""
+        if self.values.size or not self.fields.size:
+            return not self.values.size
+        rises = np.ones(len(self.fields) + 1, bool)
+        rises[1:-1] = self.fields[1:] > self.fields[:-1]
+        rises[self.starts] = True
+        return bool(rises.all())
+
     def row_sums(self, token_amounts: np.ndarray) -> np.ndarray:
         """Sum, within each row, an amount that is given for each token."""
         token_rows = np.repeat(np.arange(self.size), self.lengths)
@@ -106,13 +115,16 @@ class EncodedRows(NamedTuple):
 
     def keep_tokens(self, is_kept: np.ndarray) -> "EncodedRows":
         """Return the same rows with only the tokens that the mask keeps."""
-        dropped_before_row = np.searchsorted(np.flatnonzero(~is_kept), self.starts)
-        if not dropped_before_row[-1]:
+        if is_kept.all():
             return self
+        starts = np.empty_like(self.starts)
+        features = np.empty_like(self.features)
+        fields = np.empty(len(features), np.uint16)
+        _keep_tokens(self.starts, self.features, self.fields, is_kept, starts, features, fields)
         return self._replace(
-            starts=self.starts - dropped_before_row,
-            features=self.features[is_kept],
-            fields=self.token_fields()[is_kept],
+            starts=starts,
+            features=features[: starts[-1]],
+            fields=fields[: starts[-1]],
             values=_take_optional(self.values, is_kept),
         )
 
@@ -254,3 +266,25 @@ def _copy_rows(
         for word in range(len(words)):
             destination[word] = words[word]
         end += len(words)
+
+
+@bare_kernel
+def _keep_tokens(
+    starts: np.ndarray,
+    features: np.ndarray,
+    fields: np.ndarray,
+    is_kept: np.ndarray,
+    new_starts: np.ndarray,
+    new_features: np.ndarray,
+    new_fields: np.ndarray,
+) -> None:
+    """A dropped token is written too, and then overwritten, which saves a branch."""
+    end = np.uint64(0)
+    new_starts[0] = 0
+    for row in range(len(starts) - 1):
+        start = np.uint64(starts[row])
+        for token in range(start, np.uint64(starts[row + 1])):
+            new_features[end] = features[token]
+            new_fields[end] = fields[token] if len(fields) else token - start
+            end += np.uint64(is_kept[token])
+        new_starts[row + 1] = end

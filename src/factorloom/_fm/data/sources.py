@@ -1,7 +1,6 @@
 """Open a file, a data frame or a matrix as a source of batches."""
 
 import dataclasses
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from factorloom._fm.data.digest import rows_digest
-from factorloom._fm.data.sparse_sources import SparseMatrix, SparseTable, SparseText
+from factorloom._fm.data.sparse_sources import SparseMatrix, SparseTable, open_sparse_text
+from factorloom._runtime.inputs import InputFile, names_files
 from factorloom._runtime.messages import progress
-from factorloom._runtime.pipes import InputFile
 from factorloom._tables import Batch, ReadOptions, Table, detect_format, name_key, open_table
 from factorloom._tables.headers import NameColumns
 from factorloom._tables.typed import MemoryTable
@@ -46,12 +45,11 @@ class Source:
         options = options or ReadOptions()
         if is_sparse_matrix(data):
             return cls(SparseMatrix(data))
-        if isinstance(data, str | os.PathLike):
+        if names_files(data):
             data = InputFile.of(data)
             file_format = detect_format(data, options)
             if file_format in ("libffm", "libsvm"):
-                has_fields = file_format == "libffm"
-                return cls(SparseText(data, options, has_fields, threads))
+                return cls(open_sparse_text(data, options, file_format, threads))
         return cls(open_table(data, options, needs=needs, name_columns=name_columns))
 
     def find(self, name: str) -> str | None:
@@ -79,10 +77,24 @@ class Source:
             if len(series) != n_rows:
                 raise self._length_error(name)
 
-    def digest(self) -> int:
-        """Return a fingerprint of the cells. The order of rows and columns does not change it."""
-        columns = sorted({*self.table.columns, *self._extra_columns}, key=name_key)
-        return rows_digest(self.batches(columns, "Checking"), columns)
+    @property
+    def n_files(self) -> int:
+        """Files that came with extra columns count as one."""
+        return 1 if self._extra_columns else self.table.n_files
+
+    def each_file(self) -> Iterator["Source"]:
+        return iter([self]) if self.n_files == 1 else map(Source, self.table.file_tables())
+
+    def digests(self) -> list[int]:
+        """Return each file's fingerprint, which the order of rows and columns does not change."""
+        if self.n_files > 1:
+            return [digest for file in self.each_file() for digest in file.digests()]
+        columns = sorted({*self.table.complete_columns(), *self._extra_columns}, key=name_key)
+        return [rows_digest(self.batches(columns, "Checking"), columns)]
+
+    def only(self, is_kept: Sequence[bool]) -> "Source":
+        """Return the source with only some of its files."""
+        return self if all(is_kept) else Source(self.table.only(is_kept))
 
     def _with_extra_columns(self, batch: Batch, start: int, stop: int) -> Batch:
         if not self._extra_columns:

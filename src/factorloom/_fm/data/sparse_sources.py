@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,11 @@ import polars as pl
 from factorloom._fm.data import sparse_parser as parser
 from factorloom._fm.data.rows import ALL_ONES, NO_FIELDS, EncodedRows
 from factorloom._runtime.files import PathLike
+from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.threads import Workers
-from factorloom._tables import Batch, ReadOptions, Table, open_bytes
+from factorloom._tables import Batch, ReadOptions, Table, detect_format, open_bytes
+from factorloom._tables.detection import files_with_rows
+from factorloom._tables.joined import JoinedTable
 from factorloom._tables.table import Origin
 from factorloom.errors import InputError
 
@@ -50,6 +53,8 @@ class SparseTable(Table):
 class SparseText(SparseTable):
     """A libffm or libsvm file. Its only columns are `label` and `qid`."""
 
+    unit = "line"
+
     def __init__(
         self, path: PathLike, options: ReadOptions, has_fields: bool, threads: int | None
     ) -> None:
@@ -59,6 +64,9 @@ class SparseText(SparseTable):
         self._threads = threads
         self._next_line = 1
 
+    def dtype(self, column: str) -> pl.DataType:
+        return _ParsedChunk(b"\n", self.has_fields).cells()[column].dtype
+
     def _batches(self, columns: list[str]) -> Iterator[Batch]:
         self._next_line = 1
         with Workers(self._threads) as workers:
@@ -66,7 +74,7 @@ class SparseText(SparseTable):
                 first_line = self._next_line
                 self._next_line += chunk.result.n_lines
                 chunk.raise_any_error(f"{self.name}, line {self._next_line}")
-                where = Origin(self.name, "line", first_line + chunk.row_lines())
+                where = Origin(self.name, self.unit, first_line + chunk.row_lines())
                 yield SparseBatch(chunk.cells(), where, self, chunk.tokens())
 
     def _read_chunks(self) -> Iterator[bytes]:
@@ -77,6 +85,33 @@ class SparseText(SparseTable):
 
     def _parse(self, text: bytes) -> "_ParsedChunk":
         return _ParsedChunk(text, self.has_fields)
+
+
+class JoinedSparseText(JoinedTable, SparseTable):
+    """Several libffm files, or several libsvm files."""
+
+    def _batches(self, columns: list[str]) -> Iterator[Batch]:
+        return self._batches_of_files(columns)  # Joining batches would lose their tokens.
+
+
+def open_sparse_text(
+    path: InputFile, options: ReadOptions, text_format: str, threads: int | None
+) -> SparseTable:
+    """Open one or more files of the format libffm or libsvm."""
+    has_fields = text_format == "libffm"
+
+    def open_file(file: InputFile) -> SparseText:
+        own_format = detect_format(file, options)
+        if own_format != text_format:
+            raise InputError(f"{file} is {own_format}, but {files[0]} is {text_format}")
+        return SparseText(file, options, has_fields, threads)
+
+    files = files_with_rows(path)
+    if len(files) == 1:
+        return SparseText(files[0], options, has_fields, threads)
+    table = JoinedSparseText(str(path), files, replace(options, decimal="."), open_file)
+    table.has_fields = has_fields
+    return table
 
 
 class SparseMatrix(SparseTable):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from factorloom._fm.encoding.vocabulary import FIRST, OTHER, Vocabulary
+from factorloom._fm.encoding.vocabulary import FIRST, OTHER, PackedTexts, Vocabulary
 from factorloom._tables.numbers import MISSING_WORDS
 
 _BOOLEAN_PAIRS = (("false", "true"), ("0", "1"), ("no", "yes"))
@@ -37,11 +37,15 @@ class Aliases:
         texts = texts.str.to_lowercase()
         if self.synonyms:
             texts = texts.replace(self.synonyms)
-        features = self._lowered.find(texts, buckets=0, normalised=True)
+        features = self._lowered.find(PackedTexts.of(texts), buckets=0, normalised=True)
         found_rows = np.flatnonzero(features >= FIRST)
         is_ambiguous = self.has_twin[features[found_rows] - FIRST]
         features[found_rows[is_ambiguous]] = OTHER
         return features
+
+    def find_ascii(self, texts: PackedTexts, features: np.ndarray) -> None:
+        """Do as `find` does, in place, for the features that are OTHER. It has no `synonyms`."""
+        self._lowered.find_lowered(texts, self.has_twin, features)
 
     def find_one(self, text: str) -> int:
         text = text.lower()

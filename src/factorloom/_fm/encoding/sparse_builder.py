@@ -14,7 +14,7 @@ from factorloom._fm.encoding.backlog import MAX_RARE_COUNT, MAX_RARE_VALUES, Bac
 from factorloom._fm.encoding.magnitudes import Magnitudes
 from factorloom._fm.encoding.sparse_encoder import SparseEncoder, hash_ids
 from factorloom._fm.params import ClickColumns
-from factorloom._runtime.factorize import ABSENT, Interner
+from factorloom._runtime.factorize import ABSENT, Interner, recode
 from factorloom._runtime.threads import Workers
 from factorloom._runtime.wording import Message
 from factorloom._tables import Batch
@@ -107,12 +107,12 @@ class SparseEncoderBuilder:
         """Return the function from what `add` returned, and its number of rows, to encoded rows."""
         feature_of_code = self._features_in(encoder)
 
-        def recode(arrays: list[np.ndarray], n_rows: int) -> EncodedRows:
+        def encode(arrays: list[np.ndarray], n_rows: int) -> EncodedRows:
             starts, codes, fields, values = arrays
-            rows = EncodedRows(starts, feature_of_code.take(codes), fields, values)
+            rows = EncodedRows(starts, recode(feature_of_code, codes), fields, values)
             return encoder.filter_and_scale(rows)
 
-        return recode
+        return encode
 
     def roles(self) -> dict[str, list[str]]:
         return {}

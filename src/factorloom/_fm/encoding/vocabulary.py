@@ -25,6 +25,8 @@ _CRC_TABLE = np.array(
     [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)], np.uint32
 )
 _SPACE, _PLUS, _POINT, _ZERO, _T, _F = b" +.0TF"
+_LOWER_CASE = np.frombuffer(bytes(range(256)).lower(), np.uint8).copy()
+_OLDEST_ARROW = pl.CompatLevel.oldest()  # Its texts lie side by side, in one buffer.
 # A dict is the fastest way to find one text, but every process needs its own copy.
 _MAX_DICT_SIZE = 2**13
 
@@ -34,6 +36,21 @@ class PackedTexts(NamedTuple):
 
     data: np.ndarray
     starts: np.ndarray
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> "PackedTexts":
+        """Return a column of text. A null becomes an empty text."""
+        if cells.has_nulls():
+            cells = cells.fill_null("")
+        array = cells.to_arrow(compat_level=_OLDEST_ARROW)
+        _, starts, data = array.buffers()
+        # Arrow's buffers may be read-only. If they always are, the kernels are compiled only once.
+        return cls(
+            np.frombuffer(memoryview(data).toreadonly(), np.uint8),
+            np.frombuffer(
+                memoryview(starts).toreadonly(), np.int64, len(array) + 1, 8 * array.offset
+            ),
+        )
 
 
 class Vocabulary:
@@ -89,23 +106,25 @@ class Vocabulary:
             counts = Counter(self)
             return np.array([counts[text] > 1 for text in self], bool)
         own_texts = PackedTexts(self._texts.data.view(), self._texts.starts.view())
-        first_features = self._search(own_texts, buckets=0, normalised=True)
+        own_texts.data.flags.writeable = own_texts.starts.flags.writeable = False
+        first_features = self.find(own_texts, buckets=0, normalised=True)
         return np.bincount(first_features)[first_features] > 1
 
-    def find(self, cells: pl.Series, buckets: int, normalised: bool) -> np.ndarray:
-        """Return the feature of each cell of text. With `buckets`, it comes from the CRC-32.
+    def find(self, texts: PackedTexts, buckets: int, normalised: bool) -> np.ndarray:
+        """Return the feature of each text. With `buckets`, it comes from the CRC-32.
 
-        Unless `to_text` has `normalised` the cells, some results may be UNNORMALISED.
+        Unless `to_text` has `normalised` the texts, some results may be UNNORMALISED.
         """
-        if cells.has_nulls():
-            cells = cells.fill_null("")
-        array = cells.to_arrow(compat_level=pl.CompatLevel.oldest())
-        _, starts, data = array.buffers()
-        texts = PackedTexts(
-            data=np.frombuffer(data, np.uint8),
-            starts=np.frombuffer(starts, np.int64, count=len(array) + 1, offset=8 * array.offset),
-        )
-        return self._search(texts, buckets, normalised)
+        features = np.empty(len(texts.starts) - 1, np.uint32)
+        _find(self._slots, *self._texts, *texts, buckets, normalised, features)
+        return features
+
+    def find_lowered(self, texts: PackedTexts, is_barred: np.ndarray, features: np.ndarray) -> None:
+        """Look again for the ASCII texts whose feature is OTHER, in lower case, and update it.
+
+        `is_barred` marks the known texts that may not be found in this way.
+        """
+        _find_lowered(self._slots, *self._texts, *texts, is_barred, features)
 
     @functools.cached_property
     def find_one(self) -> Callable[[str], int | None]:
@@ -137,21 +156,37 @@ class Vocabulary:
         _fill_slots(slots, self._texts)
         return slots
 
-    def _search(self, texts: PackedTexts, buckets: int, normalised: bool) -> np.ndarray:
-        # Arrow's buffers may be read-only. If they always are, the kernel is compiled only once.
-        texts.data.flags.writeable = False
-        texts.starts.flags.writeable = False
-        features = np.empty(len(texts.starts) - 1, np.uint32)
-        _find(self._slots, *self._texts, *texts, buckets, normalised, features)
-        return features
+
+@inline
+def _byte(data: np.ndarray, position: int, lowered: bool) -> int:
+    byte = data[np.uint64(position)]
+    return _LOWER_CASE[byte] if lowered else byte
 
 
 @inline
-def _crc(data: np.ndarray, start: int, stop: int) -> np.int64:
+def _crc(data: np.ndarray, start: int, stop: int, lowered: bool) -> np.int64:
     crc = np.uint32(0xFFFFFFFF)
-    for position in range(np.uint64(start), np.uint64(stop)):
-        crc = np.uint32(_CRC_TABLE[np.uint8(crc ^ data[position])] ^ (crc >> np.uint32(8)))
+    for position in range(start, stop):
+        byte = _byte(data, position, lowered)
+        crc = np.uint32(_CRC_TABLE[np.uint8(crc ^ byte)] ^ (crc >> np.uint32(8)))
     return np.int64(np.uint32(~crc))
+
+
+@inline
+def _probe(
+    slots: np.ndarray, known: PackedTexts, text: np.ndarray, crc: np.int64, lowered: bool
+) -> int:
+    """Return the feature of the text that has these bytes, or 0."""
+    slot = crc & (len(slots) - 1)
+    while slots[slot]:
+        start = known.starts[slots[slot] - FIRST]
+        differs = known.starts[slots[slot] - FIRST + 1] - start != len(text)
+        for position in range(0 if differs else len(text)):
+            differs |= known.data[np.uint64(start + position)] != _byte(text, position, lowered)
+        if not differs:
+            break
+        slot = (slot + 1) & (len(slots) - 1)
+    return slots[slot]
 
 
 @inline
@@ -172,7 +207,8 @@ def _is_normalised(data: np.ndarray, start: int, stop: int) -> bool:
 @bare_kernel
 def _fill_slots(slots: np.ndarray, known: PackedTexts) -> None:
     for text in range(len(known.starts) - 1):
-        slot = _crc(known.data, known.starts[text], known.starts[text + 1]) & (len(slots) - 1)
+        crc = _crc(known.data, known.starts[text], known.starts[text + 1], False)
+        slot = crc & (len(slots) - 1)
         while slots[slot]:
             slot = (slot + 1) & (len(slots) - 1)
         slots[slot] = FIRST + text
@@ -195,7 +231,7 @@ def _find(
     processor wait for many cache misses at once.
     """
     for cell in range(len(features)):
-        features[cell] = _crc(data, starts[cell], starts[cell + 1])
+        features[cell] = _crc(data, starts[cell], starts[cell + 1], False)
         prefetch(at(slots, features[cell] & (len(slots) - 1)), 0)
     for cell in range(len(features)):
         likely_text = max(slots[features[cell] & (len(slots) - 1)], FIRST) - FIRST
@@ -204,20 +240,30 @@ def _find(
         start = starts[cell]
         length = starts[cell + 1] - start
         crc = np.int64(features[cell])
-        slot = crc & (len(slots) - 1)
-        while slots[slot]:
-            text = slots[slot] - FIRST
-            differs = known_starts[text + 1] - known_starts[text] != length
-            for byte in range(0 if differs else length):
-                differs |= (
-                    known[np.uint64(known_starts[text] + byte)] != data[np.uint64(start + byte)]
-                )
-            if not differs:
-                break
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] or not length:
-            features[cell] = slots[slot] if length else MISSING
+        text = data[start : start + length]
+        feature = _probe(slots, PackedTexts(known, known_starts), text, crc, False)
+        if feature or not length:
+            features[cell] = feature if length else MISSING
         elif normalised or _is_normalised(data, start, start + length):
             features[cell] = FIRST + crc % buckets if buckets else OTHER
         else:
             features[cell] = UNNORMALISED
+
+
+@bare_kernel
+def _find_lowered(
+    slots: np.ndarray,
+    known: np.ndarray,
+    known_starts: np.ndarray,
+    data: np.ndarray,
+    starts: np.ndarray,
+    is_barred: np.ndarray,
+    features: np.ndarray,
+) -> None:
+    for cell in range(len(features)):
+        if features[cell] == OTHER:
+            text = data[starts[cell] : starts[cell + 1]]
+            crc = _crc(text, 0, len(text), True)
+            feature = _probe(slots, PackedTexts(known, known_starts), text, crc, True)
+            if feature and not is_barred[feature - FIRST]:
+                features[cell] = feature

@@ -13,7 +13,7 @@ from factorloom._runtime.simd import (
     as_written,
     at,
     load,
-    prefetch,
+    prefetch_to_l2,
     relu,
     rezip,
     splat,
@@ -70,6 +70,7 @@ class ActiveRow(NamedTuple):
     regular_length: np.ndarray
     tail: int  # where the tail starts in a row
     per_factor: np.float32  # 1 / the number of factors in a row
+    integer_lanes: int = 0  # In fixed point, so many lanes at the start of a row hold its factors.
 
 
 def new_active_row(longest_row: int, tail: int, factors_per_feature: int) -> ActiveRow:
@@ -96,6 +97,12 @@ def round_up(number: int, multiple: int) -> int:
 
 
 @inline
+def next_random(state: np.uint64) -> np.uint64:
+    """Advance Knuth's linear congruential generator. Its upper bits are the random ones."""
+    return state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+
+
+@inline
 def prefetch_next(next_rows: np.ndarray, position: int, floats: int) -> int:
     """Prefetch one of the next example's rows, and return the position of the one after it.
 
@@ -106,7 +113,7 @@ def prefetch_next(next_rows: np.ndarray, position: int, floats: int) -> int:
         return position
     for line in range(0, floats, LINE):
         as_written()
-        prefetch(address, line)
+        prefetch_to_l2(address, line)
     return position + 1
 
 
@@ -142,7 +149,7 @@ def _step_size(rule: UpdateRule, squares: Any, rarity: Any) -> Any:
 
 @inline
 def _decay(rule: UpdateRule, step: Any, rarity: Any) -> Any:
-    """Return the factor by which the penalties shrink a weight in one step."""
+    """Return the factor by which the penalties shrink a weight in a step of this size."""
     return relu(ONE - step * (rarity * rule.prior + rule.l2))
 
 
@@ -154,10 +161,12 @@ def compute_steps(
     cross_gradient: float,
     linear: UpdateRule,
     factors: UpdateRule,
+    repeats: float,
 ) -> None:
     """Update the linear weights and accumulators in `tails`, and fill `decays` and `steps`.
 
-    The gradients are those of the loss by the score and by the unscaled cross term.
+    The gradients are those of the loss by the score and by the unscaled cross term. The
+    penalties count `repeats` times.
     """
     for first in range(0, count, LINE):
         as_written()
@@ -171,9 +180,9 @@ def compute_steps(
         factor_squares += scale * scale * direction_squares * active.per_factor
 
         step = _step_size(linear, linear_squares, rarity)
-        weights = weights * _decay(linear, step, rarity) - step * gradient
+        weights = weights * _decay(linear, step * repeats, rarity) - step * gradient
         step = _step_size(factors, factor_squares, rarity)
-        store(at(active.decays, first), 0, _decay(factors, step, rarity))
+        store(at(active.decays, first), 0, _decay(factors, step * repeats, rarity))
         store(at(active.steps, first), 0, step * scale)
 
         tails = rezip(weights, linear_squares, factor_squares, rarity)
@@ -187,7 +196,7 @@ def compute_steps(
 @inline
 def flush_tiny_factors(active: ActiveRow, count: int) -> None:
     """Set vanishing factors to zero, before they decay into subnormal floats, which are slow."""
-    for token in range(count):
+    for token in range(0 if active.integer_lanes else count):
         for lane in range(0, active.tail, TAIL):
             as_written()
             factors = load(active.addresses[token], lane, TAIL)

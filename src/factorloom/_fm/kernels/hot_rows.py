@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorloom._fm.kernels.active import LINEAR_SQUARES, TAIL
+from factorloom._fm.kernels.active import LINE, LINEAR_SQUARES, TAIL, ActiveRow
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros
 from factorloom._runtime.simd import as_written, at, load, select, store
+from factorloom._runtime.simd16 import short_add, short_subtract
 
 _LONGEST_INTERVAL = 256
 
@@ -38,12 +39,21 @@ def new_hot_rows(
 
 
 @inline
-def _merge(hot: HotRows, table: np.ndarray, slot: int, changed: bool) -> None:
+def _merge(hot: HotRows, table: np.ndarray, active: ActiveRow, slot: int, changed: bool) -> None:
     """Add this thread's changes to the shared row, and take a fresh copy."""
     shared = at(table, hot.features[slot])
     copy = at(hot.copies, slot)
     original = at(hot.originals, slot)
-    for lane in range(0, table.shape[1], TAIL):
+    for lane in range(0, active.integer_lanes, LINE):
+        as_written()
+        integers = load(shared, lane, LINE)
+        if changed:
+            change = short_subtract(load(copy, lane, LINE), load(original, lane, LINE))
+            integers = short_add(integers, change)
+            store(shared, lane, integers)
+        store(copy, lane, integers)
+        store(original, lane, integers)
+    for lane in range(active.tail if active.integer_lanes else 0, active.tail + TAIL, TAIL):
         as_written()
         merged = load(shared, lane, TAIL)
         if changed:
@@ -64,13 +74,13 @@ def address_of(hot: HotRows, table: np.ndarray, feature: int) -> int:
 
 
 @inline
-def use_row(hot: HotRows, table: np.ndarray, feature: int, tail: int) -> int:
+def use_row(hot: HotRows, table: np.ndarray, active: ActiveRow, feature: int) -> int:
     """Count a use of a row, merge its copy if that is due, and return its address."""
     slot = hot.slots[feature]
     left = hot.uses_left[slot]
     if left <= 1:
-        _merge(hot, table, slot, left == 1)
-        squares = load(at(hot.copies, slot), tail + LINEAR_SQUARES, 1)
+        _merge(hot, table, active, slot, left == 1)
+        squares = load(at(hot.copies, slot), active.tail + LINEAR_SQUARES, 1)
         interval = hot.interval_scale * np.sqrt(squares)
         left = np.int32(3 + interval if interval < _LONGEST_INTERVAL else _LONGEST_INTERVAL)
     hot.uses_left[slot] = left - np.int32(slot != 0)
@@ -78,9 +88,9 @@ def use_row(hot: HotRows, table: np.ndarray, feature: int, tail: int) -> int:
 
 
 @inline
-def merge_all(hot: HotRows, table: np.ndarray) -> None:
+def merge_all(hot: HotRows, table: np.ndarray, active: ActiveRow) -> None:
     """Add all of this thread's remaining changes to the shared rows."""
     for slot in range(1, len(hot.features)):
         if hot.uses_left[slot]:
-            _merge(hot, table, slot, True)
+            _merge(hot, table, active, slot, True)
             hot.uses_left[slot] = 0

@@ -15,6 +15,7 @@ import numpy as np
 from factorloom._fm.data.rows import EncodedRows
 from factorloom._fm.kernels.active import round_up
 from factorloom._fm.kernels.dequantise import QuantisedTable
+from factorloom._fm.models.ffm_fixed_point import FixedPointTable
 from factorloom._fm.models.graph import GraphTokens, Node
 from factorloom._fm.models.tokens import Tokens
 from factorloom._fm.registry import MODELS
@@ -108,6 +109,12 @@ class Architecture(ABC):
 
         `shared` has two rows: the shared weights and their accumulators.
         """
+
+    def in_fixed_point(
+        self, table: np.ndarray, shape: Shape, cross_scale: float
+    ) -> FixedPointTable | None:
+        """Return the means to train this table in fixed point, if there is a kernel for that."""
+        return None
 
     def score_quantised(
         self,

@@ -17,12 +17,15 @@ from factorloom._fm.kernels.active import LINE, ONE, TAIL, ZERO, ActiveRow, Upda
 from factorloom._fm.kernels.dequantise import QuantisedTable
 from factorloom._fm.kernels.field_pairs import QUAD, FieldSquare
 from factorloom._fm.models.base import Architecture, ReadableWeights, Shape
+from factorloom._fm.models.ffm_fixed_point import FixedPointTable
 from factorloom._fm.models.graph import Node
 from factorloom._fm.models.tokens import Tokens
 from factorloom._runtime.kernel import inline
 from factorloom._runtime.memory import aligned_zeros, require_memory
 from factorloom._runtime.simd import as_written, at, load, splat, store, total
 from factorloom._runtime.wording import Message
+
+_MIN_FIXED_POINT_FIELDS = 12  # With fewer, a row is only a few cache lines long anyway.
 
 
 class FFMBuffers(NamedTuple):
@@ -68,6 +71,13 @@ class FFM(Architecture):
             sums=aligned_zeros(fields + 1, width),
             diagonal=aligned_zeros(fields, span),
         )
+
+    def in_fixed_point(
+        self, table: np.ndarray, shape: Shape, cross_scale: float
+    ) -> FixedPointTable | None:
+        if _span(shape) != QUAD or shape.fields < _MIN_FIXED_POINT_FIELDS:
+            return None
+        return FixedPointTable(table, shape.fields, cross_scale)
 
     def score_quantised(
         self,

@@ -25,6 +25,8 @@ from factorloom._fm.kernels.active import (
     compute_steps,
     flush_tiny_factors,
     linear_term,
+    next_random,
+    prefetch_all,
     write_tails,
 )
 from factorloom._fm.kernels.dequantise import (
@@ -40,6 +42,7 @@ from factorloom._runtime.kernel import INLINED, bare_kernel, inline
 from factorloom._runtime.simd import as_written, at, load, prefetch, splat, store
 
 _ROWS_BETWEEN_FLUSHES = 128
+_MAX_REPEATS = np.float32(8)  # An easy row's step stands for at most so many rows.
 
 
 class PassConstants(NamedTuple):
@@ -52,6 +55,8 @@ class PassConstants(NamedTuple):
     loss: int = 0  # for `train_rows`: a position in `registry.LOSSES`
     l1: np.float32 = ZERO
     duals: np.ndarray | None = None  # FTRL's steps are compiled in only if this is an array.
+    # A row is easy if its gradient is below this share of a typical one. With 0, none is.
+    easy_share: np.float32 = ZERO
 
 
 @bare_kernel
@@ -109,16 +114,20 @@ def train_rows(
 ) -> float:
     """Take an AdaGrad step on a pointwise loss for each row in `order`.
 
-    Returns the sum of the rows' losses, each measured just before its own step.
+    Returns the sum of the rows' losses, each measured just before its own step. An easy row takes
+    its step only by chance, and then a longer one, so that the expected step stays the same.
     """
     rows = examples.rows
     last = len(order) - 1
     # Every row changes the bias, so each thread has its own, and the last to finish wins.
     own_bias, bias_squares = bias[0], bias[1]
     total_loss = 0.0
+    gradient_sizes, gradient_squares = ONE, ZERO
+    random = np.uint64(order[0] if len(order) else 0)
     for position in range(len(order)):
         row = order[position]
-        _prefetch_examples(examples, order[min(position + 3, last)], order[min(position + 6, last)])
+        _prefetch_examples(examples, order[min(position + 4, last)], order[min(position + 7, last)])
+        _prefetch_slots(hot, rows, order[min(position + 2, last)])
         count = _activate(active, table, rows, row, hot)
         _list_next_rows(active, table, rows, order[min(position + 1, last)], hot)
 
@@ -129,12 +138,26 @@ def train_rows(
         total_loss += weight * loss
         gradient *= weight
 
+        repeats = ONE
+        if constants.easy_share:
+            gradient_sizes += abs(gradient)
+            gradient_squares += gradient * gradient
+            threshold = constants.easy_share * gradient_squares / gradient_sizes
+            if abs(gradient) < threshold:
+                repeats = min(threshold / abs(gradient), _MAX_REPEATS)
+                random = next_random(random)
+                if np.float32(random >> np.uint64(40)) * repeats >= np.float32(2**24):
+                    if not active.integer_lanes:  # In floats, FFM prefetches during its step.
+                        prefetch_all(active)
+                    continue
+                gradient *= repeats
+
         bias_squares += gradient * gradient
         own_bias -= constants.linear.rate * gradient / np.sqrt(bias_squares)
-        _update(buffers, active, count, rows, row, gradient, constants)
+        _update(buffers, active, count, rows, row, gradient, constants, repeats)
         if position % _ROWS_BETWEEN_FLUSHES == 0:
             flush_tiny_factors(active, count)
-    merge_all(hot, table)
+    merge_all(hot, table, active)
     bias[0], bias[1] = own_bias, bias_squares
     return total_loss
 
@@ -176,7 +199,7 @@ def train_queries(
             total_loss += loss
             count = _activate(active, table, rows, row, None)
             _cross(buffers, active, count, True)  # It fills the buffers that the update reads.
-            _update(buffers, active, count, rows, row, gradient, constants)
+            _update(buffers, active, count, rows, row, gradient, constants, ONE)
             if row % _ROWS_BETWEEN_FLUSHES == 0:
                 flush_tiny_factors(active, count)
     return total_loss
@@ -196,7 +219,7 @@ def _activate(active: ActiveRow, table: np.ndarray, rows: EncodedRows, row: int,
     count = rows.starts[row + 1] - rows.starts[row]
     for token in range(count):
         as_written()
-        address = _use_row(hot, table, rows.features[start + np.uint64(token)], active.tail)
+        address = _use_row(hot, table, active, rows.features[start + np.uint64(token)])
         active.addresses[token] = address
         store(at(active.tails, 0), TAIL * token, load(address, active.tail, TAIL))
     if not (len(rows.fields) or len(rows.values) or active.regular_length[0] != count):
@@ -212,10 +235,10 @@ def _activate(active: ActiveRow, table: np.ndarray, rows: EncodedRows, row: int,
 
 
 @inline
-def _use_row(hot: Any, table: np.ndarray, feature: int, tail: int) -> int:
+def _use_row(hot: Any, table: np.ndarray, active: ActiveRow, feature: int) -> int:
     if hot is not None:  # noqa: SIM102 - on its own, this test is decided at compile time
         if len(hot.features):
-            return use_row(hot, table, feature, tail)
+            return use_row(hot, table, active, feature)
     return at(table, feature)
 
 
@@ -225,6 +248,22 @@ def _address_of(hot: Any, table: np.ndarray, feature: int) -> int:
         if len(hot.features):
             return address_of(hot, table, feature)
     return at(table, feature)
+
+
+@inline
+def _is_hot(hot: Any, feature: int) -> bool:
+    if hot is not None:  # noqa: SIM102
+        if len(hot.features):
+            return hot.slots[feature] != 0
+    return False
+
+
+@inline
+def _prefetch_slots(hot: HotRows, rows: EncodedRows, row: int) -> None:
+    if len(hot.features):
+        for position in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+            as_written()
+            prefetch(at(hot.slots, rows.features[position]), 0)
 
 
 @inline
@@ -244,7 +283,7 @@ def _list_next_rows(
     for position in range(start, stop):
         as_written()
         active.next_rows[listed] = at(table, rows.features[position])
-        listed += np.uint64(True if hot is None else hot.slots[rows.features[position]] == 0)
+        listed += np.uint64(not _is_hot(hot, rows.features[position]))
     active.next_rows[listed] = 0
 
 
@@ -292,11 +331,12 @@ def _update(
     row: int,
     gradient: float,
     constants: PassConstants,
+    repeats: float,
 ) -> None:
     """Update the active row's weights, given the derivative of the loss by its score."""
     linear, l1, duals = constants.linear, constants.l1, constants.duals
     cross_gradient = gradient * _row_cross_scale(rows, row, constants.cross_scale)
-    compute_steps(active, count, gradient, cross_gradient, linear, constants.factors)
+    compute_steps(active, count, gradient, cross_gradient, linear, constants.factors, repeats)
     proximal_steps(active, count, rows.features, rows.starts[row], gradient, linear, l1, duals)
     _update_factors(buffers, active, count, cross_gradient, constants.factors)
     write_tails(active, count)

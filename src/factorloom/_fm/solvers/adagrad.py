@@ -27,7 +27,7 @@ from factorloom._fm.solvers.shrinkage import (
     shrink_on_validation,
 )
 from factorloom._fm.solvers.smoothing import Smoother
-from factorloom._fm.training_data import MIN_ROWS_FOR_HOLDOUT, EncodedSplit
+from factorloom._fm.training_data import MANY_ROWS, MIN_ROWS_FOR_HOLDOUT, EncodedSplit
 from factorloom._fm.training_record import Epoch
 from factorloom._runtime.messages import progress, showing
 from factorloom._runtime.threads import Workers
@@ -191,13 +191,20 @@ class AdaGrad(Solver):
             heads,
             examples,
             rows.valid,
-            plan(settings, target.loss, self.seed),
+            self._plan(settings),
             workers,
             on_improvement=checkpoint,
             after_epoch=smoother,
         )
         self.work_done += len(history) * self.epoch_work(settings)
         return Trial(settings, rows, heads, target.link, history)
+
+    def _plan(self, settings: TrainingSettings) -> Plan:
+        loss = self.data.target.loss
+        is_costly = self.data.size >= MANY_ROWS and not self._is_cheap(settings)
+        is_plain = not (self.earlier or settings.averaged or get_loss(loss).is_grouped)
+        is_large = is_costly and is_plain
+        return dataclasses.replace(plan(settings, loss, self.seed), is_large=is_large)
 
     def finish(self, trial: Trial) -> Trial:
         if not (self.earlier or self.can_search(trial.settings)):  # A search has done this.
@@ -223,7 +230,7 @@ class AdaGrad(Solver):
             shrink(members, trial.shrink_factor, constant_biases(target, rows.train, trial.link))
             return dataclasses.replace(trial, members=members)
         if trial.shrink_factor == 1:
-            one_pass = dataclasses.replace(plan(trial.settings, target.loss, self.seed), epochs=1)
+            one_pass = dataclasses.replace(self._plan(trial.settings), epochs=1)
             train(trial.members, rows.valid, None, one_pass, self.workers)
         return trial
 

@@ -1,18 +1,19 @@
 """AdaGrad epochs on all cores, with early stopping."""
 
+import contextlib
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from factorloom._fm.data.cache import Snapshot
 from factorloom._fm.data.dataset import Dataset, Piece
 from factorloom._fm.data.rows import Examples
-from factorloom._fm.kernels.active import UpdateRule
+from factorloom._fm.kernels.active import ActiveRow, UpdateRule
 from factorloom._fm.kernels.hot_rows import HotRows, new_hot_rows
 from factorloom._fm.losses import get_loss
 from factorloom._fm.models.heads import Heads, head_turns, score_heads
@@ -25,13 +26,16 @@ from factorloom._runtime.messages import progress
 from factorloom._runtime.threads import Workers
 from factorloom._runtime.wording import Message
 from factorloom._search import EarlyStopping
-from factorloom._search.early_stopping import MIN_GAIN
+from factorloom._search.early_stopping import MIN_GAIN, StoppingByTrend
 from factorloom.errors import TrainingError
 
 _MIN_ROWS_FOR_THREADS = 5000  # With fewer, sharing an epoch would only make its result vary.
 _AVERAGED_MIN_GAIN = 5e-4  # A running mean goes on improving a little for a long time.
+_EASY_SHARE = 0.2  # Skipping rows below this share of a typical gradient adds little variance.
+_MIN_VALID_ROWS_FOR_TREND = 10_000
+_ROWS_TO_CONVERT = 8192  # at a time, to or from fixed point
 # A feature is hot if it occurs in this share of the rows, and at least this often.
-_HOT_SHARE = 1 / 500
+_HOT_SHARE = 1 / 50
 _MIN_HOT_COUNT = 16
 _HOT_BYTES = 2**20  # of hot rows for each thread, which is about one core's own cache
 _MAX_HOT_ROWS = 2**16 - 2  # Their slots are uint16.
@@ -62,6 +66,8 @@ class Plan:
     l1: float | None = None  # If it is set, the linear weights are trained by FTRL.
     weight_unit: float | None = None  # the row weight that counts as 1; None for the mean
     averaged: bool = False  # The result is a running mean of the weights. It needs `deterministic`.
+    # Take the short cuts that pay on large data: fixed point, skipping easy rows, stopping sooner.
+    is_large: bool = False
 
 
 def train(
@@ -84,7 +90,7 @@ def train(
     stopping = None
     best_weights = None
     if valid is not None and plan.patience is not None:
-        stopping = EarlyStopping(plan.patience, _AVERAGED_MIN_GAIN if plan.averaged else MIN_GAIN)
+        stopping = _stopping_rule(plan, plan.patience, valid)
         best_weights = Snapshot([array for head in trainer.result for array in head.arrays()])
 
     with progress("Training", None if stopping else plan.epochs * data.size) as advance:
@@ -104,6 +110,12 @@ def train(
     if trainer.mean:
         trainer.mean.replace_trained()
     return history
+
+
+def _stopping_rule(plan: Plan, patience: int, valid: Dataset) -> EarlyStopping:
+    if plan.is_large and valid.size >= _MIN_VALID_ROWS_FOR_TREND:
+        return StoppingByTrend()
+    return EarlyStopping(patience, _AVERAGED_MIN_GAIN if plan.averaged else MIN_GAIN)
 
 
 def _progress_note(epoch: Epoch) -> str:
@@ -132,6 +144,7 @@ def pass_constants(plan: Plan, weights: Weights) -> PassConstants:
         loss=LOSSES.index(plan.loss),
         l1=np.float32(plan.l1 or 0),
         duals=state.get("duals"),
+        easy_share=np.float32(_EASY_SHARE if plan.is_large and plan.l1 is None else 0),
     )
 
 
@@ -167,6 +180,12 @@ class Trainer:
         self._per_thread = threading.local()
         self.mean = RunningMean(heads, data.size) if plan.averaged else None
         self.result = self.mean.heads if self.mean else heads
+        self._fixed_point = None
+        if plan.is_large and data.is_one_hot and len(heads) == 1 and not plan.averaged:
+            head = heads[0]
+            self._fixed_point = head.architecture.in_fixed_point(
+                head.table, head.shape, head.cross_scale
+            )
 
         hot = _hot_features(data, row_bytes=heads[0].table[0].nbytes)
         self._hot_slots = np.zeros(len(heads[0].table), np.uint16)
@@ -209,13 +228,32 @@ class Trainer:
         """Make one pass, and return the mean of the rows' losses just before their own steps."""
         total_loss = 0.0
         total_weight = 0.0
-        for result in self._learn_blocks():
-            total_loss += result.total_loss
-            total_weight += result.total_weight
-            advance(result.rows)
-            if self.mean:
-                self.mean.count(result.rows)
+        with self._in_training_form():
+            for result in self._learn_blocks():
+                total_loss += result.total_loss
+                total_weight += result.total_weight
+                advance(result.rows)
+                if self.mean:
+                    self.mean.count(result.rows)
         return total_loss / total_weight if total_weight else 0.0
+
+    @contextlib.contextmanager
+    def _in_training_form(self) -> Iterator[None]:
+        """An error leaves the weights unusable: other threads may still be working on them."""
+        n_features = len(self._heads[0].table)
+        if self._fixed_point:
+            self._workers.over(n_features, self._fixed_point.pack, grain=_ROWS_TO_CONVERT)
+        yield
+        if self._fixed_point:
+            self._workers.over(n_features, self._fixed_point.unpack, grain=_ROWS_TO_CONVERT)
+
+    def _new_buffers(self, head: Weights) -> tuple[Any, ActiveRow]:
+        buffers, active = head.buffers(self._data.longest_row)
+        if self._fixed_point:
+            return self._fixed_point.buffers(), active._replace(
+                integer_lanes=self._fixed_point.lanes
+            )
+        return buffers, active
 
     def _learn_blocks(self) -> Iterator[_BlockResult]:
         plan = self._plan
@@ -244,8 +282,7 @@ class Trainer:
     def _learn(self, block: _LoadedBlock, threads: int) -> _BlockResult:
         examples, order = block
         if not hasattr(self._per_thread, "buffers"):
-            longest_row = self._data.longest_row
-            self._per_thread.buffers = [head.buffers(longest_row) for head in self._heads]
+            self._per_thread.buffers = [self._new_buffers(head) for head in self._heads]
             self._per_thread.hot_rows = self._new_hot_rows(threads)
         if self._loss.is_grouped:
             return self._learn_queries(examples, order)
@@ -281,9 +318,8 @@ class Trainer:
         # Between merges, the steps of all threads together should not overshoot the minimum.
         curvature = self._data.mean_square_norm * self._loss.max_curvature
         interval_scale = 1 / (self._plan.learning_rate * threads * max(curvature, 1))
-        is_shared = (
-            threads > 1 and len(self._heads) == 1
-        )  # Threads seldom meet in one of many heads.
+        # Threads seldom meet in one of many heads.
+        is_shared = threads > 1 and len(self._heads) == 1
         features = self._hot_features if is_shared else self._hot_features[:0]
         return new_hot_rows(
             self._hot_slots, features, self._heads[0].table.shape[1], interval_scale

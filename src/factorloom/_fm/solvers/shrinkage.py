@@ -23,7 +23,7 @@ from factorloom._runtime.threads import Workers
 LOSS_TOLERANCE = 1e-6  # for rounding errors in a loss
 _MAX_HALVINGS = 10
 _MIN_FACTOR = 1e-8  # It is not 0, because factors of exactly 0 could never be trained again.
-_SAMPLED_TRAINING_ROWS = 20_000
+SAMPLED_TRAINING_ROWS = 20_000
 
 
 class Shrinkage(NamedTuple):
@@ -107,7 +107,7 @@ class ConstantBaseline:
 
     @classmethod
     def on_training_rows(cls, data: Dataset, target: Target, link: str, workers: Workers) -> Self:
-        return cls(data.sample(_SAMPLED_TRAINING_ROWS), data, target, link, workers)
+        return cls(data.sample(SAMPLED_TRAINING_ROWS), data, target, link, workers)
 
     @classmethod
     def on_validation(cls, trial: Trial, target: Target, workers: Workers) -> Self:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from factorloom._items.data.feedback import net_weights
 from factorloom._runtime.arrays import starts_of
@@ -115,6 +115,9 @@ class EventLog:
         signed_weight = None
         if self.signed_weight is not None:
             signed_weight = np.r_[self.signed_weight, later.weights_as_read]
+        context = None
+        if self.context is not None and later.context is not None:
+            context = vstack([self.context, later.context], "csr")
 
         merged = type(self)(
             shape=later.shape,
@@ -122,6 +125,7 @@ class EventLog:
             item=np.r_[self.item, later.item],
             weight=np.r_[self.weight, later.weight],
             time=time,
+            context=context,
             has_had=has_had,
             signed_weight=signed_weight,
             has_calendar=self.has_calendar,

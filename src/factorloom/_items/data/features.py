@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from factorloom._fm.encoding.fields import Field
+from factorloom._fm.encoding.fields import CategoryField, Field
 from factorloom._fm.encoding.table_encoder import TableEncoder
 from factorloom._fm.encoding.unknown import UnknownCounts
 from factorloom._fm.params import ClickColumns
@@ -85,15 +84,21 @@ class FeatureCoder:
         """The columns that features are made from."""
         return sorted([*self.encoder.columns, *(block.column for block in self._extra_blocks)])
 
-    @cached_property
-    def labels(self) -> list[str]:
-        """A name for each feature, such as `genre comedy`."""
-        labels = []
+    def in_words(self, feature: int) -> str | None:
+        """Return what a shopper could be told of a feature, or None if it would mean nothing."""
         for field in self.encoder.fields:
-            labels += [f"{field.name} {label}" for label in field.labels()]
-        for block in self._extra_blocks:
-            labels += block.labels()
-        return labels
+            if feature < field.size:
+                is_category = isinstance(field, CategoryField) and not field.buckets
+                value = field.label_of(feature) if is_category else ""
+                return f"{field.column} {value}" if _is_wording(value) else field.column
+            feature -= field.size
+        feature -= sum(vector.size for vector in self.vectors)
+        for column in self.words:
+            if 0 <= feature < column.size:
+                word = column.vocabulary[feature]
+                return f"“{word}”" if _is_wording(word) else None
+            feature -= column.size
+        return None
 
     def rows(self, batch: Batch) -> csr_array:
         """Return each row's features, and warn of a column whose values are nearly all unknown."""
@@ -145,6 +150,11 @@ class FeatureCoder:
     def _extra_blocks(self) -> list[VectorColumn | WordColumn]:
         """The blocks of features that follow the encoder's."""
         return [*self.vectors, *self.words]
+
+
+def _is_wording(text: str) -> bool:
+    """Whether a text is more than a code, a number or an initial."""
+    return sum(map(str.isalpha, text)) > max(2, len(text) / 2)
 
 
 def _learn_vectors(batch: Batch, columns: Sequence[str]) -> tuple[VectorColumn, ...]:

@@ -13,6 +13,7 @@ from factorloom._items.data.ratings import RatingRule
 from factorloom._items.data.schemas import EVENT_TABLE
 from factorloom._items.data.times import are_after
 from factorloom._items.params import ItemRoles
+from factorloom._recommend.live.changes import Changes
 from factorloom._runtime.messages import notice, warn
 from factorloom._runtime.wording import Message
 from factorloom._tables import ReadOptions, Table
@@ -30,14 +31,18 @@ class FitEvents(NamedTuple):
     turned_off: tuple[str, ...]  # The roles that later tables must not be searched for.
 
 
-def read_fit_events(source: Any, options: ReadOptions, asked: ItemRoles) -> FitEvents:
-    """Read the table of events that a model is fitted on."""
+def read_fit_events(
+    source: Any, options: ReadOptions, asked: ItemRoles, stored: Changes | None = None
+) -> FitEvents:
+    """Read the table of events that a model is fitted on, without any user deleted in `stored`."""
     table, found_roles = EVENT_TABLE.open_roles(source, options, asked.columns)
     require_given(table, asked.columns, EVENT_TABLE.names)
     roles = _without_claimed_columns(table, found_roles, asked)
     _require_columns_for_options(table, roles, asked)
 
     cells, dropped = read_usable_cells(table, roles, asked.context)
+    if stored and stored.has_deletions:
+        cells = cells.filter(~stored.are_deleted(cells.users.ids)[cells.users.codes])
     if not len(cells):
         raise InputError(f"{table.name} has no event with a user and an item")
     if "order" not in asked.columns:

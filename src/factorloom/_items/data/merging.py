@@ -1,55 +1,67 @@
 """Add later events, items and users to the data of a fitted model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from factorloom._items.data.dataset import ItemData, Side
 from factorloom._items.data.event_rows import EventRows
-from factorloom._items.data.event_tables import read_later_events
 from factorloom._items.data.feedback import SignedWeights
 from factorloom._items.data.repeats import find_new_events, is_live_activity
-from factorloom._items.data.schemas import EVENT_TABLE
-from factorloom._items.data.side_tables import check_spelling, side_options, update_side
+from factorloom._items.data.side_tables import (
+    catalog_columns,
+    check_spelling,
+    read_side,
+    update_side,
+)
+from factorloom._recommend.columns import CatalogColumns
 from factorloom._tables import ReadOptions
 
 
-def extend_data(
+class SideChanges(NamedTuple):
+    """A model's data with the rows of later tables of users and items."""
+
+    data: ItemData
+    touched_items: np.ndarray  # The codes of those that are new, or have new features.
+    has_new_users: bool  # Or changed ones.
+    columns: CatalogColumns
+
+    @property
+    def changes_model(self) -> bool:
+        """False if only the rules' columns have changed."""
+        return self.has_new_users or bool(len(self.touched_items))
+
+
+def merge_sides(
     data: ItemData,
-    events: Any,
-    items: Any,
+    columns: CatalogColumns,
+    item_tables: Sequence[Any],
     users: Any,
     given: Mapping[str, str],
     options: ReadOptions,
-) -> tuple[ItemData, np.ndarray]:
-    """Read and merge the tables of an update. Any of the three may be None.
-
-    Return the new data, and the codes of the items that have new events or features.
-    """
-    table_options = options if events is None else side_options(options)
-    touched_items = np.zeros(0, np.int32)
-    if users is not None:
-        columns = _side_columns(data, data.users, "user", given)
-        user_side, _ = update_side(data.users, "user", users, columns, table_options)
-        data = replace(data, users=user_side)
-    if items is not None:
-        columns = _side_columns(data, data.items, "item", given)
-        item_side, ids = update_side(data.items, "item", items, columns, table_options)
-        data = replace(data, items=item_side)
-        touched_items = item_side.codes(ids)
-    data = replace(data, log=replace(data.log, shape=(len(data.users), len(data.items))))
-    if events is None:
-        return data, np.unique(touched_items)
-
-    table = events
-    if items is not None or users is not None:
-        options = options.beside_side_files()
-        table = EVENT_TABLE.open_if_it_has_header(events, options, {**data.roles, **given})
-    rows = read_later_events(data, table, options, given)
-    data, event_items = merge_events(data, rows, events)
-    return data, np.union1d(touched_items, event_items)
+    *,
+    checks_spelling: bool = True,
+) -> SideChanges:
+    """Read and merge any number of tables of items, and one of users or None."""
+    changed = {"user": [np.zeros(0, np.int32)], "item": [np.zeros(0, np.int32)]}
+    sides = {"user": data.users, "item": data.items}
+    tables = [("item", table) for table in item_tables]
+    for role, source in tables if users is None else [("user", users), *tables]:
+        side = sides[role]
+        rows = read_side(role, source, _side_columns(data, side, role, given), side.roles, options)
+        if checks_spelling:
+            check_spelling(side, role, rows.ids, rows.batch.table.name)
+        sides[role], codes = update_side(side, role, rows)
+        changed[role].append(codes)
+        if role == "item":
+            columns = columns.updated(catalog_columns(side, rows))
+    log = replace(data.log, shape=(len(sides["user"]), len(sides["item"])))
+    data = replace(data, users=sides["user"], items=sides["item"], log=log)
+    touched_items = np.unique(np.concatenate(changed["item"]))
+    return SideChanges(data, touched_items, any(map(len, changed["user"])), columns)
 
 
 def merge_events(data: ItemData, rows: EventRows, source: Any) -> tuple[ItemData, np.ndarray]:
@@ -66,9 +78,16 @@ def merge_events(data: ItemData, rows: EventRows, source: Any) -> tuple[ItemData
 
     check_spelling(data.users, "user", rows.users.ids, rows.batch.table.name)
     check_spelling(data.items, "item", rows.items.ids, rows.batch.table.name)
+    return add_events(data, rows, new_rows)
+
+
+def add_events(
+    data: ItemData, rows: EventRows, new_rows: np.ndarray, context: csr_array | None = None
+) -> tuple[ItemData, np.ndarray]:
+    """Merge the events at these positions. `context` has the features of all the `rows`."""
     users = data.users.including(rows.users.ids.gather(np.unique(rows.users.codes[new_rows])))
     items = data.items.including(rows.items.ids.gather(np.unique(rows.items.codes[new_rows])))
-    later = rows.log(users, items)
+    later = replace(rows.log(users, items), context=context)
     if rows.order_ranks is not None and data.log.time is not None:
         later = replace(later, time=data.log.latest_time + rows.order_ranks)
     later = later.take(new_rows)

@@ -2,15 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import polars as pl
 
 from factorloom._items.data.dataset import ItemData, Side
 from factorloom._items.data.event_rows import EventRows
 from factorloom._items.data.features import FeatureCoder
 from factorloom._items.data.fit_events import read_fit_events
 from factorloom._items.data.schemas import EVENT_TABLE, ID_ROLES
-from factorloom._items.data.side_tables import check_overlap, learn_side, side_options
+from factorloom._items.data.side_tables import (
+    SideRows,
+    catalog_columns,
+    check_overlap,
+    learn_side,
+    read_side,
+    side_options,
+)
+from factorloom._items.data.stored import with_stored_changes
 from factorloom._items.params import ItemRoles
+from factorloom._recommend.columns import CatalogColumns
+from factorloom._recommend.live.changes import Changes
 from factorloom._runtime.messages import warn
 from factorloom._runtime.wording import Message
 from factorloom._storage import TakenBatches
@@ -20,17 +32,44 @@ from factorloom.errors import InputError
 _NAMES_SHOWN = 10
 
 
+class FitTables(NamedTuple):
+    data: ItemData
+    columns: CatalogColumns
+
+
 def read_data(
     events: Any, items: Any, users: Any, asked: ItemRoles, options: ReadOptions
 ) -> ItemData:
-    """Read a fit's tables. `options` apply to the events, and where they can to the other two."""
+    """Return the data of `read_tables`, for a caller that applies no rules."""
+    return read_tables(events, items, users, asked, options).data
+
+
+def read_tables(
+    events: Any,
+    items: Any,
+    users: Any,
+    asked: ItemRoles,
+    options: ReadOptions,
+    stored: Changes | None = None,
+) -> FitTables:
+    """Read a fit's tables, and add what a server has stored.
+
+    `options` apply to the events, and where they can to the other two tables.
+    """
     if items is not None or users is not None:
         options = options.beside_side_files()
         events = EVENT_TABLE.open_if_it_has_header(events, options, asked.columns)
-    rows, rules, turned_off = read_fit_events(events, options, asked)
-    user_side, user_table = _read_side("user", users, rows, asked, options)
-    item_side, item_table = _read_side("item", items, rows, asked, options)
-    tables = [table for table in (rows.batch.table, user_table, item_table) if table is not None]
+    rows, rules, turned_off = read_fit_events(events, options, asked, stored)
+    user_rows = _read_side("user", users, rows, asked, options)
+    if user_rows and stored:
+        is_kept = ~stored.are_deleted(user_rows.ids)
+        user_rows = SideRows(
+            user_rows.batch.filter(is_kept), user_rows.roles, user_rows.ids.filter(is_kept)
+        )
+    item_rows = _read_side("item", items, rows, asked, options)
+    user_side = _learn_side("user", user_rows, rows.users.ids, asked)
+    item_side = _learn_side("item", item_rows, rows.items.ids, asked)
+    tables = [read.batch.table for read in (rows, user_rows, item_rows) if read is not None]
     _require_named_columns(tables, asked, has_names="name" in item_side.roles)
 
     context = _learn_context(rows, asked)
@@ -42,7 +81,7 @@ def read_data(
         advice = "" if asked.min_rating is None else Message("; lower `min_rating`")
         raise InputError(f"{rows.batch.table.name} has no event that counts as liked" + advice)
     _warn_of_unused_columns(rows, asked)
-    return ItemData(
+    data = ItemData(
         users=user_side,
         items=item_side,
         log=log,
@@ -54,18 +93,28 @@ def read_data(
         returns=rows.weights.count_returns(),
         batches=TakenBatches().including(rows.digest),
     )
+    columns = catalog_columns(item_side, item_rows) if item_rows else CatalogColumns()
+    if stored:
+        data, columns = with_stored_changes(data, columns, stored)
+    return FitTables(data, columns)
 
 
 def _read_side(
-    role: str, source: Any, rows: EventRows, asked: ItemRoles, options: ReadOptions
-) -> tuple[Side, Table | None]:
-    """Return the users or the items, both of their table and of the events, and that table."""
-    event_ids = rows.users.ids if role == "user" else rows.items.ids
+    role: str, source: Any, events: EventRows, asked: ItemRoles, options: ReadOptions
+) -> SideRows | None:
     if source is None:
-        return Side.empty(FeatureCoder.empty()).including(event_ids), None
-    side, table = learn_side(role, source, asked, rows.roles[role], side_options(options))
-    check_overlap(side, role, event_ids, table.name)
-    return side.including(event_ids), table
+        return None
+    given = {**asked.columns, role: events.roles[role]}
+    return read_side(role, source, given, {}, side_options(options))
+
+
+def _learn_side(role: str, rows: SideRows | None, event_ids: pl.Series, asked: ItemRoles) -> Side:
+    """Return the users or the items, both of their table and of the events."""
+    if rows is None:
+        return Side.empty(FeatureCoder.empty()).including(event_ids)
+    side = learn_side(role, rows, asked)
+    check_overlap(side, role, event_ids, rows.batch.table.name)
+    return side.including(event_ids)
 
 
 def _require_named_columns(tables: Sequence[Table], asked: ItemRoles, has_names: bool) -> None:

@@ -1,6 +1,5 @@
 """Tell new events from those that a retried job or an overlapping export sends again."""
 
-import os
 from collections import Counter
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from factorloom._items.data.event_rows import EventRows
 from factorloom._items.data.events import EventLog
+from factorloom._runtime.inputs import names_files
 from factorloom._runtime.messages import warn
 from factorloom._storage import TakenBatches
 
@@ -36,14 +36,14 @@ def find_new_events(
             return changes_like
     if batches.is_repeat(rows.digest, rows.batch.table.name):
         return np.zeros(len(later), bool)
-    is_held = _already_held(stored, later)
+    is_held = already_held(stored, later)
     if is_held.any():
         warn(f"skipped {np.count_nonzero(is_held):,} event(s) that the model has already taken")
     return ~is_held
 
 
 def _is_undated_in_memory(rows: EventRows, source: Any) -> bool:
-    is_file = isinstance(source, str | os.PathLike)
+    is_file = names_files(source)
     return not is_file and rows.time is None and rows.order_ranks is None
 
 
@@ -59,7 +59,7 @@ def _changes_like(stored: EventLog, later: EventLog) -> np.ndarray:
     return (later.user >= 0) & (was_liked != is_liked)
 
 
-def _already_held(stored: EventLog, later: EventLog) -> np.ndarray:
+def already_held(stored: EventLog, later: EventLog) -> np.ndarray:
     """Return which events match a stored one in user, item, time and signed weight.
 
     A stored event matches only once, so identical rows in one batch all count. With no times,

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from factorloom._items.data.dataset import Side
@@ -11,9 +12,10 @@ from factorloom._items.data.features import FeatureCoder
 from factorloom._items.data.schemas import SIDE_TABLES
 from factorloom._items.data.words import is_short_text
 from factorloom._items.params import ItemRoles
+from factorloom._recommend.columns import AVAILABLE, CatalogColumns
 from factorloom._recommend.reading.cells import required_ids
 from factorloom._runtime.messages import notice, warn
-from factorloom._tables import Batch, ReadOptions, Table, name_key, to_text
+from factorloom._tables import Batch, ReadOptions, name_key, to_text
 from factorloom._tables.roles import ColumnRoles, describe_roles, require_given, unused_columns
 from factorloom.errors import InputError
 
@@ -25,36 +27,51 @@ def side_options(options: ReadOptions) -> ReadOptions:
     return replace(options.for_side_files(), header=False if options.header is False else None)
 
 
-def learn_side(
-    role: str, source: Any, asked: ItemRoles, id_column: str, options: ReadOptions
-) -> tuple[Side, Table]:
-    """Read the users or the items of a fit. `id_column` names their column in the events."""
-    batch, roles = _read(role, source, {**asked.columns, role: id_column}, {}, options)
+class SideRows(NamedTuple):
+    """A table of users or items, with each id once."""
+
+    batch: Batch
+    roles: ColumnRoles
+    ids: pl.Series
+
+
+def read_side(
+    role: str, source: Any, given: Mapping[str, str], fitted: ColumnRoles, options: ReadOptions
+) -> SideRows:
+    """Read a table of users or items. `fitted` has its columns at the fit, if it is a later one."""
+    schema = SIDE_TABLES[role]
+    source = schema.open_if_it_has_header(source, options, {**fitted, **given})
+    table, roles = schema.open_roles(source, options, given, fitted)
+    if "name" in schema.names:
+        require_given(table, given, ["name"])
+    notice(describe_roles(table, roles))
+    batch = _without_repeated_rows(table.read(), roles[role])
+    return SideRows(batch, roles, required_ids(batch, roles[role]))
+
+
+def learn_side(role: str, rows: SideRows, asked: ItemRoles) -> Side:
+    """Learn the features of a fit's users or items. Whether an item is available is none."""
+    batch, roles, _ = rows
     table = batch.table
     ignored = {table.find(name) or roles.get(name) for name in asked.ignore}
-    columns = [name for name in table.columns if name != roles[role] and name not in ignored]
+    ignored |= {roles[role], table.find(AVAILABLE) if role == "item" else None}
+    columns = [name for name in table.columns if name not in ignored]
     texts = _text_columns(batch, columns, roles, asked) if role == "item" else []
     coder = FeatureCoder.learn(batch, columns, asked, texts=texts)
-    side = replace(Side.empty(coder), roles=roles, columns=tuple(table.columns))
-    return _with_rows(side, batch, roles[role], roles.get("name")), table
+    return _with_rows(replace(Side.empty(coder), roles=roles, columns=tuple(table.columns)), rows)
 
 
-def update_side(
-    side: Side, role: str, source: Any, given: Mapping[str, str], options: ReadOptions
-) -> tuple[Side, pl.Series]:
-    """Add or replace the rows of a later table. Return the new side, and the rows' ids."""
-    batch, roles = _read(role, source, given, side.roles, options)
-    table = batch.table
-    ids = required_ids(batch, roles[role])
-    check_spelling(side, role, ids, table.name)
-
-    known_keys = {name_key(column) for column in (*side.columns, *side.coder.columns)}
-    others = unused_columns(table, roles.values())
+def update_side(side: Side, role: str, rows: SideRows) -> tuple[Side, np.ndarray]:
+    """Add or replace the rows of a later table. Also return the codes whose features it sets."""
+    table = rows.batch.table
+    known_keys = {name_key(column) for column in (*side.columns, *side.coder.columns, AVAILABLE)}
+    others = unused_columns(table, rows.roles.values())
     new = [repr(column) for column in others if name_key(column) not in known_keys]
     if new:
+        rules = ". Rules can use any column at once" if role == "item" else ""
         warn(
-            f"{table.name}: ignored {', '.join(new)}, which the model was fitted without; "
-            "fit again to add features"
+            f"{table.name}: the scores ignored {', '.join(new)}, which the model was fitted "
+            f"without; fit again to add features{rules}"
         )
     absent = [repr(column) for column in side.coder.columns if not table.find(column)]
     if absent:
@@ -62,7 +79,18 @@ def update_side(
             f"{table.name} lacks {', '.join(absent)}: known {role}s keep their values, "
             "and new ones have none"
         )
-    return _with_rows(side, batch, roles[role], roles.get("name")), ids
+    updated = _with_rows(side, rows)
+    codes = updated.codes(rows.ids)
+    has_features = len(absent) < len(side.coder.columns) or "name" in rows.roles
+    return updated, codes if has_features else codes[codes >= len(side)]
+
+
+def catalog_columns(side: Side, rows: SideRows) -> CatalogColumns:
+    """Return a table of items as the rules will see it."""
+    find = rows.batch.table.find
+    fields = side.coder.encoder.fields
+    separators = {find(field.column) or "": field.separator for field in fields if field.separator}
+    return CatalogColumns.read(rows.batch, rows.roles["item"], separators)
 
 
 def check_overlap(side: Side, role: str, event_ids: pl.Series, table_name: str) -> None:
@@ -131,19 +159,6 @@ def _text_columns(
     ]
 
 
-def _read(
-    role: str, source: Any, given: Mapping[str, str], fitted: ColumnRoles, options: ReadOptions
-) -> tuple[Batch, ColumnRoles]:
-    """Return a side table's rows, once each, and its roles."""
-    schema = SIDE_TABLES[role]
-    source = schema.open_if_it_has_header(source, options, {**fitted, **given})
-    table, roles = schema.open_roles(source, options, given, fitted)
-    if "name" in schema.names:
-        require_given(table, given, ["name"])
-    notice(describe_roles(table, roles))
-    return _without_repeated_rows(table.read(), roles[role]), roles
-
-
 def _without_repeated_rows(batch: Batch, id_column: str) -> Batch:
     """Drop exact copies of a row, and refuse an id that has two different rows."""
     ids = required_ids(batch, id_column)
@@ -158,13 +173,13 @@ def _without_repeated_rows(batch: Batch, id_column: str) -> Batch:
     return batch
 
 
-def _with_rows(side: Side, batch: Batch, id_column: str, name_column: str | None) -> Side:
+def _with_rows(side: Side, rows: SideRows) -> Side:
     """Add or replace rows. Each id keeps its features from any column that the batch lacks."""
-    ids = required_ids(batch, id_column)
+    batch, roles, ids = rows
     side = side.including(ids)
     codes = side.codes(ids)
     kept_features = side.coder.of_absent_columns(side.features[codes], batch.table)
     side = side.with_features(codes, side.coder.rows(batch) + kept_features)
-    if name_column is None:
+    if "name" not in roles:
         return side
-    return side.with_names(codes, to_text(batch.cells.get_column(name_column)))
+    return side.with_names(codes, to_text(batch.cells.get_column(roles["name"])))

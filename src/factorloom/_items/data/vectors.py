@@ -45,9 +45,6 @@ class VectorColumn:
     def size(self) -> int:
         return 2 * self.projection.shape[1]
 
-    def labels(self) -> list[str]:
-        return [self.column] * self.size
-
     def rows(self, batch: Batch) -> csr_array:
         """Return each row's features. A missing cell or column gives none."""
         column = batch.table.find(self.column)

@@ -43,9 +43,6 @@ class WordColumn:
     def size(self) -> int:
         return len(self.vocabulary)
 
-    def labels(self) -> list[str]:
-        return [f"{self.column} {word}" for word in self.vocabulary]
-
     def rows(self, batch: Batch) -> csr_array:
         """Return a 1 for each known word of each row. A missing column gives no features."""
         shape = (batch.cells.height, self.size)

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from factorloom._items.data.dataset import ItemData
 from factorloom._items.fm.kernels import (
@@ -29,7 +28,7 @@ from factorloom._items.fm.sequences import Sequences, sequences_of
 from factorloom._items.settings import FirstStageSettings
 from factorloom._recommend.query.sparse import CsrArrays, csr_arrays
 from factorloom._runtime.memory import aligned_zeros, require_memory
-from factorloom._runtime.threads import Workers
+from factorloom._runtime.threads import Workers, single_threaded_blas
 from factorloom._runtime.vectors import padded_width
 from factorloom._runtime.wording import Message
 from factorloom.errors import TrainingError
@@ -141,7 +140,7 @@ class SampledSoftmaxTrainer:
                     break
             return losses
 
-        with threadpool_limits(1):
+        with single_threaded_blas():
             losses = np.concatenate(workers.map(train_share, range(workers.count)))
         if not np.isfinite(losses).all():
             raise TrainingError(Message("training diverged; lower `learning_rate`"))

@@ -31,11 +31,14 @@ def explain(
 ) -> list[str]:
     """Return a reason for each listed item, in order. `label_of` names an item."""
     reasons = []
-    k = ranking.items.shape[1]
+    k = max(ranking.items.shape[1], 1)
     for row, listed in enumerate(ranking.items):
         query = queries[row : row + 1]
         listed = listed[listed >= 0]
         (found,) = ranker.candidates(query, k, eligible)
+        if not np.isin(listed, found.items).all():  # A rule has reached below the shortlist.
+            is_listed = np.bincount(listed, minlength=ranker.n_items) > 0
+            (found,) = ranker.candidates(query, k, eligible.narrowed(is_listed))
         # An item's signals are compared with those of the candidates that no filter has narrowed.
         (typical,) = ranker.candidates(query, 1, Eligible())
         references = typical.signals[:: max(len(typical.signals) // _N_REFERENCES, 1)]

@@ -55,6 +55,8 @@ class Visits:
 
     These describe the rest of what was read:
         unvisited: The PLACE_FACTS of the listed places that have no check-in, and so no code.
+        place_columns: Every column of the table of places, as `CatalogColumns.to_frame` gives them.
+        store_mark: The fields of a `StoreMark`, if these include the check-ins of a server's store.
         friends: A row of two user codes for each friendship, the lower code first.
         timezone: The rule that made times local: auto, UTC or Area/City.
         monday: The number that the weekday column gave to Monday. Queries are read the same way.
@@ -81,6 +83,8 @@ class Visits:
     place_public: np.ndarray | None = None
 
     unvisited: pl.DataFrame | None = None
+    place_columns: pl.DataFrame | None = None
+    store_mark: tuple[Any, ...] | None = None
     friends: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
     timezone: str = "auto"
     monday: int = 0
@@ -211,7 +215,7 @@ def label_of(place: str | None, name: str | None, category: str | None) -> str:
     """Return what a reason calls a place: its name, or else its category, or else its id."""
     if name:
         return name
-    return f"the {category}" if category else str(place)
+    return f"the {category}" if category else f"place {place}"
 
 
 def _recode(is_kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

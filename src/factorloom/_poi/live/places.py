@@ -101,12 +101,14 @@ class LivePlaces:
         self.is_home[new] = are_homes(categories, names)
         self.located = self.located or not np.isnan(self.coordinates[new]).all()
 
+    def row(self, place: int) -> PlaceRow:
+        lat, lon = self._facts["position"][place].tolist()
+        labels = self.names[place], self.categories[place]
+        return PlaceRow(str(self.ids[place]), *labels, lat, lon, bool(self._facts["public"][place]))
+
     def added_rows(self) -> list[PlaceRow]:
         """Return the places that had no check-in in the fit."""
-        lat, lon = self.coordinates[self.n_fitted :].T.tolist()
-        public = self.public[self.n_fitted :].tolist()
-        labels = self.ids.added, self.names.added, self.categories.added
-        return list(map(PlaceRow, *labels, lat, lon, public))
+        return [self.row(place) for place in range(self.n_fitted, len(self))]
 
     def _encode_categories(self, categories: Sequence[str | None]) -> list[int]:
         codes = self.category_codes

@@ -65,6 +65,7 @@ class Model(RankingModel[Queries, Visits]):
     grid: ClassVar[Grid] = {}
 
     uses_friends: ClassVar[bool] = False
+    gives_log_odds: ClassVar[bool] = False  # If not, a boost multiplies the score itself.
     # True if every array in `state` that has a row for each user or place is named `users` or
     # `places`. A user can then be forgotten by dropping rows, with no new fit.
     drops_rows: ClassVar[bool] = False

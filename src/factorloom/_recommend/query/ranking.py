@@ -49,6 +49,14 @@ class Eligible:
         """Whether a list may hold items that its user has seen."""
         return self.seen is None or self.allowed_if_seen is not None
 
+    def narrowed(self, mask: np.ndarray | None) -> "Eligible":
+        """Leave out the items that are not in a mask, too."""
+        if mask is None:
+            return self
+        allowed = mask if self.allowed is None else self.allowed & mask
+        if_seen = None if self.allowed_if_seen is None else self.allowed_if_seen & mask
+        return Eligible(self.seen, allowed, if_seen)
+
     def allows_seen(self, items: np.ndarray | slice) -> np.ndarray | bool:
         """Return whether these items may be listed to a user who has seen them."""
         if self.seen is None:

@@ -15,7 +15,7 @@ from factorloom._tables import time_of
 from factorloom.errors import InputError
 
 FEW_ROWS = 200
-NOT_PLAIN = (InputError, TypeError, ValueError, KeyError)
+NOT_PLAIN = (InputError, TypeError, ValueError, KeyError, OverflowError)
 
 
 def few_rows_columns(source: Any) -> tuple[Any, ...] | None:

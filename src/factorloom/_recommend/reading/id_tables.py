@@ -11,7 +11,7 @@ import polars as pl
 from factorloom._recommend.reading.cells import required_ids
 from factorloom._recommend.reading.guesses import guess_time, guess_time_by_values, guess_user
 from factorloom._recommend.reading.names import NAMES, PLACE_NAMES, all_names
-from factorloom._runtime.pipes import InputFile
+from factorloom._runtime.inputs import InputFile, names_files
 from factorloom._tables import ReadOptions, Table, number_of, text_of
 from factorloom._tables.grid import Grid
 from factorloom._tables.headers import HeaderHints, Row, looks_like_data
@@ -67,7 +67,7 @@ class IdTableSchema(TableSchema):
 
         One such option serves all the files of a command. Any other source is returned unopened.
         """
-        if options.header is not False or not isinstance(source, str | os.PathLike):
+        if options.header is not False or not names_files(source):
             return source
         source = InputFile.of(source)
         names = {role: name for role, name in given.items() if not name.isdecimal()}
@@ -127,7 +127,7 @@ def open_id_table(
 def is_table(source: Any) -> bool:
     """Return whether this is a table or a `Path`, and not an id or a list of ids."""
     if isinstance(source, list):
-        return bool(source) and all(isinstance(row, dict) for row in source)
+        return bool(source) and all(isinstance(row, dict | os.PathLike) for row in source)
     return isinstance(source, os.PathLike | dict) or hasattr(source, "columns")
 
 

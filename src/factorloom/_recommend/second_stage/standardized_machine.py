@@ -77,7 +77,9 @@ class StandardizedMachine:
         return values * (self.weights.linear + values @ crosses)
 
     def _standardize(self, signals: np.ndarray) -> np.ndarray:
-        return np.clip((signals - self.means) / self.deviations, -_CLIP, _CLIP)
+        values = signals - self.means
+        values /= self.deviations
+        return values.clip(-_CLIP, _CLIP, out=values)
 
     def to_contents(self) -> Contents:
         arrays = {"means": self.means, "deviations": self.deviations}

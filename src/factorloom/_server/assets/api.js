@@ -41,12 +41,13 @@ export async function ask(path, body, signal) {
 
 function refusal({ status, headers }, text) {
   if (status === 401) return token() ? "That token was not accepted." : "This server needs its token.";
+  if (status === 413) return "That is more text than the server takes.";
   if (status >= 500 || !headers.get("Content-Type")?.includes("json"))
     return `The server failed, with status ${status}.`;
   const reason = JSON.parse(text)
     .detail.replace(/^(rows\[\d+\]|name): /, "")
     .replaceAll("`", "");
-  return `The server refused this: ${reason.replace(/\.$/, "")}.`;
+  return `The server refused this: ${reason}${/[.?]$/.test(reason) ? "" : "."}`;
 }
 
 /** A function that runs work with a signal, and aborts the work before it. */
@@ -57,15 +58,4 @@ export function latestOnly() {
     controller = new AbortController();
     return work(controller.signal);
   };
-}
-
-/** Keep an input's list of suggestions up to date. They are a convenience, so a failure only empties them. */
-export function suggest(input, path, options) {
-  const latest = latestOnly();
-  const fill = (signal) =>
-    ask(path(encodeURIComponent(input.value.trim().toWellFormed())), null, signal).then(
-      (answer) => input.list.replaceChildren(...options(answer)),
-      () => signal.aborted || input.list.replaceChildren(),
-    );
-  for (const type of ["input", "focus"]) input.addEventListener(type, () => latest(fill));
 }

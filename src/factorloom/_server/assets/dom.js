@@ -23,18 +23,12 @@ export function showBars(id, lines) {
     const bar = element("div", { className: `bar ${kind}` });
     bar.style.width = `${(100 * Math.abs(size)) / largest}%`;
     const cells = [element("th", { scope: "row" }, label), element("td", { className: "number" }, figure)];
-    return element("tr", {}, ...cells, element("td", { className: "bar-cell" }, bar));
+    return element("tr", { className: kind }, ...cells, element("td", { className: "bar-cell" }, bar));
   };
   $(id).replaceChildren(...lines.map(row));
 }
 
-/** A line of a ranked list, which is one button. */
-export function listLine({ rank, title, facts, reason, onclick }) {
-  const heading = element("span", {}, element("b", {}, title), element("small", {}, facts.filter(Boolean).join(" · ")));
-  const parts = [
-    element("span", { className: "rank" }, rank),
-    heading,
-    element("small", { className: "reason" }, reason ?? ""),
-  ];
-  return element("li", {}, element("button", { type: "button", title: "Show similar ones", onclick }, ...parts));
+/** Something chosen, as a button that removes it. */
+export function chip(text, onclick) {
+  return element("li", {}, element("button", { type: "button", ariaLabel: `Remove ${text}`, onclick }, `${text} ×`));
 }

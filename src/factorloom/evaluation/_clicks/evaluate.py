@@ -1,12 +1,12 @@
 """`evaluate` for a click model."""
 
-import os
 from typing import Any
 
 from factorloom._click.headerless import open_rows
 from factorloom._click.scoring import ScoredRows, score_rows
 from factorloom._fm.data.sources import Source
 from factorloom._fm.model import FittedModel
+from factorloom._runtime.inputs import names_files
 from factorloom._runtime.wording import Message
 from factorloom.errors import InputError
 from factorloom.evaluation._clicks.segments import with_binned_segments
@@ -35,7 +35,7 @@ def score_test_rows(
 ) -> ScoredRows:
     """Predict with an estimator, or with the `FittedModel` of a saved one."""
     fitted = model if isinstance(model, FittedModel) else model._model
-    if isinstance(test.source, str | os.PathLike):
+    if names_files(test.source):
         source = open_rows(fitted, test.source, test.reading, threads)
     else:
         source = _open_table(model, test.source)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -168,7 +168,9 @@ def segment_intervals(rows: pl.DataFrame, *, is_rate: bool, is_root: bool) -> pl
     The result also has each segment's `rows`, and `_low` and `_high` bounds for the label and the
     loss. With `is_root`, the losses are the square roots of their means.
     """
-    label_low, label_high = _wilson_bounds("label") if is_rate else _normal_bounds("label")
+    label_low, label_high = _normal_bounds("label")
+    if is_rate:
+        label_low, label_high = rate_interval(pl.col("label"), pl.col("effective_size"))
     loss_low, loss_high = _normal_bounds("loss")
     figures = _segment_moments(rows).with_columns(
         label_low=label_low, label_high=label_high, loss_low=loss_low.clip(0), loss_high=loss_high
@@ -209,11 +211,9 @@ def _normal_bounds(column: str) -> tuple[pl.Expr, pl.Expr]:
     return pl.col(column) - margin, pl.col(column) + margin
 
 
-def _wilson_bounds(column: str) -> tuple[pl.Expr, pl.Expr]:
-    """Wilson's interval for a rate, which also holds when the rate is 0."""
-    rate = pl.col(column)
-    size = pl.col("effective_size")
+def rate_interval(rate: Any, size: Any) -> tuple[Any, Any]:
+    """Wilson's interval, which also holds for a rate of 0. It takes numbers, arrays or columns."""
     shrinkage = 1 + Z_95**2 / size
     centre = (rate + Z_95**2 / 2 / size) / shrinkage
-    margin = Z_95 * (rate * (1 - rate) / size + Z_95**2 / 4 / size**2).sqrt() / shrinkage
+    margin = Z_95 * (rate * (1 - rate) / size + Z_95**2 / 4 / size**2) ** 0.5 / shrinkage
     return centre - margin, centre + margin

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from factorloom._items.params import ItemRoles
 from factorloom._items.recommender import ItemRecommender
@@ -90,7 +91,7 @@ class ItemEvaluator:
         lists = self._ask_all(recommender, test, split)
         figures = row_counts | {"include_seen": include_seen}
         figures |= self._question_figures(test, first, lists)
-        figures |= _group_figures(test, first, lists)
+        figures |= _group_figures(test, first, lists, self.run.random_state)
         for question in (NEXT_ORDER, STRANGERS):
             figures |= question.nest(self._question_figures(test, question, lists))
         return figures
@@ -208,7 +209,7 @@ def _is_later(events: Interactions, train: Interactions) -> np.ndarray:
     return events.sortable_times() > latest[events.user]
 
 
-def _group_figures(test: ItemTest, question: Question, lists: ListsByModel) -> Figures:
+def _group_figures(test: ItemTest, question: Question, lists: ListsByModel, seed: int) -> Figures:
     """Recall@10 of the model and of `popular`, by the user's likes and by the item's."""
     queries = test.queries[question]
     train = test.stages[0].known
@@ -220,28 +221,34 @@ def _group_figures(test: ItemTest, question: Question, lists: ListsByModel) -> F
 
     true_items = queries.true_item[:, None]
     are_found = [(listed[queries.true_query, :10] == true_items).any(axis=1) for listed in compared]
+    users = test.users(question)
+    likes_of_items = train.popularity[queries.true_item]
     return {
-        "by_history": _by_group(history_sizes, recalls),
-        "by_popularity": _by_group(train.popularity[queries.true_item], are_found),
+        "by_history": _by_group(history_sizes, recalls, users, seed),
+        "by_popularity": _by_group(likes_of_items, are_found, users[queries.true_query], seed),
     }
 
 
-def _by_group(n_likes: np.ndarray, values: Sequence[np.ndarray]) -> list[Figures]:
-    """Average the model's values and those of `popular` within each group."""
-    model, popular = values
+def _by_group(
+    n_likes: np.ndarray, values: Sequence[np.ndarray], users: pl.Series, seed: int
+) -> list[Figures]:
+    """Average the model's values and those of `popular` within each group, with intervals."""
     groups = np.searchsorted(_GROUP_BOUNDS, n_likes, "right") - 1
-    rows = []
-    for group in np.unique(groups):
-        in_group = groups == group
-        rows.append(
-            {
-                "likes": _group_label(group),
-                "count": int(in_group.sum()),
-                RECALL: float(model[in_group].mean()),
-                "popular": float(popular[in_group].mean()),
-            }
-        )
-    return rows
+    bootstrap = Bootstrap(users, seed, slots=groups)
+    model, popular = (bootstrap.by_slot({RECALL: one.astype(float)}) for one in values)
+    return [
+        {
+            "likes": _group_label(group),
+            "count": model["queries"][row],
+            RECALL: model[RECALL][row],
+            "popular": popular[RECALL][row],
+            "intervals": {
+                RECALL: model["intervals"][RECALL][row],
+                "popular": popular["intervals"][RECALL][row],
+            },
+        }
+        for row, group in enumerate(model["slot"])
+    ]
 
 
 def _group_label(group: int) -> str:

@@ -146,11 +146,12 @@ class HourlyExperiment:
         scores = join_scores(fold_scores)
         bootstrap = self.bootstraps[NEW_PLACES]
         recalls = bootstrap.by_cut(scores[RECALL]).tolist()
+        intervals = bootstrap.cut_intervals(scores[RECALL])
         details = {
             "by_slot": bootstrap.by_slot(scores),
             "by_cut": [
-                {RECALL: recall} | choice.figures()
-                for recall, choice in zip(recalls, choices, strict=True)
+                {RECALL: recall, "intervals": {RECALL: interval}} | choice.figures()
+                for recall, interval, choice in zip(recalls, intervals, choices, strict=True)
             ],
             "settings": fitted.settings,
             "warnings": list(dict.fromkeys(warnings)),

@@ -4,10 +4,12 @@ import itertools
 
 import numpy as np
 
+from factorloom.evaluation._clicks.segments import MISSING_SEGMENT
 from factorloom.evaluation._report.page import (
     Block,
     Chart,
     DataTable,
+    Estimate,
     Page,
     Plot,
     Section,
@@ -18,7 +20,6 @@ from factorloom.evaluation._scores import Figures
 
 _SEGMENTS_SHOWN = 30
 _COLOURS = (BLUE, ORANGE, GREEN, PINK)
-_LABEL_WIDTH = 22  # characters, so that a label leaves room for its chart on a phone
 _METHOD = (
     "A difference is a model's figure less that of {against}, on the same rows. Its 95% interval "
     "comes from the spread of the rows' own differences, and takes the rows to be independent."
@@ -32,12 +33,20 @@ def click_comparison_page(figures: Figures, subject: str) -> Page:
     models = figures["models"]
     overall: list[Block] = [
         _differences(
-            f"Difference in {name}", [row | {"segment": "all rows"} for row in models], name
+            f"Difference in {name}",
+            [row | {"segment": "all", "rows": figures["rows"]} for row in models],
+            name,
         ),
-        DataTable("Models", [with_headings(row) for row in models]),
+        DataTable("Models", [_record(row) for row in models]),
     ]
     if "ranking" in figures:
-        overall.append(DataTable("Ranking within queries", figures["ranking"], "Higher is better."))
+        overall.append(
+            DataTable(
+                "Ranking within queries",
+                [_record(row) for row in figures["ranking"]],
+                "Higher is better.",
+            )
+        )
 
     segments: list[Block] = []
     if "segments" in figures:
@@ -48,7 +57,7 @@ def click_comparison_page(figures: Figures, subject: str) -> Page:
             "By chance alone, one in twenty seems to differ."
         )
         segments.append(_differences(f"By {figures['by']}", shown, name))
-        segments.append(DataTable("Figures", [with_headings(row) for row in shown], note))
+        segments.append(DataTable("Figures", [_record(row) for row in shown], note))
 
     sentences = [f"{against} has a {name} of {models[0][key]:.4f}."]
     sentences += [f"{row['model']} has {row[key]:.4f} ({row['verdict']})." for row in models[1:]]
@@ -58,6 +67,14 @@ def click_comparison_page(figures: Figures, subject: str) -> Page:
         Section("Segments", segments),
     ]
     return Page("Click models compared", subject, " ".join(sentences), facts, sections)
+
+
+def _record(row: Figures) -> Figures:
+    """Put a difference and the two ends of its interval in one cell."""
+    record = {name: value for name, value in row.items() if name not in ("low", "high")}
+    if row.get("low") is not None:
+        record["difference"] = Estimate(row["difference"], row["low"], row["high"])
+    return with_headings(record)
 
 
 def _differences(title: str, rows: list[Figures], loss_name: str) -> Chart:
@@ -82,7 +99,8 @@ def _differences(title: str, rows: list[Figures], loss_name: str) -> Chart:
                 "showlegend": True,
             }
         )
-    labels = [_shortened("(missing)" if segment is None else segment) for segment in segments]
+    sizes = {row["segment"]: row["rows"] for row in rows}
+    labels = [f"{MISSING_SEGMENT if one is None else one} ({sizes[one]:,})" for one in segments]
     layout = {
         "xaxis": axis(loss_name, rangemode="tozero", zeroline=True, zerolinecolor=INK),
         "yaxis": {
@@ -92,10 +110,6 @@ def _differences(title: str, rows: list[Figures], loss_name: str) -> Chart:
             "zeroline": False,
         },
     }
-    note = "Left of 0 is better than the first model. Whiskers are 95% intervals."
+    note = "Left of 0 beats the first model. Whiskers are 95% intervals. In brackets are rows."
     height = 170 + len(segments) * (14 + 10 * len(names))
     return Chart(title, Plot(traces, layout), note, height, wide=True)
-
-
-def _shortened(label: str) -> str:
-    return label if len(label) <= _LABEL_WIDTH else label[: _LABEL_WIDTH - 1] + "…"

@@ -3,13 +3,22 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from factorloom._click.scoring import ScoredRows
 from factorloom._fm.training_record import TrainingRecord
 from factorloom._metrics.clicks import cumulative_sums
-from factorloom.evaluation._clicks.segments import Outcomes, outcomes_of
+from factorloom.evaluation._clicks.segments import Outcomes, by_segment, outcomes_of, rate_interval
 from factorloom.evaluation._report.page import Chart, Plot
-from factorloom.evaluation._report.style import BLUE, GREY, INK, PALE_BLUE, axis
+from factorloom.evaluation._report.style import (
+    BLUE,
+    GREY,
+    INK,
+    PALE_BLUE,
+    axis,
+    error_bars,
+    interval_band,
+)
 from factorloom.evaluation._scores import Figures
 
 _ROC_POINTS = 200
@@ -28,13 +37,13 @@ def accuracy_charts(
 ) -> list[Chart]:
     """The curves that suit the model. ROC and lift need both classes."""
     charts = []
-    if scored.model.training.history:
+    if len(scored.model.training.history) > 1:
         charts.append(_learning_curve(scored.model.training, loss_name, constant_loss))
     outcomes = outcomes_of(scored.model.target, scored.labels, scored.predictions)
-    sums = cumulative_sums(outcomes.observed, outcomes.expected, scored.weights)
-    charts.append(_calibration(sums, outcomes))
+    charts.append(_calibration(scored, outcomes))
     if figures.get("auc") is not None:
-        charts += [_roc(sums), _lift(sums)]
+        sums = cumulative_sums(outcomes.observed, outcomes.expected, scored.weights)
+        charts += [_roc(sums, figures["rows"]), _lift(sums, figures["rows"])]
     return charts
 
 
@@ -59,27 +68,33 @@ def _learning_curve(training: TrainingRecord, loss_name: str, constant_loss: flo
     return Chart("Learning curve", _plot(lines, "epoch", loss_name), note)
 
 
-def _calibration(sums: np.ndarray, outcomes: Outcomes) -> Chart:
-    weights, labels, _ = sums
-    edges = np.searchsorted(weights, np.linspace(0, weights[-1], _CALIBRATION_BINS + 1))
-    bin_weights, bin_labels, bin_predictions = np.diff(sums[:, np.unique(edges)])
-    predicted = bin_predictions / bin_weights
-    actual = bin_labels / bin_weights
+def _calibration(scored: ScoredRows, outcomes: Outcomes) -> Chart:
+    edges = np.quantile(outcomes.expected, np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1])
+    bins = by_segment(scored, pl.Series(np.searchsorted(edges, outcomes.expected).astype(str)))
+    bins = bins.sort("prediction")
+    predicted = bins["prediction"].to_numpy()
+    actual = bins["label"].to_numpy()
+    points = {
+        "error_y": error_bars(actual, bins.select("label_low", "label_high").to_numpy(), BLUE),
+        "customdata": bins["rows"].to_numpy(),
+        "hovertemplate": "%{y:.4g} for %{x:.4g}, over %{customdata:,} rows<extra></extra>",
+    }
     span = [min(predicted.min(), actual.min()), max(predicted.max(), actual.max())]
-    mean_label = [labels[-1] / weights[-1]]
+    mean_label = [np.average(outcomes.observed, weights=scored.weights)]
     constant = {"mode": "markers", "marker": {"size": 9, "color": GREY}}
     lines = [
-        _line("model", predicted, actual, _MODEL_LINE) | _WITH_MARKERS,
+        _line("model", predicted, actual, _MODEL_LINE) | _WITH_MARKERS | points,
         _line("perfect", span, span, _PERFECT_LINE),
         _line(_CONSTANT, mean_label, mean_label, _CONSTANT_LINE) | constant,
     ]
     plot = _plot(
         lines, outcomes.expected_key.replace("_", " "), outcomes.observed_key.replace("_", " ")
     )
-    return Chart("Calibration", plot, "Rows in equal bins, by prediction.")
+    note = f"{len(scored.labels):,} rows in {len(bins)} bins by prediction, with 95% intervals."
+    return Chart("Calibration", plot, note)
 
 
-def _roc(sums: np.ndarray) -> Chart:
+def _roc(sums: np.ndarray, n_rows: int) -> Chart:
     thresholds = np.unique(np.linspace(0, sums.shape[1] - 1, _ROC_POINTS).astype(int))
     weights, positives, _ = sums[:, thresholds]
     negatives = weights - positives
@@ -88,19 +103,29 @@ def _roc(sums: np.ndarray) -> Chart:
         _line(_CONSTANT, [0, 1], [0, 1], _CONSTANT_LINE),
     ]
     plot = _plot(lines, "share of negatives", "share of positives")
-    return Chart("ROC", plot, "As the threshold falls.")
+    return Chart(
+        "ROC",
+        plot,
+        f"As the threshold falls, over {n_rows:,} rows. The AUC at the top has its interval.",
+    )
 
 
-def _lift(sums: np.ndarray) -> Chart:
+def _lift(sums: np.ndarray, n_rows: int) -> Chart:
     weights, positives, _ = sums
     shares = np.arange(1, 101) / 100
     lift = np.interp(shares, weights / weights[-1], positives / positives[-1]) / shares
+    rate = positives[-1] / weights[-1]
+    low, high = rate_interval(np.minimum(lift * rate, 1), shares * n_rows)
     lines = [
+        interval_band(100 * shares, low / rate, high / rate),
         _line("model", 100 * shares, lift, _MODEL_LINE),
         _line(_CONSTANT, [1, 100], [1, 1], _CONSTANT_LINE),
     ]
     plot = _plot(lines, "best-scored rows, %", "lift")
-    return Chart("Lift", plot, "The rate among the best-scored rows, over the rate among all.")
+    note = (
+        f"The rate among the best-scored rows, over the rate among all {n_rows:,}, in a 95% band."
+    )
+    return Chart("Lift", plot, note)
 
 
 def _line(name: str, x: Any, y: Any, style: dict[str, Any]) -> dict[str, Any]:

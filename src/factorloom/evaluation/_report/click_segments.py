@@ -2,23 +2,38 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from factorloom._click.scoring import ScoredRows
 from factorloom._tables import try_numbers
 from factorloom.evaluation._clicks.segments import (
+    MISSING_SEGMENT,
+    Z_95,
     by_feature,
     by_segment,
     in_order_of_size,
     outcomes_of,
 )
-from factorloom.evaluation._report.page import Block, Chart, DataTable, Plot, with_headings
+from factorloom.evaluation._report.page import (
+    Block,
+    Chart,
+    DataTable,
+    Estimate,
+    Plot,
+    with_headings,
+)
 from factorloom.evaluation._report.style import BLUE, GREY, INK, ORANGE, axis, error_bars
 from factorloom.evaluation._scores import Figures
 
 _WORST_SHOWN = 10
 _SEGMENTS_SHOWN = 50
 _MIN_ROWS = 30
+
+
+def estimate_in(row: Figures, column: str) -> Estimate:
+    """Return a figure of a row of `segment_intervals`."""
+    return Estimate(*np.array([row[column], row[f"{column}_low"], row[f"{column}_high"]], float))
 
 
 def worst_segment_tables(scored: ScoredRows) -> list[DataTable]:
@@ -40,25 +55,23 @@ def _worst_table(title: str, segments: pl.DataFrame, scored: ScoredRows) -> Data
     """Segments are ranked by the low end of their intervals, so a few unlucky rows do not lead."""
     measure = scored.measure
     outcomes = outcomes_of(scored.model.target, scored.labels[:0], scored.predictions[:0])
-    observed = outcomes.observed_key.replace("_", " ")
-    interval = f"{observed.removeprefix('mean ')}'s interval"
     large = segments.filter(pl.col("rows") >= _MIN_ROWS)
+    large = large.unique(["rows", "loss"], keep="first", maintain_order=True)  # The same rows.
     worst = large.sort("loss_low", descending=True, maintain_order=True).head(_WORST_SHOWN)
     records = [
         {
             "segment": row["segment"],
             "rows": row["rows"],
-            measure.name: row["loss"],
-            "interval": f"{row['loss_low']:.4g} to {row['loss_high']:.4g}",
+            measure.name: estimate_in(row, "loss"),
             f"constant's {measure.name}": row["base_loss"],
             outcomes.expected_key.replace("_", " "): row["prediction"],
-            observed: row["label"],
-            interval: f"{row['label_low']:.3g} to {row['label_high']:.3g}",
+            outcomes.observed_key.replace("_", " "): estimate_in(row, "label"),
         }
         for row in worst.iter_rows(named=True)
     ]
     note = (
-        f"Of {_MIN_ROWS} rows or more, by the least {measure.name} that their 95% intervals allow."
+        f"Of {_MIN_ROWS} rows or more, by the least {measure.name} that their 95% intervals allow. "
+        "Those are in brackets."
     )
     return DataTable(title, records, note)
 
@@ -69,7 +82,8 @@ def segment_blocks(scored: ScoredRows, figures: Figures) -> list[Block]:
         return []
     measure = scored.measure
     is_multiclass = scored.model.target.is_multiclass
-    segments = _largest(by_segment(scored, scored.segments))
+    all_segments = by_segment(scored, scored.segments)
+    segments = _largest(all_segments)
     means = [
         _dots(segments, "label", "what happened", ORANGE),
         _dots(segments, "prediction", "model", BLUE),
@@ -86,17 +100,54 @@ def segment_blocks(scored: ScoredRows, figures: Figures) -> list[Block]:
         loss_button: _above_row_counts(segments, losses, measure.name),
     }
     n_segments = len(figures["segments"])
-    note = f"The largest {segments.height} of {n_segments:,}. Whiskers are 95% intervals."
+    extent = (
+        f"{_SEGMENTS_SHOWN} of {n_segments:,} segments. " if n_segments > _SEGMENTS_SHOWN else ""
+    )
+    note = f"{extent}Whiskers are 95% intervals."
     if figures.get("grouped_auc") is not None:
         note += f" Within segments, the AUC averages {figures['grouped_auc']:.4f}."
 
     column = figures["by"]
-    records = [with_headings(segment) for segment in figures["segments"][:_SEGMENTS_SHOWN]]
-    calibration = "Calibration is what the model expected over what happened."
+    records = _records(scored, figures["segments"][:_SEGMENTS_SHOWN], all_segments)
+    calibration = (
+        f"{extent}In brackets are 95% intervals. "
+        "Calibration is what the model expected over what happened."
+    )
     return [
         Chart(f"By {column}", plots, note, height=420, wide=True),
         DataTable(f"Figures by {column}", records, calibration, folded=True),
     ]
+
+
+def _records(scored: ScoredRows, figures: list[Figures], segments: pl.DataFrame) -> list[Figures]:
+    """Give each segment's figures their intervals. One whose rows all weigh nothing has none."""
+    outcomes = outcomes_of(scored.model.target, scored.labels[:0], scored.predictions[:0])
+    names = [MISSING_SEGMENT if row["segment"] is None else row["segment"] for row in figures]
+    shown = segments.filter(pl.col("segment").cast(pl.String).is_in(names))
+    intervals = {row["segment"]: row for row in shown.iter_rows(named=True)}
+    records = []
+    for name, own in zip(names, figures, strict=True):
+        record = own | {"segment": name}
+        if name in intervals:
+            record[outcomes.observed_key] = estimate_in(intervals[name], "label")
+            record[scored.measure.key] = estimate_in(intervals[name], "loss")
+            if record.get("auc") is not None:
+                record["auc"] = auc_estimate(own["auc"], intervals[name])
+        records.append(with_headings(record))
+    return records
+
+
+def auc_estimate(auc: float, segment: Figures) -> Estimate:
+    """Hanley and McNeil's interval, from a row of `segment_intervals`."""
+    positives = segment["effective_size"] * segment["label"]
+    negatives = segment["effective_size"] - positives
+    variance = (
+        auc * (1 - auc)
+        + max(positives - 1, 0) * (auc / (2 - auc) - auc**2)
+        + max(negatives - 1, 0) * (2 * auc**2 / (1 + auc) - auc**2)
+    ) / (positives * negatives)
+    margin = Z_95 * max(variance, 0) ** 0.5
+    return Estimate(auc, max(auc - margin, 0), min(auc + margin, 1))
 
 
 def _largest(segments: pl.DataFrame) -> pl.DataFrame:

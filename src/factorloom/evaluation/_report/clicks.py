@@ -1,27 +1,40 @@
 """The report of a click model on labelled rows."""
 
+import math
+
 import numpy as np
+import polars as pl
 
 from factorloom._click.explain.contributions import field_interactions, has_fields
 from factorloom._click.explain.crosses import occurring_crosses
-from factorloom._click.explain.importance import MAX_FIELDS
-from factorloom._click.measures import Measure
+from factorloom._click.explain.importance import MAX_FIELDS, field_importance
 from factorloom._click.scoring import ScoredRows
 from factorloom._fm.data.rows import EncodedRows
-from factorloom.evaluation._clicks.figures import NDCG, confusion_matrix
+from factorloom.evaluation._clicks.figures import NDCG, confusion_matrix, ndcg_by_query
+from factorloom.evaluation._clicks.segments import Z_95, by_segment, outcomes_of, rate_interval
 from factorloom.evaluation._report.click_curves import accuracy_charts
 from factorloom.evaluation._report.click_segments import (
+    auc_estimate,
+    estimate_in,
     segment_blocks,
     worst_segment_tables,
 )
-from factorloom.evaluation._report.page import Block, Chart, DataTable, Page, Plot, Section
-from factorloom.evaluation._report.style import BLUE, OFF_WHITE, axis
+from factorloom.evaluation._report.page import (
+    Block,
+    Chart,
+    DataTable,
+    Estimate,
+    Page,
+    Plot,
+    Section,
+)
+from factorloom.evaluation._report.style import BLUE, INK, OFF_WHITE, axis
 from factorloom.evaluation._scores import Figures
 
 _FIELDS_SHOWN = 40
 _CROSSES_SHOWN = 15
 _MIN_CROSS_ROWS = 10
-_OTHER_FACTS = {"auc": "AUC", "accuracy": "accuracy", NDCG: "NDCG@10"}
+_IN_BRACKETS = "In brackets are 95% intervals."
 
 # Limits on the sample in which pairs of values are examined.
 _MAX_PAIR_ROWS = 4000
@@ -31,12 +44,8 @@ _MAX_PAIRS = 10**7
 def click_page(figures: Figures, scored: ScoredRows, subject: str) -> Page:
     """Draw the figures of a click model, and the curves behind them."""
     measure = scored.measure
-    loss = figures[measure.key]
-    constant_loss = measure.of(scored.labels, scored.constant, scored.weights)
-
-    facts = {measure.name: loss, f"{measure.name} of the {measure.constant}": constant_loss}
-    facts |= {name: figures[key] for key, name in _OTHER_FACTS.items() if key in figures}
-    facts |= {"rows": figures["rows"], "model": scored.model.name}
+    overall = by_segment(scored, pl.repeat("all", figures["rows"], eager=True)).row(0, named=True)
+    constant_loss = overall["base_loss"]
 
     worst = worst_segment_tables(scored)
     drift = (
@@ -51,8 +60,35 @@ def click_page(figures: Figures, scored: ScoredRows, subject: str) -> Page:
         Section("What it uses", _explanations(scored, measure.name)),
         Section("Accuracy", accuracy_charts(scored, figures, measure.name, constant_loss)),
     ]
-    lead = _lead(loss, constant_loss, worst, measure)
-    return Page("A click model evaluated", subject, lead, facts, sections)
+    lead = " ".join(
+        [
+            _loss_sentence(scored, overall),
+            _bias_sentence(scored, overall),
+            _worst_sentence(scored, overall, worst),
+        ]
+    )
+    return Page(
+        "A click model evaluated", subject, lead, _facts(scored, figures, overall), sections
+    )
+
+
+def _facts(scored: ScoredRows, figures: Figures, overall: Figures) -> Figures:
+    measure = scored.measure
+    outcomes = outcomes_of(scored.model.target, scored.labels[:0], scored.predictions[:0])
+    facts: Figures = {
+        measure.name: estimate_in(overall, "loss"),
+        f"{measure.name} of the {measure.constant}": overall["base_loss"],
+    }
+    if figures.get("auc") is not None:
+        facts["AUC"] = auc_estimate(figures["auc"], overall)
+    if figures.get(NDCG) is not None:
+        ndcgs = ndcg_by_query(scored)
+        margin = Z_95 * ndcgs.std() / math.sqrt(max(len(ndcgs) - 1, 1))
+        facts["NDCG@10"] = Estimate(figures[NDCG], figures[NDCG] - margin, figures[NDCG] + margin)
+        facts["queries"] = len(ndcgs)
+    facts[outcomes.observed_key.replace("_", " ")] = estimate_in(overall, "label")
+    facts[outcomes.expected_key.replace("_", " ")] = overall["prediction"]
+    return facts | {"rows": figures["rows"], "model": scored.model.name}
 
 
 def _classes(scored: ScoredRows, figures: Figures) -> list[Block]:
@@ -76,28 +112,68 @@ def _classes(scored: ScoredRows, figures: Figures) -> list[Block]:
         "xaxis": axis("likeliest class", **style),
         "yaxis": axis("true class", autorange="reversed", **style),
     }
-    note = "The share of each class's rows for which each class is the likeliest."
+    note = "The share of each class's rows for which each class is the likeliest. Counts are below."
     height = max(380, 160 + 16 * len(names))
     return [
         Chart("Confusion", Plot([heatmap], layout), note, height, wide=True),
-        DataTable("Each class", figures["classes"]),
+        DataTable("Each class", _class_records(figures["classes"], confusion), _IN_BRACKETS),
     ]
 
 
-def _lead(loss: float, constant_loss: float, worst: list[DataTable], measure: Measure) -> str:
+def _class_records(classes: list[Figures], confusion: np.ndarray) -> list[Figures]:
+    """Give each class's precision and recall its interval. The counts are weights, if any."""
+    rows_a_weight = sum(own["rows"] for own in classes) / confusion.sum()
+    records = []
+    for own, n_listed in zip(classes, confusion.sum(axis=0) * rows_a_weight, strict=True):
+        rates = {"precision": n_listed, "recall": own["rows"]}
+        intervals = {
+            name: Estimate(own[name], *rate_interval(own[name], size))
+            for name, size in rates.items()
+            if own[name] is not None
+        }
+        records.append(own | {"rows predicted": round(n_listed)} | intervals)
+    return records
+
+
+def _loss_sentence(scored: ScoredRows, overall: Figures) -> str:
+    measure = scored.measure
+    loss, constant_loss = overall["loss"], overall["base_loss"]
     gain = 1 - loss / constant_loss if constant_loss > 1e-9 else 0
     direction = "below" if gain > 0 else "above"
-    lead = (
+    return (
         f"The {measure.name} is {loss:.4f}, which is {abs(gain):.1%} {direction} "
         f"the {constant_loss:.4f} of always predicting these rows' {measure.constant}."
     )
-    if worst:
-        segment = worst[0].records[0]
-        lead += (
-            f" It does worst for {segment['segment']}: "
-            f"{segment[measure.name]:.4f} over {segment['rows']:,} rows."
-        )
-    return lead
+
+
+def _bias_sentence(scored: ScoredRows, overall: Figures) -> str:
+    """Say whether the model is calibrated: whether what it expects is what happened."""
+    target = scored.model.target
+    observed, low, high = estimate_in(overall, "label")
+    expected = overall["prediction"]
+    if target.group or math.isnan(low):
+        return ""
+    subject = "Its confidence is" if target.is_multiclass else "Its mean prediction is"
+    reference = "its accuracy" if target.is_multiclass else "what happened"
+    if low <= expected <= high:
+        return f"{subject} within noise of {reference}."
+    is_ratio = observed > 0 and expected > 0
+    gap = f"{abs(expected / observed - 1):.1%}" if is_ratio else f"{abs(expected - observed):.4g}"
+    return f"{subject} {gap} {'above' if expected > observed else 'below'} {reference}."
+
+
+def _worst_sentence(scored: ScoredRows, overall: Figures, worst: list[DataTable]) -> str:
+    """Name the worst segment of any table, if it is clearly worse than all the rows together."""
+    if not worst:
+        return ""
+    name = scored.measure.name
+    segment = max((table.records[0] for table in worst), key=lambda record: record[name].low)
+    if segment[name].low <= overall["loss"]:
+        return "No segment is clearly worse than the average."
+    return (
+        f"It does worst for {segment['segment']}: "
+        f"{segment[name].value:.4f} over {segment['rows']:,} rows."
+    )
 
 
 def _explanations(scored: ScoredRows, loss_name: str) -> list[Block]:
@@ -122,13 +198,15 @@ def _rows_for_pairs(scored: ScoredRows) -> EncodedRows:
 
 
 def _importance(scored: ScoredRows, loss_name: str) -> Chart:
-    table = scored.field_importance().head(_FIELDS_SHOWN)
+    whole = field_importance(scored.model, scored.sample, with_errors=True)
+    table = whole.head(_FIELDS_SHOWN)
     bars = {
         "type": "bar",
         "orientation": "h",
         "x": table["importance"].to_list(),
         "y": table["field"].to_list(),
         "marker": {"color": BLUE},
+        "error_x": {"array": Z_95 * table["error"].to_numpy(), "color": INK, "thickness": 1},
     }
     layout = {
         "xaxis": axis(f"rise in {loss_name}"),
@@ -136,8 +214,10 @@ def _importance(scored: ScoredRows, loss_name: str) -> Chart:
     }
     note = (
         "When the field's value is withheld, and replaced by the average one, "
-        f"over {scored.sample.size:,} rows."
+        f"over {scored.sample.size:,} rows. Whiskers are 95% intervals."
     )
+    if table.height < whole.height:
+        note += f" These are the first {table.height} of {whole.height} fields."
     height = max(260, 120 + 18 * table.height)
     return Chart("Field importance", Plot([bars], layout), note, height, wide=True)
 
@@ -173,7 +253,7 @@ def _interactions(scored: ScoredRows, rows: EncodedRows) -> list[Chart]:
     plot = Plot([heatmap], {"xaxis": fields, "yaxis": fields | {"autorange": "reversed"}})
     note = (
         "The standard deviation of what each pair of fields adds to the score, "
-        "over a sample of the rows."
+        f"over {rows.size:,} of the rows. It is a property of the model, so it has no interval."
     )
     height = max(380, 120 + 16 * len(names))
     return [Chart("Interactions of fields", plot, note, height, wide=True)]

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
 from factorloom.evaluation._questions import Question
 from factorloom.evaluation._report.method import INTERVALS, method_section
 from factorloom.evaluation._report.page import (
@@ -11,10 +13,11 @@ from factorloom.evaluation._report.page import (
     Page,
     Plot,
     Section,
+    estimate_of,
     with_headings,
 )
-from factorloom.evaluation._report.standings import StandingsCharts
-from factorloom.evaluation._report.style import BLUE, GREY, axis
+from factorloom.evaluation._report.standings import MODEL_AXIS, StandingsCharts
+from factorloom.evaluation._report.style import BLUE, FEWEST_QUERIES, GREY, axis, error_bars
 from factorloom.evaluation._scores import CUTOFFS, LIST_METRICS, RECALL, Figures, metric_label
 from factorloom.evaluation._summaries import (
     EVALUATION_BASELINES,
@@ -53,7 +56,7 @@ def evaluation_page(figures: Figures, about: Figures, subject: str) -> Page:
     standings = evaluated_standings(figures)
     first_question, first_standings = next(iter(standings.items()))
     part = first_question.part_of(figures)
-    facts = {metric_label(metric): part[metric] for metric in first_question.metrics}
+    facts = {metric_label(metric): estimate_of(part, metric) for metric in first_question.metrics}
     facts["Queries"] = part["queries"]
 
     lead = _lead(standings, EVALUATION_BASELINES)
@@ -117,11 +120,13 @@ def _length_section(charts: StandingsCharts, figures: Figures) -> Section:
     plots = {metric_label(name): charts.by_length(name, "items listed") for name in LIST_METRICS}
     rows = []
     for k in CUTOFFS:
-        metrics = {metric_label(name): figures[f"{name}@{k}"] for name in LIST_METRICS}
-        rows.append({"k": k, **metrics})
+        rows.append(
+            {"k": k}
+            | {metric_label(name): estimate_of(figures, f"{name}@{k}") for name in LIST_METRICS}
+        )
     note = "Coverage is the share of the items that are in some list."
     blocks: list[Block] = [
-        Chart("By length of list", plots),
+        Chart("By length of list", plots, charts.whiskers),
         DataTable("The model's figures", rows, note, wide=False),
     ]
     return Section("Length of list", blocks, f"For {charts.question.title}.")
@@ -130,25 +135,37 @@ def _length_section(charts: StandingsCharts, figures: Figures) -> Section:
 def _group_section(figures: Figures) -> Section:
     by_history = _group_bars(figures["by_history"], "items that the user liked in training")
     by_popularity = _group_bars(figures["by_popularity"], "users who liked the item in training")
-    note = "Here each held-out event counts once. Items with 0 are new."
+    note = (
+        "Whiskers are 95% intervals over users. A group's count is in brackets, and one of under "
+        f"{FEWEST_QUERIES} is not drawn."
+    )
     charts = [
-        Chart("By the user's history", by_history),
-        Chart("By the item's popularity", by_popularity, note),
+        Chart("By the user's history", by_history, note),
+        Chart(
+            "By the item's popularity",
+            by_popularity,
+            f"{note} Here each held-out event counts once. Items with 0 are new.",
+        ),
     ]
     return Section("Who and what", charts)
 
 
-def _group_bars(groups: Sequence[Figures], x_title: str) -> Plot:
+def _group_bars(groups: Sequence[Figures], y_title: str) -> Plot:
     def bars(name: str, key: str, colour: str) -> Figures:
+        values = np.array(
+            [one[key] if one["count"] >= FEWEST_QUERIES else np.nan for one in groups]
+        )
         return {
             "type": "bar",
+            "orientation": "h",
             "name": name,
-            "x": [group["likes"] for group in groups],
-            "y": [group[key] for group in groups],
+            "x": values,
+            "y": [f"{group['likes']} ({group['count']:,})" for group in groups],
             "marker": {"color": colour},
+            "error_x": error_bars(values, [group["intervals"][key] for group in groups]),
         }
 
-    layout = {"xaxis": axis(x_title, type="category"), "yaxis": axis("Recall@10")}
+    layout = {"xaxis": axis("Recall@10"), "yaxis": axis(y_title) | MODEL_AXIS}
     return Plot([bars("model", RECALL, BLUE), bars("popular", "popular", GREY)], layout)
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -17,6 +17,19 @@ from factorloom.evaluation._report.style import DARK_COLOURS, THEME
 
 # Plotly reads the texts under these keys as its own markup, so they must hold no user's text.
 _TEMPLATE_KEYS = ("hovertemplate", "texttemplate")
+
+
+class Estimate(NamedTuple):
+    """A figure and its 95% interval. What is not known is NaN."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+
+def estimate_of(figures: Mapping[str, Any], metric: str) -> Estimate:
+    """Return a metric from figures that have their `intervals` beside them."""
+    return Estimate(figures[metric], *figures["intervals"].get(metric, ()))
 
 
 @dataclass(frozen=True)
@@ -98,6 +111,7 @@ class Page:
             undefined=jinja2.StrictUndefined,
         )
         templates.filters["cell"] = _format_cell
+        templates.filters["interval"] = _format_interval
         templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
         plotly = files(__package__) / "assets" / "vendor" / "plotly.js.gz"
         text = templates.get_template("page.html").render(
@@ -138,11 +152,29 @@ def _to_safe_json(value: Any) -> Any:
 
 def _format_cell(value: Any) -> str:
     match value:
+        case Estimate():
+            return _format_cell(value.value)
         case None:
             return "–"
         case int() | np.integer():
             return f"{value:,}"
         case float() | np.floating():
-            suits_four_decimals = value == 0 or 1e-3 <= abs(float(value)) < 10
-            return f"{value:.4f}" if suits_four_decimals else f"{value:,.6g}"
+            return _format_number(float(value))
     return str(value)
+
+
+def _format_interval(value: Any) -> str:
+    if not isinstance(value, Estimate) or math.isnan(value.low + value.high):
+        return ""
+    return f"({_format_number(value.low)} to {_format_number(value.high)})"
+
+
+def _format_number(number: float) -> str:
+    """Four decimals suit most figures. No figure that a reader must compare has an exponent."""
+    if math.isnan(number):
+        return "–"
+    if number == 0 or 1e-3 <= abs(number) < 10:
+        return f"{number:.4f}"
+    if 1e-9 <= abs(number) < 1e-3:
+        return np.format_float_positional(number, 2, fractional=False)
+    return f"{number:,.0f}" if 1e6 <= abs(number) < 1e15 else f"{number:,.6g}"

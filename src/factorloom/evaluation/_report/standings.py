@@ -4,9 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from factorloom.evaluation._defaults import PAPER_MODEL
 from factorloom.evaluation._questions import Question
-from factorloom.evaluation._report.page import Block, Chart, DataTable, Plot, Section
+from factorloom.evaluation._report.page import (
+    Block,
+    Chart,
+    DataTable,
+    Estimate,
+    Plot,
+    Section,
+    estimate_of,
+)
 from factorloom.evaluation._report.style import INK, axis, error_bars, line_styles
 from factorloom.evaluation._scores import CUTOFFS, metric_label
 from factorloom.evaluation._summaries import (
@@ -50,7 +60,19 @@ class StandingsCharts:
         return Section(self.question.title.capitalize(), blocks, text)
 
     def table(self) -> DataTable:
-        return DataTable("All models", standings_rows(self.question, self.standings))
+        rows = standings_rows(self.question, self.standings)
+        for row, part in zip(rows, self.standings.values(), strict=True):
+            del row["95% interval"]
+            row |= {metric: estimate_of(part, metric) for metric in self.question.metrics}
+        return DataTable("All models", rows, f"In brackets are {self._intervals}.")
+
+    @property
+    def whiskers(self) -> str:
+        return f"Whiskers are {self._intervals}."
+
+    @property
+    def _intervals(self) -> str:
+        return f"95% intervals over users, from {count_queries(self.standings):,} queries"
 
     def accuracy_and_gains(self) -> list[Block]:
         """Bars for each metric, beside the paired gains if there are any."""
@@ -59,20 +81,20 @@ class StandingsCharts:
         if all("fit_seconds" in part for part in self.standings.values()):
             plots["Fit time"] = self._bars("fit_seconds", "seconds for one fit")
         gains = self._gains()
-        note = f"{self.legend} Whiskers are 95% intervals over users."
+        note = f"{self.legend} {self.whiskers}"
         return [Chart("Accuracy", plots, note, self.height, wide=not gains), *gains]
 
     def by_length(self, metric: str, x_title: str) -> Plot:
         """A metric, such as recall, at each length of list."""
         values = {}
         for label, part in self.standings.items():
-            values[label] = [part[f"{metric}@{k}"] for k in CUTOFFS]
+            values[label] = [estimate_of(part, f"{metric}@{k}") for k in CUTOFFS]
         return self.lines(CUTOFFS, values, axis(x_title, tickvals=CUTOFFS), metric_label(metric))
 
     def lines(
         self,
         x: Sequence[Any],
-        values: Mapping[str, Sequence[float]],
+        values: Mapping[str, Sequence[Estimate]],
         x_axis: Mapping[str, Any],
         y_title: str,
     ) -> Plot:
@@ -83,10 +105,11 @@ class StandingsCharts:
             if rank < _LINES_SHOWN or label == PAPER_MODEL
         ]
         styles = line_styles([self.colour_of(label) for label in shown])
-        traces = [
-            {"name": label, "x": x, "y": values[label], **style}
-            for label, style in zip(shown, styles, strict=True)
-        ]
+        traces = []
+        for label, style in zip(shown, styles, strict=True):
+            y, *bounds = np.array(values[label], float).T
+            whiskers = error_bars(y, np.column_stack(bounds), self.colour_of(label))
+            traces.append({"name": label, "x": x, "y": y, "error_y": whiskers, **style})
         layout = {
             "xaxis": x_axis,
             "yaxis": axis(y_title, rangemode="tozero", hoverformat=".4f"),

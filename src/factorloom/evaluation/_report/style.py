@@ -76,6 +76,8 @@ _DASHES_AND_SYMBOLS = [
     ("longdash", "triangle-up"),
 ]
 
+FEWEST_QUERIES = 30  # With fewer, even an interval is unreliable, so no figure is drawn.
+
 
 def axis(title: str, **options: Any) -> dict[str, Any]:
     """A Plotly axis with a title."""
@@ -100,11 +102,24 @@ def line_styles(colours: Sequence[str]) -> list[dict[str, Any]]:
 
 def error_bars(values: Any, intervals: Any, colour: str = INK) -> dict[str, Any]:
     """Plotly's error bars, from the values and a (low, high) pair for each."""
-    low, high = np.array(intervals).T
+    low, high = np.array(intervals, float).T
     return {
         "array": high - values,
         "arrayminus": values - low,
         "color": colour,
         "thickness": 1,
         "width": 2,
+    }
+
+
+def interval_band(x: Any, low: Any, high: Any) -> dict[str, Any]:
+    """A trace that shades the area between two lines."""
+    return {
+        "x": [*x, *x[::-1]],
+        "y": np.concatenate([high, low[::-1]]),
+        "mode": "none",
+        "fill": "toself",
+        "fillcolor": "rgba(36,88,179,0.12)",
+        "hoverinfo": "skip",
+        "showlegend": False,
     }

@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from factorloom._fm.data.counting import origin_of
 from factorloom._fm.encoding.aliases import Aliases
 from factorloom._fm.encoding.fields.base import (
     CELLS_TO_INSPECT,
@@ -23,7 +22,14 @@ from factorloom._fm.encoding.fields.base import (
     Field,
     FieldFeatures,
 )
-from factorloom._fm.encoding.vocabulary import FIRST, MISSING, OTHER, UNNORMALISED, Vocabulary
+from factorloom._fm.encoding.vocabulary import (
+    FIRST,
+    MISSING,
+    OTHER,
+    UNNORMALISED,
+    PackedTexts,
+    Vocabulary,
+)
 from factorloom._runtime.wording import Message
 from factorloom._storage import Contents, pack_texts, unpack_texts
 from factorloom._tables import Batch, text_of, to_text, try_numbers
@@ -141,7 +147,11 @@ class CategoryField(Field):
         return features, [self.item_value(len(features) or 1, sums_items)] * len(features)
 
     def _look_up(self, texts: pl.Series, normalised: bool) -> np.ndarray:
-        features = self.values.find(texts, self.buckets, normalised)
+        packed = PackedTexts.of(texts)
+        features = self.values.find(packed, self.buckets, normalised)
+        if not (normalised or self.aliases.synonyms):  # Any other text than ASCII is UNNORMALISED.
+            self.aliases.find_ascii(packed, features)
+            return features
         unknown_rows = np.flatnonzero(features == OTHER)
         if unknown_rows.size:
             features[unknown_rows] = self.aliases.find(texts.gather(unknown_rows))
@@ -221,7 +231,7 @@ def split_items(batch: Batch, column: str, separator: str) -> tuple[Batch, np.nd
         raise batch.refuse(row, column, f"has more than the limit of {MAX_ITEMS:,} items")
     item_rows = np.repeat(np.arange(len(lists)), lengths.to_numpy())
     items = lists.filter(lengths > 0).explode().alias(column)
-    return Batch(items.to_frame(), origin_of(batch, item_rows), batch.table), item_rows
+    return Batch(items.to_frame(), batch.where.take(item_rows), batch.table), item_rows
 
 
 def _refuse_ragged_vectors(cells: pl.Series, separator: str, source_name: str) -> None:

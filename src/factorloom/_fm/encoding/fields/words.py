@@ -9,7 +9,7 @@ import polars as pl
 
 from factorloom._fm.encoding.fields.base import DeclaredRole, Field
 from factorloom._fm.encoding.fields.categories import CategoryField
-from factorloom._fm.encoding.vocabulary import FIRST, OTHER
+from factorloom._fm.encoding.vocabulary import FIRST, OTHER, PackedTexts
 from factorloom._tables import Batch
 from factorloom._tables.lists import split_cells
 from factorloom._tables.words import WORDS, are_phrases
@@ -57,7 +57,7 @@ class WordField(CategoryField):
         return cells
 
     def encode_texts(self, texts: pl.Series) -> np.ndarray:
-        return self.values.find(texts, self.buckets, normalised=True)
+        return self.values.find(PackedTexts.of(texts), self.buckets, normalised=True)
 
     def encode_one(self, value: Any) -> int:
         if self.buckets:

@@ -65,7 +65,7 @@ class Arrival(NamedTuple):
     category: str | None
 
 
-_NUMBER_FIELDS = ("wall", "offset", "weekday", "lat", "lon")
+NUMBER_FIELDS = ("wall", "offset", "weekday", "lat", "lon")
 
 
 def arrivals_digest(arrivals: Sequence[Arrival]) -> int:
@@ -220,7 +220,7 @@ class ArrivalReader:
             if name in fields:
                 columns.append(fields[name])
             else:
-                columns.append([math.nan if name in _NUMBER_FIELDS else None] * n_rows)
+                columns.append([math.nan if name in NUMBER_FIELDS else None] * n_rows)
         return list(map(Arrival._make, zip(*columns, strict=True)))
 
     def _hexagons_at(self, coordinates: np.ndarray) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,17 +12,25 @@ from factorloom._poi.data.reading.coordinates import false_positions, read_coord
 from factorloom._poi.data.reading.roles import PLACE_TABLE
 from factorloom._poi.data.reading.wkt import report_unused_positions
 from factorloom._poi.data.visits import PLACE_FACTS, Visits
-from factorloom._recommend.reading.cells import codes_of
+from factorloom._recommend.columns import CatalogColumns
+from factorloom._recommend.reading.cells import codes_of, required_ids
 from factorloom._runtime.messages import notice, warn
 from factorloom._tables import Batch, ReadOptions, to_text
 from factorloom._tables.roles import ColumnRoles, missing_role
+from factorloom._tables.truths import try_truths
 
-_TRUE_WORDS = ["true", "t", "yes", "y", "1"]
-_FALSE_WORDS = ["false", "f", "no", "n", "0", "na", "n/a", "null", "none", "nan"]
+_EMPTY_WORDS = ["na", "n/a", "null", "none", "nan"]
+
+
+class LaterPlaces(NamedTuple):
+    """A table of places that reaches a fitted model."""
+
+    facts: pl.DataFrame  # Those columns of PLACE_FACTS that it has, with a row for each place.
+    columns: CatalogColumns
 
 
 class PlaceTable:
-    """The table of places that goes with the check-ins of a fit."""
+    """A table of places, for a fit or an update. Its other columns are for the rules of a list."""
 
     def __init__(self, source: Any, options: ReadOptions, given: Mapping[str, str]) -> None:
         self._given = given
@@ -34,16 +42,19 @@ class PlaceTable:
         if "place" not in self._roles:
             raise missing_role(self.table, "place")
         report_unused_positions(self.table, self._roles, given)
-        if len(self._roles) == 1:
+        if len(self._roles) == 1 and (len(self.table.columns) == 1 or not self.table.has_header):
             raise missing_role(self.table, "name", advice=", or give lat and lon")
 
     def add_to(self, visits: Visits) -> Visits:
         """Return the check-ins with this table's facts, which come before their own."""
-        facts = self._read_facts(visits.place_ids)
+        batch = self.table.read()
+        facts = self._read_facts(batch, visits.place_ids)
+        self._report_unlisted(batch, visits.place_ids)
         visited = facts.head(visits.n_places)
         unvisited = facts.slice(visits.n_places)
         visits = replace(
             visits,
+            place_columns=self._read_columns(batch).to_frame(),
             place_names=_merge_labels(visited.get_column("name", default=None), visits.place_names),
             place_categories=_merge_labels(
                 visited.get_column("category", default=None), visits.place_categories
@@ -59,13 +70,24 @@ class PlaceTable:
             visits = replace(visits, unvisited=with_all_columns)
         return visits
 
-    def _read_facts(self, visited_ids: pl.Series) -> pl.DataFrame:
+    def read_later(self) -> LaterPlaces:
+        batch = self.table.read()
+        required_ids(batch, self._roles["place"])
+        facts = self._read_facts(batch, pl.Series(dtype=pl.String))
+        if "public" in facts:  # An empty cell leaves a place as it is.
+            is_filled = to_text(batch.cells[self._roles["public"]]).is_not_null()
+            judged = to_text(batch.cells[self._roles["place"]]).filter(is_filled).implode()
+            facts = facts.with_columns(pl.when(pl.col("place").is_in(judged)).then("public"))
+        return LaterPlaces(facts, self._read_columns(batch))
+
+    def _read_columns(self, batch: Batch) -> CatalogColumns:
+        return CatalogColumns.read(batch, self._roles["place"])
+
+    def _read_facts(self, batch: Batch, visited_ids: pl.Series) -> pl.DataFrame:
         """Return a row for each visited place, and then one for each other place in the table."""
-        batch = self.table.read(list(self._roles.values()))
         listed_ids = to_text(batch.cells[self._roles["place"]]).alias("place")
         is_unvisited = codes_of(listed_ids, visited_ids) < 0
         unvisited_ids = listed_ids.filter(is_unvisited).drop_nulls().unique().sort()
-        self._report_unlisted(listed_ids.filter(~is_unvisited).n_unique(), len(visited_ids))
 
         all_ids = pl.concat([visited_ids.alias("place"), unvisited_ids])
         codes = codes_of(listed_ids, all_ids)
@@ -82,7 +104,10 @@ class PlaceTable:
             facts["lat"], facts["lon"] = np.vstack([coordinates, [np.nan, np.nan]])[rows].T
         return pl.DataFrame(facts)
 
-    def _report_unlisted(self, n_listed: int, n_visited: int) -> None:
+    def _report_unlisted(self, batch: Batch, visited_ids: pl.Series) -> None:
+        listed_ids = to_text(batch.cells[self._roles["place"]])
+        n_listed = int(visited_ids.is_in(listed_ids.implode()).sum())
+        n_visited = len(visited_ids)
         name = self.table.name
         if not n_listed:
             warn(
@@ -144,11 +169,12 @@ def _overrules_as_home(labels: pl.Series, chosen: pl.Series) -> np.ndarray:
 
 def _read_booleans(batch: Batch, column: str) -> np.ndarray:
     """An empty cell is false."""
-    words = to_text(batch.cells[column]).str.to_lowercase().fill_null("false")
-    is_unclear = ~words.is_in([*_TRUE_WORDS, *_FALSE_WORDS])
+    words = to_text(batch.cells[column]).str.to_lowercase().replace(_EMPTY_WORDS, None)
+    truths = try_truths(words)
+    is_unclear = truths.is_null() & words.is_not_null()
     if is_unclear.any():
         raise batch.refuse(is_unclear.arg_true()[0], column, "is neither true nor false")
-    return words.is_in(_TRUE_WORDS).to_numpy()
+    return truths.fill_null(False).to_numpy()
 
 
 def _first_rows(codes: np.ndarray, is_usable: np.ndarray, n_places: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The ranker as a place model: fitting its stages, answering queries, and saving."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -29,7 +29,7 @@ from factorloom._recommend.query.ranking import Eligible, Ranking
 from factorloom._recommend.query.topk import top_of_scores
 from factorloom._recommend.second_stage import StandardizedMachine
 from factorloom._runtime.messages import notice, progress, showing
-from factorloom._runtime.threads import Workers
+from factorloom._runtime.threads import SideThread, Workers
 from factorloom._search import Grid
 from factorloom._storage import Contents
 
@@ -64,6 +64,7 @@ class Ranker(Model):
     uses_friends = True
     tunes_itself = True
     drops_rows = True
+    gives_log_odds = True
 
     first_stage: FirstStage
     second_stage: StandardizedMachine  # The head for new places.
@@ -73,53 +74,62 @@ class Ranker(Model):
     # Fitting.
 
     def learn(self, run: FitContext) -> None:
+        """Each head is trained by one thread, so the next-visit head gets a thread of its own."""
         names = usable_signals(self.visits, self.params.without)
         self._unfitted_tenmf().check_settings()
-        has_enough_data = self._learn_heads(names, run)
-        if has_enough_data:
-            self.first_stage = self.fit_first_stage(self.visits, run)
-        else:
-            self.first_stage = FirstStage(self.visits, None, run.threads)
-
-    def _learn_heads(self, names: list[str], run: FitContext) -> bool:
-        """Train both heads. Return whether there was enough data to learn more than a blend."""
         held_outs = usable_hold_outs(self.visits, run)
         wants_next_visit = self.visits.time is not None and run.next_visits
-        replay = None
-        if wants_next_visit and held_outs and run.split == "future":
-            # These hold-outs are cut in time, so their first stages can serve both heads.
-            start = min(_latest_time(held_out.train) for held_out in held_outs)
-            replay = replay_checkins(self.live, start, run.min_visitors, run.seed)
+        replay: Future[Replay] | None = None
+        scorings: list[Future[None]] = []
 
-        training_sets = self.build_training_sets(held_outs, names, run, replay)
-        n_right = sum(training_set.is_right.sum() for training_set in training_sets)
-        has_enough_data = n_right >= _MIN_RIGHT_ANSWERS
-        if wants_next_visit and replay is None:
-            replay = self._replay_on_own_cut(run, has_enough_data)
+        def score_replay(stage: FirstStage, after: int, until: float) -> None:
+            assert replay
+            lists = replay.result
+            scorings.append(side.start(lambda: lists().add_first_stage(stage, after, until)))
 
-        # Each head trains on one thread, so the two can train side by side.
-        with ThreadPoolExecutor(1) as pool:
-            next_visit = pool.submit(self._train_next_visit, replay, run, has_enough_data)
-            if run.threads == 1:
-                next_visit.result()
+        def train_next_visit() -> NextVisitHead | None:
+            if not wants_next_visit:
+                return None
+            for scoring in scorings:
+                scoring.result()
+            lists = replay.result() if replay else self._replay_on_own_cut(run, has_enough_data)
+            return self._train_next_visit(lists, run, has_enough_data)
+
+        with SideThread(run.threads) as side:
+            if wants_next_visit and held_outs and run.split == "future":
+                # These hold-outs are cut in time, so their first stages can serve both heads.
+                start = min(_latest_time(held_out.train) for held_out in held_outs)
+                live = self.live
+                replay = side.start(
+                    lambda: replay_checkins(live, start, run.min_visitors, run.seed)
+                )
+            use_stage = score_replay if replay else None
+            training_sets = self.build_training_sets(held_outs, names, run, use_stage)
+            n_right = sum(training_set.is_right.sum() for training_set in training_sets)
+            has_enough_data = n_right >= _MIN_RIGHT_ANSWERS
+            next_visit = side.start(train_next_visit)
             if has_enough_data:
                 self._train_second_stage(training_sets, names, run)
             else:
                 self._use_fixed_blend(run)
+            del training_sets
             self.next_visit = next_visit.result()
-        return has_enough_data
+        if has_enough_data:
+            self.first_stage = self.fit_first_stage(self.visits, run)
+        else:
+            self.first_stage = FirstStage(self.visits, None, run.threads)
 
     def build_training_sets(
         self,
         held_outs: list[HeldOut],
         names: list[str],
         run: FitContext,
-        replay: Replay | None = None,
+        use_stage: Callable[[FirstStage, int, float], None] | None = None,
     ) -> list[TrainingSet]:
         """Fit a first stage for each hold-out, and collect its candidates.
 
-        Each first stage also scores the part of `replay` from its own cut to the next. To save
-        memory, the hold-outs are removed from their list as they are used.
+        With cuts in time, `use_stage` gets each stage, its own cut and the next. To save memory,
+        the hold-outs are removed from their list as they are used.
         """
         show_fits = len(held_outs) == 1  # A single hold-out is large, so its fit takes a while.
         training_sets = []
@@ -128,13 +138,13 @@ class Ranker(Model):
                 held_out = held_outs.pop()
                 with nullcontext() if show_fits else showing(False):
                     stage = self.fit_first_stage(held_out.train, run)
-                if replay:
-                    next_cut = _latest_time(held_outs[-1].train) if held_outs else np.inf
-                    replay.add_first_stage(stage, _latest_time(held_out.train), next_cut)
                 training_set = TrainingSet.build(
                     held_out, stage, names, n_candidates=self.params.candidates, threads=run.threads
                 )
                 training_sets.append(training_set)
+                if use_stage:
+                    next_cut = _latest_time(held_outs[-1].train) if held_outs else np.inf
+                    use_stage(stage, _latest_time(held_out.train), next_cut)
                 del stage
                 advance()
         return training_sets
@@ -169,10 +179,8 @@ class Ranker(Model):
         self.validation = {}
 
     def _train_next_visit(
-        self, replay: Replay | None, run: FitContext, with_first_stage: bool
-    ) -> NextVisitHead | None:
-        if replay is None:
-            return None
+        self, replay: Replay, run: FitContext, with_first_stage: bool
+    ) -> NextVisitHead:
         left_out = parse_groups(self.params.without)
         if "spatial" in left_out:
             left_out |= {"distance", "haunts"}

@@ -49,8 +49,8 @@ def place_map(visits: Visits) -> list[Chart]:
     if len(shown) < len(mappable):
         which = f"Each of the {len(shown):,} busiest places"
     note = (
-        f"{which} is sized by its check-ins and coloured by their usual hour. Drag to zoom. "
-        "Private places are left off."
+        f"{which} is sized by its check-ins and coloured by their usual hour. "
+        "With a mouse, drag to zoom. Private places are left off."
     )
     return [Chart("Where they check in", views, note, height=560, wide=True)]
 

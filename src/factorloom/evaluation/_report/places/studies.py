@@ -6,7 +6,7 @@ import numpy as np
 
 from factorloom.evaluation._report.page import Chart, DataTable, Plot, Section
 from factorloom.evaluation._report.places.comparison import CHARTED_METRICS
-from factorloom.evaluation._report.style import BLUE, axis, error_bars
+from factorloom.evaluation._report.style import BLUE, axis, error_bars, interval_band
 from factorloom.evaluation._scores import Figures, metric_label
 from factorloom.evaluation._summaries import format_settings, study_rows, successful_points
 
@@ -37,7 +37,7 @@ def study_section(study: Figures) -> Section:
     table = DataTable("Every point", rows, folded=len(charts) > 1)
     text = (
         f"One setting of {study['model']} moves at a time, from: "
-        f"{format_settings(study['settings'])}. Intervals are 95%."
+        f"{format_settings(study['settings'])}. Intervals are 95%, over users."
     )
     return Section("Studies", [*widen_odd_one(charts), table], text)
 
@@ -59,15 +59,7 @@ def _curve(points: list[Figures], setting: str, metric: str) -> Plot:
         bars = {"type": "bar", "width": 0.5, "marker": {"color": BLUE}}
         traces = [trace | bars | {"error_y": error_bars(values, intervals)}]
     else:
-        low, high = intervals.T
-        band = {
-            "x": labels + labels[::-1],
-            "y": np.concatenate([high, low[::-1]]),
-            "mode": "none",
-            "fill": "toself",
-            "fillcolor": "rgba(36,88,179,0.12)",
-            "hoverinfo": "skip",
-        }
+        band = interval_band(labels, *intervals.T)
         traces = [band, trace | {"mode": "lines+markers", "marker": {"color": BLUE, "size": 7}}]
     layout = {
         "xaxis": axis(_AXIS_TITLES.get(setting, setting), type="category"),
