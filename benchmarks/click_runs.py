@@ -36,9 +36,11 @@ class Job:
     threads: int
     scoring: bool = False  # whether to also time scoring the training file, on every core
     flags: tuple[str, ...] = ()  # for Factorloom only
+    is_default: bool = False  # Each tool stops by itself, and Factorloom chooses its model too.
 
     def __str__(self) -> str:
-        return f"{self.model} from .{self.form} on {threads_text(self.threads)}"
+        model = "defaults" if self.is_default else self.model
+        return f"{model} from .{self.form} on {threads_text(self.threads)}"
 
     @property
     def train(self) -> Path:
@@ -51,11 +53,12 @@ class Job:
 
 def fit_arguments(job: Job) -> list[object]:
     """Return the arguments of `click fit` for a job, except for the output file."""
+    if job.is_default:
+        return [job.train, *as_flags(threads=job.threads, json=True)]
     flags = as_flags(
         model=job.model,
         factors=FACTORS[job.model],
         epochs=EPOCHS,
-        min_count=1,
         no_early_stop=True,
         threads=job.threads,
         json=True,
@@ -63,10 +66,11 @@ def fit_arguments(job: Job) -> list[object]:
     return [job.train, *flags, *job.flags]
 
 
-def run_ours(job: Job) -> Figures:
+def run_ours(job: Job, release: dict[str, str] | None = None) -> Figures:
+    """`release` has the environment variables that select another version of Factorloom."""
     with scratch() as folder:
         model = folder / "model.safetensors"
-        environment = {"POLARS_MAX_THREADS": str(job.threads)}
+        environment = {"POLARS_MAX_THREADS": str(job.threads), **(release or {})}
         fit = factorloom("click fit", *fit_arguments(job), "-o", model, environment=environment)
         epochs = [epoch["seconds"] for epoch in fit.json()["history"]]
         figures = _fit_figures(fit, epochs, saved_model_loss(model, job.held_out))
@@ -77,6 +81,9 @@ def run_ours(job: Job) -> Figures:
 
 
 def run_libffm(job: Job) -> Figures:
+    """To stop by itself, libffm gets validation rows on top of the training rows."""
+    valid = job.workload.folder / "valid.ffm"
+    stopping = {"valid": valid} if job.is_default else {"epochs": EPOCHS}
     with scratch() as folder:
         model = folder / "model"
         fit = LIBFFM.call(
@@ -85,14 +92,14 @@ def run_libffm(job: Job) -> Figures:
             data=job.train,
             model=model,
             factors=FACTORS[job.model],
-            epochs=EPOCHS,
+            **stopping,
             **LIBFFM_SETTINGS,
         )
         predictions = LIBFFM.call(
             "predict", threads=1, model=model, data=job.held_out, features=job.workload.features
         ).result
     loss = loss_of(job.workload.held_out_labels(), predictions)
-    return _fit_figures(fit, epoch_seconds(fit), loss)
+    return _fit_figures(fit, [] if job.is_default else epoch_seconds(fit), loss)
 
 
 def run_xlearn(job: Job) -> Figures:

@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from benchmarks.click_runs import Job, fit_arguments
 from benchmarks.markdown import quantity
 from benchmarks.place_runs import checkin_files
-from benchmarks.processes import CORES, factorloom, say, scratch
+from benchmarks.processes import factorloom, say, scratch
 from benchmarks.real_clicks import click_set
 from benchmarks.results import Table
-from benchmarks.workloads import ClickWorkload
 
 
-def first_run(tiny: ClickWorkload) -> Table:
+def first_run() -> Table:
     with scratch() as folder:
 
         def seconds_with(cache: Path, command: list[object]) -> float:
@@ -21,7 +19,7 @@ def first_run(tiny: ClickWorkload) -> Table:
         warm_cache = folder / "warmed"
         warming = seconds_with(warm_cache, ["warm", "--quiet"])
         rows = []
-        for number, (name, command) in enumerate(_commands(tiny).items()):
+        for number, (name, command) in enumerate(_commands().items()):
             say(f"First run of {name}")
             command += ["-o", folder / "model.safetensors"]
             new_cache = folder / f"cache{number}"
@@ -41,11 +39,11 @@ def first_run(tiny: ClickWorkload) -> Table:
     return Table(title, rows)
 
 
-def _commands(tiny: ClickWorkload) -> dict[str, list[object]]:
-    job = Job(tiny, "ffm", "csv", CORES)
-    commands = {"`click fit`, FFM from CSV": ["click fit", *fit_arguments(job)]}
+def _commands() -> dict[str, list[object]]:
+    commands: dict[str, list[object]] = {}
     adult = click_set("adult").path("train")
     if adult.exists():
+        commands["`click fit --model ffm` on adult"] = ["click fit", adult, "--model", "ffm"]
         commands["`click fit` on adult, at its defaults"] = ["click fit", adult]
     checkins, friends = checkin_files()
     place_fit = "poi fit --model tenmf-paper"

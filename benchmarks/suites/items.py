@@ -97,12 +97,13 @@ def _at_scale(options: Options) -> Table:
         events = folder / "events.csv"
         model = folder / "model"
         tables = {"items": folder / "items.csv", "users": folder / "users.csv"}
-        fit = factorloom("items fit", events, "-o", model, **tables, time_budget=60, json=True)
+        fit = factorloom("items fit", events, "-o", model, **tables, json=True)
         evaluation = factorloom("items evaluate", model, folder / "later.csv", json=True)
     summary = fit.json()
     scores = evaluation.json()
     row = sizes | {
         "Fit, s": fit.seconds,
+        "CPU, s": fit.cpu_seconds,
         "Learning, s": summary["seconds"],
         "Peak GB": fit.peak_bytes / 1e9,
         "Epochs": summary["settings"]["epochs"],
@@ -111,7 +112,7 @@ def _at_scale(options: Options) -> Table:
         "Popular": scores["popular"]["recall@10"],
         "Peak GB to query": evaluation.peak_bytes / 1e9,
     }
-    return Table("A simulated shop, with a budget of 60 s", [row])
+    return Table("A default fit on a simulated shop", [row])
 
 
 def _ours(function: str, folder: Path, **arguments: Any) -> Any:

@@ -2,27 +2,30 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from benchmarks import click_runs, one_row, place_runs
+from benchmarks import click_runs, one_row, place_runs, previous_release, waits
 from benchmarks.click_runs import EPOCHS, FACTORS, Job
 from benchmarks.first_run import first_run
 from benchmarks.limits import limits
 from benchmarks.markdown import threads_text
 from benchmarks.processes import Failed
 from benchmarks.results import LOSS_TOLERANCE, Comparison, Options, Report
-from benchmarks.turns import Trial, take_turns
+from benchmarks.turns import Figures, Trial, take_turns
 from benchmarks.workloads import click_workload
 
 OURS = "Factorloom"
+PREVIOUS = previous_release.NAME
 THREADS = 2
 _FULL_ROWS = 1_000_000
 _SMALL_ROWS = 100_000
 _TINY_ROWS = 2_000
+_DEFAULTS = "defaults"
 _CLICK_PEERS = {"ffm": ("libffm", "xLearn"), "fm": ("xLearn",)}
 _CLICK_RUNS = {
     OURS: click_runs.run_ours,
+    PREVIOUS: lambda job: click_runs.run_ours(job, previous_release.environment()),
     "libffm": click_runs.run_libffm,
     "xLearn": click_runs.run_xlearn,
 }
@@ -52,6 +55,7 @@ def run(options: Options) -> Report:
         *_click_rows(size, rounds, options.wants("scoring")),
         *_few_rows(size // 10, rounds),
         *_place_rows(rounds),
+        *_wait_rows(rounds),
     ]
     plan = [(row, row.trials()) for row in rows if options.wants(row.key)]
     take_turns(trial for _, trials in plan for trial in trials)
@@ -63,7 +67,7 @@ def run(options: Options) -> Report:
         report.tables += limits(click_workload(size), epochs)
     if options.wants("first-run") and (options.only or not options.quick):
         try:
-            report.tables.append(first_run(click_workload(_TINY_ROWS)))
+            report.tables.append(first_run())
         except Failed as error:
             report.notes.append(f"The first run {error.summary()}")
     report.notes += _notes({row.figure for row, _ in plan}, size)
@@ -74,16 +78,19 @@ def _click_rows(size: int, rounds: int, wants_scoring: bool) -> list[Row]:
     @functools.cache
     def trial(tool: str, model: str, form: str, threads: int, *flags: str) -> Trial:
         is_main_job = (model, form, threads) == ("ffm", "ffm", THREADS) and not flags
-        scoring = wants_scoring and is_main_job and tool != "libffm"
-        job = Job(click_workload(size), model, form, threads, scoring, flags)
-        warm_up = Job(click_workload(_TINY_ROWS), model, form, threads, scoring)
+        scoring = wants_scoring and is_main_job and tool in (OURS, "xLearn")
+        is_default = model == _DEFAULTS
+        model = "ffm" if is_default else model
+        job = Job(click_workload(size), model, form, threads, scoring, flags, is_default)
+        # Large data has kernels of its own, which only the job itself would compile.
+        warm_up = job if tool == OURS else replace(job, workload=click_workload(_TINY_ROWS))
         # A run on one thread is long, and has three epochs to time anyway.
         turns = rounds if threads > 1 else (rounds + 1) // 2
         work = _CLICK_RUNS[tool]
         return Trial(tool, str(job), partial(work, job), turns, partial(work, warm_up))
 
     def beside(model: str, threads: int, *peers: str) -> Callable[[], list[Trial]]:
-        form = "ffm" if model == "ffm" else "svm"
+        form = "svm" if model == "fm" else "ffm"
         return lambda: [trial(tool, model, form, threads) for tool in (OURS, *peers)]
 
     def both_forms() -> list[Trial]:
@@ -99,8 +106,19 @@ def _click_rows(size: int, rounds: int, wants_scoring: bool) -> list[Row]:
             title = f"{model.upper()} epoch, k = {FACTORS[model]} on {threads_text(threads)}"
             trials = beside(model, threads, *peers)
             rows.append(Row(f"{model}-epoch-{threads}", title, "epoch", trials))
+            trials = beside(model, threads, PREVIOUS)
+            rows.append(Row(f"previous-{model}-{threads}", title, "epoch", trials, charted=False))
+    default_title = f"libffm text to saved model, all defaults on {THREADS} threads"
     whole = f"{EPOCHS} epochs on {THREADS} threads"
     return [
+        Row("default-fit", default_title, "fit", beside(_DEFAULTS, THREADS, "libffm")),
+        Row(
+            "previous-default-fit",
+            default_title,
+            "fit",
+            beside(_DEFAULTS, THREADS, PREVIOUS),
+            charted=False,
+        ),
         *rows,
         Row(
             "ffm-fit",
@@ -180,6 +198,26 @@ def _place_rows(rounds: int) -> list[Row]:
             "top",
             lambda: weighted,
         ),
+    ]
+
+
+def _wait_rows(rounds: int) -> list[Row]:
+    def fit_with_previous() -> Figures:
+        return waits.fit_places(previous_release.environment())
+
+    predicting = [
+        Trial(OURS, "predict", waits.predict_few_rows, rounds, waits.predict_few_rows),
+        Trial("Importing NumPy, Polars and Numba", "imports", waits.import_dependencies, rounds),
+    ]
+    fitting = [
+        Trial(OURS, "poi fit", waits.fit_places, rounds, waits.fit_places),
+        Trial(PREVIOUS, "poi fit", fit_with_previous, rounds, fit_with_previous),
+    ]
+    predict_title = f"`click predict` of {waits.FEW_ROWS} rows"
+    fit_title = "Default `poi fit` on gowalla_nyc"
+    return [
+        Row("predict", predict_title, "wait", lambda: predicting, charted=False),
+        Row("previous-poi-fit", fit_title, "wait", lambda: fitting, charted=False),
     ]
 
 
