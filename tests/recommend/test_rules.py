@@ -189,6 +189,8 @@ def test_a_venue_can_open_and_be_renamed(fitted, cli, tmp_path):
     for when in ((), ("--hour", 12)):
         listed = cli(*asked, *when).json["places"]
         assert sorted(place["name"] for place in listed) == ["Newton's", "Renamed"]
+    updated = fl.load(tmp_path / "model").update(places=[{"place": "new", "public": None}])
+    assert "new" in updated.recommend("u3", where="cost<0.5")["place"]
     with pytest.warns(FactorloomWarning, match="'public'"):
         copy.deepcopy(model).update(places=[{"place": "other", "name": "Other"}])
 

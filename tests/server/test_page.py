@@ -169,7 +169,7 @@ def test_typed_and_pasted_text_is_refused_or_noticed_and_never_misread(visit):
         ("country,price\nUK,3\n\nUK,x", "problem", "line 4: 'x' in column 'price'"),
         ("price\n" + "1\n" * 10_001, "problem", "more than 10,000 candidates"),
         ("price\n" + "1\n" * 30, "note", "The best 20 of 30."),
-        ("country,price\nAtlantis,3\nUK,4", "note", "1 value(s) of 'country' are unknown"),
+        ("country,price\nAtlantis,3\nUK,4", "note", "values of 'country' count as rare ones: 1"),
         ("country;price\nUK;3,5\nUK;4", "note", "commas in numbers as decimal marks"),
     ):
         assert bool(rank(page, text)) == (place == "note")
@@ -256,6 +256,10 @@ def test_the_choices_make_the_list_and_the_map_frames_it(visit, server, markup, 
     }
     expect_places(page, server, **query)
     page.reload()
+    expect_places(page, server, **query)
+    page.get_by_role("slider").press("ArrowRight")
+    expect_places(page, server, **query | {"hour": 9})
+    page.go_back()
     expect_places(page, server, **query)
     enter(page, "User", markup)
     expect(page.locator("#remark")).to_contain_text(f"has not seen {markup}")

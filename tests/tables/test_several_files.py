@@ -106,7 +106,7 @@ def test_every_way_to_name_a_folder_reads_each_file_once(tmp_path, ending):
     WRITERS[ending](ROWS, folder / f"metadata.2024.{ending}")
     (folder / "linked").symlink_to(tmp_path / "elsewhere")
     (folder / "README.md").write_text("notes")
-    (folder / f"empty.{ending}").touch()
+    (folder / "empty.csv").touch()
     overlapping = [folder, folder / "old", folder / f"old/a.{ending}"]
     for source in (folder, folder / "*", folder / "**", folder / f"**/*.{ending}", overlapping):
         assert open_table(source).read().cells.height == 3 * len(ROWS), source

@@ -135,6 +135,9 @@ def test_the_faulty_part_is_named(tmp_path, fault):
         pl.DataFrame({"x": [1]}).write_parquet(part)
     with pytest.raises(InputError, match=r"b\.parquet is not readable"):
         open_table(tmp_path).read()
+    if fault != "other columns":
+        with pytest.raises(InputError, match=r"b\.parquet"):
+            open_table(tmp_path / "*").read()
 
 
 @pytest.mark.parametrize("compression", ["none", "snappy"])

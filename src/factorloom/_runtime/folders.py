@@ -47,9 +47,14 @@ def data_files(folder: Path) -> list[Path]:
         subfolders[:] = sorted(name for name in subfolders if not _is_hidden(name))
         for name in sorted(names):
             file = Path(parent, name)
-            if not _NOT_DATA.fullmatch(name) and file.is_file() and file.stat().st_size:
+            if not _NOT_DATA.fullmatch(name) and file.is_file() and not is_blank(file):
                 files.setdefault(file.resolve(), file)
     return sorted(files.values(), key=_natural_order)
+
+
+def is_blank(file: Path) -> bool:
+    """Parquet has bytes even with no rows, so one without any is damaged, and is not blank."""
+    return file.stat().st_size == 0 and file.suffix.lower() not in PARQUET_SUFFIXES
 
 
 def _is_hidden(name: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from factorloom._runtime.files import PathLike
-from factorloom._runtime.folders import COMPRESSED_SUFFIXES
+from factorloom._runtime.folders import COMPRESSED_SUFFIXES, is_blank
 from factorloom._runtime.inputs import InputFile
 from factorloom._runtime.wording import Message
 from factorloom._tables import arrow
@@ -88,7 +88,7 @@ def _has_bytes(file: InputFile) -> bool:
     if not Path(file).is_file():
         return True
     if Path(file).suffix not in COMPRESSED_SUFFIXES:
-        return bool(Path(file).stat().st_size)
+        return not is_blank(Path(file))
     with open_bytes(file, ReadOptions()) as stream:
         return bool(stream.peek(1))
 
