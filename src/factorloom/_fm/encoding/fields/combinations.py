@@ -51,9 +51,14 @@ class CombinationField(Field):
 
     def combine_one(self, features_by_field: Sequence[int]) -> int:
         """Return the same for one row, given the feature of every field."""
-        pairs = zip(self.codes, self.parents, strict=True)
-        key = keys_of([codes.item(features_by_field[parent]) for codes, parent in pairs])
+        key = 0  # `keys_of` would take three times as long.
+        for codes, parent in self._codes_and_parents:
+            key = (key << CODE_BITS) + codes.item(features_by_field[parent])
         return self._feature_of_key.get(key, OTHER)
+
+    @functools.cached_property
+    def _codes_and_parents(self) -> list[tuple[np.ndarray, int]]:
+        return list(zip(self.codes, self.parents, strict=True))
 
     @functools.cached_property
     def _feature_of_key(self) -> dict[int, int]:
