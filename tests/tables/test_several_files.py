@@ -114,6 +114,13 @@ def test_every_way_to_name_a_folder_reads_each_file_once(tmp_path, ending):
     assert open_table(folder).read().cells.height == 3 * len(ROWS)
 
 
+def test_a_csv_file_is_data_even_if_its_name_starts_as_a_markers_does(tmp_path):
+    for name in ("a.csv", "_b.csv", "_SUCCESS", "_committed_1"):
+        ROWS.write_csv(tmp_path / name)
+    for source in (tmp_path, tmp_path / "*"):
+        assert open_table(source).read().cells.height == 2 * len(ROWS)
+
+
 def test_joined_streams_and_frames_are_read_to_their_end(tmp_path):
     for ending in ("arrows", "csv.zst"):
         WRITERS[ending](ROWS, tmp_path / f"a.{ending}")

@@ -16,7 +16,7 @@ COMPRESSED_SUFFIXES = (".gz", ".zst")
 _WILDCARD = re.compile(r"[*?[]")
 # What tools and people leave beside data: markers, checksums, locks and notes.
 _NOT_DATA = re.compile(
-    r"[._].*|~\$.*|.*\.(crc|md5|sha\d+|md|ini|db)"
+    r"\..*|_(?!.*\.[ct]sv(\.gz|\.zst)?$).*|~\$.*|.*\.(crc|md5|sha\d+|md|ini|db)"
     r"|(readme|licen[cs]e|manifest|metadata|schema)(\.(txt|rst|html|json|xml|ya?ml))?",
     re.IGNORECASE,
 )
@@ -47,7 +47,7 @@ def data_files(folder: Path) -> list[Path]:
         subfolders[:] = sorted(name for name in subfolders if not _is_hidden(name))
         for name in sorted(names):
             file = Path(parent, name)
-            if not _NOT_DATA.fullmatch(name) and file.is_file() and not is_blank(file):
+            if file.is_file() and not _is_skipped(file) and not is_blank(file):
                 files.setdefault(file.resolve(), file)
     return sorted(files.values(), key=_natural_order)
 
@@ -61,6 +61,10 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "_"))
 
 
+def _is_skipped(path: Path) -> bool:
+    return _is_hidden(path.name) if path.is_dir() else bool(_NOT_DATA.fullmatch(path.name))
+
+
 def _matches(path: str) -> list[str]:
     """Neither a name that exists nor a URL, which only Spark reads, is taken for a pattern."""
     if not _WILDCARD.search(path) or "://" in path or Path(path).exists():
@@ -69,8 +73,8 @@ def _matches(path: str) -> list[str]:
     matches = [
         match
         for match in glob.glob(path, recursive=True)  # noqa: PTH207
-        if not any(map(_is_hidden, Path(match).parts[n_literal:]))
-        and not (_NOT_DATA.fullmatch(Path(match).name) and Path(match).is_file())
+        if not any(map(_is_hidden, Path(match).parts[n_literal:-1]))
+        and not _is_skipped(Path(match))
     ]
     if not matches:
         raise InputError(f"no file matches {path}")
