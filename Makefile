@@ -14,8 +14,10 @@ demo: $(UV)
 	$(SYNC) --inexact --no-dev --extra report
 	$(BIN)/factorloom demo --out demo
 
+# The tests start hundreds of commands, which need the bytecode even where Python may not write it.
 setup: $(UV)
 	$(SYNC) --all-extras
+	$(BIN)/python -m compileall -q src
 
 test: setup
 	$(PYTEST) -m 'not slow' $(ARGS)

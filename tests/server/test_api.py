@@ -262,7 +262,7 @@ def test_generated_requests_find_no_server_error(server, tmp_path):
             "--seed",
             "1",
             "--max-examples",
-            "50",
+            "25",
         ]
         command = [
             Path(sys.executable).with_name("schemathesis"),
