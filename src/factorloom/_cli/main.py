@@ -43,6 +43,13 @@ def build_app(names: Collection[str] = _GROUPS + _COMMANDS) -> typer.Typer:
     return app
 
 
+def __getattr__(name: str) -> typer.Typer:
+    """Build `app`, the whole command, only for a tool that asks for it by that usual name."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return build_app()
+
+
 def _show_version(requested: bool) -> None:
     if requested:
         print(f"factorloom {__version__}")
