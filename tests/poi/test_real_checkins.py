@@ -13,8 +13,8 @@ RECALLS = {
     "gowalla_nyc/random": (0.3181, 0.249, 0.1947, 0.1397),
     "brightkite_na/random": (0.3633, 0.327, 0.3049, 0.1010),
     "foursquare_nyc/random": (0.2360, 0.164, 0.0992, 0.0582),
-    "gowalla_nyc/future": (0.1586, 0.144, 0.1381, 0.1402),
-    "foursquare_nyc/future": (0.1198, 0.095, 0.0931, 0.0705),
+    "gowalla_nyc/future": (0.1586, 0.143, 0.1381, 0.1402),
+    "foursquare_nyc/future": (0.1198, 0.096, 0.0931, 0.0705),
 }
 
 

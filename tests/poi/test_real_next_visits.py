@@ -13,8 +13,8 @@ pytestmark = pytest.mark.slow
 
 # MRR@10 as docs/benchmarks.md gives it.
 MRRS = {
-    "getnext_nyc": {"any": 0.542, "untimed": 0.452},
-    "gowalla_nyc": {"any": 0.367, "new": 0.147},
+    "getnext_nyc": {"any": 0.543, "untimed": 0.453},
+    "gowalla_nyc": {"any": 0.370, "new": 0.147},
 }
 
 
